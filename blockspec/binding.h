@@ -1,0 +1,21 @@
+/* What one call supplies, and the scalars that the host works out from it. */
+#ifndef TD_BLOCKSPEC_BINDING_H
+#define TD_BLOCKSPEC_BINDING_H
+
+#include "core/ir.h"
+
+/* Each list is indexed like the signature's. */
+typedef struct td_binding {
+  const td_array *arrays[TD_MAX_OPERANDS];
+  int64_t sizes[TD_MAX_SIZES];
+  td_bits scalars[TD_MAX_SCALARS];
+} td_binding;
+
+/* Scalar nodes made of CONST, SIZE, SCALAR, STRIDE and elementwise ops, flattened so that a call evaluates them quickly
+   and allocates nothing. It does not point into the IR. */
+typedef struct td_formula td_formula;
+
+td_formula *td_formula_new(td_arena *arena, const td_ir *ir, td_node *const *results, int count);
+void td_formula_eval(const td_formula *formula, const td_binding *binding, td_bits *results);
+
+#endif

@@ -1,0 +1,117 @@
+/* The generator: from a kernel's bound form to source text for a target, with all that a launch needs to know. */
+#ifndef TD_CODEGEN_CODEGEN_H
+#define TD_CODEGEN_CODEGEN_H
+
+#include "blockspec/binding.h"
+#include "core/order.h"
+
+/* The tables that describe a kind of device; see codegen/target.h. */
+typedef struct td_target td_target;
+
+/* id, name. These passes only add speed: results stay right with any of them off. */
+#define TD_OPTIONAL_PASSES(X) \
+  X(PEEL, peel) X(PROMOTE, promote) X(SIMPLIFY, simplify) X(VERSION, version) X(PIPELINE, pipeline) X(ROLES, roles)
+
+typedef enum td_optional_pass {
+#define X(id, name) TD_PASS_##id,
+  TD_OPTIONAL_PASSES(X)
+#undef X
+      TD_OPTIONAL_PASS_COUNT
+} td_optional_pass;
+
+/* Choices that change speed and never meaning. Zero leaves each to the generator. It compares and hashes as bytes. */
+typedef struct td_config {
+  int32_t warps;       /* that compute; a power of two */
+  int32_t stages;      /* slots in a ring of copies */
+  int32_t cluster;     /* blocks that share their loads */
+  int32_t split;       /* parts of a reduction axis */
+  uint32_t passes_off; /* one bit for each td_optional_pass */
+  uint8_t portable;    /* use neither bulk copies nor matrix units that read shared memory */
+  uint8_t overlap;     /* let the launch overlap the end of the one before it */
+  uint8_t watchdog;    /* a barrier wait that takes seconds traps */
+  uint8_t unused;
+} td_config;
+
+/* What the code may assume of an operand. */
+typedef struct td_operand_facts {
+  int8_t unit_axis;      /* the axis whose stride is 1, or -1 */
+  uint8_t alignment;     /* bytes, up to 16, that divide its address and its other strides */
+  uint8_t row_multiple;  /* bytes, up to 16, that divide its extent along the unit axis */
+  uint8_t forward;       /* it is not empty, and its strides are positive and under 2^40 bytes */
+  uint8_t shares_memory; /* it overlaps another operand, and one of the two is an output */
+} td_operand_facts;
+
+/* All that code depends on besides the trace, the config and the target. It compares and hashes as bytes. */
+typedef struct td_facts {
+  uint8_t has_zero_size, has_large_size; /* some size is 0; some size, or the number of grid points, is 2^30 or more */
+  td_operand_facts operands[TD_MAX_OPERANDS];
+} td_facts;
+
+/* Allocates nothing. Device arrays' addresses are `data` + `offset`, or `offset` alone if `data_is_handle`. */
+void td_facts_of(const td_signature *signature, const td_binding *binding, int64_t points, bool data_is_handle,
+                 td_facts *facts);
+
+/* How a bulk copy sees an operand. Its dimensions are the operand's axes in the order of `axes`, the fastest first. The
+   stride of an axis of extent 1 may be anything in the array, and the launch must replace it with one that is legal. */
+typedef struct td_tensor_map {
+  int operand, rank;
+  int axes[5], box[5];
+  int swizzle; /* 32, 64 or 128 bytes, or 0 */
+} td_tensor_map;
+
+typedef enum td_parameter_kind {
+  TD_PARAMETER_ARRAY,      /* operand `index`: its address; where memory is a handle, that and an i64 offset in bytes */
+  TD_PARAMETER_SCALAR,     /* result `index` of the program's formula, in td_dtype_size(dtype) bytes */
+  TD_PARAMETER_TENSOR_MAP, /* `map`, encoded */
+  TD_PARAMETER_WORKSPACE,  /* device memory, 16-byte aligned: `workspace_bytes` for each block launched */
+  TD_PARAMETER_LOG         /* device memory for what the kernel prints and asserts; see codegen/log.h */
+} td_parameter_kind;
+
+typedef struct td_parameter {
+  td_parameter_kind kind;
+  int index;
+  td_dtype dtype;
+  td_tensor_map map;
+} td_parameter;
+
+/* A decision or a slow path, for `tandem explain`. */
+typedef struct td_remark {
+  td_loc loc;
+  const char *text;
+  const char *advice; /* the change that avoids a slow path; NULL if this is none */
+} td_remark;
+
+/* The launch is one-dimensional, and is skipped if there are no tasks. Any number of clusters gives the right result,
+   since each loops over the tasks. One for each task is fastest; if `persistent`, as many as the device holds at once.
+ */
+typedef struct td_program {
+  const char *entry, *source;
+  const char *lowered; /* the IR's text before expansion, if asked for */
+  td_parameter *parameters;
+  int parameter_count;
+  const td_formula *formula; /* result 0 is the number of tasks */
+  int formula_count;
+  int threads, cluster; /* threads in a block, and blocks in a cluster */
+  int64_t shared_bytes; /* to ask for at the launch; 0 where the source declares its own */
+  int64_t workspace_bytes;
+  bool persistent, overlap;
+  bool uses_f64, uses_64_bit_atomics;
+  td_config config; /* with the generator's own choices filled in */
+  td_order order;
+  td_remark *remarks;
+  int remark_count;
+} td_program;
+
+typedef struct td_generate_request {
+  const td_ir *bound;
+  const td_target *target;
+  const td_facts *facts;
+  td_config config;
+  bool keep_lowered;
+} td_generate_request;
+
+/* The program lives in `arena`, whose guard this sets and clears. It needs no device and no toolkit. A config that the
+   target cannot hold gives TD_ERR_UNSUPPORTED and the reason. */
+td_status td_generate(td_arena *arena, const td_generate_request *request, td_program *program, td_error *err);
+
+#endif

@@ -1,0 +1,73 @@
+#include "core/text.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static void reserve(td_text *text, size_t more) {
+  if (text->length + more < text->capacity) return;
+  size_t capacity = 2 * (text->length + more) + 64;
+  char *data = td_arena_alloc(text->arena, capacity, 1);
+  if (text->length) memcpy(data, text->data, text->length);
+  text->data = data;
+  text->capacity = capacity;
+}
+
+void td_append_bytes(td_text *text, const char *bytes, size_t count) {
+  reserve(text, count);
+  memcpy(text->data + text->length, bytes, count);
+  text->length += count;
+  text->data[text->length] = '\0';
+}
+
+void td_append_list(td_text *text, const char *format, va_list args) {
+  va_list again;
+  va_copy(again, args);
+  size_t count = (size_t)vsnprintf(NULL, 0, format, again);
+  va_end(again);
+  reserve(text, count);
+  vsnprintf(text->data + text->length, count + 1, format, args);
+  text->length += count;
+}
+
+void td_append(td_text *text, const char *format, ...) {
+  va_list args;
+  va_start(args, format);
+  td_append_list(text, format, args);
+  va_end(args);
+}
+
+void td_append_quoted(td_text *text, const char *string) {
+  td_append(text, "\"");
+  for (const unsigned char *c = (const unsigned char *)string; *c; c++) {
+    if (*c == '"' || *c == '\\') td_append(text, "\\%c", *c);
+    else if (*c < ' ' || *c > '~' || (c[0] == '?' && c[1] == '?')) td_append(text, "\\%03o", *c);
+    else td_append(text, "%c", *c);
+  }
+  td_append(text, "\"");
+}
+
+static void write_line(td_text *text, const char *format, va_list args, const char *ending) {
+  td_append(text, "%*s", 2 * text->indent, "");
+  td_append_list(text, format, args);
+  td_append(text, "%s", ending);
+}
+
+void td_line(td_text *text, const char *format, ...) {
+  va_list args;
+  va_start(args, format);
+  write_line(text, format, args, "\n");
+  va_end(args);
+}
+
+void td_open(td_text *text, const char *format, ...) {
+  va_list args;
+  va_start(args, format);
+  write_line(text, format, args, " {\n");
+  va_end(args);
+  text->indent++;
+}
+
+void td_close(td_text *text) {
+  text->indent--;
+  td_line(text, "}");
+}

@@ -1,0 +1,11 @@
+/* The generator's tables for NVIDIA GPUs. */
+#ifndef TD_CUDA_TARGET_H
+#define TD_CUDA_TARGET_H
+
+#include "codegen/codegen.h"
+
+/* The target for compute capability 10 * major + minor, or NULL below 80. Compile its source with --fmad=false, for
+   sm_90a where the capability is 90. A tensor map is a 128-byte parameter. */
+const td_target *td_cuda_target(int capability);
+
+#endif

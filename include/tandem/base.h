@@ -1,0 +1,86 @@
+/* Errors, element types, devices and arrays: what every other header builds on. */
+#ifndef TANDEM_BASE_H
+#define TANDEM_BASE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+#define TD_API extern "C" __attribute__((visibility("default")))
+#else
+#define TD_API __attribute__((visibility("default")))
+#endif
+
+/* The most axes that an array, a block, a tile or a grid can have. */
+#define TD_MAX_RANK 8
+
+/* What a function that can fail returns. Later versions may add values. */
+typedef enum td_status {
+  TD_OK = 0,
+  TD_ERR_KERNEL,      /* the kernel breaks a rule of the language */
+  TD_ERR_ARGUMENT,    /* an argument or option is missing, or has the wrong dtype, rank, size or device */
+  TD_ERR_FILE,        /* a file cannot be read, parsed or written */
+  TD_ERR_NO_DEVICE,   /* the device, its driver or its compiler is absent or too old */
+  TD_ERR_UNSUPPORTED, /* the device cannot give a defined result */
+  TD_ERR_DEVICE,      /* the device or its compiler reported a failure */
+  TD_ERR_MEMORY,      /* out of host or device memory; the call can be tried again */
+  TD_ERR_FINDING,     /* the checked mode found a fault, or an assertion in the kernel failed */
+  TD_ERR_DIFFERENT,   /* two modes disagree */
+  TD_ERR_CANCELLED,   /* a callback stopped the call */
+  TD_ERR_INTERNAL     /* a fault in tandem itself */
+} td_status;
+
+/* Why a function failed. Every `td_error *` may be NULL, and is written only on failure. */
+typedef struct td_error {
+  td_status status;
+  char message[1020]; /* starts with "file:line: " when a line of the kernel is at fault */
+} td_error;
+
+/* A line of a kernel's source. */
+typedef struct td_loc {
+  const char *file;
+  int line;
+} td_loc;
+
+typedef enum td_dtype {
+  TD_NO_DTYPE = 0, /* in an option: not stated */
+  TD_BOOL,         /* one byte, 0 or 1 */
+  TD_I8,
+  TD_I16,
+  TD_I32,
+  TD_I64,
+  TD_U8,
+  TD_U16,
+  TD_U32,
+  TD_U64,
+  TD_E4M3, /* 8-bit float with no infinity (e4m3fn) */
+  TD_E5M2,
+  TD_F16,
+  TD_BF16,
+  TD_F32,
+  TD_F64
+} td_dtype;
+
+/* "f16", "i32" and so on; NULL for a value that is no dtype. */
+TD_API const char *td_dtype_name(td_dtype dtype);
+/* The dtype with that name, or TD_NO_DTYPE. */
+TD_API td_dtype td_dtype_named(const char *name);
+/* Bytes in an element; 0 for a value that is no dtype. */
+TD_API int td_dtype_size(td_dtype dtype);
+
+/* A place where kernels run: the interpreter, or one CUDA or OpenCL device. */
+typedef struct td_device td_device;
+
+/* A strided view of memory that someone else owns. It maps one to one onto a DLPack tensor. */
+typedef struct td_array {
+  void *data;        /* on the host and on CUDA an address; on OpenCL a cl_mem */
+  int64_t offset;    /* bytes from `data` to the element whose indices are all 0 */
+  td_device *device; /* where the memory is; NULL for the host */
+  td_dtype dtype;
+  int rank;
+  int64_t shape[TD_MAX_RANK];
+  int64_t strides[TD_MAX_RANK]; /* in elements; they may be zero or negative */
+} td_array;
+
+#endif
