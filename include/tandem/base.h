@@ -12,6 +12,29 @@
 #define TD_API __attribute__((visibility("default")))
 #endif
 
+/* For macros whose last named argument is followed by options, which may be left out:
+   `#define f(x, ...) f_with(x, TD_OPTIONS(f_options, TD_REST(__VA_ARGS__)), TD_FIRST(__VA_ARGS__))`. TD_OPTIONS points
+   at a struct whose `size` is set, and TD_ZERO follows each field so that C++ too lets it be left out. C++ wants
+   options in the order of their declaration. TD_SHAPE(...) is two arguments: a count, and that many int64_t. */
+#define TD_FIRST(...) TD_FIRST_OF(__VA_ARGS__, )
+#define TD_FIRST_OF(first, ...) first
+#define TD_REST(...) TD_REST_OF(__VA_ARGS__, )
+#define TD_REST_OF(first, ...) __VA_ARGS__
+#ifdef __cplusplus
+extern "C++" {
+template <class Type> const Type *td_address_of(const Type &temporary) { return &temporary; }
+template <size_t count> struct td_extent_array { int64_t items[count]; };
+template <class... Extents> td_extent_array<sizeof...(Extents)> td_extents(Extents... n) { return {{int64_t(n)...}}; }
+}
+#define TD_ZERO = {}
+#define TD_OPTIONS(type, ...) td_address_of(type{.size = sizeof(type), __VA_ARGS__})
+#define TD_SHAPE(...) int(sizeof(td_extents(__VA_ARGS__)) / sizeof(int64_t)), td_extents(__VA_ARGS__).items
+#else
+#define TD_ZERO
+#define TD_OPTIONS(type, ...) (&(const type){.size = sizeof(type), __VA_ARGS__})
+#define TD_SHAPE(...) (int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), ((const int64_t[]){__VA_ARGS__})
+#endif
+
 /* The most axes that an array, a block, a tile or a grid can have. */
 #define TD_MAX_RANK 8
 
@@ -68,6 +91,10 @@ TD_API const char *td_dtype_name(td_dtype dtype);
 TD_API td_dtype td_dtype_named(const char *name);
 /* Bytes in an element; 0 for a value that is no dtype. */
 TD_API int td_dtype_size(td_dtype dtype);
+
+/* A kernel's body: a function that is traced. See tandem/kernel.h. */
+typedef struct td_builder td_builder;
+typedef void td_body_fn(td_builder *b);
 
 /* A place where kernels run: the interpreter, or one CUDA or OpenCL device. */
 typedef struct td_device td_device;
