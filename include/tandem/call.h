@@ -156,19 +156,23 @@ typedef struct td_call_options {
   td_device *on TD_ZERO;
   /* A CUstream or cudaStream_t of the primary context, or a cl_command_queue. Default: the device's default stream. */
   void *stream TD_ZERO;
-  const char *like TD_ZERO; /* a target, such as "sm_90a", whose order of sums the interpreter follows */
-  const struct td_debug_options *debug TD_ZERO; /* findings, printing and stepping; see tandem/debug.h */
-  int warps TD_ZERO;                            /* that compute; a power of two */
-  int stages TD_ZERO;                           /* slots in a ring of copies */
-  int cluster TD_ZERO;                          /* blocks that share their loads */
-  int split TD_ZERO;                            /* parts of a reduction axis */
-  const char *passes_off TD_ZERO;               /* "all", or some of "peel,promote,simplify,version,pipeline,roles" */
-  bool portable TD_ZERO;                        /* use neither bulk copies nor matrix units that read shared memory */
-  bool overlap TD_ZERO;                         /* let the launch overlap the end of the one before it */
-  bool watchdog TD_ZERO;                        /* a barrier wait that takes seconds traps */
+  const char *like TD_ZERO;             /* a target, such as "sm_90a", whose order of sums the interpreter follows */
+  const struct td_debug *debug TD_ZERO; /* findings, printing and stepping; see tandem/debug.h */
+  int warps TD_ZERO;                    /* that compute; a power of two */
+  int stages TD_ZERO;                   /* slots in a ring of copies */
+  int cluster TD_ZERO;                  /* blocks that share their loads */
+  int split TD_ZERO;                    /* parts of a reduction axis */
+  const char *passes_off TD_ZERO;       /* "all", or some of "peel,promote,simplify,version,pipeline,roles" */
+  bool portable TD_ZERO;                /* use neither bulk copies nor matrix units that read shared memory */
+  bool overlap TD_ZERO;                 /* let the launch overlap the end of the one before it */
+  bool watchdog TD_ZERO;                /* a barrier wait that takes seconds traps */
   /* Device memory for what does not fit on the chip, dense and 16-byte aligned; td_prepare says how much helps.
      Default: the device keeps one for each stream. */
   const td_array *workspace TD_ZERO;
+  int threads TD_ZERO; /* the most that the interpreter uses; default: OpenMP's */
+  /* Gets each text that the kernel prints, with no newline at its end. Default: a line on stdout. */
+  void (*print)(void *user, const char *text) TD_ZERO;
+  void *print_user TD_ZERO;
 } td_call_options;
 
 /* Runs a kernel. With arrays on a device, it queues the work on the stream and returns. Host arrays given to a device
