@@ -2,13 +2,15 @@
 
 FILTER ?= *
 TEST_FLAGS ?= --jobs=$(JOBS)
+TANDEM_CACHE_DIR ?= $(CURDIR)/build/cache
 
 # These folders hold no cases: the harness, libFuzzer targets, and programs built against an installed library.
 NOT_CASES := tests/support/% tests/fuzz/% tests/install/% %/main.c
 TEST_SOURCES := $(filter-out $(NOT_CASES),$(call sources,tests))
 HARNESS := $(BUILD)/obj/tests/support/shim.o $(BUILD)/tests/libsupport.a
 # OpenMP threads that spin while they wait starve the other test processes.
-run_tests = @OMP_WAIT_POLICY=passive TANDEM_COMMAND=$(BUILD)/tandem $1 $< $(TEST_FLAGS) --gtest_filter='$(FILTER)'
+run_tests = @OMP_WAIT_POLICY=passive TANDEM_CACHE_DIR='$(TANDEM_CACHE_DIR)' TEST_BUILD=$(BUILD) \
+  $(if $(SANITIZE_$(VARIANT)),TEST_INSTRUMENTED=1) $(TEST_WRAPPER) $< $(TEST_FLAGS) --gtest_filter='$(FILTER)'
 
 .PHONY: test test-large conformance
 test: $(BUILD)/tests/all all ## all tests but the largest; FILTER='gemm.*/cuda' picks some
@@ -34,7 +36,8 @@ $(BUILD)/tests/libsupport.a: $(call objects,$(call sources,tests/support))
 folder_sources = $(if $(filter all,$1),$(TEST_SOURCES),$(filter tests/$1/%,$(TEST_SOURCES)))
 TEST_PROGRAMS := $(patsubst %,$(BUILD)/tests/%,all $(sort $(foreach file,$(TEST_SOURCES),$(word 2,$(subst /, ,$(file))))))
 $(TEST_PROGRAMS): $(BUILD)/tests/%: $$(call objects,$$(call folder_sources,$$*)) $(HARNESS) $(LIBRARY)
-	$(call say,LINK) $(CXX) $(LINK) -o $@ $(filter %.o,$^) $(filter %.a,$^) $$(cat build/gtest/libs) $(LIBS)
+	$(call say,LINK) $(CXX) $(LINK) -Wl,--wrap=td_call_with,--wrap=td_device_open -o $@ $(filter %.o,$^) \
+	  -Wl,--start-group $(filter %.a,$^) -Wl,--end-group $$(cat build/gtest/libs) $(LIBS)
 
 # Tests hold our declarations against the makers' headers, where those are installed.
 $(BUILD)/obj/tests/%.o: INCLUDES += -isystem $(CUDA_HOME)/include

@@ -11,6 +11,9 @@
 
 #include "tests/support/test.h"
 
+/* A folder whose tests make no call does not link the runtime. */
+__attribute__((weak)) void td_shutdown(void);
+
 typedef struct deferred {
   void (*cleanup)(void *), *argument;
   struct deferred *next;
@@ -21,6 +24,7 @@ static test_case *first_case, *last_case;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards `current` and `cleanups` */
 static test_result *current;
 static deferred *cleanups;
+static const char *place;
 static _Thread_local jmp_buf *way_out; /* NULL on threads that a case starts */
 static _Thread_local char note[500];
 
@@ -37,6 +41,7 @@ void test_run_case(const test_case *test, test_result *result) {
   *result = (test_result){.verdict = TEST_PASSED};
   current = result;
   note[0] = 0;
+  place = NULL;
   test_seed(1);
   way_out = &guard;
   if (!setjmp(guard)) test->body(test);
@@ -49,7 +54,10 @@ void test_run_case(const test_case *test, test_result *result) {
   }
 }
 
+void test_set_place(const char *name) { place = name; }
+
 void test_before_exit(void) {
+  if (td_shutdown) td_shutdown();
 #ifdef _OPENMP
   omp_pause_resource_all(omp_pause_hard);
 #endif
@@ -60,8 +68,10 @@ static void conclude(test_verdict verdict, td_loc at, const char *format, va_lis
   pthread_mutex_lock(&lock);
   if (current->verdict == TEST_PASSED) {
     *current = (test_result){.verdict = verdict, .file = at.file, .line = at.line};
-    vsnprintf(current->message, sizeof current->message - sizeof note - 8, format, args);
-    if (verdict == TEST_FAILED && note[0]) sprintf(current->message + strlen(current->message), "\nat %s", note);
+    char *text = current->message;
+    if (verdict == TEST_FAILED && place) text += sprintf(text, "on %.100s: ", place);
+    if (verdict == TEST_FAILED && note[0]) text += sprintf(text, "at %s: ", note);
+    vsnprintf(text, sizeof current->message - (size_t)(text - current->message), format, args);
   }
   pthread_mutex_unlock(&lock);
 }

@@ -28,6 +28,8 @@ void test_register(test_case *test);
 /* In the order of registration. */
 const test_case *test_first_case(void);
 void test_run_case(const test_case *test, test_result *result);
+/* Names the device that the running case is on, for its failures. */
+void test_set_place(const char *name);
 /* Frees what would otherwise look like a leak. */
 void test_before_exit(void);
 

@@ -1,0 +1,10 @@
+/* tandem: block kernels that run in a CPU interpreter, on CUDA and on OpenCL. This includes the whole interface. */
+#ifndef TANDEM_H
+#define TANDEM_H
+
+#include "tandem/base.h"
+#include "tandem/call.h"
+#include "tandem/debug.h"
+#include "tandem/npy.h"
+
+#endif
