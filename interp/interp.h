@@ -7,10 +7,10 @@
 #include "tandem/debug.h"
 
 /* Nothing changes a plan, so any number of threads may run it at once. */
-typedef struct td_plan td_plan;
+typedef struct td_interp_plan td_interp_plan;
 
 /* The plan lives in `arena`, whose guard must be set, and points into `bound`. It serves every td_interp_options. */
-const td_plan *td_interp_plan(td_arena *arena, const td_ir *bound);
+const td_interp_plan *td_interp_prepare(td_arena *arena, const td_ir *bound);
 
 /* Zero is the plain mode on every core. */
 typedef struct td_interp_options {
@@ -25,7 +25,7 @@ typedef struct td_interp_options {
 
 /* Runs the grid on host arrays. The caller has matched them to the signature and tested the REQUIREs. A finding or a
    failed assertion gives TD_ERR_FINDING, with the first one's report in `err`. `options` may be NULL. */
-td_status td_interp_run(const td_plan *plan, const td_binding *binding, const td_interp_options *options,
+td_status td_interp_run(const td_interp_plan *plan, const td_binding *binding, const td_interp_options *options,
                         td_error *err);
 
 /* "avx512", "avx2" or "portable": the best that the CPU has, or a lesser one named by TANDEM_ISA. */
