@@ -97,6 +97,11 @@ EMBEDDED := $(addprefix build/generated/,$(sort $(shell grep -ho 'embed/[a-zA-Z0
 build/generated/embed/%.inc: %
 	$(call say,EMBED) { od -An -v -tx1 $< | sed "s/ \(..\)/'\\\\x\1',/g"; echo 0; } > $@
 
+# The scalar ops of every dtype, as the text that generated code starts with.
+EMBEDDED += build/generated/scalar_text.inc
+build/generated/scalar_text.inc: core/scalar/functions.h $(wildcard core/scalar/*)
+	$(call say,EMBED) $(CC) -E -P -I. -DTD_SCALAR_AS_TEXT $< -o $@.i && sed -f core/scalar/embed.sed $@.i > $@
+
 $(BUILD)/obj/%.o: %.c | $(EMBEDDED)
 	$(call say,CC) $(CCACHE) $(CC) $(LANGUAGE) $(WARNINGS) $(CODE) $(INCLUDES) $(call isa_flags,$<) $(CPPFLAGS) \
 	  $(CFLAGS) $(FILE_FLAGS) -MMD -MP -c $< -o $@

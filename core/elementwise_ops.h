@@ -6,6 +6,9 @@
 #define TD_SAME_BITS 0
 #define TD_ULPS(n) (n)
 
+#define TD_ONLY_F32 (1u << TD_F32)
+#define TD_ONLY_U64 (1u << TD_U64)
+
 /* The result's dtype. */
 typedef enum td_result_rule {
   TD_LIKE_OPERANDS, /* of the last operand; all have that dtype, but for the condition of a select */
@@ -49,7 +52,7 @@ typedef enum td_result_rule {
   X(SELECT,       select,       3, TD_ANY,     TD_LIKE_OPERANDS, TD_SAME_BITS) \
   X(CAST,         cast,         1, TD_ANY,     TD_GIVES_STATED,  TD_SAME_BITS) \
   X(BITCAST,      bitcast,      1, TD_NUMERIC, TD_GIVES_STATED,  TD_SAME_BITS) \
-  X(RANDOM_BITS,  random_bits,  2, 1u << TD_U64, TD_GIVES_U32,   TD_SAME_BITS) \
+  X(RANDOM_BITS,  random_bits,  2, TD_ONLY_U64, TD_GIVES_U32,    TD_SAME_BITS) \
   X(FLOOR,        floor,        1, TD_FLOAT,   TD_LIKE_OPERANDS, TD_SAME_BITS) \
   X(CEIL,         ceil,         1, TD_FLOAT,   TD_LIKE_OPERANDS, TD_SAME_BITS) \
   X(TRUNC,        trunc,        1, TD_FLOAT,   TD_LIKE_OPERANDS, TD_SAME_BITS) \
@@ -67,13 +70,18 @@ typedef enum td_result_rule {
   X(SIN,          sin,          1, TD_FLOAT,   TD_LIKE_OPERANDS, TD_ULPS(4))   \
   X(COS,          cos,          1, TD_FLOAT,   TD_LIKE_OPERANDS, TD_ULPS(4))   \
   X(TAN,          tan,          1, TD_FLOAT,   TD_LIKE_OPERANDS, TD_ULPS(5))   \
+  X(ASIN,         asin,         1, TD_FLOAT,   TD_LIKE_OPERANDS, TD_ULPS(5))   \
+  X(ACOS,         acos,         1, TD_FLOAT,   TD_LIKE_OPERANDS, TD_ULPS(5))   \
+  X(SINH,         sinh,         1, TD_FLOAT,   TD_LIKE_OPERANDS, TD_ULPS(6))   \
+  X(COSH,         cosh,         1, TD_FLOAT,   TD_LIKE_OPERANDS, TD_ULPS(6))   \
+  X(ERFC,         erfc,         1, TD_FLOAT,   TD_LIKE_OPERANDS, TD_ULPS(16))  \
   X(ATAN2,        atan2,        2, TD_FLOAT,   TD_LIKE_OPERANDS, TD_ULPS(6))   \
   X(POW,          pow,          2, TD_FLOAT,   TD_LIKE_OPERANDS, TD_ULPS(16))  \
-  X(DIV_APPROX,   div_approx,   2, 1u << TD_F32, TD_LIKE_OPERANDS, TD_ULPS(3)) \
-  X(RSQRT_APPROX, rsqrt_approx, 1, 1u << TD_F32, TD_LIKE_OPERANDS, TD_ULPS(3)) \
-  X(EXP2_APPROX,  exp2_approx,  1, 1u << TD_F32, TD_LIKE_OPERANDS, TD_ULPS(3)) \
-  X(LOG2_APPROX,  log2_approx,  1, 1u << TD_F32, TD_LIKE_OPERANDS, TD_ULPS(3)) \
-  X(TANH_APPROX,  tanh_approx,  1, 1u << TD_F32, TD_LIKE_OPERANDS, TD_ULPS(8192))
+  X(DIV_APPROX,   div_approx,   2, TD_ONLY_F32, TD_LIKE_OPERANDS, TD_ULPS(3)) \
+  X(RSQRT_APPROX, rsqrt_approx, 1, TD_ONLY_F32, TD_LIKE_OPERANDS, TD_ULPS(3)) \
+  X(EXP2_APPROX,  exp2_approx,  1, TD_ONLY_F32, TD_LIKE_OPERANDS, TD_ULPS(3)) \
+  X(LOG2_APPROX,  log2_approx,  1, TD_ONLY_F32, TD_LIKE_OPERANDS, TD_ULPS(3)) \
+  X(TANH_APPROX,  tanh_approx,  1, TD_ONLY_F32, TD_LIKE_OPERANDS, TD_ULPS(8192))
 /* clang-format on */
 
 #endif

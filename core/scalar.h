@@ -11,11 +11,15 @@ typedef struct td_scalar_op {
   td_dtype result, operand;
 } td_scalar_op;
 
+/* `op` must be one that the op table allows. */
 td_bits td_scalar_eval(td_scalar_op op, const td_bits *args);
 /* How far modes may differ on this op, in units of the last place; 0 for the same bits. */
 int td_scalar_ulps(td_scalar_op op);
+/* An absolute difference that is allowed on top of that; 0 for all but log2_approx. */
+double td_scalar_absolute_error(td_scalar_op op);
 /* What ADD, MUL, MIN or MAX leaves unchanged: -0 for a sum of floats. */
 td_bits td_identity(td_op combine, td_dtype dtype);
+/* These convert as a cast does. */
 double td_bits_to_double(td_dtype dtype, td_bits bits);
 td_bits td_bits_from_double(td_dtype dtype, double value);
 
