@@ -39,9 +39,17 @@ typedef enum td_op_class {
   X(PRINT,     print,     TD_EFFECT)      /* (values...) text with a {} for each */ \
   X(ASSERT,    assert,    TD_EFFECT)      /* (bool of any shape) text */
 
-/* In the traced form alone: what a .td file holds. */
+/* In the traced form alone: what a .td file holds. A ref is a BLOCK, a SCRATCH or a VIEW; core/ref.h describes them. */
 #define TD_TRACED_OPS(X) \
-  X(AXIS,      axis,      TD_DECLARATION) /* (extent) a grid axis, and the index along it */
+  X(AXIS,      axis,      TD_DECLARATION) /* (extent) the index along a grid axis; TD_FLAG_GRID_AXIS if sequential */ \
+  X(FIRST,     first,     TD_PURE)        /* (axis) whether it is at its first step */ \
+  X(LAST,      last,      TD_PURE)        /* (axis) whether it is at its last step */ \
+  X(BLOCK,     block,     TD_DECLARATION) /* (extents..., indices..., offsets...) the spec of operand `index` */ \
+  X(START,     start,     TD_PURE)        /* (block) where its window starts along the array's axis */ \
+  X(VIEW,      view,      TD_PURE)        /* (ref, starts?...) axes, steps */ \
+  X(LOAD,      load,      TD_READS)       /* (ref, mask?) */ \
+  X(STORE,     store,     TD_EFFECT)      /* (ref, value, mask?) */ \
+  X(ATOMIC,    atomic,    TD_EFFECT)      /* (ref, value, mask?, expected?) by combine; gives the old values */
 
 /* What blockspec/ turns grids and refs into. blockspec/blockspec.h describes them. */
 #define TD_BOUND_OPS(X) \

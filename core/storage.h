@@ -3,8 +3,17 @@
 #define TD_CORE_STORAGE_H
 
 #include "core/ir.h"
+#include "tandem/trace.h"
 
-enum { TD_MAX_DIGITS = 24 };
+enum { TD_MAX_DIGITS = TD_MAX_STORED_RANK };
+
+/* The transforms that take a logical block to its storage. A ref sees that storage through their inverses, the last
+   one first, and then through its views (core/ref.h). */
+typedef struct td_stack {
+  int count;
+  td_transform transforms[TD_MAX_TRANSFORMS];
+  unsigned squeezed; /* one bit for each axis of a window that its block lacks, and the transforms pass over */
+} td_stack;
 
 /* Adds index[axis] / divisor % count * stride bytes to an element's offset. */
 typedef struct td_digit {
@@ -21,8 +30,13 @@ typedef struct td_storage {
 
 /* The storage of a block of `type` under a stack that the verifier has accepted; row-major if `stack` is NULL. */
 td_storage td_storage_of(const td_type *type, const struct td_stack *stack);
+/* NULL if a block of `type` can take the stack; else why not, with the number of that transform in `*refused`. */
+const char *td_stack_fault(td_arena *arena, const td_type *type, const td_stack *stack, int *refused);
 /* The byte offset of the element at a logical index. */
 int64_t td_storage_offset(const td_storage *storage, const int64_t *index);
+
+/* The inverse: the logical index, of `rank` entries, of the element at a byte offset. */
+void td_storage_index(const td_storage *storage, int64_t offset, int rank, int64_t *index);
 
 /* A swizzle is offset ^= offset >> TD_SWIZZLE_SHIFT & td_swizzle_mask(width). */
 enum { TD_SWIZZLE_SHIFT = 3 };

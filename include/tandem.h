@@ -5,6 +5,7 @@
 #include "tandem/base.h"
 #include "tandem/call.h"
 #include "tandem/debug.h"
+#include "tandem/kernel.h"
 #include "tandem/npy.h"
 
 #endif

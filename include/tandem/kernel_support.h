@@ -66,7 +66,6 @@ inline td_dtype td_dtype_(td_val x) { return td_trace_dtype(x); }
 inline td_dtype td_dtype_(td_ref x) { return td_trace_ref_dtype(x); }
 inline td_dims td_shape_(td_val x) { return td_trace_shape(x); }
 inline td_dims td_shape_(td_ref x) { return td_trace_ref_shape(x); }
-template <class T> const T *td_pointer_(const T &x) { return &x; }
 
 #define TD_VAL_(x) td_value_(x)
 #define TD_INDEX_(x) td_index_(x)
@@ -74,7 +73,6 @@ template <class T> const T *td_pointer_(const T &x) { return &x; }
 #define TD_SHAPE_(x) td_shape_(x)
 #define TD_INT_(x) static_cast<int>(x)
 #define TD_ARRAY_(type, ...) (std::initializer_list<type>{__VA_ARGS__}.begin())
-#define TD_WITH_(type, ...) (td_pointer_(type{.size = sizeof(type), __VA_ARGS__}))
 #else
 /* Applies the function that `cases` picks for the type of x. A plain _Generic would repeat the text of x, which grows
    exponentially as macros nest. */
@@ -96,7 +94,6 @@ template <class T> const T *td_pointer_(const T &x) { return &x; }
 /* clang-format on */
 #define TD_INT_(x) (int)(x)
 #define TD_ARRAY_(type, ...) ((const type[]){__VA_ARGS__})
-#define TD_WITH_(type, ...) (&(const type){.size = sizeof(type), __VA_ARGS__})
 #endif
 
 /* Each is a pointer and a count. */
@@ -125,15 +122,15 @@ static inline uint32_t td_axes_(const int *axes, int count) {
 }
 
 /* The macros that take options pass one more, empty, argument to these, since ISO C wants something for `...`. */
-#define TD_DECLARE_(function, b, name, dtype, ...) function(b, TD_HERE_, name, dtype, TD_WITH_(td_spec, __VA_ARGS__))
-#define TD_ACCESS_(...) TD_WITH_(td_access_options, __VA_ARGS__)
+#define TD_DECLARE_(function, b, name, dtype, ...) function(b, TD_HERE_, name, dtype, TD_OPTIONS(td_spec, __VA_ARGS__))
+#define TD_ACCESS_(...) TD_OPTIONS(td_access_options, __VA_ARGS__)
 #define TD_LOAD_(ref, ...) td_trace_load(TD_HERE_, ref, TD_ACCESS_(__VA_ARGS__))
 #define TD_STORE_(ref, x, ...) td_trace_store(TD_HERE_, ref, TD_VAL_(x), TD_ACCESS_(__VA_ARGS__))
 #define TD_ATOMIC_(op, ref, x, ...) td_trace_atomic(TD_HERE_, op, ref, TD_VAL_(x), TD_ACCESS_(__VA_ARGS__))
 #define TD_CAS_(ref, expected, x, ...) \
   td_trace_atomic_cas(TD_HERE_, ref, TD_VAL_(expected), TD_VAL_(x), TD_ACCESS_(__VA_ARGS__))
-#define TD_REDUCE_(op, x, ...) td_trace_reduce(TD_HERE_, op, x, TD_WITH_(td_reduce_options, __VA_ARGS__))
-#define TD_DOT_(a, b, ...) td_trace_dot(TD_HERE_, a, b, TD_WITH_(td_dot_options, __VA_ARGS__))
+#define TD_REDUCE_(op, x, ...) td_trace_reduce(TD_HERE_, op, x, TD_OPTIONS(td_reduce_options, __VA_ARGS__))
+#define TD_DOT_(a, b, ...) td_trace_dot(TD_HERE_, a, b, TD_OPTIONS(td_dot_options, __VA_ARGS__))
 #define TD_OP_(op, ...) td_trace_op(TD_HERE_, op, TD_VALS_(__VA_ARGS__))
 
 #define TD_DS_2(start, size) TD_DS_3(start, size, 1)

@@ -8,21 +8,6 @@
 
 #include "tandem/base.h"
 
-/* Follows a field that may be left out of an initializer, so that C++ does not warn when it is. */
-#ifndef TD_OPTIONAL
-#ifdef __cplusplus
-#define TD_OPTIONAL = {}
-#else
-#define TD_OPTIONAL
-#endif
-#endif
-
-/* Records what a kernel's body does. It lives until the body returns, and so do its values and refs. */
-typedef struct td_builder td_builder;
-
-/* A kernel's body. It runs once for each set of answers to the questions that it asks, never at a warm call. */
-typedef void td_body_fn(td_builder *b);
-
 typedef enum td_val_kind {
   TD_VAL_NONE = 0, /* an option that was left out */
   TD_VAL_TRACED,   /* a scalar or a tile that the kernel computes */
@@ -86,39 +71,39 @@ typedef struct td_transform {
 
 /* A block spec. Along each axis the window starts at index * block + offset - halo. */
 typedef struct td_spec {
-  size_t size;                  /* sizeof this struct */
-  td_dims shape TD_OPTIONAL;    /* the array's; binds sizes. Default: whatever it is, each axis a size of its own */
-  td_dims block TD_OPTIONAL;    /* sides, TD_SQUEEZED or TD_WHOLE. Default: the whole array; for scratch, a scalar */
-  td_dims index TD_OPTIONAL;    /* which block, counted in blocks. Default: zeros */
-  td_dims offset TD_OPTIONAL;   /* counted in elements. Default: zeros */
-  td_dims halo TD_OPTIONAL;     /* constant padding imagined ahead of the array, in elements. Default: zeros */
-  td_dims halo_end TD_OPTIONAL; /* and after it. A window may lie wholly in the padding and be no finding */
-  td_val fill TD_OPTIONAL;      /* what loads give outside the array or the ref. Default: zero, which is checked */
-  td_transform transforms[TD_MAX_TRANSFORMS] TD_OPTIONAL; /* how the block is stored. Default: inferred */
-  bool move_inside TD_OPTIONAL;    /* a block that hangs over the array's end moves back inside it */
-  const char *alias TD_OPTIONAL;   /* of an output: the input whose memory it shares */
-  bool partial TD_OPTIONAL;        /* of an output: the kernel need not write all of it */
-  const char *combine TD_OPTIONAL; /* of scratch along a reduction axis: "add", "mul", "min" or "max" */
+  size_t size;              /* sizeof this struct */
+  td_dims shape TD_ZERO;    /* the array's; binds sizes. Default: whatever it is, each axis a size of its own */
+  td_dims block TD_ZERO;    /* sides, TD_SQUEEZED or TD_WHOLE. Default: the whole array; for scratch, a scalar */
+  td_dims index TD_ZERO;    /* which block, counted in blocks. Default: zeros */
+  td_dims offset TD_ZERO;   /* counted in elements. Default: zeros */
+  td_dims halo TD_ZERO;     /* constant padding imagined ahead of the array, in elements. Default: zeros */
+  td_dims halo_end TD_ZERO; /* and after it. A window may lie wholly in the padding and be no finding */
+  td_val fill TD_ZERO;      /* what loads give outside the array or the ref. Default: zero, which is checked */
+  td_transform transforms[TD_MAX_TRANSFORMS] TD_ZERO; /* how the block is stored. Default: inferred */
+  bool move_inside TD_ZERO;                           /* a block that hangs over the array's end moves back inside it */
+  const char *alias TD_ZERO;                          /* of an output: the input whose memory it shares */
+  bool partial TD_ZERO;                               /* of an output: the kernel need not write all of it */
+  const char *combine TD_ZERO; /* of scratch along a reduction axis: "add", "mul", "min" or "max" */
 } td_spec;
 
 /* Options of a load, a store or an atomic. */
 typedef struct td_access_options {
-  size_t size;              /* sizeof this struct */
-  td_val mask TD_OPTIONAL;  /* bool, broadcast to the ref's shape: the elements that take part. Default: all */
-  td_val other TD_OPTIONAL; /* of a load: what the other elements give. Default: the ref's fill */
-  td_val *old TD_OPTIONAL;  /* of an atomic: receives what the elements held before */
+  size_t size;          /* sizeof this struct */
+  td_val mask TD_ZERO;  /* bool, broadcast to the ref's shape: the elements that take part. Default: all */
+  td_val other TD_ZERO; /* of a load: what the other elements give. Default: the ref's fill */
+  td_val *old TD_ZERO;  /* of an atomic: receives what the elements held before */
 } td_access_options;
 
 typedef struct td_reduce_options {
-  size_t size;                /* sizeof this struct */
-  uint32_t axes TD_OPTIONAL;  /* bit n for axis n, bit 32 - n for axis -n. Default: all */
-  bool keep_dims TD_OPTIONAL; /* the reduced axes stay, with sides of 1 */
+  size_t size;            /* sizeof this struct */
+  uint32_t axes TD_ZERO;  /* bit n for axis n, bit 32 - n for axis -n. Default: all */
+  bool keep_dims TD_ZERO; /* the reduced axes stay, with sides of 1 */
 } td_reduce_options;
 
 typedef struct td_dot_options {
-  size_t size;            /* sizeof this struct */
-  td_val acc TD_OPTIONAL; /* what the products are added to. Default: zeros */
-  bool tf32 TD_OPTIONAL;  /* f32 operands lose their low 13 bits, so that tensor cores can take them */
+  size_t size;        /* sizeof this struct */
+  td_val acc TD_ZERO; /* what the products are added to. Default: zeros */
+  bool tf32 TD_ZERO;  /* f32 operands lose their low 13 bits, so that tensor cores can take them */
 } td_dot_options;
 
 typedef enum td_axis_kind { TD_AXIS_PARALLEL, TD_AXIS_SEQUENTIAL, TD_AXIS_REDUCTION } td_axis_kind;
@@ -205,10 +190,10 @@ TD_API void td_trace_assert(td_builder *b, td_loc loc, td_val condition, const c
 
 /* A block as its transforms store it. */
 typedef struct td_stored_block {
-  size_t size;                                   /* sizeof this struct, set by the caller */
-  int rank TD_OPTIONAL;                          /* of the physical shape */
-  int64_t shape[TD_MAX_STORED_RANK] TD_OPTIONAL; /* the physical shape */
-  int refused TD_OPTIONAL;                       /* which transform broke a rule, or -1 */
+  size_t size;                               /* sizeof this struct, set by the caller */
+  int rank TD_ZERO;                          /* of the physical shape */
+  int64_t shape[TD_MAX_STORED_RANK] TD_ZERO; /* the physical shape */
+  int refused TD_ZERO;                       /* which transform broke a rule, or -1 */
 } td_stored_block;
 
 /* Applies `count` transforms to a block, outside any kernel. If `offsets` is given it receives each element's offset in
