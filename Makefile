@@ -1,6 +1,7 @@
 # Sources are found by wildcard: a new file needs no line here. `make help` lists the targets.
 
-VERSION := 0.1.0
+VERSION := $(shell sed -n 's/.*TD_VERSION "\(.*\)"/\1/p' include/tandem.h)
+# The shared library's number: it changes when a program built against the last one would break.
 ABI := 0
 
 # VARIANT is empty, clang, asan, tsan or fuzz. Each has its own build folder.
@@ -31,7 +32,7 @@ ifeq ($(filter tsan fuzz,$(VARIANT)),)
   OPENMP := $(shell echo 'int main(void) { return 0; }' | $(CC) -fopenmp -xc - -o /dev/null 2>/dev/null && echo -fopenmp)
 endif
 
-WARNINGS := -Wall -Wextra -pedantic -Wshadow
+WARNINGS := -Wall -Wextra -pedantic -Wshadow $(if $(WERROR),-Werror)
 INCLUDES := -I. -Iinclude -Ibuild/generated -D_GNU_SOURCE
 # Every mode must give the same bits, so the compiler may never fuse a multiply and an add.
 LANGUAGE := -std=c11 -ffp-contract=off -fno-math-errno -fno-trapping-math $(or $(OPENMP),-fopenmp-simd -Wno-unknown-pragmas)
@@ -106,5 +107,5 @@ $(BUILD)/obj/%.o: %.c | $(EMBEDDED)
 	$(call say,CC) $(CCACHE) $(CC) $(LANGUAGE) $(WARNINGS) $(CODE) $(INCLUDES) $(call isa_flags,$<) $(CPPFLAGS) \
 	  $(CFLAGS) $(FILE_FLAGS) -MMD -MP -c $< -o $@
 
-include tests/tests.mk
+include tests/tests.mk tests/checks.mk packaging/install.mk
 -include $(patsubst %.o,%.d,$(call objects,$(SOURCES)))

@@ -2,6 +2,8 @@
 #ifndef TANDEM_H
 #define TANDEM_H
 
+#define TD_VERSION "0.1.0"
+
 #include "tandem/base.h"
 #include "tandem/call.h"
 #include "tandem/debug.h"

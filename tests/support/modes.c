@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 td_status __real_td_call_with(td_kernel *kernel, const td_arg *args, const td_call_options *options, td_error *err);
 td_status __real_td_device_open(const char *mode, td_device **device, td_error *err);
@@ -19,6 +20,13 @@ static td_device *current_device;
 
 td_device *test_device(void) { return current_device; }
 bool test_mode_is(unsigned modes) { return current_mode & modes; }
+
+/* TEST_REQUIRE lists the modes that must not be skipped. */
+static void skip_unless_required(const char *reason) {
+  const char *required = getenv("TEST_REQUIRE"), *mode = all_modes[__builtin_ctz(current_mode)].name;
+  CHECK_MSG(!required || !strstr(required, mode), "%s", reason);
+  SKIP("%s", reason);
+}
 
 static void leave_mode(void *unused) {
   (void)unused;
@@ -44,7 +52,7 @@ static void run_in_mode(const test_case *base) {
 
   const char *chosen = test_mode_is(IN_OPENCL) ? getenv("TEST_OPENCL") : NULL;
   td_status status = td_device_open(chosen ? chosen : all_modes[test->mode].device, &current_device, ERR);
-  if (status == TD_ERR_NO_DEVICE && !chosen) SKIP("%s", ERR->message);
+  if (status == TD_ERR_NO_DEVICE && !chosen) skip_unless_required(ERR->message);
   CHECK_MSG(status == TD_OK, "%s", ERR->message);
 
   if (test_mode_is(IN_OPENCL) && !chosen) run_on_each_opencl_device(test->body);
@@ -69,7 +77,7 @@ static void compile_for_each_target(td_kernel *kernel, const td_arg *args, const
   for (size_t i = 0; i < sizeof targets / sizeof *targets; i++) {
     td_error err;
     td_status status = td_compile_with(kernel, args, targets[i], options, &err);
-    if (status == TD_ERR_NO_DEVICE) SKIP("%s", err.message);
+    if (status == TD_ERR_NO_DEVICE) skip_unless_required(err.message);
     CHECK_MSG(status == TD_OK, "compiling for %s: %s", targets[i], err.message);
   }
 }

@@ -6,7 +6,7 @@
      opencl    the body runs once for each OpenCL device, or only for TEST_OPENCL=opencl:N
      portable  CUDA, with neither bulk copies nor matrix units that read shared memory
      compile   the interpreter; each call that succeeds is also compiled by NVRTC for sm_80, sm_90a, sm_100 and sm_120
-   A mode whose device or compiler is absent is skipped. */
+   A mode whose device or compiler is absent is skipped, unless it is listed as in TEST_REQUIRE=opencl,cuda. */
 #ifndef TESTS_SUPPORT_MODES_H
 #define TESTS_SUPPORT_MODES_H
 

@@ -1,0 +1,41 @@
+# Valgrind, the sanitizers and the linters. The first two run the interpreter and the generator, and no driver.
+
+.PHONY: memcheck sanitize lint format lint-format lint-includes lint-c lint-python
+
+VALGRIND := valgrind -q --error-exitcode=99 --leak-check=full --errors-for-leak-kinds=definite,indirect \
+  --show-leak-kinds=definite,indirect --fair-sched=yes
+memcheck: TEST_WRAPPER = TEST_INSTRUMENTED=1 $(VALGRIND)
+memcheck: $(BUILD)/tests/all all ## the tests under Valgrind
+	$(run_tests) --timeout=900
+
+sanitize: ## the tests under ASan and UBSan, and those with "thread" in their name under TSan
+	@$(MAKE) VARIANT=asan test
+	@$(MAKE) VARIANT=tsan test-runtime FILTER='*thread*'
+
+C_FILES := $(sort $(shell find $(wildcard include $(LIBRARY_FOLDERS) cli examples bench tests python) \
+  -name '*.[ch]' -o -name '*.cc'))
+PYTHON_FILES := $(sort $(shell find $(wildcard bench examples python tests) -name '*.py'))
+
+lint: lint-format lint-includes lint-python lint-c ## formatting, includes, both compilers' warnings, clang-tidy, ruff, mypy
+
+format: ## apply the project's formatting
+	@clang-format -i $(C_FILES)
+	$(if $(PYTHON_FILES),@ruff format -q $(PYTHON_FILES))
+
+lint-format:
+	@clang-format --dry-run -Werror $(C_FILES)
+
+lint-includes:
+	@sh tests/support/check-includes.sh $(C_FILES)
+
+lint-python:
+	$(if $(PYTHON_FILES),@ruff check -q $(PYTHON_FILES) && ruff format -q --check $(PYTHON_FILES) && mypy $(PYTHON_FILES))
+
+# clang-tidy reports clang's own warnings too. A stamp records each file that has passed.
+LINT_STAMPS := $(SOURCES:%.c=build/lint/%.ok)
+lint-c: $(LINT_STAMPS)
+LINT_FLAGS = $(LANGUAGE) $(WARNINGS) $(INCLUDES) -isystem $(CUDA_HOME)/include $(call isa_flags,$<) $(CPPFLAGS)
+build/lint/%.ok: %.c .clang-tidy | $(EMBEDDED)
+	$(call say,LINT) gcc $(LINT_FLAGS) -Werror -fsyntax-only -MMD -MP -MT $@ -MF $(@:.ok=.d) $<
+	@clang-tidy --quiet $< -- $(LINT_FLAGS) >$@ 2>&1 || { cat $@; false; }
+-include $(LINT_STAMPS:.ok=.d)

@@ -1,0 +1,11 @@
+cmake_minimum_required(VERSION 3.16)
+project(readme CXX)
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+add_compile_options(-Wall -Wextra -pedantic -Werror)
+
+find_package(tandem 0.1 REQUIRED)
+add_executable(shared readme.cc)
+target_link_libraries(shared tandem::tandem)
+add_executable(static readme.cc)
+target_link_libraries(static tandem::static)
