@@ -1,7 +1,7 @@
 /* f32 exp, exp2, log, log2, tanh and erf from correctly rounded operations alone, so with the same bits everywhere.
    The polynomials are minimax fits, each coefficient rounded to f32 before the next was fitted. */
 
-#define FMA TD_MATH32(fma)
+#define FMA td_fma_f32
 /* Adding this rounds a small number to an integer n, and leaves n + 254 in the low bits of the sum. */
 #define ROUNDER 12583166.0f
 #define LOG2_E 1.44269502f
@@ -50,8 +50,9 @@ TD_FN td_f32 td_log_exponent(td_f32 a) {
 }
 
 TD_FN td_f32 td_log_or_special(td_f32 a, td_f32 logarithm) {
-  td_f32 special = a == 0 ? TD_FLOAT32(0xff800000u) : a < 0 ? TD_FLOAT32(0x7fc00000u) : a;
-  return TD_BITS32(a) - 1 < 0x7f7fffffu ? logarithm : special;
+  td_f32 if_positive = a < TD_FLOAT32(0x7f800000u) ? logarithm : a;
+  td_f32 if_not = TD_FLOAT32(a == 0 ? 0xff800000u : 0x7fc00000u);
+  return a <= 0 ? if_not : if_positive;
 }
 
 TD_FN td_f32 td_log_f32(td_f32 a) {

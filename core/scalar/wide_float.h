@@ -58,7 +58,8 @@ FROM_LIBRARY(sinh)
 FROM_LIBRARY(cosh)
 FROM_LIBRARY(erfc)
 TD_FN T F(atan2)(T a, T b) { return MATH(atan2)(a, b); }
-TD_FN T F(pow)(T a, T b) { return MATH(pow)(a, b); }
+/* Libraries disagree on these two cases when the other operand is a signalling NaN. */
+TD_FN T F(pow)(T a, T b) { return MATH(pow)(b == 0 ? (T)1 : a, a == 1 ? (T)0 : b); }
 
 #if WIDTH == 64
 FROM_LIBRARY(exp)
