@@ -9,5 +9,6 @@
 #include "tandem/debug.h"
 #include "tandem/kernel.h"
 #include "tandem/npy.h"
+#include "tandem/ops.h"
 
 #endif

@@ -1,0 +1,192 @@
+/* out[.., M, N] = epilogue(a[.., M, K] b[.., N, K]^T * scale + bias): the ready GEMM, and its template. */
+#include "ops/axes.h"
+
+#include <inttypes.h>
+
+enum { A, B, SCALE, BIAS, FIRST_EXTRA };
+enum { TRANSPOSE_A, TRANSPOSE_B };
+
+/* The kernel */
+
+enum { TILES_IN_A_WAVE = 132, STEP_BYTES = 128 };
+static const struct block_shape { int rows, columns; } block_shapes[] = {{64, 64}, {128, 64}, {128, 128}, {128, 256}};
+
+/* The smallest block that covers the output in one wave, else the largest that the output can fill. */
+static struct block_shape choose_block(td_val m, td_val n, td_val batches, int count) {
+  for (int i = 0; i + 1 < count; i++) {
+    struct block_shape shape = block_shapes[i];
+    td_val tiles = td_mul(batches, td_mul(td_cdiv(m, shape.rows), td_cdiv(n, shape.columns)));
+    td_val next_is_too_big = i == 0 ? td_le(m, shape.rows) : td_le(n, shape.columns);
+    if (td_static(td_or(td_le(tiles, TILES_IN_A_WAVE), next_is_too_big))) return shape;
+  }
+  return block_shapes[count - 1];
+}
+
+/* The window of a or b: its own batch axes, the rows of the output's tile along `axis`, and one step of K. */
+static td_ref factor(td_builder *b, const char *name, const td_tiling *out, int axis, int depth, td_val step) {
+  int rank = td_operand_rank(b, name), lacking = out->block.count - rank;
+  td_dims block = {.count = rank}, index = block;
+  for (int d = 0; d < rank - 2; d++) {
+    block.at[d] = TD_SQUEEZED;
+    index.at[d] = td_min(out->index.at[lacking + d], td_sub(td_extent(b, name, d), 1));
+  }
+  block.at[rank - 2] = out->block.at[axis], index.at[rank - 2] = out->index.at[axis];
+  block.at[rank - 1] = td_number(depth), index.at[rank - 1] = step;
+  return td_input(b, name, TD_NO_DTYPE, .block = block, .index = index,
+                  .move_inside = out->move_inside & td_axes(axis) ? td_axes(rank - 2) : 0);
+}
+
+static td_val finish(td_builder *b, td_val product, const td_ref *inputs) {
+  const td_operator *op = td_user(b);
+  td_dtype dtype = td_dtype_of(product);
+  if (td_has(b, "scale")) {
+    if (dtype == TD_I32) dtype = TD_F32;
+    product = td_mul(td_cast(product, dtype), td_cast(td_load(inputs[SCALE]), dtype));
+  }
+  if (td_has(b, "bias")) product = td_add(product, td_cast(td_load(inputs[BIAS]), dtype));
+  if (!op->desc.gemm.epilogue) return product;
+  td_val extras[TD_MAX_INPUTS];
+  for (int i = FIRST_EXTRA; i < op->info.input_count; i++) extras[i - FIRST_EXTRA] = td_load(inputs[i]);
+  return op->desc.gemm.epilogue(b, product, extras, op->desc.gemm.user);
+}
+
+static void gemm(td_builder *b) {
+  const td_operator *op = td_user(b);
+  td_dtype dtype = td_operand_dtype(b, "a");
+  td_dims shape = td_operand_shape(b, "out");
+  int rows = shape.count - 2, columns = shape.count - 1;
+  if (rows < 0) return;
+  td_val m = shape.at[rows], n = shape.at[columns], k = td_extent(b, "a", td_operand_rank(b, "a") - 1);
+
+  td_tiling tiling = {0};
+  td_val batches = td_number(1);
+  for (int d = 0; d < rows; d++) {
+    td_tile_axis(b, &tiling, shape.at[d], 0);
+    batches = td_mul(batches, shape.at[d]);
+  }
+  bool tf32 = dtype == TD_F32 && td_param(b, "tf32", 0);
+  int size = td_dtype_size(dtype), shapes_that_fit = size <= 2 || tf32 ? 4 : size == 4 ? 3 : 1;
+  struct block_shape block = choose_block(m, n, batches, shapes_that_fit);
+  int bm = td_param(b, "bm", block.rows), bn = td_param(b, "bn", block.columns);
+  int bk = td_param(b, "bk", size ? STEP_BYTES / size : 1);
+  td_tile_axis(b, &tiling, m, bm);
+  td_tile_axis(b, &tiling, n, bn);
+  td_val step = td_sequential(b, td_max(td_cdiv(k, bk), 1));
+  /* A block that hangs over the edge is slower than computing some rows twice, but that would update them twice too. */
+  const char *alias = td_alias_of(b, 0);
+  if (!alias) tiling.move_inside = td_axes(rows);
+
+  td_ref inputs[TD_MAX_INPUTS];
+  inputs[A] = factor(b, "a", &tiling, rows, bk, step);
+  inputs[B] = factor(b, "b", &tiling, columns, bk, step);
+  for (int i = SCALE; i < op->info.input_count; i++)
+    if (td_has(b, op->info.operands[i])) inputs[i] = td_broadcast_input(b, op->info.operands[i], &tiling);
+  td_ref out = td_output(b, "out", TD_NO_DTYPE, .block = tiling.block, .index = tiling.index,
+                         .move_inside = tiling.move_inside, .alias = alias);
+  td_ref acc =
+      td_scratch(b, "acc", td_holds_floats(dtype) ? td_working_dtype(dtype) : TD_I32, .block = td_dims(bm, bn));
+
+  TD_WHEN(td_is_first(step)) td_store(acc, 0);
+  td_store(acc, td_dot(td_load(inputs[A]), td_transpose(td_load(inputs[B])), .acc = td_load(acc), .tf32 = tf32));
+  TD_WHEN(td_is_last(step)) td_store(out, td_cast(finish(b, td_load(acc), inputs), td_dtype_of(out)));
+}
+
+/* The operator */
+
+static td_dtype result_dtype(const td_request *request) {
+  td_dtype dtype = request->arrays[A]->dtype;
+  if (request->op->desc.gemm.output_dtype) return request->op->desc.gemm.output_dtype;
+  if (td_dtype_size(dtype) > 1) return dtype;
+  return td_holds_floats(dtype) || request->arrays[SCALE] ? TD_BF16 : TD_I32;
+}
+
+static td_status infer(td_request *request) {
+  const td_operator_info *info = &request->op->info;
+  const td_array *a = request->arrays[A], *b = request->arrays[B];
+  if (!td_holds_floats(a->dtype) && a->dtype != TD_I8 && a->dtype != TD_U8)
+    return td_reject_call(request, "\"a\" is %s, but must be a float, i8 or u8", td_dtype_name(a->dtype));
+  if (td_expect_dtype_of(request, B, A)) return TD_ERR_ARGUMENT;
+  int64_t rows[2], depth[2];
+  for (int i = A; i <= B; i++) {
+    const td_array *matrix = request->arrays[i];
+    if (matrix->rank < 2)
+      return td_reject_call(request, "\"%s\" has rank %d, but must have rank 2, or more for a batch", info->operands[i],
+                            matrix->rank);
+    bool is_transposed = request->settings[TRANSPOSE_A + i];
+    rows[i] = matrix->shape[matrix->rank - 2 + is_transposed];
+    depth[i] = matrix->shape[matrix->rank - 1 - is_transposed];
+  }
+  if (depth[A] != depth[B])
+    return td_reject_call(request, "\"a\" is %s with K = %" PRId64 ", but \"b\" is %s with K = %" PRId64 "%s",
+                          td_shape_in_words(a).text, depth[A], td_shape_in_words(b).text, depth[B],
+                          rows[B] == depth[A] && !request->settings[TRANSPOSE_B]
+                              ? "; b is read as [N, K], so pass transpose_b=1 if it is [K, N]"
+                              : "");
+
+  td_array *out = &request->outputs[0];
+  out->dtype = result_dtype(request), out->rank = 0;
+  td_broadcast_shape(out, a, a->rank - 2);
+  if (!td_broadcast_shape(out, b, b->rank - 2))
+    return td_reject_call(request, "\"a\" is %s and \"b\" is %s, but their batch axes must broadcast",
+                          td_shape_in_words(a).text, td_shape_in_words(b).text);
+  out->shape[out->rank++] = rows[A];
+  out->shape[out->rank++] = rows[B];
+
+  for (int i = SCALE; i < info->input_count; i++) {
+    const td_array *input = request->arrays[i];
+    bool fits = !input || input->rank <= out->rank;
+    for (int d = 1; input && fits && d <= input->rank; d++)
+      fits = input->shape[input->rank - d] == 1 || input->shape[input->rank - d] == out->shape[out->rank - d];
+    if (!fits)
+      return td_reject_call(request, "\"%s\" has the shape %s, which does not broadcast to the output's %s",
+                            info->operands[i], td_shape_in_words(input).text, td_shape_in_words(out).text);
+  }
+  return TD_OK;
+}
+
+static td_status plan(td_request *request) {
+  for (int i = A; i <= B; i++) {
+    int rank = request->arrays[i]->rank;
+    if (request->settings[TRANSPOSE_A + i]) td_move_axis(td_plan_view(request, i), rank - 1, rank - 2);
+  }
+  const td_array *out = request->arrays[request->op->info.input_count];
+  for (int i = A; i <= B; i++)
+    if (out->data && out->data == request->arrays[i]->data && out->offset == request->arrays[i]->offset &&
+        td_array_elements(out) > 0 && td_array_elements(request->arrays[i]) > 0)
+      return td_reject_call(request, "\"out\" shares memory with \"%s\", and a product cannot be made in place",
+                            request->op->info.operands[i]);
+  td_plan_aliases(request);
+  return TD_OK;
+}
+
+td_operator td_gemm_operator = {
+    .info = {"gemm",
+             "a= b= [scale=] [bias=] [transpose_a=1] [transpose_b=1] [tf32=1] out=: a[M, K] b[N, K]^T * scale + bias",
+             4,
+             5,
+             {"a", "b", "scale", "bias", "out"}},
+    .optional = 1 << SCALE | 1 << BIAS,
+    .settings = {[TRANSPOSE_A] = {"transpose_a", 0}, [TRANSPOSE_B] = {"transpose_b", 0}},
+    .infer = infer,
+    .plan = plan,
+    .body = gemm,
+};
+
+td_status td_gemm_create(const td_gemm_desc *given, td_operator **op, td_error *err) {
+  if (!op) return td_reject(err, __func__, "there is no place for the operator");
+  *op = NULL;
+  td_operator model = td_gemm_operator;
+  td_gemm_desc *desc = &model.desc.gemm;
+  if (td_read_desc(desc, sizeof *desc, given, __func__, err)) return TD_ERR_ARGUMENT;
+
+  td_operator_info *info = &model.info;
+  if (desc->name) info->name = desc->name;
+  for (const char *const *name = desc->inputs; *name; name++) {
+    if (info->input_count == TD_MAX_INPUTS)
+      return td_reject(err, __func__, "an epilogue takes %d inputs at most", TD_MAX_INPUTS - FIRST_EXTRA);
+    info->operands[info->input_count++] = *name;
+  }
+  info->operands[info->input_count] = "out";
+  info->operand_count = info->input_count + 1;
+  return td_operator_clone(&model, op, err);
+}

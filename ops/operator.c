@@ -1,0 +1,263 @@
+/* From an operator and its arguments to a call of its kernel. */
+#include "ops/operator.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+/* A plan keeps room for the operands and for what an operator adds. */
+enum { MAX_OTHER_ARGS = 24 };
+
+td_status td_reject(td_error *err, const char *name, const char *format, ...) {
+  if (!err) return TD_ERR_ARGUMENT;
+  err->status = TD_ERR_ARGUMENT;
+  int used = snprintf(err->message, sizeof err->message, "%.200s: ", name);
+  va_list values;
+  va_start(values, format);
+  vsnprintf(err->message + used, sizeof err->message - (size_t)used, format, values);
+  va_end(values);
+  return TD_ERR_ARGUMENT;
+}
+
+td_shape_words td_shape_in_words(const td_array *array) {
+  td_shape_words words = {"["};
+  size_t used = 1;
+  for (int d = 0; d < array->rank; d++)
+    used += (size_t)snprintf(words.text + used, sizeof words.text - used, "%s%" PRId64, d ? ", " : "", array->shape[d]);
+  words.text[used] = ']';
+  return words;
+}
+
+td_status td_expect_float(td_request *request, int operand) {
+  td_dtype dtype = request->arrays[operand]->dtype;
+  if (td_holds_floats(dtype) && td_dtype_size(dtype) > 1) return TD_OK;
+  return td_reject_call(request, "\"%s\" is %s, but must be f16, bf16, f32 or f64", request->op->info.operands[operand],
+                        td_dtype_name(dtype));
+}
+
+td_status td_expect_dtype_of(td_request *request, int operand, int like) {
+  td_dtype dtype = request->arrays[operand]->dtype, wanted = request->arrays[like]->dtype;
+  const char *const *names = request->op->info.operands;
+  if (dtype == wanted) return TD_OK;
+  return td_reject_call(request, "\"%s\" is %s, but must have the dtype of \"%s\", which is %s", names[operand],
+                        td_dtype_name(dtype), names[like], td_dtype_name(wanted));
+}
+
+static bool same_name(const char *a, const char *b) { return a[0] == b[0] && strcmp(a, b) == 0; }
+
+static int operand_named(const td_operator *op, const char *name) {
+  for (int i = 0; i < op->info.operand_count; i++)
+    if (same_name(op->info.operands[i], name)) return i;
+  return -1;
+}
+
+static int setting_named(const td_operator *op, const char *name) {
+  for (int i = 0; i < TD_MAX_SETTINGS && op->settings[i].name; i++)
+    if (same_name(op->settings[i].name, name)) return i;
+  return -1;
+}
+
+static td_status check_array(td_request *request, const char *name, const td_array *array) {
+  if (!array) return td_reject_call(request, "\"%s\" is a null pointer", name);
+  if (!td_dtype_size(array->dtype)) return td_reject_call(request, "\"%s\" has no valid dtype", name);
+  if (array->rank < 0 || array->rank > TD_MAX_RANK)
+    return td_reject_call(request, "\"%s\" has rank %d, but ranks run from 0 to %d", name, array->rank, TD_MAX_RANK);
+  int64_t elements = 1;
+  for (int d = 0; d < array->rank; d++)
+    if (array->shape[d] < 0 || __builtin_mul_overflow(elements, array->shape[d] ? array->shape[d] : 1, &elements))
+      return td_reject_call(request, "\"%s\" has the shape %s, which no array can have", name,
+                            td_shape_in_words(array).text);
+  return TD_OK;
+}
+
+static td_status take_operand(td_request *request, int operand, const td_arg *arg) {
+  bool is_output = operand >= request->op->info.input_count;
+  if (request->given[operand]) return td_reject_call(request, "\"%s\" is given twice", arg->name);
+  request->given[operand] = arg;
+  switch (arg->kind) {
+  case TD_ARG_ARRAY:
+    request->arrays[operand] = arg->value.array;
+    return check_array(request, arg->name, arg->value.array);
+  case TD_ARG_NEW_ARRAY:
+    if (!is_output) return td_reject_call(request, "\"%s\" is an input, so td_bind_new cannot make it", arg->name);
+    return arg->value.new_array ? TD_OK : td_reject_call(request, "\"%s\" is a null pointer", arg->name);
+  default:
+    if (request->op->numbers >> operand & 1) return TD_OK;
+    return td_reject_call(request, "\"%s\" is a number, but must be an array", arg->name);
+  }
+}
+
+static td_status sort_arguments(td_request *request) {
+  const td_operator *op = request->op;
+  int others = 0;
+  for (const td_arg *arg = request->args; arg->name; arg++) {
+    int operand = operand_named(op, arg->name), setting = operand < 0 ? setting_named(op, arg->name) : -1;
+    if (operand >= 0) {
+      if (take_operand(request, operand, arg)) return TD_ERR_ARGUMENT;
+    } else if (setting >= 0) {
+      if (arg->kind != TD_ARG_INT && arg->kind != TD_ARG_UINT)
+        return td_reject_call(request, "\"%s\" must be an integer", arg->name);
+      request->settings[setting] = arg->value.i;
+    } else if (arg->kind == TD_ARG_ARRAY || arg->kind == TD_ARG_NEW_ARRAY) {
+      return td_reject_call(request, "it has no operand \"%s\"; it takes %s", arg->name, op->info.usage);
+    } else if (++others > MAX_OTHER_ARGS) {
+      return td_reject_call(request, "the call has more than %d numbers that are not operands", MAX_OTHER_ARGS);
+    }
+  }
+  for (int i = 0; i < op->info.input_count; i++)
+    if (!request->given[i] && !(op->optional >> i & 1))
+      return td_reject_call(request, "\"%s\" is missing; it takes %s", op->info.operands[i], op->info.usage);
+  return TD_OK;
+}
+
+static td_device *device_of_inputs(const td_request *request) {
+  for (int i = 0; i < request->op->info.input_count; i++)
+    if (request->arrays[i]) return request->arrays[i]->device;
+  return NULL;
+}
+
+/* Sorts the arguments, checks the inputs and works out the outputs. */
+static td_status begin(td_request *request, const td_operator *op, const td_arg *args, td_error *err) {
+  if (!op) return td_reject(err, "td_operator", "the operator is NULL, as td_operator_named gives for an unknown name");
+  if (!args) return td_reject(err, op->info.name, "the list of arguments is NULL");
+  request->op = op, request->args = args, request->err = err;
+  for (int i = 0; i < op->info.operand_count; i++) request->given[i] = NULL, request->arrays[i] = NULL;
+  for (int i = 0; i < TD_MAX_SETTINGS; i++) request->settings[i] = op->settings[i].fallback;
+  if (sort_arguments(request) || op->infer(request)) return TD_ERR_ARGUMENT;
+
+  for (int i = op->info.input_count; i < op->info.operand_count; i++) {
+    td_array *output = &request->outputs[i - op->info.input_count];
+    if (check_array(request, op->info.operands[i], output)) return TD_ERR_ARGUMENT;
+    if (request->arrays[i]) continue;
+    *output = td_array_view(NULL, output->dtype, output->rank, output->shape);
+    output->device = device_of_inputs(request);
+  }
+  return TD_OK;
+}
+
+static td_status check_output(td_request *request, const char *name, const td_array *given, const td_array *wanted) {
+  if (given->dtype != wanted->dtype)
+    return td_reject_call(request, "\"%s\" is %s, but these inputs give %s", name, td_dtype_name(given->dtype),
+                          td_dtype_name(wanted->dtype));
+  bool same = given->rank == wanted->rank;
+  for (int d = 0; same && d < given->rank; d++) same = given->shape[d] == wanted->shape[d];
+  if (!same)
+    return td_reject_call(request, "\"%s\" has the shape %s, but these inputs give %s", name,
+                          td_shape_in_words(given).text, td_shape_in_words(wanted).text);
+  for (int d = 0; d < given->rank; d++)
+    if (given->strides[d] == 0 && given->shape[d] > 1 && td_array_elements(given) > 0)
+      return td_reject_call(request, "\"%s\" has a stride of 0 along axis %d, so its elements overlap", name, d);
+  return TD_OK;
+}
+
+td_array *td_plan_view(td_request *request, int operand) {
+  td_array *view = &request->plan->views[operand];
+  *view = *request->arrays[operand];
+  request->arrays[operand] = view;
+  return view;
+}
+
+void td_plan_number(td_request *request, const char *name, int64_t value) {
+  for (const td_arg *arg = request->args; arg->name; arg++)
+    if (same_name(arg->name, name)) return;
+  request->plan->args[request->planned++] = td_bind_int(name, value);
+}
+
+static bool same_view(const td_array *a, const td_array *b) {
+  if (!a->data || a->data != b->data || a->offset != b->offset || a->dtype != b->dtype || a->rank != b->rank)
+    return false;
+  for (int d = 0; d < a->rank; d++)
+    if (a->shape[d] != b->shape[d] || a->strides[d] != b->strides[d]) return false;
+  return true;
+}
+
+static const char *const alias_names[TD_MAX_OUTPUTS] = {"alias0", "alias1", "alias2", "alias3"};
+
+void td_plan_aliases(td_request *request) {
+  const td_operator_info *info = &request->op->info;
+  for (int output = info->input_count; output < info->operand_count; output++)
+    for (int input = 0; input < info->input_count; input++)
+      if (request->arrays[input] && same_view(request->arrays[input], request->arrays[output])) {
+        td_plan_number(request, alias_names[output - info->input_count], input);
+        break;
+      }
+}
+
+const char *td_alias_of(td_builder *b, int output) {
+  const td_operator *op = td_user(b);
+  int input = td_param(b, alias_names[output], -1);
+  return input >= 0 && input < op->info.input_count ? op->info.operands[input] : NULL;
+}
+
+static td_status make_plan(td_request *request, td_plan *plan) {
+  const td_operator *op = request->op;
+  request->plan = plan, request->planned = 0;
+  for (int i = op->info.input_count; i < op->info.operand_count; i++) {
+    const td_array *wanted = &request->outputs[i - op->info.input_count];
+    if (!request->arrays[i]) {
+      request->arrays[i] = wanted;
+      td_plan_view(request, i);
+    } else if (check_output(request, op->info.operands[i], request->arrays[i], wanted)) {
+      return TD_ERR_ARGUMENT;
+    }
+  }
+  if (op->plan && op->plan(request)) return TD_ERR_ARGUMENT;
+
+  for (int i = 0; i < op->info.operand_count; i++) {
+    if (request->arrays[i]) plan->args[request->planned++] = td_bind_array(op->info.operands[i], request->arrays[i]);
+    else if (request->given[i]) plan->args[request->planned++] = *request->given[i];
+  }
+  for (const td_arg *arg = request->args; arg->name; arg++)
+    if (arg->kind != TD_ARG_ARRAY && operand_named(op, arg->name) < 0 && setting_named(op, arg->name) < 0)
+      plan->args[request->planned++] = *arg;
+  plan->args[request->planned] = (td_arg){0};
+  plan->kernel = op->kernel ? op->kernel : td_kernel_shared(op->body, op->info.name, op);
+  return TD_OK;
+}
+
+td_status td_operator_plan(td_operator *op, const td_arg *args, td_plan *plan, td_error *err) {
+  td_request request;
+  if (!plan) return td_reject(err, "td_operator_plan", "the plan is NULL");
+  return begin(&request, op, args, err) ? TD_ERR_ARGUMENT : make_plan(&request, plan);
+}
+
+td_status td_operator_output(td_operator *op, const td_arg *args, const char *name, td_array *array, td_error *err) {
+  td_request request;
+  if (!name || !array) return td_reject(err, "td_operator_output", "the name or the array is NULL");
+  if (begin(&request, op, args, err)) return TD_ERR_ARGUMENT;
+  int output = operand_named(op, name) - op->info.input_count;
+  if (output < 0) return td_reject_call(&request, "it has no output \"%s\"; it takes %s", name, op->info.usage);
+  const td_array *wanted = &request.outputs[output];
+  *array = td_array_view(NULL, wanted->dtype, wanted->rank, wanted->shape);
+  return TD_OK;
+}
+
+td_status td_apply_with(td_operator *op, const td_arg *args, const td_call_options *options, td_error *err) {
+  td_request request;
+  if (begin(&request, op, args, err)) return TD_ERR_ARGUMENT;
+
+  int first = op->info.input_count, count = op->info.operand_count - first;
+  td_array made[TD_MAX_OUTPUTS];
+  unsigned is_made = 0;
+  td_status status = TD_OK;
+  for (int i = 0; i < count && !status; i++) {
+    const td_array *wanted = &request.outputs[i];
+    if (request.arrays[first + i]) continue;
+    if (request.given[first + i])
+      status = td_array_alloc(wanted->device, wanted->dtype, wanted->rank, wanted->shape, &made[i], err);
+    else
+      status = td_reject_call(&request, "\"%s\" is missing; it takes %s", op->info.operands[first + i], op->info.usage);
+    if (!status) request.arrays[first + i] = &made[i], is_made |= 1u << i;
+  }
+
+  td_plan plan;
+  if (!status) status = make_plan(&request, &plan);
+  if (!status) status = td_call_with(plan.kernel, plan.args, options, err);
+  for (int i = 0; i < count; i++) {
+    if (!(is_made >> i & 1)) continue;
+    if (status) td_array_free(&made[i]);
+    else *request.given[first + i]->value.new_array = made[i];
+  }
+  return status;
+}

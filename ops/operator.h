@@ -1,0 +1,83 @@
+/* What every operator is made of. This folder uses the public headers alone, as any user's code would. */
+#ifndef TD_OPS_OPERATOR_H
+#define TD_OPS_OPERATOR_H
+
+#include "tandem/kernel.h"
+#include "tandem/ops.h"
+
+enum { TD_MAX_OP_OPERANDS = TD_MAX_INPUTS + TD_MAX_OUTPUTS, TD_MAX_SETTINGS = 4 };
+
+/* One call, with its arguments sorted out. Lists are indexed like the operator's operands. */
+typedef struct td_request {
+  const td_operator *op;
+  const td_arg *args;
+  const td_arg *given[TD_MAX_OP_OPERANDS];    /* NULL where the call leaves one out */
+  const td_array *arrays[TD_MAX_OP_OPERANDS]; /* NULL for an input that is absent or a number */
+  td_array outputs[TD_MAX_OUTPUTS];           /* as the inputs make them: dense, with no data */
+  int64_t settings[TD_MAX_SETTINGS];
+  td_plan *plan;
+  int planned; /* arguments in the plan so far */
+  td_error *err;
+} td_request;
+
+/* An integer that the operator reads and its kernel does not. */
+typedef struct td_setting {
+  const char *name;
+  int64_t fallback;
+} td_setting;
+
+struct td_operator {
+  td_operator_info info;
+  uint32_t optional, numbers; /* one bit for each input that may be left out, and for each that may be a number */
+  td_setting settings[TD_MAX_SETTINGS];
+  /* Checks the inputs, and sets the dtype, rank and shape of the request's outputs. */
+  td_status (*infer)(td_request *request);
+  /* Adds views and numbers to the plan. Operands that it does not add go in as they are. */
+  td_status (*plan)(td_request *request);
+  td_body_fn *body;  /* its td_user is the operator */
+  td_kernel *kernel; /* of an operator made from a template; a ready one uses a shared kernel */
+  union {
+    td_pointwise_desc pointwise;
+    td_gemm_desc gemm;
+  } desc; /* but for the strings, which `info` holds */
+};
+
+extern td_operator td_prelu_operator, td_gemm_operator, td_softmax_operator;
+
+/* A copy of `model` that owns its names and a kernel. */
+td_status td_operator_clone(const td_operator *model, td_operator **op, td_error *err);
+/* Copies a descriptor that starts with its size, and may come from an older or a newer header. */
+td_status td_read_desc(void *to, size_t size, const void *desc, const char *what, td_error *err);
+
+/* Each returns TD_ERR_ARGUMENT, with a message that starts with the name. */
+__attribute__((format(printf, 3, 4))) td_status td_reject(td_error *err, const char *name, const char *format, ...);
+#define td_reject_call(request, ...) td_reject((request)->err, (request)->op->info.name, __VA_ARGS__)
+/* Unless the operand is f16, bf16, f32 or f64. */
+td_status td_expect_float(td_request *request, int operand);
+/* Unless the operand has the dtype of `like`. */
+td_status td_expect_dtype_of(td_request *request, int operand, int like);
+
+typedef struct td_shape_words {
+  char text[TD_MAX_RANK * 22 + 3];
+} td_shape_words;
+/* "[2, 3]" */
+td_shape_words td_shape_in_words(const td_array *array);
+
+/* Puts a copy of an operand's array in the plan, and returns it to be changed. */
+td_array *td_plan_view(td_request *request, int operand);
+/* Puts a number in the plan, unless the call has one of that name. `name` must outlive the plan. */
+void td_plan_number(td_request *request, const char *name, int64_t value);
+/* Tells the kernel of each output that is the very same view as an input; td_alias_of gives that input's name. */
+void td_plan_aliases(td_request *request);
+const char *td_alias_of(td_builder *b, int output);
+
+static inline bool td_holds_floats(td_dtype dtype) {
+  return dtype == TD_F16 || dtype == TD_BF16 || dtype == TD_F32 || dtype == TD_F64 || dtype == TD_E4M3 ||
+         dtype == TD_E5M2;
+}
+/* Narrow floats are computed in f32. */
+static inline td_dtype td_working_dtype(td_dtype dtype) {
+  return td_holds_floats(dtype) && dtype != TD_F64 ? TD_F32 : dtype;
+}
+
+#endif

@@ -1,0 +1,71 @@
+/* The ready operators, and the lives of those that templates make. */
+#include "ops/operator.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static td_operator *const ready[] = {&td_gemm_operator, &td_prelu_operator, &td_softmax_operator};
+enum { READY_COUNT = sizeof ready / sizeof ready[0] };
+
+td_operator *td_operator_at(int index) { return index >= 0 && index < READY_COUNT ? ready[index] : NULL; }
+
+td_operator *td_operator_named(const char *name) {
+  for (int i = 0; name && i < READY_COUNT; i++)
+    if (strcmp(ready[i]->info.name, name) == 0) return ready[i];
+  return NULL;
+}
+
+const td_operator_info *td_operator_describe(const td_operator *op) { return op ? &op->info : NULL; }
+
+td_status td_read_desc(void *to, size_t size, const void *desc, const char *what, td_error *err) {
+  size_t given = desc ? *(const size_t *)desc : 0;
+  if (given < sizeof given) return td_reject(err, what, "the descriptor is NULL, or its `size` is not set");
+  memset(to, 0, size);
+  memcpy(to, desc, given < size ? given : size);
+  for (size_t i = size; i < given; i++)
+    if (((const char *)desc)[i]) return td_reject(err, what, "the descriptor sets a field that needs a newer tandem");
+  return TD_OK;
+}
+
+/* Copies a string to `*at`, and moves that past it. */
+static const char *keep(char **at, const char *text) {
+  char *copy = *at;
+  *at = stpcpy(copy, text) + 1;
+  return copy;
+}
+
+td_status td_operator_clone(const td_operator *model, td_operator **op, td_error *err) {
+  const td_operator_info *info = &model->info;
+  size_t bytes = sizeof *model + strlen(info->name) + 1;
+  for (int i = 0; i < info->operand_count; i++) {
+    bytes += 2 * strlen(info->operands[i]) + sizeof "= " + 1;
+    for (int earlier = 0; earlier < i; earlier++)
+      if (strcmp(info->operands[earlier], info->operands[i]) == 0)
+        return td_reject(err, info->name, "two operands are named \"%s\"", info->operands[i]);
+  }
+  td_operator *copy = malloc(bytes);
+  if (!copy) {
+    td_reject(err, info->name, "out of memory");
+    if (err) err->status = TD_ERR_MEMORY;
+    return TD_ERR_MEMORY;
+  }
+
+  *copy = *model;
+  char *at = (char *)(copy + 1);
+  copy->info.name = keep(&at, info->name);
+  for (int i = 0; i < info->operand_count; i++) copy->info.operands[i] = keep(&at, info->operands[i]);
+  copy->info.usage = at;
+  for (int i = 0; i < info->operand_count; i++)
+    at = stpcpy(stpcpy(at, info->operands[i]), i + 1 < info->operand_count ? "= " : "=");
+
+  td_status status = td_kernel_new(copy->body, &copy->kernel, err, .name = copy->info.name, .user = copy);
+  if (status) free(copy);
+  else *op = copy;
+  return status;
+}
+
+void td_operator_free(td_operator *op) {
+  if (!op || !op->kernel) return;
+  td_kernel_free(op->kernel);
+  free(op);
+}
