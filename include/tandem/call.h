@@ -29,6 +29,8 @@ TD_API td_status td_device_open(const char *mode, td_device **device, td_error *
 /* Device `index` of all that can be opened here, the interpreter's two first; NULL past the last. */
 TD_API td_device *td_device_at(int index);
 TD_API const td_device_info *td_device_describe(const td_device *device);
+/* The device's CUcontext (its primary one) or cl_context, for making streams and memory; NULL for the interpreter. */
+TD_API td_status td_device_context(td_device *device, void **context, td_error *err);
 /* Waits for the work queued on a stream (see td_call_options), and reports a failure of that work. */
 TD_API td_status td_synchronize(td_device *device, void *stream, td_error *err);
 
@@ -207,7 +209,8 @@ TD_API td_status td_kernel_operands(td_kernel *kernel, const td_arg *args, td_op
 TD_API td_status td_kernel_save(td_kernel *kernel, const td_arg *args, const char *path, td_error *err);
 
 /* The source for `target`: "sm_80", "sm_90a", "sm_100", "sm_120" or another "sm_N" from 80 up, "opencl" or
-   "opencl-intel". "ir" gives the .td text, and "lowered" or "lowered:TARGET" the generator's IR (default sm_90a). */
+   "opencl-intel" ("opencl-intel8" for sub-groups of 8). "ir" gives the .td text, and "lowered" or "lowered:TARGET" the
+   generator's IR (default sm_90a). */
 TD_API td_status td_emit_with(td_kernel *kernel, const td_arg *args, const char *target, char **text,
                               const td_call_options *options, td_error *err);
 #define td_emit(kernel, args, target, text, ...) \

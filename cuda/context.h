@@ -1,0 +1,45 @@
+/* What the files of the CUDA binding share: the driver's functions, and entering a GPU's primary context. */
+#ifndef TD_CUDA_CONTEXT_H
+#define TD_CUDA_CONTEXT_H
+
+#include "core/device.h"
+#include "cuda/api.h"
+
+typedef struct td_cuda_functions {
+#define X(name, version, parameters) td_cu_result(*name) parameters;
+  TD_CUDA_FUNCTIONS(X)
+#undef X
+} td_cuda_functions;
+
+/* Filled in before any CUDA device exists. */
+extern td_cuda_functions td_cu;
+
+/* What td_cuda_leave must undo. */
+typedef struct td_cuda_visit {
+  bool pushed, relaxed;
+  td_cu_capture_mode capture_mode;
+} td_cuda_visit;
+
+/* Makes the device's primary context current. A visit that `may_allocate` breaks no capture in any thread. */
+td_status td_cuda_enter(td_device *device, bool may_allocate, td_cuda_visit *visit, td_error *err);
+void td_cuda_leave(td_cuda_visit *visit);
+/* TD_OK for a result of 0. `action` completes "could not ...". */
+td_status td_cuda_check(const td_device *device, td_cu_result result, const char *action, td_error *err);
+
+static inline td_cu_pointer td_cuda_address(td_pointer pointer) {
+  return (uintptr_t)pointer.data + (td_cu_pointer)pointer.offset;
+}
+
+/* Parts of the td_driver, in launch.c and graph.c. */
+td_status td_cuda_load(td_device *device, const struct td_program *program, const td_binary *binary, td_module **module,
+                       td_error *err);
+void td_cuda_unload(td_device *device, td_module *module);
+td_status td_cuda_launch(td_device *device, td_module *module, const td_launch *launch, td_error *err);
+bool td_cuda_is_capturing(td_device *device, void *stream);
+td_status td_cuda_borrow(td_device *device, void *stream, int64_t bytes, void **data, td_error *err);
+void td_cuda_give_back(td_device *device, void *stream, void *data);
+td_status td_cuda_record(td_device *device, td_enqueue_fn *enqueue, void *user, void **recording, td_error *err);
+td_status td_cuda_replay(td_device *device, void *recording, double *seconds, td_error *err);
+void td_cuda_discard(td_device *device, void *recording);
+
+#endif
