@@ -1,0 +1,17 @@
+/* Memory on any device, and moving an array's elements between it and the host. */
+#ifndef TD_RUNTIME_ARRAY_H
+#define TD_RUNTIME_ARRAY_H
+
+#include "core/array.h"
+#include "core/device.h"
+
+/* Of every allocation, on the host as on a GPU. */
+enum { TD_MEMORY_ALIGNMENT = 256 };
+
+/* `device` is NULL for the host, or has a driver. No bytes give NULL. */
+td_status td_memory_alloc(td_device *device, int64_t bytes, void **data, td_error *err);
+void td_memory_free(td_device *device, void *data);
+/* td_array_copy for arrays that are known to match, after the work on `stream`. Only one device may be involved. */
+td_status td_array_move(const td_array *to, const td_array *from, void *stream, td_error *err);
+
+#endif

@@ -1,0 +1,44 @@
+/* A call in two steps: resolving it to a trace, a binding, a device and a config, and running that. */
+#ifndef TD_RUNTIME_CALL_H
+#define TD_RUNTIME_CALL_H
+
+#include "runtime/variant.h"
+
+typedef enum td_purpose {
+  TD_TO_LOOK,    /* opens no device; arrays need no data, and outputs may be absent */
+  TD_TO_PREPARE, /* the same, but it finds the device, and so follows what was tuned for it */
+  TD_TO_RUN,
+  TD_TO_TUNE /* as TD_TO_RUN, but outputs may be absent, and nothing tuned is followed */
+} td_purpose;
+
+/* It points into itself, so it cannot be copied; td_resolved_copy can. */
+typedef struct td_resolved {
+  td_call_options options;
+  td_device *device; /* where it runs; NULL with TD_TO_LOOK */
+  td_device *memory; /* where its arrays are; NULL for the host */
+  td_instance *instance;
+  const td_signature *signature;
+  td_config config;
+  int64_t points;
+  td_binding binding;                /* an absent output that is an alias has its input's array */
+  td_array unbound[TD_MAX_OPERANDS]; /* other outputs that are absent or new, with no data yet */
+} td_resolved;
+
+/* Makes every check that comes before a run. It allocates nothing once the trace exists. */
+td_status td_resolve(td_kernel *kernel, const td_arg *args, const td_call_options *options, td_purpose purpose,
+                     td_resolved *call, td_error *err);
+void td_resolved_copy(td_resolved *to, const td_resolved *from);
+
+/* The call's program for its own device, or for the target of that name if one is given. */
+td_status td_resolved_variant(const td_resolved *call, const char *target, td_build_stage stage,
+                              const td_variant **variant, td_error *err);
+/* Its key, for a caller that will generate something else. */
+td_status td_resolved_key(const td_resolved *call, const char *target, td_variant_key *key, td_error *err);
+
+/* Runs a call whose arrays all have their data. Before this, `device`, `memory`, `options`, `config` and the binding's
+   arrays may be changed, the arrays for others of the same dtype and shape. */
+td_status td_run(const td_resolved *call, td_error *err);
+/* Runs it in the interpreter whatever its device, following `order`, which may be NULL. It needs host arrays. */
+td_status td_run_interpreter(const td_resolved *call, const td_order *order, td_error *err);
+
+#endif

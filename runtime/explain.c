@@ -1,0 +1,125 @@
+/* What the generator and the device's compiler made of a kernel, in words. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/array.h"
+#include "core/error.h"
+#include "runtime/call.h"
+#include "runtime/guard.h"
+
+typedef struct explanation {
+  td_resolved call;
+  const char *target;
+  const td_variant *variant;
+  td_error no_compiler;
+  char **text;
+} explanation;
+
+/* The number that stands just before `words` in the compiler's report, or -1. */
+static long number_before(const char *report, const char *words) {
+  const char *end = report ? strstr(report, words) : NULL, *start = end;
+  while (start && start > report && start[-1] >= '0' && start[-1] <= '9') start--;
+  return start != end ? strtol(start, NULL, 10) : -1;
+}
+
+static void explain_operands(td_text *out, const explanation *e) {
+  td_append(out, "\nOperands\n");
+  for (int n = 0; n < e->call.signature->operand_count; n++) {
+    const td_array *array = e->call.binding.arrays[n];
+    const td_operand_facts *facts = &e->variant->key.facts.operands[n];
+    td_append(out, "  %s: %s%s", e->call.signature->operands[n].name, td_dtype_name(array->dtype),
+              td_array_shape_text(array).text);
+    if (facts->unit_axis >= 0) td_append(out, ", contiguous along axis %d", facts->unit_axis);
+    else if (array->rank) td_append(out, ", contiguous along no axis");
+    td_append(out, ", aligned to %d bytes%s\n", facts->alignment, facts->shares_memory ? ", shares memory" : "");
+  }
+}
+
+static void explain_launch(td_text *out, const explanation *e, const char *report) {
+  const td_program *program = &e->variant->program;
+  const td_config *config = &program->config;
+  td_bits scalars[TD_MAX_PARAMETERS];
+  td_formula_eval(program->formula, &e->call.binding, scalars);
+  td_append(out, "\nLaunch\n  tasks      %" PRId64 ", %s\n", (int64_t)scalars[0],
+            program->persistent    ? "shared among as many blocks as the device holds"
+            : program->cluster > 1 ? "one for each cluster"
+                                   : "one for each block");
+  td_append(out, "  threads    %d a block\n", program->threads);
+  td_append(out, "  config     warps=%d stages=%d cluster=%d split=%d%s%s%s\n", config->warps, config->stages,
+            config->cluster, config->split, config->portable ? " portable" : "", program->overlap ? " overlap" : "",
+            config->watchdog ? " watchdog" : "");
+  long fixed_shared = number_before(report, " bytes smem"), registers = number_before(report, " registers");
+  int64_t shared = program->shared_bytes + (fixed_shared > 0 ? fixed_shared : 0);
+  if (shared) td_append(out, "  shared     %" PRId64 " bytes a block\n", shared);
+  if (program->workspace_bytes) td_append(out, "  workspace  %" PRId64 " bytes a block\n", program->workspace_bytes);
+  if (registers >= 0) {
+    td_append(out, "  registers  %ld a thread\n", registers);
+    td_append(out, "  spills     %ld bytes stored, %ld loaded; %ld bytes of stack\n",
+              number_before(report, " bytes spill stores"), number_before(report, " bytes spill loads"),
+              number_before(report, " bytes stack frame"));
+  } else if (e->no_compiler.status) {
+    td_append(out, "  registers  not known: %s\n", e->no_compiler.message);
+  }
+}
+
+/* The decisions, or else the slow paths. Returns how many. */
+static int explain_remarks(td_text *out, const td_program *program, bool slow) {
+  int count = 0;
+  for (int n = 0; n < program->remark_count; n++) {
+    const td_remark *remark = &program->remarks[n];
+    if ((remark->advice != NULL) != slow) continue;
+    count++;
+    td_append(out, "  ");
+    if (remark->loc.file) td_append(out, "%s:%d: ", remark->loc.file, remark->loc.line);
+    td_append(out, "%s\n", remark->text);
+    if (slow) td_append(out, "    to avoid it: %s\n", remark->advice);
+  }
+  return count;
+}
+
+static int explain_compiler_losses(td_text *out, const char *report) {
+  static const char loss[] = "Potential Performance Loss";
+  const char *advice = "    to avoid it: use smaller blocks or more warps, so that each thread holds less\n";
+  int count = 0;
+  long spilled = number_before(report, " bytes spill stores");
+  if (spilled > 0) {
+    td_append(out, "  each thread spills %ld bytes of registers to memory\n%s", spilled, advice);
+    count++;
+  }
+  for (const char *at = report; at && (at = strstr(at, loss)); at += strlen(loss), count++)
+    td_append(out, "  NVRTC: %.*s\n%s", (int)strcspn(at, "\n"), at, advice);
+  return count;
+}
+
+static td_status write_explanation(td_arena *arena, void *user, td_error *err) {
+  const explanation *e = user;
+  const td_program *program = &e->variant->program;
+  const char *report = e->variant->stage >= TD_COMPILED ? e->variant->report : NULL;
+  td_text out = {.arena = arena};
+  td_append(&out, "Kernel \"%s\" for %s\n", e->call.signature->name,
+            e->target ? e->target : e->call.device->info.target);
+  explain_operands(&out, e);
+  explain_launch(&out, e, report);
+  td_append(&out, "\nDecisions\n");
+  if (!explain_remarks(&out, program, false)) td_append(&out, "  none\n");
+  td_append(&out, "\nSlow paths\n");
+  int slow = explain_remarks(&out, program, true);
+  if (!(slow + explain_compiler_losses(&out, report))) td_append(&out, "  none\n");
+  return (*e->text = strdup(out.data)) ? TD_OK : td_out_of_memory(err);
+}
+
+td_status td_explain_with(td_kernel *kernel, const td_arg *args, const char *target, char **text,
+                          const td_call_options *options, td_error *err) {
+  explanation e = {.target = target, .text = text};
+  *text = NULL;
+  td_status status = td_resolve(kernel, args, options, target ? TD_TO_LOOK : TD_TO_PREPARE, &e.call, err);
+  if (status) return status;
+  if (!target && !e.call.device->driver) e.target = e.call.options.like ? e.call.options.like : "sm_90a";
+  if ((status = td_resolved_variant(&e.call, e.target, TD_GENERATED, &e.variant, err))) return status;
+  if (e.target ? e.variant->key.target.capability != 0 : e.call.device->info.kind == TD_DEVICE_CUDA) {
+    status = td_variant_for(e.call.instance, &e.variant->key, TD_COMPILED, &e.variant, &e.no_compiler);
+    if (status && status != TD_ERR_NO_DEVICE) return td_fail(err, status, "%s", e.no_compiler.message);
+  }
+  return td_with_arena(write_explanation, &e, err);
+}

@@ -1,0 +1,176 @@
+#include "runtime/kernel.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "blockspec/blockspec.h"
+#include "core/error.h"
+#include "runtime/device.h"
+#include "runtime/file.h"
+#include "runtime/guard.h"
+#include "runtime/options.h"
+#include "runtime/variant.h"
+
+enum { LARGEST_TEXT = 256 << 20, SHARED_LISTS = 61 };
+
+static td_kernel *new_kernel(const td_kernel_desc *desc) {
+  const char *name = desc->name ? desc->name : "kernel";
+  size_t bytes = strlen(name) + 1;
+  td_kernel *kernel = calloc(1, sizeof *kernel + bytes);
+  if (!kernel) return NULL;
+  kernel->desc = *desc;
+  kernel->desc.name = memcpy(kernel->name, name, bytes);
+  pthread_mutex_init(&kernel->tracing, NULL);
+  return kernel;
+}
+
+td_status td_kernel_create(const td_kernel_desc *desc, td_kernel **kernel, td_error *err) {
+  td_kernel_desc known;
+  *kernel = NULL;
+  td_status status = td_read_options(&known, sizeof known, desc, "td_kernel_desc", err);
+  if (status) return status;
+  if (!known.body) return td_fail(err, TD_ERR_ARGUMENT, "td_kernel_create: the kernel has no body");
+  return (*kernel = new_kernel(&known)) ? TD_OK : td_out_of_memory(err);
+}
+
+static void free_instance(td_instance *instance) {
+  td_free_variants(instance);
+  td_arena_free(&instance->arena);
+  pthread_mutex_destroy(&instance->lock);
+  free(instance);
+}
+
+void td_kernel_free(td_kernel *kernel) {
+  if (!kernel) return;
+  for (td_instance *instance = kernel->instances, *older; instance; instance = older) {
+    older = instance->older;
+    free_instance(instance);
+  }
+  pthread_mutex_destroy(&kernel->tracing);
+  free(kernel);
+}
+
+/* Where a trace comes from: the kernel's body and these arguments, or a text. */
+typedef struct source {
+  const td_kernel_desc *desc;
+  const td_arg *args;
+  const char *text, *file;
+  size_t length;
+  td_instance *instance;
+} source;
+
+static td_status trace_and_bind(td_arena *arena, void *user, td_error *err) {
+  const source *from = user;
+  td_instance *instance = from->instance;
+  td_status status = from->text ? td_trace_parse(arena, from->text, from->length, from->file, &instance->trace, err)
+                                : td_trace_body(arena, from->desc, from->args, &instance->trace, err);
+  if (status) return status;
+  instance->bound = td_bind_blocks(arena, instance->trace.ir);
+  instance->binder = td_binder_new(arena, &instance->trace);
+  return TD_OK;
+}
+
+static td_status add_instance(td_kernel *kernel, source *from, td_error *err) {
+  td_instance *instance = from->instance = calloc(1, sizeof *instance);
+  if (!instance) return td_out_of_memory(err);
+  pthread_mutex_init(&instance->lock, NULL);
+  td_status status = td_guarded(&instance->arena, trace_and_bind, from, err);
+  if (status) {
+    free_instance(instance);
+    return status;
+  }
+  instance->older = kernel->instances;
+  kernel->instances = instance;
+  return TD_OK;
+}
+
+static td_instance *find_instance(td_kernel *kernel, const td_arg *args, const td_instance *tried) {
+  td_instance *instance = kernel->instances;
+  while (instance && (instance == tried || !td_trace_matches(&instance->trace, args))) instance = instance->older;
+  return instance;
+}
+
+td_status td_instance_for(td_kernel *kernel, const td_arg *args, td_instance **instance, td_error *err) {
+  td_instance *recent = *instance = kernel->recent;
+  if (recent && td_trace_matches(&recent->trace, args)) return TD_OK;
+  td_status status = TD_OK;
+  if (!(*instance = find_instance(kernel, args, recent))) {
+    pthread_mutex_lock(&kernel->tracing);
+    source from = {.desc = &kernel->desc, .args = args, .instance = find_instance(kernel, args, recent)};
+    if (!from.instance) status = add_instance(kernel, &from, err);
+    pthread_mutex_unlock(&kernel->tracing);
+    if (status) return status;
+    *instance = from.instance;
+  }
+  atomic_store_explicit(&kernel->recent, *instance, memory_order_release);
+  return TD_OK;
+}
+
+static td_status make_plan(td_arena *arena, void *user, td_error *err) {
+  (void)err;
+  td_instance *instance = user;
+  if (!instance->plan) instance->plan = td_interp_prepare(arena, instance->bound);
+  return TD_OK;
+}
+
+td_status td_instance_plan(td_instance *instance, const td_interp_plan **plan, td_error *err) {
+  if ((*plan = instance->plan)) return TD_OK;
+  pthread_mutex_lock(&instance->lock);
+  td_status status = td_guarded(&instance->arena, make_plan, instance, err);
+  pthread_mutex_unlock(&instance->lock);
+  *plan = instance->plan;
+  return status;
+}
+
+td_status td_kernel_parse(const char *text, size_t length, const char *file, td_kernel **kernel, td_error *err) {
+  if (!(*kernel = new_kernel(&(td_kernel_desc){.size = sizeof(td_kernel_desc)}))) return td_out_of_memory(err);
+  td_status status =
+      add_instance(*kernel, &(source){.text = text ? text : "", .length = text ? length : 0, .file = file}, err);
+  if (!status) {
+    (*kernel)->desc.name = td_kernel_file_signature(*kernel)->name;
+    return TD_OK;
+  }
+  td_kernel_free(*kernel);
+  *kernel = NULL;
+  return status;
+}
+
+td_status td_kernel_load(const char *path, td_kernel **kernel, td_error *err) {
+  char *text;
+  size_t length;
+  *kernel = NULL;
+  td_status status = td_file_read(path, LARGEST_TEXT, &text, &length, err);
+  if (!status) status = td_kernel_parse(text, length, path, kernel, err);
+  free(text);
+  return status;
+}
+
+const td_signature *td_kernel_file_signature(const td_kernel *kernel) {
+  return kernel->desc.body ? NULL : kernel->instances->trace.ir->signature;
+}
+
+static _Atomic(td_kernel *) shared[SHARED_LISTS];
+
+td_kernel *td_kernel_shared(td_body_fn *body, const char *name, const void *user) {
+  if (!body) return NULL;
+  _Atomic(td_kernel *) *list = &shared[((uintptr_t)body + (uintptr_t)user) % SHARED_LISTS];
+  for (td_kernel *first = *list, *made = NULL;;) {
+    for (td_kernel *kernel = first; kernel; kernel = kernel->next_shared)
+      if (kernel->desc.body == body && kernel->desc.user == user) {
+        td_kernel_free(made);
+        return kernel;
+      }
+    if (!made && !(made = new_kernel(&(td_kernel_desc){sizeof(td_kernel_desc), body, name, user}))) return NULL;
+    made->next_shared = first;
+    if (atomic_compare_exchange_strong(list, &first, made)) return made;
+  }
+}
+
+void td_shutdown(void) {
+  for (int n = 0; n < SHARED_LISTS; n++)
+    for (td_kernel *kernel = atomic_exchange(&shared[n], NULL), *next; kernel; kernel = next) {
+      next = kernel->next_shared;
+      td_kernel_free(kernel);
+    }
+  td_release_devices();
+}

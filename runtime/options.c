@@ -1,0 +1,104 @@
+#include "runtime/options.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/device.h"
+#include "core/error.h"
+#include "core/integer.h"
+
+#define NUMBERS(X) X(warps) X(stages) X(cluster) X(split)
+#define SWITCHES(X) X(portable) X(overlap) X(watchdog)
+
+td_status td_read_options(void *to, size_t size, const void *from, const char *type, td_error *err) {
+  size_t given = from ? *(const size_t *)from : 0;
+  if (from && (given < sizeof given || given > 1 << 16))
+    return td_fail(err, TD_ERR_ARGUMENT, "a %s has a `size` of %zu; set it to sizeof(%s)", type, given, type);
+  for (size_t at = size; at < given; at++)
+    if (((const char *)from)[at])
+      return td_fail(err, TD_ERR_ARGUMENT, "a %s sets a field that this version of tandem lacks; update it", type);
+  if (given < size) memset(to, 0, size);
+  if (given) memcpy(to, from, given < size ? given : size);
+  memcpy(to, &size, sizeof size);
+  return TD_OK;
+}
+
+static bool is_word(const char *text, size_t length, const char *word) {
+  return strlen(word) == length && !memcmp(text, word, length);
+}
+
+bool td_config_set(td_config *config, const char *name, size_t length, int value) {
+#define X(field)                       \
+  if (is_word(name, length, #field)) { \
+    config->field = value;             \
+    return true;                       \
+  }
+  NUMBERS(X)
+  value = value != 0;
+  SWITCHES(X)
+#undef X
+  return false;
+}
+
+/* Reads a list with commas, up to a space or the text's end. */
+static td_status read_passes(const char *text, const char *source, uint32_t *passes, td_error *err) {
+#define X(id, name) #name,
+  static const char *const names[] = {TD_OPTIONAL_PASSES(X)};
+#undef X
+  while (*text && *text != ' ') {
+    size_t length = strcspn(text, ", ");
+    uint32_t found = is_word(text, length, "all") ? (1u << TD_OPTIONAL_PASS_COUNT) - 1 : 0;
+    for (int pass = 0; pass < TD_COUNT(names); pass++)
+      if (is_word(text, length, names[pass])) found = 1u << pass;
+#define X(id, name) ", " #name
+    if (!found)
+      return td_fail(err, TD_ERR_ARGUMENT, "%s: \"%.*s\" is no pass that can be switched off; those are all%s", source,
+                     (int)length, text, TD_OPTIONAL_PASSES(X));
+#undef X
+    *passes |= found;
+    text += length + (text[length] == ',');
+    if (text[-1] == ',') text += strspn(text, " ");
+  }
+  return TD_OK;
+}
+
+static td_config forced;
+static td_error forced_error;
+static pthread_once_t environment_read = PTHREAD_ONCE_INIT;
+
+static void read_environment(void) {
+  const char *text = td_environment("TANDEM_CONFIG");
+  while (text && *(text += strspn(text, " ")) && !forced_error.status) {
+    size_t length = strcspn(text, " "), name_length = strcspn(text, " =");
+    char *end = NULL;
+    long value = name_length < length ? strtol(text + name_length + 1, &end, 10) : 1;
+    bool is_number = (!end || end == text + length) && value >= 0 && value <= 1 << 20;
+    if (!strncmp(text, "off=", 4)) read_passes(text + 4, "TANDEM_CONFIG", &forced.passes_off, &forced_error);
+    else if (!is_number || !td_config_set(&forced, text, name_length, (int)value))
+      td_fail(&forced_error, TD_ERR_ARGUMENT,
+              "TANDEM_CONFIG: cannot read \"%.*s\"; it takes warps=N, stages=N, cluster=N, split=N, off=PASS,PASS, "
+              "portable, overlap and watchdog, with spaces between them",
+              (int)length, text);
+    text += length;
+  }
+}
+
+td_status td_config_of(const td_call_options *options, td_config *config, td_error *err) {
+  pthread_once(&environment_read, read_environment);
+  if (forced_error.status) return td_fail(err, forced_error.status, "%s", forced_error.message);
+  *config = forced;
+#define X(field) \
+  if (!config->field) config->field = options->field;
+  NUMBERS(X)
+  SWITCHES(X)
+#undef X
+#define X(field)         \
+  if (config->field < 0) \
+    return td_fail(err, TD_ERR_ARGUMENT, "the option `" #field "` is %d; give 0, the default, or more", config->field);
+  NUMBERS(X)
+#undef X
+  if (config->warps && !td_is_power_of_two(config->warps))
+    return td_fail(err, TD_ERR_ARGUMENT, "the option `warps` is %d, but it must be a power of two", config->warps);
+  return options->passes_off ? read_passes(options->passes_off, "passes_off", &config->passes_off, err) : TD_OK;
+}

@@ -1,0 +1,17 @@
+/* Reading a caller's options, and the generator's config from them, from text and from the environment. */
+#ifndef TD_RUNTIME_OPTIONS_H
+#define TD_RUNTIME_OPTIONS_H
+
+#include "codegen/codegen.h"
+#include "tandem/call.h"
+
+/* Copies a public struct that starts with its size and may be of an older or a newer version, or NULL, into one of
+   `size` bytes. `type` names it in errors. */
+td_status td_read_options(void *to, size_t size, const void *from, const char *type, td_error *err);
+
+/* The options' config, with TANDEM_CONFIG over it. */
+td_status td_config_of(const td_call_options *options, td_config *config, td_error *err);
+/* Whether `name` is one of the config's numbers or switches, such as "stages" or "overlap"; if so, sets it. */
+bool td_config_set(td_config *config, const char *name, size_t length, int value);
+
+#endif

@@ -1,0 +1,100 @@
+#include "runtime/variant.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/error.h"
+#include "cuda/nvrtc.h"
+#include "runtime/cache.h"
+#include "runtime/guard.h"
+
+static td_variant *find(td_instance *instance, const td_variant_key *key) {
+  for (td_variant *v = instance->variants; v; v = v->older)
+    if (v->key.device == key->device && v->key.target.tables == key->target.tables &&
+        v->key.target.capability == key->target.capability &&
+        !memcmp(&v->key.config, &key->config, sizeof key->config) &&
+        !memcmp(&v->key.facts, &key->facts, sizeof key->facts))
+      return v;
+  return NULL;
+}
+
+static td_variant *find_or_add(td_instance *instance, const td_variant_key *key) {
+  pthread_mutex_lock(&instance->lock);
+  td_variant *v = find(instance, key);
+  if (!v && (v = calloc(1, sizeof *v))) {
+    v->key = *key;
+    pthread_mutex_init(&v->building, NULL);
+    v->older = instance->variants;
+    instance->variants = v;
+  }
+  pthread_mutex_unlock(&instance->lock);
+  return v;
+}
+
+static td_status generate(const td_instance *instance, td_variant *v, td_error *err) {
+  td_generate_request request = {instance->bound, v->key.target.tables, &v->key.facts, v->key.config, false};
+  const td_program *program = &v->program;
+  td_status status = td_generate(&v->arena, &request, &v->program, err);
+  if (!status && (program->parameter_count > TD_MAX_PARAMETERS || program->formula_count > TD_MAX_PARAMETERS))
+    status = td_fail(err, TD_ERR_UNSUPPORTED, "\"%s\" needs %d parameters, and a launch holds %d; split the kernel",
+                     program->entry, program->parameter_count, TD_MAX_PARAMETERS);
+  if (status) {
+    td_arena_free(&v->arena);
+    return status;
+  }
+  for (int n = 0; n < program->parameter_count; n++) v->has_log |= program->parameters[n].kind == TD_PARAMETER_LOG;
+  v->stage = TD_GENERATED;
+  return TD_OK;
+}
+
+typedef struct build {
+  td_variant *variant;
+  bool load;
+  td_binary binary;
+} build;
+
+static td_status keep_report(td_arena *arena, void *user, td_error *err) {
+  (void)err;
+  build *b = user;
+  if (!b->variant->report) b->variant->report = td_arena_string(arena, b->binary.log);
+  return TD_OK;
+}
+
+/* The binary is needed only until it is loaded, so it stays in a passing arena. */
+static td_status compile_and_load(td_arena *passing, void *user, td_error *err) {
+  build *b = user;
+  td_variant *v = b->variant;
+  td_device *device = v->key.device;
+  td_compiler compiler;
+  td_status status = device ? device->driver->compiler(device, &compiler, err)
+                            : td_nvrtc_compiler(v->key.target.capability, 0, &compiler, err);
+  if (!status) status = td_compile_cached(&compiler, passing, &v->program, &b->binary, err);
+  if (!status) status = td_guarded(&v->arena, keep_report, b, err);
+  if (!status && b->load && device) status = device->driver->load(device, &v->program, &b->binary, &v->module, err);
+  if (!status) v->stage = v->module ? TD_LOADED : TD_COMPILED;
+  return status;
+}
+
+td_status td_variant_for(td_instance *instance, const td_variant_key *key, td_build_stage stage,
+                         const td_variant **variant, td_error *err) {
+  td_variant *v = find(instance, key);
+  if (!v && !(v = find_or_add(instance, key))) return td_out_of_memory(err);
+  *variant = v;
+  if (v->stage >= stage) return TD_OK;
+  pthread_mutex_lock(&v->building);
+  td_status status = v->stage < TD_GENERATED ? generate(instance, v, err) : TD_OK;
+  if (!status && v->stage < stage)
+    status = td_with_arena(compile_and_load, &(build){.variant = v, .load = stage == TD_LOADED}, err);
+  pthread_mutex_unlock(&v->building);
+  return status;
+}
+
+void td_free_variants(td_instance *instance) {
+  for (td_variant *v = instance->variants, *older; v; v = older) {
+    older = v->older;
+    if (v->module) v->key.device->driver->unload(v->key.device, v->module);
+    td_arena_free(&v->arena);
+    pthread_mutex_destroy(&v->building);
+    free(v);
+  }
+}
