@@ -22,6 +22,8 @@ test-large: $(BUILD)/tests/all all ## the tests that need minutes or many gigaby
 test-%: $(BUILD)/tests/% ## the tests of one folder, as in `make test-core`
 	$(run_tests)
 
+$(BUILD)/tests/cli: | $(BUILD)/tandem
+
 CASES ?= tests/pallas-cases
 ON ?= interp
 conformance: $(BUILD)/conformance ## the recorded Pallas cases in CASES=DIR, in the mode ON=MODE
