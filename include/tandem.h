@@ -10,5 +10,6 @@
 #include "tandem/kernel.h"
 #include "tandem/npy.h"
 #include "tandem/ops.h"
+#include "tandem/tune.h"
 
 #endif

@@ -113,7 +113,7 @@ td_status td_resolve(td_kernel *kernel, const td_arg *args, const td_call_option
   if (!status) status = check_arrays(name, args, purpose >= TD_TO_RUN, &call->memory, err);
   if (!status && purpose != TD_TO_LOOK) status = choose_device(name, args, call, err);
   if (!status) status = trace_and_bind(kernel, args, call, err);
-  if (!status && (purpose == TD_TO_PREPARE || purpose == TD_TO_RUN)) status = follow_tuning(kernel, args, call, err);
+  if (!status && purpose != TD_TO_LOOK && purpose != TD_TO_TUNE) status = follow_tuning(kernel, args, call, err);
   return status ? status : check_outputs(args, purpose, call, err);
 }
 

@@ -1,30 +1,225 @@
 #include "runtime/choice.h"
 
+#include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "core/error.h"
 #include "core/integer.h"
+#include "runtime/cache.h"
+#include "runtime/guard.h"
+#include "runtime/options.h"
+#include "runtime/space.h"
 
-static bool serves(const td_bucket *bucket, const td_resolved *call) {
-  if (bucket->device != call->device || memcmp(&bucket->config, &call->config, sizeof call->config) != 0) return false;
-  for (int n = 0; n < bucket->size_count; n++)
-    if (td_log2_up(call->binding.sizes[bucket->sizes[n]]) != bucket->powers[n]) return false;
+/* The size of that index is at most 2^power, and more than half of that. */
+typedef struct td_key_size {
+  int index, power;
+} td_key_size;
+
+/* A file that is in use. */
+typedef struct td_tuning_table {
+  struct td_tuning_table *older;
+  const char *path;
+  bool must_exist;
+  td_records records;
+  td_arena arena;
+} td_tuning_table;
+
+static _Atomic(td_tuning_table *) tables;
+static atomic_bool environment_read;
+
+static const char *target_of(const td_device *device) {
+  return device->info.target ? device->info.target : device->info.mode;
+}
+
+static const char *trace_hash(td_arena *arena, const td_instance *instance) {
+  td_text text = {.arena = arena};
+  td_trace_text(&text, instance->trace.ir, false);
+  return td_arena_format(arena, "%016" PRIx64, td_hash_bytes(TD_HASH_START, text.data, text.length));
+}
+
+static int size_named(const td_signature *signature, const char *name) {
+  for (int n = 0; n < signature->size_count; n++)
+    if (!strcmp(signature->sizes[n].name, name)) return n;
+  return -1;
+}
+
+static const char *words_or(const td_text *words, const char *none) { return words->length ? words->data + 1 : none; }
+
+td_status td_describe_bucket(td_arena *arena, const td_resolved *call, const char *key, td_record *record,
+                             td_error *err) {
+  const td_signature *signature = call->signature;
+  td_text bucket = {.arena = arena}, sizes = {.arena = arena};
+  for (int n = 0; n < signature->size_count; n++)
+    td_append(&sizes, " %s=%" PRId64, signature->sizes[n].name, call->binding.sizes[n]);
+  bool in_key[TD_MAX_SIZES] = {false};
+  for (char *rest = key ? td_arena_string(arena, key) : NULL; rest;) {
+    const char *name = strsep(&rest, ", ");
+    int index = size_named(signature, name);
+    if (index >= 0) in_key[index] = true;
+    else if (*name)
+      return td_fail(err, TD_ERR_ARGUMENT, "kernel \"%s\": the key names \"%s\", which is none of its sizes: %s",
+                     signature->name, name, words_or(&sizes, "it has none"));
+  }
+  for (int n = 0; n < signature->size_count; n++)
+    if (!key || in_key[n])
+      td_append(&bucket, " %s<=%" PRIu64, signature->sizes[n].name, (uint64_t)1 << td_log2_up(call->binding.sizes[n]));
+  td_append_config(&bucket, &call->config);
+  *record = (td_record){{[TD_COLUMN_KERNEL] = signature->name,
+                         [TD_COLUMN_TRACE] = trace_hash(arena, call->instance),
+                         [TD_COLUMN_TARGET] = target_of(call->device),
+                         [TD_COLUMN_DEVICE] = call->device->info.name,
+                         [TD_COLUMN_BUCKET] = words_or(&bucket, "any"),
+                         [TD_COLUMN_SIZES] = words_or(&sizes, "no sizes")}};
+  return TD_OK;
+}
+
+static bool read_bucket(td_arena *arena, const td_signature *signature, const char *text, td_choice *choice) {
+  for (char *rest = strcmp(text, "any") ? td_arena_string(arena, text) : NULL; rest;) {
+    char *number = strsep(&rest, " "), *name = strsep(&number, "=");
+    size_t length = strlen(name);
+    if (!number || !length) return false;
+    int64_t value = strtoll(number, NULL, 10);
+    if (name[length - 1] != '<') {
+      if (!td_config_set(&choice->asked, name, length, (int)value)) return false;
+      continue;
+    }
+    name[length - 1] = 0;
+    td_key_size size = {size_named(signature, name), td_log2_up(value)};
+    if (size.index < 0) return false;
+    TD_PUSH(arena, choice->sizes, choice->size_count) = size;
+  }
   return true;
 }
 
-td_status td_choice_for(const td_resolved *call, const td_choice **choice, td_error *err) {
+/* With the instance's lock held, and its arena guarded. A record that does not suit the trace is passed over. */
+static void add_choice(td_instance *instance, const td_record *record) {
+  td_arena *arena = &instance->arena;
+  td_choice *choice = TD_NEW(arena, td_choice, 1);
+  choice->target = td_arena_string(arena, record->columns[TD_COLUMN_TARGET]);
+  choice->device = td_arena_string(arena, record->columns[TD_COLUMN_DEVICE]);
+  choice->text = td_arena_string(arena, record->columns[TD_COLUMN_CONFIG]);
+  if (!read_bucket(arena, instance->trace.ir->signature, record->columns[TD_COLUMN_BUCKET], choice)) return;
+  choice->config = choice->asked;
+  if (!(choice->params = td_apply_config(arena, choice->text, &instance->trace, &choice->config))) return;
+  choice->older = instance->choices;
+  instance->choices = choice;
+}
+
+/* Adds the fastest record of each bucket, from the tables up to `table` that the instance has not seen. */
+static void add_choices_from(td_instance *instance, const td_tuning_table *table, const char *hash) {
+  if (table == instance->tables_seen) return;
+  add_choices_from(instance, table->older, hash);
+  const td_record *records = table->records.items;
+  for (int first = 0, end; first < table->records.count; first = end) {
+    const td_record *best = NULL;
+    td_trial trial, fastest = {0};
+    for (end = first; end < table->records.count && td_same_bucket(&records[first], &records[end]); end++) {
+      td_read_result(records[end].columns[TD_COLUMN_RESULT], &trial);
+      if (trial.outcome != TD_TRIAL_TIMED || (best && trial.seconds >= fastest.seconds)) continue;
+      best = &records[end];
+      fastest = trial;
+    }
+    if (best && !strcmp(best->columns[TD_COLUMN_TRACE], hash)) add_choice(instance, best);
+  }
+}
+
+typedef struct update {
+  td_instance *instance;
+  const td_record *record; /* to add, or NULL to catch up with the tables */
+} update;
+
+static td_status update_choices(td_arena *arena, void *user, td_error *err) {
   (void)err;
-  *choice = call->instance->choices;
-  while (*choice && !serves(&(*choice)->bucket, call)) *choice = (*choice)->older;
+  const update *u = user;
+  if (u->record) {
+    add_choice(u->instance, u->record);
+    return TD_OK;
+  }
+  const td_tuning_table *latest = tables;
+  add_choices_from(u->instance, latest, trace_hash(arena, u->instance));
+  u->instance->tables_seen = latest;
   return TD_OK;
+}
+
+static td_status update_locked(td_instance *instance, const td_record *record, td_error *err) {
+  pthread_mutex_lock(&instance->lock);
+  td_status status = td_guarded(&instance->arena, update_choices, &(update){instance, record}, err);
+  pthread_mutex_unlock(&instance->lock);
+  return status;
+}
+
+static td_status read_table(td_arena *arena, void *user, td_error *err) {
+  td_tuning_table *table = user;
+  return td_read_records(arena, table->path, table->must_exist, &table->records, err);
+}
+
+static td_status use_file(const char *path, bool must_exist, td_error *err) {
+  td_tuning_table *table = malloc(sizeof *table);
+  if (!table) return td_out_of_memory(err);
+  *table = (td_tuning_table){.older = tables, .path = path, .must_exist = must_exist};
+  td_status status = td_guarded(&table->arena, read_table, table, err);
+  if (status) {
+    td_arena_free(&table->arena);
+    free(table);
+    return status;
+  }
+  while (!atomic_compare_exchange_weak(&tables, &table->older, table)) continue;
+  return TD_OK;
+}
+
+/* The file need not exist yet, since td_tune makes it. Threads that race here read it twice, which does no harm. */
+static td_status read_environment(td_error *err) {
+  const char *path = environment_read ? NULL : td_environment("TANDEM_TUNING");
+  td_status status = path ? use_file(path, false, err) : TD_OK;
+  if (!status && !environment_read) environment_read = true;
+  return status;
+}
+
+td_status td_use_tuning(const char *path, td_error *err) {
+  if (!path) return td_fail(err, TD_ERR_ARGUMENT, "td_use_tuning: the path is NULL");
+  td_status status = read_environment(err);
+  return status ? status : use_file(path, true, err);
+}
+
+void td_forget_tuning_files(void) {
+  for (td_tuning_table *table = atomic_exchange(&tables, NULL), *older; table; table = older) {
+    older = table->older;
+    td_arena_free(&table->arena);
+    free(table);
+  }
+  environment_read = false;
+}
+
+static bool serves(const td_choice *choice, const td_resolved *call) {
+  for (int n = 0; n < choice->size_count; n++)
+    if (td_log2_up(call->binding.sizes[choice->sizes[n].index]) != choice->sizes[n].power) return false;
+  return !memcmp(&choice->asked, &call->config, sizeof call->config) &&
+         !strcmp(choice->target, target_of(call->device)) && !strcmp(choice->device, call->device->info.name);
+}
+
+td_status td_choice_for(const td_resolved *call, const td_choice **choice, td_error *err) {
+  td_status status = read_environment(err);
+  if (!status && call->instance->tables_seen != tables) status = update_locked(call->instance, NULL, err);
+  *choice = status ? NULL : call->instance->choices;
+  while (*choice && !serves(*choice, call)) *choice = (*choice)->older;
+  return status;
+}
+
+td_status td_choose(const td_resolved *call, const td_record *record, td_error *err) {
+  /* A program may tune before each call, and the list must not grow for that. */
+  const td_choice *present;
+  td_status status = td_choice_for(call, &present, err);
+  if (status || (present && !strcmp(present->text, record->columns[TD_COLUMN_CONFIG]))) return status;
+  return update_locked(call->instance, record, err);
 }
 
 bool td_merge_args(const td_arg *params, const td_arg *args, td_arg merged[TD_MOST_MERGED_ARGS]) {
   int count = 0;
-  for (const td_arg *param = params; param->name; param++) merged[count++] = *param;
   for (; args && args->name; args++) {
-    if (count == TD_MOST_MERGED_ARGS - 1) return false;
+    if (count == TD_MOST_MERGED_ARGS - TD_MOST_SETTINGS - 1) return false;
     if (!td_arg_named(params, args->name)) merged[count++] = *args;
   }
-  merged[count] = (td_arg){0};
+  while ((merged[count++] = *params++).name) continue;
   return true;
 }

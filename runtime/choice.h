@@ -1,30 +1,37 @@
-/* What the tuner chose for a trace, and how a later call finds it. */
+/* What was tuned for a trace, and how a later call finds it. */
 #ifndef TD_RUNTIME_CHOICE_H
 #define TD_RUNTIME_CHOICE_H
 
 #include "runtime/call.h"
+#include "runtime/tuning_file.h"
 
-enum { TD_MOST_KEY_SIZES = 16, TD_MOST_TUNED_PARAMS = 16, TD_MOST_MERGED_ARGS = 512 };
+enum { TD_MOST_MERGED_ARGS = 512 };
 
-/* The calls that one tuning serves, besides their trace. */
-typedef struct td_bucket {
-  const td_device *device;
-  td_config config; /* as the calls ask for it */
-  int size_count;
-  int sizes[TD_MOST_KEY_SIZES];  /* indices into the signature's */
-  int powers[TD_MOST_KEY_SIZES]; /* each size is at most 2 to this power, and more than half that */
-} td_bucket;
-
+/* The fastest config for one bucket. It lives in its instance's arena. */
 typedef struct td_choice {
   struct td_choice *older;
-  td_bucket bucket;
+  /* The calls that it serves. */
+  const char *target, *device;
+  td_config asked;
+  struct td_key_size *sizes;
+  int size_count;
+  /* What they get. */
+  const char *text;
+  const td_arg *params;
   td_config config;
-  td_arg params[TD_MOST_TUNED_PARAMS + 1];
 } td_choice;
 
-/* The latest choice that serves the call, or NULL. */
+/* The latest choice that serves the call, or NULL. It takes a lock only when a new tuning file has come into use. */
 td_status td_choice_for(const td_resolved *call, const td_choice **choice, td_error *err);
-/* Writes `params`, then those of `args` that have other names. False if there are too many. */
+/* Fills in all of the call's record but its config and its result, from an arena whose guard is set. `key` lists the
+   sizes that make the bucket; NULL is all of them. */
+td_status td_describe_bucket(td_arena *arena, const td_resolved *call, const char *key, td_record *record,
+                             td_error *err);
+/* Makes the record's config the choice for its bucket, which is the call's. */
+td_status td_choose(const td_resolved *call, const td_record *record, td_error *err);
+void td_forget_tuning_files(void);
+
+/* Writes `args` with `params` added, or in place of those of the same names. False if there are too many. */
 bool td_merge_args(const td_arg *params, const td_arg *args, td_arg merged[TD_MOST_MERGED_ARGS]);
 
 #endif

@@ -5,6 +5,7 @@
 
 #include "blockspec/blockspec.h"
 #include "core/error.h"
+#include "runtime/choice.h"
 #include "runtime/device.h"
 #include "runtime/file.h"
 #include "runtime/guard.h"
@@ -172,5 +173,6 @@ void td_shutdown(void) {
       next = kernel->next_shared;
       td_kernel_free(kernel);
     }
+  td_forget_tuning_files();
   td_release_devices();
 }

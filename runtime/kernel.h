@@ -16,10 +16,11 @@ typedef struct td_instance {
   td_trace trace;
   const td_ir *bound;
   const td_binder *binder;
-  _Atomic(const td_interp_plan *) plan;  /* NULL until the interpreter first runs it */
-  _Atomic(struct td_variant *) variants; /* runtime/variant.h */
-  _Atomic(struct td_choice *) choices;   /* runtime/choice.h */
-  pthread_mutex_t lock;                  /* for adding any of those three, and for the arena */
+  _Atomic(const td_interp_plan *) plan;                /* NULL until the interpreter first runs it */
+  _Atomic(struct td_variant *) variants;               /* runtime/variant.h */
+  _Atomic(struct td_choice *) choices;                 /* runtime/choice.h */
+  _Atomic(const struct td_tuning_table *) tables_seen; /* the tuning files that `choices` has taken in */
+  pthread_mutex_t lock;                                /* for changing any of those, and for the arena */
   td_arena arena;
 } td_instance;
 

@@ -35,10 +35,31 @@ bool td_config_set(td_config *config, const char *name, size_t length, int value
     return true;                       \
   }
   NUMBERS(X)
+  X(passes_off)
   value = value != 0;
   SWITCHES(X)
 #undef X
   return false;
+}
+
+td_status td_check_config(const td_config *config, td_error *err) {
+#define X(field)         \
+  if (config->field < 0) \
+    return td_fail(err, TD_ERR_ARGUMENT, "the option `" #field "` is %d; give 0, the default, or more", config->field);
+  NUMBERS(X)
+#undef X
+  if (config->warps && !td_is_power_of_two(config->warps))
+    return td_fail(err, TD_ERR_ARGUMENT, "the option `warps` is %d, but it must be a power of two", config->warps);
+  return TD_OK;
+}
+
+void td_append_config(td_text *out, const td_config *config) {
+#define X(field) \
+  if (config->field) td_append(out, " " #field "=%d", (int)config->field);
+  NUMBERS(X)
+  X(passes_off)
+  SWITCHES(X)
+#undef X
 }
 
 /* Reads a list with commas, up to a space or the text's end. */
@@ -93,12 +114,7 @@ td_status td_config_of(const td_call_options *options, td_config *config, td_err
   NUMBERS(X)
   SWITCHES(X)
 #undef X
-#define X(field)         \
-  if (config->field < 0) \
-    return td_fail(err, TD_ERR_ARGUMENT, "the option `" #field "` is %d; give 0, the default, or more", config->field);
-  NUMBERS(X)
-#undef X
-  if (config->warps && !td_is_power_of_two(config->warps))
-    return td_fail(err, TD_ERR_ARGUMENT, "the option `warps` is %d, but it must be a power of two", config->warps);
-  return options->passes_off ? read_passes(options->passes_off, "passes_off", &config->passes_off, err) : TD_OK;
+  td_status status = td_check_config(config, err);
+  if (status || !options->passes_off) return status;
+  return read_passes(options->passes_off, "passes_off", &config->passes_off, err);
 }

@@ -3,6 +3,7 @@
 #define TD_RUNTIME_OPTIONS_H
 
 #include "codegen/codegen.h"
+#include "core/text.h"
 #include "tandem/call.h"
 
 /* Copies a public struct that starts with its size and may be of an older or a newer version, or NULL, into one of
@@ -11,6 +12,10 @@ td_status td_read_options(void *to, size_t size, const void *from, const char *t
 
 /* The options' config, with TANDEM_CONFIG over it. */
 td_status td_config_of(const td_call_options *options, td_config *config, td_error *err);
+/* Whether each number is in its range. */
+td_status td_check_config(const td_config *config, td_error *err);
+/* Appends " name=value" for each field that is not zero. */
+void td_append_config(td_text *out, const td_config *config);
 /* Whether `name` is one of the config's numbers or switches, such as "stages" or "overlap"; if so, sets it. */
 bool td_config_set(td_config *config, const char *name, size_t length, int value);
 
