@@ -7,6 +7,7 @@
 #include "tandem/base.h"
 #include "tandem/call.h"
 #include "tandem/debug.h"
+#include "tandem/diff.h"
 #include "tandem/kernel.h"
 #include "tandem/npy.h"
 #include "tandem/ops.h"

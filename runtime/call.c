@@ -5,6 +5,7 @@
 #include "core/error.h"
 #include "runtime/array.h"
 #include "runtime/choice.h"
+#include "runtime/diff.h"
 #include "runtime/launch.h"
 #include "runtime/options.h"
 #include "runtime/stage.h"
@@ -181,7 +182,8 @@ static bool is_new(const td_resolved *call, int operand) {
   return call->binding.arrays[operand] == &call->unbound[operand];
 }
 
-td_status td_call_with(td_kernel *kernel, const td_arg *args, const td_call_options *options, td_error *err) {
+td_status td_call_by(td_kernel *kernel, const td_arg *args, const td_call_options *options, td_run_fn *run,
+                     const void *user, td_error *err) {
   td_resolved call;
   td_status status = td_resolve(kernel, args, options, TD_TO_RUN, &call, err);
   if (status) return status;
@@ -189,13 +191,17 @@ td_status td_call_with(td_kernel *kernel, const td_arg *args, const td_call_opti
     td_array *array = &call.unbound[n];
     if (is_new(&call, n)) status = td_array_alloc(call.memory, array->dtype, array->rank, array->shape, array, err);
   }
-  if (!status) status = td_run(&call, err);
+  if (!status) status = run(&call, user, err);
   for (int n = 0; n < call.signature->operand_count; n++) {
     if (!is_new(&call, n)) continue;
     if (status) td_array_free(&call.unbound[n]);
     else *td_arg_named(args, call.signature->operands[n].name)->value.new_array = call.unbound[n];
   }
   return status;
+}
+
+td_status td_call_with(td_kernel *kernel, const td_arg *args, const td_call_options *options, td_error *err) {
+  return td_call_by(kernel, args, options, td_run_shadowed, NULL, err);
 }
 
 td_status td_prepare_with(td_kernel *kernel, const td_arg *args, int64_t *workspace_bytes,

@@ -39,6 +39,10 @@ td_status td_resolved_key(const td_resolved *call, const char *target, td_varian
 /* Runs a call whose arrays all have their data. Before this, `device`, `memory`, `options`, `config` and the binding's
    arrays may be changed, the arrays for others of the same dtype and shape. */
 td_status td_run(const td_resolved *call, td_error *err);
+/* td_call_with, but `run` takes the place of td_run once new outputs have their memory. */
+typedef td_status td_run_fn(const td_resolved *call, const void *user, td_error *err);
+td_status td_call_by(td_kernel *kernel, const td_arg *args, const td_call_options *options, td_run_fn *run,
+                     const void *user, td_error *err);
 /* Runs it in the interpreter whatever its device, following `order`, which may be NULL. It needs host arrays. */
 td_status td_run_interpreter(const td_resolved *call, const td_order *order, td_error *err);
 

@@ -13,6 +13,7 @@
 #include "interp/interp.h"
 #include "opencl/driver.h"
 #include "opencl/target.h"
+#include "runtime/diff.h"
 #include "runtime/launch.h"
 
 /* The kinds of device that have a driver. */
@@ -75,10 +76,13 @@ static td_status open_mode(const char *mode, const char *source, td_device **dev
 td_status td_device_open(const char *mode, td_device **device, td_error *err) {
   *device = NULL;
   if (mode) return open_mode(mode, "", device, err);
-  if ((mode = td_environment("TANDEM_MODE"))) return open_mode(mode, "TANDEM_MODE: ", device, err);
+  mode = td_environment("TANDEM_MODE");
+  if (mode && !td_shadow_period(mode)) return open_mode(mode, "TANDEM_MODE: ", device, err);
   for (int ordinal = 0; ordinal < kinds[0].count(); ordinal++)
     if (!open_kind(0, ordinal, device, NULL)) return TD_OK;
-  *device = interpreter(false);
+  if (mode && open_mode("opencl", "", device, NULL))
+    return td_fail(err, TD_ERR_NO_DEVICE, "TANDEM_MODE=%s needs a CUDA or OpenCL device, and there is none", mode);
+  if (!mode) *device = interpreter(false);
   return TD_OK;
 }
 

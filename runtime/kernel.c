@@ -34,10 +34,14 @@ td_status td_kernel_create(const td_kernel_desc *desc, td_kernel **kernel, td_er
   return (*kernel = new_kernel(&known)) ? TD_OK : td_out_of_memory(err);
 }
 
-static void free_instance(td_instance *instance) {
+void td_instance_clear(td_instance *instance) {
   td_free_variants(instance);
   td_arena_free(&instance->arena);
   pthread_mutex_destroy(&instance->lock);
+}
+
+static void free_instance(td_instance *instance) {
+  td_instance_clear(instance);
   free(instance);
 }
 

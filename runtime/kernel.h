@@ -35,6 +35,8 @@ struct td_kernel {
 /* The trace for these arguments, made now if there is none yet. */
 td_status td_instance_for(td_kernel *kernel, const td_arg *args, td_instance **instance, td_error *err);
 td_status td_instance_plan(td_instance *instance, const td_interp_plan **plan, td_error *err);
+/* Frees all that an instance holds, but not the struct. */
+void td_instance_clear(td_instance *instance);
 /* What a kernel that came from text takes; NULL for a C body, where that depends on the call. */
 const td_signature *td_kernel_file_signature(const td_kernel *kernel);
 

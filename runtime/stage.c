@@ -50,12 +50,13 @@ static int find_regions(const td_resolved *call, region *regions) {
   return count;
 }
 
-static td_status stage_region(const td_resolved *call, const region *from, td_stage *stage, td_error *err) {
-  int64_t lead = from->span.low & (TD_MEMORY_ALIGNMENT - 1), bytes = from->span.high - from->span.low;
+static td_status stage_region(const td_resolved *call, const region *from, int64_t margin, td_stage *stage,
+                              td_error *err) {
+  int64_t lead = margin + (from->span.low & (TD_MEMORY_ALIGNMENT - 1)), bytes = from->span.high - from->span.low;
   void **buffer = &stage->buffers[stage->buffer_count];
-  td_status status = td_memory_alloc(stage->memory, lead + bytes, buffer, err);
+  td_status status = td_memory_alloc(stage->memory, lead + bytes + margin, buffer, err);
   if (status) return status;
-  stage->buffer_count++;
+  stage->sizes[stage->buffer_count++] = lead + bytes + margin;
   stage->bytes += bytes;
   for (int n = 0; n < call->signature->operand_count; n++) {
     if (!(from->operands >> n & 1)) continue;
@@ -73,7 +74,8 @@ static td_status stage_region(const td_resolved *call, const region *from, td_st
   return td_array_move(&target, &source, call->options.stream, err);
 }
 
-td_status td_stage_arrays(const td_resolved *call, td_device *memory, td_stage *stage, td_error *err) {
+static td_status stage_regions(const td_resolved *call, td_device *memory, int64_t margin, bool copies, td_stage *stage,
+                               td_error *err) {
   stage->memory = memory;
   stage->buffer_count = 0;
   stage->bytes = 0;
@@ -86,9 +88,19 @@ td_status td_stage_arrays(const td_resolved *call, td_device *memory, td_stage *
   }
   region regions[TD_MAX_OPERANDS];
   td_status status = TD_OK;
-  for (int r = 0, count = find_regions(call, regions); r < count && !status; r++)
-    status = stage_region(call, &regions[r], stage, err);
+  for (int r = 0, count = find_regions(call, regions); r < count && !status; r++) {
+    regions[r].has_data &= copies;
+    status = stage_region(call, &regions[r], margin, stage, err);
+  }
   return status;
+}
+
+td_status td_stage_arrays(const td_resolved *call, td_device *memory, td_stage *stage, td_error *err) {
+  return stage_regions(call, memory, 0, true, stage, err);
+}
+
+td_status td_stage_room(const td_resolved *call, td_device *memory, int64_t margin, td_stage *stage, td_error *err) {
+  return stage_regions(call, memory, margin, false, stage, err);
 }
 
 void td_stage_bind(const td_stage *stage, td_resolved *call) {

@@ -10,6 +10,7 @@ typedef struct td_stage {
   td_device *memory; /* NULL for the host */
   int buffer_count;
   void *buffers[TD_MAX_OPERANDS];
+  int64_t sizes[TD_MAX_OPERANDS];   /* of each buffer */
   int64_t bytes;                    /* of them all */
   td_array arrays[TD_MAX_OPERANDS]; /* indexed like the signature's operands */
 } td_stage;
@@ -18,6 +19,8 @@ typedef struct td_stage {
    call's own memory must be the host, unless they are the same. An array with no data gets memory that is not
    initialised. Free the stage whether this fails or not. */
 td_status td_stage_arrays(const td_resolved *call, td_device *memory, td_stage *stage, td_error *err);
+/* The same memory, not initialised, with `margin` more bytes, a multiple of the alignment, at both ends of a buffer. */
+td_status td_stage_room(const td_resolved *call, td_device *memory, int64_t margin, td_stage *stage, td_error *err);
 /* Makes `call` use the stage's arrays. */
 void td_stage_bind(const td_stage *stage, td_resolved *call);
 void td_stage_free(td_stage *stage);

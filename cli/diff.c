@@ -1,0 +1,60 @@
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "cli/job.h"
+#include "tandem/diff.h"
+
+static const cli_option options[] = {
+    {"--exact", NULL, "demand equal bits; the interpreter follows the order of the device's sums"},
+    {"--absolute", "X", "allow this difference, in place of the derived tolerance"},
+    {"--relative", "X", "and this share of the expected value"},
+    {"--ulps", "N", "or this many units in the last place"},
+    {"--sample", "N", "compare only what N grid points write"},
+    {"--reproducer", "FOLDER", "write this folder if the modes differ"},
+    {"--no-cause", NULL, "do not look for the first op that differs"},
+    {0}};
+
+static bool names_a_folder(const cli_line *line) {
+  struct stat file;
+  char recipe[4096];
+  if (line->word_count != 1 || stat(line->words[0], &file) != 0 || !S_ISDIR(file.st_mode)) return false;
+  snprintf(recipe, sizeof recipe, "%s/options.txt", line->words[0]);
+  if (stat(recipe, &file) != 0)
+    cli_fail(CLI_BAD_USAGE, "the folder %s is no reproducer: it has no options.txt", line->words[0]);
+  return true;
+}
+
+static cli_exit diff(const cli_line *line) {
+  td_diff_report *report;
+  td_diff_options how = {.size = sizeof how,
+                         .exact = cli_has(line, "--exact"),
+                         .absolute = cli_real(line, "--absolute", 0),
+                         .relative = cli_real(line, "--relative", 0),
+                         .ulps = cli_real(line, "--ulps", 0),
+                         .sample = cli_integer(line, "--sample", 0, 1, INT64_MAX),
+                         .skip_cause = cli_has(line, "--no-cause"),
+                         .reproducer = cli_value(line, "--reproducer"),
+                         .report = &report};
+  const cli_job *job = names_a_folder(line) ? NULL : cli_load_job(line, CLI_ELEMENTS);
+  td_call_options call = job ? job->options : cli_call_options(line);
+  if (!job && !cli_has(line, "--on")) call.on = NULL;
+  how.call = &call;
+  td_status status = job ? td_diff_with(job->kernel, job->args, &how, &cli_error)
+                         : td_diff_replay_with(line->words[0], &how, &cli_error);
+  if (status != TD_ERR_DIFFERENT) cli_check(status);
+  fputs(report->text, stdout);
+  td_diff_report_free(report);
+  if (job) cli_save_outputs(job);
+  return status ? CLI_FINDING : CLI_SUCCESS;
+}
+
+const cli_command cli_diff = {
+    .name = "diff",
+    .words = CLI_JOB_WORDS,
+    .summary = "run a kernel in the interpreter and on a device, and compare",
+    .details =
+        "Each element's tolerance is derived from the kernel and its data. On a difference, one grid point runs\n"
+        "again to find the first op that differs. `tandem diff FOLDER` replays a reproducer.\n",
+    .options = {options, cli_mode_options, cli_config_options, cli_job_options},
+    .main = diff,
+};

@@ -1,0 +1,106 @@
+/* A comparison in words. */
+#include <inttypes.h>
+
+#include "core/print.h"
+#include "core/scalar.h"
+#include "runtime/diff/comparison.h"
+#include "runtime/diff/slack.h"
+
+void td_append_coords(td_text *out, const td_coords *coords) {
+  td_append(out, "[");
+  for (int axis = 0; axis < coords->rank; axis++) td_append(out, "%s%" PRId64, axis ? ", " : "", coords->at[axis]);
+  td_append(out, "]");
+}
+
+const char *td_op_text(td_arena *arena, const td_node *node) {
+  td_text out = {.arena = arena};
+  td_append(&out, "%s", td_ops[node->op].name);
+  const char *name = node->name;
+  if (td_is_access(node)) {
+    const td_node *memory = td_access_memory(node);
+    name = memory->name ? memory->name : name;
+  }
+  if (name) td_append(&out, " \"%s\"", name);
+  if (node->loc.file) td_append(&out, " at %s:%d", node->loc.file, node->loc.line);
+  return out.data;
+}
+
+static const char *why_op_is_inexact(const td_comparison *c, const td_node *node) {
+  const td_op_order *order = td_order_for(c->order, node);
+  if (td_is_elementwise(node->op) && td_adds_slack(node, NULL))
+    return td_ops[node->op].dtypes == TD_ONLY_F32 ? "is the hardware's own approximation"
+                                                  : "comes from each vendor's math library";
+  if (node->op == TD_OP_UPDATE && td_rounds(node->attrs.combine, node->type.dtype))
+    return "is an atomic sum of floats, whose order is not fixed";
+  if (node->op == TD_OP_DOT && order && order->unit == TD_UNIT_UNMEASURED)
+    return "runs on a matrix unit whose rounding has not been measured";
+  return NULL;
+}
+
+const char *td_why_inexact(const td_comparison *c) {
+  if (!c->order) return NULL;
+  TD_WALK(node, &c->call.instance->bound->top) {
+    const char *reason = why_op_is_inexact(c, node);
+    if (reason) return td_arena_format(c->arena, "the %s %s", td_op_text(c->arena, node), reason);
+  }
+  return NULL;
+}
+
+static const char *value_text(td_arena *arena, td_dtype dtype, double value) {
+  return td_number_text(arena, dtype, td_bits_from_double(dtype, value));
+}
+
+void td_append_element(td_text *out, td_dtype dtype, const td_diff_element *e) {
+  td_append_coords(out, &e->index);
+  td_append(out, " is %s, not %s (%.10g ULPs", value_text(out->arena, dtype, e->actual),
+            value_text(out->arena, dtype, e->expected), e->ulps);
+  if (e->allowed > 0) td_append(out, "; it may be off by %.3g", e->allowed);
+  td_append(out, ")\n");
+}
+
+static void append_output(const td_comparison *c, int operand, const td_diff_output *o, td_text *out) {
+  td_append(out, "  %s %s%s: ", o->name, td_dtype_name(o->dtype), td_array_shape_text(&c->before.arrays[operand]).text);
+  if (o->failed) td_append(out, "%" PRId64 " of %" PRId64 " elements are wrong", o->failed, o->compared);
+  else if (o->unequal)
+    td_append(out, "%" PRId64 " of %" PRId64 " elements differ, none too much", o->unequal, o->compared);
+  else td_append(out, "all %" PRId64 " elements have the same bits", o->compared);
+  if (o->unequal)
+    td_append(out, "; the largest difference is %.3g, and %.10g ULPs", o->largest_difference, o->most_ulps);
+  if (o->largest_allowed > 0) td_append(out, "; the largest tolerance is %.3g", o->largest_allowed);
+  if (o->unbounded) td_append(out, "; %" PRId64 " have no bound and were not checked", o->unbounded);
+  td_append(out, "\n");
+  if (o->failed) td_append(out, "    where: %s\n", o->pattern);
+  for (int i = 0; i < o->worst_count; i++) {
+    td_append(out, "    ");
+    td_append_element(out, o->dtype, &o->worst[i]);
+  }
+}
+
+static const char *criterion_text(const td_diff_options *options) {
+  return options->exact ? "bit for bit" : td_has_own_tolerance(options) ? "stated tolerance" : "derived tolerance";
+}
+
+void td_judge_all(const td_comparison *c, td_diff_report *report, td_text *out) {
+  const td_signature *signature = c->call.signature;
+  const td_diff_output **outputs = TD_NEW(c->arena, const td_diff_output *, signature->operand_count);
+  *report = (td_diff_report){.passed = true, .outputs = outputs, .point.rank = -1};
+  report->text = report->inexact = report->cause = report->reproducer = "";
+  td_text details = {.arena = c->arena};
+  for (int n = 0; n < signature->operand_count; n++) {
+    if (!signature->operands[n].is_output) continue;
+    const td_diff_output *output = outputs[report->output_count++] = td_judge_output(c, n);
+    append_output(c, n, output, &details);
+    report->passed &= !output->failed;
+  }
+  report->stray_bytes = td_judge_strays(c, &details);
+  report->passed &= !report->stray_bytes;
+
+  td_append(out, "kernel \"%s\": %s %s the interpreter (%s", signature->name, c->call.device->info.mode,
+            report->passed ? "agrees with" : "differs from", criterion_text(&c->options));
+  if (c->options.sample && c->options.sample < c->call.points)
+    td_append(out, ", %" PRId64 " of %" PRId64 " grid points", c->options.sample, c->call.points);
+  td_append(out, ")\n%s", details.length ? details.data : "");
+  if (!report->passed && c->steering)
+    td_append(out, "  the %s depends on rounding or on the order of atomics, which the tolerance does not cover\n",
+              td_op_text(c->arena, c->steering));
+}
