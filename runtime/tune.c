@@ -10,13 +10,13 @@
 #include "core/integer.h"
 #include "runtime/cache.h"
 #include "runtime/choice.h"
+#include "runtime/diff.h"
 #include "runtime/guard.h"
-#include "runtime/judge.h"
 #include "runtime/options.h"
 #include "runtime/space.h"
 #include "runtime/timing.h"
 
-enum { DEFAULT_BUDGET_SECONDS = 60, MOST_JOBS = 64 };
+enum { DEFAULT_BUDGET_SECONDS = 60, SAMPLED_POINTS = 64, MOST_JOBS = 64 };
 /* A config that is this many times slower than the best is not timed again. */
 #define HOPELESS 1.5
 
@@ -48,7 +48,7 @@ typedef struct tuner {
   double deadline;
   int64_t steps_done, steps;
   atomic_int next_to_compile;
-  td_judge judge;
+  td_reference *reference;
   td_rotation rotation;
 } tuner;
 
@@ -147,7 +147,7 @@ static td_status compile_and_make_judge(tuner *t, td_error *err) {
   int jobs = t->options.jobs > 0 ? t->options.jobs : td_interp_threads(), started = 0;
   int64_t helpers = t->base.device->driver ? td_smaller(td_smaller(jobs, t->count), MOST_JOBS) - 1 : 0;
   while (started < helpers && !pthread_create(&threads[started], NULL, compile_all, t)) started++;
-  td_status status = td_judge_new(&t->base, &t->judge, err);
+  td_status status = td_reference_new(&t->base, SAMPLED_POINTS, &t->reference, err);
   for (int n = 0; n < t->count && !status; n++) {
     if (t->base.device->driver) compile_next(t);
     status = advance(t, err);
@@ -172,7 +172,7 @@ static td_status check_and_sample(tuner *t, candidate *c, td_error *err) {
   }
   td_error why;
   c->timer = (td_timer){.call = c->call, .rotation = &t->rotation};
-  if ((!c->is_yardstick && td_judge_candidate(&t->judge, c->call, &why)) || td_timer_sample(&c->timer, &why))
+  if ((!c->is_yardstick && td_reference_check(t->reference, c->call, &why)) || td_timer_sample(&c->timer, &why))
     return settle(t, c, &why, err);
   return TD_OK;
 }
@@ -312,7 +312,7 @@ td_status td_tune_with(td_kernel *kernel, const td_arg *args, const td_tune_opti
   status = td_guarded(t.arena, tune, &t, err);
   for (int n = 0; n < t.count; n++) td_timer_free(&t.candidates[n].timer);
   td_rotation_free(&t.rotation);
-  td_judge_free(&t.judge);
+  td_reference_free(t.reference);
   if (!status && t.options.report) *t.options.report = t.tuning;
   else td_tuning_free(t.tuning);
   return status;
