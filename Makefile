@@ -72,6 +72,7 @@ run: $(BUILD)/examples/demo ## PReLU and a GEMM in the interpreter and on every 
 
 bench: $(BENCHMARKS) ## every benchmark, one after another
 	@set -e; for benchmark in $^; do $$benchmark; done
+	@if command -v $(PYTHON) >/dev/null; then $(MAKE) bench-gpu; fi
 
 clean: ## remove all that was built
 	rm -rf build
@@ -107,5 +108,5 @@ $(BUILD)/obj/%.o: %.c | $(EMBEDDED)
 	$(call say,CC) $(CCACHE) $(CC) $(LANGUAGE) $(WARNINGS) $(CODE) $(INCLUDES) $(call isa_flags,$<) $(CPPFLAGS) \
 	  $(CFLAGS) $(FILE_FLAGS) -MMD -MP -c $< -o $@
 
-include tests/tests.mk tests/checks.mk packaging/install.mk
+include tests/tests.mk tests/checks.mk bench/gpu/bench.mk packaging/install.mk
 -include $(patsubst %.o,%.d,$(call objects,$(SOURCES)))

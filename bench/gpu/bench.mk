@@ -1,0 +1,10 @@
+# The GPU benchmarks: Python drives the peers through torch, and tandem through a small shared library.
+
+PYTHON ?= python3
+
+.PHONY: bench-gpu
+bench-gpu: $(BUILD)/bench/libgpu.so ## the GPU benchmarks alone; ARGS=--help tells how to pick rows and try settings
+	@TANDEM_BENCH_LIBRARY=$< $(PYTHON) -m bench.gpu.main $(ARGS)
+
+$(BUILD)/bench/libgpu.so: $(call objects,bench/gpu/calls.c) $(LIBRARY)
+	$(link) -shared -Wl,-z,nodelete -Wl,--exclude-libs,ALL -Wl,--no-undefined

@@ -1,0 +1,186 @@
+"""What is measured: each row is one of our kernels, a peer, and a reference for the result."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import torch
+from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from bench.gpu.calls import Call, Tensors
+
+Work = Callable[[], object]
+
+
+class Operand(NamedTuple):
+    dtype: str
+    shape: tuple[int, ...]
+    transposed: bool = False  # stored with its axes reversed
+
+
+class Peer(NamedTuple):
+    name: str
+    bind: Callable[[Tensors], Work]
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    kernel: str
+    operands: Mapping[str, Operand]  # the output is "out"
+    peer: Peer
+    goal: float  # our speed over the peer's
+    reference: Callable[[Tensors], torch.Tensor]
+    slack: float = 0  # allowed beyond the output's own rounding, as a part of the reference's RMS
+    flops: float = 0  # for a row that is not bound by memory
+    settings: str = ""
+    on_opencl: bool = False
+    family: str = ""  # rows that have a geometric mean
+    is_extra: bool = False  # runs only if asked for
+
+
+def label(shape: tuple[int, ...]) -> str:
+    return "x".join(map(str, shape))
+
+
+def our_gemm(t: Tensors) -> Work:
+    b = t["b"].view(t["out"].shape[1], -1)
+    return Call("gemm", "cuda" if b.is_cuda else "interp", {"a": t["a"], "b": b, "out": t["out"]})
+
+
+def scaled_mm(t: Tensors) -> Work:
+    one = torch.ones((), device=t["a"].device)
+    return lambda: torch._scaled_mm(t["a"], t["b"].T, one, one, out_dtype=t["out"].dtype, out=t["out"])
+
+
+COPY = Peer("copy", lambda t: lambda: t["out"].copy_(t["x"]))
+CUBLAS = Peer("cuBLAS", lambda t: lambda: torch.mm(t["a"], t["b"].T, out=t["out"]))
+CUBLAS_LT = Peer("cuBLASLt", scaled_mm)
+OUR_GEMM = Peer("our gemm", our_gemm)
+
+
+def product(t: Tensors) -> torch.Tensor:
+    return t["a"].float() @ t["b"].float().T
+
+
+def gemm(m: int, n: int = 2048, k: int = 4096, dtype: str = "f16", goal: float = 0.9) -> Row:
+    is_fp8 = dtype == "e4m3"
+    operands = {
+        "a": Operand(dtype, (m, k)),
+        "b": Operand(dtype, (n, k)),
+        "out": Operand("bf16" if is_fp8 else dtype, (m, n)),
+    }
+    # Hopper's tensor cores keep about 14 bits of a sum of 8-bit floats.
+    slack = 0.05 if is_fp8 else 1e-3
+    peer = CUBLAS_LT if is_fp8 else CUBLAS
+    return Row(f"gemm {dtype} {m}x{n}x{k}", "gemm", operands, peer, goal, product, slack, 2 * m * n * k)
+
+
+def gemm_rows() -> Iterator[Row]:
+    for m in (1024, 2048, 4096, 8192, 16294):
+        yield gemm(m)
+    plain = replace(gemm(4096), peer=OUR_GEMM)
+    with_bias = {**plain.operands, "bias": Operand("f16", (2048,))}
+    yield replace(
+        plain,
+        name="example bias+relu",
+        kernel="gemm_bias_relu",
+        operands=with_bias,
+        reference=lambda t: (product(t) + t["bias"]).relu(),
+    )
+    yield replace(
+        plain,
+        name="example b[K,N]",
+        kernel="gemm_kn",
+        operands={**plain.operands, "b": Operand("f16", (4096, 2048))},
+        reference=lambda t: t["a"].float() @ t["b"].float(),
+    )
+
+    served = (1, 2, 4, 5, 6, 8, 15, 16, 17, 25, 32, 34, 63, 64, 93, 128, 172, 289, 492, 952, 969)
+    served_large = (8828, 11006, 11938, 12251, 12853, 14915, 15813, 16294)
+    extras = [
+        *(replace(gemm(m), name=f"served M={m}", family="served") for m in (*served, *served_large)),
+        *(replace(gemm(m), name=f"untuned M={m}") for m in (3, 48, 200, 700, 3000, 10000)),
+        *(gemm(n, n, n, "bf16", 0.93) for n in (4096, 8192)),
+        gemm(2048, 11008, 4096, "bf16", 0.93),
+        gemm(1000, 3000, 5000, "bf16", 0.93),
+        gemm(4096, 4096, 4096, "e4m3", 0.93),
+        replace(gemm(4096, goal=0.5), name="portable M=4096", settings="portable"),
+        replace(
+            plain,
+            name="epilogue bias+gelu",
+            kernel="gemm_gelu",
+            operands=with_bias,
+            goal=0.93,
+            reference=lambda t: functional.gelu(product(t) + t["bias"], approximate="tanh"),
+        ),
+    ]
+    yield from (replace(row, is_extra=True) for row in extras)
+
+
+def prelu(shape: tuple[int, ...], dtype: str) -> Row:
+    operands = {"x": Operand(dtype, shape), "weight": Operand(dtype, shape[1:2]), "out": Operand(dtype, shape)}
+    name = f"prelu {dtype} {label(shape)}"
+    return Row(name, "prelu", operands, COPY, 0.9, lambda t: functional.prelu(t["x"], t["weight"]))
+
+
+def pointwise_rows() -> Iterator[Row]:
+    shapes = (256, 64, 112, 112), (256, 512, 14, 14), (1024, 2048, 7, 7), (32768, 4096)
+    yield from (prelu(shape, "f16") for shape in shapes)
+    yield from (replace(prelu(shape, "f32"), is_extra=True) for shape in shapes)
+    square = Operand("f16", (8192, 8192))
+    dense_add = Peer("dense add", lambda t: lambda: torch.add(t["x"], t["y"].T, out=t["out"]))
+    for name, y, peer, goal in (
+        ("broadcast", Operand("f16", (8192,)), COPY, 0.93),
+        ("transposed", square._replace(transposed=True), dense_add, 0.85),
+    ):
+        operands = {"x": square, "y": y, "out": square}
+        yield Row(f"add {name}", "add", operands, peer, goal, lambda t: t["x"] + t["y"], is_extra=True)
+    for shape in shapes:
+        yield replace(prelu(shape, "f16"), name=f"opencl prelu {label(shape)}", goal=0.85, on_opencl=True)
+
+
+def row_rows() -> Iterator[Row]:
+    shapes = (32768, 4096), (2048, 50257), (131072, 768), (32768, 4097), (4096, 32768)
+    for i, shape in enumerate(shapes):
+        operands = {"x": Operand("f16", shape), "out": Operand("f16", shape)}
+        row = Row(f"softmax {label(shape)}", "softmax", operands, COPY, 0.6, lambda t: t["x"].float().softmax(-1))
+        yield row if i < 2 else replace(row, goal=0.85, is_extra=True)
+
+
+def attention(batch: int, heads: int, length: int, head: int, causal: bool) -> Row:
+    def run(t: Tensors, dtype: torch.dtype) -> torch.Tensor:
+        q, k, v = (t[name].to(dtype).view(batch, heads, length, head) for name in "qkv")
+        return functional.scaled_dot_product_attention(q, k, v, is_causal=causal).flatten(0, 1)
+
+    def cudnn(t: Tensors) -> Work:
+        def work() -> object:
+            with sdpa_kernel(SDPBackend.CUDNN_ATTENTION if t["q"].is_cuda else SDPBackend.MATH):
+                return run(t, torch.float16)
+
+        return work
+
+    return Row(
+        f"example attention {label((batch, heads, length, head))}{' causal' * causal}",
+        "attention_example",
+        dict.fromkeys(("q", "k", "v", "out"), Operand("f16", (batch * heads, length, head))),
+        Peer("cuDNN", cudnn),
+        0.65,
+        lambda t: run(t, torch.float32),
+        slack=0.03,  # the weights are rounded to f16, and the first causal rows are far above the RMS
+        flops=math.prod((4, batch, heads, length, length, head)) / (1 + causal),
+        settings=f"causal={causal:d} head={head}",
+    )
+
+
+def all_rows() -> list[Row]:
+    rows = [*gemm_rows(), *pointwise_rows(), *row_rows(), *(attention(4, 16, 4096, 128, c) for c in (False, True))]
+    return sorted(rows, key=lambda row: row.on_opencl)
+
+
+def rehearsal_rows() -> list[Row]:
+    """One of each kind, small enough for the CPU."""
+    small = prelu((8, 16, 7, 7), "f16")
+    return [gemm(200, 256, 128), small, replace(small, on_opencl=True), attention(1, 2, 256, 128, True)]
