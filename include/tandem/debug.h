@@ -42,7 +42,7 @@ typedef struct td_finding {
   const char *ref;       /* the name of the operand or scratch */
   int dim;               /* the array's dimension along which a window or an index is out of range; else -1 */
   td_coords point;       /* along all the grid's axes, in the order of their declaration */
-  td_coords other_point; /* of a race */
+  td_coords other_point; /* of a race, in which both points have -1 for each sequential axis */
   td_coords in_block;    /* the element, counted from the start of the window or of the scratch */
   td_coords in_array;    /* the element in the array; for a window out of range, its start */
   int64_t count;         /* how many elements (or windows) showed this fault at this line */

@@ -1,0 +1,153 @@
+#include "interp/access.h"
+
+#include "core/integer.h"
+
+/* No array is this long, and no step of a tile leads back from so far, so clamping to it keeps sums from wrapping. */
+#define FAR (INT64_MAX / 2)
+
+static inline int64_t within_reach(int64_t start) { return td_larger(-FAR, td_smaller(start, FAR)); }
+
+const td_memory *td_memory_of(const td_worker *worker, const td_access *access, td_memory *room) {
+  if (access->window) return &worker->run->arrays[access->operand];
+  const td_tile *tile = td_tile_of(worker, access->memory);
+  room->data = tile->data;
+  room->is_aligned = true;
+  room->shares = 0;
+  for (int d = 0; d < access->rank; d++) {
+    room->shape[d] = access->memory->type.shape[d];
+    room->strides[d] = tile->strides[d];
+  }
+  return room;
+}
+
+typedef struct range {
+  int64_t low, high;
+} range;
+
+static inline range allowed(const td_worker *worker, const td_reach *dim, int64_t extent) {
+  return (range){td_larger(td_int_of(worker, dim->low), 0), td_smaller(td_int_of(worker, dim->high), extent)};
+}
+
+/* The indices i for which start + step * i is allowed. */
+static range indices_inside(int64_t start, int64_t step, range bounds) {
+  if (bounds.low >= bounds.high) return (range){0, 0};
+  if (step < 0) return indices_inside(-start, -step, (range){1 - bounds.high, 1 - bounds.low});
+  if (start >= bounds.high || (step == 0 && start < bounds.low)) return (range){0, 0};
+  if (step == 0) return (range){0, INT64_MAX};
+  return (range){start >= bounds.low ? 0 : td_divide_up(bounds.low - start, step),
+                 td_divide_up(bounds.high - start, step)};
+}
+
+static void narrow_box(td_box *box, int axis, range indices) {
+  int64_t end = td_smaller(box->first[axis] + box->type.shape[axis], indices.high);
+  box->first[axis] = td_larger(box->first[axis], indices.low);
+  box->is_empty |= box->first[axis] >= end;
+  if (!box->is_empty) box->type.shape[axis] = (int32_t)(end - box->first[axis]);
+}
+
+static bool mask_is(const td_tile *mask, const td_type *type, bool wanted) {
+  if (mask->form == TD_UNIFORM) return (*mask->data != 0) == wanted;
+  return mask->form == TD_DENSE && !memchr(mask->data, !wanted, (size_t)td_type_elements(type));
+}
+
+bool td_find_box(const td_worker *worker, const td_step *step, const td_memory *memory, td_box *box) {
+  const td_access *access = step->access;
+  const td_type *type = &step->node->type;
+  box->is_empty = access->mask >= 0 && !mask_is(&worker->values[access->mask].tile, type, true);
+  box->is_whole = !box->is_empty;
+  if (box->is_empty) return mask_is(&worker->values[access->mask].tile, type, false);
+  if (access->is_gather) return false;
+
+  box->type = *type;
+  memset(box->first, 0, sizeof box->first);
+  memset(box->strides, 0, sizeof box->strides);
+  for (int d = 0; d < access->rank; d++) {
+    const td_reach *dim = &access->dims[d];
+    range bounds = allowed(worker, dim, memory->shape[d]);
+    int64_t start = within_reach(td_int_of(worker, dim->start));
+    int64_t last = dim->axis < 0 ? start : start + dim->step * (type->shape[dim->axis] - 1);
+    if (td_smaller(start, last) >= bounds.low && td_larger(start, last) < bounds.high) continue;
+    box->is_whole = false;
+    if (dim->axis < 0) box->is_empty = true;
+    else narrow_box(box, dim->axis, indices_inside(start, dim->step, bounds));
+    if (box->is_empty) return true;
+  }
+  box->offset = 0;
+  for (int d = 0; d < access->rank; d++) {
+    const td_reach *dim = &access->dims[d];
+    int64_t start = td_int_of(worker, dim->start);
+    if (dim->axis >= 0) {
+      start += dim->step * box->first[dim->axis];
+      if (box->type.shape[dim->axis] > 1) box->strides[dim->axis] += dim->step * memory->strides[d];
+    }
+    box->offset += start * memory->strides[d];
+  }
+  return true;
+}
+
+void td_find_coordinates(const td_worker *worker, const td_step *step, int dim, int64_t *coordinates) {
+  const td_reach *reach = &step->access->dims[dim];
+  td_type type = td_with_dtype(step->node->type, TD_I64);
+  td_tile dense = td_dense_tile(coordinates, &type);
+  td_copy_tile(&type, &dense, &worker->values[reach->start].tile);
+  if (reach->axis < 0) return;
+  td_around around = td_around_axis(&type, reach->axis);
+  for (int64_t outer = 0; outer < around.outer; outer++)
+    for (int64_t n = 0; n < around.side; n++)
+      for (int64_t inner = 0; inner < around.inner; inner++, coordinates++)
+        *coordinates = within_reach(*coordinates) + reach->step * n;
+}
+
+/* With `stored`, offsets are into its storage, which begins at the window's start. */
+static void find_offsets(const td_worker *worker, const td_step *step, const td_memory *memory, const td_stored *stored,
+                         int64_t *offsets) {
+  const td_access *access = step->access;
+  int64_t count = td_type_elements(&step->node->type), *coordinates = (int64_t *)(void *)worker->spare;
+  if (access->mask < 0) {
+    memset(offsets, 0, (size_t)count * sizeof *offsets);
+  } else {
+    td_type type = td_with_dtype(step->node->type, TD_BOOL);
+    const char *mask = td_elements(&type, &worker->values[access->mask].tile, coordinates);
+    for (int64_t n = 0; n < count; n++) offsets[n] = mask[n] ? 0 : TD_NOWHERE;
+  }
+  for (int d = 0; d < access->rank; d++) {
+    range bounds = allowed(worker, &access->dims[d], memory->shape[d]);
+    int64_t origin = stored && access->window ? within_reach(td_window_first(worker, access->window, d)) : 0;
+    if (stored)
+      bounds = (range){td_larger(bounds.low, origin), td_smaller(bounds.high, origin + stored->type.shape[d])};
+    td_find_coordinates(worker, step, d, coordinates);
+    for (int64_t n = 0, stride = memory->strides[d]; n < count; n++) {
+      int64_t at = coordinates[n];
+      if (at < bounds.low || at >= bounds.high || offsets[n] == TD_NOWHERE) offsets[n] = TD_NOWHERE;
+      else offsets[n] += stored ? stored->offsets[d][at - origin] : at * stride;
+    }
+  }
+  for (int64_t n = 0; stored && n < count; n++)
+    if (offsets[n] != TD_NOWHERE) offsets[n] = td_swizzled(stored, offsets[n]);
+}
+
+void td_find_offsets(const td_worker *worker, const td_step *step, const td_memory *memory, int64_t *offsets) {
+  find_offsets(worker, step, memory, NULL, offsets);
+}
+
+void td_find_stored_offsets(const td_worker *worker, const td_step *step, const td_memory *memory, int64_t *offsets) {
+  find_offsets(worker, step, memory, step->access->stored, offsets);
+}
+
+void td_copy_window(const td_worker *worker, const td_node *window, const td_type *type, char *to) {
+  const td_memory *array = &worker->run->arrays[window->args[0]->attrs.index];
+  td_box box = {.type = *type};
+  for (int d = 0; d < type->rank; d++)
+    narrow_box(&box, d,
+               indices_inside(within_reach(td_window_first(worker, window, d)), 1, (range){0, array->shape[d]}));
+  if (box.is_empty || !td_same_shape(&box.type, type))
+    memset(to, 0, (size_t)td_type_elements(type) * td_sizes[type->dtype]);
+  if (box.is_empty) return;
+  td_tile inside = td_dense_tile(to, type), from = {.data = array->data};
+  for (int d = 0; d < type->rank; d++) {
+    inside.data += box.first[d] * inside.strides[d];
+    from.data += (td_window_first(worker, window, d) + box.first[d]) * array->strides[d];
+    from.strides[d] = array->strides[d];
+  }
+  td_copy_tile(&box.type, &inside, &from);
+}

@@ -1,0 +1,41 @@
+/* Which elements of its memory an access reaches. The steps and the checks both ask here. */
+#ifndef TD_INTERP_ACCESS_H
+#define TD_INTERP_ACCESS_H
+
+#include "interp/worker.h"
+
+/* The part of an access's tile that takes part: first[axis] <= index < first[axis] + type.shape[axis]. */
+typedef struct td_box {
+  bool is_whole, is_empty;
+  int64_t first[TD_MAX_RANK];
+  td_type type;
+  int64_t offset;               /* of the box's first element in the memory */
+  int64_t strides[TD_MAX_RANK]; /* along the tile's axes */
+} td_box;
+
+/* An array's own description. A scratch's is row-major, and is written to `room`. */
+const td_memory *td_memory_of(const td_worker *worker, const td_access *access, td_memory *room);
+/* For an access to memory with these extents and strides. Returns false unless its elements form a box. */
+bool td_find_box(const td_worker *worker, const td_step *step, const td_memory *memory, td_box *box);
+
+#define TD_NOWHERE INT64_MIN
+
+/* Each element's offset in such memory, or TD_NOWHERE, in row-major order. It overwrites spare tile 0. */
+void td_find_offsets(const td_worker *worker, const td_step *step, const td_memory *memory, int64_t *offsets);
+/* The same in the transformed storage of its block. */
+void td_find_stored_offsets(const td_worker *worker, const td_step *step, const td_memory *memory, int64_t *offsets);
+/* Each element's coordinate along one dimension. */
+void td_find_coordinates(const td_worker *worker, const td_step *step, int dim, int64_t *coordinates);
+
+/* Where a WINDOW starts along a dimension, and its side there. */
+static inline int64_t td_window_first(const td_worker *worker, const td_node *window, int dim) {
+  return td_int_of(worker, window->args[1 + dim]->id);
+}
+static inline int64_t td_window_side(const td_worker *worker, const td_node *window, int dim) {
+  return window->type.shape[dim] ? window->type.shape[dim]
+                                 : worker->run->arrays[window->args[0]->attrs.index].shape[dim];
+}
+/* Copies a window with these sides to a dense tile, with zeros past the array's edge. */
+void td_copy_window(const td_worker *worker, const td_node *window, const td_type *type, char *to);
+
+#endif

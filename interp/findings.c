@@ -1,0 +1,273 @@
+#include "interp/findings.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "core/integer.h"
+#include "interp/worker.h"
+
+enum { LONGEST_SOURCE_LINE = 240, LARGEST_SOURCE_FILE = 16 << 20 };
+
+struct td_findings {
+  td_arena arena;
+  td_finding *items;
+  int count;
+  const char *json;
+};
+
+const char *td_finding_kind_name(td_finding_kind kind) {
+  static const char *const names[] = {[TD_FINDING_WINDOW_OUT_OF_RANGE] = "window-out-of-range",
+                                      [TD_FINDING_INDEX_OUT_OF_RANGE] = "index-out-of-range",
+                                      [TD_FINDING_UNINITIALIZED] = "uninitialized",
+                                      [TD_FINDING_UNWRITTEN] = "unwritten",
+                                      [TD_FINDING_RACE] = "race",
+                                      [TD_FINDING_OVERLAP] = "overlap",
+                                      [TD_FINDING_PADDING] = "padding",
+                                      [TD_FINDING_DIVISION_BY_ZERO] = "division-by-zero",
+                                      [TD_FINDING_INDEX_OVERFLOW] = "index-overflow",
+                                      [TD_FINDING_NOT_FINITE] = "not-finite",
+                                      [TD_FINDING_ASSERTION] = "assertion"};
+  return (unsigned)kind < TD_COUNT(names) ? names[kind] : NULL;
+}
+
+int td_findings_count(const td_findings *findings) { return findings ? findings->count : 0; }
+
+const td_finding *td_findings_at(const td_findings *findings, int index) {
+  return index >= 0 && index < td_findings_count(findings) ? &findings->items[index] : NULL;
+}
+
+const char *td_findings_json(const td_findings *findings) {
+  return findings ? findings->json : "{\"version\": 1, \"findings\": []}";
+}
+
+void td_findings_free(td_findings *findings) {
+  if (findings) td_arena_free(&findings->arena);
+  free(findings);
+}
+
+td_fault td_fault_at(const td_worker *worker, td_finding_kind kind, const td_node *node) {
+  return (td_fault){.kind = kind,
+                    .node = node,
+                    .when = worker->point,
+                    .dim = -1,
+                    .point = td_grid_point(worker),
+                    .other_point.rank = -1,
+                    .in_block.rank = -1,
+                    .in_array.rank = -1,
+                    .count = 1};
+}
+
+static int compare_numbers(int64_t a, int64_t b) { return (a > b) - (a < b); }
+
+static int compare_coords(const td_coords *a, const td_coords *b) {
+  for (int n = 0; n < a->rank && n < b->rank; n++)
+    if (a->at[n] != b->at[n]) return compare_numbers(a->at[n], b->at[n]);
+  return 0;
+}
+
+/* It depends on nothing that the number of threads can change. */
+static int compare_faults(const void *first, const void *second) {
+  const td_fault *a = first, *b = second;
+  int order = compare_numbers(a->when, b->when);
+  if (!order) order = compare_numbers(a->kind == TD_FINDING_RACE, b->kind == TD_FINDING_RACE);
+  if (!order) order = compare_coords(&a->point, &b->point);
+  if (!order) order = compare_coords(&a->other_point, &b->other_point);
+  if (!order) order = compare_numbers(a->node->id, b->node->id);
+  if (!order) order = compare_numbers(a->kind, b->kind);
+  if (!order) order = compare_coords(&a->in_array, &b->in_array);
+  return order ? order : compare_numbers(a->other ? a->other->id : -1, b->other ? b->other->id : -1);
+}
+
+static const td_node *memory_of(const td_node *ref) { return ref && ref->op == TD_OP_WINDOW ? ref->args[0] : ref; }
+
+static bool is_repeat(const td_fault *a, const td_fault *b) {
+  td_loc here = a->node->loc, there = b->node->loc;
+  if (a->kind != b->kind || memory_of(a->ref) != memory_of(b->ref)) return false;
+  if (a->kind == TD_FINDING_OVERLAP) return a->other == b->other;
+  return a->node == b->node || (here.file && there.file && here.line == there.line && !strcmp(here.file, there.file));
+}
+
+void td_record(td_arena *arena, td_faults *faults, const td_fault *fault) {
+  for (int n = 0; n < faults->count; n++) {
+    td_fault *known = &faults->items[n];
+    if (!is_repeat(known, fault)) continue;
+    int64_t count = known->count + fault->count;
+    if (compare_faults(fault, known) < 0) *known = *fault;
+    known->count = count;
+    return;
+  }
+  TD_PUSH(arena, faults->items, faults->count) = *fault;
+}
+
+/* A .td file may name any path, so only a plain file of modest size is read, and no control character is kept. */
+static void read_line(td_loc loc, char line[LONGEST_SOURCE_LINE + 1]) {
+  int length = 0, descriptor = loc.file ? open(loc.file, O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY) : -1;
+  struct stat about;
+  bool is_plain =
+      descriptor >= 0 && !fstat(descriptor, &about) && S_ISREG(about.st_mode) && about.st_size <= LARGEST_SOURCE_FILE;
+  FILE *file = is_plain ? fdopen(descriptor, "r") : NULL;
+  for (int c, number = 1; file && number <= loc.line && (c = getc(file)) != EOF;) {
+    if (c == '\n') number++;
+    else if (number == loc.line && length < LONGEST_SOURCE_LINE && (length || c > ' '))
+      line[length++] = (char)(c < ' ' || c == 0x7f ? ' ' : c);
+  }
+  if (file) fclose(file);
+  else if (descriptor >= 0) close(descriptor);
+  while (length && line[length - 1] == ' ') length--;
+  line[length] = '\0';
+}
+
+static const char *source_line(td_arena *arena, td_loc loc) {
+  char line[LONGEST_SOURCE_LINE + 1];
+  read_line(loc, line);
+  return td_arena_string(arena, line);
+}
+
+const char *td_ref_name(const td_signature *signature, const td_node *ref) {
+  if (ref->op == TD_OP_WINDOW) return signature->operands[ref->args[0]->attrs.index].name;
+  return ref->name ? ref->name : "scratch";
+}
+
+const char *td_coords_text(td_arena *arena, const td_coords *coords, const char *brackets) {
+  td_text text = {.arena = arena};
+  td_append(&text, "%c", brackets[0]);
+  for (int n = 0; n < coords->rank; n++) {
+    if (brackets[0] == '(' && coords->at[n] < 0) td_append(&text, "%s*", n ? ", " : "");
+    else td_append(&text, "%s%" PRId64, n ? ", " : "", coords->at[n]);
+  }
+  td_append(&text, "%c", brackets[1]);
+  return text.data;
+}
+
+static void append_place(td_text *text, const td_finding *finding) {
+  td_arena *arena = text->arena;
+  const char *lead = "\n  at ";
+  if (finding->point.rank > 0) {
+    td_append(text, "%sgrid point %s", lead, td_coords_text(arena, &finding->point, "()"));
+    lead = ", ";
+  }
+  if (finding->in_block.rank > 0) {
+    td_append(text, "%selement %s of the %s", lead, td_coords_text(arena, &finding->in_block, "[]"),
+              *finding->ref ? "block" : "tile");
+    lead = ", ";
+  }
+  if (finding->in_array.rank > 0) {
+    td_append(text, "%s%s%s", lead, finding->ref, td_coords_text(arena, &finding->in_array, "[]"));
+    lead = ", ";
+  }
+  if (finding->count > 1) td_append(text, "%s%" PRId64 " times in all", *lead == ',' ? "; " : "\n  ", finding->count);
+}
+
+static const char *report_of(td_arena *arena, const td_finding *finding, const char *kernel) {
+  td_text text = {.arena = arena};
+  if (finding->loc.file) td_append(&text, "%s:%d: ", finding->loc.file, finding->loc.line);
+  td_append(&text, "kernel \"%s\": %s: %s", kernel, td_finding_kind_name(finding->kind), finding->message);
+  if (*finding->source) td_append(&text, "\n  %5d | %s", finding->loc.line, finding->source);
+  const char *other = source_line(arena, finding->other_loc);
+  if (*other && finding->other_loc.line != finding->loc.line)
+    td_append(&text, "\n  %5d | %s", finding->other_loc.line, other);
+  append_place(&text, finding);
+  if (*finding->fix) td_append(&text, "\n  fix: %s", finding->fix);
+  return text.data;
+}
+
+/* The bytes of the well-formed UTF-8 sequence at `text`, or 0. */
+static int sequence_length(const unsigned char *text) {
+  int length = *text < 0x80 ? 1 : *text < 0xc2 ? 0 : *text < 0xe0 ? 2 : *text < 0xf0 ? 3 : *text < 0xf5 ? 4 : 0;
+  int low = *text == 0xe0   ? 0xa0
+            : *text == 0xf0 ? 0x90
+                            : 0x80,
+      high = *text == 0xed   ? 0x9f
+             : *text == 0xf4 ? 0x8f
+                             : 0xbf;
+  for (int n = 1; n < length; n++, low = 0x80, high = 0xbf)
+    if (text[n] < low || text[n] > high) return 0;
+  return length;
+}
+
+static void json_string(td_text *json, const char *key, const char *value) {
+  td_append(json, ", \"%s\": %s", key, value ? "\"" : "null");
+  for (const unsigned char *at = (const unsigned char *)value; at && *at;) {
+    int length = sequence_length(at);
+    if (!length) td_append(json, "\\ufffd");
+    else if (*at == '"' || *at == '\\' || *at == '\n') td_append(json, "\\%c", *at == '\n' ? 'n' : *at);
+    else if (*at < ' ' || *at == '<') td_append(json, "\\u%04x", *at); /* with no <, a page can hold it */
+    else td_append_bytes(json, (const char *)at, (size_t)length);
+    at += length ? length : 1;
+  }
+  if (value) td_append(json, "\"");
+}
+
+static void json_coords(td_text *json, const char *key, const td_coords *coords) {
+  td_append(json, ", \"%s\": %s", key, coords->rank < 0 ? "null" : td_coords_text(json->arena, coords, "[]"));
+}
+
+static const char *json_of(td_findings *findings) {
+  td_text json = {.arena = &findings->arena};
+  td_append(&json, "{\"version\": 1, \"findings\": [");
+  for (const td_finding *f = findings->items; f < findings->items + findings->count; f++) {
+    td_append(&json, "%s\n  {\"kind\": \"%s\"", f == findings->items ? "" : ",", td_finding_kind_name(f->kind));
+    json_string(&json, "file", f->loc.file);
+    td_append(&json, ", \"line\": %d", f->loc.line);
+    json_string(&json, "source", f->source);
+    json_string(&json, "other_file", f->other_loc.file);
+    td_append(&json, ", \"other_line\": %d", f->other_loc.line);
+    json_string(&json, "ref", f->ref);
+    td_append(&json, ", \"dim\": %d", f->dim);
+    json_coords(&json, "point", &f->point);
+    json_coords(&json, "other_point", &f->other_point);
+    json_coords(&json, "in_block", &f->in_block);
+    json_coords(&json, "in_array", &f->in_array);
+    td_append(&json, ", \"count\": %" PRId64, f->count);
+    json_string(&json, "message", f->message);
+    json_string(&json, "fix", f->fix);
+    td_append(&json, "}");
+  }
+  td_append(&json, "\n]}");
+  return json.data;
+}
+
+static td_loc copy_loc(td_arena *arena, const td_node *node) {
+  return node && node->loc.file ? (td_loc){td_arena_string(arena, node->loc.file), node->loc.line} : (td_loc){0};
+}
+
+static void describe(td_findings *findings, const td_faults *faults, const td_signature *signature) {
+  td_arena *arena = &findings->arena;
+  findings->items = TD_NEW(arena, td_finding, faults->count);
+  for (const td_fault *fault = faults->items; fault < faults->items + faults->count; fault++) {
+    td_finding *finding = &findings->items[findings->count++];
+    *finding = (td_finding){.kind = fault->kind,
+                            .loc = copy_loc(arena, fault->node),
+                            .source = source_line(arena, fault->node->loc),
+                            .other_loc = copy_loc(arena, fault->harmed_by ? fault->harmed_by : fault->other),
+                            .ref = fault->ref ? td_arena_string(arena, td_ref_name(signature, fault->ref)) : "",
+                            .dim = fault->dim,
+                            .point = fault->point,
+                            .other_point = fault->other_point,
+                            .in_block = fault->in_block,
+                            .in_array = fault->in_array,
+                            .count = fault->count};
+    td_word_finding(arena, signature, fault, finding);
+    finding->report = report_of(arena, finding, signature->name);
+  }
+  findings->json = json_of(findings);
+}
+
+td_findings *td_findings_new(td_faults *faults, const td_signature *signature) {
+  qsort(faults->items, (size_t)faults->count, sizeof *faults->items, compare_faults);
+  td_findings *volatile findings = calloc(1, sizeof *findings);
+  if (!findings) return NULL;
+  jmp_buf guard;
+  findings->arena.guard = &guard;
+  if (setjmp(guard)) {
+    td_findings_free(findings);
+    return NULL;
+  }
+  describe(findings, faults, signature);
+  findings->arena.guard = NULL;
+  return findings;
+}

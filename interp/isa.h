@@ -1,0 +1,50 @@
+/* The inner loops, compiled once for each instruction set. All sets give the same bits. */
+#ifndef TD_INTERP_ISA_H
+#define TD_INTERP_ISA_H
+
+#include "core/op.h"
+
+/* A loop takes whole groups of elements, so that it compiles to vector code with no remainder. */
+enum { TD_GROUP = 32 };
+
+/* An operand of a loop. With an advance of 0, one group serves for all. */
+typedef struct td_stream {
+  const char *data;
+  int64_t advance; /* bytes from one group to the next */
+} td_stream;
+
+typedef void td_loop(void *out, const td_stream *in, int64_t groups);
+
+/* A packed dot takes at most TD_DEPTH of k at a time. Rows of a packed `a` are TD_PITCH elements apart. */
+enum { TD_DEPTH = 128, TD_PITCH = TD_DEPTH + 16, TD_MAX_DOT_ROWS = 8, TD_MAX_DOT_COLUMNS = 32 };
+
+/* Memory that a dot will soon need, in rows of whole cache lines, to be fetched a little at a time. */
+typedef struct td_prefetch {
+  uintptr_t row;
+  int64_t at, row_bytes, row_stride, rows_left;
+} td_prefetch;
+
+typedef struct td_dot_loops {
+  int rows, columns; /* of the accumulators that stay in registers */
+  /* c[i, j] = fma(a[i, k], panel[k, j], c[i, j]) for ascending k, for i < rows and all the columns. */
+  void (*multiply)(int rows, int64_t depth, const void *a, const void *panel, char *c, int64_t c_stride,
+                   td_prefetch *ahead);
+  /* panel[k, j] = from[j][k], for all the columns. */
+  void (*transpose)(int64_t depth, void *panel, const char *from, int64_t from_stride);
+} td_dot_loops;
+
+typedef struct td_isa {
+  const char *name;
+  /* NULL for an op and dtype that are too rare to deserve a loop. */
+  td_loop *(*find_loop)(td_op op, td_dtype result, td_dtype operand);
+  td_dot_loops dot_f32, dot_f64, dot_i32;
+} td_isa;
+
+extern const td_isa td_isa_portable, td_isa_avx2, td_isa_avx512;
+
+/* The sets that this CPU can run, the best first; NULL past the last. */
+const td_isa *td_isa_available(int index);
+/* The best, unless TANDEM_ISA names another that is available. */
+const td_isa *td_isa_chosen(void);
+
+#endif

@@ -1,0 +1,68 @@
+/* Template: one instruction set's elementwise loops, stamped out from the scalar definitions, and its td_isa.
+   The including file defines ISA, ISA_NAME and what interp/dot_loops.h asks for. */
+#include "core/scalar/each.h"
+#include "interp/isa.h"
+
+#define OPERANDS_1 a[n]
+#define OPERANDS_2 a[n], b[n]
+#define OPERANDS_3 a[n], b[n], c[n]
+
+/* Only those that find_loop can return are ever compiled. */
+#define TD_SCALAR_FUNCTION(op, function, arity, result_dtype, operand_dtype, Result, First, Operand)           \
+  static inline __attribute__((unused)) void function##_loop(void *out, const td_stream *in, int64_t groups) { \
+    Result *to = out;                                                                                          \
+    td_stream x = in[0], y = in[(arity) > 1], z = in[(arity)-1];                                               \
+    for (; groups; groups--, to += TD_GROUP, x.data += x.advance, y.data += y.advance, z.data += z.advance) {  \
+      const First *a = (const First *)x.data;                                                                  \
+      const Operand *b = (const Operand *)y.data, *c = (const Operand *)z.data;                                \
+      (void)b, (void)c;                                                                                        \
+      _Pragma("omp simd") for (int n = 0; n < TD_GROUP; n++) to[n] = function(OPERANDS_##arity);               \
+    }                                                                                                          \
+  }
+TD_SCALAR_FUNCTIONS
+#undef TD_SCALAR_FUNCTION
+
+/* Narrow floats borrow the loops of f32, and a select those of the unsigned integer of its size. */
+#define BIT(dtype) (1u << (dtype))
+#define IS_IN(dtype, set) ((BIT(dtype) & (set)) != 0)
+#define USUAL (BIT(TD_BOOL) | BIT(TD_I32) | BIT(TD_I64) | BIT(TD_U32) | BIT(TD_F32) | BIT(TD_F64))
+#define CASTS_OFTEN(result, operand)                                         \
+  ((result) != (operand) &&                                                  \
+   ((IS_IN(result, USUAL) && IS_IN(operand, USUAL)) || (result) == TD_F32 || \
+    ((operand) == TD_F32 && IS_IN(result, TD_FLOAT | BIT(TD_I8))) ||         \
+    ((result) == TD_I32 && IS_IN(operand, TD_INTEGER)) || ((result) == TD_U64 && IS_IN(operand, TD_SIGNED & USUAL))))
+#define HAS_LOOP(op, result, operand)                    \
+  ((op) == TD_OP_CAST     ? CASTS_OFTEN(result, operand) \
+   : (op) == TD_OP_SELECT ? IS_IN(operand, TD_UNSIGNED)  \
+   : (op) == TD_OP_NEG || (op) == TD_OP_ABS              \
+       ? IS_IN(operand, USUAL | TD_FLOAT)                \
+       : (op) == TD_OP_RANDOM_BITS || ((op) != TD_OP_BITCAST && IS_IN(operand, USUAL)))
+
+static td_loop *find_loop(td_op op, td_dtype result, td_dtype operand) {
+#ifdef WIDEN_F16
+  if (op == TD_OP_CAST && result == TD_F32 && operand == TD_F16) return WIDEN_F16;
+  if (op == TD_OP_CAST && result == TD_F16 && operand == TD_F32) return NARROW_F16;
+#endif
+#define TD_SCALAR_FUNCTION(id, function, arity, result_dtype, operand_dtype, ...)            \
+  if (HAS_LOOP(id, result_dtype, operand_dtype) && op == (id) && result == (result_dtype) && \
+      operand == (operand_dtype))                                                            \
+    return function##_loop;
+  TD_SCALAR_FUNCTIONS
+#undef TD_SCALAR_FUNCTION
+  return NULL;
+}
+
+#define DOT(name) name##_f32
+#define ELEMENT float
+#include "interp/dot_loops.h"
+#define DOT(name) name##_f64
+#define ELEMENT double
+#include "interp/dot_loops.h"
+#define DOT(name) name##_i32
+#define ELEMENT uint32_t
+#include "interp/dot_loops.h"
+
+#define DOT_LOOPS(suffix, Element) \
+  { DOT_ROWS, 2 * VECTOR_BYTES / sizeof(Element), multiply_##suffix, transpose_##suffix }
+
+const td_isa ISA = {ISA_NAME, find_loop, DOT_LOOPS(f32, float), DOT_LOOPS(f64, double), DOT_LOOPS(i32, uint32_t)};

@@ -1,0 +1,51 @@
+/* What AVX2 and AVX-512 do alike, where a compiler would not find the instruction. */
+#include <immintrin.h>
+
+#include "interp/isa.h"
+
+static void widen_f16(void *out, const td_stream *in, int64_t groups) {
+  float *to = out;
+  for (td_stream from = *in; groups; groups--, to += TD_GROUP, from.data += from.advance)
+#pragma GCC unroll 4
+    for (int n = 0; n < TD_GROUP; n += 8)
+      _mm256_storeu_ps(to + n, _mm256_cvtph_ps(_mm_loadu_si128((const void *)(from.data + 2 * n))));
+}
+
+/* The instruction keeps a NaN's payload and the scalar definition does not, so it is dropped first. */
+static void narrow_f16(void *out, const td_stream *in, int64_t groups) {
+  uint16_t *to = out;
+  __m256 payload = _mm256_castsi256_ps(_mm256_set1_epi32(0x003ffffe)),
+         quiet = _mm256_castsi256_ps(_mm256_set1_epi32(1));
+  for (td_stream from = *in; groups; groups--, to += TD_GROUP, from.data += from.advance)
+#pragma GCC unroll 4
+    for (int n = 0; n < TD_GROUP; n += 8) {
+      __m256 wide = _mm256_loadu_ps((const void *)(from.data + 4 * n));
+      __m256 is_nan = _mm256_cmp_ps(wide, wide, _CMP_UNORD_Q);
+      wide = _mm256_or_ps(_mm256_andnot_ps(_mm256_and_ps(is_nan, payload), wide), _mm256_and_ps(is_nan, quiet));
+      _mm_storeu_si128((void *)(to + n), _mm256_cvtps_ph(wide, _MM_FROUND_TO_NEAREST_INT));
+    }
+}
+
+/* to[k * to_pitch + j] = from[j][k]. The loads cross the vectors' halves, which leaves only cheap shuffles. */
+static inline void transpose_8_by_8(float *to, int to_pitch, const char *from, int64_t from_stride) {
+#pragma GCC unroll 2
+  for (int k = 0; k < 8; k += 4) {
+    __m256 rows[4];
+#pragma GCC unroll 4
+    for (int j = 0; j < 4; j++) {
+      __m128 low = _mm_loadu_ps((const void *)(from + j * from_stride + 4 * k));
+      __m128 high = _mm_loadu_ps((const void *)(from + (j + 4) * from_stride + 4 * k));
+      rows[j] = _mm256_insertf128_ps(_mm256_castps128_ps256(low), high, 1);
+    }
+    __m256 first_01 = _mm256_unpacklo_ps(rows[0], rows[1]), last_01 = _mm256_unpackhi_ps(rows[0], rows[1]);
+    __m256 first_23 = _mm256_unpacklo_ps(rows[2], rows[3]), last_23 = _mm256_unpackhi_ps(rows[2], rows[3]);
+    _mm256_storeu_ps(to + (k + 0) * to_pitch, _mm256_shuffle_ps(first_01, first_23, 0x44));
+    _mm256_storeu_ps(to + (k + 1) * to_pitch, _mm256_shuffle_ps(first_01, first_23, 0xee));
+    _mm256_storeu_ps(to + (k + 2) * to_pitch, _mm256_shuffle_ps(last_01, last_23, 0x44));
+    _mm256_storeu_ps(to + (k + 3) * to_pitch, _mm256_shuffle_ps(last_01, last_23, 0xee));
+  }
+}
+
+#define WIDEN_F16 widen_f16
+#define NARROW_F16 narrow_f16
+#define TRANSPOSE_8_BY_8 transpose_8_by_8

@@ -1,0 +1,331 @@
+/* One run: the arrays, the points to run, the threads that run them, and what comes of it. */
+#include <fenv.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <time.h>
+#ifdef _OPENMP
+#include <omp.h>
+#else
+#define omp_get_max_threads() 1
+#define omp_get_thread_num() 0
+#endif
+
+#include "core/error.h"
+#include "core/integer.h"
+#include "interp/check/check.h"
+#include "interp/watch.h"
+
+/* Below this many elements of work, waking other threads takes longer than the work. */
+enum { WORTH_THREADS = 1 << 17, BATCHES_PER_THREAD = 32, MOST_THREADS = 1024 };
+
+#define PROGRESS_SECONDS 0.1
+
+typedef struct team {
+  td_run run;
+  td_arena arena;
+  td_worker *workers;
+  int worker_count;
+} team;
+
+/* OpenMP's threads do not survive a fork, and a child that asked for them would wait forever. */
+static atomic_bool is_forked_child;
+static void note_fork(void) { is_forked_child = true; }
+__attribute__((constructor)) static void watch_for_forks(void) { pthread_atfork(NULL, NULL, note_fork); }
+
+int td_interp_threads(void) { return is_forked_child ? 1 : omp_get_max_threads(); }
+
+static double seconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+td_coords td_grid_point(const td_worker *worker) {
+  const td_interp_plan *plan = worker->run->plan;
+  td_coords point = {plan->grid_rank, {0}};
+  for (int axis = 0; axis < point.rank; axis++) {
+    const td_node *node = plan->axes[axis];
+    point.at[axis] = node->op == TD_OP_POINT ? worker->indices[node->attrs.axis] : td_int_of(worker, node->id);
+  }
+  return point;
+}
+
+void td_parallel_indices(const td_run *run, int64_t point, int64_t *indices) {
+  int64_t rest = run->chosen ? run->chosen[point] : point;
+  for (int axis = run->plan->grid->arg_count - 1; axis > 0; axis--) {
+    indices[axis] = rest % run->extents[axis];
+    rest /= run->extents[axis];
+  }
+  indices[0] = rest;
+}
+
+void td_stop(td_worker *worker, td_status status) {
+  int64_t last = status == TD_ERR_FINDING ? worker->point : -1, known = worker->run->last_point;
+  while (last < known && !atomic_compare_exchange_weak(&worker->run->last_point, &known, last)) {
+  }
+  worker->status = status;
+}
+
+bool td_poll(td_worker *worker) {
+  td_run *run = worker->run;
+  if (worker->reports_progress && seconds() >= run->next_progress) {
+    if (!run->debug.on_progress(run->debug.user, run->done, run->point_count)) td_stop(worker, TD_ERR_CANCELLED);
+    run->next_progress = seconds() + PROGRESS_SECONDS;
+  }
+  return worker->point <= atomic_load_explicit(&run->last_point, memory_order_relaxed);
+}
+
+static void run_steps(td_worker *worker, const td_step *step) {
+  if (!worker->checker && !worker->watcher) {
+    while (step) step = step->run(worker, step);
+    return;
+  }
+  for (const td_step *next; step; step = next) {
+    next = step->run(worker, step);
+    if (worker->checker && !step->is_jump) td_check_step(worker->checker, step);
+    if (worker->watcher && !td_watch(worker->watcher, step)) return;
+  }
+}
+
+static void run_points(td_worker *worker, int thread_count) {
+  td_run *run = worker->run;
+  const td_interp_plan *plan = run->plan;
+  int64_t batch = td_larger(1, run->point_count / thread_count / BATCHES_PER_THREAD);
+  for (int64_t first; (first = atomic_fetch_add(&run->taken, batch)) < run->point_count;) {
+    int64_t end = td_smaller(first + batch, run->point_count);
+    for (worker->point = first; worker->point < end; worker->point++) {
+      if (!td_poll(worker)) return;
+      td_parallel_indices(run, worker->point, worker->indices);
+      for (int axis = 0; axis < plan->grid_rank; axis++) worker->values[plan->axes[axis]->id].bits = 0;
+      run_steps(worker, run->listing->point);
+      if (run->debug.on_progress) run->done++;
+    }
+  }
+}
+
+/* Runs the steps ahead of the grid, or its share of the points among so many threads, or both. The caller may have
+   chosen another rounding, or to flush subnormals, but a kernel's results are defined. */
+static void work(td_worker *worker, bool runs_prologue, int thread_count) {
+  fenv_t callers;
+  fegetenv(&callers);
+  fesetenv(FE_DFL_ENV);
+  jmp_buf guard;
+  worker->arena.guard = &guard;
+  if (setjmp(guard)) {
+    td_stop(worker, TD_ERR_MEMORY);
+  } else {
+    if (runs_prologue && worker->run->shadows) worker->checker = td_checker_new(worker);
+    if (runs_prologue) run_steps(worker, worker->run->listing->steps);
+    if (thread_count) run_points(worker, thread_count);
+  }
+  fesetenv(&callers);
+}
+
+static bool is_empty(const td_memory *array, int rank) {
+  for (int d = 0; d < rank; d++)
+    if (!array->shape[d]) return true;
+  return false;
+}
+
+static void describe_arrays(td_run *run, td_arena *arena) {
+  int count = run->plan->ir->signature->operand_count;
+  uintptr_t low[TD_MAX_OPERANDS], high[TD_MAX_OPERANDS];
+  run->arrays = TD_NEW(arena, td_memory, count);
+  for (int n = 0; n < count; n++) {
+    const td_array *array = run->binding->arrays[n];
+    td_memory *memory = &run->arrays[n];
+    int size = td_sizes[array->dtype];
+    low[n] = (uintptr_t)array->data + (uintptr_t)array->offset;
+    high[n] = low[n] + (uintptr_t)size;
+    *memory =
+        (td_memory){.data = (char *)low[n], .is_aligned = low[n] % (unsigned)size == 0, .shares = (uint64_t)1 << n};
+    memcpy(memory->shape, array->shape, (size_t)array->rank * sizeof *array->shape);
+    if (is_empty(memory, array->rank)) low[n] = high[n] = 0;
+    for (int d = 0; high[n] && d < array->rank; d++) {
+      memory->strides[d] = array->shape[d] > 1 ? array->strides[d] * size : 0;
+      *(memory->strides[d] < 0 ? &low[n] : &high[n]) += (uintptr_t)(memory->strides[d] * (array->shape[d] - 1));
+    }
+    for (int other = 0; other < n; other++) {
+      if (low[n] >= high[other] || low[other] >= high[n]) continue;
+      memory->shares |= (uint64_t)1 << other;
+      run->arrays[other].shares |= (uint64_t)1 << n;
+    }
+  }
+}
+
+static void equip(team *t, td_worker *worker) {
+  const td_interp_plan *plan = t->run.plan;
+  int64_t work_bytes = plan->work_bytes;
+  if (t->run.options.order)
+    TD_WALK(node, &plan->ir->top) work_bytes = td_larger(work_bytes, td_work_bytes(node, t->run.options.order));
+  int64_t value_bytes = td_round_up(plan->ir->node_count * (int64_t)sizeof(td_value), 64);
+  int64_t spare_bytes = td_round_up(TD_SPARE_TILES * plan->largest_tile * (int64_t)sizeof(td_bits), 64);
+  /* Not from the arena, which would clear it all, though most kernels touch little of the spare tiles. */
+  char *workspace = malloc((size_t)(value_bytes + t->run.listing->buffer_bytes + work_bytes + spare_bytes + 192));
+  if (!workspace) longjmp(*t->arena.guard, TD_ERR_MEMORY);
+  *worker = (td_worker){.run = &t->run, .workspace = workspace};
+  worker->values = memset(workspace + (64 - (uintptr_t)workspace % 64), 0, (size_t)value_bytes);
+  worker->buffers = (char *)worker->values + value_bytes;
+  worker->spare = worker->buffers + t->run.listing->buffer_bytes;
+  worker->work = worker->spare + spare_bytes;
+  for (td_value *value = worker->values; value < worker->values + plan->ir->node_count; value++)
+    value->tile.data = (char *)&value->bits;
+  t->worker_count++;
+}
+
+static int compare_points(const void *a, const void *b) {
+  return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
+}
+
+static td_status list_points(team *t, int64_t *chosen, td_error *err) {
+  const td_run *run = &t->run;
+  const td_debug *debug = &run->debug;
+  const char *kernel = run->plan->ir->signature->name;
+  int rank = run->plan->grid->arg_count;
+  if (debug->point_rank != rank || (rank && !debug->points))
+    return td_fail_at(err, TD_ERR_ARGUMENT, (td_loc){0}, kernel,
+                      "a chosen point needs %d %s, one for each parallel axis, but has %d", rank,
+                      rank == 1 ? "index" : "indices", debug->points ? debug->point_rank : 0);
+  for (int n = 0; n < debug->point_count; n++)
+    for (int axis = 0; axis < rank; axis++) {
+      int64_t index = debug->points[(int64_t)n * rank + axis];
+      if (index < 0 || index >= run->extents[axis])
+        return td_fail_at(err, TD_ERR_ARGUMENT, (td_loc){0}, kernel,
+                          "a chosen point has index %" PRId64 " along parallel axis %d, whose extent is %" PRId64,
+                          index, axis, run->extents[axis]);
+      chosen[n] = chosen[n] * run->extents[axis] + index;
+    }
+  qsort(chosen, (size_t)debug->point_count, sizeof *chosen, compare_points);
+  return TD_OK;
+}
+
+static td_status choose_points(team *t, td_error *err) {
+  td_run *run = &t->run;
+  const td_node *grid = run->plan->grid;
+  bool overflows = false, has_no_points = false;
+  run->grid_points = 1;
+  for (int axis = 0; axis < grid->arg_count; axis++) {
+    run->extents[axis] = td_larger(0, td_int_of(t->workers, grid->args[axis]->id));
+    has_no_points |= !run->extents[axis];
+    overflows |= __builtin_mul_overflow(run->grid_points, run->extents[axis], &run->grid_points);
+  }
+  if (!has_no_points && (overflows || run->grid_points > INT64_MAX / 2))
+    return td_fail_at(err, TD_ERR_ARGUMENT, grid->loc, run->plan->ir->signature->name, "the grid has over 2^62 points");
+  run->point_count = run->grid_points;
+
+  int64_t count = run->debug.point_count > 0 ? run->debug.point_count : run->debug.sample;
+  if (count <= 0 || (run->debug.point_count <= 0 && count >= run->grid_points)) return TD_OK;
+  int64_t *chosen = TD_NEW(&t->arena, int64_t, count);
+  if (run->debug.point_count > 0) {
+    td_status status = list_points(t, chosen, err);
+    if (status) return status;
+  } else {
+    for (int64_t n = 1; n < count; n++)
+      chosen[n] = (int64_t)(__extension__(__int128)(run->grid_points - 1) * n / (count - 1));
+  }
+  run->chosen = chosen;
+  run->point_count = 1;
+  for (int64_t n = 1; n < count; n++)
+    if (chosen[n] != chosen[n - 1]) chosen[run->point_count++] = chosen[n];
+  return TD_OK;
+}
+
+static int most_threads(const td_run *run) {
+  if (is_forked_child || run->plan->is_serial || run->debug.on_op || run->debug.on_window) return 1;
+  return (int)td_smaller(run->options.threads > 0 ? run->options.threads : td_interp_threads(), MOST_THREADS);
+}
+
+static td_status conclude(team *t, td_error *err) {
+  td_run *run = &t->run;
+  td_worker *first = t->workers;
+  td_status stopped = TD_OK;
+  first->arena.guard = t->arena.guard;
+  for (const td_worker *worker = first; worker < first + t->worker_count; worker++) {
+    if (worker->status == TD_ERR_MEMORY) return td_out_of_memory(err);
+    if (worker->status && stopped != TD_ERR_CANCELLED) stopped = worker->status;
+    for (int n = 0; worker != first && n < worker->faults.count; n++)
+      if (worker->faults.items[n].when <= run->last_point || run->last_point < 0)
+        td_record(&first->arena, &first->faults, &worker->faults.items[n]);
+  }
+  /* What this thread met past a failed assertion, another number of threads would never have run. */
+  int kept = 0;
+  for (int n = 0; n < first->faults.count; n++)
+    if (first->faults.items[n].when <= run->last_point || run->last_point < 0)
+      first->faults.items[kept++] = first->faults.items[n];
+  first->faults.count = kept;
+  if (run->shadows) td_check_end(first, !stopped && !run->chosen);
+
+  td_findings *findings = first->faults.count ? td_findings_new(&first->faults, run->plan->ir->signature) : NULL;
+  if (first->faults.count && !findings) return td_out_of_memory(err);
+  td_status status = TD_OK;
+  int others = td_findings_count(findings) - 1;
+  if (stopped == TD_ERR_CANCELLED)
+    status = td_fail_at(err, stopped, (td_loc){0}, run->plan->ir->signature->name, "a callback stopped the call");
+  else if (others > 0)
+    status = td_fail(err, TD_ERR_FINDING, "%s\n(and %d more finding%s)", td_findings_at(findings, 0)->report, others,
+                     others == 1 ? "" : "s");
+  else if (findings) status = td_fail(err, TD_ERR_FINDING, "%s", td_findings_at(findings, 0)->report);
+  if (run->debug.findings) *run->debug.findings = findings;
+  else td_findings_free(findings);
+  return status;
+}
+
+static td_status run_team(team *t, td_error *err) {
+  td_run *run = &t->run;
+  int threads = most_threads(run);
+  describe_arrays(run, &t->arena);
+  t->workers = TD_NEW(&t->arena, td_worker, threads);
+  td_worker *first = t->workers;
+  equip(t, first);
+  first->arena.guard = t->arena.guard;
+  first->reports_progress = run->debug.on_progress != NULL;
+  if (first->reports_progress) run->next_progress = seconds() + PROGRESS_SECONDS;
+  if (run->options.checked) td_check_start(first);
+  if (run->debug.on_op || run->debug.on_window) first->watcher = td_watcher_new(first);
+  work(first, true, 0);
+  if (first->status) return conclude(t, err);
+  td_status status = choose_points(t, err);
+  if (status) return status;
+
+  if (run->options.threads <= 0 && run->point_count < WORTH_THREADS / (run->plan->cost + 1)) threads = 1;
+  threads = (int)td_larger(1, td_smaller(threads, run->point_count));
+  while (t->worker_count < threads) equip(t, &t->workers[t->worker_count]);
+  if (threads == 1) {
+    work(first, false, 1);
+  } else {
+#pragma omp parallel num_threads(threads)
+    work(&t->workers[omp_get_thread_num()], omp_get_thread_num() > 0, threads);
+  }
+  return conclude(t, err);
+}
+
+static td_status run_guarded(team *t, td_error *err) {
+  jmp_buf guard;
+  t->arena.guard = &guard;
+  if (setjmp(guard)) return td_out_of_memory(err);
+  return run_team(t, err);
+}
+
+td_status td_interp_run(const td_interp_plan *plan, const td_binding *binding, const td_interp_options *options,
+                        td_error *err) {
+  team t = {.run = {.plan = plan, .binding = binding, .last_point = INT64_MAX}};
+  td_run *run = &t.run;
+  if (options) run->options = *options;
+  const td_debug *debug = run->options.debug;
+  if (debug && debug->size < offsetof(td_debug, find_non_finite))
+    return td_fail(err, TD_ERR_ARGUMENT, "td_debug: its size is %zu; set it to sizeof(td_debug)", debug->size);
+  if (debug) memcpy(&run->debug, debug, debug->size < sizeof *debug ? debug->size : sizeof *debug);
+  if (run->debug.findings) *run->debug.findings = NULL;
+  bool is_checking = run->options.checked || run->debug.on_window;
+  run->listing = &plan->listings[run->debug.on_op ? TD_FOR_WATCHING : is_checking ? TD_FOR_CHECKING : TD_FOR_SPEED];
+
+  td_status status = run_guarded(&t, err);
+  for (int n = 0; n < t.worker_count; n++) {
+    free(t.workers[n].workspace);
+    td_arena_free(&t.workers[n].arena);
+    td_arena_free(&t.workers[n].passing);
+  }
+  td_arena_free(&t.arena);
+  return status;
+}

@@ -1,0 +1,154 @@
+/* The steps that make values from values. */
+#include "interp/worker.h"
+
+td_tile *td_own_tile(td_worker *worker, const td_step *step) {
+  td_value *value = &worker->values[step->id];
+  const td_type *type = &step->node->type;
+  if (!type->rank) return &value->tile;
+  int64_t stride = td_sizes[type->dtype];
+  for (int axis = type->rank - 1; axis >= 0; axis--) {
+    value->tile.strides[axis] = stride;
+    stride *= type->shape[axis];
+  }
+  value->tile.data = worker->buffers + step->buffer;
+  value->tile.form = TD_DENSE;
+  value->tile.memory = 0;
+  return &value->tile;
+}
+
+td_bits td_element_at(const td_worker *worker, const td_node *node, const int64_t *index) {
+  const td_tile *tile = td_tile_of(worker, node);
+  const char *at = tile->data;
+  for (int axis = 0; axis < node->type.rank; axis++) at += index[axis] * tile->strides[axis];
+  return td_load_bits(at, td_sizes[node->type.dtype]);
+}
+
+const td_op_order *td_order_of(const td_order *order, const td_node *node) {
+  for (int n = 0; order && n < order->op_count; n++)
+    if (order->ops[n].op == node->origin) return &order->ops[n];
+  return NULL;
+}
+
+int64_t td_work_bytes(const td_node *node, const td_order *order) {
+  if (node->op == TD_OP_DOT) return td_dot_work_bytes(node, td_order_of(order, node));
+  return node->op == TD_OP_REDUCE ? td_reduce_work_bytes(node, td_order_of(order, node)) : 0;
+}
+
+static const td_step *step_number(td_worker *worker, const td_step *step) {
+  const td_attrs *attrs = &step->node->attrs;
+  td_bits *bits = &worker->values[step->id].bits;
+  switch (step->node->op) {
+  case TD_OP_CONST: *bits = attrs->bits; break;
+  case TD_OP_SIZE: *bits = (td_bits)worker->run->binding->sizes[attrs->index]; break;
+  case TD_OP_SCALAR: *bits = worker->run->binding->scalars[attrs->index]; break;
+  case TD_OP_POINT: *bits = (td_bits)worker->indices[attrs->axis]; break;
+  default: break;
+  }
+  return step + 1;
+}
+
+static const td_step *step_scalar(td_worker *worker, const td_step *step) {
+  td_value *values = worker->values;
+  td_bits args[TD_MAX_ARITY] = {values[step->args[0]].bits, values[step->args[1]].bits, values[step->args[2]].bits};
+  values[step->id].bits = td_scalar_eval(step->mapping.scalar, args);
+  return step + 1;
+}
+
+static const td_step *step_map(td_worker *worker, const td_step *step) {
+  const td_value *values = worker->values;
+  const td_tile *in[TD_MAX_ARITY] = {&values[step->args[0]].tile, &values[step->args[1]].tile,
+                                     &values[step->args[2]].tile};
+  const td_step *next = step + 1;
+  td_tile place;
+  td_map(&step->mapping, &step->node->type, td_result_tile(worker, step, &place, &next), in, worker->spare);
+  return next;
+}
+
+static const td_step *step_iota(td_worker *worker, const td_step *step) {
+  const td_type *type = &step->node->type;
+  int axis = step->node->attrs.axis, size = td_sizes[type->dtype];
+  td_tile *tile = &worker->values[step->id].tile;
+  *tile = (td_tile){.data = worker->buffers + step->buffer};
+  for (int64_t n = 0; n < type->shape[axis]; n++) td_store_bits(tile->data + n * size, (td_bits)n, size);
+  tile->strides[axis] = size;
+  td_settle(tile, type);
+  return step + 1;
+}
+
+/* Gives `to` the strides of a reshape. Returns false if the elements would have to move. */
+static bool reshape_strides(td_tile *to, const td_type *type, const td_tile *from, const td_type *from_type) {
+  int old_axis = from_type->rank - 1;
+  int64_t left = 1, stride = 0; /* what remains of a run of old axes that have no gaps between them */
+  for (int axis = type->rank - 1; axis >= 0; axis--) {
+    for (; left % type->shape[axis]; old_axis--) {
+      if (from_type->shape[old_axis] == 1) continue;
+      if (left == 1) stride = from->strides[old_axis];
+      else if (from->strides[old_axis] != stride * left) return false;
+      left *= from_type->shape[old_axis];
+    }
+    to->strides[axis] = stride;
+    stride *= type->shape[axis];
+    left /= type->shape[axis];
+  }
+  return true;
+}
+
+static const td_step *step_view(td_worker *worker, const td_step *step) {
+  const td_node *node = step->node;
+  const td_type *type = &node->type, *from_type = &node->args[0]->type;
+  const td_tile *from = &worker->values[step->args[0]].tile;
+  td_tile view = {.data = from->data, .memory = from->memory};
+  if (!type->rank) {
+    worker->values[step->id].bits = td_load_bits(from->data, td_sizes[type->dtype]);
+    return step + 1;
+  }
+  for (int axis = 0; axis < from_type->rank && node->op != TD_OP_RESHAPE; axis++) {
+    int64_t stride = from->strides[node->op == TD_OP_TRANSPOSE ? node->attrs.axes[axis] : axis];
+    if (node->op == TD_OP_BROADCAST && from_type->shape[axis] == 1) stride = 0;
+    if (node->op == TD_OP_SLICE) {
+      view.data += node->attrs.starts[axis] * stride;
+      stride *= node->attrs.steps[axis];
+    }
+    view.strides[axis] = stride;
+  }
+  if (node->op == TD_OP_RESHAPE && !reshape_strides(&view, type, from, from_type)) {
+    td_elements(from_type, from, td_own_tile(worker, step)->data);
+    return step + 1;
+  }
+  td_settle(&view, type);
+  worker->values[step->id].tile = view;
+  return step + 1;
+}
+
+static const td_step *step_concat(td_worker *worker, const td_step *step) {
+  const td_node *head = step->node->args[0], *tail = step->node->args[1];
+  int axis = step->node->attrs.axis;
+  const td_tile *out = td_own_tile(worker, step);
+  td_tile rest = td_tile_from(out, axis, head->type.shape[axis]);
+  td_copy_tile(&head->type, out, td_tile_of(worker, head));
+  td_copy_tile(&tail->type, &rest, td_tile_of(worker, tail));
+  return step + 1;
+}
+
+td_step_fn *td_step_for(const td_node *node) {
+  if (td_is_view(node->op)) return step_view;
+  if (td_is_elementwise(node->op)) return node->type.rank ? step_map : step_scalar;
+  switch (node->op) {
+  case TD_OP_IOTA: return step_iota;
+  case TD_OP_CONCAT: return step_concat;
+  case TD_OP_REDUCE: return td_step_reduce;
+  case TD_OP_SCAN: return td_step_scan;
+  case TD_OP_DOT: return td_step_dot;
+  case TD_OP_SCRATCH: return td_step_scratch;
+  case TD_OP_IF: return td_step_if;
+  case TD_OP_FOR: return td_step_for_loop;
+  case TD_OP_WHILE: return td_step_while;
+  case TD_OP_PRINT: return td_step_print;
+  case TD_OP_ASSERT: return td_step_assert;
+  case TD_OP_WINDOW: return td_step_window;
+  case TD_OP_READ: return td_step_read;
+  case TD_OP_WRITE: return td_step_write;
+  case TD_OP_UPDATE: return td_step_update;
+  default: return step_number;
+  }
+}
