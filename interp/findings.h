@@ -22,7 +22,8 @@ typedef struct td_fault {
   int64_t count;
   td_harm harm;
   const td_node *harmed_by; /* of padding: the sum or dot that it spoilt, or NULL */
-  int64_t index, low, high; /* what was out of range, and the range */
+  bool is_nan;              /* else an infinity */
+  int64_t index, high;      /* what was out of range, and the end of the range */
   double operands[2];       /* of the op that went wrong */
 } td_fault;
 

@@ -98,6 +98,7 @@ static void run_points(td_worker *worker, int thread_count) {
       if (!td_poll(worker)) return;
       td_parallel_indices(run, worker->point, worker->indices);
       for (int axis = 0; axis < plan->grid_rank; axis++) worker->values[plan->axes[axis]->id].bits = 0;
+      if (worker->checker) td_check_point(worker->checker);
       run_steps(worker, run->listing->point);
       if (run->debug.on_progress) run->done++;
     }
@@ -122,36 +123,29 @@ static void work(td_worker *worker, bool runs_prologue, int thread_count) {
   fesetenv(&callers);
 }
 
-static bool is_empty(const td_memory *array, int rank) {
-  for (int d = 0; d < rank; d++)
-    if (!array->shape[d]) return true;
-  return false;
+static td_memory memory_of_array(const td_array *array) {
+  int size = td_sizes[array->dtype];
+  uintptr_t start = (uintptr_t)array->data + (uintptr_t)array->offset;
+  td_memory memory = {.data = (char *)start, .is_aligned = start % (unsigned)size == 0};
+  memcpy(memory.shape, array->shape, (size_t)array->rank * sizeof *array->shape);
+  for (int d = 0; d < array->rank; d++)
+    if (!array->shape[d]) return memory;
+  memory.low = start;
+  memory.high = start + (uintptr_t)size;
+  for (int d = 0; d < array->rank; d++) {
+    memory.strides[d] = array->shape[d] > 1 ? array->strides[d] * size : 0;
+    *(memory.strides[d] < 0 ? &memory.low : &memory.high) += (uintptr_t)(memory.strides[d] * (array->shape[d] - 1));
+  }
+  return memory;
 }
 
 static void describe_arrays(td_run *run, td_arena *arena) {
   int count = run->plan->ir->signature->operand_count;
-  uintptr_t low[TD_MAX_OPERANDS], high[TD_MAX_OPERANDS];
   run->arrays = TD_NEW(arena, td_memory, count);
-  for (int n = 0; n < count; n++) {
-    const td_array *array = run->binding->arrays[n];
-    td_memory *memory = &run->arrays[n];
-    int size = td_sizes[array->dtype];
-    low[n] = (uintptr_t)array->data + (uintptr_t)array->offset;
-    high[n] = low[n] + (uintptr_t)size;
-    *memory =
-        (td_memory){.data = (char *)low[n], .is_aligned = low[n] % (unsigned)size == 0, .shares = (uint64_t)1 << n};
-    memcpy(memory->shape, array->shape, (size_t)array->rank * sizeof *array->shape);
-    if (is_empty(memory, array->rank)) low[n] = high[n] = 0;
-    for (int d = 0; high[n] && d < array->rank; d++) {
-      memory->strides[d] = array->shape[d] > 1 ? array->strides[d] * size : 0;
-      *(memory->strides[d] < 0 ? &low[n] : &high[n]) += (uintptr_t)(memory->strides[d] * (array->shape[d] - 1));
-    }
-    for (int other = 0; other < n; other++) {
-      if (low[n] >= high[other] || low[other] >= high[n]) continue;
-      memory->shares |= (uint64_t)1 << other;
-      run->arrays[other].shares |= (uint64_t)1 << n;
-    }
-  }
+  for (int n = 0; n < count; n++) run->arrays[n] = memory_of_array(run->binding->arrays[n]);
+  for (td_memory *array = run->arrays; array < run->arrays + count; array++)
+    for (int n = 0; n < count; n++)
+      if (array->low < run->arrays[n].high && run->arrays[n].low < array->high) array->shares |= (uint64_t)1 << n;
 }
 
 static void equip(team *t, td_worker *worker) {

@@ -93,30 +93,37 @@ static bool reshape_strides(td_tile *to, const td_type *type, const td_tile *fro
   return true;
 }
 
+td_tile td_view_of(const td_node *view, const td_tile *from) {
+  const td_type *from_type = &view->args[0]->type;
+  td_tile tile = {.data = from->data, .memory = from->memory};
+  for (int axis = 0; axis < from_type->rank; axis++) {
+    int64_t stride = from->strides[view->op == TD_OP_TRANSPOSE ? view->attrs.axes[axis] : axis];
+    if (view->op == TD_OP_BROADCAST && from_type->shape[axis] == 1) stride = 0;
+    if (view->op == TD_OP_SLICE) {
+      tile.data += view->attrs.starts[axis] * stride;
+      stride *= view->attrs.steps[axis];
+    }
+    tile.strides[axis] = stride;
+  }
+  return tile;
+}
+
 static const td_step *step_view(td_worker *worker, const td_step *step) {
   const td_node *node = step->node;
-  const td_type *type = &node->type, *from_type = &node->args[0]->type;
   const td_tile *from = &worker->values[step->args[0]].tile;
-  td_tile view = {.data = from->data, .memory = from->memory};
-  if (!type->rank) {
-    worker->values[step->id].bits = td_load_bits(from->data, td_sizes[type->dtype]);
+  td_value *value = &worker->values[step->id];
+  if (!node->type.rank) {
+    value->bits = td_load_bits(from->data, td_sizes[node->type.dtype]);
     return step + 1;
   }
-  for (int axis = 0; axis < from_type->rank && node->op != TD_OP_RESHAPE; axis++) {
-    int64_t stride = from->strides[node->op == TD_OP_TRANSPOSE ? node->attrs.axes[axis] : axis];
-    if (node->op == TD_OP_BROADCAST && from_type->shape[axis] == 1) stride = 0;
-    if (node->op == TD_OP_SLICE) {
-      view.data += node->attrs.starts[axis] * stride;
-      stride *= node->attrs.steps[axis];
-    }
-    view.strides[axis] = stride;
+  if (node->op != TD_OP_RESHAPE) {
+    value->tile = td_view_of(node, from);
+  } else {
+    value->tile = (td_tile){.data = from->data, .memory = from->memory};
+    if (!reshape_strides(&value->tile, &node->type, from, &node->args[0]->type))
+      td_elements(&node->args[0]->type, from, td_own_tile(worker, step)->data);
   }
-  if (node->op == TD_OP_RESHAPE && !reshape_strides(&view, type, from, from_type)) {
-    td_elements(from_type, from, td_own_tile(worker, step)->data);
-    return step + 1;
-  }
-  td_settle(&view, type);
-  worker->values[step->id].tile = view;
+  td_settle(&value->tile, &node->type);
   return step + 1;
 }
 

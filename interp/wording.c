@@ -61,9 +61,8 @@ static void word_window(const wording *w) {
 
 static void word_index(const wording *w) {
   const td_fault *f = w->fault;
-  const char *range = f->low < f->high
-                          ? td_arena_format(w->arena, "the allowed range is %" PRId64 "..%" PRId64, f->low, f->high - 1)
-                          : "the ref is empty there";
+  const char *range = f->high > 0 ? td_arena_format(w->arena, "the allowed range is 0..%" PRId64, f->high - 1)
+                                  : "the ref is empty there";
   MESSAGE("a %s \"%s\" has index %" PRId64 " along dimension %d, but %s",
           f->node->op == TD_OP_READ ? "load from" : "store to", w->finding->ref, f->index, f->dim, range);
   FIX("correct the index, or give the access a .mask that is false where the index is out of range");
@@ -171,7 +170,7 @@ void td_word_finding(td_arena *arena, const td_signature *signature, const td_fa
                                                 : "cast to TD_I64 before the arithmetic, and stay there");
     break;
   case TD_FINDING_NOT_FINITE:
-    MESSAGE("%s gives %s in %s, which %s", operation(w), fault->index ? "NaN" : "an infinity", dtype, harm_done(w));
+    MESSAGE("%s gives %s in %s, which %s", operation(w), fault->is_nan ? "NaN" : "an infinity", dtype, harm_done(w));
     FIX("keep the operands in range (subtract the maximum before td_exp, add a little before dividing), use a wider "
         "dtype, or select another result");
     break;

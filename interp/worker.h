@@ -11,8 +11,9 @@
 typedef struct td_memory {
   char *data;
   int64_t shape[TD_MAX_RANK], strides[TD_MAX_RANK]; /* strides in bytes */
-  bool is_aligned;                                  /* to its elements */
-  uint64_t shares;                                  /* the operands whose bytes may be among its own, itself too */
+  uintptr_t low, high; /* of an array: its lowest byte, and one past its highest; both 0 if it is empty */
+  bool is_aligned;     /* to its elements */
+  uint64_t shares;     /* the operands whose bytes may be among its own, itself too */
 } td_memory;
 
 typedef struct td_run {
@@ -74,6 +75,8 @@ static inline int64_t td_int_of(const td_worker *worker, int id) { return (int64
 td_tile *td_own_tile(td_worker *worker, const td_step *step);
 /* The same, or else the memory that the next step would write it to. Then `*next` moves past that step. */
 const td_tile *td_result_tile(td_worker *worker, const td_step *step, td_tile *place, const td_step **next);
+/* What a view other than a RESHAPE makes of a tile. Its form is not set. */
+td_tile td_view_of(const td_node *view, const td_tile *from);
 /* Where the kernel is along all the grid's axes. */
 td_coords td_grid_point(const td_worker *worker);
 /* The indices along the parallel axes of the point at that place in the run. */

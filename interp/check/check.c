@@ -1,41 +1,145 @@
-#include "interp/check/check.h"
+#include "interp/check/checker.h"
 
-#include "interp/access.h"
+#include "core/integer.h"
 
-struct td_checker {
-  td_worker *worker;
-};
+static bool mark(bool *marks, const td_node *node) {
+  bool is_new = node && !marks[node->id];
+  if (is_new) marks[node->id] = true;
+  return is_new;
+}
 
-void td_check_start(td_worker *worker) { worker->run->shadows = td_arena_alloc(&worker->arena, 1, 1); }
+/* Backwards from every index, and through scratch too, until nothing more is found. */
+static bool *find_address_arithmetic(td_arena *arena, const td_interp_plan *plan) {
+  const td_listing *listing = &plan->listings[TD_FOR_CHECKING];
+  bool *marks = TD_NEW(arena, bool, plan->ir->node_count);
+  for (bool found = true; found;) {
+    found = false;
+    for (int at = listing->step_count - 1; at >= 0; at--) {
+      const td_node *node = listing->steps[at].node;
+      if (td_is_access(node)) {
+        const td_node *memory = node->args[TD_ACCESS_MEMORY];
+        for (int d = 0; d < td_access_rank(node); d++) mark(marks, td_access_dim(node, d)[TD_DIM_START]);
+        if (memory->op != TD_OP_SCRATCH) continue;
+        if (marks[node->id]) found |= mark(marks, memory);
+        if (marks[memory->id]) mark(marks, node->args[TD_ACCESS_VALUE]);
+      } else if (marks[node->id] || node->op == TD_OP_WINDOW || node->op == TD_OP_FOR) {
+        for (int n = node->op == TD_OP_SELECT; n < node->arg_count; n++) mark(marks, node->args[n]);
+      }
+    }
+  }
+  return marks;
+}
+
+static bool has_same_elements(const td_memory *a, const td_memory *b) {
+  return a->data == b->data && !memcmp(a->shape, b->shape, sizeof a->shape) &&
+         !memcmp(a->strides, b->strides, sizeof a->strides);
+}
+
+void td_check_start(td_worker *worker) {
+  td_run *run = worker->run;
+  const td_signature *signature = run->plan->ir->signature;
+  td_shadows *shadows = run->shadows = TD_NEW(&worker->arena, td_shadows, 1);
+  unsigned ops[TD_MAX_OPERANDS] = {0};
+  TD_WALK(node, &run->plan->ir->top) {
+    if (node->op == TD_OP_WINDOW) shadows->windows[node->args[0]->attrs.index] = node;
+    if (td_is_access(node) && td_access_memory(node)->op == TD_OP_ARRAY)
+      ops[td_access_memory(node)->attrs.index] |= 1u << (node->op - TD_OP_READ);
+  }
+  for (int n = 0; n < signature->operand_count; n++) {
+    const td_operand *output = &signature->operands[n];
+    if (!output->is_output || !shadows->windows[n]) continue;
+    int64_t elements = 1;
+    for (int d = 0; d < output->rank; d++) elements *= run->arrays[n].shape[d];
+    td_shadow *shadow = shadows->of_operand[n] = TD_NEW(&worker->arena, td_shadow, 1);
+    if (output->alias >= 0 && has_same_elements(&run->arrays[n], &run->arrays[output->alias])) {
+      ops[n] |= ops[output->alias];
+      shadows->of_operand[output->alias] = shadow;
+    }
+    *shadow = td_shadow_new(&worker->arena, elements, ops[n], shadows->windows[n]->attrs.flags & TD_FLAG_MOVE_INSIDE);
+  }
+  shadows->makes_address = find_address_arithmetic(&worker->arena, run->plan);
+  td_check_overlaps(worker);
+}
 
 td_checker *td_checker_new(td_worker *worker) {
   td_checker *checker = TD_NEW(&worker->arena, td_checker, 1);
   checker->worker = worker;
+  checker->taints = TD_NEW(&worker->arena, td_taints, worker->run->plan->ir->node_count);
+  checker->lasting_origins = -1;
   return checker;
 }
 
+void td_check_point(td_checker *checker) {
+  if (checker->lasting_origins < 0) checker->lasting_origins = checker->origin_count;
+  checker->origin_count = checker->lasting_origins;
+}
+
+bool td_check_scalar(td_checker *checker, const td_node *user, const td_node *scalar, td_harm harm) {
+  if (!td_is_tainted(checker, scalar)) return false;
+  td_harms harms = {checker, user, .harm = harm};
+  td_add_harm(&harms, checker->taints[scalar->id].elements[0]);
+  td_record_harms(&harms);
+  return true;
+}
+
+static bool has_tainted_argument(const td_checker *checker, const td_node *node) {
+  for (int n = 0; checker->has_taints && n < node->arg_count; n++)
+    if (td_is_tainted(checker, node->args[n])) return true;
+  return false;
+}
+
 void td_check_step(td_checker *checker, const td_step *step) {
-  td_worker *worker = checker->worker;
-  const td_node *window = step->node;
-  if (window->op != TD_OP_WINDOW) return;
-  const td_memory *array = &worker->run->arrays[window->args[0]->attrs.index];
-  for (int d = 0; d < window->type.rank; d++)
-    if (!array->shape[d]) return;
-  for (int d = 0; d < window->type.rank; d++) {
-    int64_t start = td_window_first(worker, window, d);
-    if (start < array->shape[d] + window->attrs.steps[d] &&
-        start > -window->attrs.starts[d] - td_window_side(worker, window, d))
-      continue;
-    td_fault fault = td_fault_at(worker, TD_FINDING_WINDOW_OUT_OF_RANGE, window);
-    fault.ref = window;
-    fault.dim = d;
-    fault.index = start;
-    fault.high = array->shape[d];
-    fault.in_array.rank = window->type.rank;
-    for (int n = 0; n < window->type.rank; n++) fault.in_array.at[n] = td_window_first(worker, window, n);
-    td_record(&worker->arena, &worker->faults, &fault);
-    return;
+  const td_node *node = step->node;
+  td_op op = node->op;
+  bool is_sum = op == TD_OP_REDUCE || op == TD_OP_SCAN || op == TD_OP_DOT;
+  checker->taints[step->id].is_tainted = false;
+  if (td_is_view(op) || op == TD_OP_CONCAT) {
+    if (has_tainted_argument(checker, node)) td_check_view(checker, node);
+  } else if (td_is_elementwise(op) || is_sum) {
+    if (!is_sum) td_check_elementwise(checker, node, has_tainted_argument(checker, node));
+    else if (has_tainted_argument(checker, node)) td_check_sum(checker, node);
+    if (checker->worker->run->debug.find_non_finite) td_check_non_finite(checker, node);
+  } else if (td_is_access(node)) {
+    td_check_access(checker, step);
+  } else if (op == TD_OP_WINDOW) {
+    td_check_window(checker, node);
+  } else if (op == TD_OP_SCRATCH) {
+    checker->taints[step->id].is_unwritten = true;
+  } else if (op == TD_OP_IF || op == TD_OP_WHILE || op == TD_OP_FOR) {
+    for (int n = 0; n < node->arg_count; n++)
+      td_check_scalar(checker, node, node->args[n], op == TD_OP_FOR ? TD_MAKES_ADDRESS : TD_STEERS);
   }
 }
 
-void td_check_end(td_worker *worker, bool is_complete) { (void)worker, (void)is_complete; }
+static bool has_race(const td_faults *faults, const td_node *window) {
+  for (int n = 0; n < faults->count; n++)
+    if (faults->items[n].kind == TD_FINDING_RACE && faults->items[n].ref == window) return true;
+  return false;
+}
+
+/* Where points race, what one of them had or had not written depends on their timing. */
+static void drop_consequences_of_races(td_faults *faults) {
+  for (int n = faults->count - 1; n >= 0; n--)
+    if (faults->items[n].kind == TD_FINDING_UNINITIALIZED && has_race(faults, faults->items[n].ref))
+      faults->items[n] = faults->items[--faults->count];
+}
+
+void td_check_end(td_worker *worker, bool is_complete) {
+  const td_run *run = worker->run;
+  const td_signature *signature = run->plan->ir->signature;
+  drop_consequences_of_races(&worker->faults);
+  for (int n = 0; is_complete && n < signature->operand_count; n++) {
+    const td_shadow *shadow = run->shadows->of_operand[n];
+    if (!shadow || !td_starts_unwritten(&signature->operands[n])) continue;
+    int64_t first = 0, count = td_shadow_count_unwritten(shadow, &first);
+    if (!count) continue;
+    td_fault fault = td_fault_at(worker, TD_FINDING_UNWRITTEN, run->shadows->windows[n]);
+    fault.ref = fault.node;
+    fault.when = INT64_MAX;
+    fault.point.rank = -1;
+    fault.count = count;
+    fault.high = shadow->elements;
+    td_place_in_array(&fault, run, first);
+    td_record(&worker->arena, &worker->faults, &fault);
+  }
+}

@@ -1,0 +1,292 @@
+/* Windows and accesses: their ranges, what they read that nothing wrote, and the taints that they load and store. */
+#include "core/integer.h"
+#include "interp/check/checker.h"
+
+enum { FATES = TD_SPARE_TILES - 1 };
+
+typedef enum fate { TAKES_PART, PAST_EDGE, OUT_OF_RANGE, MASKED } fate;
+
+/* One execution of an access. */
+typedef struct event {
+  td_checker *checker;
+  td_worker *worker;
+  const td_step *step;
+  const td_node *node;
+  td_memory numbered; /* row-major, with offsets that count elements */
+  int64_t count;
+  bool is_whole; /* every element takes part */
+  bool has_tainted_start;
+  const uint8_t *fates;  /* NULL if it is whole */
+  int origin, described; /* the last origin that it made, and how many */
+} event;
+
+static fate fate_at(const event *e, int64_t n) { return e->fates ? e->fates[n] : TAKES_PART; }
+
+void td_check_window(td_checker *checker, const td_node *window) {
+  td_worker *worker = checker->worker;
+  const td_memory *array = &worker->run->arrays[window->args[0]->attrs.index];
+  bool *is_lost = &checker->taints[window->id].is_lost;
+  *is_lost = array->low == array->high;
+  for (int d = 0; d < window->type.rank && !*is_lost; d++) {
+    int64_t start = td_window_first(worker, window, d);
+    bool is_in_doubt = td_check_scalar(checker, window, window->args[1 + d], TD_MAKES_ADDRESS);
+    *is_lost = start >= array->shape[d] + window->attrs.steps[d] ||
+               start <= -window->attrs.starts[d] - td_window_side(worker, window, d);
+    if (!*is_lost || is_in_doubt) continue;
+    td_fault fault = td_fault_at(worker, TD_FINDING_WINDOW_OUT_OF_RANGE, window);
+    fault.ref = window;
+    fault.dim = d;
+    fault.index = start;
+    fault.high = array->shape[d];
+    fault.in_array.rank = window->type.rank;
+    for (int n = 0; n < window->type.rank; n++) fault.in_array.at[n] = td_window_first(worker, window, n);
+    td_record(&worker->arena, &worker->faults, &fault);
+  }
+}
+
+static td_origin origin_here(const event *e, int64_t element) {
+  const td_access *access = e->step->access;
+  td_origin origin = {.node = e->node, .point = td_grid_point(e->worker), .element = access->is_gather ? element : -1};
+  int64_t index[TD_MAX_RANK];
+  td_unravel(&e->node->type, element, index);
+  for (int d = 0; d < access->rank; d++) {
+    origin.starts[d] = (int64_t)td_element_at(e->worker, td_access_dim(e->node, d)[TD_DIM_START], index);
+    origin.window[d] = access->window ? td_window_first(e->worker, access->window, d) : 0;
+  }
+  return origin;
+}
+
+/* One origin serves a whole slice. The first few elements of a gather get one each. */
+static td_taint new_taint(event *e, td_doubt doubt, int64_t element) {
+  if (e->described < (e->step->access->is_gather ? TD_DESCRIBED : 1)) {
+    e->described++;
+    e->origin = td_new_origin(e->checker, e->node, element);
+    e->checker->origins[e->origin] = origin_here(e, element);
+  }
+  return td_taint_of(doubt, e->origin, element);
+}
+
+static td_taint taint_of_arg(const event *e, const td_node *arg, int64_t n) {
+  return td_is_tainted(e->checker, arg) ? e->checker->taints[arg->id].elements[arg->type.rank ? n : 0] : 0;
+}
+
+static td_taint taint_of_address(const event *e, int64_t n) {
+  td_taint taint = 0;
+  for (int d = 0; e->has_tainted_start && d < e->step->access->rank; d++)
+    taint = td_worse(taint, taint_of_arg(e, td_access_dim(e->node, d)[TD_DIM_START], n));
+  return taint;
+}
+
+/* An index is counted from the start of the ref, as the kernel wrote it. */
+static void record_out_of_range(const event *e, int64_t element, int dim, int64_t low, int64_t high, int64_t count) {
+  td_origin origin = origin_here(e, element);
+  td_fault fault = td_fault_at(e->worker, TD_FINDING_INDEX_OUT_OF_RANGE, e->node);
+  td_place_fault(&fault, &origin, element);
+  fault.dim = dim;
+  fault.count = count;
+  fault.index = (int64_t)((uint64_t)fault.in_array.at[dim] - (uint64_t)low);
+  fault.high = (int64_t)((uint64_t)high - (uint64_t)low);
+  td_record(&e->worker->arena, &e->worker->faults, &fault);
+}
+
+/* An index that is itself in doubt is reported for that, or is padding and no fault. */
+static void judge_dimension(const event *e, int d, uint8_t *fates, bool is_lost) {
+  td_node **dim = td_access_dim(e->node, d);
+  int64_t *coordinates = (int64_t *)(void *)td_spare(e->worker, 0), extent = e->numbered.shape[d];
+  int64_t low = td_int_of(e->worker, dim[TD_DIM_LOW]->id),
+          high = td_smaller(td_int_of(e->worker, dim[TD_DIM_HIGH]->id), extent);
+  int64_t ref_low = dim[TD_DIM_REF_LOW] ? td_int_of(e->worker, dim[TD_DIM_REF_LOW]->id) : INT64_MIN;
+  int64_t ref_high = dim[TD_DIM_REF_HIGH] ? td_int_of(e->worker, dim[TD_DIM_REF_HIGH]->id) : INT64_MAX;
+  int64_t first = 0, count = 0;
+  td_find_coordinates(e->worker, e->step, d, coordinates);
+  for (int64_t n = 0; n < e->count; n++) {
+    int64_t at = coordinates[n];
+    if ((at >= low && at >= 0 && at < high) || fates[n] >= OUT_OF_RANGE) continue;
+    fates[n] = at >= ref_low && at < ref_high ? PAST_EDGE : OUT_OF_RANGE;
+    if (fates[n] == OUT_OF_RANGE && !is_lost && !taint_of_address(e, n) && !count++) first = n;
+  }
+  if (count) record_out_of_range(e, first, d, ref_low, ref_high, count);
+}
+
+static void judge(event *e) {
+  const td_access *access = e->step->access;
+  const td_node *mask = e->node->args[TD_ACCESS_MASK];
+  uint8_t *fates = memset(td_spare(e->worker, FATES), TAKES_PART, (size_t)e->count);
+  if (mask) {
+    td_seen holds = td_see(e->checker, mask, td_spare(e->worker, 0));
+    for (int64_t n = 0; n < e->count; n++) fates[n] = holds.elements[n * holds.element_step] ? TAKES_PART : MASKED;
+  }
+  for (int d = 0; d < access->rank; d++)
+    judge_dimension(e, d, fates, access->window && e->checker->taints[access->window->id].is_lost);
+  e->fates = fates;
+}
+
+static const int64_t *numbers_of(const event *e) {
+  int64_t *numbers = (int64_t *)(void *)td_spare(e->worker, 1);
+  td_find_offsets(e->worker, e->step, &e->numbered, numbers);
+  return numbers;
+}
+
+/* Padding may be an index or a mask: it passes to what is loaded, and does harm only if something is stored by it. */
+static void check_addresses(const event *e) {
+  const td_node *mask = e->node->args[TD_ACCESS_MASK];
+  td_harms addresses = {e->checker, e->node, .harm = TD_MAKES_ADDRESS},
+           masks = {e->checker, e->node, .harm = TD_STEERS};
+  for (int64_t n = 0; n < e->count; n++) {
+    td_taint address = taint_of_address(e, n), steering = taint_of_arg(e, mask, n);
+    if (fate_at(e, n) != MASKED && !td_is_from_padding(address)) td_add_harm(&addresses, address);
+    if (e->node->op != TD_OP_READ && !td_is_from_padding(steering)) td_add_harm(&masks, steering);
+  }
+  td_record_harms(&addresses);
+  td_record_harms(&masks);
+}
+
+/* What an element takes on from its index and its mask. */
+static td_taint taint_of_choice(const event *e, int64_t n) {
+  td_taint address = fate_at(e, n) == MASKED ? 0 : taint_of_address(e, n);
+  td_taint steering = taint_of_arg(e, e->node->args[TD_ACCESS_MASK], n);
+  if (!td_is_from_padding(steering) && (e->node->op != TD_OP_READ || td_doubt_of(steering) == TD_WRAPPED)) steering = 0;
+  return td_worse(td_is_from_padding(address) ? address : 0, steering);
+}
+
+static void load_fill(event *e) {
+  const td_access *access = e->step->access;
+  const td_node *fill = e->node->args[TD_ACCESS_VALUE];
+  bool is_unasked = access->window && !(e->node->attrs.flags & TD_FLAG_FILL_STATED) &&
+                    !e->checker->taints[access->window->id].is_lost;
+  td_taint *taints = td_open_taints(e->checker, e->node);
+  for (int64_t n = 0; n < e->count; n++) {
+    if (fate_at(e, n) != TAKES_PART) taints[n] = taint_of_arg(e, fill, 0);
+    if (fate_at(e, n) == PAST_EDGE && is_unasked) taints[n] = new_taint(e, TD_PADDING, n);
+  }
+  for (int64_t n = 0;
+       (e->has_tainted_start || td_is_tainted(e->checker, e->node->args[TD_ACCESS_MASK])) && n < e->count; n++)
+    taints[n] = td_worse(taints[n], taint_of_choice(e, n));
+}
+
+/* In a scratch's own taints, an element that nothing has written. */
+#define NEVER_WRITTEN UINT64_MAX
+
+static bool covers_scratch(const event *e) {
+  const td_access *access = e->step->access;
+  unsigned axes = 0;
+  for (int d = 0; d < access->rank; d++) {
+    if (e->numbered.shape[d] == 1) continue;
+    const td_reach *dim = &access->dims[d];
+    if (dim->axis < 0 || dim->step != 1 || e->node->type.shape[dim->axis] != e->numbered.shape[d] || axes >> dim->axis)
+      return false;
+    axes |= 1u << dim->axis;
+  }
+  return e->is_whole && e->count == td_type_elements(&access->memory->type);
+}
+
+static void load_scratch(event *e) {
+  const td_taints *scratch = &e->checker->taints[e->step->access->memory->id];
+  if (!scratch->is_unwritten && !scratch->is_tainted) return;
+  const int64_t *numbers = covers_scratch(e) ? NULL : numbers_of(e);
+  td_taint *taints = td_open_taints(e->checker, e->node);
+  for (int64_t n = 0; n < e->count; n++) {
+    if (numbers && numbers[n] == TD_NOWHERE) continue;
+    td_taint taint = scratch->is_unwritten ? NEVER_WRITTEN : scratch->elements[numbers ? numbers[n] : n];
+    taints[n] = td_worse(taints[n], taint == NEVER_WRITTEN ? new_taint(e, TD_UNWRITTEN, n) : taint);
+  }
+}
+
+/* Adding a zero of padding atomically changes nothing, wherever it goes. */
+static td_taint taint_to_store(const event *e, const td_seen *value, int64_t n) {
+  td_taint taint = td_worse(td_taint_at(value, n), taint_of_choice(e, n));
+  bool adds =
+      e->node->op == TD_OP_UPDATE && (e->node->attrs.combine == TD_OP_ADD || e->node->attrs.combine == TD_OP_OR);
+  return td_doubt_of(taint) == TD_PADDING && adds && td_is_zero_at(value, n) ? 0 : taint;
+}
+
+static void store_scratch(const event *e, bool is_tainted) {
+  const td_node *memory = e->step->access->memory;
+  td_taints *scratch = &e->checker->taints[memory->id];
+  bool is_covered = covers_scratch(e), replaces = e->node->op == TD_OP_WRITE;
+  if (is_covered && replaces) scratch->is_unwritten = scratch->is_tainted = false;
+  if (!is_tainted && !scratch->is_unwritten && !scratch->is_tainted) return;
+
+  if (!scratch->is_tainted) scratch->doubtful = 0;
+  td_taint *taints = td_open_taints(e->checker, memory);
+  if (scratch->is_unwritten) {
+    scratch->doubtful = td_type_elements(&memory->type);
+    memset(taints, 0xff, (size_t)scratch->doubtful * sizeof *taints);
+  }
+  const int64_t *numbers = is_covered ? NULL : numbers_of(e);
+  td_seen value = td_see(e->checker, e->node->args[TD_ACCESS_VALUE], td_spare(e->worker, 2));
+  bool exchanges = !replaces && !e->node->attrs.combine && !e->node->args[TD_ACCESS_EXPECTED];
+  for (int64_t n = 0; n < e->count; n++) {
+    if (numbers && numbers[n] == TD_NOWHERE) continue;
+    td_taint *taint = &taints[numbers ? numbers[n] : n], stored = is_tainted ? taint_to_store(e, &value, n) : 0;
+    if (!replaces && !exchanges) stored = td_worse(td_spoilt(e->checker, stored, e->node), taint_of_arg(e, e->node, n));
+    scratch->doubtful += (stored != 0) - (*taint != 0);
+    *taint = stored;
+  }
+  scratch->is_unwritten = false;
+  scratch->is_tainted = scratch->doubtful > 0;
+}
+
+static void load_unwritten_output(event *e) {
+  td_shadow *shadow = e->worker->run->shadows->of_operand[e->step->access->operand];
+  const int64_t *numbers = numbers_of(e);
+  td_taint *taints = td_open_taints(e->checker, e->node);
+  td_harms harms = {e->checker, e->node, .harm = TD_IS_STORED};
+  bool exchanges = e->node->op == TD_OP_UPDATE && !e->node->attrs.combine && !e->node->args[TD_ACCESS_EXPECTED];
+  for (int64_t n = 0; n < e->count && !exchanges; n++) {
+    if (numbers[n] == TD_NOWHERE || td_shadow_is_written_by(shadow, numbers[n], e->worker->point)) continue;
+    if (e->node->op == TD_OP_READ) taints[n] = new_taint(e, TD_UNWRITTEN, n);
+    else td_add_harm(&harms, new_taint(e, TD_UNWRITTEN, n));
+  }
+  td_record_harms(&harms);
+}
+
+static void store_output(const event *e) {
+  td_seen value = td_see(e->checker, e->node->args[TD_ACCESS_VALUE], td_spare(e->worker, 2));
+  td_harms harms = {e->checker, e->node, .harm = TD_IS_STORED};
+  for (int64_t n = 0; n < e->count; n++)
+    if (fate_at(e, n) == TAKES_PART)
+      td_add_harm(&harms,
+                  td_worse(taint_to_store(e, &value, n), taint_of_arg(e, e->node->args[TD_ACCESS_EXPECTED], n)));
+  td_record_harms(&harms);
+}
+
+static void number_elements(event *e) {
+  const td_memory *memory = td_memory_of(e->worker, e->step->access, &e->numbered);
+  uint64_t stride = 1; /* it can wrap only for an input with strides of zero, whose numbers are never used */
+  for (int d = e->step->access->rank - 1; d >= 0; d--) {
+    e->numbered.shape[d] = memory->shape[d];
+    e->numbered.strides[d] = (int64_t)stride;
+    stride *= (uint64_t)memory->shape[d];
+  }
+}
+
+void td_check_access(td_checker *checker, const td_step *step) {
+  const td_node *node = step->node;
+  const td_access *access = step->access;
+  td_worker *worker = checker->worker;
+  event e = {checker, worker, step, node, .count = td_type_elements(&node->type)};
+  number_elements(&e);
+  td_box box;
+  bool is_box = td_find_box(worker, step, &e.numbered, &box);
+  e.is_whole = is_box && box.is_whole;
+  for (int d = 0; checker->has_taints && d < access->rank; d++)
+    e.has_tainted_start |= checker->taints[access->dims[d].start].is_tainted;
+  bool is_choice_tainted = e.has_tainted_start || td_is_tainted(checker, node->args[TD_ACCESS_MASK]);
+  bool is_tainted = is_choice_tainted || td_is_tainted(checker, node->args[TD_ACCESS_VALUE]) ||
+                    td_is_tainted(checker, node->args[TD_ACCESS_EXPECTED]);
+
+  if (!e.is_whole) judge(&e);
+  if (is_choice_tainted) check_addresses(&e);
+  if (node->op == TD_OP_READ && (!e.is_whole || is_choice_tainted)) load_fill(&e);
+  if (!access->window) {
+    if (node->op != TD_OP_WRITE) load_scratch(&e);
+    if (node->op != TD_OP_READ) store_scratch(&e, is_tainted);
+  } else if (worker->run->shadows->of_operand[access->operand]) {
+    const td_operand *operand = &worker->run->plan->ir->signature->operands[access->operand];
+    bool is_unwritten = td_check_races(checker, step, &e.numbered, is_box ? &box : NULL);
+    if (is_unwritten && node->op != TD_OP_WRITE && td_starts_unwritten(operand)) load_unwritten_output(&e);
+    if (is_tainted && node->op != TD_OP_READ) store_output(&e);
+  }
+  td_settle_taints(checker, node);
+}

@@ -1,0 +1,144 @@
+/* A doubtful element is no finding until it does harm, so each carries a taint that says where it came from. A value
+   with no doubtful element has no taints at all, and costs nothing. */
+#ifndef TD_INTERP_CHECK_CHECKER_H
+#define TD_INTERP_CHECK_CHECKER_H
+
+#include "interp/access.h"
+#include "interp/check/check.h"
+#include "interp/check/shadow.h"
+
+/* Where two meet, the later in this list goes on. */
+typedef enum td_doubt {
+  TD_CLEAN,
+  TD_PADDING,    /* it stands for an element past the array's edge, and is harmless where it changes nothing */
+  TD_WRAPPED,    /* harmless unless it becomes an address */
+  TD_NOT_FINITE, /* harmless once it gives a finite result */
+  TD_SPOILT,     /* padding has changed it */
+  TD_NO_QUOTIENT,
+  TD_UNWRITTEN
+} td_doubt;
+
+/* A doubt, the number of its origin, and its element in the tile there, from the top bits down. 0 is clean. */
+typedef uint64_t td_taint;
+
+static inline td_taint td_taint_of(td_doubt doubt, int origin, int64_t element) {
+  return (td_taint)doubt << 60 | (td_taint)origin << 32 | (uint32_t)element;
+}
+static inline td_doubt td_doubt_of(td_taint taint) { return (td_doubt)(taint >> 60); }
+static inline int td_origin_number(td_taint taint) { return (int)(taint >> 32 & 0xfffffff); }
+static inline td_taint td_worse(td_taint a, td_taint b) { return a > b ? a : b; }
+static inline bool td_is_from_padding(td_taint taint) {
+  return td_doubt_of(taint) == TD_PADDING || td_doubt_of(taint) == TD_SPOILT;
+}
+
+/* So many faulty elements of one op get an origin of their own, with their operands. The rest share the last. */
+enum { TD_DESCRIBED = 32 };
+
+/* One execution of the op that made a doubtful element. */
+typedef struct td_origin {
+  const td_node *node, *harmed_by;
+  td_coords point;
+  int64_t element; /* the one that the rest describes; -1 if it serves for any element of the tile */
+  int64_t starts[TD_MAX_RANK], window[TD_MAX_RANK]; /* of an access */
+  double operands[2];
+  bool is_nan;
+} td_origin;
+
+/* What the threads share. */
+typedef struct td_shadows {
+  td_shadow *of_operand[TD_MAX_OPERANDS]; /* an aliased input has its output's; other inputs have none */
+  const td_node *windows[TD_MAX_OPERANDS];
+  bool *makes_address; /* by node id */
+} td_shadows;
+
+/* Of a value, or of the contents of a scratch. */
+typedef struct td_taints {
+  td_taint *elements; /* row-major; allocated when first needed */
+  bool is_tainted;    /* else `elements` means nothing */
+  bool is_unwritten;  /* a scratch that nothing has written */
+  bool is_lost;       /* a window that misses its array */
+  int64_t doubtful;   /* of a scratch: its tainted elements */
+  int last_origin;
+} td_taints;
+
+struct td_checker {
+  td_worker *worker;
+  td_taints *taints; /* by node id */
+  bool has_taints;   /* any value has had one */
+  td_origin *origins;
+  int origin_count, origin_room, lasting_origins;
+  uint64_t *spare_records[TD_MAX_OPERANDS];
+};
+
+/* Reads a value's taints and elements in the row-major order of a tile, over which a scalar repeats. */
+typedef struct td_seen {
+  td_dtype dtype;
+  const td_taint *taints;
+  const char *elements;
+  int taint_step, element_step;
+} td_seen;
+
+/* It may copy the elements to `spare`; if that is NULL only the taints can be read. */
+td_seen td_see(const td_checker *checker, const td_node *node, void *spare);
+static inline td_taint td_taint_at(const td_seen *seen, int64_t n) { return seen->taints[n * seen->taint_step]; }
+static inline td_bits td_bits_at(const td_seen *seen, int64_t n) {
+  return td_load_bits(seen->elements + n * seen->element_step, td_sizes[seen->dtype]);
+}
+/* The bits with a float's sign cleared. */
+static inline td_bits td_magnitude(td_dtype dtype, td_bits bits) {
+  return td_dtype_in(dtype, TD_FLOAT) ? bits & ~((td_bits)1 << (8 * td_sizes[dtype] - 1)) : bits;
+}
+static inline bool td_is_zero_at(const td_seen *seen, int64_t n) {
+  return !td_magnitude(seen->dtype, td_bits_at(seen, n));
+}
+
+static inline bool td_is_tainted(const td_checker *checker, const td_node *node) {
+  return node && checker->taints[node->id].is_tainted;
+}
+/* The node's taints, all clean if it had none. Call td_settle_taints after changing them. */
+td_taint *td_open_taints(td_checker *checker, const td_node *node);
+void td_settle_taints(td_checker *checker, const td_node *node);
+
+/* The number of a new origin at this op and grid point, whose other fields are zero. */
+int td_new_origin(td_checker *checker, const td_node *node, int64_t element);
+/* The same padding, once it has changed a real result at `by`. */
+td_taint td_spoilt(td_checker *checker, td_taint padding, const td_node *by);
+
+/* Counts tainted elements that do harm at one op, and records each run of them that has one cause. */
+typedef struct td_harms {
+  td_checker *checker;
+  const td_node *at;
+  td_harm harm;
+  td_taint first;
+  int64_t count;
+} td_harms;
+
+void td_add_harm(td_harms *harms, td_taint taint);
+void td_record_harms(td_harms *harms);
+/* Sets the fault's ref and coordinates from an access's starts and window, and an element of its tile. */
+void td_place_fault(td_fault *fault, const td_origin *origin, int64_t element);
+
+/* Sets the coordinates of a fault whose ref is a WINDOW from an element's row-major number in the array. */
+void td_place_in_array(td_fault *fault, const td_run *run, int64_t element);
+
+static inline bool td_starts_unwritten(const td_operand *operand) {
+  return operand->is_output && operand->alias < 0 && !operand->is_partial;
+}
+
+/* Records the harm that a scalar does, if it is tainted, and returns whether it is. */
+bool td_check_scalar(td_checker *checker, const td_node *user, const td_node *scalar, td_harm harm);
+void td_check_view(td_checker *checker, const td_node *node);
+void td_check_elementwise(td_checker *checker, const td_node *node, bool has_tainted_argument);
+/* REDUCE, SCAN and DOT. */
+void td_check_sum(td_checker *checker, const td_node *node);
+void td_check_non_finite(td_checker *checker, const td_node *node);
+void td_check_window(td_checker *checker, const td_node *window);
+void td_check_access(td_checker *checker, const td_step *step);
+void td_check_overlaps(td_worker *worker);
+
+/* Notes an access to an output, and records races. Offsets in `numbered` count elements, and `box` is NULL if the
+   access is no box. Returns whether it touched an element that this point had not written. It overwrites spare tiles 0
+   to 2. */
+bool td_check_races(td_checker *checker, const td_step *step, const td_memory *numbered, const td_box *box);
+
+#endif

@@ -1,0 +1,190 @@
+/* Taints through views and elementwise ops, and those that such ops make. */
+#include <math.h>
+
+#include "interp/check/checker.h"
+
+static td_tile taint_tile(td_checker *checker, const td_node *node) {
+  td_type type = td_with_dtype(node->type, TD_U64);
+  return td_dense_tile(td_open_taints(checker, node), &type);
+}
+
+void td_check_view(td_checker *checker, const td_node *node) {
+  td_tile to = taint_tile(checker, node);
+  td_type type = td_with_dtype(node->type, TD_U64);
+  for (int n = 0; n < node->arg_count; n++) {
+    const td_node *x = node->args[n];
+    if (node->op == TD_OP_CONCAT) type = td_with_dtype(x->type, TD_U64);
+    if (td_is_tainted(checker, x)) {
+      td_tile from = taint_tile(checker, x);
+      if (node->op == TD_OP_RESHAPE) from = td_dense_tile(from.data, &type);
+      else if (node->op != TD_OP_CONCAT) from = td_view_of(node, &from);
+      td_copy_tile(&type, &to, &from);
+    }
+    if (node->op == TD_OP_CONCAT) to = td_tile_from(&to, node->attrs.axis, type.shape[node->attrs.axis]);
+  }
+  td_settle_taints(checker, node);
+}
+
+typedef struct elementwise {
+  td_checker *checker;
+  const td_node *node;
+  int64_t count;
+  td_seen args[TD_MAX_ARITY], result;
+  int made, last_origin;
+} elementwise;
+
+static elementwise look_at(td_checker *checker, const td_node *node) {
+  elementwise e = {checker, node, td_type_elements(&node->type),
+                   .result = td_see(checker, node, td_spare(checker->worker, 0))};
+  for (int n = 0; n < node->arg_count; n++)
+    e.args[n] = td_see(checker, node->args[n], td_spare(checker->worker, n + 1));
+  return e;
+}
+
+static double number_at(const td_seen *seen, int64_t n) { return td_bits_to_double(seen->dtype, td_bits_at(seen, n)); }
+
+/* An element that is already in doubt keeps its first cause. */
+static void make_taint(elementwise *e, td_doubt doubt, int64_t n) {
+  td_taint *taints = td_open_taints(e->checker, e->node);
+  if (taints[n]) return;
+  if (e->made++ < TD_DESCRIBED) {
+    e->last_origin = td_new_origin(e->checker, e->node, n);
+    td_origin *origin = &e->checker->origins[e->last_origin];
+    origin->is_nan = isnan(number_at(&e->result, n));
+    for (int arg = 0; arg < 2 && arg < e->node->arg_count && td_is_elementwise(e->node->op); arg++)
+      origin->operands[arg] = number_at(&e->args[arg], n);
+  }
+  taints[n] = td_taint_of(doubt, e->last_origin, n);
+}
+
+/* Whether each element of the result meets one of its own. Padding that meets a repeated one, such as a row's mean,
+   still stands for no real element; padding that is added to an accumulator has gone into a real one. */
+static bool is_full(const elementwise *e, int arg) {
+  const td_node *x = e->node->args[arg];
+  const td_tile *tile = td_tile_of(e->checker->worker, x);
+  for (int axis = 0; axis < e->node->type.rank; axis++)
+    if (e->node->type.shape[axis] > 1 && !tile->strides[axis]) return false;
+  return true;
+}
+
+static bool accumulates(td_op op) {
+  return op == TD_OP_ADD || op == TD_OP_SUB || op == TD_OP_MUL || op == TD_OP_MIN || op == TD_OP_MAX ||
+         op == TD_OP_AND || op == TD_OP_OR || op == TD_OP_XOR || op == TD_OP_FMA;
+}
+
+/* Whether this operand decides the result, whatever the other one is. */
+static bool absorbs(const elementwise *e, int arg, int64_t n, td_doubt other) {
+  td_op op = e->node->op;
+  if (op == TD_OP_OR) return e->result.dtype == TD_BOOL && !td_is_zero_at(&e->args[arg], n);
+  if ((op != TD_OP_AND && op != TD_OP_MUL) || !td_is_zero_at(&e->args[arg], n)) return false;
+  /* On a GPU an unwritten float may be a NaN, which no zero removes. */
+  return !td_dtype_in(e->result.dtype, TD_FLOAT) || (other <= TD_SPOILT && td_is_zero_at(&e->result, n));
+}
+
+static td_taint flow(const elementwise *e, int64_t n, const td_taint *taints, const bool *is_accumulator) {
+  td_op op = e->node->op;
+  if (op == TD_OP_SELECT) return td_worse(taints[0], taints[td_bits_at(&e->args[0], n) ? 1 : 2]);
+  td_taint worst = td_worse(taints[0], td_worse(taints[1], taints[2]));
+  td_doubt doubt = td_doubt_of(worst);
+  if (doubt == TD_WRAPPED && (op == TD_OP_AND || op == TD_OP_XOR || op == TD_OP_SHR)) return 0; /* a hash */
+  if (doubt == TD_NOT_FINITE && isfinite(number_at(&e->result, n))) return 0;
+  for (int arg = 0; arg < e->node->arg_count && accumulates(op); arg++) {
+    if (td_doubt_of(taints[arg]) < doubt && td_doubt_of(taints[arg]) <= TD_PADDING && absorbs(e, arg, n, doubt))
+      return taints[arg];
+    if (doubt == TD_PADDING && !taints[arg] && is_accumulator[arg] &&
+        td_magnitude(e->result.dtype, td_bits_at(&e->result, n)) ==
+            td_magnitude(e->result.dtype, td_bits_at(&e->args[arg], n)))
+      return 0;
+  }
+  return worst;
+}
+
+static void pass_on(const elementwise *e) {
+  bool is_accumulator[TD_MAX_ARITY] = {false};
+  int arity = e->node->arg_count;
+  for (int arg = e->node->op == TD_OP_FMA ? 2 : 0; arg < arity; arg++) is_accumulator[arg] = is_full(e, arg);
+  td_taint *result = td_open_taints(e->checker, e->node);
+  for (int64_t n = 0; n < e->count; n++) {
+    td_taint taints[TD_MAX_ARITY] = {td_taint_at(&e->args[0], n), arity > 1 ? td_taint_at(&e->args[1], n) : 0,
+                                     arity > 2 ? td_taint_at(&e->args[2], n) : 0};
+    if (taints[0] | taints[1] | taints[2]) result[n] = flow(e, n, taints, is_accumulator);
+  }
+  td_settle_taints(e->checker, e->node);
+}
+
+static bool divides_integers(const td_node *node) {
+  td_op op = node->op;
+  return (op == TD_OP_FLOOR_DIV || op == TD_OP_TRUNC_DIV || op == TD_OP_CDIV || op == TD_OP_MOD || op == TD_OP_REM) &&
+         td_dtype_in(node->type.dtype, TD_INTEGER);
+}
+
+static void find_zero_divisors(elementwise *e) {
+  if (!e->args[1].element_step && td_bits_at(&e->args[1], 0)) return;
+  for (int64_t n = 0; n < e->count; n++)
+    if (!td_bits_at(&e->args[1], n)) make_taint(e, TD_NO_QUOTIENT, n);
+}
+
+/* Unsigned integers are meant to wrap. */
+static bool may_wrap(const td_checker *checker, const td_node *node) {
+  td_op op = node->op;
+  if (!checker->worker->run->shadows->makes_address[node->id] || !td_dtype_in(node->type.dtype, TD_SIGNED))
+    return false;
+  if (op == TD_OP_CAST)
+    return td_dtype_in(node->args[0]->type.dtype, TD_SIGNED) && node->args[0]->type.dtype > node->type.dtype;
+  return op == TD_OP_ADD || op == TD_OP_SUB || op == TD_OP_MUL || op == TD_OP_NEG || op == TD_OP_SHL;
+}
+
+static inline int64_t signed_at(const td_seen *seen, int64_t n) {
+  int spare = 64 - 8 * td_sizes[seen->dtype];
+  return (int64_t)(td_bits_at(seen, n) << spare) >> spare;
+}
+
+static inline bool wraps(const elementwise *e, int64_t n) {
+  int64_t a = signed_at(&e->args[0], n), b = signed_at(&e->args[e->node->arg_count - 1], n),
+          result = signed_at(&e->result, n);
+  switch (e->node->op) {
+  case TD_OP_ADD: return __builtin_add_overflow(a, b, &a) || a != result;
+  case TD_OP_SUB: return __builtin_sub_overflow(a, b, &a) || a != result;
+  case TD_OP_MUL: return __builtin_mul_overflow(a, b, &a) || a != result;
+  case TD_OP_NEG: return a && a == result;
+  case TD_OP_SHL: return b < 0 || b > 63 ? a != 0 : result >> b != a;
+  default: return a != result;
+  }
+}
+
+void td_check_elementwise(td_checker *checker, const td_node *node, bool has_tainted_argument) {
+  bool divides = divides_integers(node), is_index = may_wrap(checker, node);
+  if (!has_tainted_argument && !divides && !is_index) return;
+  elementwise e = look_at(checker, node);
+  if (has_tainted_argument) pass_on(&e);
+  if (divides) find_zero_divisors(&e);
+  for (int64_t n = 0; is_index && n < e.count; n++)
+    if (wraps(&e, n)) make_taint(&e, TD_WRAPPED, n);
+}
+
+/* 0 for a finite number, 1 for an infinity and 2 for a NaN. */
+static inline int wildness(const td_seen *seen, int64_t n) {
+  static const td_bits infinity[TD_DTYPE_COUNT] = {
+      [TD_E4M3] = 0x7f,   [TD_E5M2] = 0x7c,      [TD_F16] = 0x7c00,
+      [TD_BF16] = 0x7f80, [TD_F32] = 0x7f800000, [TD_F64] = 0x7ff0000000000000};
+  td_bits magnitude = td_magnitude(seen->dtype, td_bits_at(seen, n)), least = infinity[seen->dtype];
+  return !least || magnitude < least ? 0 : magnitude > least || seen->dtype == TD_E4M3 ? 2 : 1;
+}
+
+void td_check_non_finite(td_checker *checker, const td_node *node) {
+  if (!td_dtype_in(node->type.dtype, TD_FLOAT)) return;
+  elementwise e = look_at(checker, node);
+  int anywhere = -1; /* the wildest operand of a sum or a dot */
+  for (int64_t n = 0; n < e.count; n++) {
+    int result = wildness(&e.result, n), given = 0;
+    if (!result) continue;
+    for (int arg = 0; arg < node->arg_count && anywhere < 0; arg++) {
+      bool is_elementwise = td_is_elementwise(node->op);
+      for (int64_t at = is_elementwise ? n : 0, end = is_elementwise ? n + 1 : td_type_elements(&node->args[arg]->type);
+           at < end; at++)
+        if (wildness(&e.args[arg], at) > given) given = wildness(&e.args[arg], at);
+    }
+    if (!td_is_elementwise(node->op) && anywhere < 0) anywhere = given;
+    if (result > given && result > anywhere) make_taint(&e, TD_NOT_FINITE, n);
+  }
+}

@@ -1,0 +1,162 @@
+/* Taints through reductions, scans and dots: where padding either vanishes or spoils a real result. */
+#include <math.h>
+
+#include "core/integer.h"
+#include "interp/check/checker.h"
+
+/* What a line of a reduction or a scan has met so far. */
+typedef struct line {
+  td_taint worst;   /* of the elements that are not padding */
+  td_taint padding; /* the first */
+  td_taint harmful; /* the first padding that is not the identity */
+  bool has_real;
+  td_bits best; /* the minimum or maximum of the real elements */
+} line;
+
+static bool picks(td_op combine) { return combine == TD_OP_MIN || combine == TD_OP_MAX; }
+
+static void take(line *l, const td_node *node, const td_seen *x, int64_t n, td_bits identity) {
+  td_taint taint = td_taint_at(x, n);
+  td_bits bits = td_bits_at(x, n);
+  td_op combine = node->attrs.combine;
+  if (td_doubt_of(taint) == TD_PADDING) {
+    if (!l->padding) l->padding = taint;
+    if (!l->harmful && (combine == TD_OP_ADD ? td_magnitude(x->dtype, bits) : bits != identity)) l->harmful = taint;
+    return;
+  }
+  if (td_doubt_of(taint) > td_doubt_of(l->worst)) l->worst = taint;
+  if (picks(combine))
+    l->best =
+        l->has_real ? td_scalar_eval((td_scalar_op){combine, x->dtype, x->dtype}, (td_bits[]){l->best, bits}) : bits;
+  l->has_real = true;
+}
+
+static td_taint verdict(td_checker *checker, const line *l, const td_node *node, td_bits result) {
+  td_dtype dtype = node->type.dtype;
+  if (!l->has_real) return l->padding;
+  td_taint taint = l->worst;
+  if (td_doubt_of(taint) == TD_NOT_FINITE && isfinite(td_bits_to_double(dtype, result))) taint = 0;
+  if (!l->harmful) return taint;
+  if (picks(node->attrs.combine)) {
+    double best = td_bits_to_double(dtype, l->best);
+    if (td_dtype_in(dtype, TD_FLOAT) ? isnan(best) || best == td_bits_to_double(dtype, result) : l->best == result)
+      return taint;
+  }
+  return td_worse(taint, td_spoilt(checker, l->harmful, node));
+}
+
+/* A tile that is all zeros of padding is what a loop over slices of a ragged block meets at its end. */
+static bool is_all_zero_padding(const td_seen *x, int64_t count) {
+  for (int64_t n = 0; n < count; n++)
+    if (td_doubt_of(td_taint_at(x, n)) != TD_PADDING || !td_is_zero_at(x, n)) return false;
+  return true;
+}
+
+static void check_fold(td_checker *checker, const td_node *node) {
+  const td_type *type = &node->args[0]->type;
+  td_seen x = td_see(checker, node->args[0], td_spare(checker->worker, 0));
+  td_seen result = td_see(checker, node, td_spare(checker->worker, 1));
+  if (node->attrs.combine == TD_OP_ADD && is_all_zero_padding(&x, td_type_elements(type))) return;
+  td_around around = td_around_axis(type, node->attrs.axis);
+  td_bits identity = td_identity(node->attrs.combine, type->dtype);
+  td_taint *taints = td_open_taints(checker, node);
+  for (int64_t n = 0; n < around.outer * around.inner; n++) {
+    int64_t first = n / around.inner * around.side * around.inner + n % around.inner,
+            end = first + around.side * around.inner;
+    td_taint any = 0;
+    for (int64_t at = first; at < end; at += around.inner) any |= td_taint_at(&x, at);
+    line l = {0};
+    for (int64_t at = first; any && at < end; at += around.inner) {
+      take(&l, node, &x, at, identity);
+      if (node->op == TD_OP_SCAN) taints[at] = verdict(checker, &l, node, td_bits_at(&result, at));
+    }
+    if (any && node->op == TD_OP_REDUCE) taints[n] = verdict(checker, &l, node, td_bits_at(&result, n));
+  }
+}
+
+/* One operand of one product in a batch, as lines along k: the rows of `a`, or the columns of `b`. */
+typedef struct factor {
+  td_seen seen;
+  int64_t first, lines, line_step, k_step;
+  int64_t result_step; /* from one line's results to the next's */
+} factor;
+
+static int64_t element_of(const factor *f, int64_t number, int64_t k) {
+  return f->first + number * f->line_step + k * f->k_step;
+}
+
+typedef struct product {
+  td_checker *checker;
+  const td_node *node;
+  int64_t depth;
+  td_taint *results;
+} product;
+
+static void taint_results(const product *p, const factor *own, const factor *other, int64_t number, td_taint taint) {
+  for (int64_t n = 0; n < other->lines; n++) {
+    td_taint *result = &p->results[number * own->result_step + n * other->result_step];
+    *result = td_worse(*result, taint);
+  }
+}
+
+/* Padding spoils a result only through a term whose other factor is not zero. */
+static void spoil_results(const product *p, const factor *own, const factor *other, int64_t number) {
+  int64_t left = other->lines;
+  for (int64_t k = 0; k < p->depth && left; k++) {
+    int64_t at = element_of(own, number, k);
+    td_taint taint = td_taint_at(&own->seen, at);
+    if (!td_is_from_padding(taint) || (td_doubt_of(taint) == TD_PADDING && td_is_zero_at(&own->seen, at))) continue;
+    bool is_finite = isfinite(td_bits_to_double(own->seen.dtype, td_bits_at(&own->seen, at)));
+    taint = td_spoilt(p->checker, taint, p->node);
+    left = 0;
+    for (int64_t n = 0; n < other->lines; n++) {
+      td_taint *result = &p->results[number * own->result_step + n * other->result_step];
+      if (!is_finite || !td_is_zero_at(&other->seen, element_of(other, n, k))) *result = td_worse(*result, taint);
+      left += td_doubt_of(*result) < TD_SPOILT;
+    }
+  }
+}
+
+static void check_factor(const product *p, const factor *own, const factor *other) {
+  for (int64_t number = 0; own->seen.taint_step && number < own->lines; number++) {
+    td_taint worst = 0;
+    bool is_all_padding = true, may_spoil = false;
+    for (int64_t k = 0; k < p->depth; k++) {
+      int64_t at = element_of(own, number, k);
+      td_taint taint = td_taint_at(&own->seen, at);
+      is_all_padding &= td_doubt_of(taint) == TD_PADDING;
+      if (td_is_from_padding(taint)) may_spoil |= td_doubt_of(taint) == TD_SPOILT || !td_is_zero_at(&own->seen, at);
+      else if (td_doubt_of(taint) > td_doubt_of(worst)) worst = taint;
+    }
+    if (is_all_padding) worst = td_taint_at(&own->seen, element_of(own, number, 0));
+    else if (may_spoil) spoil_results(p, own, other, number);
+    if (worst) taint_results(p, own, other, number, worst);
+  }
+}
+
+static void check_dot(td_checker *checker, const td_node *node) {
+  const td_node *a = node->args[0], *b = node->args[1];
+  int last = node->type.rank - 1;
+  int64_t m = node->type.shape[last - 1], n = node->type.shape[last], k = a->type.shape[last];
+  int64_t count = td_type_elements(&node->type);
+  td_seen acc = td_see(checker, node->args[2], NULL);
+  td_taint *results = td_open_taints(checker, node);
+  for (int64_t at = 0; td_is_tainted(checker, node->args[2]) && at < count; at++) results[at] = td_taint_at(&acc, at);
+
+  factor rows = {td_see(checker, a, td_spare(checker->worker, 0)), 0, m, k, 1, n};
+  factor columns = {td_see(checker, b, td_spare(checker->worker, 1)), 0, n, 1, n, 1};
+  if (is_all_zero_padding(&rows.seen, td_type_elements(&a->type)) ||
+      is_all_zero_padding(&columns.seen, td_type_elements(&b->type)))
+    return;
+  for (int64_t batch = 0; batch < count / (m * n); batch++, rows.first += m * k, columns.first += k * n) {
+    product p = {checker, node, k, results + batch * m * n};
+    check_factor(&p, &rows, &columns);
+    check_factor(&p, &columns, &rows);
+  }
+}
+
+void td_check_sum(td_checker *checker, const td_node *node) {
+  if (node->op == TD_OP_DOT) check_dot(checker, node);
+  else check_fold(checker, node);
+  td_settle_taints(checker, node);
+}
