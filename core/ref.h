@@ -23,16 +23,18 @@ static inline bool td_is_ref(const td_node *node) {
   return node->op == TD_OP_BLOCK || node->op == TD_OP_SCRATCH || node->op == TD_OP_VIEW;
 }
 
+typedef struct td_root_axis {
+  int axis;       /* of the ref, or -1 where a view has dropped this one */
+  int64_t step;   /* it stops growing past INT32_MAX */
+  uint64_t start; /* the constant part of it */
+} td_root_axis;
+
 /* A ref's whole stack: the stated transforms of its root, and all its views folded into one. */
 typedef struct td_ref_stack {
   const td_node *root; /* the BLOCK or the SCRATCH */
   int depth;           /* the number of views */
   bool gathers;
-  struct {
-    int axis;           /* of the ref, or -1 where a view has dropped this one */
-    int64_t step;       /* stops growing past INT32_MAX */
-    int64_t start;      /* the constant part of it */
-  } along[TD_MAX_RANK]; /* each axis of the root */
+  td_root_axis along[TD_MAX_RANK]; /* each axis of the root */
 } td_ref_stack;
 
 td_ref_stack td_stack_of(const td_node *ref);

@@ -32,14 +32,17 @@ typedef struct td_storage {
 td_storage td_storage_of(const td_type *type, const struct td_stack *stack);
 /* NULL if a block of `type` can take the stack; else why not, with the number of that transform in `*refused`. */
 const char *td_stack_fault(td_arena *arena, const td_type *type, const td_stack *stack, int *refused);
+/* Words that give the transforms, and the nearest block, for swizzled tiles whose rows run along axis `fast`. */
+const char *td_swizzle_advice(td_arena *arena, const td_type *block, int slow, int fast, int width);
 /* The byte offset of the element at a logical index. */
 int64_t td_storage_offset(const td_storage *storage, const int64_t *index);
 
 /* The inverse: the logical index, of `rank` entries, of the element at a byte offset. */
 void td_storage_index(const td_storage *storage, int64_t offset, int rank, int64_t *index);
 
-/* A swizzle is offset ^= offset >> TD_SWIZZLE_SHIFT & td_swizzle_mask(width). */
-enum { TD_SWIZZLE_SHIFT = 3 };
+/* A swizzle is offset ^= offset >> TD_SWIZZLE_SHIFT & td_swizzle_mask(width). Tensor cores read its
+   rows TD_SWIZZLE_ROWS at a time. */
+enum { TD_SWIZZLE_SHIFT = 3, TD_SWIZZLE_ROWS = 8 };
 static inline int64_t td_swizzle_mask(int width) { return width ? width - 16 : 0; }
 
 #endif

@@ -14,7 +14,7 @@ enum {
   TD_MAX_PRINTED = TD_MAX_RANK /* values in one print */
 };
 
-/* What is wrong, and where; both are NULL if nothing is. */
+/* What is wrong, or NULL; and the node at fault, if one is. */
 typedef struct td_fault {
   const td_node *node;
   const char *message;

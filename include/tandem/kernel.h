@@ -267,6 +267,11 @@
 #define td_sin(x) TD_OP_("sin", x)
 #define td_cos(x) TD_OP_("cos", x)
 #define td_tan(x) TD_OP_("tan", x)
+#define td_asin(x) TD_OP_("asin", x)
+#define td_acos(x) TD_OP_("acos", x)
+#define td_sinh(x) TD_OP_("sinh", x)
+#define td_cosh(x) TD_OP_("cosh", x)
+#define td_erfc(x) TD_OP_("erfc", x)
 #define td_atan2(y, x) TD_OP_("atan2", y, x)
 #define td_pow(x, y) TD_OP_("pow", x, y)
 /* The hardware's quick forms, for f32, within a stated bound. Exp and log scale their base-2 forms. */

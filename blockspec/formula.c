@@ -1,0 +1,70 @@
+#include "blockspec/binding.h"
+#include "core/scalar.h"
+
+typedef struct step {
+  td_scalar_op op;
+  td_bits bits;    /* of a CONST */
+  int index, axis; /* of a SIZE, a SCALAR or a STRIDE */
+  int args[3];     /* earlier steps */
+} step;
+
+struct td_formula {
+  step *steps;
+  int *results;
+  int step_count, result_count;
+};
+
+static step step_of(const td_node *node, const int *places) {
+  step s = {{node->op, node->type.dtype, TD_NO_DTYPE}, node->attrs.bits, node->attrs.index, node->attrs.axis, {0}};
+  for (int i = 0; i < td_ops[node->op].arity; i++) {
+    s.args[i] = places[node->args[i]->id] - 1;
+    s.op.operand = node->args[i]->type.dtype;
+  }
+  return s;
+}
+
+static const td_node *unplaced_argument(const td_node *node, const int *places) {
+  for (int i = 0; i < td_ops[node->op].arity; i++)
+    if (!places[node->args[i]->id]) return node->args[i];
+  return NULL;
+}
+
+td_formula *td_formula_new(td_arena *arena, const td_ir *ir, td_node *const *results, int count) {
+  td_formula *formula = TD_NEW(arena, td_formula, 1);
+  formula->results = TD_NEW(arena, int, count);
+  formula->result_count = count;
+  int *places = TD_NEW(arena, int, ir->node_count); /* by id: 1 + its step */
+  const td_node **path = TD_NEW(arena, const td_node *, ir->node_count);
+  for (int i = 0; i < count; i++) {
+    int depth = 0;
+    if (!places[results[i]->id]) path[depth++] = results[i];
+    while (depth) {
+      const td_node *node = path[depth - 1], *needed = unplaced_argument(node, places);
+      if (needed) {
+        path[depth++] = needed;
+        continue;
+      }
+      TD_PUSH(arena, formula->steps, formula->step_count) = step_of(node, places);
+      places[node->id] = formula->step_count;
+      depth--;
+    }
+    formula->results[i] = places[results[i]->id] - 1;
+  }
+  return formula;
+}
+
+void td_formula_eval(const td_formula *formula, const td_binding *binding, td_bits *results) {
+  td_bits values[formula->step_count + 1];
+  values[0] = 0;
+  for (int i = 0; i < formula->step_count; i++) {
+    const step *s = &formula->steps[i];
+    switch (s->op.op) {
+    case TD_OP_CONST: values[i] = s->bits; break;
+    case TD_OP_SIZE: values[i] = td_bits_from_int(s->op.result, binding->sizes[s->index]); break;
+    case TD_OP_SCALAR: values[i] = binding->scalars[s->index]; break;
+    case TD_OP_STRIDE: values[i] = td_bits_from_int(s->op.result, binding->arrays[s->index]->strides[s->axis]); break;
+    default: values[i] = td_scalar_eval(s->op, (td_bits[]){values[s->args[0]], values[s->args[1]], values[s->args[2]]});
+    }
+  }
+  for (int i = 0; i < formula->result_count; i++) results[i] = values[formula->results[i]];
+}

@@ -1,0 +1,148 @@
+/* The tracer's state, and what its files share. An error jumps back to the public function that was entered, so the
+   code under those functions checks nothing. No jump ever crosses the user's own frames. */
+#ifndef TD_CORE_TRACE_BUILDER_H
+#define TD_CORE_TRACE_BUILDER_H
+
+#include "core/integer.h"
+#include "core/number.h"
+#include "core/numbering.h"
+#include "core/print.h"
+#include "core/trace.h"
+#include "core/verify.h"
+
+/* Where a call gives a size: the extent of array `name` along `axis`, or the number `name` if that is -1. */
+typedef struct td_size_source {
+  const char *name;
+  int axis;
+} td_size_source;
+
+/* A value of sizes that the trace has taken for a constant. */
+typedef struct td_pin {
+  const td_node *node;
+  td_bits bits;
+  const char *text;
+  td_loc loc;
+} td_pin;
+
+typedef struct td_traced_node {
+  td_node *node;
+  const char *entry; /* the macro that made it */
+} td_traced_node;
+
+struct td_builder {
+  td_arena *arena;
+  jmp_buf guard;
+  td_error error;
+  const td_arg *args;
+  const void *user;
+
+  const char *entry; /* the macro that is running, without its td_ */
+  td_loc loc;
+  const char **files;
+  int file_count;
+
+  td_ir *ir;
+  td_signature *signature;
+  td_numbering numbering;
+  td_traced_node *nodes; /* by id */
+  int node_count;
+  uint64_t epoch; /* changes at each effect; loads within one epoch are shared */
+
+  struct td_open_region {
+    td_region *region;
+    uint32_t serial; /* a handle carries this, and is stale once no open region has it */
+  } open[TD_MAX_NESTING + 1];
+  int depth;
+  uint32_t last_serial;
+
+  struct td_question *questions;
+  td_pin *pins;
+  int question_count, pin_count;
+  td_size_source sources[TD_MAX_SIZES];
+};
+
+/* Starts a public function, which returns `failure` if the builder has failed or now does. */
+#define TD_ENTER(b, loc, entry, failure)           \
+  do {                                             \
+    if (!(b) || (b)->error.status) return failure; \
+    if (setjmp((b)->guard)) {                      \
+      td_note_failure(b);                          \
+      return failure;                              \
+    }                                              \
+    td_begin_entry(b, loc, entry);                 \
+  } while (0)
+
+void td_begin_entry(td_builder *b, td_loc loc, const char *entry);
+void td_note_failure(td_builder *b);
+/* Gives a zeroed builder an empty kernel. It allocates, so it comes after TD_ENTER. */
+void td_start_kernel(td_builder *b, const char *name);
+/* Fails with TD_ERR_KERNEL, or for the call's fault with TD_ERR_ARGUMENT. */
+_Noreturn void td_reject(td_builder *b, const char *format, ...) TD_PRINTF(2);
+_Noreturn void td_reject_call(td_builder *b, const char *format, ...) TD_PRINTF(2);
+/* Makes the next failure point at the line and the macro that made `node`. */
+void td_blame(td_builder *b, const td_node *node);
+
+/* A copy of a name that the text form can hold. */
+const char *td_keep_name(td_builder *b, const char *name);
+/* Fails if an operand, a size or a scalar has this name. */
+void td_claim_name(td_builder *b, const char *name);
+/* Copies options of any `size`, or NULL, into a struct of this version. */
+void td_read_options(td_builder *b, void *to, size_t size, const void *from);
+
+/* Checks `model` against the rules, and adds it to the innermost open region unless an equal node is there to use. */
+td_node *td_record(td_builder *b, td_node model);
+#define TD_ARGS(...) .arg_count = TD_COUNT(((td_node *[]){__VA_ARGS__})), .args = ((td_node *[]){__VA_ARGS__})
+
+/* Handles. */
+static inline td_builder *td_either_builder(td_builder *a, td_builder *b) { return a ? a : b; }
+static inline td_val td_invalid(td_builder *b) { return (td_val){.builder = b, .kind = TD_VAL_INVALID}; }
+static inline td_ref td_invalid_ref(td_builder *b) { return (td_ref){b, -1}; }
+/* What a question about a shape gives after an error: something that a body can go on with. */
+static inline td_dims td_invalid_dims(void) { return (td_dims){1, true, {td_int_number(1)}}; }
+td_val td_val_of(td_builder *b, const td_node *node);
+td_ref td_ref_of(td_builder *b, const td_node *node);
+td_node *td_ref_node(td_builder *b, td_ref ref);
+/* A number becomes `dtype`, or i32 or f32 if that is TD_NO_DTYPE. Any other value keeps its own. */
+td_node *td_node_of(td_builder *b, td_val x, td_dtype dtype);
+/* An integer of any shape, as i64. */
+td_node *td_index_node(td_builder *b, td_val x);
+/* `axis` counted from 0, where it may count from the end of `rank`. */
+int td_axis_in(td_builder *b, int axis, int rank);
+
+/* values.c */
+td_node *td_constant(td_builder *b, td_dtype dtype, td_bits bits);
+td_node *td_convert(td_builder *b, td_node *x, td_dtype dtype);
+/* Operands that already agree in dtype; their shapes broadcast. Those past the op's arity are NULL. */
+td_node *td_apply(td_builder *b, td_op op, td_node *x, td_node *y, td_node *z);
+void td_need_dtype(td_builder *b, td_dtype dtype);
+
+/* tiles.c */
+/* Widens `*shape` to what it and `other` broadcast to. */
+void td_join_shapes(td_builder *b, td_type *shape, const td_type *other);
+td_node *td_reshaped(td_builder *b, td_node *x, const td_type *shape);
+td_node *td_spread(td_builder *b, td_node *x, const td_type *shape);
+/* The same, but that NULL and rank 0 stay as they are. */
+td_node *td_beside(td_builder *b, td_node *x, const td_type *shape);
+void td_need_count(td_builder *b, const char *what, int count, int most);
+void td_read_permutation(td_builder *b, const td_type *type, const int *axes, int count, int8_t *result);
+int32_t td_stride_of(td_builder *b, const td_index *index);
+
+/* questions.c */
+td_node *td_extent_node(td_builder *b, const char *operand, int axis);
+/* Notes that `size`, if it is a size alone, can be read from an operand's shape. */
+void td_note_source(td_builder *b, const td_node *size, const char *operand, int axis);
+int td_ask_rank(td_builder *b, const char *operand);
+td_dtype td_ask_dtype(td_builder *b, const char *operand);
+/* The value of a constant, or of an i64 made of sizes, which this pins. */
+int64_t td_pinned_value(td_builder *b, const td_node *node);
+/* The same as a side of a tile. Sizes that give 0 give a side of 1, which hangs over the empty array. */
+int32_t td_pinned_side(td_builder *b, const td_node *node);
+/* Adds a require for each pin, so that the IR alone says what it assumes. */
+void td_require_pins(td_builder *b);
+void td_need_operands_of_extents(td_builder *b);
+
+/* control.c */
+/* Fails unless the innermost open region belongs to `owner`, or is the top one if that is NULL. */
+void td_need_closed(td_builder *b, const td_node *owner);
+
+#endif

@@ -1,0 +1,148 @@
+/* Reductions, scans and dots. The IR folds one axis at a time, by add, mul, min or max; the rest is made of those. */
+#include <string.h>
+
+#include "core/rules.h"
+#include "core/trace/builder.h"
+
+typedef enum result { VALUE, POSITION, TRUTH } result;
+
+typedef struct reduction {
+  const char *name, *entry, *scan_entry;
+  td_op combine;
+  result result;
+} reduction;
+
+static const reduction reductions[] = {
+    {"sum", "sum", "cumsum", TD_OP_ADD, VALUE},
+    {"prod", "prod", "cumprod", TD_OP_MUL, VALUE},
+    {"min", "reduce_min", "cummin", TD_OP_MIN, VALUE},
+    {"max", "reduce_max", "cummax", TD_OP_MAX, VALUE},
+    {"argmin", "argmin", NULL, TD_OP_MIN, POSITION},
+    {"argmax", "argmax", NULL, TD_OP_MAX, POSITION},
+    {"any", "any", NULL, TD_OP_MAX, TRUTH},
+    {"all", "all", NULL, TD_OP_MIN, TRUTH},
+};
+
+static const reduction *reduction_named(td_builder *b, const char *name, bool scans) {
+  for (const reduction *r = reductions; name && r < reductions + TD_COUNT(reductions); r++) {
+    if (strcmp(name, r->name) != 0 || (scans && !r->scan_entry)) continue;
+    b->entry = scans ? r->scan_entry : r->entry;
+    return r;
+  }
+  td_reject(b, "there is none named \"%.40s\"", name ? name : "");
+}
+
+/* A REDUCE or a SCAN along each of `axes`, the last first. */
+static td_node *fold(td_builder *b, td_op op, td_op combine, td_node *x, unsigned axes) {
+  bool is_arithmetic = combine == TD_OP_ADD || combine == TD_OP_MUL;
+  td_dtype dtype = is_arithmetic && x->type.dtype == TD_BOOL ? TD_I32 : x->type.dtype;
+  x = td_convert(b, x, is_arithmetic && td_dtype_in(dtype, TD_FLOAT) && dtype != TD_F64 ? TD_F32 : dtype);
+  for (int axis = x->type.rank - 1; axis >= 0; axis--) {
+    if (!(axes >> axis & 1) || x->type.shape[axis] == 1) continue;
+    td_node model = {.op = op, .type = x->type, TD_ARGS(x), .attrs = {.axis = axis, .combine = combine}};
+    if (op == TD_OP_REDUCE) model.type.shape[axis] = 1;
+    x = td_record(b, model);
+  }
+  return td_convert(b, x, dtype);
+}
+
+/* The least position that holds the best value. With a NaN about, that is the best, and nothing else equals it. */
+static td_node *best_position(td_builder *b, td_op combine, td_node *x, unsigned axes) {
+  td_node *is_best = td_apply(b, TD_OP_EQ, x, fold(b, TD_OP_REDUCE, combine, x, axes), NULL);
+  if (td_dtype_in(x->type.dtype, TD_FLOAT))
+    is_best = td_apply(b, TD_OP_OR, is_best, td_apply(b, TD_OP_NE, x, x, NULL), NULL);
+  td_node *position = td_constant(b, TD_I32, 0);
+  td_bits count = 1;
+  for (int axis = x->type.rank - 1; axis >= 0; axis--) {
+    if (!(axes >> axis & 1)) continue;
+    td_node *index =
+        td_record(b, (td_node){.op = TD_OP_IOTA, .type = td_with_dtype(x->type, TD_I32), .attrs.axis = axis});
+    position =
+        td_apply(b, TD_OP_ADD, position, td_apply(b, TD_OP_MUL, index, td_constant(b, TD_I32, count), NULL), NULL);
+    count *= (td_bits)x->type.shape[axis];
+  }
+  td_node *candidates = td_apply(b, TD_OP_SELECT, is_best, position, td_constant(b, TD_I32, count));
+  return td_convert(b, fold(b, TD_OP_REDUCE, TD_OP_MIN, candidates, axes), TD_I64);
+}
+
+static unsigned axes_of(td_builder *b, uint32_t given, int rank) {
+  unsigned axes = given ? 0 : (1u << rank) - 1;
+  for (int bit = 0; bit < 32; bit++)
+    if (given >> bit & 1) axes |= 1u << td_axis_in(b, bit <= 16 ? bit : bit - 32, rank);
+  return axes;
+}
+
+static td_node *reduce(td_builder *b, const char *name, td_val value, const td_reduce_options *given) {
+  const reduction *r = reduction_named(b, name, false);
+  td_reduce_options options;
+  td_read_options(b, &options, sizeof options, given);
+  td_node *x = td_node_of(b, value, TD_NO_DTYPE);
+  unsigned axes = axes_of(b, options.axes, x->type.rank);
+  if (r->result == TRUTH && x->type.dtype != TD_BOOL)
+    x = td_apply(b, TD_OP_NE, x, td_constant(b, x->type.dtype, 0), NULL);
+  x = r->result == POSITION ? best_position(b, r->combine, x, axes) : fold(b, TD_OP_REDUCE, r->combine, x, axes);
+  td_type shape = {0};
+  for (int axis = 0; axis < x->type.rank; axis++)
+    if (options.keep_dims || !(axes >> axis & 1)) shape.shape[shape.rank++] = x->type.shape[axis];
+  return td_reshaped(b, x, &shape);
+}
+
+td_val td_trace_reduce(td_loc loc, const char *op, td_val x, const td_reduce_options *options) {
+  td_builder *b = x.builder;
+  TD_ENTER(b, loc, "trace_reduce", td_invalid(b));
+  return td_val_of(b, reduce(b, op, x, options));
+}
+
+static td_node *scan(td_builder *b, const char *name, td_val value, int axis) {
+  td_op combine = reduction_named(b, name, true)->combine;
+  td_node *x = td_node_of(b, value, TD_NO_DTYPE);
+  return fold(b, TD_OP_SCAN, combine, x, 1u << td_axis_in(b, axis, x->type.rank));
+}
+
+td_val td_trace_scan(td_loc loc, const char *op, td_val x, int axis) {
+  td_builder *b = x.builder;
+  TD_ENTER(b, loc, "trace_scan", td_invalid(b));
+  return td_val_of(b, scan(b, op, x, axis));
+}
+
+static td_type batch_of(const td_node *x) {
+  td_type batch = {.rank = x->type.rank - 2};
+  memcpy(batch.shape, x->type.shape, (size_t)batch.rank * sizeof *batch.shape);
+  return batch;
+}
+
+static td_type with_matrix(td_type batch, int32_t rows, int32_t columns) {
+  batch.shape[batch.rank++] = rows;
+  batch.shape[batch.rank++] = columns;
+  return batch;
+}
+
+static int32_t rows_of(const td_node *x) { return x->type.shape[x->type.rank - 2]; }
+static int32_t columns_of(const td_node *x) { return x->type.shape[x->type.rank - 1]; }
+
+static td_node *dot(td_builder *b, td_node *x, td_node *y, const td_dot_options *given) {
+  td_dot_options options;
+  td_read_options(b, &options, sizeof options, given);
+  td_node model = {.op = TD_OP_DOT, TD_ARGS(x, y, x), .attrs.flags = options.tf32 ? TD_FLAG_TF32 : 0};
+  td_dtype dtype = td_dot_dtype(x->type.dtype);
+  if (x->type.rank < 2 || y->type.rank < 2 || !dtype) td_reject(b, "%s", td_dot_fault(b->arena, &model));
+
+  td_type batch = batch_of(x), other = batch_of(y);
+  td_join_shapes(b, &batch, &other);
+  td_type x_shape = with_matrix(batch, rows_of(x), columns_of(x)),
+          y_shape = with_matrix(batch, rows_of(y), columns_of(y));
+  model.type = td_with_dtype(with_matrix(batch, rows_of(x), columns_of(y)), dtype);
+  model.args[0] = td_spread(b, x, &x_shape);
+  model.args[1] = td_spread(b, y, &y_shape);
+  model.args[2] = options.acc.kind ? td_node_of(b, options.acc, dtype) : td_constant(b, dtype, 0);
+  /* Where the operands do not fit, the result has no shape to speak of, and the rule says so better. */
+  if (columns_of(x) == rows_of(y)) model.args[2] = td_spread(b, model.args[2], &model.type);
+  return td_record(b, model);
+}
+
+td_val td_trace_dot(td_loc loc, td_val a, td_val b, const td_dot_options *options) {
+  td_builder *builder = td_either_builder(a.builder, b.builder);
+  TD_ENTER(builder, loc, "dot", td_invalid(builder));
+  return td_val_of(builder,
+                   dot(builder, td_node_of(builder, a, TD_NO_DTYPE), td_node_of(builder, b, TD_NO_DTYPE), options));
+}
