@@ -71,3 +71,30 @@ void td_close(td_text *text) {
   text->indent--;
   td_line(text, "}");
 }
+
+/* The bytes of the well-formed UTF-8 sequence at `text`, or 0. */
+static int sequence_length(const unsigned char *text) {
+  int length = *text < 0x80 ? 1 : *text < 0xc2 ? 0 : *text < 0xe0 ? 2 : *text < 0xf0 ? 3 : *text < 0xf5 ? 4 : 0;
+  int low = *text == 0xe0   ? 0xa0
+            : *text == 0xf0 ? 0x90
+                            : 0x80,
+      high = *text == 0xed   ? 0x9f
+             : *text == 0xf4 ? 0x8f
+                             : 0xbf;
+  for (int n = 1; n < length; n++, low = 0x80, high = 0xbf)
+    if (text[n] < low || text[n] > high) return 0;
+  return length;
+}
+
+void td_append_json(td_text *text, const char *string) {
+  td_append(text, "\"");
+  for (const unsigned char *at = (const unsigned char *)string; *at;) {
+    int length = sequence_length(at);
+    if (!length) td_append(text, "\\ufffd");
+    else if (*at == '"' || *at == '\\' || *at == '\n') td_append(text, "\\%c", *at == '\n' ? 'n' : *at);
+    else if (*at < ' ' || *at == '<') td_append(text, "\\u%04x", *at);
+    else td_append_bytes(text, (const char *)at, (size_t)length);
+    at += length ? length : 1;
+  }
+  td_append(text, "\"");
+}

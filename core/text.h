@@ -21,6 +21,8 @@ void td_append_list(td_text *text, const char *format, va_list args);
 void td_append_bytes(td_text *text, const char *bytes, size_t count);
 /* Appends `string` as a C string literal of printable ASCII, so that a user's text stays text. */
 void td_append_quoted(td_text *text, const char *string);
+/* Appends `string` as a JSON string of valid UTF-8. It has no <, so that a page's script can hold it. */
+void td_append_json(td_text *text, const char *string);
 /* One indented line. */
 void td_line(td_text *text, const char *format, ...) TD_PRINTF(2);
 /* A line that ends in " {"; the lines after it are indented until td_close. */

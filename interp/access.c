@@ -11,7 +11,6 @@ const td_memory *td_memory_of(const td_worker *worker, const td_access *access, 
   if (access->window) return &worker->run->arrays[access->operand];
   const td_tile *tile = td_tile_of(worker, access->memory);
   room->data = tile->data;
-  room->is_aligned = true;
   room->shares = 0;
   for (int d = 0; d < access->rank; d++) {
     room->shape[d] = access->memory->type.shape[d];

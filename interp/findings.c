@@ -121,7 +121,7 @@ static void read_line(td_loc loc, char line[LONGEST_SOURCE_LINE + 1]) {
   line[length] = '\0';
 }
 
-static const char *source_line(td_arena *arena, td_loc loc) {
+const char *td_source_line(td_arena *arena, td_loc loc) {
   char line[LONGEST_SOURCE_LINE + 1];
   read_line(loc, line);
   return td_arena_string(arena, line);
@@ -167,7 +167,7 @@ static const char *report_of(td_arena *arena, const td_finding *finding, const c
   if (finding->loc.file) td_append(&text, "%s:%d: ", finding->loc.file, finding->loc.line);
   td_append(&text, "kernel \"%s\": %s: %s", kernel, td_finding_kind_name(finding->kind), finding->message);
   if (*finding->source) td_append(&text, "\n  %5d | %s", finding->loc.line, finding->source);
-  const char *other = source_line(arena, finding->other_loc);
+  const char *other = td_source_line(arena, finding->other_loc);
   if (*other && finding->other_loc.line != finding->loc.line)
     td_append(&text, "\n  %5d | %s", finding->other_loc.line, other);
   append_place(&text, finding);
@@ -175,31 +175,10 @@ static const char *report_of(td_arena *arena, const td_finding *finding, const c
   return text.data;
 }
 
-/* The bytes of the well-formed UTF-8 sequence at `text`, or 0. */
-static int sequence_length(const unsigned char *text) {
-  int length = *text < 0x80 ? 1 : *text < 0xc2 ? 0 : *text < 0xe0 ? 2 : *text < 0xf0 ? 3 : *text < 0xf5 ? 4 : 0;
-  int low = *text == 0xe0   ? 0xa0
-            : *text == 0xf0 ? 0x90
-                            : 0x80,
-      high = *text == 0xed   ? 0x9f
-             : *text == 0xf4 ? 0x8f
-                             : 0xbf;
-  for (int n = 1; n < length; n++, low = 0x80, high = 0xbf)
-    if (text[n] < low || text[n] > high) return 0;
-  return length;
-}
-
 static void json_string(td_text *json, const char *key, const char *value) {
-  td_append(json, ", \"%s\": %s", key, value ? "\"" : "null");
-  for (const unsigned char *at = (const unsigned char *)value; at && *at;) {
-    int length = sequence_length(at);
-    if (!length) td_append(json, "\\ufffd");
-    else if (*at == '"' || *at == '\\' || *at == '\n') td_append(json, "\\%c", *at == '\n' ? 'n' : *at);
-    else if (*at < ' ' || *at == '<') td_append(json, "\\u%04x", *at); /* with no <, a page can hold it */
-    else td_append_bytes(json, (const char *)at, (size_t)length);
-    at += length ? length : 1;
-  }
-  if (value) td_append(json, "\"");
+  td_append(json, ", \"%s\": ", key);
+  if (value) td_append_json(json, value);
+  else td_append(json, "null");
 }
 
 static void json_coords(td_text *json, const char *key, const td_coords *coords) {
@@ -225,6 +204,7 @@ static const char *json_of(td_findings *findings) {
     td_append(&json, ", \"count\": %" PRId64, f->count);
     json_string(&json, "message", f->message);
     json_string(&json, "fix", f->fix);
+    json_string(&json, "report", f->report);
     td_append(&json, "}");
   }
   td_append(&json, "\n]}");
@@ -242,7 +222,7 @@ static void describe(td_findings *findings, const td_faults *faults, const td_si
     td_finding *finding = &findings->items[findings->count++];
     *finding = (td_finding){.kind = fault->kind,
                             .loc = copy_loc(arena, fault->node),
-                            .source = source_line(arena, fault->node->loc),
+                            .source = td_source_line(arena, fault->node->loc),
                             .other_loc = copy_loc(arena, fault->harmed_by ? fault->harmed_by : fault->other),
                             .ref = fault->ref ? td_arena_string(arena, td_ref_name(signature, fault->ref)) : "",
                             .dim = fault->dim,

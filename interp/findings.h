@@ -40,6 +40,8 @@ void td_record(td_arena *arena, td_faults *faults, const td_fault *fault);
 /* Sorts the faults and puts them in words. Returns NULL if memory runs out. */
 td_findings *td_findings_new(td_faults *faults, const td_signature *signature);
 
+/* A line of a kernel's source, trimmed and with no control character; "" if it cannot be read. */
+const char *td_source_line(td_arena *arena, td_loc loc);
 /* The name of the operand or scratch of a WINDOW or a SCRATCH. */
 const char *td_ref_name(const td_signature *signature, const td_node *ref);
 /* Sets `message` and `fix`, once the finding's other fields are set. */

@@ -23,8 +23,9 @@ typedef struct td_interp_options {
   const td_debug *debug; /* the caller's own, of any `size`; or NULL */
 } td_interp_options;
 
-/* Runs the grid on host arrays. The caller has matched them to the signature and tested the REQUIREs. A finding or a
-   failed assertion gives TD_ERR_FINDING, with the first one's report in `err`. `options` may be NULL. */
+/* Runs the grid on host arrays that are aligned to their elements. The caller has matched them to the signature and
+   tested the REQUIREs. A finding or a failed assertion gives TD_ERR_FINDING, with the first one's report in `err`.
+   `options` may be NULL. */
 td_status td_interp_run(const td_interp_plan *plan, const td_binding *binding, const td_interp_options *options,
                         td_error *err);
 

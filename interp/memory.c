@@ -1,6 +1,4 @@
 /* The steps that declare, read and write memory. */
-#include <pthread.h>
-
 #include "interp/access.h"
 
 /* Spare tile 0 is td_find_offsets's own. */
@@ -116,8 +114,7 @@ const td_step *td_step_read(td_worker *worker, const td_step *step) {
            access->size);
   } else if (!type->rank) {
     worker->values[step->id].bits = box.is_empty ? fill->bits : td_load_bits(memory->data + box.offset, access->size);
-  } else if (box.is_whole && memory->is_aligned && !access->scratch_changes &&
-             !(memory->shares & access->operands_changing)) {
+  } else if (box.is_whole && !access->scratch_changes && !(memory->shares & access->operands_changing)) {
     worker->values[step->id].tile = tile_in_memory(access, memory, &box);
   } else {
     const td_tile *out = td_own_tile(worker, step);
@@ -178,8 +175,7 @@ static bool find_place(const td_worker *worker, const td_step *step, td_tile *pl
   td_memory room;
   const td_memory *memory = td_memory_of(worker, access, &room);
   td_box box;
-  if (access->stored || !memory->is_aligned || !td_find_box(worker, step + 1, memory, &box) || !box.is_whole)
-    return false;
+  if (access->stored || !td_find_box(worker, step + 1, memory, &box) || !box.is_whole) return false;
   *place = tile_in_memory(access, memory, &box);
   if (place->form != TD_DENSE && !is_one_to_one(place, &node->type)) return false;
   for (int n = 0; n < node->arg_count; n++) {
@@ -214,18 +210,12 @@ static td_bits updated(const td_node *update, td_bits old, td_bits value, const 
   } while (0)
 
 static td_bits update_element(const td_node *update, char *at, td_bits value, const td_bits *expected) {
-  int size = td_sizes[update->type.dtype];
-  bool is_aligned = (uintptr_t)at % (unsigned)size == 0;
-  if (is_aligned && size == 2) SWAP_AS(uint16_t);
-  if (is_aligned && size == 4) SWAP_AS(uint32_t);
-  if (is_aligned && size == 8) SWAP_AS(uint64_t);
-
-  static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-  pthread_mutex_lock(&lock);
-  td_bits old = td_load_bits(at, size);
-  td_store_bits(at, updated(update, old, value, expected), size);
-  pthread_mutex_unlock(&lock);
-  return old;
+  switch (td_sizes[update->type.dtype]) {
+  case 1: SWAP_AS(uint8_t);
+  case 2: SWAP_AS(uint16_t);
+  case 4: SWAP_AS(uint32_t);
+  default: SWAP_AS(uint64_t);
+  }
 }
 
 const td_step *td_step_update(td_worker *worker, const td_step *step) {

@@ -11,6 +11,7 @@
 #define omp_get_thread_num() 0
 #endif
 
+#include "core/array.h"
 #include "core/error.h"
 #include "core/integer.h"
 #include "interp/check/check.h"
@@ -125,17 +126,14 @@ static void work(td_worker *worker, bool runs_prologue, int thread_count) {
 
 static td_memory memory_of_array(const td_array *array) {
   int size = td_sizes[array->dtype];
-  uintptr_t start = (uintptr_t)array->data + (uintptr_t)array->offset;
-  td_memory memory = {.data = (char *)start, .is_aligned = start % (unsigned)size == 0};
+  td_span span = td_array_span(array);
+  td_memory memory = {0};
   memcpy(memory.shape, array->shape, (size_t)array->rank * sizeof *array->shape);
-  for (int d = 0; d < array->rank; d++)
-    if (!array->shape[d]) return memory;
-  memory.low = start;
-  memory.high = start + (uintptr_t)size;
-  for (int d = 0; d < array->rank; d++) {
-    memory.strides[d] = array->shape[d] > 1 ? array->strides[d] * size : 0;
-    *(memory.strides[d] < 0 ? &memory.low : &memory.high) += (uintptr_t)(memory.strides[d] * (array->shape[d] - 1));
-  }
+  if (span.low == span.high) return memory;
+  memory.data = td_array_address(array);
+  memory.low = (uintptr_t)array->data + (uintptr_t)span.low;
+  memory.high = (uintptr_t)array->data + (uintptr_t)span.high;
+  for (int d = 0; d < array->rank; d++) memory.strides[d] = array->shape[d] > 1 ? array->strides[d] * size : 0;
   return memory;
 }
 

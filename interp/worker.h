@@ -12,7 +12,6 @@ typedef struct td_memory {
   char *data;
   int64_t shape[TD_MAX_RANK], strides[TD_MAX_RANK]; /* strides in bytes */
   uintptr_t low, high; /* of an array: its lowest byte, and one past its highest; both 0 if it is empty */
-  bool is_aligned;     /* to its elements */
   uint64_t shares;     /* the operands whose bytes may be among its own, itself too */
 } td_memory;
 
