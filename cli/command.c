@@ -25,6 +25,10 @@ static const cli_option *find_option(const cli_command *command, const char *nam
   return NULL;
 }
 
+bool cli_offers(const cli_command *command, const char *option) {
+  return find_option(command, option, strlen(option)) != NULL;
+}
+
 cli_line cli_parse(const cli_command *command, int count, char **args) {
   cli_line line = {.command = command};
   for (int i = 0; i < count; i++) {
@@ -149,4 +153,10 @@ void cli_progress(const char *label, int64_t done, int64_t total) {
   fprintf(stderr, "%s %.0f%% (%" PRId64 " of %" PRId64 ")", label, 100.0 * (double)done / (double)total, done, total);
   if (done > first_done)
     fprintf(stderr, ", %.0f s left", (cli_now() - first_time) * (double)(total - done) / (double)(done - first_done));
+}
+
+bool cli_on_progress(void *user, int64_t done, int64_t total) {
+  (void)user;
+  cli_progress("running", done, total);
+  return true;
 }

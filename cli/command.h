@@ -39,6 +39,7 @@ typedef struct cli_command {
 } cli_command;
 
 cli_line cli_parse(const cli_command *command, int count, char **args);
+bool cli_offers(const cli_command *command, const char *option);
 
 bool cli_has(const cli_line *line, const char *option);
 /* The last value given, or NULL. */
@@ -63,5 +64,7 @@ void cli_check(td_status status);
 double cli_now(void);
 /* Shows "label 42% (21 of 50), 3 s left" on stderr if that is a terminal. A `total` of 0 wipes the line. */
 void cli_progress(const char *label, int64_t done, int64_t total);
+/* The same as a td_debug's on_progress. */
+bool cli_on_progress(void *user, int64_t done, int64_t total);
 
 #endif
