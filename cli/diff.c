@@ -51,7 +51,7 @@ static cli_exit diff(const cli_line *line) {
 const cli_command cli_diff = {
     .name = "diff",
     .words = CLI_JOB_WORDS,
-    .summary = "run a kernel in the interpreter and on a device, and compare",
+    .summary = "Run a kernel in the interpreter and on a device, and compare",
     .details =
         "Each element's tolerance is derived from the kernel and its data. On a difference, one grid point runs\n"
         "again to find the first op that differs. `tandem diff FOLDER` replays a reproducer.\n",

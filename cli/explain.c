@@ -18,7 +18,7 @@ static cli_exit explain(const cli_line *line) {
 const cli_command cli_explain = {
     .name = "explain",
     .words = CLI_JOB_WORDS,
-    .summary = "say what the compiler did and why, and how to avoid each slow path",
+    .summary = "Say what the compiler did and why, and how to avoid each slow path",
     .details = "The target is that of the device, or sm_90a where there is none. Registers and spills need NVRTC.\n",
     .options = {options, cli_mode_options, cli_config_options, cli_job_options},
     .main = explain,

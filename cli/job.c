@@ -169,7 +169,7 @@ static void bind_outputs(loader *self) {
 
 static int count_option(const cli_line *line, const char *name) { return (int)cli_integer(line, name, 0, 1, INT_MAX); }
 
-static td_call_options read_options(const cli_line *line) {
+td_call_options cli_call_options(const cli_line *line) {
   td_call_options options = {.size = sizeof options,
                              .warps = count_option(line, "--warps"),
                              .stages = count_option(line, "--stages"),
@@ -198,7 +198,7 @@ cli_job *cli_load_job(const cli_line *line, cli_job_needs needs) {
     if (!is_output(job, self.starts.items[i].name))
       cli_fail(CLI_BAD_USAGE, "--start: %s has no output named %s", job->name, self.starts.items[i].name);
   }
-  job->options = read_options(line);
+  job->options = cli_call_options(line);
 
   for (int i = 0; i < self.given.count; i++)
     if (!is_output(job, self.given.items[i].name)) bind_input(&self, self.given.items[i]);

@@ -41,7 +41,7 @@ static cli_exit tune(const cli_line *line) {
 const cli_command cli_tune = {
     .name = "tune",
     .words = CLI_JOB_WORDS,
-    .summary = "check and time configs, and keep the timings in a file",
+    .summary = "Check and time configs, and keep the timings in a file",
     .details =
         "A name in a config is a parameter of the kernel, or warps, stages, cluster, split, portable or overlap.\n"
         "Configs that the file knows are not timed again. TANDEM_TUNING=FILE makes a program use the fastest.\n"

@@ -93,7 +93,7 @@ class OperandPlot {
     this.current = operand.blockAt.get(selection.step);
     // The other dimensions are cut through the current block, or through its finding.
     const start = this.current ? this.current.start : operand.shape.map(() => 0);
-    const found = this.findings().find(({ point }) => point && list(point) === list(steps[selection.step]));
+    const found = this.findings().find(({ point }) => point && taskName(point) === taskOf[selection.step]);
     this.through = found ? found.in_array : start.map((at, dim) => clamp(at, 0, operand.shape[dim] - 1));
     const [rows, columns] = (this.axes = this.dims.map((dim) => plotAxis(operand, dim, start)));
     const tall = rows.high - rows.low, wide = columns.high - columns.low;

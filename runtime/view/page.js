@@ -57,7 +57,7 @@ function legend() {
 
 function findingCard(finding) {
   const button = (point) => point && steps.length &&
-    Object.assign(element("button", "", `Show grid point ${list(point)}`), { onclick: () => selectNearest(point) });
+    Object.assign(element("button", "", `Show grid point ${list(point.map((at) => (at < 0 ? "*" : at)))}`), { onclick: () => selectNearest(point) });
   return element("section", "card finding", element("pre", "", finding.report.trimEnd()),
     element("div", "row", button(finding.point), button(finding.other_point)));
 }
