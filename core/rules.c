@@ -322,7 +322,8 @@ const char *td_node_fault(td_arena *arena, const td_signature *signature, const 
   case TD_OP_IOTA:
     TD_RULE(node->attrs.axis >= 0 && node->attrs.axis < node->type.rank, "%s has no axis %d", SHAPE(node),
             node->attrs.axis);
-    TD_RULE(td_dtype_in(node->type.dtype, TD_INTEGER), "gives integers");
+    TD_RULE(td_dtype_in(node->type.dtype, TD_INTEGER) && td_dtype_size(node->type.dtype) >= 4,
+            "gives integers of 32 or 64 bits");
     return values_fault(arena, node, 0);
   case TD_OP_BROADCAST:
   case TD_OP_RESHAPE:

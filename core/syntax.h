@@ -5,7 +5,7 @@
 #include "core/verify.h"
 #include "tandem/trace.h"
 
-enum { TD_TEXT_VERSION = 1 };
+enum { TD_TEXT_VERSION = 1, TD_MAX_TEXT = 64 << 20 };
 
 /* The attributes that an op of the traced form may have, beside its flags. */
 enum {
