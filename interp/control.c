@@ -107,7 +107,7 @@ const td_step *td_step_assert(td_worker *worker, const td_step *step) {
   for (int64_t n = 0; n < count; n++) fault.count += !holds[n];
   if (type->rank) fault.in_block.rank = type->rank;
   td_unravel(type, first - holds, fault.in_block.at);
-  td_record(&worker->arena, &worker->faults, &fault);
+  td_record_fault(&worker->arena, &worker->faults, &fault);
   td_stop(worker, TD_ERR_FINDING);
   return NULL;
 }

@@ -91,7 +91,7 @@ static bool is_repeat(const td_fault *a, const td_fault *b) {
   return a->node == b->node || (here.file && there.file && here.line == there.line && !strcmp(here.file, there.file));
 }
 
-void td_record(td_arena *arena, td_faults *faults, const td_fault *fault) {
+void td_record_fault(td_arena *arena, td_faults *faults, const td_fault *fault) {
   for (int n = 0; n < faults->count; n++) {
     td_fault *known = &faults->items[n];
     if (!is_repeat(known, fault)) continue;

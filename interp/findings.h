@@ -35,7 +35,7 @@ typedef struct td_faults {
 /* One occurrence, at the worker's grid point, with no element or ref. */
 td_fault td_fault_at(const struct td_worker *worker, td_finding_kind kind, const td_node *node);
 /* Folds it into a fault of the same kind, line and ref if there is one. The earlier of the two stands for both. */
-void td_record(td_arena *arena, td_faults *faults, const td_fault *fault);
+void td_record_fault(td_arena *arena, td_faults *faults, const td_fault *fault);
 
 /* Sorts the faults and puts them in words. Returns NULL if memory runs out. */
 td_findings *td_findings_new(td_faults *faults, const td_signature *signature);

@@ -238,7 +238,7 @@ static td_status conclude(team *t, td_error *err) {
     if (worker->status && stopped != TD_ERR_CANCELLED) stopped = worker->status;
     for (int n = 0; worker != first && n < worker->faults.count; n++)
       if (worker->faults.items[n].when <= run->last_point || run->last_point < 0)
-        td_record(&first->arena, &first->faults, &worker->faults.items[n]);
+        td_record_fault(&first->arena, &first->faults, &worker->faults.items[n]);
   }
   /* What this thread met past a failed assertion, another number of threads would never have run. */
   int kept = 0;

@@ -40,7 +40,7 @@ void td_check_window(td_checker *checker, const td_node *window) {
     fault.high = array->shape[d];
     fault.in_array.rank = window->type.rank;
     for (int n = 0; n < window->type.rank; n++) fault.in_array.at[n] = td_window_first(worker, window, n);
-    td_record(&worker->arena, &worker->faults, &fault);
+    td_record_fault(&worker->arena, &worker->faults, &fault);
   }
 }
 
@@ -86,7 +86,7 @@ static void record_out_of_range(const event *e, int64_t element, int dim, int64_
   fault.count = count;
   fault.index = (int64_t)((uint64_t)fault.in_array.at[dim] - (uint64_t)low);
   fault.high = (int64_t)((uint64_t)high - (uint64_t)low);
-  td_record(&e->worker->arena, &e->worker->faults, &fault);
+  td_record_fault(&e->worker->arena, &e->worker->faults, &fault);
 }
 
 /* An index that is itself in doubt is reported for that, or is padding and no fault. */

@@ -140,6 +140,6 @@ void td_check_end(td_worker *worker, bool is_complete) {
     fault.count = count;
     fault.high = shadow->elements;
     td_place_in_array(&fault, run, first);
-    td_record(&worker->arena, &worker->faults, &fault);
+    td_record_fault(&worker->arena, &worker->faults, &fault);
   }
 }

@@ -56,7 +56,7 @@ static void compare(td_worker *worker, footprint *f, int output, int other) {
   fault.when = fault.point.rank = -1;
   fault.count = f->count;
   if (other == output) fault.in_array = f->first;
-  td_record(&worker->arena, &worker->faults, &fault);
+  td_record_fault(&worker->arena, &worker->faults, &fault);
 }
 
 void td_check_overlaps(td_worker *worker) {

@@ -48,7 +48,7 @@ static void record_race(visitor *v) {
   fault.other_point = point_of(run, earlier);
   fault.count = v->race_count;
   td_place_in_array(&fault, run, v->race_element);
-  td_record(&v->worker->arena, &v->worker->faults, &fault);
+  td_record_fault(&v->worker->arena, &v->worker->faults, &fault);
   v->race_count = 0;
 }
 

@@ -100,7 +100,7 @@ void td_record_harms(td_harms *harms) {
   fault.is_nan = origin->is_nan;
   memcpy(fault.operands, origin->operands, sizeof fault.operands);
   td_place_fault(&fault, origin, (uint32_t)harms->first);
-  td_record(&worker->arena, &worker->faults, &fault);
+  td_record_fault(&worker->arena, &worker->faults, &fault);
   harms->count = 0;
 }
 
