@@ -11,6 +11,7 @@
 #include "tandem/kernel.h"
 #include "tandem/npy.h"
 #include "tandem/ops.h"
+#include "tandem/tune.h"
 #include "tandem/view.h"
 
 #endif

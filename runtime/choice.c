@@ -21,7 +21,7 @@ typedef struct td_tuning_table {
   struct td_tuning_table *older;
   const char *path;
   bool must_exist;
-  td_records records;
+  td_tuning_records records;
   td_arena arena;
 } td_tuning_table;
 
@@ -46,7 +46,7 @@ static int size_named(const td_signature *signature, const char *name) {
 
 static const char *words_or(const td_text *words, const char *none) { return words->length ? words->data + 1 : none; }
 
-td_status td_describe_bucket(td_arena *arena, const td_resolved *call, const char *key, td_record *record,
+td_status td_describe_bucket(td_arena *arena, const td_resolved *call, const char *key, td_tuning_record *record,
                              td_error *err) {
   const td_signature *signature = call->signature;
   td_text bucket = {.arena = arena}, sizes = {.arena = arena};
@@ -65,12 +65,12 @@ td_status td_describe_bucket(td_arena *arena, const td_resolved *call, const cha
     if (!key || in_key[n])
       td_append(&bucket, " %s<=%" PRIu64, signature->sizes[n].name, (uint64_t)1 << td_log2_up(call->binding.sizes[n]));
   td_append_config(&bucket, &call->config);
-  *record = (td_record){{[TD_COLUMN_KERNEL] = signature->name,
-                         [TD_COLUMN_TRACE] = trace_hash(arena, call->instance),
-                         [TD_COLUMN_TARGET] = target_of(call->device),
-                         [TD_COLUMN_DEVICE] = call->device->info.name,
-                         [TD_COLUMN_BUCKET] = words_or(&bucket, "any"),
-                         [TD_COLUMN_SIZES] = words_or(&sizes, "no sizes")}};
+  *record = (td_tuning_record){{[TD_COLUMN_KERNEL] = signature->name,
+                                [TD_COLUMN_TRACE] = trace_hash(arena, call->instance),
+                                [TD_COLUMN_TARGET] = target_of(call->device),
+                                [TD_COLUMN_DEVICE] = call->device->info.name,
+                                [TD_COLUMN_BUCKET] = words_or(&bucket, "any"),
+                                [TD_COLUMN_SIZES] = words_or(&sizes, "no sizes")}};
   return TD_OK;
 }
 
@@ -93,7 +93,7 @@ static bool read_bucket(td_arena *arena, const td_signature *signature, const ch
 }
 
 /* With the instance's lock held, and its arena guarded. A record that does not suit the trace is passed over. */
-static void add_choice(td_instance *instance, const td_record *record) {
+static void add_choice(td_instance *instance, const td_tuning_record *record) {
   td_arena *arena = &instance->arena;
   td_choice *choice = TD_NEW(arena, td_choice, 1);
   choice->target = td_arena_string(arena, record->columns[TD_COLUMN_TARGET]);
@@ -110,9 +110,9 @@ static void add_choice(td_instance *instance, const td_record *record) {
 static void add_choices_from(td_instance *instance, const td_tuning_table *table, const char *hash) {
   if (table == instance->tables_seen) return;
   add_choices_from(instance, table->older, hash);
-  const td_record *records = table->records.items;
+  const td_tuning_record *records = table->records.items;
   for (int first = 0, end; first < table->records.count; first = end) {
-    const td_record *best = NULL;
+    const td_tuning_record *best = NULL;
     td_trial trial, fastest = {0};
     for (end = first; end < table->records.count && td_same_bucket(&records[first], &records[end]); end++) {
       td_read_result(records[end].columns[TD_COLUMN_RESULT], &trial);
@@ -126,7 +126,7 @@ static void add_choices_from(td_instance *instance, const td_tuning_table *table
 
 typedef struct update {
   td_instance *instance;
-  const td_record *record; /* to add, or NULL to catch up with the tables */
+  const td_tuning_record *record; /* to add, or NULL to catch up with the tables */
 } update;
 
 static td_status update_choices(td_arena *arena, void *user, td_error *err) {
@@ -142,7 +142,7 @@ static td_status update_choices(td_arena *arena, void *user, td_error *err) {
   return TD_OK;
 }
 
-static td_status update_locked(td_instance *instance, const td_record *record, td_error *err) {
+static td_status update_locked(td_instance *instance, const td_tuning_record *record, td_error *err) {
   pthread_mutex_lock(&instance->lock);
   td_status status = td_guarded(&instance->arena, update_choices, &(update){instance, record}, err);
   pthread_mutex_unlock(&instance->lock);
@@ -206,7 +206,7 @@ td_status td_choice_for(const td_resolved *call, const td_choice **choice, td_er
   return status;
 }
 
-td_status td_choose(const td_resolved *call, const td_record *record, td_error *err) {
+td_status td_choose(const td_resolved *call, const td_tuning_record *record, td_error *err) {
   /* A program may tune before each call, and the list must not grow for that. */
   const td_choice *present;
   td_status status = td_choice_for(call, &present, err);

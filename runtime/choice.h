@@ -25,10 +25,10 @@ typedef struct td_choice {
 td_status td_choice_for(const td_resolved *call, const td_choice **choice, td_error *err);
 /* Fills in all of the call's record but its config and its result, from an arena whose guard is set. `key` lists the
    sizes that make the bucket; NULL is all of them. */
-td_status td_describe_bucket(td_arena *arena, const td_resolved *call, const char *key, td_record *record,
+td_status td_describe_bucket(td_arena *arena, const td_resolved *call, const char *key, td_tuning_record *record,
                              td_error *err);
 /* Makes the record's config the choice for its bucket, which is the call's. */
-td_status td_choose(const td_resolved *call, const td_record *record, td_error *err);
+td_status td_choose(const td_resolved *call, const td_tuning_record *record, td_error *err);
 void td_forget_tuning_files(void);
 
 /* Writes `args` with `params` added, or in place of those of the same names. False if there are too many. */

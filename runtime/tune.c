@@ -41,7 +41,7 @@ typedef struct tuner {
   td_resolved base;
   td_arena *arena;
   td_tuning *tuning;
-  td_record record; /* of this bucket, less a config and a result */
+  td_tuning_record record; /* of this bucket, less a config and a result */
   bool has_own_file, sizes_differ;
   candidate *candidates;
   int count;
@@ -88,13 +88,13 @@ static td_status recall(tuner *t, td_error *err) {
   const char *own = t->options.file ? t->options.file : td_environment("TANDEM_TUNING");
   t->has_own_file = own != NULL;
   t->tuning->file = own ? td_arena_string(t->arena, own) : td_cache_path(t->arena, "tuning.txt");
-  td_records records = {0};
+  td_tuning_records records = {0};
   td_error why;
   if (t->tuning->file && td_read_records(t->arena, t->tuning->file, false, &records, &why) &&
       (own || why.status != TD_ERR_FILE))
     return td_fail(err, why.status, "%s", why.message);
   for (int n = 0; n < records.count; n++) {
-    const td_record *known = &records.items[n];
+    const td_tuning_record *known = &records.items[n];
     if (!td_same_bucket(known, &t->record)) continue;
     t->sizes_differ |= strcmp(known->columns[TD_COLUMN_SIZES], t->record.columns[TD_COLUMN_SIZES]) != 0;
     t->record.columns[TD_COLUMN_SIZES] = known->columns[TD_COLUMN_SIZES];
@@ -218,8 +218,8 @@ static td_status measure(tuner *t, td_error *err) {
   return TD_OK;
 }
 
-static td_record record_of(const tuner *t, const candidate *c) {
-  td_record record = t->record;
+static td_tuning_record record_of(const tuner *t, const candidate *c) {
+  td_tuning_record record = t->record;
   record.columns[TD_COLUMN_CONFIG] = c->trial.config;
   record.columns[TD_COLUMN_RESULT] = td_result_text(t->arena, &c->trial);
   return record;
@@ -227,10 +227,10 @@ static td_record record_of(const tuner *t, const candidate *c) {
 
 /* Only a file that the caller named is worth an error. */
 static td_status save(tuner *t, td_error *err) {
-  td_records added = {0};
+  td_tuning_records added = {0};
   for (const candidate *c = t->candidates; c < t->candidates + t->count; c++) {
     if (c->trial.is_recalled || c->trial.outcome == TD_TRIAL_UNTRIED) continue;
-    td_record record = record_of(t, c);
+    td_tuning_record record = record_of(t, c);
     TD_PUSH(t->arena, added.items, added.count) = record;
   }
   if (!added.count || !t->tuning->file) return TD_OK;
@@ -284,7 +284,7 @@ static td_status tune(td_arena *arena, void *user, td_error *err) {
                    t->base.signature->name, t->base.device->info.mode, t->candidates[0].trial.reason);
   t->tuning->best = &best->trial;
   t->tuning->text = table_text(t);
-  td_record chosen = record_of(t, best);
+  td_tuning_record chosen = record_of(t, best);
   return td_choose(&t->base, &chosen, err);
 }
 

@@ -35,21 +35,23 @@ bool td_read_result(const char *text, td_trial *trial) {
   return trial->seconds > 0 && !strcmp(unit, " ns");
 }
 
-static int compare_up_to(const td_record *a, const td_record *b, td_tuning_column last) {
+static int compare_up_to(const td_tuning_record *a, const td_tuning_record *b, td_tuning_column last) {
   int order = 0;
   for (int column = 0; column <= (int)last && !order; column++) order = strcmp(a->columns[column], b->columns[column]);
   return order;
 }
 
-bool td_same_bucket(const td_record *a, const td_record *b) { return !compare_up_to(a, b, TD_COLUMN_BUCKET); }
+bool td_same_bucket(const td_tuning_record *a, const td_tuning_record *b) {
+  return !compare_up_to(a, b, TD_COLUMN_BUCKET);
+}
 
 static int in_file_order(const void *a, const void *b) { return compare_up_to(a, b, TD_COLUMN_RESULT); }
 
-static void sort(td_records *records) {
+static void sort(td_tuning_records *records) {
   if (records->count) qsort(records->items, (size_t)records->count, sizeof *records->items, in_file_order);
 }
 
-static bool split_line(char *line, td_record *record) {
+static bool split_line(char *line, td_tuning_record *record) {
   for (int column = 0; column < TD_TUNING_COLUMNS; column++)
     if (!(record->columns[column] = strsep(&line, "\t"))) return false;
   return !line && td_read_result(record->columns[TD_COLUMN_RESULT], &(td_trial){0});
@@ -58,7 +60,7 @@ static bool split_line(char *line, td_record *record) {
 typedef struct reading {
   const char *path;
   char *bytes;
-  td_records *records;
+  td_tuning_records *records;
 } reading;
 
 static td_status parse(td_arena *arena, void *user, td_error *err) {
@@ -83,8 +85,9 @@ static td_status parse(td_arena *arena, void *user, td_error *err) {
   return TD_OK;
 }
 
-td_status td_read_records(td_arena *arena, const char *path, bool must_exist, td_records *records, td_error *err) {
-  *records = (td_records){0};
+td_status td_read_records(td_arena *arena, const char *path, bool must_exist, td_tuning_records *records,
+                          td_error *err) {
+  *records = (td_tuning_records){0};
   if (!must_exist && access(path, F_OK) && errno == ENOENT) return TD_OK;
   reading r = {.path = path, .records = records};
   size_t size;
@@ -93,11 +96,11 @@ td_status td_read_records(td_arena *arena, const char *path, bool must_exist, td
     status = td_fail(err, TD_ERR_FILE, "%s is no tuning file: it is not text", path);
   if (!status) status = td_guarded(arena, parse, &r, err);
   free(r.bytes);
-  if (status) *records = (td_records){0};
+  if (status) *records = (td_tuning_records){0};
   return status;
 }
 
-static void write_record(td_text *out, const td_record *record) {
+static void write_record(td_text *out, const td_tuning_record *record) {
   for (int column = 0; column < TD_TUNING_COLUMNS; column++) {
     size_t start = out->length;
     td_append(out, "%s%c", record->columns[column], column + 1 < TD_TUNING_COLUMNS ? '\t' : '\n');
@@ -109,12 +112,12 @@ static void write_record(td_text *out, const td_record *record) {
 typedef struct merging {
   const char *path;
   bool is_expendable;
-  const td_records *added;
+  const td_tuning_records *added;
 } merging;
 
 static td_status merge(td_arena *arena, void *user, td_error *err) {
   const merging *m = user;
-  td_records all;
+  td_tuning_records all;
   td_status status = td_read_records(arena, m->path, false, &all, err);
   if (status && !(status == TD_ERR_FILE && m->is_expendable)) return status;
   for (int n = 0; n < m->added->count; n++) {
@@ -129,7 +132,7 @@ static td_status merge(td_arena *arena, void *user, td_error *err) {
   return td_file_write(m->path, m->is_expendable ? 0600 : 0666, out.data, out.length, err);
 }
 
-td_status td_add_records(const char *path, bool is_expendable, const td_records *added, td_error *err) {
+td_status td_add_records(const char *path, bool is_expendable, const td_tuning_records *added, td_error *err) {
   /* The file is replaced and not rewritten, so the lock is on its folder. */
   const char *slash = strrchr(path, '/');
   char *folder = slash ? strndup(path, (size_t)(slash + 1 - path)) : strdup(".");

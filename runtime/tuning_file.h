@@ -18,25 +18,26 @@ typedef enum td_tuning_column {
   TD_TUNING_COLUMNS
 } td_tuning_column;
 
-typedef struct td_record {
+typedef struct td_tuning_record {
   const char *columns[TD_TUNING_COLUMNS];
-} td_record;
+} td_tuning_record;
 
-typedef struct td_records {
-  td_record *items;
+typedef struct td_tuning_records {
+  td_tuning_record *items;
   int count;
-} td_records;
+} td_tuning_records;
 
 /* Each arena's guard must be set. */
 
 /* The records in sorted order. A file that does not exist has none, unless it `must_exist`. */
-td_status td_read_records(td_arena *arena, const char *path, bool must_exist, td_records *records, td_error *err);
+td_status td_read_records(td_arena *arena, const char *path, bool must_exist, td_tuning_records *records,
+                          td_error *err);
 /* Merges `added` into the file, which other processes may be doing too. If it `is_expendable`, a file that cannot be
    read is started afresh. */
-td_status td_add_records(const char *path, bool is_expendable, const td_records *added, td_error *err);
+td_status td_add_records(const char *path, bool is_expendable, const td_tuning_records *added, td_error *err);
 
 /* Whether they are about one trace, device and bucket. */
-bool td_same_bucket(const td_record *a, const td_record *b);
+bool td_same_bucket(const td_tuning_record *a, const td_tuning_record *b);
 /* Between a trial's outcome, seconds and reason, and the result column. */
 const char *td_result_text(td_arena *arena, const td_trial *trial);
 bool td_read_result(const char *text, td_trial *trial);

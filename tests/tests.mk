@@ -35,11 +35,16 @@ $(BUILD)/conformance: $(call objects,$(filter-out %_test.c,$(call sources,tests/
 $(BUILD)/tests/libsupport.a: $(call objects,$(call sources,tests/support))
 	$(archive)
 
+WRAPPED := td_call_with td_device_open malloc calloc realloc aligned_alloc posix_memalign strdup strndup
 folder_sources = $(if $(filter all,$1),$(TEST_SOURCES),$(filter tests/$1/%,$(TEST_SOURCES)))
 TEST_PROGRAMS := $(patsubst %,$(BUILD)/tests/%,all $(sort $(foreach file,$(TEST_SOURCES),$(word 2,$(subst /, ,$(file))))))
 $(TEST_PROGRAMS): $(BUILD)/tests/%: $$(call objects,$$(call folder_sources,$$*)) $(HARNESS) $(LIBRARY)
-	$(call say,LINK) $(CXX) $(LINK) -Wl,--wrap=td_call_with,--wrap=td_device_open -o $@ $(filter %.o,$^) \
+	$(call say,LINK) $(CXX) $(LINK) $(WRAPPED:%=-Wl,--wrap=%) -o $@ $(filter %.o,$^) \
 	  -Wl,--start-group $(filter %.a,$^) -Wl,--end-group $$(cat build/gtest/libs) $(LIBS)
+
+$(BUILD)/tests/all $(BUILD)/tests/cuda: | $(BUILD)/tests/mock-cuda.so
+$(BUILD)/tests/mock-cuda.so: $(BUILD)/obj/tests/cuda/mock/driver.o
+	$(link) -shared
 
 # Tests hold our declarations against the makers' headers, where those are installed.
 $(BUILD)/obj/tests/%.o: INCLUDES += -isystem $(CUDA_HOME)/include

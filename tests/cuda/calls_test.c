@@ -1,0 +1,158 @@
+/* Whole calls on the mock driver: what is asked of it, and what never is. */
+#include <malloc.h>
+#include <string.h>
+
+#include "examples/kernels/gemm.h"
+#include "runtime/launch.h"
+#include "tandem/tune.h"
+#include "tests/cuda/fixture.h"
+#include "tests/runtime/kernels.h"
+#include "tests/support/allocations.h"
+
+#define WITH_NVRTC_ON_THE_MOCK()                                                        \
+  do {                                                                                  \
+    if (test_is_instrumented()) SKIP("NVRTC is not run under Valgrind or a sanitizer"); \
+    ON_THE_MOCK(NULL);                                                                  \
+    td_compiler compiler;                                                               \
+    td_device *first = test_open_gpu("cuda");                                           \
+    if (first->driver->compiler(first, &compiler, ERR)) SKIP("%s", ERR->message);       \
+  } while (0)
+
+static const td_arg *add_one_args(td_device *gpu, int count) {
+  td_arg args[] = {td_bind("x", counting(gpu, count)), td_bind("out", counting(gpu, count)), {0}};
+  return memcpy(test_alloc(sizeof args), args, sizeof args);
+}
+
+static td_array *matrix(td_device *gpu, int rows, int columns) {
+  td_array *array = test_alloc(sizeof *array);
+  CHECK_OK(td_array_alloc(gpu, TD_F16, TD_SHAPE(rows, columns), array, ERR));
+  test_defer(test_free_array, array);
+  return array;
+}
+
+TEST(cuda_calls, each_gpu_gets_its_own_module_and_all_is_given_back) {
+  WITH_NVRTC_ON_THE_MOCK();
+  mock_state *mock = test_mock();
+  mock->keeps_launches = true;
+  td_cu_stream stream = test_own_stream(test_open_gpu("cuda:0"));
+  td_kernel *kernel;
+  CHECK_OK(td_kernel_new(add_one, &kernel, ERR));
+  for (int n = 0; n < 4; n++) {
+    td_device *gpu = test_open_gpu(n % 2 ? "cuda:1" : "cuda:0");
+    CHECK_OK(td_call(kernel, add_one_args(NULL, 64), ERR, .on = gpu, .stream = n % 2 ? NULL : stream));
+    CHECK(mock->latest.gpu == n % 2 && mock->latest.stream == (n % 2 ? NULL : stream));
+  }
+  CHECK_INT(mock->loads, 2);
+  CHECK_INT(mock->bytes, 0);
+  td_kernel_free(kernel);
+  CHECK_INT(mock->modules, 0);
+}
+
+TEST(cuda_calls, a_million_launches_allocate_nothing) {
+  WITH_NVRTC_ON_THE_MOCK();
+  const td_arg *args = add_one_args(test_open_gpu("cuda"), 64);
+  CHECK_OK(td_prepare(td_kernel_of(add_one), args, NULL, ERR));
+  mock_state *mock = test_mock();
+  int64_t on_host = test_allocation_count(), on_gpu = mock->allocations;
+  size_t heap = mallinfo2().uordblks;
+  for (int n = 0; n < 1000000; n++) CHECK_OK(td_call(td_kernel_of(add_one), args, ERR));
+  CHECK_INT(mock->launches, 1000000);
+  CHECK_INT(test_allocation_count(), on_host);
+  CHECK_INT(mallinfo2().uordblks, heap);
+  CHECK_INT(mock->allocations, on_gpu);
+}
+
+TEST(cuda_calls, a_gemm_keeps_the_drivers_rules_at_any_size) {
+  WITH_NVRTC_ON_THE_MOCK();
+  td_device *gpu = test_open_gpu("cuda");
+  mock_state *mock = test_mock();
+  mock->keeps_launches = true;
+  const int rows[] = {1, 17, 969, 16294};
+  for (int n = 0; n < 4; n++) {
+    test_note("%d rows", rows[n]);
+    td_array *a = matrix(gpu, rows[n], 4096), *b = matrix(gpu, 2048, 4096), *out = matrix(gpu, rows[n], 2048);
+    CHECK_OK(td_call(td_kernel_of(gemm_plain), td_args(td_bind("a", a), td_bind("b", b), td_bind("out", out)), ERR,
+                     .overlap = true));
+    CHECK_INT(mock->launches, n + 1);
+    CHECK(mock->latest.blocks <= (unsigned)(rows[n] + 255) / 128 * 8);
+  }
+}
+
+TEST(cuda_calls, a_fault_or_a_full_gpu_leaves_host_outputs_alone) {
+  WITH_NVRTC_ON_THE_MOCK();
+  td_device *gpu = test_open_gpu("cuda");
+  const td_arg *args = add_one_args(NULL, 64);
+  td_array ballast;
+  CHECK_OK(td_array_alloc(gpu, TD_U8, TD_SHAPE(MOCK_MEMORY - 300), &ballast, ERR));
+  CHECK_ERROR(td_call(td_kernel_of(add_one), args, ERR, .on = gpu), TD_ERR_MEMORY, "cuda:0: could not allocate");
+  td_array_free(&ballast);
+  CHECK_OK(td_call(td_kernel_of(add_one), args, ERR, .on = gpu));
+  test_mock()->kernel_fault = TD_CUDA_ERROR_LAUNCH_FAILED;
+  CHECK_ERROR(td_call(td_kernel_of(add_one), args, ERR, .on = gpu), TD_ERR_DEVICE, "some kernel failed");
+  CHECK_INT(test_mock()->bytes, 0);
+  check_counts_from(args[1].value.array, 1);
+}
+
+TEST(cuda_calls, nothing_breaks_a_capture) {
+  WITH_NVRTC_ON_THE_MOCK();
+  td_device *gpu = test_open_gpu("cuda");
+  const td_arg *args = add_one_args(gpu, 64), *host_args = add_one_args(NULL, 64);
+  td_cu_stream stream = test_own_stream(gpu);
+  td_kernel *kernel = td_kernel_of(add_one);
+  double seconds;
+  test_begin_capture(stream);
+  CHECK_OK(td_call(kernel, args, ERR, .stream = stream));
+  CHECK_ERROR(td_call(kernel, host_args, ERR, .on = gpu, .stream = stream), TD_ERR_ARGUMENT, "cannot take host arrays");
+  CHECK_ERROR(td_tune(kernel, args, ERR, .stream = stream, .space = "block=64", .file = test_path("t")),
+              TD_ERR_ARGUMENT, "do it before the capture begins");
+  CHECK_ERROR(td_time(kernel, args, &seconds, ERR, .stream = stream), TD_ERR_ARGUMENT, "before the capture");
+  test_end_capture(stream);
+  CHECK_INT(test_mock()->launches, 1);
+  CHECK_INT(test_mock()->broken_captures, 0);
+}
+
+TEST(cuda_calls, timing_replays_a_graph_and_frees_it) {
+  WITH_NVRTC_ON_THE_MOCK();
+  double seconds;
+  CHECK_OK(td_time(td_kernel_of(add_one), add_one_args(NULL, 1 << 16), &seconds, ERR, .on = test_open_gpu("cuda")));
+  CHECK_NEAR(seconds, 5e-6, 1e-9);
+  CHECK_INT(test_mock()->allocations, 2 * 6); /* sets of half a megabyte, for three times a cache of one */
+  CHECK_INT(test_mock()->bytes + test_mock()->objects, 0);
+}
+
+/* A real program, altered to need a workspace, since the mock runs nothing. */
+TEST(cuda_calls, workspaces_belong_to_a_stream_a_graph_or_the_caller) {
+  WITH_NVRTC_ON_THE_MOCK();
+  td_device *gpu = test_open_gpu("cuda");
+  td_kernel *kernel = td_kernel_of(add_one);
+  const td_arg *args = add_one_args(gpu, 1 << 16);
+  td_resolved call;
+  const td_variant *variant;
+  CHECK_OK(td_resolve(kernel, args, NULL, TD_TO_RUN, &call, ERR));
+  CHECK_OK(td_resolved_variant(&call, NULL, TD_LOADED, &variant, ERR));
+  ((td_variant *)variant)->program.workspace_bytes = 1 << 20;
+  int64_t wanted;
+  CHECK_OK(td_prepare(kernel, args, &wanted, ERR));
+  CHECK_INT(wanted, 256 << 20);
+
+  mock_state *mock = test_mock();
+  mock->keeps_launches = true;
+  td_cu_stream stream = test_own_stream(gpu);
+  long before = mock->allocations;
+  for (int n = 0; n < 4; n++) CHECK_OK(td_call(kernel, args, ERR, .stream = n % 2 ? stream : NULL));
+  CHECK_INT(mock->latest.blocks, 256);
+  CHECK_INT(mock->allocations, before + 2);
+
+  test_begin_capture(stream);
+  CHECK_OK(td_call(kernel, args, ERR, .stream = stream));
+  test_end_capture(stream);
+  CHECK(mock->captured_allocations == 1 && !mock->broken_captures);
+
+  td_array *own = matrix(gpu, 3, 1 << 19);
+  CHECK_OK(td_call(kernel, args, ERR, .workspace = own));
+  CHECK_INT(mock->latest.blocks, 3);
+  CHECK_ERROR(td_call(kernel, args, ERR, .workspace = matrix(gpu, 1, 8)), TD_ERR_ARGUMENT,
+              "has 16 bytes and needs 1048576");
+  CHECK_ERROR(td_call(kernel, args, ERR, .workspace = counting(NULL, 4)), TD_ERR_ARGUMENT,
+              "is not on the call's device");
+}

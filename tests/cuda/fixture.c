@@ -1,0 +1,52 @@
+#include "tests/cuda/fixture.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+
+static const char *mock_path(void) {
+  return test_format("%s/tests/mock-cuda.so", getenv("TEST_BUILD") ? getenv("TEST_BUILD") : "build");
+}
+
+const char *test_mock_setting(void) { return test_format("TANDEM_CUDA_DRIVER=%s", mock_path()); }
+
+mock_state *test_mock(void) {
+  void *library = dlopen(mock_path(), RTLD_NOW);
+  CHECK_MSG(library, "%s", dlerror());
+  return dlsym(library, MOCK_STATE_SYMBOL);
+}
+
+td_device *test_open_gpu(const char *mode) {
+  td_device *gpu;
+  if (td_device_open(mode, &gpu, ERR)) SKIP("%s", ERR->message);
+  return gpu;
+}
+
+static void leave_stream(void *stream) {
+  td_cu_context left;
+  td_cu.cuStreamDestroy(stream);
+  td_cu.cuCtxPopCurrent(&left);
+}
+
+td_cu_stream test_own_stream(td_device *gpu) {
+  td_cu_context context;
+  td_cu_stream stream;
+  CHECK_OK(td_device_context(gpu, &context, ERR));
+  CHECK_INT(td_cu.cuCtxPushCurrent(context), 0);
+  CHECK_INT(td_cu.cuStreamCreate(&stream, TD_CU_STREAM_NON_BLOCKING), 0);
+  test_defer(leave_stream, stream);
+  return stream;
+}
+
+void test_begin_capture(td_cu_stream stream) { CHECK_INT(td_cu.cuStreamBeginCapture(stream, 0), 0); }
+
+static void destroy_graph(void *graph) { td_cu.cuGraphExecDestroy(graph); }
+
+td_cu_graph_exec test_end_capture(td_cu_stream stream) {
+  td_cu_graph graph;
+  td_cu_graph_exec runnable;
+  CHECK_INT(td_cu.cuStreamEndCapture(stream, &graph), 0);
+  CHECK_INT(td_cu.cuGraphInstantiateWithFlags(&runnable, graph, 0), 0);
+  td_cu.cuGraphDestroy(graph);
+  test_defer(destroy_graph, runnable);
+  return runnable;
+}

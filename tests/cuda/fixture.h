@@ -1,0 +1,22 @@
+/* Cases on the mock driver, and acting as a program that uses CUDA itself, on the mock or on a real GPU. */
+#ifndef TESTS_CUDA_FIXTURE_H
+#define TESTS_CUDA_FIXTURE_H
+
+#include "cuda/context.h"
+#include "tests/cuda/mock/mock.h"
+#include "tests/support/process.h"
+
+/* The rest of the case runs in a process whose CUDA driver is the mock. Further "NAME=VALUE" settings may be given. */
+#define ON_THE_MOCK(...) IN_OWN_PROCESS(test_mock_setting(), __VA_ARGS__)
+const char *test_mock_setting(void);
+mock_state *test_mock(void);
+
+/* Skips the case if there is no such GPU. */
+td_device *test_open_gpu(const char *mode);
+/* Makes the GPU's context current until the case ends, and gives a stream that lasts as long. */
+td_cu_stream test_own_stream(td_device *gpu);
+/* Starts a capture in the strictest mode, and ends it; the graph lasts until the case ends. */
+void test_begin_capture(td_cu_stream stream);
+td_cu_graph_exec test_end_capture(td_cu_stream stream);
+
+#endif

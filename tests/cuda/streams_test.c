@@ -1,0 +1,56 @@
+/* Streams and graphs on a real GPU. */
+#include "tandem/tune.h"
+#include "tests/cuda/fixture.h"
+#include "tests/runtime/kernels.h"
+
+/* Takes milliseconds, and then fills out with 5, 6, 7 and so on. */
+static void fill_slowly(td_builder *b) {
+  td_ref out = td_output(b, "out", TD_F32, .shape = td_dims(32));
+  td_ref x = td_var(b, "x", td_full(b, TD_F32, td_dims(32), 0));
+  TD_FOR(b, step, 0, td_scalar(b, "steps", TD_I64)) td_store(x, td_min(td_add(td_load(x), 1), 5));
+  td_store(out, td_add(td_load(x), td_cast(td_arange(b, 32), TD_F32)));
+}
+
+static void fill_then_add_one(td_array *x, td_cu_stream stream, bool overlap) {
+  CHECK_OK(td_call(td_kernel_of(fill_slowly), td_args(td_bind("out", x), td_bind("steps", 2000000)), ERR,
+                   .stream = stream, .overlap = overlap));
+  CHECK_OK(td_call(td_kernel_of(add_one), td_args(td_bind("x", x), td_bind("in_place", 1)), ERR, .stream = stream,
+                   .overlap = overlap));
+}
+
+MODE_TEST_IN(streams, work_is_ordered_on_the_callers_stream_and_in_its_graph, IN_CUDA) {
+  td_cu_stream stream = test_own_stream(test_device());
+  for (int round = 0; round < 6; round++) {
+    bool overlap = round % 2, is_captured = round >= 4; /* the first two rounds compile, which hides any race */
+    test_note("round %d", round);
+    td_array *x = counting(test_device(), 32);
+    if (is_captured) test_begin_capture(stream);
+    fill_then_add_one(x, stream, overlap);
+    if (is_captured) CHECK_INT(td_cu.cuGraphLaunch(test_end_capture(stream), stream), 0);
+    CHECK_OK(td_synchronize(test_device(), stream, ERR));
+    check_counts_from(x, 6);
+  }
+}
+
+MODE_TEST_IN(streams, a_first_call_during_a_capture_uses_the_default_config, IN_CUDA) {
+  td_cu_stream stream = test_own_stream(test_device());
+  td_kernel *kernel = fresh_kernel(add_one, "add_one");
+  td_array *x = counting(test_device(), 1);
+  const td_arg *args = td_args(td_bind("x", x), td_bind("in_place", 1));
+  test_begin_capture(stream);
+  CHECK_ERROR(td_tune(kernel, args, ERR, .stream = stream, .space = "block=64", .file = test_path("tuning.txt")),
+              TD_ERR_ARGUMENT, "do it before the capture begins");
+  CHECK_OK(td_call(kernel, args, ERR, .stream = stream));
+  td_cu_graph_exec graph = test_end_capture(stream);
+  for (int n = 0; n < 3; n++) CHECK_INT(td_cu.cuGraphLaunch(graph, stream), 0);
+  CHECK_OK(td_synchronize(test_device(), stream, ERR));
+  check_counts_from(x, 1 + 3);
+}
+
+MODE_TEST_IN(streams, the_gpu_works_on_after_running_out_of_memory, IN_CUDA) {
+  td_array huge, *x = counting(test_device(), 8);
+  CHECK_ERROR(td_array_alloc(test_device(), TD_U8, TD_SHAPE(1LL << 42), &huge, ERR), TD_ERR_MEMORY,
+              "could not allocate");
+  CHECK_OK(td_call(td_kernel_of(add_one), td_args(td_bind("x", x), td_bind("in_place", 1)), ERR));
+  check_counts_from(x, 2);
+}

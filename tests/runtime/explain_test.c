@@ -1,0 +1,54 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "examples/kernels/gemm.h"
+#include "tests/runtime/kernels.h"
+#include "tests/support/process.h"
+
+static const char *explained(td_body_fn *body, const td_arg *args, const char *target) {
+  char *text;
+  CHECK_OK(td_explain(fresh_kernel(body, "mine"), args, target, &text, ERR));
+  test_defer(free, text);
+  return text;
+}
+
+TEST(explain, gives_the_launch_and_what_the_compiler_reports) {
+  if (test_is_instrumented()) SKIP("NVRTC is not run under Valgrind or a sanitizer");
+  td_array x = td_array_of(NULL, TD_F32, 1000);
+  const char *text = explained(add_one, td_args(td_bind("x", &x)), "sm_80");
+  CHECK_CONTAINS(text, "Kernel \"mine\" for sm_80");
+  CHECK_CONTAINS(text, "x: f32[1000], contiguous along axis 0, aligned to 16 bytes");
+  CHECK_CONTAINS(text, "tasks      32,");
+  if (strstr(text, "not known")) SKIP("there is no NVRTC");
+  CHECK_CONTAINS(text, " a thread\n  spills     0 bytes stored, 0 loaded");
+}
+
+TEST(explain, needs_no_compiler) {
+  IN_OWN_PROCESS("TANDEM_NVRTC=/nonexistent/libnvrtc.so", "TANDEM_MODE=interp");
+  td_array a = td_array_of(NULL, TD_F16, 512, 256);
+  const char *text = explained(gemm_plain, td_args(td_bind("a", &a), td_bind("b", &a)), NULL);
+  CHECK_CONTAINS(text, "for sm_90a");
+  CHECK_CONTAINS(text, "registers  not known: TANDEM_NVRTC");
+  CHECK_CONTAINS(text, "examples/kernels/gemm.h:");
+}
+
+TEST(emit, gives_each_form_with_names_and_lines) {
+  static const struct {
+    const char *target, *part;
+  } forms[] = {{"ir", "input"},         {"lowered", "\n"},         {"lowered:opencl", "\n"},
+               {"sm_80", "__global__"}, {"sm_90a", "add_one"},     {"sm_100", "kernels.h"},
+               {"sm_120", "#line"},     {"opencl", "kernel void"}, {"opencl-intel", "add_one"}};
+  td_array x = td_array_of(NULL, TD_F32, 1000);
+  const td_arg *args = td_args(td_bind("x", &x));
+  char *text;
+  for (size_t n = 0; n < sizeof forms / sizeof *forms; n++) {
+    test_note("%s", forms[n].target);
+    CHECK_OK(td_emit(td_kernel_of(add_one), args, forms[n].target, &text, ERR));
+    test_defer(free, text);
+    CHECK_CONTAINS(text, forms[n].part);
+  }
+  const char *bad[] = {"sm_75", "sm_80a", "sm_", "cuda", "lowered:", NULL};
+  for (size_t n = 0; n < sizeof bad / sizeof *bad; n++)
+    CHECK_ERROR(td_emit(td_kernel_of(add_one), args, bad[n], &text, ERR), TD_ERR_ARGUMENT, "is no target");
+  CHECK_ERROR(td_compile(td_kernel_of(add_one), args, "opencl", ERR), TD_ERR_ARGUMENT, "only a device can compile");
+}
