@@ -9,7 +9,7 @@
 /* A plan keeps room for the operands and for what an operator adds. */
 enum { MAX_OTHER_ARGS = 24 };
 
-td_status td_reject(td_error *err, const char *name, const char *format, ...) {
+td_status td_reject_named(td_error *err, const char *name, const char *format, ...) {
   if (!err) return TD_ERR_ARGUMENT;
   err->status = TD_ERR_ARGUMENT;
   int used = snprintf(err->message, sizeof err->message, "%.200s: ", name);
@@ -119,8 +119,9 @@ static td_device *device_of_inputs(const td_request *request) {
 
 /* Sorts the arguments, checks the inputs and works out the outputs. */
 static td_status begin(td_request *request, const td_operator *op, const td_arg *args, td_error *err) {
-  if (!op) return td_reject(err, "td_operator", "the operator is NULL, as td_operator_named gives for an unknown name");
-  if (!args) return td_reject(err, op->info.name, "the list of arguments is NULL");
+  if (!op)
+    return td_reject_named(err, "td_operator", "the operator is NULL, as td_operator_named gives for an unknown name");
+  if (!args) return td_reject_named(err, op->info.name, "the list of arguments is NULL");
   request->op = op, request->args = args, request->err = err;
   for (int i = 0; i < op->info.operand_count; i++) request->given[i] = NULL, request->arrays[i] = NULL;
   for (int i = 0; i < TD_MAX_SETTINGS; i++) request->settings[i] = op->settings[i].fallback;
@@ -218,13 +219,13 @@ static td_status make_plan(td_request *request, td_plan *plan) {
 
 td_status td_operator_plan(td_operator *op, const td_arg *args, td_plan *plan, td_error *err) {
   td_request request;
-  if (!plan) return td_reject(err, "td_operator_plan", "the plan is NULL");
+  if (!plan) return td_reject_named(err, "td_operator_plan", "the plan is NULL");
   return begin(&request, op, args, err) ? TD_ERR_ARGUMENT : make_plan(&request, plan);
 }
 
 td_status td_operator_output(td_operator *op, const td_arg *args, const char *name, td_array *array, td_error *err) {
   td_request request;
-  if (!name || !array) return td_reject(err, "td_operator_output", "the name or the array is NULL");
+  if (!name || !array) return td_reject_named(err, "td_operator_output", "the name or the array is NULL");
   if (begin(&request, op, args, err)) return TD_ERR_ARGUMENT;
   int output = operand_named(op, name) - op->info.input_count;
   if (output < 0) return td_reject_call(&request, "it has no output \"%s\"; it takes %s", name, op->info.usage);

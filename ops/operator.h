@@ -50,8 +50,9 @@ td_status td_operator_clone(const td_operator *model, td_operator **op, td_error
 td_status td_read_desc(void *to, size_t size, const void *desc, const char *what, td_error *err);
 
 /* Each returns TD_ERR_ARGUMENT, with a message that starts with the name. */
-__attribute__((format(printf, 3, 4))) td_status td_reject(td_error *err, const char *name, const char *format, ...);
-#define td_reject_call(request, ...) td_reject((request)->err, (request)->op->info.name, __VA_ARGS__)
+__attribute__((format(printf, 3, 4))) td_status td_reject_named(td_error *err, const char *name, const char *format,
+                                                                ...);
+#define td_reject_call(request, ...) td_reject_named((request)->err, (request)->op->info.name, __VA_ARGS__)
 /* Unless the operand is f16, bf16, f32 or f64. */
 td_status td_expect_float(td_request *request, int operand);
 /* Unless the operand has the dtype of `like`. */

@@ -19,11 +19,12 @@ const td_operator_info *td_operator_describe(const td_operator *op) { return op 
 
 td_status td_read_desc(void *to, size_t size, const void *desc, const char *what, td_error *err) {
   size_t given = desc ? *(const size_t *)desc : 0;
-  if (given < sizeof given) return td_reject(err, what, "the descriptor is NULL, or its `size` is not set");
+  if (given < sizeof given) return td_reject_named(err, what, "the descriptor is NULL, or its `size` is not set");
   memset(to, 0, size);
   memcpy(to, desc, given < size ? given : size);
   for (size_t i = size; i < given; i++)
-    if (((const char *)desc)[i]) return td_reject(err, what, "the descriptor sets a field that needs a newer tandem");
+    if (((const char *)desc)[i])
+      return td_reject_named(err, what, "the descriptor sets a field that needs a newer tandem");
   return TD_OK;
 }
 
@@ -41,11 +42,11 @@ td_status td_operator_clone(const td_operator *model, td_operator **op, td_error
     bytes += 2 * strlen(info->operands[i]) + sizeof "= " + 1;
     for (int earlier = 0; earlier < i; earlier++)
       if (strcmp(info->operands[earlier], info->operands[i]) == 0)
-        return td_reject(err, info->name, "two operands are named \"%s\"", info->operands[i]);
+        return td_reject_named(err, info->name, "two operands are named \"%s\"", info->operands[i]);
   }
   td_operator *copy = malloc(bytes);
   if (!copy) {
-    td_reject(err, info->name, "out of memory");
+    td_reject_named(err, info->name, "out of memory");
     if (err) err->status = TD_ERR_MEMORY;
     return TD_ERR_MEMORY;
   }

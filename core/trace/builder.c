@@ -72,7 +72,7 @@ void td_claim_name(td_builder *b, const char *name) {
   if (role) td_reject(b, "\"%s\" is already the name of %s", name, role);
 }
 
-void td_read_options(td_builder *b, void *to, size_t size, const void *from) {
+void td_read_op_options(td_builder *b, void *to, size_t size, const void *from) {
   size_t given = from ? *(const size_t *)from : 0;
   if (from && given < sizeof given) td_reject(b, "the options' `size` must be set to the size of their struct");
   for (size_t i = size; i < given; i++)

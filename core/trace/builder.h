@@ -87,7 +87,7 @@ const char *td_keep_name(td_builder *b, const char *name);
 /* Fails if an operand, a size or a scalar has this name. */
 void td_claim_name(td_builder *b, const char *name);
 /* Copies options of any `size`, or NULL, into a struct of this version. */
-void td_read_options(td_builder *b, void *to, size_t size, const void *from);
+void td_read_op_options(td_builder *b, void *to, size_t size, const void *from);
 
 /* Checks `model` against the rules, and adds it to the innermost open region unless an equal node is there to use. */
 td_node *td_record(td_builder *b, td_node model);

@@ -75,7 +75,7 @@ static unsigned axes_of(td_builder *b, uint32_t given, int rank) {
 static td_node *reduce(td_builder *b, const char *name, td_val value, const td_reduce_options *given) {
   const reduction *r = reduction_named(b, name, false);
   td_reduce_options options;
-  td_read_options(b, &options, sizeof options, given);
+  td_read_op_options(b, &options, sizeof options, given);
   td_node *x = td_node_of(b, value, TD_NO_DTYPE);
   unsigned axes = axes_of(b, options.axes, x->type.rank);
   if (r->result == TRUTH && x->type.dtype != TD_BOOL)
@@ -122,7 +122,7 @@ static int32_t columns_of(const td_node *x) { return x->type.shape[x->type.rank 
 
 static td_node *dot(td_builder *b, td_node *x, td_node *y, const td_dot_options *given) {
   td_dot_options options;
-  td_read_options(b, &options, sizeof options, given);
+  td_read_op_options(b, &options, sizeof options, given);
   td_node model = {.op = TD_OP_DOT, TD_ARGS(x, y, x), .attrs.flags = options.tf32 ? TD_FLAG_TF32 : 0};
   td_dtype dtype = td_dot_dtype(x->type.dtype);
   if (x->type.rank < 2 || y->type.rank < 2 || !dtype) td_reject(b, "%s", td_dot_fault(b->arena, &model));

@@ -141,7 +141,7 @@ static td_node *for_elements(td_builder *b, td_val x, td_dtype dtype, const td_n
 
 static td_node *load(td_builder *b, td_ref handle, const td_access_options *given) {
   td_access_options options;
-  td_read_options(b, &options, sizeof options, given);
+  td_read_op_options(b, &options, sizeof options, given);
   if (options.old) td_reject(b, ".old is for atomics");
   td_node *ref = sized_ref(b, handle), *mask = for_elements(b, options.mask, TD_BOOL, ref);
   td_node *other = for_elements(b, options.other, ref->type.dtype, ref);
@@ -163,7 +163,7 @@ td_val td_trace_load(td_loc loc, td_ref ref, const td_access_options *options) {
 static void record_write(td_builder *b, td_node model, td_ref handle, td_val value, td_val expected,
                          const td_access_options *given) {
   td_access_options options;
-  td_read_options(b, &options, sizeof options, given);
+  td_read_op_options(b, &options, sizeof options, given);
   if (options.other.kind) td_reject(b, ".other is for loads");
   if (options.old && model.op == TD_OP_STORE) td_reject(b, ".old is for atomics");
   td_node *ref = sized_ref(b, handle);

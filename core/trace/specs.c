@@ -84,7 +84,7 @@ static void set_sides(td_builder *b, td_node *block, const td_spec *spec) {
 
 static td_node *declare(td_builder *b, const char *given_name, td_dtype dtype, bool is_output, const td_spec *given) {
   td_spec spec;
-  td_read_options(b, &spec, sizeof spec, given);
+  td_read_op_options(b, &spec, sizeof spec, given);
   const char *name = td_keep_name(b, given_name);
   if (spec.combine) td_reject(b, ".combine is for scratch");
   td_node *args[TD_BLOCK_ARGS * TD_MAX_RANK];
@@ -120,7 +120,7 @@ td_ref td_trace_output(td_builder *b, td_loc loc, const char *name, td_dtype dty
 
 static td_node *scratch(td_builder *b, const char *name, td_dtype dtype, const td_spec *given) {
   td_spec spec;
-  td_read_options(b, &spec, sizeof spec, given);
+  td_read_op_options(b, &spec, sizeof spec, given);
   if (is_stated(&spec.shape) || is_stated(&spec.index) || is_stated(&spec.offset) || is_stated(&spec.halo) ||
       is_stated(&spec.halo_end) || spec.move_inside || spec.alias || spec.partial)
     td_reject(b, "scratch has no array: its options are .block, .fill, .transforms and .combine");
