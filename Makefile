@@ -64,7 +64,7 @@ EXAMPLES := $(call programs,examples)
 BENCHMARKS := $(call programs,bench)
 
 .PHONY: all library run bench clean help
-all: library $(if $(wildcard core/parse*),$(BUILD)/tandem) $(EXAMPLES) ## the libraries, the command and the examples
+all: library $(BUILD)/tandem $(EXAMPLES) ## the libraries, the command and the examples
 library: $(LIBRARY) $(BUILD)/libtandem.so
 
 run: $(BUILD)/examples/demo ## PReLU and a GEMM in the interpreter and on every GPU, compared and timed
