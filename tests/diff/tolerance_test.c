@@ -1,0 +1,139 @@
+/* The derived tolerance passes honest reorderings, and catches small faults. A candidate here is another trace of the
+   same kernel, picked by the parameter "twist". */
+#include "runtime/diff.h"
+#include "tests/diff/fixtures.h"
+
+typedef enum twist { PLAIN, BACKWARDS, DROPS_A_STEP, ONE_ELEMENT_OFF, SKIPS_A_STORE } twist;
+
+static void free_reference(void *reference) { td_reference_free(reference); }
+
+static td_resolved *resolved(td_kernel *kernel, const td_arg *args, twist t) {
+  td_arg all[8] = {td_bind("twist", (int)t)};
+  for (int i = 0; args[i].name; i++) all[i + 1] = args[i];
+  td_resolved *call = test_alloc(sizeof *call);
+  td_call_options options = {.size = sizeof options};
+  CHECK_OK(td_device_open("interp", &options.on, ERR));
+  CHECK_OK(td_resolve(kernel, all, &options, TD_TO_TUNE, call, ERR));
+  return call;
+}
+
+static td_reference *reference_for(td_kernel *kernel, const td_arg *args) {
+  td_reference *reference;
+  CHECK_OK(td_reference_new(resolved(kernel, args, PLAIN), 0, &reference, ERR));
+  test_defer(free_reference, reference);
+  return reference;
+}
+
+static td_val reversed(td_builder *b, td_ref ref, int side) {
+  return td_load(td_at(ref, TD_ALL, td_sub(side - 1, td_arange(b, side))));
+}
+
+static void twisted_gemm(td_builder *b) {
+  twist t = (twist)td_param(b, "twist", PLAIN);
+  td_dtype dtype = td_operand_dtype(b, "a");
+  td_val m = td_size(b, "m"), k = td_size(b, "k"), steps = td_cdiv(k, 64);
+  td_val i = td_parallel(b, td_cdiv(m, 32)), j = td_parallel(b, td_cdiv(m, 32)), step = td_sequential(b, steps);
+  td_val at = t == BACKWARDS ? td_sub(td_sub(steps, 1), step) : step;
+  td_ref lhs = td_input(b, "a", dtype, .shape = td_dims(m, k), .block = td_dims(32, 64), .index = td_dims(i, at));
+  td_ref rhs = td_input(b, "b", dtype, .shape = td_dims(m, k), .block = td_dims(32, 64), .index = td_dims(j, at));
+  td_ref out = td_output(b, "out", dtype, .shape = td_dims(m, m), .block = td_dims(32, 32), .index = td_dims(i, j));
+  td_ref acc = td_scratch(b, "acc", TD_F32, .block = td_dims(32, 32));
+  TD_WHEN(td_is_first(step)) td_store(acc, 0);
+  TD_WHEN(td_ne(step, t == DROPS_A_STEP ? 17 : -1))
+    td_store(acc, td_dot(td_load(lhs), td_transpose(td_load(rhs)), .acc = td_load(acc)));
+  TD_WHEN(td_is_last(step)) {
+    td_val tenth_of_rms = td_mul(td_sqrt(td_cast(k, TD_F32)), 0.1);
+    if (t == ONE_ELEMENT_OFF) {
+      TD_WHEN(td_eq(td_add(i, j), 0)) td_store(td_at(acc, 3, 5), td_add(td_load(td_at(acc, 3, 5)), tenth_of_rms));
+    }
+    td_store(out, td_cast(td_load(acc), dtype));
+  }
+}
+
+static void check_gemm(td_dtype dtype, int m) {
+  td_kernel *kernel = td_kernel_of(twisted_gemm);
+  const td_arg *args = td_args(td_bind("a", NORMAL(dtype, m, 4096)), td_bind("b", NORMAL(dtype, m, 4096)));
+  td_reference *reference = reference_for(kernel, args);
+  test_note("%s", td_dtype_name(dtype));
+  CHECK_OK(td_reference_check(reference, resolved(kernel, args, BACKWARDS), ERR));
+  CHECK_ERROR(td_reference_check(reference, resolved(kernel, args, DROPS_A_STEP), ERR), TD_ERR_DIFFERENT, "all over");
+  CHECK_ERROR(td_reference_check(reference, resolved(kernel, args, ONE_ELEMENT_OFF), ERR), TD_ERR_DIFFERENT,
+              test_format(" 1 of %d elements are wrong", m * m));
+  CHECK_CONTAINS(ERR->message, "[3, 5] is");
+}
+
+TEST(tolerance, of_a_gemm_passes_reordering_and_catches_small_faults) {
+  check_gemm(TD_F16, 8);
+  if (test_is_instrumented()) return;
+  check_gemm(TD_BF16, 64);
+  check_gemm(TD_F32, 64);
+}
+
+LARGE_TEST(tolerance, catches_one_element_in_a_million) { check_gemm(TD_F16, 1024); }
+
+enum { ROWS = 8, SIDE = 500 };
+
+/* Everything here depends on a sum whose order the twist reverses. */
+static td_val after_a_sum(int which, td_val x, td_val sum) {
+  td_val centred = td_sub(x, td_div(sum, SIDE));
+  switch (which) {
+  case 0: return td_div(td_exp(centred), td_sum(td_exp(centred), .axes = td_axes(1), .keep_dims = true));
+  case 1: return td_mul(centred, td_rsqrt(td_sum(td_mul(centred, centred), .axes = td_axes(1), .keep_dims = true)));
+  case 2: return td_cast(td_cast(centred, TD_BF16), TD_F32);
+  case 3: return td_cast(td_cast(td_mul(centred, 1000), TD_I32), TD_F32);
+  case 4: return td_select(td_lt(td_mul(td_div(x, sum), sum), x), td_add(centred, 0.001), centred);
+  case 5: return td_cumsum(centred, 1);
+  case 6: return td_cummax(td_floor(td_mul(centred, 4096)), 1);
+  case 7: return td_cumprod(td_fma(td_sin(centred), 0.01, 1), 1);
+  case 8: return td_mod(td_mul(centred, 100), 0.75);
+  default: return td_log(td_add(td_abs(td_tanh(centred)), 1));
+  }
+}
+
+static void twisted_rows(td_builder *b) {
+  twist t = (twist)td_param(b, "twist", PLAIN);
+  td_ref x = td_input(b, "x", TD_F32, .shape = td_dims(ROWS, SIDE), .block = td_dims(ROWS, SIDE));
+  td_ref out = td_output(b, "out", TD_F32, .shape = td_dims(ROWS, SIDE), .block = td_dims(ROWS, SIDE));
+  td_val terms = t == BACKWARDS ? reversed(b, x, SIDE) : td_load(x);
+  td_val sum = td_sum(terms, .axes = td_axes(1), .keep_dims = true);
+  if (t == DROPS_A_STEP) sum = td_sub(sum, td_expand(td_load(td_at(x, TD_ALL, 0)), 1));
+  td_store(out, after_a_sum(td_param(b, "which", 0), td_load(x), sum));
+}
+
+TEST(tolerance, carries_through_every_kind_of_op) {
+  td_kernel *kernel = td_kernel_of(twisted_rows);
+  for (int which = 0; which < 10; which++) {
+    test_note("case %d", which);
+    const td_arg *args = td_args(td_bind("x", normal_array(TD_F32, 3, TD_SHAPE(ROWS, SIDE))), td_bind("which", which));
+    td_reference *reference = reference_for(kernel, args);
+    CHECK_OK(td_reference_check(reference, resolved(kernel, args, BACKWARDS), ERR));
+    /* A softmax does not depend on its shift. */
+    CHECK_ERROR(td_reference_check(reference, resolved(kernel, args, DROPS_A_STEP), ERR),
+                which ? TD_ERR_DIFFERENT : TD_OK, "");
+  }
+}
+
+static void twisted_relu(td_builder *b) {
+  twist t = (twist)td_param(b, "twist", PLAIN);
+  td_val n = td_size(b, "n"), i = td_parallel(b, td_cdiv(n, 16));
+  td_val x = td_load(td_input(b, "x", TD_F32, .shape = td_dims(n), .block = td_dims(16), .index = td_dims(i)));
+  td_ref out = td_output(b, "out", TD_F32, .shape = td_dims(n), .block = td_dims(16), .index = td_dims(i));
+  td_val y = t == ONE_ELEMENT_OFF ? td_mul(td_max(x, 0), 1 + 0x1p-23) : td_max(x, 0);
+  TD_WHEN(td_ne(i, t == SKIPS_A_STORE ? 6 : -1)) td_store(out, y);
+}
+
+TEST(tolerance, is_zero_where_nothing_can_differ) {
+  td_kernel *kernel = td_kernel_of(twisted_relu);
+  const td_arg *args = td_args(td_bind("x", NORMAL(TD_F32, 100)));
+  CHECK_ERROR(td_reference_check(reference_for(kernel, args), resolved(kernel, args, ONE_ELEMENT_OFF), ERR),
+              TD_ERR_DIFFERENT, "ULPs");
+}
+
+TEST(tolerance, a_missed_store_shows_though_the_output_held_the_right_values) {
+  td_kernel *kernel = td_kernel_of(twisted_relu);
+  td_array zeros = td_array_of(test_alloc(400), TD_F32, 100);
+  const td_arg *args = td_args(td_bind("x", normal_array(TD_F32, -100, TD_SHAPE(100))), td_bind("out", &zeros));
+  CHECK_ERROR(td_reference_check(reference_for(kernel, args), resolved(kernel, args, SKIPS_A_STORE), ERR),
+              TD_ERR_DIFFERENT,
+              "never stored by the device; only in blocks that hang over the array's edge; only at 96 to 99");
+}
