@@ -61,7 +61,11 @@ static void close_trial(tuner *t, candidate *c, td_trial_outcome outcome, const 
   c->is_open = false;
   if (c->is_yardstick) return;
   c->trial.outcome = outcome;
-  c->trial.reason = td_arena_format(t->arena, "%.*s", (int)strcspn(reason, "\n"), reason);
+  /* The first two lines, as one. */
+  int first = (int)strcspn(reason, "\n");
+  const char *next = reason + first + strspn(reason + first, "\n ");
+  c->trial.reason =
+      td_arena_format(t->arena, "%.*s%s%.*s", first, reason, *next ? "; " : "", (int)strcspn(next, "\n"), next);
 }
 
 /* A fault of the config ends its trial. One of the device ends the tuning, and is returned. */
@@ -72,6 +76,7 @@ static td_status settle(tuner *t, candidate *c, const td_error *why, td_error *e
   case TD_ERR_MEMORY: return td_fail(err, why->status, "tuning %s: %s", c->trial.config, why->message);
   case TD_ERR_DIFFERENT:
   case TD_ERR_FINDING: close_trial(t, c, TD_TRIAL_WRONG, why->message); break;
+  case TD_ERR_INTERNAL: close_trial(t, c, TD_TRIAL_UNTRIED, why->message); break; /* the file must not keep it */
   default: close_trial(t, c, TD_TRIAL_UNFIT, why->message);
   }
   return TD_OK;
@@ -142,7 +147,7 @@ static void *compile_all(void *user) {
 }
 
 /* The interpreter makes the reference while the other threads compile. */
-static td_status compile_and_make_judge(tuner *t, td_error *err) {
+static td_status compile_and_make_reference(tuner *t, td_error *err) {
   pthread_t threads[MOST_JOBS];
   int jobs = t->options.jobs > 0 ? t->options.jobs : td_interp_threads(), started = 0;
   int64_t helpers = t->base.device->driver ? td_smaller(td_smaller(jobs, t->count), MOST_JOBS) - 1 : 0;
@@ -199,7 +204,7 @@ static td_status measure(tuner *t, td_error *err) {
   td_status status = td_refuse_capture(&t->base, "tuning", err);
   for (candidate *c = t->candidates; c < end && !status; c++)
     if (c->is_open && trace_candidate(t, c, &why)) status = settle(t, c, &why, err);
-  if (!status) status = compile_and_make_judge(t, err);
+  if (!status) status = compile_and_make_reference(t, err);
   if (!status) status = td_rotation_new(&t->base, &t->rotation, err);
   for (candidate *c = t->candidates; c < end && !status; c++) {
     if (c->is_open) status = check_and_sample(t, c, err);
@@ -277,11 +282,12 @@ static td_status tune(td_arena *arena, void *user, td_error *err) {
   if ((status = recall(t, err))) return status;
   bool has_work = false;
   for (candidate *c = t->candidates; c < t->candidates + t->count; c++) has_work |= c->is_open = !c->trial.is_recalled;
-  if (has_work && ((status = measure(t, err)) || (status = save(t, err)))) return status;
+  if (has_work && (status = measure(t, err))) return status;
   const candidate *best = fastest(t);
   if (!best)
     return td_fail(err, TD_ERR_UNSUPPORTED, "kernel \"%s\": no config works on %s; of the default: %s",
                    t->base.signature->name, t->base.device->info.mode, t->candidates[0].trial.reason);
+  if ((status = save(t, err))) return status;
   t->tuning->best = &best->trial;
   t->tuning->text = table_text(t);
   td_tuning_record chosen = record_of(t, best);

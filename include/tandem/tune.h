@@ -14,7 +14,7 @@ typedef enum td_trial_outcome {
   TD_TRIAL_TIMED,
   TD_TRIAL_UNFIT,  /* the kernel, the generator or the device refused it */
   TD_TRIAL_WRONG,  /* its outputs are not the interpreter's */
-  TD_TRIAL_UNTRIED /* time ran out; a later td_tune tries it again */
+  TD_TRIAL_UNTRIED /* time ran out, or tandem failed; a later td_tune tries it again */
 } td_trial_outcome;
 
 /* What became of one config. Later versions may add fields at its end. */
