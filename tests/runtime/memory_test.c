@@ -11,7 +11,7 @@ typedef struct scenario {
   td_body_fn *body;
   const td_arg *args;
   td_status (*use)(td_kernel *kernel, const td_arg *args);
-  bool may_succeed; /* some of its allocations only save time */
+  bool may_succeed; /* it can do without some of its allocations, such as the cache's */
 } scenario;
 
 /* After each failure the same kernel must still work. */
@@ -95,5 +95,6 @@ static td_status tune_afresh(td_kernel *kernel, const td_arg *args) {
 
 TEST(out_of_memory, in_the_tuner) {
   file = test_path("tuning.txt");
-  fail_each_allocation((scenario){add_one, td_args(td_bind("x", counting(NULL, 16))), .use = tune_afresh});
+  fail_each_allocation(
+      (scenario){add_one, td_args(td_bind("x", counting(NULL, 16))), tune_afresh, .may_succeed = true});
 }
