@@ -173,7 +173,7 @@ td_operator td_gemm_operator = {
 };
 
 td_status td_gemm_create(const td_gemm_desc *given, td_operator **op, td_error *err) {
-  if (!op) return td_reject_named(err, __func__, "there is no place for the operator");
+  if (!op) return td_reject_for(err, __func__, "there is no place for the operator");
   *op = NULL;
   td_operator model = td_gemm_operator;
   td_gemm_desc *desc = &model.desc.gemm;
@@ -183,7 +183,7 @@ td_status td_gemm_create(const td_gemm_desc *given, td_operator **op, td_error *
   if (desc->name) info->name = desc->name;
   for (const char *const *name = desc->inputs; *name; name++) {
     if (info->input_count == TD_MAX_INPUTS)
-      return td_reject_named(err, __func__, "an epilogue takes %d inputs at most", TD_MAX_INPUTS - FIRST_EXTRA);
+      return td_reject_for(err, __func__, "an epilogue takes %d inputs at most", TD_MAX_INPUTS - FIRST_EXTRA);
     info->operands[info->input_count++] = *name;
   }
   info->operands[info->input_count] = "out";

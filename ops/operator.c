@@ -9,7 +9,7 @@
 /* A plan keeps room for the operands and for what an operator adds. */
 enum { MAX_OTHER_ARGS = 24 };
 
-td_status td_reject_named(td_error *err, const char *name, const char *format, ...) {
+td_status td_reject_for(td_error *err, const char *name, const char *format, ...) {
   if (!err) return TD_ERR_ARGUMENT;
   err->status = TD_ERR_ARGUMENT;
   int used = snprintf(err->message, sizeof err->message, "%.200s: ", name);
@@ -44,17 +44,15 @@ td_status td_expect_dtype_of(td_request *request, int operand, int like) {
                         td_dtype_name(dtype), names[like], td_dtype_name(wanted));
 }
 
-static bool same_name(const char *a, const char *b) { return a[0] == b[0] && strcmp(a, b) == 0; }
-
 static int operand_named(const td_operator *op, const char *name) {
   for (int i = 0; i < op->info.operand_count; i++)
-    if (same_name(op->info.operands[i], name)) return i;
+    if (td_same_name(op->info.operands[i], name)) return i;
   return -1;
 }
 
 static int setting_named(const td_operator *op, const char *name) {
   for (int i = 0; i < TD_MAX_SETTINGS && op->settings[i].name; i++)
-    if (same_name(op->settings[i].name, name)) return i;
+    if (td_same_name(op->settings[i].name, name)) return i;
   return -1;
 }
 
@@ -120,8 +118,8 @@ static td_device *device_of_inputs(const td_request *request) {
 /* Sorts the arguments, checks the inputs and works out the outputs. */
 static td_status begin(td_request *request, const td_operator *op, const td_arg *args, td_error *err) {
   if (!op)
-    return td_reject_named(err, "td_operator", "the operator is NULL, as td_operator_named gives for an unknown name");
-  if (!args) return td_reject_named(err, op->info.name, "the list of arguments is NULL");
+    return td_reject_for(err, "td_operator", "the operator is NULL, as td_operator_named gives for an unknown name");
+  if (!args) return td_reject_for(err, op->info.name, "the list of arguments is NULL");
   request->op = op, request->args = args, request->err = err;
   for (int i = 0; i < op->info.operand_count; i++) request->given[i] = NULL, request->arrays[i] = NULL;
   for (int i = 0; i < TD_MAX_SETTINGS; i++) request->settings[i] = op->settings[i].fallback;
@@ -161,7 +159,7 @@ td_array *td_plan_view(td_request *request, int operand) {
 
 void td_plan_number(td_request *request, const char *name, int64_t value) {
   for (const td_arg *arg = request->args; arg->name; arg++)
-    if (same_name(arg->name, name)) return;
+    if (td_same_name(arg->name, name)) return;
   request->plan->args[request->planned++] = td_bind_int(name, value);
 }
 
@@ -219,13 +217,13 @@ static td_status make_plan(td_request *request, td_plan *plan) {
 
 td_status td_operator_plan(td_operator *op, const td_arg *args, td_plan *plan, td_error *err) {
   td_request request;
-  if (!plan) return td_reject_named(err, "td_operator_plan", "the plan is NULL");
+  if (!plan) return td_reject_for(err, "td_operator_plan", "the plan is NULL");
   return begin(&request, op, args, err) ? TD_ERR_ARGUMENT : make_plan(&request, plan);
 }
 
 td_status td_operator_output(td_operator *op, const td_arg *args, const char *name, td_array *array, td_error *err) {
   td_request request;
-  if (!name || !array) return td_reject_named(err, "td_operator_output", "the name or the array is NULL");
+  if (!name || !array) return td_reject_for(err, "td_operator_output", "the name or the array is NULL");
   if (begin(&request, op, args, err)) return TD_ERR_ARGUMENT;
   int output = operand_named(op, name) - op->info.input_count;
   if (output < 0) return td_reject_call(&request, "it has no output \"%s\"; it takes %s", name, op->info.usage);

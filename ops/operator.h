@@ -5,6 +5,8 @@
 #include "tandem/kernel.h"
 #include "tandem/ops.h"
 
+#include <string.h>
+
 enum { TD_MAX_OP_OPERANDS = TD_MAX_INPUTS + TD_MAX_OUTPUTS, TD_MAX_SETTINGS = 4 };
 
 /* One call, with its arguments sorted out. Lists are indexed like the operator's operands. */
@@ -39,10 +41,15 @@ struct td_operator {
   union {
     td_pointwise_desc pointwise;
     td_gemm_desc gemm;
-  } desc; /* but for the strings, which `info` holds */
+    int variant; /* of operators that share a body */
+  } desc;        /* but for the strings, which `info` holds */
 };
 
-extern td_operator td_prelu_operator, td_gemm_operator, td_softmax_operator;
+#define TD_READY_OPERATORS(X) \
+  X(argmax) X(argmin) X(attention) X(gemm) X(layer_norm) X(max) X(mean) X(min) X(prelu) X(rms_norm) X(softmax) X(sum)
+#define X(name) extern td_operator td_##name##_operator;
+TD_READY_OPERATORS(X)
+#undef X
 
 /* A copy of `model` that owns its names and a kernel. */
 td_status td_operator_clone(const td_operator *model, td_operator **op, td_error *err);
@@ -50,9 +57,8 @@ td_status td_operator_clone(const td_operator *model, td_operator **op, td_error
 td_status td_read_desc(void *to, size_t size, const void *desc, const char *what, td_error *err);
 
 /* Each returns TD_ERR_ARGUMENT, with a message that starts with the name. */
-__attribute__((format(printf, 3, 4))) td_status td_reject_named(td_error *err, const char *name, const char *format,
-                                                                ...);
-#define td_reject_call(request, ...) td_reject_named((request)->err, (request)->op->info.name, __VA_ARGS__)
+__attribute__((format(printf, 3, 4))) td_status td_reject_for(td_error *err, const char *name, const char *format, ...);
+#define td_reject_call(request, ...) td_reject_for((request)->err, (request)->op->info.name, __VA_ARGS__)
 /* Unless the operand is f16, bf16, f32 or f64. */
 td_status td_expect_float(td_request *request, int operand);
 /* Unless the operand has the dtype of `like`. */
@@ -71,6 +77,9 @@ void td_plan_number(td_request *request, const char *name, int64_t value);
 /* Tells the kernel of each output that is the very same view as an input; td_alias_of gives that input's name. */
 void td_plan_aliases(td_request *request);
 const char *td_alias_of(td_builder *b, int output);
+
+/* A call compares dozens of names, and most differ at once. */
+static inline bool td_same_name(const char *a, const char *b) { return a[0] == b[0] && strcmp(a, b) == 0; }
 
 static inline bool td_holds_floats(td_dtype dtype) {
   return dtype == TD_F16 || dtype == TD_BF16 || dtype == TD_F32 || dtype == TD_F64 || dtype == TD_E4M3 ||

@@ -220,13 +220,12 @@ static td_status infer(td_request *request) {
 }
 
 td_status td_pointwise_create(const td_pointwise_desc *given, td_operator **op, td_error *err) {
-  if (!op) return td_reject_named(err, __func__, "there is no place for the operator");
+  if (!op) return td_reject_for(err, __func__, "there is no place for the operator");
   *op = NULL;
   td_operator model = {.infer = infer, .plan = td_pointwise_plan, .body = td_pointwise_body};
   td_pointwise_desc *desc = &model.desc.pointwise;
   if (td_read_desc(desc, sizeof *desc, given, __func__, err)) return TD_ERR_ARGUMENT;
-  if (!desc->body || !desc->inputs[0])
-    return td_reject_named(err, __func__, "it needs a body and the name of an input");
+  if (!desc->body || !desc->inputs[0]) return td_reject_for(err, __func__, "it needs a body and the name of an input");
 
   td_operator_info *info = &model.info;
   info->name = desc->name ? desc->name : "pointwise";

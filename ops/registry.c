@@ -4,14 +4,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-static td_operator *const ready[] = {&td_gemm_operator, &td_prelu_operator, &td_softmax_operator};
+#define X(name) &td_##name##_operator,
+static td_operator *const ready[] = {TD_READY_OPERATORS(X)};
+#undef X
 enum { READY_COUNT = sizeof ready / sizeof ready[0] };
 
 td_operator *td_operator_at(int index) { return index >= 0 && index < READY_COUNT ? ready[index] : NULL; }
 
 td_operator *td_operator_named(const char *name) {
   for (int i = 0; name && i < READY_COUNT; i++)
-    if (strcmp(ready[i]->info.name, name) == 0) return ready[i];
+    if (td_same_name(ready[i]->info.name, name)) return ready[i];
   return NULL;
 }
 
@@ -19,12 +21,12 @@ const td_operator_info *td_operator_describe(const td_operator *op) { return op 
 
 td_status td_read_desc(void *to, size_t size, const void *desc, const char *what, td_error *err) {
   size_t given = desc ? *(const size_t *)desc : 0;
-  if (given < sizeof given) return td_reject_named(err, what, "the descriptor is NULL, or its `size` is not set");
+  if (given < sizeof given) return td_reject_for(err, what, "the descriptor is NULL, or its `size` is not set");
   memset(to, 0, size);
   memcpy(to, desc, given < size ? given : size);
   for (size_t i = size; i < given; i++)
     if (((const char *)desc)[i])
-      return td_reject_named(err, what, "the descriptor sets a field that needs a newer tandem");
+      return td_reject_for(err, what, "the descriptor sets a field that needs a newer tandem");
   return TD_OK;
 }
 
@@ -42,11 +44,11 @@ td_status td_operator_clone(const td_operator *model, td_operator **op, td_error
     bytes += 2 * strlen(info->operands[i]) + sizeof "= " + 1;
     for (int earlier = 0; earlier < i; earlier++)
       if (strcmp(info->operands[earlier], info->operands[i]) == 0)
-        return td_reject_named(err, info->name, "two operands are named \"%s\"", info->operands[i]);
+        return td_reject_for(err, info->name, "two operands are named \"%s\"", info->operands[i]);
   }
   td_operator *copy = malloc(bytes);
   if (!copy) {
-    td_reject_named(err, info->name, "out of memory");
+    td_reject_for(err, info->name, "out of memory");
     if (err) err->status = TD_ERR_MEMORY;
     return TD_ERR_MEMORY;
   }

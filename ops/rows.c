@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-enum { BLOCK_ELEMENTS = 4096, LONGEST_TILE = 65536, PIECE = 8192 };
+enum { BLOCK_ELEMENTS = 4096, LONGEST_TILE = 65536, PIECE = 8192, STRIDED_ROWS = 32 };
 
 td_status td_row_axis(td_request *request, int *axis) {
   int rank = request->arrays[0]->rank ? request->arrays[0]->rank : 1;
@@ -12,6 +12,12 @@ td_status td_row_axis(td_request *request, int *axis) {
                           request->arrays[0]->rank, -rank, rank - 1);
   *axis = (int)(given < 0 ? given + rank : given);
   return TD_OK;
+}
+
+td_status td_infer_like_x(td_request *request) {
+  int axis;
+  request->outputs[0] = *request->arrays[0];
+  return td_expect_float(request, 0) ? TD_ERR_ARGUMENT : td_row_axis(request, &axis);
 }
 
 static void append_axis(td_array *view) {
@@ -29,38 +35,73 @@ td_status td_rows_plan(td_request *request) {
   else td_move_axis(out, axis, out->rank - 1);
   td_merge_axes((td_array *[]){x, out}, 2, x->rank - 1);
   td_plan_aliases(request);
+
+  /* Where neighbours in memory belong to different rows, a block needs many rows to use what it fetches. */
+  int last = x->rank - 1;
+  if (x->strides[last - 1] == 1 && x->shape[last - 1] >= STRIDED_ROWS && x->shape[last] > BLOCK_ELEMENTS / STRIDED_ROWS)
+    td_plan_number(request, "piece", BLOCK_ELEMENTS / STRIDED_ROWS);
   return TD_OK;
 }
 
-td_rows td_tile_rows(td_builder *b) {
+td_rows td_declare_rows(td_builder *b, td_dtype working) {
   td_dims shape = td_operand_shape(b, "x");
   int last = shape.count > 1 ? shape.count - 1 : 1;
-  td_rows rows = {.builder = b, .length = td_extent(b, "x", last), .piece = td_param(b, "piece", 0)};
+  td_rows rows = {
+      .builder = b, .working = working, .length = td_extent(b, "x", last), .piece = td_param(b, "piece", 0)};
   if (!rows.piece && td_static(td_or(td_gt(rows.length, LONGEST_TILE), td_eq(rows.length, 0)))) rows.piece = PIECE;
   int64_t width = rows.piece ? rows.piece : td_static(rows.length);
   int count = 1;
-  while (width > 0 && 2 * count * width <= BLOCK_ELEMENTS) count *= 2;
+  while (width > 0 && width * count <= BLOCK_ELEMENTS / 2) count *= 2;
   rows.count = td_param(b, "block_rows", count);
 
-  for (int d = 0; d < last; d++) td_tile_axis(b, &rows.tiling, shape.at[d], d + 1 < last ? 0 : rows.count);
-  rows.tiling.block.at[rows.tiling.block.count++] = TD_WHOLE;
-  rows.tiling.index.at[rows.tiling.index.count++] = td_number(0);
+  td_tiling *tiling = &rows.tiling;
+  for (int d = 0; d < last; d++) td_tile_axis(b, tiling, shape.at[d], d + 1 < last ? 0 : rows.count);
+  tiling->block.at[tiling->block.count++] = TD_WHOLE;
+  tiling->index.at[tiling->index.count++] = td_number(0);
+  rows.x = td_input(b, "x", TD_NO_DTYPE, .block = tiling->block, .index = tiling->index);
+  shape.at[last] = td_extent(b, "out", last);
+  rows.out = td_output(b, "out", TD_NO_DTYPE, .shape = shape, .block = tiling->block, .index = tiling->index,
+                       .alias = td_alias_of(b, 0));
+  if (!rows.piece) rows.tile = td_cast(td_load(rows.x), working);
   return rows;
 }
 
-td_val td_piece_mask(const td_rows *rows, td_val start) {
+td_val td_open_pieces(const td_rows *rows) {
+  if (!rows->piece) return td_number(0);
+  return td_trace_for(rows->builder, (td_loc){__FILE__, __LINE__}, "start", td_number(0), rows->length,
+                      td_number(rows->piece));
+}
+
+td_val td_close_pieces(td_val start) {
+  if (start.builder) td_trace_end(start);
+  return (td_val){0};
+}
+
+static td_val piece_mask(const td_rows *rows, td_val start) {
   return td_lt(td_add(start, td_arange(rows->builder, rows->piece)), rows->length);
 }
 
-static td_ref piece_of(const td_rows *rows, td_ref ref, td_val start) {
+static td_ref piece_view(const td_rows *rows, td_ref ref, td_val start) {
   td_index columns = td_ds(start, rows->piece);
   return td_rank_of(ref) == 1 ? td_at(ref, columns) : td_at(ref, TD_ALL, columns);
 }
 
-td_val td_load_piece(const td_rows *rows, td_ref ref, td_val start, td_val other) {
-  return td_load(piece_of(rows, ref, start), .mask = td_piece_mask(rows, start), .other = other);
+td_val td_piece_of(const td_rows *rows, td_ref ref, td_val start) {
+  if (!rows->piece) return td_cast(td_load(ref), rows->working);
+  return td_cast(td_load(piece_view(rows, ref, start), .mask = piece_mask(rows, start), .other = td_number(0)),
+                 rows->working);
 }
 
-void td_store_piece(const td_rows *rows, td_ref ref, td_val start, td_val value) {
-  td_store(piece_of(rows, ref, start), value, .mask = td_piece_mask(rows, start));
+td_val td_piece_of_x(const td_rows *rows, td_val start) {
+  return rows->piece ? td_piece_of(rows, rows->x, start) : rows->tile;
+}
+
+td_val td_inside_row(const td_rows *rows, td_val start, td_val value, td_val other) {
+  return rows->piece ? td_select(piece_mask(rows, start), value, other) : value;
+}
+
+void td_store_piece(const td_rows *rows, td_val start, td_val value) {
+  value = td_cast(value, td_dtype_of(rows->out));
+  if (rows->piece) td_store(piece_view(rows, rows->out, start), value, .mask = piece_mask(rows, start));
+  else td_store(rows->out, value);
 }

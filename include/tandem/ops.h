@@ -61,6 +61,19 @@ TD_API td_status td_operator_plan(td_operator *op, const td_arg *args, td_plan *
 /* Along the last axis; f16, bf16, f32 or f64. */
 #define td_softmax(x, out, ...) \
   td_apply(td_operator_named("softmax"), td_args(td_bind("x", x), td_bind("out", out)), __VA_ARGS__)
+/* Along the last axis, with an epsilon of 1e-5. The weight and the bias are as long as that axis. */
+#define td_layer_norm(x, weight, bias, out, ...)                                                            \
+  td_apply(td_operator_named("layer_norm"),                                                                 \
+           td_args(td_bind("x", x), td_bind("weight", weight), td_bind("bias", bias), td_bind("out", out)), \
+           __VA_ARGS__)
+#define td_rms_norm(x, weight, out, ...)                                                                            \
+  td_apply(td_operator_named("rms_norm"), td_args(td_bind("x", x), td_bind("weight", weight), td_bind("out", out)), \
+           __VA_ARGS__)
+/* q and out are [batch, heads, queries, head]. k and v are [batch, heads or a divisor of that, keys, head]. */
+#define td_attention(q, k, v, causal, out, ...)                                                                        \
+  td_apply(td_operator_named("attention"),                                                                             \
+           td_args(td_bind("q", q), td_bind("k", k), td_bind("v", v), td_bind("causal", causal), td_bind("out", out)), \
+           __VA_ARGS__)
 
 /* The pointwise template */
 
