@@ -1,6 +1,5 @@
 #include "cli/debugger.h"
 
-#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -42,15 +41,9 @@ static bool add_break(debugger *self, const char *text) {
   return true;
 }
 
-static void print_coords(const td_coords *coords) {
-  putchar('[');
-  for (int i = 0; i < coords->rank; i++) printf("%s%" PRId64, i ? ", " : "", coords->at[i]);
-  putchar(']');
-}
-
 static void print_item_type(const td_item *item) {
   printf("%s: %s%s", item->name, item->is_ref ? "ref " : "", td_dtype_name(item->dtype));
-  if (item->shape.rank > 0) print_coords(&item->shape);
+  if (item->shape.rank > 0) fputs(td_coords_text(&cli_arena, &item->shape, "[]"), stdout);
 }
 
 static void print_source(td_loc loc) {
@@ -59,9 +52,8 @@ static void print_source(td_loc loc) {
 }
 
 static void print_place(td_pause *pause, bool with_source) {
-  printf("%s:%d: at grid point ", pause->loc.file ? pause->loc.file : "?", pause->loc.line);
-  print_coords(&pause->point);
-  printf(", after %s", pause->op);
+  printf("%s:%d: at grid point %s, after %s", pause->loc.file ? pause->loc.file : "?", pause->loc.line,
+         td_coords_text(&cli_arena, &pause->point, "()"), pause->op);
   const td_item *result = td_pause_item(pause, pause->result);
   if (result) {
     printf(" -> ");

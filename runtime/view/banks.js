@@ -27,7 +27,7 @@ function bankCard(layout) {
     return { row, column, offset, line: Math.floor(offset / LINE), byte: offset % LINE };
   });
   const lines = [...new Set(cells.map(({ line }) => line))].sort((a, b) => a - b).slice(0, Math.max(rows, 16));
-  const width = 384, left = 38, top = 18, height = 10;
+  const width = 448, left = 38, top = 18, height = 10;
   const logicalBox = ({ row, column }) => [left + column * width / columns, top + row * height, width / columns, height];
   const storedBox = ({ line, byte }) =>
     lines.includes(line) && [left + byte * width / LINE, top + lines.indexOf(line) * height, bytes * width / LINE, height];
@@ -73,7 +73,7 @@ function bankCard(layout) {
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => paint());
 
   const corner = rows * columns < product(layout.shape) ? `; its first ${rows} × ${columns} are drawn` : "";
-  return element("section", "card",
+  return element("section", "card banks",
     element("div", "title", element("h3", "", layout.name), element("code", "", layout.transforms.join(" → ")),
       element("span", "faint", `${layout.dtype}${list(layout.shape)} stored as ${list(layout.stored)}${corner}`)),
     element("div", "pair", ...pictures.map(({ caption, canvas }) =>

@@ -13,6 +13,7 @@ function element(tag, className, ...children) {
 
 const tag = (kind, text) => element("span", "tag " + kind, text);
 const list = (numbers) => `[${numbers.join(", ")}]`;
+const pointText = (point) => `(${point.map((at) => (at < 0 ? "*" : at)).join(", ")})`;
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 const range = (count) => Array.from({ length: count }, (_, index) => index);
 const product = (numbers) => numbers.reduce((a, b) => a * b, 1);

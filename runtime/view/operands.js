@@ -98,8 +98,10 @@ class OperandPlot {
     const [rows, columns] = (this.axes = this.dims.map((dim) => plotAxis(operand, dim, start)));
     const tall = rows.high - rows.low, wide = columns.high - columns.low;
     const scale = Math.min(PLOT.height / tall, PLOT.width / wide);
-    Object.assign(rows, { origin: PLOT.top, pixels: rows.dim < 0 ? 44 : Math.max(tall * scale, 110) });
-    Object.assign(columns, { origin: PLOT.left, pixels: Math.max(wide * scale, 140) });
+    // To scale, unless that would leave the array or its blocks too thin to see.
+    const pixels = (span, side, most) => clamp(Math.max(span * scale, 8 * span / (side || 1)), most / 2, most);
+    Object.assign(rows, { origin: PLOT.top, pixels: rows.dim < 0 ? 44 : pixels(tall, rows.side, PLOT.height) });
+    Object.assign(columns, { origin: PLOT.left, pixels: pixels(wide, columns.side, PLOT.width) });
   }
 
   findings() {
@@ -165,10 +167,10 @@ class OperandPlot {
 
     const outline = ([x, y, width, height], style, line) => {
       Object.assign(pen, { strokeStyle: style, lineWidth: line });
-      if (width >= 4 && height >= 4) pen.strokeRect(x + line / 2 % 1, y + line / 2 % 1, width, height);
+      if (width && height) pen.strokeRect(x + line / 2 % 1, y + line / 2 % 1, width, height);
     };
-    const edge = colour("edge");
-    for (const one of blocks) outline(this.blockBox(one), edge, 0.75);
+    const edge = colour("edge"), isWide = ({ side, pixels, low, high }) => side * pixels >= 4 * (high - low);
+    if (this.axes.every(isWide)) for (const one of blocks) outline(this.blockBox(one), edge, 0.75);
     outline(array, colour("faint"), 1);
     if (this.current) outline(this.blockBox(this.current, 4), colour("now"), 2);
   }
@@ -178,14 +180,17 @@ class OperandPlot {
     const ends = (axis) => (axis.dim < 0 ? [] : [Math.max(axis.low, 0), Math.min(axis.high, axis.extent)]);
     const short = (at) => (at < 1e5 ? String(at) : at.toExponential(1).replace("+", ""));
     pen.fillStyle = colour("faint");
+    const label = (axis, text, at, last) => (last && at < axis.extent ? text + "…" : text);
     ends(columns).forEach((at, last) => {
+      const x = Math.max(this.pixel(columns, at), PLOT.left + 36 * last);
       pen.textAlign = last ? "right" : "left";
-      const more = last && at < columns.extent ? " …" : "";
-      pen.fillText(at + more, last ? Math.max(this.pixel(columns, at), PLOT.left + 36) : this.pixel(columns, at), PLOT.top - 5);
+      pen.fillText(label(columns, at, at, last), x, PLOT.top - 5);
     });
     pen.textAlign = "right";
-    ends(rows).forEach((at, last) =>
-      pen.fillText(short(at), PLOT.left - 5, last ? Math.max(this.pixel(rows, at), PLOT.top + 22) : this.pixel(rows, at) + 9));
+    ends(rows).forEach((at, last) => {
+      const y = last ? Math.max(this.pixel(rows, at), PLOT.top + 22) : this.pixel(rows, at) + 9;
+      pen.fillText(label(rows, short(at), at, last), PLOT.left - 5, y, PLOT.left - 5);
+    });
   }
 
   paintFindings(pen) {
@@ -228,7 +233,7 @@ class OperandPlot {
     const outside = hit.index.some((at, dim) => at < 0 || at >= this.operand.shape[dim]);
     const points = hit.blocks.flatMap((one) => one.steps);
     if (outside && !points.length) return "";
-    const some = points.slice(0, 3).map((step) => list(steps[step])).join(" ");
+    const some = points.slice(0, 3).map((step) => pointText(steps[step])).join(" ");
     return `${this.operand.name}${list(hit.index)}${outside ? " is padding" : ""}\n` +
       (points.length ? `seen at ${some}${points.length > 3 ? ` and ${points.length - 3} more` : ""}` : "in no block");
   }

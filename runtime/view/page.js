@@ -34,7 +34,7 @@ function controls() {
     selection.wholeArrays = whole.checked;
     select(selection.step);
   };
-  const isLong = ({ shape, block }) => shape.some((extent, dim) => extent > PLOT.blocksInView * block[dim]);
+  const isLong = ({ shape, block }) => shape.some((extent, dim) => extent > 1.5 * PLOT.blocksInView * block[dim]);
   const bar = element("nav", "", play, ...call.axes.map(axisSlider),
     call.operands.some(isLong) && element("label", "", whole, "whole arrays"));
   return Object.assign(bar, { id: "controls" });
@@ -57,9 +57,9 @@ function legend() {
 
 function findingCard(finding) {
   const button = (point) => point && steps.length &&
-    Object.assign(element("button", "", `Show grid point ${list(point.map((at) => (at < 0 ? "*" : at)))}`), { onclick: () => selectNearest(point) });
+    Object.assign(element("button", "", `Show ${pointText(point)}`), { onclick: () => selectNearest(point) });
   return element("section", "card finding", element("pre", "", finding.report.trimEnd()),
-    element("div", "row", button(finding.point), button(finding.other_point)));
+    element("div", "", button(finding.point), button(finding.other_point)));
 }
 
 const section = (title, cards) => (cards.length ? [element("h2", "", title), element("div", "cards", ...cards)] : []);

@@ -34,9 +34,14 @@ static void in_place(td_builder *b) {
   td_store(out, td_add(old, td_load(bias)));
 }
 
+static void dot(td_builder *b) {
+  td_val x = td_load(td_input(b, "x", TD_F16, .shape = td_dims(16, 256)));
+  td_store(td_output(b, "out", TD_F32, .shape = td_dims(16, 16)), td_dot(x, td_transpose(x)));
+}
+
 static int save(td_body_fn *body, const char *name, const char *file, td_arg extra) {
   td_kernel *kernel;
-  td_array x = td_array_of(NULL, TD_F32, 4);
+  td_array x = body == dot ? td_array_of(NULL, TD_F16, 16, 256) : td_array_of(NULL, TD_F32, 4);
   CHECK_OK(td_kernel_new(body, &kernel, ERR, .name = name));
   CHECK_OK(td_kernel_save(kernel, td_args(td_bind("x", &x), extra), test_path(file), ERR));
   td_kernel_free(kernel);
@@ -51,3 +56,5 @@ void save_in_place_kernel(const char *file) {
   td_array bias = td_array_view(NULL, TD_F32, 0, NULL);
   save(in_place, "in_place", file, td_bind("bias", &bias));
 }
+
+void save_dot_kernel(const char *file) { save(dot, "dot", file, (td_arg){0}); }

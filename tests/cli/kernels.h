@@ -8,5 +8,7 @@ int save_scale_kernel(const char *file);
 int save_racing_kernel(const char *file);
 /* out, an alias of x, is x + bias for a bias of rank 0; total, of rank 0, gains the sum of x. It prints x. */
 void save_in_place_kernel(const char *file);
+/* out[16, 16] = x[16, 256] x^T, from f16 to f32. */
+void save_dot_kernel(const char *file);
 
 #endif

@@ -121,7 +121,8 @@ TEST(cli, runs_chosen_points) {
 }
 
 TEST(cli, computes_a_targets_bits) {
-  const char *gemm = "tandem run gemm a=random:f16:16x256 b=random:f16:16x256 --start out=zeros:f32:16x16";
+  save_dot_kernel("dot.td");
+  const char *gemm = "tandem run dot.td x=random:f16:16x256";
   CHECK_EXIT(shell("%s out=plain.npy && %s out=like.npy --like sm_90a", gemm, gemm), 0, "");
   const float *plain = load("plain.npy")->data, *like = load("like.npy")->data;
   int different = 0;
@@ -140,12 +141,12 @@ TEST(cli, stops_steps_and_prints) {
   int line = save_scale_kernel("k.td");
   shell_result result = debug("print scaled\\np x\\np nothing\\nlist\\nnext\\np out\\nc\\n",
                               test_format("--break kernels.c:%d --at 1", line));
-  CHECK_EXIT(result, 0, test_format("tests/cli/kernels.c:%d: at grid point [1], after mul -> scaled: f32[4]\n", line));
+  CHECK_EXIT(result, 0, test_format("tests/cli/kernels.c:%d: at grid point (1), after mul -> scaled: f32[4]\n", line));
   CHECK_CONTAINS(result.out, "print scaled\n[40. 50. 60. 70.]\n");
   CHECK_CONTAINS(result.out, "p x\n[4. 5. 6. 7.]\n");
   CHECK_CONTAINS(result.out, "nothing here is named \"nothing\"");
   CHECK_CONTAINS(result.out, "  out: ref f32[4]");
-  CHECK_CONTAINS(result.out, test_format("kernels.c:%d: at grid point [1], after write", line + 1));
+  CHECK_CONTAINS(result.out, test_format("kernels.c:%d: at grid point (1), after write", line + 1));
   CHECK_CONTAINS(result.out, "p out\n[40. 50. 60. 70.]\n");
 }
 
@@ -153,7 +154,7 @@ TEST(cli, continues_to_later_points_and_quits) {
   const char *at_product = test_format("--break %d", save_scale_kernel("k.td"));
   shell_result result = debug("continue 2\\np\\nquit\\n", at_product);
   CHECK_EXIT(result, 0, "p\n[80. 90.  0.  0.]\n");
-  CHECK(!strstr(result.out, "grid point [1]"));
+  CHECK(!strstr(result.out, "grid point (1)"));
   CHECK(access(test_path("y.npy"), F_OK) != 0);
   CHECK_EXIT(debug("", at_product), 0, "out: f32[10] -> y.npy");
 }

@@ -54,7 +54,7 @@ TEST(cli, refuses_bad_usage_and_input) {
       {"run softmax x=random:f32:2x-3", "after the dtype comes a shape"},
       {"run softmax x=random:u8:2:0..256", "a range of u8"},
       {"run softmax x=full:i32:2:0.5", "a number that i32 holds"},
-      {"run softmax x=zeros:f32:4611686018427387904x8", "4611686018427387904"},
+      {"run softmax x=zeros:f32:4611686018427387904x8", "the array is larger than"},
       {"run prelu x=ones:f32:2x3 weight=ones:f32:4", "4"},
       {"emit softmax x=ones:f32:2 --target sm_70", "sm_70"},
       {"devices all", "devices takes only options"},

@@ -15,8 +15,8 @@ static void copy_rows(td_builder *b) {
                       .transforms = {td_tile(8, 64), td_swizzle(128)});
   td_ref out = td_output(b, "out", TD_F16, .shape = td_dims(m, 128), .block = td_dims(8, 64),
                          .offset = td_dims(td_mul(i, td_param(b, "pitch", 8)), td_mul(j, 64)));
-  td_assert(b, td_lt(i, 2), "</script><b>the third block</b>");
   td_store(out, td_load(x));
+  td_assert(b, td_lt(td_add(i, j), 3), "</script><b>the third block</b>");
 }
 
 static const char *view_rows(int rows, int pitch, const td_debug *debug) {
@@ -98,4 +98,19 @@ TEST(view, counts_padding_overlaps_gaps_and_conflicts_in_a_browser) {
   CHECK_CONTAINS(page, "as stored: no conflict");
   CHECK_CONTAINS(page, "if row-major: 8-way conflict");
   CHECK_CONTAINS(page, "&lt;/script&gt;&lt;b&gt;the third block");
+}
+
+TEST(view, follows_the_pointer_the_sliders_and_the_keys) {
+  static const char actions[] =
+      "<script>const card = document.querySelector('.operand'), canvas = card.querySelector('canvas'), seen = [];"
+      "const note = () => seen.push(card.querySelector('code').textContent), box = canvas.getBoundingClientRect();"
+      "const at = {clientX: box.left + 45, clientY: box.top + 90};"
+      "canvas.dispatchEvent(new MouseEvent('mousemove', at));"
+      "seen.push(document.getElementById('tip').textContent.split('\\n')[1]);"
+      "canvas.dispatchEvent(new MouseEvent('click', at)); note();"
+      "document.body.dispatchEvent(new KeyboardEvent('keydown', {key: 'ArrowRight', bubbles: true})); note();"
+      "Object.assign(document.querySelector('input'), {value: 0}).dispatchEvent(new Event('input')); note();"
+      "document.body.prepend(seen.join('; '));</script>";
+  CHECK_CONTAINS(render(test_format("%s%s", view_rows(16, 8, NULL), actions)),
+                 "seen at (1, 0); x[8:16, 0:64]; x[8:16, 64:128]; x[0:8, 64:128]");
 }
