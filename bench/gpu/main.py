@@ -22,7 +22,7 @@ except ImportError:
     print("The GPU benchmarks are skipped: their peers need PyTorch.")
     sys.exit(0)
 
-from bench.gpu.calls import Call, TandemError, library
+from bench.gpu.calls import Call, TandemError, Tensors, library
 from bench.gpu.measure import Result, make_tensors, measure, operand_bytes
 from bench.gpu.rows import Row, all_rows, rehearsal_rows
 
@@ -34,13 +34,13 @@ STARTUP_SECONDS = 120
 def compile_ahead(rows: list[Row], variants: list[str]) -> None:
     """Fills the disk cache, many kernels at once. What fails here is reported when its row is measured."""
 
-    def compile_one(job: tuple[Row, dict[str, torch.Tensor], str]) -> None:
+    def compile_one(job: tuple[Row, Tensors, str]) -> None:
         row, tensors, settings = job
         with contextlib.suppress(TandemError):
             Call(row.kernel, "cuda", tensors, f"{row.settings} {settings}").do("compile")
 
     library()
-    jobs = [(row, {**make_tensors(row, "meta")}, s) for row in rows if not row.on_opencl for s in variants]
+    jobs = [(row, make_tensors(row, "meta"), s) for row in rows if not row.on_opencl for s in variants]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(compile_one, jobs))
 
@@ -81,7 +81,7 @@ def supervise(rows: list[Row], variants: list[str], device: str, timeout: float)
                 return
             if len(left) == len(rows):
                 print(f"On {name}, torch {torch.__version__}. Speed is the peer's time over ours.")
-                print(f"{'':40}{'us':>9} {'':14}{'peer':>10}{'us':>9}{'speed':>7}{'goal':>6}")
+                print(f"{'':44}{'us':>9} {'':14}{'peer':>10}{'us':>9}{'speed':>7}{'goal':>6}")
             usable = True
             while left and usable:
                 results, usable = [Result("", fault=f"FAILED: no result in {timeout:g} s")], False
@@ -97,7 +97,7 @@ def supervise(rows: list[Row], variants: list[str], device: str, timeout: float)
 
 
 def describe(row: Row, result: Result) -> str:
-    text = f"{row.name:40}"
+    text = f"{row.name:44}"
     if not math.isnan(result.seconds):
         rate = f"{(row.flops or operand_bytes(row)) / result.seconds / 1e12:.{0 if row.flops else 2}f}"
         speed = result.peer_seconds / result.seconds

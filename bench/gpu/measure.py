@@ -93,7 +93,10 @@ def measure(row: Row, variants: Sequence[str], device: str) -> list[Result]:
     on_gpu = device == "cuda"
     idle: Work = torch.cuda.synchronize if on_gpu else lambda: None
     mode = ("opencl-gpu" if on_gpu else "opencl") if row.on_opencl else "cuda" if on_gpu else "interp"
-    sets = [make_tensors(row, device) for _ in range(min(16, math.ceil(ROTATED_BYTES / operand_bytes(row))))]
+    sets = [
+        make_tensors(row, device)
+        for _ in range(min(16, math.ceil(ROTATED_BYTES / operand_bytes(row))) if on_gpu else 2)
+    ]
     laps = math.ceil((64 if operand_bytes(row) < 30e6 or row.on_opencl else 16) / len(sets)) if on_gpu else 1
 
     def replay_of(calls: list[Work], wait: Work | None = None) -> Replay:

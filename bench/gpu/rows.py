@@ -142,45 +142,98 @@ def pointwise_rows() -> Iterator[Row]:
         yield replace(prelu(shape, "f16"), name=f"opencl prelu {label(shape)}", goal=0.85, on_opencl=True)
 
 
+def softmax(shape: tuple[int, int]) -> Row:
+    operands = dict.fromkeys(("x", "out"), Operand("f16", shape))
+    return Row(f"softmax {label(shape)}", "softmax", operands, COPY, 0.85, lambda t: t["x"].float().softmax(-1))
+
+
+def layer_norm(shape: tuple[int, int]) -> Row:
+    def reference(t: Tensors) -> torch.Tensor:
+        return functional.layer_norm(t["x"].float(), shape[1:], t["weight"].float(), t["bias"].float())
+
+    operands = {**softmax(shape).operands, **dict.fromkeys(("weight", "bias"), Operand("f16", shape[1:]))}
+    return Row(f"layer_norm {label(shape)}", "layer_norm", operands, COPY, 0.85, reference, slack=1e-5)
+
+
 def row_rows() -> Iterator[Row]:
     shapes = (32768, 4096), (2048, 50257), (131072, 768), (32768, 4097), (4096, 32768)
-    for i, shape in enumerate(shapes):
-        operands = {"x": Operand("f16", shape), "out": Operand("f16", shape)}
-        row = Row(f"softmax {label(shape)}", "softmax", operands, COPY, 0.6, lambda t: t["x"].float().softmax(-1))
-        yield row if i < 2 else replace(row, goal=0.85, is_extra=True)
+    yield from map(softmax, shapes[:2])
+    yield from (replace(row, is_extra=True) for row in (*map(softmax, shapes[2:]), *map(layer_norm, shapes)))
 
 
-def attention(batch: int, heads: int, length: int, head: int, causal: bool) -> Row:
+def attention(shape: tuple[int, int, int, int], causal: bool, backend: SDPBackend = SDPBackend.CUDNN_ATTENTION) -> Row:
     def run(t: Tensors, dtype: torch.dtype) -> torch.Tensor:
-        q, k, v = (t[name].to(dtype).view(batch, heads, length, head) for name in "qkv")
-        return functional.scaled_dot_product_attention(q, k, v, is_causal=causal).flatten(0, 1)
+        q, k, v = (t[name].to(dtype).view(shape) for name in "qkv")
+        return functional.scaled_dot_product_attention(q, k, v, is_causal=causal)
 
-    def cudnn(t: Tensors) -> Work:
+    def peer(t: Tensors) -> Work:
         def work() -> object:
-            with sdpa_kernel(SDPBackend.CUDNN_ATTENTION if t["q"].is_cuda else SDPBackend.MATH):
+            with sdpa_kernel(backend if t["q"].is_cuda else SDPBackend.MATH):
                 return run(t, torch.float16)
 
         return work
 
+    is_cudnn = backend == SDPBackend.CUDNN_ATTENTION
     return Row(
-        f"example attention {label((batch, heads, length, head))}{' causal' * causal}",
-        "attention_example",
-        dict.fromkeys(("q", "k", "v", "out"), Operand("f16", (batch * heads, length, head))),
-        Peer("cuDNN", cudnn),
-        0.65,
-        lambda t: run(t, torch.float32),
+        f"attention {label(shape)}{' causal' * causal}{'' if is_cudnn else ' FA2'}",
+        "attention",
+        dict.fromkeys(("q", "k", "v", "out"), Operand("f16", shape)),
+        Peer("cuDNN" if is_cudnn else "FA2", peer),
+        0.8 if is_cudnn else 1.25,
+        lambda t: run(t, torch.float32).reshape(t["out"].shape),
         slack=0.03,  # the weights are rounded to f16, and the first causal rows are far above the RMS
-        flops=math.prod((4, batch, heads, length, length, head)) / (1 + causal),
-        settings=f"causal={causal:d} head={head}",
+        flops=4 * math.prod(shape) * shape[2] / (1 + causal),
+        settings=f"causal={causal:d}",
     )
 
 
+def example_attention(shape: tuple[int, int, int, int], causal: bool) -> Row:
+    row = attention(shape, causal)
+    operands = dict.fromkeys(row.operands, Operand("f16", (shape[0] * shape[1], *shape[2:])))
+    return replace(row, name=f"example {row.name}", kernel="attention_example", operands=operands, goal=0.65)
+
+
+def decoding(cache: tuple[int, int, int, int], group: int) -> Row:
+    def reference(t: Tensors) -> torch.Tensor:
+        q = t["q"].float().view(*cache[:2], group, -1)
+        weights = (q @ t["k"].float().mT / math.sqrt(cache[3])).softmax(-1)
+        return (weights @ t["v"].float()).view(t["q"].shape)
+
+    def copy_of_keys(t: Tensors) -> Work:
+        """It moves as many bytes as reading the keys and the values."""
+        spare = torch.empty_like(t["k"])
+        return lambda: spare.copy_(t["k"])
+
+    query = Operand("f16", (cache[0], cache[1] * group, 1, cache[3]))
+    operands = {"q": query, "k": Operand("f16", cache), "v": Operand("f16", cache), "out": query}
+    name = f"decoding {label(cache)} groups of {group}"
+    return Row(name, "attention", operands, Peer("copy", copy_of_keys), 0.8, reference, slack=0.005)
+
+
+def attention_rows() -> Iterator[Row]:
+    shapes, backends = ((4, 16, 4096, 128), (4, 32, 4096, 64)), (SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION)
+    yield from (example_attention(shapes[0], causal) for causal in (False, True))
+    extras = [
+        *(attention(shape, causal, backend) for backend in backends for shape in shapes for causal in (False, True)),
+        *(decoding((32, 8, 8192, 128), group) for group in (1, 4)),
+    ]
+    yield from (replace(row, is_extra=True) for row in extras)
+
+
 def all_rows() -> list[Row]:
-    rows = [*gemm_rows(), *pointwise_rows(), *row_rows(), *(attention(4, 16, 4096, 128, c) for c in (False, True))]
-    return sorted(rows, key=lambda row: row.on_opencl)
+    return sorted([*gemm_rows(), *pointwise_rows(), *row_rows(), *attention_rows()], key=lambda row: row.on_opencl)
 
 
 def rehearsal_rows() -> list[Row]:
     """One of each kind, small enough for the CPU."""
-    small = prelu((8, 16, 7, 7), "f16")
-    return [gemm(200, 256, 128), small, replace(small, on_opencl=True), attention(1, 2, 256, 128, True)]
+    small, heads = prelu((8, 16, 7, 7), "f16"), (1, 2, 256, 128)
+    return [
+        gemm(200, 256, 128),
+        small,
+        replace(small, name="opencl prelu", on_opencl=True),
+        softmax((8, 1000)),
+        layer_norm((8, 1000)),
+        attention(heads, True),
+        example_attention(heads, False),
+        decoding(heads, 4),
+    ]
