@@ -19,7 +19,7 @@ ifneq ($(filter clang fuzz,$(VARIANT)),)
 endif
 CFLAGS_asan := -O1 -g1 -fno-omit-frame-pointer
 CFLAGS_tsan := -O1 -g1
-CFLAGS_fuzz := -O1 -g -fsanitize=fuzzer-no-link
+CFLAGS_fuzz := -O1 -g -fsanitize=fuzzer-no-link -Wno-pass-failed
 SANITIZE_asan := -fsanitize=address,undefined -fno-sanitize-recover=all
 SANITIZE_tsan := -fsanitize=thread
 SANITIZE_fuzz := $(SANITIZE_asan)

@@ -28,12 +28,15 @@ function bankCard(layout) {
   });
   const lines = [...new Set(cells.map(({ line }) => line))].sort((a, b) => a - b).slice(0, Math.max(rows, 16));
   const width = 448, left = 38, top = 18, height = 10;
-  const logicalBox = ({ row, column }) => [left + column * width / columns, top + row * height, width / columns, height];
+  const logicalBox = ({ row, column }) =>
+    [left + column * width / columns, top + row * height, width / columns, height];
   const storedBox = ({ line, byte }) =>
-    lines.includes(line) && [left + byte * width / LINE, top + lines.indexOf(line) * height, bytes * width / LINE, height];
+    lines.includes(line) &&
+    [left + byte * width / LINE, top + lines.indexOf(line) * height, bytes * width / LINE, height];
 
   const pictures = [
-    { caption: "The block as the kernel sees it", boxOf: logicalBox, ends: ["column 0", columns - 1], labels: range(rows) },
+    { caption: "The block as the kernel sees it", boxOf: logicalBox, ends: ["column 0", columns - 1],
+      labels: range(rows) },
     { caption: "The same elements in memory, 128 bytes a line", boxOf: storedBox, ends: ["bank 0", 31],
       labels: lines.map((line) => line * LINE) },
   ].map((picture) => ({ ...picture, canvas: element("canvas") }));
@@ -79,5 +82,6 @@ function bankCard(layout) {
     element("div", "pair", ...pictures.map(({ caption, canvas }) =>
       element("figure", "", element("figcaption", "", caption), canvas))),
     rows > 1 && element("div", "tags", element("span", "faint", "Reading 16 bytes from each of 8 rows at once: "),
-      conflictTag("as stored", turnsToRead(layout, stored)), conflictTag("if row-major", turnsToRead(layout, rowMajor))));
+      conflictTag("as stored", turnsToRead(layout, stored)),
+      conflictTag("if row-major", turnsToRead(layout, rowMajor))));
 }

@@ -26,8 +26,8 @@ function coverage(operand) {
   const counts = edges.map((along) => along.length - 1);
   const places = edges.map((along) => new Map(along.map((edge, index) => [edge, index])));
   const cellsOf = ({ start }) => shape.map((_, dim) => span(start, dim).map((edge) => places[dim].get(edge)));
-  const work = blocks.reduce((sum, one) => sum + product(cellsOf(one).map(([low, high]) => high - low)), product(counts));
-  if (work > 4e6) return null;
+  const cellCount = (one) => product(cellsOf(one).map(([low, high]) => high - low));
+  if (blocks.reduce((sum, one) => sum + cellCount(one), product(counts)) > 4e6) return null;
 
   const visit = (box, action, dim = 0, cell = 0, size = 1) => {
     if (dim === shape.length) return action(cell, size);
@@ -128,7 +128,8 @@ class OperandPlot {
   }
 
   holds({ start }, index, ignored = []) {
-    return start.every((at, dim) => ignored.includes(dim) || (at <= index[dim] && index[dim] < at + this.operand.block[dim]));
+    const { block } = this.operand;
+    return start.every((at, dim) => ignored.includes(dim) || (at <= index[dim] && index[dim] < at + block[dim]));
   }
 
   paintCoverage(pen, gap) {

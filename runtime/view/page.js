@@ -12,7 +12,8 @@ function heading() {
 function axisSlider(kind, axis) {
   const slider = Object.assign(element("input"), { type: "range", min: 0, max: extents[axis] - 1 });
   const value = element("output");
-  slider.oninput = () => selectNearest(steps[selection.step].map((at, other) => (other === axis ? Number(slider.value) : at)));
+  slider.oninput = () =>
+    selectNearest(steps[selection.step].map((at, other) => (other === axis ? Number(slider.value) : at)));
   selection.painters.push(() => (slider.value = value.textContent = steps[selection.step][axis]));
   return element("label", "", `axis ${axis}, ${kind}`, slider, value);
 }
@@ -27,7 +28,8 @@ function controls() {
     play.textContent = timer ? "Pause" : "Play";
   };
   document.onkeydown = ({ key, target }) => {
-    if (!target.matches("input, select") && (key === "ArrowLeft" || key === "ArrowRight")) advance(key === "ArrowLeft" ? -1 : 1);
+    const by = { ArrowLeft: -1, ArrowRight: 1 }[key];
+    if (by && !target.matches("input, select")) advance(by);
   };
   const whole = Object.assign(element("input"), { type: "checkbox" });
   whole.onchange = () => {

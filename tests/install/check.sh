@@ -37,7 +37,7 @@ for program in c-shared c-static cxx/shared cxx/static; do
   printed=$(TANDEM_MODE=checked "./$program")
   [ "$printed" = "$expected" ] || fail "$program printed '$printed', and the README says '$expected'"
 done
-"$prefix/bin/tandem" run softmax x=random:f32:2x3 --on interp >/dev/null
+"$prefix/bin/tandem" run softmax x=random:f32:2x3 --on interp >run.log 2>&1 || fail "$(cat run.log)"
 
 $MAKE -C "$checkout" uninstall PREFIX="$prefix" >/dev/null
 [ -z "$(find "$prefix" ! -type d)" ] || fail "make uninstall left files"

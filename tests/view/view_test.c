@@ -76,11 +76,11 @@ TEST(view, fails_as_the_call_would) {
 static const char *render(const char *html) {
   if (test_is_instrumented() || system("command -v chromium >/dev/null") != 0) SKIP("Chromium is not run here");
   test_write_file(test_path("page.html"), html, strlen(html));
-  CHECK_INT(
-      system(test_format("cd '%s' && chromium --headless --no-sandbox --disable-gpu --disable-background-networking "
-                         "--user-data-dir=profile --enable-logging=stderr --dump-dom page.html >dom 2>log",
-                         test_path(""))),
-      0);
+  const char *offline = "--disable-background-networking --no-proxy-server --host-resolver-rules='MAP * ~NOTFOUND'";
+  const char *flags = "--headless --no-sandbox --disable-gpu --user-data-dir=profile --enable-logging=stderr";
+  const char *line =
+      test_format("cd '%s' && chromium %s %s --dump-dom page.html >dom 2>log", test_path(""), offline, flags);
+  CHECK_INT(system(line), 0);
   const char *log = test_read_file(test_path("log"), NULL);
   CHECK_MSG(!strstr(log, "CONSOLE"), "%s", strstr(log, "CONSOLE"));
   char *body = strstr(test_read_file(test_path("dom"), NULL), "<body>");
