@@ -6,15 +6,15 @@
 static void print_device(const td_device_info *info, bool is_default) {
   printf("%c %-9s %s", is_default ? '*' : ' ', info->mode, info->name);
   if (info->target)
-    printf(" (%s, %d units, %.1f GiB)", info->target, info->units, (double)info->memory_bytes / (1 << 30));
-  else printf(" (%d thread%s)", info->units, info->units == 1 ? "" : "s");
+    printf(", %d units, %.1f GiB, target %s", info->units, (double)info->memory_bytes / (1 << 30), info->target);
+  else printf(", %d thread%s", info->units, info->units == 1 ? "" : "s");
   printf("\n");
   if (info->limits) printf("%12s%s\n", "", info->limits);
 }
 
 static void say_why_absent(const char *mode) {
   td_device *device;
-  if (td_device_open(mode, &device, &cli_error) != TD_OK) printf("  %-9s none: %s\n", mode, cli_error.message);
+  if (td_device_open(mode, &device, &cli_error) != TD_OK) printf("\nAbsent: %s\n", cli_error.message);
 }
 
 static cli_exit devices(const cli_line *line) {

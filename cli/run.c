@@ -60,9 +60,9 @@ static void print_findings(const td_findings *findings) {
 
 static void print_outputs(const cli_job *job, FILE *to) {
   for (const cli_output *output = job->outputs; output < job->outputs + job->output_count; output++) {
-    fprintf(to, "%s: %s", output->name, cli_array_type(output->array));
-    if (output->path) fprintf(to, " -> %s\n", output->path);
-    else fprintf(to, "\n%s\n", cli_array_text(output->array));
+    const char *type = cli_array_type(output->array);
+    if (output->path) fprintf(stderr, "%s: %s -> %s\n", output->name, type, output->path);
+    else fprintf(to, "%s: %s\n%s\n", output->name, type, cli_array_text(output->array));
   }
 }
 

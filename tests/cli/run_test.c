@@ -41,6 +41,11 @@ TEST(cli, prints_an_output_that_has_no_file) {
   CHECK_EXIT(tandem("run softmax x=zeros:f32:0x5"), 0, "out: f32[0, 5]\n[]\n");
 }
 
+TEST(cli, pipes_an_array_from_one_run_to_the_next) {
+  CHECK_EXIT(tandem("run prelu x=full:f32:2:-4 weight=0.5 out=/dev/stdout | tandem run prelu x=/dev/stdin weight=3"), 0,
+             "[-6. -6.]");
+}
+
 TEST(cli, runs_a_file_with_scalars) {
   save_scale_kernel("scale.td");
   CHECK_EXIT(tandem("run scale.td x=arange:f32:6 scale=-1.5 out=y.npy"), 0, "ran scale.td on interp");
