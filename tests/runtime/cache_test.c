@@ -15,7 +15,7 @@
 #include "tests/runtime/kernels.h"
 #include "tests/support/process.h"
 
-enum { BINARY_BYTES = 100 << 10 };
+enum { BINARY_BYTES = 8 << 10 };
 
 #define OWN_CACHE test_format("TANDEM_CACHE_DIR=%s", test_path("deep/cache"))
 
@@ -102,7 +102,7 @@ TEST(cache, rebuilds_a_damaged_entry) {
     CHECK(misses("x"));
     CHECK(!misses("x"));
   }
-  for (size_t at = 0; at < size; at += at < 80 ? 1 : 20011) {
+  for (size_t at = 0; at < size; at += at < 80 ? 1 : 2003) {
     test_note("byte %zu", at);
     whole[at] ^= 0x40;
     test_write_file(path, whole, size);
@@ -112,7 +112,7 @@ TEST(cache, rebuilds_a_damaged_entry) {
 }
 
 TEST(cache, drops_what_was_used_longest_ago) {
-  IN_OWN_PROCESS(OWN_CACHE, "TANDEM_CACHE_MIB=0.25");
+  IN_OWN_PROCESS(OWN_CACHE, "TANDEM_CACHE_MIB=0.02");
   const char *stranger = test_format("%s/kernels/notes.txt", getenv("TANDEM_CACHE_DIR"));
   CHECK(misses("a"));
   test_write_file(stranger, "mine", 4);
