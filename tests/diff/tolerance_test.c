@@ -1,5 +1,6 @@
 /* The derived tolerance passes honest reorderings, and catches small faults. A candidate here is another trace of the
    same kernel, picked by the parameter "twist". */
+#include "core/integer.h"
 #include "runtime/diff.h"
 #include "tests/diff/fixtures.h"
 
@@ -111,6 +112,43 @@ TEST(tolerance, carries_through_every_kind_of_op) {
     CHECK_ERROR(td_reference_check(reference, resolved(kernel, args, DROPS_A_STEP), ERR),
                 which ? TD_ERR_DIFFERENT : TD_OK, "");
   }
+}
+
+enum { VALUES = 2048 };
+
+/* Sums of three terms, two of which are large and cancel, so that the order moves them by many ULPs. */
+static td_val unsteady(td_builder *b, td_ref x, int which, bool backwards) {
+  td_val row = td_load(td_at(x, which)), large = td_mul(td_load(td_at(x, 3)), td_param(b, "large", 0));
+  td_val ends[] = {td_expand(row, 1), td_expand(td_neg(large), 1)};
+  td_val terms = td_concat(td_concat(ends[backwards], td_expand(large, 1), 1), ends[!backwards], 1);
+  return td_cast(td_sum(terms, .axes = td_axes(1)), (td_dtype)td_param(b, "dtype", 0));
+}
+
+static void twisted_op(td_builder *b) {
+  td_op op = (td_op)td_param(b, "op", 0);
+  td_ref x = td_input(b, "x", TD_F32, .shape = td_dims(4, VALUES), .block = td_dims(4, VALUES));
+  td_val args[3];
+  for (int i = 0; i < 3; i++) args[i] = unsteady(b, x, i, td_param(b, "twist", PLAIN) == BACKWARDS);
+  if (op == TD_OP_SELECT) args[0] = td_lt(args[0], args[1]);
+  td_val result = op == TD_OP_CAST      ? td_cast(td_mul(args[0], 16), TD_I8)
+                  : op == TD_OP_BITCAST ? td_cast(td_bitcast(td_cast(args[0], TD_F16), TD_U16), TD_F32)
+                                        : td_trace_op(TEST_HERE, td_ops[op].name, args, td_ops[op].arity);
+  td_store(td_output(b, "out", td_dtype_of(result), .shape = td_dims(VALUES), .block = td_dims(VALUES)), result);
+}
+
+TEST(tolerance, covers_what_each_op_makes_of_a_difference) {
+  static const td_dtype dtypes[] = {TD_F32, TD_F16, TD_E5M2, TD_F64, TD_I32};
+  td_array *x = NORMAL(TD_F32, 4, VALUES);
+  for (td_op op = TD_OP_NONE; op < TD_OP_COUNT; op++)
+    for (int i = 0; i < (test_is_instrumented() ? 1 : 3 * TD_COUNT(dtypes)); i++) {
+      td_dtype dtype = dtypes[i / 3];
+      if (!td_dtype_in(dtype, td_ops[op].dtypes)) continue;
+      const td_arg *args = td_args(td_bind("x", x), td_bind("op", (int)op), td_bind("dtype", (int)dtype),
+                                   td_bind("large", 4 << i % 3 * 9));
+      test_note("%s of %s, round %d", td_ops[op].name, td_dtype_name(dtype), i % 3);
+      td_kernel *kernel = td_kernel_of(twisted_op);
+      CHECK_OK(td_reference_check(reference_for(kernel, args), resolved(kernel, args, BACKWARDS), ERR));
+    }
 }
 
 static void twisted_relu(td_builder *b) {

@@ -46,9 +46,11 @@ static bool is_within_bound(td_scalar_op op, td_bits result, td_bits host) {
   if (reference_same(op.result, result, host)) return true;
   if (td_scalar_ulps(op) == 0) return false;
   double got = reference_value(op.result, result), expected = reference_value(op.result, host);
-  return fmin(reference_error(op.result, result, expected), reference_error(op.result, host, got)) <=
-             td_scalar_ulps(op) ||
-         fabs(got - expected) <= td_scalar_absolute_error(op);
+  double allowed = td_scalar_ulps(op);
+  if (td_scalar_absolute_error(op) > 0 && isfinite(expected))
+    allowed += td_scalar_absolute_error(op) / reference_ulp(op.result, expected);
+  return reference_error(op.result, result, expected) <= allowed ||
+         reference_error(op.result, host, got) <= td_scalar_ulps(op);
 }
 
 static void check_dtype(td_dtype dtype) {
