@@ -1,0 +1,99 @@
+/* The state that the passes share while they compile one kernel. */
+#ifndef TD_CODEGEN_COMPILER_H
+#define TD_CODEGEN_COMPILER_H
+
+#include "blockspec/blockspec.h"
+#include "codegen/target.h"
+#include "core/integer.h"
+
+/* The generator's flags on a node. */
+enum {
+  TD_FLAG_TASKS = TD_FLAG_LOWERED,            /* FOR: over the parallel points */
+  TD_FLAG_INDEPENDENT = TD_FLAG_LOWERED << 1, /* a loop in whose steps an access never meets an element twice */
+  TD_FLAG_INSIDE = TD_FLAG_LOWERED << 2,      /* an access whose coordinates are known to be in range */
+  TD_FLAG_BULK = TD_FLAG_LOWERED << 3,        /* a copy that one thread starts for all */
+  TD_FLAG_MULTICAST = TD_FLAG_LOWERED << 4,   /* a bulk copy that the blocks of a cluster share */
+  TD_FLAG_OVERWRITE = TD_FLAG_LOWERED << 5,   /* MMA: the accumulator starts from zero */
+  TD_FLAG_ALONE = TD_FLAG_LOWERED << 6        /* PRODUCE: only the producing thread comes here */
+};
+
+/* Maps nodes to pointers. Zero is an empty table. */
+typedef struct td_table {
+  void **at;
+  int capacity;
+} td_table;
+
+/* Finds pure nodes that are alike. Zero is an empty set. */
+typedef struct td_node_set {
+  td_node **slots;
+  size_t capacity, count;
+} td_node_set;
+
+/* Where new nodes go, and the traced op that they stand for. */
+typedef struct td_cursor {
+  td_region *region;
+  td_node *before; /* NULL for the region's end */
+  td_loc loc;
+  const td_node *origin;
+} td_cursor;
+
+/* What an attempt to compile may use. Each that overflows shared memory tightens these for the next. */
+typedef struct td_allowance {
+  int stages;
+  int64_t scratch_bytes, operand_bytes; /* a buffer that is larger goes to the workspace */
+} td_allowance;
+
+typedef struct td_compiler {
+  td_arena *arena;
+  const td_target *target;
+  const td_facts *facts;
+  td_config config;
+  td_allowance allowance;
+  td_program *program;
+  td_error *err;
+
+  td_ir *ir;
+  td_node *kernel; /* after distribution, its argument is the number of tasks */
+  td_node *grid;   /* the GRID, and after distribution the loop over tasks */
+  td_cursor at;
+
+  int thread_bits;      /* log2 of the threads that compute */
+  int producer_threads; /* and after them, those that only copy */
+  int64_t tile_limit;   /* padded elements of the largest tile that registers hold */
+  bool has_dots;
+  bool is_written[TD_MAX_OPERANDS]; /* by this kernel, under any name */
+
+  struct td_ring **rings;
+  int ring_count;
+  const td_layout **layouts;
+  int layout_count;
+  td_table ranges, replacements;
+  td_node_set constants;
+  td_node *ids[TD_INSTRUCTION_COUNT];
+} td_compiler;
+
+static inline bool td_pass_is_on(const td_compiler *c, td_optional_pass pass) {
+  return !(c->config.passes_off >> pass & 1);
+}
+static inline int td_thread_count(const td_compiler *c) { return 1 << c->thread_bits; }
+static inline bool td_is_too_big(const td_compiler *c, const td_type *type) {
+  return td_padded_elements(type) > c->tile_limit;
+}
+static inline bool td_has_flag(const td_node *node, uint32_t flag) { return node->attrs.flags & flag; }
+
+void *td_lookup(const td_table *table, const td_node *node);
+void td_remember(td_compiler *c, td_table *table, const td_node *node, void *value);
+/* The place in the set of the node that is like this one; it holds NULL if there is none yet, and must then be filled.
+ */
+td_node **td_find_alike(td_compiler *c, td_node_set *set, const td_node *node);
+/* Equal layouts give one pointer. */
+const td_layout *td_intern_layout(td_compiler *c, td_layout layout);
+
+/* The order that the program reports for the traced op behind `node`. */
+td_op_order *td_reported_order(td_compiler *c, const td_node *node);
+/* Adds a remark about the cursor's line. `advice` is NULL unless this is a slow path. */
+void td_remark_here(td_compiler *c, const char *advice, const char *format, ...) TD_PRINTF(3);
+/* Ends the compilation with an error about the cursor's line. */
+_Noreturn void td_give_up(td_compiler *c, td_status status, const char *format, ...) TD_PRINTF(3);
+
+#endif

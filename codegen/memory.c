@@ -1,0 +1,171 @@
+#include "codegen/memory.h"
+
+#include "codegen/rewrite.h"
+
+int64_t td_buffer_alignment(const td_buffer *buffer) {
+  return td_larger((int64_t)buffer->storage.swizzle * TD_SWIZZLE_ROWS, TD_VECTOR_BYTES);
+}
+
+int64_t td_slot_bytes(const td_buffer *buffer) {
+  return td_round_up(buffer->storage.bytes, td_buffer_alignment(buffer));
+}
+
+td_storage td_panel_storage(const td_type *type, int fast_axis, int swizzle) {
+  int size = td_dtype_size(type->dtype);
+  int64_t row_bytes = td_round_up((int64_t)type->shape[fast_axis] * size, (int64_t)2 * TD_VECTOR_BYTES);
+  if (!swizzle || row_bytes % swizzle) swizzle = (int)td_smaller(row_bytes & -row_bytes, TD_MAX_SWIZZLE);
+
+  td_storage storage = {.digit_count = type->rank + 1, .swizzle = swizzle};
+  int next = type->rank;
+  int64_t stride = swizzle;
+  storage.digits[next--] = (td_digit){fast_axis, 1, swizzle / size, size};
+  for (int axis = type->rank - 1; axis >= 0; axis--) {
+    if (axis == fast_axis) continue;
+    storage.digits[next--] = (td_digit){axis, 1, type->shape[axis], stride};
+    stride *= type->shape[axis];
+  }
+  if (type->rank > 1) stride = td_round_up(stride, (int64_t)swizzle * TD_SWIZZLE_ROWS);
+  storage.digits[0] = (td_digit){fast_axis, swizzle / size, row_bytes / swizzle, stride};
+  storage.bytes = row_bytes / swizzle * stride;
+  return storage;
+}
+
+td_buffer *td_buffer_new(td_compiler *c, td_storage storage, bool is_operand) {
+  td_buffer *buffer = TD_NEW(c->arena, td_buffer, 1);
+  *buffer = (td_buffer){.storage = storage, .slots = 1, .is_operand = is_operand};
+  buffer->is_spilled = storage.bytes > (is_operand ? c->allowance.operand_bytes : c->allowance.scratch_bytes);
+  return buffer;
+}
+
+td_node *td_make_buffer(td_compiler *c, const td_type *type, td_storage storage, bool is_operand) {
+  td_node *buffer = td_make(c, TD_OP_SCRATCH, *type, 0, NULL);
+  buffer->attrs.detail = td_buffer_new(c, storage, is_operand);
+  return buffer;
+}
+
+td_node *td_make_plain_buffer(td_compiler *c, const td_type *type) {
+  return td_make_buffer(c, type, td_storage_of(type, NULL), false);
+}
+
+static td_node *make_access(td_compiler *c, td_op op, td_node *memory, const td_type *shape, td_node *const *starts,
+                            td_node *value) {
+  const td_type *whole = &td_without_slot(memory)->type;
+  td_node *access =
+      td_make(c, op, td_with_dtype(*shape, whole->dtype), TD_ACCESS_DIMS + whole->rank * TD_DIM_ARGS, NULL);
+  access->args[TD_ACCESS_MEMORY] = memory;
+  access->args[TD_ACCESS_VALUE] = value;
+  for (int d = 0; d < whole->rank; d++) {
+    td_node **dim = td_access_dim(access, d);
+    dim[TD_DIM_START] = starts && starts[d] ? starts[d] : i64(c, 0);
+    dim[TD_DIM_LOW] = i64(c, 0);
+    dim[TD_DIM_HIGH] = i64(c, whole->shape[d]);
+    access->attrs.axes[d] = (int8_t)(dim[TD_DIM_START]->type.rank || d >= shape->rank ? -1 : d);
+    access->attrs.steps[d] = 1;
+  }
+  access->attrs.flags = TD_FLAG_INSIDE;
+  return access;
+}
+
+td_node *td_make_read(td_compiler *c, td_node *buffer, const td_type *shape, td_node *const *starts) {
+  return make_access(c, TD_OP_READ, buffer, shape, starts, td_make_constant(c, td_without_slot(buffer)->type.dtype, 0));
+}
+
+td_node *td_make_write(td_compiler *c, td_node *buffer, const td_type *shape, td_node *const *starts, td_node *value) {
+  return make_access(c, TD_OP_WRITE, buffer, shape, starts, value);
+}
+
+void td_advance_access(td_compiler *c, td_node *access, int axis, td_node *elements) {
+  for (int d = 0; d < td_access_rank(access); d++) {
+    if (access->attrs.axes[d] != axis) continue;
+    td_node **start = &td_access_dim(access, d)[TD_DIM_START];
+    *start = add(c, *start, with(c, TD_OP_MUL, elements, access->attrs.steps[d]));
+  }
+}
+
+td_node *td_make_pointer(td_compiler *c, td_node *memory, td_node *bytes, int64_t skip) {
+  int64_t fixed;
+  if (td_is_const_int(bytes, &fixed)) bytes = i32(c, 0), skip = (int64_t)((uint64_t)skip + (uint64_t)fixed);
+  td_node *pointer = td_make(c, TD_OP_POINTER, td_scalar_type(TD_U8), TD_NODES(memory, bytes));
+  pointer->attrs.bits = (td_bits)skip;
+  return pointer;
+}
+
+td_operand_facts td_facts_for(const td_compiler *c, const td_node *array) {
+  if (array->attrs.index == TD_LOG_OPERAND) return (td_operand_facts){.alignment = 8, .row_multiple = 8};
+  return c->facts->operands[array->attrs.index];
+}
+
+bool td_is_read_only(const td_compiler *c, const td_node *memory) {
+  return memory->op == TD_OP_ARRAY && memory->attrs.index != TD_LOG_OPERAND && !c->is_written[memory->attrs.index];
+}
+
+bool td_may_overlap(const td_compiler *c, const td_node *a, const td_node *b) {
+  if (a->op != TD_OP_ARRAY || b->op != TD_OP_ARRAY) return a == b;
+  return a->attrs.index == b->attrs.index || (td_facts_for(c, a).shares_memory && td_facts_for(c, b).shares_memory);
+}
+
+bool td_may_write(const td_compiler *c, td_node *root, const td_node *memory) {
+  TD_WITHIN(node, root)
+    if ((node->op == TD_OP_WRITE || node->op == TD_OP_UPDATE) && td_may_overlap(c, td_memory_of(node), memory))
+      return true;
+  return false;
+}
+
+bool td_is_gather(const td_node *access) {
+  for (int d = 0; d < td_access_rank(access); d++)
+    if (td_access_dim(access, d)[TD_DIM_START]->type.rank) return true;
+  return false;
+}
+
+bool td_is_dense(const td_node *access) {
+  int dims[TD_MAX_RANK] = {0};
+  for (int d = 0; d < td_access_rank(access); d++) {
+    if (access->attrs.axes[d] < 0) continue;
+    if (access->attrs.steps[d] != 1) return false;
+    dims[access->attrs.axes[d]]++;
+  }
+  for (int axis = 0; axis < access->type.rank; axis++)
+    if (dims[axis] != 1) return false;
+  return !access->args[TD_ACCESS_MASK] && !td_is_gather(access);
+}
+
+static const td_digit *fastest_digit(const td_buffer *buffer) {
+  const td_storage *storage = &buffer->storage;
+  for (int i = storage->digit_count - 1; i >= 0; i--)
+    if (storage->digits[i].count > 1) return storage->digits[i].divisor == 1 ? &storage->digits[i] : NULL;
+  return NULL;
+}
+
+static int fast_dim(const td_compiler *c, const td_node *memory) {
+  if (memory->op == TD_OP_ARRAY) return td_facts_for(c, memory).unit_axis;
+  const td_digit *digit = fastest_digit(td_buffer_of(memory));
+  return digit ? digit->axis : -1;
+}
+
+int td_fast_axis(const td_compiler *c, const td_node *access) {
+  int dim = fast_dim(c, td_memory_of(access));
+  return dim >= 0 && access->attrs.steps[dim] == 1 ? access->attrs.axes[dim] : -1;
+}
+
+/* An array's own extent is a size of which nothing is known, but the facts say what divides it. */
+static int bound_multiple(td_compiler *c, const td_node *memory, const td_node *bound, int limit) {
+  if (bound->op == TD_OP_MIN)
+    return bound_multiple(c, memory, bound->args[0], bound_multiple(c, memory, bound->args[1], limit));
+  int multiple = td_known_multiple(c, bound, limit);
+  if (memory->op != TD_OP_ARRAY || bound != memory->args[fast_dim(c, memory)]) return multiple;
+  int stated = td_facts_for(c, memory).row_multiple / td_dtype_size(memory->type.dtype);
+  return (int)td_larger(multiple, td_smaller(stated, limit));
+}
+
+int td_vector_width(td_compiler *c, const td_node *access) {
+  const td_node *memory = td_memory_of(access);
+  int axis = td_fast_axis(c, access), size = td_dtype_size(memory->type.dtype);
+  if (axis < 0 || size > 4) return 1;
+  int64_t run = memory->op == TD_OP_ARRAY ? td_larger(td_facts_for(c, memory).alignment / size, 1)
+                                          : fastest_digit(td_buffer_of(memory))->count;
+  run |= access->type.shape[axis] | TD_VECTOR_BYTES / size;
+  td_node **dim = td_access_dim(access, fast_dim(c, memory));
+  int width = td_known_multiple(c, dim[TD_DIM_START], (int)(run & -run));
+  if (td_has_flag(access, TD_FLAG_INSIDE)) return width;
+  return bound_multiple(c, memory, dim[TD_DIM_HIGH], td_known_multiple(c, dim[TD_DIM_LOW], width));
+}

@@ -1,0 +1,64 @@
+/* Arrays and buffers as the passes see them, and what can be told of an access to one. */
+#ifndef TD_CODEGEN_MEMORY_H
+#define TD_CODEGEN_MEMORY_H
+
+#include "codegen/build.h"
+#include "core/storage.h"
+
+enum {
+  TD_VECTOR_BYTES = 16,                /* the most that a thread moves at once */
+  TD_MAX_SWIZZLE = 128,                /* bytes */
+  TD_COPY_BUFFER = TD_ACCESS_EXPECTED, /* the argument of a copy that names its buffer */
+  TD_LOG_OPERAND = -1                  /* the index of the ARRAY that print and assert write */
+};
+
+/* The detail of a SCRATCH: memory of one block of threads. */
+typedef struct td_buffer {
+  td_storage storage;
+  int slots;          /* copies of the storage, for a ring */
+  bool is_spilled;    /* to the workspace; else it is in shared memory */
+  bool is_operand;    /* of a dot, and so the last to be spilled */
+  bool is_permanent;  /* asynchronous work uses it past its last mention */
+  bool is_sequenced;  /* its own accesses are already kept apart */
+  bool needs_publish; /* a bulk copy or a matrix unit reads it */
+  int64_t offset;
+} td_buffer;
+
+static inline td_buffer *td_buffer_of(const td_node *memory) {
+  return memory->op == TD_OP_SCRATCH ? (td_buffer *)memory->attrs.detail : NULL;
+}
+static inline td_node *td_without_slot(td_node *memory) { return memory->op == TD_OP_SLOT ? memory->args[0] : memory; }
+static inline td_node *td_memory_of(const td_node *access) { return td_without_slot(access->args[TD_ACCESS_MEMORY]); }
+
+int64_t td_buffer_alignment(const td_buffer *buffer);
+int64_t td_slot_bytes(const td_buffer *buffer);
+/* A storage that is cut along `fast_axis` into swizzled panels, of `swizzle` bytes or, if 0, of the best width. */
+td_storage td_panel_storage(const td_type *type, int fast_axis, int swizzle);
+/* Decides where the buffer goes. */
+td_buffer *td_buffer_new(td_compiler *c, td_storage storage, bool is_operand);
+td_node *td_make_buffer(td_compiler *c, const td_type *type, td_storage storage, bool is_operand);
+td_node *td_make_plain_buffer(td_compiler *c, const td_type *type);
+
+/* An access to a buffer, of a tile with `shape` that starts at `starts`, or at 0 if that is NULL. */
+td_node *td_make_read(td_compiler *c, td_node *buffer, const td_type *shape, td_node *const *starts);
+td_node *td_make_write(td_compiler *c, td_node *buffer, const td_type *shape, td_node *const *starts, td_node *value);
+/* Moves an access along a tile's axis, in place. */
+void td_advance_access(td_compiler *c, td_node *access, int axis, td_node *elements);
+
+/* A pointer `bytes` and `skip` more into an array or a buffer. */
+td_node *td_make_pointer(td_compiler *c, td_node *memory, td_node *bytes, int64_t skip);
+
+td_operand_facts td_facts_for(const td_compiler *c, const td_node *array);
+bool td_is_read_only(const td_compiler *c, const td_node *memory);
+bool td_may_overlap(const td_compiler *c, const td_node *a, const td_node *b);
+/* Whether `root` or a node in its regions may change `memory`. */
+bool td_may_write(const td_compiler *c, td_node *root, const td_node *memory);
+bool td_is_gather(const td_node *access);
+/* No mask, no gather, and each axis of the tile runs along one dimension in steps of 1. */
+bool td_is_dense(const td_node *access);
+/* The tile's axis whose neighbours are neighbours in memory, or -1. */
+int td_fast_axis(const td_compiler *c, const td_node *access);
+/* How many elements along that axis make a run that is aligned, and that lies wholly in or wholly out of range. */
+int td_vector_width(td_compiler *c, const td_node *access);
+
+#endif

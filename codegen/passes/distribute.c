@@ -1,0 +1,132 @@
+/* Turns the parallel axes into one loop over tasks, which the blocks of a launch share out. */
+#include "codegen/passes/bulk.h"
+
+enum { MAX_CLUSTER = 8 };
+
+/* What comes from a var or from memory that changes may depend on anything. */
+static bool may_depend(td_compiler *c, td_table *seen, const td_node *value, const td_node *point) {
+  if (!value || td_lookup(seen, value)) return false;
+  td_remember(c, seen, value, seen);
+  if (value == point || value->op == TD_OP_GET) return true;
+  if (value->op == TD_OP_READ && !td_is_read_only(c, td_memory_of(value))) return true;
+  for (int i = 0; i < value->arg_count; i++)
+    if (may_depend(c, seen, value->args[i], point)) return true;
+  return false;
+}
+
+static bool any_argument_depends(td_compiler *c, const td_node *node, const td_node *point) {
+  return may_depend(c, &(td_table){0}, node, point);
+}
+
+/* Whether the loops and branches around `node` may go another way at another value of `point`. */
+static bool path_depends(td_compiler *c, const td_node *node, const td_node *point) {
+  for (const td_node *owner = node->region->owner; owner != c->grid; owner = owner->region->owner)
+    if (owner->op == TD_OP_LOOP || any_argument_depends(c, owner, point)) return true;
+  return false;
+}
+
+static bool can_multicast(td_compiler *c, const td_node *node, const td_node *point) {
+  if (node->op != TD_OP_COPY_IN || !td_has_flag(node, TD_FLAG_BULK)) return false;
+  int rows = td_copy_rows(c, node), cluster = c->config.cluster;
+  return rows % (cluster * TD_SWIZZLE_ROWS) == 0 && td_box_rows(rows / cluster) &&
+         !any_argument_depends(c, node, point);
+}
+
+/* Where the extent is odd, both blocks of a cluster run the last point. That does no harm if the kernel never reads
+   what it writes, and writes each element once. */
+static bool can_repeat_a_point(td_compiler *c) {
+  const td_node *stores[TD_MAX_OPERANDS] = {0};
+  TD_WALK(node, c->grid->body) {
+    if ((!td_is_access(node) && node->op != TD_OP_COPY_OUT) || td_memory_of(node)->op != TD_OP_ARRAY) continue;
+    const td_node *array = td_memory_of(node);
+    if (td_is_read_only(c, array)) continue;
+    if (node->op == TD_OP_READ || node->op == TD_OP_UPDATE || array->attrs.index == TD_LOG_OPERAND) return false;
+    if (td_loop_depth(c, node) || (stores[array->attrs.index] && stores[array->attrs.index] != node->origin))
+      return false;
+    stores[array->attrs.index] = node->origin;
+  }
+  return true;
+}
+
+/* The point along whose axis neighbours share the most bytes, or NULL. */
+static td_node *choose_cluster_point(td_compiler *c) {
+  if (c->config.cluster < 2 || !td_target_has(c->target, TD_DO_BULK_MULTICAST) || !can_repeat_a_point(c)) return NULL;
+  td_node *best = NULL;
+  int64_t most = 0;
+  TD_EACH(point, c->grid->body) {
+    int64_t shared = 0;
+    if (point->op != TD_OP_POINT) continue;
+    TD_WALK(node, c->grid->body) {
+      if (node->op == TD_OP_COPY_IN && path_depends(c, node, point)) shared = INT64_MIN;
+      if (can_multicast(c, node, point)) shared += td_bulk_bytes(c, node);
+    }
+    if (shared > most) best = point, most = shared;
+  }
+  TD_WALK(node, c->grid->body)
+    if (best && can_multicast(c, node, best)) node->attrs.flags |= TD_FLAG_MULTICAST;
+  return best;
+}
+
+/* Blocks that stay let the copies of one task overlap the end of another. That pays only if all tasks are as long: the
+   hardware balances uneven ones better. */
+static bool should_persist(td_compiler *c) {
+  bool has_bulk_loads = false;
+  TD_WALK(node, c->grid->body) {
+    if (node->op != TD_OP_COPY_IN || !td_has_flag(node, TD_FLAG_BULK)) continue;
+    has_bulk_loads = true;
+    TD_EACH(point, c->grid->body)
+      if (point->op == TD_OP_POINT && path_depends(c, node, point)) return false;
+  }
+  return has_bulk_loads;
+}
+
+static td_node *bounded(td_compiler *c, td_node *count) {
+  return c->facts->has_large_size ? count : with(c, TD_OP_MIN, count, TD_LARGE_SIZE);
+}
+
+static td_node *replace_point(td_compiler *c, td_node *node, void *indices) {
+  (void)c;
+  return node->op == TD_OP_POINT ? ((td_node **)indices)[node->attrs.axis] : node;
+}
+
+void td_distribute(td_compiler *c) {
+  td_node *grid = c->grid, *extents[TD_MAX_RANK], *indices[TD_MAX_RANK];
+  td_go_before(c, grid);
+  if (c->config.cluster > MAX_CLUSTER || (c->config.cluster && !td_is_power_of_two(c->config.cluster)))
+    td_give_up(c, TD_ERR_UNSUPPORTED, "cluster is %d, but it must be 1, 2, 4 or 8", c->config.cluster);
+  const td_node *cluster_point = choose_cluster_point(c);
+  int cluster_axis = cluster_point ? cluster_point->attrs.axis : -1, cluster = cluster_point ? c->config.cluster : 1;
+  c->program->cluster = c->program->config.cluster = cluster;
+  c->program->persistent = should_persist(c);
+
+  td_go_before(c, c->kernel);
+  td_node *tasks = i64(c, 1);
+  for (int axis = 0; axis < grid->arg_count; axis++) {
+    td_node *extent = with(c, TD_OP_CDIV, bounded(c, grid->args[axis]), axis == cluster_axis ? cluster : 1);
+    tasks = bounded(c, mul(c, tasks, extent));
+    extents[axis] = with(c, TD_OP_MAX, extent, 1);
+  }
+  c->kernel->args[0] = tasks;
+
+  td_go_before(c, grid);
+  td_node *block = cast(c, td_make_id(c, TD_DO_BLOCK), TD_I64),
+          *blocks = cast(c, td_make_id(c, TD_DO_BLOCK_COUNT), TD_I64);
+  td_node *first = with(c, TD_OP_FLOOR_DIV, block, cluster);
+  c->grid = td_open_for(c, first, tasks, with(c, TD_OP_FLOOR_DIV, blocks, cluster));
+  c->grid->attrs.flags = TD_FLAG_TASKS;
+  c->grid->name = "task";
+  td_node *rest = c->grid;
+  for (int axis = grid->arg_count - 1; axis >= 0; axis--) {
+    /* The first index needs no remainder; the minimum only tells its range. */
+    indices[axis] = axis ? td_make_binary(c, TD_OP_MOD, rest, extents[axis])
+                         : with(c, TD_OP_MIN, rest, td_range_of(c, extents[0]).high - 1);
+    rest = td_make_binary(c, TD_OP_FLOOR_DIV, rest, extents[axis]);
+    if (axis != cluster_axis) continue;
+    td_node *own = add(c, with(c, TD_OP_MUL, indices[axis], cluster), with(c, TD_OP_MOD, block, cluster));
+    td_node *last = with(c, TD_OP_SUB, with(c, TD_OP_MAX, grid->args[axis], 1), 1);
+    indices[axis] = td_make_binary(c, TD_OP_MIN, own, last);
+  }
+  td_splice_here(c, grid->body);
+  td_remove(grid);
+  td_rewrite(c, replace_point, indices);
+}

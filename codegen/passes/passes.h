@@ -1,0 +1,48 @@
+/* The passes, in the order that codegen/generate.c runs them. Every kernel takes the same path. */
+#ifndef TD_CODEGEN_PASSES_PASSES_H
+#define TD_CODEGEN_PASSES_PASSES_H
+
+#include "codegen/memory.h"
+#include "codegen/rewrite.h"
+
+/* On tiles. */
+void td_import(td_compiler *c, const td_ir *bound);
+void td_lower_messages(td_compiler *c);
+void td_choose_threads(td_compiler *c);
+void td_peel(td_compiler *c);
+void td_promote(td_compiler *c);
+void td_simplify(td_compiler *c);
+void td_legalize(td_compiler *c);
+void td_chunk(td_compiler *c);
+void td_lower_dots(td_compiler *c);
+void td_assign_layouts(td_compiler *c);
+void td_stage_stores(td_compiler *c);
+void td_version(td_compiler *c);
+void td_distribute(td_compiler *c);
+void td_simplify_scalars(td_compiler *c);
+void td_form_rings(td_compiler *c);
+void td_assign_roles(td_compiler *c);
+void td_pipeline(td_compiler *c);
+
+/* On the scalars of one thread, after td_expand. */
+void td_narrow(td_compiler *c);
+void td_share_values(td_compiler *c);
+void td_multiply_to_divide(td_compiler *c);
+/* If shared memory overflows, tightens the allowance and returns false. */
+bool td_allocate(td_compiler *c);
+void td_place_barriers(td_compiler *c);
+void td_lift_barriers(td_compiler *c);
+
+/* The detail of an MMA, and of the VAR that it adds to. */
+typedef struct td_mma {
+  td_matrix_form form;
+  const td_layout *operands[2]; /* of those in registers */
+} td_mma;
+
+/* The detail of a POINTER, shared by all that one access to a tile became. Without it an access needs no barrier. */
+typedef struct td_touch {
+  td_node *memory;
+  bool writes;
+} td_touch;
+
+#endif

@@ -1,0 +1,45 @@
+/* Picks how many threads compute, and with that the largest tile that their registers hold. */
+#include "codegen/passes/passes.h"
+
+enum {
+  USUAL_THREADS = 256,
+  USUAL_ELEMENTS = 16, /* for each thread: enough loads in flight, and few enough registers for many blocks */
+  DOT_THREADS = 128,   /* for every DOT_ROWS rows of a result, up to USUAL_THREADS */
+  DOT_ROWS = 64,
+  LOOPING_THREADS = 512 /* for tiles that no number of threads holds */
+};
+
+/* Half of the registers, since an op needs its operands beside its result. */
+static int64_t capacity(const td_target *target, int64_t threads) {
+  return td_smaller(threads * target->tile_registers, target->register_file / 2);
+}
+
+static int64_t usual_threads(td_compiler *c) {
+  const td_target *target = c->target;
+  int64_t largest = 1, threads = 0;
+  TD_WALK(node, c->kernel->body) {
+    if (node->op == TD_OP_SCRATCH) continue;
+    largest = td_larger(largest, td_padded_elements(&node->type));
+    if (node->op != TD_OP_DOT) continue;
+    bool is_large = node->type.shape[node->type.rank - 2] > DOT_ROWS || td_is_too_big(c, &node->type);
+    threads = td_larger(threads, is_large ? USUAL_THREADS : DOT_THREADS);
+  }
+  if (threads) return threads;
+  if (largest > capacity(target, target->max_threads)) return LOOPING_THREADS;
+  return td_larger(td_smaller(largest / USUAL_ELEMENTS, USUAL_THREADS), largest / 2 / USUAL_ELEMENTS);
+}
+
+void td_choose_threads(td_compiler *c) {
+  const td_target *target = c->target;
+  TD_WALK(node, c->kernel->body) c->has_dots |= node->op == TD_OP_DOT;
+  c->tile_limit = capacity(target, DOT_THREADS);
+
+  int64_t threads = (int64_t)c->config.warps * (1 << target->warp_bits);
+  if (!threads) threads = td_larger(td_smaller(usual_threads(c), target->max_threads), 1 << target->warp_bits);
+  if (!td_is_power_of_two(threads) || threads > target->max_threads)
+    td_give_up(c, TD_ERR_UNSUPPORTED, "warps is %d, but on %s it must be a power of two, at most %d", c->config.warps,
+               target->name, target->max_threads >> target->warp_bits);
+  c->thread_bits = td_log2_up(threads);
+  c->tile_limit = capacity(target, threads);
+  c->program->config.warps = (int32_t)(threads >> target->warp_bits);
+}

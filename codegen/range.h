@@ -1,0 +1,22 @@
+/* What is known of an integer or a bool before the kernel runs. */
+#ifndef TD_CODEGEN_RANGE_H
+#define TD_CODEGEN_RANGE_H
+
+#include "codegen/compiler.h"
+
+/* Sizes and grids below this leave room for index arithmetic in 32 bits. */
+#define TD_LARGE_SIZE ((int64_t)1 << 30)
+
+/* It holds for every element of a tile, but not for its padding. */
+typedef struct td_range {
+  int64_t low, high; /* both included; all of int64_t for a float, or for a u64 that may be past INT64_MAX */
+  int zeros;         /* low bits that are 0 */
+  bool may_wrap;     /* the op itself may overflow */
+} td_range;
+
+td_range td_range_of(td_compiler *c, const td_node *node);
+bool td_range_fits(td_range range, td_dtype dtype);
+/* The largest power of two, up to `limit`, that is known to divide `node`. */
+int td_known_multiple(td_compiler *c, const td_node *node, int limit);
+
+#endif

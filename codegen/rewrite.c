@@ -1,0 +1,151 @@
+#include "codegen/rewrite.h"
+
+#include "codegen/memory.h"
+
+static void rewrite_region(td_compiler *c, td_region *region, td_rewriter *rewriter, void *state) {
+  TD_EACH_SAFE(node, region) {
+    if (node->op == TD_OP_CONST) continue;
+    for (int i = 0; i < node->arg_count; i++)
+      for (td_node *newer; node->args[i] && (newer = td_lookup(&c->replacements, node->args[i]));)
+        node->args[i] = newer;
+    if (node->body) rewrite_region(c, node->body, rewriter, state);
+    if (node->other) rewrite_region(c, node->other, rewriter, state);
+    td_go_before(c, node);
+    td_node *replacement = rewriter(c, node, state);
+    if (replacement == node) continue;
+    td_remember(c, &c->replacements, node, replacement);
+    td_remove(node);
+  }
+}
+
+void td_rewrite(td_compiler *c, td_rewriter *rewriter, void *state) { rewrite_region(c, &c->ir->top, rewriter, state); }
+
+int *td_count_uses(td_compiler *c) {
+  int *uses = TD_NEW(c->arena, int, c->ir->node_count);
+  TD_WALK(node, &c->ir->top)
+    for (int i = 0; i < node->arg_count; i++)
+      if (node->args[i]) uses[node->args[i]->id]++;
+  return uses;
+}
+
+td_node **td_nodes_in_order(td_compiler *c, int *count) {
+  td_node **nodes = TD_NEW(c->arena, td_node *, c->ir->node_count);
+  *count = 0;
+  TD_WALK(node, &c->ir->top) nodes[(*count)++] = node;
+  return nodes;
+}
+
+static bool is_empty(const td_region *region) { return !region || !region->first; }
+
+static void sweep_region(td_region *region, int *uses) {
+  for (td_node *node = region->last, *earlier; node; node = earlier) {
+    earlier = node->prev;
+    if (node->other) sweep_region(node->other, uses);
+    if (node->body) sweep_region(node->body, uses);
+    bool is_hollow = (node->op == TD_OP_IF || node->op == TD_OP_FOR) && is_empty(node->body) && is_empty(node->other);
+    if (!is_hollow && (uses[node->id] || td_ops[node->op].op_class == TD_EFFECT)) continue;
+    for (int i = 0; i < node->arg_count; i++)
+      if (node->args[i]) uses[node->args[i]->id]--;
+    td_remove(node);
+  }
+}
+
+void td_sweep(td_compiler *c) { sweep_region(&c->ir->top, td_count_uses(c)); }
+
+void td_move_here(td_compiler *c, td_node *node) {
+  if (c->at.before == node) {
+    c->at.before = node->next;
+    return;
+  }
+  td_remove(node);
+  td_place(c, node);
+}
+
+void td_splice_here(td_compiler *c, td_region *region) {
+  while (!is_empty(region)) td_move_here(c, region->first);
+}
+
+td_node *td_ancestor_in(const td_region *region, td_node *node) {
+  while (node && node->region != region) node = node->region->owner;
+  return node;
+}
+
+td_node *td_next_within(td_node *root, const td_node *node) {
+  td_node *next = td_walk_next(root->region, node);
+  return next && next->region != root->region ? next : NULL;
+}
+
+bool td_mentions(td_node *root, const td_node *value) {
+  TD_WITHIN(node, root)
+    for (int i = 0; i < node->arg_count; i++)
+      if (node->args[i] == value) return true;
+  return false;
+}
+
+int td_loop_depth(const td_compiler *c, const td_node *node) {
+  int depth = 0;
+  for (const td_node *owner = node->region->owner; owner != c->grid; owner = owner->region->owner)
+    depth += owner->op == TD_OP_FOR || owner->op == TD_OP_LOOP;
+  return depth;
+}
+
+static bool can_replay(td_compiler *c, td_table *seen, const td_node *scope, const td_node *value) {
+  if (!value || value->op == TD_OP_FOR || !td_is_inside(value, scope) || td_lookup(seen, value)) return true;
+  td_remember(c, seen, value, seen);
+  if (value->op == TD_OP_REDUCE || value->op == TD_OP_SCAN || value->op == TD_OP_DOT) return false;
+  bool is_stable = value->op == TD_OP_READ && td_is_read_only(c, td_memory_of(value));
+  if (!is_stable && td_ops[value->op].op_class != TD_PURE) return false;
+  for (int i = 0; i < value->arg_count; i++)
+    if (!can_replay(c, seen, scope, value->args[i])) return false;
+  return true;
+}
+
+bool td_can_replay(td_compiler *c, const td_node *scope, const td_node *value) {
+  return can_replay(c, &(td_table){0}, scope, value);
+}
+
+bool td_can_replay_inputs(td_compiler *c, const td_node *scope, td_node *statement) {
+  td_table seen = {0};
+  TD_WITHIN(node, statement)
+    for (int i = 0; i < node->arg_count; i++)
+      if (node->args[i] && !td_is_inside(node->args[i], statement) && !can_replay(c, &seen, scope, node->args[i]))
+        return false;
+  return true;
+}
+
+static td_node *replay_node(td_compiler *c, td_replay *replay, const td_node *node) {
+  td_node *copy = td_node_copy(c->ir, node);
+  for (int i = 0; i < node->arg_count; i++) copy->args[i] = td_replay_value(c, replay, node->args[i]);
+  td_remember(c, &replay->copies, node, copy);
+  return td_place(c, copy);
+}
+
+td_node *td_replay_value(td_compiler *c, td_replay *replay, td_node *value) {
+  if (!value) return NULL;
+  td_node *copy = td_lookup(&replay->copies, value);
+  if (copy) return copy;
+  if (!td_is_inside(value, replay->scope) || (replay->keeps_scalars && value->type.rank == 0)) return value;
+  return replay_node(c, replay, value);
+}
+
+static td_node *replay_whole(td_compiler *c, td_replay *replay, const td_node *node) {
+  td_node *copy = replay_node(c, replay, node);
+  const td_region *from[] = {node->body, node->other};
+  td_region *to[] = {copy->body, copy->other};
+  for (int i = 0; i < 2; i++) {
+    if (!from[i]) continue;
+    td_go_into(c, to[i]);
+    TD_EACH(inner, from[i]) replay_whole(c, replay, inner);
+    td_go_past(c, copy);
+  }
+  return copy;
+}
+
+td_node *td_replay_statement(td_compiler *c, td_replay *replay, td_node *statement) {
+  /* Inputs go first, so that none is made in one region and then wanted in another. */
+  TD_WITHIN(node, statement)
+    for (int i = 0; i < node->arg_count; i++)
+      if (node->args[i] && node->args[i] != statement && !td_is_inside(node->args[i], statement))
+        td_replay_value(c, replay, node->args[i]);
+  return replay_whole(c, replay, statement);
+}

@@ -1,0 +1,47 @@
+/* Walking, replacing, copying and sweeping nodes: what passes are made of. */
+#ifndef TD_CODEGEN_REWRITE_H
+#define TD_CODEGEN_REWRITE_H
+
+#include "codegen/build.h"
+
+/* Called with the cursor ahead of `node`. Returns `node` to keep it, or what replaces it: NULL for a statement. */
+typedef td_node *td_rewriter(td_compiler *c, td_node *node, void *state);
+
+/* Rewrites every node in program order, a node's regions before the node. New nodes are not visited. */
+void td_rewrite(td_compiler *c, td_rewriter *rewriter, void *state);
+/* Removes what has no effect and no use. */
+void td_sweep(td_compiler *c);
+/* The number of uses of each node, by its id. */
+int *td_count_uses(td_compiler *c);
+/* Every node, in program order. */
+td_node **td_nodes_in_order(td_compiler *c, int *count);
+
+void td_move_here(td_compiler *c, td_node *node);
+/* Moves all of a region's nodes to the cursor. */
+void td_splice_here(td_compiler *c, td_region *region);
+/* `node` itself or the node around it that lies directly in `region`; NULL if there is none. */
+td_node *td_ancestor_in(const td_region *region, td_node *node);
+/* The next of `root` and all the nodes in its regions, in program order. */
+td_node *td_next_within(td_node *root, const td_node *node);
+#define TD_WITHIN(node, root) for (td_node *node = (root); node; node = td_next_within(root, node))
+/* Whether `root` or a node in its regions has `value` as an argument. */
+bool td_mentions(td_node *root, const td_node *value);
+/* How many loops lie around `node` within one task. */
+int td_loop_depth(const td_compiler *c, const td_node *node);
+
+/* Computing values again somewhere else. */
+typedef struct td_replay {
+  const td_node *scope; /* what lies outside this node is used as it is */
+  bool keeps_scalars;   /* and so, if this is set, are values of rank 0 */
+  td_table copies;      /* start it with what stands for a loop's index */
+} td_replay;
+
+/* Whether `value` is made, within `scope`, from loop indices, read-only arrays and pure ops that report no order. */
+bool td_can_replay(td_compiler *c, const td_node *scope, const td_node *value);
+/* The same for all that a statement and its regions take from the rest of `scope`. */
+bool td_can_replay_inputs(td_compiler *c, const td_node *scope, td_node *statement);
+td_node *td_replay_value(td_compiler *c, td_replay *replay, td_node *value);
+/* Copies a statement with its regions to the cursor, after what it takes from the rest of the scope. */
+td_node *td_replay_statement(td_compiler *c, td_replay *replay, td_node *statement);
+
+#endif

@@ -1,0 +1,159 @@
+/* What the generator needs to know of a kind of device. A target is data: docs/targets.md shows how to add one. */
+#ifndef TD_CODEGEN_TARGET_H
+#define TD_CODEGEN_TARGET_H
+
+#include "codegen/codegen.h"
+#include "codegen/layout.h"
+#include "core/scalar.h"
+
+/* The instructions that the generator can ask for, with their arguments. A target must have those up to BARRIER. The
+   others come in groups, and it has a group's first only if it has them all. */
+/* clang-format off */
+#define TD_INSTRUCTIONS(X) \
+  X(THREAD)            /* the thread's number in its block */ \
+  X(BLOCK)             /* the block's number */ \
+  X(BLOCK_COUNT) \
+  X(BARRIER)           /* (threads) orders the memory accesses of the block's first so many threads */ \
+  \
+  X(SHUFFLE)           /* (u32, mask) the value in the lane whose number differs by the mask */ \
+  \
+  X(PAIR_F16)          /* (f32, f32) both rounded, in one word */ \
+  X(PAIR_BF16) \
+  \
+  X(LOAD_MATRICES)     /* (pointer) four words: lane l names row l % 8 of 16 bytes in matrix l / 8, and gets word l % 4 */ \
+  X(LOAD_TRANSPOSED)   /*   of row l / 4 of each matrix; or of each matrix's transpose, as 16-bit elements */ \
+  \
+  X(STORE_MATRICES)    /* (pointer, vector) the reverse of LOAD_MATRICES */ \
+  \
+  X(ASYNC_COPY)        /* (bytes, to, from, condition) zeros where the condition fails */ \
+  X(ASYNC_COMMIT)      /* closes a group of them */ \
+  X(ASYNC_WAIT)        /* (groups) until at most so many are running */ \
+  \
+  X(BULK_LOAD)         /* (to, map, ring barrier, coordinates...) */ \
+  X(BULK_STORE)        /* (map, from, coordinates...) */ \
+  X(BULK_COMMIT) \
+  X(BULK_WAIT)         /* (groups) until at most so many still read shared memory */ \
+  X(BULK_PREFETCH)     /* (map) */ \
+  X(PUBLISH)           /* shows this thread's writes of shared memory to bulk copies and matrix units */ \
+  X(RING_INIT)         /* (barrier, arrivals) */ \
+  X(RING_START)        /* every thread of the block waits until the barriers are ready */ \
+  X(RING_EXPECT)       /* (barrier, bytes) arrives, and has the barrier wait for the bytes too */ \
+  X(RING_ARRIVE)       /* (barrier) */ \
+  X(RING_WAIT)         /* (barrier, parity) */ \
+  X(RING_WAIT_WATCHED) /* the same, but traps after some seconds */ \
+  X(WARP)              /* the warp's number, known to be the same in all its lanes */ \
+  X(WARP_SYNC) \
+  X(GROW_REGISTERS)    /* (count) for each thread of a group of warps */ \
+  X(SHRINK_REGISTERS) \
+  \
+  X(BULK_MULTICAST)    /* (to, map, ring barrier, mask of blocks, coordinates...) */ \
+  X(RING_ARRIVE_AT)    /* (barrier, block of the cluster) */ \
+  X(CLUSTER_START)     /* RING_START, for every thread of the cluster */ \
+  \
+  X(MMA_BEGIN)         /* these serve matrix units that read shared memory */ \
+  X(MMA_COMMIT) \
+  X(MMA_WAIT)          /* (groups) */ \
+  X(PIN)               /* (var) no access to it moves across this */ \
+  X(READY)             /* (word) it is computed by now */ \
+  \
+  X(FOLLOW_LAUNCH)     /* waits for the launch before this one, and lets the next one start */
+/* clang-format on */
+
+typedef enum td_instruction {
+#define X(id) TD_DO_##id,
+  TD_INSTRUCTIONS(X)
+#undef X
+      TD_INSTRUCTION_COUNT
+} td_instruction;
+
+/* In `use`, $0 to $9 stand for arguments and $* for those after the last one named. */
+typedef struct td_spelling {
+  const char *use;
+  const char *definition; /* written once, ahead of a kernel that uses it; may be NULL */
+} td_spelling;
+
+/* An atomic with the arguments (pointer, value, expected). A target must have compare-and-swap, whose combine is
+   TD_OP_EQ, for u32 and u64; the generator builds what else is missing from that. */
+typedef struct td_atomic_spelling {
+  td_op combine;
+  unsigned dtypes;
+  const char *use;
+} td_atomic_spelling;
+
+/* Where a matrix instruction keeps an operand, whose axes are 0 and 1. A thread's elements fill words in order. */
+typedef struct td_fragment {
+  td_basis threads[7];
+  int register_bits;
+  td_basis registers[5];
+} td_fragment;
+
+typedef struct td_matrix_unit td_matrix_unit;
+
+/* An operand in shared memory is cut along its fast axis into panels whose rows are `swizzle` bytes long. */
+typedef struct td_shared_operand {
+  int swizzle; /* 0 for an operand in registers */
+  int panel_bytes;
+  int transposed; /* its fast axis is not k */
+} td_shared_operand;
+
+/* One form of a matrix instruction. Its function takes a pointer to the accumulator's registers; then a and b, each as
+   words, or as a pointer into shared memory and bytes to skip; then, if it reads shared memory, whether to add. */
+typedef struct td_matrix_form {
+  const td_matrix_unit *unit;
+  int columns;
+  td_shared_operand a, b;
+} td_matrix_form;
+
+struct td_matrix_unit {
+  const char *name;
+  td_dtype operand, accumulator; /* an operand of f32 means tf32 */
+  int m, n, k;                   /* of the fragments */
+  int thread_bits;               /* of the threads that work together */
+  int min_rows;                  /* a dot with fewer takes a later row of the table */
+  /* A unit that reads shared memory runs asynchronously, and repeats its fragments over a number of columns. */
+  bool reads_shared, reads_transposed;
+  int column_multiple, max_columns;
+  const td_fragment *a, *b, *c;
+  td_dot_unit rounding;
+  void (*define)(td_text *out, const char *function, const td_matrix_form *form);
+};
+
+/* Memory is spelt as pointers to bytes. $0 is a name, unless the comment says otherwise. */
+typedef struct td_syntax {
+  const char *dialect;           /* what core/scalar/dialect.h asks for */
+  const char *prelude;           /* defines td_u32x2 and td_u32x4, with members x, y, z and w */
+  const char *entry;             /* ($0 name, $1 threads, $2 blocks to fit on a core) up to the parameter list */
+  const char *pointer_parameter; /* ($0 name) */
+  const char *pointer_setup;     /* a statement, or NULL */
+  const char *plain_parameter;   /* of the workspace and the log, which need no setup */
+  const char *map_parameter;
+  const char *shared_declaration;          /* ($0 name, $1 bytes) */
+  const char *global_space, *shared_space; /* qualifiers of a pointer's target */
+  const char *vector;                      /* ($0 type, $* words) */
+  const char *wide_suffix;                 /* of a 64-bit literal */
+} td_syntax;
+
+struct td_target {
+  const char *name;
+  const td_syntax *syntax;
+  td_spelling instructions[TD_INSTRUCTION_COUNT];
+  const td_atomic_spelling *atomics;           /* ends with a NULL `use` */
+  const td_matrix_unit *units;                 /* the best first; ends with a NULL name */
+  const td_scalar_override *(*overrides)(int); /* of `generation`; may be NULL */
+  int generation;
+
+  int warp_bits; /* log2 of the threads in what td_config calls a warp */
+  int lane_bits; /* how many low bits of the thread's number SHUFFLE can cross */
+  int max_threads;
+  int register_file;  /* words for one block's threads to share */
+  int tile_registers; /* the most elements of one tile that a thread should hold */
+  int64_t shared_bytes;
+  bool declares_shared;         /* the source states its size, rather than the launch */
+  bool no_barriers_in_branches; /* its compiler is too slow with them */
+};
+
+static inline bool td_target_has(const td_target *target, td_instruction instruction) {
+  return target->instructions[instruction].use != NULL;
+}
+
+#endif

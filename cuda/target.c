@@ -1,0 +1,175 @@
+#include "cuda/target.h"
+
+#include "cuda/dialect.h"
+#include "cuda/matrix.h"
+
+/* Generated code is written here as it will stand, and made a string by the preprocessor. */
+#define CODE(...) #__VA_ARGS__ "\n"
+#define PTX(text) "asm volatile(\"" text "\" ::: \"memory\")"
+#define PTX_OF_NUMBER(text) "asm volatile(\"" text "\" :: \"n\"($0) : \"memory\")"
+
+/* clang-format off */
+static const td_syntax syntax = {
+    .dialect = td_cuda_dialect,
+    .prelude = CODE(struct __align__(8) td_u32x2 { td_u32 x, y; };)
+               CODE(struct __align__(16) td_u32x4 { td_u32 x, y, z, w; };)
+               CODE(struct __align__(128) td_tensor_map { td_u64 opaque[16]; };)
+               CODE(TD_FN td_u32 shared_address(const char *p) { return (td_u32)__cvta_generic_to_shared(p); }),
+    .entry = "extern \"C\" __global__ void __launch_bounds__($1, $2) $0",
+    .pointer_parameter = "char *$0",
+    .plain_parameter = "char *$0",
+    .map_parameter = "const __grid_constant__ td_tensor_map $0",
+    .shared_declaration = "extern __shared__ __align__(1024) char $0[]",
+    .global_space = "",
+    .shared_space = "",
+    .vector = "$0{$*}",
+    .wide_suffix = "LL"};
+
+#define LOAD_MATRICES(name, form) {#name "($0)", CODE( \
+  TD_FN td_u32x4 name(const char *row) { \
+    td_u32x4 r; \
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4" form ".shared.b16 {%0, %1, %2, %3}, [%4];" \
+                 : "=r"(r.x), "=r"(r.y), "=r"(r.z), "=r"(r.w) : "r"(shared_address(row)) : "memory"); \
+    return r; \
+  })}
+#define PAIR(type) {"pair_" #type "($0, $1)", "TD_FN td_u32 pair_" #type CODE((td_f32 low, td_f32 high) { \
+    td_u32 r; \
+    asm("cvt.rn." #type "x2.f32 %0, %1, %2;" : "=r"(r) : "f"(high), "f"(low)); \
+    return r; \
+  })}
+
+#define AMPERE_INSTRUCTIONS \
+  [TD_DO_THREAD] = {.use = "threadIdx.x"}, \
+  [TD_DO_BLOCK] = {.use = "blockIdx.x"}, \
+  [TD_DO_BLOCK_COUNT] = {.use = "gridDim.x"}, \
+  [TD_DO_BARRIER] = {.use = PTX_OF_NUMBER("bar.sync 1, %0;")}, \
+  [TD_DO_SHUFFLE] = {.use = "__shfl_xor_sync(~0u, $0, $1)"}, \
+  [TD_DO_PAIR_F16] = PAIR(f16), \
+  [TD_DO_PAIR_BF16] = PAIR(bf16), \
+  [TD_DO_LOAD_MATRICES] = LOAD_MATRICES(load_matrices, ""), \
+  [TD_DO_LOAD_TRANSPOSED] = LOAD_MATRICES(load_transposed, ".trans"), \
+  [TD_DO_ASYNC_COPY] = {"async_copy<$0>($1, $2, $3)", CODE( \
+    template <int bytes> TD_FN void async_copy(char *to, const char *from, td_bool inside) { \
+      if (bytes == 16) \
+        asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" \
+                     :: "r"(shared_address(to)), "l"(from), "r"(inside ? 16 : 0) : "memory"); \
+      else \
+        asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" \
+                     :: "r"(shared_address(to)), "l"(from), "n"(bytes), "r"(inside ? bytes : 0) : "memory"); \
+    })}, \
+  [TD_DO_ASYNC_COMMIT] = {.use = PTX("cp.async.commit_group;")}, \
+  [TD_DO_ASYNC_WAIT] = {.use = PTX_OF_NUMBER("cp.async.wait_group %0;")}
+
+/* A bulk copy is a family of functions, one for each rank. Its coordinates are the operands from %4 on. */
+#define BULK(name, rank, parameters, places, inputs, instruction, before, after, arguments, operands) \
+  "TD_FN void " name "(" arguments parameters ") {\n" \
+  "  asm volatile(\"cp.async.bulk.tensor." rank "d." instruction " " before places after ";\"\n" \
+  "    :: " operands inputs " : \"memory\");\n}\n"
+#define FOR_EACH_RANK(name, ...) \
+  BULK(name, "2", ", int i, int j", "%4, %5", ", \"r\"(i), \"r\"(j)", __VA_ARGS__) \
+  BULK(name, "3", ", int i, int j, int k", "%4, %5, %6", ", \"r\"(i), \"r\"(j), \"r\"(k)", __VA_ARGS__) \
+  BULK(name, "4", ", int i, int j, int k, int l", "%4, %5, %6, %7", \
+       ", \"r\"(i), \"r\"(j), \"r\"(k), \"r\"(l)", __VA_ARGS__) \
+  BULK(name, "5", ", int i, int j, int k, int l, int m", "%4, %5, %6, %7, %8", \
+       ", \"r\"(i), \"r\"(j), \"r\"(k), \"r\"(l), \"r\"(m)", __VA_ARGS__)
+#define LOAD "shared::cluster.global.mbarrier::complete_tx::bytes"
+#define LOAD_ARGUMENTS "char *to, const td_tensor_map &map, char *barrier"
+#define LOAD_OPERANDS "\"r\"(shared_address(to)), \"l\"(&map), \"r\"(shared_address(barrier))"
+
+#define RING_WAIT(name, watch) {#name "($0, $1)", CODE( \
+  TD_FN void name(char *barrier, int parity) { \
+    td_u32 done; \
+    td_i64 start = 0; \
+    do { \
+      asm volatile("{.reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p;}" \
+                   : "=r"(done) : "r"(shared_address(barrier)), "r"(parity) : "memory"); \
+      watch \
+    } while (!done); \
+  })}
+#define ON_BARRIER(name, text) {#name "($0, $1)", CODE( \
+  TD_FN void name(char *barrier, int value) { \
+    asm volatile(text :: "r"(shared_address(barrier)), "r"(value) : "memory"); \
+  })}
+
+#define HOPPER_INSTRUCTIONS \
+  [TD_DO_STORE_MATRICES] = {"store_matrices($0, $1)", CODE( \
+    TD_FN void store_matrices(char *row, td_u32x4 v) { \
+      asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" \
+                   :: "r"(shared_address(row)), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w) : "memory"); \
+    })}, \
+  [TD_DO_BULK_LOAD] = {"bulk_load($*)", \
+    FOR_EACH_RANK("bulk_load", LOAD, "[%0], [%1, {", "}], [%2]", LOAD_ARGUMENTS, LOAD_OPERANDS ", \"n\"(0)")}, \
+  [TD_DO_BULK_MULTICAST] = {"bulk_multicast($*)", \
+    FOR_EACH_RANK("bulk_multicast", LOAD ".multicast::cluster", "[%0], [%1, {", "}], [%2], %3", \
+                  LOAD_ARGUMENTS ", td_u16 blocks", LOAD_OPERANDS ", \"h\"(blocks)")}, \
+  [TD_DO_BULK_STORE] = {"bulk_store($*)", \
+    FOR_EACH_RANK("bulk_store", "global.shared::cta.bulk_group", "[%1, {", "}], [%0]", \
+                  "const td_tensor_map &map, char *from", \
+                  "\"r\"(shared_address(from)), \"l\"(&map), \"n\"(0), \"n\"(0)")}, \
+  [TD_DO_BULK_COMMIT] = {.use = PTX("cp.async.bulk.commit_group;")}, \
+  [TD_DO_BULK_WAIT] = {.use = PTX_OF_NUMBER("cp.async.bulk.wait_group.read %0;")}, \
+  [TD_DO_BULK_PREFETCH] = {.use = "asm volatile(\"prefetch.tensormap [%0];\" :: \"l\"(&$0) : \"memory\")"}, \
+  [TD_DO_PUBLISH] = {.use = PTX("fence.proxy.async.shared::cta;")}, \
+  [TD_DO_RING_INIT] = ON_BARRIER(ring_init, "mbarrier.init.shared::cta.b64 [%0], %1;"), \
+  [TD_DO_RING_START] = {.use = PTX("fence.mbarrier_init.release.cluster; bar.sync 0;")}, \
+  [TD_DO_CLUSTER_START] = {.use = PTX("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.release; " \
+                               "barrier.cluster.wait.acquire;")}, \
+  [TD_DO_RING_EXPECT] = ON_BARRIER(ring_expect, "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"), \
+  [TD_DO_RING_ARRIVE] = {.use = "asm volatile(\"mbarrier.arrive.shared::cta.b64 _, [%0];\" " \
+                         ":: \"r\"(shared_address($0)) : \"memory\")"}, \
+  [TD_DO_RING_ARRIVE_AT] = ON_BARRIER(ring_arrive_at, \
+    "{.reg .b32 at; mapa.shared::cluster.u32 at, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [at];}"), \
+  [TD_DO_RING_WAIT] = RING_WAIT(ring_wait, ), \
+  [TD_DO_RING_WAIT_WATCHED] = RING_WAIT(ring_wait_watched, \
+    if (!done && !start) start = clock64(); \
+    if (!done && clock64() - start > 8000000000LL) __trap();), \
+  [TD_DO_WARP] = {.use = "__shfl_sync(~0u, threadIdx.x / 32, 0)"}, \
+  [TD_DO_WARP_SYNC] = {.use = "__syncwarp()"}, \
+  [TD_DO_GROW_REGISTERS] = {.use = PTX_OF_NUMBER("setmaxnreg.inc.sync.aligned.u32 %0;")}, \
+  [TD_DO_SHRINK_REGISTERS] = {.use = PTX_OF_NUMBER("setmaxnreg.dec.sync.aligned.u32 %0;")}, \
+  [TD_DO_MMA_BEGIN] = {.use = PTX("wgmma.fence.sync.aligned;")}, \
+  [TD_DO_MMA_COMMIT] = {.use = PTX("wgmma.commit_group.sync.aligned;")}, \
+  [TD_DO_MMA_WAIT] = {.use = PTX_OF_NUMBER("wgmma.wait_group.sync.aligned %0;")}, \
+  [TD_DO_PIN] = {"pin($0)", \
+    CODE(TD_FN void pin_one(td_f32 &r) { asm volatile("" : "+f"(r) :: "memory"); }) \
+    CODE(TD_FN void pin_one(td_i32 &r) { asm volatile("" : "+r"(r) :: "memory"); }) \
+    "template <class T, int n> TD_FN void pin(T (&r)[n]) {\n#pragma unroll\n" \
+    "  for (int i = 0; i < n; i++) pin_one(r[i]);\n}\n"}, \
+  [TD_DO_READY] = {.use = "asm volatile(\"\" :: \"r\"($0))"}, \
+  [TD_DO_FOLLOW_LAUNCH] = {.use = PTX("griddepcontrol.wait; griddepcontrol.launch_dependents;")}
+
+#define ATOMIC(op, name, dtypes, type) {TD_OP_##op, dtypes, #name "((" #type " *)$0, (" #type ")$1)"}
+#define ON_BITS(op, name) ATOMIC(op, name, WORDS, td_u32), ATOMIC(op, name, DOUBLE_WORDS, td_u64)
+#define ON_NUMBERS(op, name) \
+  ATOMIC(op, name, 1u << TD_I32, td_i32), ATOMIC(op, name, 1u << TD_U32, td_u32), \
+  ATOMIC(op, name, 1u << TD_I64, td_i64), ATOMIC(op, name, 1u << TD_U64, td_u64)
+enum { WORDS = 1u << TD_I32 | 1u << TD_U32, DOUBLE_WORDS = 1u << TD_I64 | 1u << TD_U64 };
+static const td_atomic_spelling atomics[] = {
+    {TD_OP_EQ, WORDS, "atomicCAS((td_u32 *)$0, (td_u32)$2, (td_u32)$1)"},
+    {TD_OP_EQ, DOUBLE_WORDS, "atomicCAS((td_u64 *)$0, (td_u64)$2, (td_u64)$1)"},
+    ON_BITS(NONE, atomicExch), ON_BITS(ADD, atomicAdd), ON_BITS(AND, atomicAnd), ON_BITS(OR, atomicOr),
+    ON_BITS(XOR, atomicXor), ON_NUMBERS(MIN, atomicMin), ON_NUMBERS(MAX, atomicMax),
+    ATOMIC(ADD, atomicAdd, 1u << TD_F32, td_f32), ATOMIC(ADD, atomicAdd, 1u << TD_F64, td_f64),
+    {0}};
+
+#define TARGET(label, capability, kilobytes, matrix_units, ...) \
+  {.name = (label), .syntax = &syntax, .instructions = {__VA_ARGS__}, .atomics = atomics, .units = (matrix_units), \
+   .overrides = td_cuda_overrides, .generation = (capability), .warp_bits = 5, .lane_bits = 5, .max_threads = 1024, \
+   .register_file = 65536, .tile_registers = 128, .shared_bytes = (int64_t)(kilobytes) << 10}
+
+/* Later GPUs have bulk copies too, but that path has run on Hopper alone. */
+static const td_target targets[] = {
+    TARGET("sm_80", 80, 163, td_ampere_units, AMPERE_INSTRUCTIONS),
+    TARGET("sm_86", 86, 99, td_ampere_units, AMPERE_INSTRUCTIONS),
+    TARGET("sm_89", 89, 99, td_fp8_units, AMPERE_INSTRUCTIONS),
+    TARGET("sm_90a", 90, 227, td_hopper_units, AMPERE_INSTRUCTIONS, HOPPER_INSTRUCTIONS),
+    TARGET("sm_100", 100, 227, td_fp8_units, AMPERE_INSTRUCTIONS),
+    TARGET("sm_120", 120, 99, td_fp8_units, AMPERE_INSTRUCTIONS)};
+/* clang-format on */
+
+const td_target *td_cuda_target(int capability) {
+  const td_target *newest = NULL;
+  for (size_t i = 0; i < sizeof targets / sizeof *targets; i++)
+    if (targets[i].generation <= capability) newest = &targets[i];
+  return newest;
+}

@@ -1,0 +1,56 @@
+#include "opencl/target.h"
+
+#include "opencl/dialect.h"
+#include "opencl/matrix.h"
+
+/* clang-format off */
+#define SYNTAX(attributes) { \
+    .dialect = td_opencl_dialect, \
+    .prelude = "typedef uint2 td_u32x2;\ntypedef uint4 td_u32x4;\n" \
+               "#ifdef cl_khr_int64_base_atomics\n" \
+               "#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable\n#endif\n", \
+    .entry = "__kernel __attribute__((reqd_work_group_size($1, 1, 1)))" attributes " void $0", \
+    .pointer_parameter = "__global char *$0, td_i64 $0_offset", \
+    .pointer_setup = "$0 += $0_offset", \
+    .plain_parameter = "__global char *$0", \
+    .shared_declaration = "__local char $0[$1] __attribute__((aligned(16)))", \
+    .global_space = "__global ", \
+    .shared_space = "__local ", \
+    .vector = "(($0)($*))", \
+    .wide_suffix = "L"}
+static const td_syntax plain = SYNTAX("");
+static const td_syntax lanes_of_8 = SYNTAX(" __attribute__((intel_reqd_sub_group_size(8)))");
+static const td_syntax lanes_of_16 = SYNTAX(" __attribute__((intel_reqd_sub_group_size(16)))");
+
+#define ATOMIC(op, name, dtypes, type) {TD_OP_##op, dtypes, #name "((volatile __global " #type " *)$0, (" #type ")$1)"}
+enum { WORDS = 1u << TD_I32 | 1u << TD_U32, DOUBLE_WORDS = 1u << TD_I64 | 1u << TD_U64 };
+static const td_atomic_spelling atomics[] = {
+    {TD_OP_EQ, WORDS, "atomic_cmpxchg((volatile __global uint *)$0, (uint)$2, (uint)$1)"},
+    {TD_OP_EQ, DOUBLE_WORDS, "atom_cmpxchg((volatile __global ulong *)$0, (ulong)$2, (ulong)$1)"},
+    ATOMIC(NONE, atomic_xchg, WORDS, uint), ATOMIC(ADD, atomic_add, WORDS, uint), ATOMIC(AND, atomic_and, WORDS, uint),
+    ATOMIC(OR, atomic_or, WORDS, uint), ATOMIC(XOR, atomic_xor, WORDS, uint),
+    ATOMIC(MIN, atomic_min, 1u << TD_I32, int), ATOMIC(MIN, atomic_min, 1u << TD_U32, uint),
+    ATOMIC(MAX, atomic_max, 1u << TD_I32, int), ATOMIC(MAX, atomic_max, 1u << TD_U32, uint),
+    ATOMIC(NONE, atom_xchg, DOUBLE_WORDS, ulong), ATOMIC(ADD, atom_add, DOUBLE_WORDS, ulong),
+    {0}};
+
+#define EVERYWHERE \
+    .atomics = atomics, .max_threads = 256, .register_file = 65536, .shared_bytes = 32 << 10, .declares_shared = true, \
+    .no_barriers_in_branches = true, \
+    .instructions[TD_DO_THREAD].use = "get_local_id(0)", \
+    .instructions[TD_DO_BLOCK].use = "get_group_id(0)", \
+    .instructions[TD_DO_BLOCK_COUNT].use = "get_num_groups(0)", \
+    .instructions[TD_DO_BARRIER].use = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)"
+#define INTEL(label, spelling, bits, matrix_units) { \
+    EVERYWHERE, .name = (label), .syntax = &(spelling), .units = (matrix_units), .warp_bits = (bits), \
+    .lane_bits = (bits), .tile_registers = 64, .instructions[TD_DO_SHUFFLE].use = "intel_sub_group_shuffle_xor($0, $1)"}
+
+/* With no sub-groups there are no lanes to cross, and every exchange goes through local memory. */
+static const td_target portable = {EVERYWHERE, .name = "opencl", .syntax = &plain, .warp_bits = 5, .tile_registers = 32};
+static const td_target intel_8 = INTEL("opencl-intel-8", lanes_of_8, 3, td_intel_units_8);
+static const td_target intel_16 = INTEL("opencl-intel", lanes_of_16, 4, td_intel_units_16);
+/* clang-format on */
+
+const td_target *td_opencl_target(int matrix_lanes) {
+  return matrix_lanes == 16 ? &intel_16 : matrix_lanes == 8 ? &intel_8 : &portable;
+}
