@@ -3,12 +3,12 @@
 
 #include <inttypes.h>
 
-enum { A, B, SCALE, BIAS, FIRST_EXTRA };
+enum { A, B, SCALE, BIAS, GROUP_ENDS, FIRST_EXTRA, MAX_EXTRAS = 6 };
 enum { TRANSPOSE_A, TRANSPOSE_B };
 
 /* The kernel */
 
-enum { TILES_IN_A_WAVE = 132, STEP_BYTES = 128 };
+enum { TILES_IN_A_WAVE = 132, STEP_BYTES = 128, LARGEST_SPLIT_BLOCK = 128 * 64 };
 static const struct block_shape { int rows, columns; } block_shapes[] = {{64, 64}, {128, 64}, {128, 128}, {128, 256}};
 
 /* The smallest block that covers the output in one wave, else the largest that the output can fill. */
@@ -22,13 +22,51 @@ static struct block_shape choose_block(td_val m, td_val n, td_val batches, int c
   return block_shapes[count - 1];
 }
 
-/* The window of a or b: its own batch axes, the rows of the output's tile along `axis`, and one step of K. */
-static td_ref factor(td_builder *b, const char *name, const td_tiling *out, int axis, int depth, td_val step) {
+/* The rows of a that one matrix of b multiplies. */
+typedef struct group {
+  td_val index, begin, end;
+} group;
+
+static td_val end_of_group(td_ref ends, td_val index) {
+  return td_load(td_at(ends, index),
+                 .mask = td_and(td_ge(index, 0), td_lt(index, td_extent(ends.builder, "group_ends", 0))),
+                 .other = td_number(0));
+}
+
+/* How many groups end at or before a row, by a binary search that is unrolled so that index maps can use it. */
+static td_val groups_before(td_builder *b, td_ref ends, td_val row) {
+  td_val groups = td_extent(b, "group_ends", 0), count = td_number(0);
+  int64_t stride = 1;
+  while (stride < td_static(groups)) stride *= 2;
+  for (; stride; stride /= 2) {
+    td_val more = td_add(count, stride);
+    count = td_select(td_and(td_le(more, groups), td_le(end_of_group(ends, td_sub(more, 1)), row)), more,
+                      td_cast(count, TD_I64));
+  }
+  return count;
+}
+
+/* Adds a sequential axis over the groups that have rows in a block. */
+static group visit_groups(td_builder *b, td_val first_row, int rows) {
+  td_ref ends = td_input(b, "group_ends", TD_NO_DTYPE);
+  td_val first = groups_before(b, ends, first_row), last = groups_before(b, ends, td_add(first_row, rows - 1));
+  td_val index = td_add(first, td_sequential(b, td_sub(td_min(td_add(last, 1), td_extent(b, "group_ends", 0)), first)));
+  return (group){index, end_of_group(ends, td_sub(index, 1)), end_of_group(ends, index)};
+}
+
+static td_val rows_in_group(td_builder *b, group g, td_val first_row, int rows) {
+  td_val row = td_add(first_row, td_iota(b, td_dims(rows, 1), 0));
+  return td_and(td_ge(row, g.begin), td_lt(row, g.end));
+}
+
+/* The window of a or b: its batch or group, the rows of the output's tile along `axis`, and one step of K. */
+static td_ref factor(td_builder *b, const char *name, const td_tiling *out, td_val group_index, int axis, int depth,
+                     td_val step) {
   int rank = td_operand_rank(b, name), lacking = out->block.count - rank;
   td_dims block = {.count = rank}, index = block;
   for (int d = 0; d < rank - 2; d++) {
     block.at[d] = TD_SQUEEZED;
-    index.at[d] = td_min(out->index.at[lacking + d], td_sub(td_extent(b, name, d), 1));
+    index.at[d] = lacking < 0 ? group_index : td_min(out->index.at[lacking + d], td_sub(td_extent(b, name, d), 1));
   }
   block.at[rank - 2] = out->block.at[axis], index.at[rank - 2] = out->index.at[axis];
   block.at[rank - 1] = td_number(depth), index.at[rank - 1] = step;
@@ -39,11 +77,11 @@ static td_ref factor(td_builder *b, const char *name, const td_tiling *out, int 
 static td_val finish(td_builder *b, td_val product, const td_ref *inputs) {
   const td_operator *op = td_user(b);
   td_dtype dtype = td_dtype_of(product);
-  if (td_has(b, "scale")) {
+  if (inputs[SCALE].builder) {
     if (dtype == TD_I32) dtype = TD_F32;
     product = td_mul(td_cast(product, dtype), td_cast(td_load(inputs[SCALE]), dtype));
   }
-  if (td_has(b, "bias")) product = td_add(product, td_cast(td_load(inputs[BIAS]), dtype));
+  if (inputs[BIAS].builder) product = td_add(product, td_cast(td_load(inputs[BIAS]), dtype));
   if (!op->desc.gemm.epilogue) return product;
   td_val extras[TD_MAX_INPUTS];
   for (int i = FIRST_EXTRA; i < op->info.input_count; i++) extras[i - FIRST_EXTRA] = td_load(inputs[i]);
@@ -71,24 +109,32 @@ static void gemm(td_builder *b) {
   int bk = td_param(b, "bk", size ? STEP_BYTES / size : 1);
   td_tile_axis(b, &tiling, m, bm);
   td_tile_axis(b, &tiling, n, bn);
-  td_val step = td_sequential(b, td_max(td_cdiv(k, bk), 1));
+  td_val first_row = td_mul(tiling.index.at[rows], bm), steps = td_max(td_cdiv(k, bk), 1);
+  bool is_grouped = td_has(b, "group_ends"), may_split = !is_grouped && (int64_t)bm * bn <= LARGEST_SPLIT_BLOCK;
+  group g = is_grouped ? visit_groups(b, first_row, bm) : (group){0};
+  if (is_grouped) steps = td_select(td_lt(g.begin, g.end), steps, 0);
+  td_val step = may_split ? td_reduction(b, steps) : td_sequential(b, steps);
   /* A block that hangs over the edge is slower than computing some rows twice, but that would update them twice too. */
   const char *alias = td_alias_of(b, 0);
-  if (!alias) tiling.move_inside = td_axes(rows);
+  if (!alias && !is_grouped) tiling.move_inside = td_axes(rows);
 
-  td_ref inputs[TD_MAX_INPUTS];
-  inputs[A] = factor(b, "a", &tiling, rows, bk, step);
-  inputs[B] = factor(b, "b", &tiling, columns, bk, step);
+  td_ref inputs[TD_MAX_INPUTS] = {0};
+  inputs[A] = factor(b, "a", &tiling, g.index, rows, bk, step);
+  inputs[B] = factor(b, "b", &tiling, g.index, columns, bk, step);
   for (int i = SCALE; i < op->info.input_count; i++)
-    if (td_has(b, op->info.operands[i])) inputs[i] = td_broadcast_input(b, op->info.operands[i], &tiling);
+    if (i != GROUP_ENDS && td_has(b, op->info.operands[i]))
+      inputs[i] = td_broadcast_input(b, op->info.operands[i], &tiling);
   td_ref out = td_output(b, "out", TD_NO_DTYPE, .block = tiling.block, .index = tiling.index,
-                         .move_inside = tiling.move_inside, .alias = alias);
-  td_ref acc =
-      td_scratch(b, "acc", td_holds_floats(dtype) ? td_working_dtype(dtype) : TD_I32, .block = td_dims(bm, bn));
+                         .move_inside = tiling.move_inside, .alias = alias, .partial = is_grouped);
+  td_ref acc = td_scratch(b, "acc", td_holds_floats(dtype) ? td_working_dtype(dtype) : TD_I32, .block = td_dims(bm, bn),
+                          .combine = may_split ? "add" : NULL);
 
   TD_WHEN(td_is_first(step)) td_store(acc, 0);
   td_store(acc, td_dot(td_load(inputs[A]), td_transpose(td_load(inputs[B])), .acc = td_load(acc), .tf32 = tf32));
-  TD_WHEN(td_is_last(step)) td_store(out, td_cast(finish(b, td_load(acc), inputs), td_dtype_of(out)));
+  TD_WHEN(td_is_last(step)) {
+    td_val mask = is_grouped ? rows_in_group(b, g, first_row, bm) : (td_val){0};
+    td_store(out, td_cast(finish(b, td_load(acc), inputs), td_dtype_of(out)), .mask = mask);
+  }
 }
 
 /* The operator */
@@ -98,6 +144,17 @@ static td_dtype result_dtype(const td_request *request) {
   if (request->op->desc.gemm.output_dtype) return request->op->desc.gemm.output_dtype;
   if (td_dtype_size(dtype) > 1) return dtype;
   return td_holds_floats(dtype) || request->arrays[SCALE] ? TD_BF16 : TD_I32;
+}
+
+static td_status check_groups(td_request *request) {
+  const td_array *a = request->arrays[A], *b = request->arrays[B], *ends = request->arrays[GROUP_ENDS];
+  if (a->rank == 2 && b->rank == 3 && ends->rank == 1 && ends->shape[0] == b->shape[0] &&
+      (ends->dtype == TD_I32 || ends->dtype == TD_I64))
+    return TD_OK;
+  return td_reject_call(
+      request,
+      "\"a\" is %s, \"b\" is %s and \"group_ends\" is %s%s, but groups need [M, K], [G, N, K] and i32 or i64 [G]",
+      td_shape_in_words(a).text, td_shape_in_words(b).text, td_dtype_name(ends->dtype), td_shape_in_words(ends).text);
 }
 
 static td_status infer(td_request *request) {
@@ -126,14 +183,15 @@ static td_status infer(td_request *request) {
   td_array *out = &request->outputs[0];
   out->dtype = result_dtype(request), out->rank = 0;
   td_broadcast_shape(out, a, a->rank - 2);
-  if (!td_broadcast_shape(out, b, b->rank - 2))
+  if (request->arrays[GROUP_ENDS] && check_groups(request)) return TD_ERR_ARGUMENT;
+  if (!request->arrays[GROUP_ENDS] && !td_broadcast_shape(out, b, b->rank - 2))
     return td_reject_call(request, "\"a\" is %s and \"b\" is %s, but their batch axes must broadcast",
                           td_shape_in_words(a).text, td_shape_in_words(b).text);
   out->shape[out->rank++] = rows[A];
   out->shape[out->rank++] = rows[B];
 
   for (int i = SCALE; i < info->input_count; i++) {
-    const td_array *input = request->arrays[i];
+    const td_array *input = i == GROUP_ENDS ? NULL : request->arrays[i];
     bool fits = !input || input->rank <= out->rank;
     for (int d = 1; input && fits && d <= input->rank; d++)
       fits = input->shape[input->rank - d] == 1 || input->shape[input->rank - d] == out->shape[out->rank - d];
@@ -161,11 +219,12 @@ static td_status plan(td_request *request) {
 
 td_operator td_gemm_operator = {
     .info = {"gemm",
-             "a= b= [scale=] [bias=] [transpose_a=1] [transpose_b=1] [tf32=1] out=: a[M, K] b[N, K]^T * scale + bias",
-             4,
+             "a= b= [scale=] [bias=] [group_ends=] [transpose_a=1] [transpose_b=1] [tf32=1] out=: a[M, K] b[N, K]^T * "
+             "scale + bias",
              5,
-             {"a", "b", "scale", "bias", "out"}},
-    .optional = 1 << SCALE | 1 << BIAS,
+             6,
+             {"a", "b", "scale", "bias", "group_ends", "out"}},
+    .optional = 1 << SCALE | 1 << BIAS | 1 << GROUP_ENDS,
     .settings = {[TRANSPOSE_A] = {"transpose_a", 0}, [TRANSPOSE_B] = {"transpose_b", 0}},
     .infer = infer,
     .plan = plan,
@@ -182,8 +241,8 @@ td_status td_gemm_create(const td_gemm_desc *given, td_operator **op, td_error *
   td_operator_info *info = &model.info;
   if (desc->name) info->name = desc->name;
   for (const char *const *name = desc->inputs; *name; name++) {
-    if (info->input_count == TD_MAX_INPUTS)
-      return td_reject_for(err, __func__, "an epilogue takes %d inputs at most", TD_MAX_INPUTS - FIRST_EXTRA);
+    if (name - desc->inputs == MAX_EXTRAS)
+      return td_reject_for(err, __func__, "an epilogue takes %d inputs at most", MAX_EXTRAS);
     info->operands[info->input_count++] = *name;
   }
   info->operands[info->input_count] = "out";

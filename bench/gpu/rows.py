@@ -55,9 +55,16 @@ def scaled_mm(t: Tensors) -> Work:
     return lambda: torch._scaled_mm(t["a"], t["b"].T, one, one, out_dtype=t["out"].dtype, out=t["out"])
 
 
+def baseline(t: Tensors) -> Work:
+    from bench.gpu import triton_gemm
+
+    return triton_gemm.bind(t["a"], t["b"], t["out"])
+
+
 COPY = Peer("copy", lambda t: lambda: t["out"].copy_(t["x"]))
 CUBLAS = Peer("cuBLAS", lambda t: lambda: torch.mm(t["a"], t["b"].T, out=t["out"]))
 CUBLAS_LT = Peer("cuBLASLt", scaled_mm)
+TRITON = Peer("Triton", baseline)
 OUR_GEMM = Peer("our gemm", our_gemm)
 
 
@@ -102,6 +109,10 @@ def gemm_rows() -> Iterator[Row]:
     served_large = (8828, 11006, 11938, 12251, 12853, 14915, 15813, 16294)
     extras = [
         *(replace(gemm(m), name=f"served M={m}", family="served") for m in (*served, *served_large)),
+        *(
+            replace(gemm(m, goal=1), name=f"triton M={m}", family="triton", peer=TRITON)
+            for m in (*served, *served_large)
+        ),
         *(replace(gemm(m), name=f"untuned M={m}") for m in (3, 48, 200, 700, 3000, 10000)),
         *(gemm(n, n, n, "bf16", 0.93) for n in (4096, 8192)),
         gemm(2048, 11008, 4096, "bf16", 0.93),

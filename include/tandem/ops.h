@@ -112,7 +112,7 @@ typedef struct td_gemm_desc {
   size_t size TD_ZERO;                       /* of this struct; td_gemm_new sets it */
   td_epilogue_fn *epilogue TD_ZERO;          /* default: the product itself */
   const char *name TD_ZERO;                  /* default "gemm" */
-  const char *inputs[TD_MAX_INPUTS] TD_ZERO; /* names of up to 8 arrays that broadcast to the output's shape */
+  const char *inputs[TD_MAX_INPUTS] TD_ZERO; /* names of up to 6 arrays that broadcast to the output's shape */
   td_dtype output_dtype TD_ZERO;             /* default: that of a and b; bf16 for 8-bit floats; i32 for integers */
   const void *user TD_ZERO;                  /* for the epilogue; it must outlive the operator */
 } td_gemm_desc;

@@ -100,6 +100,21 @@ MODE_TEST(gemm, scale_and_bias) {
   EXPECT_EACH(out, harness_rounded(TD_BF16, (float)((float)(p.values[k] * AT(scale, k / 24, 0)) + AT(bias, k % 24))));
 }
 
+MODE_TEST(gemm, groups_of_any_size) {
+  td_array *a = NORMAL(ARRAY(TD_BF16, 200, 72)), *b = NORMAL(ARRAY(TD_BF16, 7, 24, 72)), *out = ARRAY(TD_BF16, 200, 24);
+  td_array *group_ends = VALUES(ARRAY(TD_I32, 7), 0, 3, 3, 10, 64, 170, 190);
+  APPLY("gemm", BIND(a), BIND(b), BIND(group_ends), BIND(out));
+  int64_t begin = 0;
+  for (int64_t g = 0, end; g < 7; g++, begin = end) {
+    end = (int64_t)AT(group_ends, g);
+    EXPECT_GEMM(VIEW(a, begin * 72, LIST(end - begin, 72), LIST(72, 1)),
+                VIEW(b, g * 24 * 72, LIST(24, 72), LIST(72, 1)),
+                VIEW(out, begin * 24, LIST(end - begin, 24), LIST(24, 1)));
+  }
+  const td_array *rest = VIEW(out, begin * 24, LIST(10, 24), LIST(24, 1));
+  EXPECT_EACH(rest, NAN);
+}
+
 static td_val leaky_residual(td_builder *b, td_val z, const td_val *inputs, const void *user) {
   (void)b;
   return td_add(td_max(z, td_mul(z, *(const double *)user)), inputs[0]);
