@@ -72,6 +72,11 @@ static int integer_word(td_dtype dtype, td_bits bits, int width, char *word) {
   return snprintf(word, WORD_BYTES, "%*" PRId64, width, td_bits_to_int(dtype, bits));
 }
 
+/* From this magnitude on an exponent is shown. The floats that NumPy lacks go with f32. */
+static double positional_limit(td_dtype dtype, bool is_scalar) {
+  return dtype == TD_F16 ? 1e3 : dtype != TD_F64 ? 1e6 : is_scalar ? 1e16 : 1e8;
+}
+
 static void append_scalar(td_text *out, td_dtype dtype, td_bits bits) {
   double value = td_bits_to_double(dtype, bits);
   char word[WORD_BYTES];
@@ -79,7 +84,7 @@ static void append_scalar(td_text *out, td_dtype dtype, td_bits bits) {
     td_append_bytes(out, word, (size_t)integer_word(dtype, bits, 0, word));
   } else if (!isfinite(value)) {
     td_append(out, "%s", non_finite_word(value));
-  } else if (value == 0 || (fabs(value) >= 1e-4 && fabs(value) < 1e16)) {
+  } else if (value == 0 || (fabs(value) >= 1e-4 && fabs(value) < positional_limit(dtype, true))) {
     decimal d = shortest(dtype, bits, false, ALL_DIGITS + 4);
     td_append(out, "%s.%s", d.whole, *d.fraction ? d.fraction : "0");
   } else {
@@ -189,7 +194,8 @@ void td_append_tile(td_text *out, const td_type *type, const void *elements) {
   }
   p.is_summary = td_type_elements(type) > SUMMARY_THRESHOLD;
   each_shown(&p, 0, 0, widen_range);
-  p.is_scientific = p.most > 0 && (p.most >= 1e8 || p.least < 1e-4 || p.most / p.least > 1e3);
+  p.is_scientific =
+      p.most > 0 && (p.most >= positional_limit(type->dtype, false) || p.least < 1e-4 || p.most / p.least > 1e3);
   each_shown(&p, 0, 0, widen_columns);
   append_axis(&p, 0, 0);
 }
