@@ -84,29 +84,29 @@ bool td_find_box(const td_worker *worker, const td_step *step, const td_memory *
   return true;
 }
 
-void td_find_coordinates(const td_worker *worker, const td_step *step, int dim, int64_t *coordinates) {
+const int64_t *td_find_coordinates(const td_worker *worker, const td_step *step, int dim) {
   const td_reach *reach = &step->access->dims[dim];
   td_type type = td_with_dtype(step->node->type, TD_I64);
-  td_tile dense = td_dense_tile(coordinates, &type);
-  td_copy_tile(&type, &dense, &worker->values[reach->start].tile);
-  if (reach->axis < 0) return;
+  const int64_t *starts = (const void *)td_elements(&type, &worker->values[reach->start].tile, worker->spare);
+  if (reach->axis < 0) return starts;
+  int64_t *coordinates = (void *)worker->spare;
   td_around around = td_around_axis(&type, reach->axis);
   for (int64_t outer = 0; outer < around.outer; outer++)
     for (int64_t n = 0; n < around.side; n++)
-      for (int64_t inner = 0; inner < around.inner; inner++, coordinates++)
-        *coordinates = within_reach(*coordinates) + reach->step * n;
+      for (int64_t inner = 0; inner < around.inner; inner++) *coordinates++ = within_reach(*starts++) + reach->step * n;
+  return (void *)worker->spare;
 }
 
 /* With `stored`, offsets are into its storage, which begins at the window's start. */
 static void find_offsets(const td_worker *worker, const td_step *step, const td_memory *memory, const td_stored *stored,
                          int64_t *offsets) {
   const td_access *access = step->access;
-  int64_t count = td_type_elements(&step->node->type), *coordinates = (int64_t *)(void *)worker->spare;
+  int64_t count = access->count;
   if (access->mask < 0) {
     memset(offsets, 0, (size_t)count * sizeof *offsets);
   } else {
     td_type type = td_with_dtype(step->node->type, TD_BOOL);
-    const char *mask = td_elements(&type, &worker->values[access->mask].tile, coordinates);
+    const char *mask = td_elements(&type, &worker->values[access->mask].tile, worker->spare);
     for (int64_t n = 0; n < count; n++) offsets[n] = mask[n] ? 0 : TD_NOWHERE;
   }
   for (int d = 0; d < access->rank; d++) {
@@ -114,11 +114,12 @@ static void find_offsets(const td_worker *worker, const td_step *step, const td_
     int64_t origin = stored && access->window ? within_reach(td_window_first(worker, access->window, d)) : 0;
     if (stored)
       bounds = (range){td_larger(bounds.low, origin), td_smaller(bounds.high, origin + stored->type.shape[d])};
-    td_find_coordinates(worker, step, d, coordinates);
+    const int64_t *coordinates = td_find_coordinates(worker, step, d), *table = stored ? stored->offsets[d] : NULL;
+    uint64_t width = bounds.low < bounds.high ? (uint64_t)(bounds.high - bounds.low) : 0;
     for (int64_t n = 0, stride = memory->strides[d]; n < count; n++) {
       int64_t at = coordinates[n];
-      if (at < bounds.low || at >= bounds.high || offsets[n] == TD_NOWHERE) offsets[n] = TD_NOWHERE;
-      else offsets[n] += stored ? stored->offsets[d][at - origin] : at * stride;
+      if ((uint64_t)at - (uint64_t)bounds.low >= width || offsets[n] == TD_NOWHERE) offsets[n] = TD_NOWHERE;
+      else offsets[n] += table ? table[at - origin] : at * stride;
     }
   }
   for (int64_t n = 0; stored && n < count; n++)

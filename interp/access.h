@@ -18,14 +18,19 @@ const td_memory *td_memory_of(const td_worker *worker, const td_access *access, 
 /* For an access to memory with these extents and strides. Returns false unless its elements form a box. */
 bool td_find_box(const td_worker *worker, const td_step *step, const td_memory *memory, td_box *box);
 
+static inline td_tile td_part_in_box(td_tile tile, const td_box *box) {
+  for (int axis = 0; axis < box->type.rank; axis++) tile.data += box->first[axis] * tile.strides[axis];
+  return tile;
+}
+
 #define TD_NOWHERE INT64_MIN
 
 /* Each element's offset in such memory, or TD_NOWHERE, in row-major order. It overwrites spare tile 0. */
 void td_find_offsets(const td_worker *worker, const td_step *step, const td_memory *memory, int64_t *offsets);
 /* The same in the transformed storage of its block. */
 void td_find_stored_offsets(const td_worker *worker, const td_step *step, const td_memory *memory, int64_t *offsets);
-/* Each element's coordinate along one dimension. */
-void td_find_coordinates(const td_worker *worker, const td_step *step, int dim, int64_t *coordinates);
+/* Each element's coordinate along one dimension. They may be in spare tile 0. */
+const int64_t *td_find_coordinates(const td_worker *worker, const td_step *step, int dim);
 
 /* Where a WINDOW starts along a dimension, and its side there. */
 static inline int64_t td_window_first(const td_worker *worker, const td_node *window, int dim) {

@@ -2,8 +2,6 @@
 #include "core/integer.h"
 #include "interp/plan.h"
 
-enum { CACHE_LINE = 64 };
-
 /* Positions in the listing. */
 typedef struct lifetime {
   int first, last;
@@ -90,7 +88,7 @@ void td_plan_buffers(td_arena *arena, const td_interp_plan *plan, td_listing *li
     /* A spare line keeps buffers whose size is a power of two from falling on the same cache sets. */
     int64_t bytes = buffer_bytes(step);
     if (!bytes) continue;
-    bytes = td_round_up(bytes, CACHE_LINE) + CACHE_LINE;
+    bytes = td_round_up(bytes, TD_CACHE_LINE) + TD_CACHE_LINE;
     slot *home = purpose == TD_FOR_WATCHING ? NULL : free_slot(slots, slot_count, bytes, at);
     if (!home) {
       TD_PUSH(arena, slots, slot_count) = (slot){listing->buffer_bytes, bytes, 0};

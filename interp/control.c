@@ -21,7 +21,7 @@ static void end_part(td_worker *worker, bool is_last) {
     char *part = td_tile_of(worker, scratch)->data, *total = part + bytes;
     td_mapping combine = td_mapping_of(plan->isa, scratch->attrs.combine, dtype, dtype);
     if (worker->has_total)
-      td_map_run(&combine, is_last ? part : total, (const char *[]){total, part}, (bool[2]){0}, count);
+      td_map_run(&combine, is_last ? part : total, (const char *[]){total, part}, (bool[2]){0}, count, NULL);
     else memcpy(total, part, (size_t)bytes);
     td_bits identity = td_identity(scratch->attrs.combine, dtype);
     for (int64_t at = 0; !is_last && at < bytes; at += td_sizes[dtype])

@@ -73,7 +73,7 @@ static void widen(const dot *d, const operand *x, matrix from, int64_t rows, int
     is_flat &= from.row_stride == columns * size;
     for (int64_t row = 0; row < (is_flat ? 1 : rows); row++)
       td_map_run(&x->widen, to + row * pitch, (const char *[]){from.data + row * from.row_stride}, (bool[]){false},
-                 is_flat ? rows * columns : columns);
+                 is_flat ? rows * columns : columns, NULL);
   }
   for (int64_t row = 0; x->is_tf32 && row < rows; row++)
     for (char *at = to + row * pitch, *end = at + 4 * columns; at < end; at += 4)
@@ -110,9 +110,9 @@ static td_prefetch next_along_k(const operand *x, matrix at, int64_t lines, int6
   int64_t size = td_sizes[x->dtype];
   uintptr_t next = (uintptr_t)at.data + (uintptr_t)(depth * at.column_stride);
   if (at.column_stride == size)
-    return (td_prefetch){next, 0, depth * size + (int64_t)(next % 64), at.row_stride, lines};
+    return (td_prefetch){next, 0, depth * size + (int64_t)(next % TD_CACHE_LINE), at.row_stride, lines};
   if (at.row_stride == size)
-    return (td_prefetch){next, 0, lines * size + (int64_t)(next % 64), at.column_stride, depth};
+    return (td_prefetch){next, 0, lines * size + (int64_t)(next % TD_CACHE_LINE), at.column_stride, depth};
   return (td_prefetch){0};
 }
 

@@ -8,7 +8,7 @@
 static inline void prefetch_line(td_prefetch *ahead) {
   if (!ahead->rows_left) return;
   __builtin_prefetch((const void *)(ahead->row + (uintptr_t)ahead->at), 0, 2);
-  if ((ahead->at += 64) < ahead->row_bytes) return;
+  if ((ahead->at += TD_CACHE_LINE) < ahead->row_bytes) return;
   ahead->at = 0;
   ahead->row += (uintptr_t)ahead->row_stride;
   ahead->rows_left--;

@@ -67,7 +67,7 @@ const td_step *td_step_reduce(td_worker *worker, const td_step *step) {
     td_tile term = first;
     for (int64_t at = 1; at < digit.count; at++) {
       term.data += width * size;
-      td_map(&step->mapping, &rows, &sum, (const td_tile *[]){at == 1 ? &first : &sum, &term}, spare);
+      td_map(&step->mapping, &rows, &sum, (const td_tile *[]){at == 1 ? &first : &sum, &term}, spare, NULL);
     }
     for (int later = n + 1; later < digit_count; later++)
       if (digits[later].stride > digit.stride) digits[later].stride /= digit.count;

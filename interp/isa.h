@@ -5,7 +5,7 @@
 #include "core/op.h"
 
 /* A loop takes whole groups of elements, so that it compiles to vector code with no remainder. */
-enum { TD_GROUP = 32 };
+enum { TD_GROUP = 32, TD_CACHE_LINE = 64 };
 
 /* An operand of a loop. With an advance of 0, one group serves for all. */
 typedef struct td_stream {
@@ -13,7 +13,19 @@ typedef struct td_stream {
   int64_t advance; /* bytes from one group to the next */
 } td_stream;
 
-typedef void td_loop(void *out, const td_stream *in, int64_t groups);
+/* With each group, a loop asks for a cache line at each of two addresses and moves them on. They need not be valid. */
+typedef struct td_fetch {
+  uintptr_t at[2], advance[2];
+} td_fetch;
+
+typedef void td_loop(void *out, const td_stream *in, int64_t groups, const td_fetch *fetch);
+
+static inline void td_fetch_lines(td_fetch *fetch) {
+  for (int n = 0; n < 2; n++) {
+    __builtin_prefetch((const void *)fetch->at[n]);
+    fetch->at[n] += fetch->advance[n];
+  }
+}
 
 /* A packed dot takes at most TD_DEPTH of k at a time. Rows of a packed `a` are TD_PITCH elements apart. */
 enum { TD_DEPTH = 128, TD_PITCH = TD_DEPTH + 16, TD_MAX_DOT_ROWS = 8, TD_MAX_DOT_COLUMNS = 32 };

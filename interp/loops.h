@@ -8,16 +8,19 @@
 #define OPERANDS_3 a[n], b[n], c[n]
 
 /* Only those that find_loop can return are ever compiled. */
-#define TD_SCALAR_FUNCTION(op, function, arity, result_dtype, operand_dtype, Result, First, Operand)           \
-  static inline __attribute__((unused)) void function##_loop(void *out, const td_stream *in, int64_t groups) { \
-    Result *to = out;                                                                                          \
-    td_stream x = in[0], y = in[(arity) > 1], z = in[(arity)-1];                                               \
-    for (; groups; groups--, to += TD_GROUP, x.data += x.advance, y.data += y.advance, z.data += z.advance) {  \
-      const First *a = (const First *)x.data;                                                                  \
-      const Operand *b = (const Operand *)y.data, *c = (const Operand *)z.data;                                \
-      (void)b, (void)c;                                                                                        \
-      _Pragma("omp simd") for (int n = 0; n < TD_GROUP; n++) to[n] = function(OPERANDS_##arity);               \
-    }                                                                                                          \
+#define TD_SCALAR_FUNCTION(op, function, arity, result_dtype, operand_dtype, Result, First, Operand)          \
+  static inline __attribute__((unused)) void function##_loop(void *out, const td_stream *in, int64_t groups,  \
+                                                             const td_fetch *fetch) {                         \
+    td_fetch lines = *fetch;                                                                                  \
+    Result *to = out;                                                                                         \
+    td_stream x = in[0], y = in[(arity) > 1], z = in[(arity)-1];                                              \
+    for (; groups; groups--, to += TD_GROUP, x.data += x.advance, y.data += y.advance, z.data += z.advance) { \
+      const First *a = (const First *)x.data;                                                                 \
+      const Operand *b = (const Operand *)y.data, *c = (const Operand *)z.data;                               \
+      td_fetch_lines(&lines);                                                                                 \
+      (void)b, (void)c;                                                                                       \
+      _Pragma("omp simd") for (int n = 0; n < TD_GROUP; n++) to[n] = function(OPERANDS_##arity);              \
+    }                                                                                                         \
   }
 TD_SCALAR_FUNCTIONS
 #undef TD_SCALAR_FUNCTION

@@ -37,9 +37,14 @@ static td_tile tile_in_memory(const td_access *access, const td_memory *memory, 
   return tile;
 }
 
-static td_tile part_in_box(td_tile tile, const td_box *box) {
-  for (int axis = 0; axis < box->type.rank; axis++) tile.data += box->first[axis] * tile.strides[axis];
-  return tile;
+/* A block with no gaps is most often followed by the next one. One that is fetched early must stay in the cache. */
+static void expect_next(td_worker *worker, const td_step *step, const td_tile *tile) {
+  enum { LARGEST = 64 << 10 };
+  uintptr_t bytes = (uintptr_t)(step->access->count * step->access->size);
+  if (!step->access->window || tile->form != TD_DENSE || bytes > LARGEST) return;
+  int slot = step->access->operand % TD_UPCOMING_BLOCKS;
+  worker->upcoming.at[slot] = (uintptr_t)tile->data + bytes;
+  worker->upcoming.end[slot] = (uintptr_t)tile->data + 2 * bytes;
 }
 
 static inline __attribute__((always_inline)) void gather_sized(char *to, const char *from, const int64_t *offsets,
@@ -64,8 +69,7 @@ static bool covers_block(const td_worker *worker, const td_step *step, const td_
   const td_access *access = step->access;
   const td_type *block = &access->stored->type;
   td_box box;
-  if (!td_find_box(worker, step, memory, &box) || !box.is_whole ||
-      td_type_elements(&step->node->type) != td_type_elements(block))
+  if (!td_find_box(worker, step, memory, &box) || !box.is_whole || access->count != td_type_elements(block))
     return false;
   td_tile in_block = {.data = tile->data};
   for (int d = 0; d < access->rank; d++) {
@@ -90,7 +94,7 @@ static void move_stored(td_worker *worker, const td_step *step, const td_memory 
     td_stored_copy(access->stored, storage, &tile, direction);
     return;
   }
-  int64_t *offsets = offsets_room(worker), count = td_type_elements(type);
+  int64_t *offsets = offsets_room(worker), count = access->count;
   td_find_stored_offsets(worker, step, memory, offsets);
   if (direction == TD_FROM_MEMORY)
     gather(tile.data, storage, offsets, count, worker->values[access->value].bits, access->size);
@@ -110,17 +114,18 @@ const td_step *td_step_read(td_worker *worker, const td_step *step) {
     move_stored(worker, step, memory, *td_own_tile(worker, step), TD_FROM_MEMORY);
   } else if (!td_find_box(worker, step, memory, &box)) {
     td_find_offsets(worker, step, memory, offsets_room(worker));
-    gather(td_own_tile(worker, step)->data, memory->data, offsets_room(worker), td_type_elements(type), fill->bits,
+    gather(td_own_tile(worker, step)->data, memory->data, offsets_room(worker), access->count, fill->bits,
            access->size);
   } else if (!type->rank) {
     worker->values[step->id].bits = box.is_empty ? fill->bits : td_load_bits(memory->data + box.offset, access->size);
   } else if (box.is_whole && !access->scratch_changes && !(memory->shares & access->operands_changing)) {
     worker->values[step->id].tile = tile_in_memory(access, memory, &box);
+    expect_next(worker, step, &worker->values[step->id].tile);
   } else {
     const td_tile *out = td_own_tile(worker, step);
     if (!box.is_whole) td_copy_tile(type, out, &fill->tile);
     if (box.is_empty) return step + 1;
-    td_tile to = part_in_box(*out, &box), from = tile_in_memory(access, memory, &box);
+    td_tile to = td_part_in_box(*out, &box), from = tile_in_memory(access, memory, &box);
     td_copy_tile(&box.type, &to, &from);
   }
   return step + 1;
@@ -142,11 +147,12 @@ const td_step *td_step_write(td_worker *worker, const td_step *step) {
   td_box box;
   if (!td_find_box(worker, step, memory, &box)) {
     td_find_offsets(worker, step, memory, offsets_room(worker));
-    scatter(memory->data, td_elements(type, &value, td_spare(worker, ELEMENTS)), offsets_room(worker),
-            td_type_elements(type), access->size);
+    scatter(memory->data, td_elements(type, &value, td_spare(worker, ELEMENTS)), offsets_room(worker), access->count,
+            access->size);
   } else if (!box.is_empty) {
-    td_tile to = tile_in_memory(access, memory, &box), from = part_in_box(value, &box);
+    td_tile to = tile_in_memory(access, memory, &box), from = td_part_in_box(value, &box);
     td_copy_tile(&box.type, &to, &from);
+    expect_next(worker, step, &to);
   }
   return step + 1;
 }
@@ -190,6 +196,7 @@ static bool find_place(const td_worker *worker, const td_step *step, td_tile *pl
 
 const td_tile *td_result_tile(td_worker *worker, const td_step *step, td_tile *place, const td_step **next) {
   if (!step->feeds_next || !find_place(worker, step, place)) return td_own_tile(worker, step);
+  expect_next(worker, step + 1, place);
   *next = step + 2;
   return place;
 }
@@ -223,7 +230,7 @@ const td_step *td_step_update(td_worker *worker, const td_step *step) {
   const td_node *node = step->node, *compared = node->args[TD_ACCESS_EXPECTED];
   td_memory room;
   const td_memory *memory = td_memory_of(worker, access, &room);
-  int64_t *offsets = offsets_room(worker), count = td_type_elements(&node->type);
+  int64_t *offsets = offsets_room(worker), count = access->count;
   if (access->stored && !access->window) td_find_stored_offsets(worker, step, memory, offsets);
   else td_find_offsets(worker, step, memory, offsets);
   const char *values = td_elements(&node->type, &worker->values[access->value].tile, td_spare(worker, ELEMENTS));

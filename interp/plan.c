@@ -109,6 +109,7 @@ static td_access *plan_access(planner *p, const td_node *node) {
   access->mask = id_of(node->args[TD_ACCESS_MASK]);
   access->rank = td_access_rank(node);
   access->size = td_sizes[node->type.dtype];
+  access->count = td_type_elements(&node->type);
   for (int d = 0; d < access->rank; d++) {
     td_node **dim = td_access_dim(node, d);
     access->dims[d] = (td_reach){dim[TD_DIM_START]->id, dim[TD_DIM_LOW]->id, dim[TD_DIM_HIGH]->id, node->attrs.axes[d],

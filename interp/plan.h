@@ -26,8 +26,9 @@ typedef struct td_access {
   const td_stored *stored; /* how the block is stored, if it has transforms */
   int operand;             /* -1 for scratch */
   int value, mask;         /* node ids; `mask` is -1 if there is none */
-  int rank, size;
-  bool is_gather; /* some start is a tile */
+  int rank, size;          /* the memory's dimensions, and an element's bytes */
+  int64_t count;           /* of the tile's elements */
+  bool is_gather;          /* some start is a tile */
   /* Of a READ: what is written while its value is in use. It may look into memory that none of this touches. */
   bool scratch_changes;
   uint64_t operands_changing;

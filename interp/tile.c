@@ -173,29 +173,47 @@ td_mapping td_mapping_of(const td_isa *isa, td_op op, td_dtype result, td_dtype 
   return mapping;
 }
 
-static void map_widened(const td_mapping *mapping, char *out, const td_stream *in, int64_t groups) {
-  enum { BATCH = 16 };
-  alignas(64) float wide[TD_MAX_ARITY][BATCH * TD_GROUP];
-  int64_t out_advance = TD_GROUP * td_sizes[mapping->scalar.result];
+/* Takes as many lines as a loop over so many groups will ask for, from the first two blocks that have any left. */
+static inline td_fetch take_lines(td_upcoming *upcoming, int64_t groups, const void *cached) {
+  td_fetch fetch = {{(uintptr_t)cached, (uintptr_t)cached}, {0, 0}};
+  for (int n = 0, taken = 0; upcoming && n < TD_UPCOMING_BLOCKS && taken < 2; n++) {
+    if (upcoming->at[n] >= upcoming->end[n]) continue;
+    fetch.at[taken] = upcoming->at[n];
+    fetch.advance[taken++] = TD_CACHE_LINE;
+    upcoming->at[n] += (uintptr_t)groups * TD_CACHE_LINE;
+  }
+  return fetch;
+}
+
+static inline void run_loop(td_loop *loop, void *out, const td_stream *in, int64_t groups, td_upcoming *upcoming) {
+  td_fetch fetch = take_lines(upcoming, groups, in);
+  loop(out, in, groups, &fetch);
+}
+
+static void map_widened(const td_mapping *mapping, char *out, const td_stream *in, int64_t groups,
+                        td_upcoming *upcoming) {
+  enum { BATCH = 16, WIDE_ADVANCE = TD_GROUP * sizeof(float) };
+  alignas(64) float wide[TD_MAX_ARITY][BATCH * TD_GROUP], result[BATCH * TD_GROUP];
   td_stream streams[TD_MAX_ARITY];
   for (int n = 0; n < mapping->arity; n++) {
-    streams[n] = (td_stream){(char *)wide[n], in[n].advance ? TD_GROUP * sizeof(float) : 0};
-    if (!in[n].advance) mapping->widen(wide[n], &in[n], 1);
+    streams[n] = (td_stream){(char *)wide[n], in[n].advance ? WIDE_ADVANCE : 0};
+    if (!in[n].advance) run_loop(mapping->widen, wide[n], &in[n], 1, NULL);
   }
-  alignas(64) float result[BATCH * TD_GROUP];
-  for (int64_t done = 0; done < groups; done += BATCH, out += BATCH * out_advance) {
+  for (int64_t done = 0; done < groups; done += BATCH) {
     int64_t batch = td_smaller(BATCH, groups - done);
+    char *to = out + done * TD_GROUP * td_sizes[mapping->scalar.result];
     for (int n = 0; n < mapping->arity; n++)
-      if (in[n].advance) mapping->widen(wide[n], &(td_stream){in[n].data + done * in[n].advance, in[n].advance}, batch);
-    mapping->loop(mapping->narrow ? (void *)result : out, streams, batch);
-    if (mapping->narrow) mapping->narrow(out, &(td_stream){(char *)result, TD_GROUP * sizeof(float)}, batch);
-    if (batch < BATCH) break;
+      if (in[n].advance)
+        run_loop(mapping->widen, wide[n], &(td_stream){in[n].data + done * in[n].advance, in[n].advance}, batch, NULL);
+    run_loop(mapping->loop, mapping->narrow ? (void *)result : to, streams, batch, upcoming);
+    if (mapping->narrow) run_loop(mapping->narrow, to, &(td_stream){(char *)result, WIDE_ADVANCE}, batch, NULL);
   }
 }
 
-static inline void map_groups(const td_mapping *mapping, char *out, const td_stream *in, int64_t groups) {
-  if (mapping->widen) map_widened(mapping, out, in, groups);
-  else mapping->loop(out, in, groups);
+static inline void map_groups(const td_mapping *mapping, char *out, const td_stream *in, int64_t groups,
+                              td_upcoming *upcoming) {
+  if (mapping->widen) map_widened(mapping, out, in, groups, upcoming);
+  else run_loop(mapping->loop, out, in, groups, upcoming);
 }
 
 static void map_each(const td_mapping *mapping, char *out, const char *const *in, const bool *is_uniform,
@@ -211,7 +229,8 @@ static void map_each(const td_mapping *mapping, char *out, const char *const *in
   }
 }
 
-void td_map_run(const td_mapping *mapping, char *out, const char *const *in, const bool *is_uniform, int64_t count) {
+void td_map_run(const td_mapping *mapping, char *out, const char *const *in, const bool *is_uniform, int64_t count,
+                td_upcoming *upcoming) {
   if (!mapping->loop || count <= 2) {
     map_each(mapping, out, in, is_uniform, count);
     return;
@@ -224,7 +243,7 @@ void td_map_run(const td_mapping *mapping, char *out, const char *const *in, con
     streams[n] = is_uniform[n] ? (td_stream){group[n], 0} : (td_stream){in[n], TD_GROUP * size};
   }
   int64_t groups = count / TD_GROUP, rest = count % TD_GROUP;
-  if (groups) map_groups(mapping, out, streams, groups);
+  if (groups) map_groups(mapping, out, streams, groups, upcoming);
   if (!rest) return;
 
   for (int n = 0; n < mapping->arity; n++) {
@@ -234,7 +253,7 @@ void td_map_run(const td_mapping *mapping, char *out, const char *const *in, con
     streams[n].data = group[n];
   }
   int out_size = td_sizes[mapping->scalar.result];
-  map_groups(mapping, group[TD_MAX_ARITY], streams, 1);
+  map_groups(mapping, group[TD_MAX_ARITY], streams, 1, NULL);
   memcpy(out + groups * TD_GROUP * out_size, group[TD_MAX_ARITY], (size_t)(rest * out_size));
 }
 
@@ -250,12 +269,13 @@ static bool map_rows(const td_mapping *mapping, const td_type *type, const td_ti
     is_uniform[n] = walk.strides[n + 1][0] == 0;
     if (!is_uniform[n] && walk.strides[n + 1][0] != td_sizes[mapping->operands[n]]) return false;
   }
-  do td_map_run(mapping, walk.row[0], (const char *const *)&walk.row[1], is_uniform, walk.sides[0]);
+  do td_map_run(mapping, walk.row[0], (const char *const *)&walk.row[1], is_uniform, walk.sides[0], NULL);
   while (next_row(&walk));
   return true;
 }
 
-void td_map(const td_mapping *mapping, const td_type *type, const td_tile *out, const td_tile *const *in, char *spare) {
+void td_map(const td_mapping *mapping, const td_type *type, const td_tile *out, const td_tile *const *in, char *spare,
+            td_upcoming *upcoming) {
   bool is_flat = out->form == TD_DENSE;
   for (int n = 0; n < mapping->arity; n++) is_flat &= in[n]->form != TD_STRIDED;
   if (!is_flat && map_rows(mapping, type, out, in)) return;
@@ -270,7 +290,7 @@ void td_map(const td_mapping *mapping, const td_type *type, const td_tile *out, 
     td_type operand = td_with_dtype(*type, mapping->operands[n]);
     data[n] = td_elements(&operand, in[n], spare + (n + 1) * count * (int64_t)sizeof(td_bits));
   }
-  td_map_run(mapping, out->form == TD_DENSE ? out->data : spare, data, is_uniform, count);
+  td_map_run(mapping, out->form == TD_DENSE ? out->data : spare, data, is_uniform, count, upcoming);
   if (out->form == TD_DENSE) return;
   td_tile result = td_dense_tile(spare, type);
   td_copy_tile(type, out, &result);

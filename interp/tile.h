@@ -79,10 +79,20 @@ typedef struct td_mapping {
   td_loop *widen, *narrow; /* where `loop` works on f32 in place of a narrower float */
 } td_mapping;
 
+enum { TD_UPCOMING_BLOCKS = 4 };
+
+/* Blocks that the next grid point is likely to touch. One op at a time would wait for memory and then compute; this
+   lets the loops fetch those while they work on blocks that are already in the cache. */
+typedef struct td_upcoming {
+  uintptr_t at[TD_UPCOMING_BLOCKS], end[TD_UPCOMING_BLOCKS];
+} td_upcoming;
+
 td_mapping td_mapping_of(const td_isa *isa, td_op op, td_dtype result, td_dtype operand);
-/* Over `count` neighbouring results. `out` may be one of the operands. */
-void td_map_run(const td_mapping *mapping, char *out, const char *const *in, const bool *is_uniform, int64_t count);
+/* Over `count` neighbouring results. `out` may be one of the operands, and `upcoming` may be NULL. */
+void td_map_run(const td_mapping *mapping, char *out, const char *const *in, const bool *is_uniform, int64_t count,
+                td_upcoming *upcoming);
 /* `type` is the result's. `spare` has room for TD_MAX_ARITY + 1 tiles of that shape with 8 bytes an element. */
-void td_map(const td_mapping *mapping, const td_type *type, const td_tile *out, const td_tile *const *in, char *spare);
+void td_map(const td_mapping *mapping, const td_type *type, const td_tile *out, const td_tile *const *in, char *spare,
+            td_upcoming *upcoming);
 
 #endif

@@ -60,7 +60,8 @@ static const td_step *step_map(td_worker *worker, const td_step *step) {
                                      &values[step->args[2]].tile};
   const td_step *next = step + 1;
   td_tile place;
-  td_map(&step->mapping, &step->node->type, td_result_tile(worker, step, &place, &next), in, worker->spare);
+  td_map(&step->mapping, &step->node->type, td_result_tile(worker, step, &place, &next), in, worker->spare,
+         &worker->upcoming);
   return next;
 }
 

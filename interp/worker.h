@@ -45,6 +45,7 @@ struct td_worker {
   char *buffers;
   char *spare; /* TD_SPARE_TILES tiles, each of the largest shape with 8 bytes an element; any op may overwrite them */
   char *work;  /* a dot's or a sum's */
+  td_upcoming upcoming;
   int64_t point;                /* its place among the points that the run takes */
   int64_t indices[TD_MAX_RANK]; /* along the parallel axes */
   int64_t part_steps;           /* in each part of a split reduction axis; 0 if nothing is split now */

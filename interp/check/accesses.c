@@ -16,8 +16,9 @@ typedef struct event {
   int64_t count;
   bool is_whole; /* every element takes part */
   bool has_tainted_start;
-  const uint8_t *fates;  /* NULL if it is whole */
-  int origin, described; /* the last origin that it made, and how many */
+  bool is_choice_tainted; /* a start or the mask is */
+  const uint8_t *fates;   /* NULL if it is whole */
+  int origin, described;  /* the last origin that it made, and how many */
 } event;
 
 static fate fate_at(const event *e, int64_t n) { return e->fates ? e->fates[n] : TAKES_PART; }
@@ -57,7 +58,7 @@ static td_origin origin_here(const event *e, int64_t element) {
 }
 
 /* One origin serves a whole slice. The first few elements of a gather get one each. */
-static td_taint new_taint(event *e, td_doubt doubt, int64_t element) {
+static inline td_taint new_taint(event *e, td_doubt doubt, int64_t element) {
   if (e->described < (e->step->access->is_gather ? TD_DESCRIBED : 1)) {
     e->described++;
     e->origin = td_new_origin(e->checker, e->node, element);
@@ -92,13 +93,13 @@ static void record_out_of_range(const event *e, int64_t element, int dim, int64_
 /* An index that is itself in doubt is reported for that, or is padding and no fault. */
 static void judge_dimension(const event *e, int d, uint8_t *fates, bool is_lost) {
   td_node **dim = td_access_dim(e->node, d);
-  int64_t *coordinates = (int64_t *)(void *)td_spare(e->worker, 0), extent = e->numbered.shape[d];
+  int64_t extent = e->numbered.shape[d];
   int64_t low = td_int_of(e->worker, dim[TD_DIM_LOW]->id),
           high = td_smaller(td_int_of(e->worker, dim[TD_DIM_HIGH]->id), extent);
   int64_t ref_low = dim[TD_DIM_REF_LOW] ? td_int_of(e->worker, dim[TD_DIM_REF_LOW]->id) : INT64_MIN;
   int64_t ref_high = dim[TD_DIM_REF_HIGH] ? td_int_of(e->worker, dim[TD_DIM_REF_HIGH]->id) : INT64_MAX;
   int64_t first = 0, count = 0;
-  td_find_coordinates(e->worker, e->step, d, coordinates);
+  const int64_t *coordinates = td_find_coordinates(e->worker, e->step, d);
   for (int64_t n = 0; n < e->count; n++) {
     int64_t at = coordinates[n];
     if ((at >= low && at >= 0 && at < high) || fates[n] >= OUT_OF_RANGE) continue;
@@ -106,6 +107,19 @@ static void judge_dimension(const event *e, int d, uint8_t *fates, bool is_lost)
     if (fates[n] == OUT_OF_RANGE && !is_lost && !taint_of_address(e, n) && !count++) first = n;
   }
   if (count) record_out_of_range(e, first, d, ref_low, ref_high, count);
+}
+
+/* With no mask and no index that can leave its ref, all that lies outside the box is past the edge. */
+static bool judge_by_box(event *e, const td_box *box) {
+  for (int d = 0; d < e->step->access->rank; d++)
+    if (td_access_dim(e->node, d)[TD_DIM_REF_LOW]) return false;
+  if (!box || e->node->args[TD_ACCESS_MASK]) return false;
+  e->fates = memset(td_spare(e->worker, FATES), PAST_EDGE, (size_t)e->count);
+  if (box->is_empty) return true;
+  td_type whole = td_with_dtype(e->node->type, TD_U8), part = td_with_dtype(box->type, TD_U8);
+  td_tile inside = td_part_in_box(td_dense_tile(td_spare(e->worker, FATES), &whole), box);
+  td_copy_tile(&part, &inside, &(td_tile){.data = &(char){TAKES_PART}});
+  return true;
 }
 
 static void judge(event *e) {
@@ -149,19 +163,21 @@ static td_taint taint_of_choice(const event *e, int64_t n) {
   return td_worse(td_is_from_padding(address) ? address : 0, steering);
 }
 
-static void load_fill(event *e) {
+static void load_padding(event *e) {
   const td_access *access = e->step->access;
-  const td_node *fill = e->node->args[TD_ACCESS_VALUE];
   bool is_unasked = access->window && !(e->node->attrs.flags & TD_FLAG_FILL_STATED) &&
                     !e->checker->taints[access->window->id].is_lost;
+  const uint8_t *first = is_unasked && e->fates ? memchr(e->fates, PAST_EDGE, (size_t)e->count) : NULL;
+  if (!first) return;
+  td_taint *taints = td_open_taints(e->checker, e->node),
+           padding = new_taint(e, TD_PADDING, first - e->fates) - (td_taint)(first - e->fates);
+  for (int64_t n = first - e->fates, count = e->count; n < count; n++)
+    if (e->fates[n] == PAST_EDGE) taints[n] = access->is_gather ? new_taint(e, TD_PADDING, n) : padding + (td_taint)n;
+}
+
+static void load_choice(const event *e) {
   td_taint *taints = td_open_taints(e->checker, e->node);
-  for (int64_t n = 0; n < e->count; n++) {
-    if (fate_at(e, n) != TAKES_PART) taints[n] = taint_of_arg(e, fill, 0);
-    if (fate_at(e, n) == PAST_EDGE && is_unasked) taints[n] = new_taint(e, TD_PADDING, n);
-  }
-  for (int64_t n = 0;
-       (e->has_tainted_start || td_is_tainted(e->checker, e->node->args[TD_ACCESS_MASK])) && n < e->count; n++)
-    taints[n] = td_worse(taints[n], taint_of_choice(e, n));
+  for (int64_t n = 0; n < e->count; n++) taints[n] = td_worse(taints[n], taint_of_choice(e, n));
 }
 
 /* In a scratch's own taints, an element that nothing has written. */
@@ -184,6 +200,10 @@ static void load_scratch(event *e) {
   const td_taints *scratch = &e->checker->taints[e->step->access->memory->id];
   if (!scratch->is_unwritten && !scratch->is_tainted) return;
   const int64_t *numbers = covers_scratch(e) ? NULL : numbers_of(e);
+  if (!numbers && !scratch->is_unwritten && scratch->is_copy && !td_is_tainted(e->checker, e->node)) {
+    td_copy_taints(e->checker, e->node, e->step->access->memory);
+    return;
+  }
   td_taint *taints = td_open_taints(e->checker, e->node);
   for (int64_t n = 0; n < e->count; n++) {
     if (numbers && numbers[n] == TD_NOWHERE) continue;
@@ -193,8 +213,8 @@ static void load_scratch(event *e) {
 }
 
 /* Adding a zero of padding atomically changes nothing, wherever it goes. */
-static td_taint taint_to_store(const event *e, const td_seen *value, int64_t n) {
-  td_taint taint = td_worse(td_taint_at(value, n), taint_of_choice(e, n));
+static inline td_taint taint_to_store(const event *e, const td_seen *value, int64_t n) {
+  td_taint taint = td_worse(td_taint_at(value, n), e->is_choice_tainted ? taint_of_choice(e, n) : 0);
   bool adds =
       e->node->op == TD_OP_UPDATE && (e->node->attrs.combine == TD_OP_ADD || e->node->attrs.combine == TD_OP_OR);
   return td_doubt_of(taint) == TD_PADDING && adds && td_is_zero_at(value, n) ? 0 : taint;
@@ -206,8 +226,18 @@ static void store_scratch(const event *e, bool is_tainted) {
   bool is_covered = covers_scratch(e), replaces = e->node->op == TD_OP_WRITE;
   if (is_covered && replaces) scratch->is_unwritten = scratch->is_tainted = false;
   if (!is_tainted && !scratch->is_unwritten && !scratch->is_tainted) return;
-
+  const td_node *whole = e->node->args[TD_ACCESS_VALUE];
+  if (is_covered && replaces && !e->is_choice_tainted && whole->type.rank) {
+    td_copy_taints(e->checker, memory, whole);
+    scratch->is_copy = true;
+    return;
+  }
   if (!scratch->is_tainted) scratch->doubtful = 0;
+  if (scratch->is_tainted && scratch->is_copy) {
+    scratch->doubtful = 0;
+    for (int64_t n = td_type_elements(&memory->type); n--;) scratch->doubtful += scratch->elements[n] != 0;
+  }
+  scratch->is_copy = false;
   td_taint *taints = td_open_taints(e->checker, memory);
   if (scratch->is_unwritten) {
     scratch->doubtful = td_type_elements(&memory->type);
@@ -265,20 +295,21 @@ void td_check_access(td_checker *checker, const td_step *step) {
   const td_node *node = step->node;
   const td_access *access = step->access;
   td_worker *worker = checker->worker;
-  event e = {checker, worker, step, node, .count = td_type_elements(&node->type)};
+  event e = {checker, worker, step, node, .count = access->count};
   number_elements(&e);
   td_box box;
   bool is_box = td_find_box(worker, step, &e.numbered, &box);
   e.is_whole = is_box && box.is_whole;
   for (int d = 0; checker->has_taints && d < access->rank; d++)
     e.has_tainted_start |= checker->taints[access->dims[d].start].is_tainted;
-  bool is_choice_tainted = e.has_tainted_start || td_is_tainted(checker, node->args[TD_ACCESS_MASK]);
-  bool is_tainted = is_choice_tainted || td_is_tainted(checker, node->args[TD_ACCESS_VALUE]) ||
+  e.is_choice_tainted = e.has_tainted_start || td_is_tainted(checker, node->args[TD_ACCESS_MASK]);
+  bool is_tainted = e.is_choice_tainted || td_is_tainted(checker, node->args[TD_ACCESS_VALUE]) ||
                     td_is_tainted(checker, node->args[TD_ACCESS_EXPECTED]);
 
-  if (!e.is_whole) judge(&e);
-  if (is_choice_tainted) check_addresses(&e);
-  if (node->op == TD_OP_READ && (!e.is_whole || is_choice_tainted)) load_fill(&e);
+  if (!e.is_whole && !judge_by_box(&e, is_box ? &box : NULL)) judge(&e);
+  if (e.is_choice_tainted) check_addresses(&e);
+  if (node->op == TD_OP_READ) load_padding(&e);
+  if (node->op == TD_OP_READ && e.is_choice_tainted) load_choice(&e);
   if (!access->window) {
     if (node->op != TD_OP_WRITE) load_scratch(&e);
     if (node->op != TD_OP_READ) store_scratch(&e, is_tainted);

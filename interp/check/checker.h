@@ -56,6 +56,7 @@ typedef struct td_taints {
   td_taint *elements; /* row-major; allocated when first needed */
   bool is_tainted;    /* else `elements` means nothing */
   bool is_unwritten;  /* a scratch that nothing has written */
+  bool is_copy;       /* a scratch whose taints are those of the value last stored: `doubtful` is not known */
   bool is_lost;       /* a window that misses its array */
   int64_t doubtful;   /* of a scratch: its tainted elements */
   int last_origin;
@@ -97,6 +98,7 @@ static inline bool td_is_tainted(const td_checker *checker, const td_node *node)
 }
 /* The node's taints, all clean if it had none. Call td_settle_taints after changing them. */
 td_taint *td_open_taints(td_checker *checker, const td_node *node);
+void td_copy_taints(td_checker *checker, const td_node *to, const td_node *from);
 void td_settle_taints(td_checker *checker, const td_node *node);
 
 /* The number of a new origin at this op and grid point, whose other fields are zero. */

@@ -76,10 +76,17 @@ static void check_fold(td_checker *checker, const td_node *node) {
 
 /* One operand of one product in a batch, as lines along k: the rows of `a`, or the columns of `b`. */
 typedef struct factor {
+  const td_node *node;
+  char *spare; /* NULL once `seen` has the elements, which a clean factor seldom needs */
   td_seen seen;
   int64_t first, lines, line_step, k_step;
   int64_t result_step; /* from one line's results to the next's */
 } factor;
+
+static void see_elements(const td_checker *checker, factor *f) {
+  if (f->spare) f->seen = td_see(checker, f->node, f->spare);
+  f->spare = NULL;
+}
 
 static int64_t element_of(const factor *f, int64_t number, int64_t k) {
   return f->first + number * f->line_step + k * f->k_step;
@@ -93,14 +100,14 @@ typedef struct product {
 } product;
 
 static void taint_results(const product *p, const factor *own, const factor *other, int64_t number, td_taint taint) {
-  for (int64_t n = 0; n < other->lines; n++) {
-    td_taint *result = &p->results[number * own->result_step + n * other->result_step];
-    *result = td_worse(*result, taint);
-  }
+  td_taint *results = &p->results[number * own->result_step];
+  for (int64_t n = 0, step = other->result_step, end = other->lines * step; n < end; n += step)
+    results[n] = td_worse(results[n], taint);
 }
 
 /* Padding spoils a result only through a term whose other factor is not zero. */
-static void spoil_results(const product *p, const factor *own, const factor *other, int64_t number) {
+static void spoil_results(const product *p, const factor *own, factor *other, int64_t number) {
+  see_elements(p->checker, other);
   int64_t left = other->lines;
   for (int64_t k = 0; k < p->depth && left; k++) {
     int64_t at = element_of(own, number, k);
@@ -117,19 +124,29 @@ static void spoil_results(const product *p, const factor *own, const factor *oth
   }
 }
 
-static void check_factor(const product *p, const factor *own, const factor *other) {
+static bool is_padding_line(const product *p, const factor *f, int64_t number) {
+  const td_taint *taints = &f->seen.taints[element_of(f, number, 0)];
+  int64_t k = 0;
+  while (k < p->depth && td_doubt_of(taints[k * f->k_step]) == TD_PADDING) k++;
+  return k == p->depth;
+}
+
+static void check_factor(const product *p, const factor *own, factor *other) {
   for (int64_t number = 0; own->seen.taint_step && number < own->lines; number++) {
+    if (is_padding_line(p, own, number)) {
+      taint_results(p, own, other, number, td_taint_at(&own->seen, element_of(own, number, 0)));
+      continue;
+    }
     td_taint worst = 0;
-    bool is_all_padding = true, may_spoil = false;
+    bool may_spoil = false;
     for (int64_t k = 0; k < p->depth; k++) {
       int64_t at = element_of(own, number, k);
-      td_taint taint = td_taint_at(&own->seen, at);
-      is_all_padding &= td_doubt_of(taint) == TD_PADDING;
+      td_taint taint = own->seen.taints[at];
+      if (!taint) continue;
       if (td_is_from_padding(taint)) may_spoil |= td_doubt_of(taint) == TD_SPOILT || !td_is_zero_at(&own->seen, at);
       else if (td_doubt_of(taint) > td_doubt_of(worst)) worst = taint;
     }
-    if (is_all_padding) worst = td_taint_at(&own->seen, element_of(own, number, 0));
-    else if (may_spoil) spoil_results(p, own, other, number);
+    if (may_spoil) spoil_results(p, own, other, number);
     if (worst) taint_results(p, own, other, number, worst);
   }
 }
@@ -139,12 +156,14 @@ static void check_dot(td_checker *checker, const td_node *node) {
   int last = node->type.rank - 1;
   int64_t m = node->type.shape[last - 1], n = node->type.shape[last], k = a->type.shape[last];
   int64_t count = td_type_elements(&node->type);
-  td_seen acc = td_see(checker, node->args[2], NULL);
+  if (td_is_tainted(checker, node->args[2])) td_copy_taints(checker, node, node->args[2]);
   td_taint *results = td_open_taints(checker, node);
-  for (int64_t at = 0; td_is_tainted(checker, node->args[2]) && at < count; at++) results[at] = td_taint_at(&acc, at);
 
-  factor rows = {td_see(checker, a, td_spare(checker->worker, 0)), 0, m, k, 1, n};
-  factor columns = {td_see(checker, b, td_spare(checker->worker, 1)), 0, n, 1, n, 1};
+  if (!td_is_tainted(checker, a) && !td_is_tainted(checker, b)) return;
+  factor rows = {a, td_spare(checker->worker, 0), td_see(checker, a, NULL), 0, m, k, 1, n};
+  factor columns = {b, td_spare(checker->worker, 1), td_see(checker, b, NULL), 0, n, 1, n, 1};
+  if (td_is_tainted(checker, a)) see_elements(checker, &rows);
+  if (td_is_tainted(checker, b)) see_elements(checker, &columns);
   if (is_all_zero_padding(&rows.seen, td_type_elements(&a->type)) ||
       is_all_zero_padding(&columns.seen, td_type_elements(&b->type)))
     return;

@@ -26,6 +26,12 @@ td_taint *td_open_taints(td_checker *checker, const td_node *node) {
   return taints->elements;
 }
 
+void td_copy_taints(td_checker *checker, const td_node *to, const td_node *from) {
+  checker->taints[to->id].is_tainted = true; /* so that they are not cleared first */
+  memcpy(td_open_taints(checker, to), checker->taints[from->id].elements,
+         (size_t)td_type_elements(&to->type) * sizeof(td_taint));
+}
+
 void td_settle_taints(td_checker *checker, const td_node *node) {
   td_taints *taints = &checker->taints[node->id];
   int64_t n = taints->is_tainted ? td_type_elements(&node->type) : 0;

@@ -25,7 +25,7 @@ static void check_mapping(const td_mapping *mapping, const char *const *in, cons
   td_scalar_op op = mapping->scalar;
   int size = td_sizes[op.result];
   char *out = test_alloc((size_t)((count + 1) * size));
-  td_map_run(mapping, out, in, is_uniform, count);
+  td_map_run(mapping, out, in, is_uniform, count, NULL);
   CHECK_BITS(td_load_bits(out + count * size, size), 0);
   for (int64_t n = 0; n < count; n++) {
     td_bits args[TD_MAX_ARITY] = {0}, got = td_load_bits(out + n * size, size);
