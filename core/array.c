@@ -34,16 +34,16 @@ const char *td_array_flaw(const td_array *array) {
   if (!size) return "has no valid dtype";
   if (array->rank < 0 || array->rank > TD_MAX_RANK) return "has a rank outside 0 to 8";
   if (array->offset < -MOST_BYTES || array->offset > MOST_BYTES) return "has an offset past 2^59 bytes";
+  bool reaches_far = false;
   for (int axis = 0; axis < array->rank; axis++) {
     int64_t extent = array->shape[axis], reach;
     if (extent < 0) return "has a negative extent";
     if (extent <= 1) continue;
     if (__builtin_mul_overflow(bytes, extent, &bytes) || bytes > MOST_BYTES) return "is larger than 2^59 bytes";
-    if (__builtin_mul_overflow((extent - 1) * size, array->strides[axis], &reach) || reach < -MOST_BYTES ||
-        reach > MOST_BYTES)
-      return "has strides that reach past 2^59 bytes";
+    reaches_far |= __builtin_mul_overflow((extent - 1) * size, array->strides[axis], &reach) || reach < -MOST_BYTES ||
+                   reach > MOST_BYTES;
   }
-  return NULL;
+  return reaches_far ? "has strides that reach past 2^59 bytes" : NULL;
 }
 
 const char *td_array_memory_flaw(const td_array *array) {

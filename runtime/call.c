@@ -106,7 +106,10 @@ static td_status follow_tuning(td_kernel *kernel, const td_arg *args, td_resolve
 
 td_status td_resolve(td_kernel *kernel, const td_arg *args, const td_call_options *options, td_purpose purpose,
                      td_resolved *call, td_error *err) {
-  if (!kernel) return td_fail(err, TD_ERR_MEMORY, "the kernel is NULL: creating it failed, or memory ran out");
+  if (!kernel) {
+    td_fail(err, TD_ERR_MEMORY, "the kernel is NULL: creating it failed, or memory ran out");
+    return TD_ERR_MEMORY;
+  }
   const char *name = kernel->desc.name;
   call->device = NULL;
   td_status status = td_read_options(&call->options, sizeof call->options, options, "td_call_options", err);

@@ -109,7 +109,7 @@ static long long free_device_bytes(void) {
   return (long long)available;
 }
 
-static long long heap_bytes(void) { return (long long)(mallinfo2().uordblks + mallinfo2().hblkhd); }
+static long long heap_bytes(void) { return (long long)mallinfo2().uordblks + (long long)mallinfo2().hblkhd; }
 
 static void launch_many(const work *w, int count) {
   for (int n = 0; n < count; n++) launch(w);

@@ -41,7 +41,7 @@ static td_status compile_and_run(td_arena *arena, void *user, td_error *err) {
   x.offset = 4;
   x.shape[0] = 12;
   td_launch launch = {program, &(td_binding){.arrays = {&x}}, (const td_bits[]){3, 0xfffb}, 3,
-                      .workspace = {ones->data}};
+                      .workspace = {ones->data, 0}};
   CHECK_OK(device->driver->launch(device, module, &launch, ERR));
   check_counts_from(&x, 2 - 5 + 1);
   device->driver->unload(device, module);

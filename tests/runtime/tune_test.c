@@ -100,6 +100,7 @@ static const td_arg *gemm_args(int m, int n, int k) {
 }
 
 MODE_TEST_IN(tune, serves_a_bucket_and_times_nothing_twice, IN_INTERP | IN_CUDA) {
+  if (test_is_instrumented()) SKIP("it repeats what the other cases do, at a larger size");
   const td_arg *first = gemm_args(952, 16, 64), *second = gemm_args(969, 16, 64);
   const td_tuning *tuning = tuned(fresh_kernel(gemm_plain, "gemm"), first, "bm=64; bk=32", "m");
   CHECK_STR(tuning->bucket, "m<=1024");
