@@ -150,6 +150,12 @@ td_range td_range_of(td_compiler *c, const td_node *node) {
   return *range;
 }
 
+td_node *td_assume_range(td_compiler *c, td_node *node, td_range range) {
+  range.may_wrap = false;
+  td_remember(c, &c->ranges, node, td_arena_copy(c->arena, &range, sizeof range));
+  return node;
+}
+
 int td_known_multiple(td_compiler *c, const td_node *node, int limit) {
   return (int)td_smaller((int64_t)1 << td_smaller(td_range_of(c, node).zeros, 30), limit);
 }

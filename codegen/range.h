@@ -15,6 +15,8 @@ typedef struct td_range {
 } td_range;
 
 td_range td_range_of(td_compiler *c, const td_node *node);
+/* Tells the analysis what it could not find out: that `node` lies in `range`, and does not overflow. Returns `node`. */
+td_node *td_assume_range(td_compiler *c, td_node *node, td_range range);
 bool td_range_fits(td_range range, td_dtype dtype);
 /* The largest power of two, up to `limit`, that is known to divide `node`. */
 int td_known_multiple(td_compiler *c, const td_node *node, int limit);

@@ -92,12 +92,16 @@ static td_node *divide(td_compiler *c, td_node *node, void *state) {
                              : with(c, TD_OP_AND, dividend, fixed - 1);
   if (!is_natural || td_range_of(c, divisor).low < 1) return node;
   if (dtype == TD_I32 && divisor->op != TD_OP_CONST && !divisor->region->owner) {
-    td_node *quotient = quotient_by_multiplier(c, dividend, divisor);
-    return divides(node->op) ? quotient : sub(c, dividend, mul(c, quotient, divisor));
+    td_range up_to_dividend = {.high = td_range_of(c, dividend).high};
+    td_node *quotient = td_assume_range(c, quotient_by_multiplier(c, dividend, divisor), up_to_dividend);
+    if (divides(node->op)) return quotient;
+    td_node *whole = td_assume_range(c, mul(c, quotient, divisor), up_to_dividend);
+    return td_assume_range(c, sub(c, dividend, whole), td_range_of(c, node));
   }
   td_dtype natural = dtype == TD_I32 ? TD_U32 : TD_U64;
   td_node *left = cast(c, dividend, natural), *right = cast(c, divisor, natural);
-  return cast(c, td_make_binary(c, divides(node->op) ? TD_OP_TRUNC_DIV : TD_OP_REM, left, right), dtype);
+  td_node *result = td_make_binary(c, divides(node->op) ? TD_OP_TRUNC_DIV : TD_OP_REM, left, right);
+  return td_assume_range(c, cast(c, result, dtype), td_range_of(c, node));
 }
 
 void td_multiply_to_divide(td_compiler *c) { td_rewrite(c, divide, NULL); }
