@@ -8,9 +8,6 @@
 #include "core/error.h"
 #include "core/integer.h"
 
-#define NUMBERS(X) X(warps) X(stages) X(cluster) X(split)
-#define SWITCHES(X) X(portable) X(overlap) X(watchdog)
-
 td_status td_read_options(void *to, size_t size, const void *from, const char *type, td_error *err) {
   size_t given = from ? *(const size_t *)from : 0;
   if (from && (given < sizeof given || given > 1 << 16))
@@ -34,10 +31,10 @@ bool td_config_set(td_config *config, const char *name, size_t length, int value
     config->field = value;             \
     return true;                       \
   }
-  NUMBERS(X)
+  TD_CONFIG_NUMBERS(X)
   X(passes_off)
   value = value != 0;
-  SWITCHES(X)
+  TD_CONFIG_SWITCHES(X)
 #undef X
   return false;
 }
@@ -46,7 +43,7 @@ td_status td_check_config(const td_config *config, td_error *err) {
 #define X(field)         \
   if (config->field < 0) \
     return td_fail(err, TD_ERR_ARGUMENT, "the option `" #field "` is %d; give 0, the default, or more", config->field);
-  NUMBERS(X)
+  TD_CONFIG_NUMBERS(X)
 #undef X
   if (config->warps && !td_is_power_of_two(config->warps))
     return td_fail(err, TD_ERR_ARGUMENT, "the option `warps` is %d, but it must be a power of two", config->warps);
@@ -56,9 +53,9 @@ td_status td_check_config(const td_config *config, td_error *err) {
 void td_append_config(td_text *out, const td_config *config) {
 #define X(field) \
   if (config->field) td_append(out, " " #field "=%d", (int)config->field);
-  NUMBERS(X)
+  TD_CONFIG_NUMBERS(X)
   X(passes_off)
-  SWITCHES(X)
+  TD_CONFIG_SWITCHES(X)
 #undef X
 }
 
@@ -111,8 +108,8 @@ td_status td_config_of(const td_call_options *options, td_config *config, td_err
   *config = forced;
 #define X(field) \
   if (!config->field) config->field = options->field;
-  NUMBERS(X)
-  SWITCHES(X)
+  TD_CONFIG_NUMBERS(X)
+  TD_CONFIG_SWITCHES(X)
 #undef X
   td_status status = td_check_config(config, err);
   if (status || !options->passes_off) return status;

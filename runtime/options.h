@@ -6,6 +6,10 @@
 #include "core/text.h"
 #include "tandem/call.h"
 
+/* The fields that a td_config and a td_call_options share. */
+#define TD_CONFIG_NUMBERS(X) X(warps) X(stages) X(cluster) X(split)
+#define TD_CONFIG_SWITCHES(X) X(portable) X(overlap) X(watchdog)
+
 /* Copies a public struct that starts with its size and may be of an older or a newer version, or NULL, into one of
    `size` bytes. `type` names it in errors. */
 td_status td_read_options(void *to, size_t size, const void *from, const char *type, td_error *err);

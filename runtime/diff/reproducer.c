@@ -26,12 +26,12 @@ static const char *const array_folders[] = {"before", "expected", "actual"};
 static void append_config(td_text *out, const td_config *config) {
 #define X(field) \
   if (config->field) td_line(out, #field " %d", config->field);
-  X(warps)
-  X(stages) X(cluster) X(split) X(portable) X(overlap) X(watchdog)
+  TD_CONFIG_NUMBERS(X)
+  TD_CONFIG_SWITCHES(X)
 #undef X
 #define X(id, name) \
   if (config->passes_off >> TD_PASS_##id & 1) td_line(out, "off " #name);
-      TD_OPTIONAL_PASSES(X)
+  TD_OPTIONAL_PASSES(X)
 #undef X
 }
 
@@ -273,10 +273,10 @@ static td_status run_replay(td_arena *arena, void *user, td_error *err) {
 
 #define X(field) \
   if (!r->call.field) r->call.field = r->config.field;
-  X(warps)
-  X(stages) X(cluster) X(split) X(portable) X(overlap) X(watchdog)
+  TD_CONFIG_NUMBERS(X)
+  TD_CONFIG_SWITCHES(X)
 #undef X
-      if (!r->call.passes_off) r->call.passes_off = r->passes_off.data;
+  if (!r->call.passes_off) r->call.passes_off = r->passes_off.data;
   td_diff_options options = r->given;
   if (!options.exact && !td_has_own_tolerance(&options)) {
     options.exact = r->recorded.exact;

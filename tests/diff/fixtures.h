@@ -7,14 +7,17 @@
 #include "tandem/kernel.h"
 #include "tests/support/modes.h"
 
-/* Dense, and normally distributed around `mean`. It lasts until the case ends. */
+/* Dense, in a bell of variance 1 around `mean`, with the same bits on any machine. It lasts until the case ends. */
 static inline td_array *normal_array(td_dtype dtype, double mean, int rank, const int64_t *shape) {
   td_array *array = test_alloc(sizeof *array);
   *array = td_array_view(NULL, dtype, rank, shape);
   int64_t count = td_array_elements(array);
   array->data = test_alloc((size_t)(count * td_dtype_size(dtype)));
-  for (int64_t i = 0; i < count; i++)
-    set_element(array, i, mean + sqrt(-2 * log(test_random_uniform(1e-12, 1))) * cos(test_random_uniform(0, 2 * M_PI)));
+  for (int64_t i = 0; i < count; i++) {
+    int64_t sum = 0;
+    for (int term = 0; term < 3; term++) sum += (int64_t)(test_random() >> 24) - ((int64_t)1 << 39);
+    set_element(array, i, mean + (double)sum * 0x1p-39);
+  }
   return array;
 }
 #define NORMAL(dtype, ...) normal_array(dtype, 0, TD_SHAPE(__VA_ARGS__))
@@ -27,6 +30,11 @@ static inline td_diff_report **report_slot(void) {
   test_defer(free_report, slot);
   return slot;
 }
+
+/* td_diff's options for the running case's mode. The interpreter imitates an H100. */
+#define IN_THIS_MODE                                                                                          \
+  .on = test_device(), .call = TD_OPTIONS(td_call_options, .like = test_mode_is(IN_INTERP) ? "sm_90a" : NULL, \
+                                          .portable = test_mode_is(IN_PORTABLE))
 
 enum { ROW = 256, SUM_LINE = __LINE__ + 8 };
 /* out[i] = scale * the sum of the squares of row i, in blocks of 4 rows */

@@ -1,0 +1,155 @@
+/* td_diff as a user calls it. */
+#include "examples/kernels/attention.h"
+#include "examples/kernels/gemm.h"
+#include "tests/diff/fixtures.h"
+#include "tests/support/allocations.h"
+
+#define IN_COMPARED (IN_INTERP | IN_DEVICES)
+
+static int64_t small_or(int64_t small, int64_t usual) { return test_is_instrumented() ? small : usual; }
+
+MODE_TEST_IN(diff, a_gemm_agrees_both_ways, IN_COMPARED) {
+  int64_t m = small_or(3, 100), k = small_or(70, 1000);
+  const td_arg *args = td_args(td_bind("a", NORMAL(TD_F16, m, k)), td_bind("b", NORMAL(TD_F16, 72, k)),
+                               td_bind("out", NORMAL(TD_F16, m, 72)), td_bind("bm", 64), td_bind("bn", 64));
+  td_diff_report **exact = report_slot(), **tolerant = report_slot();
+  CHECK_OK(td_diff(td_kernel_of(gemm_plain), args, ERR, IN_THIS_MODE, .exact = true, .report = exact));
+  CHECK_INT((*exact)->outputs[0]->compared, m * 72);
+  CHECK_INT((*exact)->outputs[0]->unequal, 0);
+  CHECK_OK(td_diff(td_kernel_of(gemm_plain), args, ERR, IN_THIS_MODE, .report = tolerant));
+  CHECK_INT((*tolerant)->outputs[0]->unbounded, 0);
+  CHECK((*tolerant)->outputs[0]->largest_allowed < 0.01 * sqrt((double)k));
+}
+
+MODE_TEST_IN(diff, attention_is_exact_only_with_exact_ops, IN_COMPARED) {
+  int64_t keys = small_or(20, 500);
+  for (int exact = 0; exact < 2; exact++) {
+    const td_arg *args = td_args(td_bind("q", NORMAL(TD_F16, 1, 64, 64)), td_bind("k", NORMAL(TD_F16, 1, keys, 64)),
+                                 td_bind("v", NORMAL(TD_F16, 1, keys, 64)), td_bind("out", NORMAL(TD_F16, 1, 64, 64)),
+                                 td_bind("bq", 64), td_bind("bk", 64), td_bind("head", 64), td_bind("exact", exact));
+    CHECK_ERROR(td_diff(td_kernel_of(attention), args, ERR, IN_THIS_MODE, .exact = true),
+                exact ? TD_OK : TD_ERR_UNSUPPORTED, exact ? "" : "cannot be exact: the exp2_approx at ");
+    td_diff_report **report = report_slot();
+    CHECK_OK(td_diff(td_kernel_of(attention), args, ERR, IN_THIS_MODE, .report = report));
+    CHECK_INT(*(*report)->inexact != 0, !exact);
+    CHECK_INT((*report)->outputs[0]->unbounded, 0);
+    CHECK_MSG((*report)->outputs[0]->largest_allowed < 0.05 / sqrt((double)keys), "%s", (*report)->text);
+  }
+}
+
+static void add_into_total(td_builder *b) {
+  td_val n = td_size(b, "n"), i = td_parallel(b, n);
+  td_ref x =
+      td_input(b, "x", TD_F32, .shape = td_dims(n, 32), .block = td_dims(TD_SQUEEZED, 32), .index = td_dims(i, 0));
+  td_atomic_add(td_output(b, "total", TD_F32, .shape = td_dims(32), .block = td_dims(32)), td_load(x));
+}
+
+MODE_TEST_IN(diff, float_atomics_pass_a_tolerance_and_refuse_the_rest, IN_COMPARED) {
+  td_kernel *kernel = td_kernel_of(add_into_total);
+  const td_arg *args = td_args(td_bind("x", NORMAL(TD_F32, 500, 32)), td_bind("total", NORMAL(TD_F32, 32)));
+  CHECK_OK(td_diff(kernel, args, ERR, IN_THIS_MODE));
+  CHECK_ERROR(td_diff(kernel, args, ERR, IN_THIS_MODE, .exact = true), TD_ERR_UNSUPPORTED, "atomic sum of floats");
+  CHECK_ERROR(td_diff(kernel, args, ERR, IN_THIS_MODE, .sample = 4), TD_ERR_UNSUPPORTED, "a sample cannot be compared");
+}
+
+static void double_in_place(td_builder *b) {
+  td_val n = td_size(b, "n"), i = td_parallel(b, td_cdiv(n, 32));
+  td_ref x = td_input(b, "x", TD_F32, .shape = td_dims(n), .block = td_dims(32), .index = td_dims(i));
+  td_ref y = td_output(b, "y", TD_F32, .shape = td_dims(n), .block = td_dims(32), .index = td_dims(i), .alias = "x");
+  td_store(y, td_mul(td_load(x), 2));
+}
+
+static void free_array(void *array) { td_array_free(array); }
+
+MODE_TEST_IN(diff, acts_as_one_call_on_arrays_in_place, IN_COMPARED) {
+  td_array *host = NORMAL(TD_F32, 70), *x = test_alloc(sizeof *x);
+  double last = get_element(host, 69);
+  CHECK_OK(td_array_clone(test_device(), host, x, ERR));
+  test_defer(free_array, x);
+  CHECK_OK(td_diff(td_kernel_of(double_in_place), td_args(td_bind("x", x)), ERR, IN_THIS_MODE, .exact = true));
+  CHECK_OK(td_array_copy(host, x, ERR));
+  CHECK_FLOAT(get_element(host, 69), 2 * last);
+}
+
+MODE_TEST_IN(diff, takes_empty_arrays_and_new_outputs, IN_COMPARED) {
+  for (int n = 0; n < 6; n += 5) {
+    td_array *out = test_alloc(sizeof *out);
+    test_defer(free_array, out);
+    const td_arg *args = td_args(td_bind("x", NORMAL(TD_F32, n, ROW)), td_bind_new("out", out), td_bind("scale", 1));
+    CHECK_OK(td_diff(td_kernel_of(sum_of_squares), args, ERR, IN_THIS_MODE));
+    CHECK_INT(out->shape[0], n);
+  }
+}
+
+/* With no room for rounding, the device's order of the sum is a difference. */
+MODE_TEST_IN(diff, names_the_first_op_that_differs_and_writes_a_reproducer, IN_COMPARED) {
+  td_array *x = NORMAL(TD_F32, 30, ROW + 1), *out = NORMAL(TD_F32, 30);
+  x->shape[1] = ROW;
+  x->offset = sizeof(float);
+  out->offset = 29 * sizeof(float);
+  out->strides[0] = -1;
+  const td_arg *args = td_args(td_bind("x", x), td_bind("out", out), td_bind("scale", 0.1));
+  td_diff_report **first = report_slot(), **again = report_slot();
+  CHECK_ERROR(td_diff(td_kernel_of(sum_of_squares), args, ERR, IN_THIS_MODE, .ulps = 0.5, .report = first,
+                      .reproducer = test_path("case")),
+              TD_ERR_DIFFERENT, "the first op that differs is the reduce at ");
+  CHECK_STR((*first)->cause, "reduce");
+  CHECK_INT((*first)->cause_loc.line, SUM_LINE);
+  CHECK_INT((*first)->point.at[0], (*first)->outputs[0]->worst[0].index.at[0] / 4);
+
+  CHECK_ERROR(td_diff_replay((*first)->reproducer, ERR, .report = again, .reproducer = test_path("case")),
+              TD_ERR_DIFFERENT, "stated tolerance");
+  CHECK_STR((*again)->reproducer, test_path("case-2"));
+  CHECK_STR(test_read_file(test_path("case-2/report.txt"), NULL), test_read_file(test_path("case/report.txt"), NULL));
+  CHECK_OK(td_diff_replay(test_path("case"), ERR, .exact = true));
+}
+
+TEST(diff, refuses_options_that_contradict) {
+  CHECK_ERROR(td_diff(td_kernel_of(gemm_plain), NULL, ERR, .exact = true, .ulps = 1), TD_ERR_ARGUMENT, "no tolerance");
+  CHECK_ERROR(td_diff(td_kernel_of(gemm_plain), NULL, ERR, .relative = NAN), TD_ERR_ARGUMENT, "negative or NaN");
+}
+
+TEST(diff, says_what_is_wrong_with_a_reproducer) {
+  const td_arg *args =
+      td_args(td_bind("x", NORMAL(TD_F32, 16, ROW)), td_bind("out", NORMAL(TD_F32, 16)), td_bind("scale", 1));
+  CHECK_ERROR(td_diff(td_kernel_of(sum_of_squares), args, ERR, .on = td_device_at(0), .ulps = 0.5, .skip_cause = true,
+                      .reproducer = test_path("case"), .call = TD_OPTIONS(td_call_options, .like = "sm_80")),
+              TD_ERR_DIFFERENT, "tandem diff ");
+  static const char *const damaged[][2] = {{"", "does not start with"},
+                                           {"tandem reproducer 2\n", "this is version 2"},
+                                           {"tandem reproducer 1\n\ncolour 3\n", "options.txt:3: this \"colour\" line"},
+                                           {"tandem reproducer 1\narray x 0 0 -256 1\n", "\"array\" line"},
+                                           {"tandem reproducer 1\narray x 0 0 256\n", "\"array\" line"},
+                                           {"tandem reproducer 1\narray ../before/x 0 0 256 1\n", "\"array\" line"},
+                                           {"tandem reproducer 1\narray y 0 0 1\n", "y.npy"}};
+  for (size_t i = 0; i < sizeof damaged / sizeof *damaged; i++) {
+    test_write_file(test_path("case/options.txt"), damaged[i][0], strlen(damaged[i][0]));
+    CHECK_ERROR(td_diff_replay(test_path("case"), ERR), TD_ERR_FILE, damaged[i][1]);
+  }
+  CHECK_ERROR(td_diff_replay(test_path("absent"), ERR), TD_ERR_FILE, "options.txt");
+}
+
+/* The search for a cause and the reproducer are extras: without memory for them, the difference still stands. */
+TEST(diff, survives_each_failed_allocation) {
+  const td_arg *args =
+      td_args(td_bind("x", NORMAL(TD_F32, 16, ROW)), td_bind("out", NORMAL(TD_F32, 16)), td_bind("scale", 1));
+  for (int is_replay = 0; is_replay < 2; is_replay++)
+    for (int64_t ahead = -1, made = 0; ahead < made; ahead += small_or(7, 1)) {
+      test_note("allocation %d", (int)ahead);
+      td_diff_options options = {.size = sizeof options,
+                                 .on = td_device_at(0),
+                                 .ulps = 0.5,
+                                 .report = report_slot(),
+                                 .reproducer = test_path("case"),
+                                 .call = TD_OPTIONS(td_call_options, .like = "sm_80")};
+      const char *folder = test_path("case");
+      int64_t before = test_allocation_count();
+      test_fail_allocation(ahead);
+      td_status status = is_replay ? td_diff_replay_with(folder, &options, ERR)
+                                   : td_diff_with(td_kernel_of(sum_of_squares), args, &options, ERR);
+      test_fail_allocation(-1);
+      if (ahead < 0) made = test_allocation_count() - before;
+      CHECK_MSG(status == TD_ERR_DIFFERENT || (status == TD_ERR_MEMORY && ahead >= 0), "%s", ERR->message);
+      CHECK_INT(*options.report != NULL, status == TD_ERR_DIFFERENT);
+    }
+}

@@ -1,0 +1,85 @@
+/* The ready ops give the interpreter's bits on every device, and the interpreter gives the bits that an H100 did. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "tandem/npy.h"
+#include "tandem/ops.h"
+#include "tests/diff/fixtures.h"
+
+static void check_exact(const char *name, const char *op, const td_arg *args) {
+  td_plan *plan = test_alloc(sizeof *plan);
+  test_note("%s", name);
+  CHECK_OK(td_operator_plan(td_operator_named(op), args, plan, ERR));
+  CHECK_OK(td_diff(plan->kernel, plan->args, ERR, IN_THIS_MODE, .exact = true));
+}
+
+/* The first of `args` is the output. */
+typedef void check_fn(const char *name, const char *op, const td_arg *args);
+
+static void check_gemm(check_fn *check, td_dtype dtype, int m, int n, int k) {
+  td_dtype result = td_dtype_size(dtype) == 1 ? TD_BF16 : dtype;
+  td_arg out = td_bind("out", NORMAL(result, m, n)), a = td_bind("a", NORMAL(dtype, m, k));
+  td_arg b = td_bind("b", NORMAL(dtype, n, k));
+  check(test_format("gemm_%s_%d", td_dtype_name(dtype), m), "gemm", td_args(out, a, b));
+}
+
+static void check_rows(check_fn *check, td_dtype dtype, int rows, int length) {
+  td_arg out = td_bind("out", NORMAL(dtype, rows, length)), x = td_bind("x", NORMAL(dtype, rows, length));
+  td_arg weight = td_bind("weight", NORMAL(dtype, length)), bias = td_bind("bias", NORMAL(dtype, length));
+  check("prelu", "prelu", td_args(out, x, weight));
+  check("softmax", "softmax", td_args(out, x));
+  check("layer_norm", "layer_norm", td_args(out, x, weight, bias));
+}
+
+static void check_attention(check_fn *check, int heads, int queries, int keys, int head) {
+  td_arg out = td_bind("out", NORMAL(TD_F16, 1, heads, queries, head));
+  td_arg q = td_bind("q", NORMAL(TD_F16, 1, heads, queries, head));
+  td_arg k = td_bind("k", NORMAL(TD_F16, 1, heads, keys, head));
+  td_arg v = td_bind("v", NORMAL(TD_F16, 1, heads, keys, head));
+  check("attention", "attention", td_args(out, q, k, v, td_bind("causal", 1), td_bind("exact", 1)));
+}
+
+static void check_small_cases(check_fn *check) {
+  check_gemm(check, TD_F16, 1, 256, 4096);
+  check_gemm(check, TD_F16, 17, 64, 4096);
+  check_gemm(check, TD_BF16, 130, 40, 300);
+  check_gemm(check, TD_E4M3, 70, 32, 512);
+  check_rows(check, TD_F32, 3, 777);
+  check_attention(check, 1, 70, 300, 64);
+}
+
+MODE_TEST_IN(exact_ops, at_small_sizes, IN_DEVICES) { check_small_cases(check_exact); }
+
+LARGE_MODE_TEST_IN(exact_ops, at_full_size, IN_CUDA) {
+  static const int rows[] = {1, 17, 969, 2048};
+  for (size_t i = 0; i < sizeof rows / sizeof *rows; i++) check_gemm(check_exact, TD_F16, rows[i], 2048, 4096);
+  check_rows(check_exact, TD_F16, 1024, 4097);
+  check_attention(check_exact, 4, 1024, 1024, 128);
+}
+
+static void free_array(void *array) { td_array_free(array); }
+
+/* On an sm_90a device, TEST_RECORD=FOLDER writes the files anew: do that when a change moves the order of a sum. */
+static void check_recorded(const char *name, const char *op, const td_arg *args) {
+  const td_array *out = args[0].value.array;
+  const char *folder = getenv("TEST_RECORD"), *path = test_format("tests/diff/h100/%s.npy", name);
+  test_note("%s", name);
+  CHECK_OK(td_apply(td_operator_named(op), args, ERR, .like = "sm_90a"));
+  if (folder && test_mode_is(IN_CUDA)) {
+    CHECK_OK(td_npy_save(test_format("%s/%s.npy", folder, name), out, ERR));
+    return;
+  }
+  if (access("tests/diff/h100", F_OK) != 0) SKIP("nothing has been recorded from a card");
+  td_array *recorded = test_alloc(sizeof *recorded);
+  test_defer(free_array, recorded);
+  CHECK_OK(td_npy_load(path, recorded, ERR));
+  CHECK_INT(td_array_elements(recorded), td_array_elements(out));
+  CHECK_BYTES(out->data, recorded->data, (size_t)(td_array_elements(out) * td_dtype_size(out->dtype)));
+}
+
+MODE_TEST_IN(exact_ops, give_the_bits_recorded_from_an_h100, IN_INTERP | IN_CUDA) {
+  const char *target = td_device_describe(test_device())->target;
+  if (target && strcmp(target, "sm_90a") != 0) SKIP("the recordings are of sm_90a");
+  if (test_is_instrumented()) check_gemm(check_recorded, TD_F16, 1, 256, 4096);
+  else check_small_cases(check_recorded);
+}
