@@ -22,11 +22,12 @@ MODE_TEST_IN(diff, a_gemm_agrees_both_ways, IN_COMPARED) {
 }
 
 MODE_TEST_IN(diff, attention_is_exact_only_with_exact_ops, IN_COMPARED) {
-  int64_t keys = small_or(20, 500);
+  int64_t keys = small_or(20, 500), side = test_mode_is(IN_OPENCL) ? 16 : 64;
   for (int exact = 0; exact < 2; exact++) {
-    const td_arg *args = td_args(td_bind("q", NORMAL(TD_F16, 1, 64, 64)), td_bind("k", NORMAL(TD_F16, 1, keys, 64)),
-                                 td_bind("v", NORMAL(TD_F16, 1, keys, 64)), td_bind("out", NORMAL(TD_F16, 1, 64, 64)),
-                                 td_bind("bq", 64), td_bind("bk", 64), td_bind("head", 64), td_bind("exact", exact));
+    const td_arg *args =
+        td_args(td_bind("q", NORMAL(TD_F16, 1, side, side)), td_bind("k", NORMAL(TD_F16, 1, keys, side)),
+                td_bind("v", NORMAL(TD_F16, 1, keys, side)), td_bind("out", NORMAL(TD_F16, 1, side, side)),
+                td_bind("bq", side), td_bind("bk", side), td_bind("head", side), td_bind("exact", exact));
     CHECK_ERROR(td_diff(td_kernel_of(attention), args, ERR, IN_THIS_MODE, .exact = true),
                 exact ? TD_OK : TD_ERR_UNSUPPORTED, exact ? "" : "cannot be exact: the exp2_approx at ");
     td_diff_report **report = report_slot();
