@@ -30,10 +30,12 @@ const td_step *td_step_window(td_worker *worker, const td_step *step) {
   return step + 1;
 }
 
-static td_tile tile_in_memory(const td_access *access, const td_memory *memory, const td_box *box) {
-  td_tile tile = {.data = memory->data + box->offset, .memory = access->memory->id + 1};
-  memcpy(tile.strides, box->strides, sizeof tile.strides);
-  td_settle(&tile, &box->type);
+static inline const td_tile *look_at_box(td_tile *tile, const td_access *access, const td_memory *memory,
+                                         const td_box *box) {
+  tile->data = memory->data + box->offset;
+  tile->memory = access->memory->id + 1;
+  for (int axis = 0; axis < box->type.rank; axis++) tile->strides[axis] = box->strides[axis];
+  td_settle(tile, &box->type);
   return tile;
 }
 
@@ -119,14 +121,13 @@ const td_step *td_step_read(td_worker *worker, const td_step *step) {
   } else if (!type->rank) {
     worker->values[step->id].bits = box.is_empty ? fill->bits : td_load_bits(memory->data + box.offset, access->size);
   } else if (box.is_whole && !access->scratch_changes && !(memory->shares & access->operands_changing)) {
-    worker->values[step->id].tile = tile_in_memory(access, memory, &box);
-    expect_next(worker, step, &worker->values[step->id].tile);
+    expect_next(worker, step, look_at_box(&worker->values[step->id].tile, access, memory, &box));
   } else {
     const td_tile *out = td_own_tile(worker, step);
     if (!box.is_whole) td_copy_tile(type, out, &fill->tile);
     if (box.is_empty) return step + 1;
-    td_tile to = td_part_in_box(*out, &box), from = tile_in_memory(access, memory, &box);
-    td_copy_tile(&box.type, &to, &from);
+    td_tile to = td_part_in_box(*out, &box), from;
+    td_copy_tile(&box.type, &to, look_at_box(&from, access, memory, &box));
   }
   return step + 1;
 }
@@ -150,8 +151,8 @@ const td_step *td_step_write(td_worker *worker, const td_step *step) {
     scatter(memory->data, td_elements(type, &value, td_spare(worker, ELEMENTS)), offsets_room(worker), access->count,
             access->size);
   } else if (!box.is_empty) {
-    td_tile to = tile_in_memory(access, memory, &box), from = td_part_in_box(value, &box);
-    td_copy_tile(&box.type, &to, &from);
+    td_tile to, from = td_part_in_box(value, &box);
+    td_copy_tile(&box.type, look_at_box(&to, access, memory, &box), &from);
     expect_next(worker, step, &to);
   }
   return step + 1;
@@ -182,7 +183,7 @@ static bool find_place(const td_worker *worker, const td_step *step, td_tile *pl
   const td_memory *memory = td_memory_of(worker, access, &room);
   td_box box;
   if (access->stored || !td_find_box(worker, step + 1, memory, &box) || !box.is_whole) return false;
-  *place = tile_in_memory(access, memory, &box);
+  look_at_box(place, access, memory, &box);
   if (place->form != TD_DENSE && !is_one_to_one(place, &node->type)) return false;
   for (int n = 0; n < node->arg_count; n++) {
     const td_tile *operand = &worker->values[step->args[n]].tile;

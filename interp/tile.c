@@ -100,7 +100,6 @@ static inline bool next_row(row_walk *walk) {
   return false;
 }
 
-/* Fills whole groups of 16 bytes, the first of which holds the pattern. */
 static inline void fill_bytes(char *to, const char *element, int size, int64_t bytes) {
   static const td_bits spread[] = {[1] = 0x0101010101010101, [2] = 0x0001000100010001, [4] = 0x100000001, [8] = 1};
   td_bits word = td_load_bits(element, size) * spread[size], pattern[2] = {word, word};
@@ -173,20 +172,15 @@ td_mapping td_mapping_of(const td_isa *isa, td_op op, td_dtype result, td_dtype 
   return mapping;
 }
 
-/* Takes as many lines as a loop over so many groups will ask for, from the first two blocks that have any left. */
-static inline td_fetch take_lines(td_upcoming *upcoming, int64_t groups, const void *cached) {
-  td_fetch fetch = {{(uintptr_t)cached, (uintptr_t)cached}, {0, 0}};
+/* The loop fetches a line for each group from the first two upcoming blocks that have any left. */
+static inline void run_loop(td_loop *loop, void *out, const td_stream *in, int64_t groups, td_upcoming *upcoming) {
+  td_fetch fetch = {{(uintptr_t)in, (uintptr_t)in}, {0, 0}};
   for (int n = 0, taken = 0; upcoming && n < TD_UPCOMING_BLOCKS && taken < 2; n++) {
     if (upcoming->at[n] >= upcoming->end[n]) continue;
     fetch.at[taken] = upcoming->at[n];
     fetch.advance[taken++] = TD_CACHE_LINE;
     upcoming->at[n] += (uintptr_t)groups * TD_CACHE_LINE;
   }
-  return fetch;
-}
-
-static inline void run_loop(td_loop *loop, void *out, const td_stream *in, int64_t groups, td_upcoming *upcoming) {
-  td_fetch fetch = take_lines(upcoming, groups, in);
   loop(out, in, groups, &fetch);
 }
 

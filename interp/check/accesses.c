@@ -226,9 +226,8 @@ static void store_scratch(const event *e, bool is_tainted) {
   bool is_covered = covers_scratch(e), replaces = e->node->op == TD_OP_WRITE;
   if (is_covered && replaces) scratch->is_unwritten = scratch->is_tainted = false;
   if (!is_tainted && !scratch->is_unwritten && !scratch->is_tainted) return;
-  const td_node *whole = e->node->args[TD_ACCESS_VALUE];
-  if (is_covered && replaces && !e->is_choice_tainted && whole->type.rank) {
-    td_copy_taints(e->checker, memory, whole);
+  if (is_covered && replaces && !e->is_choice_tainted) {
+    td_copy_taints(e->checker, memory, e->node->args[TD_ACCESS_VALUE]);
     scratch->is_copy = true;
     return;
   }

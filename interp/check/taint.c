@@ -28,8 +28,12 @@ td_taint *td_open_taints(td_checker *checker, const td_node *node) {
 
 void td_copy_taints(td_checker *checker, const td_node *to, const td_node *from) {
   checker->taints[to->id].is_tainted = true; /* so that they are not cleared first */
-  memcpy(td_open_taints(checker, to), checker->taints[from->id].elements,
-         (size_t)td_type_elements(&to->type) * sizeof(td_taint));
+  td_taint *taints = td_open_taints(checker, to);
+  const td_taint *source = checker->taints[from->id].elements;
+  int64_t count = td_type_elements(&to->type);
+  if (from->type.rank) memcpy(taints, source, (size_t)count * sizeof *taints);
+  else
+    for (int64_t n = 0; n < count; n++) taints[n] = *source;
 }
 
 void td_settle_taints(td_checker *checker, const td_node *node) {

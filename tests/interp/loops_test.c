@@ -33,8 +33,9 @@ static void check_mapping(const td_mapping *mapping, const char *const *in, cons
       args[arg] = td_load_bits(in[arg] + (is_uniform[arg] ? 0 : n * td_sizes[mapping->operands[arg]]),
                                td_sizes[mapping->operands[arg]]);
     td_bits wanted = td_scalar_eval(op, args);
-    bool moves_bits = op.op == TD_OP_SELECT || op.op == TD_OP_BITCAST || op.op == TD_OP_NEG || op.op == TD_OP_ABS;
-    CHECK_MSG(got == wanted || (!moves_bits && is_nan(op.result, got) && is_nan(op.result, wanted)),
+    bool keeps_nans = op.op == TD_OP_SELECT || op.op == TD_OP_BITCAST || op.op == TD_OP_NEG || op.op == TD_OP_ABS ||
+                      (op.op == TD_OP_CAST && op.operand == TD_F32);
+    CHECK_MSG(got == wanted || (!keeps_nans && is_nan(op.result, got) && is_nan(op.result, wanted)),
               "%llx, %llx gave %llx, not %llx", (unsigned long long)args[0], (unsigned long long)args[1],
               (unsigned long long)got, (unsigned long long)wanted);
   }
