@@ -15,8 +15,7 @@ td_node *td_constant(td_builder *b, td_dtype dtype, td_bits bits) {
 
 td_node *td_convert(td_builder *b, td_node *x, td_dtype dtype) {
   td_type type = td_with_dtype(x->type, dtype);
-  if (x->op == TD_OP_IOTA && td_dtype_in(dtype, TD_INTEGER) && td_dtype_size(dtype) >= 4 &&
-      td_dtype_size(x->type.dtype) >= 4)
+  if (x->op == TD_OP_IOTA && td_dtype_in(dtype, TD_INTEGER) && td_dtype_size(dtype) >= 4)
     return td_record(b, (td_node){.op = TD_OP_IOTA, .type = type, .attrs = x->attrs});
   return td_record(b, (td_node){.op = TD_OP_CAST, .type = type, TD_ARGS(x)});
 }
