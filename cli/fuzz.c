@@ -1,0 +1,153 @@
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/command.h"
+#include "cli/fuzz/trial.h"
+#include "runtime/file.h"
+
+static const cli_option options[] = {
+    {"--on", "MODE", "interp, checked, cuda[:N] or opencl[:N]"},
+    {"--seed", "S", "which series of kernels; default 1"},
+    {"--count", "N", "how many; default 100"},
+    {"--first", "N", "the number of the first; default 0"},
+    {"--jobs", "N", "kernels in progress at once; default: one for each core"},
+    {"--timeout", "SECONDS", "a kernel that takes longer has failed; default 120"},
+    {"--shrink", "SECONDS", "the most to spend on making each failure smaller; default 60"},
+    {"--keep", "N", "how many failures to shrink and save; default 5"},
+    {"--out", "FOLDER", "where to save them; default fuzz-failures"},
+    {0}};
+
+typedef struct failure {
+  const char *name;
+  fuzz_result result;
+  bool is_saved;
+} failure;
+
+typedef struct campaign {
+  const cli_line *line;
+  uint64_t seed;
+  int64_t first, count;
+  fuzz_recipe *replays; /* one for each word, or NULL */
+  fuzz_workers *workers;
+  fuzz_coverage coverage;
+  failure *failures;
+  int64_t failed, exact, tolerated, skipped;
+} campaign;
+
+static fuzz_recipe read_recipe(const char *path) {
+  char *text;
+  size_t size;
+  fuzz_recipe recipe;
+  cli_check(td_file_read(path, 1 << 24, &text, &size, &cli_error));
+  bool is_found = fuzz_find_recipe(text, &recipe);
+  free(text);
+  if (!is_found)
+    cli_fail(CLI_BAD_USAGE, "%s was not saved by this version of `tandem fuzz`; run it with `tandem diff`", path);
+  return recipe;
+}
+
+static void tally(campaign *c, int64_t index, const fuzz_result *result) {
+  td_status status = result->error.status;
+  if (status == TD_ERR_NO_DEVICE || (status == TD_ERR_ARGUMENT && !result->has_device)) {
+    fuzz_stop_workers(c->workers);
+    cli_error = result->error;
+    cli_check(status);
+  }
+  if (status == TD_ERR_UNSUPPORTED) c->skipped++;
+  else if (status == TD_OK) ++*(result->was_exact ? &c->exact : &c->tolerated);
+  if (status == TD_OK) fuzz_add_coverage(&c->coverage, &result->coverage);
+  if (status == TD_OK || status == TD_ERR_UNSUPPORTED) return;
+  const char *name = c->replays ? c->line->words[index]
+                                : td_arena_format(&cli_arena, "%" PRIu64 "-%" PRId64, c->seed, c->first + index);
+  TD_PUSH(&cli_arena, c->failures, c->failed) = (failure){name, *result, false};
+  const char *message = result->error.message;
+  cli_progress("", 0, 0);
+  printf("kernel %s failed: %.*s\n", name, (int)(c->replays ? strlen(message) : strcspn(message, "\n")), message);
+  fflush(stdout);
+}
+
+static void try_all(campaign *c) {
+  fuzz_result result;
+  for (int64_t next = 0, done = 0, index; done < c->count; done++) {
+    for (; next < c->count && fuzz_has_idle_worker(c->workers); next++) {
+      fuzz_trial trial = {.recipe =
+                              c->replays ? c->replays[next] : fuzz_recipe_of(c->seed, (uint64_t)(c->first + next))};
+      fuzz_submit(c->workers, next, &trial);
+    }
+    fuzz_collect(c->workers, &index, &result);
+    tally(c, index, &result);
+    cli_progress("kernels", done + 1, c->count);
+  }
+  cli_progress("", 0, 0);
+}
+
+static void shrink_and_save(campaign *c, failure *f, const char *folder, double seconds) {
+  fuzz_result smallest = f->result;
+  fuzz_shrink(c->workers, &smallest, seconds);
+  fuzz_trial trial = {.recipe = smallest.taken};
+  if (mkdir(folder, 0777) != 0 && errno != EEXIST) cli_check(td_file_error(&cli_error, "create", folder));
+  snprintf(trial.save_as, sizeof trial.save_as, "%s/%s", folder, f->name);
+  int64_t tag;
+  fuzz_submit(c->workers, 0, &trial);
+  fuzz_collect(c->workers, &tag, &smallest);
+  const char *path = td_arena_format(&cli_arena, "%s.td", trial.save_as);
+  printf("\nkernel %s, shrunk: %s\n", f->name, smallest.error.status ? smallest.error.message : "it passed this time");
+  if (access(path, F_OK) == 0) printf("to try it again: tandem fuzz %s\n", path);
+  fflush(stdout);
+  f->is_saved = true;
+}
+
+/* One failure of each kind comes before a second of any. */
+static void save_failures(campaign *c, int64_t most, const char *folder, double seconds) {
+  for (int repeats = 0; repeats < 2; repeats++) {
+    for (failure *f = c->failures; most && f && f < c->failures + c->failed; f++) {
+      bool is_known = f->is_saved;
+      for (const failure *other = c->failures; other < f && !repeats && !is_known; other++)
+        is_known = fuzz_fail_alike(&other->result, &f->result);
+      if (is_known) continue;
+      shrink_and_save(c, f, folder, seconds);
+      most--;
+    }
+  }
+}
+
+static cli_exit fuzz(const cli_line *line) {
+  campaign c = {.line = line,
+                .seed = (uint64_t)cli_integer(line, "--seed", 1, 0, INT64_MAX),
+                .first = cli_integer(line, "--first", 0, 0, INT32_MAX),
+                .count = line->word_count ? line->word_count : cli_integer(line, "--count", 100, 1, INT32_MAX)};
+  int jobs = (int)cli_integer(line, "--jobs", td_larger(sysconf(_SC_NPROCESSORS_ONLN), 1), 1, 256);
+  int timeout = (int)cli_integer(line, "--timeout", 120, 1, INT32_MAX);
+  int64_t seconds = cli_integer(line, "--shrink", 60, 0, INT32_MAX),
+          keep = cli_integer(line, "--keep", 5, 0, INT32_MAX);
+  const char *folder = cli_has(line, "--out") ? cli_value(line, "--out") : "fuzz-failures";
+  if (strlen(folder) > sizeof((fuzz_trial *)0)->save_as - 64) cli_fail(CLI_BAD_USAGE, "the name of --out is too long");
+  if (line->word_count) c.replays = TD_NEW(&cli_arena, fuzz_recipe, line->word_count);
+  for (int i = 0; i < line->word_count; i++) c.replays[i] = read_recipe(line->words[i]);
+
+  c.workers = fuzz_start_workers(jobs, cli_value(line, "--on"), timeout);
+  try_all(&c);
+  if (!c.replays) save_failures(&c, keep, folder, (double)seconds);
+  fuzz_stop_workers(c.workers);
+  if (!c.replays) fuzz_print_coverage(&c.coverage);
+  printf("%" PRId64 " had equal bits, and %" PRId64 " with ops that cannot be exact kept their tolerance\n", c.exact,
+         c.tolerated);
+  if (c.skipped) printf("%" PRId64 " were skipped, since they need what the device lacks\n", c.skipped);
+  printf("%" PRId64 " passed, %" PRId64 " failed\n", c.exact + c.tolerated, c.failed);
+  return c.failed ? CLI_FINDING : CLI_SUCCESS;
+}
+
+const cli_command cli_fuzz = {
+    .name = "fuzz",
+    .words = "[SAVED.td...]",
+    .summary = "Compare a device with the interpreter on random kernels",
+    .details = "Draws valid kernels over the whole language, with their arrays and configs, and demands equal bits. A\n"
+               "failure is shrunk and saved as a .td file; name such files to try them again.\n",
+    .options = {options},
+    .main = fuzz,
+};

@@ -1,0 +1,38 @@
+/* Trying recipes on a device. Each trial runs in a worker process, so that a crash or a hang is one more failure, and
+   some workers compile while others use the device. */
+#ifndef TD_CLI_FUZZ_TRIAL_H
+#define TD_CLI_FUZZ_TRIAL_H
+
+#include "cli/fuzz/coverage.h"
+
+typedef struct fuzz_trial {
+  fuzz_recipe recipe;
+  char save_as[1024]; /* if not empty, this with ".td" is written, and as a folder too if the modes differ */
+} fuzz_trial;
+
+typedef struct fuzz_result {
+  td_error error; /* TD_OK if it passed; TD_ERR_UNSUPPORTED if the device lacks what it needs */
+  bool has_device, was_exact;
+  fuzz_recipe taken;
+  fuzz_coverage coverage;
+} fuzz_result;
+
+/* In this process. `report` gets the result once before the device is used, and again at the end. */
+void fuzz_try(const fuzz_trial *trial, const char *mode, void (*report)(const fuzz_result *result, bool is_final));
+
+typedef struct fuzz_workers fuzz_workers;
+
+/* The caller must not have opened a device or started a thread. */
+fuzz_workers *fuzz_start_workers(int count, const char *mode, int seconds);
+void fuzz_stop_workers(fuzz_workers *workers);
+bool fuzz_has_idle_worker(const fuzz_workers *workers);
+void fuzz_submit(fuzz_workers *workers, int64_t tag, const fuzz_trial *trial);
+/* Waits for any submitted trial. False if there is none. */
+bool fuzz_collect(fuzz_workers *workers, int64_t *tag, fuzz_result *result);
+
+/* Whether two failures look like one fault. */
+bool fuzz_fail_alike(const fuzz_result *a, const fuzz_result *b);
+/* Replaces a failure by the simplest that fails alike, of those found in so many seconds. */
+void fuzz_shrink(fuzz_workers *workers, fuzz_result *failure, double seconds);
+
+#endif
