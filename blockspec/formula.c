@@ -1,5 +1,6 @@
 #include "blockspec/binding.h"
 #include "core/scalar.h"
+#include "core/scalar/functions.h"
 
 typedef struct step {
   td_scalar_op op;
@@ -53,18 +54,37 @@ td_formula *td_formula_new(td_arena *arena, const td_ir *ir, td_node *const *res
   return formula;
 }
 
+/* Nearly every step is one of these on i64, and a warm call should not pay for a table of functions. */
+static td_bits apply(const step *s, const td_bits *values) {
+  td_i64 x = (td_i64)values[s->args[0]], y = (td_i64)values[s->args[1]];
+  switch (s->op.operand == TD_I64 ? s->op.op : TD_OP_NONE) {
+  case TD_OP_ADD: return (td_bits)td_add_i64(x, y);
+  case TD_OP_SUB: return (td_bits)td_sub_i64(x, y);
+  case TD_OP_MUL: return (td_bits)td_mul_i64(x, y);
+  case TD_OP_CDIV: return (td_bits)td_cdiv_i64(x, y);
+  case TD_OP_MIN: return (td_bits)td_min_i64(x, y);
+  case TD_OP_MAX: return (td_bits)td_max_i64(x, y);
+  case TD_OP_EQ: return td_eq_i64(x, y);
+  case TD_OP_LT: return td_lt_i64(x, y);
+  case TD_OP_LE: return td_le_i64(x, y);
+  default: return td_scalar_eval(s->op, (td_bits[]){(td_bits)x, (td_bits)y, values[s->args[2]]});
+  }
+}
+
+/* The generator may have narrowed a size or a stride. */
+static td_bits integer(const step *s, int64_t value) {
+  return s->op.result == TD_I64 ? (td_bits)value : td_bits_from_int(s->op.result, value);
+}
+
 void td_formula_eval(const td_formula *formula, const td_binding *binding, td_bits *results) {
   td_bits values[formula->step_count + 1];
-  values[0] = 0;
   for (int i = 0; i < formula->step_count; i++) {
     const step *s = &formula->steps[i];
-    switch (s->op.op) {
-    case TD_OP_CONST: values[i] = s->bits; break;
-    case TD_OP_SIZE: values[i] = td_bits_from_int(s->op.result, binding->sizes[s->index]); break;
-    case TD_OP_SCALAR: values[i] = binding->scalars[s->index]; break;
-    case TD_OP_STRIDE: values[i] = td_bits_from_int(s->op.result, binding->arrays[s->index]->strides[s->axis]); break;
-    default: values[i] = td_scalar_eval(s->op, (td_bits[]){values[s->args[0]], values[s->args[1]], values[s->args[2]]});
-    }
+    if (s->op.op == TD_OP_SIZE) values[i] = integer(s, binding->sizes[s->index]);
+    else if (s->op.op == TD_OP_CONST) values[i] = s->bits;
+    else if (s->op.op == TD_OP_SCALAR) values[i] = binding->scalars[s->index];
+    else if (s->op.op == TD_OP_STRIDE) values[i] = integer(s, binding->arrays[s->index]->strides[s->axis]);
+    else values[i] = apply(s, values);
   }
   for (int i = 0; i < formula->result_count; i++) results[i] = values[formula->results[i]];
 }

@@ -41,7 +41,7 @@ static td_node *window_start(td_lowering *l, const td_node *block, int d, td_nod
   td_node *index = l->values[td_block_args(block, TD_BLOCK_INDICES)[d]->id];
   td_node *offset = l->values[td_block_args(block, TD_BLOCK_OFFSETS)[d]->id];
   td_node *start = plus(l, td_lower_binary(l, TD_OP_ADD, times(l, index, side), offset), -block->attrs.starts[d]);
-  return side && block->attrs.flags & TD_FLAG_MOVE_INSIDE ? moved_inside(l, start, extent, side) : start;
+  return side && block->attrs.axis >> d & 1 ? moved_inside(l, start, extent, side) : start;
 }
 
 static void lower_block(td_lowering *l, const td_node *block) {
@@ -72,6 +72,7 @@ static void lower_block(td_lowering *l, const td_node *block) {
     window.attrs.transforms = stack;
   }
   window.attrs.flags = block->attrs.flags & TD_FLAG_MOVE_INSIDE;
+  window.attrs.axis = block->attrs.axis;
   ref->memory = td_lower_append(l, window);
 }
 

@@ -24,7 +24,7 @@ enum {
   TD_FLAG_GRID_AXIS = 1 << 1,   /* FOR: a sequential grid axis; `axis` counts all the grid's axes */
   TD_FLAG_REDUCTION = 1 << 2,   /* FOR: a grid axis that may be split */
   TD_FLAG_FILL_STATED = 1 << 3, /* READ: the kernel asked for its fill */
-  TD_FLAG_MOVE_INSIDE = 1 << 4, /* WINDOW: the last one moves back inside the array, so equal stores are no race */
+  TD_FLAG_MOVE_INSIDE = 1 << 4, /* WINDOW: the last one moves back inside the array along the bit set `axis` */
   TD_FLAG_LOCAL = 1 << 5,       /* SCRATCH: new each time that the kernel passes here */
   TD_FLAG_FIRST = 1 << 6,       /* EQ (index, begin): td_is_first of a grid axis */
   TD_FLAG_LAST = 1 << 7,        /* EQ (index, end - 1): td_is_last of a grid axis */

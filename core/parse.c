@@ -78,6 +78,13 @@ static int read_list(parser *p, int32_t *values, int most, int32_t low, int32_t 
   return count;
 }
 
+/* A list of axes, as one bit for each. */
+static int read_set(parser *p, int rank) {
+  int32_t members[TD_MAX_RANK], set = 0;
+  for (int i = read_list(p, members, rank, 0, rank - 1); i--;) set |= 1 << members[i];
+  return set;
+}
+
 static int read_one(parser *p, int high) {
   expect(p, "(");
   int value = (int)td_lexer_integer(&p->lexer, 0, high);
@@ -275,13 +282,11 @@ static void read_block_arguments(parser *p, td_node *block) {
       FAIL(p, at, "\"%s\" has rank %d, so it needs %s(...) with that many entries", operand->name, rank,
            td_block_words[which]);
   }
-  int32_t squeezed[TD_MAX_RANK];
-  for (int i = accept(p, "squeezed") ? read_list(p, squeezed, rank, 0, rank - 1) : 0; i--;)
-    block->attrs.axes[squeezed[i]] = -1;
-  for (int d = 0, kept = 0; d < rank; d++)
-    if (block->attrs.axes[d] == 0) block->attrs.axes[d] = (int8_t)kept++;
+  int squeezed = accept(p, "squeezed") ? read_set(p, rank) : 0;
+  for (int d = 0, kept = 0; d < rank; d++) block->attrs.axes[d] = (int8_t)(squeezed >> d & 1 ? -1 : kept++);
   if (accept(p, "halo")) read_list(p, block->attrs.starts, rank, 0, INT32_MAX);
   if (accept(p, "halo_end")) read_list(p, block->attrs.steps, rank, 0, INT32_MAX);
+  if (accept(p, "move_inside") && (block->attrs.axis = read_set(p, rank))) block->attrs.flags |= TD_FLAG_MOVE_INSIDE;
 }
 
 static bool read_storage(parser *p, td_node *node, td_stack *stack) {

@@ -140,6 +140,13 @@ static void print_list(printer *p, const char *word, const int32_t *values, int 
   td_append(p->out, ")");
 }
 
+static void print_set(printer *p, const char *word, unsigned axes) {
+  int32_t members[TD_MAX_RANK], count = 0;
+  for (int axis = 0; axis < TD_MAX_RANK; axis++)
+    if (axes >> axis & 1) members[count++] = axis;
+  print_list(p, word, members, count);
+}
+
 /* Writes at least `count` entries, and nothing if that is 0 and so are they all. */
 static void print_per_axis(printer *p, const char *word, const int32_t *values, int count) {
   for (int axis = count; axis < TD_MAX_RANK; axis++)
@@ -148,7 +155,7 @@ static void print_per_axis(printer *p, const char *word, const int32_t *values, 
 }
 
 static void print_block(printer *p, const td_node *block) {
-  int rank = td_block_rank(block), count = 0;
+  int rank = td_block_rank(block);
   for (int which = 0; which < TD_BLOCK_ARGS; which++) {
     td_node **args = td_block_args(block, (td_block_arg)which);
     bool needed = false;
@@ -159,10 +166,9 @@ static void print_block(printer *p, const td_node *block) {
     print_values(p, args, rank);
     td_append(p->out, ")");
   }
-  int32_t squeezed[TD_MAX_RANK];
-  for (int d = 0; d < rank; d++)
-    if (block->attrs.axes[d] < 0) squeezed[count++] = d;
-  if (count) print_list(p, "squeezed", squeezed, count);
+  unsigned squeezed = 0;
+  for (int d = 0; d < rank; d++) squeezed |= (unsigned)(block->attrs.axes[d] < 0) << d;
+  if (squeezed) print_set(p, "squeezed", squeezed);
   print_per_axis(p, "halo", block->attrs.starts, 0);
   print_per_axis(p, "halo_end", block->attrs.steps, 0);
 }
@@ -182,7 +188,10 @@ static void print_attributes(printer *p, const td_node *node) {
   unsigned has = td_syntax[node->op].attributes;
   uint32_t flags = attrs->flags;
   if (attrs->combine) td_append(p->out, " combine(%s)", td_ops[attrs->combine].name);
-  if (has & TD_HAS_AXIS || node->op == TD_OP_POINT || (attrs->axis && node->op != TD_OP_AXIS))
+  if (flags & TD_FLAG_MOVE_INSIDE) {
+    print_set(p, "move_inside", (unsigned)attrs->axis);
+    flags &= ~(uint32_t)TD_FLAG_MOVE_INSIDE;
+  } else if (has & TD_HAS_AXIS || node->op == TD_OP_POINT || (attrs->axis && node->op != TD_OP_AXIS))
     td_append(p->out, " axis(%d)", attrs->axis);
   if (has & TD_HAS_STORAGE && flags & TD_FLAG_FILL_STATED) {
     td_append(p->out, " fill(%s)", td_number_text(p->arena, node->type.dtype, attrs->bits));

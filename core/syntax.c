@@ -17,7 +17,7 @@ const td_op_syntax td_syntax[TD_OP_COUNT] = {
     [TD_OP_PRINT] = {.attributes = TD_HAS_TEXT},
     [TD_OP_ASSERT] = {.attributes = TD_HAS_TEXT},
     [TD_OP_AXIS] = {.flags = TD_FLAG_GRID_AXIS | TD_FLAG_REDUCTION},
-    [TD_OP_BLOCK] = {.attributes = TD_HAS_STORAGE, .flags = TD_FLAG_MOVE_INSIDE},
+    [TD_OP_BLOCK] = {.attributes = TD_HAS_STORAGE},
     [TD_OP_START] = {.attributes = TD_HAS_AXIS},
     [TD_OP_VIEW] = {.attributes = TD_HAS_AXES | TD_HAS_STEPS},
     [TD_OP_LOAD] = {.optional_to = 2},
@@ -34,7 +34,6 @@ const char *td_flag_word(int bit) {
   case TD_FLAG_GRID_AXIS: return "sequential";
   case TD_FLAG_REDUCTION: return "reduction";
   case TD_FLAG_FILL_STATED: return "filled";
-  case TD_FLAG_MOVE_INSIDE: return "move_inside";
   case TD_FLAG_LOCAL: return "local";
   case TD_FLAG_FIRST: return "first";
   case TD_FLAG_LAST: return "last";
@@ -55,15 +54,18 @@ bool td_is_name(const char *text) {
 
 const char td_operand_role[] = "an operand", td_size_role[] = "a size", td_scalar_role[] = "a scalar";
 
+static const char *found(const char *role, int at, int *index) {
+  if (index) *index = at;
+  return role;
+}
+
 const char *td_role_of_name(const td_signature *signature, const char *name, int *index) {
-  int unused;
-  int *at = index ? index : &unused;
-  for (*at = 0; *at < signature->operand_count; ++*at)
-    if (strcmp(signature->operands[*at].name, name) == 0) return td_operand_role;
-  for (*at = 0; *at < signature->size_count; ++*at)
-    if (strcmp(signature->sizes[*at].name, name) == 0) return td_size_role;
-  for (*at = 0; *at < signature->scalar_count; ++*at)
-    if (strcmp(signature->scalars[*at].name, name) == 0) return td_scalar_role;
+  for (int i = 0; i < signature->operand_count; i++)
+    if (td_same_name(signature->operands[i].name, name)) return found(td_operand_role, i, index);
+  for (int i = 0; i < signature->size_count; i++)
+    if (td_same_name(signature->sizes[i].name, name)) return found(td_size_role, i, index);
+  for (int i = 0; i < signature->scalar_count; i++)
+    if (td_same_name(signature->scalars[i].name, name)) return found(td_scalar_role, i, index);
   return NULL;
 }
 

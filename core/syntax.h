@@ -31,6 +31,12 @@ const char *td_flag_word(int bit);
 /* Indexed by td_transform_kind, and by td_block_arg. */
 extern const char *const td_transform_words[4], *const td_block_words[3];
 
+/* Names are a few bytes long and a warm call compares many, so this beats strcmp. */
+static inline bool td_same_name(const char *a, const char *b) {
+  while (*a == *b && *a) a++, b++;
+  return *a == *b;
+}
+
 /* A name starts with a letter or _, and goes on with those, digits and dots. */
 bool td_is_name_char(int c, bool first);
 bool td_is_name(const char *text);

@@ -28,7 +28,7 @@ static void add_axis(fuzz_author *a, td_axis_kind kind) {
 
 static void draw_grid(fuzz_author *a) {
   a->most = chance(a, 25) ? 8 * FUZZ_MAX_ELEMENTS : FUZZ_MAX_ELEMENTS;
-  a->is_inexact = chance(a, 6);
+  a->is_inexact = chance(a, 5);
   for (int count = a->most > FUZZ_MAX_ELEMENTS ? draw(a, 2) : PICK(a, 0, 1, 1, 2, 2, 2, 3); count; count--)
     add_axis(a, chance(a, 3) ? TD_AXIS_SEQUENTIAL : TD_AXIS_PARALLEL);
   bool has_sequential = false;
@@ -140,7 +140,7 @@ static void take_step(fuzz_author *a) {
                {fuzz_reduce, 8},  {load, 2},
                {fuzz_dot, 7},     {fuzz_through_scratch, 3},
                {region, 6},       {carry, 2},
-               {fuzz_atomic, 3},  {fuzz_in_place, 1},
+               {fuzz_atomic, 3},  {fuzz_in_place, 2},
                {look, 1}};
   int total = 0;
   for (int i = 0; i < TD_COUNT(steps); i++) total += steps[i].weight;
@@ -158,6 +158,8 @@ void fuzz_body(td_builder *b) {
   int result = FUZZ_FIRST_RESULT;
   a->chooser.list = result;
   if (a->array_count == 0 && a->value_count == 0) load(a);
+  /* Ops on which modes differ are kept to a few kernels, so each of those takes several. */
+  for (int count = a->is_inexact ? draw(a, 4) : 0; count; count--) fuzz_elementwise(a);
   for (int i = a->value_count - 1; i >= 0 && result < FUZZ_LISTS; i--) {
     if (a->values[i].is_used) continue;
     a->chooser.list = result++;

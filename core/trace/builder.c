@@ -168,6 +168,13 @@ int td_axis_in(td_builder *b, int axis, int rank) {
   return axis < 0 ? axis + rank : axis;
 }
 
+unsigned td_axes_in(td_builder *b, uint32_t given, int rank) {
+  unsigned axes = 0;
+  for (int bit = 0; bit < 32; bit++)
+    if (given >> bit & 1) axes |= 1u << td_axis_in(b, bit <= 16 ? bit : bit - 32, rank);
+  return axes;
+}
+
 void td_start_kernel(td_builder *b, const char *name) {
   b->signature = TD_NEW(b->arena, td_signature, 1);
   b->signature->name = td_arena_string(b->arena, name ? name : "kernel");

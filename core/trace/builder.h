@@ -108,6 +108,8 @@ td_node *td_node_of(td_builder *b, td_val x, td_dtype dtype);
 td_node *td_index_node(td_builder *b, td_val x);
 /* `axis` counted from 0, where it may count from the end of `rank`. */
 int td_axis_in(td_builder *b, int axis, int rank);
+/* The same for what td_axes gives. */
+unsigned td_axes_in(td_builder *b, uint32_t given, int rank);
 
 /* values.c */
 td_node *td_constant(td_builder *b, td_dtype dtype, td_bits bits);

@@ -29,17 +29,24 @@ typedef struct td_question {
 
 const td_arg *td_arg_named(const td_arg *args, const char *name) {
   for (; args && name && args->name; args++)
-    if (args->name[0] == name[0] && strcmp(args->name, name) == 0) return args;
+    if (td_same_name(args->name, name)) return args;
   return NULL;
 }
 
 static const td_array *array_named(const td_arg *args, const char *name) {
   const td_arg *arg = td_arg_named(args, name);
   const td_array *array = arg && arg->kind == TD_ARG_ARRAY ? arg->value.array : NULL;
-  return array && array->rank >= 0 && array->rank <= TD_MAX_RANK && td_dtype_name(array->dtype) ? array : NULL;
+  return array && array->rank >= 0 && array->rank <= TD_MAX_RANK && array->dtype > TD_NO_DTYPE &&
+                 array->dtype < TD_DTYPE_COUNT
+             ? array
+             : NULL;
 }
 
 static bool read_integer(const td_arg *arg, td_dtype dtype, int64_t *value) {
+  if (arg && arg->kind == TD_ARG_INT && arg->value.i == (int32_t)arg->value.i) {
+    *value = arg->value.i;
+    return true;
+  }
   td_val number = td_arg_number(arg);
   td_number_fault fault;
   td_bits bits;
@@ -86,7 +93,7 @@ bool td_trace_matches(const td_trace *trace, const td_arg *args) {
 
 bool td_trace_asked(const td_trace *trace, const char *name) {
   for (int i = 0; i < trace->question_count; i++)
-    if (trace->questions[i].topic != VALUE && strcmp(trace->questions[i].name, name) == 0) return true;
+    if (td_same_name(trace->questions[i].name, name) && trace->questions[i].topic != VALUE) return true;
   return false;
 }
 

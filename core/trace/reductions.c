@@ -65,19 +65,12 @@ static td_node *best_position(td_builder *b, td_op combine, td_node *x, unsigned
   return td_convert(b, fold(b, TD_OP_REDUCE, TD_OP_MIN, candidates, axes), TD_I64);
 }
 
-static unsigned axes_of(td_builder *b, uint32_t given, int rank) {
-  unsigned axes = given ? 0 : (1u << rank) - 1;
-  for (int bit = 0; bit < 32; bit++)
-    if (given >> bit & 1) axes |= 1u << td_axis_in(b, bit <= 16 ? bit : bit - 32, rank);
-  return axes;
-}
-
 static td_node *reduce(td_builder *b, const char *name, td_val value, const td_reduce_options *given) {
   const reduction *r = reduction_named(b, name, false);
   td_reduce_options options;
   td_read_op_options(b, &options, sizeof options, given);
   td_node *x = td_node_of(b, value, TD_NO_DTYPE);
-  unsigned axes = axes_of(b, options.axes, x->type.rank);
+  unsigned axes = options.axes ? td_axes_in(b, options.axes, x->type.rank) : (1u << x->type.rank) - 1;
   if (r->result == TRUTH && x->type.dtype != TD_BOOL)
     x = td_apply(b, TD_OP_NE, x, td_constant(b, x->type.dtype, 0), NULL);
   x = r->result == POSITION ? best_position(b, r->combine, x, axes) : fold(b, TD_OP_REDUCE, r->combine, x, axes);

@@ -47,6 +47,9 @@ static int rank_of(td_builder *b, const char *name, const td_spec *spec) {
       td_reject(b, "\"%s\" has %d axes in its .%s but %d in its .%s; each has one for every axis of the array", name,
                 lists[first].dims->count, lists[first].option, lists[i].dims->count, lists[i].option);
   }
+  int input;
+  if (first < 0 && spec->alias && td_role_of_name(b->signature, spec->alias, &input) == td_operand_role)
+    return b->signature->operands[input].rank;
   return first < 0 ? td_ask_rank(b, name) : lists[first].dims->count;
 }
 
@@ -71,6 +74,15 @@ static int add_operand(td_builder *b, td_operand operand, const char *alias) {
   return signature->operand_count - 1;
 }
 
+/* Those of the input that an operand aliases; NULL if there is none, or if the verifier is going to refuse it. */
+static td_node *const *aliased_extents(const td_builder *b, int index) {
+  const td_operand *operand = &b->signature->operands[index];
+  TD_EACH(node, &b->ir->top)
+    if (node->op == TD_OP_BLOCK && node->attrs.index == operand->alias && td_block_rank(node) == operand->rank)
+      return td_block_args(node, TD_BLOCK_EXTENTS);
+  return NULL;
+}
+
 static void set_sides(td_builder *b, td_node *block, const td_spec *spec) {
   for (int d = 0; d < td_block_rank(block); d++) {
     td_val_kind kind = is_stated(&spec->block) ? spec->block.at[d].kind : TD_VAL_WHOLE;
@@ -88,15 +100,20 @@ static td_node *declare(td_builder *b, const char *given_name, td_dtype dtype, b
   const char *name = td_keep_name(b, given_name);
   if (spec.combine) td_reject(b, ".combine is for scratch");
   td_node *args[TD_BLOCK_ARGS * TD_MAX_RANK];
-  td_node block = memory_model(b, TD_OP_BLOCK, name, dtype ? dtype : td_ask_dtype(b, name), &spec);
+  td_node block =
+      memory_model(b, TD_OP_BLOCK, name, dtype ? dtype : td_ask_dtype(b, spec.alias ? spec.alias : name), &spec);
   int rank = rank_of(b, name, &spec);
   block.args = args;
   block.arg_count = TD_BLOCK_ARGS * rank;
   block.attrs.index =
       add_operand(b, (td_operand){name, b->loc, block.type.dtype, rank, is_output, spec.partial, -1}, spec.alias);
-  if (spec.move_inside) block.attrs.flags |= TD_FLAG_MOVE_INSIDE;
+  block.attrs.axis = (int32_t)td_axes_in(b, spec.move_inside, rank);
+  if (block.attrs.axis) block.attrs.flags |= TD_FLAG_MOVE_INSIDE;
+  td_node *const *aliased = aliased_extents(b, block.attrs.index);
   for (int d = 0; d < rank; d++) {
-    td_node *extent = is_stated(&spec.shape) ? td_index_node(b, spec.shape.at[d]) : td_extent_node(b, name, d);
+    td_node *extent = is_stated(&spec.shape) ? td_index_node(b, spec.shape.at[d])
+                      : aliased              ? aliased[d]
+                                             : td_extent_node(b, name, d);
     td_note_source(b, extent, name, d);
     td_block_args(&block, TD_BLOCK_EXTENTS)[d] = extent;
     td_block_args(&block, TD_BLOCK_INDICES)[d] = entry_or_zero(b, &spec.index, d);

@@ -72,7 +72,7 @@ typedef struct td_transform {
 /* A block spec. Along each axis the window starts at index * block + offset - halo. */
 typedef struct td_spec {
   size_t size;              /* sizeof this struct */
-  td_dims shape TD_ZERO;    /* the array's; binds sizes. Default: whatever it is, each axis a size of its own */
+  td_dims shape TD_ZERO;    /* the array's; binds sizes. Default: its alias's, else each axis a size of its own */
   td_dims block TD_ZERO;    /* sides, TD_SQUEEZED or TD_WHOLE. Default: the whole array; for scratch, a scalar */
   td_dims index TD_ZERO;    /* which block, counted in blocks. Default: zeros */
   td_dims offset TD_ZERO;   /* counted in elements. Default: zeros */
@@ -80,10 +80,10 @@ typedef struct td_spec {
   td_dims halo_end TD_ZERO; /* and after it. A window may lie wholly in the padding and be no finding */
   td_val fill TD_ZERO;      /* what loads give outside the array or the ref. Default: zero, which is checked */
   td_transform transforms[TD_MAX_TRANSFORMS] TD_ZERO; /* how the block is stored. Default: inferred */
-  bool move_inside TD_ZERO;                           /* a block that hangs over the array's end moves back inside it */
-  const char *alias TD_ZERO;                          /* of an output: the input whose memory it shares */
-  bool partial TD_ZERO;                               /* of an output: the kernel need not write all of it */
-  const char *combine TD_ZERO; /* of scratch along a reduction axis: "add", "mul", "min" or "max" */
+  uint32_t move_inside TD_ZERO; /* td_axes of the array along which the last block moves back inside it */
+  const char *alias TD_ZERO;    /* of an output: the input whose memory it shares */
+  bool partial TD_ZERO;         /* of an output: the kernel need not write all of it */
+  const char *combine TD_ZERO;  /* of scratch along a reduction axis: "add", "mul", "min" or "max" */
 } td_spec;
 
 /* Options of a load, a store or an atomic. */

@@ -83,7 +83,8 @@ static bool shares_elements(const td_worker *worker, const td_node *window, cons
   for (int d = 0; window->attrs.flags & TD_FLAG_MOVE_INSIDE && d < window->type.rank; d++) {
     int64_t side = td_window_side(worker, window, d);
     bool is_ragged = side && (window->attrs.bits >> d & 1 || array->shape[d] % side);
-    if (is_ragged && td_window_first(worker, window, d) > array->shape[d] - 2 * side) return true;
+    if (is_ragged && window->attrs.axis >> d & 1 && td_window_first(worker, window, d) > array->shape[d] - 2 * side)
+      return true;
   }
   return false;
 }

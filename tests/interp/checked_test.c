@@ -164,8 +164,8 @@ TEST(checked, guarded_division_hashes_and_masked_indices_are_no_findings) {
 
 static void last_block_moved_back(td_builder *b) {
   td_val i = td_parallel(b, td_cdiv(td_extent(b, "x", 0), 64));
-  td_ref x = td_input(b, "x", TD_I64, .block = td_dims(64), .index = td_dims(i), .move_inside = true);
-  td_ref out = td_output(b, "out", TD_I64, .block = td_dims(64), .index = td_dims(i), .move_inside = true);
+  td_ref x = td_input(b, "x", TD_I64, .block = td_dims(64), .index = td_dims(i), .move_inside = td_axes(0));
+  td_ref out = td_output(b, "out", TD_I64, .block = td_dims(64), .index = td_dims(i), .move_inside = td_axes(0));
   td_store(out, FLAW ? td_add(td_load(x), i) : td_load(x));
 }
 
