@@ -42,6 +42,7 @@ typedef struct span {
 } span;
 
 static span span_of(const td_array *array, bool data_is_handle) {
+  if (!array->data) return (span){0};
   int64_t size = td_dtype_size(array->dtype);
   uint64_t origin = (data_is_handle ? 0 : (uintptr_t)array->data) + (uint64_t)array->offset;
   span bytes = {data_is_handle ? array->data : NULL, origin, origin + (uint64_t)size};
