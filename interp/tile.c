@@ -251,13 +251,16 @@ void td_map_run(const td_mapping *mapping, char *out, const char *const *in, con
   memcpy(out + groups * TD_GROUP * out_size, group[TD_MAX_ARITY], (size_t)(rest * out_size));
 }
 
+/* For shorter rows, starting a loop costs more than copying them together first. */
+enum { LONG_ROW = 128 };
+
 /* Returns false, with nothing done, unless every tile has long rows with no gaps. */
 static bool map_rows(const td_mapping *mapping, const td_type *type, const td_tile *out, const td_tile *const *in) {
   const td_tile *tiles[TD_MAX_ARITY + 1] = {out};
   for (int n = 0; n < mapping->arity; n++) tiles[n + 1] = in[n];
   row_walk walk;
   start_walk(&walk, type, tiles, mapping->arity + 1);
-  if (walk.sides[0] < TD_GROUP || walk.strides[0][0] != td_sizes[type->dtype]) return false;
+  if (walk.sides[0] < (mapping->widen ? 4 : 1) * LONG_ROW || walk.strides[0][0] != td_sizes[type->dtype]) return false;
   bool is_uniform[TD_MAX_ARITY];
   for (int n = 0; n < mapping->arity; n++) {
     is_uniform[n] = walk.strides[n + 1][0] == 0;
