@@ -26,28 +26,30 @@ static size_t record_length(const td_node *message) {
   return length;
 }
 
-static void print_record(td_text *printed, const td_node *print, const uint64_t *words) {
-  const void **values = TD_NEW(printed->arena, const void *, print->arg_count);
+static const char *printed_text(td_arena *arena, const td_node *print, const uint64_t *words) {
+  const void **values = TD_NEW(arena, const void *, print->arg_count);
   for (int i = 0; i < print->arg_count; i++) {
     size_t size = (size_t)td_dtype_size(print->args[i]->type.dtype),
            count = (size_t)td_type_elements(&print->args[i]->type);
-    char *elements = td_arena_alloc(printed->arena, count, size);
+    char *elements = td_arena_alloc(arena, count, size);
     for (size_t n = 0; n < count; n++) memcpy(elements + n * size, words++, size);
     values[i] = elements;
   }
-  td_append_print(printed, print, values);
-  td_append(printed, "\n");
+  td_text text = {.arena = arena};
+  td_append_print(&text, print, values);
+  return text.data ? text.data : "";
 }
 
-td_status td_read_log(const td_ir *bound, const uint64_t *words, td_text *printed, td_error *err) {
+td_status td_read_log(td_arena *arena, const td_ir *bound, const uint64_t *words,
+                      void (*print)(void *user, const char *text), void *user, td_error *err) {
   const td_node *failure = words[TD_LOG_FAILURE] ? message_with(bound, words[TD_LOG_FAILURE] - 1) : NULL;
-  td_text where = {.arena = printed->arena};
+  td_text where = {.arena = arena};
   size_t at = TD_LOG_RECORDS, end = td_log_length(words);
   while (at < end) {
     const td_node *message = message_with(bound, words[at]);
     size_t length = message ? record_length(message) : end;
     if (at + 1 + length > end) break;
-    if (message->op == TD_OP_PRINT) print_record(printed, message, words + at + 1);
+    if (message->op == TD_OP_PRINT) print(user, printed_text(arena, message, words + at + 1));
     if (message->op == TD_OP_ASSERT && !where.length) {
       failure = message;
       for (size_t i = 0; i < length; i++)
@@ -56,7 +58,7 @@ td_status td_read_log(const td_ir *bound, const uint64_t *words, td_text *printe
     }
     at += 1 + length;
   }
-  if (at < TD_LOG_RECORDS + words[TD_LOG_USED]) td_append(printed, "(the kernel printed more than its log holds)\n");
+  if (at < TD_LOG_RECORDS + words[TD_LOG_USED]) print(user, "(the kernel printed more than its log holds)");
   if (!failure) return TD_OK;
   return td_fail_at(err, TD_ERR_FINDING, failure->loc, bound->signature->name, "assertion failed%s: %s",
                     where.length ? where.data : "", failure->attrs.text);

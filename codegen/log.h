@@ -16,7 +16,9 @@ enum {
 
 /* How many words of the log to copy to the host, given its first TD_LOG_RECORDS. */
 size_t td_log_length(const uint64_t *words);
-/* Appends a line to `printed` for each print. Gives TD_ERR_FINDING if an assertion failed. */
-td_status td_read_log(const td_ir *bound, const uint64_t *words, td_text *printed, td_error *err);
+/* Gives `print` each printed text, with no newline at its end; then TD_ERR_FINDING if an assertion failed. The arena's
+   guard must be set. */
+td_status td_read_log(td_arena *arena, const td_ir *bound, const uint64_t *words,
+                      void (*print)(void *user, const char *text), void *user, td_error *err);
 
 #endif

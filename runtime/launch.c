@@ -1,11 +1,14 @@
 #include "runtime/launch.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
+#include "codegen/log.h"
 #include "core/error.h"
 #include "core/integer.h"
 #include "runtime/array.h"
+#include "runtime/guard.h"
 
 /* Past this, fewer blocks are launched; one cluster always is. */
 enum { USUAL_WORKSPACE_LIMIT = 256 << 20 };
@@ -22,6 +25,14 @@ typedef struct td_workspace {
 bool td_is_capturing(const td_resolved *call) {
   const td_driver *driver = call->device->driver;
   return driver && driver->is_capturing && driver->is_capturing(call->device, call->options.stream);
+}
+
+td_status td_refuse_capture(const td_resolved *call, const char *work, td_error *err) {
+  if (!td_is_capturing(call)) return TD_OK;
+  return td_fail(
+      err, TD_ERR_ARGUMENT,
+      "kernel \"%s\": %s must wait for %s, so it cannot be captured in a graph; do it before the capture begins",
+      call->signature->name, work, call->device->info.mode);
 }
 
 static int64_t cluster_workspace(const td_program *program) {
@@ -105,6 +116,45 @@ static td_status launch_with_workspace(const td_resolved *call, const td_variant
   return status;
 }
 
+/* A launch whose kernel prints or asserts. */
+typedef struct logged_launch {
+  const td_resolved *call;
+  const td_variant *variant;
+  td_launch *launch;
+} logged_launch;
+
+static void print_line(void *user, const char *text) {
+  (void)user;
+  puts(text);
+}
+
+static td_status launch_and_read_log(td_arena *arena, void *user, td_error *err) {
+  const logged_launch *l = user;
+  td_device *device = l->call->device;
+  const td_call_options *options = &l->call->options;
+  uint64_t header[TD_LOG_RECORDS] = {0};
+  td_status status = device->driver->upload(device, options->stream, l->launch->log, header, sizeof header, err);
+  if (!status) status = launch_with_workspace(l->call, l->variant, l->launch, err);
+  if (!status) status = device->driver->download(device, options->stream, header, l->launch->log, sizeof header, err);
+  if (status || !(header[TD_LOG_USED] | header[TD_LOG_FAILURE])) return status;
+  size_t length = td_log_length(header);
+  uint64_t *words = TD_NEW(arena, uint64_t, length);
+  status =
+      device->driver->download(device, options->stream, words, l->launch->log, (int64_t)(length * sizeof *words), err);
+  if (status) return status;
+  return td_read_log(arena, l->call->instance->bound, words, options->print ? options->print : print_line,
+                     options->print_user, err);
+}
+
+static td_status launch_with_log(const td_resolved *call, const td_variant *variant, td_launch *launch, td_error *err) {
+  td_status status = td_refuse_capture(call, "a kernel that prints or asserts", err);
+  if (!status) status = td_memory_alloc(call->device, TD_LOG_WORDS * sizeof(uint64_t), &launch->log.data, err);
+  if (status) return status;
+  status = td_with_arena(launch_and_read_log, &(logged_launch){call, variant, launch}, err);
+  td_memory_free(call->device, launch->log.data);
+  return status;
+}
+
 td_status td_launch_call(const td_resolved *call, td_error *err) {
   if (!call->points) return TD_OK;
   const td_variant *variant;
@@ -120,5 +170,5 @@ td_status td_launch_call(const td_resolved *call, td_error *err) {
                       .stream = call->options.stream};
   if (launch.clusters <= 0) return TD_OK;
   if (program->persistent) launch.clusters = td_smaller(launch.clusters, variant->module->resident_clusters);
-  return launch_with_workspace(call, variant, &launch, err);
+  return (variant->has_log ? launch_with_log : launch_with_workspace)(call, variant, &launch, err);
 }

@@ -20,13 +20,6 @@ double td_now(void) {
   return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
-td_status td_refuse_capture(const td_resolved *call, const char *work, td_error *err) {
-  if (!td_is_capturing(call)) return TD_OK;
-  return td_fail(err, TD_ERR_ARGUMENT,
-                 "kernel \"%s\": %s cannot be captured in a graph; do it before the capture begins",
-                 call->signature->name, work);
-}
-
 td_status td_rotation_new(const td_resolved *call, td_rotation *rotation, td_error *err) {
   td_device *memory = call->device->driver ? call->device : NULL;
   *rotation = (td_rotation){malloc(USUAL_CALLS * sizeof(td_stage)), 0};

@@ -35,7 +35,5 @@ void td_timer_free(td_timer *timer);
 
 /* Seconds from some fixed moment. */
 double td_now(void);
-/* The error for work that cannot be done while the call's stream is being captured, or TD_OK. */
-td_status td_refuse_capture(const td_resolved *call, const char *work, td_error *err);
 
 #endif

@@ -12,6 +12,7 @@
 #include "runtime/choice.h"
 #include "runtime/diff.h"
 #include "runtime/guard.h"
+#include "runtime/launch.h"
 #include "runtime/options.h"
 #include "runtime/space.h"
 #include "runtime/timing.h"
