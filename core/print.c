@@ -249,7 +249,8 @@ static void print_node(printer *p, const td_node *node) {
   }
   td_append(p->out, "%s", td_ops[node->op].name);
   bool has_operand = node->op == TD_OP_BLOCK || node->op == TD_OP_ARRAY || node->op == TD_OP_STRIDE;
-  if (has_operand) td_append(p->out, " %s", p->ir->signature->operands[node->attrs.index].name);
+  if (has_operand && node->attrs.index >= 0)
+    td_append(p->out, " %s", p->ir->signature->operands[node->attrs.index].name);
   if (node->op == TD_OP_BLOCK) print_block(p, node);
   else {
     if (node->op != TD_OP_WHILE) print_arguments(p, node);

@@ -1,6 +1,6 @@
 /* What a kernel prints and asserts reaches the caller in the same way from every device. */
 #include <stdio.h>
-#include <string.h>
+#include <stdlib.h>
 
 #include "tests/runtime/kernels.h"
 
@@ -49,4 +49,11 @@ MODE_TEST_IN(log, says_when_it_overflows, IN_DEVICES) {
   CHECK_OK(td_call(td_kernel_of(print_much), NULL, ERR, .print = listen_to, .print_user = &h));
   CHECK_INT(h.count, (1 << 20) / 2049 + 1);
   CHECK_CONTAINS(h.last, "more than its log holds");
+}
+
+TEST(log, shows_in_the_lowered_text) {
+  char *text;
+  CHECK_OK(td_emit(td_kernel_of(print_much), NULL, "lowered", &text, ERR));
+  test_defer(free, text);
+  CHECK_CONTAINS(text, "array");
 }
