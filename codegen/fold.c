@@ -34,14 +34,6 @@ static td_node *fold_identity(td_compiler *c, td_op op, td_node *a, td_node *b) 
   }
 }
 
-/* Whether `a` is less than `b` because of how it was made. */
-static bool is_below(td_compiler *c, const td_node *a, const td_node *b) {
-  while (a->op == TD_OP_BROADCAST) a = a->args[0];
-  if (a->op == TD_OP_FOR) return a->args[1] == b;
-  if (a->op == TD_OP_POINT) return a->args[0] == b;
-  return a->op == TD_OP_MOD && a->args[1] == b && td_range_of(c, b).low > 0;
-}
-
 static td_node *fold_integers(td_compiler *c, td_op op, td_node *a, td_node *b) {
   td_node *simpler = fold_identity(c, op, a, b);
   if (simpler || (simpler = fold_identity(c, op, b, a))) return simpler;
@@ -58,7 +50,7 @@ static td_node *fold_integers(td_compiler *c, td_op op, td_node *a, td_node *b) 
   case TD_OP_REM: return x.low >= 0 && x.high < y.low ? a : NULL;
   case TD_OP_MIN: return a == b || x.high <= y.low ? a : y.high <= x.low ? b : NULL;
   case TD_OP_MAX: return a == b || x.low >= y.high ? a : y.low >= x.high ? b : NULL;
-  case TD_OP_LT: return a == b || is_below(c, a, b) ? truth(c, a != b) : NULL;
+  case TD_OP_LT: return a == b || td_is_below(c, a, b) ? truth(c, a != b) : NULL;
   case TD_OP_LE:
   case TD_OP_EQ: return a == b ? truth(c, true) : NULL;
   default: return NULL;

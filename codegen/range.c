@@ -73,10 +73,11 @@ static td_range binary_range(td_op op, td_dtype dtype, td_range a, td_range b) {
   case TD_OP_FLOOR_DIV:
   case TD_OP_TRUNC_DIV:
     if (divides) return between(a.low / b.high, a.high / b.low, 0);
-    if (b.low > 0) return between(a.low, td_larger(a.high, 0), 0);
+    if (b.low > 0) return between(a.low, td_larger(a.high, 0) / b.low, 0);
     break;
   case TD_OP_CDIV:
     if (divides) return between(td_divide_up(a.low, b.high), td_divide_up(a.high, b.low), 0);
+    if (b.low > 0) return between(a.low, td_divide_up(td_larger(a.high, 0), b.low), 0);
     break;
   case TD_OP_MOD:
   case TD_OP_REM:
@@ -104,6 +105,26 @@ static td_range binary_range(td_op op, td_dtype dtype, td_range a, td_range b) {
   return wrapped(dtype, 0);
 }
 
+bool td_is_below(td_compiler *c, const td_node *a, const td_node *b) {
+  while (a->op == TD_OP_BROADCAST) a = a->args[0];
+  if (a->op == TD_OP_FOR) return a->args[1] == b;
+  if (a->op == TD_OP_POINT) return a->args[0] == b;
+  return a->op == TD_OP_MOD && a->args[1] == b && td_range_of(c, b).low > 0;
+}
+
+bool td_is_one_less(const td_node *value, const td_node *end) {
+  int64_t fixed, other;
+  if (td_is_const_int(end, &fixed)) return fixed > INT64_MIN && td_is_const_int(value, &other) && other == fixed - 1;
+  if ((value->op != TD_OP_ADD && value->op != TD_OP_SUB) || value->args[0] != end) return false;
+  return td_is_const_int(value->args[1], &other) && other == (value->op == TD_OP_SUB ? 1 : -1);
+}
+
+/* An index that runs backward, as end - 1 - index, covers the same range. */
+static bool reverses_index(const td_node *node) {
+  return node->op == TD_OP_SUB && node->args[1]->op == TD_OP_POINT &&
+         td_is_one_less(node->args[0], node->args[1]->args[0]);
+}
+
 static td_range elementwise_range(td_compiler *c, const td_node *node) {
   td_dtype dtype = node->type.dtype;
   td_range args[3];
@@ -112,6 +133,7 @@ static td_range elementwise_range(td_compiler *c, const td_node *node) {
     td_dtype given = node->args[i]->type.dtype;
     if (!td_dtype_in(given, TD_LOGICAL) || !td_range_fits(args[i], given)) return wrapped(dtype, 0);
   }
+  if (reverses_index(node)) return args[1];
   if (node->op == TD_OP_SELECT) return either(args[1], args[2]);
   if (node->op == TD_OP_CAST && dtype != TD_BOOL) return between(args[0].low, args[0].high, args[0].zeros);
   if (node->op == TD_OP_NEG) return arithmetic(TD_OP_SUB, dtype, between(0, 0, ALL_ZEROS), args[0]);

@@ -17,6 +17,10 @@ typedef struct td_range {
 td_range td_range_of(td_compiler *c, const td_node *node);
 /* Tells the analysis what it could not find out: that `node` lies in `range`, and does not overflow. Returns `node`. */
 td_node *td_assume_range(td_compiler *c, td_node *node, td_range range);
+/* Whether `a` is less than `b` because of how it was made: it is an index that counts up to `b`, or a remainder. */
+bool td_is_below(td_compiler *c, const td_node *a, const td_node *b);
+/* Whether `value` is `end` - 1. */
+bool td_is_one_less(const td_node *value, const td_node *end);
 bool td_range_fits(td_range range, td_dtype dtype);
 /* The largest power of two, up to `limit`, that is known to divide `node`. */
 int td_known_multiple(td_compiler *c, const td_node *node, int limit);

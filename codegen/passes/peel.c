@@ -2,12 +2,6 @@
    accumulators untouched inside, so that matrix instructions can run on from one step to the next. */
 #include "codegen/passes/passes.h"
 
-static bool is_one_less(const td_node *value, const td_node *end) {
-  int64_t fixed;
-  if (td_is_const_int(end, &fixed)) return fixed > INT64_MIN && is_number(value, fixed - 1);
-  return value->op == TD_OP_SUB && value->args[0] == end && is_number(value->args[1], 1);
-}
-
 /* The one index at which `branch` does anything, or NULL. */
 static td_node *only_step(const td_node *loop, const td_node *branch) {
   if (!branch || branch->op != TD_OP_IF || (branch->other && branch->other->first)) return NULL;
@@ -44,7 +38,7 @@ static bool peel_last(td_compiler *c, td_node *loop) {
   while (branch && td_ops[branch->op].op_class != TD_EFFECT) branch = branch->prev;
   td_node *index = only_step(loop, branch);
   if (!index || !is_number(loop->args[2], 1)) return false;
-  if (!td_has_flag(branch->args[0], TD_FLAG_LAST) && !is_one_less(index, loop->args[1])) return false;
+  if (!td_has_flag(branch->args[0], TD_FLAG_LAST) && !td_is_one_less(index, loop->args[1])) return false;
   return move_out(c, loop, branch, index, loop->next);
 }
 
