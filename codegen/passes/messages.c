@@ -67,4 +67,9 @@ static td_node *lower_message(td_compiler *c, td_node *node, void *state) {
   return NULL;
 }
 
-void td_lower_messages(td_compiler *c) { td_rewrite(c, lower_message, &(td_node *){NULL}); }
+void td_lower_messages(td_compiler *c) {
+  td_node *log = NULL;
+  td_rewrite(c, lower_message, (void *)&log);
+  /* Its shape served to make the accesses. With one, later passes would take it for a tile. */
+  if (log) log->type = td_scalar_type(TD_U64);
+}
