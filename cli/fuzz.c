@@ -12,6 +12,8 @@
 
 static const cli_option options[] = {
     {"--on", "MODE", "interp, checked, cuda[:N] or opencl[:N]"},
+    {"--target", "TARGET", "use no device: only generate the code for sm_90a, opencl or the like"},
+    {"--compile", NULL, "and pass it through NVRTC"},
     {"--seed", "S", "which series of kernels; default 1"},
     {"--count", "N", "how many; default 100"},
     {"--first", "N", "the number of the first; default 0"},
@@ -53,7 +55,8 @@ static fuzz_recipe read_recipe(const char *path) {
 
 static void tally(campaign *c, int64_t index, const fuzz_result *result) {
   td_status status = result->error.status;
-  if (status == TD_ERR_NO_DEVICE || (status == TD_ERR_ARGUMENT && !result->has_device)) {
+  /* A wrong mode or target is no kernel's fault. */
+  if (status == TD_ERR_NO_DEVICE || (status == TD_ERR_ARGUMENT && !strstr(result->error.message, "kernel \""))) {
     fuzz_stop_workers(c->workers);
     cli_error = result->error;
     cli_check(status);
@@ -130,13 +133,18 @@ static cli_exit fuzz(const cli_line *line) {
   if (line->word_count) c.replays = TD_NEW(&cli_arena, fuzz_recipe, line->word_count);
   for (int i = 0; i < line->word_count; i++) c.replays[i] = read_recipe(line->words[i]);
 
-  c.workers = fuzz_start_workers(jobs, cli_value(line, "--on"), timeout);
+  fuzz_subject subject = {cli_value(line, "--on"), cli_value(line, "--target"), cli_has(line, "--compile")};
+  if (subject.target ? subject.mode != NULL : subject.compiles)
+    cli_fail(CLI_BAD_USAGE, "give either --on, or --target and perhaps --compile");
+
+  c.workers = fuzz_start_workers(jobs, subject, timeout);
   try_all(&c);
   if (!c.replays) save_failures(&c, keep, folder, (double)seconds);
   fuzz_stop_workers(c.workers);
   if (!c.replays) fuzz_print_coverage(&c.coverage);
-  printf("%" PRId64 " had equal bits, and %" PRId64 " with ops that cannot be exact kept their tolerance\n", c.exact,
-         c.tolerated);
+  if (!subject.target)
+    printf("%" PRId64 " had equal bits, and %" PRId64 " with ops that cannot be exact kept their tolerance\n", c.exact,
+           c.tolerated);
   if (c.skipped) printf("%" PRId64 " were skipped, since they need what the device lacks\n", c.skipped);
   printf("%" PRId64 " passed, %" PRId64 " failed\n", c.exact + c.tolerated, c.failed);
   return c.failed ? CLI_FINDING : CLI_SUCCESS;

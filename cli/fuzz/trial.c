@@ -19,7 +19,7 @@
 
 typedef struct attempt {
   const fuzz_trial *trial;
-  const char *mode;
+  const fuzz_subject *subject;
   void (*report)(const fuzz_result *result, bool is_final);
   fuzz_author author;
   fuzz_result result;
@@ -127,7 +127,7 @@ static td_status check_text(td_arena *arena, attempt *t, td_error *err) {
 }
 
 static void describe_call(td_text *out, const attempt *t) {
-  td_append(out, "# on %s with", td_device_describe(t->call.on)->mode);
+  td_append(out, "# on %s with", t->subject->target ? t->subject->target : td_device_describe(t->call.on)->mode);
   for (const td_arg *arg = t->args; arg->name; arg++)
     if (arg->kind == TD_ARG_INT) td_append(out, " %s=%" PRId64, arg->name, arg->value.i);
   if (t->author.has_scalar) td_append(out, " scalar=%g", SCALAR);
@@ -155,7 +155,18 @@ static td_status save(td_arena *arena, const attempt *t, td_error *err) {
   return td_file_write(td_arena_format(arena, "%s.td", t->trial->save_as), 0666, out.data, out.length, err);
 }
 
+static td_status generate(attempt *t, td_error *err) {
+  char *source = NULL;
+  td_call_options like = t->call;
+  like.like = t->subject->target;
+  td_status status = t->subject->compiles ? td_compile_with(t->kernel, t->args, like.like, &t->call, err)
+                                          : td_emit_with(t->kernel, t->args, like.like, &source, &t->call, err);
+  free(source);
+  return status ? status : td_call_with(t->kernel, t->args, &like, err);
+}
+
 static td_status compare(attempt *t, td_error *err) {
+  if (t->subject->target) return generate(t, err);
   const char *folder = t->trial->save_as[0] ? t->trial->save_as : NULL;
   td_diff_options options = {
       .size = sizeof options, .exact = true, .skip_cause = !folder, .reproducer = folder, .call = &t->call};
@@ -171,8 +182,7 @@ static td_status compare(attempt *t, td_error *err) {
 static td_status run(td_arena *arena, void *user, td_error *err) {
   attempt *t = user;
   td_device *device;
-  td_status status = td_device_open(t->mode, &device, err);
-  t->result.has_device = status == TD_OK;
+  td_status status = td_device_open(t->subject->target ? "interp" : t->subject->mode, &device, err);
   if (status || (status = find_arrays(t, err))) return status;
   make_arguments(arena, t);
   status = td_emit(t->kernel, t->args, "ir", &t->text, err);
@@ -196,8 +206,9 @@ static td_status run(td_arena *arena, void *user, td_error *err) {
   return status == TD_ERR_FINDING && info->kind == TD_DEVICE_CHECKED ? TD_OK : status;
 }
 
-void fuzz_try(const fuzz_trial *trial, const char *mode, void (*report)(const fuzz_result *result, bool is_final)) {
-  attempt t = {.trial = trial, .mode = mode, .report = report, .result.taken = trial->recipe};
+void fuzz_try(const fuzz_trial *trial, const fuzz_subject *subject,
+              void (*report)(const fuzz_result *result, bool is_final)) {
+  attempt t = {.trial = trial, .subject = subject, .report = report, .result.taken = trial->recipe};
   td_arena arena = {0};
   td_error error;
   if (td_guarded(&arena, run, &t, &error)) t.result.error = error;

@@ -5,6 +5,13 @@
 
 #include "cli/fuzz/coverage.h"
 
+/* What is on trial. */
+typedef struct fuzz_subject {
+  const char *mode;   /* as for td_device_open */
+  const char *target; /* if given, its code is generated and the interpreter follows its order, with no device */
+  bool compiles;      /* that code goes through NVRTC too */
+} fuzz_subject;
+
 typedef struct fuzz_trial {
   fuzz_recipe recipe;
   char save_as[1024]; /* if not empty, this with ".td" is written, and as a folder too if the modes differ */
@@ -12,18 +19,19 @@ typedef struct fuzz_trial {
 
 typedef struct fuzz_result {
   td_error error; /* TD_OK if it passed; TD_ERR_UNSUPPORTED if the device lacks what it needs */
-  bool has_device, was_exact;
+  bool was_exact;
   fuzz_recipe taken;
   fuzz_coverage coverage;
 } fuzz_result;
 
 /* In this process. `report` gets the result once before the device is used, and again at the end. */
-void fuzz_try(const fuzz_trial *trial, const char *mode, void (*report)(const fuzz_result *result, bool is_final));
+void fuzz_try(const fuzz_trial *trial, const fuzz_subject *subject,
+              void (*report)(const fuzz_result *result, bool is_final));
 
 typedef struct fuzz_workers fuzz_workers;
 
 /* The caller must not have opened a device or started a thread. */
-fuzz_workers *fuzz_start_workers(int count, const char *mode, int seconds);
+fuzz_workers *fuzz_start_workers(int count, fuzz_subject subject, int seconds);
 void fuzz_stop_workers(fuzz_workers *workers);
 bool fuzz_has_idle_worker(const fuzz_workers *workers);
 void fuzz_submit(fuzz_workers *workers, int64_t tag, const fuzz_trial *trial);

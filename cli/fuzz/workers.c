@@ -25,7 +25,7 @@ typedef struct worker {
 } worker;
 
 struct fuzz_workers {
-  const char *mode;
+  fuzz_subject subject;
   int count, seconds;
   worker *workers;
 };
@@ -59,7 +59,7 @@ static _Noreturn void serve(const fuzz_workers *pool, int channel) {
   fuzz_trial trial;
   while (receive_all(channel, &trial, sizeof trial)) {
     alarm((unsigned)pool->seconds);
-    fuzz_try(&trial, pool->mode, report);
+    fuzz_try(&trial, &pool->subject, report);
     alarm(0);
   }
   _exit(0);
@@ -84,8 +84,8 @@ static int stop(worker *w) {
   return status;
 }
 
-fuzz_workers *fuzz_start_workers(int count, const char *mode, int seconds) {
-  fuzz_workers pool = {mode, count, seconds, TD_NEW(&cli_arena, worker, count)};
+fuzz_workers *fuzz_start_workers(int count, fuzz_subject subject, int seconds) {
+  fuzz_workers pool = {subject, count, seconds, TD_NEW(&cli_arena, worker, count)};
   return td_arena_copy(&cli_arena, &pool, sizeof pool);
 }
 
