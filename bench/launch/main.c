@@ -100,6 +100,22 @@ static void compare_with_a_bare_launch(const work *w) {
          theirs * 1e6, (ours - theirs) * 1e6);
 }
 
+/* The driver's own share of a launch with bulk copies, which the bare launch above does not pay. */
+static void time_a_tensor_map(const td_array *matrix) {
+  td_cu_tensor_map map;
+  double seconds[ROUNDS];
+  for (int round = 0; round < ROUNDS; round++) {
+    double start = td_now();
+    for (int n = 0; n < BATCH; n++)
+      td_cu.cuTensorMapEncodeTiled(&map, TD_CU_TENSOR_MAP_DATA_TYPE_UINT16, 2, matrix->data, (uint64_t[]){256, 256},
+                                   (uint64_t[]){512}, (uint32_t[]){64, 64}, (uint32_t[]){1, 1},
+                                   TD_CU_TENSOR_MAP_INTERLEAVE_NONE, TD_CU_TENSOR_MAP_SWIZZLE_128B,
+                                   TD_CU_TENSOR_MAP_L2_PROMOTION_L2_256B, TD_CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    seconds[round] = (td_now() - start) / BATCH;
+  }
+  printf("of which, for each tensor map, cuTensorMapEncodeTiled: %.2f us\n", median(seconds, ROUNDS) * 1e6);
+}
+
 static long long free_device_bytes(void) {
   td_cu_result (*query)(size_t *, size_t *);
   size_t available = 0, total;
@@ -155,6 +171,12 @@ static void compile_load_and_tune(const td_arg *args) {
     printf("cold compile of the GEMM: %.3f s, Triton %.3f s: %.2f (goal: 0.7 at most)\n", cold, triton, cold / triton);
   else printf("cold compile of the GEMM: %.3f s; bench/launch/triton_compile.py could not run\n", cold);
 
+  unsetenv("TANDEM_CACHE_MIB");
+  seconds_to_prepare(args);
+  printf("tracing the GEMM and loading it from the disk cache: %.2f ms (goal: under 10)\n",
+         seconds_to_prepare(args) * 1e3);
+
+  setenv("TANDEM_CACHE_MIB", "0", 1);
   td_tuning *tuning;
   double start = td_now();
   check(td_tune(td_kernel_of(gemm_plain), args, &err, .space = "bm=64,128 bn=64,128,256 cluster=1,2", .key = "m",
@@ -162,11 +184,6 @@ static void compile_load_and_tune(const td_arg *args) {
   printf("tuning one bucket of the GEMM, %d configs, empty cache: %.2f s (goal: under 10)\n%s", tuning->trial_count,
          td_now() - start, tuning->text);
   td_tuning_free(tuning);
-
-  unsetenv("TANDEM_CACHE_MIB");
-  seconds_to_prepare(args);
-  printf("tracing the GEMM and loading it from the disk cache: %.2f ms (goal: under 10)\n",
-         seconds_to_prepare(args) * 1e3);
 }
 
 static int remove_entry(const char *path, const struct stat *file, int kind, struct FTW *place) {
@@ -199,6 +216,7 @@ int main(void) {
                         {"a user's GEMM", td_kernel_of(gemm_plain), .args = product},
                         {"ready gemm", .op = td_operator_named("gemm"), .args = product}};
   for (size_t n = 0; n < sizeof works / sizeof *works; n++) compare_with_a_bare_launch(&works[n]);
+  time_a_tensor_map(&x);
   watch_a_million_launches(&works[0]);
 
   td_array a = on_gpu(random_array(TD_F16, TD_SHAPE(1024, 4096))),
