@@ -8,6 +8,7 @@
 
 #include "codegen/codegen.h"
 #include "core/error.h"
+#include "core/guard.h"
 #include "core/integer.h"
 #include "cuda/api.h"
 
@@ -91,25 +92,23 @@ static int run_compiler(td_nvrtc_program unit, int capability) {
   return nvrtc.nvrtcCompileProgram(unit, count, options);
 }
 
-/* Copies the log and the cubin out of `unit`, or says that memory ran out. */
-static bool keep_results(td_arena *arena, td_nvrtc_program unit, bool compiled, td_binary *binary) {
-  jmp_buf guard, *outer = arena->guard;
-  arena->guard = &guard;
-  if (setjmp(guard)) {
-    arena->guard = outer;
-    return false;
-  }
-  size_t log_size = 0;
-  *binary = (td_binary){0};
-  nvrtc.nvrtcGetProgramLogSize(unit, &log_size);
-  if (compiled) nvrtc.nvrtcGetCUBINSize(unit, &binary->size);
-  char *log = TD_NEW(arena, char, log_size + 1), *cubin = TD_NEW(arena, char, binary->size);
-  if (log_size) nvrtc.nvrtcGetProgramLog(unit, log);
-  if (binary->size) nvrtc.nvrtcGetCUBIN(unit, cubin);
-  binary->log = log;
-  binary->data = cubin;
-  arena->guard = outer;
-  return true;
+typedef struct compilation {
+  td_nvrtc_program unit;
+  int result;
+  td_binary *binary;
+} compilation;
+
+static td_status keep_log_and_cubin(td_arena *arena, void *user, td_error *err) {
+  const compilation *c = user;
+  if (c->result == TD_NVRTC_ERROR_OUT_OF_MEMORY) return td_out_of_memory(err);
+  size_t log_size = 0, size = 0;
+  nvrtc.nvrtcGetProgramLogSize(c->unit, &log_size);
+  if (!c->result) nvrtc.nvrtcGetCUBINSize(c->unit, &size);
+  char *log = TD_NEW(arena, char, log_size + 1), *cubin = TD_NEW(arena, char, size);
+  if (log_size) nvrtc.nvrtcGetProgramLog(c->unit, log);
+  if (size) nvrtc.nvrtcGetCUBIN(c->unit, cubin);
+  *c->binary = (td_binary){cubin, size, log};
+  return TD_OK;
 }
 
 static td_status compile(const td_compiler *compiler, td_arena *arena, const td_program *program, td_binary *binary,
@@ -117,9 +116,9 @@ static td_status compile(const td_compiler *compiler, td_arena *arena, const td_
   td_nvrtc_program unit;
   if (nvrtc.nvrtcCreateProgram(&unit, program->source, "tandem.cu", 0, NULL, NULL)) return td_out_of_memory(err);
   int result = run_compiler(unit, compiler->architecture);
-  bool kept = keep_results(arena, unit, !result, binary);
+  td_status status = td_guarded(arena, keep_log_and_cubin, &(compilation){unit, result, binary}, err);
   nvrtc.nvrtcDestroyProgram(&unit);
-  if (!kept || result == TD_NVRTC_ERROR_OUT_OF_MEMORY) return td_out_of_memory(err);
+  if (status) return status;
   if (result == TD_NVRTC_ERROR_INVALID_OPTION)
     return td_fail(err, TD_ERR_NO_DEVICE, "NVRTC %d.%d cannot compile for sm_%d; install a newer CUDA toolkit: %s",
                    major, minor, compiler->architecture, binary->log);

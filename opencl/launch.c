@@ -5,6 +5,7 @@
 
 #include "codegen/codegen.h"
 #include "core/error.h"
+#include "core/guard.h"
 #include "core/integer.h"
 #include "opencl/context.h"
 
@@ -62,21 +63,21 @@ static td_status build(td_device *device, const td_program *program, const td_bi
   return status;
 }
 
-/* Copies the binary out of `built`, or says that memory ran out. A device that gives none leaves it empty. */
-static bool keep_binary(td_arena *arena, td_cl_program built, td_binary *binary) {
-  jmp_buf guard, *outer = arena->guard;
-  arena->guard = &guard;
-  if (setjmp(guard)) {
-    arena->guard = outer;
-    return false;
-  }
+typedef struct compilation {
+  td_cl_program built;
+  td_binary *binary;
+} compilation;
+
+/* A device that gives no binary leaves it empty. */
+static td_status keep_binary(td_arena *arena, void *user, td_error *err) {
+  (void)err;
+  const compilation *c = user;
   size_t size = 0;
-  td_cl.clGetProgramInfo(built, TD_CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL);
+  td_cl.clGetProgramInfo(c->built, TD_CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL);
   unsigned char *bytes = TD_NEW(arena, unsigned char, size);
-  if (size && !td_cl.clGetProgramInfo(built, TD_CL_PROGRAM_BINARIES, sizeof bytes, (void *)&bytes, NULL))
-    *binary = (td_binary){bytes, size, ""};
-  arena->guard = outer;
-  return true;
+  if (size && !td_cl.clGetProgramInfo(c->built, TD_CL_PROGRAM_BINARIES, sizeof bytes, (void *)&bytes, NULL))
+    *c->binary = (td_binary){bytes, size, ""};
+  return TD_OK;
 }
 
 static td_status compile(const td_compiler *compiler, td_arena *arena, const td_program *program, td_binary *binary,
@@ -86,9 +87,9 @@ static td_status compile(const td_compiler *compiler, td_arena *arena, const td_
   td_cl_program built = NULL;
   td_status status = build(compiler->device, program, binary, &built, err);
   if (status) return status;
-  bool kept = keep_binary(arena, built, binary);
+  status = td_guarded(arena, keep_binary, &(compilation){built, binary}, err);
   td_cl.clReleaseProgram(built);
-  return kept ? TD_OK : td_out_of_memory(err);
+  return status;
 }
 
 td_status td_opencl_compiler(td_device *device, td_compiler *compiler, td_error *err) {

@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "core/error.h"
+#include "core/guard.h"
 #include "core/integer.h"
 #include "runtime/cache.h"
-#include "runtime/guard.h"
 #include "runtime/options.h"
 #include "runtime/space.h"
 

@@ -5,8 +5,8 @@
 
 #include "core/array.h"
 #include "core/error.h"
+#include "core/guard.h"
 #include "runtime/call.h"
-#include "runtime/guard.h"
 
 typedef struct explanation {
   td_resolved call;

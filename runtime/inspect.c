@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "core/error.h"
+#include "core/guard.h"
 #include "runtime/call.h"
 #include "runtime/file.h"
-#include "runtime/guard.h"
 
 td_status td_kernel_operands(td_kernel *kernel, const td_arg *args, td_operand_info *operands, int capacity, int *count,
                              td_error *err) {

@@ -5,10 +5,10 @@
 
 #include "blockspec/blockspec.h"
 #include "core/error.h"
+#include "core/guard.h"
 #include "runtime/choice.h"
 #include "runtime/device.h"
 #include "runtime/file.h"
-#include "runtime/guard.h"
 #include "runtime/options.h"
 #include "runtime/variant.h"
 

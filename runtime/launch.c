@@ -6,9 +6,9 @@
 
 #include "codegen/log.h"
 #include "core/error.h"
+#include "core/guard.h"
 #include "core/integer.h"
 #include "runtime/array.h"
-#include "runtime/guard.h"
 
 /* Past this, fewer blocks are launched; one cluster always is. */
 enum { USUAL_WORKSPACE_LIMIT = 256 << 20 };

@@ -7,11 +7,11 @@
 
 #include "core/array.h"
 #include "core/error.h"
+#include "core/guard.h"
 #include "core/integer.h"
 #include "runtime/cache.h"
 #include "runtime/choice.h"
 #include "runtime/diff.h"
-#include "runtime/guard.h"
 #include "runtime/launch.h"
 #include "runtime/options.h"
 #include "runtime/space.h"

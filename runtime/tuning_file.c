@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "core/error.h"
+#include "core/guard.h"
 #include "runtime/file.h"
-#include "runtime/guard.h"
 
 #define FORMAT "tandem tuning "
 #define VERSION "1"

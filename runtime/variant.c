@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "core/error.h"
+#include "core/guard.h"
 #include "cuda/nvrtc.h"
 #include "runtime/cache.h"
-#include "runtime/guard.h"
 
 static td_variant *find(td_instance *instance, const td_variant_key *key) {
   for (td_variant *v = instance->variants; v; v = v->older)

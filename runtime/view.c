@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "core/error.h"
+#include "core/guard.h"
 #include "core/integer.h"
 #include "core/ref.h"
-#include "runtime/guard.h"
 #include "runtime/kernel.h"
 #include "runtime/options.h"
 #include "tandem/debug.h"

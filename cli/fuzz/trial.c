@@ -9,10 +9,10 @@
 
 #include "codegen/codegen.h"
 #include "core/error.h"
+#include "core/guard.h"
 #include "core/scalar.h"
 #include "core/trace.h"
 #include "runtime/file.h"
-#include "runtime/guard.h"
 #include "tandem/diff.h"
 
 #define SCALAR 1.5

@@ -2,11 +2,11 @@
    again with every intermediate value written to logs. */
 #include <inttypes.h>
 
+#include "core/guard.h"
 #include "core/integer.h"
 #include "runtime/diff/comparison.h"
 #include "runtime/diff/place.h"
 #include "runtime/diff/rewrite.h"
-#include "runtime/guard.h"
 
 enum { MOST_EVENTS = 1 << 20, MOST_LOGGED_ELEMENTS = 1 << 24 };
 

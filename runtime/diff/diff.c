@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "core/error.h"
+#include "core/guard.h"
 #include "runtime/array.h"
 #include "runtime/diff/comparison.h"
-#include "runtime/guard.h"
 #include "runtime/launch.h"
 #include "runtime/options.h"
 

@@ -2,9 +2,9 @@
 #include <stdlib.h>
 
 #include "core/error.h"
+#include "core/guard.h"
 #include "runtime/diff.h"
 #include "runtime/diff/comparison.h"
-#include "runtime/guard.h"
 
 struct td_reference {
   td_arena arena;

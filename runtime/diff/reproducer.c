@@ -8,13 +8,13 @@
 #include <unistd.h>
 
 #include "core/error.h"
+#include "core/guard.h"
 #include "core/integer.h"
 #include "core/scalar.h"
 #include "runtime/array.h"
 #include "runtime/diff.h"
 #include "runtime/diff/comparison.h"
 #include "runtime/file.h"
-#include "runtime/guard.h"
 #include "runtime/options.h"
 #include "tandem/npy.h"
 

@@ -1,7 +1,7 @@
 /* The binding by itself, on the mock, with programs made by hand. */
 #include "codegen/codegen.h"
+#include "core/guard.h"
 #include "cuda/nvrtc.h"
-#include "runtime/guard.h"
 #include "tests/cuda/fixture.h"
 
 static const td_binary any_cubin = {"\177ELF", 4, ""};

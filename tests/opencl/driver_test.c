@@ -2,8 +2,8 @@
 #include <stdio.h>
 
 #include "codegen/codegen.h"
+#include "core/guard.h"
 #include "opencl/context.h"
-#include "runtime/guard.h"
 #include "tests/runtime/kernels.h"
 
 static td_parameter parameters[] = {{TD_PARAMETER_SCALAR, .index = 1, .dtype = TD_I16},

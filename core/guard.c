@@ -1,4 +1,4 @@
-#include "runtime/guard.h"
+#include "core/guard.h"
 
 #include "core/error.h"
 

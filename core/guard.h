@@ -1,6 +1,6 @@
 /* Running a step that allocates from an arena, so that a failed allocation becomes an error. */
-#ifndef TD_RUNTIME_GUARD_H
-#define TD_RUNTIME_GUARD_H
+#ifndef TD_CORE_GUARD_H
+#define TD_CORE_GUARD_H
 
 #include "core/arena.h"
 #include "tandem/base.h"
