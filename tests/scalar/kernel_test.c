@@ -2,15 +2,33 @@
    overrides to the definitions that they replace. */
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 #include "core/integer.h"
 #include "core/scalar/dtypes.h"
+#include "cuda/dialect.h"
 #include "tandem/kernel.h"
 #include "tests/scalar/reference.h"
 #include "tests/scalar/samples.h"
 #include "tests/support/modes.h"
 
-enum { BLOCK = 128 };
+/* One element for each thread keeps the code short. */
+enum { BLOCK = 32 };
+
+static bool cuda_overrides(td_scalar_op op) {
+  td_arena arena = {0};
+  const td_scalar_override *row = td_cuda_overrides(90);
+  for (const char *name = td_scalar_name(&arena, op); row->name && strcmp(row->name, name) != 0;) row++;
+  td_arena_free(&arena);
+  return row->name;
+}
+
+static int chosen_functions(td_dtype dtype, bool only_overridden, td_scalar_op *functions) {
+  int count = 0;
+  for (int f = 0, all = sample_functions(dtype, functions); f < all; f++)
+    if (!only_overridden || cuda_overrides(functions[f])) functions[count++] = functions[f];
+  return count;
+}
 
 /* Elements travel as u64, so that one kernel can take all the functions of a dtype. */
 static td_dtype unsigned_like(td_dtype dtype) { return (td_dtype)(TD_U8 + td_log2_up(td_dtype_size(dtype))); }
@@ -33,7 +51,7 @@ static td_val apply(td_scalar_op op, const td_val *args) {
 static void every_function(td_builder *b) {
   td_dtype dtype = (td_dtype)td_param(b, "dtype", 0);
   td_scalar_op functions[MOST_FUNCTIONS_OF_A_DTYPE];
-  int count = sample_functions(dtype, functions);
+  int count = chosen_functions(dtype, td_param(b, "only_overridden", false), functions);
   td_val n = td_size(b, "n"), i = td_parallel(b, td_cdiv(n, BLOCK)), args[3];
   td_ref rows = td_input(b, "rows", TD_U64, .shape = td_dims(n, 3), .block = td_dims(BLOCK, 3), .index = td_dims(i, 0));
   td_ref out =
@@ -54,17 +72,20 @@ static bool is_within_bound(td_scalar_op op, td_bits result, td_bits host) {
 }
 
 static void check_dtype(td_dtype dtype) {
-  int n = test_is_instrumented() ? BLOCK : test_mode_is(IN_CHECKED | IN_COMPILE) ? 8 * BLOCK : ALL_SAMPLES;
+  int n = test_is_instrumented() ? 4 * BLOCK : test_mode_is(IN_CHECKED | IN_COMPILE) ? 32 * BLOCK : ALL_SAMPLES;
   td_scalar_op functions[MOST_FUNCTIONS_OF_A_DTYPE];
-  int count = sample_functions(dtype, functions);
+  bool only_overridden = test_mode_is(IN_COMPILE);
+  int count = chosen_functions(dtype, only_overridden, functions);
+  if (!count) return; /* CUDA overrides nothing of this dtype */
   sample *samples = sample_arguments(dtype, n);
   td_bits *results = test_alloc((size_t)count * (size_t)n * sizeof *results);
   td_array rows = td_array_of(samples, TD_U64, n, 3), out = td_array_of(results, TD_U64, count, n);
-  const td_arg *args = td_args(td_bind("dtype", (int)dtype), td_bind("rows", &rows), td_bind("out", &out));
+  const td_arg *args = td_args(td_bind("dtype", (int)dtype), td_bind("only_overridden", only_overridden),
+                               td_bind("rows", &rows), td_bind("out", &out));
   /* A division by zero is defined, but a finding where it is checked. */
   if (test_mode_is(IN_CHECKED) && td_dtype_in(dtype, TD_INTEGER))
     for (int i = 0; i < n; i++) samples[i].args[1] |= samples[i].args[1] == 0;
-  CHECK_OK(td_call(td_kernel_of(every_function), args, ERR));
+  CHECK_OK(td_call(td_kernel_of(every_function), args, ERR, .warps = 1));
 
   const char *faults = "";
   for (int f = 0; f < count; f++)
@@ -80,6 +101,6 @@ static void check_dtype(td_dtype dtype) {
 }
 
 #define CASE(id, ...) \
-  MODE_TEST(scalar_kernel, id) { check_dtype(TD_##id); }
+  MODE_TEST_IN(scalar_kernel, id, IN_ALL & ~IN_PORTABLE) { check_dtype(TD_##id); }
 CASE(BOOL, )
 TD_EACH_NUMERIC(CASE, )
