@@ -8,6 +8,7 @@
 #include "runtime/diff.h"
 #include "runtime/launch.h"
 #include "runtime/options.h"
+#include "runtime/recent.h"
 #include "runtime/stage.h"
 
 static const char *place_name(const td_device *memory) { return memory ? memory->info.mode : "the host"; }
@@ -104,6 +105,16 @@ static td_status follow_tuning(td_kernel *kernel, const td_arg *args, td_resolve
   return TD_OK;
 }
 
+static td_status bind_as_tuned(td_kernel *kernel, const td_arg *args, td_resolved *call, td_error *err) {
+  td_call_key key;
+  td_call_key_of(call, args, &key);
+  if (td_recall_call(kernel->recent_calls, &key, args, call)) return TD_OK;
+  td_status status = trace_and_bind(kernel, args, call, err);
+  if (!status) status = follow_tuning(kernel, args, call, err);
+  if (!status) td_remember_call(kernel->recent_calls, &key, args, call);
+  return status;
+}
+
 td_status td_resolve(td_kernel *kernel, const td_arg *args, const td_call_options *options, td_purpose purpose,
                      td_resolved *call, td_error *err) {
   if (!kernel) {
@@ -116,8 +127,8 @@ td_status td_resolve(td_kernel *kernel, const td_arg *args, const td_call_option
   if (!status) status = td_config_of(&call->options, &call->config, err);
   if (!status) status = check_arrays(name, args, purpose >= TD_TO_RUN, &call->memory, err);
   if (!status && purpose != TD_TO_LOOK) status = choose_device(name, args, call, err);
-  if (!status) status = trace_and_bind(kernel, args, call, err);
-  if (!status && purpose != TD_TO_LOOK && purpose != TD_TO_TUNE) status = follow_tuning(kernel, args, call, err);
+  if (status) return status;
+  status = (purpose == TD_TO_LOOK || purpose == TD_TO_TUNE ? trace_and_bind : bind_as_tuned)(kernel, args, call, err);
   return status ? status : check_outputs(args, purpose, call, err);
 }
 

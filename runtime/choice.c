@@ -27,6 +27,9 @@ typedef struct td_tuning_table {
 
 static _Atomic(td_tuning_table *) tables;
 static atomic_bool environment_read;
+static _Atomic uint64_t epoch;
+
+uint64_t td_tuning_epoch(void) { return epoch; }
 
 static const char *target_of(const td_device *device) {
   return device->info.target ? device->info.target : device->info.mode;
@@ -165,6 +168,7 @@ static td_status use_file(const char *path, bool must_exist, td_error *err) {
     return status;
   }
   while (!atomic_compare_exchange_weak(&tables, &table->older, table)) continue;
+  epoch++;
   return TD_OK;
 }
 
@@ -211,7 +215,9 @@ td_status td_choose(const td_resolved *call, const td_tuning_record *record, td_
   const td_choice *present;
   td_status status = td_choice_for(call, &present, err);
   if (status || (present && !strcmp(present->text, record->columns[TD_COLUMN_CONFIG]))) return status;
-  return update_locked(call->instance, record, err);
+  status = update_locked(call->instance, record, err);
+  epoch++;
+  return status;
 }
 
 bool td_merge_args(const td_arg *params, const td_arg *args, td_arg merged[TD_MOST_MERGED_ARGS]) {

@@ -30,6 +30,8 @@ td_status td_describe_bucket(td_arena *arena, const td_resolved *call, const cha
 /* Makes the record's config the choice for its bucket, which is the call's. */
 td_status td_choose(const td_resolved *call, const td_tuning_record *record, td_error *err);
 void td_forget_tuning_files(void);
+/* A number that changes whenever some call may have a new choice. */
+uint64_t td_tuning_epoch(void);
 
 /* Writes `args` with `params` added, or in place of those of the same names. False if there are too many. */
 bool td_merge_args(const td_arg *params, const td_arg *args, td_arg merged[TD_MOST_MERGED_ARGS]);

@@ -10,6 +10,7 @@
 #include "runtime/device.h"
 #include "runtime/file.h"
 #include "runtime/options.h"
+#include "runtime/recent.h"
 #include "runtime/variant.h"
 
 enum { LARGEST_TEXT = 256 << 20, SHARED_LISTS = 61 };
@@ -52,6 +53,7 @@ void td_kernel_free(td_kernel *kernel) {
     free_instance(instance);
   }
   pthread_mutex_destroy(&kernel->tracing);
+  free(kernel->recent_calls);
   free(kernel);
 }
 
@@ -76,6 +78,8 @@ static td_status trace_and_bind(td_arena *arena, void *user, td_error *err) {
 }
 
 static td_status add_instance(td_kernel *kernel, source *from, td_error *err) {
+  if (!kernel->recent_calls) kernel->recent_calls = td_recent_calls_new();
+  if (!kernel->recent_calls) return td_out_of_memory(err);
   td_instance *instance = from->instance = calloc(1, sizeof *instance);
   if (!instance) return td_out_of_memory(err);
   pthread_mutex_init(&instance->lock, NULL);

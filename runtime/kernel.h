@@ -27,6 +27,7 @@ typedef struct td_instance {
 struct td_kernel {
   td_kernel_desc desc; /* with no body if it came from text, and then it has one instance */
   _Atomic(td_instance *) instances, recent;
+  _Atomic(struct td_recent_calls *) recent_calls; /* NULL until the first trace */
   pthread_mutex_t tracing;
   struct td_kernel *next_shared;
   char name[];

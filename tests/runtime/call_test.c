@@ -161,6 +161,36 @@ MODE_TEST_IN(call, traces_once_for_each_set_of_answers, IN_INTERP) {
   CHECK_INT(traces, 3);
 }
 
+static void scale_and_shift(td_builder *b) {
+  td_val n = td_size(b, "n"), i = td_parallel(b, n);
+  td_ref x = td_input(b, "x", TD_F32, .shape = td_dims(n), .block = td_dims(1), .index = td_dims(i));
+  td_ref out = td_output(b, "out", TD_F32, .shape = td_dims(n), .block = td_dims(1), .index = td_dims(i));
+  td_val scaled = td_mul(td_load(x), td_scalar(b, "a_long_name_1", TD_F32));
+  td_store(out, td_add(td_add(scaled, td_scalar(b, "a_long_name_2", TD_F32)), td_param(b, "more", 0)));
+}
+
+/* Few enough kinds of call that most repeat an earlier one, and enough that they share slots. */
+MODE_TEST_IN(call, is_never_taken_for_a_recent_one_that_differs, IN_INTERP) {
+  td_kernel *kernel = fresh_kernel(scale_and_shift, "scale_and_shift");
+  td_array *x = counting(NULL, 4), *out = counting(NULL, 4);
+  char names[2][16] = {"a_long_name_?", "a_long_name_?"};
+  for (int round = 0; round < 1000; round++) {
+    test_note("round %d", round);
+    int swap = (int)test_random_int(0, 1), first = (int)test_random_int(1, 2), more = (int)test_random_int(0, 1);
+    int at = (int)test_random_int(0, 1), last = (int)test_random_int(1, 3);
+    x->shape[0] = out->shape[0] = last + 1;
+    x->strides[0] = test_random_int(0, 1);
+    names[swap][12] = '1';
+    names[!swap][12] = '2';
+    td_arg args[6] = {[2] = td_bind(names[0], first), td_bind(names[1], 5), td_bind(more ? "more" : NULL, 100)};
+    args[at] = td_bind("x", x);
+    args[!at] = td_bind("out", out);
+    CHECK_OK(td_call(kernel, args, ERR));
+    int64_t element = 1 + last * x->strides[0];
+    CHECK_FLOAT(((float *)out->data)[last], (double)((swap ? element * 5 + first : element * first + 5) + 100L * more));
+  }
+}
+
 MODE_TEST_IN(call, a_warm_launch_allocates_nothing, IN_OPENCL | IN_CUDA) {
   td_array *x = counting(test_device(), 100), *out = counting(test_device(), 100);
   const td_arg *args = td_args(td_bind("x", x), td_bind("out", out));

@@ -31,7 +31,7 @@ static int64_t block_in_use(td_kernel *kernel, int size, const td_call_options *
   td_resolved call;
   td_call_options on_interp = options ? *options : (td_call_options){.size = sizeof on_interp};
   on_interp.on = td_device_at(0);
-  CHECK_OK(td_resolve(kernel, td_args(td_bind("x", &x)), &on_interp, TD_TO_PREPARE, &call, ERR));
+  CHECK_OK(td_resolve(kernel, td_args(td_bind("x", &x), td_bind("out", &x)), &on_interp, TD_TO_PREPARE, &call, ERR));
   return size / call.points;
 }
 
@@ -117,6 +117,7 @@ MODE_TEST_IN(tune, serves_a_bucket_and_times_nothing_twice, IN_INTERP | IN_CUDA)
 TEST(tune, calls_follow_the_fastest_within_its_bucket) {
   td_kernel *kernel = fresh_kernel(add_one, "add_one");
   const td_arg *args = td_args(td_bind("x", counting(NULL, 256)));
+  CHECK_INT(block_in_use(kernel, 256, NULL), 32);
   tuned(kernel, args, "block=4,128", NULL);
   make_fastest("block=4");
   CHECK_STR(tuned(kernel, args, "block=4,128", NULL)->best->config, "block=4");

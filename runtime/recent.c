@@ -1,0 +1,96 @@
+#include "runtime/recent.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/choice.h"
+
+enum { SLOT_BITS = 5, MOST_NUMBERS = 48 };
+
+typedef struct slot {
+  atomic_bool is_busy;
+  td_call_key key;
+  td_instance *instance;
+  td_config config;
+  int64_t points;
+  uint8_t arg_of_operand[TD_MAX_OPERANDS];
+  uint64_t numbers[MOST_NUMBERS]; /* the sizes, then the scalars */
+} slot;
+
+struct td_recent_calls {
+  slot slots[1 << SLOT_BITS];
+};
+
+td_recent_calls *td_recent_calls_new(void) { return calloc(1, sizeof(td_recent_calls)); }
+
+void td_call_key_of(const td_resolved *call, const td_arg *args, td_call_key *key) {
+  _Static_assert(sizeof call->config == 3 * sizeof(uint64_t), "the config is three words of the key");
+  uint64_t *word = key->words, *last_start = key->words + TD_CALL_KEY_WORDS - (2 + TD_MAX_RANK);
+  key->count = 0;
+  memcpy(word, &call->config, sizeof call->config);
+  word += 3;
+  *word++ = (uintptr_t)call->device;
+  *word++ = td_tuning_epoch();
+  for (const td_arg *arg = args; arg && arg->name; arg++) {
+    /* Seven bytes of the name to a word; the eighth marks one that goes on. */
+    for (const char *name = arg->name;;) {
+      uint64_t packed = 0;
+      for (int n = 0; n < 7 && *name; n++) packed = packed << 8 | (unsigned char)*name++;
+      if (word > last_start || arg->kind == TD_ARG_NEW_ARRAY) return;
+      *word++ = packed << 8 | (*name != 0);
+      if (!*name) break;
+    }
+    const td_array *array = arg->kind == TD_ARG_ARRAY ? arg->value.array : NULL;
+    *word++ = (uint32_t)arg->kind | (array ? (uint64_t)array->dtype << 32 | (uint64_t)array->rank << 48 : 0);
+    if (!array) *word++ = arg->value.u;
+    for (int axis = 0; array && axis < array->rank; axis++) *word++ = (uint64_t)array->shape[axis];
+  }
+  key->count = (int)(word - key->words);
+  uint64_t hash = 0;
+  while (word > key->words) hash = (hash + *--word) * 0x9e3779b97f4a7c15u;
+  key->hash = hash;
+}
+
+static slot *take_slot(td_recent_calls *recent, const td_call_key *key) {
+  slot *s = recent && key->count ? &recent->slots[key->hash >> (64 - SLOT_BITS)] : NULL;
+  return s && !atomic_exchange_explicit(&s->is_busy, true, memory_order_acquire) ? s : NULL;
+}
+
+static void leave_slot(slot *s) { atomic_store_explicit(&s->is_busy, false, memory_order_release); }
+
+bool td_recall_call(td_recent_calls *recent, const td_call_key *key, const td_arg *args, td_resolved *call) {
+  slot *s = take_slot(recent, key);
+  if (!s) return false;
+  bool found = s->key.count == key->count && !memcmp(s->key.words, key->words, (size_t)key->count * sizeof(uint64_t));
+  if (found) {
+    const td_signature *signature = call->signature = s->instance->trace.ir->signature;
+    call->instance = s->instance;
+    call->config = s->config;
+    call->points = s->points;
+    for (int n = 0; n < signature->operand_count; n++) call->binding.arrays[n] = args[s->arg_of_operand[n]].value.array;
+    memcpy(call->binding.sizes, s->numbers, (size_t)signature->size_count * sizeof(uint64_t));
+    memcpy(call->binding.scalars, s->numbers + signature->size_count,
+           (size_t)signature->scalar_count * sizeof(uint64_t));
+  }
+  leave_slot(s);
+  return found;
+}
+
+void td_remember_call(td_recent_calls *recent, const td_call_key *key, const td_arg *args, const td_resolved *call) {
+  const td_signature *signature = call->signature;
+  if (signature->size_count + signature->scalar_count > MOST_NUMBERS) return;
+  for (int n = 0; n < signature->operand_count; n++)
+    if (call->binding.arrays[n] == &call->unbound[n]) return;
+  slot *s = take_slot(recent, key);
+  if (!s) return;
+  s->key.count = key->count;
+  memcpy(s->key.words, key->words, (size_t)key->count * sizeof(uint64_t));
+  s->instance = call->instance;
+  s->config = call->config;
+  s->points = call->points;
+  for (int n = 0; n < signature->operand_count; n++)
+    s->arg_of_operand[n] = (uint8_t)(td_arg_named(args, signature->operands[n].name) - args);
+  memcpy(s->numbers, call->binding.sizes, (size_t)signature->size_count * sizeof(uint64_t));
+  memcpy(s->numbers + signature->size_count, call->binding.scalars, (size_t)signature->scalar_count * sizeof(uint64_t));
+  leave_slot(s);
+}
