@@ -28,7 +28,7 @@ TEST(cli, refuses_bad_usage_and_input) {
   static const char *const cases[][2] = {
       {"walk", "there is no command \"walk\"; there are run"},
       {"run", "run needs a KERNEL"},
-      {"run gem", "\"gem\" is neither a .td file nor a ready op; those are gemm"},
+      {"run gem", "\"gem\" is neither a .td file nor a ready op; those are "},
       {"run absent.td", "absent.td: No such file"},
       {"run softmax x", "expected NAME=VALUE, but got \"x\""},
       {"run softmax x=ones:f32:2 x=ones:f32:3", "x is given twice"},

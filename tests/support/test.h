@@ -35,10 +35,9 @@
 /* Pass this as a call's `td_error *`, and the two checks below read its message. */
 extern _Thread_local td_error test_error;
 #define ERR (&test_error)
-#define CHECK_OK(call) CHECK_ERROR(call, TD_OK, "")
+#define CHECK_OK(call) TEST_STATUS(#call, call, TD_OK, "")
 /* The call gives that status, and its message holds `part`. */
-#define CHECK_ERROR(call, status, part) \
-  (test_error.message[0] = 0, test_check_status(TEST_HERE, #call, call, status, part))
+#define CHECK_ERROR(call, status, part) TEST_STATUS(#call, call, status, part)
 
 /* Says where a loop is. The latest note is printed with a failure. */
 void test_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
@@ -67,6 +66,7 @@ bool test_is_instrumented(void);
 /* What the macros stand on. */
 
 #define TEST_HERE ((td_loc){__FILE__, __LINE__})
+#define TEST_STATUS(text, ...) (test_error.message[0] = 0, test_check_status(TEST_HERE, text, __VA_ARGS__))
 #define TEST_DEFINE(suite_, name_, large)                                      \
   static void suite_##_##name_##_body(const test_case *test_self);             \
   __attribute__((constructor)) static void suite_##_##name_##_register(void) { \
