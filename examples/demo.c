@@ -1,8 +1,6 @@
 /* What `make run` runs: PReLU and a GEMM in the interpreter and on every GPU, compared and timed. */
 #include "examples/support.h"
 
-#include <time.h>
-
 enum { SAMPLES = 1000, GPU_CALLS = 50 };
 
 typedef struct job {
@@ -21,12 +19,6 @@ static double expected_prelu(const td_array *in, int64_t index) {
 
 static double expected_gemm(const td_array *in, int64_t index) {
   return dot_of_rows(&in[0], index / in[1].shape[0], &in[1], index % in[1].shape[0]);
-}
-
-static double now(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
 /* Prints the time of a warm call, and returns the result on the host. */

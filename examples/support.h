@@ -1,19 +1,35 @@
-/* What the examples share: stopping at an error, random arrays, and a verdict. */
+/* What the examples share: stopping at an error, a clock, random arrays, and a verdict. */
 #ifndef EXAMPLES_SUPPORT_H
 #define EXAMPLES_SUPPORT_H
 
 #include "examples/elements.h"
 #include "tandem.h"
 
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
 static td_error err;
 
-static inline void check(td_status status) {
-  if (status == TD_OK) return;
-  fprintf(stderr, "%s\n", err.message);
+__attribute__((format(printf, 1, 2))) static inline _Noreturn void stop(const char *format, ...) {
+  va_list values;
+  va_start(values, format);
+  vfprintf(stderr, format, values);
+  va_end(values);
+  fputc('\n', stderr);
   exit(EXIT_FAILURE);
+}
+
+static inline void check(td_status status) {
+  if (status != TD_OK) stop("%s", err.message);
+}
+
+/* In seconds. */
+static inline double now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
 /* random_array(TD_F16, TD_SHAPE(rows, columns)) is on the host, and uniform from -1 to 1. */
