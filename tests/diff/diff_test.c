@@ -9,6 +9,7 @@
 static int64_t small_or(int64_t small, int64_t usual) { return test_is_instrumented() ? small : usual; }
 
 MODE_TEST_IN(diff, a_gemm_agrees_both_ways, IN_COMPARED) {
+  skip_unless_dots_are_exact();
   int64_t m = small_or(3, 100), k = small_or(70, 1000);
   const td_arg *args = td_args(td_bind("a", NORMAL(TD_F16, m, k)), td_bind("b", NORMAL(TD_F16, 72, k)),
                                td_bind("out", NORMAL(TD_F16, m, 72)), td_bind("bm", 64), td_bind("bn", 64));
@@ -22,6 +23,7 @@ MODE_TEST_IN(diff, a_gemm_agrees_both_ways, IN_COMPARED) {
 }
 
 MODE_TEST_IN(diff, attention_is_exact_only_with_exact_ops, IN_COMPARED) {
+  skip_unless_dots_are_exact();
   int64_t keys = small_or(20, 500), side = test_mode_is(IN_OPENCL) ? 16 : 64;
   for (int exact = 0; exact < 2; exact++) {
     const td_arg *args =

@@ -36,6 +36,12 @@ static inline td_diff_report **report_slot(void) {
   .on = test_device(), .call = TD_OPTIONS(td_call_options, .like = test_mode_is(IN_INTERP) ? "sm_90a" : NULL, \
                                           .portable = test_mode_is(IN_PORTABLE))
 
+static inline void skip_unless_dots_are_exact(void) {
+  const td_device_info *info = td_device_describe(test_device());
+  if (info->target && strcmp(info->target, "sm_90a") != 0 && strcmp(info->target, "opencl") != 0)
+    SKIP("the matrix unit of %s has not been measured", info->target);
+}
+
 enum { ROW = 256, SUM_LINE = __LINE__ + 8 };
 /* out[i] = scale * the sum of the squares of row i, in blocks of 4 rows */
 static inline void sum_of_squares(td_builder *b) {

@@ -10,7 +10,11 @@ static void check_exact(const char *name, const char *op, const td_arg *args) {
   td_plan *plan = test_alloc(sizeof *plan);
   test_note("%s", name);
   CHECK_OK(td_operator_plan(td_operator_named(op), args, plan, ERR));
-  CHECK_OK(td_diff(plan->kernel, plan->args, ERR, IN_THIS_MODE, .exact = true));
+  /* Of the portable matrix instructions, those for 8-bit floats round in a way that is not known. */
+  bool is_unmeasured = test_mode_is(IN_PORTABLE) && strstr(name, "e4m3");
+  CHECK_ERROR(td_diff(plan->kernel, plan->args, ERR, IN_THIS_MODE, .exact = true),
+              is_unmeasured ? TD_ERR_UNSUPPORTED : TD_OK, is_unmeasured ? "has not been measured" : "");
+  if (is_unmeasured) CHECK_OK(td_diff(plan->kernel, plan->args, ERR, IN_THIS_MODE));
 }
 
 /* The first of `args` is the output. */
@@ -48,9 +52,13 @@ static void check_small_cases(check_fn *check) {
   check_attention(check, 1, 70, 300, 64);
 }
 
-MODE_TEST_IN(exact_ops, at_small_sizes, IN_DEVICES) { check_small_cases(check_exact); }
+MODE_TEST_IN(exact_ops, at_small_sizes, IN_DEVICES) {
+  skip_unless_dots_are_exact();
+  check_small_cases(check_exact);
+}
 
 LARGE_MODE_TEST_IN(exact_ops, at_full_size, IN_CUDA) {
+  skip_unless_dots_are_exact();
   static const int rows[] = {1, 17, 969, 2048};
   for (size_t i = 0; i < sizeof rows / sizeof *rows; i++) check_gemm(check_exact, TD_F16, rows[i], 2048, 4096);
   check_rows(check_exact, TD_F16, 1024, 4097);
@@ -78,8 +86,7 @@ static void check_recorded(const char *name, const char *op, const td_arg *args)
 }
 
 MODE_TEST_IN(exact_ops, give_the_bits_recorded_from_an_h100, IN_INTERP | IN_CUDA) {
-  const char *target = td_device_describe(test_device())->target;
-  if (target && strcmp(target, "sm_90a") != 0) SKIP("the recordings are of sm_90a");
+  skip_unless_dots_are_exact();
   if (test_is_instrumented()) check_gemm(check_recorded, TD_F16, 1, 256, 4096);
   else check_small_cases(check_recorded);
 }
