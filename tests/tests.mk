@@ -65,3 +65,8 @@ fuzz-%: ## a libFuzzer target of tests/fuzz/ for SECONDS_OF_FUZZING, as in `make
 
 $(BUILD)/fuzzers/%: $(BUILD)/obj/tests/fuzz/%.o $(LIBRARY)
 	$(link) -fsanitize=fuzzer
+
+.PHONY: interface
+$(BUILD)/tests/release: | $(BUILD)/libtandem.so
+interface: $(BUILD)/libtandem.so ## record today's interface as the one that the tests hold later versions to
+	sh tests/release/interface.sh $< $(BUILD)/interface.o > tests/release/interface.txt
