@@ -69,16 +69,11 @@ td_status td_comparison_find_order(td_comparison *c, td_error *err) {
   return status;
 }
 
-/* A tolerant comparison follows only the units for 8-bit floats: a bound on their rounding would hide real faults. */
-static const td_order *order_to_follow(const td_comparison *c) {
-  if (c->options.exact || !c->order) return c->order;
-  td_order *order = TD_NEW(c->arena, td_order, 1);
-  for (int i = 0; i < c->order->op_count; i++) {
-    const td_op_order *op = &c->order->ops[i];
-    if (op->op->op == TD_OP_DOT && op->unit == TD_UNIT_HOPPER && td_dtype_size(op->op->args[0]->type.dtype) == 1)
-      TD_PUSH(c->arena, order->ops, order->op_count) = *op;
-  }
-  return order;
+/* A tolerant comparison does so only for tensor cores on 8-bit floats, since a bound on them would hide real faults. */
+static bool follows_order(const td_comparison *c) {
+  for (int i = 0; c->order && i < c->order->op_count; i++)
+    if (c->order->ops[i].unit == TD_UNIT_HOPPER && td_is_8_bit_float_dot(c->order->ops[i].op)) return true;
+  return c->options.exact;
 }
 
 void td_print_nothing(void *user, const char *text) {
@@ -142,9 +137,9 @@ static td_status refuse_sampling(const td_comparison *c, const int *twins, td_er
 
 td_status td_comparison_expect(td_comparison *c, td_ir *ir, const td_coords *point, td_error *err) {
   const td_signature *signature = c->call.signature;
-  const td_order *order = order_to_follow(c);
+  td_known_order device = {c->order, follows_order(c)};
   int twins[TD_MAX_OPERANDS];
-  if (!td_track_slack(ir, !c->options.exact && !td_has_own_tolerance(&c->options), order, twins, &c->steering))
+  if (!td_track_slack(ir, !c->options.exact && !td_has_own_tolerance(&c->options), device, twins, &c->steering))
     return td_fail(err, TD_ERR_UNSUPPORTED,
                    "kernel \"%s\": a derived tolerance takes one more operand for each output, and %d is the most; "
                    "compare exactly, or state a tolerance",
@@ -160,7 +155,7 @@ td_status td_comparison_expect(td_comparison *c, td_ir *ir, const td_coords *poi
     c->allowed[n] = unwritten(c->arena, binding.arrays[n], ir->signature->operands[twins[n]].dtype);
     binding.arrays[twins[n]] = &c->allowed[n];
   }
-  status = td_interpret_form(c, ir, &binding, order, point, err);
+  status = td_interpret_form(c, ir, &binding, device.is_followed ? c->order : NULL, point, err);
   for (int n = 0; n < signature->operand_count && !status; n++)
     if (twins[n] >= 0 && is_only_stored(c, n)) spoil(c, n);
   return status;

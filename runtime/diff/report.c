@@ -27,7 +27,7 @@ const char *td_op_text(td_arena *arena, const td_node *node) {
 
 static const char *why_op_is_inexact(const td_comparison *c, const td_node *node) {
   const td_op_order *order = td_order_for(c->order, node);
-  if (td_is_elementwise(node->op) && td_adds_slack(node, NULL))
+  if (td_is_elementwise(node->op) && td_adds_slack(node, (td_known_order){0}))
     return td_ops[node->op].dtypes == TD_ONLY_F32 ? "is the hardware's own approximation"
                                                   : "comes from each vendor's math library";
   if (node->op == TD_OP_UPDATE && td_rounds(node->attrs.combine, node->type.dtype))

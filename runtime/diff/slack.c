@@ -62,9 +62,14 @@ static td_scalar_op scalar_op(const td_node *node) {
   return (td_scalar_op){node->op, node->type.dtype, node->args[node->arg_count - 1]->type.dtype};
 }
 
-bool td_adds_slack(const td_node *node, const td_order *followed) {
+bool td_is_8_bit_float_dot(const td_node *node) {
+  return node->op == TD_OP_DOT && td_dtype_in(node->args[0]->type.dtype, TD_DTYPE_RANGE(TD_E4M3, TD_E5M2));
+}
+
+bool td_adds_slack(const td_node *node, td_known_order device) {
   if (td_is_elementwise(node->op)) return td_scalar_ulps(scalar_op(node)) > 0;
-  if (td_order_for(followed, node)) return false;
+  const td_op_order *order = td_order_for(device.order, node);
+  if (device.is_followed && order && order->unit != TD_UNIT_UNMEASURED) return false;
   if (node->op == TD_OP_DOT) return is_float(node->type.dtype);
   return (node->op == TD_OP_REDUCE || node->op == TD_OP_SCAN) && td_rounds(node->attrs.combine, node->type.dtype);
 }
@@ -220,12 +225,13 @@ static td_node *of_dot(td_slack *s, td_node *node) {
   if (slacks[1]) passed = dot(s, node, plus(s, sizes[0], slacks[0]), slacks[1], passed);
 
   /* Matrix units cut rather than round, and those for 8-bit floats keep few bits. */
-  td_dtype operands = node->args[0]->type.dtype;
-  double unit = operands == TD_E4M3 || operands == TD_E5M2 ? 0x1p-13 : epsilon(node->type.dtype);
+  const td_op_order *order = td_order_for(s->device.order, node);
+  double unit =
+      td_is_8_bit_float_dot(node) && !(order && order->unit == TD_UNIT_FMA) ? 0x1p-13 : epsilon(node->type.dtype);
   double n = node->args[0]->type.shape[node->type.rank - 1] + 1;
   td_node *own = of_reordering(s, node, dot(s, node, sizes[0], sizes[1], sizes[2]), n, unit);
   own = plus(s, own, number(s, n * least(node->type.dtype)));
-  if (!td_adds_slack(node, s->followed)) own = only_if(s, passed, own);
+  if (!td_adds_slack(node, s->device)) own = only_if(s, passed, own);
   return if_finite(s, node, plus(s, passed, own));
 }
 

@@ -6,17 +6,24 @@
 #include "core/order.h"
 #include "runtime/diff/rewrite.h"
 
+/* What is known of how the device adds. */
+typedef struct td_known_order {
+  const td_order *order; /* or NULL */
+  bool is_followed;      /* by the interpreter, as far as it can */
+} td_known_order;
+
 typedef struct td_slack {
   td_cursor at;
-  td_dtype dtype;           /* of every slack: f32, or f64 in a kernel that has any */
-  const td_order *followed; /* what the interpreter does just as the device does; or NULL */
-  td_node **of;             /* by node id: a tile of the node's shape, or NULL if the modes must agree */
+  td_dtype dtype; /* of every slack: f32, or f64 in a kernel that has any */
+  td_known_order device;
+  td_node **of; /* by node id: a tile of the node's shape, or NULL if the modes must agree */
 } td_slack;
 
 /* The order's entry for this node, or NULL. `order` may be NULL. */
 const td_op_order *td_order_for(const td_order *order, const td_node *node);
+bool td_is_8_bit_float_dot(const td_node *node);
 /* Whether a value may differ between modes that agree on its arguments. */
-bool td_adds_slack(const td_node *node, const td_order *followed);
+bool td_adds_slack(const td_node *node, td_known_order device);
 /* Whether combining elements of this dtype depends on their order. */
 bool td_rounds(td_op combine, td_dtype dtype);
 
@@ -31,7 +38,7 @@ td_node *td_slack_unless(td_slack *s, td_node *slack, td_node *doubt);
    numbers, or -1. With `derive` false every slack is zero, and a twin only marks what was written. Returns false if the
    twins that matter do not fit in the signature. `*steering` gets the first op whose control flow or addresses may
    differ between modes, or NULL. */
-bool td_track_slack(td_ir *ir, bool derive, const td_order *followed, int twins[TD_MAX_OPERANDS],
+bool td_track_slack(td_ir *ir, bool derive, td_known_order device, int twins[TD_MAX_OPERANDS],
                     const td_node **steering);
 
 #endif

@@ -19,7 +19,9 @@ static bool any_arg_has(const tracker *t, const td_node *node, int first) {
 }
 
 /* Whether the device may take these terms in another order: as atomics, or in the parts of a reduction axis. */
-static bool is_reordered(const td_node *store) {
+static bool is_reordered(const tracker *t, const td_node *store) {
+  const td_known_order *device = &t->slack.device;
+  if (store->op == TD_OP_WRITE && device->order && (device->is_followed || device->order->parts <= 1)) return false;
   const td_node *combiner = store->op == TD_OP_UPDATE ? store : td_access_memory(store);
   return td_rounds(combiner->attrs.combine, store->type.dtype);
 }
@@ -35,12 +37,13 @@ static bool mark(tracker *t, const td_node *node, bool has_slack) {
 static bool spread(tracker *t, const td_node *node) {
   if (!td_is_access(node)) {
     bool is_value = td_ops[node->op].op_class == TD_PURE && node->op != TD_OP_WINDOW;
-    return is_value && mark(t, node, any_arg_has(t, node, 0) || td_adds_slack(node, t->slack.followed));
+    return is_value && mark(t, node, any_arg_has(t, node, 0) || td_adds_slack(node, t->slack.device));
   }
   const td_node *memory = td_access_memory(node);
   bool of_args = any_arg_has(t, node, TD_ACCESS_VALUE);
   if (node->op == TD_OP_READ) return mark(t, node, of_args || has(t, memory));
-  return mark(t, node, node->op == TD_OP_UPDATE) || mark(t, memory, of_args || is_reordered(node) || is_exchange(node));
+  return mark(t, node, node->op == TD_OP_UPDATE) ||
+         mark(t, memory, of_args || is_reordered(t, node) || is_exchange(node));
 }
 
 static td_node *of(const tracker *t, const td_node *node) { return node ? t->slack.of[node->id] : NULL; }
@@ -68,7 +71,7 @@ static void track_store(tracker *t, td_node *store, td_node *twin) {
   td_slack *s = &t->slack;
   td_node *value = store->args[TD_ACCESS_VALUE], *mask = store->args[TD_ACCESS_MASK], *slack = of_or_zero(t, value);
   bool derives = has(t, td_access_memory(store));
-  if (derives && is_reordered(store)) {
+  if (derives && is_reordered(t, store)) {
     slack = td_put_op(&s->at, TD_OP_ADD, slack, td_slack_of_rounding(s, value));
     if (store->op == TD_OP_UPDATE) slack = td_put_op(&s->at, TD_OP_ADD, slack, td_slack_of_rounding(s, store));
   }
@@ -106,9 +109,9 @@ static bool is_steered(const tracker *t, const td_node *node) {
   return node->body && any_arg_has(t, node, 0);
 }
 
-bool td_track_slack(td_ir *ir, bool derive, const td_order *followed, int twins[TD_MAX_OPERANDS],
+bool td_track_slack(td_ir *ir, bool derive, td_known_order device, int twins[TD_MAX_OPERANDS],
                     const td_node **steering) {
-  tracker t = {.slack = {.dtype = TD_F32, .followed = followed, .of = TD_NEW(ir->arena, td_node *, ir->node_count)},
+  tracker t = {.slack = {.dtype = TD_F32, .device = device, .of = TD_NEW(ir->arena, td_node *, ir->node_count)},
                .nodes = td_list_nodes(ir),
                .has_slack = TD_NEW(ir->arena, bool, ir->node_count),
                .twins = TD_NEW(ir->arena, td_node *, ir->node_count)};

@@ -1,6 +1,7 @@
 /* td_diff as a user calls it. */
 #include "examples/kernels/attention.h"
 #include "examples/kernels/gemm.h"
+#include "tandem/ops.h"
 #include "tests/diff/fixtures.h"
 #include "tests/support/allocations.h"
 
@@ -38,6 +39,18 @@ MODE_TEST_IN(diff, attention_is_exact_only_with_exact_ops, IN_COMPARED) {
     CHECK_INT((*report)->outputs[0]->unbounded, 0);
     CHECK_MSG((*report)->outputs[0]->largest_allowed < 0.05 / sqrt((double)keys), "%s", (*report)->text);
   }
+}
+
+MODE_TEST_IN(diff, a_gemm_of_8_bit_floats_has_a_tight_tolerance, IN_INTERP | IN_CUDA | IN_OPENCL) {
+  skip_unless_dots_are_exact();
+  int64_t k = small_or(128, 4096);
+  td_plan *plan = test_alloc(sizeof *plan);
+  const td_arg *args = td_args(td_bind("a", NORMAL(TD_E4M3, 70, k)), td_bind("b", NORMAL(TD_E4M3, 32, k)),
+                               td_bind("out", NORMAL(TD_BF16, 70, 32)));
+  CHECK_OK(td_operator_plan(td_operator_named("gemm"), args, plan, ERR));
+  td_diff_report **report = report_slot();
+  CHECK_OK(td_diff(plan->kernel, plan->args, ERR, IN_THIS_MODE, .report = report));
+  CHECK_MSG((*report)->outputs[0]->largest_allowed < 0.05 * sqrt((double)k), "%s", (*report)->text);
 }
 
 static void add_into_total(td_builder *b) {
