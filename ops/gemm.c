@@ -88,10 +88,24 @@ static td_val finish(td_builder *b, td_val product, const td_ref *inputs) {
   return op->desc.gemm.epilogue(b, product, extras, op->desc.gemm.user);
 }
 
+/* The batches of a and b broadcast, unless those of b are groups. */
+static td_dims shape_of_product(td_builder *b, bool is_grouped) {
+  td_dims lhs = td_operand_shape(b, "a"), rhs = td_operand_shape(b, "b");
+  td_dims shape = is_grouped || lhs.count >= rhs.count ? lhs : rhs;
+  if (lhs.count < 2 || rhs.count < 2) return TD_NO_DIMS;
+  for (int d = 3; d <= lhs.count && d <= rhs.count; d++)
+    shape.at[shape.count - d] =
+        td_select(td_eq(lhs.at[lhs.count - d], 1), rhs.at[rhs.count - d], lhs.at[lhs.count - d]);
+  shape.at[shape.count - 2] = lhs.at[lhs.count - 2];
+  shape.at[shape.count - 1] = rhs.at[rhs.count - 2];
+  return shape;
+}
+
 static void gemm(td_builder *b) {
   const td_operator *op = td_user(b);
   td_dtype dtype = td_operand_dtype(b, "a");
-  td_dims shape = td_operand_shape(b, "out");
+  bool is_grouped = td_has(b, "group_ends");
+  td_dims shape = shape_of_product(b, is_grouped);
   int rows = shape.count - 2, columns = shape.count - 1;
   if (rows < 0) return;
   td_val m = shape.at[rows], n = shape.at[columns], k = td_extent(b, "a", td_operand_rank(b, "a") - 1);
@@ -110,7 +124,7 @@ static void gemm(td_builder *b) {
   td_tile_axis(b, &tiling, m, bm);
   td_tile_axis(b, &tiling, n, bn);
   td_val first_row = td_mul(tiling.index.at[rows], bm), steps = td_max(td_cdiv(k, bk), 1);
-  bool is_grouped = td_has(b, "group_ends"), may_split = !is_grouped && (int64_t)bm * bn <= LARGEST_SPLIT_BLOCK;
+  bool may_split = !is_grouped && (int64_t)bm * bn <= LARGEST_SPLIT_BLOCK;
   group g = is_grouped ? visit_groups(b, first_row, bm) : (group){0};
   if (is_grouped) steps = td_select(td_lt(g.begin, g.end), steps, 0);
   td_val step = may_split ? td_reduction(b, steps) : td_sequential(b, steps);
@@ -124,7 +138,7 @@ static void gemm(td_builder *b) {
   for (int i = SCALE; i < op->info.input_count; i++)
     if (i != GROUP_ENDS && td_has(b, op->info.operands[i]))
       inputs[i] = td_broadcast_input(b, op->info.operands[i], &tiling);
-  td_ref out = td_output(b, "out", TD_NO_DTYPE, .block = tiling.block, .index = tiling.index,
+  td_ref out = td_output(b, "out", TD_NO_DTYPE, .shape = shape, .block = tiling.block, .index = tiling.index,
                          .move_inside = tiling.move_inside, .alias = alias, .partial = is_grouped);
   td_ref acc = td_scratch(b, "acc", td_holds_floats(dtype) ? td_working_dtype(dtype) : TD_I32, .block = td_dims(bm, bn),
                           .combine = may_split ? "add" : NULL);

@@ -13,7 +13,7 @@ static td_val centred(const td_rows *rows, td_val start, td_val mean) {
 
 static void norm(td_builder *b) {
   const td_operator *op = td_user(b);
-  td_rows rows = td_declare_rows(b, td_working_dtype(td_operand_dtype(b, "x")));
+  td_rows rows = td_declare_rows(b, td_working_dtype(td_operand_dtype(b, "x")), false);
   td_ref weight = {0}, bias = {0};
   if (td_has(b, "weight")) weight = td_input(b, "weight", TD_NO_DTYPE, .shape = td_dims(rows.length));
   if (td_has(b, "bias")) bias = td_input(b, "bias", TD_NO_DTYPE, .shape = td_dims(rows.length));

@@ -36,7 +36,7 @@ static td_val extreme_of(const td_rows *rows, bool largest, bool wants_place) {
 
 static void reduce(td_builder *b) {
   reduction kind = (reduction)((const td_operator *)td_user(b))->desc.variant;
-  td_rows rows = td_declare_rows(b, working_dtype(kind, td_operand_dtype(b, "x")));
+  td_rows rows = td_declare_rows(b, working_dtype(kind, td_operand_dtype(b, "x")), true);
   td_val result = kind <= MEAN ? total_of(&rows) : extreme_of(&rows, kind == MAX || kind == ARGMAX, kind >= ARGMIN);
   if (kind == MEAN) result = td_div(result, td_cast(rows.length, rows.working));
   td_store(rows.out, td_cast(result, td_dtype_of(rows.out)));

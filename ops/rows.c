@@ -43,7 +43,7 @@ td_status td_rows_plan(td_request *request) {
   return TD_OK;
 }
 
-td_rows td_declare_rows(td_builder *b, td_dtype working) {
+td_rows td_declare_rows(td_builder *b, td_dtype working, bool reduces) {
   td_dims shape = td_operand_shape(b, "x");
   int last = shape.count > 1 ? shape.count - 1 : 1;
   td_rows rows = {
@@ -59,7 +59,7 @@ td_rows td_declare_rows(td_builder *b, td_dtype working) {
   tiling->block.at[tiling->block.count++] = TD_WHOLE;
   tiling->index.at[tiling->index.count++] = td_number(0);
   rows.x = td_input(b, "x", TD_NO_DTYPE, .block = tiling->block, .index = tiling->index);
-  shape.at[last] = td_extent(b, "out", last);
+  if (reduces) shape.at[last] = td_number(1);
   rows.out = td_output(b, "out", TD_NO_DTYPE, .shape = shape, .block = tiling->block, .index = tiling->index,
                        .alias = td_alias_of(b, 0));
   if (!rows.piece) rows.tile = td_cast(td_load(rows.x), working);

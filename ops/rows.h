@@ -27,7 +27,8 @@ typedef struct td_rows {
   int piece;   /* elements in a piece; 0 if the rows are one tile */
 } td_rows;
 
-td_rows td_declare_rows(td_builder *b, td_dtype working);
+/* If it `reduces`, a row of out is one element. */
+td_rows td_declare_rows(td_builder *b, td_dtype working, bool reduces);
 
 /* A loop in the kernel over each piece's first column; or, for one tile, just its body, with `start` 0. */
 #define TD_EACH_PIECE(start, rows) for (td_val start = td_open_pieces(rows); start.kind; start = td_close_pieces(start))

@@ -19,7 +19,7 @@ static void softmax_in_pieces(const td_rows *rows) {
 }
 
 static void softmax(td_builder *b) {
-  td_rows rows = td_declare_rows(b, td_working_dtype(td_operand_dtype(b, "x")));
+  td_rows rows = td_declare_rows(b, td_working_dtype(td_operand_dtype(b, "x")), false);
   if (rows.piece) {
     softmax_in_pieces(&rows);
     return;
