@@ -68,8 +68,8 @@ typedef struct td_diff_options {
 } td_diff_options;
 
 /* Runs a kernel in the interpreter and on a device, each on its own copy of the arrays, and waits for both. The outputs
-   then hold the device's results, as after td_call. A difference gives TD_ERR_DIFFERENT, with the report in `err` as
-   far as it fits. `options` may be NULL. */
+   then hold the device's results, as after td_call. A difference gives TD_ERR_DIFFERENT, with a short form of the
+   report in `err`. `options` may be NULL. */
 TD_API td_status td_diff_with(td_kernel *kernel, const td_arg *args, const td_diff_options *options, td_error *err);
 /* td_diff(kernel, args, &err, .on = gpu, .exact = true, .report = &report) */
 #define td_diff(kernel, args, ...) td_diff_with(kernel, TD_ARG_LIST(args), TD_DIFF_TAIL(__VA_ARGS__))

@@ -84,7 +84,7 @@ static td_status compare(td_arena *arena, void *user, td_error *err) {
   for (int n = 0; n < signature->operand_count && !status; n++)
     if (signature->operands[n].is_output)
       status = td_array_move(j->call->binding.arrays[n], &c->actual.arrays[n], j->call->options.stream, err);
-  return status || j->report.passed ? status : td_fail(err, TD_ERR_DIFFERENT, "%.*s", (int)text.length - 1, text.data);
+  return status || j->report.passed ? status : td_fail_with_report(err, &text);
 }
 
 td_status td_diff_resolved(const td_resolved *call, const td_diff_options *options, td_error *err) {

@@ -43,7 +43,7 @@ static td_status check(td_arena *arena, void *user, td_error *err) {
   td_diff_report report;
   td_text text = {.arena = arena};
   td_judge_all(&r->comparison, &report, &text);
-  return report.passed ? TD_OK : td_fail(err, TD_ERR_DIFFERENT, "%.*s", (int)text.length - 1, text.data);
+  return report.passed ? TD_OK : td_fail_with_report(err, &text);
 }
 
 td_status td_reference_check(td_reference *reference, const td_resolved *candidate, td_error *err) {

@@ -1,6 +1,8 @@
 /* A comparison in words. */
 #include <inttypes.h>
+#include <string.h>
 
+#include "core/error.h"
 #include "core/print.h"
 #include "core/scalar.h"
 #include "runtime/diff/comparison.h"
@@ -80,6 +82,42 @@ static const char *criterion_text(const td_diff_options *options) {
   return options->exact ? "bit for bit" : td_has_own_tolerance(options) ? "stated tolerance" : "derived tolerance";
 }
 
+/* The first atomic whose outcome depends on which update comes first, or NULL. */
+static const td_node *order_shown_by(const td_ir *ir) {
+  TD_WALK(node, &ir->top) {
+    if (node->op == TD_OP_UPDATE && !node->attrs.combine) return node;
+    for (int i = 0; i < node->arg_count; i++)
+      if (node->args[i] && node->args[i]->op == TD_OP_UPDATE) return node->args[i];
+  }
+  return NULL;
+}
+
+static void append_caveats(const td_comparison *c, bool passed, td_text *out) {
+  if (!c->call.device->driver && !c->order)
+    td_append(out, "  both runs were the interpreter's; name a device to test generated code\n");
+  if (passed) return;
+  const td_node *atomic = c->options.exact ? order_shown_by(c->call.instance->bound) : NULL;
+  if (atomic)
+    td_append(out, "  where two updates meet, what the %s gives depends on their order\n",
+              td_op_text(c->arena, atomic));
+  if (c->steering)
+    td_append(out, "  the %s depends on rounding or on the order of atomics, which the tolerance does not cover\n",
+              td_op_text(c->arena, c->steering));
+}
+
+td_status td_fail_with_report(td_error *err, const td_text *report) {
+  td_text brief = {.arena = report->arena};
+  bool follows_element = false;
+  for (const char *line = report->data; *line;) {
+    size_t length = strcspn(line, "\n");
+    bool is_element = strncmp(line, "    [", 5) == 0;
+    if (!is_element || !follows_element) td_append(&brief, "%s%.*s", brief.length ? "\n" : "", (int)length, line);
+    follows_element = is_element;
+    line += length + (line[length] != 0);
+  }
+  return td_fail(err, TD_ERR_DIFFERENT, "%s", brief.data);
+}
+
 void td_judge_all(const td_comparison *c, td_diff_report *report, td_text *out) {
   const td_signature *signature = c->call.signature;
   const td_diff_output **outputs = TD_NEW(c->arena, const td_diff_output *, signature->operand_count);
@@ -95,12 +133,12 @@ void td_judge_all(const td_comparison *c, td_diff_report *report, td_text *out) 
   report->stray_bytes = td_judge_strays(c, &details);
   report->passed &= !report->stray_bytes;
 
-  td_append(out, "kernel \"%s\": %s %s the interpreter (%s", signature->name, c->call.device->info.mode,
-            report->passed ? "agrees with" : "differs from", criterion_text(&c->options));
+  td_append(out, "kernel \"%s\": %s", signature->name, c->call.device->info.mode);
+  if (c->call.options.like && !c->call.device->driver) td_append(out, " like %s", c->call.options.like);
+  td_append(out, " %s the interpreter (%s", report->passed ? "agrees with" : "differs from",
+            criterion_text(&c->options));
   if (c->options.sample && c->options.sample < c->call.points)
     td_append(out, ", %" PRId64 " of %" PRId64 " grid points", c->options.sample, c->call.points);
   td_append(out, ")\n%s", details.length ? details.data : "");
-  if (!report->passed && c->steering)
-    td_append(out, "  the %s depends on rounding or on the order of atomics, which the tolerance does not cover\n",
-              td_op_text(c->arena, c->steering));
+  append_caveats(c, report->passed, out);
 }
