@@ -1,7 +1,10 @@
 /* Calls of the ready operators and the examples' kernels, built a piece at a time by bench/gpu/calls.py.
    A function that can fail returns NULL or a message. */
 #include "examples/kernels/attention.h"
+#include "examples/kernels/cross_entropy.h"
 #include "examples/kernels/gemm.h"
+#include "examples/kernels/gemm_int4.h"
+#include "examples/kernels/rotary.h"
 #include "tandem.h"
 
 #include <stdio.h>
@@ -68,6 +71,9 @@ TD_API const char *bench_choose(bench_call *call, const char *name, const char *
   if (strcmp(name, "gemm_bias_relu") == 0) call->kernel = td_kernel_of(gemm_bias_relu);
   if (strcmp(name, "gemm_kn") == 0) call->kernel = td_kernel_of(gemm_kn);
   if (strcmp(name, "attention_example") == 0) call->kernel = td_kernel_of(attention);
+  if (strcmp(name, "rotary") == 0) call->kernel = td_kernel_of(rotary);
+  if (strcmp(name, "cross_entropy") == 0) call->kernel = td_kernel_of(cross_entropy);
+  if (strcmp(name, "gemm_int4") == 0) call->kernel = td_kernel_of(gemm_int4);
   if (!call->op && !call->kernel) return "no kernel has this name";
   call->options.size = sizeof call->options;
   td_status status = open_device(mode, &call->options.on, &call->err);

@@ -14,6 +14,7 @@ DTYPES = {
     "f32": torch.float32,
     "e4m3": torch.float8_e4m3fn,
     "i32": torch.int32,
+    "u8": torch.uint8,
 }
 DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
 

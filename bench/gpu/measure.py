@@ -34,6 +34,8 @@ def make_tensors(row: Row, device: str) -> Tensors:
         shape = operand.shape[::-1] if operand.transposed else operand.shape
         if device == "meta":
             values = torch.empty(shape, device=device, dtype=DTYPES[operand.dtype])
+        elif operand.below:
+            values = torch.randint(operand.below, shape, device=device, dtype=DTYPES[operand.dtype])
         else:
             values = torch.randn(shape, device=device).to(DTYPES[operand.dtype])
         return values.T if operand.transposed else values

@@ -18,6 +18,7 @@ class Operand(NamedTuple):
     dtype: str
     shape: tuple[int, ...]
     transposed: bool = False  # stored with its axes reversed
+    below: int = 0  # if set, it holds integers from 0 to below this
 
 
 class Peer(NamedTuple):
@@ -231,8 +232,68 @@ def attention_rows() -> Iterator[Row]:
     yield from (replace(row, is_extra=True) for row in extras)
 
 
+def in_triton(kernel: str) -> Peer:
+    def bind(t: Tensors) -> Work:
+        from bench.gpu import triton_examples
+
+        work: Work = getattr(triton_examples, kernel)(t)
+        return work
+
+    return Peer("Triton", bind)
+
+
+def rotary(tokens: int, heads: int, head: int) -> Row:
+    def reference(t: Tensors) -> torch.Tensor:
+        (re, im), c, s = t["x"].float().chunk(2, -1), t["cos"][:, None], t["sin"][:, None]
+        return torch.cat((re * c - im * s, im * c + re * s), -1)
+
+    x, angles = Operand("f16", (tokens, heads, head)), Operand("f32", (tokens, head // 2))
+    operands = {"x": x, "cos": angles, "sin": angles, "out": x}
+    return Row(f"rotary {label(x.shape)}", "rotary", operands, in_triton("rotary"), 0.9, reference, slack=1e-5)
+
+
+def cross_entropy(rows: int, classes: int) -> Row:
+    def reference(t: Tensors) -> torch.Tensor:
+        gradient = t["logits"].float().softmax(-1)
+        gradient[torch.arange(rows), t["targets"].long()] -= 1
+        return gradient
+
+    logits, targets = Operand("bf16", (rows, classes)), Operand("i32", (rows,), below=classes)
+    operands = {"logits": logits, "targets": targets, "loss": Operand("f32", (rows,)), "out": logits}
+    name = f"cross_entropy {label(logits.shape)}"
+    return Row(name, "cross_entropy", operands, in_triton("cross_entropy"), 0.9, reference)
+
+
+def gemm_int4(m: int, n: int, k: int) -> Row:
+    def reference(t: Tensors) -> torch.Tensor:
+        packed = t["packed"].view(n, -1, 64)
+        weights = (torch.cat((packed & 15, packed >> 4), -1).half() - 8) * t["scales"][..., None]
+        return t["a"].float() @ weights.view(n, k).float().T
+
+    operands = {
+        "a": Operand("f16", (m, k)),
+        "packed": Operand("u8", (n, k // 2), below=256),
+        "scales": Operand("f16", (n, k // 128)),
+        "out": Operand("f16", (m, n)),
+    }
+    name = f"gemm_int4 {m}x{n}x{k}"
+    return Row(name, "gemm_int4", operands, in_triton("gemm_int4"), 0.9, reference, 1e-3, 2 * m * n * k)
+
+
+def example_rows() -> Iterator[Row]:
+    rows = (
+        rotary(16384, 32, 128),
+        *(cross_entropy(2048, classes) for classes in (32000, 50257, 128256)),
+        *(gemm_int4(m, 11008, 4096) for m in (16, 2048)),
+    )
+    yield from (replace(row, family="examples", is_extra=True) for row in rows)
+
+
 def all_rows() -> list[Row]:
-    return sorted([*gemm_rows(), *pointwise_rows(), *row_rows(), *attention_rows()], key=lambda row: row.on_opencl)
+    return sorted(
+        [*gemm_rows(), *pointwise_rows(), *row_rows(), *attention_rows(), *example_rows()],
+        key=lambda row: row.on_opencl,
+    )
 
 
 def rehearsal_rows() -> list[Row]:
