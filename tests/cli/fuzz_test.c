@@ -1,0 +1,42 @@
+#include <string.h>
+
+#include "core/integer.h"
+#include "tests/cli/shell.h"
+#include "tests/support/modes.h"
+
+static void check_passes(const char *subject, int seed, int count) {
+  if (test_is_instrumented()) count = (int)td_divide_up(count, 10);
+  shell_result result = tandem("fuzz %s --seed %d --count %d --shrink 0", subject, seed, count);
+  CHECK_MSG(result.status == 0, "%s%s", result.out, result.err);
+  CHECK_CONTAINS(result.out, " passed, 0 failed\n");
+}
+
+TEST(fuzz, draws_valid_kernels_whose_text_reads_back) { check_passes("--on interp", 1, 300); }
+TEST(fuzz, cannot_break_the_checked_mode) { check_passes("--on checked", 2, 100); }
+
+TEST(fuzz, cannot_stop_the_generator) {
+  static const char *const targets[] = {"sm_80", "sm_90a", "opencl", "opencl-intel"};
+  for (int i = 0; i < TD_COUNT(targets); i++) check_passes(test_format("--target %s", targets[i]), 3 + i, 60);
+}
+
+MODE_TEST_IN(fuzz, finds_no_difference, IN_OPENCL | IN_CUDA) {
+  check_passes(test_format("--on %s", td_device_describe(test_device())->mode), 1, 12);
+}
+
+LARGE_MODE_TEST_IN(fuzz, finds_no_difference_in_many, IN_OPENCL | IN_CUDA) {
+  check_passes(test_format("--on %s", td_device_describe(test_device())->mode), 2, 300);
+}
+
+TEST(fuzz, draws_the_same_kernels_with_any_number_of_jobs) {
+  const char *alone = tandem("fuzz --on interp --count 12 --jobs 1").out;
+  CHECK_STR(tandem("fuzz --on interp --count 12 --jobs 3").out, alone);
+  CHECK(strcmp(tandem("fuzz --on interp --count 12 --seed 2").out, alone) != 0);
+}
+
+TEST(fuzz, refuses_bad_usage) {
+  CHECK_EXIT(tandem("fuzz --on tpu"), 2, "tpu");
+  CHECK_EXIT(tandem("fuzz --on cuda:99"), 3, "");
+  CHECK_EXIT(tandem("fuzz --target sm_9"), 2, "is no target");
+  CHECK_EXIT(tandem("fuzz --compile"), 2, "--target");
+  CHECK_EXIT(tandem("fuzz $ROOT/tests/fuzz/td/gemm.td"), 2, "was not saved by");
+}
