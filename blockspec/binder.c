@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "core/error.h"
+#include "core/guard.h"
 #include "core/number.h"
 #include "core/print.h"
 #include "core/ref.h"
@@ -66,41 +67,44 @@ const td_binder *td_binder_new(td_arena *arena, const td_trace *trace) {
   return binder;
 }
 
-/* One call. Only the message of a failure uses the arena. */
+/* One call. It has an arena only while it words a failure. */
 typedef struct call {
   const td_binder *binder;
   const td_signature *signature;
   const td_arg *args;
   td_binding *binding;
   td_error *err;
-  td_arena arena;
+  td_arena *arena;
   td_loc loc;
 } call;
 
 #define NO_LOC ((td_loc){0})
 
-/* Writes the words of a failure. It runs under the arena's guard, and may set the call's `loc`. */
+/* Writes the words of a failure. It may set the call's `loc`. */
 typedef const char *explain_fn(call *c, int which, const td_bits *results);
 
-static bool write_failure(call *c, explain_fn *explain, int which, const td_bits *results) {
-  jmp_buf guard;
-  if (setjmp(guard)) return false;
-  c->arena.guard = &guard;
-  const char *message = explain(c, which, results);
-  td_fail_at(c->err, TD_ERR_ARGUMENT, c->loc, c->signature->name, "%s", message);
-  return true;
+typedef struct failure {
+  call *call;
+  explain_fn *explain;
+  int which;
+  const td_bits *results;
+} failure;
+
+static td_status write_failure(td_arena *arena, void *user, td_error *err) {
+  const failure *f = user;
+  f->call->arena = arena;
+  const char *message = f->explain(f->call, f->which, f->results);
+  return td_fail_at(err, TD_ERR_ARGUMENT, f->call->loc, f->call->signature->name, "%s", message);
 }
 
 static td_status fail_with(call *c, explain_fn *explain, int which, const td_bits *results) {
-  bool written = write_failure(c, explain, which, results);
-  td_arena_free(&c->arena);
-  return written ? TD_ERR_ARGUMENT : td_out_of_memory(c->err);
+  return td_with_arena(write_failure, &(failure){c, explain, which, results}, c->err);
 }
 
 #define FAIL(c, loc, ...) td_fail_at((c)->err, TD_ERR_ARGUMENT, loc, (c)->signature->name, __VA_ARGS__)
 
 static const char *extents_text(call *c, const int64_t *extents, int rank) {
-  td_text text = {.arena = &c->arena};
+  td_text text = {.arena = c->arena};
   td_append(&text, "[");
   for (int axis = 0; axis < rank; axis++) td_append(&text, "%s%" PRId64, axis ? ", " : "", extents[axis]);
   td_append(&text, "]");
@@ -109,18 +113,18 @@ static const char *extents_text(call *c, const int64_t *extents, int rank) {
 
 static const char *spec_text(call *c, int operand) {
   const td_node *block = c->binder->blocks[operand];
-  td_text text = {.arena = &c->arena};
+  td_text text = {.arena = c->arena};
   td_append(&text, "[");
   for (int axis = 0; axis < td_block_rank(block); axis++)
     td_append(&text, "%s%s", axis ? ", " : "",
-              td_expression_text(&c->arena, c->signature, td_block_args(block, TD_BLOCK_EXTENTS)[axis]));
+              td_expression_text(c->arena, c->signature, td_block_args(block, TD_BLOCK_EXTENTS)[axis]));
   td_append(&text, "]");
   return text.data;
 }
 
 static const char *explain_unknown(call *c, int which, const td_bits *results) {
   (void)results;
-  td_text text = {.arena = &c->arena};
+  td_text text = {.arena = c->arena};
   td_append(&text, "it takes no argument named \"%.80s\"; its operands are", c->args[which].name);
   for (int i = 0; i < c->signature->operand_count; i++)
     td_append(&text, "%s %s", i ? "," : "", c->signature->operands[i].name);
@@ -135,7 +139,7 @@ static const char *explain_rank(call *c, int which, const td_bits *results) {
   const td_operand *operand = &c->signature->operands[which];
   const td_array *array = c->binding->arrays[which];
   c->loc = operand->loc;
-  return td_arena_format(&c->arena, "\"%s\" has rank %d, shape %s, but the kernel takes rank %d, shape %s",
+  return td_arena_format(c->arena, "\"%s\" has rank %d, shape %s, but the kernel takes rank %d, shape %s",
                          operand->name, array->rank, extents_text(c, array->shape, array->rank), operand->rank,
                          spec_text(c, which));
 }
@@ -159,7 +163,7 @@ static void append_size(call *c, td_text *text, int size) {
 
 /* The nodes of the top region come after their arguments, so one pass back from `node` finds all that it uses. */
 static void append_inputs_of(call *c, td_text *text, const td_node *node) {
-  bool *is_needed = TD_NEW(&c->arena, bool, c->binder->trace.ir->node_count);
+  bool *is_needed = TD_NEW(c->arena, bool, c->binder->trace.ir->node_count);
   is_needed[node->id] = true;
   for (; node; node = node->prev)
     for (int i = 0; is_needed[node->id] && i < node->arg_count; i++) is_needed[node->args[i]->id] = true;
@@ -167,7 +171,7 @@ static void append_inputs_of(call *c, td_text *text, const td_node *node) {
     if (is_needed[leaf->id] && leaf->op == TD_OP_SIZE) append_size(c, text, leaf->attrs.index);
     if (is_needed[leaf->id] && leaf->op == TD_OP_SCALAR)
       td_append(text, "; %s is %s", c->signature->scalars[leaf->attrs.index].name,
-                td_number_text(&c->arena, leaf->type.dtype, c->binding->scalars[leaf->attrs.index]));
+                td_number_text(c->arena, leaf->type.dtype, c->binding->scalars[leaf->attrs.index]));
   }
 }
 
@@ -176,7 +180,7 @@ static const char *explain_shape(call *c, int which, const td_bits *results) {
   const td_array *array = c->binding->arrays[which];
   const int64_t *wanted = (const int64_t *)results + c->binder->first_extent[which];
   const char *wanted_text = extents_text(c, wanted, operand->rank);
-  td_text text = {.arena = &c->arena};
+  td_text text = {.arena = c->arena};
   c->loc = operand->loc;
   if (array)
     td_append(&text, "\"%s\" has shape %s, but the kernel needs %s = %s", operand->name,
@@ -192,12 +196,12 @@ static const char *explain_shape(call *c, int which, const td_bits *results) {
 
 static const char *explain_check(call *c, int which, const td_bits *results) {
   const td_node *check = c->binder->checks[which];
-  td_text text = {.arena = &c->arena};
+  td_text text = {.arena = c->arena};
   c->loc = check->loc;
   if (check->op == TD_OP_REQUIRE) td_append(&text, "the call breaks a requirement: %s", check->attrs.text);
   else
     td_append(&text, "the grid's extent %s is %" PRId64 ", %s",
-              td_expression_text(&c->arena, c->signature, check->args[0]), (int64_t)results[which],
+              td_expression_text(c->arena, c->signature, check->args[0]), (int64_t)results[which],
               (int64_t)results[which] < 0 ? "which is negative" : "which gives it 2^63 points or more");
   append_inputs_of(c, &text, check->args[0]);
   return text.data;

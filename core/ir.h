@@ -77,12 +77,24 @@ typedef struct td_symbol {
   td_dtype dtype;
 } td_symbol;
 
+/* The options of a call that a kernel may have a default for: id, name, and the largest value. */
+#define TD_PREFERENCES(X) \
+  X(WARPS, warps, 32) X(STAGES, stages, 64) X(CLUSTER, cluster, 16) X(SPLIT, split, 1024) X(OVERLAP, overlap, 1)
+
+typedef enum td_preference {
+#define X(id, name, most) TD_PREFER_##id,
+  TD_PREFERENCES(X)
+#undef X
+      TD_PREFERENCE_COUNT
+} td_preference;
+
 /* What a kernel takes. Every form of one trace points at the same signature. */
 typedef struct td_signature {
   const char *name;
   td_operand *operands;
   td_symbol *sizes, *scalars;
   int operand_count, size_count, scalar_count;
+  int32_t preferences[TD_PREFERENCE_COUNT]; /* 0 where it has none */
 } td_signature;
 
 enum { TD_MAX_OPERANDS = 64, TD_MAX_SIZES = 256, TD_MAX_SCALARS = 64 };

@@ -163,6 +163,12 @@ static void read_symbol(parser *p, bool is_size, td_position at) {
   else TD_PUSH(p->arena, s->scalars, s->scalar_count) = symbol;
 }
 
+static void read_preference(parser *p, td_position at) {
+  const char *name = read_name(p);
+  const char *fault = td_set_preference(p->arena, p->signature, name, td_lexer_integer(&p->lexer, 0, INT32_MAX));
+  if (fault) FAIL(p, at, "%s", fault);
+}
+
 static void read_signature(parser *p) {
   skip_blank_lines(p);
   if (!accept(p, "tandem")) td_lexer_expected(&p->lexer, "`tandem 1`, with which a .td file starts");
@@ -181,6 +187,7 @@ static void read_signature(parser *p) {
     else if (accept(p, "output")) read_operand(p, true, at);
     else if (accept(p, "size")) read_symbol(p, true, at);
     else if (accept(p, "scalar")) read_symbol(p, false, at);
+    else if (accept(p, "prefer")) read_preference(p, at);
     else return;
   }
 }

@@ -302,6 +302,8 @@ static void print_kernel(printer *p) {
   }
   print_symbols(p, "size", signature->sizes, signature->size_count, false);
   print_symbols(p, "scalar", signature->scalars, signature->scalar_count, true);
+  for (int i = 0; i < TD_PREFERENCE_COUNT; i++)
+    if (signature->preferences[i]) td_line(p->out, "prefer %s %d", td_preference_words[i], signature->preferences[i]);
   td_append(p->out, "\n");
   TD_EACH(node, &p->ir->top) print_node(p, node);
 }

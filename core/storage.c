@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "core/error.h"
+#include "core/guard.h"
 #include "core/integer.h"
 #include "core/print.h"
 #include "core/verify.h"
@@ -154,12 +155,15 @@ const char *td_stack_fault(td_arena *arena, const td_type *type, const td_stack 
   return NULL;
 }
 
-static td_status check_stack(td_arena *arena, const td_type *type, const td_stack *stack, int *refused, td_error *err) {
-  jmp_buf guard;
-  if (setjmp(guard)) return td_out_of_memory(err);
-  arena->guard = &guard;
-  const char *fault = td_stack_fault(arena, type, stack, refused);
-  arena->guard = NULL;
+typedef struct stack_query {
+  const td_type *type;
+  const td_stack *stack;
+  int *refused;
+} stack_query;
+
+static td_status check_stack(td_arena *arena, void *user, td_error *err) {
+  const stack_query *query = user;
+  const char *fault = td_stack_fault(arena, query->type, query->stack, query->refused);
   return fault ? td_fail(err, TD_ERR_KERNEL, "%s", fault) : TD_OK;
 }
 
@@ -189,9 +193,7 @@ td_status td_transform_block(td_dtype dtype, int rank, const int64_t *shape, con
   td_stack stack = {.count = count};
   for (int i = 0; i < count; i++) stack.transforms[i] = transforms[i];
 
-  td_arena arena = {0};
-  td_status status = check_stack(&arena, &type, &stack, &stored->refused, err);
-  td_arena_free(&arena);
+  td_status status = td_with_arena(check_stack, &(stack_query){&type, &stack, &stored->refused}, err);
   if (status) return status;
 
   td_storage storage = td_storage_of(&type, &stack);

@@ -1,8 +1,10 @@
 #include "core/syntax.h"
 
+#include <inttypes.h>
 #include <string.h>
 
-#include "core/verify.h"
+#include "core/integer.h"
+#include "core/rules.h"
 
 const td_op_syntax td_syntax[TD_OP_COUNT] = {
     [TD_OP_IOTA] = {.attributes = TD_HAS_AXIS},
@@ -27,6 +29,23 @@ const td_op_syntax td_syntax[TD_OP_COUNT] = {
 
 const char *const td_transform_words[] = {NULL, "tile", "transpose", "swizzle"};
 const char *const td_block_words[] = {"shape", "index", "offset"};
+
+#define X(id, name, most) #name,
+const char *const td_preference_words[] = {TD_PREFERENCES(X)};
+#undef X
+
+const char *td_set_preference(td_arena *arena, td_signature *signature, const char *name, int64_t value) {
+#define X(id, name, most) most,
+  static const int largest[] = {TD_PREFERENCES(X)};
+#undef X
+  int which = 0;
+  while (which < TD_PREFERENCE_COUNT && strcmp(name, td_preference_words[which]) != 0) which++;
+  TD_RULE(which < TD_PREFERENCE_COUNT, "\"%.40s\" is none of warps, stages, cluster, split and overlap", name);
+  TD_RULE(value >= 0 && value <= largest[which], "%s must be from 0 to %d, not %" PRId64, name, largest[which], value);
+  TD_RULE(which != TD_PREFER_WARPS || value == 0 || td_is_power_of_two(value), "warps must be a power of two");
+  signature->preferences[which] = (int32_t)value;
+  return NULL;
+}
 
 const char *td_flag_word(int bit) {
   switch (1u << bit) {

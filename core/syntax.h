@@ -31,6 +31,10 @@ const char *td_flag_word(int bit);
 /* Indexed by td_transform_kind, and by td_block_arg. */
 extern const char *const td_transform_words[4], *const td_block_words[3];
 
+extern const char *const td_preference_words[TD_PREFERENCE_COUNT];
+/* Sets the preference of that name; or gives words for what is wrong. */
+const char *td_set_preference(td_arena *arena, td_signature *signature, const char *name, int64_t value);
+
 /* Names are a few bytes long and a warm call compares many, so this beats strcmp. */
 static inline bool td_same_name(const char *a, const char *b) {
   while (*a == *b && *a) a++, b++;

@@ -98,6 +98,9 @@ static const char *placement_fault(kernel *k, const td_node *node) {
   bool declares = node->op == TD_OP_AXIS || node->op == TD_OP_BLOCK || node->op == TD_OP_REQUIRE ||
                   (node->op == TD_OP_SCRATCH && !(node->attrs.flags & TD_FLAG_LOCAL));
   TD_RULE(!declares || !node->region->owner, "must stand outside every TD_WHEN and loop");
+  for (int i = 0; i < node->arg_count; i++)
+    TD_RULE(!node->args[i] || node->args[i]->op != TD_OP_FOR || td_is_inside(node, node->args[i]),
+            "argument %d is the index of a loop that has ended", i);
   if (node->op == TD_OP_REQUIRE)
     TD_RULE(args == BEFORE_LAUNCH, "the condition must be made of sizes and scalars; for others, use td_assert");
   if (node->op == TD_OP_AXIS) {

@@ -1,4 +1,5 @@
 /* The grid, regions, and the statements that look at a kernel. */
+#include "core/syntax.h"
 #include "core/trace/builder.h"
 
 static td_node *axis_node(td_builder *b, td_axis_kind kind, td_val extent) {
@@ -17,6 +18,12 @@ td_val td_trace_axis(td_builder *b, td_loc loc, td_axis_kind kind, td_val extent
                                        : "sequential",
            td_invalid(b));
   return td_val_of(b, axis_node(b, kind, extent));
+}
+
+void td_trace_prefer(td_builder *b, td_loc loc, const char *option, int value) {
+  TD_ENTER(b, loc, "prefer", );
+  const char *fault = td_set_preference(b->arena, b->signature, option ? option : "", value);
+  if (fault) td_reject(b, "%s", fault);
 }
 
 static td_node *at_end(td_builder *b, td_op end, td_val value) {

@@ -54,6 +54,9 @@
 /* The kernel's only sequential axis, which may be cut into parts that run at once. Scratch states `.combine` and is
    only accumulated; every other effect stands under td_is_first or td_is_last. */
 #define td_reduction(b, extent) td_trace_axis(b, TD_HERE_, TD_AXIS_REDUCTION, TD_VAL_(extent))
+/* The kernel's own default for a call's option "warps", "stages", "cluster", "split" or "overlap"; 0 for none. An
+   option that the call or the tuner gives comes first. */
+#define td_prefer(b, option, value) td_trace_prefer(b, TD_HERE_, option, value)
 /* Whether the index of a grid axis or of a TD_FOR is at its first step, or at its last. */
 #define td_is_first(index) td_trace_is_first(TD_HERE_, index)
 #define td_is_last(index) td_trace_is_last(TD_HERE_, index)

@@ -131,6 +131,7 @@ TD_API void td_trace_require(td_builder *b, td_loc loc, td_val condition, const 
 
 /* The grid. */
 TD_API td_val td_trace_axis(td_builder *b, td_loc loc, td_axis_kind kind, td_val extent);
+TD_API void td_trace_prefer(td_builder *b, td_loc loc, const char *option, int value);
 TD_API td_val td_trace_is_first(td_loc loc, td_val index);
 TD_API td_val td_trace_is_last(td_loc loc, td_val index);
 

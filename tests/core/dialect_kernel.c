@@ -12,6 +12,7 @@ void test_dialect_kernel(td_builder *b) {
   td_val i = td_parallel(b, td_cdiv(m, bm));
   td_val j = td_parallel(b, td_cdiv(n, bn));
   td_val step = td_sequential(b, td_max(td_cdiv(k, 64), 1));
+  td_prefer(b, "stages", 3);
   td_require(b, td_and(td_lt(td_size(b, "p"), 9u), td_gt(td_size(b, "q"), 2L)), "p and q are in range");
 
   td_ref lhs = td_input(b, "a", TD_F16, .shape = td_dims(m, k), .block = td_dims(bm, 64), .index = td_dims(i, step),

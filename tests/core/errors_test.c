@@ -87,6 +87,8 @@ REFUSED(computed_shape, "must be made of sizes and scalars", td_input(b, "x", TD
 REFUSED(index_from_scratch, "cannot read scratch",
         td_input(b, "x", TD_F32, .block = td_dims(4), .index = td_dims(td_load(td_var(b, "v", 0)))))
 REFUSED(parallel_extent_from_an_index, "use td_sequential", td_parallel(b, td_parallel(b, 2)))
+REFUSED(unknown_preference, "\"speed\" is none of warps", td_prefer(b, "speed", 1))
+REFUSED(odd_warps, "warps must be a power of two", td_prefer(b, "warps", 3))
 REFUSED(nine_axes, "at most 8 axes", for (int i = 0; i < 9; i++) td_parallel(b, 2))
 REFUSED(require_of_an_index, "use td_assert", td_require(b, td_lt(td_parallel(b, 2), 1), "small"))
 REFUSED(print_without_values, "has 2 of {}, but there are 1 values", td_print(b, "{} {}", 1))

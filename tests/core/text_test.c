@@ -23,6 +23,7 @@ static void check_round_trip(td_trace trace) {
 TEST(text, survives_a_round_trip) {
   check_round_trip(trace_of(test_dialect_kernel, NULL));
   check_round_trip(parsed(HEAD));
+  CHECK_INT(parsed(HEAD "prefer split 4").ir->signature->preferences[TD_PREFER_SPLIT], 4);
 }
 
 TEST(text, reads_stored_files_of_version_1) {
@@ -105,7 +106,7 @@ TEST(text, says_where_it_is_wrong) {
       {HEAD "  %x: f32 = add 1, 2", "k.td:3:3: kernel \"k\": add: cannot give f32", TD_ERR_KERNEL},
       {HEAD "%x: i64[65536, 65536] = iota", "k.td:3:1: kernel \"k\": iota: [65536, 65536] has more than",
        TD_ERR_KERNEL},
-      {HEAD "%i: i64 = for 0, 2, 1 {\n}\nprint %i \"{}\"", "k.td:5:1: kernel \"k\": print: argument 0 (for",
+      {HEAD "%i: i64 = for 0, 2, 1 {\n}\nprint %i \"{}\"", "k.td:5:1: kernel \"k\": print: argument 0 is the index",
        TD_ERR_KERNEL},
       {HEAD "input x: f32 rank(0)\n", "\"x\" has no block spec", TD_ERR_KERNEL},
   };

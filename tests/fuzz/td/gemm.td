@@ -7,6 +7,7 @@ output out: f16 rank(2) @12
 size k
 size m
 size n
+prefer stages 4
 
 %rows: i64 = cdiv $m, 128
 %i: i64 = axis %rows
