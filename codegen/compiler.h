@@ -59,9 +59,12 @@ typedef struct td_compiler {
 
   int thread_bits;      /* log2 of the threads that compute */
   int producer_threads; /* and after them, those that only copy */
-  int64_t tile_limit;   /* padded elements of the largest tile that registers hold */
+  int64_t tile_limit;   /* elements of the largest tile that registers hold */
   bool has_dots;
   bool is_written[TD_MAX_OPERANDS]; /* by this kernel, under any name */
+
+  td_node *merged; /* the branch that finishes a split reduction, or NULL */
+  int owners;      /* the blocks among which its warps are dealt */
 
   struct td_ring **rings;
   int ring_count;
@@ -76,8 +79,9 @@ static inline bool td_pass_is_on(const td_compiler *c, td_optional_pass pass) {
   return !(c->config.passes_off >> pass & 1);
 }
 static inline int td_thread_count(const td_compiler *c) { return 1 << c->thread_bits; }
+/* Padding mostly takes no registers, but a matrix unit's does. */
 static inline bool td_is_too_big(const td_compiler *c, const td_type *type) {
-  return td_padded_elements(type) > c->tile_limit;
+  return td_type_elements(type) > c->tile_limit || td_padded_elements(type) > c->tile_limit * (c->has_dots ? 1 : 2);
 }
 static inline bool td_has_flag(const td_node *node, uint32_t flag) { return node->attrs.flags & flag; }
 

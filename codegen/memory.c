@@ -47,18 +47,25 @@ td_node *td_make_plain_buffer(td_compiler *c, const td_type *type) {
   return td_make_buffer(c, type, td_storage_of(type, NULL), false);
 }
 
+td_node *td_make_fixed_buffer(td_compiler *c, const td_type *type) {
+  td_node *node = td_make_plain_buffer(c, type);
+  td_buffer *buffer = td_buffer_of(node);
+  *buffer = (td_buffer){.storage = buffer->storage, .slots = 1, .is_permanent = true, .is_fixed = true};
+  return node;
+}
+
 static td_node *make_access(td_compiler *c, td_op op, td_node *memory, const td_type *shape, td_node *const *starts,
                             td_node *value) {
   const td_type *whole = &td_without_slot(memory)->type;
-  td_node *access =
-      td_make(c, op, td_with_dtype(*shape, whole->dtype), TD_ACCESS_DIMS + whole->rank * TD_DIM_ARGS, NULL);
+  int rank = memory->op == TD_OP_ARRAY ? memory->arg_count : whole->rank;
+  td_node *access = td_make(c, op, td_with_dtype(*shape, whole->dtype), TD_ACCESS_DIMS + rank * TD_DIM_ARGS, NULL);
   access->args[TD_ACCESS_MEMORY] = memory;
   access->args[TD_ACCESS_VALUE] = value;
-  for (int d = 0; d < whole->rank; d++) {
+  for (int d = 0; d < rank; d++) {
     td_node **dim = td_access_dim(access, d);
     dim[TD_DIM_START] = starts && starts[d] ? starts[d] : i64(c, 0);
     dim[TD_DIM_LOW] = i64(c, 0);
-    dim[TD_DIM_HIGH] = i64(c, whole->shape[d]);
+    dim[TD_DIM_HIGH] = memory->op == TD_OP_ARRAY ? memory->args[d] : i64(c, whole->shape[d]);
     access->attrs.axes[d] = (int8_t)(dim[TD_DIM_START]->type.rank || d >= shape->rank ? -1 : d);
     access->attrs.steps[d] = 1;
   }

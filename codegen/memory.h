@@ -6,6 +6,7 @@
 #include "core/storage.h"
 
 enum {
+  TD_WORD_BYTES = 4,
   TD_VECTOR_BYTES = 16,                /* the most that a thread moves at once */
   TD_MAX_SWIZZLE = 128,                /* bytes */
   TD_COPY_BUFFER = TD_ACCESS_EXPECTED, /* the argument of a copy that names its buffer */
@@ -18,6 +19,7 @@ typedef struct td_buffer {
   int slots;          /* copies of the storage, for a ring */
   bool is_spilled;    /* to the workspace; else it is in shared memory */
   bool is_operand;    /* of a dot, and so the last to be spilled */
+  bool is_fixed;      /* it cannot be spilled */
   bool is_permanent;  /* asynchronous work uses it past its last mention */
   bool is_sequenced;  /* its own accesses are already kept apart */
   bool needs_publish; /* a bulk copy or a matrix unit reads it */
@@ -38,6 +40,8 @@ td_storage td_panel_storage(const td_type *type, int fast_axis, int swizzle);
 td_buffer *td_buffer_new(td_compiler *c, td_storage storage, bool is_operand);
 td_node *td_make_buffer(td_compiler *c, const td_type *type, td_storage storage, bool is_operand);
 td_node *td_make_plain_buffer(td_compiler *c, const td_type *type);
+/* Shared memory for the whole launch, as barriers and other blocks need. */
+td_node *td_make_fixed_buffer(td_compiler *c, const td_type *type);
 
 /* An access to a buffer, of a tile with `shape` that starts at `starts`, or at 0 if that is NULL. */
 td_node *td_make_read(td_compiler *c, td_node *buffer, const td_type *shape, td_node *const *starts);

@@ -48,6 +48,7 @@
   \
   X(BULK_MULTICAST)    /* (to, map, ring barrier, mask of blocks, coordinates...) */ \
   X(RING_ARRIVE_AT)    /* (barrier, block of the cluster) */ \
+  X(SEND)              /* (pointer, vector, barrier, block) stores there, and counts the bytes on that barrier */ \
   X(CLUSTER_START)     /* RING_START, for every thread of the cluster */ \
   \
   X(MMA_BEGIN)         /* these serve matrix units that read shared memory */ \

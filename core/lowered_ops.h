@@ -23,6 +23,8 @@
   X(ACQUIRE,     acquire,     TD_EFFECT)      /* (position) until a ring's slot is free; `bits` bytes will come */ \
   X(AWAIT,       await,       TD_EFFECT)      /* (position) until it is full */ \
   X(RELEASE,     release,     TD_EFFECT)      /* (position) frees it */ \
+  X(MERGE,       merge,       TD_EFFECT)      /* (var, parity) combines it across the parts of a split, for its owner */ \
+  X(OWNS,        owns,        TD_DECLARATION) /* whether this block finishes this warp's share of a split */ \
   X(BARRIER,     barrier,     TD_EFFECT)      /* of the threads that compute */ \
   X(INSTRUCTION, instruction, TD_EFFECT)      /* (arguments...) row `index` of the target's table */ \
   X(TENSOR_MAP,  tensor_map,  TD_DECLARATION) /* how bulk copies see an operand */ \

@@ -119,6 +119,13 @@ static const td_syntax syntax = {
                          ":: \"r\"(shared_address($0)) : \"memory\")"}, \
   [TD_DO_RING_ARRIVE_AT] = ON_BARRIER(ring_arrive_at, \
     "{.reg .b32 at; mapa.shared::cluster.u32 at, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [at];}"), \
+  [TD_DO_SEND] = {"send($*)", CODE( \
+    TD_FN void send(char *to, td_u32x4 v, char *barrier, int block) { \
+      asm volatile("{.reg .b32 to, at; mapa.shared::cluster.u32 to, %0, %2; mapa.shared::cluster.u32 at, %1, %2; " \
+                   "st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [to], {%3, %4, %5, %6}, [at];}" \
+                   :: "r"(shared_address(to)), "r"(shared_address(barrier)), "r"(block), \
+                      "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w) : "memory"); \
+    })}, \
   [TD_DO_RING_WAIT] = RING_WAIT(ring_wait, ), \
   [TD_DO_RING_WAIT_WATCHED] = RING_WAIT(ring_wait_watched, \
     if (!done && !start) start = clock64(); \

@@ -22,6 +22,17 @@ static const td_syntax plain = SYNTAX("");
 static const td_syntax lanes_of_8 = SYNTAX(" __attribute__((intel_reqd_sub_group_size(8)))");
 static const td_syntax lanes_of_16 = SYNTAX(" __attribute__((intel_reqd_sub_group_size(16)))");
 
+/* These need no cl_khr_fp16, and many devices have an instruction for each. */
+static const td_scalar_override *conversions(int generation) {
+  static const td_scalar_override rows[] = {
+      {"td_cast_f16_to_f32", "TD_FN td_f32 td_cast_f16_to_f32(td_f16 a) { return vload_half(0, (const half *)&a); }\n"},
+      {"td_cast_f32_to_f16", "TD_FN td_f16 td_cast_f32_to_f16(td_f32 a) {\n"
+                             "  td_f16 r;\n  vstore_half_rte(a, 0, (half *)&r);\n  return r;\n}\n"},
+      {NULL, NULL}};
+  (void)generation;
+  return rows;
+}
+
 #define ATOMIC(op, name, dtypes, type) {TD_OP_##op, dtypes, #name "((volatile __global " #type " *)$0, (" #type ")$1)"}
 enum { WORDS = 1u << TD_I32 | 1u << TD_U32, DOUBLE_WORDS = 1u << TD_I64 | 1u << TD_U64 };
 static const td_atomic_spelling atomics[] = {
@@ -36,7 +47,7 @@ static const td_atomic_spelling atomics[] = {
 
 #define EVERYWHERE \
     .atomics = atomics, .max_threads = 256, .register_file = 65536, .shared_bytes = 32 << 10, .declares_shared = true, \
-    .no_barriers_in_branches = true, \
+    .no_barriers_in_branches = true, .overrides = conversions, \
     .instructions[TD_DO_THREAD].use = "get_local_id(0)", \
     .instructions[TD_DO_BLOCK].use = "get_group_id(0)", \
     .instructions[TD_DO_BLOCK_COUNT].use = "get_num_groups(0)", \

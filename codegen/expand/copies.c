@@ -117,6 +117,10 @@ static void expand_release(td_compiler *c, const td_ring *ring, td_node *barrier
   else td_make_instruction(c, TD_DO_RING_ARRIVE, 1, &barrier);
 }
 
+void td_wait_for_barrier(td_compiler *c, td_node *barrier, td_node *parity) {
+  td_make_instruction(c, c->config.watchdog ? TD_DO_RING_WAIT_WATCHED : TD_DO_RING_WAIT, TD_NODES(barrier, parity));
+}
+
 void td_expand_ring_op(td_compiler *c, td_node *node) {
   const td_ring *ring = node->attrs.detail;
   if (node->op == TD_OP_PRODUCE) {
@@ -131,7 +135,7 @@ void td_expand_ring_op(td_compiler *c, td_node *node) {
   }
   /* A new barrier counts as having finished the phase before its first, so the first lap finds every slot empty. */
   td_node *parity = with(c, TD_OP_XOR, td_ring_parity(c, ring, node->args[0]), node->op == TD_OP_ACQUIRE);
-  td_make_instruction(c, c->config.watchdog ? TD_DO_RING_WAIT_WATCHED : TD_DO_RING_WAIT, TD_NODES(barrier, parity));
+  td_wait_for_barrier(c, barrier, parity);
   if (node->attrs.bits)
     td_make_instruction(c, TD_DO_RING_EXPECT,
                         TD_NODES(td_ring_barrier(c, ring, slot, false), i32(c, (int64_t)node->attrs.bits)));

@@ -8,8 +8,6 @@ void td_expand(td_compiler *c);
 
 /* The rest serves the files of this folder. */
 
-enum { TD_WORD_BYTES = 4 };
-
 /* What a tile became: a scalar for each register, NULL for one in the padding. */
 typedef struct td_tile {
   td_registers registers;
@@ -82,5 +80,8 @@ void td_expand_mma(td_expander *e, const td_node *mma);
 void td_expand_mma_wait(td_expander *e, const td_node *wait);
 void td_expand_copy(td_expander *e, const td_node *copy);
 void td_expand_ring_op(td_compiler *c, td_node *node);
+void td_wait_for_barrier(td_compiler *c, td_node *barrier, td_node *parity);
+void td_expand_merge(td_expander *e, const td_node *merge);
+td_node *td_owns_its_warp(td_compiler *c);
 
 #endif

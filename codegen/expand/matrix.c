@@ -10,21 +10,28 @@ static td_spot fragment_spot(const td_fragment *fragment, td_spot spot, int rank
   return spot;
 }
 
-static bool starts_instruction(const td_matrix_form *form, const td_spot *spot, int rank) {
-  return spot->at[rank - 2] % form->unit->m == 0 && spot->at[rank - 1] % form->columns == 0;
+/* Turns an index into the var into one into the instructions' result, or back. */
+static td_spot turned(const td_mma *mma, td_spot spot) {
+  return mma->is_swapped ? (td_spot){{spot.at[1], spot.at[0]}} : spot;
+}
+
+static bool starts_instruction(const td_mma *mma, td_spot spot, int rank) {
+  spot = turned(mma, spot);
+  return spot.at[rank - 2] % mma->form.unit->m == 0 && spot.at[rank - 1] % mma->form.columns == 0;
 }
 
 int td_place_accumulator(const td_node *var, td_tile *tile) {
-  const td_matrix_form *form = &((const td_mma *)var->attrs.detail)->form;
+  const td_mma *mma = var->attrs.detail;
+  const td_matrix_form *form = &mma->form;
   const td_fragment *fragment = form->unit->c;
   int rank = var->type.rank, count = 0;
   TD_EACH_REGISTER(r, spot, &tile->registers) {
-    if (!starts_instruction(form, &spot, rank)) continue;
-    td_spot corner = spot;
+    if (!starts_instruction(mma, spot, rank)) continue;
     for (int column = 0; column < form->columns; column += form->unit->n) {
-      corner.at[rank - 1] = spot.at[rank - 1] + column;
+      td_spot corner = turned(mma, spot);
+      corner.at[rank - 1] += column;
       for (int member = 0; member < 1 << fragment->register_bits; member++, count++) {
-        td_spot at = fragment_spot(fragment, corner, rank, member);
+        td_spot at = turned(mma, fragment_spot(fragment, corner, rank, member));
         int number = td_register_at(&tile->registers, &at);
         if (number >= 0) tile->places[number] = count;
       }
@@ -74,7 +81,7 @@ static td_node *make_multiply(td_expander *e, const td_node *mma, int number, td
   int rank = sum->registers.type.rank, count = 1;
   for (int side = 0; side < 2; side++) {
     td_node *operand = mma->args[1 + side];
-    td_spot corner = spot;
+    td_spot corner = turned(mma->attrs.detail, spot);
     corner.at[rank - 1 - side] = k;
     count += is_in_registers(operand)
                  ? add_words(e, operand, side ? form->unit->b : form->unit->a, corner, args + count)
@@ -95,7 +102,7 @@ void td_expand_mma(td_expander *e, const td_node *mma) {
   td_node **multiplies = NULL;
   for (int k = 0; k < mma->args[1]->type.shape[rank - 1]; k += form->unit->k)
     TD_EACH_REGISTER(r, spot, &sum->registers)
-      if (starts_instruction(form, &spot, rank))
+      if (starts_instruction(mma->attrs.detail, spot, rank))
         TD_PUSH(c->arena, multiplies, count) = make_multiply(e, mma, r, spot, k);
   if (!form->unit->reads_shared) return;
 

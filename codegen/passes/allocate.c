@@ -79,12 +79,11 @@ static void tighten(const allocator *a, int64_t needed) {
   int64_t largest[2] = {0};
   for (int i = 0; i < a->count; i++) {
     const td_buffer *buffer = a->tenants[i].buffer;
-    int64_t limit = buffer->is_operand ? c->allowance.operand_bytes : c->allowance.scratch_bytes;
-    if (!buffer->is_spilled && buffer->storage.bytes <= limit)
+    if (!buffer->is_spilled && !buffer->is_fixed)
       largest[buffer->is_operand] = td_larger(largest[buffer->is_operand], buffer->storage.bytes);
   }
   bool spills_scratch = largest[0] >= LEAST_WORTH_SPILLING || !largest[1];
-  if (c->config.stages > 1 && c->ring_count && !spills_scratch)
+  if ((c->config.stages > 1 && c->ring_count && !spills_scratch) || (!largest[0] && !largest[1]))
     td_give_up(c, TD_ERR_UNSUPPORTED, "with %d stages it needs %lld bytes of shared memory, and %s has %lld", stages,
                (long long)needed, c->target->name, (long long)c->target->shared_bytes);
   if (c->ring_count && !c->config.stages && stages > (spills_scratch ? 2 : 1)) c->allowance.stages = stages - 1;

@@ -19,14 +19,19 @@ typedef struct plan {
   int rows, columns; /* of the result, with what the instructions pad them to */
 } plan;
 
-static const td_matrix_unit *choose_unit(const td_compiler *c, const td_node *dot) {
+/* A unit's rows are fixed and its columns are not, so a dot of few rows fits better the other way round. */
+static bool should_swap(const lowering *l, const td_matrix_unit *unit, const td_type *result) {
+  return unit->reads_shared && !l->keeps_rows && result->shape[0] <= unit->m / 2 && result->shape[1] >= unit->m;
+}
+
+static const td_matrix_unit *choose_unit(const td_compiler *c, const lowering *l, const td_node *dot) {
   td_dtype operand = dot->args[0]->type.dtype;
   if (operand != dot->args[1]->type.dtype || (operand == TD_F32 && !td_has_flag(dot, TD_FLAG_TF32))) return NULL;
   bool shared_is_sure = c->allowance.operand_bytes == c->target->shared_bytes;
   for (const td_matrix_unit *unit = c->target->units; unit && unit->name; unit++) {
     if (unit->operand != operand || unit->accumulator != dot->type.dtype || unit->thread_bits > c->thread_bits)
       continue;
-    if (dot->type.shape[dot->type.rank - 2] < unit->min_rows) continue;
+    if (dot->type.shape[dot->type.rank - 2] < unit->min_rows && !should_swap(l, unit, &dot->type)) continue;
     if (!unit->reads_shared || (dot->type.rank == 2 && shared_is_sure && !c->config.portable)) return unit;
   }
   return NULL;
@@ -107,8 +112,10 @@ static bool copy_in(td_compiler *c, const td_node *read, td_node *buffer, int fa
     td_remark_here(c, "load dense blocks of a read-only array whose rows are aligned to 16 bytes",
                    "the load is %s, because %s", can_copy ? "not a bulk copy" : "not asynchronous", obstacle);
   if (!can_copy) return false;
+  /* A small tile leaves threads idle rather than take narrower copies. */
+  int busy_bits = (int)td_smaller(c->thread_bits, td_log2_up(td_padded_elements(&read->type) / width));
   td_make_copy(c, TD_OP_COPY_IN, read, buffer)->layout =
-      td_intern_layout(c, td_blocked_layout(&read->type, fast_axis, width, c->thread_bits));
+      td_intern_layout(c, td_blocked_layout(&read->type, fast_axis, width, busy_bits));
   return true;
 }
 
@@ -220,11 +227,21 @@ static bool is_zero(const td_node *value) {
   return value->op == TD_OP_CONST && value->attrs.bits == 0;
 }
 
+static const int8_t other_way_round[] = {1, 0};
+
+static td_node *swapped(td_compiler *c, const td_node *dot) {
+  td_node *copy = td_node_copy(c->ir, dot);
+  copy->type.shape[0] = dot->type.shape[1], copy->type.shape[1] = dot->type.shape[0];
+  for (int side = 0; side < 2; side++) copy->args[side] = td_make_transposed(c, dot->args[1 - side], other_way_round);
+  td_remark_here(c, NULL, "the dot has few rows, so its operands are swapped");
+  return copy;
+}
+
 static td_node *lower_dot(td_compiler *c, td_node *dot, void *state) {
   lowering *l = state;
   if (td_lookup(&l->in_place, dot)) return NULL;
   if (dot->op != TD_OP_DOT) return dot;
-  const td_matrix_unit *unit = choose_unit(c, dot);
+  const td_matrix_unit *unit = choose_unit(c, l, dot);
   report_unit(c, dot, unit);
 
   td_node *set = set_in_place(l, dot, unit), *var = set ? dot->args[2]->args[0] : td_make_var(c, dot->type, "product");
@@ -233,8 +250,11 @@ static td_node *lower_dot(td_compiler *c, td_node *dot, void *state) {
   else td_make_set(c, var, dot->args[2]);
 
   if (unit) {
+    bool swaps = should_swap(l, unit, &dot->type);
+    if (swaps) dot = swapped(c, dot);
     plan p = plan_dot(c, l, &dot->type, unit);
-    var->layout = td_intern_layout(c, p.layout);
+    p.mma->is_swapped = swaps;
+    var->layout = td_intern_layout(c, swaps ? td_renamed_layout(&p.layout, other_way_round) : p.layout);
     var->attrs.detail = p.mma;
     multiply_on_unit(c, &p, dot, var);
   } else {

@@ -23,6 +23,23 @@ static td_node *reread_renamed(td_compiler *c, td_node *read, const td_type *typ
   return copy;
 }
 
+td_node *td_make_transposed(td_compiler *c, td_node *value, const int8_t *axes) {
+  td_type type = value->type;
+  int8_t places[TD_MAX_RANK];
+  for (int axis = 0; axis < type.rank; axis++) {
+    type.shape[axis] = value->type.shape[axes[axis]];
+    places[axes[axis]] = (int8_t)axis;
+  }
+  td_cursor saved = c->at;
+  td_go_after(c, value);
+  td_node *transposed =
+      is_plain_read(value) ? reread_renamed(c, value, &type, places) : td_make(c, TD_OP_TRANSPOSE, type, 1, &value);
+  for (int axis = 0; transposed->op == TD_OP_TRANSPOSE && axis < type.rank; axis++)
+    transposed->attrs.axes[axis] = axes[axis];
+  c->at = saved;
+  return transposed;
+}
+
 static td_node *through_buffer(td_compiler *c, td_node *value) {
   td_node *buffer = td_make_plain_buffer(c, &value->type);
   td_make_write(c, buffer, &value->type, NULL, value);
@@ -64,15 +81,11 @@ static td_node *legalize_reshape(td_compiler *c, td_node *reshape) {
 
 static td_node *legalize(td_compiler *c, td_node *node, void *state) {
   const int *uses = state;
-  int8_t places[TD_MAX_RANK];
   switch (node->op) {
   case TD_OP_SLICE: return legalize_slice(c, node);
   case TD_OP_CONCAT: return legalize_concat(c, node);
   case TD_OP_RESHAPE: return legalize_reshape(c, node);
-  case TD_OP_TRANSPOSE:
-    if (!is_plain_read(node->args[0])) return node;
-    for (int axis = 0; axis < node->type.rank; axis++) places[node->attrs.axes[axis]] = (int8_t)axis;
-    return reread_renamed(c, node->args[0], &node->type, places);
+  case TD_OP_TRANSPOSE: return td_make_transposed(c, node->args[0], node->attrs.axes);
   /* Only one of the threads that hold an element updates it, and the others must hear what it saw. */
   case TD_OP_UPDATE: return uses[node->id] ? through_buffer(c, td_make_like(c, node)) : node;
   default: return node;

@@ -5,7 +5,7 @@
 static td_node *make_log(td_compiler *c) {
   td_cursor saved = c->at;
   td_go_before(c, c->kernel);
-  td_node *log = td_make(c, TD_OP_ARRAY, (td_type){TD_U64, 1, {TD_LOG_WORDS}}, TD_NODES(i64(c, TD_LOG_WORDS)));
+  td_node *log = td_make(c, TD_OP_ARRAY, td_scalar_type(TD_U64), TD_NODES(i64(c, TD_LOG_WORDS)));
   log->attrs.index = TD_LOG_OPERAND;
   c->at = saved;
   return log;

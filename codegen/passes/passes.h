@@ -5,17 +5,21 @@
 #include "codegen/memory.h"
 #include "codegen/rewrite.h"
 
+enum { TD_MAX_CLUSTER = 8 };
+
 /* On tiles. */
 void td_import(td_compiler *c, const td_ir *bound);
 void td_lower_messages(td_compiler *c);
 void td_choose_threads(td_compiler *c);
 void td_peel(td_compiler *c);
 void td_promote(td_compiler *c);
+void td_split(td_compiler *c);
 void td_simplify(td_compiler *c);
 void td_legalize(td_compiler *c);
 void td_chunk(td_compiler *c);
 void td_lower_dots(td_compiler *c);
 void td_assign_layouts(td_compiler *c);
+void td_choose_owners(td_compiler *c);
 void td_stage_stores(td_compiler *c);
 void td_version(td_compiler *c);
 void td_distribute(td_compiler *c);
@@ -33,9 +37,13 @@ bool td_allocate(td_compiler *c);
 void td_place_barriers(td_compiler *c);
 void td_lift_barriers(td_compiler *c);
 
+/* `value` with its axis axes[n] as axis n. A load is loaded again that way. */
+td_node *td_make_transposed(td_compiler *c, td_node *value, const int8_t *axes);
+
 /* The detail of an MMA, and of the VAR that it adds to. */
 typedef struct td_mma {
   td_matrix_form form;
+  bool is_swapped;              /* it multiplies the transposes, b's first, into the transposed var */
   const td_layout *operands[2]; /* of those in registers */
 } td_mma;
 

@@ -16,8 +16,11 @@ static bool is_whole(td_compiler *c, const td_node *access, const td_node *scrat
 
 static td_node *promote(td_compiler *c, td_node *node, void *state) {
   const bool *stays = state;
-  if (node->op == TD_OP_SCRATCH && !stays[node->id] && !td_is_too_big(c, &node->type))
-    return td_make_var(c, node->type, node->name);
+  if (node->op == TD_OP_SCRATCH && !stays[node->id] && !td_is_too_big(c, &node->type)) {
+    td_node *var = td_make_var(c, node->type, node->name);
+    var->attrs.combine = node->attrs.combine;
+    return var;
+  }
   if (!td_is_access(node) || td_memory_of(node)->op != TD_OP_VAR) return node;
   td_node *var = td_memory_of(node), *mask = node->args[TD_ACCESS_MASK], *value = node->args[TD_ACCESS_VALUE];
   if (node->op == TD_OP_READ)

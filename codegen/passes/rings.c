@@ -93,6 +93,18 @@ static void choose_slots(td_compiler *c) {
     c->rings[i]->slots = td_loop_depth(c, c->rings[i]->copies[0]) == deepest ? stages : 1;
 }
 
+/* A slot is full after one arrival, with its bytes, and empty after `readers`. */
+static void make_barriers(td_compiler *c, td_ring *ring, int64_t readers) {
+  ring->barriers = td_make_fixed_buffer(c, &(td_type){TD_U64, 1, {2 * ring->slots}});
+  ring->barriers->name = "barriers";
+  td_node *leader = td_open_if(c, with(c, TD_OP_EQ, td_make_id(c, TD_DO_THREAD), 0));
+  for (int slot = 0; slot < 2 * ring->slots; slot++) {
+    td_node *barrier = td_ring_barrier(c, ring, i32(c, slot), false);
+    td_make_instruction(c, TD_DO_RING_INIT, TD_NODES(barrier, i32(c, slot < ring->slots ? 1 : readers)));
+  }
+  td_go_past(c, leader);
+}
+
 static void declare(td_compiler *c, td_ring *ring) {
   td_go_before(c, c->grid);
   ring->head = td_make_var(c, td_scalar_type(TD_I32), "head");
@@ -105,11 +117,8 @@ static void declare(td_compiler *c, td_ring *ring) {
     buffer->is_permanent = ring->is_bulk;
     if (ring->is_bulk) td_move_here(c, node);
   }
-  if (!ring->is_bulk) return;
-  ring->barriers = td_make_plain_buffer(c, &(td_type){TD_U64, 1, {2 * ring->slots}});
-  ring->barriers->name = "barriers";
-  td_buffer_of(ring->barriers)->is_permanent = true;
-  td_buffer_of(ring->barriers)->is_spilled = false;
+  if (ring->is_bulk)
+    make_barriers(c, ring, (int64_t)c->program->config.warps * (ring->is_multicast ? c->program->cluster : 1));
 }
 
 static td_node *make_slot(td_compiler *c, td_node *buffer, td_node *slot) {
@@ -144,20 +153,15 @@ static void build_writer(td_compiler *c, td_ring *ring) {
   }
 }
 
-static void start_barriers(td_compiler *c) {
+/* A merge has a slot for each warp, and its tail is the parity of the task. */
+static void declare_merge(td_compiler *c, td_node *merge) {
+  td_ring *ring = TD_NEW(c->arena, td_ring, 1);
   td_go_before(c, c->grid);
-  td_node *leader = td_open_if(c, with(c, TD_OP_EQ, td_make_id(c, TD_DO_THREAD), 0));
-  for (int i = 0; i < c->ring_count; i++) {
-    const td_ring *ring = c->rings[i];
-    int64_t readers = (int64_t)c->program->config.warps * (ring->is_multicast ? c->program->cluster : 1);
-    for (int slot = 0; ring->is_bulk && slot < 2 * ring->slots; slot++) {
-      td_node *barrier = td_ring_barrier(c, ring, i32(c, slot), false);
-      td_make_instruction(c, TD_DO_RING_INIT, TD_NODES(barrier, i32(c, slot < ring->slots ? 1 : readers)));
-    }
-  }
-  td_go_past(c, leader);
-  if (leader->body->first)
-    td_make_instruction(c, c->program->cluster > 1 ? TD_DO_CLUSTER_START : TD_DO_RING_START, 0, NULL);
+  ring->slots = c->program->config.warps;
+  ring->tail = td_make_var(c, td_scalar_type(TD_I32), "parity");
+  make_barriers(c, ring, 1);
+  merge->attrs.detail = ring;
+  merge->args[1] = ring->tail;
 }
 
 void td_form_rings(td_compiler *c) {
@@ -173,5 +177,10 @@ void td_form_rings(td_compiler *c) {
     td_remark_here(c, NULL, "the load fills a ring of %d slot%s", c->rings[i]->slots,
                    c->rings[i]->slots > 1 ? "s" : "");
   }
-  start_barriers(c);
+  bool has_barriers = c->merged != NULL;
+  for (int i = 0; i < c->ring_count; i++) has_barriers |= c->rings[i]->is_bulk;
+  for (int i = 0; i < count; i++)
+    if (nodes[i]->op == TD_OP_MERGE) declare_merge(c, nodes[i]);
+  td_go_before(c, c->grid);
+  if (has_barriers) td_make_instruction(c, c->program->cluster > 1 ? TD_DO_CLUSTER_START : TD_DO_RING_START, 0, NULL);
 }

@@ -69,6 +69,8 @@ static td_node *stage_store(td_compiler *c, td_node *write, void *state) {
   stager *s = state;
   if (!is_worth_staging(c, write) || write->args[TD_ACCESS_VALUE]->type.rank == 0) return write;
   int axis = td_fast_axis(c, write), side = write->type.shape[axis];
+  /* Warps that have parted cannot meet at a barrier. */
+  if (c->owners > 1 && td_is_inside(write, c->merged)) return write;
   td_type panel = write->type;
   int width = TD_MAX_SWIZZLE / td_dtype_size(panel.dtype);
   if (side % width == 0 && td_index_bits_in_threads(write->layout, axis) < (uint32_t)width) panel.shape[axis] = width;

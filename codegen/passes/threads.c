@@ -6,12 +6,12 @@ enum {
   USUAL_ELEMENTS = 16, /* for each thread: enough loads in flight, and few enough registers for many blocks */
   DOT_THREADS = 128,   /* for every DOT_ROWS rows of a result, up to USUAL_THREADS */
   DOT_ROWS = 64,
-  LOOPING_THREADS = 512 /* for tiles that no number of threads holds */
+  SPARE_REGISTERS = 28, /* for addresses and the op at hand */
+  LARGE_THREADS = 512   /* for the largest tiles, since fewer threads leave fewer registers spare */
 };
 
-/* Half of the registers, since an op needs its operands beside its result. */
 static int64_t capacity(const td_target *target, int64_t threads) {
-  return td_smaller(threads * target->tile_registers, target->register_file / 2);
+  return threads * td_smaller(target->tile_registers, target->register_file / threads - SPARE_REGISTERS);
 }
 
 static int64_t usual_threads(td_compiler *c) {
@@ -19,13 +19,15 @@ static int64_t usual_threads(td_compiler *c) {
   int64_t largest = 1, threads = 0;
   TD_WALK(node, c->kernel->body) {
     if (node->op == TD_OP_SCRATCH) continue;
-    largest = td_larger(largest, td_padded_elements(&node->type));
+    largest = td_larger(largest, td_type_elements(&node->type));
     if (node->op != TD_OP_DOT) continue;
     bool is_large = node->type.shape[node->type.rank - 2] > DOT_ROWS || td_is_too_big(c, &node->type);
     threads = td_larger(threads, is_large ? USUAL_THREADS : DOT_THREADS);
   }
   if (threads) return threads;
-  if (largest > capacity(target, target->max_threads)) return LOOPING_THREADS;
+  if (largest > capacity(target, target->max_threads)) return LARGE_THREADS;
+  /* The power of two that comes nearest. */
+  largest = (int64_t)1 << td_log2_up(td_divide_up(largest * 3, 4));
   return td_larger(td_smaller(largest / USUAL_ELEMENTS, USUAL_THREADS), largest / 2 / USUAL_ELEMENTS);
 }
 
