@@ -107,7 +107,7 @@ static bool attempt(td_compiler *c, const td_generate_request *request) {
   run_passes(c, thread_passes, TD_COUNT(thread_passes));
   if (!td_allocate(c)) return false;
   td_place_barriers(c);
-  if (c->target->no_barriers_in_branches) td_lift_barriers(c);
+  if (c->target->loops_over_threads) td_lift_barriers(c);
   return true;
 }
 

@@ -149,8 +149,8 @@ struct td_target {
   int register_file;  /* words for one block's threads to share */
   int tile_registers; /* the most elements of one tile that a thread should hold */
   int64_t shared_bytes;
-  bool declares_shared;         /* the source states its size, rather than the launch */
-  bool no_barriers_in_branches; /* its compiler is too slow with them */
+  bool declares_shared;    /* the source states its size, rather than the launch */
+  bool loops_over_threads; /* its compiler may turn threads into loops; see codegen/passes/lift.c */
 };
 
 static inline bool td_target_has(const td_target *target, td_instruction instruction) {

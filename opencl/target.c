@@ -47,7 +47,7 @@ static const td_atomic_spelling atomics[] = {
 
 #define EVERYWHERE \
     .atomics = atomics, .max_threads = 256, .register_file = 65536, .shared_bytes = 32 << 10, .declares_shared = true, \
-    .no_barriers_in_branches = true, .overrides = conversions, \
+    .loops_over_threads = true, .overrides = conversions, \
     .instructions[TD_DO_THREAD].use = "get_local_id(0)", \
     .instructions[TD_DO_BLOCK].use = "get_group_id(0)", \
     .instructions[TD_DO_BLOCK_COUNT].use = "get_num_groups(0)", \

@@ -15,8 +15,7 @@ td_node *td_owns_its_warp(td_compiler *c) { return td_make_binary(c, TD_OP_EQ, o
 typedef struct merger {
   td_compiler *c;
   td_tile *var;
-  int *places; /* of the var's registers, in its array */
-  int count, vectors;
+  int count, vectors;      /* of registers */
   td_node *inbox, *offset; /* this thread's, in each part */
   int64_t vector_bytes;    /* from one of a thread's vectors to its next */
   td_node *lane, *full, *free;
@@ -33,7 +32,7 @@ static void send(const merger *m) {
     td_node *words[WORDS_SENT];
     for (int i = 0; i < WORDS_SENT; i++) {
       words[i] = td_make(c, TD_OP_GET, td_scalar_type(m->var->array->type.dtype), 1, &m->var->array);
-      words[i]->attrs.index = m->places[td_smaller(vector * WORDS_SENT + i, m->count - 1)];
+      words[i]->attrs.index = (int32_t)td_smaller(vector * WORDS_SENT + i, m->count - 1);
     }
     td_node *packed = td_pack(c, words, WORDS_SENT), *pointer = vector_pointer(m, own_part(c), vector);
     td_make_instruction(c, TD_DO_SEND, TD_NODES(pointer, packed, m->full, owner(c)));
@@ -53,7 +52,7 @@ static void combine_parts(const merger *m, td_op combine) {
         totals[i] = part ? td_make_binary(c, combine, totals[i], words[i]) : words[i];
     }
     for (int i = 0; i < WORDS_SENT && vector * WORDS_SENT + i < m->count; i++)
-      td_make_set(c, m->var->array, totals[i])->attrs.index = m->places[vector * WORDS_SENT + i];
+      td_make_set(c, m->var->array, totals[i])->attrs.index = vector * WORDS_SENT + i;
   }
 }
 
@@ -77,7 +76,7 @@ void td_expand_merge(td_expander *e, const td_node *merge) {
   td_compiler *c = e->c;
   const td_ring *ring = merge->attrs.detail;
   merger m = {.c = c, .var = td_tile_of(e, merge->args[0])};
-  TD_EACH_REGISTER(r, spot, &m.var->registers) TD_PUSH(c->arena, m.places, m.count) = m.var->places[r];
+  m.count = m.var->array->type.shape[0];
   m.vectors = (int)td_divide_up(m.count, WORDS_SENT);
   int lanes = 1 << c->target->warp_bits, owned_warps = (int)td_divide_up(c->program->config.warps, c->owners);
   m.vector_bytes = (int64_t)owned_warps * lanes * TD_VECTOR_BYTES;
