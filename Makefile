@@ -17,8 +17,9 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory $(if $(filter 0,$(MAKELEVEL
 ifneq ($(filter clang fuzz,$(VARIANT)),)
   CC := clang
 endif
-CFLAGS_asan := -O1 -g1 -fno-omit-frame-pointer
-CFLAGS_tsan := -O1 -g1
+# Under a sanitizer, compiling costs far more than the tests do.
+CFLAGS_asan := -Og -g1 -fno-omit-frame-pointer
+CFLAGS_tsan := -O0 -g1
 CFLAGS_fuzz := -O1 -g -fsanitize=fuzzer-no-link -Wno-pass-failed
 SANITIZE_asan := -fsanitize=address,undefined -fno-sanitize-recover=all
 SANITIZE_tsan := -fsanitize=thread
