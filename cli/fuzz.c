@@ -141,7 +141,7 @@ static cli_exit fuzz(const cli_line *line) {
   try_all(&c);
   if (!c.replays) save_failures(&c, keep, folder, (double)seconds);
   fuzz_stop_workers(c.workers);
-  if (!c.replays) fuzz_print_coverage(&c.coverage);
+  if (!c.replays && c.exact + c.tolerated) fuzz_print_coverage(&c.coverage);
   if (!subject.target)
     printf("%" PRId64 " had equal bits, and %" PRId64 " with ops that cannot be exact kept their tolerance\n", c.exact,
            c.tolerated);

@@ -142,8 +142,8 @@ static void describe_call(td_text *out, const attempt *t) {
   }
 }
 
-/* The lines of the fuzzer's own source would tell a reader nothing. */
-static td_status save(td_arena *arena, const attempt *t, td_error *err) {
+/* The saved file then stands for the kernel, so that reports point at its lines and not at the fuzzer's. */
+static td_status save(td_arena *arena, attempt *t, td_error *err) {
   td_trace trace;
   td_text out = {.arena = arena};
   td_status status = td_trace_parse(arena, t->text, strlen(t->text), NULL, &trace, err);
@@ -152,7 +152,11 @@ static td_status save(td_arena *arena, const attempt *t, td_error *err) {
   td_append(&out, "\n");
   describe_call(&out, t);
   fuzz_append_recipe(&out, &t->result.taken);
-  return td_file_write(td_arena_format(arena, "%s.td", t->trial->save_as), 0666, out.data, out.length, err);
+  const char *path = td_arena_format(arena, "%s.td", t->trial->save_as);
+  td_kernel_free(t->kernel);
+  t->kernel = NULL;
+  status = td_file_write(path, 0666, out.data, out.length, err);
+  return status ? status : td_kernel_load(path, &t->kernel, err);
 }
 
 static td_status generate(attempt *t, td_error *err) {
