@@ -39,3 +39,7 @@ build/lint/%.ok: %.c .clang-tidy | $(EMBEDDED)
 	$(call say,LINT) gcc $(LINT_FLAGS) -Werror -fsyntax-only -MMD -MP -MT $@ -MF $(@:.ok=.d) $<
 	@clang-tidy --quiet $< -- $(LINT_FLAGS) >$@ 2>&1 || { cat $@; false; }
 -include $(LINT_STAMPS:.ok=.d)
+
+.PHONY: docs-check
+docs-check: all ## build and run the programs of the tutorial and the other pages, and compare what they print
+	@bash tests/docs/check.sh docs/*.md
