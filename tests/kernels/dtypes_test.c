@@ -40,8 +40,12 @@ MODE_TEST(dtypes, arithmetic_with_a_scalar_parameter) {
 static void cast_every_way(td_builder *b) {
   td_val x = WHOLE_INPUT(b, "x");
   td_ref out = td_output(b, "out", TD_F32);
-  EACH_DTYPE(from)
-  EACH_DTYPE(to) td_store(td_at(out, from - TD_BOOL, to - TD_BOOL), td_cast(td_cast(td_cast(x, from), to), TD_F32));
+  td_val row_dtypes = td_add(td_iota(b, td_dims(DTYPE_COUNT, 1), 0), (int)TD_BOOL);
+  EACH_DTYPE(from) {
+    td_val rows = x;
+    EACH_DTYPE(to) rows = td_select(td_eq(row_dtypes, (int)to), td_cast(td_cast(td_cast(x, from), to), TD_F32), rows);
+    td_store(td_at(out, from - TD_BOOL), rows);
+  }
 }
 
 static double cast(td_dtype dtype, double value) {
