@@ -24,6 +24,8 @@ test-%: $(BUILD)/tests/% ## the tests of one folder, as in `make test-core`
 
 $(BUILD)/tests/cli: | $(BUILD)/tandem
 
+test-kernels: $(BUILD)/examples/gpt2
+
 CASES ?= tests/pallas-cases
 ON ?= interp
 conformance: $(BUILD)/conformance ## the recorded Pallas cases in CASES=DIR, in the mode ON=MODE

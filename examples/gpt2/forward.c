@@ -67,6 +67,7 @@ void model_step(model *m, const td_array *tokens, int64_t first, int64_t count, 
 
   td_array last = rows_of(stream, count - 1, 1), normed = normalise(m, &m->final_norm, &last);
   td_array next = rows_of(*tokens, first + count, 1);
-  APPLY(m, td_operator_named("gemm"), td_bind("a", &normed), td_bind("b", &m->words), td_bind("out", logits));
+  CALL(m, linear_for_one_token, td_bind("a", &normed), td_bind("b", &m->words), td_bind("out", logits),
+       td_bind("rows", 16));
   APPLY(m, td_operator_named("argmax"), td_bind("x", logits), td_bind("out", &next));
 }
