@@ -50,8 +50,9 @@ static inline void linear_for_one_token(td_builder *b) {
     x = td_fma(x, load_f32(td_input(b, "gain", TD_NO_DTYPE)), load_f32(td_input(b, "shift", TD_NO_DTYPE)));
   }
   td_val y = td_sum(td_mul(weights, x), .axes = td_axes(1));
-  y = td_add(
-      y, load_f32(td_input(b, "bias", TD_NO_DTYPE, .shape = td_dims(n), .block = td_dims(rows), .index = td_dims(j))));
+  if (td_has(b, "bias"))
+    y = td_add(y, load_f32(td_input(b, "bias", TD_NO_DTYPE, .shape = td_dims(n), .block = td_dims(rows),
+                                    .index = td_dims(j))));
   if (td_param(b, "gelu", false)) y = gelu(b, y);
 
   td_dims block = td_dims(TD_SQUEEZED, rows), index = td_dims(0, j);
