@@ -1,7 +1,6 @@
 /* The interpreter against OpenBLAS, a fused loop and other interpreters. Contenders take turns, and each keeps its best
    time. OPENBLAS names the library if it is not libopenblas.so.0, and PYTHON the Python that has the peers. */
 #include <dlfcn.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "bench/cpu/kernels.h"
@@ -29,12 +28,6 @@ struct contender {
 };
 
 static openblas blas;
-
-static double now(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
 
 /* An OpenBLAS older than the CPU falls back to slow code, unless it is told what the CPU can do. */
 static void open_blas(void) {
