@@ -8,18 +8,37 @@ enum { TRANSPOSE_A, TRANSPOSE_B };
 
 /* The kernel */
 
-enum { TILES_IN_A_WAVE = 132, STEP_BYTES = 128, LARGEST_SPLIT_BLOCK = 128 * 64 };
-static const struct block_shape { int rows, columns; } block_shapes[] = {{64, 64}, {128, 64}, {128, 128}, {128, 256}};
+enum { TILES_IN_A_WAVE = 132, STEP_BYTES = 128, LARGEST_SPLIT_BLOCK = 128 * 64, MOST_PARTS = 4, STEPS_IN_A_PART = 4 };
+static const struct block_shape {
+  int rows, columns;
+} block_shapes[] = {{16, 64}, {32, 64}, {64, 64}, {128, 64}, {128, 128}, {128, 256}};
 
-/* The smallest block that covers the output in one wave, else the largest that the output can fill. */
-static struct block_shape choose_block(td_val m, td_val n, td_val batches, int count) {
-  for (int i = 0; i + 1 < count; i++) {
-    struct block_shape shape = block_shapes[i];
-    td_val tiles = td_mul(batches, td_mul(td_cdiv(m, shape.rows), td_cdiv(n, shape.columns)));
-    td_val next_is_too_big = i == 0 ? td_le(m, shape.rows) : td_le(n, shape.columns);
-    if (td_static(td_or(td_le(tiles, TILES_IN_A_WAVE), next_is_too_big))) return shape;
+static td_val count_tiles(td_dims shape, int rows, int columns) {
+  td_val tiles = td_mul(td_cdiv(shape.at[shape.count - 2], rows), td_cdiv(shape.at[shape.count - 1], columns));
+  for (int d = 0; d < shape.count - 2; d++) tiles = td_mul(tiles, shape.at[d]);
+  return tiles;
+}
+
+/* The smallest block that covers the output in one wave, else the largest that the output can fill. A block of fewer
+   than 64 rows serves only an output that has no more. */
+static struct block_shape choose_block(td_dims shape, int most_elements) {
+  td_val m = shape.at[shape.count - 2], n = shape.at[shape.count - 1];
+  const struct block_shape *block = block_shapes, *last = block_shapes + sizeof block_shapes / sizeof *block - 1;
+  for (; block < last && block[1].rows * block[1].columns <= most_elements; block++) {
+    td_val is_enough = block[1].rows > block->rows ? td_le(m, block->rows) : td_le(n, block->columns);
+    if (block->rows >= 64)
+      is_enough = td_or(is_enough, td_le(count_tiles(shape, block->rows, block->columns), TILES_IN_A_WAVE));
+    if (td_static(is_enough)) break;
   }
-  return block_shapes[count - 1];
+  return *block;
+}
+
+/* Where the tiles leave most multiprocessors idle, parts of K occupy them. */
+static int choose_parts(td_val tiles, td_val steps) {
+  int parts = MOST_PARTS;
+  while (parts > 1 && !td_static(td_and(td_le(tiles, TILES_IN_A_WAVE / parts), td_ge(steps, STEPS_IN_A_PART * parts))))
+    parts /= 2;
+  return parts;
 }
 
 /* The rows of a that one matrix of b multiplies. */
@@ -111,14 +130,10 @@ static void gemm(td_builder *b) {
   td_val m = shape.at[rows], n = shape.at[columns], k = td_extent(b, "a", td_operand_rank(b, "a") - 1);
 
   td_tiling tiling = {0};
-  td_val batches = td_number(1);
-  for (int d = 0; d < rows; d++) {
-    td_tile_axis(b, &tiling, shape.at[d], 0);
-    batches = td_mul(batches, shape.at[d]);
-  }
+  for (int d = 0; d < rows; d++) td_tile_axis(b, &tiling, shape.at[d], 0);
   bool tf32 = dtype == TD_F32 && td_param(b, "tf32", 0);
-  int size = td_dtype_size(dtype), shapes_that_fit = size <= 2 || tf32 ? 4 : size == 4 ? 3 : 1;
-  struct block_shape block = choose_block(m, n, batches, shapes_that_fit);
+  int size = td_dtype_size(dtype);
+  struct block_shape block = choose_block(shape, size <= 2 || tf32 ? 128 * 256 : size == 4 ? 128 * 128 : 64 * 64);
   int bm = td_param(b, "bm", block.rows), bn = td_param(b, "bn", block.columns);
   int bk = td_param(b, "bk", size ? STEP_BYTES / size : 1);
   td_tile_axis(b, &tiling, m, bm);
@@ -128,6 +143,8 @@ static void gemm(td_builder *b) {
   group g = is_grouped ? visit_groups(b, first_row, bm) : (group){0};
   if (is_grouped) steps = td_select(td_lt(g.begin, g.end), steps, 0);
   td_val step = may_split ? td_reduction(b, steps) : td_sequential(b, steps);
+  if (may_split) td_prefer(b, "split", choose_parts(count_tiles(shape, bm, bn), steps));
+  td_prefer(b, "overlap", td_param(b, "dependent_launch", true));
   /* A block that hangs over the edge is slower than computing some rows twice, but that would update them twice too. */
   const char *alias = td_alias_of(b, 0);
   if (!alias && !is_grouped) tiling.move_inside = td_axes(rows);

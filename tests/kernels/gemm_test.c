@@ -20,6 +20,11 @@ MODE_TEST(gemm, any_number_of_rows) {
   multiply(TD_F16, DENSE, 969, 72, test_is_instrumented() ? 8 : 136);
 }
 
+MODE_TEST(gemm, few_rows_and_a_long_k) {
+  multiply(TD_F16, DENSE, 5, 72, 1096);
+  multiply(TD_F16, DENSE, 33, 72, 600);
+}
+
 MODE_TEST(gemm, odd_n_and_k) {
   multiply(TD_F16, DENSE, 70, 21, 37);
   multiply(TD_F16, DENSE, 3, 1, 1);
@@ -146,8 +151,10 @@ MODE_TEST(gemm, allocates_its_output_for_host_arrays) {
   EXPECT_GEMM(a, b, out);
 }
 
-TEST(gemm, four_programs_serve_every_m) {
-  char *sources[4] = {0};
+TEST(gemm, a_few_programs_serve_every_m) {
+  /* Six block shapes, and three ways to split K for one of them. */
+  enum { PROGRAMS = 8 };
+  char *sources[PROGRAMS] = {0};
   for (int64_t m = 1; m < 100000; m += m < 3 ? 1 : m / 2) {
     test_note("M = %d", (int)m);
     td_array a = td_array_of(NULL, TD_F16, m, 4096), b = td_array_of(NULL, TD_F16, 2048, 4096);
@@ -157,11 +164,11 @@ TEST(gemm, four_programs_serve_every_m) {
     CHECK_OK(td_emit(plan.kernel, plan.args, "sm_90a", &source, ERR));
     test_defer(free, source);
     int i = 0;
-    while (i < 4 && sources[i] && strcmp(sources[i], source) != 0) i++;
-    CHECK_MSG(i < 4, "this is a fifth program");
+    while (i < PROGRAMS && sources[i] && strcmp(sources[i], source) != 0) i++;
+    CHECK_MSG(i < PROGRAMS, "this is one program more");
     sources[i] = source;
   }
-  CHECK(sources[3]);
+  CHECK(sources[5]);
 }
 
 TEST(gemm, errors_name_the_operand) {
