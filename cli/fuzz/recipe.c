@@ -31,6 +31,8 @@ void fuzz_append_recipe(td_text *out, const fuzz_recipe *recipe) {
     for (int i = 0; i < count; i++) td_append(out, " %d", recipe->choices[list][i]);
     td_append(out, ";");
   }
+  for (int id = 0; id < FUZZ_CUTS; id++)
+    if (recipe->cuts[id]) td_append(out, " %d", 4 * id + recipe->cuts[id]);
   td_append(out, "\n");
 }
 
@@ -43,6 +45,8 @@ bool fuzz_find_recipe(const char *text, fuzz_recipe *recipe) {
     for (int i = 0; i < FUZZ_CHOICES && *at == ' '; i++) recipe->choices[list][i] = (uint16_t)strtoul(at, &at, 10);
     if (*at != ';') return false;
   }
+  for (unsigned long cut; *at == ' ' && (cut = strtoul(at, &at, 10)) && cut / 4 < FUZZ_CUTS;)
+    recipe->cuts[cut / 4] = cut % 4;
   return true;
 }
 

@@ -7,12 +7,13 @@
 #include "core/text.h"
 #include "tandem/base.h"
 
-enum { FUZZ_STEPS = 10, FUZZ_RESULTS = 4, FUZZ_CHOICES = 192 };
+enum { FUZZ_STEPS = 10, FUZZ_RESULTS = 4, FUZZ_CHOICES = 192, FUZZ_CUTS = 1024 };
 enum { FUZZ_CONFIG, FUZZ_GRID, FUZZ_FIRST_STEP, FUZZ_FIRST_RESULT = FUZZ_FIRST_STEP + FUZZ_STEPS };
 enum { FUZZ_LISTS = FUZZ_FIRST_RESULT + FUZZ_RESULTS };
 
 typedef struct fuzz_recipe {
   uint16_t choices[FUZZ_LISTS][FUZZ_CHOICES];
+  uint8_t cuts[FUZZ_CUTS]; /* made afterwards, by the id of a node; see cli/fuzz/prune.h */
 } fuzz_recipe;
 
 /* The next number of a seeded sequence. */

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "cli/command.h"
+#include "cli/fuzz/prune.h"
 #include "cli/fuzz/trial.h"
 
 /* The letters at the head of a message, past its source line: a fault's numbers change as its kernel shrinks. */
@@ -20,46 +21,57 @@ bool fuzz_fail_alike(const fuzz_result *a, const fuzz_result *b) {
   return a->error.status == b->error.status && (a->error.status == TD_ERR_DIFFERENT || strcmp(first, second) == 0);
 }
 
-typedef enum edit_kind { CLEAR_LIST, CLEAR_TAIL, CLEAR_CHOICE, HALVE_CHOICE, EDIT_KINDS } edit_kind;
+/* Changes `*recipe`, which starts as the failure's; or gives false. */
+typedef bool edit_fn(fuzz_recipe *recipe, const fuzz_result *failure, int edit);
 
-enum { PLACES = FUZZ_LISTS * FUZZ_CHOICES, EDITS = EDIT_KINDS * PLACES };
+enum { PLACES = FUZZ_LISTS * FUZZ_CHOICES };
 
-/* The boldest edits come first, and those to later steps before those to earlier ones. False if nothing changes. */
-static bool apply_edit(fuzz_recipe *recipe, int edit) {
-  uint16_t *list = recipe->choices[FUZZ_LISTS - 1 - edit % PLACES / FUZZ_CHOICES];
-  int at = edit % FUZZ_CHOICES, left = 0;
-  for (int i = at; i < FUZZ_CHOICES; i++) left += list[i] != 0;
-  edit_kind kind = (edit_kind)(edit / PLACES);
-  if (kind == CLEAR_LIST ? at > 0 || !left : !list[at]) return false;
-  /* A tail is cleared only where that halves what is left, or thereabouts. */
-  if ((kind == CLEAR_TAIL && (at == 0 || left < 2 || (at > 1 && !td_is_power_of_two(left)))) ||
-      (kind == HALVE_CHOICE && list[at] < 2))
-    return false;
-  if (kind <= CLEAR_TAIL) memset(list + at, 0, (size_t)(FUZZ_CHOICES - at) * sizeof *list);
-  else list[at] = kind == CLEAR_CHOICE ? 0 : list[at] / 2;
-  return true;
+static bool clear(uint16_t *choices, int count) {
+  bool changes = false;
+  for (int i = 0; i < count; choices[i++] = 0) changes |= choices[i] != 0;
+  return changes;
 }
 
-/* Tries as many edits from `*next` on as there are workers, and keeps the first that still fails. */
-static bool try_edits(fuzz_workers *workers, fuzz_result *failure, int *next) {
-  for (; *next < EDITS && fuzz_has_idle_worker(workers); ++*next) {
-    fuzz_trial trial = {.recipe = failure->taken};
-    if (apply_edit(&trial.recipe, *next)) fuzz_submit(workers, *next, &trial);
-  }
-  int64_t edit, best = EDITS;
-  for (fuzz_result result; fuzz_collect(workers, &edit, &result);) {
-    if (edit > best || !fuzz_fail_alike(&result, failure)) continue;
-    best = edit;
-    *failure = result;
-  }
-  if (best < EDITS) *next = (int)best + 1;
-  return best < EDITS;
+/* The config, then each step from the last. */
+static bool drop_list(fuzz_recipe *recipe, const fuzz_result *failure, int edit) {
+  (void)failure;
+  return clear(recipe->choices[edit ? FUZZ_LISTS - edit : FUZZ_CONFIG], FUZZ_CHOICES);
 }
 
+static bool clear_choice(fuzz_recipe *recipe, const fuzz_result *failure, int edit) {
+  (void)failure;
+  return clear(&recipe->choices[edit / FUZZ_CHOICES][edit % FUZZ_CHOICES], 1);
+}
+
+/* From the results backward, since a cut near them takes most with it. */
+static bool add_cut(fuzz_recipe *recipe, const fuzz_result *failure, int edit) {
+  int id = FUZZ_CUTS - 1 - edit / FUZZ_CUT_TO_LAST;
+  return failure->possible_cuts[id] >> (recipe->cuts[id] = (uint8_t)(FUZZ_CUT_OFF + edit % FUZZ_CUT_TO_LAST)) & 1;
+}
+
+/* Tries as many edits at once as there are workers, and goes on from the first of them that still fails. */
+static bool try_edits(fuzz_workers *workers, fuzz_result *failure, edit_fn *apply, int count, double deadline) {
+  bool has_shrunk = false;
+  for (int next = 0; next < count && cli_now() < deadline;) {
+    for (; next < count && fuzz_has_idle_worker(workers); next++) {
+      fuzz_trial trial = {.recipe = failure->taken};
+      if (apply(&trial.recipe, failure, next)) fuzz_submit(workers, next, &trial);
+    }
+    int64_t edit;
+    for (fuzz_result result; fuzz_collect(workers, &edit, &result);) {
+      if (edit >= next || !fuzz_fail_alike(&result, failure)) continue;
+      next = (int)edit + 1;
+      *failure = result;
+      has_shrunk = true;
+    }
+  }
+  return has_shrunk;
+}
+
+/* Cuts go by the ids of the nodes that the choices draw, so they come last, and half of the time is kept for them. */
 void fuzz_shrink(fuzz_workers *workers, fuzz_result *failure, double seconds) {
-  double deadline = cli_now() + seconds;
-  for (bool has_shrunk = true; has_shrunk;) {
-    has_shrunk = false;
-    for (int next = 0; next < EDITS && cli_now() < deadline;) has_shrunk |= try_edits(workers, failure, &next);
-  }
+  double deadline = cli_now() + seconds, halfway = deadline - seconds / 2;
+  do try_edits(workers, failure, drop_list, FUZZ_LISTS, halfway);
+  while (try_edits(workers, failure, clear_choice, PLACES, halfway));
+  while (try_edits(workers, failure, add_cut, FUZZ_CUTS * FUZZ_CUT_TO_LAST, deadline)) continue;
 }

@@ -7,10 +7,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/fuzz/prune.h"
 #include "codegen/codegen.h"
 #include "core/error.h"
 #include "core/guard.h"
 #include "core/scalar.h"
+#include "core/syntax.h"
 #include "core/trace.h"
 #include "runtime/file.h"
 #include "tandem/diff.h"
@@ -128,9 +130,10 @@ static td_status check_text(td_arena *arena, attempt *t, td_error *err) {
 
 static void describe_call(td_text *out, const attempt *t) {
   td_append(out, "# on %s with", t->subject->target ? t->subject->target : td_device_describe(t->call.on)->mode);
-  for (const td_arg *arg = t->args; arg->name; arg++)
+  for (const td_arg *arg = t->args; arg->name; arg++) {
     if (arg->kind == TD_ARG_INT) td_append(out, " %s=%" PRId64, arg->name, arg->value.i);
-  if (t->author.has_scalar) td_append(out, " scalar=%g", SCALAR);
+    if (arg->kind == TD_ARG_FLOAT) td_append(out, " %s=%g", arg->name, arg->value.f);
+  }
   td_append(out, " warps=%d stages=%d cluster=%d split=%d portable=%d off=%s\n", t->call.warps, t->call.stages,
             t->call.cluster, t->call.split, t->call.portable, t->call.passes_off ? t->call.passes_off : "");
   for (const td_arg *arg = t->args; arg->name && arg->kind == TD_ARG_ARRAY; arg++) {
@@ -142,21 +145,29 @@ static void describe_call(td_text *out, const attempt *t) {
   }
 }
 
-/* The saved file then stands for the kernel, so that reports point at its lines and not at the fuzzer's. */
-static td_status save(td_arena *arena, attempt *t, td_error *err) {
+static void drop_unused_arguments(attempt *t, const td_signature *signature) {
+  td_arg *kept = t->args;
+  for (const td_arg *arg = t->args; arg->name; arg++)
+    if (td_role_of_name(signature, arg->name, NULL)) *kept++ = *arg;
+  *kept = (td_arg){0};
+}
+
+/* What runs is the kernel's text, so that reports point at the lines of a saved file and not at the fuzzer's. */
+static td_status prune_and_save(td_arena *arena, attempt *t, td_error *err) {
   td_trace trace;
   td_text out = {.arena = arena};
   td_status status = td_trace_parse(arena, t->text, strlen(t->text), NULL, &trace, err);
   if (status) return status;
+  fuzz_prune((td_ir *)trace.ir, &t->trial->recipe, t->result.possible_cuts);
+  drop_unused_arguments(t, trace.ir->signature);
   td_trace_text(&out, trace.ir, false);
   td_append(&out, "\n");
   describe_call(&out, t);
   fuzz_append_recipe(&out, &t->result.taken);
-  const char *path = td_arena_format(arena, "%s.td", t->trial->save_as);
+  const char *path = t->trial->save_as[0] ? td_arena_format(arena, "%s.td", t->trial->save_as) : NULL;
+  if (path && (status = td_file_write(path, 0666, out.data, out.length, err))) return status;
   td_kernel_free(t->kernel);
-  t->kernel = NULL;
-  status = td_file_write(path, 0666, out.data, out.length, err);
-  return status ? status : td_kernel_load(path, &t->kernel, err);
+  return td_kernel_parse(out.data, out.length, path, &t->kernel, err);
 }
 
 static td_status generate(attempt *t, td_error *err) {
@@ -192,9 +203,9 @@ static td_status run(td_arena *arena, void *user, td_error *err) {
   status = td_emit(t->kernel, t->args, "ir", &t->text, err);
   t->call = draw_config(arena, &t->author);
   t->call.on = device;
-  t->result.taken = t->author.chooser.taken;
+  memcpy(t->result.taken.choices, t->author.chooser.taken.choices, sizeof t->result.taken.choices);
   if (status || (status = check_text(arena, t, err))) return status;
-  if (t->trial->save_as[0] && (status = save(arena, t, err))) return status;
+  if ((status = prune_and_save(arena, t, err))) return status;
   t->report(&t->result, false);
 
   status = compare(t, err);

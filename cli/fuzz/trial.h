@@ -21,6 +21,7 @@ typedef struct fuzz_result {
   td_error error; /* TD_OK if it passed; TD_ERR_UNSUPPORTED if the device lacks what it needs */
   bool was_exact;
   fuzz_recipe taken;
+  uint8_t possible_cuts[FUZZ_CUTS];
   fuzz_coverage coverage;
 } fuzz_result;
 
