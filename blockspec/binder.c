@@ -10,36 +10,19 @@
 #include "core/ref.h"
 #include "core/syntax.h"
 
-/* A size that stands for an operand's extent. */
-typedef struct size_source {
-  int size, operand, axis;
-} size_source;
-
-struct td_binder {
-  td_trace trace;
-  const td_signature *signature;
-  const td_node *blocks[TD_MAX_OPERANDS];
-  int first_extent[TD_MAX_OPERANDS]; /* among the formula's results */
-  size_source *sources;              /* those of inputs first */
-  bool is_used[TD_MAX_SIZES];
-  const td_node **checks; /* the REQUIREs and the parallel axes; the formula's first results are their arguments */
-  const td_formula *formula;
-  int source_count, check_count, result_count;
-};
-
 static void add_sources(td_arena *arena, td_binder *binder, int operand) {
   const td_signature *signature = binder->signature;
   const td_node *block = binder->blocks[operand];
   for (int axis = 0; axis < td_block_rank(block); axis++) {
     const td_node *extent = td_block_args(block, TD_BLOCK_EXTENTS)[axis];
     if (extent->op == TD_OP_SIZE)
-      TD_PUSH(arena, binder->sources, binder->source_count) = (size_source){extent->attrs.index, operand, axis};
+      TD_PUSH(arena, binder->sources, binder->source_count) = (td_size_origin){extent->attrs.index, operand, axis};
   }
   for (int size = 0; size < signature->size_count; size++) {
     char name[TD_MAX_NAME + 1];
     int axis = td_extent_in_name(signature->sizes[size].name, name);
     if (axis >= 0 && axis < td_block_rank(block) && strcmp(name, signature->operands[operand].name) == 0)
-      TD_PUSH(arena, binder->sources, binder->source_count) = (size_source){size, operand, axis};
+      TD_PUSH(arena, binder->sources, binder->source_count) = (td_size_origin){size, operand, axis};
   }
 }
 
@@ -144,7 +127,7 @@ static const char *explain_rank(call *c, int which, const td_bits *results) {
                          spec_text(c, which));
 }
 
-static const size_source *source_in_call(const call *c, int size) {
+static const td_size_origin *source_in_call(const call *c, int size) {
   for (int i = 0; i < c->binder->source_count; i++)
     if (c->binder->sources[i].size == size && c->binding->arrays[c->binder->sources[i].operand])
       return &c->binder->sources[i];
@@ -153,7 +136,7 @@ static const size_source *source_in_call(const call *c, int size) {
 
 static void append_size(call *c, td_text *text, int size) {
   const char *name = c->signature->sizes[size].name;
-  const size_source *source = td_arg_named(c->args, name) ? NULL : source_in_call(c, size);
+  const td_size_origin *source = td_arg_named(c->args, name) ? NULL : source_in_call(c, size);
   td_append(text, "; %s is %" PRId64, name, c->binding->sizes[size]);
   if (!source) return;
   const td_array *array = c->binding->arrays[source->operand];
@@ -278,7 +261,7 @@ static td_status bind_sizes(call *c) {
   const td_binder *binder = c->binder;
   int64_t *sizes = c->binding->sizes;
   for (int i = 0; i < binder->source_count; i++) {
-    const size_source *source = &binder->sources[i];
+    const td_size_origin *source = &binder->sources[i];
     const td_array *array = c->binding->arrays[source->operand];
     if (array && sizes[source->size] < 0) sizes[source->size] = array->shape[source->axis];
   }

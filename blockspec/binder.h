@@ -5,8 +5,23 @@
 #include "blockspec/binding.h"
 #include "core/trace.h"
 
+/* A size that stands for an operand's extent. */
+typedef struct td_size_origin {
+  int size, operand, axis;
+} td_size_origin;
+
 /* Nothing changes a binder, so any number of threads may use it at once. */
-typedef struct td_binder td_binder;
+typedef struct td_binder {
+  td_trace trace;
+  const td_signature *signature;
+  const td_node *blocks[TD_MAX_OPERANDS];
+  int first_extent[TD_MAX_OPERANDS]; /* among the formula's results */
+  td_size_origin *sources;           /* those of inputs first */
+  bool is_used[TD_MAX_SIZES];
+  const td_node **checks; /* the REQUIREs and the parallel axes; the formula's first results are their arguments */
+  const td_formula *formula;
+  int source_count, check_count, result_count;
+} td_binder;
 
 /* It lives in `arena`, whose guard must be set, and points into the trace's arena. */
 const td_binder *td_binder_new(td_arena *arena, const td_trace *trace);

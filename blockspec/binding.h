@@ -3,6 +3,7 @@
 #define TD_BLOCKSPEC_BINDING_H
 
 #include "core/ir.h"
+#include "core/scalar.h"
 
 /* Each list is indexed like the signature's. */
 typedef struct td_binding {
@@ -11,9 +12,20 @@ typedef struct td_binding {
   td_bits scalars[TD_MAX_SCALARS];
 } td_binding;
 
+typedef struct td_formula_step {
+  td_scalar_op op;
+  td_bits bits;    /* of a CONST */
+  int index, axis; /* of a SIZE, a SCALAR or a STRIDE */
+  int args[3];     /* earlier steps */
+} td_formula_step;
+
 /* Scalar nodes made of CONST, SIZE, SCALAR, STRIDE and elementwise ops, flattened so that a call evaluates them quickly
    and allocates nothing. It does not point into the IR. */
-typedef struct td_formula td_formula;
+typedef struct td_formula {
+  td_formula_step *steps;
+  int *results;
+  int step_count, result_count;
+} td_formula;
 
 td_formula *td_formula_new(td_arena *arena, const td_ir *ir, td_node *const *results, int count);
 void td_formula_eval(const td_formula *formula, const td_binding *binding, td_bits *results);

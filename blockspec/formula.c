@@ -2,21 +2,9 @@
 #include "core/scalar.h"
 #include "core/scalar/functions.h"
 
-typedef struct step {
-  td_scalar_op op;
-  td_bits bits;    /* of a CONST */
-  int index, axis; /* of a SIZE, a SCALAR or a STRIDE */
-  int args[3];     /* earlier steps */
-} step;
-
-struct td_formula {
-  step *steps;
-  int *results;
-  int step_count, result_count;
-};
-
-static step step_of(const td_node *node, const int *places) {
-  step s = {{node->op, node->type.dtype, TD_NO_DTYPE}, node->attrs.bits, node->attrs.index, node->attrs.axis, {0}};
+static td_formula_step step_of(const td_node *node, const int *places) {
+  td_formula_step s = {
+      {node->op, node->type.dtype, TD_NO_DTYPE}, node->attrs.bits, node->attrs.index, node->attrs.axis, {0}};
   for (int i = 0; i < td_ops[node->op].arity; i++) {
     s.args[i] = places[node->args[i]->id] - 1;
     s.op.operand = node->args[i]->type.dtype;
@@ -34,7 +22,7 @@ td_formula *td_formula_new(td_arena *arena, const td_ir *ir, td_node *const *res
   td_formula *formula = TD_NEW(arena, td_formula, 1);
   formula->results = TD_NEW(arena, int, count);
   formula->result_count = count;
-  int *places = TD_NEW(arena, int, ir->node_count); /* by id: 1 + its step */
+  int *places = TD_NEW(arena, int, ir->node_count); /* by id: 1 + its td_formula_step */
   const td_node **path = TD_NEW(arena, const td_node *, ir->node_count);
   for (int i = 0; i < count; i++) {
     int depth = 0;
@@ -55,7 +43,7 @@ td_formula *td_formula_new(td_arena *arena, const td_ir *ir, td_node *const *res
 }
 
 /* Nearly every step is one of these on i64, and a warm call should not pay for a table of functions. */
-static td_bits apply(const step *s, const td_bits *values) {
+static td_bits apply(const td_formula_step *s, const td_bits *values) {
   td_i64 x = (td_i64)values[s->args[0]], y = (td_i64)values[s->args[1]];
   switch (s->op.operand == TD_I64 ? s->op.op : TD_OP_NONE) {
   case TD_OP_ADD: return (td_bits)td_add_i64(x, y);
@@ -72,14 +60,14 @@ static td_bits apply(const step *s, const td_bits *values) {
 }
 
 /* The generator may have narrowed a size or a stride. */
-static td_bits integer(const step *s, int64_t value) {
+static td_bits integer(const td_formula_step *s, int64_t value) {
   return s->op.result == TD_I64 ? (td_bits)value : td_bits_from_int(s->op.result, value);
 }
 
 void td_formula_eval(const td_formula *formula, const td_binding *binding, td_bits *results) {
   td_bits values[formula->step_count + 1];
   for (int i = 0; i < formula->step_count; i++) {
-    const step *s = &formula->steps[i];
+    const td_formula_step *s = &formula->steps[i];
     if (s->op.op == TD_OP_SIZE) values[i] = integer(s, binding->sizes[s->index]);
     else if (s->op.op == TD_OP_CONST) values[i] = s->bits;
     else if (s->op.op == TD_OP_SCALAR) values[i] = binding->scalars[s->index];

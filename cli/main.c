@@ -9,7 +9,7 @@
 #include "tandem.h"
 
 /* Each is `const cli_command cli_NAME`, in cli/NAME.c. */
-#define CLI_COMMANDS(X) X(run) X(diff) X(view) X(emit) X(explain) X(tune) X(fuzz) X(devices)
+#define CLI_COMMANDS(X) X(run) X(diff) X(view) X(emit) X(explain) X(tune) X(export) X(fuzz) X(devices)
 
 #define X(name) extern const cli_command cli_##name;
 CLI_COMMANDS(X)

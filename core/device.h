@@ -45,16 +45,16 @@ typedef struct td_launch {
 /* Work for a stream, to be recorded once and timed many times. */
 typedef td_status td_enqueue_fn(void *user, void *stream, td_error *err);
 
-typedef struct td_compiler {
+typedef struct td_device_compiler {
   /* Its name, version and options: all that decides the binary besides the source. Empty where the compiler keeps a
      cache of its own and its binaries are not worth storing. */
   char identity[256];
   int architecture;
   td_device *device; /* for a compiler that needs one */
   /* The binary lives in `arena`, whose guard must be set. */
-  td_status (*compile)(const struct td_compiler *compiler, td_arena *arena, const struct td_program *program,
+  td_status (*compile)(const struct td_device_compiler *compiler, td_arena *arena, const struct td_program *program,
                        td_binary *binary, td_error *err);
-} td_compiler;
+} td_device_compiler;
 
 /* A NULL stream is the device's default one. Copies return when they are done. */
 typedef struct td_driver {
@@ -71,7 +71,7 @@ typedef struct td_driver {
   td_status (*copy)(td_device *device, void *stream, td_pointer to, td_pointer from, int64_t bytes, td_error *err);
   td_status (*synchronize)(td_device *device, void *stream, td_error *err);
 
-  td_status (*compiler)(td_device *device, td_compiler *compiler, td_error *err);
+  td_status (*compiler)(td_device *device, td_device_compiler *compiler, td_error *err);
   /* The program must outlive the module. */
   td_status (*load)(td_device *device, const struct td_program *program, const td_binary *binary, td_module **module,
                     td_error *err);

@@ -83,6 +83,7 @@
   X(cuDevicePrimaryCtxRetain, , (td_cu_context *, int)) \
   X(cuDevicePrimaryCtxRelease, _v2, (int)) \
   X(cuCtxGetCurrent, , (td_cu_context *)) \
+  X(cuCtxGetDevice, , (int *)) \
   X(cuCtxPushCurrent, _v2, (td_cu_context)) \
   X(cuCtxPopCurrent, _v2, (td_cu_context *)) \
   X(cuMemAlloc, _v2, (td_cu_pointer *, size_t)) \
@@ -154,5 +155,11 @@ typedef struct td_cu_launch_config {
 typedef struct td_cu_tensor_map {
   alignas(128) uint64_t opaque[16];
 } td_cu_tensor_map;
+
+typedef struct td_cuda_functions {
+#define X(name, version, parameters) td_cu_result(*name) parameters;
+  TD_CUDA_FUNCTIONS(X)
+#undef X
+} td_cuda_functions;
 
 #endif

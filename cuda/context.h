@@ -3,16 +3,7 @@
 #define TD_CUDA_CONTEXT_H
 
 #include "core/device.h"
-#include "cuda/api.h"
-
-typedef struct td_cuda_functions {
-#define X(name, version, parameters) td_cu_result(*name) parameters;
-  TD_CUDA_FUNCTIONS(X)
-#undef X
-} td_cuda_functions;
-
-/* Filled in before any CUDA device exists. */
-extern td_cuda_functions td_cu;
+#include "cuda/function.h"
 
 /* What td_cuda_leave must undo. */
 typedef struct td_cuda_visit {

@@ -17,7 +17,7 @@ typedef struct gpu {
   td_device device;
   int handle, capability;
   _Atomic(td_cu_context) context; /* NULL until first needed: a context costs hundreds of megabytes */
-  char mode[16], name[128], target[16];
+  char mode[24], name[128], target[16];
 } gpu;
 
 td_cuda_functions td_cu;
@@ -140,7 +140,7 @@ static td_status synchronize(td_device *device, void *stream, td_error *err) {
   return status ? status : finish(device, &visit, stream, 0, "finish the stream's work", err);
 }
 
-static td_status find_compiler(td_device *device, td_compiler *compiler, td_error *err) {
+static td_status find_compiler(td_device *device, td_device_compiler *compiler, td_error *err) {
   const gpu *g = device->state;
   return td_nvrtc_compiler(g->capability, driver_version / 1000, compiler, err);
 }

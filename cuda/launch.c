@@ -6,7 +6,7 @@
 #include "core/integer.h"
 #include "cuda/context.h"
 
-enum { MOST_TENSOR_MAPS = 128, LARGEST_PORTABLE_CLUSTER = 8 };
+enum { MOST_TENSOR_MAPS = 128 };
 
 typedef struct cuda_module {
   td_module base;
@@ -14,49 +14,19 @@ typedef struct cuda_module {
   td_cu_function function;
 } cuda_module;
 
-static td_cu_launch_config launch_config(const td_program *program, int64_t clusters, void *stream,
-                                         td_cu_launch_attribute attributes[2]) {
-  unsigned cluster = (unsigned)td_larger(program->cluster, 1), count = 0;
-  if (cluster > 1)
-    attributes[count++] = (td_cu_launch_attribute){TD_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, {cluster, 1, 1}};
-  if (program->overlap)
-    attributes[count++] = (td_cu_launch_attribute){TD_CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, {1}};
-  return (td_cu_launch_config){.grid = {(unsigned)td_smaller(clusters, INT32_MAX / cluster) * cluster, 1, 1},
-                               .block = {(unsigned)program->threads, 1, 1},
-                               .shared_bytes = (unsigned)program->shared_bytes,
-                               .stream = stream,
-                               .attributes = attributes,
-                               .attribute_count = count};
-}
-
-static td_cu_result count_resident(const td_device *device, const td_program *program, cuda_module *m) {
-  int count = 0;
-  td_cu_result result;
-  if (program->cluster > 1) {
-    td_cu_launch_attribute attributes[2];
-    td_cu_launch_config config = launch_config(program, device->info.units, NULL, attributes);
-    config.attribute_count = 1; /* the cluster's size alone */
-    result = td_cu.cuOccupancyMaxActiveClusters(&count, m->function, &config);
-  } else {
-    result = td_cu.cuOccupancyMaxActiveBlocksPerMultiprocessor(&count, m->function, program->threads,
-                                                               (size_t)program->shared_bytes);
-    count *= device->info.units;
-  }
-  m->base.resident_clusters = count;
-  return result;
+static td_cuda_block block_of(const td_program *program) {
+  return (td_cuda_block){program->threads, (int)td_larger(program->cluster, 1), (int)program->shared_bytes,
+                         program->overlap};
 }
 
 static td_status prepare_function(td_device *device, const td_program *program, cuda_module *m, td_error *err) {
   td_cu_result result = td_cu.cuModuleGetFunction(&m->function, m->module, program->entry);
   if (result) return td_cuda_check(device, result, "find the kernel in its module", err);
-  if (program->shared_bytes)
-    result = td_cu.cuFuncSetAttribute(m->function, TD_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                                      (int)program->shared_bytes);
-  if (!result && program->cluster > LARGEST_PORTABLE_CLUSTER)
-    result = td_cu.cuFuncSetAttribute(m->function, TD_CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
-  if (result) return td_cuda_check(device, result, "give the kernel its shared memory and its cluster", err);
-  td_status status = td_cuda_check(device, count_resident(device, program, m), "work out the kernel's occupancy", err);
-  if (status || m->base.resident_clusters) return status;
+  int resident;
+  result = td_cuda_set_up(m->function, block_of(program), device->info.units, &resident);
+  m->base.resident_clusters = resident;
+  if (result || resident)
+    return td_cuda_check(device, result, "give the kernel its shared memory and its cluster", err);
   return td_fail(err, TD_ERR_UNSUPPORTED,
                  "%s cannot hold \"%s\": %d threads and %d bytes of shared memory a block, in clusters of %d; use "
                  "fewer warps or stages, or a smaller cluster",
@@ -95,31 +65,9 @@ void td_cuda_unload(td_device *device, td_module *module) {
 }
 
 static td_cu_result encode_map(const td_tensor_map *map, const td_array *array, td_cu_tensor_map *encoded) {
-  /* A bulk copy only moves bits, so the element's size is all that its type must say. */
-  static const td_cu_map_type types[] = {[1] = TD_CU_TENSOR_MAP_DATA_TYPE_UINT8,
-                                         [2] = TD_CU_TENSOR_MAP_DATA_TYPE_UINT16,
-                                         [4] = TD_CU_TENSOR_MAP_DATA_TYPE_UINT32,
-                                         [8] = TD_CU_TENSOR_MAP_DATA_TYPE_UINT64};
-  static const td_cu_map_swizzle swizzles[] = {[0] = TD_CU_TENSOR_MAP_SWIZZLE_NONE,
-                                               [32 / 32] = TD_CU_TENSOR_MAP_SWIZZLE_32B,
-                                               [64 / 32] = TD_CU_TENSOR_MAP_SWIZZLE_64B,
-                                               [128 / 32] = TD_CU_TENSOR_MAP_SWIZZLE_128B};
-  static const uint32_t unit_steps[5] = {1, 1, 1, 1, 1};
-  uint64_t size = (uint64_t)td_dtype_size(array->dtype), extents[5], strides[5], inner_bytes = 0;
-  uint32_t box[5];
-  for (int dim = 0; dim < map->rank; dim++) {
-    int axis = map->axes[dim];
-    extents[dim] = (uint64_t)array->shape[axis];
-    box[dim] = (uint32_t)map->box[dim];
-    if (dim == 0) strides[dim] = size;
-    else if (extents[dim] > 1) strides[dim] = (uint64_t)array->strides[axis] * size;
-    else strides[dim] = inner_bytes < (1ULL << 39) ? (inner_bytes + 15) / 16 * 16 : 16; /* never used, but checked */
-    inner_bytes = strides[dim] * extents[dim];
-  }
-  return td_cu.cuTensorMapEncodeTiled(encoded, types[size], (uint32_t)map->rank, (char *)array->data + array->offset,
-                                      extents, strides + 1, box, unit_steps, TD_CU_TENSOR_MAP_INTERLEAVE_NONE,
-                                      swizzles[map->swizzle / 32], TD_CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
-                                      TD_CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  return td_cuda_encode_map((td_cuda_map){map->rank, map->swizzle, map->axes, map->box},
+                            (char *)array->data + array->offset, td_dtype_size(array->dtype), array->shape,
+                            array->strides, encoded);
 }
 
 static td_status launch_in_context(td_device *device, const cuda_module *m, const td_launch *launch, td_error *err) {
@@ -146,7 +94,7 @@ static td_status launch_in_context(td_device *device, const cuda_module *m, cons
     }
   }
   td_cu_launch_attribute attributes[2];
-  td_cu_launch_config config = launch_config(program, launch->clusters, launch->stream, attributes);
+  td_cu_launch_config config = td_cuda_launch_config(block_of(program), launch->clusters, launch->stream, attributes);
   return td_cuda_check(device, td_cu.cuLaunchKernelEx(&config, m->function, values, NULL), "launch the kernel", err);
 }
 

@@ -111,8 +111,8 @@ static td_status keep_log_and_cubin(td_arena *arena, void *user, td_error *err) 
   return TD_OK;
 }
 
-static td_status compile(const td_compiler *compiler, td_arena *arena, const td_program *program, td_binary *binary,
-                         td_error *err) {
+static td_status compile(const td_device_compiler *compiler, td_arena *arena, const td_program *program,
+                         td_binary *binary, td_error *err) {
   td_nvrtc_program unit;
   if (nvrtc.nvrtcCreateProgram(&unit, program->source, "tandem.cu", 0, NULL, NULL)) return td_out_of_memory(err);
   int result = run_compiler(unit, compiler->architecture);
@@ -131,10 +131,10 @@ static td_status compile(const td_compiler *compiler, td_arena *arena, const td_
   return TD_OK;
 }
 
-td_status td_nvrtc_compiler(int capability, int driver_major, td_compiler *compiler, td_error *err) {
+td_status td_nvrtc_compiler(int capability, int driver_major, td_device_compiler *compiler, td_error *err) {
   td_status status = open_nvrtc(driver_major, err);
   if (status) return status;
-  *compiler = (td_compiler){.architecture = capability, .compile = compile};
+  *compiler = (td_device_compiler){.architecture = capability, .compile = compile};
   char *text = compiler->identity;
   size_t room = sizeof compiler->identity;
   size_t used = (size_t)snprintf(text, room, "nvrtc %d.%d sm_%d", major, minor, capability);

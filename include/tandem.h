@@ -8,6 +8,7 @@
 #include "tandem/call.h"
 #include "tandem/debug.h"
 #include "tandem/diff.h"
+#include "tandem/export.h"
 #include "tandem/kernel.h"
 #include "tandem/npy.h"
 #include "tandem/ops.h"

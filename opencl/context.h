@@ -29,7 +29,7 @@ td_status td_opencl_queue(td_device *device, void *stream, td_cl_queue *queue, t
 td_status td_opencl_check(const td_device *device, int32_t result, const char *action, td_error *err);
 
 /* Parts of the td_driver, in launch.c. */
-td_status td_opencl_compiler(td_device *device, td_compiler *compiler, td_error *err);
+td_status td_opencl_compiler(td_device *device, td_device_compiler *compiler, td_error *err);
 td_status td_opencl_load(td_device *device, const struct td_program *program, const td_binary *binary,
                          td_module **module, td_error *err);
 void td_opencl_unload(td_device *device, td_module *module);

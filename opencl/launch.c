@@ -80,8 +80,8 @@ static td_status keep_binary(td_arena *arena, void *user, td_error *err) {
   return TD_OK;
 }
 
-static td_status compile(const td_compiler *compiler, td_arena *arena, const td_program *program, td_binary *binary,
-                         td_error *err) {
+static td_status compile(const td_device_compiler *compiler, td_arena *arena, const td_program *program,
+                         td_binary *binary, td_error *err) {
   *binary = (td_binary){.log = ""};
   if (!compiler->identity[0]) return TD_OK; /* loading builds it */
   td_cl_program built = NULL;
@@ -92,10 +92,10 @@ static td_status compile(const td_compiler *compiler, td_arena *arena, const td_
   return status;
 }
 
-td_status td_opencl_compiler(td_device *device, td_compiler *compiler, td_error *err) {
+td_status td_opencl_compiler(td_device *device, td_device_compiler *compiler, td_error *err) {
   (void)err;
   const td_opencl_state *state = device->state;
-  *compiler = (td_compiler){.device = device, .compile = compile};
+  *compiler = (td_device_compiler){.device = device, .compile = compile};
   if (!state->caches_programs)
     snprintf(compiler->identity, sizeof compiler->identity, "opencl %s %s %s", state->name, state->driver_version,
              build_options(state));

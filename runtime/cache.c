@@ -64,7 +64,7 @@ static bool lines_matter(void) {
          td_environment("CUDA_INJECTION64_PATH");
 }
 
-static td_text key_of(td_arena *arena, const td_compiler *compiler, const char *source) {
+static td_text key_of(td_arena *arena, const td_device_compiler *compiler, const char *source) {
   td_text key = {.arena = arena};
   bool keep_lines = lines_matter();
   td_append(&key, "%s\n", compiler->identity);
@@ -167,7 +167,8 @@ static void trim(const char *path, int64_t limit) {
 }
 
 /* Where TANDEM_DUMP wants this program's files, less their endings; or NULL. */
-static const char *dump_stem(td_arena *arena, const td_compiler *compiler, const td_program *program, uint64_t hash) {
+static const char *dump_stem(td_arena *arena, const td_device_compiler *compiler, const td_program *program,
+                             uint64_t hash) {
   const char *folder = td_environment("TANDEM_DUMP");
   if (!folder) return NULL;
   make_folders(td_arena_string(arena, folder));
@@ -179,8 +180,8 @@ static void dump(td_arena *arena, const char *stem, const char *ending, const vo
   if (stem && size) td_file_write(td_arena_format(arena, "%s.%s", stem, ending), 0666, bytes, size, NULL);
 }
 
-td_status td_compile_cached(const td_compiler *compiler, td_arena *arena, const td_program *program, td_binary *binary,
-                            td_error *err) {
+td_status td_compile_cached(const td_device_compiler *compiler, td_arena *arena, const td_program *program,
+                            td_binary *binary, td_error *err) {
   td_text key = key_of(arena, compiler, program->source);
   uint64_t hash = td_hash_bytes(TD_HASH_START, key.data, key.length);
   int64_t limit = size_limit();

@@ -7,8 +7,8 @@
 #include "core/device.h"
 
 /* The program's binary, from the cache or else from the compiler, in `arena`, whose guard must be set. */
-td_status td_compile_cached(const td_compiler *compiler, td_arena *arena, const td_program *program, td_binary *binary,
-                            td_error *err);
+td_status td_compile_cached(const td_device_compiler *compiler, td_arena *arena, const td_program *program,
+                            td_binary *binary, td_error *err);
 /* The path of `name` in the cache's folder, which is made if need be; NULL if there is no such folder. */
 char *td_cache_path(td_arena *arena, const char *name);
 

@@ -11,11 +11,6 @@
 #include "runtime/options.h"
 #include "runtime/space.h"
 
-/* The size of that index is at most 2^power, and more than half of that. */
-typedef struct td_key_size {
-  int index, power;
-} td_key_size;
-
 /* A file that is in use. */
 typedef struct td_tuning_table {
   struct td_tuning_table *older;
@@ -95,36 +90,44 @@ static bool read_bucket(td_arena *arena, const td_signature *signature, const ch
   return true;
 }
 
-/* With the instance's lock held, and its arena guarded. A record that does not suit the trace is passed over. */
-static void add_choice(td_instance *instance, const td_tuning_record *record) {
-  td_arena *arena = &instance->arena;
+/* A record that does not suit the trace is passed over. */
+static td_choice *with_choice(td_arena *arena, const td_instance *instance, const td_tuning_record *record,
+                              td_choice *older) {
   td_choice *choice = TD_NEW(arena, td_choice, 1);
+  choice->older = older;
   choice->target = td_arena_string(arena, record->columns[TD_COLUMN_TARGET]);
   choice->device = td_arena_string(arena, record->columns[TD_COLUMN_DEVICE]);
   choice->text = td_arena_string(arena, record->columns[TD_COLUMN_CONFIG]);
-  if (!read_bucket(arena, instance->trace.ir->signature, record->columns[TD_COLUMN_BUCKET], choice)) return;
+  if (!read_bucket(arena, instance->trace.ir->signature, record->columns[TD_COLUMN_BUCKET], choice)) return older;
   choice->config = choice->asked;
-  if (!(choice->params = td_apply_config(arena, choice->text, &instance->trace, &choice->config))) return;
-  choice->older = instance->choices;
-  instance->choices = choice;
+  choice->params = td_apply_config(arena, choice->text, &instance->trace, &choice->config);
+  return choice->params ? choice : older;
 }
 
-/* Adds the fastest record of each bucket, from the tables up to `table` that the instance has not seen. */
-static void add_choices_from(td_instance *instance, const td_tuning_table *table, const char *hash) {
-  if (table == instance->tables_seen) return;
-  add_choices_from(instance, table->older, hash);
-  const td_tuning_record *records = table->records.items;
-  for (int first = 0, end; first < table->records.count; first = end) {
+td_choice *td_choices_from(td_arena *arena, const td_instance *instance, const td_tuning_records *records,
+                           td_choice *older) {
+  const char *hash = trace_hash(arena, instance);
+  const td_tuning_record *items = records->items;
+  for (int first = 0, end; first < records->count; first = end) {
     const td_tuning_record *best = NULL;
     td_trial trial, fastest = {0};
-    for (end = first; end < table->records.count && td_same_bucket(&records[first], &records[end]); end++) {
-      td_read_result(records[end].columns[TD_COLUMN_RESULT], &trial);
+    for (end = first; end < records->count && td_same_bucket(&items[first], &items[end]); end++) {
+      td_read_result(items[end].columns[TD_COLUMN_RESULT], &trial);
       if (trial.outcome != TD_TRIAL_TIMED || (best && trial.seconds >= fastest.seconds)) continue;
-      best = &records[end];
+      best = &items[end];
       fastest = trial;
     }
-    if (best && !strcmp(best->columns[TD_COLUMN_TRACE], hash)) add_choice(instance, best);
+    if (best && !strcmp(best->columns[TD_COLUMN_TRACE], hash)) older = with_choice(arena, instance, best, older);
   }
+  return older;
+}
+
+/* Takes in the tables up to `table` that the instance has not seen, the oldest first. */
+static void catch_up(td_instance *instance, const td_tuning_table *table) {
+  if (table == instance->tables_seen) return;
+  catch_up(instance, table->older);
+  instance->choices = td_choices_from(&instance->arena, instance, &table->records, instance->choices);
+  instance->tables_seen = table;
 }
 
 typedef struct update {
@@ -135,13 +138,8 @@ typedef struct update {
 static td_status update_choices(td_arena *arena, void *user, td_error *err) {
   (void)err;
   const update *u = user;
-  if (u->record) {
-    add_choice(u->instance, u->record);
-    return TD_OK;
-  }
-  const td_tuning_table *latest = tables;
-  add_choices_from(u->instance, latest, trace_hash(arena, u->instance));
-  u->instance->tables_seen = latest;
+  if (u->record) u->instance->choices = with_choice(arena, u->instance, u->record, u->instance->choices);
+  else catch_up(u->instance, tables);
   return TD_OK;
 }
 
@@ -218,6 +216,15 @@ td_status td_choose(const td_resolved *call, const td_tuning_record *record, td_
   status = update_locked(call->instance, record, err);
   epoch++;
   return status;
+}
+
+bool td_same_operands(const td_signature *a, const td_signature *b) {
+  if (a->operand_count != b->operand_count) return false;
+  for (const td_operand *x = a->operands, *y = b->operands; x < a->operands + a->operand_count; x++, y++)
+    if (strcmp(x->name, y->name) != 0 || x->dtype != y->dtype || x->rank != y->rank || x->is_output != y->is_output ||
+        x->alias != y->alias)
+      return false;
+  return true;
 }
 
 bool td_merge_args(const td_arg *params, const td_arg *args, td_arg merged[TD_MOST_MERGED_ARGS]) {

@@ -42,8 +42,7 @@ static td_status emit_lowered(td_arena *arena, void *user, td_error *err) {
   td_program program;
   td_status status = td_resolved_key(&e->call, e->target, &key, err);
   if (status) return status;
-  td_generate_request request = {e->call.instance->bound, key.target.tables, &key.facts, key.config, true};
-  status = td_generate(arena, &request, &program, err);
+  status = td_generate_for(arena, e->call.instance, &key, true, &program, err);
   return status ? status : hand_over(program.lowered, e->text, err);
 }
 

@@ -10,9 +10,6 @@
 #include "core/integer.h"
 #include "runtime/array.h"
 
-/* Past this, fewer blocks are launched; one cluster always is. */
-enum { USUAL_WORKSPACE_LIMIT = 256 << 20 };
-
 /* Launches on one stream run in turn, so they can share one. It lasts until td_shutdown. */
 typedef struct td_workspace {
   struct td_workspace *older;
@@ -41,7 +38,7 @@ static int64_t cluster_workspace(const td_program *program) {
 
 int64_t td_workspace_wanted(const td_variant *variant) {
   int64_t each = cluster_workspace(&variant->program);
-  return each ? each * td_smaller(variant->module->resident_clusters, td_larger(USUAL_WORKSPACE_LIMIT / each, 1)) : 0;
+  return each ? each * td_smaller(variant->module->resident_clusters, td_larger(TD_WORKSPACE_LIMIT / each, 1)) : 0;
 }
 
 static td_status stream_workspace(td_device *device, void *stream, int64_t bytes, void **data, td_error *err) {
@@ -54,7 +51,7 @@ static td_status stream_workspace(td_device *device, void *stream, int64_t bytes
       return TD_OK;
     }
   /* A smaller one may be in use, so it stays. Doubling bounds what that wastes. */
-  if (bytes < USUAL_WORKSPACE_LIMIT) bytes = (int64_t)1 << td_log2_up(bytes);
+  if (bytes < TD_WORKSPACE_LIMIT) bytes = (int64_t)1 << td_log2_up(bytes);
   if (!(kept = malloc(sizeof *kept))) return td_out_of_memory(err);
   td_status status = td_memory_alloc(device, bytes, data, err);
   if (status) {

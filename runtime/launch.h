@@ -4,6 +4,9 @@
 
 #include "runtime/call.h"
 
+/* Where a workspace would have more bytes, fewer blocks are launched; one cluster always is. */
+enum { TD_WORKSPACE_LIMIT = 256 << 20 };
+
 td_status td_launch_call(const td_resolved *call, td_error *err);
 /* The bytes with which a loaded variant runs at full speed; 0 if it needs no workspace. */
 int64_t td_workspace_wanted(const td_variant *variant);

@@ -14,6 +14,10 @@
    `size` bytes. `type` names it in errors. */
 td_status td_read_options(void *to, size_t size, const void *from, const char *type, td_error *err);
 
+/* In a config as a call asks for it, an `overlap` of 0 leaves the choice to the kernel's td_prefer, and this says no.
+ */
+enum { TD_OVERLAP_REFUSED = 2 };
+
 /* The options' config, with TANDEM_CONFIG over it. */
 td_status td_config_of(const td_call_options *options, td_config *config, td_error *err);
 /* Whether each number is in its range. */

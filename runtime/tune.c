@@ -112,12 +112,9 @@ static td_status recall(tuner *t, td_error *err) {
 }
 
 static td_status check_same_operands(const td_resolved *base, const td_resolved *call, td_error *err) {
-  bool same = base->signature->operand_count == call->signature->operand_count;
-  for (int n = 0; same && n < base->signature->operand_count; n++) {
-    const td_array *a = base->binding.arrays[n], *b = call->binding.arrays[n];
-    same = !strcmp(base->signature->operands[n].name, call->signature->operands[n].name) && a->dtype == b->dtype &&
-           td_same_extents(a, b);
-  }
+  bool same = td_same_operands(base->signature, call->signature);
+  for (int n = 0; same && n < base->signature->operand_count; n++)
+    same = td_same_extents(base->binding.arrays[n], call->binding.arrays[n]);
   return same ? TD_OK : td_fail(err, TD_ERR_ARGUMENT, "it changes the kernel's operands, or their order");
 }
 

@@ -5,8 +5,10 @@
 
 #include "core/error.h"
 #include "core/guard.h"
+#include "core/integer.h"
 #include "cuda/nvrtc.h"
 #include "runtime/cache.h"
+#include "runtime/options.h"
 
 static td_variant *find(td_instance *instance, const td_variant_key *key) {
   for (td_variant *v = instance->variants; v; v = v->older)
@@ -31,10 +33,34 @@ static td_variant *find_or_add(td_instance *instance, const td_variant_key *key)
   return v;
 }
 
+/* The preferences whose bits are set in `wanted` fill the fields that the call left open. */
+static td_config with_preferences(td_config config, const td_signature *signature, unsigned wanted) {
+#define X(id, field, most) \
+  if (!config.field && wanted >> TD_PREFER_##id & 1) config.field = signature->preferences[TD_PREFER_##id];
+  TD_PREFERENCES(X)
+#undef X
+  config.overlap = config.overlap && config.overlap != TD_OVERLAP_REFUSED;
+  return config;
+}
+
+td_status td_generate_for(td_arena *arena, const td_instance *instance, const td_variant_key *key, bool keep_lowered,
+                          td_program *program, td_error *err) {
+  static const unsigned attempts[] = {~0u, ~(1u << TD_PREFER_CLUSTER),
+                                      ~(1u << TD_PREFER_CLUSTER | 1u << TD_PREFER_SPLIT), 0};
+  td_generate_request request = {instance->bound, key->target.tables, &key->facts, .keep_lowered = keep_lowered};
+  td_error why = {.status = TD_ERR_UNSUPPORTED};
+  for (int n = 0; n < TD_COUNT(attempts) && why.status == TD_ERR_UNSUPPORTED; n++) {
+    td_config config = with_preferences(key->config, instance->bound->signature, attempts[n]);
+    if (n && !memcmp(&config, &request.config, sizeof config)) continue;
+    request.config = config;
+    if (!td_generate(arena, &request, program, &why)) return TD_OK;
+  }
+  return td_fail(err, why.status, "%s", why.message);
+}
+
 static td_status generate(const td_instance *instance, td_variant *v, td_error *err) {
-  td_generate_request request = {instance->bound, v->key.target.tables, &v->key.facts, v->key.config, false};
   const td_program *program = &v->program;
-  td_status status = td_generate(&v->arena, &request, &v->program, err);
+  td_status status = td_generate_for(&v->arena, instance, &v->key, false, &v->program, err);
   if (!status && (program->parameter_count > TD_MAX_PARAMETERS || program->formula_count > TD_MAX_PARAMETERS))
     status = td_fail(err, TD_ERR_UNSUPPORTED, "\"%s\" needs %d parameters, and a launch holds %d; split the kernel",
                      program->entry, program->parameter_count, TD_MAX_PARAMETERS);
@@ -65,7 +91,7 @@ static td_status compile_and_load(td_arena *passing, void *user, td_error *err) 
   build *b = user;
   td_variant *v = b->variant;
   td_device *device = v->key.device;
-  td_compiler compiler;
+  td_device_compiler compiler;
   td_status status = device ? device->driver->compiler(device, &compiler, err)
                             : td_nvrtc_compiler(v->key.target.capability, 0, &compiler, err);
   if (!status) status = td_compile_cached(&compiler, passing, &v->program, &b->binary, err);

@@ -46,7 +46,8 @@ $(TEST_PROGRAMS): $(BUILD)/tests/%: $$(call objects,$$(call folder_sources,$$*))
 
 $(BUILD)/tests/all $(BUILD)/tests/cuda: | $(BUILD)/tests/mock-cuda.so
 $(BUILD)/tests/mock-cuda.so: $(BUILD)/obj/tests/cuda/mock/driver.o
-	$(link) -shared
+	$(link) -shared -Wl,-soname,libcuda.so.1
+-include $(BUILD)/obj/tests/cuda/mock/driver.d
 
 # Tests hold our declarations against the makers' headers, where those are installed.
 $(BUILD)/obj/tests/%.o: INCLUDES += -isystem $(CUDA_HOME)/include

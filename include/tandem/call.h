@@ -175,6 +175,7 @@ typedef struct td_call_options {
   /* Gets each text that the kernel prints, with no newline at its end. Default: a line on stdout. */
   void (*print)(void *user, const char *text) TD_ZERO;
   void *print_user TD_ZERO;
+  bool no_overlap TD_ZERO; /* overrides `overlap`, and a kernel's td_prefer of it */
 } td_call_options;
 
 /* Runs a kernel. With arrays on a device, it queues the work on the stream and returns. Host arrays given to a device

@@ -27,6 +27,9 @@ static void append_config(td_text *out, const td_config *config) {
 #define X(field) \
   if (config->field) td_line(out, #field " %d", config->field);
   TD_CONFIG_NUMBERS(X)
+#undef X
+#define X(field) \
+  if (config->field) td_line(out, #field " %d", config->field == 1);
   TD_CONFIG_SWITCHES(X)
 #undef X
 #define X(id, name) \
@@ -271,6 +274,7 @@ static td_status run_replay(td_arena *arena, void *user, td_error *err) {
   if (!status && !r->call.on) status = td_device_open(r->mode, &r->call.on, err);
   if (status) return status;
 
+  r->call.no_overlap |= !r->call.overlap && r->config.overlap == TD_OVERLAP_REFUSED;
 #define X(field) \
   if (!r->call.field) r->call.field = r->config.field;
   TD_CONFIG_NUMBERS(X)

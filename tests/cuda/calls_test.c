@@ -9,25 +9,9 @@
 #include "tests/runtime/kernels.h"
 #include "tests/support/allocations.h"
 
-#define WITH_NVRTC_ON_THE_MOCK()                                                        \
-  do {                                                                                  \
-    if (test_is_instrumented()) SKIP("NVRTC is not run under Valgrind or a sanitizer"); \
-    ON_THE_MOCK(NULL);                                                                  \
-    td_compiler compiler;                                                               \
-    td_device *first = test_open_gpu("cuda");                                           \
-    if (first->driver->compiler(first, &compiler, ERR)) SKIP("%s", ERR->message);       \
-  } while (0)
-
 static const td_arg *add_one_args(td_device *gpu, int count) {
   td_arg args[] = {td_bind("x", counting(gpu, count)), td_bind("out", counting(gpu, count)), {0}};
   return memcpy(test_alloc(sizeof args), args, sizeof args);
-}
-
-static td_array *matrix(td_device *gpu, int rows, int columns) {
-  td_array *array = test_alloc(sizeof *array);
-  CHECK_OK(td_array_alloc(gpu, TD_F16, TD_SHAPE(rows, columns), array, ERR));
-  test_defer(test_free_array, array);
-  return array;
 }
 
 TEST(cuda_calls, each_gpu_gets_its_own_module_and_all_is_given_back) {
@@ -70,7 +54,8 @@ TEST(cuda_calls, a_gemm_keeps_the_drivers_rules_at_any_size) {
   const int rows[] = {1, 17, 969, 16294};
   for (int n = 0; n < 4; n++) {
     test_note("%d rows", rows[n]);
-    td_array *a = matrix(gpu, rows[n], 4096), *b = matrix(gpu, 2048, 4096), *out = matrix(gpu, rows[n], 2048);
+    td_array *a = test_matrix(gpu, rows[n], 4096), *b = test_matrix(gpu, 2048, 4096),
+             *out = test_matrix(gpu, rows[n], 2048);
     CHECK_OK(td_call(td_kernel_of(gemm_plain), td_args(td_bind("a", a), td_bind("b", b), td_bind("out", out)), ERR,
                      .overlap = true));
     CHECK_INT(mock->launches, n + 1);
@@ -148,11 +133,30 @@ TEST(cuda_calls, workspaces_belong_to_a_stream_a_graph_or_the_caller) {
   test_end_capture(stream);
   CHECK(mock->captured_allocations == 1 && !mock->broken_captures);
 
-  td_array *own = matrix(gpu, 3, 1 << 19);
+  td_array *own = test_matrix(gpu, 3, 1 << 19);
   CHECK_OK(td_call(kernel, args, ERR, .workspace = own));
   CHECK_INT(mock->latest.blocks, 3);
-  CHECK_ERROR(td_call(kernel, args, ERR, .workspace = matrix(gpu, 1, 8)), TD_ERR_ARGUMENT,
+  CHECK_ERROR(td_call(kernel, args, ERR, .workspace = test_matrix(gpu, 1, 8)), TD_ERR_ARGUMENT,
               "has 16 bytes and needs 1048576");
   CHECK_ERROR(td_call(kernel, args, ERR, .workspace = counting(NULL, 4)), TD_ERR_ARGUMENT,
               "is not on the call's device");
+}
+
+static void add_one_with_preferences(td_builder *b) {
+  td_prefer(b, "warps", 2);
+  td_prefer(b, "overlap", 1);
+  td_prefer(b, "split", 4); /* it has no reduction axis */
+  add_one(b);
+}
+
+TEST(cuda_calls, a_kernels_preferences_fill_what_the_call_leaves_open) {
+  WITH_NVRTC_ON_THE_MOCK();
+  td_kernel *kernel = td_kernel_of(add_one_with_preferences);
+  const td_arg *args = add_one_args(test_open_gpu("cuda"), 64);
+  mock_state *mock = test_mock();
+  mock->keeps_launches = true;
+  CHECK_OK(td_call(kernel, args, ERR));
+  CHECK(mock->latest.threads == 64 && mock->latest.overlaps);
+  CHECK_OK(td_call(kernel, args, ERR, .warps = 4, .no_overlap = true));
+  CHECK(mock->latest.threads == 128 && !mock->latest.overlaps);
 }

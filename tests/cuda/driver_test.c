@@ -4,7 +4,8 @@
 #include "cuda/nvrtc.h"
 #include "tests/cuda/fixture.h"
 
-static const td_binary any_cubin = {"\177ELF", 4, ""};
+static const char elf_header[64] = "\177ELF";
+static const td_binary any_cubin = {elf_header, sizeof elf_header, ""};
 
 TEST(cuda_driver, absent_says_what_to_install) {
   IN_OWN_PROCESS("TANDEM_CUDA_DRIVER=/nonexistent/libcuda.so.1", "TANDEM_MODE=");
@@ -124,7 +125,7 @@ TEST(cuda_driver, failed_loads_leave_nothing) {
 }
 
 static td_status compile_source(td_arena *arena, void *source, td_error *err) {
-  td_compiler compiler;
+  td_device_compiler compiler;
   td_binary binary;
   td_status status = td_nvrtc_compiler(90, 0, &compiler, err);
   if (!status) status = compiler.compile(&compiler, arena, &(td_program){.entry = "k", .source = source}, &binary, err);

@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 
+#include "tests/runtime/kernels.h"
+
 static const char *mock_path(void) {
   return test_format("%s/tests/mock-cuda.so", getenv("TEST_BUILD") ? getenv("TEST_BUILD") : "build");
 }
@@ -19,6 +21,13 @@ td_device *test_open_gpu(const char *mode) {
   td_device *gpu;
   if (td_device_open(mode, &gpu, ERR)) SKIP("%s", ERR->message);
   return gpu;
+}
+
+td_array *test_matrix(td_device *gpu, int rows, int columns) {
+  td_array *array = test_alloc(sizeof *array);
+  CHECK_OK(td_array_alloc(gpu, TD_F16, TD_SHAPE(rows, columns), array, ERR));
+  test_defer(test_free_array, array);
+  return array;
 }
 
 static void leave_stream(void *stream) {

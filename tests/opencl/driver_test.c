@@ -23,7 +23,7 @@ static const td_program by_hand = {
 static td_status compile_and_run(td_arena *arena, void *user, td_error *err) {
   const td_program *program = user;
   td_device *device = test_device();
-  td_compiler compiler;
+  td_device_compiler compiler;
   td_binary binary;
   td_module *module;
   CHECK_OK(device->driver->compiler(device, &compiler, ERR));

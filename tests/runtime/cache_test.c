@@ -20,11 +20,11 @@ enum { BINARY_BYTES = 8 << 10 };
 #define OWN_CACHE test_format("TANDEM_CACHE_DIR=%s", test_path("deep/cache"))
 
 static int compiles;
-static td_compiler compiler = {.identity = "test 1"};
+static td_device_compiler compiler = {.identity = "test 1"};
 
 static char byte_at(const char *source, size_t at) { return (char)(source[strlen(source) - 1] + at); }
 
-static td_status pretend_to_compile(const td_compiler *self, td_arena *arena, const td_program *program,
+static td_status pretend_to_compile(const td_device_compiler *self, td_arena *arena, const td_program *program,
                                     td_binary *binary, td_error *err) {
   (void)self, (void)err;
   char *bytes = TD_NEW(arena, char, BINARY_BYTES);

@@ -103,7 +103,8 @@ MODE_TEST_IN(tune, serves_a_bucket_and_times_nothing_twice, IN_INTERP | IN_CUDA)
   if (test_is_instrumented()) SKIP("it repeats what the other cases do, at a larger size");
   const td_arg *first = gemm_args(952, 16, 64), *second = gemm_args(969, 16, 64);
   const td_tuning *tuning = tuned(fresh_kernel(gemm_plain, "gemm"), first, "bm=64; bk=32", "m");
-  CHECK_STR(tuning->bucket, "m<=1024");
+  CHECK_CONTAINS(tuning->bucket, "m<=1024"); /* TANDEM_CONFIG may add options */
+  CHECK(!strstr(tuning->bucket, "k<="));
   CHECK_INT(tuning->new_count, 3);
   /* A fresh kernel knows only what a new process would: the file. */
   CHECK_INT(tuned(fresh_kernel(gemm_plain, "gemm"), second, "bm=64; bk=32", "m")->new_count, 0);

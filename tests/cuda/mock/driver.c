@@ -1,5 +1,6 @@
 #include "tests/cuda/mock/mock.h"
 
+#include <elf.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +17,7 @@ enum { HEADER_BYTES = 256, LAUNCH_MICROSECONDS = 5 };
 
 typedef struct module {
   int gpu, shared_bytes;
+  uint64_t code;
 } module;
 typedef struct stream {
   bool is_capturing;
@@ -124,6 +126,11 @@ td_cu_result cuDevicePrimaryCtxRelease_v2(int device) {
 td_cu_result cuCtxGetCurrent(td_cu_context *context) {
   *context = depth ? stack[depth - 1] : NULL;
   return 0;
+}
+
+td_cu_result cuCtxGetDevice(int *device) {
+  *device = current_gpu();
+  return needs_context();
 }
 
 td_cu_result cuCtxPushCurrent_v2(td_cu_context context) {
@@ -274,7 +281,9 @@ td_cu_result cuModuleLoadData(td_cu_module *loaded, const void *image) {
   td_cu_result result = needs_no_capture();
   if (result) return result;
   if (memcmp(image, "\177ELF", 4) != 0) return TD_CUDA_ERROR_INVALID_IMAGE;
-  *(module *)(*loaded = malloc(sizeof(module))) = (module){current_gpu(), 48 << 10};
+  uint64_t code = 0;
+  for (size_t n = 0; n < sizeof(Elf64_Ehdr); n++) code = code * 31 + ((const unsigned char *)image)[n];
+  *(module *)(*loaded = malloc(sizeof(module))) = (module){current_gpu(), 48 << 10, code};
   mock_cuda.modules++;
   mock_cuda.loads++;
   return 0;
@@ -346,7 +355,8 @@ td_cu_result cuLaunchKernelEx(const td_cu_launch_config *config, td_cu_function 
                                    config->shared_bytes,
                                    cluster_of(config),
                                    overlap && overlap->value[0],
-                                   .stream = config->stream};
+                                   .stream = config->stream,
+                                   .code = loaded->code};
   for (int n = 0; n < MOCK_PARAMETERS && mock_cuda.parameter_sizes[n]; n++)
     memcpy(&mock_cuda.latest.parameters[n], values[n], mock_cuda.parameter_sizes[n]);
   return 0;

@@ -8,7 +8,7 @@
 
 #include "cuda/api.h"
 
-enum { MOCK_GPUS = 2, MOCK_UNITS = 132, MOCK_MEMORY = 1 << 30, MOCK_SHARED_BYTES = 227 << 10, MOCK_PARAMETERS = 8 };
+enum { MOCK_GPUS = 2, MOCK_UNITS = 132, MOCK_MEMORY = 1 << 30, MOCK_SHARED_BYTES = 227 << 10, MOCK_PARAMETERS = 64 };
 
 /* What an encoded tensor map holds here. */
 typedef struct mock_tensor_map {
@@ -23,6 +23,7 @@ typedef struct mock_launch {
   unsigned blocks, threads, shared_bytes, cluster;
   bool overlaps;
   td_cu_stream stream;
+  uint64_t code; /* a hash of its cubin's header, which changes with the size of the code */
   /* The first bytes of each parameter, as many as `parameter_sizes` says. */
   union {
     uint64_t word;

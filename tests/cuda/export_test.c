@@ -1,0 +1,207 @@
+#include "tandem/export.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "core/guard.h"
+#include "examples/kernels/gemm.h"
+#include "runtime/choice.h"
+#include "tandem/tune.h"
+#include "tests/cuda/fixture.h"
+#include "tests/runtime/kernels.h"
+
+#define COMPILE "${CC:-cc} -std=c11 -O1 -Wall -Wextra -pedantic -Wshadow -Werror "
+
+static const char *output_of(const char *command) {
+  int status = system(test_format("(%s) >%s 2>&1", command, test_path("output"))); // NOLINT(cert-env33-c)
+  const char *output = test_read_file(test_path("output"), NULL);
+  CHECK_MSG(!status, "%s:\n%s", command, output);
+  return output;
+}
+
+static void export_and_run_a_gemm(const char *target, const char *before, const char *after) {
+  td_array a = td_array_of(NULL, TD_F16, 1024, 4096);
+  CHECK_OK(td_export(td_kernel_of(gemm_plain), td_args(td_bind("a", &a), td_bind("b", &a), td_bind("bn", 64)),
+                     test_path("gemm"), ERR, .targets = target));
+  output_of(test_format(COMPILE "-I%s tests/cuda/export/main.c %s -o %s -pthread -ldl -lm", test_path(""),
+                        test_path("gemm.c"), test_path("program")));
+  CHECK_STR(output_of(test_format("%s %s %s", before, test_path("program"), after)), "done\n");
+}
+
+MODE_TEST_IN(export, a_gemm_is_right_with_neither_tandem_nor_nvrtc, IN_CUDA) {
+  export_and_run_a_gemm(td_device_describe(test_device())->target, "", "");
+}
+
+TEST(export, a_gemm_builds_and_launches_with_neither_tandem_nor_nvrtc) {
+  WITH_NVRTC_ON_THE_MOCK();
+  export_and_run_a_gemm("sm_90a", test_format("LD_PRELOAD=%s", getenv("TANDEM_CUDA_DRIVER")), "--launch-only");
+}
+
+/* out = x * scale + i for the ith block, on matrices. */
+static void scale_rows(td_builder *b) {
+  int rows = td_param(b, "rows", 8);
+  td_val m = td_size(b, "m"), i = td_parallel(b, td_cdiv(m, rows));
+  td_require(b, td_lt(m, td_size(b, "limit")), "m is under \"the limit\" (100%s) */");
+  td_ref x = td_input(b, "x", TD_F16, .shape = td_dims(m, 64), .block = td_dims(rows, 64), .index = td_dims(i, 0));
+  td_ref out = td_output(b, "int", TD_F16, .shape = td_dims(m, 64), .block = td_dims(rows, 64), .index = td_dims(i, 0));
+  td_val scale = td_cast(td_exp(td_mul(td_scalar(b, "scale", TD_F32), 3)), TD_F16);
+  td_store(out, td_add(td_mul(td_load(x), scale), td_cast(i, TD_F16)));
+}
+
+typedef struct exported_array {
+  void *data;
+  int64_t shape[2], strides[2];
+} exported_array;
+typedef const char *scale_fn(const exported_array *x, const exported_array *out, int64_t limit, float scale,
+                             void *stream);
+typedef const char *gemm_fn(const exported_array *a, const exported_array *b, const exported_array *out, void *stream);
+
+static const exported_array *as_exported(const td_array *array) {
+  exported_array view = {
+      (char *)array->data + array->offset, {array->shape[0], array->shape[1]}, {array->strides[0], array->strides[1]}};
+  return memcpy(test_alloc(sizeof view), &view, sizeof view);
+}
+
+/* Builds the export as a shared library, and stores its function of that name. */
+static void load_export(const char *name, void *function) {
+  output_of(test_format(COMPILE "-shared -fPIC %s.c -o %s.so -pthread -ldl -lm", test_path(name), test_path(name)));
+  void *library = dlopen(test_format("%s.so", test_path(name)), RTLD_NOW);
+  CHECK_MSG(library && !td_find_functions(library, &name, 1, function), "%s", dlerror());
+}
+
+/* Has the library make the call, and gives all that the driver saw of it. The mock goes on keeping as much. */
+static mock_launch launch_by_library(td_kernel *kernel, const td_arg *args) {
+  mock_state *mock = test_mock();
+  td_resolved call;
+  const td_variant *variant;
+  CHECK_OK(td_resolve(kernel, args, NULL, TD_TO_RUN, &call, ERR));
+  CHECK_OK(td_resolved_variant(&call, NULL, TD_LOADED, &variant, ERR));
+  memset(mock->parameter_sizes, 0, sizeof mock->parameter_sizes);
+  for (int n = 0; n < variant->program.parameter_count; n++) {
+    const td_parameter *p = &variant->program.parameters[n];
+    mock->parameter_sizes[n] = p->kind == TD_PARAMETER_TENSOR_MAP ? offsetof(mock_tensor_map, swizzle) + sizeof(int)
+                               : p->kind == TD_PARAMETER_SCALAR   ? (size_t)td_dtype_size(p->dtype)
+                                                                  : sizeof(uint64_t);
+  }
+  mock->keeps_launches = true;
+  CHECK_OK(td_call(kernel, args, ERR));
+  mock_launch seen = mock->latest;
+  mock->latest = (mock_launch){0};
+  return seen;
+}
+
+static void check_launched_alike(const char *failure, const mock_launch *expected) {
+  const mock_state *mock = test_mock();
+  CHECK_MSG(!failure, "%s", failure);
+  CHECK_BITS(mock->latest.code, expected->code);
+  CHECK(mock->latest.blocks == expected->blocks && mock->latest.threads == expected->threads);
+  CHECK(mock->latest.cluster == expected->cluster && mock->latest.shared_bytes == expected->shared_bytes);
+  for (int n = 0; mock->parameter_sizes[n]; n++)
+    CHECK_BYTES(&mock->latest.parameters[n], &expected->parameters[n], mock->parameter_sizes[n]);
+}
+
+TEST(export, launches_a_gemm_as_the_library_does) {
+  WITH_NVRTC_ON_THE_MOCK();
+  td_device *gpu = test_open_gpu("cuda");
+  td_kernel *kernel = td_kernel_of(gemm_plain);
+  td_array *b = test_matrix(gpu, 2048, 4096);
+  gemm_fn *gemm;
+  CHECK_OK(td_export(kernel, td_args(td_bind("a", b), td_bind("b", b), td_bind("bn", 64)), test_path("gemm"), ERR,
+                     .targets = "sm_90a"));
+  load_export("gemm", (void *)&gemm);
+  test_own_stream(gpu);
+  const int rows[] = {1, 969, 16294};
+  for (int n = 0; n < 3; n++) {
+    td_array *a = test_matrix(gpu, rows[n], 4096), *out = test_matrix(gpu, rows[n], 2048);
+    mock_launch expected =
+        launch_by_library(kernel, td_args(td_bind("a", a), td_bind("b", b), td_bind("out", out), td_bind("bn", 64)));
+    check_launched_alike(gemm(as_exported(a), as_exported(b), as_exported(out), NULL), &expected);
+  }
+}
+
+/* Says that 32 rows a block are fastest for the call's bucket. The mock computes nothing, so it cannot tune. */
+static td_status write_tuning(td_arena *arena, void *call, td_error *err) {
+  td_tuning_record record;
+  CHECK_OK(td_describe_bucket(arena, call, "m", &record, err));
+  record.columns[TD_COLUMN_CONFIG] = "rows=32 warps=2";
+  record.columns[TD_COLUMN_RESULT] = "5 ns";
+  return td_add_records(test_path("tuning"), false, &(td_tuning_records){&record, 1}, err);
+}
+
+TEST(export, checks_its_arguments_and_chooses_by_size_and_layout) {
+  WITH_NVRTC_ON_THE_MOCK();
+  td_device *gpu = test_open_gpu("cuda");
+  td_kernel *kernel = td_kernel_of(scale_rows);
+  td_array *x = test_matrix(gpu, 600, 64), *out = test_matrix(gpu, 600, 64);
+  const td_arg *args = td_args(td_bind("x", x), td_bind("int", out), td_bind("limit", 1000), td_bind("scale", 0.25));
+  td_resolved call;
+  x->shape[0] = out->shape[0] = 512;
+  CHECK_OK(td_resolve(kernel, args, NULL, TD_TO_TUNE, &call, ERR));
+  CHECK_OK(td_with_arena(write_tuning, &call, ERR));
+  CHECK_OK(td_use_tuning(test_path("tuning"), ERR));
+  CHECK_OK(td_export(kernel, args, test_path("scale"), ERR, .targets = "sm_80,sm_90a", .tuning = test_path("tuning")));
+  scale_fn *scale;
+  load_export("scale", (void *)&scale);
+  CHECK_CONTAINS(scale(as_exported(x), as_exported(out), 1000, 0.25f, NULL), "scale: this thread has no CUDA context");
+
+  td_cu_stream stream = test_own_stream(gpu);
+  test_begin_capture(stream);
+  CHECK(!scale(as_exported(x), as_exported(out), 1000, 0.25f, stream));
+  test_end_capture(stream);
+  CHECK_INT(test_mock()->broken_captures, 0);
+  const int rows[] = {256, 257, 512, 513}, blocks[] = {32, 9, 16, 65};
+  mock_launch fast;
+  for (int n = 0; n < 4; n++) {
+    x->shape[0] = out->shape[0] = rows[n];
+    fast = launch_by_library(kernel, args);
+    CHECK_INT(fast.blocks, blocks[n]);
+    check_launched_alike(scale(as_exported(x), as_exported(out), 1000, 0.25f, NULL), &fast);
+  }
+
+  td_array shifted = *x, reversed = *x, transposed = *x, narrow = *x, odd = *x;
+  shifted.offset = 2, reversed.offset = 512L * 128, reversed.strides[0] = -64;
+  transposed.strides[0] = 1, transposed.strides[1] = 600;
+  const td_array *slow[] = {&shifted, &reversed, &transposed, out};
+  memset(test_mock()->parameter_sizes, 0, sizeof test_mock()->parameter_sizes);
+  for (int n = 0; n < 4; n++) {
+    test_note("layout %d", n);
+    CHECK(!scale(as_exported(slow[n]), as_exported(out), 1000, 0.25f, NULL));
+    CHECK(test_mock()->latest.code != fast.code);
+  }
+  narrow.shape[1] = 63, odd.offset = 1;
+  CHECK_STR(scale(as_exported(&narrow), as_exported(out), 1000, 1, NULL),
+            "scale: axis 1 of \"x\" has extent 63, but the kernel needs 64");
+  CHECK_CONTAINS(scale(as_exported(x), as_exported(out), 100, 1, NULL), "m is under \"the limit\" (100%s) */");
+  CHECK_CONTAINS(scale(as_exported(x), as_exported(out), -1, 1, NULL), "the size limit is negative");
+  CHECK_CONTAINS(scale(as_exported(&odd), as_exported(out), 1000, 1, NULL), "no multiple of its element's size");
+  CHECK_CONTAINS(scale(as_exported(x), NULL, 1000, 1, NULL), "\"int\" is NULL");
+}
+
+TEST(export, on_a_gpu_that_it_was_not_made_for_says_so) {
+  WITH_NVRTC_ON_THE_MOCK();
+  const char *(*load)(void);
+  CHECK_OK(td_export(td_kernel_of(add_one), td_args(td_bind("x", counting(NULL, 8)), td_bind("in_place", 1)),
+                     test_path("add_load"), ERR, .name = "add", .targets = "sm_80"));
+  load_export("add_load", (void *)&load);
+  test_own_stream(test_open_gpu("cuda"));
+  CHECK_CONTAINS(load(), "Mock H100 is sm_90, and the kernel was exported for sm_80");
+}
+
+static void print_one(td_builder *b) { td_print(b, "one"); }
+
+TEST(export, a_refusal_writes_nothing) {
+  td_kernel *kernel = td_kernel_of(add_one);
+  const td_arg *args = td_args(td_bind("x", counting(NULL, 8)));
+  const char *path = test_path("k");
+  CHECK_ERROR(td_export(kernel, args, test_path("my-kernel"), ERR), TD_ERR_ARGUMENT,
+              "\"my-kernel\" cannot name a C function");
+  CHECK_ERROR(td_export(kernel, args, test_path("a\"b"), ERR, .name = "k"), TD_ERR_ARGUMENT, "an #include cannot name");
+  CHECK_ERROR(td_export(kernel, args, path, ERR, .targets = "opencl"), TD_ERR_ARGUMENT, "only CUDA targets");
+  CHECK_ERROR(td_export(kernel, args, path, ERR, .targets = "hopper"), TD_ERR_ARGUMENT, "is no target");
+  CHECK_ERROR(td_export(kernel, args, path, ERR, .tuning = test_path("absent")), TD_ERR_FILE, "absent");
+  CHECK_ERROR(td_export(td_kernel_of(print_one), NULL, path, ERR), TD_ERR_UNSUPPORTED, "prints or asserts");
+  CHECK(access(test_path("k.h"), F_OK) && access(test_path("k.c"), F_OK));
+}
