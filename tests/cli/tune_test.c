@@ -15,3 +15,13 @@ TEST(cli, explain_needs_no_device) {
   CHECK_EXIT(tandem("explain " SMALL_GEMM "--target opencl"), 0, "Kernel \"gemm\" for opencl");
   CHECK_EXIT(tandem("explain " SMALL_GEMM "--target sm_60"), 2, "is no target");
 }
+
+TEST(cli, export_writes_a_pair_that_builds_as_c_and_is_usable_from_cxx) {
+  CHECK_EXIT(tandem("export " SMALL_GEMM), 2, "needs --out PATH");
+  if (test_is_instrumented()) SKIP("NVRTC is not run under Valgrind or a sanitizer");
+  shell_result exported =
+      tandem("export prelu x=zeros:f32:2x3x8 weight=zeros:f32:3 --out my-op --name op --targets sm_80");
+  if (exported.status == 3) SKIP("%s", exported.err);
+  CHECK_EXIT(exported, 0, "wrote my-op.c and my-op.h");
+  CHECK_EXIT(shell("cc -std=c11 -Wall -Wextra -pedantic -Werror -c my-op.c && c++ -fsyntax-only -xc++ my-op.h"), 0, "");
+}
