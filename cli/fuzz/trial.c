@@ -177,7 +177,8 @@ static td_status generate(attempt *t, td_error *err) {
   td_status status = t->subject->compiles ? td_compile_with(t->kernel, t->args, like.like, &t->call, err)
                                           : td_emit_with(t->kernel, t->args, like.like, &source, &t->call, err);
   free(source);
-  return status ? status : td_call_with(t->kernel, t->args, &like, err);
+  /* The target's order is an honest reordering, which the derived tolerance must pass. */
+  return status ? status : td_diff(t->kernel, t->args, err, .call = &like);
 }
 
 static td_status compare(attempt *t, td_error *err) {

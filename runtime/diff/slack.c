@@ -14,8 +14,13 @@ static td_node *times(td_slack *s, td_node *x, double factor) { return OP(MUL, x
 /* Either may be NULL, which is zero. */
 static td_node *plus(td_slack *s, td_node *a, td_node *b) { return a && b ? OP(ADD, a, b) : a ? a : b; }
 static td_node *is_zero(td_slack *s, td_node *x) { return OP(EQ, x, number(s, 0)); }
+static td_node *is_finite(td_slack *s, td_node *size) { return OP(LT, size, number(s, INFINITY)); }
 static td_node *only_if(td_slack *s, td_node *doubt, td_node *x) { return OP(SELECT, is_zero(s, doubt), doubt, x); }
 static td_node *of_arg(td_slack *s, const td_node *node, int i) { return s->of[node->args[i]->id]; }
+
+static td_node *infinite_if_nan(td_slack *s, td_node *slack) {
+  return OP(SELECT, OP(EQ, slack, slack), slack, number(s, INFINITY));
+}
 
 static td_node *shaped(td_slack *s, td_node *x, const td_node *like) {
   if (td_same_shape(&x->type, &like->type)) return x;
@@ -39,10 +44,19 @@ static td_node *ulps_of(td_slack *s, td_node *x, double count) {
   td_dtype dtype = x->type.dtype;
   td_node *size = magnitude(s, x);
   td_node *ulps = plus(s, times(s, size, count * epsilon(dtype)), number(s, count * least(dtype)));
-  return OP(SELECT, OP(LT, size, number(s, INFINITY)), ulps, number(s, 0));
+  return OP(SELECT, is_finite(s, size), ulps, number(s, 0));
 }
 
-td_node *td_slack_of_rounding(td_slack *s, td_node *x) { return ulps_of(s, x, 2); }
+/* `slack`, but infinite where a value of this size is near enough to overflow that another order might. */
+static td_node *unless_overflows(td_slack *s, td_node *slack, td_node *size, td_dtype dtype) {
+  if (!is_float(dtype)) return slack;
+  double greatest = td_bits_to_double(dtype, td_identity(TD_OP_MIN, dtype) - 1);
+  return OP(SELECT, OP(LT, size, number(s, greatest / 2)), slack, number(s, INFINITY));
+}
+
+td_node *td_slack_of_rounding(td_slack *s, td_node *x) {
+  return unless_overflows(s, ulps_of(s, x, 2), magnitude(s, x), x->type.dtype);
+}
 
 td_node *td_slack_unless(td_slack *s, td_node *slack, td_node *doubt) {
   return doubt ? OP(SELECT, is_zero(s, doubt), slack, number(s, INFINITY)) : slack;
@@ -98,16 +112,15 @@ static td_node *from_corners(td_slack *s, td_node *node, td_node *doubt) {
     bottom = OP(MIN, bottom, result);
   }
   td_node *reach = times(s, OP(MAX, OP(SUB, top, value), OP(SUB, value, bottom)), 1 + 2 * epsilon(s->dtype));
-  reach = OP(SELECT, OP(EQ, reach, reach), reach, number(s, INFINITY));
-  reach = OP(SELECT, OP(EQ, top, bottom), number(s, 0), reach);
-  return only_if(s, doubt, OP(SELECT, OP(LT, doubt, number(s, INFINITY)), reach, doubt));
+  reach = OP(SELECT, OP(EQ, top, bottom), number(s, 0), infinite_if_nan(s, reach));
+  return only_if(s, doubt, OP(SELECT, is_finite(s, doubt), reach, doubt));
 }
 
 static td_node *of_select(td_slack *s, td_node *node) {
   td_node *a = of_arg_or_zero(s, node, 1), *b = of_arg_or_zero(s, node, 2), *chosen = OP(SELECT, node->args[0], a, b);
   if (!of_arg(s, node, 0)) return chosen;
   td_node *gap = magnitude(s, OP(SUB, real(s, node->args[1]), real(s, node->args[2])));
-  gap = OP(SELECT, OP(EQ, gap, gap), times(s, gap, 1 + 2 * epsilon(s->dtype)), number(s, INFINITY));
+  gap = infinite_if_nan(s, times(s, gap, 1 + 2 * epsilon(s->dtype)));
   return OP(SELECT, is_zero(s, of_arg(s, node, 0)), chosen, plus(s, gap, OP(MAX, a, b)));
 }
 
@@ -131,6 +144,29 @@ static td_node *of_integer_op(td_slack *s, td_node *node, td_node *doubt) {
   }
 }
 
+/* `slack`, but infinite where an argument, at whose zero the op has a pole, may be on either side of it. */
+static td_node *unless_zero(td_slack *s, td_node *slack, const td_node *node, int arg) {
+  td_node *doubt = of_arg(s, node, arg);
+  if (!doubt) return slack;
+  return td_slack_unless(s, slack, only_if(s, doubt, real(s, OP(LE, magnitude(s, node->args[arg]), doubt))));
+}
+
+/* Where the quotient may step to another integer, the remainder may be anywhere in its range. */
+static td_node *of_remainder(td_slack *s, td_node *node, td_node *doubt) {
+  td_node *rest = magnitude(s, node), *divisor = magnitude(s, node->args[1]), *of_divisor = of_arg_or_zero(s, node, 1);
+  td_node *steps = plus(s, OP(DIV, magnitude(s, node->args[0]), divisor), number(s, 2));
+  td_node *drift = plus(s, of_arg(s, node, 0), only_if(s, of_divisor, OP(MUL, steps, of_divisor)));
+  td_node *is_clear = OP(LT, plus(s, drift, ulps_of(s, node, 1)), OP(MIN, rest, OP(SUB, divisor, rest)));
+  td_node *range = infinite_if_nan(s, times(s, plus(s, divisor, of_divisor), 2));
+  return only_if(s, doubt, OP(MAX, from_corners(s, node, doubt), OP(SELECT, is_clear, number(s, 0), range)));
+}
+
+/* An angle jumps by a whole turn across the negative axis. */
+static td_node *of_angle(td_slack *s, td_node *node, td_node *doubt) {
+  td_node *may_jump = OP(AND, OP(LE, magnitude(s, node->args[0]), doubt), OP(LE, real(s, node->args[1]), doubt));
+  return only_if(s, doubt, plus(s, from_corners(s, node, doubt), times(s, real(s, may_jump), 2 * M_PI)));
+}
+
 static td_node *passed_on(td_slack *s, td_node *node, td_node *doubt) {
   if (node->op == TD_OP_SELECT) return of_select(s, node);
   if (td_ops[node->op].result == TD_GIVES_BOOL) return of_comparison(s, node, doubt);
@@ -145,19 +181,18 @@ static td_node *passed_on(td_slack *s, td_node *node, td_node *doubt) {
   case TD_OP_LOG2:
   case TD_OP_TANH:
   case TD_OP_ERF: return plus(s, from_corners(s, node, doubt), only_if(s, doubt, ulps_of(s, node, 2)));
-  case TD_OP_MOD: /* the corners straddle a jump, and may fall short of its ends */
-  case TD_OP_REM:
-  case TD_OP_ATAN2:
-  case TD_OP_TAN: return times(s, from_corners(s, node, doubt), 2);
+  case TD_OP_MOD:
+  case TD_OP_REM: return unless_zero(s, of_remainder(s, node, doubt), node, 1);
+  case TD_OP_ATAN2: return of_angle(s, node, doubt);
+  case TD_OP_TAN: { /* the nearest pole is at least 1 / (1 + |tan|) away */
+    td_node *is_clear = OP(LT, OP(MUL, doubt, plus(s, magnitude(s, node), number(s, 1))), number(s, 1));
+    return only_if(s, doubt, OP(SELECT, is_clear, from_corners(s, node, doubt), number(s, INFINITY)));
+  }
+  case TD_OP_POW: return unless_zero(s, from_corners(s, node, doubt), node, 0);
   case TD_OP_DIV:
   case TD_OP_DIV_APPROX:
   case TD_OP_FLOOR_DIV:
-  case TD_OP_TRUNC_DIV: {
-    td_node *reach = from_corners(s, node, doubt), *of_divisor = of_arg(s, node, 1);
-    if (!of_divisor) return reach;
-    td_node *may_be_zero = real(s, OP(LE, magnitude(s, node->args[1]), of_divisor));
-    return td_slack_unless(s, reach, only_if(s, of_divisor, may_be_zero));
-  }
+  case TD_OP_TRUNC_DIV: return unless_zero(s, from_corners(s, node, doubt), node, 1);
   default: return from_corners(s, node, doubt);
   }
 }
@@ -174,17 +209,17 @@ static td_node *of_elementwise(td_slack *s, td_node *node) {
 
 /* Sums, products and dots */
 
+/* An infinity or a NaN among the terms gives the same result in any order, so it counts as `otherwise`. */
+static td_node *finite_magnitude(td_slack *s, td_node *x, double otherwise) {
+  td_node *size = magnitude(s, x);
+  return OP(SELECT, is_finite(s, size), size, number(s, otherwise));
+}
+
 /* Two orders of a sum of n terms. Terms of one sign can lose the same way at each step, which the total bounds. The
    rounding errors of terms that cancel grow like a random walk. */
 static td_node *of_reordering(td_slack *s, td_node *total, td_node *magnitudes, double n, double unit) {
-  td_node *of_total = times(s, magnitude(s, total), unit * n);
+  td_node *of_total = times(s, finite_magnitude(s, total, 0), unit * n);
   return plus(s, of_total, times(s, magnitudes, unit * fmin(2 * (n - 1), 4 * sqrt(n))));
-}
-
-/* An infinity or a NaN among the terms gives the same result in any order. */
-static td_node *if_finite(td_slack *s, td_node *node, td_node *slack) {
-  slack = OP(SELECT, OP(EQ, slack, slack), slack, number(s, INFINITY));
-  return OP(SELECT, OP(LT, magnitude(s, node), number(s, INFINITY)), slack, number(s, 0));
 }
 
 static td_node *fold(td_slack *s, const td_node *like, td_op combine, td_node *x) {
@@ -194,17 +229,31 @@ static td_node *fold(td_slack *s, const td_node *like, td_op combine, td_node *x
   return folded;
 }
 
+/* Any order's partial products lie between that of the factors below 1 and that of those above. */
+static td_node *of_product(td_slack *s, td_node *node, td_node *slack, double n) {
+  td_dtype dtype = node->type.dtype;
+  td_node *sizes = finite_magnitude(s, node->args[0], 1), *widened = plus(s, sizes, slack), *one = number(s, 1);
+  td_node *most = fold(s, node, TD_OP_MUL, OP(MAX, widened, one)), *whole = fold(s, node, TD_OP_MUL, widened);
+  td_node *growth = slack ? magnitude(s, OP(SUB, whole, fold(s, node, TD_OP_MUL, sizes))) : NULL;
+  td_node *may_underflow = OP(LT, fold(s, node, TD_OP_MUL, OP(MIN, sizes, one)),
+                              number(s, is_float(dtype) ? 2 * least(dtype) / epsilon(dtype) : 0));
+  td_node *lost = OP(SELECT, may_underflow, times(s, most, n * least(dtype)), number(s, 0));
+  td_node *bound = infinite_if_nan(s, plus(s, plus(s, growth, lost), times(s, whole, 2 * n * epsilon(dtype))));
+  /* Beside an infinite factor, one that may be zero or of either sign makes anything possible. */
+  td_node *doubt = plus(s, real(s, may_underflow), slack ? fold(s, node, TD_OP_MAX, slack) : NULL);
+  bound = OP(SELECT, is_finite(s, magnitude(s, node)), bound, td_slack_unless(s, doubt, doubt));
+  return unless_overflows(s, bound, most, dtype);
+}
+
 static td_node *of_fold(td_slack *s, td_node *node) {
   td_op combine = node->attrs.combine;
-  td_node *terms = node->args[0], *slack = of_arg(s, node, 0);
-  double n = terms->type.shape[node->attrs.axis], unit = epsilon(node->type.dtype) / 2;
+  td_node *slack = of_arg(s, node, 0);
+  double n = node->args[0]->type.shape[node->attrs.axis];
   if (combine == TD_OP_MIN || combine == TD_OP_MAX) return fold(s, node, TD_OP_MAX, slack);
-  td_node *sizes = magnitude(s, terms), *folded = fold(s, node, combine, plus(s, sizes, slack));
-  if (combine == TD_OP_ADD)
-    return if_finite(s, node,
-                     plus(s, slack ? fold(s, node, combine, slack) : NULL, of_reordering(s, node, folded, n, unit)));
-  td_node *growth = slack ? magnitude(s, OP(SUB, folded, fold(s, node, combine, sizes))) : NULL;
-  return if_finite(s, node, plus(s, plus(s, growth, times(s, folded, 4 * n * unit)), ulps_of(s, node, n)));
+  if (combine == TD_OP_MUL) return of_product(s, node, slack, n);
+  td_node *sizes = fold(s, node, combine, plus(s, finite_magnitude(s, node->args[0], 0), slack));
+  td_node *own = of_reordering(s, node, sizes, n, epsilon(node->type.dtype) / 2);
+  return unless_overflows(s, plus(s, slack ? fold(s, node, combine, slack) : NULL, own), sizes, node->type.dtype);
 }
 
 static td_node *dot(td_slack *s, const td_node *like, td_node *a, td_node *b, td_node *acc) {
@@ -215,7 +264,7 @@ static td_node *dot(td_slack *s, const td_node *like, td_node *a, td_node *b, td
 static td_node *of_dot(td_slack *s, td_node *node) {
   td_node *sizes[3], *slacks[3];
   for (int i = 0; i < 3; i++) {
-    sizes[i] = shaped(s, magnitude(s, node->args[i]), i < 2 ? node->args[i] : node);
+    sizes[i] = shaped(s, finite_magnitude(s, node->args[i], 0), i < 2 ? node->args[i] : node);
     slacks[i] = of_arg(s, node, i);
     if (i < 2 && slacks[i] && node->attrs.flags & TD_FLAG_TF32)
       slacks[i] = only_if(s, slacks[i], plus(s, slacks[i], times(s, sizes[i], 0x1p-10)));
@@ -229,10 +278,13 @@ static td_node *of_dot(td_slack *s, td_node *node) {
   double unit =
       td_is_8_bit_float_dot(node) && !(order && order->unit == TD_UNIT_FMA) ? 0x1p-13 : epsilon(node->type.dtype);
   double n = node->args[0]->type.shape[node->type.rank - 1] + 1;
-  td_node *own = of_reordering(s, node, dot(s, node, sizes[0], sizes[1], sizes[2]), n, unit);
-  own = plus(s, own, number(s, n * least(node->type.dtype)));
+  td_node *total = dot(s, node, sizes[0], sizes[1], sizes[2]);
+  td_node *own = plus(s, of_reordering(s, node, total, n, unit), number(s, n * least(node->type.dtype)));
+  own = unless_overflows(s, own, total, node->type.dtype);
   if (!td_adds_slack(node, s->device)) own = only_if(s, passed, own);
-  return if_finite(s, node, plus(s, passed, own));
+  td_node *slack = infinite_if_nan(s, plus(s, passed, own));
+  /* An infinite operand may meet one whose sign is in doubt. */
+  return slacks[0] || slacks[1] ? OP(SELECT, is_finite(s, magnitude(s, node)), slack, number(s, INFINITY)) : slack;
 }
 
 static td_node *of_rearrangement(td_slack *s, td_node *node) {

@@ -8,9 +8,15 @@ typedef struct tracker {
   td_node **nodes;
   bool *has_slack; /* by node id; of a WRITE or an UPDATE, this is about what it gives, not what it stores */
   td_node **twins; /* by the id of an ARRAY, a SCRATCH or a WINDOW */
+  const td_node *aliases[TD_MAX_OPERANDS]; /* by input: the ARRAY of the output that shares its memory */
 } tracker;
 
 static bool has(const tracker *t, const td_node *node) { return node && t->has_slack[node->id]; }
+
+/* An input that an output aliases holds what was stored to that output. */
+static const td_node *holder_of(const tracker *t, const td_node *memory) {
+  return memory->op == TD_OP_ARRAY && t->aliases[memory->attrs.index] ? t->aliases[memory->attrs.index] : memory;
+}
 
 static bool any_arg_has(const tracker *t, const td_node *node, int first) {
   for (int i = first; i < node->arg_count; i++)
@@ -39,7 +45,7 @@ static bool spread(tracker *t, const td_node *node) {
     bool is_value = td_ops[node->op].op_class == TD_PURE && node->op != TD_OP_WINDOW;
     return is_value && mark(t, node, any_arg_has(t, node, 0) || td_adds_slack(node, t->slack.device));
   }
-  const td_node *memory = td_access_memory(node);
+  const td_node *memory = holder_of(t, td_access_memory(node));
   bool of_args = any_arg_has(t, node, TD_ACCESS_VALUE);
   if (node->op == TD_OP_READ) return mark(t, node, of_args || has(t, memory));
   return mark(t, node, node->op == TD_OP_UPDATE) ||
@@ -58,7 +64,7 @@ static td_node *filled(tracker *t, const td_node *like, td_node *x) {
 }
 
 static td_node *of_read(tracker *t, td_node *read) {
-  td_node *twin = has(t, td_access_memory(read)) ? t->twins[read->args[TD_ACCESS_MEMORY]->id] : NULL;
+  td_node *twin = has(t, holder_of(t, td_access_memory(read))) ? t->twins[read->args[TD_ACCESS_MEMORY]->id] : NULL;
   td_node *slack = of_or_zero(t, read->args[TD_ACCESS_VALUE]);
   if (twin) slack = td_put_twin_access(&t->slack.at, read, twin, slack);
   if (twin) slack = td_put_op(&t->slack.at, TD_OP_MAX, slack, zero(t)); /* an unwritten output's is negative */
@@ -93,7 +99,7 @@ static void track(tracker *t, td_ir *ir, td_node *node) {
   if (node->op == TD_OP_SCRATCH) {
     if (has(t, node)) t->twins[node->id] = td_twin_memory(ir, node, s->dtype, NULL);
   } else if (node->op == TD_OP_WINDOW) {
-    td_node *array = t->twins[node->args[0]->id];
+    td_node *array = t->twins[holder_of(t, node->args[0])->id];
     if (array) t->twins[node->id] = td_twin_memory(ir, node, s->dtype, array);
   } else if (node->op == TD_OP_WRITE || node->op == TD_OP_UPDATE) {
     td_node *twin = t->twins[node->args[TD_ACCESS_MEMORY]->id];
@@ -115,6 +121,10 @@ bool td_track_slack(td_ir *ir, bool derive, td_known_order device, int twins[TD_
                .nodes = td_list_nodes(ir),
                .has_slack = TD_NEW(ir->arena, bool, ir->node_count),
                .twins = TD_NEW(ir->arena, td_node *, ir->node_count)};
+  TD_EACH(node, &ir->top) {
+    const td_operand *operand = node->op == TD_OP_ARRAY ? &ir->signature->operands[node->attrs.index] : NULL;
+    if (operand && operand->is_output && operand->alias >= 0) t.aliases[operand->alias] = node;
+  }
   for (bool is_spreading = derive; is_spreading;) {
     is_spreading = false;
     for (td_node **node = t.nodes; *node; node++) is_spreading |= spread(&t, *node);

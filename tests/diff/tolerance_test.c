@@ -144,11 +144,49 @@ TEST(tolerance, covers_what_each_op_makes_of_a_difference) {
       td_dtype dtype = dtypes[i / 3];
       if (!td_dtype_in(dtype, td_ops[op].dtypes)) continue;
       const td_arg *args = td_args(td_bind("x", x), td_bind("op", (int)op), td_bind("dtype", (int)dtype),
-                                   td_bind("large", 4 << i % 3 * 9));
+                                   td_bind("large", 4 << i % 3 * 11));
       test_note("%s of %s, round %d", td_ops[op].name, td_dtype_name(dtype), i % 3);
       td_kernel *kernel = td_kernel_of(twisted_op);
       CHECK_OK(td_reference_check(reference_for(kernel, args), resolved(kernel, args, BACKWARDS), ERR));
     }
+}
+
+static void twisted_folds(td_builder *b) {
+  td_ref x = td_input(b, "x", TD_F32, .shape = td_dims(1, 4), .block = td_dims(1, 4));
+  td_val terms = td_param(b, "twist", PLAIN) == BACKWARDS ? reversed(b, x, 4) : td_load(x);
+  td_ref out = td_output(b, "out", TD_F32, .shape = td_dims(3), .block = td_dims(3));
+  td_store(td_at(out, 0), td_sum(terms));
+  td_store(td_at(out, 1), td_prod(terms));
+  td_store(td_at(out, 2), td_sum(td_dot(terms, td_full(b, TD_F32, td_dims(4, 1), 1))));
+}
+
+TEST(tolerance, allows_for_orders_that_overflow_or_underflow) {
+  static float rows[][4] = {{3e38f, 3e38f, -3e38f, -1e38f},
+                            {1e-30f, 1e-30f, 1e30f, 1},
+                            {1e30f, 1e30f, 1e-30f, 0},
+                            {1e-30f, 1e-30f, 1, INFINITY},
+                            {-3e38f, -3e38f, 1, INFINITY}};
+  td_kernel *kernel = td_kernel_of(twisted_folds);
+  for (int i = 0; i < TD_COUNT(rows); i++) {
+    td_array x = td_array_of(rows[i], TD_F32, 1, 4);
+    const td_arg *args = td_args(td_bind("x", &x));
+    test_note("row %d", i);
+    CHECK_OK(td_reference_check(reference_for(kernel, args), resolved(kernel, args, BACKWARDS), ERR));
+  }
+}
+
+static void twisted_alias(td_builder *b) {
+  td_ref x = td_input(b, "x", TD_F32, .shape = td_dims(ROWS, SIDE), .block = td_dims(ROWS, SIDE));
+  td_ref y = td_output(b, "y", TD_F32, .shape = td_dims(ROWS, SIDE), .block = td_dims(ROWS, SIDE), .alias = "x");
+  td_val terms = td_param(b, "twist", PLAIN) == BACKWARDS ? reversed(b, x, SIDE) : td_load(x);
+  td_store(y, td_sum(terms, .axes = td_axes(1), .keep_dims = true));
+  td_store(y, td_neg(td_load(x)));
+}
+
+TEST(tolerance, follows_a_value_through_an_alias) {
+  td_kernel *kernel = td_kernel_of(twisted_alias);
+  const td_arg *args = td_args(td_bind("x", NORMAL(TD_F32, ROWS, SIDE)));
+  CHECK_OK(td_reference_check(reference_for(kernel, args), resolved(kernel, args, BACKWARDS), ERR));
 }
 
 static void twisted_relu(td_builder *b) {
