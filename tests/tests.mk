@@ -44,7 +44,7 @@ $(TEST_PROGRAMS): $(BUILD)/tests/%: $$(call objects,$$(call folder_sources,$$*))
 	$(call say,LINK) $(CXX) $(LINK) $(WRAPPED:%=-Wl,--wrap=%) -o $@ $(filter %.o,$^) \
 	  -Wl,--start-group $(filter %.a,$^) -Wl,--end-group $$(cat build/gtest/libs) $(LIBS)
 
-$(BUILD)/tests/all $(BUILD)/tests/cuda: | $(BUILD)/tests/mock-cuda.so
+$(BUILD)/tests/all $(BUILD)/tests/cli $(BUILD)/tests/cuda: | $(BUILD)/tests/mock-cuda.so
 $(BUILD)/tests/mock-cuda.so: $(BUILD)/obj/tests/cuda/mock/driver.o
 	$(link) -shared -Wl,-soname,libcuda.so.1
 -include $(BUILD)/obj/tests/cuda/mock/driver.d

@@ -40,3 +40,18 @@ TEST(fuzz, refuses_bad_usage) {
   CHECK_EXIT(tandem("fuzz --compile"), 2, "--target");
   CHECK_EXIT(tandem("fuzz $ROOT/tests/fuzz/td/gemm.td"), 2, "was not saved by");
 }
+
+/* The mock GPU launches nothing, so it differs on any kernel that changes an output. */
+TEST(fuzz, shrinks_a_failure_and_tries_it_again) {
+  const char *gpu = "TANDEM_CUDA_DRIVER=$(dirname $(command -v tandem))/tests/mock-cuda.so tandem fuzz --on cuda";
+  if (test_is_instrumented()) SKIP("it needs NVRTC");
+  shell_result whole = shell("%s --first 2 --count 1 --shrink 0 --out whole", gpu);
+  if (whole.status == 3) SKIP("%s", whole.err);
+  CHECK_EXIT(whole, 1, "0 passed, 1 failed\n");
+  CHECK_EXIT(shell("%s --first 2 --count 1 --shrink 5 --out small", gpu), 1,
+             "to try it again: tandem fuzz small/1-2.td");
+  CHECK(strlen(test_read_file(test_path("small/1-2.td"), NULL)) <
+        strlen(test_read_file(test_path("whole/1-2.td"), NULL)));
+  CHECK_EXIT(shell("%s small/1-2.td", gpu), 1, "differs from the interpreter");
+  CHECK_EXIT(tandem("fuzz --on interp small/1-2.td"), 0, "1 passed, 0 failed\n");
+}
