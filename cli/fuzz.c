@@ -17,6 +17,7 @@ static const cli_option options[] = {
     {"--seed", "S", "which series of kernels; default 1"},
     {"--count", "N", "how many; default 100"},
     {"--first", "N", "the number of the first; default 0"},
+    {"--budget", "SECONDS", "start no further kernel after this long"},
     {"--jobs", "N", "kernels in progress at once; default: one for each core"},
     {"--timeout", "SECONDS", "a kernel that takes longer has failed; default 120"},
     {"--shrink", "SECONDS", "the most to spend on making each failure smaller; default 60"},
@@ -74,7 +75,7 @@ static void tally(campaign *c, int64_t index, const fuzz_result *result) {
   fflush(stdout);
 }
 
-static void try_all(campaign *c) {
+static void try_all(campaign *c, double deadline) {
   fuzz_result result;
   for (int64_t next = 0, done = 0, index; done < c->count; done++) {
     for (; next < c->count && fuzz_has_idle_worker(c->workers); next++) {
@@ -84,6 +85,7 @@ static void try_all(campaign *c) {
     }
     fuzz_collect(c->workers, &index, &result);
     tally(c, index, &result);
+    if (cli_now() > deadline) c->count = next;
     cli_progress("kernels", done + 1, c->count);
   }
   cli_progress("", 0, 0);
@@ -138,7 +140,7 @@ static cli_exit fuzz(const cli_line *line) {
     cli_fail(CLI_BAD_USAGE, "give either --on, or --target and perhaps --compile");
 
   c.workers = fuzz_start_workers(jobs, subject, timeout);
-  try_all(&c);
+  try_all(&c, cli_now() + (double)cli_integer(line, "--budget", INT32_MAX, 0, INT32_MAX));
   if (!c.replays) save_failures(&c, keep, folder, (double)seconds);
   fuzz_stop_workers(c.workers);
   if (!c.replays && c.exact + c.tolerated) fuzz_print_coverage(&c.coverage);

@@ -33,6 +33,10 @@ TEST(fuzz, draws_the_same_kernels_with_any_number_of_jobs) {
   CHECK(strcmp(tandem("fuzz --on interp --count 12 --seed 2").out, alone) != 0);
 }
 
+TEST(fuzz, stops_when_its_time_is_spent) {
+  CHECK_EXIT(tandem("fuzz --on interp --count 1000000 --jobs 2 --budget 0"), 0, "\n2 passed, 0 failed\n");
+}
+
 TEST(fuzz, refuses_bad_usage) {
   CHECK_EXIT(tandem("fuzz --on tpu"), 2, "tpu");
   CHECK_EXIT(tandem("fuzz --on cuda:99"), 3, "");
