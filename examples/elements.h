@@ -46,10 +46,11 @@ static inline char *element_address(const td_array *array, int64_t index) {
   return (char *)array->data + array->offset + place * td_dtype_size(array->dtype);
 }
 
-#define ELEMENT_C_TYPES(X)                                                                                        \
-  X(TD_BOOL, bool)                                                                                                \
-  X(TD_I8, int8_t) X(TD_I16, int16_t) X(TD_I32, int32_t) X(TD_I64, int64_t) X(TD_U8, uint8_t) X(TD_U16, uint16_t) \
-      X(TD_U32, uint32_t) X(TD_U64, uint64_t) X(TD_F32, float) X(TD_F64, double)
+// clang-format off
+#define ELEMENT_C_TYPES(X) \
+  X(TD_BOOL, bool) X(TD_I8, int8_t) X(TD_I16, int16_t) X(TD_I32, int32_t) X(TD_I64, int64_t) X(TD_U8, uint8_t) \
+  X(TD_U16, uint16_t) X(TD_U32, uint32_t) X(TD_U64, uint64_t) X(TD_F32, float) X(TD_F64, double)
+// clang-format on
 
 static inline double get_element(const td_array *array, int64_t index) {
   const void *at = element_address(array, index);

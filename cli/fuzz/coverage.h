@@ -5,22 +5,20 @@
 #include "cli/fuzz/author.h"
 
 /* group, id, name */
-#define FUZZ_FEATURES(X)                                                                                          \
-  X(transforms, TILE, "tile")                                                                                     \
-  X(transforms, TRANSPOSE, "transpose")                                                                           \
-  X(transforms, SWIZZLE, "swizzle")                                                                               \
-  X(specs, SEQUENTIAL, "sequential axis") X(specs, REDUCTION, "reduction axis") X(specs, SQUEEZED, "squeezed")    \
-      X(specs, WHOLE, "whole axis") X(specs, HALO, "halo") X(specs, FILL, "fill") X(specs, MOVED, "moved inside") \
-          X(specs, PREFETCH, "prefetched index") X(specs, ALIAS, "alias") X(accesses, GATHER, "gather")           \
-              X(accesses, SCATTER, "scatter") X(accesses, STRIDED, "strided") X(accesses, NESTED, "nested views") \
-                  X(accesses, MASKED, "masked") X(accesses, LARGE, "large tile") X(dots, TF32, "tf32")            \
-                      X(dots, BATCHED, "batched") X(dots, STATED, "stated transforms")                            \
-                          X(dots, INFERRED, "inferred transforms") X(dots, COMPUTED, "computed operand")          \
-                              X(dots, TURNED, "summed along columns") X(dots, LOOPED, "in a loop")                \
-                                  X(dots, RAGGED, "odd sides") X(dots, PORTABLE, "portable path")                 \
-                                      X(configs, PASSES_OFF, "passes off") X(configs, WARPS, "warps")             \
-                                          X(configs, STAGES, "stages") X(configs, CLUSTER, "cluster")             \
-                                              X(configs, SPLIT, "split")
+// clang-format off
+#define FUZZ_FEATURES(X) \
+  X(transforms, TILE, "tile") X(transforms, TRANSPOSE, "transpose") X(transforms, SWIZZLE, "swizzle") \
+  X(specs, SEQUENTIAL, "sequential axis") X(specs, REDUCTION, "reduction axis") X(specs, SQUEEZED, "squeezed") \
+  X(specs, WHOLE, "whole axis") X(specs, HALO, "halo") X(specs, FILL, "fill") X(specs, MOVED, "moved inside") \
+  X(specs, PREFETCH, "prefetched index") X(specs, ALIAS, "alias") X(accesses, GATHER, "gather") \
+  X(accesses, SCATTER, "scatter") X(accesses, STRIDED, "strided") X(accesses, NESTED, "nested views") \
+  X(accesses, MASKED, "masked") X(accesses, LARGE, "large tile") X(dots, TF32, "tf32") X(dots, BATCHED, "batched") \
+  X(dots, STATED, "stated transforms") X(dots, INFERRED, "inferred transforms") \
+  X(dots, COMPUTED, "computed operand") X(dots, TURNED, "summed along columns") X(dots, LOOPED, "in a loop") \
+  X(dots, RAGGED, "odd sides") X(dots, PORTABLE, "portable path") X(configs, PASSES_OFF, "passes off") \
+  X(configs, WARPS, "warps") X(configs, STAGES, "stages") X(configs, CLUSTER, "cluster") \
+  X(configs, SPLIT, "split")
+// clang-format on
 
 enum {
 #define X(group, id, name) FUZZ_USES_##id,

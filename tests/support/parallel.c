@@ -13,7 +13,7 @@
 
 #include "tests/support/case.h"
 
-enum { MAX_JOBS = 256, EXIT_REPLACE_ME = 77, SLOW_SECONDS = 5, FAILURES_IN_FULL = 40 };
+enum { MAX_JOBS = 256, EXIT_REPLACE_ME = 77, SLOW_SECONDS = 5, SLOWEST_NAMED = 5, FAILURES_IN_FULL = 40 };
 
 typedef struct record {
   atomic_int worker; /* the process that claimed the case, or 0 */
@@ -142,13 +142,21 @@ static int count_like(const test_case *from, const test_case *to, const test_res
   return count;
 }
 
+static bool is_among_the_slowest(const record *one) {
+  if (one->seconds <= SLOW_SECONDS) return false;
+  int slower = 0;
+  for (const test_case *test = test_first_case(); test; test = test->next)
+    slower += records[test->index].seconds > one->seconds;
+  return slower < SLOWEST_NAMED;
+}
+
 static int summarise(void) {
   int passed = 0, skipped = 0;
   for (const test_case *test = test_first_case(); test; test = test->next) {
     const record *one = &records[test->index];
     passed += one->result.verdict == TEST_PASSED;
     skipped += one->result.verdict == TEST_SKIPPED;
-    if (one->seconds > SLOW_SECONDS) printf("slow: %s.%s took %.0f s\n", test->suite, test->name, one->seconds);
+    if (is_among_the_slowest(one)) printf("slow: %s.%s took %.0f s\n", test->suite, test->name, one->seconds);
     if (one->result.verdict == TEST_SKIPPED && count_like(test_first_case(), test, &one->result) == 0)
       printf("skipped %d: %s\n", count_like(test, NULL, &one->result), one->result.message);
   }
