@@ -24,9 +24,10 @@ const char *td_parameter_name(td_arena *arena, const char *name) {
 void td_append_prototype(td_text *out, const td_exported *e) {
   const td_signature *signature = td_exported_signature(e, 0);
   td_append(out, "const char *%s(", e->name);
-  for (int n = 0; n < signature->operand_count; n++)
-    if (signature->operands[n].alias < 0)
-      td_append(out, "const %s_array *%s, ", e->name, td_parameter_name(out->arena, signature->operands[n].name));
+  for (int outputs = 0; outputs < 2; outputs++)
+    for (int n = 0; n < signature->operand_count; n++)
+      if (signature->operands[n].is_output == outputs && signature->operands[n].alias < 0)
+        td_append(out, "const %s_array *%s, ", e->name, td_parameter_name(out->arena, signature->operands[n].name));
   for (int n = 0; n < e->number_count; n++)
     td_append(out, "%s %s, ", c_type(out->arena, e->numbers[n].dtype),
               td_parameter_name(out->arena, e->numbers[n].name));

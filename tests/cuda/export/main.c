@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gemm.h"
+#include <gemm.h>
 
 enum { N = 200, K = 136, MOST_ROWS = 969, ELEMENTS = (MOST_ROWS + 1) * N };
 
