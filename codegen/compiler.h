@@ -61,6 +61,7 @@ typedef struct td_compiler {
   int producer_threads; /* and after them, those that only copy */
   int64_t tile_limit;   /* elements of the largest tile that registers hold */
   bool has_dots;
+  int8_t size_zeros[TD_MAX_SIZES];  /* low bits that the facts say are 0 */
   bool is_written[TD_MAX_OPERANDS]; /* by this kernel, under any name */
 
   td_node *merged; /* the branch that finishes a split reduction, or NULL */

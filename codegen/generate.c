@@ -35,6 +35,7 @@ static const pass tile_passes[] = {
     {"stores", td_stage_stores, ALWAYS},
     {"version", td_version, TD_PASS_VERSION},
     {"distribute", td_distribute, ALWAYS},
+    {"prefetch", td_prefetch, TD_PASS_PIPELINE},
     {"simplify", td_simplify_scalars, TD_PASS_SIMPLIFY},
     {"rings", td_form_rings, ALWAYS},
     {"overlap", follow_launch, ALWAYS},

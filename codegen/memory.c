@@ -154,16 +154,6 @@ int td_fast_axis(const td_compiler *c, const td_node *access) {
   return dim >= 0 && access->attrs.steps[dim] == 1 ? access->attrs.axes[dim] : -1;
 }
 
-/* An array's own extent is a size of which nothing is known, but the facts say what divides it. */
-static int bound_multiple(td_compiler *c, const td_node *memory, const td_node *bound, int limit) {
-  if (bound->op == TD_OP_MIN)
-    return bound_multiple(c, memory, bound->args[0], bound_multiple(c, memory, bound->args[1], limit));
-  int multiple = td_known_multiple(c, bound, limit);
-  if (memory->op != TD_OP_ARRAY || bound != memory->args[fast_dim(c, memory)]) return multiple;
-  int stated = td_facts_for(c, memory).row_multiple / td_dtype_size(memory->type.dtype);
-  return (int)td_larger(multiple, td_smaller(stated, limit));
-}
-
 int td_vector_width(td_compiler *c, const td_node *access) {
   const td_node *memory = td_memory_of(access);
   int axis = td_fast_axis(c, access), size = td_dtype_size(memory->type.dtype);
@@ -174,5 +164,5 @@ int td_vector_width(td_compiler *c, const td_node *access) {
   td_node **dim = td_access_dim(access, fast_dim(c, memory));
   int width = td_known_multiple(c, dim[TD_DIM_START], (int)(run & -run));
   if (td_has_flag(access, TD_FLAG_INSIDE)) return width;
-  return bound_multiple(c, memory, dim[TD_DIM_HIGH], td_known_multiple(c, dim[TD_DIM_LOW], width));
+  return td_known_multiple(c, dim[TD_DIM_HIGH], td_known_multiple(c, dim[TD_DIM_LOW], width));
 }

@@ -144,7 +144,7 @@ static td_range derive(td_compiler *c, const td_node *node) {
   int64_t value, largest = c->facts->has_large_size ? INT64_MAX : TD_LARGE_SIZE;
   if (td_is_const_int(node, &value)) return between(value, value, value ? __builtin_ctzll((uint64_t)value) : ALL_ZEROS);
   switch (node->op) {
-  case TD_OP_SIZE: return between(!c->facts->has_zero_size, largest, 0);
+  case TD_OP_SIZE: return between(!c->facts->has_zero_size, largest, c->size_zeros[node->attrs.index]);
   case TD_OP_ID: return between(node->attrs.starts[0], node->attrs.starts[1], 0);
   case TD_OP_IOTA: return between(0, node->type.shape[node->attrs.axis] - 1, 0);
   case TD_OP_POINT: return between(0, td_larger(td_smaller(td_range_of(c, node->args[0]).high, largest), 1) - 1, 0);

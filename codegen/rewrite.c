@@ -89,6 +89,20 @@ int td_loop_depth(const td_compiler *c, const td_node *node) {
   return depth;
 }
 
+static bool may_depend(td_compiler *c, td_table *seen, const td_node *value, const td_node *source) {
+  if (!value || td_lookup(seen, value)) return false;
+  td_remember(c, seen, value, seen);
+  if (value == source || value->op == TD_OP_GET || value->op == TD_OP_OWNS) return true;
+  if (value->op == TD_OP_READ && !td_is_read_only(c, td_memory_of(value))) return true;
+  for (int i = 0; i < value->arg_count; i++)
+    if (may_depend(c, seen, value->args[i], source)) return true;
+  return false;
+}
+
+bool td_may_depend(td_compiler *c, const td_node *node, const td_node *source) {
+  return may_depend(c, &(td_table){0}, node, source);
+}
+
 static bool can_replay(td_compiler *c, td_table *seen, const td_node *scope, const td_node *value) {
   if (!value || value->op == TD_OP_FOR || !td_is_inside(value, scope) || td_lookup(seen, value)) return true;
   td_remember(c, seen, value, seen);

@@ -29,6 +29,9 @@ bool td_mentions(td_node *root, const td_node *value);
 /* How many loops lie around `node` within one task. */
 int td_loop_depth(const td_compiler *c, const td_node *node);
 
+/* Whether `node` may change with `source`. What comes from a var, or from memory that changes, may do so. */
+bool td_may_depend(td_compiler *c, const td_node *node, const td_node *source);
+
 /* Computing values again somewhere else. */
 typedef struct td_replay {
   const td_node *scope; /* what lies outside this node is used as it is */

@@ -8,37 +8,45 @@ enum { TRANSPOSE_A, TRANSPOSE_B };
 
 /* The kernel */
 
-enum { TILES_IN_A_WAVE = 132, STEP_BYTES = 128, LARGEST_SPLIT_BLOCK = 128 * 64, MOST_PARTS = 4, STEPS_IN_A_PART = 4 };
+enum {
+  BLOCKS_IN_A_WAVE = 132,
+  STEP_BYTES = 128,
+  LARGEST_SPLIT_BLOCK = 128 * 64,
+  START_CLOCKS = 1500,
+  MERGE_CLOCKS = 500
+};
+
+/* The shapes that the GEMM picks from. `clocks` is what STEP_BYTES of K take on Hopper, where shared memory's bandwidth
+   is the limit for all but the largest. */
 static const struct block_shape {
-  int rows, columns;
-} block_shapes[] = {{16, 64}, {32, 64}, {64, 64}, {128, 64}, {128, 128}, {128, 256}};
+  int rows, columns, step_bytes, parts, stages, clocks;
+} block_shapes[] = {{8, 64, 128, 4, 8, 140},    {16, 32, 256, 2, 0, 75},    {64, 32, 256, 2, 4, 180},
+                    {32, 64, 128, 4, 4, 180},   {32, 64, 128, 2, 8, 185},   {64, 64, 128, 2, 8, 240},
+                    {128, 64, 128, 2, 0, 330},  {64, 64, 128, 1, 0, 240},   {64, 96, 128, 1, 0, 290},
+                    {64, 128, 128, 1, 0, 345},  {64, 192, 128, 1, 0, 480},  {128, 128, 128, 1, 0, 540},
+                    {128, 192, 128, 1, 0, 790}, {128, 256, 128, 1, 0, 1024}};
 
-static td_val count_tiles(td_dims shape, int rows, int columns) {
-  td_val tiles = td_mul(td_cdiv(shape.at[shape.count - 2], rows), td_cdiv(shape.at[shape.count - 1], columns));
-  for (int d = 0; d < shape.count - 2; d++) tiles = td_mul(tiles, shape.at[d]);
-  return tiles;
-}
-
-/* The smallest block that covers the output in one wave, else the largest that the output can fill. A block of fewer
-   than 64 rows serves only an output that has no more. */
-static struct block_shape choose_block(td_dims shape, int most_elements) {
+static td_val estimate_clocks(const struct block_shape *block, td_dims shape, td_val steps) {
   td_val m = shape.at[shape.count - 2], n = shape.at[shape.count - 1];
-  const struct block_shape *block = block_shapes, *last = block_shapes + sizeof block_shapes / sizeof *block - 1;
-  for (; block < last && block[1].rows * block[1].columns <= most_elements; block++) {
-    td_val is_enough = block[1].rows > block->rows ? td_le(m, block->rows) : td_le(n, block->columns);
-    if (block->rows >= 64)
-      is_enough = td_or(is_enough, td_le(count_tiles(shape, block->rows, block->columns), TILES_IN_A_WAVE));
-    if (td_static(is_enough)) break;
-  }
-  return *block;
+  td_val blocks = td_mul(td_mul(td_cdiv(m, block->rows), td_cdiv(n, block->columns)), block->parts);
+  for (int d = 0; d < shape.count - 2; d++) blocks = td_mul(blocks, shape.at[d]);
+  /* Rows that hang over the edge slow the copies down. */
+  td_val per_step = td_select(td_lt(m, block->rows), block->clocks * 5 / 4, block->clocks);
+  td_val per_wave =
+      td_add(td_mul(td_cdiv(steps, block->parts), per_step), START_CLOCKS + (block->parts > 1) * MERGE_CLOCKS);
+  return td_mul(td_cdiv(blocks, BLOCKS_IN_A_WAVE), per_wave);
 }
 
-/* Where the tiles leave most multiprocessors idle, parts of K occupy them. */
-static int choose_parts(td_val tiles, td_val steps) {
-  int parts = MOST_PARTS;
-  while (parts > 1 && !td_static(td_and(td_le(tiles, TILES_IN_A_WAVE / parts), td_ge(steps, STEPS_IN_A_PART * parts))))
-    parts /= 2;
-  return parts;
+/* The trace depends only on which shape wins, so new sizes reuse it. */
+static struct block_shape choose_block(td_dims shape, td_val steps, int most_elements, bool may_split) {
+  enum { COUNT = sizeof block_shapes / sizeof *block_shapes };
+  td_val best = td_number(INT64_MAX);
+  for (int i = 0; i < COUNT; i++) {
+    const struct block_shape *block = &block_shapes[i];
+    if (block->rows * block->columns <= most_elements && (may_split || block->parts == 1))
+      best = td_min(td_add(td_mul(estimate_clocks(block, shape, steps), COUNT), i), best);
+  }
+  return block_shapes[td_static(td_mod(best, COUNT))];
 }
 
 /* The rows of a that one matrix of b multiplies. */
@@ -133,9 +141,11 @@ static void gemm(td_builder *b) {
   for (int d = 0; d < rows; d++) td_tile_axis(b, &tiling, shape.at[d], 0);
   bool tf32 = dtype == TD_F32 && td_param(b, "tf32", 0);
   int size = td_dtype_size(dtype);
-  struct block_shape block = choose_block(shape, size <= 2 || tf32 ? 128 * 256 : size == 4 ? 128 * 128 : 64 * 64);
+  if (size == 0) return;
+  int most_elements = size <= 2 || tf32 ? 128 * 256 : size == 4 ? 128 * 128 : 64 * 64;
+  struct block_shape block = choose_block(shape, td_cdiv(k, STEP_BYTES / size), most_elements, !is_grouped);
   int bm = td_param(b, "bm", block.rows), bn = td_param(b, "bn", block.columns);
-  int bk = td_param(b, "bk", size ? STEP_BYTES / size : 1);
+  int bk = td_param(b, "bk", block.step_bytes / size);
   td_tile_axis(b, &tiling, m, bm);
   td_tile_axis(b, &tiling, n, bn);
   td_val first_row = td_mul(tiling.index.at[rows], bm), steps = td_max(td_cdiv(k, bk), 1);
@@ -143,11 +153,14 @@ static void gemm(td_builder *b) {
   group g = is_grouped ? visit_groups(b, first_row, bm) : (group){0};
   if (is_grouped) steps = td_select(td_lt(g.begin, g.end), steps, 0);
   td_val step = may_split ? td_reduction(b, steps) : td_sequential(b, steps);
-  if (may_split) td_prefer(b, "split", choose_parts(count_tiles(shape, bm, bn), steps));
+  if (bm == block.rows && bn == block.columns) {
+    td_prefer(b, "split", block.parts);
+    td_prefer(b, "stages", block.stages);
+  }
   td_prefer(b, "overlap", td_param(b, "dependent_launch", true));
   /* A block that hangs over the edge is slower than computing some rows twice, but that would update them twice too. */
   const char *alias = td_alias_of(b, 0);
-  if (!alias && !is_grouped) tiling.move_inside = td_axes(rows);
+  if (!alias && !is_grouped) tiling.move_inside = td_axes(rows, columns);
 
   td_ref inputs[TD_MAX_INPUTS] = {0};
   inputs[A] = factor(b, "a", &tiling, g.index, rows, bk, step);

@@ -22,6 +22,18 @@ static void expand_async(td_expander *e, const td_node *copy) {
   td_remove(write);
 }
 
+void td_expand_prefetch(td_expander *e, const td_node *prefetch) {
+  td_compiler *c = e->c;
+  td_locator l = td_locate(e, prefetch, *prefetch->layout, td_make_id(c, TD_DO_THREAD));
+  td_registers registers = td_registers_of(&prefetch->type, prefetch->layout);
+  TD_EACH_REGISTER(r, spot, &registers) {
+    td_node *branch = td_open_if(c, both(c, td_holds(&l, &spot, true), td_takes_part(&l, r, &spot)));
+    td_make_instruction(c, TD_DO_PREFETCH,
+                        TD_NODES(td_pointer_at(&l, r, &spot), i32(c, (int64_t)prefetch->attrs.bits)));
+    td_go_past(c, branch);
+  }
+}
+
 static td_node *tensor_map_for(td_compiler *c, const td_tensor_map *map) {
   TD_EACH(node, &c->ir->top)
     if (node->op == TD_OP_TENSOR_MAP && memcmp(node->attrs.detail, map, sizeof *map) == 0) return node;

@@ -79,6 +79,7 @@ int td_place_accumulator(const td_node *var, td_tile *tile);
 void td_expand_mma(td_expander *e, const td_node *mma);
 void td_expand_mma_wait(td_expander *e, const td_node *wait);
 void td_expand_copy(td_expander *e, const td_node *copy);
+void td_expand_prefetch(td_expander *e, const td_node *prefetch);
 void td_expand_ring_op(td_compiler *c, td_node *node);
 void td_wait_for_barrier(td_compiler *c, td_node *barrier, td_node *parity);
 void td_expand_merge(td_expander *e, const td_node *merge);

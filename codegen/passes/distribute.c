@@ -3,33 +3,17 @@
 
 enum { BAND = 8 };
 
-/* What comes from a var or from memory that changes may depend on anything. */
-static bool may_depend(td_compiler *c, td_table *seen, const td_node *value, const td_node *point) {
-  if (!value || td_lookup(seen, value)) return false;
-  td_remember(c, seen, value, seen);
-  if (value == point || value->op == TD_OP_GET || value->op == TD_OP_OWNS) return true;
-  if (value->op == TD_OP_READ && !td_is_read_only(c, td_memory_of(value))) return true;
-  for (int i = 0; i < value->arg_count; i++)
-    if (may_depend(c, seen, value->args[i], point)) return true;
-  return false;
-}
-
-static bool any_argument_depends(td_compiler *c, const td_node *node, const td_node *point) {
-  return may_depend(c, &(td_table){0}, node, point);
-}
-
 /* Whether the loops and branches around `node` may go another way at another value of `point`. */
 static bool path_depends(td_compiler *c, const td_node *node, const td_node *point) {
   for (const td_node *owner = node->region->owner; owner != c->grid; owner = owner->region->owner)
-    if (owner->op == TD_OP_LOOP || any_argument_depends(c, owner, point)) return true;
+    if (owner->op == TD_OP_LOOP || td_may_depend(c, owner, point)) return true;
   return false;
 }
 
 static bool can_multicast(td_compiler *c, const td_node *node, const td_node *point) {
   if (node->op != TD_OP_COPY_IN || !td_has_flag(node, TD_FLAG_BULK)) return false;
   int rows = td_copy_rows(c, node), cluster = c->config.cluster;
-  return rows % (cluster * TD_SWIZZLE_ROWS) == 0 && td_box_rows(rows / cluster) &&
-         !any_argument_depends(c, node, point);
+  return rows % (cluster * TD_SWIZZLE_ROWS) == 0 && td_box_rows(rows / cluster) && !td_may_depend(c, node, point);
 }
 
 /* Where the extent is odd, both blocks of a cluster run the last point. That does no harm if the kernel never reads
@@ -91,7 +75,7 @@ static bool shares_loads_both_ways(td_compiler *c) {
   TD_EACH(point, c->grid->body) {
     bool is_shared = false;
     if (point->op != TD_OP_POINT || point->attrs.axis < c->grid->arg_count - 2) continue;
-    TD_WALK(node, c->grid->body) is_shared |= node->op == TD_OP_COPY_IN && !any_argument_depends(c, node, point);
+    TD_WALK(node, c->grid->body) is_shared |= node->op == TD_OP_COPY_IN && !td_may_depend(c, node, point);
     shared_axes += is_shared;
   }
   return shared_axes == 2 && !c->merged && !c->facts->has_large_size;

@@ -263,8 +263,24 @@ static td_node *lower_dot(td_compiler *c, td_node *dot, void *state) {
   return td_make_get(c, var);
 }
 
+/* The other loads of a dot's loop would stall it just as its operands would, so they come ahead by copies too. */
+static td_node *copy_ahead(td_compiler *c, td_node *read, void *state) {
+  (void)state;
+  td_node *loop = read->region->owner;
+  if (read->op != TD_OP_READ || read->type.rank != 2 || loop->op != TD_OP_FOR) return read;
+  int axis = td_fast_axis(c, read);
+  if (axis < 0 || read->type.shape[axis] * td_dtype_size(read->type.dtype) < TD_VECTOR_BYTES) return read;
+  bool has_mma = false;
+  TD_EACH(node, loop->body) has_mma |= node->op == TD_OP_MMA;
+  if (!has_mma || !td_pass_is_on(c, TD_PASS_PIPELINE)) return read;
+  td_node *buffer = td_make_buffer(c, &read->type, td_panel_storage(&read->type, axis, 0), false);
+  return copy_in(c, read, buffer, axis) ? td_make_read(c, buffer, &read->type, NULL) : read;
+}
+
 void td_lower_dots(td_compiler *c) {
   lowering l = {.uses = td_count_uses(c), .counted = c->ir->node_count};
   TD_WALK(node, c->kernel->body) l.keeps_rows |= node->op == TD_OP_REDUCE;
   td_rewrite(c, lower_dot, &l);
+  td_sweep(c);
+  td_rewrite(c, copy_ahead, NULL);
 }

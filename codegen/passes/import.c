@@ -57,8 +57,19 @@ static void import_region(td_compiler *c, td_table *copies, const td_region *reg
   }
 }
 
+static void note_size_multiples(td_compiler *c, const td_ir *bound) {
+  TD_EACH(array, &bound->top) {
+    if (array->op != TD_OP_ARRAY) continue;
+    td_operand_facts facts = td_facts_for(c, array);
+    if (facts.unit_axis < 0 || array->args[facts.unit_axis]->op != TD_OP_SIZE) continue;
+    int8_t *zeros = &c->size_zeros[array->args[facts.unit_axis]->attrs.index];
+    *zeros = (int8_t)td_larger(*zeros, td_log2_up(facts.row_multiple / td_dtype_size(array->type.dtype)));
+  }
+}
+
 void td_import(td_compiler *c, const td_ir *bound) {
   c->ir = td_ir_new(c->arena, bound->signature);
+  note_size_multiples(c, bound);
   td_go_into(c, &c->ir->top);
   import_region(c, &(td_table){0}, &bound->top);
   for (int i = 0; i < bound->signature->operand_count; i++) c->is_written[i] |= c->facts->operands[i].shares_memory;

@@ -23,6 +23,7 @@ void td_choose_owners(td_compiler *c);
 void td_stage_stores(td_compiler *c);
 void td_version(td_compiler *c);
 void td_distribute(td_compiler *c);
+void td_prefetch(td_compiler *c);
 void td_simplify_scalars(td_compiler *c);
 void td_form_rings(td_compiler *c);
 void td_assign_roles(td_compiler *c);

@@ -26,20 +26,25 @@ typedef struct convoy {
   bool has_async, publishes;
 } convoy;
 
-/* Fills each ring for the step that lies `steps` after `index`, if the loop gets that far. */
+/* Fills each ring for the step that lies `steps` after `index`. Past the loop's end a bulk copy is skipped. Any other
+   copies zeros into a free slot, which needs no branch, so that it can mix with the arithmetic around it. */
 static void produce_ahead(td_compiler *c, const convoy *v, td_node *index, int steps) {
-  td_node *later = add(c, index, with(c, TD_OP_MUL, v->loop->args[2], steps));
-  td_node *branch = td_open_if(c, less(c, later, v->loop->args[1]));
-  td_replay replay = {.scope = v->loop};
-  td_remember(c, &replay.copies, v->loop, later);
-  for (int i = 0; i < v->count; i++) td_replay_statement(c, &replay, v->rings[i]->produce);
-  td_go_past(c, branch);
-  /* Waits count groups, so a step with nothing to copy makes one too. */
+  td_node *later = add(c, index, with(c, TD_OP_MUL, v->loop->args[2], steps)),
+          *is_due = less(c, later, v->loop->args[1]);
+  for (int i = 0; i < v->count; i++) {
+    td_node *branch = v->rings[i]->is_bulk ? td_open_if(c, is_due) : NULL;
+    td_replay replay = {.scope = v->loop};
+    td_remember(c, &replay.copies, v->loop, later);
+    td_node *produce = td_replay_statement(c, &replay, v->rings[i]->produce);
+    if (branch) td_go_past(c, branch);
+    TD_EACH(copy, produce->body)
+      if (copy->op == TD_OP_COPY_IN && !branch) copy->args[TD_ACCESS_MASK] = is_due;
+  }
   if (v->has_async) td_make_instruction(c, TD_DO_ASYNC_COMMIT, 0, NULL);
 }
 
 static void run_ahead(td_compiler *c, const convoy *v) {
-  td_node *loop = v->loop;
+  td_node *loop = v->loop, *first_mma = loop->body->first;
   int ahead = v->rings[0]->slots - 1;
   td_go_before(c, loop);
   if (v->has_async) make_barrier(c);
@@ -48,8 +53,18 @@ static void run_ahead(td_compiler *c, const convoy *v) {
   td_go_before(c, loop->body->first);
   /* Past this barrier the step's own slot is full, and every thread has left the slot of the step before. */
   if (v->has_async) wait_for_copies(c, ahead - 1, v->publishes);
+  while (first_mma && first_mma->op != TD_OP_MMA) first_mma = first_mma->next;
+  if (first_mma && first_mma->next && first_mma->next->op != TD_OP_MMA_WAIT) td_go_after(c, first_mma);
   produce_ahead(c, v, loop, ahead);
-  for (int i = 0; i < v->count; i++) td_remove(v->rings[i]->produce), v->rings[i]->produce = NULL;
+
+  td_go_after(c, loop);
+  if (v->has_async) wait_for_copies(c, 0, false);
+  for (int i = 0; i < v->count; i++) {
+    td_ring *ring = v->rings[i];
+    if (!ring->is_bulk) td_make_set(c, ring->head, td_make_get(c, ring->tail));
+    td_remove(ring->produce);
+    ring->produce = NULL;
+  }
 }
 
 static bool can_run_ahead(td_compiler *c, const td_ring *ring, td_node *loop) {

@@ -6,6 +6,7 @@ enum {
   USUAL_ELEMENTS = 16, /* for each thread: enough loads in flight, and few enough registers for many blocks */
   DOT_THREADS = 128,   /* for every DOT_ROWS rows of a result, up to USUAL_THREADS */
   DOT_ROWS = 64,
+  USUAL_VECTOR = 8,
   SPARE_REGISTERS = 28, /* for addresses and the op at hand */
   LARGE_THREADS = 512   /* for the largest tiles, since fewer threads leave fewer registers spare */
 };
@@ -26,9 +27,10 @@ static int64_t usual_threads(td_compiler *c) {
   }
   if (threads) return threads;
   if (largest > capacity(target, target->max_threads)) return LARGE_THREADS;
-  /* The power of two that comes nearest. */
-  largest = (int64_t)1 << td_log2_up(td_divide_up(largest * 3, 4));
-  return td_larger(td_smaller(largest / USUAL_ELEMENTS, USUAL_THREADS), largest / 2 / USUAL_ELEMENTS);
+  int64_t nearest = (int64_t)1 << td_log2_up(td_divide_up(largest * 3, 4));
+  threads = td_larger(td_smaller(nearest / USUAL_ELEMENTS, USUAL_THREADS), nearest / 2 / USUAL_ELEMENTS);
+  /* Half as many are better if they share the tile out evenly. */
+  return (largest & -largest) == threads / 2 * USUAL_VECTOR && !td_is_power_of_two(largest) ? threads / 2 : threads;
 }
 
 void td_choose_threads(td_compiler *c) {

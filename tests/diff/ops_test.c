@@ -31,7 +31,7 @@ static void check_rows(check_fn *check, td_dtype dtype, int rows, int length) {
   td_arg out = td_bind("out", NORMAL(dtype, rows, length)), x = td_bind("x", NORMAL(dtype, rows, length));
   td_arg weight = td_bind("weight", NORMAL(dtype, length)), bias = td_bind("bias", NORMAL(dtype, length));
   check("prelu", "prelu", td_args(out, x, weight));
-  check("softmax", "softmax", td_args(out, x));
+  check("softmax", "softmax", td_args(out, x, td_bind("exact", 1)));
   check("layer_norm", "layer_norm", td_args(out, x, weight, bias));
 }
 
