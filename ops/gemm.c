@@ -2,6 +2,7 @@
 #include "ops/axes.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 enum { A, B, SCALE, BIAS, GROUP_ENDS, FIRST_EXTRA, MAX_EXTRAS = 6 };
 enum { TRANSPOSE_A, TRANSPOSE_B };
@@ -26,27 +27,31 @@ static const struct block_shape {
                     {64, 128, 128, 1, 0, 345},  {64, 192, 128, 1, 0, 480},  {128, 128, 128, 1, 0, 540},
                     {128, 192, 128, 1, 0, 790}, {128, 256, 128, 1, 0, 1024}};
 
-static td_val estimate_clocks(const struct block_shape *block, td_dims shape, td_val steps) {
-  td_val m = shape.at[shape.count - 2], n = shape.at[shape.count - 1];
-  td_val blocks = td_mul(td_mul(td_cdiv(m, block->rows), td_cdiv(n, block->columns)), block->parts);
-  for (int d = 0; d < shape.count - 2; d++) blocks = td_mul(blocks, shape.at[d]);
+enum { BLOCK_SHAPES = sizeof block_shapes / sizeof *block_shapes };
+
+static int64_t pieces(int64_t whole, int64_t piece) { return whole / piece + (whole % piece != 0); }
+
+static double estimate_clocks(const struct block_shape *block, const td_array *out, int64_t steps) {
+  int64_t m = out->shape[out->rank - 2], n = out->shape[out->rank - 1];
+  int64_t blocks = pieces(m, block->rows) * pieces(n, block->columns) * block->parts;
+  for (int d = 0; d < out->rank - 2; d++) blocks *= out->shape[d];
   /* Rows that hang over the edge slow the copies down. */
-  td_val per_step = td_select(td_lt(m, block->rows), block->clocks * 5 / 4, block->clocks);
-  td_val per_wave =
-      td_add(td_mul(td_cdiv(steps, block->parts), per_step), START_CLOCKS + (block->parts > 1) * MERGE_CLOCKS);
-  return td_mul(td_cdiv(blocks, BLOCKS_IN_A_WAVE), per_wave);
+  double per_step = block->clocks * (m < block->rows ? 1.25 : 1),
+         fixed = START_CLOCKS + (block->parts > 1) * MERGE_CLOCKS;
+  return (double)pieces(blocks, BLOCKS_IN_A_WAVE) * ((double)pieces(steps, block->parts) * per_step + fixed);
 }
 
-/* The trace depends only on which shape wins, so new sizes reuse it. */
-static struct block_shape choose_block(td_dims shape, td_val steps, int most_elements, bool may_split) {
-  enum { COUNT = sizeof block_shapes / sizeof *block_shapes };
-  td_val best = td_number(INT64_MAX);
-  for (int i = 0; i < COUNT; i++) {
+static int choose_block(const td_array *a, const td_array *out, bool may_split) {
+  int size = td_dtype_size(a->dtype), most_elements = size <= 2 ? 128 * 256 : size == 4 ? 128 * 128 : 64 * 64, best = 0;
+  int64_t steps = pieces(a->shape[a->rank - 1], STEP_BYTES / size);
+  double least = INFINITY;
+  for (int i = 0; i < BLOCK_SHAPES; i++) {
     const struct block_shape *block = &block_shapes[i];
-    if (block->rows * block->columns <= most_elements && (may_split || block->parts == 1))
-      best = td_min(td_add(td_mul(estimate_clocks(block, shape, steps), COUNT), i), best);
+    if (block->rows * block->columns > most_elements || (block->parts > 1 && !may_split)) continue;
+    double clocks = estimate_clocks(block, out, steps);
+    if (clocks < least) least = clocks, best = i;
   }
-  return block_shapes[td_static(td_mod(best, COUNT))];
+  return best;
 }
 
 /* The rows of a that one matrix of b multiplies. */
@@ -142,10 +147,10 @@ static void gemm(td_builder *b) {
   bool tf32 = dtype == TD_F32 && td_param(b, "tf32", 0);
   int size = td_dtype_size(dtype);
   if (size == 0) return;
-  int most_elements = size <= 2 || tf32 ? 128 * 256 : size == 4 ? 128 * 128 : 64 * 64;
-  struct block_shape block = choose_block(shape, td_cdiv(k, STEP_BYTES / size), most_elements, !is_grouped);
+  struct block_shape block = block_shapes[(unsigned)td_param(b, "block_shape", BLOCK_SHAPES - 1) % BLOCK_SHAPES];
   int bm = td_param(b, "bm", block.rows), bn = td_param(b, "bn", block.columns);
-  int bk = td_param(b, "bk", block.step_bytes / size);
+  bool is_listed = bm == block.rows && bn == block.columns;
+  int bk = td_param(b, "bk", (is_listed ? block.step_bytes : STEP_BYTES) / size);
   td_tile_axis(b, &tiling, m, bm);
   td_tile_axis(b, &tiling, n, bn);
   td_val first_row = td_mul(tiling.index.at[rows], bm), steps = td_max(td_cdiv(k, bk), 1);
@@ -153,7 +158,7 @@ static void gemm(td_builder *b) {
   group g = is_grouped ? visit_groups(b, first_row, bm) : (group){0};
   if (is_grouped) steps = td_select(td_lt(g.begin, g.end), steps, 0);
   td_val step = may_split ? td_reduction(b, steps) : td_sequential(b, steps);
-  if (bm == block.rows && bn == block.columns) {
+  if (is_listed) {
     td_prefer(b, "split", block.parts);
     td_prefer(b, "stages", block.stages);
   }
@@ -258,6 +263,8 @@ static td_status plan(td_request *request) {
       return td_reject_call(request, "\"out\" shares memory with \"%s\", and a product cannot be made in place",
                             request->op->info.operands[i]);
   td_plan_aliases(request);
+
+  td_plan_number(request, "block_shape", choose_block(request->arrays[A], out, !request->arrays[GROUP_ENDS]));
   return TD_OK;
 }
 

@@ -152,8 +152,8 @@ MODE_TEST(gemm, allocates_its_output_for_host_arrays) {
 }
 
 TEST(gemm, a_few_programs_serve_every_m) {
-  /* Six block shapes, and three ways to split K for one of them. */
-  enum { PROGRAMS = 8 };
+  /* The rows of the table of block shapes. */
+  enum { PROGRAMS = 14 };
   char *sources[PROGRAMS] = {0};
   for (int64_t m = 1; m < 100000; m += m < 3 ? 1 : m / 2) {
     test_note("M = %d", (int)m);
