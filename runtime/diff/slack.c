@@ -235,8 +235,8 @@ static td_node *of_product(td_slack *s, td_node *node, td_node *slack, double n)
   td_node *sizes = finite_magnitude(s, node->args[0], 1), *widened = plus(s, sizes, slack), *one = number(s, 1);
   td_node *most = fold(s, node, TD_OP_MUL, OP(MAX, widened, one)), *whole = fold(s, node, TD_OP_MUL, widened);
   td_node *growth = slack ? magnitude(s, OP(SUB, whole, fold(s, node, TD_OP_MUL, sizes))) : NULL;
-  td_node *may_underflow = OP(LT, fold(s, node, TD_OP_MUL, OP(MIN, sizes, one)),
-                              number(s, is_float(dtype) ? 2 * least(dtype) / epsilon(dtype) : 0));
+  td_node *may_underflow =
+      OP(LT, fold(s, node, TD_OP_MUL, OP(MIN, sizes, one)), number(s, 2 * least(dtype) / epsilon(dtype)));
   td_node *lost = OP(SELECT, may_underflow, times(s, most, n * least(dtype)), number(s, 0));
   td_node *bound = infinite_if_nan(s, plus(s, plus(s, growth, lost), times(s, whole, 2 * n * epsilon(dtype))));
   /* Beside an infinite factor, one that may be zero or of either sign makes anything possible. */
@@ -250,6 +250,10 @@ static td_node *of_fold(td_slack *s, td_node *node) {
   td_node *slack = of_arg(s, node, 0);
   double n = node->args[0]->type.shape[node->attrs.axis];
   if (combine == TD_OP_MIN || combine == TD_OP_MAX) return fold(s, node, TD_OP_MAX, slack);
+  if (!is_float(node->type.dtype)) {
+    td_node *passed = fold(s, node, TD_OP_ADD, slack);
+    return combine == TD_OP_ADD ? passed : td_slack_unless(s, passed, passed);
+  }
   if (combine == TD_OP_MUL) return of_product(s, node, slack, n);
   td_node *sizes = fold(s, node, combine, plus(s, finite_magnitude(s, node->args[0], 0), slack));
   td_node *own = of_reordering(s, node, sizes, n, epsilon(node->type.dtype) / 2);
