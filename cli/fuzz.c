@@ -21,25 +21,28 @@ static const cli_option options[] = {
     {"--jobs", "N", "kernels in progress at once; default: one for each core"},
     {"--timeout", "SECONDS", "a kernel that takes longer has failed; default 120"},
     {"--shrink", "SECONDS", "the most to spend on making each failure smaller; default 60"},
-    {"--keep", "N", "how many failures to shrink and save; default 5"},
-    {"--out", "FOLDER", "where to save them; default fuzz-failures"},
+    {"--keep", "N", "how many failures to shrink; default 5"},
+    {"--out", "FOLDER", "where to save failures; default fuzz-failures"},
     {0}};
+
+enum { MOST_SAVED = 1000 };
 
 typedef struct failure {
   const char *name;
   fuzz_result result;
-  bool is_saved;
+  bool is_shrunk;
 } failure;
 
 typedef struct campaign {
   const cli_line *line;
+  const char *folder;
   uint64_t seed;
   int64_t first, count;
   fuzz_recipe *replays; /* one for each word, or NULL */
   fuzz_workers *workers;
   fuzz_coverage coverage;
   failure *failures;
-  int64_t failed, exact, tolerated, skipped;
+  int64_t kept, failed, exact, tolerated, skipped;
 } campaign;
 
 static fuzz_recipe read_recipe(const char *path) {
@@ -52,6 +55,21 @@ static fuzz_recipe read_recipe(const char *path) {
   if (!is_found)
     cli_fail(CLI_BAD_USAGE, "%s was not saved by this version of `tandem fuzz`; run it with `tandem diff`", path);
   return recipe;
+}
+
+static const char *save(const campaign *c, const char *name, const fuzz_result *result) {
+  td_text text = {.arena = &cli_arena};
+  td_append(&text, "%s", result->text);
+  if (!result->text[0]) fuzz_append_recipe(&text, &result->taken);
+  for (const char *line = result->error.message; *line; line += *line == '\n') {
+    int length = (int)strcspn(line, "\n");
+    td_line(&text, "# %.*s", length, line);
+    line += length;
+  }
+  const char *path = td_arena_format(&cli_arena, "%s/%s.td", c->folder, name);
+  if (mkdir(c->folder, 0777) != 0 && errno != EEXIST) cli_check(td_file_error(&cli_error, "create", c->folder));
+  cli_check(td_file_write(path, 0666, text.data, text.length, &cli_error));
+  return path;
 }
 
 static void tally(campaign *c, int64_t index, const fuzz_result *result) {
@@ -68,7 +86,8 @@ static void tally(campaign *c, int64_t index, const fuzz_result *result) {
   if (status == TD_OK || status == TD_ERR_UNSUPPORTED) return;
   const char *name = c->replays ? c->line->words[index]
                                 : td_arena_format(&cli_arena, "%" PRIu64 "-%" PRId64, c->seed, c->first + index);
-  TD_PUSH(&cli_arena, c->failures, c->failed) = (failure){name, *result, false};
+  if (++c->failed <= MOST_SAVED) TD_PUSH(&cli_arena, c->failures, c->kept) = (failure){name, *result, false};
+  if (!c->replays && c->failed <= MOST_SAVED) save(c, name, result);
   const char *message = result->error.message;
   cli_progress("", 0, 0);
   printf("kernel %s failed: %.*s\n", name, (int)(c->replays ? strlen(message) : strcspn(message, "\n")), message);
@@ -83,39 +102,39 @@ static void try_all(campaign *c, double deadline) {
                               c->replays ? c->replays[next] : fuzz_recipe_of(c->seed, (uint64_t)(c->first + next))};
       fuzz_submit(c->workers, next, &trial);
     }
-    fuzz_collect(c->workers, &index, &result);
+    if (!fuzz_collect(c->workers, &index, &result)) break;
     tally(c, index, &result);
     if (cli_now() > deadline) c->count = next;
     cli_progress("kernels", done + 1, c->count);
+    if ((done + 1) % 500 == 0 && !isatty(STDERR_FILENO))
+      fprintf(stderr, "%" PRId64 " of %" PRId64 " kernels\n", done + 1, c->count);
   }
   cli_progress("", 0, 0);
 }
 
-static void shrink_and_save(campaign *c, failure *f, const char *folder, double seconds) {
-  fuzz_result smallest = f->result;
+static void shrink(campaign *c, failure *f, double seconds) {
+  fuzz_result smallest = f->result, explained;
+  f->is_shrunk = true;
   fuzz_shrink(c->workers, &smallest, seconds);
+  const char *path = save(c, f->name, &smallest);
   fuzz_trial trial = {.recipe = smallest.taken};
-  if (mkdir(folder, 0777) != 0 && errno != EEXIST) cli_check(td_file_error(&cli_error, "create", folder));
-  snprintf(trial.save_as, sizeof trial.save_as, "%s/%s", folder, f->name);
+  snprintf(trial.save_as, sizeof trial.save_as, "%s/%s", c->folder, f->name);
   int64_t tag;
-  fuzz_submit(c->workers, 0, &trial);
-  fuzz_collect(c->workers, &tag, &smallest);
-  const char *path = td_arena_format(&cli_arena, "%s.td", trial.save_as);
-  printf("\nkernel %s, shrunk: %s\n", f->name, smallest.error.status ? smallest.error.message : "it passed this time");
-  if (access(path, F_OK) == 0) printf("to try it again: tandem fuzz %s\n", path);
+  if (smallest.error.status == TD_ERR_DIFFERENT && !fuzz_is_interrupted()) fuzz_submit(c->workers, 0, &trial);
+  if (fuzz_collect(c->workers, &tag, &explained) && explained.error.status) smallest = explained;
+  printf("\nkernel %s, shrunk: %s\nto try it again: tandem fuzz %s\n", f->name, smallest.error.message, path);
   fflush(stdout);
-  f->is_saved = true;
 }
 
 /* One failure of each kind comes before a second of any. */
-static void save_failures(campaign *c, int64_t most, const char *folder, double seconds) {
+static void shrink_failures(campaign *c, int64_t most, double seconds) {
   for (int repeats = 0; repeats < 2; repeats++) {
-    for (failure *f = c->failures; most && f && f < c->failures + c->failed; f++) {
-      bool is_known = f->is_saved;
+    for (failure *f = c->failures; most && f && !fuzz_is_interrupted() && f < c->failures + c->kept; f++) {
+      bool is_known = f->is_shrunk;
       for (const failure *other = c->failures; other < f && !repeats && !is_known; other++)
         is_known = fuzz_fail_alike(&other->result, &f->result);
       if (is_known) continue;
-      shrink_and_save(c, f, folder, seconds);
+      shrink(c, f, seconds);
       most--;
     }
   }
@@ -130,8 +149,9 @@ static cli_exit fuzz(const cli_line *line) {
   int timeout = (int)cli_integer(line, "--timeout", 120, 1, INT32_MAX);
   int64_t seconds = cli_integer(line, "--shrink", 60, 0, INT32_MAX),
           keep = cli_integer(line, "--keep", 5, 0, INT32_MAX);
-  const char *folder = cli_has(line, "--out") ? cli_value(line, "--out") : "fuzz-failures";
-  if (strlen(folder) > sizeof((fuzz_trial *)0)->save_as - 64) cli_fail(CLI_BAD_USAGE, "the name of --out is too long");
+  c.folder = cli_has(line, "--out") ? cli_value(line, "--out") : "fuzz-failures";
+  if (strlen(c.folder) > sizeof((fuzz_trial *)0)->save_as - 64)
+    cli_fail(CLI_BAD_USAGE, "the name of --out is too long");
   if (line->word_count) c.replays = TD_NEW(&cli_arena, fuzz_recipe, line->word_count);
   for (int i = 0; i < line->word_count; i++) c.replays[i] = read_recipe(line->words[i]);
 
@@ -141,13 +161,15 @@ static cli_exit fuzz(const cli_line *line) {
 
   c.workers = fuzz_start_workers(jobs, subject, timeout);
   try_all(&c, cli_now() + (double)cli_integer(line, "--budget", INT32_MAX, 0, INT32_MAX));
-  if (!c.replays) save_failures(&c, keep, folder, (double)seconds);
+  if (!c.replays && seconds) shrink_failures(&c, keep, (double)seconds);
   fuzz_stop_workers(c.workers);
   if (!c.replays && c.exact + c.tolerated) fuzz_print_coverage(&c.coverage);
   if (!subject.target)
     printf("%" PRId64 " had equal bits, and %" PRId64 " with ops that cannot be exact kept their tolerance\n", c.exact,
            c.tolerated);
   if (c.skipped) printf("%" PRId64 " were skipped, since they need what the device lacks\n", c.skipped);
+  if (c.failed && !c.replays) printf("the failures are in %s\n", c.folder);
+  if (fuzz_is_interrupted()) puts("it was interrupted");
   printf("%" PRId64 " passed, %" PRId64 " failed\n", c.exact + c.tolerated, c.failed);
   return c.failed ? CLI_FINDING : CLI_SUCCESS;
 }

@@ -52,7 +52,7 @@ static bool add_cut(fuzz_recipe *recipe, const fuzz_result *failure, int edit) {
 /* Tries as many edits at once as there are workers, and goes on from the first of them that still fails. */
 static bool try_edits(fuzz_workers *workers, fuzz_result *failure, edit_fn *apply, int count, double deadline) {
   bool has_shrunk = false;
-  for (int next = 0; next < count && cli_now() < deadline;) {
+  for (int next = 0; next < count && cli_now() < deadline && !fuzz_is_interrupted();) {
     for (; next < count && fuzz_has_idle_worker(workers); next++) {
       fuzz_trial trial = {.recipe = failure->taken};
       if (apply(&trial.recipe, failure, next)) fuzz_submit(workers, next, &trial);

@@ -14,7 +14,6 @@
 #include "core/scalar.h"
 #include "core/syntax.h"
 #include "core/trace.h"
-#include "runtime/file.h"
 #include "tandem/diff.h"
 
 #define SCALAR 1.5
@@ -153,7 +152,7 @@ static void drop_unused_arguments(attempt *t, const td_signature *signature) {
 }
 
 /* What runs is the kernel's text, so that reports point at the lines of a saved file and not at the fuzzer's. */
-static td_status prune_and_save(td_arena *arena, attempt *t, td_error *err) {
+static td_status prune(td_arena *arena, attempt *t, td_error *err) {
   td_trace trace;
   td_text out = {.arena = arena};
   td_status status = td_trace_parse(arena, t->text, strlen(t->text), NULL, &trace, err);
@@ -165,7 +164,7 @@ static td_status prune_and_save(td_arena *arena, attempt *t, td_error *err) {
   describe_call(&out, t);
   fuzz_append_recipe(&out, &t->result.taken);
   const char *path = t->trial->save_as[0] ? td_arena_format(arena, "%s.td", t->trial->save_as) : NULL;
-  if (path && (status = td_file_write(path, 0666, out.data, out.length, err))) return status;
+  if (out.length < sizeof t->result.text) memcpy(t->result.text, out.data, out.length + 1);
   td_kernel_free(t->kernel);
   return td_kernel_parse(out.data, out.length, path, &t->kernel, err);
 }
@@ -206,7 +205,7 @@ static td_status run(td_arena *arena, void *user, td_error *err) {
   t->call.on = device;
   memcpy(t->result.taken.choices, t->author.chooser.taken.choices, sizeof t->result.taken.choices);
   if (status || (status = check_text(arena, t, err))) return status;
-  if ((status = prune_and_save(arena, t, err))) return status;
+  if ((status = prune(arena, t, err))) return status;
   t->report(&t->result, false);
 
   status = compare(t, err);

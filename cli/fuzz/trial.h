@@ -14,7 +14,7 @@ typedef struct fuzz_subject {
 
 typedef struct fuzz_trial {
   fuzz_recipe recipe;
-  char save_as[1024]; /* if not empty, this with ".td" is written, and as a folder too if the modes differ */
+  char save_as[1024]; /* if not empty, reports name this with ".td", and a difference is explained and saved there */
 } fuzz_trial;
 
 typedef struct fuzz_result {
@@ -23,6 +23,7 @@ typedef struct fuzz_result {
   fuzz_recipe taken;
   uint8_t possible_cuts[FUZZ_CUTS];
   fuzz_coverage coverage;
+  char text[1 << 15]; /* what to save as a .td file; empty if it was not drawn, or does not fit */
 } fuzz_result;
 
 /* In this process. `report` gets the result once before the device is used, and again at the end. */
@@ -34,9 +35,11 @@ typedef struct fuzz_workers fuzz_workers;
 /* The caller must not have opened a device or started a thread. */
 fuzz_workers *fuzz_start_workers(int count, fuzz_subject subject, int seconds);
 void fuzz_stop_workers(fuzz_workers *workers);
+/* Whether SIGINT or SIGTERM has come since they started. */
+bool fuzz_is_interrupted(void);
 bool fuzz_has_idle_worker(const fuzz_workers *workers);
 void fuzz_submit(fuzz_workers *workers, int64_t tag, const fuzz_trial *trial);
-/* Waits for any submitted trial. False if there is none. */
+/* Waits for any submitted trial. False if there is none, or once the user has interrupted the command. */
 bool fuzz_collect(fuzz_workers *workers, int64_t *tag, fuzz_result *result);
 
 /* Whether two failures look like one fault. */

@@ -42,6 +42,12 @@ static bool receive_all(int channel, void *bytes, size_t size) {
   return true;
 }
 
+static volatile sig_atomic_t is_interrupted;
+
+static void note_interruption(int signal_number) { is_interrupted = signal_number; }
+
+bool fuzz_is_interrupted(void) { return is_interrupted; }
+
 /* In a worker, its way to the parent. */
 static int own_channel;
 
@@ -56,6 +62,8 @@ static _Noreturn void serve(const fuzz_workers *pool, int channel) {
   for (int i = 0; i < pool->count; i++)
     if (pool->workers[i].process) close(pool->workers[i].channel);
   own_channel = channel;
+  signal(SIGINT, SIG_DFL);
+  signal(SIGTERM, SIG_DFL);
   fuzz_trial trial;
   while (receive_all(channel, &trial, sizeof trial)) {
     alarm((unsigned)pool->seconds);
@@ -79,17 +87,21 @@ static void start(fuzz_workers *pool, worker *w) {
 static int stop(worker *w) {
   int status = 0;
   close(w->channel);
-  waitpid(w->process, &status, 0);
+  while (waitpid(w->process, &status, 0) < 0 && errno == EINTR) continue;
   w->process = 0;
   return status;
 }
 
 fuzz_workers *fuzz_start_workers(int count, fuzz_subject subject, int seconds) {
   fuzz_workers pool = {subject, count, seconds, TD_NEW(&cli_arena, worker, count)};
+  signal(SIGINT, note_interruption);
+  signal(SIGTERM, note_interruption);
   return td_arena_copy(&cli_arena, &pool, sizeof pool);
 }
 
 void fuzz_stop_workers(fuzz_workers *pool) {
+  for (int i = 0; i < pool->count; i++)
+    if (pool->workers[i].is_busy && pool->workers[i].process) kill(pool->workers[i].process, SIGKILL);
   for (int i = 0; i < pool->count; i++)
     if (pool->workers[i].process) stop(&pool->workers[i]);
 }
@@ -137,11 +149,12 @@ bool fuzz_collect(fuzz_workers *pool, int64_t *tag, fuzz_result *result) {
       channels[i] = (struct pollfd){.fd = pool->workers[i].is_busy ? pool->workers[i].channel : -1, .events = POLLIN};
       any |= pool->workers[i].is_busy;
     }
-    if (!any) return false;
-    if (poll(channels, (nfds_t)pool->count, -1) < 0 && errno != EINTR)
+    if (!any || is_interrupted) return false;
+    if (poll(channels, (nfds_t)pool->count, 1000) < 0 && errno != EINTR)
       cli_fail(CLI_BROKEN, "cannot wait for the workers: %s", strerror(errno));
     for (worker *w = pool->workers; w < pool->workers + pool->count; w++) {
       if (!channels[w - pool->workers].revents || !listen_to(pool, w)) continue;
+      if (is_interrupted) return false; /* the signal may be what ended this worker */
       w->is_busy = false;
       *tag = w->tag;
       *result = w->latest.result;
