@@ -17,6 +17,7 @@ static const cli_option options[] = {
     {"--seed", "S", "which series of kernels; default 1"},
     {"--count", "N", "how many; default 100"},
     {"--first", "N", "the number of the first; default 0"},
+    {"--largest", "KB", "pass over kernels with more generated source than this, which compile slowly"},
     {"--budget", "SECONDS", "start no further kernel after this long"},
     {"--jobs", "N", "kernels in progress at once; default: one for each core"},
     {"--timeout", "SECONDS", "a kernel that takes longer has failed; default 120"},
@@ -42,7 +43,7 @@ typedef struct campaign {
   fuzz_workers *workers;
   fuzz_coverage coverage;
   failure *failures;
-  int64_t kept, failed, exact, tolerated, skipped;
+  int64_t kept, failed, exact, tolerated, skipped, too_large;
 } campaign;
 
 static fuzz_recipe read_recipe(const char *path) {
@@ -103,7 +104,8 @@ static void try_all(campaign *c, double deadline) {
       fuzz_submit(c->workers, next, &trial);
     }
     if (!fuzz_collect(c->workers, &index, &result)) break;
-    tally(c, index, &result);
+    c->too_large += result.is_too_large;
+    if (!result.is_too_large) tally(c, index, &result);
     if (cli_now() > deadline) c->count = next;
     cli_progress("kernels", done + 1, c->count);
     if ((done + 1) % 500 == 0 && !isatty(STDERR_FILENO))
@@ -155,7 +157,8 @@ static cli_exit fuzz(const cli_line *line) {
   if (line->word_count) c.replays = TD_NEW(&cli_arena, fuzz_recipe, line->word_count);
   for (int i = 0; i < line->word_count; i++) c.replays[i] = read_recipe(line->words[i]);
 
-  fuzz_subject subject = {cli_value(line, "--on"), cli_value(line, "--target"), cli_has(line, "--compile")};
+  fuzz_subject subject = {cli_value(line, "--on"), cli_value(line, "--target"), cli_has(line, "--compile"),
+                          1024 * cli_integer(line, "--largest", 0, 1, INT32_MAX)};
   if (subject.target ? subject.mode != NULL : subject.compiles)
     cli_fail(CLI_BAD_USAGE, "give either --on, or --target and perhaps --compile");
 
@@ -167,6 +170,7 @@ static cli_exit fuzz(const cli_line *line) {
   if (!subject.target)
     printf("%" PRId64 " had equal bits, and %" PRId64 " with ops that cannot be exact kept their tolerance\n", c.exact,
            c.tolerated);
+  if (c.too_large) printf("%" PRId64 " were passed over as too large\n", c.too_large);
   if (c.skipped) printf("%" PRId64 " were skipped, since they need what the device lacks\n", c.skipped);
   if (c.failed && !c.replays) printf("the failures are in %s\n", c.folder);
   if (fuzz_is_interrupted()) puts("it was interrupted");

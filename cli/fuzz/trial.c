@@ -194,6 +194,17 @@ static td_status compare(attempt *t, td_error *err) {
   return status;
 }
 
+/* A compiler's time grows faster than its input, so a few kernels would take most of a run. */
+static bool is_too_large(const attempt *t, const td_device_info *device) {
+  const char *target = t->subject->target ? t->subject->target : device->target;
+  char *source = NULL;
+  if (!t->subject->largest || !target || td_emit_with(t->kernel, t->args, target, &source, &t->call, NULL))
+    return false;
+  size_t length = strlen(source);
+  free(source);
+  return (int64_t)length > t->subject->largest;
+}
+
 static td_status run(td_arena *arena, void *user, td_error *err) {
   attempt *t = user;
   td_device *device;
@@ -207,6 +218,8 @@ static td_status run(td_arena *arena, void *user, td_error *err) {
   if (status || (status = check_text(arena, t, err))) return status;
   if ((status = prune(arena, t, err))) return status;
   t->report(&t->result, false);
+  const td_device_info *info = td_device_describe(device);
+  if ((t->result.is_too_large = is_too_large(t, info))) return TD_OK;
 
   status = compare(t, err);
   if (status == TD_ERR_UNSUPPORTED && (t->call.warps || t->call.stages || t->call.cluster || t->call.split)) {
@@ -215,7 +228,6 @@ static td_status run(td_arena *arena, void *user, td_error *err) {
     if ((status = check_text(arena, t, err))) return status;
     status = compare(t, err);
   }
-  const td_device_info *info = td_device_describe(device);
   if (status == TD_ERR_UNSUPPORTED && !info->limits) return err->status = TD_ERR_INTERNAL;
   /* These kernels index out of range and compute with padding on purpose. */
   return status == TD_ERR_FINDING && info->kind == TD_DEVICE_CHECKED ? TD_OK : status;

@@ -10,6 +10,7 @@ typedef struct fuzz_subject {
   const char *mode;   /* as for td_device_open */
   const char *target; /* if given, its code is generated and the interpreter follows its order, with no device */
   bool compiles;      /* that code goes through NVRTC too */
+  int64_t largest;    /* bytes of generated source past which a kernel is not tried, or 0 */
 } fuzz_subject;
 
 typedef struct fuzz_trial {
@@ -19,7 +20,7 @@ typedef struct fuzz_trial {
 
 typedef struct fuzz_result {
   td_error error; /* TD_OK if it passed; TD_ERR_UNSUPPORTED if the device lacks what it needs */
-  bool was_exact;
+  bool was_exact, is_too_large;
   fuzz_recipe taken;
   uint8_t possible_cuts[FUZZ_CUTS];
   fuzz_coverage coverage;

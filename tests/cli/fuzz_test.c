@@ -6,7 +6,7 @@
 
 static void check_passes(const char *subject, int seed, int count) {
   if (test_is_instrumented()) count = (int)td_divide_up(count, 10);
-  shell_result result = tandem("fuzz %s --seed %d --count %d --shrink 0", subject, seed, count);
+  shell_result result = tandem("fuzz %s --seed %d --count %d --largest 100 --shrink 0", subject, seed, count);
   CHECK_MSG(result.status == 0, "%s%s", result.out, result.err);
   CHECK_CONTAINS(result.out, " passed, 0 failed\n");
 }
@@ -35,6 +35,10 @@ TEST(fuzz, draws_the_same_kernels_with_any_number_of_jobs) {
 
 TEST(fuzz, stops_when_its_time_is_spent) {
   CHECK_EXIT(tandem("fuzz --on interp --count 1000000 --jobs 2 --budget 0"), 0, "\n2 passed, 0 failed\n");
+}
+
+TEST(fuzz, passes_over_large_kernels_and_says_so) {
+  CHECK_EXIT(tandem("fuzz --target sm_90a --count 3 --largest 1"), 0, "3 were passed over as too large\n0 passed");
 }
 
 TEST(fuzz, refuses_bad_usage) {
