@@ -109,5 +109,8 @@ $(BUILD)/obj/%.o: %.c | $(EMBEDDED)
 	$(call say,CC) $(CCACHE) $(CC) $(LANGUAGE) $(WARNINGS) $(CODE) $(INCLUDES) $(call isa_flags,$<) $(CPPFLAGS) \
 	  $(CFLAGS) $(FILE_FLAGS) -MMD -MP -c $< -o $@
 
+# The interpreter's loops over a group of elements gain a fifth from being unrolled.
+$(BUILD)/obj/interp/loops_avx%.o: FILE_FLAGS = $(if $(SANITIZE_$(VARIANT)),,-O3)
+
 include tests/tests.mk tests/checks.mk bench/gpu/bench.mk packaging/install.mk
 -include $(patsubst %.o,%.d,$(call objects,$(SOURCES)))

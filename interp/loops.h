@@ -6,6 +6,14 @@
 #define OPERANDS_1 a[n]
 #define OPERANDS_2 a[n], b[n]
 #define OPERANDS_3 a[n], b[n], c[n]
+#define EACH_IN_GROUP _Pragma("omp simd") for (int n = 0; n < TD_GROUP; n++)
+
+/* A set that has no mask registers may say how a group of bools goes to lanes of 32 bits and back. */
+#ifndef MOVES_BOOLS
+#define MOVES_BOOLS false
+#define spread_bools(lanes, bools) memset(lanes, 0, sizeof(lanes))
+#define pack_bools(bools, lanes) (void)0
+#endif
 
 /* Only those that find_loop can return are ever compiled. */
 #define TD_SCALAR_FUNCTION(op, function, arity, result_dtype, operand_dtype, Result, First, Operand)          \
@@ -17,9 +25,21 @@
     for (; groups; groups--, to += TD_GROUP, x.data += x.advance, y.data += y.advance, z.data += z.advance) { \
       const First *a = (const First *)x.data;                                                                 \
       const Operand *b = (const Operand *)y.data, *c = (const Operand *)z.data;                               \
+      int32_t lanes[TD_GROUP];                                                                                \
       td_fetch_lines(&lines);                                                                                 \
       (void)b, (void)c;                                                                                       \
-      _Pragma("omp simd") for (int n = 0; n < TD_GROUP; n++) to[n] = function(OPERANDS_##arity);              \
+      if (MOVES_BOOLS && sizeof(Operand) == 4 && (result_dtype) == TD_BOOL) {                                 \
+        EACH_IN_GROUP lanes[n] = (int32_t)function(OPERANDS_##arity);                                         \
+        pack_bools(to, lanes);                                                                                \
+      } else if (MOVES_BOOLS && sizeof(Operand) == 4 && (op) == TD_OP_SELECT) {                               \
+        spread_bools(lanes, a);                                                                               \
+        EACH_IN_GROUP {                                                                                       \
+          Operand yes = b[n], no = c[n];                                                                      \
+          to[n] = (Result)(lanes[n] ? yes : no);                                                              \
+        }                                                                                                     \
+      } else {                                                                                                \
+        EACH_IN_GROUP to[n] = function(OPERANDS_##arity);                                                     \
+      }                                                                                                       \
     }                                                                                                         \
   }
 TD_SCALAR_FUNCTIONS
