@@ -30,7 +30,8 @@ static td_val count_keys(td_builder *b, td_val batch, const td_ref *table) {
   td_val room = td_extent(b, "k", ROWS);
   if (table) room = td_mul(room, td_extent(b, "table", 1));
   if (!td_has(b, "lengths")) return room;
-  return td_clamp(td_load(td_at(td_input(b, "lengths", TD_NO_DTYPE), batch)), 0, room);
+  return td_clamp(
+      td_load(td_at(td_input(b, "lengths", TD_NO_DTYPE, .shape = td_dims(td_extent(b, "q", BATCH))), batch)), 0, room);
 }
 
 static td_dims index_of_step(td_builder *b, const cache_step *s, td_val batch, td_val head, const td_ref *table) {
@@ -73,19 +74,25 @@ static void attention(td_builder *b) {
   td_val batch = td_parallel(b, shape.at[BATCH]), h = td_parallel(b, shape.at[HEADS]), blocks = td_cdiv(queries, bq);
   td_val i = td_sub(td_sub(blocks, 1), td_parallel(b, blocks));
   td_ref pages, *table = NULL;
-  if (td_has(b, "table")) pages = td_input(b, "table", TD_NO_DTYPE), table = &pages;
+  if (td_has(b, "table"))
+    pages = td_input(b, "table", TD_NO_DTYPE, .shape = td_dims(shape.at[BATCH], td_extent(b, "table", 1))),
+    table = &pages;
   cache_step s = {.keys = count_keys(b, batch, table), .side = keys_in_a_step(b, most)};
   td_val first_limit = td_add(td_add(td_mul(i, bq), 1), td_sub(s.keys, queries));
   s.step = td_sequential(b, td_max(td_cdiv(causal ? td_min(td_add(first_limit, bq - 1), s.keys) : s.keys, s.side), 1));
   td_val group = td_cdiv(shape.at[HEADS], td_max(td_extent(b, "k", HEADS), 1));
+  td_require(b, td_eq(td_mul(group, td_extent(b, "k", HEADS)), shape.at[HEADS]),
+             "the heads of k must divide those of q");
+  td_dims cache = td_operand_shape(b, "k");
+  cache.at[HEAD] = shape.at[HEAD];
+  if (!table) cache.at[BATCH] = shape.at[BATCH];
   s.block = td_dims(TD_SQUEEZED, TD_SQUEEZED, s.side, head);
   s.index = index_of_step(b, &s, batch, td_floor_div(h, group), table);
 
   td_dims block = td_dims(TD_SQUEEZED, TD_SQUEEZED, bq, head), index = td_dims(batch, h, i, 0);
   td_ref q = td_input(b, "q", dtype, .block = block, .index = index);
-  td_ref k = td_input(b, "k", dtype, .block = s.block, .index = s.index);
-  td_ref v = td_input(b, "v", dtype, .shape = td_operand_shape(b, "k"), .block = s.block, .index = s.index,
-                      .fill = td_number(0));
+  td_ref k = td_input(b, "k", dtype, .shape = cache, .block = s.block, .index = s.index);
+  td_ref v = td_input(b, "v", dtype, .shape = cache, .block = s.block, .index = s.index, .fill = td_number(0));
   td_ref out = td_output(b, "out", dtype, .shape = shape, .block = block, .index = index);
   td_ref top = td_scratch(b, "top", TD_F32, .block = td_dims(bq, 1));
   td_ref total = td_scratch(b, "total", TD_F32, .block = td_dims(bq, 1));

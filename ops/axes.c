@@ -73,23 +73,25 @@ void td_merge_axes(td_array *const *views, int count, int rank) {
 }
 
 void td_tile_axis(td_builder *b, td_tiling *tiling, td_val extent, int side) {
+  tiling->shape.at[tiling->shape.count++] = extent;
   tiling->block.at[tiling->block.count++] = side ? td_number(side) : TD_SQUEEZED;
   tiling->index.at[tiling->index.count++] = td_parallel(b, side ? td_cdiv(extent, side) : extent);
 }
 
 td_ref td_broadcast_input(td_builder *b, const char *name, const td_tiling *tiling) {
   int rank = td_operand_rank(b, name), lacking = tiling->block.count - rank;
-  td_dims block = {.count = rank, .stated = true}, index = block;
+  td_dims block = {.count = rank, .stated = true}, index = block, shape = block;
   uint32_t move_inside = 0;
   for (int d = 0; d < rank && lacking >= 0; d++) {
     block.at[d] = tiling->block.at[lacking + d];
     index.at[d] = tiling->index.at[lacking + d];
+    shape.at[d] = tiling->shape.at[lacking + d];
     if (td_static(td_eq(td_extent(b, name, d), 1))) {
       if (block.at[d].kind != TD_VAL_SQUEEZED) block.at[d] = td_number(1);
-      index.at[d] = td_number(0);
+      index.at[d] = td_number(0), shape.at[d] = td_number(1);
     } else if (tiling->move_inside & td_axes(lacking + d)) {
       move_inside |= td_axes(d);
     }
   }
-  return td_input(b, name, TD_NO_DTYPE, .block = block, .index = index, .move_inside = move_inside);
+  return td_input(b, name, TD_NO_DTYPE, .shape = shape, .block = block, .index = index, .move_inside = move_inside);
 }

@@ -15,9 +15,9 @@ void td_move_axis(td_array *view, int from, int to);
    view's strides, and neighbours that are one run in every view merge. One axis at least remains, if there is room. */
 void td_merge_axes(td_array *const *views, int count, int rank);
 
-/* A block, and which one a grid point has. */
+/* An array's shape, its block, and which one a grid point has. */
 typedef struct td_tiling {
-  td_dims block, index;
+  td_dims shape, block, index;
   uint32_t move_inside;
 } td_tiling;
 

@@ -95,14 +95,18 @@ static td_val rows_in_group(td_builder *b, group g, td_val first_row, int rows) 
 static td_ref factor(td_builder *b, const char *name, const td_tiling *out, td_val group_index, int axis, int depth,
                      td_val step) {
   int rank = td_operand_rank(b, name), lacking = out->block.count - rank;
-  td_dims block = {.count = rank}, index = block;
+  td_dims block = {.count = rank}, index = block, shape = td_operand_shape(b, name);
+  shape.at[rank - 1] = td_extent(b, "a", td_operand_rank(b, "a") - 1);
   for (int d = 0; d < rank - 2; d++) {
+    td_val batches = lacking < 0 ? td_extent(b, "group_ends", 0) : out->shape.at[lacking + d];
+    td_require(b, td_or(td_eq(shape.at[d], batches), td_eq(shape.at[d], lacking < 0 ? batches : td_number(1))),
+               "the batches or groups must agree");
     block.at[d] = TD_SQUEEZED;
     index.at[d] = lacking < 0 ? group_index : td_min(out->index.at[lacking + d], td_sub(td_extent(b, name, d), 1));
   }
   block.at[rank - 2] = out->block.at[axis], index.at[rank - 2] = out->index.at[axis];
   block.at[rank - 1] = td_number(depth), index.at[rank - 1] = step;
-  return td_input(b, name, TD_NO_DTYPE, .block = block, .index = index,
+  return td_input(b, name, TD_NO_DTYPE, .shape = shape, .block = block, .index = index,
                   .move_inside = out->move_inside & td_axes(axis) ? td_axes(rank - 2) : 0);
 }
 

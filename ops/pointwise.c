@@ -6,7 +6,7 @@
 
 #include "ops/axes.h"
 
-enum { VECTOR_BYTES = 16, SECTOR_BYTES = 32, SQUARE_SIDE = 64 };
+enum { VECTOR_BYTES = 16, SECTOR_BYTES = 32, LINE_BYTES = 128, SQUARE_SIDE = 64 };
 
 /* The size named here is the number of flattened elements in one step along that axis. */
 static const char *const span_names[TD_MAX_RANK] = {"span0", "span1", "span2", "span3",
@@ -97,10 +97,10 @@ static int crossing_axis(const operands *all) {
   return -1;
 }
 
-static bool is_better_flat(const operands *all) {
+/* Whether tiles of so many columns would cut through vectors or cache lines, and flattening is possible. */
+static bool is_better_flat(const operands *all, int columns) {
   const td_array *out = all->views[all->count - 1];
-  int64_t row = out->shape[out->rank - 1];
-  if (out->rank == 1 || (row % (VECTOR_BYTES / all->narrowest) == 0 && row >= SECTOR_BYTES / all->narrowest))
+  if (out->shape[out->rank - 1] % (VECTOR_BYTES / all->narrowest) == 0 && columns * all->narrowest >= LINE_BYTES)
     return false;
   for (int i = 0; i < all->count; i++)
     if (!is_dense(all->views[i]) && !repeated_axes(all->views[i])) return false;
@@ -146,10 +146,9 @@ static void choose_blocks(td_request *request, const operands *all) {
     int last_but_one = out->rank - 2;
     for (int i = 0; i < all->count; i++) td_move_axis(all->views[i], crossing, last_but_one);
     columns = SQUARE_SIDE;
-  } else if (is_better_flat(all)) {
-    flatten(request, all);
   } else if (out->rank > 1) {
     columns = widest_fitting(out->shape[out->rank - 2], out->shape[out->rank - 1], elements, all->narrowest);
+    if (is_better_flat(all, columns)) flatten(request, all), columns = elements;
   }
   td_plan_number(request, "block_columns", columns);
   if (out->rank > 1) td_plan_number(request, "block_rows", elements / columns);

@@ -2,7 +2,14 @@
 
 #include <inttypes.h>
 
-enum { BLOCK_ELEMENTS = 4096, LONGEST_TILE = 65536, PIECE = 8192, STRIDED_ROWS = 32 };
+enum {
+  BLOCK_ELEMENTS = 4096,
+  LONGEST_TILE = 65536,
+  PIECE = 8192,
+  STRIDED_ROWS = 32,
+  WARPS = 8,
+  LONGEST_IN_A_WARP = 1024
+};
 
 td_status td_row_axis(td_request *request, int *axis) {
   int rank = request->arrays[0]->rank ? request->arrays[0]->rank : 1;
@@ -50,7 +57,8 @@ td_rows td_declare_rows(td_builder *b, td_dtype working, bool reduces) {
       .builder = b, .working = working, .length = td_extent(b, "x", last), .piece = td_param(b, "piece", 0)};
   if (!rows.piece && td_static(td_or(td_gt(rows.length, LONGEST_TILE), td_eq(rows.length, 0)))) rows.piece = PIECE;
   int64_t width = rows.piece ? rows.piece : td_static(rows.length);
-  int count = 1;
+  /* With a row for each warp, no sum has to cross warps. */
+  int count = !rows.piece && width <= LONGEST_IN_A_WARP ? WARPS : 1;
   while (width > 0 && width * count <= BLOCK_ELEMENTS / 2) count *= 2;
   rows.count = td_param(b, "block_rows", count);
 

@@ -121,7 +121,7 @@ def measure(row: Row, variants: Sequence[str], device: str) -> list[Result]:
         calls[-1].do("finish")
         return replay, fault_in(row, sets[-1])
 
-    replays: dict[str | None, Replay] = {}
+    replays: dict[str | int, Replay] = {}
     faults = {}
     for settings in variants:
         try:
@@ -132,9 +132,10 @@ def measure(row: Row, variants: Sequence[str], device: str) -> list[Result]:
         return [Result(settings, fault=faults[settings]) for settings in variants]
 
     # A graph does not keep alive the tensors that its calls closed over.
-    peer_calls = [row.peer.bind(tensors) for tensors in sets]
-    replays[None] = replay_of(peer_calls)
+    peers = [[bind(tensors) for tensors in sets] for bind in (row.peer.bind, row.peer.rival) if bind]
+    replays.update(enumerate(map(replay_of, peers)))
     rounds = [{key: replay() for key, replay in replays.items()} for _ in range(1 + ROUNDS)][1:]
     idle()
     seconds = {key: statistics.median(readings[key]() for readings in rounds) for key in replays}
-    return [Result(s, seconds.get(s, math.nan), seconds[None], faults[s]) for s in variants]
+    peer_seconds = min(seconds[i] for i in range(len(peers)))
+    return [Result(s, seconds.get(s, math.nan), peer_seconds, faults[s]) for s in variants]

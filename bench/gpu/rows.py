@@ -24,6 +24,7 @@ class Operand(NamedTuple):
 class Peer(NamedTuple):
     name: str
     bind: Callable[[Tensors], Work]
+    rival: Callable[[Tensors], Work] | None = None  # another way to do the same; the quicker counts
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,21 @@ def baseline(t: Tensors) -> Work:
     return triton_gemm.bind(t["a"], t["b"], t["out"])
 
 
-COPY = Peer("copy", lambda t: lambda: t["out"].copy_(t["x"]))
+def copy_peer(ends: Callable[[Tensors], tuple[torch.Tensor, torch.Tensor]]) -> Peer:
+    """The driver's copy is slow at some sizes, so a kernel competes with it."""
+
+    def by_driver(t: Tensors) -> Work:
+        source, target = ends(t)
+        return lambda: target.copy_(source)
+
+    def by_kernel(t: Tensors) -> Work:
+        source, target = (tensor.flatten().view(torch.int32) for tensor in ends(t))
+        return lambda: torch.bitwise_not(source, out=target)
+
+    return Peer("copy", by_driver, by_kernel)
+
+
+COPY = copy_peer(lambda t: (t["x"], t["out"]))
 CUBLAS = Peer("cuBLAS", lambda t: lambda: torch.mm(t["a"], t["b"].T, out=t["out"]))
 CUBLAS_LT = Peer("cuBLASLt", scaled_mm)
 TRITON = Peer("Triton", baseline)
@@ -211,15 +226,12 @@ def decoding(cache: tuple[int, int, int, int], group: int) -> Row:
         weights = (q @ t["k"].float().mT / math.sqrt(cache[3])).softmax(-1)
         return (weights @ t["v"].float()).view(t["q"].shape)
 
-    def copy_of_keys(t: Tensors) -> Work:
-        """It moves as many bytes as reading the keys and the values."""
-        spare = torch.empty_like(t["k"])
-        return lambda: spare.copy_(t["k"])
-
+    # Copying the keys moves as many bytes as reading the keys and the values.
+    peer = copy_peer(lambda t: (t["k"], torch.empty_like(t["k"])))
     query = Operand("f16", (cache[0], cache[1] * group, 1, cache[3]))
     operands = {"q": query, "k": Operand("f16", cache), "v": Operand("f16", cache), "out": query}
     name = f"decoding {label(cache)} groups of {group}"
-    return Row(name, "attention", operands, Peer("copy", copy_of_keys), 0.8, reference, slack=0.005)
+    return Row(name, "attention", operands, peer, 0.8, reference, slack=0.005)
 
 
 def attention_rows() -> Iterator[Row]:

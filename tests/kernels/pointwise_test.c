@@ -219,6 +219,43 @@ TEST(operators, refuse_bad_arguments) {
   CHECK_INT(td_softmax(&bad, out, NULL), TD_ERR_ARGUMENT);
 }
 
+static void free_kernel(void *kernel) { td_kernel_free(kernel); }
+
+/* What is saved or exported has no planner in front of it. */
+static void expect_saved_kernel_refuses(const char *name, const td_arg *args, td_arg misfit) {
+  td_plan plan;
+  td_kernel *kernel;
+  test_note("%s with another %s", name, misfit.name);
+  CHECK_OK(td_operator_plan(td_operator_named(name), args, &plan, ERR));
+  CHECK_OK(td_kernel_save(plan.kernel, plan.args, test_path("op.td"), ERR));
+  CHECK_OK(td_kernel_load(test_path("op.td"), &kernel, ERR));
+  test_defer(free_kernel, kernel);
+  td_arg arrays[TD_MAX_INPUTS + 1] = {0};
+  int count = 0;
+  for (const td_arg *arg = plan.args; arg->name; arg++)
+    if (arg->kind == TD_ARG_ARRAY && strcmp(arg->name, "out") != 0) arrays[count++] = *arg;
+  CHECK_OK(td_kernel_operands(kernel, arrays, NULL, 0, &count, ERR));
+  for (int i = 0; args[i].name; i++)
+    if (strcmp(arrays[i].name, misfit.name) == 0) arrays[i] = misfit;
+  CHECK_INT(td_kernel_operands(kernel, arrays, NULL, 0, &count, ERR), TD_ERR_ARGUMENT);
+}
+
+TEST(operators, check_shapes_in_their_kernels_too) {
+  td_array *a = ARRAY(TD_F16, 3, 5, 8), *b = ARRAY(TD_F16, 3, 4, 8), *bias = ARRAY(TD_F16, 4);
+  const td_arg *args = td_args(BIND(a), BIND(b), BIND(bias));
+  expect_saved_kernel_refuses("gemm", args, td_bind("b", ARRAY(TD_F16, 3, 4, 9)));
+  expect_saved_kernel_refuses("gemm", args, td_bind("b", ARRAY(TD_F16, 2, 4, 8)));
+  expect_saved_kernel_refuses("gemm", args, td_bind("bias", ARRAY(TD_F16, 3)));
+
+  td_array *q = ARRAY(TD_F16, 2, 4, 5, 8), *k = ARRAY(TD_F16, 2, 2, 7, 8);
+  args = td_args(BIND(q), BIND(k), td_bind("v", k));
+  expect_saved_kernel_refuses("attention", args, td_bind("q", ARRAY(TD_F16, 3, 4, 5, 8)));
+  expect_saved_kernel_refuses("attention", args, td_bind("q", ARRAY(TD_F16, 2, 3, 5, 8)));
+
+  td_array *x = ARRAY(TD_F32, 3, 64), *weight = ARRAY(TD_F32, 64);
+  expect_saved_kernel_refuses("prelu", td_args(BIND(x), BIND(weight)), td_bind("weight", ARRAY(TD_F32, 1, 63)));
+}
+
 TEST(operators, are_listed_by_name) {
   int count = 0;
   for (td_operator *op; (op = td_operator_at(count)); count++) {
