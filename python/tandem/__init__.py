@@ -1,0 +1,78 @@
+"""Block kernels in the style of Pallas, for a fast CPU interpreter, CUDA and OpenCL. docs/python.md is the manual.
+
+One namespace stands for Pallas's `pl`, and for `jnp` and `lax` inside a kernel."""
+
+# ruff: noqa: I001, RUF022
+# fmt: off
+from math import inf, nan, pi
+
+from . import _arrays, _errors, _native, _source, ops
+from ._arrays import ShapeDtypeStruct
+from ._control import cond, debug_check, debug_print, fori_loop, is_first, is_last, loop, when, while_loop
+from ._declare import (
+    WHOLE, Operand, SwizzleTransform, TilingTransform, TransposeTransform, num_programs, output, parallel, param,
+    program_id, reduction, require, scalar, scratch, sequential, size, window,
+)
+from ._dtypes import (
+    DType, bfloat16, bool_, dtype, float8_e4m3fn, float8_e5m2, float16, float32, float64, int8, int16, int32, int64,
+    uint8, uint16, uint32, uint64,
+)
+from ._errors import (
+    ArgumentError, DeviceError, DifferenceError, Error, FileError, Finding, FindingError, KernelError,
+    NoDeviceError, OutOfMemoryError, UnsupportedError,
+)
+from ._kernel import Kernel, Options, assert_same, devices, gemm_with, jit, load_kernel, pointwise, use_tuning
+from ._math import (
+    sqrt, rsqrt, exp, exp2, expm1, log, log2, log1p, erf, erfc, sigmoid, sin, cos, tan, arcsin, arccos, sinh, cosh,
+    tanh, floor, ceil, trunc, round, isnan, isinf, isfinite, exp_approx, exp2_approx, log_approx, log2_approx,
+    rsqrt_approx, tanh_approx, abs, sign, negative, clz, population_count, add, subtract, multiply, minimum,
+    maximum, floor_divide, mod, rem, mul_high, divide, div_approx, arctan2, copysign, logical_and, logical_or,
+    logical_xor, random_bits, random_uniform, random_normal, sum, prod, mean, min, max, argmin, argmax, any, all,
+    cumsum, cumprod, cummin, cummax, reshape, transpose, swapaxes, expand_dims, squeeze, bitcast_convert_type, div,
+    power, square, reciprocal, logical_not, fma, clip, where, asarray, full, zeros, ones, full_like, zeros_like,
+    ones_like, iota, broadcasted_iota, arange, broadcast_to, concatenate, stack,
+)
+from ._pallas import BlockSpec, CompilerParams, Element, GridSpec, Scratch, pallas_call, run_scoped
+from ._refs import (
+    Ref, atomic_add, atomic_and, atomic_cas, atomic_max, atomic_min, atomic_or, atomic_xchg, atomic_xor, load,
+    store, var,
+)
+from ._reports import Device, Picture, Trial, Tuning
+from ._source import source_line
+from ._values import Slice, Value, apply, cdiv, dot, ds
+
+__all__ = [
+    "ArgumentError", "BlockSpec", "CompilerParams", "DType", "Device", "DeviceError", "DifferenceError", "Element",
+    "Error", "FileError", "Finding", "FindingError", "GridSpec", "Kernel", "KernelError", "NoDeviceError",
+    "Operand", "Options", "OutOfMemoryError", "Picture", "PrefetchScalarGridSpec", "Ref", "SMEM", "Scratch",
+    "ShapeDtypeStruct", "Slice", "SwizzleTransform", "TilingTransform", "TransposeTransform", "Trial", "Tuning",
+    "UnsupportedError", "VMEM", "Value", "WHOLE", "abs", "add", "all", "any", "apply", "arange", "arccos", "arcsin",
+    "arctan2", "argmax", "argmin", "asarray", "assert_same", "atomic_add", "atomic_and", "atomic_cas", "atomic_max",
+    "atomic_min", "atomic_or", "atomic_xchg", "atomic_xor", "bfloat16", "bitcast_convert_type", "bool_",
+    "broadcast_to", "broadcasted_iota", "cdiv", "ceil", "clip", "clz", "concatenate", "cond", "copysign", "cos",
+    "cosh", "cummax", "cummin", "cumprod", "cumsum", "debug_check", "debug_print", "devices", "div", "div_approx",
+    "divide", "dot", "ds", "dslice", "dtype", "erf", "erfc", "exp", "exp2", "exp2_approx", "exp_approx",
+    "expand_dims", "expm1", "float16", "float32", "float64", "float8_e4m3fn", "float8_e5m2", "floor",
+    "floor_divide", "fma", "fori_loop", "full", "full_like", "gemm_with", "inf", "int16", "int32", "int64", "int8",
+    "iota", "is_first", "is_last", "isfinite", "isinf", "isnan", "jit", "load", "load_kernel", "log", "log1p",
+    "log2", "log2_approx", "log_approx", "logical_and", "logical_not", "logical_or", "logical_xor", "loop",
+    "matmul", "max", "maximum", "mean", "min", "minimum", "mod", "mul_high", "multiply", "nan", "negative",
+    "num_programs", "ones", "ones_like", "ops", "output", "pallas_call", "parallel", "param", "pi", "pointwise",
+    "population_count", "power", "prod", "program_id", "random_bits", "random_normal", "random_uniform",
+    "reciprocal", "reduction", "rem", "require", "reshape", "round", "rsqrt", "rsqrt_approx", "run_scoped",
+    "scalar", "scratch", "sequential", "sigmoid", "sign", "sin", "sinh", "size", "source_line", "sqrt", "square",
+    "squeeze", "stack", "store", "subtract", "sum", "swapaxes", "tan", "tanh", "tanh_approx", "transpose", "trunc",
+    "uint16", "uint32", "uint64", "uint8", "use_tuning", "var", "when", "where", "while_loop", "window", "zeros",
+    "zeros_like",
+]
+# fmt: on
+
+__version__ = _native.VERSION
+
+# Other names that Pallas kernels use.
+PrefetchScalarGridSpec = GridSpec
+SMEM = VMEM = Scratch
+dslice = ds
+matmul = dot
+
+_native.set_hooks(_errors.error_for, _source.locate, _arrays.framework_of, _arrays.NUMPY, ShapeDtypeStruct)

@@ -1,0 +1,123 @@
+"""What DLPack leaves to each framework: making an output, and naming the current stream."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ._dtypes import DType, DTypeLike, by_code
+from ._dtypes import dtype as as_dtype
+from ._errors import ArgumentError
+
+
+@dataclass(frozen=True, init=False)
+class ShapeDtypeStruct:
+    """An array with no data."""
+
+    shape: tuple[Any, ...]
+    dtype: DType
+
+    def __init__(self, shape: Any, dtype: DTypeLike) -> None:
+        object.__setattr__(self, "shape", tuple(shape))
+        object.__setattr__(self, "dtype", as_dtype(dtype))
+
+
+class Framework:
+    """Serves any producer of DLPack tensors. The extension reads the flags once for each type of array."""
+
+    # Whether memory is freed in the order of `stream`. If not, a call waits for its work before it lets go of an array.
+    has_streams = False
+    is_immutable = False
+
+    def stream(self, like: Any) -> int:
+        return 0
+
+    def empty(self, like: Any, shape: tuple[int, ...], code: int) -> Any:
+        if not hasattr(like, "__array_namespace__"):
+            if like.__dlpack_device__()[0] == 1:
+                return NUMPY.empty(like, shape, code)
+            raise ArgumentError(f"tandem cannot allocate a {type(like).__name__}; pass the outputs as out=")
+        space = like.__array_namespace__()
+        return space.empty(shape, dtype=getattr(space, by_code[code].name), device=like.device)
+
+    def disguise(self, array: Any) -> tuple[Any, int] | None:
+        """For an array that refused to be exported: a view of it that will not, and its true dtype."""
+        return None
+
+
+@functools.cache
+def _numpy_dtype(code: int) -> np.dtype[Any]:
+    name = by_code[code].name
+    if hasattr(np, name):
+        return np.dtype(name)
+    try:
+        import ml_dtypes
+    except ImportError:
+        raise ArgumentError(f"NumPy has no {name} for an output; install ml_dtypes, or use PyTorch or JAX") from None
+    return np.dtype(getattr(ml_dtypes, name))
+
+
+class NumPy(Framework):
+    def empty(self, like: Any, shape: tuple[int, ...], code: int) -> Any:
+        return np.empty(shape, _numpy_dtype(code))
+
+    def disguise(self, array: Any) -> tuple[Any, int] | None:
+        if array.dtype.type.__module__ != "ml_dtypes" or not array.dtype.isnative:
+            return None
+        return array.view(f"u{array.itemsize}"), as_dtype(array.dtype).code
+
+
+class Torch(Framework):
+    has_streams = True
+
+    def __init__(self) -> None:
+        self.torch = sys.modules["torch"]
+        self.dtypes = {code: getattr(self.torch, dtype.name, None) for code, dtype in by_code.items()}
+
+    def stream(self, like: Any) -> int:
+        return int(self.torch.cuda.current_stream(like.device).cuda_stream)
+
+    def empty(self, like: Any, shape: tuple[int, ...], code: int) -> Any:
+        return like.new_empty(shape, dtype=self.dtypes[code])
+
+    def disguise(self, array: Any) -> tuple[Any, int] | None:
+        return (array.detach(), as_dtype(array.dtype).code) if array.requires_grad else None
+
+
+class CuPy(Framework):
+    has_streams = True
+
+    def stream(self, like: Any) -> int:
+        return int(sys.modules["cupy"].cuda.get_current_stream(like.device.id).ptr)
+
+    def empty(self, like: Any, shape: tuple[int, ...], code: int) -> Any:
+        with like.device:
+            return sys.modules["cupy"].empty(shape, _numpy_dtype(code))
+
+
+class Jax(Framework):
+    is_immutable = True
+
+    def empty(self, like: Any, shape: tuple[int, ...], code: int) -> Any:
+        jax, dtype = sys.modules["jax"], _numpy_dtype(code)
+        if jax.dtypes.canonicalize_dtype(dtype) != dtype:
+            raise ArgumentError(f"an output is {dtype}, which JAX has only under jax_enable_x64")
+        return jax.numpy.empty(shape, dtype, device=like.device).block_until_ready()
+
+
+NUMPY = NumPy()
+
+
+def framework_of(kind: type) -> Framework:
+    """Raises TypeError for a type that is no array."""
+    if not hasattr(kind, "__dlpack__"):
+        raise TypeError(f"a kernel takes numbers and arrays that support DLPack, not {kind.__name__}")
+    homes = {base.__module__.partition(".")[0] for base in kind.__mro__}
+    for home, framework in (("numpy", NumPy), ("torch", Torch), ("cupy", CuPy), ("jaxlib", Jax), ("jax", Jax)):
+        if home in homes:
+            return framework()
+    return Framework()

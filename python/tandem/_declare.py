@@ -1,0 +1,205 @@
+"""A kernel's sizes, grid and memory, declared one by one as in C. pallas_call is made of these."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, TypeAlias
+
+from . import _native
+from ._dtypes import DType, DTypeLike, by_code, code_of, float32
+from ._errors import KernelError
+from ._refs import Ref
+from ._values import Shape, Size, Value, ValueLike, axis_bits, dims, handle, optional_handle
+
+WHOLE: Any = Value(_native.WHOLE)
+"""As a side of a block: the array's whole extent, which stays a size as long as the ref is sliced along it."""
+
+
+@dataclass(frozen=True)
+class TilingTransform:
+    """Stores the last axes in tiles of these sides."""
+
+    tiling: Sequence[int]
+    _kind: ClassVar[int] = 1
+
+
+@dataclass(frozen=True)
+class TransposeTransform:
+    """Stores the axes in this order."""
+
+    permutation: Sequence[int]
+    _kind: ClassVar[int] = 2
+
+
+@dataclass(frozen=True)
+class SwizzleTransform:
+    """Spreads rows of 32, 64 or 128 bytes over the memory banks. It comes last."""
+
+    swizzle: int
+    _kind: ClassVar[int] = 3
+
+
+Transform: TypeAlias = TilingTransform | TransposeTransform | SwizzleTransform
+
+
+def _stack(transforms: Sequence[Transform]) -> list[tuple[int, Sequence[int]]]:
+    stated = [(transform._kind, *vars(transform).values()) for transform in transforms]
+    return [(kind, values if isinstance(values, Sequence) else [values]) for kind, values in stated]
+
+
+class Operand:
+    """An array of the call, as a traced function sees it: a dtype, and a shape of sizes."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    @property
+    def dtype(self) -> DType:
+        return by_code[_native.operand_dtype(self.name)]
+
+    @property
+    def ndim(self) -> int:
+        return _native.operand_rank(self.name)
+
+    @property
+    def shape(self) -> tuple[Value, ...]:
+        return tuple(Value(_native.extent(self.name, axis)) for axis in range(self.ndim))
+
+    @property
+    def size(self) -> Size:
+        return math.prod(self.shape)
+
+
+@dataclass
+class Trace:
+    """What has been declared so far."""
+
+    grid: list[tuple[Value, Size]] = field(default_factory=list)
+    inputs: set[str] = field(default_factory=set)
+    outputs: list[Ref] = field(default_factory=list)
+    has_call: bool = False
+    mode: str | None = None  # where a pallas_call asks to run
+
+
+active_trace: ContextVar[Trace | None] = ContextVar("trace", default=None)
+
+
+def current_trace() -> Trace:
+    if trace := active_trace.get():
+        return trace
+    raise KernelError("this works only inside a kernel, while a call traces it")
+
+
+def size(name: str) -> Value:
+    """An int64 that the call gives by keyword, or that stands alone in the `shape=` of a window."""
+    return Value(_native.size(name))
+
+
+def scalar(name: str, dtype: DTypeLike = float32) -> Value:
+    """A number that the call gives by keyword. New values trace and compile nothing."""
+    return Value(_native.scalar(name, code_of(dtype)))
+
+
+def param(name: str, default: int) -> int:
+    """A compile-time integer that the call's keyword or the tuner may set."""
+    return _native.param(name, default)
+
+
+def require(condition: ValueLike, text: str) -> None:
+    """Refuses a call, before it starts, unless a condition on sizes and scalars holds."""
+    _native.require(handle(condition), text)
+
+
+def _add_axis(kind: int, extent: Size) -> Value:
+    index = Value(_native.axis(kind, handle(extent)))
+    current_trace().grid.append((index, extent))
+    return index
+
+
+def parallel(extent: Size) -> Value:
+    """Adds a grid axis whose points are independent, and gives the index along it."""
+    return _add_axis(0, extent)
+
+
+def sequential(extent: Size) -> Value:
+    """Adds a grid axis whose steps run in order. Scratch lives through them."""
+    return _add_axis(1, extent)
+
+
+def reduction(extent: Size) -> Value:
+    """Adds the only sequential axis, which may be cut into parts that run at once; scratch states `combine`."""
+    return _add_axis(2, extent)
+
+
+def _grid_axis(axis: int) -> tuple[Value, Size]:
+    grid = current_trace().grid
+    if not -len(grid) <= axis < len(grid):
+        raise KernelError(f"there is no axis {axis} in a grid of rank {len(grid)}")
+    return grid[axis]
+
+
+def program_id(axis: int) -> Value:
+    return _grid_axis(axis)[0]
+
+
+def num_programs(axis: int) -> Any:
+    return _grid_axis(axis)[1]
+
+
+def _declare(
+    role: str,
+    name: str,
+    dtype: DTypeLike,
+    *,
+    block: Sequence[Size | None] | None = None,
+    shape: Shape | None = None,
+    index: Shape | None = None,
+    offset: Shape | None = None,
+    halo: Shape | None = None,
+    halo_end: Shape | None = None,
+    fill: float | None = None,
+    transforms: Sequence[Transform] = (),
+    move_inside: Sequence[int] = (),
+    alias: str | None = None,
+    partial: bool = False,
+    combine: str | None = None,
+) -> Ref:
+    sides = None if block is None else [_native.SQUEEZED if side is None else handle(side) for side in block]
+    lists = (sides, *(None if given is None else dims(given) for given in (shape, index, offset, halo, halo_end)))
+    rest = optional_handle(fill), _stack(transforms), axis_bits(move_inside), alias, partial, combine
+    return Ref(_native.declare(role, name, code_of(dtype), lists, *rest))
+
+
+def window(array: Operand, **spec: Any) -> Ref:
+    """A window on an input. Along each axis it starts at `index * block + offset - halo`.
+
+    The options are those of td_spec: `block` (sides, None to squeeze, or WHOLE), `index`, `offset`, `halo`, `halo_end`,
+    `shape`, `fill`, `transforms` and `move_inside` (axes)."""
+    current_trace().inputs.add(array.name)
+    return _declare("input", array.name, None, **spec)
+
+
+def output(shape: Shape, dtype: DTypeLike, *, alias: Operand | None = None, **spec: Any) -> Ref:
+    """A window on the call's next result. It takes the options of `window`, and `partial` if it is not all written.
+
+    With `alias`, the result is that input, updated in place."""
+    outputs = current_trace().outputs
+    name = f"out{len(outputs) or ''}"
+    outputs.append(_declare("output", name, dtype, shape=shape, alias=alias and alias.name, **spec))
+    return outputs[-1]
+
+
+def scratch(
+    shape: Sequence[Size],
+    dtype: DTypeLike,
+    *,
+    name: str = "scratch",
+    fill: float | None = None,
+    transforms: Sequence[Transform] = (),
+    combine: str | None = None,
+) -> Ref:
+    """Memory of one parallel point, unwritten at first. `combine` is "add", "mul", "min" or "max"."""
+    return _declare("scratch", name, dtype, block=shape, fill=fill, transforms=transforms, combine=combine)

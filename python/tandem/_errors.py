@@ -1,0 +1,123 @@
+"""The library's statuses as exceptions."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import dataclass, fields
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One fault that the checked mode found, as it showed at the earliest grid point."""
+
+    kind: str
+    file: str
+    line: int
+    ref: str
+    point: tuple[int, ...] | None
+    other_point: tuple[int, ...] | None
+    in_block: tuple[int, ...] | None
+    in_array: tuple[int, ...] | None
+    count: int
+    message: str
+    fix: str
+    report: str
+
+
+class Error(Exception):
+    """What every exception of tandem derives from."""
+
+
+class KernelError(Error):
+    """The kernel breaks a rule of the language."""
+
+
+class ArgumentError(Error, ValueError):
+    """An argument or an option is missing, or has the wrong dtype, rank, size or device."""
+
+
+class FileError(Error, OSError):
+    """A file cannot be read, parsed or written."""
+
+
+class DeviceError(Error):
+    """The device or its compiler reported a failure."""
+
+
+class NoDeviceError(DeviceError):
+    """The device, its driver or its compiler is absent or too old."""
+
+
+class UnsupportedError(Error):
+    """The device cannot give a defined result."""
+
+
+class OutOfMemoryError(Error, MemoryError):
+    """Host or device memory ran out. The call can be tried again."""
+
+
+class FindingError(Error):
+    """The checked mode found faults, or an assertion in the kernel failed."""
+
+    findings: tuple[Finding, ...] = ()
+
+
+class DifferenceError(Error, AssertionError):
+    """A device and the interpreter disagree."""
+
+
+# In the order of td_status, from TD_ERR_KERNEL.
+_BY_STATUS = (
+    KernelError,
+    ArgumentError,
+    FileError,
+    NoDeviceError,
+    UnsupportedError,
+    DeviceError,
+    OutOfMemoryError,
+    FindingError,
+    DifferenceError,
+)
+
+# How Python spells what the library's messages name in C. Any other td_x is x.
+_SPELLINGS = {
+    "TD_WHEN": "when",
+    "TD_FOR": "fori_loop",
+    "TD_WHILE": "while_loop",
+    "TD_SQUEEZED": "None",
+    "TD_WHOLE": "WHOLE",
+    "td_array_clone": "a copy",
+    "td_assert": "debug_check",
+    "td_at": "indexing",
+    "td_bind_new": "the call",
+    "td_cast": "astype",
+    "td_input": "window",
+    "td_print": "debug_print",
+    "td_select": "where",
+}
+
+
+def _in_python(text: str) -> str:
+    def respell(match: re.Match[str]) -> str:
+        return _SPELLINGS.get(match[0], match[0].removeprefix("td_"))
+
+    text = re.sub(r'(?<![\w/".])(td_[a-z0-9_]+|TD_[A-Z]+)\b(?![/"]|\.\w)', respell, text)
+    return re.sub(r"(?<= )\.(fill|mask|other|alias|partial|combine|halo|halo_end)\b(?! =)", r"\1=", text)
+
+
+def _finding(record: dict[str, Any]) -> Finding:
+    record |= {key: tuple(value) for key, value in record.items() if isinstance(value, list)}
+    record |= {key: _in_python(record[key]) for key in ("message", "fix", "report")}
+    return Finding(**{field.name: record[field.name] for field in fields(Finding)})
+
+
+def error_for(status: int, message: str, findings: str | None) -> Error:
+    """The exception for a td_error, and for the findings that came with it as JSON."""
+    if findings is None:
+        return (_BY_STATUS[status - 1] if status <= len(_BY_STATUS) else Error)(_in_python(message))
+    found = tuple(map(_finding, json.loads(findings)["findings"]))
+    error = FindingError("\n".join(finding.report.rstrip() for finding in found))
+    error.findings = found
+    return error

@@ -1,0 +1,290 @@
+"""Kernels: calling them, and looking at them."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias, TypedDict, Unpack, overload
+
+from . import _declare, _native
+from ._arrays import ShapeDtypeStruct
+from ._declare import Operand, Trace, active_trace
+from ._dtypes import DTypeLike, by_code, code_of
+from ._errors import KernelError
+from ._native import Handle
+from ._reports import Device, Picture, Trial, Tuning
+from ._values import Value, as_value, handle
+
+Path: TypeAlias = str | os.PathLike[str]
+_OUTCOMES = ("timed", "unfit", "wrong", "untried")
+
+
+class Options(TypedDict, total=False):
+    """The fields of td_call_options, and `find_non_finite` and `sample` of td_debug."""
+
+    on: str | None  # "interp", "checked", "cuda[:N]" or "opencl[:N]"
+    like: str | None
+    warps: int
+    stages: int
+    cluster: int
+    split: int
+    passes_off: str | None
+    portable: bool
+    overlap: bool
+    watchdog: bool
+    threads: int
+    find_non_finite: bool
+    sample: int
+
+
+class Kernel(_native.Launcher):
+    """A function of arrays, which returns its outputs as the same kind of array: `kernel(x, y)`.
+
+    `out=` gives it arrays to write instead, and `on=` a mode. Other keywords are sizes, scalars and parameters. The
+    methods take the arguments of a call; those that run nothing take a ShapeDtypeStruct for an array."""
+
+    def __init__(self, program: _native.Program, inputs: Sequence[str], **options: Unpack[Options]) -> None:
+        super().__init__(program, tuple(inputs), **options)
+        self._program, self._inputs, self._options = program, inputs, options
+
+    def __repr__(self) -> str:
+        return f"<tandem kernel {self._program.name}>"
+
+    def options(self, **options: Unpack[Options]) -> Kernel:
+        """The same kernel, sharing all that is compiled, with these options for its calls."""
+        merged: Options = {**self._options, **options}
+        return Kernel(self._program, self._inputs, **merged)
+
+    def output_shapes(self, /, *args: Any, **kwargs: Any) -> tuple[ShapeDtypeStruct, ...]:
+        return tuple(ShapeDtypeStruct(shape, by_code[code]) for code, shape in self._outputs(args, kwargs))
+
+    def emit(self, /, *args: Any, target: str = "ir", **kwargs: Any) -> str:
+        """The source for a target such as "sm_90a" or "opencl", or the kernel's own text for "ir"."""
+        return self._emit(args, kwargs, target)
+
+    def explain(self, /, *args: Any, target: str | None = None, **kwargs: Any) -> str:
+        """What the compiler did and why, and each slow path with the change that avoids it."""
+        return self._explain(args, kwargs, target)
+
+    def save(self, path: Path, /, *args: Any, **kwargs: Any) -> None:
+        """Writes the trace for these arguments as a .td file, for td_kernel_load, `load_kernel` and the command."""
+        self._save(args, kwargs, os.fsencode(path))
+
+    def compile(self, /, *args: Any, target: str, **kwargs: Any) -> None:
+        """Compiles for a CUDA target into the disk cache. It needs NVRTC, and no GPU."""
+        self._compile(args, kwargs, target)
+
+    def prepare(self, /, *args: Any, **kwargs: Any) -> None:
+        """Traces, compiles and loads all that the call would, and runs nothing: do this before capturing a graph."""
+        self._prepare(args, kwargs)
+
+    def view(self, /, *args: Any, **kwargs: Any) -> Picture:
+        """Runs the call in the checked mode, and draws its blocks and findings."""
+        return Picture(self._view(args, kwargs))
+
+    def time(self, /, *args: Any, **kwargs: Any) -> float:
+        """The seconds that the call takes on its device, with its inputs out of the cache."""
+        return self._time(args, kwargs)
+
+    def tune(
+        self,
+        /,
+        *args: Any,
+        space: str | Mapping[str, Sequence[int]],
+        key: Sequence[str] = (),
+        file: Path | None = None,
+        budget: float = 0,
+        **kwargs: Any,
+    ) -> Tuning:
+        """Checks and times each config of `space`, such as {"bm": [64, 128], "stages": [3, 4]}. From then on the
+        fastest serves calls whose sizes, or those in `key`, round up to the same powers of two."""
+        if not isinstance(space, str):
+            space = " ".join(f"{name}={','.join(str(int(n)) for n in values)}" for name, values in space.items())
+        sizes = key if isinstance(key, str) else ",".join(key)
+        path = None if file is None else os.fspath(file)
+        rows, best, bucket, kept_in, text = self._tune(args, kwargs, space, sizes or None, path, budget)
+        trials = tuple(Trial(config, _OUTCOMES[outcome], *rest) for config, outcome, *rest in rows)
+        return Tuning(trials[best], trials, bucket, kept_in, text)
+
+
+def assert_same(
+    kernel: Kernel,
+    /,
+    *args: Any,
+    exact: bool = False,
+    atol: float = 0,
+    rtol: float = 0,
+    ulps: float = 0,
+    sample: int = 0,
+    reproducer: Path | None = None,
+    **kwargs: Any,
+) -> Any:
+    """Makes a call on its device and in the interpreter, and returns the device's results if the two agree.
+
+    Else it raises DifferenceError, an AssertionError, which names the first op that differs. Each element's tolerance
+    is derived from the kernel and the data, unless one is given or the bits must be `exact`."""
+    __tracebackhide__ = True
+    folder = None if reproducer is None else os.fspath(reproducer)
+    return kernel._diff(args, kwargs, exact, atol, rtol, ulps, sample, folder)
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    while isinstance(function, functools.partial):
+        function = function.func
+    return re.sub(r"\W", "", getattr(function, "__name__", ""), flags=re.ASCII) or "kernel"
+
+
+def usable_names(names: Sequence[str]) -> list[str]:
+    """Replaces the names that an operand cannot have."""
+    is_usable = re.compile(r"(?!(on|out\d*|in\d+)$)[A-Za-z_]\w*", re.ASCII).fullmatch
+    return [name if is_usable(name) and name not in names[:n] else f"in{n}" for n, name in enumerate(names)]
+
+
+def _positional_names(function: Callable[..., Any]) -> list[str]:
+    return [each.name for each in inspect.signature(function).parameters.values() if each.kind < each.VAR_POSITIONAL]
+
+
+def _argument(parameter: inspect.Parameter) -> Any:
+    """What a function under jit gets for one of its parameters."""
+    name, default = parameter.name, parameter.default
+    kind = getattr(parameter.annotation, "__name__", parameter.annotation)
+    if kind not in ("int", "bool", "float"):
+        kind = type(default).__name__
+    if kind in ("int", "bool") and isinstance(default, int):
+        value = _declare.param(name, default)
+        return bool(value) if kind == "bool" else value
+    if not _native.has(name):
+        if default is parameter.empty:
+            raise TypeError(f"the kernel's argument {name!r} is missing")
+        return default
+    if kind in ("int", "bool"):
+        return _argument(parameter.replace(default=0))
+    return _declare.scalar(name) if kind == "float" else Operand(name)
+
+
+def _body(function: Callable[..., Any], inputs: Sequence[str] | None) -> Callable[[], tuple[bool, str | None]]:
+    """What the extension calls to trace. It learns whether calls return a tuple, and where they ask to run."""
+    parameters = [each for each in inspect.signature(function).parameters.values() if each.kind is not each.VAR_KEYWORD]
+    if inputs is None and any(each.kind is each.VAR_POSITIONAL for each in parameters):
+        raise TypeError("jit needs inputs=, the names of the arrays, for a function that takes *args")
+
+    def body() -> tuple[bool, str | None]:
+        if inputs is None:
+            args = [_argument(each) for each in parameters if each.kind is not each.KEYWORD_ONLY]
+        else:
+            args = [Operand(name) for name in inputs if _native.has(name)]
+        kwargs = {each.name: _argument(each) for each in parameters if each.kind is each.KEYWORD_ONLY}
+        token = active_trace.set(trace := Trace())
+        try:
+            result = function(*args, **kwargs)
+            for array in (*args, *kwargs.values()):
+                if isinstance(array, Operand) and array.name not in trace.inputs:
+                    _declare.window(array)
+        finally:
+            active_trace.reset(token)
+        results = result if isinstance(result, tuple | list) else [result]
+        if result is not None and list(map(id, results)) != list(map(id, trace.outputs)):
+            raise KernelError("a function under jit is one kernel: it returns that kernel's outputs, in their order")
+        return results is result, trace.mode
+
+    return body
+
+
+@overload
+def jit(
+    function: Callable[..., Any],
+    /,
+    *,
+    name: str | None = None,
+    inputs: Sequence[str] | None = None,
+    **options: Unpack[Options],
+) -> Kernel: ...
+@overload
+def jit(
+    *, name: str | None = None, inputs: Sequence[str] | None = None, **options: Unpack[Options]
+) -> Callable[[Callable[..., Any]], Kernel]: ...
+def jit(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    name: str | None = None,
+    inputs: Sequence[str] | None = None,
+    **options: Unpack[Options],
+) -> Any:
+    """Makes a kernel of a function that ends in one pallas_call, or that declares its grid and windows itself.
+
+    The function is traced, and gets an Operand for each array, whose sizes are symbols: one trace serves all shapes.
+    A parameter that is an int or a bool, by its annotation or its default, is a compile-time constant that the tuner
+    can set; a float is a float32 that each call supplies. `inputs` names the arrays of a function that takes *args."""
+    if function is None:
+        return functools.partial(jit, name=name, inputs=inputs, **options)
+    program = _native.kernel(_body(function, inputs), name or name_of(function))
+    kernel = Kernel(program, _positional_names(function) if inputs is None else inputs, **options)
+    return functools.update_wrapper(kernel, function, updated=())
+
+
+def _template(function: Callable[..., Any], output_count: int) -> Callable[..., list[Handle]]:
+    def body(*handles: Handle) -> list[Handle]:
+        result = function(*map(Value, handles))
+        results = result if isinstance(result, tuple | list) else [result]
+        if len(results) != output_count:
+            raise KernelError(f"the body gives {len(results)} results for {output_count} outputs; see output_dtypes")
+        return [handle(as_value(x)) for x in results]
+
+    return body
+
+
+def pointwise(
+    function: Callable[..., Any],
+    /,
+    *,
+    name: str | None = None,
+    inputs: Sequence[str] | None = None,
+    output_dtypes: Sequence[DTypeLike] = (None,),
+    unpromoted: Sequence[str] = (),
+    to_float: bool = False,
+) -> Kernel:
+    """Makes a kernel of a function of scalars, for arrays of any layout that broadcast together, and for numbers.
+
+    Inputs but the `unpromoted` get a common dtype as in PyTorch, a float if `to_float`; floats narrower than float32
+    arrive as float32. There is a result for each of `output_dtypes`, where None stands for the common dtype."""
+    names = list(inputs or _positional_names(function))
+    kept = sum({1 << names.index(each) for each in unpromoted})
+    outputs = [f"out{n or ''}" for n in range(len(output_dtypes))]
+    codes = [code_of(dtype) for dtype in output_dtypes]
+    body = _template(function, len(outputs))
+    return Kernel(_native.pointwise(body, name or name_of(function), names, outputs, codes, kept, to_float), names)
+
+
+def gemm_with(
+    epilogue: Callable[..., Any],
+    /,
+    *,
+    name: str | None = None,
+    inputs: Sequence[str] | None = None,
+    output_dtype: DTypeLike = None,
+) -> Kernel:
+    """Makes `kernel(a, b, *inputs)`, which is `epilogue(a @ b.mT, *inputs)` computed block by block.
+
+    The product is float32 (float64 for float64, int32 for integers), and the inputs broadcast to its shape."""
+    names = list(_positional_names(epilogue)[1:] if inputs is None else inputs)
+    program = _native.gemm(_template(epilogue, 1), name or name_of(epilogue), names, code_of(output_dtype))
+    return Kernel(program, ["a", "b", *names])
+
+
+def load_kernel(path: Path, inputs: Sequence[str] = ()) -> Kernel:
+    """A kernel from a .td file. It takes arrays by keyword, and those named in `inputs` by position too."""
+    return Kernel(_native.load_kernel(os.fsencode(path)), inputs)
+
+
+def devices() -> list[Device]:
+    """All that can be opened here, the interpreter's two modes first."""
+    return [Device(*row) for row in _native.devices()]
+
+
+def use_tuning(path: Path) -> None:
+    """Makes every kernel follow the fastest configs in a tuning file, and times nothing."""
+    _native.use_tuning(os.fsencode(path))

@@ -1,0 +1,224 @@
+"""pallas_call and its block specs."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from . import _declare
+from ._arrays import ShapeDtypeStruct
+from ._declare import Operand, Transform, active_trace, current_trace
+from ._dtypes import DTypeLike
+from ._errors import KernelError
+from ._kernel import Kernel, jit, name_of, usable_names
+from ._refs import Ref
+from ._source import locate, source_line
+from ._values import Shape, Size
+
+_AXES = {
+    "parallel": _declare.parallel,
+    "sequential": _declare.sequential,
+    "arbitrary": _declare.sequential,
+    "reduction": _declare.reduction,
+}
+_MOST_INPUTS = 32
+
+
+@dataclass(frozen=True)
+class Element:
+    """A side along which the index map counts elements, in an array imagined with `padding` at its two ends."""
+
+    block_size: Size
+    padding: tuple[int, int] = (0, 0)
+
+
+@dataclass(frozen=True)
+class BlockSpec:
+    """Which block of an array each grid point sees. With no shape it is the whole array; a side of None is squeezed.
+
+    Loads past the array's edge give `fill`. Along the axes in `move_inside` the last block moves back inside the array.
+    An output that the kernel does not write in full is `partial`."""
+
+    block_shape: Sequence[Size | Element | None] | None = None
+    index_map: Callable[..., Any] | None = None
+    _: KW_ONLY
+    transforms: Sequence[Transform] = ()
+    fill: float | None = None
+    move_inside: Sequence[int] = ()
+    partial: bool = False
+    memory_space: Any = None  # taken and ignored: the compiler places each block
+    _line: tuple[str, int] = field(default_factory=locate, init=False, repr=False, compare=False)
+
+    def _options(self, arguments: Sequence[Any]) -> dict[str, Any]:
+        options = {"transforms": self.transforms, "fill": self.fill, "move_inside": self.move_inside}
+        options |= {"block": self.block_shape, "partial": self.partial}
+        if self.index_map:
+            index = self.index_map(*arguments)
+            options["index"] = index = index if isinstance(index, Sequence) else (index,)
+        else:
+            index = [0] * len(self.block_shape or ())
+        if not any(isinstance(side, Element) for side in self.block_shape or ()):
+            return options
+        if len(index) != len(self.block_shape or ()):
+            raise KernelError(f"the index map gives {len(index)} indices for the block shape {self.block_shape}")
+        rows = [
+            (side.block_size, 0, at, *side.padding) if isinstance(side, Element) else (side, at, 0, 0, 0)
+            for side, at in zip(self.block_shape or (), index, strict=True)
+        ]
+        return options | dict(
+            zip(("block", "index", "offset", "halo", "halo_end"), zip(*rows, strict=True), strict=True)
+        )
+
+
+@dataclass(frozen=True)
+class Scratch:
+    """For `scratch_shapes` and `run_scoped`, where a ShapeDtypeStruct will do too."""
+
+    shape: Sequence[Size]
+    dtype: DTypeLike
+    _: KW_ONLY
+    transforms: Sequence[Transform] = ()
+    combine: str | None = None
+
+
+def _scratch(like: Scratch | ShapeDtypeStruct, name: str) -> Ref:
+    like = like if isinstance(like, Scratch) else Scratch(like.shape, like.dtype)
+    return _declare.scratch(like.shape, like.dtype, name=name, transforms=like.transforms, combine=like.combine)
+
+
+def run_scoped(body: Callable[..., Any], *shapes: Scratch | ShapeDtypeStruct) -> Any:
+    """Calls `body` with new scratch of these shapes."""
+    return body(*(_scratch(like, "scoped") for like in shapes))
+
+
+@dataclass(frozen=True, kw_only=True)
+class GridSpec:
+    """The arguments of pallas_call that describe the grid, as one object."""
+
+    grid: Shape = ()
+    in_specs: Sequence[BlockSpec | None] | None = None
+    out_specs: BlockSpec | Sequence[BlockSpec | None] | None = None
+    scratch_shapes: Sequence[Scratch | ShapeDtypeStruct] = ()
+    num_scalar_prefetch: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompilerParams:
+    dimension_semantics: Sequence[str] | None = None
+
+
+def _one_each(given: Any, count: int, what: str, things: str) -> list[Any]:
+    items = [None] * count if given is None else list(given) if isinstance(given, Sequence) else [given]
+    if len(items) != count:
+        raise KernelError(f"pallas_call: {what} has {len(items)} entries for {count} {things}")
+    return items
+
+
+def _ref_names(kernel: Callable[..., None]) -> list[str]:
+    """The names of the kernel's refs; none if it takes any number."""
+    parameters = inspect.signature(kernel).parameters.values()
+    if any(each.kind is each.VAR_POSITIONAL for each in parameters):
+        return []
+    refs = [each for each in parameters if each.kind < each.VAR_POSITIONAL and each.default is each.empty]
+    return usable_names([each.name.removesuffix("_ref") for each in refs])
+
+
+@dataclass(frozen=True)
+class _Call:
+    kernel: Callable[..., None]
+    results: Sequence[Any]
+    gives_tuple: bool
+    spec: GridSpec
+    semantics: Sequence[str] | None
+    aliases: Mapping[int, int]
+    line: tuple[str, int]
+
+    def __call__(self, *arrays: Operand) -> Any:
+        trace = current_trace()
+        if trace.has_call or not all(isinstance(array, Operand) for array in arrays):
+            raise KernelError("a function under jit is one kernel: it makes one pallas_call, of its own arguments")
+        trace.has_call = True
+        default = BlockSpec()
+        object.__setattr__(default, "_line", self.line)
+        count = self.spec.num_scalar_prefetch
+        with source_line(*self.line):
+            indices = self._grid()
+            tables = [_declare.window(array) for array in arrays[:count]]
+
+        def declare(function: Callable[..., Ref], spec: BlockSpec | None, *args: Any, **more: Any) -> Ref:
+            options = (spec or default)._options([*indices, *tables])
+            with source_line(*(spec or default)._line):
+                return function(*args, **options, **more)
+
+        in_specs = _one_each(self.spec.in_specs, len(arrays) - count, "in_specs", "inputs")
+        inputs = [declare(_declare.window, spec, array) for spec, array in zip(in_specs, arrays[count:], strict=True)]
+        out_specs = _one_each(self.spec.out_specs, len(self.results), "out_specs", "outputs")
+        aliases = self._aliased_inputs(arrays)
+        outputs = [
+            declare(_declare.output, spec, result.shape, result.dtype, alias=aliases.get(n))
+            for n, (spec, result) in enumerate(zip(out_specs, self.results, strict=True))
+        ]
+        names = dict(enumerate(_ref_names(self.kernel)[len(arrays) + len(outputs) :]))
+        with source_line(*self.line):
+            scratch = [_scratch(like, names.get(n, "scratch")) for n, like in enumerate(self.spec.scratch_shapes)]
+        if self.kernel(*tables, *inputs, *outputs, *scratch) is not None:
+            raise KernelError("a kernel stores its results in its output refs, and returns nothing")
+        return tuple(outputs) if self.gives_tuple else outputs[0]
+
+    def _grid(self) -> list[Any]:
+        extents = self.spec.grid if isinstance(self.spec.grid, Sequence) else [self.spec.grid]
+        kinds = _one_each(self.semantics, len(extents), "dimension_semantics", "grid axes")
+        if unknown := [kind for kind in kinds if kind and kind not in _AXES]:
+            raise KernelError(f"pallas_call: {unknown[0]!r} is no kind of axis; use {', '.join(_AXES)}")
+        return [_AXES[kind or "parallel"](extent) for kind, extent in zip(kinds, extents, strict=True)]
+
+    def _aliased_inputs(self, arrays: Sequence[Operand]) -> dict[int, Operand]:
+        for source, result in self.aliases.items():
+            if source not in range(len(arrays)) or result not in range(len(self.results)):
+                raise KernelError(f"pallas_call: there is no input {source} and output {result} to alias")
+        return {result: arrays[source] for source, result in self.aliases.items()}
+
+
+def pallas_call(
+    kernel: Callable[..., None],
+    out_shape: Any,
+    *,
+    grid: Shape = (),
+    in_specs: Sequence[BlockSpec | None] | None = None,
+    out_specs: BlockSpec | Sequence[BlockSpec | None] | None = None,
+    scratch_shapes: Sequence[Scratch | ShapeDtypeStruct] = (),
+    num_scalar_prefetch: int = 0,
+    grid_spec: GridSpec | None = None,
+    dimension_semantics: Sequence[str] | None = None,
+    compiler_params: CompilerParams | None = None,
+    input_output_aliases: Mapping[int, int] | None = None,
+    interpret: bool | str = False,
+    name: str | None = None,
+) -> Kernel:
+    """Makes a function of arrays from a kernel, which takes a ref for each input, output and scratch.
+
+    `out_shape` is anything with a shape and a dtype, or a sequence of such. Each grid axis is "parallel" unless
+    `dimension_semantics` calls it "sequential". `interpret` is True for the interpreter, or "checked".
+
+    Keep the result and call it again, or put the function that makes it under `jit`: each new one is traced anew."""
+    spec = grid_spec or GridSpec(
+        grid=grid,
+        in_specs=in_specs,
+        out_specs=out_specs,
+        scratch_shapes=scratch_shapes,
+        num_scalar_prefetch=num_scalar_prefetch,
+    )
+    gives_tuple = isinstance(out_shape, Sequence)
+    results = [ShapeDtypeStruct(like.shape, like.dtype) for like in (out_shape if gives_tuple else [out_shape])]
+    semantics = dimension_semantics or (compiler_params.dimension_semantics if compiler_params else None)
+    call = _Call(kernel, results, gives_tuple, spec, semantics, input_output_aliases or {}, locate())
+    mode = interpret if isinstance(interpret, str) else "interp" if interpret else None
+    if trace := active_trace.get():
+        trace.mode = mode
+        return call  # type: ignore[return-value]
+    names = _ref_names(kernel)
+    inputs = names[: len(names) - len(results) - len(spec.scratch_shapes)]
+    inputs += [f"in{n}" for n in range(len(inputs), _MOST_INPUTS)]
+    return jit(call, name=name or name_of(kernel), inputs=inputs, on=mode)

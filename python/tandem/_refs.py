@@ -1,0 +1,116 @@
+"""Memory that a kernel loads and stores."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from . import _native
+from ._dtypes import DType, by_code, int64
+from ._native import Handle
+from ._values import Value, ValueLike, as_value, handle, optional_handle, parse_index, sides
+
+
+class Ref:
+    """A window on an array, scratch, or a view of either. `ref[...]` loads, and `ref[...] = x` stores."""
+
+    __slots__ = ("_handle",)
+
+    def __init__(self, traced: bytes) -> None:
+        self._handle = traced
+
+    @property
+    def dtype(self) -> DType:
+        return by_code[_native.ref_dtype(self._handle)]
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """Integers, but for a size along each axis that is its array's whole extent."""
+        return sides(_native.ref_shape(self._handle))
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def at(self) -> _Viewer:
+        """`ref.at[index]` is a view."""
+        return _Viewer(self)
+
+    def transpose(self, axes: Sequence[int]) -> Ref:
+        """A view whose axis n is `axes[n]`."""
+        return Ref(_native.permute_ref(self._handle, axes))
+
+    def start(self, axis: int) -> Value:
+        """Where a window starts along an axis of its array."""
+        return Value(_native.window_start(self._handle, axis))
+
+    def __getitem__(self, index: Any) -> Value:
+        return load(self, index)
+
+    def __setitem__(self, index: Any, value: ValueLike) -> None:
+        store(self, index, value)
+
+    __iter__ = None  # Python would index on for ever
+
+
+class _Viewer:
+    def __init__(self, ref: Ref) -> None:
+        self._ref = ref
+
+    def __getitem__(self, index: Any) -> Ref:
+        view, added = _view(self._ref, index)
+        if added:
+            raise IndexError("None adds an axis to a load, but not to a view or a store")
+        return view
+
+
+def _view(ref: Ref, index: Any) -> tuple[Ref, list[int]]:
+    indices, added = parse_index(index, ref.shape)
+    is_whole = all(start is None for start, _, _ in indices)
+    return ref if is_whole else Ref(_native.view(ref._handle, indices)), added
+
+
+def _stored(ref: Ref, value: ValueLike) -> Handle:
+    """Indices are int64 here and int32 in Pallas, so an int64 narrows to any integer ref. Nothing else converts."""
+    narrows = isinstance(value, Value) and value.dtype is int64 and ref.dtype.kind in "iu"
+    return handle(as_value(value).astype(ref.dtype) if narrows else value)
+
+
+def load(ref: Ref, index: Any = ..., *, mask: ValueLike | None = None, other: ValueLike | None = None) -> Value:
+    """`ref[index]`, with `other` where the mask is false."""
+    view, added = _view(ref, index)
+    return Value(_native.load(view._handle, optional_handle(mask), optional_handle(other))).expand_dims(added)
+
+
+def store(ref: Ref, *index_and_value: Any, mask: ValueLike | None = None) -> None:
+    """`store(ref, value)` or `store(ref, index, value)`, where the mask is true."""
+    index, value = (..., *index_and_value) if len(index_and_value) == 1 else index_and_value
+    _native.store(ref.at[index]._handle, _stored(ref, value), optional_handle(mask))
+
+
+class _Atomic(Protocol):
+    def __call__(self, ref: Ref, index: Any, value: ValueLike, *, mask: ValueLike | None = None) -> Value: ...
+
+
+def _atomic(op: str) -> _Atomic:
+    def update(ref: Ref, index: Any, value: ValueLike, *, mask: ValueLike | None = None) -> Value:
+        """Updates `ref[index]` element by element, and gives what it held."""
+        view = ref if index is None else ref.at[index]
+        return Value(_native.atomic(op, view._handle, _stored(ref, value), optional_handle(mask)))
+
+    return update
+
+
+atomic_add, atomic_min, atomic_max, atomic_xchg = map(_atomic, ("add", "min", "max", "exchange"))
+atomic_and, atomic_or, atomic_xor = map(_atomic, ("and", "or", "xor"))
+
+
+def atomic_cas(ref: Ref, expected: ValueLike, value: ValueLike, *, mask: ValueLike | None = None) -> Value:
+    """Stores `value` where the ref holds the bits of `expected`, and gives what it held."""
+    return Value(_native.atomic_cas(ref._handle, _stored(ref, expected), _stored(ref, value), optional_handle(mask)))
+
+
+def var(initial: ValueLike, name: str = "var") -> Ref:
+    """A small ref that holds `initial` each time the kernel passes here: the state of a `loop` or a `when`."""
+    return Ref(_native.var(name, handle(initial)))

@@ -1,0 +1,349 @@
+"""Scalars and tiles that a kernel computes. Each operator records one op in the library's tracer."""
+
+from __future__ import annotations
+
+import builtins
+import math
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from . import _native
+from ._dtypes import DType, DTypeLike, bool_, by_code, code_of, float32, int32, int64
+from ._errors import KernelError
+from ._native import Handle
+
+ValueLike: TypeAlias = "Value | float | np.generic"
+Size: TypeAlias = "Value | int"
+Shape: TypeAlias = "Sequence[Size] | Size"
+Axes: TypeAlias = int | Sequence[int] | None
+
+
+def handle(x: Any) -> Handle:
+    """What the extension takes for a value or a number."""
+    if isinstance(x, Value):
+        return x._handle
+    if isinstance(x, int | float):
+        return x
+    if isinstance(x, np.generic | np.ndarray) and x.ndim == 0:
+        return handle(x.item())
+    hint = "; load it with [...]" if hasattr(x, "at") else "; pass an array to the kernel as an input"
+    raise TypeError(f"a value or a number is needed here, not {type(x).__name__}{hint if hasattr(x, 'shape') else ''}")
+
+
+def optional_handle(x: Any) -> Handle | None:
+    return None if x is None else handle(x)
+
+
+def dims(shape: Shape) -> list[Handle]:
+    return [handle(side) for side in (shape if isinstance(shape, Sequence) else [shape])]
+
+
+def sides(handles: Iterable[Handle]) -> tuple[Any, ...]:
+    return tuple(side if isinstance(side, int) else Value(side) for side in handles)
+
+
+def as_value(x: ValueLike) -> Value:
+    """A number alone is bool, int32 or float32."""
+    if isinstance(x, Value):
+        return x
+    number = handle(x)
+    if isinstance(x, np.generic):
+        return Value(_native.full(code_of(x.dtype), [], number))
+    if isinstance(number, int) and not isinstance(number, bool):
+        return Value(_native.full((int32 if -(2**31) <= number < 2**31 else int64).code, [], number))
+    return Value(_native.full((bool_ if isinstance(number, bool) else float32).code, [], number))
+
+
+def apply(op: str, *args: ValueLike) -> Value:
+    """Any elementwise op of the C language by its name, such as "mul_high", with no dtype converted."""
+    if not builtins.any(isinstance(x, Value) for x in args):
+        args = tuple(map(as_value, args))
+    return Value(_native.op(op, [handle(x) for x in args]))
+
+
+def promote(*args: ValueLike, to_float: bool = False) -> list[ValueLike]:
+    """Inserts the casts that JAX would. The tracer itself widens integers, and gives numbers their dtype."""
+    dtypes = {x.dtype for x in args if isinstance(x, Value)}
+    numbers = [handle(x) for x in args if not isinstance(x, Value)]
+    if floats := sorted((dtype for dtype in dtypes if dtype.kind == "f"), key=lambda dtype: -dtype.itemsize):
+        common = float32 if floats[1:] and floats[0].itemsize == floats[1].itemsize else floats[0]
+    elif to_float or builtins.any(isinstance(x, float) for x in numbers):
+        common = float32
+    elif integers := dtypes - {bool_}:
+        widest = builtins.max(integers, key=lambda dtype: dtype.itemsize)
+        args = tuple(x.astype(widest) if isinstance(x, Value) and x.dtype is bool_ else x for x in args)
+        return [int(x) if isinstance(x, bool) else x for x in args]
+    elif builtins.all(isinstance(x, bool) for x in numbers):
+        return list(args)
+    else:
+        common = int32
+    convert = float if common.kind == "f" else int
+    return [x.astype(common) if isinstance(x, Value) else convert(handle(x)) for x in args]
+
+
+@dataclass(frozen=True)
+class Slice:
+    start: Size
+    size: Size
+    stride: int = 1
+
+
+def ds(start: Size, size: Size, stride: int = 1) -> Slice:
+    """`size` elements from `start`, which may be computed."""
+    return Slice(start, size, stride)
+
+
+def _index(item: Any, side: Size) -> _native.Index:
+    if isinstance(item, Slice):
+        return handle(item.start), handle(item.size), item.stride
+    if not isinstance(item, slice):
+        start = handle(item)
+        return handle(side + start) if isinstance(start, int) and start < 0 else start, None, 1
+    if item.start is None and item.stop is None and item.step is None:
+        return None, None, 1
+    picked = range(*item.indices(int(side)))
+    return picked.start, len(picked), picked.step
+
+
+def parse_index(key: Any, shape: Sequence[Size]) -> tuple[list[_native.Index], list[int]]:
+    """The indices in a subscript, and the axes of the result that its Nones add."""
+    items = list(key) if isinstance(key, tuple) else [key]
+    missing = len(shape) - builtins.sum(item is not None and item is not ... for item in items)
+    ellipses = [n for n, item in enumerate(items) if item is ...]
+    if missing < 0 or len(ellipses) > 1:
+        raise IndexError(f"too many indices for a rank of {len(shape)}")
+    if ellipses:
+        items[ellipses[0] : ellipses[0] + 1] = [slice(None)] * missing
+    indices: list[_native.Index] = []
+    added: list[int] = []
+    kept = 0
+    for item in items:
+        if item is None:
+            added.append(kept + len(added))
+        else:
+            indices.append(_index(item, shape[len(indices)]))
+            kept += isinstance(item, slice | Slice)
+    if added and builtins.any(isinstance(item, Value) and item.ndim for item in items):
+        raise IndexError("None cannot stand beside a tile of indices; add the axis in a second step")
+    return indices, added
+
+
+def axis_bits(axes: Axes) -> int:
+    listed = () if axes is None else (axes,) if isinstance(axes, int) else axes
+    if builtins.any(abs(axis) > 15 for axis in listed):
+        raise KernelError(f"there is no axis {axes}")
+    return builtins.sum({1 << axis % 32 for axis in listed})
+
+
+def _operator(op: str, *, swapped: bool = False, to_float: bool = False) -> Callable[[Value, ValueLike], Value]:
+    def method(self: Value, other: ValueLike) -> Value:
+        return apply(op, *promote(*((other, self) if swapped else (self, other)), to_float=to_float))
+
+    return method
+
+
+class Value:
+    """A scalar or a tile. Where Python needs a number or a bool of one that is made of sizes, it gets this call's, and
+    a call for which the answer differs traces the kernel again."""
+
+    __slots__ = ("_factors", "_handle")
+    __array_ufunc__ = None  # so that NumPy's scalars defer to the reflected operators
+
+    def __init__(self, traced: Handle) -> None:
+        self._handle = traced
+        self._factors: tuple[Value, Value, bool] | None = None
+
+    @property
+    def dtype(self) -> DType:
+        return by_code[_native.dtype(self._handle)]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return sides(_native.shape(self._handle))
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def T(self) -> Value:
+        return self.transpose()
+
+    @property
+    def mT(self) -> Value:
+        return Value(_native.permute(self._handle, []))
+
+    def __repr__(self) -> str:
+        try:
+            return f"Value({self.dtype}{list(self.shape)})"
+        except KernelError:
+            return "Value(of a finished trace)"
+
+    def __index__(self) -> int:
+        return _native.static(self._handle)
+
+    def __bool__(self) -> bool:
+        try:
+            return bool(self.__index__())
+        except KernelError as error:
+            error.add_note("Python's if, while, and, or and not run while tracing; use when, where, & and |.")
+            raise
+
+    def __iter__(self) -> Iterator[Value]:
+        if not self.shape:
+            raise TypeError("a scalar cannot be iterated over")
+        return (self[n] for n in range(self.shape[0]))
+
+    def __getitem__(self, key: Any) -> Value:
+        indices, added = parse_index(key, self.shape)
+        is_whole = builtins.all(start is None for start, _, _ in indices)
+        return (self if is_whole else Value(_native.slice(self._handle, indices))).expand_dims(added)
+
+    def astype(self, dtype: DTypeLike) -> Value:
+        return self if self.dtype == dtype else Value(_native.cast(self._handle, code_of(dtype)))
+
+    def view(self, dtype: DTypeLike) -> Value:
+        """The same bits as another dtype of the same size."""
+        return Value(_native.bitcast(self._handle, code_of(dtype)))
+
+    def named(self, name: str) -> Value:
+        """Gives the value a name in the kernel's text and in the debugger."""
+        return Value(_native.named(self._handle, name))
+
+    def reshape(self, *shape: Any) -> Value:
+        return Value(_native.reshape(self._handle, dims(shape[0] if len(shape) == 1 else shape)))
+
+    def transpose(self, *axes: Any) -> Value:
+        order = axes[0] if len(axes) == 1 and isinstance(axes[0], Sequence) else axes
+        return Value(_native.permute(self._handle, order or range(self.ndim)[::-1])) if self.ndim else self
+
+    def swapaxes(self, first: int, second: int) -> Value:
+        order = list(range(self.ndim))
+        order[first], order[second] = order[second], order[first]
+        return self.transpose(order)
+
+    def expand_dims(self, axis: int | Sequence[int]) -> Value:
+        axes = [axis] if isinstance(axis, int) else axis
+        result, rank = self, self.ndim + len(axes)
+        for added in sorted(n + rank if -rank <= n < 0 else n for n in axes):
+            result = Value(_native.expand(result._handle, added))
+        return result
+
+    def squeeze(self, axis: Axes = None) -> Value:
+        return self.reshape(np.broadcast_to(0, self.shape).squeeze(axis).shape)  # type: ignore[arg-type]
+
+    def _reduce(self, op: str, axis: Axes, keepdims: bool) -> Value:
+        if isinstance(axis, Sequence) and not axis:
+            return self[..., None]._reduce(op, -1, False)
+        return Value(_native.reduce(op, self._handle, axis_bits(axis), keepdims))
+
+    def sum(self, axis: Axes = None, dtype: DTypeLike = None, *, keepdims: bool = False) -> Value:
+        return (self if dtype is None else self.astype(dtype))._reduce("sum", axis, keepdims)
+
+    def prod(self, axis: Axes = None, dtype: DTypeLike = None, *, keepdims: bool = False) -> Value:
+        return (self if dtype is None else self.astype(dtype))._reduce("prod", axis, keepdims)
+
+    def mean(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
+        is_float = self.dtype.kind == "f"
+        total = self.sum(axis, self.dtype if is_float and self.dtype.itemsize > 2 else float32, keepdims=keepdims)
+        return (total / (self.size // total.size)).astype(self.dtype if is_float else float32)
+
+    def min(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
+        return self._reduce("min", axis, keepdims)
+
+    def max(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
+        return self._reduce("max", axis, keepdims)
+
+    def argmin(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
+        return self._reduce("argmin", axis, keepdims)
+
+    def argmax(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
+        return self._reduce("argmax", axis, keepdims)
+
+    def any(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
+        return self._reduce("any", axis, keepdims)
+
+    def all(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
+        return self._reduce("all", axis, keepdims)
+
+    def __add__(self, other: ValueLike) -> Value:
+        if isinstance(other, Value):
+            for product, total in ((other, self), (self, other)):
+                if product._factors and product.dtype is total.dtype and product.shape == total.shape:
+                    a, b, tf32 = product._factors
+                    return dot(a, b, acc=total, allow_tf32=tf32)
+        return apply("add", *promote(self, other))
+
+    def __pow__(self, exponent: ValueLike) -> Value:
+        if not isinstance(exponent, int) or exponent < 1:
+            return apply("pow", *promote(self, exponent, to_float=True))
+        if exponent == 1:
+            return self
+        root = self ** (exponent // 2)
+        return root * root * self if exponent % 2 else root * root
+
+    def __matmul__(self, other: Value) -> Value:
+        return dot(self, other)
+
+    def __neg__(self) -> Value:
+        return apply("neg", self)
+
+    def __pos__(self) -> Value:
+        return self
+
+    def __abs__(self) -> Value:
+        return apply("abs", self)
+
+    def __invert__(self) -> Value:
+        return apply("not", self)
+
+    __radd__, __rpow__ = _operator("add", swapped=True), _operator("pow", swapped=True, to_float=True)
+    __sub__, __rsub__ = _operator("sub"), _operator("sub", swapped=True)
+    __mul__, __rmul__ = _operator("mul"), _operator("mul", swapped=True)
+    __truediv__, __rtruediv__ = _operator("div", to_float=True), _operator("div", swapped=True, to_float=True)
+    __floordiv__, __rfloordiv__ = _operator("floor_div"), _operator("floor_div", swapped=True)
+    __mod__, __rmod__ = _operator("mod"), _operator("mod", swapped=True)
+    __and__, __rand__ = _operator("and"), _operator("and", swapped=True)
+    __or__, __ror__ = _operator("or"), _operator("or", swapped=True)
+    __xor__, __rxor__ = _operator("xor"), _operator("xor", swapped=True)
+    __lshift__, __rlshift__ = _operator("shl"), _operator("shl", swapped=True)
+    __rshift__, __rrshift__ = _operator("shr"), _operator("shr", swapped=True)
+    __lt__, __le__, __gt__, __ge__ = _operator("lt"), _operator("le"), _operator("gt"), _operator("ge")
+    __eq__, __ne__ = _operator("eq"), _operator("ne")  # type: ignore[assignment]
+    __hash__ = None  # type: ignore[assignment]
+
+
+def dot(
+    a: Value,
+    b: Value,
+    *,
+    acc: Value | None = None,
+    trans_a: bool = False,
+    trans_b: bool = False,
+    allow_tf32: bool = False,
+    preferred_element_type: DTypeLike = None,
+) -> Value:
+    """acc + a @ b: float32 for floats up to that width, float64 for float64, and int32 for 8-bit integers.
+
+    `total + dot(a, b)` is `dot(a, b, acc=total)`, which keeps the sum in the matrix units."""
+    a, b = map(as_value, promote(a, b))
+    a, b = a.mT if trans_a else a, b.mT if trans_b else b
+    result = Value(_native.dot(handle(a), handle(b), optional_handle(acc), allow_tf32))
+    if acc is None:
+        result._factors = a, b, allow_tf32
+    return result if preferred_element_type is None else result.astype(preferred_element_type)
+
+
+def cdiv(x: Any, y: Any) -> Any:
+    """The quotient rounded up, of values or of Python's integers."""
+    if isinstance(x, Value) or isinstance(y, Value):
+        return apply("cdiv", x, y)
+    return -(-operator.index(x) // operator.index(y))

@@ -1,0 +1,25 @@
+"""The ready operators. Each is a Kernel that takes arrays of any layout, and its `__doc__` lists its arguments."""
+
+from . import _native
+from ._kernel import Kernel
+
+
+def _ready(name: str) -> Kernel:
+    program, inputs, usage = _native.operator(name)
+    kernel = Kernel(program, inputs)
+    kernel.__doc__ = usage
+    return kernel
+
+
+argmax = _ready("argmax")
+argmin = _ready("argmin")
+attention = _ready("attention")
+gemm = _ready("gemm")
+layer_norm = _ready("layer_norm")
+max = _ready("max")
+mean = _ready("mean")
+min = _ready("min")
+prelu = _ready("prelu")
+rms_norm = _ready("rms_norm")
+softmax = _ready("softmax")
+sum = _ready("sum")
