@@ -45,13 +45,19 @@ static const td_atomic_spelling atomics[] = {
     ATOMIC(NONE, atom_xchg, DOUBLE_WORDS, ulong), ATOMIC(ADD, atom_add, DOUBLE_WORDS, ulong),
     {0}};
 
+/* PoCL 3.1 can lose stores when related branches stand on either side of a lone barrier, but not of two. */
+static const char barrier_definition[] =
+    "#define TD_BARRIER barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)\n"
+    "#ifdef POCL_DEVICE_ADDRESS_BITS\n#define td_barrier() (TD_BARRIER, TD_BARRIER)\n"
+    "#else\n#define td_barrier() TD_BARRIER\n#endif\n";
+
 #define EVERYWHERE \
     .atomics = atomics, .max_threads = 256, .register_file = 65536, .shared_bytes = 32 << 10, .declares_shared = true, \
     .loops_over_threads = true, .overrides = conversions, \
     .instructions[TD_DO_THREAD].use = "get_local_id(0)", \
     .instructions[TD_DO_BLOCK].use = "get_group_id(0)", \
     .instructions[TD_DO_BLOCK_COUNT].use = "get_num_groups(0)", \
-    .instructions[TD_DO_BARRIER].use = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)"
+    .instructions[TD_DO_BARRIER] = {"td_barrier()", barrier_definition}
 #define INTEL(label, spelling, bits, matrix_units) { \
     EVERYWHERE, .name = (label), .syntax = &(spelling), .units = (matrix_units), .warp_bits = (bits), \
     .lane_bits = (bits), .tile_registers = 64, .instructions[TD_DO_SHUFFLE].use = "intel_sub_group_shuffle_xor($0, $1)"}
