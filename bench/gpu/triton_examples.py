@@ -54,8 +54,8 @@ def cross_entropy_kernel(
     picked = tl.load(logits + row * classes + target, target >= 0).to(tl.float32)
     tl.store(loss + row, tl.where(target >= 0, tl.log(total) - (picked - top), 0.0))
     scale = tl.where(target >= 0, 1 / total, 0.0)
-    for start in range(0, classes, piece):
-        column = start + tl.arange(0, piece)
+    for step in range(tl.cdiv(classes, piece)):
+        column = (tl.cdiv(classes, piece) - 1 - step) * piece + tl.arange(0, piece)
         chance = tl.exp(tl.load(logits + row * classes + column, column < classes).to(tl.float32) - top) * scale
         tl.store(out + row * classes + column, tl.where(column == target, chance - 1, chance), column < classes)
 

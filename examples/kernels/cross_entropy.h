@@ -11,36 +11,44 @@
 #include <math.h>
 
 static inline void cross_entropy(td_builder *b) {
-  int piece = td_param(b, "piece", 8192);
   td_dtype dtype = td_operand_dtype(b, "logits");
-  td_val rows = td_size(b, "rows"), classes = td_size(b, "classes"), row = td_parallel(b, rows);
-  td_dims shape = td_dims(rows, classes), one_row = td_dims(TD_SQUEEZED, TD_WHOLE), one = td_dims(TD_SQUEEZED);
-  td_ref logits = td_input(b, "logits", dtype, .shape = shape, .block = one_row, .index = td_dims(row, 0),
-                           .fill = td_number(-INFINITY));
-  td_ref out = td_output(b, "out", dtype, .shape = shape, .block = one_row, .index = td_dims(row, 0));
-  td_ref loss = td_output(b, "loss", TD_F32, .shape = td_dims(rows), .block = one, .index = td_dims(row));
-  td_val target = td_load(td_input(b, "targets", TD_I32, .shape = td_dims(rows), .block = one, .index = td_dims(row)));
-  td_val counts = td_ge(target, 0);
+  td_val rows = td_size(b, "rows"), classes = td_extent(b, "logits", 1);
+  int piece = td_param(b, "piece", 8192);
+  td_val pieces = td_cdiv(classes, piece);
 
-  /* The first pass keeps a running maximum, and rescales the sum whenever that grows. */
-  td_ref top = td_var(b, "top", -FLT_MAX), total = td_var(b, "total", 0.0);
-  TD_FOR(b, start, 0, classes, piece) {
-    td_val is_class = td_lt(td_add(start, td_arange(b, piece)), classes);
-    td_val x = td_cast(td_load(td_at(logits, td_ds(start, piece)), .mask = is_class), TD_F32);
+  /* The second pass over a row goes backwards, so that it starts with the pieces that are still in the cache. */
+  td_val row = td_parallel(b, rows);
+  td_val step = td_sequential(b, td_mul(pieces, 2)), is_summing = td_lt(step, pieces);
+  td_val j = td_min(step, td_sub(td_sub(td_mul(pieces, 2), 1), step));
+
+  td_dims shape = td_dims(rows, classes), block = td_dims(TD_SQUEEZED, piece), one = td_dims(TD_SQUEEZED);
+  td_ref logits = td_input(b, "logits", dtype, .shape = shape, .block = block, .index = td_dims(row, j),
+                           .fill = td_number(-INFINITY));
+  td_ref targets = td_input(b, "targets", TD_I32, .shape = td_dims(rows), .block = one, .index = td_dims(row));
+  td_ref out = td_output(b, "out", dtype, .shape = shape, .block = block, .index = td_dims(row, j));
+  td_ref loss = td_output(b, "loss", TD_F32, .shape = td_dims(rows), .block = one, .index = td_dims(row));
+  td_ref top = td_scratch(b, "top", TD_F32), total = td_scratch(b, "total", TD_F32);
+  TD_WHEN(td_is_first(step)) {
+    td_store(top, -FLT_MAX);
+    td_store(total, 0);
+    td_store(loss, 0, .mask = td_lt(td_load(targets), 0));
+  }
+
+  td_val x = td_cast(td_load(logits), TD_F32);
+  TD_WHEN(is_summing) {
+    /* The sum is rescaled whenever the running maximum grows. */
     td_val new_top = td_max(td_load(top), td_reduce_max(x)), fade = td_exp_approx(td_sub(td_load(top), new_top));
     td_store(total, td_fma(td_load(total), fade, td_sum(td_exp_approx(td_sub(x, new_top)))));
     td_store(top, new_top);
-  }
-  td_val log_total = td_log(td_load(total)), scale = td_select(counts, td_div(1, td_load(total)), 0);
-  td_val chosen = td_cast(td_load(td_at(logits, target), .mask = counts), TD_F32);
-  td_store(loss, td_select(counts, td_sub(log_total, td_sub(chosen, td_load(top))), 0));
-
-  TD_FOR(b, start, 0, classes, piece) {
-    td_val column = td_add(start, td_arange(b, piece)), is_class = td_lt(column, classes);
-    td_val x = td_cast(td_load(td_at(logits, td_ds(start, piece)), .mask = is_class), TD_F32);
+  } else {
+    td_val target = td_load(targets), place = td_sub(target, td_mul(j, piece));
+    td_val scale = td_select(td_ge(target, 0), td_div(1, td_load(total)), 0);
     td_val chance = td_mul(td_exp_approx(td_sub(x, td_load(top))), scale);
-    td_val gradient = td_select(td_eq(column, target), td_sub(chance, 1), chance);
-    td_store(td_at(out, td_ds(start, piece)), td_cast(gradient, dtype), .mask = is_class);
+    td_store(out, td_cast(td_select(td_eq(td_arange(b, piece), place), td_sub(chance, 1), chance), dtype));
+    TD_WHEN(td_and(td_ge(place, 0), td_lt(place, piece))) {
+      td_val chosen = td_cast(td_load(td_at(logits, place)), TD_F32);
+      td_store(loss, td_sub(td_log(td_load(total)), td_sub(chosen, td_load(top))));
+    }
   }
 }
 

@@ -21,6 +21,7 @@ static inline void gemm_int4(td_builder *b) {
   td_val i = td_parallel(b, td_cdiv(m, bm));
   td_val j = td_parallel(b, td_cdiv(n, bn));
   td_val group = td_reduction(b, td_max(groups, 1));
+  if (bm == 16) td_prefer(b, "split", 4), td_prefer(b, "stages", 4); /* few blocks alone would not fill a GPU */
 
   td_ref a = td_input(b, "a", TD_F16, .shape = td_dims(m, td_mul(groups, INT4_GROUP)), .block = td_dims(bm, INT4_GROUP),
                       .index = td_dims(i, group));
