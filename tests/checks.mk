@@ -4,7 +4,7 @@
 
 VALGRIND := valgrind -q --error-exitcode=99 --leak-check=full --errors-for-leak-kinds=definite,indirect \
   --show-leak-kinds=definite,indirect --fair-sched=yes
-memcheck: TEST_WRAPPER = TEST_INSTRUMENTED=1 $(VALGRIND)
+memcheck: TEST_WRAPPER = $(INSTRUMENTED) $(VALGRIND)
 memcheck: $(BUILD)/tests/all all ## the tests under Valgrind
 	$(run_tests) --timeout=900
 

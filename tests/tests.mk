@@ -8,9 +8,11 @@ TANDEM_CACHE_DIR ?= $(CURDIR)/build/cache
 NOT_CASES := tests/support/% tests/fuzz/% tests/install/% %/main.c
 TEST_SOURCES := $(filter-out $(NOT_CASES),$(call sources,tests))
 HARNESS := $(BUILD)/obj/tests/support/shim.o $(BUILD)/tests/libsupport.a
+# The makers' OpenCL drivers leak, and some refuse to load beside a sanitizer.
+INSTRUMENTED := TEST_INSTRUMENTED=1 TANDEM_OPENCL_LOADER=/dev/null
 # OpenMP threads that spin while they wait starve the other test processes.
 run_tests = @OMP_WAIT_POLICY=passive TANDEM_CACHE_DIR='$(TANDEM_CACHE_DIR)' TEST_BUILD=$(BUILD) \
-  $(if $(SANITIZE_$(VARIANT)),TEST_INSTRUMENTED=1) $(TEST_WRAPPER) $< $(TEST_FLAGS) --gtest_filter='$(FILTER)'
+  $(if $(SANITIZE_$(VARIANT)),$(INSTRUMENTED)) $(TEST_WRAPPER) $< $(TEST_FLAGS) --gtest_filter='$(FILTER)'
 
 .PHONY: test test-large conformance
 test: $(BUILD)/tests/all all ## all tests but the largest; FILTER='gemm.*/cuda' picks some
