@@ -54,11 +54,20 @@ static void check_reductions(td_array *x, int axes) {
 }
 
 MODE_TEST(reduce, rows) { check_reductions(ARRAY(TD_F32, 37, 11), 2); }
-MODE_TEST(reduce, columns) { check_reductions(ARRAY(TD_F16, 150, 24), 1); }
-MODE_TEST(reduce, everything) { check_reductions(ARRAY(TD_I32, 33, 70), 3); }
+MODE_TEST(reduce, columns) { check_reductions(ARRAY(TD_F16, 6, 67), 1); }
+MODE_TEST(reduce, everything) { check_reductions(ARRAY(TD_I32, 3, 7), 3); }
 MODE_TEST(reduce, a_middle_axis) { check_reductions(ARRAY(TD_F64, 3, 5, 6), 2); }
 MODE_TEST(reduce, axes_apart) { check_reductions(ARRAY(TD_I16, 3, 4, 5, 2), 5); }
 MODE_TEST(reduce, an_axis_of_one) { check_reductions(ARRAY(TD_BF16, 9, 1), 2); }
+
+static void reduce_across_many_threads(void) {
+  check_reductions(ARRAY(TD_F16, 150, 24), 1);
+  check_reductions(ARRAY(TD_I32, 33, 70), 3);
+}
+
+/* PoCL takes minutes to compile these. */
+MODE_TEST_IN(reduce, across_many_threads, IN_ALL & ~IN_OPENCL) { reduce_across_many_threads(); }
+LARGE_MODE_TEST_IN(reduce, across_many_work_items, IN_OPENCL) { reduce_across_many_threads(); }
 
 static void scan(td_builder *b) {
   td_val x = WHOLE_INPUT(b, "x");
