@@ -133,7 +133,7 @@ def measure(row: Row, variants: Sequence[str], device: str) -> list[Result]:
 
     # A graph does not keep alive the tensors that its calls closed over.
     peers = [[bind(tensors) for tensors in sets] for bind in (row.peer.bind, row.peer.rival) if bind]
-    replays.update(enumerate(map(replay_of, peers)))
+    replays.update((i, replay_of(calls, idle if row.on_opencl else None)) for i, calls in enumerate(peers))
     rounds = [{key: replay() for key, replay in replays.items()} for _ in range(1 + ROUNDS)][1:]
     idle()
     seconds = {key: statistics.median(readings[key]() for readings in rounds) for key in replays}

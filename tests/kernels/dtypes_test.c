@@ -39,7 +39,7 @@ MODE_TEST(dtypes, arithmetic_with_a_scalar_parameter) {
 
 static void cast_every_way(td_builder *b) {
   td_val x = WHOLE_INPUT(b, "x");
-  td_ref out = td_output(b, "out", TD_F32, .shape = td_dims(DTYPE_COUNT, DTYPE_COUNT, 8));
+  td_ref out = td_output(b, "out", TD_F32);
   td_val row_dtypes = td_add(td_iota(b, td_dims(DTYPE_COUNT, 1), 0), (int)TD_BOOL);
   EACH_DTYPE(from) {
     td_val rows = x;
