@@ -33,6 +33,7 @@ static const pass tile_passes[] = {
     {"layouts", td_assign_layouts, ALWAYS},
     {"owners", td_choose_owners, ALWAYS},
     {"stores", td_stage_stores, ALWAYS},
+    {"realign", td_realign_stores, TD_PASS_VERSION},
     {"version", td_version, TD_PASS_VERSION},
     {"distribute", td_distribute, ALWAYS},
     {"prefetch", td_prefetch, TD_PASS_PIPELINE},

@@ -158,6 +158,7 @@ int td_vector_width(td_compiler *c, const td_node *access) {
   const td_node *memory = td_memory_of(access);
   int axis = td_fast_axis(c, access), size = td_dtype_size(memory->type.dtype);
   if (axis < 0 || size > 4) return 1;
+  if (td_has_flag(access, TD_FLAG_ALIGNED)) return TD_VECTOR_BYTES / size;
   int64_t run = memory->op == TD_OP_ARRAY ? td_larger(td_facts_for(c, memory).alignment / size, 1)
                                           : fastest_digit(td_buffer_of(memory))->count;
   run |= access->type.shape[axis] | TD_VECTOR_BYTES / size;

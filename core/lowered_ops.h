@@ -18,6 +18,7 @@
   X(COPY_IN,     copy_in,     TD_EFFECT)      /* an access that reads an array into the buffer at TD_COPY_BUFFER */ \
   X(COPY_OUT,    copy_out,    TD_EFFECT)      /* an access that writes an array from there */ \
   X(PREFETCH,    prefetch,    TD_EFFECT)      /* an access that asks the cache for `bits` bytes from each element */ \
+  X(LOCATE,      locate,      TD_PURE)        /* an access of rank 0 that only gives its address, as an i64 */ \
   X(MMA,         mma,         TD_EFFECT)      /* (var, a, b) var += a b; each operand is a tile or a buffer */ \
   X(MMA_WAIT,    mma_wait,    TD_EFFECT)      /* (var) until at most `index` MMAs are running */ \
   X(PRODUCE,     produce,     TD_EFFECT)      /* body fills the next slot of a ring */ \

@@ -19,13 +19,16 @@ enum {
 
 /* The shapes that the GEMM picks from. `clocks` is what STEP_BYTES of K take on Hopper, where shared memory's bandwidth
    is the limit for all but the largest. */
+/* clang-format off */
 static const struct block_shape {
-  int rows, columns, step_bytes, parts, stages, clocks;
-} block_shapes[] = {{8, 64, 128, 4, 8, 140},    {16, 32, 256, 2, 0, 75},    {64, 32, 256, 2, 4, 180},
-                    {32, 64, 128, 4, 4, 180},   {32, 64, 128, 2, 8, 185},   {64, 64, 128, 2, 8, 240},
-                    {128, 64, 128, 2, 0, 330},  {64, 64, 128, 1, 0, 240},   {64, 96, 128, 1, 0, 290},
-                    {64, 128, 128, 1, 0, 345},  {64, 192, 128, 1, 0, 480},  {128, 128, 128, 1, 0, 540},
-                    {128, 192, 128, 1, 0, 790}, {128, 256, 128, 1, 0, 1024}};
+  int rows, columns, step_bytes, parts, cluster, stages, clocks;
+} block_shapes[] = {
+    {  8,  64, 128, 4, 1, 8,  140}, { 16,  32, 256, 2, 1, 0,   75}, { 64,  32, 256, 2, 1, 4,  180},
+    { 32,  64, 128, 4, 1, 4,  180}, { 32,  64, 128, 2, 1, 8,  185}, { 64,  64, 128, 2, 1, 8,  240},
+    {128,  64, 128, 2, 1, 0,  330}, { 64,  64, 128, 1, 1, 0,  240}, { 96,  64, 128, 1, 1, 0,  330},
+    { 64, 128, 128, 1, 2, 0,  345}, {128,  96, 128, 1, 1, 0,  460}, {128, 128, 128, 1, 1, 0,  540},
+    {128, 192, 128, 1, 1, 0,  800}, {128, 256, 128, 1, 1, 0, 1024}};
+/* clang-format on */
 
 enum { BLOCK_SHAPES = sizeof block_shapes / sizeof *block_shapes };
 
@@ -33,7 +36,8 @@ static int64_t pieces(int64_t whole, int64_t piece) { return whole / piece + (wh
 
 static double estimate_clocks(const struct block_shape *block, const td_array *out, int64_t steps) {
   int64_t m = out->shape[out->rank - 2], n = out->shape[out->rank - 1];
-  int64_t blocks = pieces(m, block->rows) * pieces(n, block->columns) * block->parts;
+  int64_t row_blocks = pieces(pieces(m, block->rows), block->cluster) * block->cluster;
+  int64_t blocks = row_blocks * pieces(n, block->columns) * block->parts;
   for (int d = 0; d < out->rank - 2; d++) blocks *= out->shape[d];
   /* Rows that hang over the edge slow the copies down. */
   double per_step = block->clocks * (m < block->rows ? 1.25 : 1),
@@ -165,6 +169,7 @@ static void gemm(td_builder *b) {
   if (is_listed) {
     td_prefer(b, "split", block.parts);
     td_prefer(b, "stages", block.stages);
+    td_prefer(b, "cluster", td_param(b, "straddles", false) && block.parts == 1 && bm > 64 ? 2 : block.cluster);
   }
   td_prefer(b, "overlap", td_param(b, "dependent_launch", true));
   /* A block that hangs over the edge is slower than computing some rows twice, but that would update them twice too. */
@@ -269,6 +274,10 @@ static td_status plan(td_request *request) {
   td_plan_aliases(request);
 
   td_plan_number(request, "block_shape", choose_block(request->arrays[A], out, !request->arrays[GROUP_ENDS]));
+  /* Rows that straddle the cache's lines cost it twice, so neighbouring blocks had better share them. */
+  const td_array *b = request->arrays[B];
+  td_plan_number(request, "straddles",
+                 b->strides[b->rank - 1] == 1 && b->strides[b->rank - 2] * td_dtype_size(b->dtype) % STEP_BYTES);
   return TD_OK;
 }
 

@@ -66,6 +66,7 @@ td_node *td_holds(const td_locator *l, const td_spot *spot, bool alone);
 td_node *td_takes_part(const td_locator *l, int number, const td_spot *spot);
 /* How many registers in a row along the access's fast axis one instruction can move. */
 int td_run_length(td_expander *e, const td_node *access);
+td_node *td_address_of(td_expander *e, const td_node *locate);
 td_node *td_make_fetch(td_compiler *c, td_node *pointer, td_node *condition, td_node *otherwise);
 
 /* Each fills in the node's tile. */

@@ -146,13 +146,27 @@ static int first_axis(const td_layout *layout, const td_type *type) {
   return axis == TD_REPLICATED ? type->rank - 1 : axis;
 }
 
-static td_node *write_for_conversion(td_compiler *c, td_node *value) {
+/* A swizzle spreads neighbouring rows over the banks. So where the readers' lanes run across the rows in strides, the
+   rows that they meet together are made neighbours. */
+static void gather_rows(td_storage *storage, const td_type *type, td_basis lane) {
+  td_digit rows = storage->digits[1], fast = storage->digits[2];
+  int64_t gap = (int64_t)1 << lane.bit, span = gap * TD_SWIZZLE_ROWS;
+  if (type->rank != 2 || lane.axis != rows.axis || gap == 1 || rows.count % span) return;
+  storage->digits[1] = (td_digit){rows.axis, span, rows.count / span, rows.stride * span};
+  storage->digits[2] = (td_digit){rows.axis, 1, gap, rows.stride * TD_SWIZZLE_ROWS};
+  storage->digits[3] = (td_digit){rows.axis, gap, TD_SWIZZLE_ROWS, rows.stride};
+  storage->digits[4] = fast;
+  storage->digit_count = 5;
+}
+
+static td_node *write_for_conversion(td_compiler *c, td_node *value, const td_layout *wanted) {
   const td_type *type = &value->type;
   int axis = first_axis(value->layout, type);
   bool has_conflicts = type->rank > 1 && (int64_t)type->shape[axis] * td_dtype_size(type->dtype) >= TD_MAX_SWIZZLE &&
                        td_type_elements(type) / type->shape[axis] >= TD_SWIZZLE_ROWS;
-  td_node *buffer =
-      td_make_buffer(c, type, has_conflicts ? td_panel_storage(type, axis, 0) : td_storage_of(type, NULL), false);
+  td_storage storage = has_conflicts ? td_panel_storage(type, axis, 0) : td_storage_of(type, NULL);
+  if (has_conflicts) gather_rows(&storage, type, wanted->threads[0]);
+  td_node *buffer = td_make_buffer(c, type, storage, false);
   td_make_write(c, buffer, type, NULL, value)->layout = value->layout;
   td_remark_here(c, NULL, "%lld elements change threads through memory", (long long)td_type_elements(type));
   return buffer;
@@ -181,7 +195,7 @@ static void meet_demands(assigner *s, td_node *node) {
   td_go_after(c, node);
   for (demand *d = demands; d; d = d->next) {
     if (d->layout == node->layout || *d->use != node) continue;
-    if (is_anchored && !buffer) buffer = write_for_conversion(c, node);
+    if (is_anchored && !buffer) buffer = write_for_conversion(c, node, d->layout);
     td_node *version = is_anchored ? td_make_read(c, buffer, &node->type, NULL) : td_make_like(c, node);
     version->layout = d->layout;
     if (!is_anchored) demand_operands(s, version);

@@ -21,6 +21,7 @@ void td_lower_dots(td_compiler *c);
 void td_assign_layouts(td_compiler *c);
 void td_choose_owners(td_compiler *c);
 void td_stage_stores(td_compiler *c);
+void td_realign_stores(td_compiler *c);
 void td_version(td_compiler *c);
 void td_distribute(td_compiler *c);
 void td_prefetch(td_compiler *c);

@@ -16,7 +16,6 @@ static int64_t capacity(const td_target *target, int64_t threads) {
 }
 
 static int64_t usual_threads(td_compiler *c) {
-  const td_target *target = c->target;
   int64_t largest = 1, threads = 0;
   TD_WALK(node, c->kernel->body) {
     if (node->op == TD_OP_SCRATCH) continue;
@@ -26,7 +25,7 @@ static int64_t usual_threads(td_compiler *c) {
     threads = td_larger(threads, is_large ? USUAL_THREADS : DOT_THREADS);
   }
   if (threads) return threads;
-  if (largest > capacity(target, target->max_threads)) return LARGE_THREADS;
+  if (largest > (int64_t)LARGE_THREADS * 2 * USUAL_ELEMENTS) return LARGE_THREADS;
   int64_t nearest = (int64_t)1 << td_log2_up(td_divide_up(largest * 3, 4));
   threads = td_larger(td_smaller(nearest / USUAL_ELEMENTS, USUAL_THREADS), nearest / 2 / USUAL_ELEMENTS);
   /* Half as many are better if they share the tile out evenly. */

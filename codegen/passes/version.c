@@ -132,7 +132,7 @@ static td_node *version(td_compiler *c, td_node *node, void *state) {
   if (node->type.rank == 0) return node;
   if (node->op == TD_OP_SELECT) return version_select(c, node);
   bool moves_tile = node->op == TD_OP_READ || node->op == TD_OP_WRITE;
-  return moves_tile && !td_has_flag(node, TD_FLAG_INSIDE) ? version_access(c, node) : node;
+  return moves_tile && !td_has_flag(node, TD_FLAG_INSIDE | TD_FLAG_ALIGNED) ? version_access(c, node) : node;
 }
 
 void td_version(td_compiler *c) { td_rewrite(c, version, NULL); }

@@ -1,0 +1,81 @@
+/* A long row that may start anywhere is stored through a buffer, shifted so that all but its two ends go out as aligned
+   vectors. Memory takes parts of a line several times more slowly than whole ones. Loads need none of this, since the
+   cache serves them. */
+#include "codegen/passes/passes.h"
+
+enum { LEAST_ROW_BYTES = 4096 };
+
+typedef struct row {
+  const td_node *write;
+  int axis, dim, vector;
+  td_node *buffer;
+  td_node *origin; /* the coordinate of the buffer's first element, which is aligned */
+} row;
+
+static bool is_worth_realigning(td_compiler *c, const td_node *write) {
+  if (write->op != TD_OP_WRITE || td_memory_of(write)->op != TD_OP_ARRAY || !td_is_dense(write)) return false;
+  int axis = td_fast_axis(c, write), size = td_dtype_size(write->type.dtype);
+  td_operand_facts facts = td_facts_for(c, td_memory_of(write));
+  if (axis < 0 || size > TD_WORD_BYTES || facts.alignment < size || facts.alignment == TD_VECTOR_BYTES) return false;
+  int64_t bytes = (int64_t)write->type.shape[axis] * size;
+  return td_type_elements(&write->type) == write->type.shape[axis] && bytes >= LEAST_ROW_BYTES &&
+         bytes <= td_smaller(c->target->shared_bytes / 2, c->allowance.scratch_bytes - (int64_t)2 * TD_VECTOR_BYTES) &&
+         td_range_fits(td_range_of(c, td_access_dim(write, facts.unit_axis)[TD_DIM_START]), TD_I32) && !c->merged;
+}
+
+/* Stores the part of `count` elements from `start` that lies from `low` up to `high`. */
+static void store_part(td_compiler *c, const row *r, td_node *start, int count, td_node *low, td_node *high) {
+  bool is_aligned = count > r->vector;
+  td_type type = r->write->type;
+  td_node *starts[TD_MAX_RANK] = {0};
+  type.shape[r->axis] = count;
+  starts[r->axis] = is_aligned ? NULL : sub(c, start, r->origin);
+  td_node *read = td_make_read(c, r->buffer, &type, starts), *write = td_make_like(c, r->write);
+  if (!is_aligned) read->attrs.flags &= ~(uint32_t)TD_FLAG_INSIDE;
+  write->attrs.flags = is_aligned ? TD_FLAG_ALIGNED : 0;
+  write->type = type;
+  write->args[TD_ACCESS_VALUE] = read;
+  td_node **dim = td_access_dim(write, r->dim);
+  dim[TD_DIM_START] = start, dim[TD_DIM_LOW] = low, dim[TD_DIM_HIGH] = high;
+  read->layout = write->layout =
+      td_intern_layout(c, td_blocked_layout(&type, r->axis, is_aligned ? r->vector : 1, c->thread_bits));
+}
+
+/* The last coordinate up to `at` where a vector starts. */
+static td_node *align_down(td_compiler *c, const row *r, td_node *at) {
+  return sub(c, at, with(c, TD_OP_AND, sub(c, at, r->origin), r->vector - 1));
+}
+
+static td_node *realign(td_compiler *c, td_node *write, void *state) {
+  (void)state;
+  if (!is_worth_realigning(c, write)) return write;
+  int size = td_dtype_size(write->type.dtype);
+  row r = {write, td_fast_axis(c, write), td_facts_for(c, td_memory_of(write)).unit_axis, TD_VECTOR_BYTES / size, NULL,
+           NULL};
+  td_node **dim = td_access_dim(write, r.dim), *start = dim[TD_DIM_START], *starts[TD_MAX_RANK] = {0};
+
+  td_node *address = td_make_like(c, write);
+  address->op = TD_OP_LOCATE, address->type = td_scalar_type(TD_I64), address->layout = NULL;
+  address->args[TD_ACCESS_VALUE] = NULL;
+  for (int d = 0; d < td_access_rank(write); d++) address->attrs.axes[d] = -1;
+  starts[r.axis] = with(c, TD_OP_FLOOR_DIV, with(c, TD_OP_AND, address, TD_VECTOR_BYTES - 1), size);
+  r.origin = sub(c, start, starts[r.axis]);
+
+  td_type shifted = write->type;
+  shifted.shape[r.axis] = (int32_t)td_round_up(write->type.shape[r.axis] + r.vector - 1, r.vector);
+  r.buffer = td_make_plain_buffer(c, &shifted);
+  td_make_write(c, r.buffer, &write->type, starts, write->args[TD_ACCESS_VALUE])->layout = write->layout;
+
+  td_node *low = td_make_binary(c, TD_OP_MAX, dim[TD_DIM_LOW], start);
+  td_node *high = td_make_binary(c, TD_OP_MIN, dim[TD_DIM_HIGH], with(c, TD_OP_ADD, start, write->type.shape[r.axis]));
+  td_node *first = align_down(c, &r, with(c, TD_OP_ADD, low, r.vector - 1));
+  td_node *end = td_make_binary(c, TD_OP_MAX, align_down(c, &r, high), first);
+  store_part(c, &r, low, r.vector, low, td_make_binary(c, TD_OP_MIN, first, high));
+  store_part(c, &r, end, r.vector, end, high);
+  store_part(c, &r, r.origin, shifted.shape[r.axis], first, end);
+  td_remark_here(c, "give the array rows that start at multiples of 16 bytes",
+                 "the store is realigned in shared memory");
+  return NULL;
+}
+
+void td_realign_stores(td_compiler *c) { td_rewrite(c, realign, NULL); }
