@@ -49,16 +49,16 @@ static bool add_cut(fuzz_recipe *recipe, const fuzz_result *failure, int edit) {
   return failure->possible_cuts[id] >> (recipe->cuts[id] = (uint8_t)(FUZZ_CUT_OFF + edit % FUZZ_CUT_TO_LAST)) & 1;
 }
 
-/* Tries as many edits at once as there are workers, and goes on from the first of them that still fails. */
-static bool try_edits(fuzz_workers *workers, fuzz_result *failure, edit_fn *apply, int count, double deadline) {
+/* Tries as many edits at once as there are pool, and goes on from the first of them that still fails. */
+static bool try_edits(fuzz_workers *pool, fuzz_result *failure, edit_fn *apply, int count, double deadline) {
   bool has_shrunk = false;
   for (int next = 0; next < count && cli_now() < deadline && !fuzz_is_interrupted();) {
-    for (; next < count && fuzz_has_idle_worker(workers); next++) {
+    for (; next < count && fuzz_has_idle_worker(pool); next++) {
       fuzz_trial trial = {.recipe = failure->taken};
-      if (apply(&trial.recipe, failure, next)) fuzz_submit(workers, next, &trial);
+      if (apply(&trial.recipe, failure, next)) fuzz_submit(pool, next, &trial);
     }
     int64_t edit;
-    for (fuzz_result result; fuzz_collect(workers, &edit, &result);) {
+    for (fuzz_result result; fuzz_collect(pool, &edit, &result);) {
       if (edit >= next || !fuzz_fail_alike(&result, failure)) continue;
       next = (int)edit + 1;
       *failure = result;
@@ -69,9 +69,9 @@ static bool try_edits(fuzz_workers *workers, fuzz_result *failure, edit_fn *appl
 }
 
 /* Cuts go by the ids of the nodes that the choices draw, so they come last, and half of the time is kept for them. */
-void fuzz_shrink(fuzz_workers *workers, fuzz_result *failure, double seconds) {
+void fuzz_shrink(fuzz_workers *pool, fuzz_result *failure, double seconds) {
   double deadline = cli_now() + seconds, halfway = deadline - seconds / 2;
-  do try_edits(workers, failure, drop_list, FUZZ_LISTS, halfway);
-  while (try_edits(workers, failure, clear_choice, PLACES, halfway));
-  while (try_edits(workers, failure, add_cut, FUZZ_CUTS * FUZZ_CUT_TO_LAST, deadline)) continue;
+  do try_edits(pool, failure, drop_list, FUZZ_LISTS, halfway);
+  while (try_edits(pool, failure, clear_choice, PLACES, halfway));
+  while (try_edits(pool, failure, add_cut, FUZZ_CUTS * FUZZ_CUT_TO_LAST, deadline)) continue;
 }

@@ -35,17 +35,17 @@ typedef struct fuzz_workers fuzz_workers;
 
 /* The caller must not have opened a device or started a thread. */
 fuzz_workers *fuzz_start_workers(int count, fuzz_subject subject, int seconds);
-void fuzz_stop_workers(fuzz_workers *workers);
+void fuzz_stop_workers(fuzz_workers *pool);
 /* Whether SIGINT or SIGTERM has come since they started. */
 bool fuzz_is_interrupted(void);
-bool fuzz_has_idle_worker(const fuzz_workers *workers);
-void fuzz_submit(fuzz_workers *workers, int64_t tag, const fuzz_trial *trial);
+bool fuzz_has_idle_worker(const fuzz_workers *pool);
+void fuzz_submit(fuzz_workers *pool, int64_t tag, const fuzz_trial *trial);
 /* Waits for any submitted trial. False if there is none, or once the user has interrupted the command. */
-bool fuzz_collect(fuzz_workers *workers, int64_t *tag, fuzz_result *result);
+bool fuzz_collect(fuzz_workers *pool, int64_t *tag, fuzz_result *result);
 
 /* Whether two failures look like one fault. */
 bool fuzz_fail_alike(const fuzz_result *a, const fuzz_result *b);
 /* Replaces a failure by the simplest that fails alike, of those found in so many seconds. */
-void fuzz_shrink(fuzz_workers *workers, fuzz_result *failure, double seconds);
+void fuzz_shrink(fuzz_workers *pool, fuzz_result *failure, double seconds);
 
 #endif
