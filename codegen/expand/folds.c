@@ -1,7 +1,9 @@
 /* Reductions and scans, one bit of the index at a time: between registers, between lanes, or through shared memory. */
 #include "codegen/expand/expand.h"
 
-enum { MOST_BITS_EXCHANGED = 5 };
+/* A round of exchange reads each value from every peer, so more values take more rounds, of fewer peers. The order of
+   the sum is the same either way. */
+static int bits_per_round(int values) { return (int)td_larger(3, td_smaller(5, 6 - td_log2_up(values))); }
 
 static td_node *shuffle_word(td_compiler *c, td_node *word, int lanes) {
   td_node *other = td_make_instruction(c, TD_DO_SHUFFLE, TD_NODES(cast(c, word, TD_U32), i32(c, lanes)));
@@ -110,7 +112,7 @@ void td_expand_reduce(td_expander *e, const td_node *reduce) {
       for (int i = 0; i < count; i++)
         values[i] = td_make_binary(c, combine, values[i], shuffle(c, values[i], (int)bits));
     } else {
-      for (bits = left; __builtin_popcount(bits) > MOST_BITS_EXCHANGED;) bits &= ~(1u << (31 - __builtin_clz(bits)));
+      for (bits = left; __builtin_popcount(bits) > bits_per_round(count);) bits &= ~(1u << (31 - __builtin_clz(bits)));
       int peers = 1 << __builtin_popcount(bits);
       td_node **seen = exchange(c, values, count, bits, replicas);
       for (int i = 0; i < count; i++) values[i] = fold_tree(c, combine, seen + (ptrdiff_t)i * peers, peers);
