@@ -267,8 +267,8 @@ static td_status plan(td_request *request) {
   }
   const td_array *out = request->arrays[request->op->info.input_count];
   for (int i = A; i <= B; i++)
-    if (out->data && out->data == request->arrays[i]->data && out->offset == request->arrays[i]->offset &&
-        td_array_elements(out) > 0 && td_array_elements(request->arrays[i]) > 0)
+    if (td_same_start(out, request->arrays[i]) && td_array_elements(out) > 0 &&
+        td_array_elements(request->arrays[i]) > 0)
       return td_reject_call(request, "\"out\" shares memory with \"%s\", and a product cannot be made in place",
                             request->op->info.operands[i]);
   td_plan_aliases(request);

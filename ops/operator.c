@@ -1,5 +1,6 @@
 /* From an operator and its arguments to a call of its kernel. */
 #include "ops/operator.h"
+#include "ops/recent.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -57,7 +58,7 @@ static int setting_named(const td_operator *op, const char *name) {
 }
 
 static td_status check_array(td_request *request, const char *name, const td_array *array) {
-  if (!array) return td_reject_call(request, "\"%s\" is a null pointer", name);
+
   if (!td_dtype_size(array->dtype)) return td_reject_call(request, "\"%s\" has no valid dtype", name);
   if (array->rank < 0 || array->rank > TD_MAX_RANK)
     return td_reject_call(request, "\"%s\" has rank %d, but ranks run from 0 to %d", name, array->rank, TD_MAX_RANK);
@@ -76,7 +77,7 @@ static td_status take_operand(td_request *request, int operand, const td_arg *ar
   switch (arg->kind) {
   case TD_ARG_ARRAY:
     request->arrays[operand] = arg->value.array;
-    return check_array(request, arg->name, arg->value.array);
+    return arg->value.array ? TD_OK : td_reject_call(request, "\"%s\" is a null pointer", arg->name);
   case TD_ARG_NEW_ARRAY:
     if (!is_output) return td_reject_call(request, "\"%s\" is an input, so td_bind_new cannot make it", arg->name);
     return arg->value.new_array ? TD_OK : td_reject_call(request, "\"%s\" is a null pointer", arg->name);
@@ -88,7 +89,7 @@ static td_status take_operand(td_request *request, int operand, const td_arg *ar
 
 static td_status sort_arguments(td_request *request) {
   const td_operator *op = request->op;
-  int others = 0;
+  request->other_count = 0;
   for (const td_arg *arg = request->args; arg->name; arg++) {
     int operand = operand_named(op, arg->name), setting = operand < 0 ? setting_named(op, arg->name) : -1;
     if (operand >= 0) {
@@ -99,7 +100,7 @@ static td_status sort_arguments(td_request *request) {
       request->settings[setting] = arg->value.i;
     } else if (arg->kind == TD_ARG_ARRAY || arg->kind == TD_ARG_NEW_ARRAY) {
       return td_reject_call(request, "it has no operand \"%s\"; it takes %s", arg->name, op->info.usage);
-    } else if (++others > MAX_OTHER_ARGS) {
+    } else if (++request->other_count > MAX_OTHER_ARGS) {
       return td_reject_call(request, "the call has more than %d numbers that are not operands", MAX_OTHER_ARGS);
     }
   }
@@ -115,7 +116,6 @@ static td_device *device_of_inputs(const td_request *request) {
   return NULL;
 }
 
-/* Sorts the arguments, checks the inputs and works out the outputs. */
 static td_status begin(td_request *request, const td_operator *op, const td_arg *args, td_error *err) {
   if (!op)
     return td_reject_for(err, "td_operator", "the operator is NULL, as td_operator_named gives for an unknown name");
@@ -123,7 +123,15 @@ static td_status begin(td_request *request, const td_operator *op, const td_arg 
   request->op = op, request->args = args, request->err = err;
   for (int i = 0; i < op->info.operand_count; i++) request->given[i] = NULL, request->arrays[i] = NULL;
   for (int i = 0; i < TD_MAX_SETTINGS; i++) request->settings[i] = op->settings[i].fallback;
-  if (sort_arguments(request) || op->infer(request)) return TD_ERR_ARGUMENT;
+  return sort_arguments(request);
+}
+
+/* Checks the inputs and works out the outputs. */
+static td_status infer_outputs(td_request *request) {
+  const td_operator *op = request->op;
+  for (int i = 0; i < op->info.operand_count; i++)
+    if (request->arrays[i] && check_array(request, op->info.operands[i], request->arrays[i])) return TD_ERR_ARGUMENT;
+  if (op->infer(request)) return TD_ERR_ARGUMENT;
 
   for (int i = op->info.input_count; i < op->info.operand_count; i++) {
     td_array *output = &request->outputs[i - op->info.input_count];
@@ -158,18 +166,10 @@ td_array *td_plan_view(td_request *request, int operand) {
 }
 
 void td_plan_number(td_request *request, const char *name, int64_t value) {
-  for (const td_arg *arg = request->args; arg->name; arg++)
-    if (td_same_name(arg->name, name)) return;
-  request->plan->args[request->planned++] = td_bind_int(name, value);
+  request->choices[request->choice_count++] = td_bind_int(name, value);
 }
 
-static bool same_view(const td_array *a, const td_array *b) {
-  if (!a->data || a->data != b->data || a->offset != b->offset || a->dtype != b->dtype || a->rank != b->rank)
-    return false;
-  for (int d = 0; d < a->rank; d++)
-    if (a->shape[d] != b->shape[d] || a->strides[d] != b->strides[d]) return false;
-  return true;
-}
+static bool same_view(const td_array *a, const td_array *b) { return td_same_start(a, b) && td_laid_out_alike(a, b); }
 
 static const char *const alias_names[TD_MAX_OUTPUTS] = {"alias0", "alias1", "alias2", "alias3"};
 
@@ -189,9 +189,9 @@ const char *td_alias_of(td_builder *b, int output) {
   return input >= 0 && input < op->info.input_count ? op->info.operands[input] : NULL;
 }
 
-static td_status make_plan(td_request *request, td_plan *plan) {
+static td_status make_plan(td_request *request) {
   const td_operator *op = request->op;
-  request->plan = plan, request->planned = 0;
+  request->choice_count = 0;
   for (int i = op->info.input_count; i < op->info.operand_count; i++) {
     const td_array *wanted = &request->outputs[i - op->info.input_count];
     if (!request->arrays[i]) {
@@ -201,30 +201,49 @@ static td_status make_plan(td_request *request, td_plan *plan) {
       return TD_ERR_ARGUMENT;
     }
   }
-  if (op->plan && op->plan(request)) return TD_ERR_ARGUMENT;
+  return op->plan(request);
+}
 
+static bool has_argument(const td_arg *args, const char *name) {
+  while (args->name && !td_same_name(args->name, name)) args++;
+  return args->name;
+}
+
+static void list_arguments(const td_request *request) {
+  const td_operator *op = request->op;
+  td_arg *next = request->plan->args;
   for (int i = 0; i < op->info.operand_count; i++) {
-    if (request->arrays[i]) plan->args[request->planned++] = td_bind_array(op->info.operands[i], request->arrays[i]);
-    else if (request->given[i]) plan->args[request->planned++] = *request->given[i];
+    if (request->arrays[i]) *next++ = td_bind_array(op->info.operands[i], request->arrays[i]);
+    else if (request->given[i]) *next++ = *request->given[i];
   }
-  for (const td_arg *arg = request->args; arg->name; arg++)
-    if (arg->kind != TD_ARG_ARRAY && operand_named(op, arg->name) < 0 && setting_named(op, arg->name) < 0)
-      plan->args[request->planned++] = *arg;
-  plan->args[request->planned] = (td_arg){0};
-  plan->kernel = op->kernel ? op->kernel : td_kernel_shared(op->body, op->info.name, op);
+  for (int i = 0; i < request->choice_count; i++)
+    if (!request->other_count || !has_argument(request->args, request->choices[i].name)) *next++ = request->choices[i];
+  for (const td_arg *arg = request->args; request->other_count && arg->name; arg++)
+    if (operand_named(op, arg->name) < 0 && setting_named(op, arg->name) < 0) *next++ = *arg;
+  *next = (td_arg){0};
+  request->plan->kernel = op->kernel ? op->kernel : td_kernel_shared(op->body, op->info.name, op);
+}
+
+static td_status plan_call(td_request *request, td_plan *plan) {
+  request->plan = plan;
+  if (!td_recall_plan(request)) {
+    if (infer_outputs(request) || make_plan(request)) return TD_ERR_ARGUMENT;
+    td_remember_plan(request);
+  }
+  list_arguments(request);
   return TD_OK;
 }
 
 td_status td_operator_plan(td_operator *op, const td_arg *args, td_plan *plan, td_error *err) {
   td_request request;
   if (!plan) return td_reject_for(err, "td_operator_plan", "the plan is NULL");
-  return begin(&request, op, args, err) ? TD_ERR_ARGUMENT : make_plan(&request, plan);
+  return begin(&request, op, args, err) ? TD_ERR_ARGUMENT : plan_call(&request, plan);
 }
 
 td_status td_operator_output(td_operator *op, const td_arg *args, const char *name, td_array *array, td_error *err) {
   td_request request;
   if (!name || !array) return td_reject_for(err, "td_operator_output", "the name or the array is NULL");
-  if (begin(&request, op, args, err)) return TD_ERR_ARGUMENT;
+  if (begin(&request, op, args, err) || infer_outputs(&request)) return TD_ERR_ARGUMENT;
   int output = operand_named(op, name) - op->info.input_count;
   if (output < 0) return td_reject_call(&request, "it has no output \"%s\"; it takes %s", name, op->info.usage);
   const td_array *wanted = &request.outputs[output];
@@ -243,6 +262,7 @@ td_status td_apply_with(td_operator *op, const td_arg *args, const td_call_optio
   for (int i = 0; i < count && !status; i++) {
     const td_array *wanted = &request.outputs[i];
     if (request.arrays[first + i]) continue;
+    if (!is_made && (status = infer_outputs(&request))) break;
     if (request.given[first + i])
       status = td_array_alloc(wanted->device, wanted->dtype, wanted->rank, wanted->shape, &made[i], err);
     else
@@ -251,7 +271,7 @@ td_status td_apply_with(td_operator *op, const td_arg *args, const td_call_optio
   }
 
   td_plan plan;
-  if (!status) status = make_plan(&request, &plan);
+  if (!status) status = plan_call(&request, &plan);
   if (!status) status = td_call_with(plan.kernel, plan.args, options, err);
   for (int i = 0; i < count; i++) {
     if (!(is_made >> i & 1)) continue;

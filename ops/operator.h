@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { TD_MAX_OP_OPERANDS = TD_MAX_INPUTS + TD_MAX_OUTPUTS, TD_MAX_SETTINGS = 4 };
+enum { TD_MAX_OP_OPERANDS = TD_MAX_INPUTS + TD_MAX_OUTPUTS, TD_MAX_SETTINGS = 4, TD_MAX_CHOICES = 16 };
 
 /* One call, with its arguments sorted out. Lists are indexed like the operator's operands. */
 typedef struct td_request {
@@ -18,7 +18,8 @@ typedef struct td_request {
   td_array outputs[TD_MAX_OUTPUTS];           /* as the inputs make them: dense, with no data */
   int64_t settings[TD_MAX_SETTINGS];
   td_plan *plan;
-  int planned; /* arguments in the plan so far */
+  td_arg choices[TD_MAX_CHOICES]; /* the numbers that the operator gives its kernel */
+  int choice_count, other_count;  /* of those, and of the call's own numbers for the kernel */
   td_error *err;
 } td_request;
 
@@ -34,7 +35,8 @@ struct td_operator {
   td_setting settings[TD_MAX_SETTINGS];
   /* Checks the inputs, and sets the dtype, rank and shape of the request's outputs. */
   td_status (*infer)(td_request *request);
-  /* Adds views and numbers to the plan. Operands that it does not add go in as they are. */
+  /* Adds views and numbers to the plan. Operands that it does not add go in as they are. Both functions depend on
+     layouts, settings and td_same_start alone, and a view keeps its array's start, so that plans can be recalled. */
   td_status (*plan)(td_request *request);
   td_body_fn *body;  /* its td_user is the operator */
   td_kernel *kernel; /* of an operator made from a template; a ready one uses a shared kernel */
@@ -80,6 +82,17 @@ const char *td_alias_of(td_builder *b, int output);
 
 /* A call compares dozens of names, and most differ at once. */
 static inline bool td_same_name(const char *a, const char *b) { return a[0] == b[0] && strcmp(a, b) == 0; }
+
+static inline bool td_same_start(const td_array *a, const td_array *b) {
+  return a->data && a->data == b->data && a->offset == b->offset;
+}
+
+static inline bool td_laid_out_alike(const td_array *a, const td_array *b) {
+  if (a->dtype != b->dtype || a->rank != b->rank) return false;
+  for (int d = 0; d < a->rank; d++)
+    if (a->shape[d] != b->shape[d] || a->strides[d] != b->strides[d]) return false;
+  return true;
+}
 
 static inline bool td_holds_floats(td_dtype dtype) {
   return dtype == TD_F16 || dtype == TD_BF16 || dtype == TD_F32 || dtype == TD_F64 || dtype == TD_E4M3 ||

@@ -1,5 +1,5 @@
 /* The ready operators, and the lives of those that templates make. */
-#include "ops/operator.h"
+#include "ops/recent.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -69,6 +69,7 @@ td_status td_operator_clone(const td_operator *model, td_operator **op, td_error
 
 void td_operator_free(td_operator *op) {
   if (!op || !op->kernel) return;
+  td_forget_plans();
   td_kernel_free(op->kernel);
   free(op);
 }

@@ -176,6 +176,21 @@ TEST(pointwise, merges_axes_and_copies_nothing) {
   }
 }
 
+MODE_TEST_IN(pointwise, a_recalled_plan_follows_the_call, IN_INTERP | IN_CHECKED) {
+  td_operator *op = make_add();
+  for (int round = 0; round < 2; round++) {
+    td_array *x = COUNTING(ARRAY(TD_I32, 2, 3)), *y = CONSTANT(LIKE(x, TD_I32), 10 + round);
+    check_add(op, x, y, DENSE);
+    check_add(op, x, COUNTING(LAID_OUT(TRANSPOSED, TD_I32, 2, 3)), DENSE);
+    harness_apply(TEST_HERE, op, td_args(BIND(x), BIND(y), td_bind("out", x)), NULL);
+    harness_apply(TEST_HERE, op, td_args(BIND(x), BIND(y), td_bind("out", y), td_bind("block_columns", 4)), NULL);
+    harness_apply(TEST_HERE, op, td_args(BIND(x), td_bind("y", round), td_bind("out", x)), NULL);
+    EXPECT_EACH(x, (double)k + 10 + 2 * round);
+    EXPECT_EACH(y, (double)k + 20 + 2 * round);
+    CHECK_ERROR(td_apply(op, td_args(BIND(x), td_bind("y", 0.5), td_bind("out", x)), ERR), TD_ERR_ARGUMENT, "give f32");
+  }
+}
+
 static void forgets_its_output(td_builder *b, const td_val *in, td_val *out, const void *user) {
   (void)b, (void)in, (void)out, (void)user;
 }
