@@ -166,10 +166,11 @@ static void gemm(td_builder *b) {
   group g = is_grouped ? visit_groups(b, first_row, bm) : (group){0};
   if (is_grouped) steps = td_select(td_lt(g.begin, g.end), steps, 0);
   td_val step = may_split ? td_reduction(b, steps) : td_sequential(b, steps);
+  bool straddles = td_param(b, "straddles", false);
   if (is_listed) {
     td_prefer(b, "split", block.parts);
     td_prefer(b, "stages", block.stages);
-    td_prefer(b, "cluster", td_param(b, "straddles", false) && block.parts == 1 && bm > 64 ? 2 : block.cluster);
+    td_prefer(b, "cluster", straddles && block.parts == 1 && bm > 64 ? 2 : block.cluster);
   }
   td_prefer(b, "overlap", td_param(b, "dependent_launch", true));
   /* A block that hangs over the edge is slower than computing some rows twice, but that would update them twice too. */
