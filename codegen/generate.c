@@ -27,6 +27,7 @@ static const pass tile_passes[] = {
     {"promote", td_promote, TD_PASS_PROMOTE},
     {"split", td_split, ALWAYS},
     {"simplify", td_simplify, TD_PASS_SIMPLIFY},
+    {"outputs", td_promote_outputs, TD_PASS_PROMOTE},
     {"legalize", td_legalize, ALWAYS},
     {"chunk", td_chunk, ALWAYS},
     {"dots", td_lower_dots, ALWAYS},

@@ -64,5 +64,7 @@ bool td_is_dense(const td_node *access);
 int td_fast_axis(const td_compiler *c, const td_node *access);
 /* How many elements along that axis make a run that is aligned, and that lies wholly in or wholly out of range. */
 int td_vector_width(td_compiler *c, const td_node *access);
+/* The longest runs along `axis`, up to `limit`, in which a mask is sure not to change. `mask` may be NULL. */
+int td_mask_run(td_compiler *c, const td_node *mask, int axis, int limit);
 
 #endif

@@ -175,8 +175,9 @@ int td_run_length(td_expander *e, const td_node *access) {
   int length = td_vector_width(e->c, access), axis = td_fast_axis(e->c, access);
   if (length == 1) return 1;
   td_registers registers = td_registers_of(&access->type, access->layout);
-  length =
-      constant_run(e, access->args[TD_ACCESS_MASK], axis, (int)td_smaller(length, td_register_run(&registers, axis)));
+  td_node *mask = access->args[TD_ACCESS_MASK];
+  length = (int)td_smaller(length, td_register_run(&registers, axis));
+  length = (int)td_larger(td_mask_run(e->c, mask, axis, length), constant_run(e, mask, axis, length));
   int dims_on_axis = 0;
   for (int d = 0; d < td_access_rank(access); d++) {
     length = constant_run(e, td_access_dim(access, d)[TD_DIM_START], axis, length);

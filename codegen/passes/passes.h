@@ -15,6 +15,7 @@ void td_peel(td_compiler *c);
 void td_promote(td_compiler *c);
 void td_split(td_compiler *c);
 void td_simplify(td_compiler *c);
+void td_promote_outputs(td_compiler *c);
 void td_legalize(td_compiler *c);
 void td_chunk(td_compiler *c);
 void td_lower_dots(td_compiler *c);

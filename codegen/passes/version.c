@@ -91,8 +91,8 @@ static td_node *version_access(td_compiler *c, td_node *access) {
   td_node *unmasked = td_node_copy(c->ir, access);
   unmasked->attrs.flags |= TD_FLAG_INSIDE;
   unmasked->args[TD_ACCESS_MASK] = NULL;
-  int width = td_vector_width(c, access);
-  bool gains_width = td_vector_width(c, unmasked) > width || access->args[TD_ACCESS_MASK], varies;
+  int width = td_mask_run(c, access->args[TD_ACCESS_MASK], td_fast_axis(c, access), td_vector_width(c, access));
+  bool gains_width = td_vector_width(c, unmasked) > width, varies;
   td_node *inside = is_inside(c, access, &varies);
   if (is_number(inside, true)) return td_place(c, unmasked);
   if (is_number(inside, false) || !varies || register_count(access) < (gains_width ? 2 : width * LEAST_TESTS_TO_SAVE))
