@@ -10,7 +10,7 @@ from . import _arrays, _errors, _native, _source, ops
 from ._arrays import ShapeDtypeStruct
 from ._control import cond, debug_check, debug_print, fori_loop, is_first, is_last, loop, when, while_loop
 from ._declare import (
-    WHOLE, Operand, SwizzleTransform, TilingTransform, TransposeTransform, num_programs, output, parallel, param,
+    WHOLE, Operand, SwizzleTransform, TilingTransform, TransposeTransform, num_programs, output, parallel, param, prefer,
     program_id, reduction, require, scalar, scratch, sequential, size, window,
 )
 from ._dtypes import (
@@ -58,7 +58,8 @@ __all__ = [
     "log2", "log2_approx", "log_approx", "logical_and", "logical_not", "logical_or", "logical_xor", "loop",
     "matmul", "max", "maximum", "mean", "min", "minimum", "mod", "mul_high", "multiply", "nan", "negative",
     "num_programs", "ones", "ones_like", "ops", "output", "pallas_call", "parallel", "param", "pi", "pointwise",
-    "population_count", "power", "prod", "program_id", "random_bits", "random_normal", "random_uniform",
+    "population_count", "power",
+    "prefer", "prod", "program_id", "random_bits", "random_normal", "random_uniform",
     "reciprocal", "reduction", "rem", "require", "reshape", "round", "rsqrt", "rsqrt_approx", "run_scoped",
     "scalar", "scratch", "sequential", "sigmoid", "sign", "sin", "sinh", "size", "source_line", "sqrt", "square",
     "squeeze", "stack", "store", "subtract", "sum", "swapaxes", "tan", "tanh", "tanh_approx", "transpose", "trunc",

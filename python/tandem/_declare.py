@@ -108,6 +108,12 @@ def param(name: str, default: int) -> int:
     return _native.param(name, default)
 
 
+def prefer(**options: int) -> None:
+    """The kernel's own defaults for the options `warps`, `stages`, `cluster`, `split` and `overlap`."""
+    for option, value in options.items():
+        _native.prefer(option, value)
+
+
 def require(condition: ValueLike, text: str) -> None:
     """Refuses a call, before it starts, unless a condition on sizes and scalars holds."""
     _native.require(handle(condition), text)

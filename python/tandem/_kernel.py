@@ -34,6 +34,7 @@ class Options(TypedDict, total=False):
     passes_off: str | None
     portable: bool
     overlap: bool
+    no_overlap: bool
     watchdog: bool
     threads: int
     find_non_finite: bool
@@ -171,6 +172,8 @@ def _body(function: Callable[..., Any], inputs: Sequence[str] | None) -> Callabl
     if inputs is None and any(each.kind is each.VAR_POSITIONAL for each in parameters):
         raise TypeError("jit needs inputs=, the names of the arrays, for a function that takes *args")
 
+    modes: list[str | None] = []
+
     def body() -> tuple[bool, str | None]:
         if inputs is None:
             args = [_argument(each) for each in parameters if each.kind is not each.KEYWORD_ONLY]
@@ -188,6 +191,9 @@ def _body(function: Callable[..., Any], inputs: Sequence[str] | None) -> Callabl
         results = result if isinstance(result, tuple | list) else [result]
         if result is not None and list(map(id, results)) != list(map(id, trace.outputs)):
             raise KernelError("a function under jit is one kernel: it returns that kernel's outputs, in their order")
+        modes[:] = modes or [trace.mode]
+        if trace.mode != modes[0]:
+            raise KernelError("under jit, `interpret` cannot differ between calls; choose a call's mode with on=")
         return results is result, trace.mode
 
     return body

@@ -90,14 +90,17 @@ def store(ref: Ref, *index_and_value: Any, mask: ValueLike | None = None) -> Non
 
 
 class _Atomic(Protocol):
-    def __call__(self, ref: Ref, index: Any, value: ValueLike, *, mask: ValueLike | None = None) -> Value: ...
+    def __call__(
+        self, ref: Ref, index: Any, value: ValueLike, *, mask: ValueLike | None = None, old: bool = False
+    ) -> Any: ...
 
 
 def _atomic(op: str) -> _Atomic:
-    def update(ref: Ref, index: Any, value: ValueLike, *, mask: ValueLike | None = None) -> Value:
-        """Updates `ref[index]` element by element, and gives what it held."""
+    def update(ref: Ref, index: Any, value: ValueLike, *, mask: ValueLike | None = None, old: bool = False) -> Any:
+        """Updates `ref[index]` element by element. With `old`, which is slower, it gives what the elements held."""
         view = ref if index is None else ref.at[index]
-        return Value(_native.atomic(op, view._handle, _stored(ref, value), optional_handle(mask)))
+        before = _native.atomic(op, view._handle, _stored(ref, value), optional_handle(mask), old)
+        return Value(before) if old else None
 
     return update
 

@@ -1,0 +1,342 @@
+/* A call from Python. When it is warm and its outputs are given, it runs no Python code of the package's. */
+#include "python/native/native.h"
+
+#include <string.h>
+
+/* Arguments */
+
+static td_py_array *next_array(td_py_call *call) {
+  if (call->array_count < TD_PY_MAX_ARRAYS) return &call->arrays[call->array_count++];
+  td_py_refuse(TD_ERR_ARGUMENT, "a call has at most %d arrays", TD_PY_MAX_ARRAYS);
+  return NULL;
+}
+
+static bool add_arg(td_py_call *call, td_arg arg) {
+  if (call->arg_count == TD_PY_MAX_ARGS)
+    return td_py_refuse(TD_ERR_ARGUMENT, "a call has at most %d arguments", TD_PY_MAX_ARGS);
+  call->args[call->arg_count++] = arg;
+  call->args[call->arg_count].name = NULL;
+  return true;
+}
+
+static bool add_integer(td_py_call *call, const char *name, PyObject *number) {
+  int overflow;
+  td_arg arg = td_bind_int(name, PyLong_AsLongLongAndOverflow(number, &overflow));
+  if (overflow) arg = td_bind_uint(name, PyLong_AsUnsignedLongLong(number));
+  return !PyErr_Occurred() && add_arg(call, arg);
+}
+
+static bool read_shape_struct(PyObject *object, td_array *array) {
+  int64_t extents[TD_MAX_RANK];
+  PyObject *shape = PyObject_GetAttrString(object, "shape");
+  PyObject *dtype = shape ? PyObject_GetAttrString(object, "dtype") : NULL;
+  PyObject *code = dtype ? PyObject_GetAttrString(dtype, "code") : NULL;
+  int rank = code ? (int)PyTuple_Size(shape) : 0;
+  for (int d = 0; d < rank && d < TD_MAX_RANK && !PyErr_Occurred(); d++)
+    extents[d] = PyLong_AsLongLong(PyTuple_GetItem(shape, d));
+  if (!PyErr_Occurred()) *array = td_array_view(NULL, (td_dtype)PyLong_AsLong(code), rank, extents);
+  Py_XDECREF(shape);
+  Py_XDECREF(dtype);
+  Py_XDECREF(code);
+  return !PyErr_Occurred();
+}
+
+static td_py_array *add_array(td_py_call *call, const char *name, PyObject *object) {
+  td_py_array *taken = next_array(call);
+  if (!taken) return NULL;
+  bool is_taken;
+  if (!call->needs_data && (PyObject *)Py_TYPE(object) == td_py_hooks.shape_type) {
+    *taken = (td_py_array){0};
+    is_taken = read_shape_struct(object, &taken->array);
+  } else {
+    is_taken = td_py_take_array(object, &call->stream, taken);
+  }
+  return is_taken && add_arg(call, td_bind_array(name, &taken->array)) ? taken : NULL;
+}
+
+/* NumPy's scalars, and the like: they have no DLPack tensor, and no buffer is needed for them. */
+static bool add_other_number(td_py_call *call, const char *name, PyObject *object) {
+  if (PyIndex_Check(object)) {
+    PyObject *number = PyNumber_Index(object);
+    bool added = number && add_integer(call, name, number);
+    Py_XDECREF(number);
+    return added;
+  }
+  double number = PyFloat_AsDouble(object);
+  return !PyErr_Occurred() && add_arg(call, td_bind_float(name, number));
+}
+
+static bool add_value(td_py_call *call, const char *name, PyObject *object) {
+  static PyObject *dlpack;
+  if (object == Py_None) return true;
+  if (PyLong_Check(object)) return add_integer(call, name, object);
+  bool is_like_first = call->stream.kind && call->stream.kind->type == (PyObject *)Py_TYPE(object);
+  if (!is_like_first) {
+    if (!dlpack && !(dlpack = PyUnicode_InternFromString("__dlpack__"))) return false;
+    if (PyNumber_Check(object) && !PyObject_HasAttr((PyObject *)Py_TYPE(object), dlpack))
+      return add_other_number(call, name, object);
+  }
+  return add_array(call, name, object) != NULL;
+}
+
+static bool add_given_outputs(td_py_call *call) {
+#define TEN(tens) "out" #tens "0", "out" #tens "1", "out" #tens "2", "out" #tens "3", "out" #tens "4", \
+                  "out" #tens "5", "out" #tens "6", "out" #tens "7", "out" #tens "8", "out" #tens "9"
+  static const char *const numbered[] = {TEN(), TEN(1), TEN(2), TEN(3)};
+  bool is_tuple = PyTuple_Check(call->out), is_list = PyList_Check(call->out);
+  Py_ssize_t count = is_tuple || is_list ? PySequence_Size(call->out) : 1;
+  for (Py_ssize_t n = 0; n < count; n++) {
+    PyObject *object = is_tuple ? PyTuple_GetItem(call->out, n) : is_list ? PyList_GetItem(call->out, n) : call->out;
+    td_py_array *taken = object ? add_array(call, n ? numbered[n] : "out", object) : NULL;
+    if (!taken) return false;
+    taken->is_output = true;
+  }
+  return true;
+}
+
+static bool open_mode(PyObject *mode, td_device **device) {
+  td_error err;
+  if (mode == Py_None) return true;
+  const char *name = PyUnicode_AsUTF8AndSize(mode, NULL);
+  return name && (!td_device_open(name, device, &err) || td_py_fail(&err, NULL, NULL));
+}
+
+static bool add_keywords(td_py_call *call, PyObject *kwargs, int positional_count) {
+  PyObject *key, *value;
+  for (Py_ssize_t at = 0; PyDict_Next(kwargs, &at, &key, &value);) {
+    const char *name = PyUnicode_AsUTF8AndSize(key, NULL);
+    if (!name) return false;
+    for (int n = 0; n < positional_count; n++)
+      if (!strcmp(call->args[n].name, name)) return td_py_refuse(TD_ERR_ARGUMENT, "%R is given twice", key);
+    if (!strcmp(name, "out")) call->out = value == Py_None ? NULL : value;
+    else if (!(strcmp(name, "on") ? add_value(call, name, value) : open_mode(value, &call->options.on))) return false;
+  }
+  return true;
+}
+
+bool td_py_begin_call(td_py_call *call, PyObject *self, PyObject *args, PyObject *kwargs, bool needs_data) {
+  const td_py_launcher *launcher = (td_py_launcher *)self;
+  memset(call, 0, offsetof(td_py_call, err));
+  call->stream = (td_py_stream){0};
+  call->needs_data = needs_data;
+  call->arg_count = call->array_count = call->output_count = 0;
+  call->out = NULL, call->args[0].name = NULL;
+  if (!(call->program = launcher->program)) return td_py_refuse(TD_ERR_ARGUMENT, "the kernel was never initialised");
+  if (td_py_is_tracing())
+    return td_py_refuse(TD_ERR_KERNEL, "%U is called while a kernel is traced; a body calls plain functions",
+                        call->program->name);
+  call->options = launcher->options;
+  Py_ssize_t count = PyTuple_Size(args), most = PyTuple_Size(launcher->inputs);
+  if (count > most) {
+    PyErr_Format(PyExc_TypeError, "%U takes %zd arguments by position, not %zd", call->program->name, most, count);
+    return false;
+  }
+  for (Py_ssize_t n = 0; n < count; n++) {
+    const char *name = PyUnicode_AsUTF8AndSize(PyTuple_GetItem(launcher->inputs, n), NULL);
+    if (!name || !add_value(call, name, PyTuple_GetItem(args, n))) return false;
+  }
+  if ((kwargs && !add_keywords(call, kwargs, call->arg_count)) || (call->out && !add_given_outputs(call))) return false;
+  call->options.stream = call->stream.handle;
+  call->debug = launcher->debug;
+  call->debug.findings = &call->findings;
+  if (!call->options.on) call->options.on = call->program->device;
+  return true;
+}
+
+void td_py_end_call(td_py_call *call) {
+  PyObject *type, *value, *traceback;
+  PyErr_Fetch(&type, &value, &traceback);
+  for (int n = 0; n < call->array_count; n++) td_py_release_array(&call->arrays[n]);
+  td_findings_free(call->findings);
+  PyErr_Restore(type, value, traceback);
+}
+
+bool td_py_succeeded(td_py_call *call, td_status status) {
+  return status ? td_py_fail(&call->err, NULL, call->findings) : !td_py_restore_exception();
+}
+
+/* Outputs */
+
+int td_py_operands(td_py_call *call, td_operand_info operands[TD_PY_MAX_ARRAYS]) {
+  td_py_program *program = call->program;
+  td_status status = TD_OK;
+  int count = 0;
+  if (program->op) {
+    const td_operator_info *info = td_operator_describe(program->op);
+    for (int n = info->input_count; n < info->operand_count && !status; n++, count++) {
+      operands[count] = (td_operand_info){.name = info->operands[n], .is_output = true, .alias = -1};
+      status = td_operator_output(program->op, call->args, info->operands[n], &operands[count].array, &call->err);
+    }
+  } else {
+    TD_PY_WITHOUT_GIL(status =
+                          td_kernel_operands(program->kernel, call->args, operands, TD_PY_MAX_ARRAYS, &count, &call->err));
+    if (!call->options.on) call->options.on = program->device;
+  }
+  if (!td_py_succeeded(call, status)) return -1;
+  return count <= TD_PY_MAX_ARRAYS ? count
+                                   : td_py_refuse(TD_ERR_ARGUMENT, "a call has at most %d arrays", TD_PY_MAX_ARRAYS) - 1;
+}
+
+static td_py_array *array_named(td_py_call *call, const char *name) {
+  for (const td_arg *arg = call->args; arg->name; arg++)
+    if (arg->kind == TD_ARG_ARRAY && !strcmp(arg->name, name)) return (td_py_array *)arg->value.array;
+  return NULL;
+}
+
+static td_py_array *add_new_array(td_py_call *call, const td_operand_info *operand) {
+  PyObject *object = td_py_new_array(&call->stream, &operand->array);
+  td_py_array *made = object ? add_array(call, operand->name, object) : NULL;
+  Py_XDECREF(object);
+  return made;
+}
+
+/* An input that cannot be updated in place gives way to a copy, which is the output too. */
+static td_py_array *copy_for_alias(td_py_call *call, const td_operand_info *operand, td_py_array *input) {
+  td_py_array *made = add_new_array(call, operand);
+  if (!made) return NULL;
+  td_status status;
+  TD_PY_WITHOUT_GIL(status = td_synchronize(call->stream.device, call->stream.handle, &call->err);
+                    if (!status) status = td_array_copy(&made->array, &input->array, &call->err));
+  input->array = made->array;
+  return td_py_succeeded(call, status) ? made : NULL;
+}
+
+bool td_py_add_outputs(td_py_call *call) {
+  td_operand_info operands[TD_PY_MAX_ARRAYS];
+  int count = td_py_operands(call, operands);
+  for (int n = 0; n < count; n++) {
+    const td_operand_info *operand = &operands[n];
+    if (!operand->is_output) continue;
+    td_py_array *output = array_named(call, operand->name);
+    if (output && output->is_read_only)
+      return td_py_refuse(TD_ERR_ARGUMENT, "%U: the output \"%s\" is read-only, or its exporter made a copy",
+                          call->program->name, operand->name);
+    if (!output && operand->alias >= 0) {
+      output = array_named(call, operands[operand->alias].name);
+      if (output->is_read_only) output = copy_for_alias(call, operand, output);
+    } else if (!output) {
+      output = add_new_array(call, operand);
+    }
+    if (!output) return false;
+    output->is_output = true;
+    call->outputs[call->output_count++] = output;
+  }
+  return count >= 0;
+}
+
+PyObject *td_py_results(const td_py_call *call) {
+  if (call->output_count == 1 && !call->program->gives_tuple) return Py_NewRef(call->outputs[0]->object);
+  PyObject *results = PyTuple_New(call->output_count);
+  for (int n = 0; results && n < call->output_count; n++)
+    PyTuple_SetItem(results, n, Py_NewRef(call->outputs[n]->object));
+  return results;
+}
+
+/* Running */
+
+static td_status launch(td_py_call *call) {
+  const td_py_program *program = call->program;
+  return program->op ? td_apply_with(program->op, call->args, &call->options, &call->err)
+                     : td_call_with(program->kernel, call->args, &call->options, &call->err);
+}
+
+/* The interpreter works on copies of a GPU's arrays. */
+static td_status launch_on_copies(td_py_call *call) {
+  td_array originals[TD_PY_MAX_ARRAYS], copies[TD_PY_MAX_ARRAYS] = {0};
+  td_status status = td_synchronize(call->stream.device, call->stream.handle, &call->err);
+  for (int n = 0; n < call->array_count && !status; n++) {
+    originals[n] = call->arrays[n].array;
+    int twin = 0;
+    while (twin < n && memcmp(&originals[twin], &originals[n], sizeof *originals) != 0) twin++;
+    if (twin == n) status = td_array_clone(NULL, &originals[n], &copies[n], &call->err);
+    call->arrays[n].array = copies[twin];
+  }
+  call->options.stream = NULL;
+  if (!status) status = launch(call);
+  for (int n = 0; n < call->array_count && !status; n++)
+    if (call->arrays[n].is_output) status = td_array_copy(&originals[n], &call->arrays[n].array, &call->err);
+  for (int n = 0; n < call->array_count; n++) td_array_free(&copies[n]);
+  return status;
+}
+
+static bool is_interpreter(const td_device *device) { return device && !td_device_describe(device)->target; }
+
+static td_status run(td_py_call *call) {
+  td_device *gpu = call->stream.device;
+  if (!gpu || is_interpreter(call->options.on)) {
+    call->options.debug = &call->debug;
+    return gpu ? launch_on_copies(call) : launch(call);
+  }
+  td_status status = launch(call);
+  return !status && call->stream.must_wait ? td_synchronize(gpu, call->stream.handle, &call->err) : status;
+}
+
+/* Whether the call can go ahead without asking the kernel about its operands, which would match them a second time. */
+static bool is_complete(const td_py_call *call) {
+  for (int n = 0; n < call->array_count; n++)
+    if (call->arrays[n].is_read_only) return false;
+  return call->out && (call->program->op || call->program->is_traced) &&
+         !(call->stream.device && is_interpreter(call->options.on));
+}
+
+static PyObject *call_launcher(PyObject *self, PyObject *args, PyObject *kwargs) {
+  td_py_call call;
+  PyObject *results = NULL;
+  if (td_py_begin_call(&call, self, args, kwargs, true) && (is_complete(&call) || td_py_add_outputs(&call))) {
+    td_status status;
+    TD_PY_WITHOUT_GIL(status = run(&call));
+    if (td_py_succeeded(&call, status)) results = call.out ? Py_NewRef(call.out) : td_py_results(&call);
+  }
+  td_py_end_call(&call);
+  return results;
+}
+
+/* The type */
+
+static int initialise(PyObject *self, PyObject *args, PyObject *kwargs) {
+  static char *names[] = {"",       "",           "on",       "like",    "warps",      "stages",   "cluster",
+                          "split",  "passes_off", "portable", "overlap", "no_overlap", "watchdog", "threads",
+                          "sample", "find_non_finite", NULL};
+  td_py_launcher *launcher = (td_py_launcher *)self;
+  td_call_options options = {.size = sizeof options, .print = td_py_print};
+  PyObject *program, *inputs, *mode = Py_None;
+  int portable = 0, overlap = 0, no_overlap = 0, watchdog = 0, find_non_finite = 0;
+  long long sample = 0;
+  if (launcher->program) return td_py_refuse(TD_ERR_ARGUMENT, "a kernel is initialised once") - 1;
+  if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!O!|$OziiiizppppiLp:options", names, td_py_program_type, &program,
+                                   &PyTuple_Type, &inputs, &mode, &options.like, &options.warps, &options.stages,
+                                   &options.cluster, &options.split, &options.passes_off, &portable, &overlap,
+                                   &no_overlap, &watchdog, &options.threads, &sample, &find_non_finite) ||
+      !open_mode(mode, &options.on) || (kwargs && !(launcher->settings = PyDict_Copy(kwargs))))
+    return -1;
+  options.portable = portable, options.overlap = overlap, options.no_overlap = no_overlap, options.watchdog = watchdog;
+  launcher->options = options;
+  launcher->debug = (td_debug){sizeof(td_debug), .find_non_finite = find_non_finite, .sample = sample,
+                               .on_progress = td_py_on_progress};
+  launcher->program = (td_py_program *)Py_NewRef(program);
+  launcher->inputs = Py_NewRef(inputs);
+  return 0;
+}
+
+static int traverse(PyObject *self, visitproc visit, void *arg) {
+  Py_VISIT(((td_py_launcher *)self)->program);
+  Py_VISIT(Py_TYPE(self));
+  return 0;
+}
+
+static void deallocate(PyObject *self) {
+  td_py_launcher *launcher = (td_py_launcher *)self;
+  PyTypeObject *type = Py_TYPE(self);
+  PyObject_GC_UnTrack(self);
+  Py_XDECREF((PyObject *)launcher->program);
+  Py_XDECREF(launcher->inputs);
+  Py_XDECREF(launcher->settings);
+  PyObject_GC_Del(self);
+  Py_DECREF((PyObject *)type);
+}
+
+static PyType_Slot slots[] = {{Py_tp_call, TD_PY_SLOT(call_launcher)}, {Py_tp_init, TD_PY_SLOT(initialise)},
+                              {Py_tp_traverse, TD_PY_SLOT(traverse)},  {Py_tp_dealloc, TD_PY_SLOT(deallocate)},
+                              {Py_tp_methods, td_py_launcher_methods}, {0}};
+PyType_Spec td_py_launcher_spec = {"tandem._native.Launcher", sizeof(td_py_launcher), 0,
+                                   Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC, slots};

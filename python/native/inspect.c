@@ -1,0 +1,173 @@
+/* All that can be done with a call besides running it. Each method takes the call's args and kwargs, then its own. */
+#include "python/native/native.h"
+
+#include <stdlib.h>
+
+typedef struct request {
+  td_py_call call;
+  td_plan plan;
+  td_kernel *kernel;
+  const td_arg *args;
+  PyObject *own; /* the method's own arguments */
+} request;
+
+typedef enum needs { SHAPES, DATA, OUTPUTS } needs;
+
+static bool make_plan(request *r) {
+  td_py_call *call = &r->call;
+  r->kernel = call->program->kernel, r->args = call->args;
+  if (r->kernel) return true;
+  if (!td_py_succeeded(call, td_operator_plan(call->program->op, call->args, &r->plan, &call->err))) return false;
+  r->kernel = r->plan.kernel, r->args = r->plan.args;
+  return true;
+}
+
+static PyObject *serve(PyObject *self, PyObject *given, needs need, PyObject *(*action)(request *)) {
+  request r = {.own = PyTuple_GetSlice(given, 2, PY_SSIZE_T_MAX)};
+  PyObject *first_two = PyTuple_GetSlice(given, 0, 2), *args, *kwargs, *result = NULL;
+  td_operand_info operands[TD_PY_MAX_ARRAYS];
+  if (r.own && first_two && PyArg_ParseTuple(first_two, "O!O!", &PyTuple_Type, &args, &PyDict_Type, &kwargs)) {
+    if (td_py_begin_call(&r.call, self, args, kwargs, need != SHAPES) &&
+        (need == OUTPUTS ? td_py_add_outputs(&r.call) : td_py_operands(&r.call, operands) >= 0) && make_plan(&r))
+      result = action(&r);
+    td_py_end_call(&r.call);
+  }
+  Py_XDECREF(first_two);
+  Py_XDECREF(r.own);
+  return result;
+}
+
+static PyObject *nothing(request *r, td_status status) {
+  return td_py_succeeded(&r->call, status) ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *owned_text(request *r, td_status status, char *text) {
+  PyObject *result = td_py_succeeded(&r->call, status) ? PyUnicode_FromFormat("%s", text) : NULL;
+  free(text);
+  return result;
+}
+
+static bool append(PyObject *list, PyObject *item) {
+  bool appended = item && !PyList_Append(list, item);
+  Py_XDECREF(item);
+  return appended;
+}
+
+static PyObject *outputs(request *r) {
+  td_operand_info operands[TD_PY_MAX_ARRAYS];
+  int count = td_py_operands(&r->call, operands);
+  PyObject *list = count < 0 ? NULL : PyList_New(0);
+  for (int n = 0; list && n < count; n++) {
+    const td_array *array = &operands[n].array;
+    if (operands[n].is_output && !append(list, Py_BuildValue("iN", (int)array->dtype, td_py_shape_of(array))))
+      Py_CLEAR(list);
+  }
+  return list;
+}
+
+typedef td_status text_fn(td_kernel *, const td_arg *, const char *, char **, const td_call_options *, td_error *);
+
+static PyObject *text_for_target(request *r, text_fn *function) {
+  const char *target;
+  char *text = NULL;
+  td_status status;
+  if (!PyArg_ParseTuple(r->own, "z", &target)) return NULL;
+  TD_PY_WITHOUT_GIL(status = function(r->kernel, r->args, target, &text, &r->call.options, &r->call.err));
+  return owned_text(r, status, text);
+}
+
+static PyObject *emit(request *r) { return text_for_target(r, td_emit_with); }
+static PyObject *explain(request *r) { return text_for_target(r, td_explain_with); }
+
+static PyObject *save(request *r) {
+  const char *path;
+  td_status status;
+  if (!PyArg_ParseTuple(r->own, "y", &path)) return NULL;
+  TD_PY_WITHOUT_GIL(status = td_kernel_save(r->kernel, r->args, path, &r->call.err));
+  return nothing(r, status);
+}
+
+static PyObject *compile(request *r) {
+  const char *target;
+  td_status status;
+  if (!PyArg_ParseTuple(r->own, "s", &target)) return NULL;
+  TD_PY_WITHOUT_GIL(status = td_compile_with(r->kernel, r->args, target, &r->call.options, &r->call.err));
+  return nothing(r, status);
+}
+
+static PyObject *prepare(request *r) {
+  td_status status;
+  TD_PY_WITHOUT_GIL(status = td_prepare_with(r->kernel, r->args, NULL, &r->call.options, &r->call.err));
+  return nothing(r, status);
+}
+
+static PyObject *view(request *r) {
+  char *html = NULL;
+  td_status status;
+  r->call.options.debug = &r->call.debug;
+  TD_PY_WITHOUT_GIL(status = td_view_with(r->kernel, r->args, &html, &r->call.options, &r->call.err));
+  return owned_text(r, status, html);
+}
+
+static PyObject *seconds(request *r) {
+  double taken;
+  td_status status;
+  TD_PY_WITHOUT_GIL(status = td_time_with(r->kernel, r->args, &taken, &r->call.options, &r->call.err));
+  return td_py_succeeded(&r->call, status) ? PyFloat_FromDouble(taken) : NULL;
+}
+
+static PyObject *from_tuning(const td_tuning *tuning) {
+  PyObject *rows = PyList_New(0);
+  int best = 0;
+  for (int n = 0; rows && n < tuning->trial_count; n++) {
+    const td_trial *trial = tuning->trials[n];
+    if (trial == tuning->best) best = n;
+    if (!append(rows, Py_BuildValue("siOdz", trial->config, (int)trial->outcome,
+                                    trial->is_recalled ? Py_True : Py_False, trial->seconds, trial->reason)))
+      Py_CLEAR(rows);
+  }
+  return Py_BuildValue("Niszs", rows, best, tuning->bucket, tuning->file, tuning->text);
+}
+
+static PyObject *tune(request *r) {
+  td_tuning *tuning = NULL;
+  const td_call_options *call = &r->call.options;
+  td_tune_options options = {sizeof options,    .on = call->on, .stream = call->stream,
+                             .report = &tuning, .call = call,   .on_progress = td_py_on_progress};
+  td_status status;
+  if (!PyArg_ParseTuple(r->own, "szzd", &options.space, &options.key, &options.file, &options.budget)) return NULL;
+  TD_PY_WITHOUT_GIL(status = td_tune_with(r->kernel, r->args, &options, &r->call.err));
+  /* A body that refuses a config only makes it unfit. */
+  if (status != TD_ERR_CANCELLED) td_py_drop_exception();
+  PyObject *result = td_py_succeeded(&r->call, status) ? from_tuning(tuning) : NULL;
+  td_tuning_free(tuning);
+  return result;
+}
+
+static PyObject *diff(request *r) {
+  td_diff_report *report = NULL;
+  td_diff_options options = {sizeof options, .on = r->call.options.on, .report = &report, .call = &r->call.options};
+  int exact;
+  long long sample;
+  td_status status;
+  if (!PyArg_ParseTuple(r->own, "pdddLz", &exact, &options.absolute, &options.relative, &options.ulps, &sample,
+                        &options.reproducer))
+    return NULL;
+  options.exact = exact, options.sample = sample;
+  TD_PY_WITHOUT_GIL(status = td_diff_with(r->kernel, r->args, &options, &r->call.err));
+  bool agree = status ? td_py_fail(&r->call.err, report ? report->text : NULL, NULL) : td_py_succeeded(&r->call, status);
+  td_diff_report_free(report);
+  return agree ? td_py_results(&r->call) : NULL;
+}
+
+#define METHODS(M)                                                                                   \
+  M(outputs, outputs, SHAPES) M(emit, emit, SHAPES) M(explain, explain, SHAPES) M(save, save, SHAPES) \
+  M(compile, compile, SHAPES) M(prepare, prepare, OUTPUTS) M(view, view, OUTPUTS) M(time, seconds, DATA) \
+  M(tune, tune, DATA) M(diff, diff, OUTPUTS)
+
+#define DEFINE(name, action, need) \
+  static PyObject *py_##name(PyObject *self, PyObject *args) { return serve(self, args, need, action); }
+METHODS(DEFINE)
+
+#define LIST(name, ...) {"_" #name, py_##name, METH_VARARGS, NULL},
+PyMethodDef td_py_launcher_methods[] = {METHODS(LIST){0}};

@@ -1,0 +1,146 @@
+/* What the files of the extension share. Unless stated, a function that fails returns false or NULL with an exception
+   set. The GIL is released around every library call that may trace: a body takes it while it holds the kernel's
+   lock. */
+#ifndef TD_PYTHON_NATIVE_H
+#define TD_PYTHON_NATIVE_H
+
+#define Py_LIMITED_API 0x030B0000
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "python/native/dlpack.h"
+#include "tandem.h"
+
+enum { TD_PY_MAX_ARRAYS = 32, TD_PY_MAX_ARGS = 128 };
+
+/* Python's slots hold functions as object pointers, which ISO C does not foresee. */
+#define TD_PY_SLOT(function) (__extension__(void *)(function))
+
+#define TD_PY_WITHOUT_GIL(statement)            \
+  do {                                          \
+    PyThreadState *saved = PyEval_SaveThread(); \
+    statement;                                  \
+    PyEval_RestoreThread(saved);                \
+  } while (0)
+
+/* module.c */
+
+/* What the Python side supplies. */
+extern struct td_py_hooks {
+  PyObject *error_for, *locate, *framework_of, *default_framework, *shape_type;
+} td_py_hooks;
+
+/* These set an exception and return false. A callback's own exception, if one was kept, comes first. */
+bool td_py_fail(const td_error *err, const char *longer_message, const td_findings *findings);
+bool td_py_refuse(td_status status, const char *format, ...);
+/* Sets the current exception aside while the library unwinds, and brings it back or forgets it. */
+void td_py_keep_exception(void);
+bool td_py_restore_exception(void);
+void td_py_drop_exception(void);
+/* For the library to call with no GIL. The first lets Ctrl-C stop a call. */
+bool td_py_on_progress(void *user, int64_t done, int64_t total);
+void td_py_print(void *user, const char *text);
+
+/* trace.c */
+
+extern PyMethodDef td_py_trace_functions[];
+bool td_py_add_markers(PyObject *module);
+bool td_py_is_tracing(void);
+/* Calls `body` with the inputs' handles, and reads the outputs from what it returns, which is then the caller's. A
+   failure is kept, fails the trace and gives NULL. The caller holds the GIL. */
+PyObject *td_py_trace(td_builder *b, PyObject *body, const td_val *inputs, int input_count, td_val *outputs,
+                      int output_count);
+
+/* program.c: a kernel or an operator, with its Python body. */
+
+typedef struct td_py_program {
+  PyObject ob_base;
+  PyObject *name, *body;
+  td_kernel *kernel;
+  td_operator *op;
+  int input_count, output_count; /* of a template's body */
+  bool is_traced, gives_tuple;
+  td_device *device; /* where its body asks to run */
+} td_py_program;
+
+extern PyTypeObject *td_py_program_type;
+extern PyType_Spec td_py_program_spec;
+extern PyMethodDef td_py_program_functions[];
+
+/* arrays.c */
+
+/* How one type of array is taken. It lives as long as the process. */
+typedef struct td_py_kind {
+  PyObject *type, *framework;
+  const dl_exchange *exchange;
+  bool has_streams, is_immutable;
+  struct td_py_kind *next;
+} td_py_kind;
+
+/* The stream of a call: the current one of its first array's framework. */
+typedef struct td_py_stream {
+  const td_py_kind *kind; /* NULL until the first array is taken */
+  PyObject *first;
+  td_device *device;
+  void *handle;
+  bool must_wait; /* some array's memory may be reused before queued work is done */
+} td_py_stream;
+
+typedef struct td_py_array {
+  td_array array;
+  PyObject *object;
+  dl_versioned *versioned;
+  dl_unversioned *unversioned;
+  bool is_read_only, is_output;
+} td_py_array;
+
+/* Release the array even if this fails. */
+bool td_py_take_array(PyObject *object, td_py_stream *stream, td_py_array *taken);
+void td_py_release_array(td_py_array *taken);
+/* A dense array of this dtype and shape, of the kind and on the device of the call's first. */
+PyObject *td_py_new_array(const td_py_stream *stream, const td_array *like);
+PyObject *td_py_shape_of(const td_array *array);
+
+/* call.c */
+
+typedef struct td_py_launcher {
+  PyObject ob_base;
+  td_py_program *program;
+  PyObject *inputs, *settings; /* the options point into the second */
+  td_call_options options;
+  td_debug debug;
+} td_py_launcher;
+
+typedef struct td_py_call {
+  td_py_program *program;
+  td_call_options options;
+  td_debug debug;
+  td_findings *findings;
+  td_error err;
+  td_py_stream stream;
+  bool needs_data;
+  int arg_count, array_count, output_count;
+  PyObject *out; /* as it was given, or NULL */
+  td_py_array *outputs[TD_PY_MAX_ARRAYS];
+  td_arg args[TD_PY_MAX_ARGS + 1];
+  td_py_array arrays[TD_PY_MAX_ARRAYS];
+} td_py_call;
+
+extern PyType_Spec td_py_launcher_spec;
+
+/* End the call even if this fails. */
+bool td_py_begin_call(td_py_call *call, PyObject *launcher, PyObject *args, PyObject *kwargs, bool needs_data);
+void td_py_end_call(td_py_call *call);
+/* False, with an exception, unless the status is TD_OK and no callback failed. */
+bool td_py_succeeded(td_py_call *call, td_status status);
+/* The operands of the call, outputs that it lacks included; -1 for a failure. */
+int td_py_operands(td_py_call *call, td_operand_info operands[TD_PY_MAX_ARRAYS]);
+/* Allocates the outputs that the call lacks, and checks that the others can be written. */
+bool td_py_add_outputs(td_py_call *call);
+PyObject *td_py_results(const td_py_call *call);
+
+/* inspect.c */
+
+extern PyMethodDef td_py_launcher_methods[];
+
+#endif

@@ -1,0 +1,27 @@
+# The Python package. Nothing else needs these rules, or Python.
+
+.PHONY: python test-python bench-python
+PYTHON ?= python3
+EXTENSION := $(BUILD)/python/_native.abi3.so
+EXTENSION_OBJECTS := $(call objects,$(call sources,python/native))
+PYTHON_HEADERS = -isystem $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
+IN_PACKAGE = PYTHONPATH=$(CURDIR)/python $(PYTHON)
+
+python: python/tandem/_native.abi3.so ## the Python extension, in place: use the package with PYTHONPATH=python
+
+test-python: python ## the Python tests; PYTEST takes pytest's options
+	$(IN_PACKAGE) -m pytest -q $(PYTEST)
+
+bench-python: python ## the host time of a launch from Python, against Triton's
+	@$(IN_PACKAGE) bench/python_launch.py
+
+$(EXTENSION_OBJECTS): FILE_FLAGS = $(PYTHON_HEADERS)
+
+# The library's symbols stay inside, so that another copy of it can share the process.
+$(EXTENSION): $(EXTENSION_OBJECTS) $(LIBRARY)
+	$(link) -shared -Wl,-z,nodelete -Wl,--exclude-libs,ALL
+
+python/tandem/_native.abi3.so: $(EXTENSION)
+	@cp -f $< $@.new && mv -f $@.new $@
+
+-include $(EXTENSION_OBJECTS:.o=.d)
