@@ -112,5 +112,5 @@ $(BUILD)/obj/%.o: %.c | $(EMBEDDED)
 # The interpreter's loops over a group of elements gain a fifth from being unrolled.
 $(BUILD)/obj/interp/loops_avx%.o: FILE_FLAGS = $(if $(SANITIZE_$(VARIANT)),,-O3)
 
-include tests/tests.mk tests/checks.mk bench/gpu/bench.mk packaging/install.mk
+include tests/tests.mk tests/checks.mk bench/gpu/bench.mk packaging/install.mk python/python.mk
 -include $(patsubst %.o,%.d,$(call objects,$(SOURCES)))

@@ -160,7 +160,8 @@ static bool take_by_protocol(const td_py_kind *kind, PyObject *object, td_py_str
   Py_XDECREF(place);
   if (!is_placed || (!stream->kind && !begin_stream(stream, kind, object, type, ordinal))) return false;
   bool is_on_gpu = device != NULL;
-  stream->must_wait |= is_on_gpu && (!kind->has_streams || Py_TYPE(kind->framework) != Py_TYPE(stream->kind->framework));
+  stream->must_wait |=
+      is_on_gpu && (!kind->has_streams || Py_TYPE(kind->framework) != Py_TYPE(stream->kind->framework));
   PyObject *capsule = export_capsule(object, is_on_gpu, stream->handle);
   if (!capsule && PyErr_ExceptionMatches(PyExc_Exception))
     capsule = export_disguised(kind, object, is_on_gpu, stream->handle, &true_dtype);

@@ -80,8 +80,9 @@ static bool add_value(td_py_call *call, const char *name, PyObject *object) {
 }
 
 static bool add_given_outputs(td_py_call *call) {
-#define TEN(tens) "out" #tens "0", "out" #tens "1", "out" #tens "2", "out" #tens "3", "out" #tens "4", \
-                  "out" #tens "5", "out" #tens "6", "out" #tens "7", "out" #tens "8", "out" #tens "9"
+#define TEN(tens)                                                                                       \
+  "out" #tens "0", "out" #tens "1", "out" #tens "2", "out" #tens "3", "out" #tens "4", "out" #tens "5", \
+      "out" #tens "6", "out" #tens "7", "out" #tens "8", "out" #tens "9"
   static const char *const numbered[] = {TEN(), TEN(1), TEN(2), TEN(3)};
   bool is_tuple = PyTuple_Check(call->out), is_list = PyList_Check(call->out);
   Py_ssize_t count = is_tuple || is_list ? PySequence_Size(call->out) : 1;
@@ -168,13 +169,14 @@ int td_py_operands(td_py_call *call, td_operand_info operands[TD_PY_MAX_ARRAYS])
       status = td_operator_output(program->op, call->args, info->operands[n], &operands[count].array, &call->err);
     }
   } else {
-    TD_PY_WITHOUT_GIL(status =
-                          td_kernel_operands(program->kernel, call->args, operands, TD_PY_MAX_ARRAYS, &count, &call->err));
+    TD_PY_WITHOUT_GIL(
+        status = td_kernel_operands(program->kernel, call->args, operands, TD_PY_MAX_ARRAYS, &count, &call->err));
     if (!call->options.on) call->options.on = program->device;
   }
   if (!td_py_succeeded(call, status)) return -1;
-  return count <= TD_PY_MAX_ARRAYS ? count
-                                   : td_py_refuse(TD_ERR_ARGUMENT, "a call has at most %d arrays", TD_PY_MAX_ARRAYS) - 1;
+  return count <= TD_PY_MAX_ARRAYS
+             ? count
+             : td_py_refuse(TD_ERR_ARGUMENT, "a call has at most %d arrays", TD_PY_MAX_ARRAYS) - 1;
 }
 
 static td_py_array *array_named(td_py_call *call, const char *name) {
@@ -294,9 +296,9 @@ static PyObject *call_launcher(PyObject *self, PyObject *args, PyObject *kwargs)
 /* The type */
 
 static int initialise(PyObject *self, PyObject *args, PyObject *kwargs) {
-  static char *names[] = {"",       "",           "on",       "like",    "warps",      "stages",   "cluster",
-                          "split",  "passes_off", "portable", "overlap", "no_overlap", "watchdog", "threads",
-                          "sample", "find_non_finite", NULL};
+  static char *names[] = {
+      "",         "",        "on",         "like",     "warps",   "stages", "cluster",         "split", "passes_off",
+      "portable", "overlap", "no_overlap", "watchdog", "threads", "sample", "find_non_finite", NULL};
   td_py_launcher *launcher = (td_py_launcher *)self;
   td_call_options options = {.size = sizeof options, .print = td_py_print};
   PyObject *program, *inputs, *mode = Py_None;

@@ -155,15 +155,17 @@ static PyObject *diff(request *r) {
     return NULL;
   options.exact = exact, options.sample = sample;
   TD_PY_WITHOUT_GIL(status = td_diff_with(r->kernel, r->args, &options, &r->call.err));
-  bool agree = status ? td_py_fail(&r->call.err, report ? report->text : NULL, NULL) : td_py_succeeded(&r->call, status);
+  bool agree =
+      status ? td_py_fail(&r->call.err, report ? report->text : NULL, NULL) : td_py_succeeded(&r->call, status);
   td_diff_report_free(report);
   return agree ? td_py_results(&r->call) : NULL;
 }
 
-#define METHODS(M)                                                                                   \
-  M(outputs, outputs, SHAPES) M(emit, emit, SHAPES) M(explain, explain, SHAPES) M(save, save, SHAPES) \
-  M(compile, compile, SHAPES) M(prepare, prepare, OUTPUTS) M(view, view, OUTPUTS) M(time, seconds, DATA) \
-  M(tune, tune, DATA) M(diff, diff, OUTPUTS)
+#define METHODS(M)                                                                                    \
+  M(outputs, outputs, SHAPES)                                                                         \
+  M(emit, emit, SHAPES) M(explain, explain, SHAPES) M(save, save, SHAPES) M(compile, compile, SHAPES) \
+      M(prepare, prepare, OUTPUTS) M(view, view, OUTPUTS) M(time, seconds, DATA) M(tune, tune, DATA)  \
+          M(diff, diff, OUTPUTS)
 
 #define DEFINE(name, action, need) \
   static PyObject *py_##name(PyObject *self, PyObject *args) { return serve(self, args, need, action); }

@@ -6,9 +6,7 @@
 
 struct td_py_hooks td_py_hooks;
 
-static _Thread_local struct {
-  PyObject *type, *value, *traceback;
-} kept;
+static _Thread_local struct { PyObject *type, *value, *traceback; } kept;
 
 void td_py_drop_exception(void) {
   Py_CLEAR(kept.type);

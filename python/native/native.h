@@ -26,9 +26,7 @@ enum { TD_PY_MAX_ARRAYS = 32, TD_PY_MAX_ARGS = 128 };
 /* module.c */
 
 /* What the Python side supplies. */
-extern struct td_py_hooks {
-  PyObject *error_for, *locate, *framework_of, *default_framework, *shape_type;
-} td_py_hooks;
+extern struct td_py_hooks { PyObject *error_for, *locate, *framework_of, *default_framework, *shape_type; } td_py_hooks;
 
 /* These set an exception and return false. A callback's own exception, if one was kept, comes first. */
 bool td_py_fail(const td_error *err, const char *longer_message, const td_findings *findings);

@@ -59,7 +59,8 @@ static PyObject *finished(td_py_program *program, td_status status, const td_err
 /* The number of strings in a list, which keeps them alive; -1 for a failure. */
 static int read_names(PyObject *list, const char **names, int most, const char *what) {
   Py_ssize_t count = PyList_Size(list);
-  if (count > most) return td_py_refuse(TD_ERR_ARGUMENT, "a template has at most %d %s, not %zd", most, what, count) - 1;
+  if (count > most)
+    return td_py_refuse(TD_ERR_ARGUMENT, "a template has at most %d %s, not %zd", most, what, count) - 1;
   for (int n = 0; n < count; n++)
     if (!(names[n] = PyUnicode_AsUTF8AndSize(PyList_GetItem(list, n), NULL))) return -1;
   return (int)count;

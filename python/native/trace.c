@@ -233,15 +233,15 @@ static PyObject *declare(arguments *a) {
   F(check, DONE(td_trace_assert(b, here, a.x, a.text)), "O&s", X, &a.text)
 // clang-format on
 
-#define DEFINE(function, result, ...)                                                 \
-  static PyObject *py_##function(PyObject *Py_UNUSED(module), PyObject *args) {       \
-    arguments a = {0};                                                                \
-    td_val old = {0};                                                                 \
-    (void)old;                                                                        \
-    PyObject *place = locate();                                                       \
-    PyObject *answer = place && PyArg_ParseTuple(args, __VA_ARGS__) ? result : NULL;  \
-    Py_XDECREF(place);                                                                \
-    return answer;                                                                    \
+#define DEFINE(function, result, ...)                                                \
+  static PyObject *py_##function(PyObject *Py_UNUSED(module), PyObject *args) {      \
+    arguments a = {0};                                                               \
+    td_val old = {0};                                                                \
+    (void)old;                                                                       \
+    PyObject *place = locate();                                                      \
+    PyObject *answer = place && PyArg_ParseTuple(args, __VA_ARGS__) ? result : NULL; \
+    Py_XDECREF(place);                                                               \
+    return answer;                                                                   \
   }
 FUNCTIONS(DEFINE)
 

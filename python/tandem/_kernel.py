@@ -14,9 +14,8 @@ from ._arrays import ShapeDtypeStruct
 from ._declare import Operand, Trace, active_trace
 from ._dtypes import DTypeLike, by_code, code_of
 from ._errors import KernelError
-from ._native import Handle
 from ._reports import Device, Picture, Trial, Tuning
-from ._values import Value, as_value, handle
+from ._values import Handle, Value, as_value, handle
 
 Path: TypeAlias = str | os.PathLike[str]
 _OUTCOMES = ("timed", "unfit", "wrong", "untried")

@@ -7,8 +7,7 @@ from typing import Any, Protocol
 
 from . import _native
 from ._dtypes import DType, by_code, int64
-from ._native import Handle
-from ._values import Value, ValueLike, as_value, handle, optional_handle, parse_index, sides
+from ._values import Handle, Value, ValueLike, as_value, handle, optional_handle, parse_index, sides
 
 
 class Ref:

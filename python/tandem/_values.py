@@ -14,8 +14,9 @@ import numpy as np
 from . import _native
 from ._dtypes import DType, DTypeLike, bool_, by_code, code_of, float32, int32, int64
 from ._errors import KernelError
-from ._native import Handle
 
+Handle: TypeAlias = bytes | int | float  # what the extension gives and takes for a value
+Index: TypeAlias = tuple[Handle | None, Handle | None, int]
 ValueLike: TypeAlias = "Value | float | np.generic"
 Size: TypeAlias = "Value | int"
 Shape: TypeAlias = "Sequence[Size] | Size"
@@ -97,7 +98,7 @@ def ds(start: Size, size: Size, stride: int = 1) -> Slice:
     return Slice(start, size, stride)
 
 
-def _index(item: Any, side: Size) -> _native.Index:
+def _index(item: Any, side: Size) -> Index:
     if isinstance(item, Slice):
         return handle(item.start), handle(item.size), item.stride
     if not isinstance(item, slice):
@@ -109,7 +110,7 @@ def _index(item: Any, side: Size) -> _native.Index:
     return picked.start, len(picked), picked.step
 
 
-def parse_index(key: Any, shape: Sequence[Size]) -> tuple[list[_native.Index], list[int]]:
+def parse_index(key: Any, shape: Sequence[Size]) -> tuple[list[Index], list[int]]:
     """The indices in a subscript, and the axes of the result that its Nones add."""
     items = list(key) if isinstance(key, tuple) else [key]
     missing = len(shape) - builtins.sum(item is not None and item is not ... for item in items)
@@ -118,7 +119,7 @@ def parse_index(key: Any, shape: Sequence[Size]) -> tuple[list[_native.Index], l
         raise IndexError(f"too many indices for a rank of {len(shape)}")
     if ellipses:
         items[ellipses[0] : ellipses[0] + 1] = [slice(None)] * missing
-    indices: list[_native.Index] = []
+    indices: list[Index] = []
     added: list[int] = []
     kept = 0
     for item in items:
