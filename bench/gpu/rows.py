@@ -129,6 +129,10 @@ def gemm_rows() -> Iterator[Row]:
             replace(gemm(m, goal=1), name=f"triton M={m}", family="triton", peer=TRITON)
             for m in (*served, *served_large)
         ),
+        *(
+            replace(gemm(m, goal=0), name=f"no_overlap M={m}", family="no_overlap", settings="dependent_launch=0")
+            for m in (*served, *served_large)
+        ),
         *(replace(gemm(m), name=f"untuned M={m}") for m in (3, 48, 200, 700, 3000, 10000)),
         *(gemm(n, n, n, "bf16", 0.93) for n in (4096, 8192)),
         gemm(2048, 11008, 4096, "bf16", 0.93),
@@ -150,7 +154,7 @@ def gemm_rows() -> Iterator[Row]:
 def prelu(shape: tuple[int, ...], dtype: str) -> Row:
     operands = {"x": Operand(dtype, shape), "weight": Operand(dtype, shape[1:2]), "out": Operand(dtype, shape)}
     name = f"prelu {dtype} {label(shape)}"
-    return Row(name, "prelu", operands, COPY, 0.9, lambda t: functional.prelu(t["x"], t["weight"]))
+    return Row(name, "prelu", operands, COPY, 0.93, lambda t: functional.prelu(t["x"], t["weight"]))
 
 
 def pointwise_rows() -> Iterator[Row]:
