@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 enum { A, B, SCALE, BIAS, GROUP_ENDS, FIRST_EXTRA, MAX_EXTRAS = 6 };
 enum { TRANSPOSE_A, TRANSPOSE_B };
@@ -56,6 +57,25 @@ static int choose_block(const td_array *a, const td_array *out, bool may_split) 
     if (clocks < least) least = clocks, best = i;
   }
   return best;
+}
+
+/* The estimates cost more than the rest of a warm call, and a program has few shapes, so each thread keeps some. */
+static int choose_block_again(const td_array *a, const td_array *out, bool may_split) {
+  enum { KEY_WORDS = 5, SLOT_BITS = 4 };
+  static _Thread_local struct choice {
+    int64_t key[KEY_WORDS];
+    int block;
+  } choices[1 << SLOT_BITS];
+  int64_t key[KEY_WORDS] = {td_array_elements(out), out->shape[out->rank - 2], out->shape[out->rank - 1],
+                            a->shape[a->rank - 1], 2 * a->dtype + may_split};
+  uint64_t hash = 0;
+  for (int i = 0; i < KEY_WORDS; i++) hash = (hash + (uint64_t)key[i]) * 0x9e3779b97f4a7c15u;
+  struct choice *choice = &choices[hash >> (64 - SLOT_BITS)];
+  if (memcmp(choice->key, key, sizeof key) != 0) {
+    memcpy(choice->key, key, sizeof key);
+    choice->block = choose_block(a, out, may_split);
+  }
+  return choice->block;
 }
 
 /* The rows of a that one matrix of b multiplies. */
@@ -274,7 +294,7 @@ static td_status plan(td_request *request) {
                             request->op->info.operands[i]);
   td_plan_aliases(request);
 
-  td_plan_number(request, "block_shape", choose_block(request->arrays[A], out, !request->arrays[GROUP_ENDS]));
+  td_plan_number(request, "block_shape", choose_block_again(request->arrays[A], out, !request->arrays[GROUP_ENDS]));
   /* Rows that straddle the cache's lines cost it twice, so neighbouring blocks had better share them. */
   const td_array *b = request->arrays[B];
   td_plan_number(request, "straddles",

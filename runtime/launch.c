@@ -9,6 +9,7 @@
 #include "core/guard.h"
 #include "core/integer.h"
 #include "runtime/array.h"
+#include "runtime/recent.h"
 
 /* Launches on one stream run in turn, so they can share one. It lasts until td_shutdown. */
 typedef struct td_workspace {
@@ -159,7 +160,7 @@ td_status td_launch_call(const td_resolved *call, td_error *err) {
   if (status) return status;
   const td_program *program = &variant->program;
   td_bits scalars[TD_MAX_PARAMETERS];
-  td_formula_eval(program->formula, &call->binding, scalars);
+  td_recent_formula_eval(variant->formula, &call->binding, scalars);
   td_launch launch = {.program = program,
                       .binding = &call->binding,
                       .scalars = scalars,

@@ -21,6 +21,10 @@ struct td_recent_calls {
   slot slots[1 << SLOT_BITS];
 };
 
+static uint64_t mixed(uint64_t hash, uint64_t word) { return (hash + word) * 0x9e3779b97f4a7c15u; }
+static bool try_to_take(atomic_bool *is_busy) { return !atomic_exchange_explicit(is_busy, true, memory_order_acquire); }
+static void leave(atomic_bool *is_busy) { atomic_store_explicit(is_busy, false, memory_order_release); }
+
 td_recent_calls *td_recent_calls_new(void) { return calloc(1, sizeof(td_recent_calls)); }
 
 void td_call_key_of(const td_resolved *call, const td_arg *args, td_call_key *key) {
@@ -47,16 +51,14 @@ void td_call_key_of(const td_resolved *call, const td_arg *args, td_call_key *ke
   }
   key->count = (int)(word - key->words);
   uint64_t hash = 0;
-  while (word > key->words) hash = (hash + *--word) * 0x9e3779b97f4a7c15u;
+  while (word > key->words) hash = mixed(hash, *--word);
   key->hash = hash;
 }
 
 static slot *take_slot(td_recent_calls *recent, const td_call_key *key) {
   slot *s = recent && key->count ? &recent->slots[key->hash >> (64 - SLOT_BITS)] : NULL;
-  return s && !atomic_exchange_explicit(&s->is_busy, true, memory_order_acquire) ? s : NULL;
+  return s && try_to_take(&s->is_busy) ? s : NULL;
 }
-
-static void leave_slot(slot *s) { atomic_store_explicit(&s->is_busy, false, memory_order_release); }
 
 bool td_recall_call(td_recent_calls *recent, const td_call_key *key, const td_arg *args, td_resolved *call) {
   slot *s = take_slot(recent, key);
@@ -72,7 +74,7 @@ bool td_recall_call(td_recent_calls *recent, const td_call_key *key, const td_ar
     memcpy(call->binding.scalars, s->numbers + signature->size_count,
            (size_t)signature->scalar_count * sizeof(uint64_t));
   }
-  leave_slot(s);
+  leave(&s->is_busy);
   return found;
 }
 
@@ -92,5 +94,58 @@ void td_remember_call(td_recent_calls *recent, const td_call_key *key, const td_
     s->arg_of_operand[n] = (uint8_t)(td_arg_named(args, signature->operands[n].name) - args);
   memcpy(s->numbers, call->binding.sizes, (size_t)signature->size_count * sizeof(uint64_t));
   memcpy(s->numbers + signature->size_count, call->binding.scalars, (size_t)signature->scalar_count * sizeof(uint64_t));
-  leave_slot(s);
+  leave(&s->is_busy);
+}
+
+enum { FORMULA_SLOT_BITS = 3 };
+
+typedef struct formula_slot {
+  atomic_bool is_busy;
+  bool is_filled;
+  td_bits *inputs, *results;
+} formula_slot;
+
+struct td_recent_formula {
+  const td_formula *formula;
+  td_formula_step *inputs; /* its steps that read the binding */
+  int input_count;
+  formula_slot slots[1 << FORMULA_SLOT_BITS];
+};
+
+td_recent_formula *td_recent_formula_new(td_arena *arena, const td_formula *formula) {
+  td_recent_formula *recent = TD_NEW(arena, td_recent_formula, 1);
+  recent->formula = formula;
+  for (const td_formula_step *step = formula->steps; step < formula->steps + formula->step_count; step++)
+    if (step->op.op != TD_OP_CONST && !td_is_elementwise(step->op.op))
+      TD_PUSH(arena, recent->inputs, recent->input_count) = *step;
+  for (int n = 0; n < 1 << FORMULA_SLOT_BITS; n++) {
+    recent->slots[n].inputs = TD_NEW(arena, td_bits, recent->input_count);
+    recent->slots[n].results = TD_NEW(arena, td_bits, formula->result_count);
+  }
+  return recent;
+}
+
+void td_recent_formula_eval(td_recent_formula *recent, const td_binding *binding, td_bits *results) {
+  td_bits inputs[recent->input_count + 1];
+  uint64_t hash = 0;
+  for (int n = 0; n < recent->input_count; n++) {
+    const td_formula_step *step = &recent->inputs[n];
+    inputs[n] = step->op.op == TD_OP_SIZE     ? (td_bits)binding->sizes[step->index]
+                : step->op.op == TD_OP_SCALAR ? binding->scalars[step->index]
+                                              : (td_bits)binding->arrays[step->index]->strides[step->axis];
+    hash = mixed(hash, inputs[n]);
+  }
+  formula_slot *s = &recent->slots[hash >> (64 - FORMULA_SLOT_BITS)];
+  if (!try_to_take(&s->is_busy)) {
+    td_formula_eval(recent->formula, binding, results);
+    return;
+  }
+  size_t input_bytes = (size_t)recent->input_count * sizeof *inputs;
+  if (!s->is_filled || memcmp(s->inputs, inputs, input_bytes) != 0) {
+    td_formula_eval(recent->formula, binding, s->results);
+    memcpy(s->inputs, inputs, input_bytes);
+    s->is_filled = true;
+  }
+  memcpy(results, s->results, (size_t)recent->formula->result_count * sizeof *results);
+  leave(&s->is_busy);
 }

@@ -1,5 +1,5 @@
 /* What a kernel's recent calls resolved to. A call that repeats one, but for its addresses and strides, need not search
-   the traces, bind its sizes or look for a tuning. */
+   the traces, bind its sizes or look for a tuning; nor, with the same strides, work out its launch's scalars. */
 #ifndef TD_RUNTIME_RECENT_H
 #define TD_RUNTIME_RECENT_H
 
@@ -23,5 +23,13 @@ void td_call_key_of(const td_resolved *call, const td_arg *args, td_call_key *ke
 /* Neither waits: where another thread is using the key's slot, they do nothing. */
 bool td_recall_call(td_recent_calls *recent, const td_call_key *key, const td_arg *args, td_resolved *call);
 void td_remember_call(td_recent_calls *recent, const td_call_key *key, const td_arg *args, const td_resolved *call);
+
+/* A program's formula, with what it gave for recent sizes, scalars and strides. */
+typedef struct td_recent_formula td_recent_formula;
+
+/* It lives in `arena`, whose guard must be set. */
+td_recent_formula *td_recent_formula_new(td_arena *arena, const td_formula *formula);
+/* As td_formula_eval. It does not wait either. */
+void td_recent_formula_eval(td_recent_formula *recent, const td_binding *binding, td_bits *results);
 
 #endif

@@ -170,7 +170,7 @@ static void scale_and_shift(td_builder *b) {
 }
 
 /* Few enough kinds of call that most repeat an earlier one, and enough that they share slots. */
-MODE_TEST_IN(call, is_never_taken_for_a_recent_one_that_differs, IN_INTERP) {
+MODE_TEST_IN(call, is_never_taken_for_a_recent_one_that_differs, IN_INTERP | IN_OPENCL | IN_CUDA) {
   td_kernel *kernel = fresh_kernel(scale_and_shift, "scale_and_shift");
   td_array *x = counting(NULL, 4), *out = counting(NULL, 4);
   char names[2][16] = {"a_long_name_?", "a_long_name_?"};
