@@ -13,12 +13,21 @@ td_val fuzz_at_end(fuzz_author *a, bool last) {
   return all.kind ? all : td_full(a->b, TD_BOOL, TD_NO_DIMS, true);
 }
 
-static void add_axis(fuzz_author *a, td_axis_kind kind) {
+static td_val next_size(const fuzz_author *a) {
   char name[16];
   snprintf(name, sizeof name, "g%d", a->axis_count);
+  return td_size(a->b, name);
+}
+
+void fuzz_add_axis(fuzz_author *a, td_axis_kind kind, int extent) {
+  td_val index = td_trace_axis(a->b, HERE, kind, next_size(a));
+  a->axes[a->axis_count++] = (fuzz_axis){index, extent, kind};
+}
+
+static void add_axis(fuzz_author *a, td_axis_kind kind) {
   fuzz_axis axis = {.kind = kind, .extent = chance(a, 50) ? 0 : 1 + draw(a, 3)};
   if (a->most == FUZZ_MAX_ELEMENTS && a->axis_count < 2 && chance(a, 4)) axis.extent = 4 + draw(a, 6);
-  td_val extent = td_size(a->b, name);
+  td_val extent = next_size(a);
   if (chance(a, 6)) td_static(extent);
   if (kind == TD_AXIS_SEQUENTIAL && a->axis_count && chance(a, 4))
     extent = td_min(extent, td_add(a->axes[0].index, draw(a, 2)));
@@ -152,7 +161,13 @@ static void take_step(fuzz_author *a) {
 
 void fuzz_body(td_builder *b) {
   fuzz_author *a = (fuzz_author *)td_user(b);
-  *a = (fuzz_author){.chooser = {.given = a->chooser.given, .list = FUZZ_GRID}, .b = b};
+  *a = (fuzz_author){.chooser = {.given = a->chooser.given, .list = FUZZ_OUTLINE}, .b = b};
+  a->outline = chance(a, 8) ? FUZZ_GEMM : chance(a, 25) ? FUZZ_LONG_ROWS : FUZZ_FREE;
+  if (a->outline != FUZZ_FREE) {
+    (a->outline == FUZZ_GEMM ? fuzz_gemm : fuzz_long_rows)(a);
+    return;
+  }
+  a->chooser.list = FUZZ_GRID;
   draw_grid(a);
   while (a->next_step < FUZZ_STEPS) take_step(a);
   int result = FUZZ_FIRST_RESULT;
@@ -160,7 +175,7 @@ void fuzz_body(td_builder *b) {
   if (a->array_count == 0 && a->value_count == 0) load(a);
   /* Ops on which modes differ are kept to a few kernels, so each of those takes several. */
   for (int count = a->is_inexact ? draw(a, 4) : 0; count; count--) fuzz_elementwise(a);
-  for (int i = a->value_count - 1; i >= 0 && result < FUZZ_LISTS; i--) {
+  for (int i = a->value_count - 1; i >= 0 && result < FUZZ_OUTLINE; i--) {
     if (a->values[i].is_used) continue;
     a->chooser.list = result++;
     fuzz_store(a, a->values[i].value);

@@ -44,6 +44,8 @@ typedef struct fuzz_axis {
   td_axis_kind kind;
 } fuzz_axis;
 
+typedef enum fuzz_outline { FUZZ_FREE, FUZZ_GEMM, FUZZ_LONG_ROWS } fuzz_outline;
+
 typedef struct fuzz_author {
   fuzz_chooser chooser;
   td_builder *b;
@@ -55,6 +57,7 @@ typedef struct fuzz_author {
   } values[FUZZ_MAX_VALUES]; /* those in scope */
   int array_count, axis_count, value_count;
   int name_count, next_step;
+  fuzz_outline outline;
   int depth;               /* of regions; operands can be declared only at 0 */
   td_val loop_index;       /* the innermost, or none */
   int64_t most;            /* elements in a value */
@@ -118,7 +121,13 @@ void fuzz_in_place(fuzz_author *a);
 /* dots.c */
 void fuzz_dot(fuzz_author *a);
 
-/* author.c. Whether each sequential axis is at its first step, or at its last. */
+/* outlines.c. Each is a whole kernel. */
+void fuzz_gemm(fuzz_author *a);
+void fuzz_long_rows(fuzz_author *a);
+
+/* author.c */
+void fuzz_add_axis(fuzz_author *a, td_axis_kind kind, int extent);
+/* Whether each sequential axis is at its first step, or at its last. */
 td_val fuzz_at_end(fuzz_author *a, bool last);
 
 #endif

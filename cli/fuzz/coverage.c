@@ -57,6 +57,7 @@ fuzz_coverage fuzz_coverage_of(const td_ir *traced, const fuzz_author *author, c
     if (node->op != TD_OP_DOT) continue;
     coverage.dots[node->args[0]->type.dtype] = 1;
     uses[FUZZ_USES_PORTABLE] |= options->portable;
+    uses[FUZZ_USES_FEW_ROWS] |= author->outline == FUZZ_GEMM && node->type.shape[0] < 64;
     note_dot(uses, node);
   }
   for (int i = 0; i < traced->signature->operand_count; i++)
@@ -67,6 +68,11 @@ fuzz_coverage fuzz_coverage_of(const td_ir *traced, const fuzz_author *author, c
   uses[FUZZ_USES_STAGES] = options->stages != 0;
   uses[FUZZ_USES_CLUSTER] = options->cluster != 0;
   uses[FUZZ_USES_SPLIT] = options->split != 0;
+  uses[FUZZ_USES_OVERLAP] = options->overlap;
+  uses[FUZZ_USES_GEMM] = author->outline == FUZZ_GEMM;
+  uses[FUZZ_USES_SPLIT_GEMM] = uses[FUZZ_USES_GEMM] && options->split;
+  uses[FUZZ_USES_MULTICAST] = uses[FUZZ_USES_GEMM] && options->cluster;
+  uses[FUZZ_USES_LONG_ROWS] = author->outline == FUZZ_LONG_ROWS;
   return coverage;
 }
 

@@ -17,7 +17,9 @@
   X(dots, COMPUTED, "computed operand") X(dots, TURNED, "summed along columns") X(dots, LOOPED, "in a loop") \
   X(dots, RAGGED, "odd sides") X(dots, PORTABLE, "portable path") X(configs, PASSES_OFF, "passes off") \
   X(configs, WARPS, "warps") X(configs, STAGES, "stages") X(configs, CLUSTER, "cluster") \
-  X(configs, SPLIT, "split")
+  X(configs, SPLIT, "split") X(configs, OVERLAP, "overlap") \
+  X(outlines, GEMM, "GEMM") X(outlines, FEW_ROWS, "GEMM of few rows") X(outlines, SPLIT_GEMM, "split GEMM") \
+  X(outlines, MULTICAST, "GEMM in clusters") X(outlines, LONG_ROWS, "long rows")
 // clang-format on
 
 enum {

@@ -99,7 +99,9 @@ static td_call_options draw_config(td_arena *arena, fuzz_author *a) {
   call.warps = PICK(a, 0, 0, 0, 0, 0, 1, 2, 4, 8);
   call.stages = PICK(a, 0, 0, 0, 0, 0, 1, 2, 3, 4);
   call.cluster = chance(a, 10) ? 2 : 0;
-  call.split = a->has_reduction ? PICK(a, 0, 2, 3, 4) : 0;
+  call.split = a->has_reduction ? PICK(a, 0, 2, 4, 8, 3) : 0;
+  call.overlap = chance(a, 5);
+  if (a->outline == FUZZ_GEMM && !call.split) call.cluster = PICK(a, 0, 2, 4);
   return call;
 }
 
@@ -133,8 +135,9 @@ static void describe_call(td_text *out, const attempt *t) {
     if (arg->kind == TD_ARG_INT) td_append(out, " %s=%" PRId64, arg->name, arg->value.i);
     if (arg->kind == TD_ARG_FLOAT) td_append(out, " %s=%g", arg->name, arg->value.f);
   }
-  td_append(out, " warps=%d stages=%d cluster=%d split=%d portable=%d off=%s\n", t->call.warps, t->call.stages,
-            t->call.cluster, t->call.split, t->call.portable, t->call.passes_off ? t->call.passes_off : "");
+  td_append(out, " warps=%d stages=%d cluster=%d split=%d portable=%d overlap=%d off=%s\n", t->call.warps,
+            t->call.stages, t->call.cluster, t->call.split, t->call.portable, t->call.overlap,
+            t->call.passes_off ? t->call.passes_off : "");
   for (const td_arg *arg = t->args; arg->name && arg->kind == TD_ARG_ARRAY; arg++) {
     const td_array *array = arg->value.array;
     td_append(out, "# %s: offset of %" PRId64 " bytes; extents and strides", arg->name, array->offset);

@@ -1,0 +1,73 @@
+/* Kernels laid out as real ones are, since some paths of the generator need a grid and windows that chance rarely
+   gives. Their sizes, dtypes and layouts are still drawn. */
+#include "cli/fuzz/author.h"
+
+enum { M, N, K };
+
+/* A window that follows the grid's axes `rows` and `columns`, by which `sides` and `extents` are indexed too. */
+static td_ref gemm_window(fuzz_author *a, bool is_output, td_dtype dtype, int rows, int columns, const int *sides,
+                          const int64_t *extents) {
+  fuzz_array *array = fuzz_add_array(a, dtype, is_output);
+  if (!chance(a, 4)) array->layout = FUZZ_ALIGNED_ROWS;
+  array->array = (td_array){.dtype = dtype, .rank = 2, .shape = {extents[rows], extents[columns]}};
+  td_spec spec = {.size = sizeof spec,
+                  .block = td_dims(sides[rows], sides[columns]),
+                  .index = td_dims(a->axes[rows].index, a->axes[columns].index)};
+  int width = PICK(a, 0, 0, 0, 32, 64, 128), row = width / td_dtype_size(dtype);
+  if (width && sides[columns] % row == 0) {
+    spec.transforms[0] = td_tile(8, row);
+    spec.transforms[1] = td_swizzle(width);
+  }
+  return (is_output ? td_trace_output : td_trace_input)(a->b, HERE, array->name, dtype, &spec);
+}
+
+void fuzz_gemm(fuzz_author *a) {
+  td_dtype dtype = (td_dtype)PICK(a, TD_F16, TD_F16, TD_F16, TD_BF16, TD_E4M3, TD_I8);
+  td_dtype sum = dtype == TD_I8 ? TD_I32 : TD_F32, stored = chance(a, 2) && dtype != TD_I8 ? TD_F16 : sum;
+  int sides[3];
+  int64_t extents[3];
+  sides[M] = PICK(a, 64, 16, 8, 32, 128);
+  sides[N] = PICK(a, 64, 16, 128);
+  sides[K] = PICK(a, 64, 32, 128);
+  a->has_reduction = chance(a, 2);
+  for (int axis = M; axis <= K; axis++) {
+    int blocks = 1 + draw(a, axis == K ? 9 : 5);
+    fuzz_add_axis(a, axis < K ? TD_AXIS_PARALLEL : a->has_reduction ? TD_AXIS_REDUCTION : TD_AXIS_SEQUENTIAL, blocks);
+    extents[axis] = (int64_t)blocks * sides[axis] - (chance(a, 2) ? draw(a, sides[axis]) : 0);
+  }
+  bool is_k_first = td_dtype_size(dtype) == 2 && chance(a, 4);
+  td_val x = td_load(gemm_window(a, false, dtype, M, K, sides, extents));
+  td_val y = td_load(gemm_window(a, false, dtype, is_k_first ? K : N, is_k_first ? N : K, sides, extents));
+  td_ref out = gemm_window(a, true, stored, M, N, sides, extents);
+  td_ref total =
+      td_scratch(a->b, "total", sum, .block = td_dims(sides[M], sides[N]), .combine = a->has_reduction ? "add" : NULL);
+  TD_WHEN(td_is_first(a->axes[K].index)) td_store(total, 0);
+  td_store(total, td_dot(x, is_k_first ? y : td_transpose(y), .acc = td_load(total)));
+  TD_WHEN(td_is_last(a->axes[K].index)) {
+    td_val result = td_load(total);
+    if (chance(a, 3)) result = td_max(td_add(result, td_cast(td_arange(a->b, sides[N]), sum)), 0);
+    td_store(out, td_cast(result, stored));
+  }
+}
+
+void fuzz_long_rows(fuzz_author *a) {
+  td_dtype dtype = (td_dtype)PICK(a, TD_F16, TD_BF16, TD_F32, TD_I8);
+  int length = PICK(a, 1024, 2048, 4096, 16384), rows = 1 + draw(a, 9);
+  length += draw(a, 300);
+  fuzz_add_axis(a, TD_AXIS_PARALLEL, rows);
+  td_ref refs[2];
+  for (int is_output = 0; is_output < 2; is_output++) {
+    fuzz_array *array = fuzz_add_array(a, dtype, is_output);
+    array->array = (td_array){.dtype = dtype, .rank = 2, .shape = {rows, length}};
+    if (array->layout > FUZZ_UNALIGNED) array->layout = FUZZ_DENSE;
+    td_spec spec = {.size = sizeof spec,
+                    .shape = td_dims(td_size(a->b, "g0"), length),
+                    .block = td_dims(1, length),
+                    .index = td_dims(a->axes[0].index, 0)};
+    refs[is_output] = (is_output ? td_trace_output : td_trace_input)(a->b, HERE, array->name, dtype, &spec);
+  }
+  td_val x = td_cast(td_load(refs[0]), TD_F32);
+  x = td_sub(x, td_reduce_max(x, .axes = td_axes(1), .keep_dims = true));
+  if (chance(a, 2)) x = td_div(td_mul(x, length), td_sum(x, .axes = td_axes(1), .keep_dims = true));
+  td_store(refs[1], td_cast(x, dtype));
+}
