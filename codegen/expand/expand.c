@@ -116,9 +116,18 @@ static void expand_var(td_expander *e, const td_node *var) {
   tile->array->attrs.flags = var->attrs.flags;
 }
 
+/* A var starts as zeros. */
+static bool changes_nothing(const td_node *set, const td_node *array) {
+  if (set->args[1]->op != TD_OP_CONST || set->args[1]->attrs.bits) return false;
+  td_node *node = set->prev;
+  while (node && node != array && !td_mentions(node, array)) node = node->prev;
+  return node == array;
+}
+
 static void expand_get_or_set(td_expander *e, const td_node *node) {
   td_compiler *c = e->c;
   td_tile *var = td_tile_of(e, node->args[0]), *tile = node->op == TD_OP_GET ? td_tile_new(e, node) : NULL;
+  if (!tile && changes_nothing(node, var->array)) return;
   TD_EACH_REGISTER(r, spot, &var->registers) {
     td_node *part = tile ? tile->at[r] = td_make(c, TD_OP_GET, td_scalar_type(node->type.dtype), 1, &var->array)
                          : td_make_set(c, var->array, td_element(e, node->args[1], r));

@@ -112,7 +112,8 @@ void td_expand_mma(td_expander *e, const td_node *mma) {
                   : 0;
   for (int i = 0; i < count; i++)
     for (int word = 0; word < words; word++) td_make_instruction(c, TD_DO_READY, 1, &multiplies[i]->args[1 + word]);
-  if (!td_has_flag(mma, TD_FLAG_OVERWRITE)) td_make_instruction(c, TD_DO_PIN, 1, &sum->array);
+  bool runs_on = mma->next->attrs.index > 0;
+  if (!td_has_flag(mma, TD_FLAG_OVERWRITE) && !runs_on) td_make_instruction(c, TD_DO_PIN, 1, &sum->array);
   td_make_instruction(c, TD_DO_MMA_BEGIN, 0, NULL);
   for (int i = 0; i < count; i++) td_move_here(c, multiplies[i]);
   td_make_instruction(c, TD_DO_MMA_COMMIT, 0, NULL);
