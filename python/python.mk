@@ -1,6 +1,6 @@
 # The Python package. Nothing else needs these rules, or Python.
 
-.PHONY: python test-python bench-python
+.PHONY: python test-python python-install-check bench-python
 PYTHON ?= python3
 EXTENSION := $(BUILD)/python/_native.abi3.so
 EXTENSION_OBJECTS := $(call objects,$(call sources,python/native))
@@ -11,6 +11,9 @@ python: python/tandem/_native.abi3.so ## the Python extension, in place: use the
 
 test-python: python ## the Python tests; PYTEST takes pytest's options
 	$(IN_PACKAGE) -m pytest -q $(PYTEST)
+
+python-install-check: ## install the package from a wheel and from git, and run the README's example with each
+	@PYTHON=$(PYTHON) sh python/check-install.sh
 
 bench-python: python ## the host time of a launch from Python, against Triton's
 	@$(IN_PACKAGE) bench/python_launch.py

@@ -6,7 +6,7 @@ One namespace stands for Pallas's `pl`, and for `jnp` and `lax` inside a kernel.
 # fmt: off
 from math import inf, nan, pi
 
-from . import _arrays, _errors, _native, _source, ops
+from . import _arrays, _errors, _native, _nvrtc, _source, ops
 from ._arrays import ShapeDtypeStruct
 from ._control import cond, debug_check, debug_print, fori_loop, is_first, is_last, loop, when, while_loop
 from ._declare import (
@@ -77,3 +77,4 @@ dslice = ds
 matmul = dot
 
 _native.set_hooks(_errors.error_for, _source.locate, _arrays.framework_of, _arrays.NUMPY, ShapeDtypeStruct)
+_nvrtc.load_wheels()

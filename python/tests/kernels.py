@@ -1,0 +1,34 @@
+"""Kernels that several files of tests use."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import tandem as td
+
+ROOT = Path(__file__).parents[2]
+
+
+def add_kernel(x_ref: td.Ref, y_ref: td.Ref, out_ref: td.Ref) -> None:
+    out_ref[...] = x_ref[...] + y_ref[...]
+
+
+@td.jit
+def add(x: td.Operand, y: td.Operand, *, block: int = 128) -> Any:
+    spec = td.BlockSpec((block,), lambda i: i)
+    return td.pallas_call(add_kernel, x, grid=td.cdiv(x.shape[0], block), in_specs=[spec, spec], out_specs=spec)(x, y)
+
+
+@td.jit
+def increment(x: td.Operand) -> None:
+    i = td.parallel(td.cdiv(x.shape[0], 128))
+    before = td.window(x, block=(128,), index=i)
+    td.output(x.shape, x.dtype, block=(128,), index=i, alias=x)[...] = before[...] + 1
+
+
+def run_examples(page: str) -> dict[str, Any]:
+    """Runs the Python code of a page of the docs, and gives the names that it defines."""
+    names: dict[str, Any] = {}
+    for code in re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE):
+        exec(code, names)
+    return names
