@@ -1,0 +1,69 @@
+"""The backend that torch.compile calls with each graph."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, cast
+
+import tandem as td
+
+import torch
+from torch._decomp import get_decompositions
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch.fx import GraphModule
+
+from ._program import Program
+from ._report import publish
+
+# Ops that PyTorch can spell with those that have rules. Any other stays whole, so that PyTorch runs it as one kernel.
+_DECOMPOSED = """
+    addcdiv addcmul addmv addr alias_copy aminmax binary_cross_entropy binary_cross_entropy_backward
+    binary_cross_entropy_with_logits celu count_nonzero deg2rad diagonal_copy dot elu elu_backward expand_copy eye frac
+    gelu_backward glu hardshrink hardsigmoid hardsigmoid_backward hardswish hardswish_backward hardtanh_backward
+    heaviside huber_loss huber_loss_backward isneginf isposinf leaky_relu_backward lerp linalg_vector_norm linspace
+    log_sigmoid_backward log_sigmoid_forward logaddexp logaddexp2 logit logit_backward logsumexp masked_fill mish
+    mish_backward mse_loss mse_loss_backward mv nan_to_num nansum native_batch_norm_backward native_dropout_backward
+    native_group_norm native_group_norm_backward native_layer_norm_backward norm permute_copy rad2deg rsub
+    sigmoid_backward silu_backward sinc smooth_l1_loss smooth_l1_loss_backward soft_margin_loss
+    soft_margin_loss_backward softplus softplus_backward softshrink special_entr special_xlog1py squeeze_copy std
+    std_mean t_copy tanh_backward threshold threshold_backward trace transpose_copy tril triu unsqueeze_copy vdot xlogy
+    _fused_rms_norm _fused_rms_norm_backward _log_softmax_backward_data _native_batch_norm_legit
+    _native_batch_norm_legit_functional _native_batch_norm_legit_no_training _prelu_kernel_backward
+    _softmax_backward_data
+"""
+
+
+@functools.cache
+def _decompositions() -> dict[Any, Callable[..., Any]]:
+    return dict(get_decompositions([getattr(torch.ops.aten, name) for name in _DECOMPOSED.split()]))
+
+
+def backend(
+    module: GraphModule,
+    example_inputs: Sequence[Any],
+    *,
+    options: Mapping[str, Any] | None = None,
+    mode: str = "default",
+) -> Any:
+    """`options` are those of a kernel's calls. `on` names the mode for CPU tensors, such as "checked"."""
+    if mode != "default":
+        raise ValueError(f"the tandem backend has no mode {mode!r}; leave mode out, or pass options")
+    known = td.Options.__annotations__
+    if unknown := sorted((options or {}).keys() - known.keys()):
+        raise ValueError(f"the tandem backend has no option {unknown[0]!r}; it has {', '.join(known)}")
+
+    def compile_graph(kind: str, graph: GraphModule, _: Sequence[Any]) -> Callable[[list[Any]], Any]:
+        program = Program(graph, kind, cast(td.Options, options or {}))
+        program.compile_ahead()
+        publish(program.report)
+        return program.function()
+
+    return aot_autograd(
+        inference_compiler=functools.partial(compile_graph, "inference"),
+        fw_compiler=functools.partial(compile_graph, "forward"),
+        bw_compiler=functools.partial(compile_graph, "backward"),
+        decompositions=_decompositions(),
+        partition_fn=min_cut_rematerialization_partition,
+    )(module, example_inputs)

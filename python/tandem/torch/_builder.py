@@ -1,0 +1,114 @@
+"""What the rules for PyTorch's ops build with: values that are not yet in memory, and the steps that put them there."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import torch
+from torch.fx import Node
+from torch.utils._sympy.functions import FloorDiv
+
+from ._sizes import Hint, Size, Sizes, canonical, dense_strides, product
+from ._steps import Cut, Group, Step
+from ._terms import Buffer, Term, View, load, restride, term
+
+# A row of more than LONGEST elements is reduced in parts of PART elements, by two kernels or more. So is a LONG one, if
+# there are too FEW_ROWS to fill a GPU. Where neighbours in memory belong to different rows, a block holds many rows,
+# and so shorter ones.
+LONGEST_ROW, LONG_ROW, PART, FEW_ROWS = 65536, 16384, 8192, 64
+LONGEST_STRIDED_ROW, STRIDED_PART, STRIDED_ROWS = 256, 128, 16
+
+
+@dataclass(frozen=True)
+class Value:
+    """A tensor as a term over its own axes. Axes of size 1 have the stride 0 in every view."""
+
+    term: Term
+    sizes: Sizes
+    dtype: torch.dtype
+
+    def broadcast(self, sizes: Sizes) -> Term:
+        added = (0,) * (len(sizes) - len(self.sizes))
+        return restride([self.term], lambda strides: added + strides)[0] if added else self.term
+
+
+def view_of(buffer: Buffer, sizes: Sizes, strides: Sizes, offset: Size = 0) -> View:
+    return View(buffer, tuple(0 if size == 1 else stride for size, stride in zip(sizes, strides, strict=True)), offset)
+
+
+class Builder:
+    def __init__(self, hint: Hint) -> None:
+        self.hint = hint
+        self.steps: list[Step] = []
+        # Of the node at hand: its device, and the nodes whose work its terms hold.
+        self.device = torch.device("cpu")
+        self.origins: frozenset[Node] = frozenset()
+        self._numbers = itertools.count()
+
+    def allocate(self, dtype: torch.dtype, sizes: Sizes, strides: Sizes) -> View:
+        return view_of(Buffer(f"buffer{next(self._numbers)}", dtype, self.device, sizes, strides), sizes, strides)
+
+    def store(self, x: Term, sizes: Sizes, view: View, row: Iterable[int] = ()) -> None:
+        self.steps.append(Group(sizes, {view: x}, self.origins, frozenset(row)).merged(self.hint))
+
+    def in_memory(self, x: Value) -> View:
+        if x.term.op == "load" and x.term.detail.buffer.dtype == x.dtype:
+            view: View = x.term.detail
+            return view
+        view = self.allocate(x.dtype, x.sizes, dense_strides(x.sizes, range(len(x.sizes))[::-1]))
+        self.store(x.term, x.sizes, view)
+        return view
+
+    def scan(self, how: str, x: Term, sizes: Sizes, axes: Iterable[int]) -> Term:
+        row = [axis for axis in axes if sizes[axis] != 1]
+        if not row:
+            return x
+        view = self._result_like(x, sizes, sizes)
+        self.store(term("scan", x.dtype, (x,), how), sizes, view, row)
+        return load(view)
+
+    def reduce(self, how: str, x: Term, sizes: Sizes, axes: Iterable[int]) -> Term:
+        """The result as a term over all of `sizes`, which repeats along `axes`."""
+        row = frozenset(axis for axis in axes if sizes[axis] != 1)
+        if not row:
+            return x
+        view = self._result_like(x, sizes, tuple(1 if axis in row else size for axis, size in enumerate(sizes)))
+        group = Group(sizes, {view: term("reduce", x.dtype, (x,), how)}, self.origins, row).merged(self.hint)
+        may_grow = any(not isinstance(sizes[axis], int) for axis in row)
+        while part := self._part_length(group, may_grow):
+            group, may_grow = self._reduce_parts(group, part), False
+        self.steps.append(group)
+        return load(view)
+
+    def _result_like(self, x: Term, sizes: Sizes, result_sizes: Sizes) -> View:
+        order = Group(sizes, {View(None, (0,) * len(sizes)): x}, self.origins).memory_order(self.hint)
+        return self.allocate(x.dtype, result_sizes, dense_strides(result_sizes, order))
+
+    def _part_length(self, group: Group, may_grow: bool) -> int | None:
+        length = self.hint(product(*(group.sizes[axis] for axis in group.row)))
+        rows = self.hint(product(*group.sizes)) // length
+        if len(group.sizes) - 1 not in group.row and self.hint(group.sizes[-1]) >= STRIDED_ROWS:
+            return STRIDED_PART if may_grow or length > LONGEST_STRIDED_ROW else None
+        is_long = length > (LONG_ROW if rows < FEW_ROWS else LONGEST_ROW)
+        return PART if is_long or (may_grow and len(group.row) == len(group.sizes)) else None
+
+    def _reduce_parts(self, group: Group, part: int) -> Group:
+        """Adds a step that reduces parts of each row, and gives the group that reduces their results."""
+        whole: list[int] = []
+        for axis in sorted(group.row, reverse=True):
+            size = group.sizes[axis]
+            if not isinstance(size, int) or size >= part or len(whole) + 1 == len(group.row):
+                break
+            whole.append(axis)
+            part //= size
+        cut = Cut(axis, 1 << part.bit_length() - 1)
+        count = -(-size // cut.side) if isinstance(size, int) else canonical(FloorDiv(size + cut.side - 1, cut.side))
+        sizes = tuple(count if n == axis else 1 if n in whole else size for n, size in enumerate(group.sizes))
+
+        ((view, total),) = group.stores.items()
+        partial = self.allocate(total.dtype, sizes, dense_strides(sizes, range(len(sizes))[::-1]))
+        self.steps.append(replace(group, stores={partial: total}, row=frozenset([axis, *whole]), cut=cut))
+        rest = term("reduce", total.dtype, (load(partial),), total.detail)
+        return replace(group, sizes=sizes, stores={view: rest}).merged(self.hint)

@@ -1,0 +1,148 @@
+"""Joins groups into larger kernels, drops stores that nothing reads, and turns groups into epilogues."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+
+from ._sizes import Hint, Piece, Place, Sizes, innermost_first, reshaped_strides, shared_pieces, strides_at
+from ._steps import Call, Group, Product, Step, device_of
+from ._terms import Buffer, Term, View, in_order, load, rewrite, term, views_of
+
+MOST_AXES = 8
+MOST_TERMS = 256
+MOST_OPERANDS = 24
+MOST_EXTRAS = 6
+# How many steps back a group looks for another that reads the same data.
+SIBLING_DISTANCE = 8
+
+
+def fuse(steps: list[Step], hint: Hint) -> list[Step]:
+    fused: list[Step] = []
+    position: dict[Buffer, int] = {}
+    for step in _without_dead_stores(steps):
+        place = len(fused)
+        ready = max((position.get(buffer, 0) for buffer in step.reads), default=0)
+        for candidate in dict.fromkeys([ready, *range(max(ready, place - SIBLING_DISTANCE), place)] if fused else []):
+            host = fused[candidate]
+            if isinstance(host, Group) and isinstance(step, Group) and (joined := _join(host, step, hint)):
+                fused[candidate], place = joined, candidate
+                break
+        else:
+            fused.append(step)
+        position.update(dict.fromkeys(step.writes, place))
+    return _with_epilogues(_without_dead_stores(fused), hint)
+
+
+def _without_dead_stores(steps: list[Step]) -> list[Step]:
+    live: set[Buffer] = set()
+    kept = []
+    for step in reversed(steps):
+        if isinstance(step, Group):
+            step = replace(step, stores={view: x for view, x in step.stores.items() if view.buffer in live})
+        if isinstance(step, Call) or live.intersection(step.writes):
+            live.update(step.reads)
+            kept.append(step)
+    return kept[::-1]
+
+
+def _join(host: Group, guest: Group, hint: Hint) -> Group | None:
+    """One group that does the work of both, if they share data and can share their axes."""
+    if device_of(host) != device_of(guest):
+        return None
+    stored = {view.buffer: view for view in host.stores}
+    anchors = [(stored[view.buffer], view) for view in guest.loads if view.buffer in stored]
+    if host.cut or guest.cut:
+        if anchors or (host.sizes, host.row, host.cut) != (guest.sizes, guest.row, guest.cut):
+            return None
+        return _combined(host, guest) if set(host.loads) & set(guest.loads) else None
+    if not anchors:
+        whole = {view.buffer: view for view in host.loads if 0 not in view.strides}
+        anchors = [(whole[view.buffer], view) for view in guest.loads if view.buffer in whole and 0 not in view.strides]
+    if not anchors:
+        return None
+    ours, theirs = min(anchors, key=lambda pair: pair[0].strides.count(0))
+    pieces = _common_axes(host, ours, guest, theirs, hint)
+    if pieces is None or len(pieces) > MOST_AXES:
+        return None
+
+    lefts, rights = [piece.left for piece in pieces], [piece.right for piece in pieces]
+    host_row = {n for n, place in enumerate(lefts) if place.axis in host.row}
+    guest_row = {n for n, place in enumerate(rights) if place and place.axis in guest.row}
+    lacking = {n for n, place in enumerate(rights) if not place}
+    if (host_row and guest_row and host_row != guest_row) or (lacking and (guest_row or lacking != host_row)):
+        return None
+    sizes, row = tuple(piece.size for piece in pieces), host_row | guest_row
+    return _combined(
+        host.over(sizes, row, lambda strides: strides_at(strides, lefts)),
+        guest.over(sizes, row, lambda strides: strides_at(strides, rights)),
+    )
+
+
+def _common_axes(host: Group, ours: View, guest: Group, theirs: View, hint: Hint) -> list[Piece] | None:
+    """Matches the axes along which two views of a buffer vary, then those along which they repeat."""
+    pieces = shared_pieces(
+        host.sizes, innermost_first(ours.strides, hint), guest.sizes, innermost_first(theirs.strides, hint)
+    )
+    host_rest = [axis for axis in host.memory_order(hint) if ours.strides[axis] == 0]
+    guest_rest = [axis for axis in guest.memory_order(hint) if theirs.strides[axis] == 0]
+    rest: list[Piece] | None = [Piece(host.sizes[axis], Place(axis, 1), None) for axis in host_rest]
+    if guest_rest:
+        rest = shared_pieces(host.sizes, host_rest, guest.sizes, guest_rest)
+    return None if pieces is None or rest is None else (rest + pieces)[::-1]
+
+
+def _combined(host: Group, guest: Group) -> Group | None:
+    """For groups over the same axes. The guest may read of the host's results only the element at hand."""
+    written = set(host.writes)
+    if any(view.buffer in written and view not in host.stores for view in guest.loads):
+        return None
+    forwarded = rewrite(guest.stores.values(), lambda x: host.stores.get(x.detail, x))
+    stores = host.stores | dict(zip(guest.stores, forwarded, strict=True))
+    group = replace(host, stores=stores, origins=host.origins | guest.origins)
+    terms = in_order(stores.values())
+    if len(terms) > MOST_TERMS or len(stores) + len(group.loads) > MOST_OPERANDS:
+        return None
+    return None if len(group.row) > 1 and any(x.op == "scan" for x in terms) else group
+
+
+def _with_epilogues(steps: list[Step], hint: Hint) -> list[Step]:
+    """A product whose only reader is one pointwise store takes that reader's place."""
+    readers = Counter(buffer for step in steps for buffer in set(step.reads))
+    waiting: dict[Buffer, Product] = {}
+    result: dict[int, Step] = {}
+    for step in steps:
+        if isinstance(step, Product) and readers[step.out.memory] == 1:
+            waiting[step.out.memory] = step
+        for buffer in reversed(step.reads):
+            if isinstance(step, Group) and buffer in waiting and (both := _as_epilogue(waiting[buffer], step, hint)):
+                del result[id(waiting.pop(buffer))]
+                step = both
+        result[id(step)] = step
+    return list(result.values())
+
+
+def _as_epilogue(gemm: Product, group: Group, hint: Hint) -> Product | None:
+    leaves = [x for x in in_order(group.stores.values()) if x.op in ("load", "index", "size")]
+    if group.row or len(group.stores) > 1 or len(leaves) > MOST_EXTRAS + 1 or any(x.op != "load" for x in leaves):
+        return None
+    source = next(view for view in group.loads if view.buffer is gemm.out.buffer)
+    pieces = shared_pieces(
+        group.sizes, innermost_first(source.strides, hint), gemm.sizes, innermost_first(gemm.out.strides, hint)
+    )
+    if pieces is None or 0 in source.strides:
+        return None
+    moved: dict[Sizes, Sizes] = {}
+    for view in [*group.stores, *group.loads]:
+        if (strides := reshaped_strides(view.strides, pieces, len(gemm.sizes))) is None:
+            return None
+        moved[view.strides] = strides
+    ((out, value),) = group.over(gemm.sizes, (), moved.__getitem__).stores.items()
+
+    def forward(x: Term) -> Term:
+        return term("product", x.dtype) if x is load(gemm.out) else x
+
+    (epilogue,) = rewrite([value], forward)
+    if any(view.buffer is gemm.out.buffer for view in views_of([epilogue])):
+        return None
+    return replace(gemm, out=out, epilogue=epilogue, origins=gemm.origins | group.origins)

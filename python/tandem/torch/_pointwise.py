@@ -1,0 +1,213 @@
+"""PyTorch's pointwise ops as terms. A rule gets its positional arguments promoted and broadcast."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import TypeVar
+
+import torch
+
+from ._terms import NARROW_FLOATS, Operand, Term, Unsupported, apply, cast, constant, number_of, select
+
+Rule = Callable[..., Term]
+SomeRule = TypeVar("SomeRule", bound=Rule)
+
+# Ops whose operands take the result's dtype, by name. Keyword-only arguments come as they are, and `dtype` with them.
+ARITHMETIC: dict[str, Rule] = {}
+# Ops that give bool, whose operands take a common dtype.
+PREDICATES: dict[str, Rule] = {}
+
+# log2(P(X > x)) for a standard normal X and x >= 0, highest power first. The GELU made of it is within 1e-4 of the true
+# one, relative to the larger of that and f16's least normal number.
+_NORMAL_TAIL = (-0.0003202167, 0.0058244206, -0.048227675, -0.46413356, -1.1491704, -1.000121)
+
+
+def _rule(*names: str, table: dict[str, Rule] = ARITHMETIC) -> Callable[[SomeRule], SomeRule]:
+    def register(rule: SomeRule) -> SomeRule:
+        table.update(dict.fromkeys(names, rule))
+        return rule
+
+    return register
+
+
+def _plain(op: str, *operands: Term, dtype: torch.dtype) -> Term:
+    return apply(op, *operands)
+
+
+def _on_floats(op: str, x: Term, *, dtype: torch.dtype, decimals: int = 0) -> Term:
+    if decimals:
+        raise Unsupported("it rounds to decimals")
+    return apply(op, x) if dtype.is_floating_point else x
+
+
+def _logical(op: str, *operands: Term, dtype: torch.dtype) -> Term:
+    return apply(op, *(cast(x, torch.bool) for x in operands))
+
+
+def _classify(op: str, x: Term, *, dtype: torch.dtype) -> Term:
+    return apply(op, x) if dtype.is_floating_point else constant(op == "is_finite", torch.bool)
+
+
+_SAME_NAME = "mul neg sqrt rsqrt exp2 expm1 log log2 log1p sin cos tan asin acos sinh cosh tanh erf erfc atan2"
+_OTHER_NAME = {
+    "maximum": "max",
+    "minimum": "min",
+    "clamp_min": "max",
+    "clamp_max": "min",
+    "remainder": "mod",
+    "fmod": "rem",
+    "floor_divide": "floor_div",
+    "fma": "fma",
+    "bitwise_and": "and",
+    "bitwise_or": "or",
+    "bitwise_xor": "xor",
+    "bitwise_not": "not",
+    "bitwise_left_shift": "shl",
+    "bitwise_right_shift": "shr",
+    "__lshift__": "shl",
+    "__rshift__": "shr",
+    "copysign": "copysign",
+}
+ARITHMETIC |= {name: functools.partial(_plain, name) for name in _SAME_NAME.split()}
+ARITHMETIC |= {name: functools.partial(_plain, op) for name, op in _OTHER_NAME.items()}
+ARITHMETIC |= {name: functools.partial(_on_floats, name) for name in ("floor", "ceil", "trunc", "round")}
+PREDICATES |= {name: functools.partial(_plain, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
+PREDICATES |= {f"logical_{name}": functools.partial(_logical, name) for name in ("and", "or", "xor", "not")}
+PREDICATES |= {f"is{name}": functools.partial(_classify, f"is_{name}") for name in ("nan", "inf", "finite")}
+
+
+@_rule("exp")
+def exp(x: Term, *, dtype: torch.dtype) -> Term:
+    """A narrow result hides the few ULPs of f32 by which the hardware's forms are off, except where they give 0."""
+    return apply("exp_approx" if dtype == torch.float16 else "exp", x)
+
+
+def exp_beside_one(x: Term, dtype: torch.dtype) -> Term:
+    """For a sum that holds a 1, beside which results below 2^-126 do not count."""
+    return apply("exp_approx" if dtype in NARROW_FLOATS else "exp", x)
+
+
+def _scaled(x: Term, alpha: float) -> Term:
+    if not isinstance(alpha, int | float):
+        raise Unsupported("its factor changes from call to call")
+    return x if alpha == 1 else x * alpha
+
+
+@_rule("add")
+def _add(x: Term, y: Term, alpha: Term | float = 1, *, dtype: torch.dtype) -> Term:
+    return x + (y * alpha if isinstance(alpha, Term) else _scaled(y, alpha))
+
+
+@_rule("sub")
+def _sub(x: Term, y: Term, alpha: Term | float = 1, *, dtype: torch.dtype) -> Term:
+    return x - (y * alpha if isinstance(alpha, Term) else _scaled(y, alpha))
+
+
+@_rule("div", "true_divide")
+def _div(x: Term, y: Term, *, dtype: torch.dtype, rounding_mode: str | None = None) -> Term:
+    if rounding_mode == "floor":
+        return apply("floor_div", x, y)
+    if not dtype.is_floating_point:
+        return apply("trunc_div", x, y)
+    return apply("trunc", cast(x / y, dtype)) if rounding_mode else x / y
+
+
+@_rule("reciprocal")
+def _reciprocal(x: Term, *, dtype: torch.dtype) -> Term:
+    return 1 / x
+
+
+@_rule("abs")
+def _abs(x: Term, *, dtype: torch.dtype) -> Term:
+    return apply("abs", x) if dtype.is_signed else x
+
+
+@_rule("sign", "sgn")
+def _sign(x: Term, *, dtype: torch.dtype) -> Term:
+    return x if dtype == torch.bool else cast(x > 0, x.dtype) - cast(x < 0, x.dtype)
+
+
+@_rule("pow")
+def _pow(x: Term, y: Term, *, dtype: torch.dtype) -> Term:
+    exponent = number_of(y.detail, y.dtype) if y.op == "constant" else math.nan
+    if exponent in range(5 if dtype.is_floating_point else 64):
+        return functools.reduce(Term.__mul__, [x] * int(exponent)) if exponent else constant(1, x.dtype)
+    if not dtype.is_floating_point:
+        raise Unsupported("it raises integers to a power that is no small constant")
+    if exponent in (-1, -2):
+        return 1 / (x if exponent == -1 else x * x)
+    return apply({0.5: "sqrt", -0.5: "rsqrt"}[exponent], x) if abs(exponent) == 0.5 else apply("pow", x, y)
+
+
+@_rule("clamp", "hardtanh")
+def _clamp(x: Term, least: Term | None = None, most: Term | None = None, *, dtype: torch.dtype) -> Term:
+    x = apply("max", x, least) if least else x
+    return apply("min", x, most) if most else x
+
+
+def _ignoring_nan(op: str, x: Term, y: Term, *, dtype: torch.dtype) -> Term:
+    best = apply(op, x, y)
+    return select(apply("is_nan", x), y, select(apply("is_nan", y), x, best)) if dtype.is_floating_point else best
+
+
+ARITHMETIC |= {f"f{name}": functools.partial(_ignoring_nan, name) for name in ("min", "max")}
+
+
+@_rule("log10")
+def _log10(x: Term, *, dtype: torch.dtype) -> Term:
+    return apply("log2", x) * math.log10(2)
+
+
+@_rule("atan")
+def _atan(x: Term, *, dtype: torch.dtype) -> Term:
+    return apply("atan2", x, 1)
+
+
+@_rule("atanh")
+def _atanh(x: Term, *, dtype: torch.dtype) -> Term:
+    return (apply("log1p", x) - apply("log1p", -x)) * 0.5
+
+
+@_rule("relu")
+def _relu(x: Term, *, dtype: torch.dtype) -> Term:
+    return apply("max", x, 0)
+
+
+@_rule("leaky_relu", "_prelu_kernel")
+def _leaky_relu(x: Term, slope: Term, *, dtype: torch.dtype) -> Term:
+    return select(x > 0, x, x * slope)
+
+
+def _over_one_plus_exp(numerator: Operand, x: Term, dtype: torch.dtype) -> Term:
+    return apply("div_approx" if dtype in NARROW_FLOATS else "div", numerator, 1 + exp_beside_one(x, dtype))
+
+
+@_rule("sigmoid")
+def _sigmoid(x: Term, *, dtype: torch.dtype) -> Term:
+    return _over_one_plus_exp(1, -x, dtype)
+
+
+@_rule("silu")
+def _silu(x: Term, *, dtype: torch.dtype) -> Term:
+    return _over_one_plus_exp(x, -x, dtype)
+
+
+@_rule("gelu")
+def _gelu(x: Term, *, dtype: torch.dtype, approximate: str = "none") -> Term:
+    if approximate == "tanh":
+        scale = -2 * math.sqrt(2 / math.pi)
+        return _over_one_plus_exp(x, x * apply("fma", x * x, 0.044715 * scale, scale), dtype)
+    if dtype not in NARROW_FLOATS:
+        return x * 0.5 * (1 + apply("erf", x * math.sqrt(0.5)))
+    distance, logarithm = apply("abs", x), constant(_NORMAL_TAIL[0], x.dtype)
+    for coefficient in _NORMAL_TAIL[1:]:
+        logarithm = apply("fma", logarithm, distance, coefficient)
+    tail = apply("exp2_approx", logarithm)
+    return x * select(x > 0, 1 - tail, tail)
+
+
+@_rule("signbit", table=PREDICATES)
+def _signbit(x: Term, *, dtype: torch.dtype) -> Term:
+    return (apply("copysign", 1, x) if dtype.is_floating_point else x) < 0

@@ -1,0 +1,189 @@
+"""Writes the Python function that runs a graph's steps. All is decided by then: it allocates, launches and frees."""
+
+from __future__ import annotations
+
+import math
+import operator
+import os
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import tandem as td
+
+import torch
+from torch._C._dynamo.guards import _reinterpret_tensor
+from torch.fx import GraphModule, Node
+
+from ._fusion import fuse
+from ._kernels import Array, Launch, fused_launch, product_launch
+from ._lowering import Lowering
+from ._report import Fallback, Fused, GraphReport
+from ._sizes import Size, Sizes, product, source_of
+from ._steps import Alias, Call, Group, Product, device_of
+from ._terms import Buffer
+
+
+def mode_for(device: torch.device, options: td.Options) -> td.Options:
+    """CUDA tensors run where they are, and CPU tensors in the interpreter unless `on` says otherwise."""
+    return {"on": "interp", **options} if device.type == "cpu" else {**options, "on": None}
+
+
+def _with_strides(tensor: torch.Tensor, strides: tuple[int, ...]) -> torch.Tensor:
+    """PyTorch's ops now and then give other strides than they promise while tracing."""
+    if all(
+        size == 1 or ours == theirs for size, ours, theirs in zip(tensor.shape, strides, tensor.stride(), strict=True)
+    ):
+        return tensor
+    return tensor.new_empty_strided(tensor.shape, strides).copy_(tensor)
+
+
+def _tuple(items: Iterable[str]) -> str:
+    items = list(items)
+    return f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"
+
+
+def _sizes(sizes: Sizes) -> str:
+    return _tuple(map(source_of, sizes))
+
+
+def _plain_strides(array: Array) -> Sizes:
+    """Axes of size 1 get the strides that they would have in a dense array, so that no layout looks odd for them."""
+    strides = list(array.view.strides)
+    for axis in reversed(range(len(strides))):
+        if array.sizes[axis] == 1:
+            strides[axis] = product(strides[axis + 1], array.sizes[axis + 1]) if axis + 1 < len(strides) else 1
+    return tuple(strides)
+
+
+class Program:
+    def __init__(self, module: GraphModule, kind: str, options: td.Options) -> None:
+        self._module, self._options = module, options
+        self._lowering = lowering = Lowering(module.graph)
+        self._order = {node: n for n, node in enumerate(module.graph.nodes)}
+        self._names: dict[str, Any] = {"math": math, "torch": torch, "with_strides": _with_strides}
+        self._names |= {"empty": torch.empty_strided, "view": _reinterpret_tensor}
+        self._lines = [f"[{', '.join(buffer.name for buffer in lowering.inputs)}] = args", "args.clear()"]
+        self._lines += [f"{symbol} = {place}" for symbol, place in lowering.symbols.items()]
+        self._entries: list[Fused | Fallback] = []
+        self.launches: list[tuple[Launch, torch.device]] = []
+
+        steps = fuse(lowering.steps, lowering.hint)
+        last_use = {buffer: n for n, step in enumerate(steps) for buffer in (*step.writes, *step.reads)}
+        self._viewed = {buffer for step in steps if not isinstance(step, Call) for buffer in step.reads}
+        self._viewed |= {x.view.memory for step in steps if isinstance(step, Call) for x in step.aliases}
+        for n, step in enumerate(steps):
+            if isinstance(step, Call):
+                self._call(step)
+            else:
+                self._launch(step)
+            dead = [buffer.name for buffer in dict.fromkeys((*step.reads, *step.writes)) if last_use[buffer] == n]
+            if dead and step is not steps[-1]:
+                self._lines.append(f"del {', '.join(dead)}")
+        source = "def run(args):\n" + "".join(f"    {line}\n" for line in self._lines)
+        self.report = GraphReport(kind, tuple(self._entries), source)
+
+    def function(self) -> Callable[[list[Any]], Any]:
+        exec(compile(self.report.source, f"<tandem {self.report.kind} graph>", "exec"), self._names)
+        # A boxed function takes a list and empties it, so that each input is freed after its last use.
+        self._names["run"]._boxed_call = True
+        run: Callable[[list[Any]], Any] = self._names.pop("run")
+        return run
+
+    def compile_ahead(self) -> None:
+        """Fills the disk cache from several threads, where the first call would compile one kernel after another."""
+        jobs = {launch.kernel: (launch, device) for launch, device in self.launches if device.type == "cuda"}
+        if len(jobs) > 1:
+            targets = {device.mode: device.target for device in td.devices()}
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                list(pool.map(lambda job: self.compile(job[0], targets[str(job[1])] or ""), jobs.values()))
+
+    def compile(self, launch: Launch, target: str) -> None:
+        """Compiles a launch for the sizes of the first call. Nothing reads the arrays that stand in for its own."""
+        hint = self._lowering.hint
+
+        def stand_in(array: Array) -> torch.Tensor:
+            sizes, strides = (tuple(map(hint, each)) for each in (array.sizes, _plain_strides(array)))
+            memory = torch.empty(1, dtype=array.view.memory.dtype, device="cpu")
+            return _reinterpret_tensor(memory, sizes, strides, hint(array.view.offset))
+
+        arguments: dict[str, Any] = {name: stand_in(array) for name, array in launch.inputs.items()}
+        arguments |= {name: hint(number) for name, number in launch.numbers.items()}
+        outputs = tuple(map(stand_in, launch.outputs))
+        launch.kernel.options(**self._options).compile(**arguments, out=outputs, target=target)
+
+    def _global(self, stem: str, value: Any) -> str:
+        name = f"{stem}_{len(self._names)}"
+        self._names[name] = value
+        return name
+
+    # Kernels
+
+    def _launch(self, step: Group | Product) -> None:
+        launch = fused_launch(step, self._lowering.hint) if isinstance(step, Group) else product_launch(step)
+        device = device_of(step)
+        for buffer in step.writes:
+            where = f"dtype={buffer.dtype}, device={self._global('device', device)}"
+            self._lines.append(f"{buffer.name} = empty({_sizes(buffer.sizes)}, {_sizes(buffer.strides)}, {where})")
+        arguments = [f"{name}={self._array(array)}" for name, array in launch.inputs.items()]
+        arguments += [f"{name}={source_of(number)}" for name, number in launch.numbers.items()]
+        arguments.append(f"out={_tuple(map(self._array, launch.outputs))}")
+        kernel = launch.kernel.options(**mode_for(device, self._options))
+        self._lines.append(f"{self._global(launch.name, kernel)}({', '.join(arguments)})")
+        self.launches.append((launch, device))
+        ops = (str(node.target) for node in sorted(step.origins, key=self._order.__getitem__) if not _picks(node))
+        self._entries.append(Fused(launch.name, tuple(ops)))
+
+    def _array(self, array: Array) -> str:
+        buffer, strides = array.view.memory, _plain_strides(array)
+        if (array.sizes, strides, array.view.offset) == (buffer.sizes, buffer.strides, 0):
+            return buffer.name
+        return self._view(buffer, array.sizes, strides, array.view.offset)
+
+    def _view(self, buffer: Buffer, sizes: Sizes, strides: Sizes, offset: Size) -> str:
+        return f"view({buffer.name}, {_sizes(sizes)}, {_sizes(strides)}, {source_of(offset)})"
+
+    # PyTorch
+
+    def _call(self, step: Call) -> None:
+        node, name = step.node, step.buffer.name
+        if node.op == "output":
+            self._lines.append(f"return {self._argument(node.args[0], step)}")
+            return
+        if node.op == "get_attr":
+            value = self._global("constant", operator.attrgetter(str(node.target))(self._module))
+        else:
+            arguments = [self._argument(x, step) for x in node.args]
+            arguments += [f"**{self._argument(dict(node.kwargs), step)}"] if node.kwargs else []
+            value = f"{self._global('op', node.target)}({', '.join(arguments)})"
+        self._lines.append(f"{name} = {value}")
+        if step.buffer in self._viewed:
+            strides = _sizes(step.buffer.strides)
+            self._lines.append(f"if {name}.stride() != {strides}: {name} = with_strides({name}, {strides})")
+        if step.reason and _holds_tensors([node.meta.get("val"), *(x.meta.get("val") for x in step.inputs)]):
+            self._entries.append(Fallback(str(node.target), step.reason))
+
+    def _argument(self, x: Any, step: Call) -> str:
+        if isinstance(x, Node):
+            given = step.inputs[x]
+            if isinstance(given, Alias):
+                return self._view(given.view.memory, given.sizes, given.view.strides, given.view.offset)
+            return given.name if isinstance(given, Buffer) else source_of(given)
+        if isinstance(x, list):
+            return f"[{', '.join(self._argument(item, step) for item in x)}]"
+        if isinstance(x, tuple):
+            return _tuple(self._argument(item, step) for item in x)
+        if isinstance(x, dict):
+            pairs = (f"{self._argument(key, step)}: {self._argument(item, step)}" for key, item in x.items())
+            return f"{{{', '.join(pairs)}}}"
+        if isinstance(x, slice):
+            return f"slice{self._argument((x.start, x.stop, x.step), step)}"
+        return repr(x) if x is None or type(x) in (bool, int, str) else self._global("constant", x)
+
+
+def _picks(node: Node) -> bool:
+    return node.target is operator.getitem
+
+
+def _holds_tensors(examples: Sequence[Any]) -> bool:
+    return any(_holds_tensors(x) if isinstance(x, list | tuple) else isinstance(x, torch.Tensor) for x in examples)

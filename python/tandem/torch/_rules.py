@@ -1,0 +1,266 @@
+"""PyTorch's other ops: casts, new tensors, reductions and matrix products.
+
+A rule gets the builder, the result that PyTorch expects (the first, of several), and the op's arguments by name.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
+
+import torch
+
+from ._builder import Builder, Value
+from ._pointwise import exp_beside_one
+from ._sizes import Sizes, dense_strides, product
+from ._steps import Product
+from ._terms import Term, Unsupported, View, apply, cast, constant, index, load, restride, select, size_term
+from ._terms import working_dtype as working
+
+
+@dataclass(frozen=True)
+class Result:
+    sizes: Sizes
+    strides: Sizes
+    dtype: torch.dtype
+
+
+Axes: TypeAlias = int | Sequence[int] | None
+Rule = Callable[..., Term | tuple[Term, ...]]
+SomeRule = TypeVar("SomeRule", bound=Rule)
+RULES: dict[str, Rule] = {}
+PRODUCTS = frozenset({"mm", "bmm", "addmm", "baddbmm"})
+
+
+def _rule(*names: str) -> Callable[[SomeRule], SomeRule]:
+    def register(rule: SomeRule) -> SomeRule:
+        RULES.update(dict.fromkeys(names, rule))
+        return rule
+
+    return register
+
+
+def promoted(x: Any, dtype: torch.dtype, sizes: Sizes) -> Term:
+    """A tensor, a number or a size as an operand of an op that computes in `dtype`."""
+    if isinstance(x, Value):
+        return x.broadcast(sizes) if x.dtype == dtype else cast(x.broadcast(sizes), dtype)
+    if isinstance(x, complex):
+        raise Unsupported("it has a complex number")
+    return constant(x, working(dtype)) if isinstance(x, int | float) else size_term(x, working(dtype))
+
+
+# Casts and new tensors
+
+
+@_rule("clone", "_to_copy", "convert_element_type", "lift_fresh_copy")
+def _convert(b: Builder, out: Result, x: Value, **_: Any) -> Term:
+    return promoted(x, out.dtype, out.sizes)
+
+
+@_rule("copy")
+def _copy(b: Builder, out: Result, src: Value, **_: Any) -> Term:
+    return promoted(src, out.dtype, out.sizes)
+
+
+@_rule("where")
+def _where(b: Builder, out: Result, condition: Value, x: Any, other: Any) -> Term:
+    return select(
+        promoted(condition, torch.bool, out.sizes),
+        promoted(x, out.dtype, out.sizes),
+        promoted(other, out.dtype, out.sizes),
+    )
+
+
+@_rule("full", "full_like", "new_full", "fill", "scalar_tensor")
+def _full(b: Builder, out: Result, **given: Any) -> Term:
+    number = next(given[name] for name in ("fill_value", "value", "s") if name in given)
+    return cast(promoted(number, out.dtype, out.sizes), out.dtype)
+
+
+def _filled(number: int, b: Builder, out: Result, **_: Any) -> Term:
+    return constant(number, working(out.dtype))
+
+
+RULES |= {name: functools.partial(_filled, 0) for name in ("zeros", "zeros_like", "new_zeros", "zero")}
+RULES |= {name: functools.partial(_filled, 1) for name in ("ones", "ones_like", "new_ones")}
+
+
+@_rule("arange", "iota")
+def _arange(b: Builder, out: Result, start: Any = 0, step: Any = 1, **_: Any) -> Term:
+    dtype = torch.float64 if isinstance(start, float) or isinstance(step, float) else torch.int64
+    steps = cast(index((int(out.sizes[0] != 1),)), dtype)
+    return cast(steps * promoted(step, dtype, ()) + promoted(start, dtype, ()), out.dtype)
+
+
+# Reductions
+
+
+def _axes(x: Value, dim: Axes) -> list[int]:
+    rank = len(x.sizes)
+    dims = [dim] if isinstance(dim, int) else dim or range(rank)
+    return sorted(axis % rank for axis in dims) if rank else []
+
+
+def _fitted(result: Term, x: Value, axes: list[int], out: Result) -> Term:
+    """A term that repeats along `axes` of x, over the axes that the result has."""
+    if len(out.sizes) == len(x.sizes):
+        return result
+    return restride([result], lambda strides: [stride for n, stride in enumerate(strides) if n not in axes])[0]
+
+
+def _count(x: Value, axes: list[int], dtype: torch.dtype) -> Term:
+    return size_term(product(*(x.sizes[axis] for axis in axes)), dtype)
+
+
+def _combine(b: Builder, how: str, terms: Term, x: Value, axes: list[int]) -> Term:
+    if terms.dtype != torch.bool:
+        return b.reduce(how, terms, x.sizes, axes)
+    how = "max" if how in ("sum", "max") else "min"
+    return cast(b.reduce(how, cast(terms, torch.int32), x.sizes, axes), torch.bool)
+
+
+def _reduce(how: str, b: Builder, out: Result, x: Value, dim: Axes = None, **_: Any) -> Term:
+    axes = _axes(x, dim)
+    return _fitted(_combine(b, how, promoted(x, out.dtype, x.sizes), x, axes), x, axes, out)
+
+
+def _truth(how: str, b: Builder, out: Result, x: Value, dim: Axes = None, **_: Any) -> Term:
+    axes = [] if dim == [] else _axes(x, dim)
+    return cast(_fitted(_combine(b, how, cast(x.term, torch.bool), x, axes), x, axes, out), out.dtype)
+
+
+def _mean_of(b: Builder, terms: Term, x: Value, axes: list[int]) -> Term:
+    return b.reduce("sum", terms, x.sizes, axes) / _count(x, axes, terms.dtype)
+
+
+@_rule("mean")
+def _mean(b: Builder, out: Result, x: Value, dim: Axes = None, **_: Any) -> Term:
+    axes = _axes(x, dim)
+    return _fitted(_mean_of(b, promoted(x, out.dtype, x.sizes), x, axes), x, axes, out)
+
+
+@_rule("var_mean")
+def _var_mean(b: Builder, out: Result, x: Value, dim: Axes = None, **given: Any) -> tuple[Term, Term]:
+    axes, correction = _axes(x, dim), given.get("correction", given.get("unbiased"))
+    mean = _mean_of(b, x.term, x, axes)
+    deviation = x.term - mean
+    freedom = _count(x, axes, mean.dtype) - promoted(1 if correction is None else correction, mean.dtype, ())
+    variance = b.reduce("sum", deviation * deviation, x.sizes, axes) / apply("max", freedom, 0)
+    return _fitted(variance, x, axes, out), _fitted(mean, x, axes, out)
+
+
+@_rule("var")
+def _var(b: Builder, out: Result, **given: Any) -> Term:
+    return _var_mean(b, out, **given)[0]
+
+
+def _best(how: str, b: Builder, out: Result, x: Value, dim: Axes = None, **_: Any) -> tuple[Term, Term]:
+    """The least or greatest element, and the first place that holds it."""
+    axes = _axes(x, dim)
+    values = cast(x.term, x.dtype)
+    best = _combine(b, how, values, x, axes)
+    is_best = apply("eq", values, best)
+    if x.dtype.is_floating_point:
+        is_best = apply("or", is_best, apply("is_nan", values))
+    places = index(dense_strides(x.sizes, [axis for axis in reversed(axes) if x.sizes[axis] != 1]))
+    place = b.reduce("min", select(is_best, places, torch.iinfo(torch.int64).max), x.sizes, axes)
+    return _fitted(best, x, axes, out), _fitted(place, x, axes, out)
+
+
+def _extreme(how: str, b: Builder, out: Result, x: Value, **given: Any) -> Term | tuple[Term, Term]:
+    if "other" in given:
+        return apply(how, promoted(x, out.dtype, out.sizes), promoted(given["other"], out.dtype, out.sizes))
+    return _best(how, b, out, x, **given) if "dim" in given else _reduce(how, b, out, x)
+
+
+def _place_of_best(how: str, b: Builder, out: Result, **given: Any) -> Term:
+    return _best(how, b, out, **given)[1]
+
+
+def _scan(how: str, b: Builder, out: Result, x: Value, dim: int, **_: Any) -> Term:
+    if out.dtype == torch.bool:
+        raise Unsupported("it scans bools")
+    if any(b.hint(x.sizes[axis]) > 1 << 16 for axis in _axes(x, dim)):
+        raise Unsupported("it scans a row too long for one block")
+    return b.scan(how, promoted(x, out.dtype, x.sizes), x.sizes, _axes(x, dim))
+
+
+for _how in ("min", "max"):
+    RULES[_how] = functools.partial(_extreme, _how)
+    RULES[f"a{_how}"] = functools.partial(_reduce, _how)
+    RULES[f"arg{_how}"] = functools.partial(_place_of_best, _how)
+for _how in ("sum", "prod"):
+    RULES[_how] = functools.partial(_reduce, _how)
+    RULES[f"cum{_how}"] = functools.partial(_scan, _how)
+RULES |= {"any": functools.partial(_truth, "max"), "all": functools.partial(_truth, "min")}
+
+
+@_rule("_softmax")
+def _softmax(b: Builder, out: Result, x: Value, dim: int, **_: Any) -> Term:
+    axes = _axes(x, dim)
+    weights = exp_beside_one(x.term - b.reduce("max", x.term, x.sizes, axes), out.dtype)
+    return weights * (1 / b.reduce("sum", weights, x.sizes, axes))
+
+
+@_rule("_safe_softmax")
+def _safe_softmax(b: Builder, out: Result, x: Value, dim: int, **_: Any) -> Term:
+    axes, scores = _axes(x, dim), promoted(x, out.dtype, x.sizes)
+    top = b.reduce("max", scores, x.sizes, axes)
+    weights = exp_beside_one(scores - top, out.dtype)
+    return select(apply("eq", top, -math.inf), 0, weights * (1 / b.reduce("sum", weights, x.sizes, axes)))
+
+
+@_rule("_log_softmax")
+def _log_softmax(b: Builder, out: Result, x: Value, dim: int, **_: Any) -> Term:
+    axes = _axes(x, dim)
+    shifted = x.term - b.reduce("max", x.term, x.sizes, axes)
+    return shifted - apply("log", b.reduce("sum", exp_beside_one(shifted, out.dtype), x.sizes, axes))
+
+
+@_rule("native_layer_norm")
+def _layer_norm(
+    b: Builder, out: Result, x: Value, normalized_shape: Sizes, weight: Value | None, bias: Value | None, eps: float
+) -> tuple[Term, Term, Term]:
+    axes = list(range(len(x.sizes) - len(normalized_shape), len(x.sizes)))
+    mean = _mean_of(b, x.term, x, axes)
+    deviation = x.term - mean
+    scale = apply("rsqrt", _mean_of(b, deviation * deviation, x, axes) + eps)
+    result = deviation * scale
+    if weight and bias:
+        return apply("fma", result, weight.broadcast(x.sizes), bias.broadcast(x.sizes)), mean, scale
+    if weight:
+        result *= weight.broadcast(x.sizes)
+    return result + bias.broadcast(x.sizes) if bias else result, mean, scale
+
+
+# Matrix products
+
+
+def _multiply(b: Builder, out: Result, left: Value, right: Value, bias: View | None = None) -> Term:
+    if not out.dtype.is_floating_point or left.dtype != out.dtype:
+        raise Unsupported("it multiplies integers, or changes the dtype")
+    a, transposed = b.in_memory(left), b.in_memory(right)
+    *batch, down, across = transposed.strides
+    result = b.allocate(out.dtype, out.sizes, out.strides)
+    b.steps.append(
+        Product(out.sizes, left.sizes[-1], a, transposed.restrided([*batch, across, down]), bias, result, b.origins)
+    )
+    return load(result)
+
+
+@_rule("mm", "bmm")
+def _mm(b: Builder, out: Result, x: Value, mat2: Value, **_: Any) -> Term:
+    return _multiply(b, out, x, mat2)
+
+
+@_rule("addmm", "baddbmm")
+def _addmm(b: Builder, out: Result, x: Value, beta: Any, alpha: Any, **given: Any) -> Term:
+    left, right = (given["mat1"], given["mat2"]) if "mat1" in given else (given["batch1"], given["batch2"])
+    if beta == alpha == 1:
+        bias = b.in_memory(x)
+        return _multiply(b, out, left, right, bias.restrided((0,) * (len(out.sizes) - len(x.sizes)) + bias.strides))
+    result = _multiply(b, out, left, right) * promoted(alpha, out.dtype, ())
+    return result if beta == 0 else result + promoted(x, out.dtype, out.sizes) * promoted(beta, out.dtype, ())

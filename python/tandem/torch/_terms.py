@@ -1,0 +1,194 @@
+"""Terms say how one element is computed from its coordinates. Equal terms are one object."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import torch
+
+from ._sizes import Size, Sizes
+
+NARROW_FLOATS = (torch.float16, torch.bfloat16)
+_TESTS = frozenset({"eq", "ne", "lt", "le", "gt", "ge", "is_nan", "is_inf", "is_finite"})
+_ON_BOOLS = {"add": "or", "max": "or", "mul": "and", "min": "and"}
+
+
+class Unsupported(Exception):
+    """Says why an op stays with PyTorch."""
+
+
+@dataclass(frozen=True, eq=False)
+class Buffer:
+    """A tensor that the generated function holds in the variable `name`."""
+
+    name: str
+    dtype: torch.dtype
+    device: torch.device
+    sizes: Sizes
+    strides: Sizes
+
+
+@dataclass(frozen=True)
+class View:
+    """Element `offset + sum(strides * coordinates)` of a buffer, or with no buffer that number itself."""
+
+    buffer: Buffer | None
+    strides: Sizes
+    offset: Size = 0
+
+    def restrided(self, strides: Iterable[Size]) -> View:
+        return replace(self, strides=tuple(strides))
+
+    @property
+    def memory(self) -> Buffer:
+        assert self.buffer
+        return self.buffer
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """`op` is an elementwise op of the kernel language, or one of these, with its `detail`:
+
+    constant: the number's repr     size: a Size         load, index: a View      coordinate: an axis
+    reduce, scan: how to combine the row                 cast                     product: a GEMM's sum
+    """
+
+    op: str
+    dtype: torch.dtype
+    args: tuple[Term, ...]
+    detail: Any
+
+    def __add__(self, other: Operand) -> Term:
+        return apply("add", self, other)
+
+    def __sub__(self, other: Operand) -> Term:
+        return apply("sub", self, other)
+
+    def __rsub__(self, other: Operand) -> Term:
+        return apply("sub", other, self)
+
+    def __mul__(self, other: Operand) -> Term:
+        return apply("mul", self, other)
+
+    def __truediv__(self, other: Operand) -> Term:
+        return apply("div", self, other)
+
+    def __rtruediv__(self, other: Operand) -> Term:
+        return apply("div", other, self)
+
+    def __neg__(self) -> Term:
+        return apply("neg", self)
+
+    def __lt__(self, other: Operand) -> Term:
+        return apply("lt", self, other)
+
+    def __gt__(self, other: Operand) -> Term:
+        return apply("gt", self, other)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+
+Operand: TypeAlias = Term | float
+_interned: weakref.WeakValueDictionary[Hashable, Term] = weakref.WeakValueDictionary()
+
+
+def term(op: str, dtype: torch.dtype, args: tuple[Term, ...] = (), detail: Hashable = None) -> Term:
+    return _interned.setdefault((op, dtype, args, detail), Term(op, dtype, args, detail))
+
+
+def working_dtype(dtype: torch.dtype) -> torch.dtype:
+    return torch.float32 if dtype in NARROW_FLOATS else dtype
+
+
+def constant(number: float, dtype: torch.dtype) -> Term:
+    if dtype.is_floating_point:
+        number = float(number)
+    elif dtype == torch.bool:
+        number = int(bool(number))
+    else:
+        least = torch.iinfo(dtype).min
+        number = (int(number) - least) % (1 << 8 * dtype.itemsize) + least
+    return term("constant", dtype, detail=repr(number))
+
+
+def number_of(text: str, dtype: torch.dtype) -> float:
+    """The number that a constant's detail stands for."""
+    return float(text) if dtype.is_floating_point else bool(int(text)) if dtype == torch.bool else int(text)
+
+
+def size_term(size: Size, dtype: torch.dtype) -> Term:
+    return constant(size, dtype) if isinstance(size, int) else cast(term("size", torch.int64, detail=size), dtype)
+
+
+def load(view: View) -> Term:
+    return term("load", working_dtype(view.memory.dtype), detail=view)
+
+
+def index(strides: Sizes) -> Term:
+    return term("index", torch.int64, detail=View(None, strides))
+
+
+def cast(x: Term, dtype: torch.dtype) -> Term:
+    """Rounds to `dtype`, and gives the result in its working dtype."""
+    if x.dtype == dtype:
+        return x
+    if dtype == torch.uint8 and x.dtype.is_floating_point:
+        x = cast(x, torch.int64)  # PyTorch wraps negative values, where a direct cast would saturate.
+    result = term("cast", dtype, (x,))
+    return term("cast", torch.float32, (result,)) if dtype in NARROW_FLOATS else result
+
+
+def _alike(operands: Iterable[Operand], dtype: torch.dtype) -> tuple[Term, ...]:
+    return tuple(x if isinstance(x, Term) else constant(x, dtype) for x in operands)
+
+
+def apply(op: str, *operands: Operand) -> Term:
+    dtype = next(x.dtype for x in operands if isinstance(x, Term))
+    args = _alike(operands, dtype)
+    if dtype == torch.bool and op in _TESTS:
+        args = tuple(cast(x, torch.uint8) for x in args)
+    elif dtype == torch.bool:
+        op = _ON_BOOLS.get(op, op)
+    return term(op, torch.bool if op in _TESTS else dtype, args)
+
+
+def select(condition: Term, x: Operand, y: Operand) -> Term:
+    dtype = next(z.dtype for z in (x, y) if isinstance(z, Term))
+    return term("select", dtype, (condition, *_alike((x, y), dtype)))
+
+
+def in_order(roots: Iterable[Term]) -> list[Term]:
+    """Every term under the roots once, each after its arguments."""
+    seen: dict[Term, None] = {}
+
+    def visit(x: Term) -> None:
+        if x not in seen:
+            for arg in x.args:
+                visit(arg)
+            seen[x] = None
+
+    for root in roots:
+        visit(root)
+    return list(seen)
+
+
+def views_of(roots: Iterable[Term]) -> list[View]:
+    return [x.detail for x in in_order(roots) if x.op in ("load", "index")]
+
+
+def rewrite(roots: Iterable[Term], replacement: Callable[[Term], Term]) -> list[Term]:
+    """The roots with each load and index replaced."""
+    roots = list(roots)
+    new: dict[Term, Term] = {}
+    for x in in_order(roots):
+        is_leaf = x.op in ("load", "index")
+        new[x] = replacement(x) if is_leaf else term(x.op, x.dtype, tuple(new[arg] for arg in x.args), x.detail)
+    return [new[root] for root in roots]
+
+
+def restride(roots: Iterable[Term], change: Callable[[Sizes], Iterable[Size]]) -> list[Term]:
+    """The same terms over other axes."""
+    return rewrite(roots, lambda x: term(x.op, x.dtype, detail=x.detail.restrided(change(x.detail.strides))))
