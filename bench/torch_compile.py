@@ -160,6 +160,8 @@ def main() -> None:
     parser.add_argument("--try", dest="settings", action="append", default=[""], help="further options to time")
     parser.add_argument("--first-call", nargs=3, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
+    # For one kernel, Inductor's pool of compilers costs more to start than it saves.
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
     if arguments.first_call:
         print(first_call_seconds(*arguments.first_call))
         return

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import pytest
+import tandem as td
 import tandem.torch
 import torch
-from tandem.torch import _kernels
+from tandem.torch import _kernels, _program
 from torch import Tensor
 from torch.nn import functional
 from torch_support import compiled, matches_eager, on_each_device, randn, runs_in_tandem, widened
@@ -196,3 +198,16 @@ def test_refuses_unknown_settings(settings: dict[str, Any], message: str) -> Non
     torch.compiler.reset()
     with pytest.raises(Exception, match=message):
         torch.compile(lambda x: x + 1, backend="tandem", **settings)(torch.ones(2))
+
+
+def test_compiles_a_graphs_kernels_ahead(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> None:
+    monkeypatch.setenv("TANDEM_CACHE_DIR", str(tmp_path))
+    try:
+        td.ops.sum.compile(torch.ones(2), target="sm_90a")
+    except td.NoDeviceError:
+        pytest.skip("there is no NVRTC")
+    before = set(tmp_path.rglob("*"))
+    monkeypatch.setattr(_program, "_target_of", lambda device: "sm_90a")
+    x = randn(2, 43, 64, device="cpu", dtype=torch.bfloat16)
+    compiled(lambda x, w: (x.softmax(-1) @ w).relu())(x, x[0].t())
+    assert sum(path.is_file() for path in set(tmp_path.rglob("*")) - before) == 2

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import tandem as td
-
 import torch
 from torch._library.custom_ops import CustomOpDef
+
+import tandem as td
 
 
 def custom_op(

@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import tandem as td
-
 import torch
+
+import tandem as td
 
 from ._sizes import Hint, Size, Sizes, canonical
 from ._steps import Group, Product, device_of

@@ -10,7 +10,6 @@ import operator
 from typing import Any
 
 import sympy
-
 import torch
 from torch._ops import OpOverload
 from torch._prims_common import ELEMENTWISE_TYPE_PROMOTION_KIND, elementwise_dtypes

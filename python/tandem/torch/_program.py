@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 import os
@@ -9,11 +10,11 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import tandem as td
-
 import torch
 from torch._C._dynamo.guards import _reinterpret_tensor
 from torch.fx import GraphModule, Node
+
+import tandem as td
 
 from ._fusion import fuse
 from ._kernels import Array, Launch, fused_launch, product_launch
@@ -23,10 +24,22 @@ from ._sizes import Size, Sizes, product, source_of
 from ._steps import Alias, Call, Group, Product, device_of
 from ._terms import Buffer
 
+# The distance between arrays that have no memory, so that they do not seem to share any.
+STAND_IN_BYTES = 1 << 40
 
-def mode_for(device: torch.device, options: td.Options) -> td.Options:
+
+def _options_for(device: torch.device, options: td.Options) -> td.Options:
     """CUDA tensors run where they are, and CPU tensors in the interpreter unless `on` says otherwise."""
     return {"on": "interp", **options} if device.type == "cpu" else {**options, "on": None}
+
+
+def _target_of(device: torch.device) -> str | None:
+    return _cuda_targets().get(str(device)) if device.type == "cuda" else None
+
+
+@functools.cache
+def _cuda_targets() -> dict[str, str | None]:
+    return {device.mode: device.target for device in td.devices()}
 
 
 def _with_strides(tensor: torch.Tensor, strides: tuple[int, ...]) -> torch.Tensor:
@@ -66,7 +79,7 @@ class Program:
         self._lines = [f"[{', '.join(buffer.name for buffer in lowering.inputs)}] = args", "args.clear()"]
         self._lines += [f"{symbol} = {place}" for symbol, place in lowering.symbols.items()]
         self._entries: list[Fused | Fallback] = []
-        self.launches: list[tuple[Launch, torch.device]] = []
+        self._launches: list[tuple[Launch, torch.device]] = []
 
         steps = fuse(lowering.steps, lowering.hint)
         last_use = {buffer: n for n, step in enumerate(steps) for buffer in (*step.writes, *step.reads)}
@@ -92,20 +105,25 @@ class Program:
 
     def compile_ahead(self) -> None:
         """Fills the disk cache from several threads, where the first call would compile one kernel after another."""
-        jobs = {launch.kernel: (launch, device) for launch, device in self.launches if device.type == "cuda"}
-        if len(jobs) > 1:
-            targets = {device.mode: device.target for device in td.devices()}
+        jobs = [(launch, target) for launch, device in self._launches if (target := _target_of(device))]
+        distinct = {
+            (launch.kernel, tuple(x.sizes for x in launch.outputs)): (launch, target) for launch, target in jobs
+        }
+        if len(distinct) > 1:
             with ThreadPoolExecutor(os.cpu_count()) as pool:
-                list(pool.map(lambda job: self.compile(job[0], targets[str(job[1])] or ""), jobs.values()))
+                list(pool.map(lambda job: self._compile(*job), distinct.values()))
 
-    def compile(self, launch: Launch, target: str) -> None:
+    def _compile(self, launch: Launch, target: str) -> None:
         """Compiles a launch for the sizes of the first call. Nothing reads the arrays that stand in for its own."""
         hint = self._lowering.hint
+        buffers = [array.view.memory for array in (*launch.inputs.values(), *launch.outputs)]
+        origin = torch.empty(8, dtype=torch.uint8, device="cpu")
 
-        def stand_in(array: Array) -> torch.Tensor:
+        def stand_in(array: Array) -> Any:
             sizes, strides = (tuple(map(hint, each)) for each in (array.sizes, _plain_strides(array)))
-            memory = torch.empty(1, dtype=array.view.memory.dtype, device="cpu")
-            return _reinterpret_tensor(memory, sizes, strides, hint(array.view.offset))
+            buffer = array.view.memory
+            start = buffers.index(buffer) * STAND_IN_BYTES // buffer.dtype.itemsize + hint(array.view.offset)
+            return _reinterpret_tensor(origin.view(buffer.dtype), sizes, strides, start)
 
         arguments: dict[str, Any] = {name: stand_in(array) for name, array in launch.inputs.items()}
         arguments |= {name: hint(number) for name, number in launch.numbers.items()}
@@ -128,9 +146,9 @@ class Program:
         arguments = [f"{name}={self._array(array)}" for name, array in launch.inputs.items()]
         arguments += [f"{name}={source_of(number)}" for name, number in launch.numbers.items()]
         arguments.append(f"out={_tuple(map(self._array, launch.outputs))}")
-        kernel = launch.kernel.options(**mode_for(device, self._options))
+        kernel = launch.kernel.options(**_options_for(device, self._options))
         self._lines.append(f"{self._global(launch.name, kernel)}({', '.join(arguments)})")
-        self.launches.append((launch, device))
+        self._launches.append((launch, device))
         ops = (str(node.target) for node in sorted(step.origins, key=self._order.__getitem__) if not _picks(node))
         self._entries.append(Fused(launch.name, tuple(ops)))
 

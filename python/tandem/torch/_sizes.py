@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import sympy
-
 import torch
 from torch.utils._sympy.printers import PythonPrinter
 
