@@ -22,7 +22,7 @@ typedef void td_loop(void *out, const td_stream *in, int64_t groups, const td_fe
 
 static inline void td_fetch_lines(td_fetch *fetch) {
   for (int n = 0; n < 2; n++) {
-    __builtin_prefetch((const void *)fetch->at[n]);
+    __builtin_prefetch((const void *)fetch->at[n], 0, 2);
     fetch->at[n] += fetch->advance[n];
   }
 }

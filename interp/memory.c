@@ -39,14 +39,14 @@ static inline const td_tile *look_at_box(td_tile *tile, const td_access *access,
   return tile;
 }
 
-/* A block with no gaps is most often followed by the next one. One that is fetched early must stay in the cache. */
-static void expect_next(td_worker *worker, const td_step *step, const td_tile *tile) {
-  enum { LARGEST = 64 << 10 };
-  uintptr_t bytes = (uintptr_t)(step->access->count * step->access->size);
-  if (!step->access->window || tile->form != TD_DENSE || bytes > LARGEST) return;
-  int slot = step->access->operand % TD_UPCOMING_BLOCKS;
+/* A block with no gaps is most often followed by the next one. */
+static inline void expect_next(td_worker *worker, const td_step *step, const td_tile *tile) {
+  const td_access *access = step->access;
+  if (!access->fetch_advance || tile->form != TD_DENSE) return;
+  uintptr_t bytes = (uintptr_t)(access->count * access->size), slot = (uintptr_t)access->operand % TD_UPCOMING_BLOCKS;
   worker->upcoming.at[slot] = (uintptr_t)tile->data + bytes;
   worker->upcoming.end[slot] = (uintptr_t)tile->data + 2 * bytes;
+  worker->upcoming.advance[slot] = (uintptr_t)access->fetch_advance;
 }
 
 static inline __attribute__((always_inline)) void gather_sized(char *to, const char *from, const int64_t *offsets,

@@ -17,6 +17,7 @@ typedef struct planner {
   td_arena *arena;
   const td_interp_plan *plan;
   const td_stored **stored; /* by node id */
+  int64_t mapped_groups;    /* that the elementwise ops take in one pass */
   td_purpose purpose;
   node_facts *facts;
   td_listing *listing;
@@ -98,6 +99,16 @@ static td_step *add_jump(planner *p, const td_node *node, td_step_fn *run, const
 
 static const td_step *next_step(const planner *p) { return &p->listing->steps[p->listing->step_count]; }
 
+/* A block that is fetched early must be small enough to stay in the cache. With more than two windows, they take turns.
+ */
+static int fetch_advance(const planner *p, const td_node *access) {
+  enum { LARGEST = 64 << 10 };
+  int64_t bytes = td_type_elements(&access->type) * td_sizes[access->type.dtype];
+  if (bytes > LARGEST || bytes < 2 * TD_CACHE_LINE) return 0;
+  int64_t turns = td_divide_up(p->plan->ir->signature->operand_count, 2);
+  return (int)td_smaller(TD_CACHE_LINE, td_divide_up(bytes * turns, p->mapped_groups + 1));
+}
+
 static td_access *plan_access(planner *p, const td_node *node) {
   td_access *access = TD_NEW(p->arena, td_access, 1);
   const td_node *block = node->args[TD_ACCESS_MEMORY];
@@ -110,6 +121,7 @@ static td_access *plan_access(planner *p, const td_node *node) {
   access->rank = td_access_rank(node);
   access->size = td_sizes[node->type.dtype];
   access->count = td_type_elements(&node->type);
+  access->fetch_advance = access->window ? fetch_advance(p, node) : 0;
   for (int d = 0; d < access->rank; d++) {
     td_node **dim = td_access_dim(node, d);
     access->dims[d] = (td_reach){dim[TD_DIM_START]->id, dim[TD_DIM_LOW]->id, dim[TD_DIM_HIGH]->id, node->attrs.axes[d],
@@ -126,6 +138,21 @@ static const td_mapping *plan_widenings(planner *p, const td_node *dot) {
   return casts;
 }
 
+static void plan_mapping(planner *p, td_step *step) {
+  const td_node *node = step->node;
+  int64_t count = td_type_elements(&node->type);
+  step->mapping = td_mapping_of(p->plan->isa, node->op, node->type.dtype, node->args[node->arg_count - 1]->type.dtype);
+  if (!step->mapping.loop || step->mapping.widen || count % TD_GROUP) return;
+  step->run = td_step_map_groups;
+  step->group_count = (int32_t)(count / TD_GROUP);
+  for (int n = 0; n < node->arg_count; n++) {
+    const td_node *arg = node->args[n];
+    bool may_repeat = !arg->type.rank || arg->op == TD_OP_BROADCAST;
+    step->groups[n] = may_repeat ? (int32_t)p->listing->group_bytes : -1;
+    if (may_repeat) p->listing->group_bytes += td_round_up(TD_GROUP * td_sizes[arg->type.dtype], TD_CACHE_LINE);
+  }
+}
+
 static td_step *add_op(planner *p, const td_node *node) {
   td_step *step = add_step(p, node, td_step_for(node));
   if (td_is_access(node)) step->access = plan_access(p, node);
@@ -133,9 +160,7 @@ static td_step *add_op(planner *p, const td_node *node) {
   else if (node->op == TD_OP_DOT) step->widenings = plan_widenings(p, node);
   else if (node->op == TD_OP_REDUCE)
     step->mapping = td_mapping_of(p->plan->isa, node->attrs.combine, node->type.dtype, node->type.dtype);
-  else if (td_is_elementwise(node->op))
-    step->mapping =
-        td_mapping_of(p->plan->isa, node->op, node->type.dtype, node->args[node->arg_count - 1]->type.dtype);
+  else if (td_is_elementwise(node->op)) plan_mapping(p, step);
   return step;
 }
 
@@ -240,6 +265,7 @@ const td_interp_plan *td_interp_prepare(td_arena *arena, const td_ir *bound) {
     node_count++;
     region_count += (node->body != NULL) + (node->other != NULL);
     plan->nodes[node->id] = node;
+    if (td_is_elementwise(node->op)) p.mapped_groups += td_type_elements(&node->type) / TD_GROUP;
     if (node->attrs.transforms) p.stored[node->id] = td_stored_new(arena, node);
     if (node->op == TD_OP_SCRATCH && node->attrs.combine) TD_PUSH(arena, plan->combined, plan->combined_count) = node;
     if (node->op != TD_OP_ARRAY && (node->op != TD_OP_WINDOW || node->attrs.transforms))

@@ -28,6 +28,7 @@ typedef struct td_access {
   int value, mask;         /* node ids; `mask` is -1 if there is none */
   int rank, size;          /* the memory's dimensions, and an element's bytes */
   int64_t count;           /* of the tile's elements */
+  int fetch_advance;       /* spreads the fetching of its next block over the loops around it; 0 for none */
   bool is_gather;          /* some start is a tile */
   /* Of a READ: what is written while its value is in use. It may look into memory that none of this touches. */
   bool scratch_changes;
@@ -42,7 +43,8 @@ struct td_step {
   bool is_jump;               /* it only closes a region of its node */
   bool feeds_next;            /* the next step, a WRITE, is its only use: it may compute straight into that memory */
   const td_step *jump;
-  int64_t buffer; /* the offset in the workspace of its own tile */
+  int64_t buffer;                            /* the offset in the workspace of its own tile */
+  int32_t group_count, groups[TD_MAX_ARITY]; /* of td_step_map_groups: the offset of each repeated operand's, or -1 */
   union {
     td_mapping mapping;          /* elementwise ops, and the combining op of a REDUCE */
     const td_mapping *widenings; /* DOT: the casts of its two operands */
@@ -63,7 +65,7 @@ typedef struct td_listing {
   td_step *steps; /* first what a thread runs once, and then `point` */
   int step_count;
   const td_step *point; /* what it runs at each parallel point */
-  int64_t buffer_bytes;
+  int64_t buffer_bytes, group_bytes;
 } td_listing;
 
 struct td_interp_plan {

@@ -153,12 +153,14 @@ static void equip(team *t, td_worker *worker) {
     TD_WALK(node, &plan->ir->top) work_bytes = td_larger(work_bytes, td_work_bytes(node, t->run.options.order));
   int64_t value_bytes = td_round_up(plan->ir->node_count * (int64_t)sizeof(td_value), 64);
   int64_t spare_bytes = td_round_up(TD_SPARE_TILES * plan->largest_tile * (int64_t)sizeof(td_bits), 64);
+  int64_t cleared_bytes = value_bytes + t->run.listing->group_bytes;
   /* Not from the arena, which would clear it all, though most kernels touch little of the spare tiles. */
-  char *workspace = malloc((size_t)(value_bytes + t->run.listing->buffer_bytes + work_bytes + spare_bytes + 192));
+  char *workspace = malloc((size_t)(cleared_bytes + t->run.listing->buffer_bytes + work_bytes + spare_bytes + 192));
   if (!workspace) longjmp(*t->arena.guard, TD_ERR_MEMORY);
   *worker = (td_worker){.run = &t->run, .workspace = workspace};
-  worker->values = memset(workspace + (64 - (uintptr_t)workspace % 64), 0, (size_t)value_bytes);
-  worker->buffers = (char *)worker->values + value_bytes;
+  worker->values = memset(workspace + (64 - (uintptr_t)workspace % 64), 0, (size_t)cleared_bytes);
+  worker->groups = (char *)worker->values + value_bytes;
+  worker->buffers = (char *)worker->values + cleared_bytes;
   worker->spare = worker->buffers + t->run.listing->buffer_bytes;
   worker->work = worker->spare + spare_bytes;
   for (td_value *value = worker->values; value < worker->values + plan->ir->node_count; value++)

@@ -139,6 +139,8 @@ const char *td_elements(const td_type *type, const td_tile *tile, void *spare) {
   return spare;
 }
 
+void td_fill_group(char *group, const char *element, int size) { fill_bytes(group, element, size, TD_GROUP * size); }
+
 static bool is_narrow_float(td_dtype dtype) { return td_dtype_in(dtype, TD_DTYPE_RANGE(TD_E4M3, TD_BF16)); }
 
 /* Whether the op's definition on a narrow float is the f32 one, rounded once. */
@@ -172,18 +174,6 @@ td_mapping td_mapping_of(const td_isa *isa, td_op op, td_dtype result, td_dtype 
   return mapping;
 }
 
-/* The loop fetches a line for each group from the first two upcoming blocks that have any left. */
-static inline void run_loop(td_loop *loop, void *out, const td_stream *in, int64_t groups, td_upcoming *upcoming) {
-  td_fetch fetch = {{(uintptr_t)in, (uintptr_t)in}, {0, 0}};
-  for (int n = 0, taken = 0; upcoming && n < TD_UPCOMING_BLOCKS && taken < 2; n++) {
-    if (upcoming->at[n] >= upcoming->end[n]) continue;
-    fetch.at[taken] = upcoming->at[n];
-    fetch.advance[taken++] = TD_CACHE_LINE;
-    upcoming->at[n] += (uintptr_t)groups * TD_CACHE_LINE;
-  }
-  loop(out, in, groups, &fetch);
-}
-
 static void map_widened(const td_mapping *mapping, char *out, const td_stream *in, int64_t groups,
                         td_upcoming *upcoming) {
   enum { BATCH = 16, WIDE_ADVANCE = TD_GROUP * sizeof(float) };
@@ -191,23 +181,24 @@ static void map_widened(const td_mapping *mapping, char *out, const td_stream *i
   td_stream streams[TD_MAX_ARITY];
   for (int n = 0; n < mapping->arity; n++) {
     streams[n] = (td_stream){(char *)wide[n], in[n].advance ? WIDE_ADVANCE : 0};
-    if (!in[n].advance) run_loop(mapping->widen, wide[n], &in[n], 1, NULL);
+    if (!in[n].advance) td_run_loop(mapping->widen, wide[n], &in[n], 1, NULL);
   }
   for (int64_t done = 0; done < groups; done += BATCH) {
     int64_t batch = td_smaller(BATCH, groups - done);
     char *to = out + done * TD_GROUP * td_sizes[mapping->scalar.result];
     for (int n = 0; n < mapping->arity; n++)
       if (in[n].advance)
-        run_loop(mapping->widen, wide[n], &(td_stream){in[n].data + done * in[n].advance, in[n].advance}, batch, NULL);
-    run_loop(mapping->loop, mapping->narrow ? (void *)result : to, streams, batch, upcoming);
-    if (mapping->narrow) run_loop(mapping->narrow, to, &(td_stream){(char *)result, WIDE_ADVANCE}, batch, NULL);
+        td_run_loop(mapping->widen, wide[n], &(td_stream){in[n].data + done * in[n].advance, in[n].advance}, batch,
+                    NULL);
+    td_run_loop(mapping->loop, mapping->narrow ? (void *)result : to, streams, batch, upcoming);
+    if (mapping->narrow) td_run_loop(mapping->narrow, to, &(td_stream){(char *)result, WIDE_ADVANCE}, batch, NULL);
   }
 }
 
 static inline void map_groups(const td_mapping *mapping, char *out, const td_stream *in, int64_t groups,
                               td_upcoming *upcoming) {
   if (mapping->widen) map_widened(mapping, out, in, groups, upcoming);
-  else run_loop(mapping->loop, out, in, groups, upcoming);
+  else td_run_loop(mapping->loop, out, in, groups, upcoming);
 }
 
 static void map_each(const td_mapping *mapping, char *out, const char *const *in, const bool *is_uniform,

@@ -68,6 +68,8 @@ void td_copy_tile(const td_type *type, const td_tile *to, const td_tile *from);
 /* The elements in row-major order: where they are, or else copied to `spare`. */
 const char *td_elements(const td_type *type, const td_tile *tile, void *spare);
 
+void td_fill_group(char *group, const char *element, int size);
+
 enum { TD_MAX_ARITY = 3 };
 
 /* One elementwise op at one dtype, and the loops that compute it. */
@@ -85,12 +87,25 @@ enum { TD_UPCOMING_BLOCKS = 4 };
    lets the loops fetch those while they work on blocks that are already in the cache. */
 typedef struct td_upcoming {
   uintptr_t at[TD_UPCOMING_BLOCKS], end[TD_UPCOMING_BLOCKS];
+  uintptr_t advance[TD_UPCOMING_BLOCKS]; /* bytes for each group of a loop */
 } td_upcoming;
 
 td_mapping td_mapping_of(const td_isa *isa, td_op op, td_dtype result, td_dtype operand);
 /* Over `count` neighbouring results. `out` may be one of the operands, and `upcoming` may be NULL. */
 void td_map_run(const td_mapping *mapping, char *out, const char *const *in, const bool *is_uniform, int64_t count,
                 td_upcoming *upcoming);
+/* The loop fetches a line for each group from the first two upcoming blocks that have any left. */
+static inline void td_run_loop(td_loop *loop, void *out, const td_stream *in, int64_t groups, td_upcoming *upcoming) {
+  td_fetch fetch = {{(uintptr_t)in, (uintptr_t)in}, {0, 0}};
+  for (int n = 0, taken = 0; upcoming && n < TD_UPCOMING_BLOCKS && taken < 2; n++) {
+    if (upcoming->at[n] >= upcoming->end[n]) continue;
+    fetch.at[taken] = upcoming->at[n];
+    fetch.advance[taken++] = upcoming->advance[n];
+    upcoming->at[n] += (uintptr_t)groups * upcoming->advance[n];
+  }
+  loop(out, in, groups, &fetch);
+}
+
 /* `type` is the result's. `spare` has room for TD_MAX_ARITY + 1 tiles of that shape with 8 bytes an element. */
 void td_map(const td_mapping *mapping, const td_type *type, const td_tile *out, const td_tile *const *in, char *spare,
             td_upcoming *upcoming);

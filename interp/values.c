@@ -65,6 +65,29 @@ static const td_step *step_map(td_worker *worker, const td_step *step) {
   return next;
 }
 
+/* The usual case, with nothing between the step and its loop: whole groups, and no operand with gaps. A repeated
+   operand is spread over a group only when it changes. */
+const td_step *td_step_map_groups(td_worker *worker, const td_step *step) {
+  const td_mapping *mapping = &step->mapping;
+  td_stream streams[TD_MAX_ARITY];
+  for (int n = 0; n < mapping->arity; n++) {
+    const td_tile *tile = &worker->values[step->args[n]].tile;
+    int size = td_sizes[mapping->operands[n]];
+    streams[n] = (td_stream){tile->data, TD_GROUP * size};
+    if (tile->form == TD_DENSE) continue;
+    if (tile->form == TD_STRIDED || step->groups[n] < 0) return step_map(worker, step);
+    char *group = worker->groups + step->groups[n];
+    if (td_load_bits(group, size) != td_load_bits(tile->data, size)) td_fill_group(group, tile->data, size);
+    streams[n] = (td_stream){group, 0};
+  }
+  const td_step *next = step + 1;
+  td_tile place;
+  const td_tile *out = td_result_tile(worker, step, &place, &next);
+  if (out->form != TD_DENSE) return step_map(worker, step);
+  td_run_loop(mapping->loop, out->data, streams, step->group_count, &worker->upcoming);
+  return next;
+}
+
 static const td_step *step_iota(td_worker *worker, const td_step *step) {
   const td_type *type = &step->node->type;
   int axis = step->node->attrs.axis, size = td_sizes[type->dtype];

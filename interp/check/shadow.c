@@ -3,20 +3,29 @@
 #include "interp/check/shadow.h"
 
 #include <sched.h>
-#include <string.h>
+#include <sys/mman.h>
 
 #include "core/integer.h"
 
 /* A chunk is a head and one record. The head is a lock, with the address of CHUNK records once they differ. */
 enum { CHUNK = 64, LOCKED = 1 };
 
+/* Faulting in small pages would take a tenth of the run. It is only advice, so it cannot fail in a way that matters. */
+static void ask_for_huge_pages(void *memory, size_t bytes) {
+  enum { HUGE_PAGE = 2 << 20 };
+  size_t skipped = -(uintptr_t)memory % HUGE_PAGE;
+  if (bytes >= skipped + HUGE_PAGE)
+    madvise((char *)memory + skipped, (bytes - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+}
+
 td_shadow td_shadow_new(td_arena *arena, int64_t elements, unsigned ops, bool keeps_values) {
   td_shadow shadow = {.elements = elements, .words = 1};
   if (ops & 1) shadow.readers = (shadow.words += 2) - 2;
   if (ops >> (TD_OP_UPDATE - TD_OP_READ) & 1) shadow.atomics = (shadow.words += 2) - 2;
   if (keeps_values) shadow.value = shadow.words++;
-  shadow.chunks =
-      td_arena_alloc(arena, (size_t)td_divide_up(elements, CHUNK), (size_t)(1 + shadow.words) * sizeof(uint64_t));
+  size_t chunks = (size_t)td_divide_up(elements, CHUNK), chunk_bytes = (size_t)(1 + shadow.words) * sizeof(uint64_t);
+  shadow.chunks = td_arena_alloc(arena, chunks, chunk_bytes);
+  ask_for_huge_pages(shadow.chunks, chunks * chunk_bytes);
   return shadow;
 }
 
