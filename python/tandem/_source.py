@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import sys
 from collections.abc import Iterator
 from contextvars import ContextVar
 
-_OWN_FILES = (os.path.join(os.path.dirname(__file__), "_"), contextlib.__file__)
 _stated: ContextVar[tuple[str, int] | None] = ContextVar("source_line", default=None)
 
 
@@ -16,7 +14,7 @@ def locate() -> tuple[str, int]:
     if stated := _stated.get():
         return stated
     frame = sys._getframe(0)
-    while frame.f_back and frame.f_code.co_filename.startswith(_OWN_FILES):
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("tandem._"):
         frame = frame.f_back
     return frame.f_code.co_filename, frame.f_lineno or 0
 

@@ -1,0 +1,151 @@
+"""The rules of DLPack, against a producer that is written here with ctypes."""
+
+import ctypes
+from ctypes import POINTER, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import pytest
+from kernels import add, increment
+
+import tandem as td
+
+Deleter = ctypes.CFUNCTYPE(None, c_void_p)
+new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, c_void_p, ctypes.c_char_p, c_void_p)(
+    ("PyCapsule_New", ctypes.pythonapi)
+)
+
+
+class Tensor(ctypes.Structure):
+    _fields_ = (
+        *(("data", c_void_p), ("device_type", c_int32), ("device_id", c_int32), ("rank", c_int32)),
+        *(("code", c_uint8), ("bits", c_uint8), ("lanes", c_uint16)),
+        *(("shape", POINTER(c_int64)), ("strides", POINTER(c_int64)), ("byte_offset", c_uint64)),
+    )
+
+
+class Unversioned(ctypes.Structure):
+    _fields_ = (("tensor", Tensor), ("context", c_void_p), ("deleter", Deleter))
+
+
+class Versioned(ctypes.Structure):
+    _fields_ = (
+        *(("major", c_uint32), ("minor", c_uint32), ("context", c_void_p), ("deleter", Deleter)),
+        *(("flags", c_uint64), ("tensor", Tensor)),
+    )
+
+
+class Producer:
+    """Four float32 of the numbers 0 to 15. Keywords set fields of the structs."""
+
+    def __init__(self, stride: int | None = None, **fields: Any) -> None:
+        self.memory, self.deletions = np.arange(16, dtype=np.float32), 0
+        strides = None if stride is None else (c_int64 * 1)(stride)
+        tensor = Tensor(self.memory.ctypes.data, 1, 0, 1, 2, 32, 1, (c_int64 * 1)(4), strides)
+        self.managed = Versioned(1, 1, None, Deleter(self.delete), 0, tensor)
+        for name, value in fields.items():
+            setattr(self.managed if hasattr(self.managed, name) else self.managed.tensor, name, value)
+
+    def delete(self, _: int) -> None:
+        self.deletions += 1
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self.managed.tensor.device_type, 0
+
+    def __dlpack__(self, *, stream: int | None, max_version: tuple[int, int]) -> Any:
+        assert stream is None and max_version[0] == 1
+        self.capsule = new_capsule(ctypes.addressof(self.managed), b"dltensor_versioned", None)
+        return self.capsule
+
+
+class OldProducer(Producer):
+    def __dlpack__(self, *, stream: int | None) -> Any:  # type: ignore[override]
+        self.old = Unversioned(self.managed.tensor, None, self.managed.deleter)
+        self.capsule = new_capsule(ctypes.addressof(self.old), b"dltensor", None)
+        return self.capsule
+
+
+ZEROS = np.zeros(4, np.float32)
+
+
+@pytest.mark.parametrize(("kind", "used"), [(Producer, '"used_dltensor_versioned"'), (OldProducer, '"used_dltensor"')])
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({}, [0, 1, 2, 3]),
+        ({"byte_offset": 20}, [5, 6, 7, 8]),
+        ({"byte_offset": 60, "stride": -3}, [15, 12, 9, 6]),
+        ({"byte_offset": 4, "stride": 0, "minor": 99}, [1, 1, 1, 1]),
+    ],
+)
+def test_reads_each_layout_and_deletes_once(kind: Any, used: str, fields: Any, expected: list[int]) -> None:
+    producer = kind(**fields)
+    assert add(producer, ZEROS).tolist() == expected
+    assert producer.deletions == 1
+    assert used in repr(producer.capsule)
+
+
+def test_writes_at_the_byte_offset_and_needs_no_deleter() -> None:
+    producer = Producer(byte_offset=8, stride=2, deleter=Deleter())
+    assert add(ZEROS, ZEROS, out=producer) is producer
+    assert producer.memory[:10].tolist() == [0, 1, 0, 3, 0, 5, 0, 7, 0, 9]
+
+
+def test_an_empty_tensor_needs_no_data() -> None:
+    assert add(Producer(data=None, shape=(c_int64 * 1)(0)), ZEROS[:0]).shape == (0,)
+
+
+@pytest.mark.parametrize(
+    ("fields", "words", "deletions"),
+    [
+        ({"major": 2, "shape": None}, "DLPack 2", 1),
+        ({"lanes": 4}, "4 lanes", 1),
+        ({"code": 5, "bits": 64}, "code 5", 1),
+        ({"device_type": 10}, r"device \(10, 0\)", 0),
+    ],
+)
+def test_refuses_what_it_does_not_know(fields: Any, words: str, deletions: int) -> None:
+    first, producer = Producer(), Producer(**fields)
+    with pytest.raises(BufferError, match=words):
+        add(first, producer)
+    assert (first.deletions, producer.deletions) == (1, deletions)
+
+
+@pytest.mark.parametrize("flags", [1, 2])
+def test_a_read_only_tensor_or_a_copy_is_an_input_only(flags: int) -> None:
+    producer = Producer(flags=flags)
+    assert add(producer, ZEROS, out=np.empty_like(ZEROS)).tolist() == [0, 1, 2, 3]
+    with pytest.raises(td.ArgumentError, match='"out" is read-only'):
+        add(ZEROS, ZEROS, out=producer)
+    assert increment(producer).tolist() == [1, 2, 3, 4]
+    assert producer.memory.tolist() == list(range(16))
+
+
+def test_an_alias_is_updated_in_place() -> None:
+    x = np.zeros(4, np.int16)
+    assert increment(x) is x
+    assert x.tolist() == [1] * 4
+
+
+NAMES = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16", "float32", "float64"]
+
+
+@pytest.mark.parametrize("name", [*NAMES, "bool", "bfloat16", "float8_e4m3fn", "float8_e5m2"])
+@pytest.mark.parametrize("framework", ["numpy", "torch"])
+def test_every_dtype_comes_back_as_the_callers_kind(framework: str, name: str) -> None:
+    space = pytest.importorskip(framework)
+    dtype = getattr(space, name, None) or getattr(ml_dtypes, name)
+    x = np.float32([1, 0, 1]).astype(dtype) if space is np else space.tensor([1, 0, 1]).to(dtype)
+    result = td.pallas_call(lambda x, out: td.store(out, x[...]), x, interpret=True)(x)
+    assert (type(result), result.dtype, result.tolist()) == (type(x), x.dtype, [1, 0, 1])
+    assert td.dtype(x.dtype).name == name
+
+
+def test_jax_arrays_never_change() -> None:
+    jax = pytest.importorskip("jax")
+    x = jax.numpy.arange(4, dtype="bfloat16")
+    assert isinstance(add(x, x), jax.Array)
+    assert (add(x, x).tolist(), increment(x).tolist(), x.tolist()) == ([0, 2, 4, 6], [1, 2, 3, 4], [0, 1, 2, 3])
+    with pytest.raises(td.ArgumentError, match="read-only"):
+        add(x, x, out=x + 1)

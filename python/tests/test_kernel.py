@@ -1,0 +1,231 @@
+"""Tracing, errors, and all that a Kernel can do besides running."""
+
+import gc
+import inspect
+import weakref
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytest
+from kernels import add, run_examples
+
+import tandem as td
+
+X = np.arange(1, 9, dtype=np.float32)
+
+
+def run(function: Callable[..., Any], *arrays: Any, like: Any = X) -> Any:
+    """The value of a function of whole arrays."""
+
+    def kernel(*refs: td.Ref) -> None:
+        refs[-1][...] = function(*(ref[...] for ref in refs[:-1]))
+
+    return td.pallas_call(kernel, like, interpret="checked")(*arrays)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_the_examples_of_the_docs_run(page: str, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.chdir(tmp_path)
+    assert any(isinstance(value, td.Kernel) for value in run_examples(page).values())
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "2 - x / 4 + 3 % x - x // 3 + 2**x + x**0.5 + x**-2 + x**5 + -x",
+        "np.exp(x) + np.log1p(x) + np.sqrt(x) + np.tanh(x) + np.arctan2(x, 2) + np.round(x / 2)",
+        "np.where((x > 2) & ~(x == 5) | (x <= 1), np.clip(x, 3, 6), np.maximum(-x, -4))",
+        "np.concatenate([x[4:], x[:4]]) * x[-1] + np.cumsum(x) + x.mean()",
+        "(x.reshape(2, 4).T @ x.reshape(2, -1))[:2].reshape(8)",
+        "np.stack([x, 2 * x], axis=1).sum(axis=-1) + x[None, :, None].squeeze()",
+        "((x.astype('int32') << 2 ^ 5) >> 1).astype('float32') + (x > 3) * x",
+        "x.astype('float16') * np.arange(2, 18, 2).astype('float32') + two * x",
+    ],
+)
+def test_values_behave_as_numpys(expression: str) -> None:
+    result = run(lambda x: eval(expression, {"np": td, "x": x, "two": np.float32(2)}), X)
+    np.testing.assert_allclose(result, eval(expression, {"np": np, "x": X, "two": 2}), rtol=1e-6)
+
+
+def test_control_carries_nested_state() -> None:
+    def function(x: td.Value) -> Any:
+        def step(i: td.Value, state: dict[str, Any]) -> dict[str, Any]:
+            return {"x": td.cond(i % 2 == 0, lambda x: x * 2, lambda x: x + 1, state["x"]), "n": [state["n"][0] + i]}
+
+        state = td.fori_loop(0, 3, step, {"x": x, "n": [0]})
+        return td.fori_loop(0, 2, lambda i, x: x + i, state["x"] + state["n"][0], unroll=True)
+
+    assert run(function, X).tolist() == ((X * 2 + 1) * 2 + 4).tolist()
+
+
+def test_one_trace_serves_all_sizes_and_scalars() -> None:
+    traces = []
+
+    @td.jit
+    def scale(x: td.Operand, bias: Any = None, *, factor: float = 1.0, block: int = 4) -> None:
+        traces.append((block, bool(x.shape[0] > 100)))
+        i = td.parallel(td.cdiv(x.shape[0], block))
+        value = td.window(x, block=(block,), index=i)[...] * factor
+        out = td.output(x.shape, x.dtype, block=(block,), index=i)
+        out[...] = value if bias is None else value + td.window(bias)[...]
+
+    for count in (1, 5, 8):
+        assert scale(X[:count], factor=np.float32(count)).tolist() == (X[:count] * count).tolist()
+    assert len(traces) == 1
+    assert scale(X, np.array(np.float32(2)), block=2).tolist() == (X + 2).tolist()
+    scale(np.zeros(200, np.float32))
+    assert traces == [(4, False), (2, False), (4, True)]
+
+
+def test_an_error_names_its_python_line() -> None:
+    def mismatched(x: td.Value) -> td.Value:
+        return x + x[:3]
+
+    with pytest.raises(td.KernelError, match=rf"test_kernel\.py:{mismatched.__code__.co_firstlineno + 1}: .* add: "):
+        run(mismatched, X)
+
+
+@pytest.mark.parametrize(
+    ("function", "error", "words"),
+    [
+        (lambda x: x if x.sum() > 0 else -x, td.KernelError, "use when, where"),
+        (lambda x: x + X, TypeError, "pass an array to the kernel as an input"),
+        (lambda x: x[0, 0], IndexError, "too many indices"),
+        (lambda x: td.program_id(0), td.KernelError, "no axis 0 in a grid of rank 0"),
+        (lambda x: add(X, X), td.KernelError, "called while a kernel is traced"),
+        (lambda x: td.fori_loop(0, 2, lambda i, s: (x,), (x, x)), td.KernelError, "must keep its form"),
+        (lambda x: 1 // 0, ZeroDivisionError, "division"),
+    ],
+)
+def test_a_bodys_mistakes_arrive_as_exceptions(function: Any, error: type[Exception], words: str) -> None:
+    with pytest.raises(error, match=words):
+        run(function, X)
+
+
+def test_a_value_cannot_outlive_its_trace() -> None:
+    kept: list[td.Value] = []
+
+    def keep(x: td.Value) -> td.Value:
+        kept.append(x)
+        return x
+
+    run(keep, X)
+    with pytest.raises(td.KernelError, match="only inside a kernel"):
+        kept[0] + 1
+    with pytest.raises(td.KernelError, match="outside the trace that made it"):
+        run(lambda x: x + kept[0], X)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "words"),
+    [
+        (lambda: add(X), TypeError, "'y' is missing"),
+        (lambda: add(X, X, X), TypeError, "2 arguments by position"),
+        (lambda: add(X, X, x=X), td.ArgumentError, "given twice"),
+        (lambda: add(X, [1.0]), TypeError, "not list"),
+        (lambda: add(X, X, blok=4), td.ArgumentError, "blok"),
+        (lambda: add(X, X, out=X[:4].copy()), td.ArgumentError, "out"),
+        (lambda: add(X, X, on="cuda:999"), td.NoDeviceError, "(?i)cuda"),
+        (lambda: td.load_kernel("absent.td"), td.FileError, "absent.td"),
+    ],
+)
+def test_a_bad_call_says_why(call: Any, error: type[Exception], words: str) -> None:
+    with pytest.raises(error, match=words):
+        call()
+
+
+def test_a_race_is_found_at_its_line_and_drawn() -> None:
+    def total(x_ref: td.Ref, sum_ref: td.Ref) -> None:
+        sum_ref[...] = x_ref[...]
+
+    racy = td.pallas_call(total, X[:4], grid=2, in_specs=[td.BlockSpec((4,), lambda i: i)], interpret="checked")
+    with pytest.raises(td.FindingError, match=r"sum_ref\[...\] = x_ref") as caught:
+        racy(X)
+    (finding,) = caught.value.findings
+    assert (finding.kind, finding.file, finding.line) == ("race", __file__, total.__code__.co_firstlineno + 1)
+    assert {finding.point, finding.other_point} == {(0,), (1,)}
+    picture = racy.view(X)
+    assert "race" in picture.html
+    assert picture._repr_html_().count("<") == 2
+
+
+def test_a_bad_window_is_blamed_on_its_spec() -> None:
+    line = inspect.stack()[0].lineno + 1
+    spec = td.BlockSpec((8,), lambda: 3)
+    with pytest.raises(td.FindingError) as caught:
+        td.pallas_call(lambda x, out: td.store(out, x[...]), X, in_specs=[spec], interpret="checked")(X)
+    assert (caught.value.findings[0].kind, caught.value.findings[0].line) == ("window-out-of-range", line)
+
+
+def test_prints_and_checks(capsys: pytest.CaptureFixture[str]) -> None:
+    def function(x: td.Value) -> td.Value:
+        td.debug_print("sum", x.astype(td.int32).sum())
+        td.debug_check(x > 0, "x is positive")
+        return x
+
+    run(function, X)
+    assert "sum 36" in capsys.readouterr().out
+    with pytest.raises(td.FindingError, match="x is positive"):
+        run(function, -X)
+
+
+def test_templates_and_ready_ops() -> None:
+    a = X.reshape(2, 4)
+    both = td.pointwise(lambda x, y: (x * y, x > y), output_dtypes=[None, td.bool_])
+    product, greater = both(a.T, X[2:4].astype(np.int32))
+    assert (product.tolist(), greater.tolist()) == ((a.T * X[2:4]).tolist(), (a.T > X[2:4]).tolist())
+    fused = td.gemm_with(lambda product, shift: td.maximum(product - shift, 0))
+    assert fused(a, a, 40 * X[:2]).tolist() == np.maximum(a @ a.T - 40 * X[:2], 0).tolist()
+    assert td.ops.sum(a, axis=0).tolist() == a.sum(0).tolist()
+    shapes = td.ShapeDtypeStruct((3, 5), "f16"), td.ShapeDtypeStruct((7, 5), np.float16)
+    assert td.ops.gemm.output_shapes(*shapes) == (td.ShapeDtypeStruct((3, 7), td.float16),)
+
+
+def test_a_saved_kernel_serves_other_sizes(tmp_path: Path) -> None:
+    add.save(tmp_path / "add.td", X, X, block=2)
+    assert td.load_kernel(tmp_path / "add.td", ["x", "y"])(X[:5], X[:5]).tolist() == (2 * X[:5]).tolist()
+
+
+def test_the_readmes_gemm_reaches_the_tensor_cores() -> None:
+    gemm, like = run_examples("README.md")["gemm"], td.ShapeDtypeStruct((4096, 4096), td.float16)
+    source = gemm.emit(like, like, target="sm_90a")
+    assert "wgmma" in source and "cp.async.bulk" in source
+    assert gemm.emit(like, like).count(" dot ") == 1
+    assert "add" in add.explain(X, X, target="opencl")
+
+
+def test_the_tuner_skips_what_a_body_refuses(tmp_path: Path) -> None:
+    @td.jit(on="interp")
+    def copy(x: td.Operand, *, block: int = 4) -> None:
+        if block == 3:
+            raise ValueError("three is no good")
+        i = td.parallel(td.cdiv(x.shape[0], block))
+        td.output(x.shape, x.dtype, block=(block,), index=i)[...] = td.window(x, block=(block,), index=i)[...]
+
+    tuning = copy.tune(X, space={"block": [2, 3]}, file=tmp_path / "tuning")
+    assert [trial.outcome for trial in tuning.trials] == ["timed", "timed", "unfit"]
+    assert "three is no good" in str(tuning)
+    assert copy(X).tolist() == X.tolist()
+    assert copy.time(X) > 0
+
+
+def test_assert_same_passes_and_fails() -> None:
+    modes = [device.mode for device in td.devices() if device.target]
+    if not modes:
+        pytest.skip("there is no CUDA or OpenCL device")
+    x = np.random.default_rng(0).standard_normal(512).astype(np.float32)
+    sine = td.pallas_call(lambda x, out: td.store(out, td.sin(x[...]) + td.cumsum(x[...])), x).options(on=modes[0])
+    np.testing.assert_allclose(td.assert_same(sine, x), np.sin(x) + np.cumsum(x), atol=1e-4)
+    with pytest.raises(AssertionError, match="test_kernel.py"):
+        td.assert_same(sine, x, atol=1e-30)
+
+
+def test_a_kernel_and_its_arrays_are_freed() -> None:
+    x = X.copy()
+    kernel = td.pointwise(lambda x: x + 1)
+    watched = [weakref.ref(each) for each in (x, kernel, kernel(x))]
+    del x, kernel
+    gc.collect()
+    assert [each() for each in watched] == [None] * 3
