@@ -1,6 +1,6 @@
 # The Python package. Nothing else needs these rules, or Python.
 
-.PHONY: python test-python python-install-check bench-python
+.PHONY: python test-python python-install-check python-interface bench-python
 PYTHON ?= python3
 EXTENSION := $(BUILD)/python/_native.abi3.so
 EXTENSION_OBJECTS := $(call objects,$(call sources,python/native))
@@ -14,6 +14,9 @@ test-python: python ## the Python tests; PYTEST takes pytest's options
 
 python-install-check: ## install the package from a wheel and from git, and run the README's example with each
 	@PYTHON=$(PYTHON) sh python/check-install.sh
+
+python-interface: python ## record the public names as those that the tests hold later versions to
+	$(IN_PACKAGE) python/tests/test_released_names.py
 
 bench-python: python ## the host time of a launch from Python, against Triton's
 	@$(IN_PACKAGE) bench/python_launch.py

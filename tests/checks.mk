@@ -32,7 +32,8 @@ lint-python:
 	$(if $(PYTHON_FILES),@ruff check -q $(PYTHON_FILES) && ruff format -q --check $(PYTHON_FILES) && mypy $(PYTHON_FILES))
 
 # clang-tidy reports clang's own warnings too. A stamp records each file that has passed.
-LINT_STAMPS := $(SOURCES:%.c=build/lint/%.ok)
+LINT_STAMPS := $(patsubst %.c,build/lint/%.ok,$(SOURCES) $(call sources,python/native))
+build/lint/python/%.ok: CPPFLAGS += $(PYTHON_HEADERS)
 lint-c: $(LINT_STAMPS)
 LINT_FLAGS = $(LANGUAGE) $(WARNINGS) $(INCLUDES) -isystem $(CUDA_HOME)/include $(call isa_flags,$<) $(CPPFLAGS)
 build/lint/%.ok: %.c .clang-tidy | $(EMBEDDED)

@@ -91,7 +91,8 @@ static const char *base_of(td_writer *w, td_node *memory) {
 
 static const char *pointer_text(td_writer *w, const td_node *pointer) {
   const td_buffer *buffer = td_buffer_of(pointer->args[0]);
-  long long skip = (long long)(pointer->attrs.bits + (td_bits)(buffer ? buffer->offset : 0));
+  td_bits wrapped = pointer->attrs.bits + (td_bits)(buffer ? buffer->offset : 0);
+  long long skip = (long long)wrapped;
   td_text out = {.arena = w->c->arena};
   td_append(&out, "(%s", base_of(w, pointer->args[0]));
   if (!is_number(pointer->args[1], 0)) td_append(&out, " + %s", td_use(w, pointer->args[1]));
