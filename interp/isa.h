@@ -49,6 +49,8 @@ typedef struct td_isa {
   const char *name;
   /* NULL for an op and dtype that are too rare to deserve a loop. */
   td_loop *(*find_loop)(td_op op, td_dtype result, td_dtype operand);
+  /* A select of 32 bits by a comparison of f32, with no bools between them. The comparison's operands come first. */
+  td_loop *select_by_lt, *select_by_le;
   td_dot_loops dot_f32, dot_f64, dot_i32;
 } td_isa;
 

@@ -45,6 +45,21 @@
 TD_SCALAR_FUNCTIONS
 #undef TD_SCALAR_FUNCTION
 
+#define DEFINE_SELECT_BY(comparison)                                                                          \
+  static void select_by_##comparison(void *out, const td_stream *in, int64_t groups, const td_fetch *fetch) { \
+    td_fetch lines = *fetch;                                                                                  \
+    td_stream w = in[0], x = in[1], y = in[2], z = in[3];                                                     \
+    for (td_u32 *to = out; groups; groups--, to += TD_GROUP) {                                                \
+      const td_f32 *a = (const td_f32 *)w.data, *b = (const td_f32 *)x.data;                                  \
+      const td_u32 *yes = (const td_u32 *)y.data, *no = (const td_u32 *)z.data;                               \
+      td_fetch_lines(&lines);                                                                                 \
+      EACH_IN_GROUP to[n] = td_select_u32(td_##comparison##_f32(a[n], b[n]), yes[n], no[n]);                  \
+      w.data += w.advance, x.data += x.advance, y.data += y.advance, z.data += z.advance;                     \
+    }                                                                                                         \
+  }
+DEFINE_SELECT_BY(lt)
+DEFINE_SELECT_BY(le)
+
 /* Narrow floats borrow the loops of f32, and a select those of the unsigned integer of its size. */
 #define BIT(dtype) (1u << (dtype))
 #define IS_IN(dtype, set) ((BIT(dtype) & (set)) != 0)
@@ -88,4 +103,10 @@ static td_loop *find_loop(td_op op, td_dtype result, td_dtype operand) {
 #define DOT_LOOPS(suffix, Element) \
   { DOT_ROWS, 2 * VECTOR_BYTES / sizeof(Element), multiply_##suffix, transpose_##suffix }
 
-const td_isa ISA = {ISA_NAME, find_loop, DOT_LOOPS(f32, float), DOT_LOOPS(f64, double), DOT_LOOPS(i32, uint32_t)};
+const td_isa ISA = {ISA_NAME,
+                    find_loop,
+                    select_by_lt,
+                    select_by_le,
+                    DOT_LOOPS(f32, float),
+                    DOT_LOOPS(f64, double),
+                    DOT_LOOPS(i32, uint32_t)};

@@ -8,7 +8,7 @@ typedef struct node_facts {
   int uses;
   int depth; /* the loops around the place where it runs, the grid among them */
   bool is_hoisted;
-  bool is_deferred;        /* it runs just ahead of the WRITE that uses it */
+  bool is_deferred;        /* it runs just ahead of its one use, a WRITE or a SELECT */
   const td_node **hoisted; /* of a loop: what runs just ahead of it */
   int hoisted_count;
 } node_facts;
@@ -54,6 +54,21 @@ static void count_uses(planner *p, const td_region *region) {
   }
 }
 
+static bool selects_by_comparison(const td_node *node) {
+  if (node->op != TD_OP_SELECT || td_sizes[node->type.dtype] != 4 || td_type_elements(&node->type) % TD_GROUP)
+    return false;
+  const td_node *condition = node->args[0];
+  return (condition->op == TD_OP_LT || condition->op == TD_OP_LE) && condition->args[0]->type.dtype == TD_F32;
+}
+
+/* Where `user` can take its value as that is computed. */
+static void try_to_defer(planner *p, const td_node *value, const td_node *user) {
+  node_facts *facts = &p->facts[value->id];
+  bool computes = value->op == TD_OP_DOT || (td_is_elementwise(value->op) && !td_is_view(value->op));
+  facts->is_deferred = p->purpose == TD_FOR_SPEED && computes && value->type.rank && value->region == user->region &&
+                       facts->uses == 1 && !facts->is_hoisted;
+}
+
 /* Moves each node out of the loops that do not change its arguments. No op can fail, so it may leave an IF too. */
 static void place(planner *p, const td_region *region, int depth) {
   TD_EACH(node, region) {
@@ -62,13 +77,8 @@ static void place(planner *p, const td_region *region, int depth) {
     if (is_loop(node)) p->loops[depth] = node;
     if (node->other) place(p, node->other, facts->depth);
     if (node->body) place(p, node->body, facts->depth);
-    if (node->op == TD_OP_WRITE && p->purpose == TD_FOR_SPEED) {
-      const td_node *value = node->args[TD_ACCESS_VALUE];
-      node_facts *of_value = &p->facts[value->id];
-      bool computes = value->op == TD_OP_DOT || (td_is_elementwise(value->op) && !td_is_view(value->op));
-      of_value->is_deferred |=
-          computes && value->type.rank && value->region == region && of_value->uses == 1 && !of_value->is_hoisted;
-    }
+    if (node->op == TD_OP_WRITE) try_to_defer(p, node->args[TD_ACCESS_VALUE], node);
+    if (facts->uses && selects_by_comparison(node)) try_to_defer(p, node->args[0], node);
     if (!facts->uses || !can_hoist(p, node)) continue;
     int needed = 0;
     for (int n = 0; n < node->arg_count; n++)
@@ -154,6 +164,8 @@ static void plan_mapping(planner *p, td_step *step) {
 }
 
 static td_step *add_op(planner *p, const td_node *node) {
+  if (node->op == TD_OP_SELECT && p->facts[node->args[0]->id].is_deferred)
+    add_op(p, node->args[0])->run = td_step_compare_and_select;
   td_step *step = add_step(p, node, td_step_for(node));
   if (td_is_access(node)) step->access = plan_access(p, node);
   else if (node->op == TD_OP_SCRATCH || node->op == TD_OP_WINDOW) step->stored = p->stored[node->id];
@@ -265,7 +277,8 @@ const td_interp_plan *td_interp_prepare(td_arena *arena, const td_ir *bound) {
     node_count++;
     region_count += (node->body != NULL) + (node->other != NULL);
     plan->nodes[node->id] = node;
-    if (td_is_elementwise(node->op)) p.mapped_groups += td_type_elements(&node->type) / TD_GROUP;
+    if (td_is_elementwise(node->op) && !selects_by_comparison(node))
+      p.mapped_groups += td_type_elements(&node->type) / TD_GROUP;
     if (node->attrs.transforms) p.stored[node->id] = td_stored_new(arena, node);
     if (node->op == TD_OP_SCRATCH && node->attrs.combine) TD_PUSH(arena, plan->combined, plan->combined_count) = node;
     if (node->op != TD_OP_ARRAY && (node->op != TD_OP_WINDOW || node->attrs.transforms))

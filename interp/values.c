@@ -65,26 +65,49 @@ static const td_step *step_map(td_worker *worker, const td_step *step) {
   return next;
 }
 
-/* The usual case, with nothing between the step and its loop: whole groups, and no operand with gaps. A repeated
-   operand is spread over a group only when it changes. */
-const td_step *td_step_map_groups(td_worker *worker, const td_step *step) {
-  const td_mapping *mapping = &step->mapping;
-  td_stream streams[TD_MAX_ARITY];
-  for (int n = 0; n < mapping->arity; n++) {
+/* Returns false if an operand from `first` on has gaps. A repeated one is spread over a group only when it changes. */
+static inline bool find_streams(td_worker *worker, const td_step *step, int first, td_stream *streams) {
+  for (int n = first; n < step->mapping.arity; n++, streams++) {
     const td_tile *tile = &worker->values[step->args[n]].tile;
-    int size = td_sizes[mapping->operands[n]];
-    streams[n] = (td_stream){tile->data, TD_GROUP * size};
+    int size = td_sizes[step->mapping.operands[n]];
+    *streams = (td_stream){tile->data, (int64_t)TD_GROUP * size};
     if (tile->form == TD_DENSE) continue;
-    if (tile->form == TD_STRIDED || step->groups[n] < 0) return step_map(worker, step);
+    if (tile->form == TD_STRIDED || step->groups[n] < 0) return false;
     char *group = worker->groups + step->groups[n];
     if (td_load_bits(group, size) != td_load_bits(tile->data, size)) td_fill_group(group, tile->data, size);
-    streams[n] = (td_stream){group, 0};
+    *streams = (td_stream){group, 0};
   }
+  return true;
+}
+
+/* The usual case, with nothing between the step and its loop: whole groups, and no gaps. */
+const td_step *td_step_map_groups(td_worker *worker, const td_step *step) {
+  td_stream streams[TD_MAX_ARITY];
+  if (!find_streams(worker, step, 0, streams)) return step_map(worker, step);
   const td_step *next = step + 1;
   td_tile place;
   const td_tile *out = td_result_tile(worker, step, &place, &next);
   if (out->form != TD_DENSE) return step_map(worker, step);
-  td_run_loop(mapping->loop, out->data, streams, step->group_count, &worker->upcoming);
+  td_run_loop(step->mapping.loop, out->data, streams, step->group_count, &worker->upcoming);
+  return next;
+}
+
+/* A comparison and the select after it in one pass, unless that would overwrite what is yet to be compared. */
+const td_step *td_step_compare_and_select(td_worker *worker, const td_step *step) {
+  const td_isa *isa = worker->run->plan->isa;
+  const td_step *select = step + 1, *next = step + 2;
+  td_stream streams[4];
+  td_tile place;
+  const td_tile *out = td_result_tile(worker, select, &place, &next);
+  bool is_direct =
+      out->form == TD_DENSE && find_streams(worker, step, 0, streams) && find_streams(worker, select, 1, streams + 2);
+  for (int n = 0; is_direct && n < 2; n++) {
+    uintptr_t ahead = (uintptr_t)out->data - (uintptr_t)streams[n].data;
+    is_direct = !ahead || ahead >= (uintptr_t)(step->group_count * streams[n].advance);
+  }
+  if (!is_direct) return td_step_map_groups(worker, step);
+  td_loop *loop = step->node->op == TD_OP_LT ? isa->select_by_lt : isa->select_by_le;
+  td_run_loop(loop, out->data, streams, step->group_count, &worker->upcoming);
   return next;
 }
 

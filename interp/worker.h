@@ -95,7 +95,7 @@ td_step_fn *td_step_for(const td_node *node);
 td_step_fn td_step_jump, td_step_if, td_step_for_loop, td_step_advance, td_step_while, td_step_repeat;
 td_step_fn td_step_print, td_step_assert;
 td_step_fn td_step_scratch, td_step_window, td_step_read, td_step_write, td_step_update;
-td_step_fn td_step_map_groups, td_step_reduce, td_step_scan, td_step_dot;
+td_step_fn td_step_map_groups, td_step_compare_and_select, td_step_reduce, td_step_scan, td_step_dot;
 
 /* The bytes of `work` that a node needs. */
 int64_t td_work_bytes(const td_node *node, const td_order *order);

@@ -143,6 +143,26 @@ TEST(results, loads_keep_their_values_when_memory_changes) {
   }
 }
 
+/* A comparison and its select run as one loop, here with operands that lie before, under and after the result. */
+static void choices(td_builder *b) {
+  td_val i = td_parallel(b, 3), limit = td_cast(td_sub(i, 1), TD_F32);
+  td_ref x = td_input(b, "x", TD_F32, .block = td_dims(160), .index = td_dims(i));
+  td_ref out = td_output(b, "out", TD_F32, .block = td_dims(160), .index = td_dims(i));
+  td_val old = td_load(x);
+  td_store(out, td_select(td_lt(old, limit), limit, old));
+  for (int start = 0; start <= 32; start += 16) {
+    td_val compared = td_load(td_at(out, td_ds(start, 128))), other = td_load(td_at(x, td_ds(start, 128)));
+    td_store(td_at(out, td_ds(16, 128)), td_select(td_le(compared, 0.5), td_neg(other), other));
+  }
+}
+
+TEST(results, a_select_sees_what_was_compared_before_it_stored) {
+  td_array *x = noise(TD_F32, 480), *out = zeros(TD_F32, 480);
+  set_element(x, 40, NAN);
+  check_same_bits(choices, td_args(td_bind("x", x), td_bind("out", out)), out);
+  CHECK_FLOAT(get_element(out, 479), fmax(get_element(x, 479), 1));
+}
+
 static void ordered(td_builder *b) {
   td_val x = td_load(td_input(b, "x", TD_F32));
   td_store(td_output(b, "sum", TD_F32), td_sum(x, .axes = td_axes(1)));
