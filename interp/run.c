@@ -89,12 +89,11 @@ static void run_steps(td_worker *worker, const td_step *step) {
   }
 }
 
-static void run_points(td_worker *worker, int thread_count) {
+static void run_share(td_worker *worker, td_share *share, int64_t batch) {
   td_run *run = worker->run;
   const td_interp_plan *plan = run->plan;
-  int64_t batch = td_larger(1, run->point_count / thread_count / BATCHES_PER_THREAD);
-  for (int64_t first; (first = atomic_fetch_add(&run->taken, batch)) < run->point_count;) {
-    int64_t end = td_smaller(first + batch, run->point_count);
+  for (int64_t first; (first = atomic_fetch_add(&share->next, batch)) < share->end;) {
+    int64_t end = td_smaller(first + batch, share->end);
     for (worker->point = first; worker->point < end; worker->point++) {
       if (!td_poll(worker)) return;
       td_parallel_indices(run, worker->point, worker->indices);
@@ -104,6 +103,13 @@ static void run_points(td_worker *worker, int thread_count) {
       if (run->debug.on_progress) run->done++;
     }
   }
+}
+
+/* A thread starts on the same points at every call, so that it finds their data in its own caches. Then it helps. */
+static void run_points(td_worker *worker, int thread_count) {
+  td_run *run = worker->run;
+  int64_t batch = td_larger(1, run->point_count / thread_count / BATCHES_PER_THREAD);
+  for (int n = 0; n < thread_count; n++) run_share(worker, &run->shares[(worker->number + n) % thread_count], batch);
 }
 
 /* Runs the steps ahead of the grid, or its share of the points among so many threads, or both. The caller may have
@@ -157,7 +163,7 @@ static void equip(team *t, td_worker *worker) {
   /* Not from the arena, which would clear it all, though most kernels touch little of the spare tiles. */
   char *workspace = malloc((size_t)(cleared_bytes + t->run.listing->buffer_bytes + work_bytes + spare_bytes + 192));
   if (!workspace) longjmp(*t->arena.guard, TD_ERR_MEMORY);
-  *worker = (td_worker){.run = &t->run, .workspace = workspace};
+  *worker = (td_worker){.run = &t->run, .number = t->worker_count, .workspace = workspace};
   worker->values = memset(workspace + (64 - (uintptr_t)workspace % 64), 0, (size_t)cleared_bytes);
   worker->groups = (char *)worker->values + value_bytes;
   worker->buffers = (char *)worker->values + cleared_bytes;
@@ -285,6 +291,11 @@ static td_status run_team(team *t, td_error *err) {
   if (run->options.threads <= 0 && run->point_count < WORTH_THREADS / (run->plan->cost + 1)) threads = 1;
   threads = (int)td_larger(1, td_smaller(threads, run->point_count));
   while (t->worker_count < threads) equip(t, &t->workers[t->worker_count]);
+  run->shares = TD_NEW(&t->arena, td_share, threads);
+  for (int n = 0; n < threads; n++) {
+    run->shares[n].next = n ? run->shares[n - 1].end : 0;
+    run->shares[n].end = run->shares[n].next + (run->point_count + n) / threads;
+  }
   if (threads == 1) {
     work(first, false, 1);
   } else {

@@ -15,6 +15,13 @@ typedef struct td_memory {
   uint64_t shares;     /* the operands whose bytes may be among its own, itself too */
 } td_memory;
 
+/* The points that one thread starts on. */
+typedef struct td_share {
+  _Atomic int64_t next;
+  int64_t end;
+  char apart[TD_CACHE_LINE];
+} td_share;
+
 typedef struct td_run {
   const td_interp_plan *plan;
   const td_listing *listing;
@@ -27,7 +34,8 @@ typedef struct td_run {
   int64_t grid_points;
   const int64_t *chosen; /* the points to run, in ascending order; NULL for all */
   int64_t point_count;
-  _Atomic int64_t taken, done;
+  td_share *shares;
+  _Atomic int64_t done;
   _Atomic int64_t last_point; /* no later one is started: a failure lowers it, and a cancellation makes it -1 */
   double next_progress;       /* in seconds */
 } td_run;
@@ -40,6 +48,7 @@ typedef struct td_value {
 
 struct td_worker {
   td_run *run;
+  int number;
   char *workspace;  /* it holds the next five */
   td_value *values; /* by node id */
   char *groups;     /* of repeated operands; each holds one element throughout */
@@ -57,9 +66,9 @@ struct td_worker {
   td_arena arena;   /* for findings and checks; its guard is set while the worker runs */
   td_arena passing; /* for text that a callback is given */
   td_faults faults;
-  struct td_checker *checker; /* NULL in the plain mode */
-  struct td_watcher *watcher; /* NULL with no on_op or on_window */
-  char apart[64];             /* keeps the next worker off this one's cache lines */
+  struct td_checker *checker;    /* NULL in the plain mode */
+  struct td_watcher *watcher;    /* NULL with no on_op or on_window */
+  char apart[2 * TD_CACHE_LINE]; /* keeps the next worker off this one's cache lines */
 };
 
 enum { TD_SPARE_TILES = TD_MAX_ARITY + 1 };
