@@ -28,10 +28,12 @@ static const td_py_kind *kind_of(PyObject *object) {
   td_py_kind kind = {.type = type, .framework = PyObject_CallFunctionObjArgs(td_py_hooks.framework_of, type, NULL)};
   td_py_kind *kept = NULL;
   if (kind.framework && read_flag(kind.framework, "has_streams", &kind.has_streams) &&
-      read_flag(kind.framework, "is_immutable", &kind.is_immutable) && !(kept = PyMem_Malloc(sizeof *kept)))
+      read_flag(kind.framework, "is_immutable", &kind.is_immutable) &&
+      (kind.is_negated = PyObject_GetAttrString(kind.framework, "is_negated")) && !(kept = PyMem_Malloc(sizeof *kept)))
     PyErr_NoMemory();
   if (!kept) {
     Py_XDECREF(kind.framework);
+    Py_XDECREF(kind.is_negated);
     return NULL;
   }
   Py_INCREF(type);
@@ -171,12 +173,21 @@ static bool take_by_protocol(const td_py_kind *kind, PyObject *object, td_py_str
   return is_taken;
 }
 
+static bool holds_its_values(const td_py_kind *kind, PyObject *object) {
+  if (kind->is_negated == Py_None) return true;
+  PyObject *answer = PyObject_CallFunctionObjArgs(kind->is_negated, object, NULL);
+  bool holds = answer == Py_False;
+  if (answer && !holds) PyErr_SetString(PyExc_BufferError, "a tensor is lazily negated; pass its resolve_neg()");
+  Py_XDECREF(answer);
+  return holds;
+}
+
 bool td_py_take_array(PyObject *object, td_py_stream *stream, td_py_array *taken) {
   taken->object = Py_NewRef(object);
   taken->versioned = NULL, taken->unversioned = NULL;
   taken->is_output = false;
   const td_py_kind *kind = kind_of(object);
-  if (!kind) return false;
+  if (!kind || !holds_its_values(kind, object)) return false;
   taken->is_read_only = kind->is_immutable;
   /* A loan orders nothing, so it serves only the framework whose stream the call uses. */
   if (!kind->exchange || (stream->kind && stream->kind->exchange != kind->exchange))

@@ -153,7 +153,7 @@ void td_py_end_call(td_py_call *call) {
 }
 
 bool td_py_succeeded(td_py_call *call, td_status status) {
-  return status ? td_py_fail(&call->err, NULL, call->findings) : !td_py_restore_exception();
+  return status ? td_py_fail(&call->err, NULL, call->findings) : !td_py_was_interrupted();
 }
 
 /* Outputs */
@@ -216,6 +216,8 @@ bool td_py_add_outputs(td_py_call *call) {
     if (!output && operand->alias >= 0) {
       output = array_named(call, operands[operand->alias].name);
       if (output->is_read_only) output = copy_for_alias(call, operand, output);
+    } else if (!output && call->out) {
+      return td_py_refuse(TD_ERR_ARGUMENT, "%U: out= lacks an array for \"%s\"", call->program->name, operand->name);
     } else if (!output) {
       output = add_new_array(call, operand);
     }

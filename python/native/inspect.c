@@ -137,8 +137,6 @@ static PyObject *tune(request *r) {
   td_status status;
   if (!PyArg_ParseTuple(r->own, "szzd", &options.space, &options.key, &options.file, &options.budget)) return NULL;
   TD_PY_WITHOUT_GIL(status = td_tune_with(r->kernel, r->args, &options, &r->call.err));
-  /* A body that refuses a config only makes it unfit. */
-  if (status != TD_ERR_CANCELLED) td_py_drop_exception();
   PyObject *result = td_py_succeeded(&r->call, status) ? from_tuning(tuning) : NULL;
   td_tuning_free(tuning);
   return result;
@@ -161,11 +159,11 @@ static PyObject *diff(request *r) {
   return agree ? td_py_results(&r->call) : NULL;
 }
 
-#define METHODS(M)                                                                                    \
-  M(outputs, outputs, SHAPES)                                                                         \
-  M(emit, emit, SHAPES) M(explain, explain, SHAPES) M(save, save, SHAPES) M(compile, compile, SHAPES) \
-      M(prepare, prepare, OUTPUTS) M(view, view, OUTPUTS) M(time, seconds, DATA) M(tune, tune, DATA)  \
-          M(diff, diff, OUTPUTS)
+#define METHODS(M)                                                                                           \
+  M(outputs, outputs, SHAPES)                                                                                \
+  M(emit, emit, SHAPES)                                                                                      \
+  M(explain, explain, SHAPES) M(save, save, SHAPES) M(compile, compile, SHAPES) M(prepare, prepare, OUTPUTS) \
+      M(view, view, OUTPUTS) M(time, seconds, DATA) M(tune, tune, DATA) M(diff, diff, OUTPUTS)
 
 #define DEFINE(name, action, need) \
   static PyObject *py_##name(PyObject *self, PyObject *args) { return serve(self, args, need, action); }

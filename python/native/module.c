@@ -8,7 +8,7 @@ struct td_py_hooks td_py_hooks;
 
 static _Thread_local struct { PyObject *type, *value, *traceback; } kept;
 
-void td_py_drop_exception(void) {
+static void drop_exception(void) {
   Py_CLEAR(kept.type);
   Py_CLEAR(kept.value);
   Py_CLEAR(kept.traceback);
@@ -17,15 +17,23 @@ void td_py_drop_exception(void) {
 void td_py_keep_exception(void) {
   PyObject *type, *value, *traceback;
   PyErr_Fetch(&type, &value, &traceback);
-  td_py_drop_exception();
+  drop_exception();
   kept.type = type, kept.value = value, kept.traceback = traceback;
 }
 
-bool td_py_restore_exception(void) {
+static bool restore_exception(void) {
   if (!kept.type) return false;
   PyErr_Restore(kept.type, kept.value, kept.traceback);
   kept.type = kept.value = kept.traceback = NULL;
   return true;
+}
+
+static bool is_interrupt_kept(void) { return kept.type && !PyErr_GivenExceptionMatches(kept.type, PyExc_Exception); }
+
+bool td_py_was_interrupted(void) {
+  if (is_interrupt_kept()) return restore_exception();
+  drop_exception();
+  return false;
 }
 
 static PyObject *lenient_text(const char *text) {
@@ -40,7 +48,7 @@ static bool raise_error(td_status status, PyObject *message, const char *finding
 }
 
 bool td_py_fail(const td_error *err, const char *longer_message, const td_findings *findings) {
-  if (td_py_restore_exception()) return false;
+  if (restore_exception()) return false;
   return raise_error(err->status, lenient_text(longer_message ? longer_message : err->message),
                      td_findings_count(findings) ? td_findings_json(findings) : NULL);
 }
@@ -59,7 +67,7 @@ bool td_py_on_progress(void *user, int64_t done, int64_t total) {
   bool goes_on = PyErr_CheckSignals() == 0;
   if (!goes_on) td_py_keep_exception();
   /* A signal's handler also runs inside a body that the tuner traces, which goes on after a body fails. */
-  if (kept.type && !PyErr_GivenExceptionMatches(kept.type, PyExc_Exception)) goes_on = false;
+  if (is_interrupt_kept()) goes_on = false;
   PyGILState_Release(gil);
   return goes_on;
 }
@@ -68,7 +76,10 @@ void td_py_print(void *user, const char *text) {
   (void)user;
   PyGILState_STATE gil = PyGILState_Ensure();
   PyObject *file = PySys_GetObject("stdout"), *line = PyUnicode_FromFormat("%s\n", text);
-  if (!line || (file && file != Py_None && PyFile_WriteObject(line, file, Py_PRINT_RAW))) td_py_keep_exception();
+  if (!line || (file && file != Py_None && PyFile_WriteObject(line, file, Py_PRINT_RAW))) {
+    if (PyErr_ExceptionMatches(PyExc_Exception)) PyErr_WriteUnraisable(file);
+    else td_py_keep_exception();
+  }
   Py_XDECREF(line);
   PyGILState_Release(gil);
 }

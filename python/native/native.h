@@ -31,10 +31,10 @@ extern struct td_py_hooks { PyObject *error_for, *locate, *framework_of, *defaul
 /* These set an exception and return false. A callback's own exception, if one was kept, comes first. */
 bool td_py_fail(const td_error *err, const char *longer_message, const td_findings *findings);
 bool td_py_refuse(td_status status, const char *format, ...);
-/* Sets the current exception aside while the library unwinds, and brings it back or forgets it. */
+/* Sets the current exception aside while the library unwinds. */
 void td_py_keep_exception(void);
-bool td_py_restore_exception(void);
-void td_py_drop_exception(void);
+/* After a success: raises a kept KeyboardInterrupt or its like. The library has got round any other. */
+bool td_py_was_interrupted(void);
 /* For the library to call with no GIL. The first lets Ctrl-C stop a call. */
 bool td_py_on_progress(void *user, int64_t done, int64_t total);
 void td_py_print(void *user, const char *text);
@@ -69,7 +69,7 @@ extern PyMethodDef td_py_program_functions[];
 
 /* How one type of array is taken. It lives as long as the process. */
 typedef struct td_py_kind {
-  PyObject *type, *framework;
+  PyObject *type, *framework, *is_negated;
   const dl_exchange *exchange;
   bool has_streams, is_immutable;
   struct td_py_kind *next;

@@ -10,8 +10,8 @@ from . import _arrays, _errors, _native, _nvrtc, _source, ops
 from ._arrays import ShapeDtypeStruct
 from ._control import cond, debug_check, debug_print, fori_loop, is_first, is_last, loop, when, while_loop
 from ._declare import (
-    WHOLE, Operand, SwizzleTransform, TilingTransform, TransposeTransform, num_programs, output, parallel, param, prefer,
-    program_id, reduction, require, scalar, scratch, sequential, size, window,
+    WHOLE, Operand, SwizzleTransform, TilingTransform, TransposeTransform, num_programs, output, parallel, param,
+    prefer, program_id, reduction, require, scalar, scratch, sequential, size, window,
 )
 from ._dtypes import (
     DType, bfloat16, bool_, dtype, float8_e4m3fn, float8_e5m2, float16, float32, float64, int8, int16, int32, int64,

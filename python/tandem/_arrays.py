@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import sys
 from dataclasses import dataclass
 from typing import Any
@@ -32,6 +33,8 @@ class Framework:
     # Whether memory is freed in the order of `stream`. If not, a call waits for its work before it lets go of an array.
     has_streams = False
     is_immutable = False
+    # Tells of an array whose memory holds the negatives of its values, which DLPack cannot express.
+    is_negated: Any = None
 
     def stream(self, like: Any) -> int:
         return 0
@@ -55,10 +58,10 @@ def _numpy_dtype(code: int) -> np.dtype[Any]:
     if hasattr(np, name):
         return np.dtype(name)
     try:
-        import ml_dtypes
+        importlib.import_module("ml_dtypes")  # which teaches NumPy the names
     except ImportError:
         raise ArgumentError(f"NumPy has no {name} for an output; install ml_dtypes, or use PyTorch or JAX") from None
-    return np.dtype(getattr(ml_dtypes, name))
+    return np.dtype(name)
 
 
 class NumPy(Framework):
@@ -76,6 +79,7 @@ class Torch(Framework):
 
     def __init__(self) -> None:
         self.torch = sys.modules["torch"]
+        self.is_negated = self.torch.Tensor.is_neg
         self.dtypes = {code: getattr(self.torch, dtype.name, None) for code, dtype in by_code.items()}
 
     def stream(self, like: Any) -> int:

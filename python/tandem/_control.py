@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 from . import _native
 from ._dtypes import bool_
@@ -11,8 +11,6 @@ from ._errors import KernelError
 from ._math import asarray, zeros_like
 from ._refs import Ref, var
 from ._values import Size, Value, ValueLike, handle
-
-State = TypeVar("State")
 
 
 class when:
@@ -63,7 +61,7 @@ def _write(refs: Any, values: Any) -> None:
     _map(lambda ref, value: Ref.__setitem__(ref, ..., value), refs, values)
 
 
-def fori_loop(lower: Size, upper: Size, body: Callable[[Any, Any], State], init: State, *, unroll: bool = False) -> Any:
+def fori_loop(lower: Size, upper: Size, body: Callable[[Any, Any], Any], init: Any, *, unroll: bool = False) -> Any:
     """`state = body(i, state)` for i from `lower` to below `upper`. With `unroll=True` the bounds are constants."""
     if unroll is True:
         for index in range(lower, upper):
@@ -75,7 +73,7 @@ def fori_loop(lower: Size, upper: Size, body: Callable[[Any, Any], State], init:
     return _read(refs)
 
 
-def while_loop(condition: Callable[[Any], ValueLike], body: Callable[[Any], State], init: State) -> Any:
+def while_loop(condition: Callable[[Any], ValueLike], body: Callable[[Any], Any], init: Any) -> Any:
     """`state = body(state)` for as long as `condition(state)` holds."""
     refs = _map(var, init)
     region = _native.begin_while()
@@ -85,7 +83,7 @@ def while_loop(condition: Callable[[Any], ValueLike], body: Callable[[Any], Stat
     return _read(refs)
 
 
-def cond(condition: ValueLike, if_true: Callable[..., State], if_false: Callable[..., State], *operands: Any) -> Any:
+def cond(condition: ValueLike, if_true: Callable[..., Any], if_false: Callable[..., Any], *operands: Any) -> Any:
     """`if_true(*operands)` or `if_false(*operands)`. The first is traced twice."""
     if not isinstance(condition, Value):
         return (if_true if condition else if_false)(*operands)

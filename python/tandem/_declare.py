@@ -194,7 +194,7 @@ def output(shape: Shape, dtype: DTypeLike, *, alias: Operand | None = None, **sp
     With `alias`, the result is that input, updated in place."""
     outputs = current_trace().outputs
     name = f"out{len(outputs) or ''}"
-    outputs.append(_declare("output", name, dtype, shape=shape, alias=alias and alias.name, **spec))
+    outputs.append(_declare("output", name, dtype, shape=shape, alias=alias.name if alias else None, **spec))
     return outputs[-1]
 
 

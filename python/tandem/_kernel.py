@@ -106,7 +106,7 @@ class Kernel(_native.Launcher):
         sizes = key if isinstance(key, str) else ",".join(key)
         path = None if file is None else os.fspath(file)
         rows, best, bucket, kept_in, text = self._tune(args, kwargs, space, sizes or None, path, budget)
-        trials = tuple(Trial(config, _OUTCOMES[outcome], *rest) for config, outcome, *rest in rows)
+        trials = tuple(Trial(row[0], _OUTCOMES[row[1]], *row[2:]) for row in rows)
         return Tuning(trials[best], trials, bucket, kept_in, text)
 
 

@@ -52,7 +52,7 @@ class BlockSpec:
     _line: tuple[str, int] = field(default_factory=locate, init=False, repr=False, compare=False)
 
     def _options(self, arguments: Sequence[Any]) -> dict[str, Any]:
-        options = {"transforms": self.transforms, "fill": self.fill, "move_inside": self.move_inside}
+        options: dict[str, Any] = {"transforms": self.transforms, "fill": self.fill, "move_inside": self.move_inside}
         options |= {"block": self.block_shape, "partial": self.partial}
         if self.index_map:
             index = self.index_map(*arguments)
@@ -127,7 +127,7 @@ def _ref_names(kernel: Callable[..., None]) -> list[str]:
 
 @dataclass(frozen=True)
 class _Call:
-    kernel: Callable[..., None]
+    kernel: Callable[..., object]
     results: Sequence[Any]
     gives_tuple: bool
     spec: GridSpec

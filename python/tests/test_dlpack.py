@@ -136,10 +136,17 @@ NAMES = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64
 def test_every_dtype_comes_back_as_the_callers_kind(framework: str, name: str) -> None:
     space = pytest.importorskip(framework)
     dtype = getattr(space, name, None) or getattr(ml_dtypes, name)
-    x = np.float32([1, 0, 1]).astype(dtype) if space is np else space.tensor([1, 0, 1]).to(dtype)
+    x = np.array([1, 0, 1], dtype) if space is np else space.tensor([1, 0, 1]).to(dtype)
     result = td.pallas_call(lambda x, out: td.store(out, x[...]), x, interpret=True)(x)
     assert (type(result), result.dtype, result.tolist()) == (type(x), x.dtype, [1, 0, 1])
     assert td.dtype(x.dtype).name == name
+
+
+def test_a_lazily_negated_tensor_is_refused() -> None:
+    x = pytest.importorskip("torch").tensor([1j]).conj().imag
+    with pytest.raises(BufferError, match="resolve_neg"):
+        add(x, x)
+    assert add(x.resolve_neg(), x.resolve_neg()).tolist() == [-2]
 
 
 def test_jax_arrays_never_change() -> None:

@@ -127,6 +127,8 @@ def test_a_value_cannot_outlive_its_trace() -> None:
         (lambda: add(X, [1.0]), TypeError, "not list"),
         (lambda: add(X, X, blok=4), td.ArgumentError, "blok"),
         (lambda: add(X, X, out=X[:4].copy()), td.ArgumentError, "out"),
+        (lambda: td.pointwise(lambda x: (x, x), output_dtypes=[None] * 2)(X, out=X.copy()), td.ArgumentError, "out1"),
+        (lambda: td.pallas_call(lambda x, *outputs: None, [X, X])(X, out=X.copy()), td.ArgumentError, "out1"),
         (lambda: add(X, X, on="cuda:999"), td.NoDeviceError, "(?i)cuda"),
         (lambda: td.load_kernel("absent.td"), td.FileError, "absent.td"),
     ],
@@ -175,7 +177,7 @@ def test_templates_and_ready_ops() -> None:
     a = X.reshape(2, 4)
     both = td.pointwise(lambda x, y: (x * y, x > y), output_dtypes=[None, td.bool_])
     product, greater = both(a.T, X[2:4].astype(np.int32))
-    assert (product.tolist(), greater.tolist()) == ((a.T * X[2:4]).tolist(), (a.T > X[2:4]).tolist())
+    assert (product.tolist(), greater.tolist()) == ((a.T * X[2:4]).tolist(), (X[2:4] < a.T).tolist())
     fused = td.gemm_with(lambda product, shift: td.maximum(product - shift, 0))
     assert fused(a, a, 40 * X[:2]).tolist() == np.maximum(a @ a.T - 40 * X[:2], 0).tolist()
     assert td.ops.sum(a, axis=0).tolist() == a.sum(0).tolist()
@@ -211,6 +213,18 @@ def test_the_tuner_skips_what_a_body_refuses(tmp_path: Path) -> None:
     assert copy.time(X) > 0
 
 
+def test_a_tuned_config_that_the_body_refuses_gives_way(tmp_path: Path) -> None:
+    @td.jit(on="interp")
+    def copy(x: td.Operand, *, block: int = 1) -> None:
+        assert x.shape[0] % block == 0
+        i = td.parallel(x.shape[0] // block)
+        td.output(x.shape, x.dtype, block=(block,), index=i)[...] = td.window(x, block=(block,), index=i)[...]
+
+    x = np.arange(1 << 14, dtype=np.float32)
+    copy.tune(x, space={"block": [1024]}, file=tmp_path / "tuning")
+    np.testing.assert_array_equal(copy(x[1:]), x[1:])
+
+
 def test_assert_same_passes_and_fails() -> None:
     modes = [device.mode for device in td.devices() if device.target]
     if not modes:
@@ -218,7 +232,7 @@ def test_assert_same_passes_and_fails() -> None:
     x = np.random.default_rng(0).standard_normal(512).astype(np.float32)
     sine = td.pallas_call(lambda x, out: td.store(out, td.sin(x[...]) + td.cumsum(x[...])), x).options(on=modes[0])
     np.testing.assert_allclose(td.assert_same(sine, x), np.sin(x) + np.cumsum(x), atol=1e-4)
-    with pytest.raises(AssertionError, match="test_kernel.py"):
+    with pytest.raises(AssertionError, match=r"test_kernel\.py"):
         td.assert_same(sine, x, atol=1e-30)
 
 

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from kernels import ROOT, add_kernel
 
-import tandem as pl
 import tandem as jnp
 import tandem as lax
+import tandem as pl
 from tandem import BlockSpec, Ref, Scratch, ds
 
 DTYPES = {"i32": np.int32, "f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16}
@@ -127,7 +127,7 @@ def _(x: Ref, init: Ref, o: Ref) -> None:
 
 def row_reduce(x: Ref, *outputs: Ref) -> None:
     for output, reduce in zip(outputs, (jnp.max, jnp.min, jnp.prod, jnp.argmax, jnp.argmin), strict=True):
-        output[...] = reduce(x[...], axis=1)  # type: ignore[operator]
+        output[...] = reduce(x[...], axis=1)
 
 
 case("row_reduce", grid=3, in_specs=[rows(4, 16)], out_specs=[rows(4)] * 5)(row_reduce)
