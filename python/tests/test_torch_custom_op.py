@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 import pytest
-import tandem as td
-import tandem.torch
 import torch
 from torch import Tensor
 from torch_support import compiled, on_each_device, randn
+
+import tandem as td
+import tandem.torch
 
 
 def swiglu_body(gate: td.Value, up: td.Value, beta: td.Value) -> td.Value:

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-import tandem as td
-import tandem.torch
 import torch
-from tandem.torch import _kernels, _program
 from torch import Tensor
 from torch.nn import functional
 from torch_support import compiled, matches_eager, on_each_device, randn, runs_in_tandem, widened
+
+import tandem as td
+import tandem.torch
+from tandem.torch import _kernels, _program
 
 Shapes = list[tuple[int, ...]]
 # The function, its inputs' shapes, and how many kernels it takes.

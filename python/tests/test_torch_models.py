@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-import tandem.torch
 import torch
 import torch.distributed as distributed
 from torch import Tensor, nn
 from torch.nn import functional
 from torch_support import compiled, on_each_device, randn
+
+import tandem.torch
 
 
 class Block(nn.Module):

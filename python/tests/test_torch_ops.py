@@ -13,9 +13,10 @@ from collections.abc import Callable
 from typing import Any
 
 import pytest
-import tandem.torch
 import torch
 from torch_support import compiled, needs_cuda, on_each_device, randn, runs_in_tandem
+
+import tandem.torch
 
 KINDS: dict[str, Callable[[str, torch.dtype], torch.Tensor]] = {
     "dense": lambda device, dtype: randn(10, 10, device=device, dtype=dtype),
