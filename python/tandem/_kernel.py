@@ -53,6 +53,10 @@ class Kernel(_native.Launcher):
     def __repr__(self) -> str:
         return f"<tandem kernel {self._program.name}>"
 
+    def __reduce__(self) -> str:
+        """As with a function, a copy is the kernel itself, and a pickle is its global name."""
+        return getattr(self, "__qualname__", self._program.name)
+
     def options(self, **options: Unpack[Options]) -> Kernel:
         """The same kernel, sharing all that is compiled, with these options for its calls."""
         merged: Options = {**self._options, **options}

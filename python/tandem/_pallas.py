@@ -116,7 +116,7 @@ def _one_each(given: Any, count: int, what: str, things: str) -> list[Any]:
     return items
 
 
-def _ref_names(kernel: Callable[..., None]) -> list[str]:
+def _ref_names(kernel: Callable[..., object]) -> list[str]:
     """The names of the kernel's refs; none if it takes any number."""
     parameters = inspect.signature(kernel).parameters.values()
     if any(each.kind is each.VAR_POSITIONAL for each in parameters):

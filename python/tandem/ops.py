@@ -7,7 +7,7 @@ from ._kernel import Kernel
 def _ready(name: str) -> Kernel:
     program, inputs, usage = _native.operator(name)
     kernel = Kernel(program, inputs)
-    kernel.__doc__ = usage
+    kernel.__doc__, kernel.__module__ = usage, __name__
     return kernel
 
 

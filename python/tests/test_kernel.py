@@ -1,7 +1,9 @@
 """Tracing, errors, and all that a Kernel can do besides running."""
 
+import copy
 import gc
 import inspect
+import pickle
 import weakref
 from collections.abc import Callable
 from pathlib import Path
@@ -200,29 +202,29 @@ def test_the_readmes_gemm_reaches_the_tensor_cores() -> None:
 
 def test_the_tuner_skips_what_a_body_refuses(tmp_path: Path) -> None:
     @td.jit(on="interp")
-    def copy(x: td.Operand, *, block: int = 4) -> None:
+    def clone(x: td.Operand, *, block: int = 4) -> None:
         if block == 3:
             raise ValueError("three is no good")
         i = td.parallel(td.cdiv(x.shape[0], block))
         td.output(x.shape, x.dtype, block=(block,), index=i)[...] = td.window(x, block=(block,), index=i)[...]
 
-    tuning = copy.tune(X, space={"block": [2, 3]}, file=tmp_path / "tuning")
+    tuning = clone.tune(X, space={"block": [2, 3]}, file=tmp_path / "tuning")
     assert [trial.outcome for trial in tuning.trials] == ["timed", "timed", "unfit"]
     assert "three is no good" in str(tuning)
-    assert copy(X).tolist() == X.tolist()
-    assert copy.time(X) > 0
+    assert clone(X).tolist() == X.tolist()
+    assert clone.time(X) > 0
 
 
 def test_a_tuned_config_that_the_body_refuses_gives_way(tmp_path: Path) -> None:
     @td.jit(on="interp")
-    def copy(x: td.Operand, *, block: int = 1) -> None:
+    def clone(x: td.Operand, *, block: int = 1) -> None:
         assert x.shape[0] % block == 0
         i = td.parallel(x.shape[0] // block)
         td.output(x.shape, x.dtype, block=(block,), index=i)[...] = td.window(x, block=(block,), index=i)[...]
 
     x = np.arange(1 << 14, dtype=np.float32)
-    copy.tune(x, space={"block": [1024]}, file=tmp_path / "tuning")
-    np.testing.assert_array_equal(copy(x[1:]), x[1:])
+    clone.tune(x, space={"block": [1024]}, file=tmp_path / "tuning")
+    np.testing.assert_array_equal(clone(x[1:]), x[1:])
 
 
 def test_assert_same_passes_and_fails() -> None:
@@ -234,6 +236,11 @@ def test_assert_same_passes_and_fails() -> None:
     np.testing.assert_allclose(td.assert_same(sine, x), np.sin(x) + np.cumsum(x), atol=1e-4)
     with pytest.raises(AssertionError, match=r"test_kernel\.py"):
         td.assert_same(sine, x, atol=1e-30)
+
+
+def test_a_kernel_is_copied_and_pickled_as_a_function_is() -> None:
+    assert copy.deepcopy([add])[0] is add
+    assert pickle.loads(pickle.dumps([add, td.ops.softmax])) == [add, td.ops.softmax]
 
 
 def test_a_kernel_and_its_arrays_are_freed() -> None:
