@@ -54,6 +54,18 @@ td_node **td_find_alike(td_compiler *c, td_node_set *set, const td_node *node) {
   return slot;
 }
 
+typedef struct errand {
+  td_node *node;
+  const struct errand *waiting;
+} errand;
+
+void td_work_back(td_compiler *c, td_node *node, td_worker *worker, void *state) {
+  for (const errand *top = &(errand){node, NULL}; top;) {
+    td_node *first = worker(c, top->node, state);
+    top = first ? td_arena_copy(c->arena, &(errand){first, top}, sizeof *top) : top->waiting;
+  }
+}
+
 const td_layout *td_intern_layout(td_compiler *c, td_layout layout) {
   for (int i = 0; i < c->layout_count; i++)
     if (memcmp(c->layouts[i], &layout, sizeof layout) == 0) return c->layouts[i];

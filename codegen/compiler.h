@@ -73,6 +73,7 @@ typedef struct td_compiler {
   const td_layout **layouts;
   int layout_count;
   td_table ranges, replacements;
+  td_table searches; /* the last search to have met each node */
   td_node_set constants;
   td_node *ids[TD_INSTRUCTION_COUNT];
 } td_compiler;
@@ -92,6 +93,10 @@ void td_remember(td_compiler *c, td_table *table, const td_node *node, void *val
 /* The place in the set of the node that is like this one; it holds NULL if there is none yet, and must then be filled.
  */
 td_node **td_find_alike(td_compiler *c, td_node_set *set, const td_node *node);
+/* Does a node's work and returns NULL, or returns a node whose work must come first. */
+typedef td_node *td_worker(td_compiler *c, td_node *node, void *state);
+/* Stands in for recursion over arguments, since a chain of ops can be far deeper than the stack. */
+void td_work_back(td_compiler *c, td_node *node, td_worker *worker, void *state);
 /* Equal layouts give one pointer. */
 const td_layout *td_intern_layout(td_compiler *c, td_layout layout);
 

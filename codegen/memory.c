@@ -106,6 +106,16 @@ bool td_is_read_only(const td_compiler *c, const td_node *memory) {
   return memory->op == TD_OP_ARRAY && memory->attrs.index != TD_LOG_OPERAND && !c->is_written[memory->attrs.index];
 }
 
+bool td_is_stable(const td_compiler *c, const td_node *node) {
+  if (node->op == TD_OP_READ) return td_is_read_only(c, td_memory_of(node));
+  bool reports_order = node->op == TD_OP_REDUCE || node->op == TD_OP_SCAN || node->op == TD_OP_DOT;
+  return td_ops[node->op].op_class == TD_PURE && !reports_order;
+}
+
+bool td_is_misaligned(const td_compiler *c, const td_node *memory) {
+  return memory->op == TD_OP_ARRAY && td_facts_for(c, memory).alignment < td_dtype_size(memory->type.dtype);
+}
+
 bool td_may_overlap(const td_compiler *c, const td_node *a, const td_node *b) {
   if (a->op != TD_OP_ARRAY || b->op != TD_OP_ARRAY) return a == b;
   return a->attrs.index == b->attrs.index || (td_facts_for(c, a).shares_memory && td_facts_for(c, b).shares_memory);

@@ -54,6 +54,10 @@ td_node *td_make_pointer(td_compiler *c, td_node *memory, td_node *bytes, int64_
 
 td_operand_facts td_facts_for(const td_compiler *c, const td_node *array);
 bool td_is_read_only(const td_compiler *c, const td_node *memory);
+/* Whether `node` gives the same wherever it is computed. An op that reports its order must stay one op, in its step. */
+bool td_is_stable(const td_compiler *c, const td_node *node);
+/* Whether this is an array whose elements may not lie at multiples of their size. */
+bool td_is_misaligned(const td_compiler *c, const td_node *memory);
 bool td_may_overlap(const td_compiler *c, const td_node *a, const td_node *b);
 /* Whether `root` or a node in its regions may change `memory`. */
 bool td_may_write(const td_compiler *c, td_node *root, const td_node *memory);

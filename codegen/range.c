@@ -160,16 +160,24 @@ static td_range derive(td_compiler *c, const td_node *node) {
   }
 }
 
+static bool is_pending(const td_compiler *c, const td_node *node) {
+  return node && td_dtype_in(node->type.dtype, TD_LOGICAL) && !td_lookup(&c->ranges, node);
+}
+
+static td_node *find_range(td_compiler *c, td_node *node, void *state) {
+  (void)state;
+  for (int i = 0; i < node->arg_count; i++)
+    if (is_pending(c, node->args[i])) return node->args[i];
+  td_range range = derive(c, node);
+  if (!td_range_fits(range, node->type.dtype)) range = wrapped(node->type.dtype, range.zeros);
+  td_remember(c, &c->ranges, node, td_arena_copy(c->arena, &range, sizeof range));
+  return NULL;
+}
+
 td_range td_range_of(td_compiler *c, const td_node *node) {
-  td_dtype dtype = node->type.dtype;
-  if (!td_dtype_in(dtype, TD_LOGICAL)) return wrapped(dtype, 0);
-  td_range *range = td_lookup(&c->ranges, node);
-  if (range) return *range;
-  range = TD_NEW(c->arena, td_range, 1);
-  *range = derive(c, node);
-  if (!td_range_fits(*range, dtype)) *range = wrapped(dtype, range->zeros);
-  td_remember(c, &c->ranges, node, range);
-  return *range;
+  if (is_pending(c, node)) td_work_back(c, (td_node *)node, find_range, NULL);
+  const td_range *range = td_lookup(&c->ranges, node);
+  return range ? *range : wrapped(node->type.dtype, 0);
 }
 
 td_node *td_assume_range(td_compiler *c, td_node *node, td_range range) {

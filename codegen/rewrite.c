@@ -89,57 +89,81 @@ int td_loop_depth(const td_compiler *c, const td_node *node) {
   return depth;
 }
 
-static bool may_depend(td_compiler *c, td_table *seen, const td_node *value, const td_node *source) {
-  if (!value || td_lookup(seen, value)) return false;
-  td_remember(c, seen, value, seen);
-  if (value == source || value->op == TD_OP_GET || value->op == TD_OP_OWNS) return true;
-  if (value->op == TD_OP_READ && !td_is_read_only(c, td_memory_of(value))) return true;
-  for (int i = 0; i < value->arg_count; i++)
-    if (may_depend(c, seen, value->args[i], source)) return true;
-  return false;
+/* What a value is made from, in the order that it is met. The list grows as it is read. */
+typedef struct search {
+  const td_node **met;
+  int count;
+} search;
+
+/* Its address marks what it has met, so no two searches may share one. */
+static search *search_new(td_compiler *c) { return TD_NEW(c->arena, search, 1); }
+
+static void meet(td_compiler *c, search *s, const td_node *value) {
+  if (!value || td_lookup(&c->searches, value) == s) return;
+  td_remember(c, &c->searches, value, s);
+  TD_PUSH(c->arena, s->met, s->count) = value;
 }
 
 bool td_may_depend(td_compiler *c, const td_node *node, const td_node *source) {
-  return may_depend(c, &(td_table){0}, node, source);
+  search *s = search_new(c);
+  meet(c, s, node);
+  for (int next = 0; next < s->count; next++) {
+    const td_node *value = s->met[next];
+    if (value == source || value->op == TD_OP_GET || value->op == TD_OP_OWNS) return true;
+    if (value->op == TD_OP_READ && !td_is_read_only(c, td_memory_of(value))) return true;
+    for (int i = 0; i < value->arg_count; i++) meet(c, s, value->args[i]);
+  }
+  return false;
 }
 
-static bool can_replay(td_compiler *c, td_table *seen, const td_node *scope, const td_node *value) {
-  if (!value || value->op == TD_OP_FOR || !td_is_inside(value, scope) || td_lookup(seen, value)) return true;
-  td_remember(c, seen, value, seen);
-  if (value->op == TD_OP_REDUCE || value->op == TD_OP_SCAN || value->op == TD_OP_DOT) return false;
-  bool is_stable = value->op == TD_OP_READ && td_is_read_only(c, td_memory_of(value));
-  if (!is_stable && td_ops[value->op].op_class != TD_PURE) return false;
-  for (int i = 0; i < value->arg_count; i++)
-    if (!can_replay(c, seen, scope, value->args[i])) return false;
+static bool can_replay(td_compiler *c, search *s, const td_node *scope) {
+  for (int next = 0; next < s->count; next++) {
+    const td_node *value = s->met[next];
+    if (value->op == TD_OP_FOR || !td_is_inside(value, scope)) continue;
+    if (!td_is_stable(c, value)) return false;
+    for (int i = 0; i < value->arg_count; i++) meet(c, s, value->args[i]);
+  }
   return true;
 }
 
 bool td_can_replay(td_compiler *c, const td_node *scope, const td_node *value) {
-  return can_replay(c, &(td_table){0}, scope, value);
+  search *s = search_new(c);
+  meet(c, s, value);
+  return can_replay(c, s, scope);
 }
 
 bool td_can_replay_inputs(td_compiler *c, const td_node *scope, td_node *statement) {
-  td_table seen = {0};
+  search *s = search_new(c);
   TD_WITHIN(node, statement)
     for (int i = 0; i < node->arg_count; i++)
-      if (node->args[i] && !td_is_inside(node->args[i], statement) && !can_replay(c, &seen, scope, node->args[i]))
-        return false;
-  return true;
+      if (node->args[i] && !td_is_inside(node->args[i], statement)) meet(c, s, node->args[i]);
+  return can_replay(c, s, scope);
+}
+
+static bool lacks_copy(const td_replay *replay, const td_node *value) {
+  return value && !td_lookup(&replay->copies, value) && td_is_inside(value, replay->scope) &&
+         !(replay->keeps_scalars && value->type.rank == 0);
 }
 
 static td_node *replay_node(td_compiler *c, td_replay *replay, const td_node *node) {
   td_node *copy = td_node_copy(c->ir, node);
   for (int i = 0; i < node->arg_count; i++) copy->args[i] = td_replay_value(c, replay, node->args[i]);
+  if (replay->overruns && copy->op == TD_OP_READ) copy->attrs.flags &= ~(uint32_t)TD_FLAG_INSIDE;
   td_remember(c, &replay->copies, node, copy);
   return td_place(c, copy);
 }
 
+static td_node *replay_after_arguments(td_compiler *c, td_node *node, void *replay) {
+  for (int i = 0; i < node->arg_count; i++)
+    if (lacks_copy(replay, node->args[i])) return node->args[i];
+  replay_node(c, replay, node);
+  return NULL;
+}
+
 td_node *td_replay_value(td_compiler *c, td_replay *replay, td_node *value) {
-  if (!value) return NULL;
-  td_node *copy = td_lookup(&replay->copies, value);
-  if (copy) return copy;
-  if (!td_is_inside(value, replay->scope) || (replay->keeps_scalars && value->type.rank == 0)) return value;
-  return replay_node(c, replay, value);
+  if (lacks_copy(replay, value)) td_work_back(c, value, replay_after_arguments, replay);
+  td_node *copy = value ? td_lookup(&replay->copies, value) : NULL;
+  return copy ? copy : value;
 }
 
 static td_node *replay_whole(td_compiler *c, td_replay *replay, const td_node *node) {

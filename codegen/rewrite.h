@@ -36,6 +36,7 @@ bool td_may_depend(td_compiler *c, const td_node *node, const td_node *source);
 typedef struct td_replay {
   const td_node *scope; /* what lies outside this node is used as it is */
   bool keeps_scalars;   /* and so, if this is set, are values of rank 0 */
+  bool overruns;        /* the index may lie past its loop's end, where loads must test their bounds again */
   td_table copies;      /* start it with what stands for a loop's index */
 } td_replay;
 

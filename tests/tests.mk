@@ -27,6 +27,7 @@ test-%: $(BUILD)/tests/% ## the tests of one folder, as in `make test-core`
 $(BUILD)/tests/cli: | $(BUILD)/tandem
 
 test-kernels: $(BUILD)/examples/gpt2
+$(BUILD)/tests/codegen: $(call objects,tests/kernels/harness.c tests/kernels/references.c)
 
 CASES ?= tests/pallas-cases
 ON ?= interp

@@ -58,7 +58,7 @@ void td_expand_update(td_expander *e, const td_node *update) {
   td_compiler *c = e->c;
   td_dtype dtype = update->type.dtype;
   const td_node *memory = td_memory_of(update);
-  if (memory->op == TD_OP_ARRAY && td_facts_for(c, memory).alignment < td_dtype_size(dtype))
+  if (td_is_misaligned(c, memory))
     td_give_up(c, TD_ERR_ARGUMENT, "an atomic needs the elements of \"%s\" to be aligned to their %d bytes",
                c->ir->signature->operands[memory->attrs.index].name, td_dtype_size(dtype));
 

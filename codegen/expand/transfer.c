@@ -7,11 +7,6 @@ td_node *td_make_fetch(td_compiler *c, td_node *pointer, td_node *condition, td_
   return td_make(c, TD_OP_FETCH, otherwise->type, TD_NODES(pointer, condition, otherwise));
 }
 
-static bool is_misaligned(const td_compiler *c, const td_node *access) {
-  const td_node *memory = td_memory_of(access);
-  return memory->op == TD_OP_ARRAY && td_facts_for(c, memory).alignment < td_dtype_size(memory->type.dtype);
-}
-
 static td_node *byte_pointer(td_compiler *c, const td_node *pointer, int byte) {
   td_node *copy = td_make_like(c, pointer);
   copy->attrs.bits += (td_bits)byte;
@@ -133,7 +128,7 @@ void td_expand_read(td_expander *e, const td_node *read) {
       packed->type = fill->type;
     } else {
       td_node *condition = both(c, td_holds(&l, &spot, false), td_takes_part(&l, r, &spot));
-      packed = (is_misaligned(c, read) ? fetch_bytes : td_make_fetch)(c, pointer, condition, fill);
+      packed = (td_is_misaligned(c, td_memory_of(read)) ? fetch_bytes : td_make_fetch)(c, pointer, condition, fill);
     }
     td_unpack(c, packed, read->type.dtype, count, elements);
     for (int i = 0; i < count; i++) {
@@ -164,7 +159,7 @@ void td_expand_write(td_expander *e, const td_node *write) {
       continue;
     }
     td_node *condition = both(c, td_holds(&l, &spot, true), td_takes_part(&l, r, &spot));
-    if (is_misaligned(c, write)) put_bytes(c, pointer, condition, packed);
+    if (td_is_misaligned(c, td_memory_of(write))) put_bytes(c, pointer, condition, packed);
     else td_make_statement(c, TD_OP_PUT, TD_NODES(pointer, condition, packed));
   }
   const td_buffer *buffer = td_buffer_of(td_memory_of(write));

@@ -8,6 +8,7 @@
 
 enum {
   PIECE_ELEMENTS = 16, /* for each thread */
+  DEEPEST_CUT = 256,   /* rearrangements one inside another, each of which takes stack */
   LEAST_DOT_ROWS = 64, /* a matrix unit may pad a dot's operands to this */
   LEAST_DOT_DEPTH = 32 /* and pieces of a dot must not cut one of its steps */
 };
@@ -23,6 +24,7 @@ typedef struct chunker {
   td_table users; /* the one loop that will compute a value, or the chunker itself if there are several */
   const int *uses;
   int counted; /* nodes in `uses` */
+  int depth;
 } chunker;
 
 /* One op being turned into a loop. */
@@ -40,6 +42,7 @@ typedef struct job {
 typedef struct known_cut {
   piece piece;
   td_node *value;
+  const struct known_cut *next; /* another piece of the same value */
 } known_cut;
 
 typedef void piece_fn(job *j, const piece *p);
@@ -180,18 +183,43 @@ static td_node *cut_anew(job *j, td_node *value, const piece *p) {
   return td_make_read(c, keep(j->k, value), &p->shape, p->offsets);
 }
 
+/* NULL if the piece has not been made yet. */
+static td_node *known_piece(const job *j, td_node *value, const piece *p) {
+  if (value->type.rank == 0 || td_same_shape(&value->type, &p->shape)) return value;
+  for (const known_cut *known = td_lookup(&j->cuts, value); known; known = known->next)
+    if (td_same_shape(&known->piece.shape, &p->shape) &&
+        memcmp(known->piece.offsets, p->offsets, sizeof p->offsets) == 0)
+      return known->value;
+  return NULL;
+}
+
+typedef struct wanted_cut {
+  job *j;
+  const piece *p;
+} wanted_cut;
+
+static td_node *cut_after_operands(td_compiler *c, td_node *value, void *state) {
+  const wanted_cut *w = state;
+  for (int i = 0; td_is_elementwise(value->op) && i < value->arg_count; i++)
+    if (!known_piece(w->j, value->args[i], w->p)) return value->args[i];
+  td_node *made = cut_anew(w->j, value, w->p);
+  known_cut known = {*w->p, made, td_lookup(&w->j->cuts, value)};
+  td_remember(c, &w->j->cuts, value, td_arena_copy(c->arena, &known, sizeof known));
+  return NULL;
+}
+
 /* The piece's value, which may have folded to rank 0. */
 static td_node *cut(job *j, td_node *value, const piece *p) {
-  td_compiler *c = j->k->c;
-  if (value->type.rank == 0 || td_same_shape(&value->type, &p->shape)) return value;
-  known_cut *known = td_lookup(&j->cuts, value);
-  if (known && td_same_shape(&known->piece.shape, &p->shape) &&
-      memcmp(known->piece.offsets, p->offsets, sizeof p->offsets) == 0)
-    return known->value;
-  known = TD_NEW(c->arena, known_cut, 1);
-  *known = (known_cut){*p, cut_anew(j, value, p)};
-  td_remember(c, &j->cuts, value, known);
-  return known->value;
+  td_node *known = known_piece(j, value, p);
+  if (known) return known;
+  if (++j->k->depth > DEEPEST_CUT)
+    td_give_up(
+        j->k->c, TD_ERR_UNSUPPORTED,
+        "a tile too big for registers is rearranged over %d times in a row; store some value in scratch on the way",
+        DEEPEST_CUT);
+  td_work_back(j->k->c, value, cut_after_operands, &(wanted_cut){j, p});
+  j->k->depth--;
+  return known_piece(j, value, p);
 }
 
 static void access_piece(job *j, const piece *p) {

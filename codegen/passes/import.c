@@ -34,8 +34,6 @@ static td_node *import_node(td_compiler *c, td_table *copies, const td_node *nod
   if (td_is_access(node)) import_access(c, copy, node);
   /* Only global memory has atomics on every target. */
   if (node->op == TD_OP_UPDATE && td_buffer_of(td_memory_of(copy))) td_buffer_of(td_memory_of(copy))->is_spilled = true;
-  /* Asking in program order keeps the analysis from recursing down long chains. */
-  td_range_of(c, copy);
   return copy;
 }
 

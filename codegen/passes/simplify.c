@@ -17,16 +17,6 @@ static bool encloses(const td_region *outer, const td_region *inner) {
   return inner != NULL;
 }
 
-/* An op that reports its order must stay one op, in its own step. */
-static bool reports_order(const td_node *node) {
-  return node->op == TD_OP_REDUCE || node->op == TD_OP_SCAN || node->op == TD_OP_DOT;
-}
-
-static bool is_stable(const td_compiler *c, const td_node *node) {
-  if (node->op == TD_OP_READ) return td_is_read_only(c, td_memory_of(node));
-  return td_ops[node->op].op_class == TD_PURE && !reports_order(node);
-}
-
 static bool needs(const td_node *node, const td_node *owner) {
   for (int i = 0; i < node->arg_count; i++)
     if (node->args[i] && (node->args[i] == owner || td_is_inside(node->args[i], owner))) return true;
@@ -83,7 +73,7 @@ static td_node *simplify(td_compiler *c, td_node *node, void *state) {
     td_splice_here(c, node->args[0]->attrs.bits ? node->body : node->other);
     return NULL;
   }
-  if (!is_stable(c, node) || (s->stage != TILES && node->type.rank)) return node;
+  if (!td_is_stable(c, node) || (s->stage != TILES && node->type.rank)) return node;
   td_node *simpler = td_is_elementwise(node->op) ? fold_elementwise(c, s, node) : node;
   if (simpler != node) return simpler;
   hoist(c, s, node);

@@ -1,0 +1,77 @@
+/* Long chains of ops, generated on a small stack. */
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "tests/codegen/generated.h"
+
+enum { LINKS = 4096, STACK_BYTES = 256 << 10 };
+
+typedef struct job {
+  td_body_fn *body;
+  const char *target;
+  td_status status;
+  td_error error;
+} job;
+
+static void *emit(void *argument) {
+  job *j = argument;
+  char *source = NULL;
+  td_array x = td_array_of(NULL, TD_F16, 1024, 1024);
+  j->status =
+      td_emit(td_kernel_shared(j->body, "chain", NULL), td_args(td_bind("x", &x)), j->target, &source, &j->error);
+  free(source);
+  return NULL;
+}
+
+static td_status emit_on_a_small_stack(td_body_fn *body, const char *target) {
+  job j = {.body = body, .target = target};
+  pthread_attr_t attributes;
+  pthread_t thread;
+  CHECK_INT(pthread_attr_init(&attributes), 0);
+  CHECK_INT(pthread_attr_setstacksize(&attributes, test_is_instrumented() ? 16 * STACK_BYTES : STACK_BYTES), 0);
+  CHECK_INT(pthread_create(&thread, &attributes, emit, &j), 0);
+  CHECK_INT(pthread_join(thread, NULL), 0);
+  pthread_attr_destroy(&attributes);
+  test_error = j.error;
+  return j.status;
+}
+
+static td_val scrambled(td_val x) {
+  for (int i = 0; i < (test_is_instrumented() ? 64 : LINKS); i++) x = td_xor(td_add(x, 3), 5);
+  return x;
+}
+
+static void chain_in_pieces(td_builder *b) { WHOLE_OUTPUT(b, "out", scrambled(td_cast(WHOLE_INPUT(b, "x"), TD_I32))); }
+
+TEST(depth, of_a_chain_that_is_cut_into_pieces) { CHECK_OK(emit_on_a_small_stack(chain_in_pieces, "sm_80")); }
+
+/* The index is followed by the passes that peel, distribute and pipeline. */
+static void chain_in_an_index(td_builder *b) {
+  td_val i = td_parallel(b, 4), step = td_sequential(b, 4), index = scrambled(td_add(i, step));
+  td_val x = td_load(td_input(b, "x", TD_F16, .block = td_dims(64, 64), .index = td_dims(index, 0)));
+  td_ref out = td_output(b, "out", TD_F32, .shape = td_dims(256, 64), .block = td_dims(64, 64), .index = td_dims(i, 0));
+  td_ref sum = td_scratch(b, "sum", TD_F32, .block = td_dims(64, 64));
+  TD_WHEN(td_is_first(step)) td_store(sum, td_cast(index, TD_F32));
+  td_store(sum, td_dot(x, x, .acc = td_load(sum)));
+  TD_WHEN(td_is_last(step)) td_store(out, td_load(sum));
+}
+
+TEST(depth, of_a_chain_that_is_computed_again) {
+  CHECK_OK(emit_on_a_small_stack(chain_in_an_index, "sm_80"));
+  CHECK_OK(emit_on_a_small_stack(chain_in_an_index, "sm_90a"));
+}
+
+static void add_transposes(td_builder *b, int count) {
+  td_val x = WHOLE_INPUT(b, "x");
+  for (int i = 0; i < count; i++) x = td_add(td_transpose(x), x);
+  WHOLE_OUTPUT(b, "out", x);
+}
+
+static void some_transposes(td_builder *b) { add_transposes(b, 48); }
+static void many_transposes(td_builder *b) { add_transposes(b, LINKS); }
+
+/* Each value is wanted in two pieces by turns. Forgetting either takes exponential time. */
+TEST(depth, of_a_chain_of_transposes) {
+  CHECK_OK(emit_on_a_small_stack(some_transposes, "sm_80"));
+  CHECK_ERROR(emit_on_a_small_stack(many_transposes, "sm_80"), TD_ERR_UNSUPPORTED, "store some value in scratch");
+}

@@ -1,0 +1,23 @@
+/* What the generator makes of a call, with no device and no compiler. */
+#ifndef TESTS_CODEGEN_GENERATED_H
+#define TESTS_CODEGEN_GENERATED_H
+
+#include "codegen/codegen.h"
+#include "tests/kernels/harness.h"
+
+const td_program *generated_program(td_kernel *kernel, const td_arg *args, const char *target,
+                                    const td_call_options *options);
+/* GENERATED(body, td_args(...), "sm_90a", .warps = 4) */
+#define GENERATED(body, args, ...) \
+  generated_program(td_kernel_of(body), args, TD_FIRST(__VA_ARGS__), TD_OPTIONS(td_call_options, TD_REST(__VA_ARGS__)))
+/* All of a program's remarks, one to a line. */
+const char *remarks_of(const td_program *program);
+int occurrences(const char *text, const char *part);
+
+/* RUN_WITH(body, td_args(...), .split = 2) is RUN with options. A ring that deadlocks traps. */
+#define RUN_WITH(body, args, ...) \
+  harness_run(TEST_HERE, td_kernel_of(body), args, TD_OPTIONS(td_call_options, .watchdog = true, __VA_ARGS__))
+/* Integers from -3 to 3, whose sums are exact in any order. */
+td_array *small_integers(td_array *array);
+
+#endif
