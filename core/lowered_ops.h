@@ -15,7 +15,7 @@
   X(LEAVE,       leave,       TD_EFFECT)      /* (bool) leaves the LOOP that holds it directly */ \
   X(PIECE,       piece,       TD_PURE)        /* (x) from starts, in x's own threads; past x's end it is undefined */ \
   X(SLOT,        slot,        TD_PURE)        /* (buffer, number) */ \
-  X(COPY_IN,     copy_in,     TD_EFFECT)      /* an access that reads an array into the buffer at TD_COPY_BUFFER */ \
+  X(COPY_IN,     copy_in,     TD_EFFECT)      /* an access into the buffer at TD_COPY_BUFFER, by runs of `bits` */ \
   X(COPY_OUT,    copy_out,    TD_EFFECT)      /* an access that writes an array from there */ \
   X(PREFETCH,    prefetch,    TD_EFFECT)      /* an access that asks the cache for `bits` bytes from each element */ \
   X(LOCATE,      locate,      TD_PURE)        /* an access of rank 0 that only gives its address, as an i64 */ \

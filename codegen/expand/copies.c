@@ -9,7 +9,8 @@ static void expand_async(td_expander *e, const td_node *copy) {
           *id = td_make_id(c, TD_DO_THREAD);
   td_locator from = td_locate(e, copy, *copy->layout, id), to = td_locate(e, write, *copy->layout, id);
   td_registers registers = td_registers_of(&copy->type, copy->layout);
-  int axis = td_fast_axis(c, copy), run = td_vector_width(c, copy);
+  /* A step that runs ahead may start at a rounder place than the others, but its layout is made for their width. */
+  int axis = td_fast_axis(c, copy), run = (int)copy->attrs.bits;
   TD_EACH_REGISTER(r, spot, &registers) {
     if (spot.at[axis] % run) continue;
     td_node *bytes = i32(c, (int64_t)run * td_dtype_size(copy->type.dtype)),

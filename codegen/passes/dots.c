@@ -74,9 +74,10 @@ static plan plan_dot(td_compiler *c, const lowering *l, const td_type *result, c
       p.layout.threads[i] = td_basis_of(column, td_log2_up(columns));
     }
   }
-  int per_instruction = unit->n;
-  if (unit->reads_shared)
-    per_instruction = (int)td_smaller(td_round_up(columns, unit->column_multiple), unit->max_columns);
+  /* The sums of one instruction cannot spill. */
+  int per_instruction = unit->n, most = unit->max_columns;
+  while (most * unit->m >> unit->thread_bits > c->tile_limit >> c->thread_bits) most /= 2;
+  if (unit->reads_shared) per_instruction = (int)td_smaller(td_round_up(columns, unit->column_multiple), most);
   p.mma->form = (td_matrix_form){.unit = unit, .columns = per_instruction};
   p.rows = (int)td_round_up(result->shape[row], 1 << next[row]);
   p.columns = (int)td_round_up(result->shape[column], td_larger(per_instruction, 1 << next[column]));
@@ -94,6 +95,7 @@ static bool copy_in(td_compiler *c, const td_node *read, td_node *buffer, int fa
   if (read->op != TD_OP_READ || td_memory_of(read)->op != TD_OP_ARRAY || td_buffer_of(buffer)->is_spilled) return false;
   const td_node *fill = read->args[TD_ACCESS_VALUE];
   const char *obstacle = !td_is_read_only(c, td_memory_of(read))       ? "the kernel also writes the array"
+                         : td_is_misaligned(c, td_memory_of(read))     ? "its elements are not aligned"
                          : !td_is_dense(read)                          ? "it is masked, strided or gathered"
                          : fill->op != TD_OP_CONST || fill->attrs.bits ? "its fill is not zero"
                          : td_fast_axis(c, read) != fast_axis          ? "its stride along k is not 1"
@@ -114,8 +116,9 @@ static bool copy_in(td_compiler *c, const td_node *read, td_node *buffer, int fa
   if (!can_copy) return false;
   /* A small tile leaves threads idle rather than take narrower copies. */
   int busy_bits = (int)td_smaller(c->thread_bits, td_log2_up(td_padded_elements(&read->type) / width));
-  td_make_copy(c, TD_OP_COPY_IN, read, buffer)->layout =
-      td_intern_layout(c, td_blocked_layout(&read->type, fast_axis, width, busy_bits));
+  td_node *copy = td_make_copy(c, TD_OP_COPY_IN, read, buffer);
+  copy->layout = td_intern_layout(c, td_blocked_layout(&read->type, fast_axis, width, busy_bits));
+  copy->attrs.bits = (td_bits)width;
   return true;
 }
 

@@ -211,7 +211,9 @@ void td_assign_layouts(td_compiler *c) {
   for (int i = 0; i < s.count; i++) {
     td_node *node = s.nodes[i];
     if (node->op == TD_OP_VAR && node->layout) td_remember(c, &s.from_matrix, node, node);
-    if (td_is_access(node) && td_memory_of(node)->op == TD_OP_ARRAY && long_fast_axis(c, node) >= 0)
+    /* Copies count too, since it is an array's address that decides whether a load becomes one. */
+    bool moves_tile = td_is_access(node) || node->op == TD_OP_COPY_IN;
+    if (moves_tile && td_memory_of(node)->op == TD_OP_ARRAY && long_fast_axis(c, node) >= 0)
       TD_PUSH(c->arena, s.transfers, s.transfer_count) = node;
   }
   while (spread_anchors(&s, false)) continue;

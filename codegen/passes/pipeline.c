@@ -16,7 +16,11 @@ static td_node *buffer_of_copy(const td_ring *ring, int i) {
   return td_without_slot(ring->copies[i]->args[TD_COPY_BUFFER]);
 }
 
-static bool needs_publish(const td_ring *ring) { return td_buffer_of(buffer_of_copy(ring, 0))->needs_publish; }
+static bool needs_publish(const td_ring *ring) {
+  for (int i = 0; i < ring->copy_count; i++)
+    if (td_buffer_of(buffer_of_copy(ring, i))->needs_publish) return true;
+  return false;
+}
 
 /* A loop's rings, which all run the same number of steps ahead. */
 typedef struct convoy {
@@ -33,7 +37,7 @@ static void produce_ahead(td_compiler *c, const convoy *v, td_node *index, int s
           *is_due = less(c, later, v->loop->args[1]);
   for (int i = 0; i < v->count; i++) {
     td_node *branch = v->rings[i]->is_bulk ? td_open_if(c, is_due) : NULL;
-    td_replay replay = {.scope = v->loop};
+    td_replay replay = {.scope = v->loop, .overruns = true};
     td_remember(c, &replay.copies, v->loop, later);
     td_node *produce = td_replay_statement(c, &replay, v->rings[i]->produce);
     if (branch) td_go_past(c, branch);

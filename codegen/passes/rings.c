@@ -58,6 +58,11 @@ static void join_ring(td_compiler *c, td_node *copy) {
   td_node *first = NULL, *last = NULL;
   for (td_node *node = copy->next; node; node = node->next)
     if (td_mentions(node, copy->args[TD_COPY_BUFFER])) first = first ? first : node, last = node;
+  /* Its readers stood in a branch that turned out never to run. */
+  if (!last) {
+    td_remove(copy);
+    return;
+  }
   if (last->op == TD_OP_MMA) last = last->next;
 
   td_ring *ring = ring_for(c, copy, first);

@@ -41,7 +41,7 @@ static td_val scrambled(td_val x) {
   return x;
 }
 
-static void chain_in_pieces(td_builder *b) { WHOLE_OUTPUT(b, "out", scrambled(td_cast(WHOLE_INPUT(b, "x"), TD_I32))); }
+static void chain_in_pieces(td_builder *b) { store_result(b, scrambled(td_cast(WHOLE_INPUT(b, "x"), TD_I32))); }
 
 TEST(depth, of_a_chain_that_is_cut_into_pieces) { CHECK_OK(emit_on_a_small_stack(chain_in_pieces, "sm_80")); }
 
@@ -64,7 +64,7 @@ TEST(depth, of_a_chain_that_is_computed_again) {
 static void add_transposes(td_builder *b, int count) {
   td_val x = WHOLE_INPUT(b, "x");
   for (int i = 0; i < count; i++) x = td_add(td_transpose(x), x);
-  WHOLE_OUTPUT(b, "out", x);
+  store_result(b, x);
 }
 
 static void some_transposes(td_builder *b) { add_transposes(b, 48); }

@@ -25,6 +25,10 @@ int occurrences(const char *text, const char *part) {
   return count;
 }
 
+void store_result(td_builder *b, td_val value) {
+  td_store(td_output(b, "out", td_dtype_of(value), .shape = td_shape_of(value)), value);
+}
+
 td_array *small_integers(td_array *array) {
   for (int64_t k = 0; k < td_array_elements(array); k++) set_element(array, k, (double)test_random_int(-3, 3));
   return array;

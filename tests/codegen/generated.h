@@ -14,6 +14,8 @@ const td_program *generated_program(td_kernel *kernel, const td_arg *args, const
 const char *remarks_of(const td_program *program);
 int occurrences(const char *text, const char *part);
 
+/* In a kernel: stores all of "out", which takes the value's shape and so need not be bound. */
+void store_result(td_builder *b, td_val value);
 /* RUN_WITH(body, td_args(...), .split = 2) is RUN with options. A ring that deadlocks traps. */
 #define RUN_WITH(body, args, ...) \
   harness_run(TEST_HERE, td_kernel_of(body), args, TD_OPTIONS(td_call_options, .watchdog = true, __VA_ARGS__))

@@ -1,0 +1,108 @@
+/* Asynchronous copies at the edges of what is legal. */
+#include <string.h>
+
+#include "tests/codegen/generated.h"
+#include "tests/kernels/references.h"
+
+enum { SIDE = 64, STEPS = 5, ON_CUDA = IN_INTERP | IN_CUDA | IN_PORTABLE };
+
+/* The first step's columns start at a multiple of 16 bytes, and the others' only of 4. */
+static void sliding_dot(td_builder *b) {
+  td_ref x = td_input(b, "x", TD_F16, .block = td_dims(SIDE, TD_WHOLE));
+  td_val w = WHOLE_INPUT(b, "w");
+  td_ref sum = td_var(b, "sum", td_full(b, TD_F32, td_dims(SIDE, SIDE), 0));
+  TD_FOR(b, step, 0, STEPS)
+    td_store(sum, td_dot(td_load(td_at(x, TD_ALL, td_ds(td_mul(step, 2), SIDE))), w, .acc = td_load(sum)));
+  store_result(b, td_load(sum));
+}
+
+MODE_TEST_IN(copies, keep_their_width_when_they_run_ahead, ON_CUDA) {
+  td_array *x = small_integers(ARRAY(TD_F16, SIDE, 2 * SIDE)), *w = small_integers(ARRAY(TD_F16, SIDE, SIDE));
+  td_array *out = ARRAY(TD_F32, SIDE, SIDE);
+  RUN(sliding_dot, BIND(x), BIND(w), BIND(out));
+  double *wanted = test_alloc(sizeof(double[SIDE][SIDE]));
+  for (int k = 0; k < SIDE * SIDE; k++)
+    for (int n = 0; n < STEPS * SIDE; n++)
+      wanted[k] += AT(x, k / SIDE, n / SIDE * 2 + n % SIDE) * AT(w, n % SIDE, k % SIDE);
+  EXPECT_EACH(out, wanted[k]);
+
+  /* Only the 4 vectors that each of 128 threads has of w may be wide. */
+  const td_program *program = GENERATED(sliding_dot, td_args(BIND(x), BIND(w)), "sm_80", .warps = 4);
+  CHECK_INT(occurrences(program->source, "async_copy<16>"), 4);
+}
+
+static void tf32_dot(td_builder *b) {
+  td_val x = WHOLE_INPUT(b, "x");
+  store_result(b, td_dot(x, td_transpose(x), .tf32 = true));
+}
+
+TEST(copies, need_aligned_elements) {
+  td_array x = td_array_of(NULL, TD_F32, SIDE, SIDE);
+  CHECK_CONTAINS(GENERATED(tf32_dot, td_args(td_bind("x", &x)), "sm_80")->source, "cp.async");
+  x.offset = 2;
+  CHECK(!strstr(GENERATED(tf32_dot, td_args(td_bind("x", &x)), "sm_80")->source, "cp.async"));
+}
+
+/* The branch is known not to run only once the grid has become a loop. */
+static void dot_at_no_point(td_builder *b) {
+  td_val i = td_parallel(b, 1), x = WHOLE_INPUT(b, "x");
+  td_ref out = td_output(b, "out", TD_F32, .shape = td_dims(SIDE, SIDE));
+  td_store(out, 1);
+  TD_WHEN(td_ne(i, 0)) td_store(out, td_dot(x, x));
+}
+
+TEST(copies, go_with_the_dot_that_wanted_them) {
+  td_array x = td_array_of(NULL, TD_F16, SIDE, SIDE);
+  CHECK(!strstr(GENERATED(dot_at_no_point, td_args(td_bind("x", &x)), "sm_80")->source, "cp.async"));
+  CHECK(!strstr(GENERATED(dot_at_no_point, td_args(td_bind("x", &x)), "sm_90a")->source, "cp.async"));
+}
+
+static void dot_and_row_sums(td_builder *b) {
+  td_val step = td_sequential(b, STEPS);
+  td_val x = td_load(td_input(b, "x", TD_F16, .block = td_dims(SIDE, 4 * SIDE), .index = td_dims(0, step)));
+  td_dims shape = td_dims(STEPS * SIDE, SIDE), block = td_dims(SIDE, SIDE);
+  td_store(td_output(b, "squares", TD_F32, .shape = shape, .block = block, .index = td_dims(step, 0)),
+           td_dot(x, td_transpose(x)));
+  td_store(td_output(b, "sums", TD_F32, .shape = td_dims(STEPS * SIDE), .block = td_dims(SIDE), .index = td_dims(step)),
+           td_sum(td_cast(x, TD_F32), .axes = td_axes(1)));
+}
+
+TEST(copies, leave_the_order_of_a_sum_alone) {
+  td_array x = td_array_of(NULL, TD_F16, SIDE, STEPS * 4 * SIDE);
+  const td_order *aligned = &GENERATED(dot_and_row_sums, td_args(td_bind("x", &x)), "sm_90a")->order;
+  x.offset = 2;
+  const td_order *unaligned = &GENERATED(dot_and_row_sums, td_args(td_bind("x", &x)), "sm_90a")->order;
+  CHECK_INT(aligned->op_count, 2);
+  CHECK_INT(unaligned->op_count, 2);
+  CHECK_INT(aligned->ops[1].digit_count, 8);
+  CHECK_BYTES(aligned->ops[1].digits, unaligned->ops[1].digits, sizeof aligned->ops[1].digits);
+}
+
+/* The page's number comes out of a tile, whose load is known to be inside the table at every real step. */
+static void paged_dot(td_builder *b) {
+  td_ref pages = td_input(b, "pages", TD_I32, .shape = td_dims(STEPS)), x = td_input(b, "x", TD_F16);
+  td_ref sum = td_var(b, "sum", td_full(b, TD_F32, td_dims(SIDE, SIDE), 0));
+  TD_FOR(b, step, 0, STEPS) {
+    td_val page = td_reshape(td_add(td_load(td_at(pages, td_ds(step, 1))), 1), TD_NO_DIMS);
+    td_val block = td_load(td_at(x, page));
+    td_store(sum, td_dot(block, block, .acc = td_load(sum)));
+  }
+  store_result(b, td_load(sum));
+}
+
+TEST(copies, that_run_ahead_test_the_bounds_of_their_indices) {
+  td_array pages = td_array_of(NULL, TD_I32, STEPS), x = td_array_of(NULL, TD_F16, 9, SIDE, SIDE);
+  const char *source = GENERATED(paged_dot, td_args(td_bind("pages", &pages), td_bind("x", &x)), "sm_80")->source;
+  CHECK_CONTAINS(source, "? *(td_i32 *)(pages");
+}
+
+static void one_dot(td_builder *b) { store_result(b, td_dot(WHOLE_INPUT(b, "a"), td_transpose(WHOLE_INPUT(b, "w")))); }
+
+MODE_TEST_IN(copies, feed_a_wide_dot_of_many_warps, IN_INTERP | IN_CUDA) {
+  td_array *a = small_integers(ARRAY(TD_F16, 64, 16)), *w = small_integers(ARRAY(TD_F16, 248, 16));
+  td_array *out = ARRAY(TD_F32, 64, 248);
+  RUN_WITH(one_dot, td_args(BIND(a), BIND(w), BIND(out)), .warps = 32);
+  EXPECT_GEMM(a, w, out);
+  /* One instruction over all the columns would need twice the registers that a thread has. */
+  CHECK(!strstr(GENERATED(one_dot, td_args(BIND(a), BIND(w)), "sm_90a", .warps = 32)->source, "m64n248"));
+}
