@@ -57,17 +57,23 @@ void td_split(td_compiler *c) {
   loop->args[1] = td_make_binary(c, TD_OP_MIN, add(c, loop->args[0], steps), loop->args[1]);
 }
 
-/* The warps of the last step can go to different blocks if none needs another's data. */
+/* The warps of the last step can go to different blocks if none needs another's data, or must follow the first step. */
 static bool warps_are_independent(const td_compiler *c) {
-  bool is_stored[TD_MAX_OPERANDS] = {0};
+  bool is_visited[TD_MAX_OPERANDS] = {0};
+  TD_WALK(node, c->grid->body) {
+    if (node == c->merged) break;
+    const td_node *array = td_is_access(node) ? td_memory_of(node) : NULL;
+    if (array && array->op == TD_OP_ARRAY && array->attrs.index != TD_LOG_OPERAND)
+      is_visited[array->attrs.index] = true;
+  }
   TD_WALK(node, c->merged->body) {
-    if (node->body && node->op != TD_OP_IF) return false;
+    if ((node->body && node->op != TD_OP_IF) || node->op == TD_OP_MMA) return false;
     if (node->op == TD_OP_SCRATCH || node->op == TD_OP_REDUCE || node->op == TD_OP_SCAN) return false;
     if (!td_is_access(node) || td_is_read_only(c, td_memory_of(node))) continue;
     const td_node *array = td_memory_of(node);
-    if (node->op != TD_OP_WRITE || array->attrs.index == TD_LOG_OPERAND || is_stored[array->attrs.index]) return false;
+    if (node->op != TD_OP_WRITE || array->attrs.index == TD_LOG_OPERAND || is_visited[array->attrs.index]) return false;
     if (td_facts_for(c, array).shares_memory) return false;
-    is_stored[array->attrs.index] = true;
+    is_visited[array->attrs.index] = true;
   }
   return true;
 }
