@@ -1,0 +1,65 @@
+/* The fast paths that plain kernels must get. Losing one changes no result, so no other test would notice. */
+#include <string.h>
+
+#include "examples/kernels/attention.h"
+#include "examples/kernels/gemm.h"
+#include "tests/codegen/generated.h"
+
+static const td_program *gemm_for(const char *target, const td_call_options *options) {
+  td_array a = td_array_of(NULL, TD_F16, 4096, 4096);
+  return generated_program(td_kernel_of(gemm_plain), td_args(td_bind("a", &a), td_bind("b", &a)), target, options);
+}
+
+TEST(decisions, gemm_on_hopper) {
+  const td_program *program = gemm_for("sm_90a", NULL);
+  const char *remarks = remarks_of(program);
+  CHECK_CONTAINS(remarks, "the load is a bulk copy, with a swizzle of 128 bytes");
+  CHECK_CONTAINS(remarks, "one warp copies while 8 compute");
+  CHECK_CONTAINS(remarks, "the store goes through shared memory and a bulk copy");
+  CHECK_CONTAINS(program->source, "wgmma.mma_async.sync.aligned.m64n256k16");
+  CHECK_CONTAINS(program->source, "wgmma.wait_group.sync.aligned %0;\" :: \"n\"(1)");
+  CHECK(program->persistent);
+  CHECK_INT(program->config.stages, 4);
+  CHECK_INT(program->workspace_bytes, 0);
+  CHECK_INT(program->order.ops[0].unit, TD_UNIT_HOPPER);
+  for (int i = 0; i < program->remark_count; i++)
+    CHECK_MSG(!program->remarks[i].advice, "%s", program->remarks[i].text);
+}
+
+TEST(decisions, gemm_in_a_cluster) {
+  const td_program *program = gemm_for("sm_90a", TD_OPTIONS(td_call_options, .cluster = 2));
+  CHECK_INT(program->cluster, 2);
+  CHECK_CONTAINS(program->source, "multicast::cluster");
+}
+
+TEST(decisions, gemm_on_the_portable_path) {
+  const td_program *programs[] = {gemm_for("sm_80", NULL),
+                                  gemm_for("sm_90a", TD_OPTIONS(td_call_options, .portable = true))};
+  for (int i = 0; i < 2; i++) {
+    CHECK_CONTAINS(programs[i]->source, "async_copy<16>");
+    CHECK_CONTAINS(programs[i]->source, "ldmatrix");
+    CHECK_CONTAINS(programs[i]->source, "mma.sync.aligned.m16n8k16");
+    CHECK(!strstr(programs[i]->source, "wgmma") && !strstr(programs[i]->source, "cp.async.bulk"));
+    CHECK(programs[i]->config.stages >= 3);
+  }
+}
+
+TEST(decisions, gemm_of_few_rows) {
+  td_array a = td_array_of(NULL, TD_F16, 16, 4096), b = td_array_of(NULL, TD_F16, 2048, 4096);
+  td_plan plan;
+  CHECK_OK(td_operator_plan(td_operator_named("gemm"), td_args(td_bind("a", &a), td_bind("b", &b)), &plan, ERR));
+  const char *remarks = remarks_of(generated_program(plan.kernel, plan.args, "sm_90a", NULL));
+  CHECK_CONTAINS(remarks, "the reduction axis is split");
+  const td_arg *args = td_args(td_bind("a", &a), td_bind("b", &b), td_bind("bm", 16), td_bind("bn", 64));
+  CHECK_CONTAINS(remarks_of(GENERATED(gemm_plain, args, "sm_90a")), "its operands are swapped");
+}
+
+TEST(decisions, attention) {
+  td_array q = td_array_of(NULL, TD_F16, 8, 4096, 128);
+  const td_program *program = GENERATED(
+      attention, td_args(td_bind("q", &q), td_bind("k", &q), td_bind("v", &q), td_bind("causal", 1)), "sm_90a");
+  CHECK(!strstr(remarks_of(program), "change threads"));
+  CHECK_CONTAINS(remarks_of(program), "one warp copies");
+  /* Its tasks are uneven. */
+  CHECK(!program->persistent);
+}
