@@ -142,6 +142,15 @@ def test_dynamic_sizes_trace_nothing_again(device: str, monkeypatch: pytest.Monk
 
 
 @on_each_device
+def test_host_scalars_do_not_break_a_kernel(device: str) -> None:
+    x = randn(5, 7, device=device)
+    runs_in_tandem(lambda x, scale: (x * scale).softmax(1) + scale, x, torch.tensor(0.3), kernels=1)
+    function = compiled(lambda x, eps: (x.square().mean(1) + eps).rsqrt(), dynamic=True)
+    for eps in 0.5, 2.0:
+        torch.testing.assert_close(function(x, eps), (x.square().mean(1) + eps).rsqrt())
+
+
+@on_each_device
 def test_views_are_passed_as_they_are(device: str) -> None:
     x, w = randn(40, 60, device=device)[3:, 1::2], randn(50, 31, device=device)[:, 1:].t()
     function = compiled(lambda x, w: (x @ w).tanh().sum(1))

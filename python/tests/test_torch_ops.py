@@ -61,6 +61,7 @@ OPS = """
     rsqrt rsub sigmoid sign signbit sin sinc sinh softmax sqrt square std sub sum tan tanh tril triu trunc var var_mean
     where xlogy
 """
+SUMS_OF_PRODUCTS = ("addmm", "addmv", "baddbmm", "bmm", "dot", "mm", "mv", "nn.functional.linear")
 # TEST_TORCH_SAMPLES=1000 takes them all.
 SAMPLES = int(os.environ.get("TEST_TORCH_SAMPLES", 3))
 
@@ -76,9 +77,11 @@ def database() -> dict[str, Any]:
     return {op.full_name: op for op in op_db}
 
 
-def is_empty(sample: Any) -> bool:
+def is_for_tandem(sample: Any, device: str) -> bool:
+    """Empty tensors, and results on another device, are PyTorch's."""
     arguments = (sample.input, *sample.args, *sample.kwargs.values())
-    return any(isinstance(x, torch.Tensor) and x.numel() == 0 for x in arguments)
+    is_empty = any(isinstance(x, torch.Tensor) and x.numel() == 0 for x in arguments)
+    return not is_empty and sample.kwargs.get("device", device) == device
 
 
 @on_each_device
@@ -86,7 +89,7 @@ def is_empty(sample: Any) -> bool:
 def test_opinfo(name: str, device: str) -> None:
     op = database()[name]
     dtype = torch.float32 if torch.float32 in op.supported_dtypes(device) else torch.int32
-    samples = [sample for sample in op.sample_inputs(device, dtype) if not is_empty(sample)]
+    samples = [sample for sample in op.sample_inputs(device, dtype) if is_for_tandem(sample, device)]
     samples = samples[::-1][:: -(-len(samples) // SAMPLES)]
     function = op.get_op()
 
@@ -101,9 +104,6 @@ def test_opinfo(name: str, device: str) -> None:
     # The samples are up to 9 in size, and a sum of their products that cancels shows its order in the last bits of 81.
     tolerances: dict[str, Any] = {"rtol": 1e-5, "atol": 1e-4} if name in SUMS_OF_PRODUCTS else {}
     torch.testing.assert_close(actual, run_all(calls), equal_nan=True, **tolerances)
-
-
-SUMS_OF_PRODUCTS = ("addmm", "addmv", "baddbmm", "bmm", "dot", "mm", "mv", "nn.functional.linear")
 
 
 def test_there_are_a_hundred_ops() -> None:

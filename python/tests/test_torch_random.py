@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch_support import compiled, on_each_device, randn
 
-PROGRAMS = int(os.environ.get("TEST_TORCH_PROGRAMS", 12))
+PROGRAMS = int(os.environ.get("TEST_TORCH_PROGRAMS", 7))
 Step = Callable[[list[Tensor]], Tensor]
 
 

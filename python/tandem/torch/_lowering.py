@@ -68,6 +68,7 @@ class Lowering:
         self._homes: dict[Node, View] = {}
         self._objects: dict[Node, Any] = {}
         self._bases: dict[Node, Node] = {}
+        _move_scalars(graph)
         for node in graph.nodes:
             self._visit(node)
 
@@ -77,7 +78,7 @@ class Lowering:
     def _visit(self, node: Node) -> None:
         if node.op == "placeholder":
             self._add_input(node)
-        elif node.op != "call_function":
+        elif node.op != "call_function" or node.target is _scalar_on:
             self._leave_to_torch(node, "")
         elif isinstance(_example(node), torch.SymInt) and self._is_known(_example(node)):
             self._objects[node] = canonical(_example(node))
@@ -278,6 +279,27 @@ class Lowering:
 
     def _argument(self, node: Node) -> Any:
         return self._value(node) if isinstance(_example(node), torch.Tensor) else canonical(_example(node))
+
+
+def _scalar_on(device: torch.device, scalar: torch.Tensor) -> Any:
+    return torch.full((), scalar.item(), dtype=scalar.dtype, device=device)
+
+
+def _move_scalars(graph: Graph) -> None:
+    """Gives ops on a GPU their 0-d CPU tensors on that GPU. Dynamic graphs hold Python's floats in such tensors."""
+    moved: dict[tuple[Node, torch.device], Node] = {}
+    for node in list(graph.nodes):
+        device = getattr(_example(node), "device", None)
+        if not _has_rule(node) or not device or device.type != "cuda":
+            continue
+        for source in node.all_input_nodes:
+            scalar = _example(source)
+            if isinstance(scalar, torch.Tensor) and scalar.device.type == "cpu" and scalar.dim() == 0:
+                if (source, device) not in moved:
+                    with graph.inserting_before(node), scalar.fake_mode:
+                        moved[source, device] = graph.call_function(_scalar_on, (device, source))
+                        moved[source, device].meta["val"] = torch.empty((), dtype=scalar.dtype, device=device)
+                node.replace_input_with(source, moved[source, device])
 
 
 def _may_view(node: Node) -> bool:

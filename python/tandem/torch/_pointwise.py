@@ -78,15 +78,15 @@ PREDICATES |= {f"logical_{name}": functools.partial(_logical, name) for name in 
 PREDICATES |= {f"is{name}": functools.partial(_classify, f"is_{name}") for name in ("nan", "inf", "finite")}
 
 
+def quick(op: str, dtype: torch.dtype, *operands: Operand) -> Term:
+    """The hardware's own form of an op, if the result is narrow enough to hide the few ULPs of f32 that it is off."""
+    return apply(f"{op}_approx" if dtype in NARROW_FLOATS else op, *operands)
+
+
 @_rule("exp")
-def exp(x: Term, *, dtype: torch.dtype) -> Term:
-    """A narrow result hides the few ULPs of f32 by which the hardware's forms are off, except where they give 0."""
-    return apply("exp_approx" if dtype == torch.float16 else "exp", x)
-
-
-def exp_beside_one(x: Term, dtype: torch.dtype) -> Term:
-    """For a sum that holds a 1, beside which results below 2^-126 do not count."""
-    return apply("exp_approx" if dtype in NARROW_FLOATS else "exp", x)
+def _exp(x: Term, *, dtype: torch.dtype) -> Term:
+    """The quick form gives 0 below 2^-126, where bf16 still has numbers."""
+    return apply("exp", x) if dtype == torch.bfloat16 else quick("exp", dtype, x)
 
 
 def _scaled(x: Term, alpha: float) -> Term:
@@ -181,7 +181,7 @@ def _leaky_relu(x: Term, slope: Term, *, dtype: torch.dtype) -> Term:
 
 
 def _over_one_plus_exp(numerator: Operand, x: Term, dtype: torch.dtype) -> Term:
-    return apply("div_approx" if dtype in NARROW_FLOATS else "div", numerator, 1 + exp_beside_one(x, dtype))
+    return quick("div", dtype, numerator, 1 + quick("exp", dtype, x))
 
 
 @_rule("sigmoid")

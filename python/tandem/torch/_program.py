@@ -105,13 +105,14 @@ class Program:
 
     def compile_ahead(self) -> None:
         """Fills the disk cache from several threads, where the first call would compile one kernel after another."""
-        jobs = [(launch, target) for launch, device in self._launches if (target := _target_of(device))]
-        distinct = {
-            (launch.kernel, tuple(x.sizes for x in launch.outputs)): (launch, target) for launch, target in jobs
+        jobs = {
+            (launch.kernel, launch.outputs[0].sizes): (launch, target)
+            for launch, device in self._launches
+            if (target := _target_of(device))
         }
-        if len(distinct) > 1:
+        if len(jobs) > 1:
             with ThreadPoolExecutor(os.cpu_count()) as pool:
-                list(pool.map(lambda job: self._compile(*job), distinct.values()))
+                list(pool.map(lambda job: self._compile(*job), jobs.values()))
 
     def _compile(self, launch: Launch, target: str) -> None:
         """Compiles a launch for the sizes of the first call. Nothing reads the arrays that stand in for its own."""

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias, TypeVar
 import torch
 
 from ._builder import Builder, Value
-from ._pointwise import exp_beside_one
+from ._pointwise import quick
 from ._sizes import Sizes, dense_strides, product
 from ._steps import Product
 from ._terms import Term, Unsupported, View, apply, cast, constant, index, load, restride, select, size_term
@@ -201,23 +201,25 @@ RULES |= {"any": functools.partial(_truth, "max"), "all": functools.partial(_tru
 @_rule("_softmax")
 def _softmax(b: Builder, out: Result, x: Value, dim: int, **_: Any) -> Term:
     axes = _axes(x, dim)
-    weights = exp_beside_one(x.term - b.reduce("max", x.term, x.sizes, axes), out.dtype)
-    return weights * (1 / b.reduce("sum", weights, x.sizes, axes))
+    weights = quick("exp", out.dtype, x.term - b.reduce("max", x.term, x.sizes, axes))
+    return weights * quick("div", out.dtype, 1, b.reduce("sum", weights, x.sizes, axes))
 
 
 @_rule("_safe_softmax")
 def _safe_softmax(b: Builder, out: Result, x: Value, dim: int, **_: Any) -> Term:
     axes, scores = _axes(x, dim), promoted(x, out.dtype, x.sizes)
     top = b.reduce("max", scores, x.sizes, axes)
-    weights = exp_beside_one(scores - top, out.dtype)
-    return select(apply("eq", top, -math.inf), 0, weights * (1 / b.reduce("sum", weights, x.sizes, axes)))
+    weights = quick("exp", out.dtype, scores - top)
+    return select(
+        apply("eq", top, -math.inf), 0, weights * quick("div", out.dtype, 1, b.reduce("sum", weights, x.sizes, axes))
+    )
 
 
 @_rule("_log_softmax")
 def _log_softmax(b: Builder, out: Result, x: Value, dim: int, **_: Any) -> Term:
     axes = _axes(x, dim)
     shifted = x.term - b.reduce("max", x.term, x.sizes, axes)
-    return shifted - apply("log", b.reduce("sum", exp_beside_one(shifted, out.dtype), x.sizes, axes))
+    return shifted - apply("log", b.reduce("sum", quick("exp", out.dtype, shifted), x.sizes, axes))
 
 
 @_rule("native_layer_norm")
@@ -225,9 +227,10 @@ def _layer_norm(
     b: Builder, out: Result, x: Value, normalized_shape: Sizes, weight: Value | None, bias: Value | None, eps: float
 ) -> tuple[Term, Term, Term]:
     axes = list(range(len(x.sizes) - len(normalized_shape), len(x.sizes)))
-    mean = _mean_of(b, x.term, x, axes)
+    share = 1 / _count(x, axes, x.term.dtype)
+    mean = b.reduce("sum", x.term, x.sizes, axes) * share
     deviation = x.term - mean
-    scale = apply("rsqrt", _mean_of(b, deviation * deviation, x, axes) + eps)
+    scale = quick("rsqrt", out.dtype, b.reduce("sum", deviation * deviation, x.sizes, axes) * share + eps)
     result = deviation * scale
     if weight and bias:
         return apply("fma", result, weight.broadcast(x.sizes), bias.broadcast(x.sizes)), mean, scale
