@@ -64,7 +64,7 @@ static const char barrier_definition[] =
 
 /* With no sub-groups there are no lanes to cross, and every exchange goes through local memory. */
 static const td_target portable = {EVERYWHERE, .name = "opencl", .syntax = &plain, .warp_bits = 5, .tile_registers = 32};
-static const td_target intel_8 = INTEL("opencl-intel-8", lanes_of_8, 3, td_intel_units_8);
+static const td_target intel_8 = INTEL("opencl-intel8", lanes_of_8, 3, td_intel_units_8);
 static const td_target intel_16 = INTEL("opencl-intel", lanes_of_16, 4, td_intel_units_16);
 /* clang-format on */
 

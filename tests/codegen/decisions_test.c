@@ -1,4 +1,5 @@
 /* The fast paths that plain kernels must get. Losing one changes no result, so no other test would notice. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "examples/kernels/attention.h"
@@ -62,4 +63,32 @@ TEST(decisions, attention) {
   CHECK_CONTAINS(remarks_of(program), "one warp copies");
   /* Its tasks are uneven. */
   CHECK(!program->persistent);
+}
+
+TEST(decisions, attention_masks_only_its_diagonal) {
+  td_array q = td_array_of(NULL, TD_F16, 8, 4096, 128);
+  char *text;
+  CHECK_OK(td_emit(td_kernel_of(attention),
+                   td_args(td_bind("q", &q), td_bind("k", &q), td_bind("v", &q), td_bind("causal", 1)), "lowered",
+                   &text, ERR));
+  test_defer(free, text);
+  CHECK_INT(occurrences(text, "f32[128, 128] = select"), 1);
+  /* The select is the first line of a branch. */
+  const char *line = strstr(text, "f32[128, 128] = select");
+  while (*line != '\n') line--;
+  CHECK_INT(line[-1], '{');
+}
+
+/* The other tests compile for the other CUDA targets. */
+TEST(decisions, gemm_compiles_for_sm_86_and_sm_89) {
+  if (test_is_instrumented()) SKIP("NVRTC is not run under Valgrind or a sanitizer");
+  for (int i = 0; i < 2; i++) {
+    td_array a = td_array_of(NULL, i ? TD_E4M3 : TD_F16, 64, 256);
+    td_plan plan;
+    CHECK_OK(td_operator_plan(td_operator_named("gemm"), td_args(td_bind("a", &a), td_bind("b", &a)), &plan, ERR));
+    CHECK_CONTAINS(generated_program(plan.kernel, plan.args, i ? "sm_89" : "sm_86", NULL)->source, "mma.sync");
+    td_status status = td_compile(plan.kernel, plan.args, i ? "sm_89" : "sm_86", ERR);
+    if (status == TD_ERR_NO_DEVICE) SKIP("there is no NVRTC");
+    CHECK_MSG(status == TD_OK, "%s", test_error.message);
+  }
 }
