@@ -20,7 +20,7 @@ void td_remember(td_compiler *c, td_table *table, const td_node *node, void *val
 
 static size_t hash_node(const td_node *node) {
   uint64_t hash = node->attrs.bits + ((uint64_t)node->op << 40) + ((uint64_t)node->type.dtype << 52) +
-                  ((uint64_t)(uint32_t)node->attrs.index << 20);
+                  ((uint64_t)(uint32_t)node->attrs.index << 20) + (uintptr_t)node->attrs.detail;
   for (int i = 0; i < node->arg_count; i++)
     hash = hash * 0x9e3779b97f4a7c15u + (uint64_t)(node->args[i] ? node->args[i]->id : -1);
   hash = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15u;
