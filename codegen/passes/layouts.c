@@ -16,7 +16,7 @@ typedef struct assigner {
   td_compiler *c;
   td_node **nodes;
   int count;
-  td_node **transfers; /* the accesses to arrays that neighbouring threads can share */
+  td_node **transfers; /* the accesses to arrays that neighbouring threads can share; one of each kind */
   int transfer_count;
   td_table from_matrix; /* the nodes whose anchor is a matrix unit */
   td_table demands;
@@ -205,6 +205,16 @@ static void meet_demands(assigner *s, td_node *node) {
   demand_operands(s, node);
 }
 
+static void note_transfer(assigner *s, td_node *access) {
+  for (int i = 0; i < s->transfer_count; i++) {
+    const td_node *known = s->transfers[i];
+    if (td_memory_of(known) == td_memory_of(access) && td_same_shape(&known->type, &access->type) &&
+        td_fast_axis(s->c, known) == td_fast_axis(s->c, access))
+      return;
+  }
+  TD_PUSH(s->c->arena, s->transfers, s->transfer_count) = access;
+}
+
 void td_assign_layouts(td_compiler *c) {
   assigner s = {.c = c};
   s.nodes = td_nodes_in_order(c, &s.count);
@@ -213,8 +223,7 @@ void td_assign_layouts(td_compiler *c) {
     if (node->op == TD_OP_VAR && node->layout) td_remember(c, &s.from_matrix, node, node);
     /* Copies count too, since it is an array's address that decides whether a load becomes one. */
     bool moves_tile = td_is_access(node) || node->op == TD_OP_COPY_IN;
-    if (moves_tile && td_memory_of(node)->op == TD_OP_ARRAY && long_fast_axis(c, node) >= 0)
-      TD_PUSH(c->arena, s.transfers, s.transfer_count) = node;
+    if (moves_tile && td_memory_of(node)->op == TD_OP_ARRAY && long_fast_axis(c, node) >= 0) note_transfer(&s, node);
   }
   while (spread_anchors(&s, false)) continue;
   while (spread_anchors(&s, true)) continue;
