@@ -52,6 +52,7 @@ static const pass thread_passes[] = {
     {"share", td_share_values, TD_PASS_SIMPLIFY},
     {"divide", td_multiply_to_divide, TD_PASS_SIMPLIFY},
     {"share", td_share_values, TD_PASS_SIMPLIFY},
+    {"parameters", td_limit_parameters, ALWAYS},
 };
 
 static void run_passes(td_compiler *c, const pass *passes, int count) {

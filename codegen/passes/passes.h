@@ -32,9 +32,10 @@ void td_assign_roles(td_compiler *c);
 void td_pipeline(td_compiler *c);
 
 /* On the scalars of one thread, after td_expand. */
-void td_narrow(td_compiler *c);
 void td_share_values(td_compiler *c);
+void td_narrow(td_compiler *c);
 void td_multiply_to_divide(td_compiler *c);
+void td_limit_parameters(td_compiler *c);
 /* If shared memory overflows, tightens the allowance and returns false. */
 bool td_allocate(td_compiler *c);
 void td_place_barriers(td_compiler *c);

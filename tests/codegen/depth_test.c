@@ -75,3 +75,21 @@ TEST(depth, of_a_chain_of_transposes) {
   CHECK_OK(emit_on_a_small_stack(some_transposes, "sm_80"));
   CHECK_ERROR(emit_on_a_small_stack(many_transposes, "sm_80"), TD_ERR_UNSUPPORTED, "store some value in scratch");
 }
+
+enum { TERMS = 1100 };
+
+static void many_host_scalars(td_builder *b) {
+  td_val x = WHOLE_INPUT(b, "x"), n = td_size(b, "n");
+  for (int i = 0; i < TERMS; i++) x = td_add(x, td_xor(n, i));
+  store_result(b, x);
+}
+
+/* Each term depends on a size alone, and a launch cannot take so many. */
+MODE_TEST_IN(depth, of_the_list_of_parameters, IN_INTERP | IN_CUDA) {
+  td_array *x = COUNTING(ARRAY(TD_I64, 3)), *out = LIKE(x, TD_I64);
+  RUN(many_host_scalars, BIND(x), BIND(out), td_bind("n", 77));
+  int sum = 0;
+  for (int i = 0; i < TERMS; i++) sum += 77 ^ i;
+  EXPECT_EACH(out, k + sum);
+  CHECK_INT(GENERATED(many_host_scalars, td_args(BIND(x), td_bind("n", 77)), "opencl")->parameter_count, 3);
+}
