@@ -145,6 +145,7 @@ def test_dynamic_sizes_trace_nothing_again(device: str, monkeypatch: pytest.Monk
 def test_host_scalars_do_not_break_a_kernel(device: str) -> None:
     x = randn(5, 7, device=device)
     runs_in_tandem(lambda x, scale: (x * scale).softmax(1) + scale, x, torch.tensor(0.3), kernels=1)
+    runs_in_tandem(lambda x, scale: x * scale, (x / 64).half(), torch.tensor(1e5), kernels=1)
     function = compiled(lambda x, eps: (x.square().mean(1) + eps).rsqrt(), dynamic=True)
     for eps in 0.5, 2.0:
         torch.testing.assert_close(function(x, eps), (x.square().mean(1) + eps).rsqrt())

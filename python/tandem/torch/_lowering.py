@@ -22,7 +22,7 @@ from ._pointwise import ARITHMETIC, PREDICATES
 from ._rules import PRODUCTS, RULES, Result, promoted
 from ._sizes import Size, Sizes, canonical, innermost_first, reshaped_strides, shared_pieces, symbols_of
 from ._steps import Alias, Call
-from ._terms import Buffer, Term, Unsupported, View, cast, in_order, load, restride, views_of
+from ._terms import Buffer, Term, Unsupported, View, cast, in_order, load, restride, views_of, working_dtype
 
 MOST_RANK = 8
 # A term with more than these goes to memory if it has several readers, and with four times as many in any case.
@@ -317,7 +317,12 @@ def _pointwise(node: Node, out: Result, operands: list[Any], options: dict[str, 
     if name in PREDICATES:
         examples: Any = map_arg(node.args, _example)
         dtype = elementwise_dtypes(*examples, type_promotion_kind=ELEMENTWISE_TYPE_PROMOTION_KIND.NO_OPMATH)[1]
-    terms = [None if x is None else promoted(x, dtype, out.sizes) for x in operands]
+
+    def operand(x: Any) -> Term:
+        """A 0-d tensor keeps its precision beside narrow floats, as a number does."""
+        return promoted(x, working_dtype(dtype) if isinstance(x, Value) and not x.sizes else dtype, out.sizes)
+
+    terms = [None if x is None else operand(x) for x in operands]
     if name in PREDICATES:
         # A comparison is one place where the bits that narrow floats keep while they are fused would show.
         return PREDICATES[name](*(x and cast(x, dtype) for x in terms), dtype=dtype)
