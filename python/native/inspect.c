@@ -159,12 +159,13 @@ static PyObject *diff(request *r) {
   return agree ? td_py_results(&r->call) : NULL;
 }
 
-#define METHODS(M)                                                                                      \
-  M(outputs, outputs, SHAPES)                                                                           \
-  M(emit, emit, SHAPES)                                                                                 \
-  M(explain, explain, SHAPES)                                                                           \
-  M(save, save, SHAPES) M(compile, compile, SHAPES) M(prepare, prepare, OUTPUTS) M(view, view, OUTPUTS) \
-      M(time, seconds, DATA) M(tune, tune, DATA) M(diff, diff, OUTPUTS)
+#define METHODS(M)            \
+  M(outputs, outputs, SHAPES) \
+  M(emit, emit, SHAPES)       \
+  M(explain, explain, SHAPES) \
+  M(save, save, SHAPES)       \
+  M(compile, compile, SHAPES) \
+  M(prepare, prepare, OUTPUTS) M(view, view, OUTPUTS) M(time, seconds, DATA) M(tune, tune, DATA) M(diff, diff, OUTPUTS)
 
 #define DEFINE(name, action, need) \
   static PyObject *py_##name(PyObject *self, PyObject *args) { return serve(self, args, need, action); }
