@@ -16,10 +16,12 @@ static int64_t capacity(const td_target *target, int64_t threads) {
 }
 
 static int64_t usual_threads(td_compiler *c) {
-  int64_t largest = 1, threads = 0;
+  int64_t largest = 1, threads = 0, each = USUAL_VECTOR;
   TD_WALK(node, c->kernel->body) {
     if (node->op == TD_OP_SCRATCH) continue;
     largest = td_larger(largest, td_type_elements(&node->type));
+    /* Threads that must exchange their results had better be few. */
+    if (node->op == TD_OP_REDUCE || node->op == TD_OP_SCAN) each = USUAL_ELEMENTS;
     if (node->op != TD_OP_DOT) continue;
     bool is_large = node->type.shape[node->type.rank - 2] > DOT_ROWS || td_is_too_big(c, &node->type);
     threads = td_larger(threads, is_large ? USUAL_THREADS : DOT_THREADS);
@@ -27,7 +29,7 @@ static int64_t usual_threads(td_compiler *c) {
   if (threads) return threads;
   if (largest > (int64_t)LARGE_THREADS * 2 * USUAL_ELEMENTS) return LARGE_THREADS;
   int64_t nearest = (int64_t)1 << td_log2_up(td_divide_up(largest * 3, 4));
-  threads = td_larger(td_smaller(nearest / USUAL_ELEMENTS, USUAL_THREADS), nearest / 2 / USUAL_ELEMENTS);
+  threads = td_larger(td_smaller(nearest / each, USUAL_THREADS), nearest / 2 / USUAL_ELEMENTS);
   /* Half as many are better if they share the tile out evenly. */
   return (largest & -largest) == threads / 2 * USUAL_VECTOR && !td_is_power_of_two(largest) ? threads / 2 : threads;
 }
