@@ -87,7 +87,10 @@ static bool read_tensor(const dl_tensor *tensor, td_array *array) {
     return td_py_refuse(TD_ERR_ARGUMENT, "an array has %d axes, and %d is the most", tensor->rank, TD_MAX_RANK);
   *array = td_array_view(tensor->data, dtype, tensor->rank, tensor->shape);
   array->offset = (int64_t)tensor->byte_offset;
-  for (int d = 0; tensor->strides && d < tensor->rank; d++) array->strides[d] = tensor->strides[d];
+  /* CuPy divides a negative stride in bytes as if it had no sign. Counting in bytes again, modulo 2^64, restores it. */
+  int64_t size = td_dtype_size(dtype);
+  for (int d = 0; tensor->strides && d < tensor->rank; d++)
+    array->strides[d] = (int64_t)((uint64_t)tensor->strides[d] * (uint64_t)size) / size;
   return open_device(tensor->device_type, tensor->device_id, &array->device);
 }
 
