@@ -15,7 +15,8 @@ enum {
   TD_FLAG_MULTICAST = TD_FLAG_LOWERED << 4,   /* a bulk copy that the blocks of a cluster share */
   TD_FLAG_OVERWRITE = TD_FLAG_LOWERED << 5,   /* MMA: the accumulator starts from zero */
   TD_FLAG_ALIGNED = TD_FLAG_LOWERED << 6,     /* an access whose start and bounds lie where vectors start */
-  TD_FLAG_ALONE = TD_FLAG_LOWERED << 7        /* PRODUCE: only the producing thread comes here */
+  TD_FLAG_ALONE = TD_FLAG_LOWERED << 7,       /* PRODUCE: only the producing thread comes here */
+  TD_FLAG_DRAINS = TD_FLAG_LOWERED << 8       /* MMA_WAIT: for what a loop has left running */
 };
 
 /* Maps nodes to pointers. Zero is an empty table. */

@@ -55,6 +55,7 @@
   X(MMA_BEGIN)         /* these serve matrix units that read shared memory */ \
   X(MMA_COMMIT) \
   X(MMA_WAIT)          /* (groups) */ \
+  X(MMA_DRAIN)         /* until none runs, where they began in a loop that has ended */ \
   X(PIN)               /* (var) no access to it moves across this */ \
   X(READY)             /* (word) it is computed by now */ \
   \

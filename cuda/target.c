@@ -142,6 +142,15 @@ static const td_syntax syntax = {
   [TD_DO_MMA_BEGIN] = {.use = PTX("wgmma.fence.sync.aligned;")}, \
   [TD_DO_MMA_COMMIT] = {.use = PTX("wgmma.commit_group.sync.aligned;")}, \
   [TD_DO_MMA_WAIT] = {.use = PTX_OF_NUMBER("wgmma.wait_group.sync.aligned %0;")}, \
+  /* ptxas 13.0 may move a read of the accumulator above such a wait in one basic block. So the wait gets a loop of \
+     its own, on a condition that never holds and that no compiler can know. */ \
+  [TD_DO_MMA_DRAIN] = {"drain()", CODE( \
+    TD_FN void drain() { \
+      td_u32 multiprocessor; \
+      do { \
+        asm volatile("wgmma.wait_group.sync.aligned 0; mov.u32 %0, %%smid;" : "=r"(multiprocessor) :: "memory"); \
+      } while (__any_sync(~0u, multiprocessor == ~0u)); \
+    })}, \
   [TD_DO_PIN] = {"pin($0)", \
     CODE(TD_FN void pin_one(td_f32 &r) { asm volatile("" : "+f"(r) :: "memory"); }) \
     CODE(TD_FN void pin_one(td_i32 &r) { asm volatile("" : "+r"(r) :: "memory"); }) \

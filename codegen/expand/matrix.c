@@ -120,6 +120,7 @@ void td_expand_mma(td_expander *e, const td_node *mma) {
 }
 
 void td_expand_mma_wait(td_expander *e, const td_node *wait) {
-  td_make_instruction(e->c, TD_DO_MMA_WAIT, TD_NODES(i32(e->c, wait->attrs.index)));
+  if (td_has_flag(wait, TD_FLAG_DRAINS)) td_make_instruction(e->c, TD_DO_MMA_DRAIN, 0, NULL);
+  else td_make_instruction(e->c, TD_DO_MMA_WAIT, TD_NODES(i32(e->c, wait->attrs.index)));
   if (wait->attrs.index == 0) td_make_instruction(e->c, TD_DO_PIN, 1, &td_tile_of(e, wait->args[0])->array);
 }

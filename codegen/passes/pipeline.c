@@ -130,6 +130,7 @@ static void run_on(td_compiler *c, td_node *wait) {
   wait->attrs.index = 1;
   td_go_after(c, loop);
   td_node *last_wait = td_make_statement(c, TD_OP_MMA_WAIT, 1, wait->args);
+  last_wait->attrs.flags = TD_FLAG_DRAINS;
   for (td_node *release = wait->next, *next; release && release->op == TD_OP_RELEASE; release = next) {
     const td_ring *ring = release->attrs.detail;
     next = release->next;

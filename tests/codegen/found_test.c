@@ -17,3 +17,16 @@ MODE_TEST_IN(found, branch_around_a_barrier, IN_INTERP | IN_DEVICES) {
   CHECK_OK(td_call(found("branch_around_a_barrier"), td_args(td_bind("out", &out), td_bind("g0", 4)), ERR));
   for (int i = 0; i < 12 * 2 * 8; i++) CHECK_FLOAT(values[i], i % 8);
 }
+
+/* ptxas once moved the rounding of the sums above the wait for the last step's matrix instructions. */
+MODE_TEST_IN(found, read_before_the_last_wait, IN_INTERP | IN_CUDA) {
+  enum { M = 40, N = 384, K = 768, BF16_ONE = 0x3f80, F16_768 = 0x6200 };
+  uint16_t *ones = test_alloc((size_t)N * K * sizeof *ones), *sums = test_alloc((size_t)M * N * sizeof *sums);
+  for (int i = 0; i < N * K; i++) ones[i] = BF16_ONE;
+  td_array a = td_array_of(ones, TD_BF16, M, K), b = td_array_of(ones, TD_BF16, N, K);
+  td_array out = td_array_of(sums, TD_F16, M, N);
+  const td_arg *args = td_args(td_bind("in0", &a), td_bind("in1", &b), td_bind("out2", &out), td_bind("g0", 5),
+                               td_bind("g1", 3), td_bind("g2", 6));
+  CHECK_OK(td_call(found("read_before_the_last_wait"), args, ERR, .warps = 8, .stages = 4, .watchdog = true));
+  for (int i = 0; i < M * N; i++) CHECK_INT(sums[i], F16_768);
+}
