@@ -63,3 +63,7 @@ TEST(fuzz, shrinks_a_failure_and_tries_it_again) {
   CHECK_EXIT(shell("%s small/1-2.td", gpu), 1, "differs from the interpreter");
   CHECK_EXIT(tandem("fuzz --on interp small/1-2.td"), 0, "1 passed, 0 failed\n");
 }
+
+TEST(fuzz, refuses_at_once_a_folder_that_it_cannot_make) {
+  CHECK_EXIT(tandem("fuzz --on interp --count 1 --out no/such/folder"), 2, "cannot create no/such/folder");
+}
