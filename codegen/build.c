@@ -140,6 +140,8 @@ td_node *td_open_if(td_compiler *c, td_node *condition) {
   return td_open_node(c, TD_OP_IF, TD_NO_DTYPE, 1, &condition);
 }
 
+td_node *td_open_leader(td_compiler *c) { return td_open_if(c, with(c, TD_OP_EQ, td_make_id(c, TD_DO_THREAD), 0)); }
+
 td_node *td_open_for(td_compiler *c, td_node *begin, td_node *end, td_node *step) {
   return td_open_node(c, TD_OP_FOR, begin->type.dtype, TD_NODES(begin, end, step));
 }

@@ -48,6 +48,7 @@ td_node *td_make_id(td_compiler *c, td_instruction instruction);
 /* Each makes a node with a body and moves the cursor into that; td_go_past moves it out again. */
 td_node *td_open_node(td_compiler *c, td_op op, td_dtype dtype, int count, td_node *const *args);
 td_node *td_open_if(td_compiler *c, td_node *condition);
+td_node *td_open_leader(td_compiler *c); /* a branch that only thread 0 takes */
 td_node *td_open_for(td_compiler *c, td_node *begin, td_node *end, td_node *step);
 void td_open_else(td_compiler *c, td_node *branch);
 

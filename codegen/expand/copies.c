@@ -44,9 +44,8 @@ static td_node *tensor_map_for(td_compiler *c, const td_tensor_map *map) {
   node->attrs.detail = td_arena_copy(c->arena, map, sizeof *map);
   node->name = td_arena_format(c->arena, "%s_map", c->ir->signature->operands[map->operand].name);
 
-  td_node *id = td_make_id(c, TD_DO_THREAD);
-  td_go_after(c, id);
-  td_open_if(c, with(c, TD_OP_EQ, id, 0));
+  td_go_after(c, td_make_id(c, TD_DO_THREAD));
+  td_open_leader(c);
   td_make_instruction(c, TD_DO_BULK_PREFETCH, 1, &node);
   c->at = saved;
   return node;
@@ -115,7 +114,7 @@ static void expand_produce(td_compiler *c, td_node *produce, const td_ring *ring
     td_splice_here(c, produce->body);
     return;
   }
-  td_node *leader = td_open_if(c, td_is_first_in(c, ~0u));
+  td_node *leader = td_open_leader(c);
   td_splice_here(c, produce->body);
   td_go_past(c, leader);
   td_make_instruction(c, TD_DO_WARP_SYNC, 0, NULL);

@@ -102,7 +102,7 @@ static void choose_slots(td_compiler *c) {
 static void make_barriers(td_compiler *c, td_ring *ring, int64_t readers) {
   ring->barriers = td_make_fixed_buffer(c, &(td_type){TD_U64, 1, {2 * ring->slots}});
   ring->barriers->name = "barriers";
-  td_node *leader = td_open_if(c, with(c, TD_OP_EQ, td_make_id(c, TD_DO_THREAD), 0));
+  td_node *leader = td_open_leader(c);
   for (int slot = 0; slot < 2 * ring->slots; slot++) {
     td_node *barrier = td_ring_barrier(c, ring, i32(c, slot), false);
     td_make_instruction(c, TD_DO_RING_INIT, TD_NODES(barrier, i32(c, slot < ring->slots ? 1 : readers)));

@@ -35,10 +35,8 @@ static bool can_store_in_bulk(td_compiler *c, const stager *s, const td_node *wr
   return true;
 }
 
-static td_node *open_leader(td_compiler *c) { return td_open_if(c, with(c, TD_OP_EQ, td_make_id(c, TD_DO_THREAD), 0)); }
-
 static void wait_for_bulk_stores(td_compiler *c, int running) {
-  td_node *leader = open_leader(c);
+  td_node *leader = td_open_leader(c);
   td_make_instruction(c, TD_DO_BULK_WAIT, TD_NODES(i32(c, running)));
   td_go_past(c, leader);
 }
@@ -55,7 +53,7 @@ static void store_panel(td_compiler *c, td_node *write, td_node *buffer, int sta
   td_advance_access(c, store, axis, i64(c, start));
   if (in_bulk) {
     td_make_statement(c, TD_OP_BARRIER, 0, NULL);
-    td_node *leader = open_leader(c);
+    td_node *leader = td_open_leader(c);
     td_make_copy(c, TD_OP_COPY_OUT, store, buffer)->attrs.flags |= TD_FLAG_BULK;
     td_go_past(c, leader);
     return;
