@@ -7,13 +7,10 @@
 #include <sys/wait.h>
 
 shell_result shell(const char *format, ...) {
-  char *line;
   va_list args;
   va_start(args, format);
-  int length = vasprintf(&line, format, args);
+  const char *line = test_format_list(format, args);
   va_end(args);
-  CHECK(length >= 0);
-  test_defer(free, line);
   test_note("`%s`", line);
 
   const char *script = test_format("ROOT=$PWD; export PATH=\"$PWD/${TEST_BUILD:-build}:$PATH\" TANDEM_MODE=interp\n"

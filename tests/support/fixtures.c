@@ -15,14 +15,19 @@ void *test_alloc(size_t bytes) {
   return memory;
 }
 
-char *test_format(const char *format, ...) {
+char *test_format_list(const char *format, va_list args) {
   char *text;
-  va_list args;
-  va_start(args, format);
   int length = vasprintf(&text, format, args);
-  va_end(args);
   CHECK(length >= 0);
   test_defer(free, text);
+  return text;
+}
+
+char *test_format(const char *format, ...) {
+  va_list args;
+  va_start(args, format);
+  char *text = test_format_list(format, args);
+  va_end(args);
   return text;
 }
 

@@ -7,6 +7,8 @@
 #ifndef TESTS_SUPPORT_TEST_H
 #define TESTS_SUPPORT_TEST_H
 
+#include <stdarg.h>
+
 #include "tandem/base.h"
 #include "tests/support/case.h"
 
@@ -45,6 +47,7 @@ void test_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Zeroed memory, text, and cleanups (the last first), which all last until the case ends. */
 void *test_alloc(size_t bytes);
 char *test_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
+char *test_format_list(const char *format, va_list args) __attribute__((format(printf, 1, 0)));
 void test_defer(void (*cleanup)(void *), void *argument);
 
 /* The path of `name` in an empty folder, which is removed when the case ends. */
