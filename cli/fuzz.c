@@ -17,7 +17,7 @@ static const cli_option options[] = {
     {"--seed", "S", "which series of kernels; default 1"},
     {"--count", "N", "how many; default 100"},
     {"--first", "N", "the number of the first; default 0"},
-    {"--largest", "KB", "pass over kernels with more generated source than this, which compile slowly"},
+    {"--largest", "KB", "drop steps from a kernel with more generated source than this, which compiles slowly"},
     {"--budget", "SECONDS", "start no further kernel after this long"},
     {"--jobs", "N", "kernels in progress at once; default: one for each core"},
     {"--timeout", "SECONDS", "a kernel that takes longer has failed; default 120"},
@@ -43,7 +43,7 @@ typedef struct campaign {
   fuzz_workers *workers;
   fuzz_coverage coverage;
   failure *failures;
-  int64_t kept, failed, exact, tolerated, skipped, too_large;
+  int64_t kept, failed, exact, tolerated, skipped, shortened, too_large;
 } campaign;
 
 static fuzz_recipe read_recipe(const char *path) {
@@ -81,6 +81,7 @@ static void tally(campaign *c, int64_t index, const fuzz_result *result) {
     cli_error = result->error;
     cli_check(status);
   }
+  c->shortened += result->was_shortened;
   if (status == TD_ERR_UNSUPPORTED) c->skipped++;
   else if (status == TD_OK) ++*(result->was_exact ? &c->exact : &c->tolerated);
   if (status == TD_OK) fuzz_add_coverage(&c->coverage, &result->coverage);
@@ -104,8 +105,8 @@ static void try_all(campaign *c, double deadline) {
       fuzz_submit(c->workers, next, &trial);
     }
     if (!fuzz_collect(c->workers, &index, &result)) break;
-    c->too_large += result.is_too_large;
-    if (!result.is_too_large) tally(c, index, &result);
+    if (result.is_too_large) c->too_large++;
+    else tally(c, index, &result);
     if (cli_now() > deadline) c->count = next;
     cli_progress("kernels", done + 1, c->count);
     if ((done + 1) % 500 == 0 && !isatty(STDERR_FILENO))
@@ -173,6 +174,7 @@ static cli_exit fuzz(const cli_line *line) {
   if (!subject.target)
     printf("%" PRId64 " had equal bits, and %" PRId64 " with ops that cannot be exact kept their tolerance\n", c.exact,
            c.tolerated);
+  if (c.shortened) printf("%" PRId64 " were shortened to fit --largest\n", c.shortened);
   if (c.too_large) printf("%" PRId64 " were passed over as too large\n", c.too_large);
   if (c.skipped) printf("%" PRId64 " were skipped, since they need what the device lacks\n", c.skipped);
   if (c.failed && !c.replays) printf("the failures are in %s\n", c.folder);

@@ -36,7 +36,7 @@ static void add_axis(fuzz_author *a, td_axis_kind kind) {
 }
 
 static void draw_grid(fuzz_author *a) {
-  a->most = chance(a, 25) ? 8 * FUZZ_MAX_ELEMENTS : FUZZ_MAX_ELEMENTS;
+  a->most = chance(a, 12) ? 8 * FUZZ_MAX_ELEMENTS : FUZZ_MAX_ELEMENTS;
   a->is_inexact = chance(a, 5);
   for (int count = a->most > FUZZ_MAX_ELEMENTS ? draw(a, 2) : PICK(a, 0, 1, 1, 2, 2, 2, 3); count; count--)
     add_axis(a, chance(a, 3) ? TD_AXIS_SEQUENTIAL : TD_AXIS_PARALLEL);
@@ -162,7 +162,7 @@ static void take_step(fuzz_author *a) {
 void fuzz_body(td_builder *b) {
   fuzz_author *a = (fuzz_author *)td_user(b);
   *a = (fuzz_author){.chooser = {.given = a->chooser.given, .list = FUZZ_OUTLINE}, .b = b};
-  a->outline = chance(a, 8) ? FUZZ_GEMM : chance(a, 25) ? FUZZ_LONG_ROWS : FUZZ_FREE;
+  a->outline = chance(a, 8) ? FUZZ_GEMM : chance(a, 14) ? FUZZ_LONG_ROWS : FUZZ_FREE;
   if (a->outline != FUZZ_FREE) {
     (a->outline == FUZZ_GEMM ? fuzz_gemm : fuzz_long_rows)(a);
     return;

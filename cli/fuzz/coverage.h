@@ -19,7 +19,8 @@
   X(configs, WARPS, "warps") X(configs, STAGES, "stages") X(configs, CLUSTER, "cluster") \
   X(configs, SPLIT, "split") X(configs, OVERLAP, "overlap") \
   X(outlines, GEMM, "GEMM") X(outlines, FEW_ROWS, "GEMM of few rows") X(outlines, SPLIT_GEMM, "split GEMM") \
-  X(outlines, MULTICAST, "GEMM in clusters") X(outlines, LONG_ROWS, "long rows")
+  X(outlines, MULTICAST, "GEMM in clusters") X(outlines, LONG_ROWS, "long rows") \
+  X(outlines, SHARED_ROW, "long rows with a shared one")
 // clang-format on
 
 enum {

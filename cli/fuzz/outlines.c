@@ -3,6 +3,7 @@
 #include "cli/fuzz/author.h"
 
 enum { M, N, K };
+enum { MOST_IN_ROWS = 1 << 22 }; /* elements, which the interpreter must get through too */
 
 /* A window that follows the grid's axes `rows` and `columns`, by which `sides` and `extents` are indexed too. */
 static td_ref gemm_window(fuzz_author *a, bool is_output, td_dtype dtype, int rows, int columns, const int *sides,
@@ -50,24 +51,42 @@ void fuzz_gemm(fuzz_author *a) {
   }
 }
 
-void fuzz_long_rows(fuzz_author *a) {
-  td_dtype dtype = (td_dtype)PICK(a, TD_F16, TD_BF16, TD_F32, TD_I8);
-  int length = PICK(a, 1024, 2048, 4096, 16384), rows = 1 + draw(a, 9);
-  length += draw(a, 300);
-  fuzz_add_axis(a, TD_AXIS_PARALLEL, rows);
-  td_ref refs[2];
-  for (int is_output = 0; is_output < 2; is_output++) {
-    fuzz_array *array = fuzz_add_array(a, dtype, is_output);
-    array->array = (td_array){.dtype = dtype, .rank = 2, .shape = {rows, length}};
-    if (array->layout > FUZZ_UNALIGNED) array->layout = FUZZ_DENSE;
-    td_spec spec = {.size = sizeof spec,
-                    .shape = td_dims(td_size(a->b, "g0"), length),
-                    .block = td_dims(1, length),
-                    .index = td_dims(a->axes[0].index, 0)};
-    refs[is_output] = (is_output ? td_trace_output : td_trace_input)(a->b, HERE, array->name, dtype, &spec);
+/* An array of the grid's rows, or one row that all of them share. */
+static td_ref row_window(fuzz_author *a, bool is_output, bool is_shared, const td_type *block, int rows) {
+  int length = block->shape[1];
+  fuzz_array *array = fuzz_add_array(a, block->dtype, is_output);
+  if (array->layout > FUZZ_UNALIGNED && !chance(a, 4)) array->layout = FUZZ_DENSE;
+  td_spec spec = {.size = sizeof spec, .shape = td_dims(length)};
+  array->array = (td_array){.dtype = block->dtype, .rank = 1, .shape = {length}};
+  if (!is_shared) {
+    array->array = (td_array){.dtype = block->dtype, .rank = 2, .shape = {rows, length}};
+    spec.shape = td_dims(td_size(a->b, "rows"), length);
+    spec.block = fuzz_dims(block);
+    spec.index = td_dims(a->axes[0].index, 0);
   }
-  td_val x = td_cast(td_load(refs[0]), TD_F32);
-  x = td_sub(x, td_reduce_max(x, .axes = td_axes(1), .keep_dims = true));
-  if (chance(a, 2)) x = td_div(td_mul(x, length), td_sum(x, .axes = td_axes(1), .keep_dims = true));
-  td_store(refs[1], td_cast(x, dtype));
+  return (is_output ? td_trace_output : td_trace_input)(a->b, HERE, array->name, block->dtype, &spec);
+}
+
+/* As a softmax or a norm does. */
+void fuzz_long_rows(fuzz_author *a) {
+  td_type block = {.dtype = (td_dtype)PICK(a, TD_F16, TD_F16, TD_BF16, TD_F32, TD_I8), .rank = 2};
+  int length = PICK(a, 1024, 2048, 4096, 5120, 8192, 12288, 16384, 24576, 32768, 50176);
+  length += chance(a, 3) ? 8 * draw(a, 256) : chance(a, 4) ? 0 : draw(a, 2048);
+  block.shape[0] = length < 8192 && chance(a, 4) ? 2 : 1;
+  block.shape[1] = length;
+  /* With more rows than a GPU runs at once, a block that persists takes several. */
+  int rows = chance(a, 12) ? (int)td_smaller(700, MOST_IN_ROWS / length) : 1 + draw(a, 9);
+  fuzz_add_axis(a, TD_AXIS_PARALLEL, (int)td_divide_up(rows, block.shape[0]));
+
+  td_val x = td_cast(td_load(row_window(a, false, false, &block, rows)), TD_F32);
+  td_reduce_options along_rows = {.size = sizeof along_rows, .axes = td_axes(1), .keep_dims = true};
+  if (chance(a, 5)) x = td_add(x, td_cast(td_load(row_window(a, false, false, &block, rows)), TD_F32));
+  if (!chance(a, 4)) x = td_sub(x, td_trace_reduce(HERE, chance(a, 2) ? "sum" : "max", x, &along_rows));
+  if (chance(a, 2)) x = td_mul(x, td_div(length, td_trace_reduce(HERE, "sum", td_abs(x), &along_rows)));
+  for (int count = PICK(a, 0, 0, 1, 2); count; count--) {
+    td_val shared = td_cast(td_load(row_window(a, false, true, &block, rows)), TD_F32);
+    x = count == 2 ? td_mul(x, shared) : td_add(x, shared);
+  }
+  if (chance(a, 5)) block.dtype = (td_dtype)PICK(a, TD_F32, TD_F16, TD_E4M3);
+  td_store(row_window(a, true, false, &block, rows), td_cast(x, block.dtype));
 }

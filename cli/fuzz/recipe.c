@@ -23,12 +23,23 @@ fuzz_recipe fuzz_recipe_of(uint64_t seed, uint64_t index) {
   return recipe;
 }
 
+static int length_of(const uint16_t *list) {
+  int count = FUZZ_CHOICES;
+  while (count && !list[count - 1]) count--;
+  return count;
+}
+
+bool fuzz_clear_list(fuzz_recipe *recipe, int list) {
+  bool changes = length_of(recipe->choices[list]) > 0;
+  memset(recipe->choices[list], 0, sizeof recipe->choices[list]);
+  return changes;
+}
+
 void fuzz_append_recipe(td_text *out, const fuzz_recipe *recipe) {
   td_append(out, HEADING);
   for (int list = 0; list < FUZZ_LISTS; list++) {
-    int count = FUZZ_CHOICES;
-    while (count && !recipe->choices[list][count - 1]) count--;
-    for (int i = 0; i < count; i++) td_append(out, " %d", recipe->choices[list][i]);
+    for (int i = 0, count = length_of(recipe->choices[list]); i < count; i++)
+      td_append(out, " %d", recipe->choices[list][i]);
     td_append(out, ";");
   }
   for (int id = 0; id < FUZZ_CUTS; id++)

@@ -20,6 +20,8 @@ typedef struct fuzz_recipe {
 uint64_t fuzz_random(uint64_t *state);
 /* Kernel number `index` of a seed, the same on every machine. */
 fuzz_recipe fuzz_recipe_of(uint64_t seed, uint64_t index);
+/* Makes each choice of one list the simplest. False if all were. */
+bool fuzz_clear_list(fuzz_recipe *recipe, int list);
 
 /* One comment line, which a .td file can carry. fuzz_find_recipe looks for it anywhere in `text`. */
 void fuzz_append_recipe(td_text *out, const fuzz_recipe *recipe);

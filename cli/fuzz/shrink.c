@@ -26,21 +26,16 @@ typedef bool edit_fn(fuzz_recipe *recipe, const fuzz_result *failure, int edit);
 
 enum { PLACES = FUZZ_LISTS * FUZZ_CHOICES };
 
-static bool clear(uint16_t *choices, int count) {
-  bool changes = false;
-  for (int i = 0; i < count; choices[i++] = 0) changes |= choices[i] != 0;
-  return changes;
-}
-
 /* The config, then each step from the last. */
 static bool drop_list(fuzz_recipe *recipe, const fuzz_result *failure, int edit) {
   (void)failure;
-  return clear(recipe->choices[edit ? FUZZ_LISTS - edit : FUZZ_CONFIG], FUZZ_CHOICES);
+  return fuzz_clear_list(recipe, edit ? FUZZ_LISTS - edit : FUZZ_CONFIG);
 }
 
 static bool clear_choice(fuzz_recipe *recipe, const fuzz_result *failure, int edit) {
-  (void)failure;
-  return clear(&recipe->choices[edit / FUZZ_CHOICES][edit % FUZZ_CHOICES], 1);
+  int list = edit / FUZZ_CHOICES, at = edit % FUZZ_CHOICES;
+  recipe->choices[list][at] = 0;
+  return failure->taken.choices[list][at] != 0;
 }
 
 /* From the results backward, since a cut near them takes most with it. */
@@ -49,7 +44,7 @@ static bool add_cut(fuzz_recipe *recipe, const fuzz_result *failure, int edit) {
   return failure->possible_cuts[id] >> (recipe->cuts[id] = (uint8_t)(FUZZ_CUT_OFF + edit % FUZZ_CUT_TO_LAST)) & 1;
 }
 
-/* Tries as many edits at once as there are pool, and goes on from the first of them that still fails. */
+/* Tries as many edits at once as there are workers, and goes on from the first of them that still fails. */
 static bool try_edits(fuzz_workers *pool, fuzz_result *failure, edit_fn *apply, int count, double deadline) {
   bool has_shrunk = false;
   for (int next = 0; next < count && cli_now() < deadline && !fuzz_is_interrupted();) {

@@ -236,14 +236,27 @@ static td_status run(td_arena *arena, void *user, td_error *err) {
   return status == TD_ERR_FINDING && info->kind == TD_DEVICE_CHECKED ? TD_OK : status;
 }
 
-void fuzz_try(const fuzz_trial *trial, const fuzz_subject *subject,
+/* The last step goes first, and the config when no step is left. False if there is nothing to drop. */
+static bool shorten(fuzz_recipe *recipe) {
+  for (int step = FUZZ_STEPS - 1; step >= 0; step--)
+    if (fuzz_clear_list(recipe, FUZZ_FIRST_STEP + step)) return true;
+  return fuzz_clear_list(recipe, FUZZ_CONFIG);
+}
+
+void fuzz_try(const fuzz_trial *given, const fuzz_subject *subject,
               void (*report)(const fuzz_result *result, bool is_final)) {
-  attempt t = {.trial = trial, .subject = subject, .report = report, .result.taken = trial->recipe};
-  td_arena arena = {0};
-  td_error error;
-  if (td_guarded(&arena, run, &t, &error)) t.result.error = error;
-  td_kernel_free(t.kernel);
-  free(t.text);
-  td_arena_free(&arena);
+  fuzz_trial trial = *given;
+  attempt t;
+  int dropped = 0;
+  do {
+    t = (attempt){.trial = &trial, .subject = subject, .report = report, .result.taken = trial.recipe};
+    t.result.was_shortened = dropped++ > 0;
+    td_arena arena = {0};
+    td_error error;
+    if (td_guarded(&arena, run, &t, &error)) t.result.error = error;
+    td_kernel_free(t.kernel);
+    free(t.text);
+    td_arena_free(&arena);
+  } while (t.result.is_too_large && shorten(&trial.recipe));
   report(&t.result, true);
 }

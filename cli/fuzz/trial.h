@@ -10,7 +10,7 @@ typedef struct fuzz_subject {
   const char *mode;   /* as for td_device_open */
   const char *target; /* if given, its code is generated and the interpreter follows its order, with no device */
   bool compiles;      /* that code goes through NVRTC too */
-  int64_t largest;    /* bytes of generated source past which a kernel is not tried, or 0 */
+  int64_t largest;    /* bytes of generated source past which a kernel loses steps, or 0 */
 } fuzz_subject;
 
 typedef struct fuzz_trial {
@@ -20,14 +20,15 @@ typedef struct fuzz_trial {
 
 typedef struct fuzz_result {
   td_error error; /* TD_OK if it passed; TD_ERR_UNSUPPORTED if the device lacks what it needs */
-  bool was_exact, is_too_large;
+  bool was_exact;
+  bool was_shortened, is_too_large; /* to fit the subject's `largest`; and still does not */
   fuzz_recipe taken;
   uint8_t possible_cuts[FUZZ_CUTS];
   fuzz_coverage coverage;
   char text[1 << 15]; /* what to save as a .td file; empty if it was not drawn, or does not fit */
 } fuzz_result;
 
-/* In this process. `report` gets the result once before the device is used, and again at the end. */
+/* In this process. `report` gets the result before the device is used, and again at the end. */
 void fuzz_try(const fuzz_trial *trial, const fuzz_subject *subject,
               void (*report)(const fuzz_result *result, bool is_final));
 

@@ -37,7 +37,8 @@ TEST(fuzz, stops_when_its_time_is_spent) {
   CHECK_EXIT(tandem("fuzz --on interp --count 1000000 --jobs 2 --budget 0"), 0, "\n2 passed, 0 failed\n");
 }
 
-TEST(fuzz, passes_over_large_kernels_and_says_so) {
+TEST(fuzz, shortens_large_kernels_and_says_so) {
+  CHECK_EXIT(tandem("fuzz --target sm_90a --count 12 --largest 30"), 0, " were shortened to fit --largest\n");
   CHECK_EXIT(tandem("fuzz --target sm_90a --count 3 --largest 1"), 0, "3 were passed over as too large\n0 passed");
 }
 
