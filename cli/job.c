@@ -27,7 +27,7 @@ const cli_option cli_config_options[] = {
     {"--split", "N", "parts of a reduction axis"},
     {"--off", "PASSES", "all, or some of peel,promote,simplify,version,pipeline,roles"},
     {"--portable", NULL, "use neither bulk copies nor matrix units that read shared memory"},
-    {"--overlap", NULL, "let the launch overlap the end of the one before it"},
+    {"--overlap", "0|1", "whether the launch may overlap the end of the one before it"},
     {"--watchdog", NULL, "trap a barrier wait that takes seconds"},
     {0}};
 
@@ -169,6 +169,10 @@ static void bind_outputs(loader *self) {
 
 static int count_option(const cli_line *line, const char *name) { return (int)cli_integer(line, name, 0, 1, INT_MAX); }
 
+static td_switch switch_option(const cli_line *line, const char *name) {
+  return !cli_has(line, name) ? TD_DEFAULT : cli_integer(line, name, 0, 0, 1) ? TD_ON : TD_OFF;
+}
+
 td_call_options cli_call_options(const cli_line *line) {
   td_call_options options = {.size = sizeof options,
                              .warps = count_option(line, "--warps"),
@@ -177,7 +181,7 @@ td_call_options cli_call_options(const cli_line *line) {
                              .split = count_option(line, "--split"),
                              .passes_off = cli_value(line, "--off"),
                              .portable = cli_has(line, "--portable"),
-                             .overlap = cli_has(line, "--overlap"),
+                             .overlap = switch_option(line, "--overlap"),
                              .watchdog = cli_has(line, "--watchdog"),
                              .threads = count_option(line, "--threads")};
   if (cli_offers(line->command, "--on")) cli_check(td_device_open(cli_value(line, "--on"), &options.on, &cli_error));

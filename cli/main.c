@@ -67,7 +67,7 @@ static cli_exit dispatch(int count, char **args) {
     return CLI_BAD_USAGE;
   }
   if (!strcmp(args[0], "--version")) {
-    puts("tandem " TD_VERSION);
+    printf("tandem %s\n", td_library_version());
     return CLI_SUCCESS;
   }
   if (asks_for_help(args[0]) || !strcmp(args[0], "help")) {

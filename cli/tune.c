@@ -23,7 +23,7 @@ static cli_exit tune(const cli_line *line) {
   for (int n = 0; cli_value_at(line, "--space", n); n++) td_append(&space, "%s;", cli_value_at(line, "--space", n));
   if (!space.data) cli_fail(CLI_BAD_USAGE, "tune needs configs to try, as in --space 'bm=64,128 stages=3,4'");
   const cli_job *job = cli_load_job(line, CLI_ELEMENTS);
-  td_tuning *tuning;
+  td_tune_report *tuning;
   td_status status = td_tune(job->kernel, job->args, &cli_error, .space = space.data, .key = cli_value(line, "--key"),
                              .file = cli_value(line, "--file"), .budget = cli_real(line, "--budget", 0),
                              .jobs = (int)cli_integer(line, "--jobs", 0, 1, 1024), .report = &tuning,
@@ -34,7 +34,7 @@ static cli_exit tune(const cli_line *line) {
   cli_exit result = CLI_SUCCESS;
   for (int n = 0; n < tuning->trial_count; n++)
     if (tuning->trials[n]->outcome == TD_TRIAL_WRONG) result = CLI_FINDING;
-  td_tuning_free(tuning);
+  td_tune_report_free(tuning);
   return result;
 }
 

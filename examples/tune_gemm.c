@@ -19,10 +19,10 @@ int main(void) {
   const td_arg *args = td_args(td_bind("a", &a), td_bind("b", &b), td_bind_new("out", &out));
 
   /* A second run finds the timings in the cache's tuning file, and times nothing. */
-  td_tuning *tuning;
+  td_tune_report *tuning;
   check(td_tune(td_kernel_of(gemm_plain), args, &err, .space = space, .key = "m", .report = &tuning));
   fputs(tuning->text, stdout);
-  td_tuning_free(tuning);
+  td_tune_report_free(tuning);
 
   check(td_call(td_kernel_of(gemm_plain), args, &err));
   double difference = 0;

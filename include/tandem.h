@@ -1,8 +1,7 @@
-/* tandem: block kernels that run in a CPU interpreter, on CUDA and on OpenCL. This includes the whole interface. */
+/* tandem: block kernels that run in a CPU interpreter, on CUDA and on OpenCL. This includes the whole interface.
+   Every name that starts with td_ or TD_ is kept for the library, declared here or not. */
 #ifndef TANDEM_H
 #define TANDEM_H
-
-#define TD_VERSION "0.1.0"
 
 #include "tandem/base.h"
 #include "tandem/call.h"
@@ -14,5 +13,9 @@
 #include "tandem/ops.h"
 #include "tandem/tune.h"
 #include "tandem/view.h"
+
+/* The version of these headers, and that of the library which the program is running with. */
+#define TD_VERSION "0.1.0"
+TD_API const char *td_library_version(void);
 
 #endif

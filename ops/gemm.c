@@ -192,7 +192,7 @@ static void gemm(td_builder *b) {
     td_prefer(b, "stages", block.stages);
     td_prefer(b, "cluster", straddles && block.parts == 1 && bm > 64 ? 2 : block.cluster);
   }
-  td_prefer(b, "overlap", td_param(b, "dependent_launch", true));
+  td_prefer(b, "overlap", 1);
   /* A block that hangs over the edge is slower than computing some rows twice, but that would update them twice too. */
   const char *alias = td_alias_of(b, 0);
   if (!alias && !is_grouped) tiling.move_inside = td_axes(rows, columns);

@@ -33,7 +33,7 @@ bool td_config_set(td_config *config, const char *name, size_t length, int value
   }
   TD_CONFIG_NUMBERS(X)
   X(passes_off)
-  value = value ? 1 : is_word(name, length, "overlap") ? TD_OVERLAP_REFUSED : 0;
+  value = value ? 1 : is_word(name, length, "overlap") ? TD_OFF : 0;
   TD_CONFIG_SWITCHES(X)
 #undef X
   return false;
@@ -109,7 +109,9 @@ td_status td_config_of(const td_call_options *options, td_config *config, td_err
   pthread_once(&environment_read, read_environment);
   if (forced_error.status) return td_fail(err, forced_error.status, "%s", forced_error.message);
   *config = forced;
-  if (!config->overlap && options->no_overlap) config->overlap = TD_OVERLAP_REFUSED;
+  if ((unsigned)options->overlap > TD_OFF)
+    return td_fail(err, TD_ERR_ARGUMENT, "the option `overlap` is %d; give TD_DEFAULT, TD_ON or TD_OFF",
+                   (int)options->overlap);
 #define X(field) \
   if (!config->field) config->field = options->field;
   TD_CONFIG_NUMBERS(X)

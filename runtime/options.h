@@ -14,11 +14,7 @@
    `size` bytes. `type` names it in errors. */
 td_status td_read_options(void *to, size_t size, const void *from, const char *type, td_error *err);
 
-/* In a config as a call asks for it, an `overlap` of 0 leaves the choice to the kernel's td_prefer, and this says no.
- */
-enum { TD_OVERLAP_REFUSED = 2 };
-
-/* The options' config, with TANDEM_CONFIG over it. */
+/* The options' config, with TANDEM_CONFIG over it. Its `overlap` is a td_switch until td_generate_for settles it. */
 td_status td_config_of(const td_call_options *options, td_config *config, td_error *err);
 /* Whether each number is in its range. */
 td_status td_check_config(const td_config *config, td_error *err);

@@ -30,10 +30,10 @@ typedef struct candidate {
 } candidate;
 
 /* The report and the arena that it points into. */
-typedef struct report {
-  td_tuning tuning;
+typedef struct owned_report {
+  td_tune_report tuning;
   td_arena arena;
-} report;
+} owned_report;
 
 typedef struct tuner {
   td_kernel *kernel;
@@ -41,7 +41,7 @@ typedef struct tuner {
   td_tune_options options;
   td_resolved base;
   td_arena *arena;
-  td_tuning *tuning;
+  td_tune_report *tuning;
   td_tuning_record record; /* of this bucket, less a config and a result */
   bool has_own_file, sizes_differ;
   candidate *candidates;
@@ -245,7 +245,7 @@ static td_status save(tuner *t, td_error *err) {
 static const char *table_text(const tuner *t) {
   static const char *const outcomes[] = {
       [TD_TRIAL_UNFIT] = "does not fit", [TD_TRIAL_WRONG] = "wrong", [TD_TRIAL_UNTRIED] = "not tried"};
-  const td_tuning *tuning = t->tuning;
+  const td_tune_report *tuning = t->tuning;
   td_text out = {.arena = t->arena};
   int width = 0;
   for (int n = 0; n < t->count; n++) width = (int)td_larger(width, (int64_t)strlen(tuning->trials[n]->config));
@@ -275,7 +275,8 @@ static td_status tune(td_arena *arena, void *user, td_error *err) {
     t->candidates[t->count].trial = (td_trial){.config = space.configs[t->count], .outcome = TD_TRIAL_UNTRIED};
     trials[t->count] = &t->candidates[t->count].trial;
   }
-  *t->tuning = (td_tuning){.trials = trials, .trial_count = t->count, .bucket = t->record.columns[TD_COLUMN_BUCKET]};
+  *t->tuning =
+      (td_tune_report){.trials = trials, .trial_count = t->count, .bucket = t->record.columns[TD_COLUMN_BUCKET]};
 
   if ((status = recall(t, err))) return status;
   bool has_work = false;
@@ -299,7 +300,6 @@ static td_status resolve_base(tuner *t, const td_tune_options *options, td_error
   if (t->options.report) *t->options.report = NULL;
   if ((status = td_read_options(&call, sizeof call, t->options.call, "td_call_options", err))) return status;
   if (t->options.on) call.on = t->options.on;
-  if (t->options.stream) call.stream = t->options.stream;
   call.debug = NULL;
   t->deadline = td_now() + (t->options.budget > 0 ? t->options.budget : DEFAULT_BUDGET_SECONDS);
   return td_resolve(t->kernel, t->args, &call, TD_TO_TUNE, &t->base, err);
@@ -309,7 +309,7 @@ td_status td_tune_with(td_kernel *kernel, const td_arg *args, const td_tune_opti
   tuner t = {.kernel = kernel, .args = args};
   td_status status = resolve_base(&t, options, err);
   if (status) return status;
-  report *made = calloc(1, sizeof *made);
+  owned_report *made = calloc(1, sizeof *made);
   if (!made) return td_out_of_memory(err);
   t.arena = &made->arena;
   t.tuning = &made->tuning;
@@ -318,12 +318,12 @@ td_status td_tune_with(td_kernel *kernel, const td_arg *args, const td_tune_opti
   td_rotation_free(&t.rotation);
   td_reference_free(t.reference);
   if (!status && t.options.report) *t.options.report = t.tuning;
-  else td_tuning_free(t.tuning);
+  else td_tune_report_free(t.tuning);
   return status;
 }
 
-void td_tuning_free(td_tuning *tuning) {
-  if (!tuning) return;
-  td_arena_free(&((report *)tuning)->arena);
-  free(tuning);
+void td_tune_report_free(td_tune_report *report) {
+  if (!report) return;
+  td_arena_free(&((owned_report *)report)->arena);
+  free(report);
 }

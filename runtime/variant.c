@@ -40,7 +40,7 @@ static td_config with_preferences(td_config config, const td_signature *signatur
   if (!config.field && wanted >> TD_PREFER_##id & 1) config.field = signature->preferences[TD_PREFER_##id];
   TD_PREFERENCES(X)
 #undef X
-  config.overlap = config.overlap && config.overlap != TD_OVERLAP_REFUSED;
+  config.overlap = config.overlap == TD_ON;
   return config;
 }
 

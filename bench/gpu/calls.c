@@ -115,7 +115,7 @@ TD_API const char *bench_setting(bench_call *call, const char *name, const char 
   else if (strcmp(name, "cluster") == 0) options->cluster = value;
   else if (strcmp(name, "split") == 0) options->split = value;
   else if (strcmp(name, "portable") == 0) options->portable = value;
-  else if (strcmp(name, "overlap") == 0) options->overlap = value;
+  else if (strcmp(name, "overlap") == 0) options->overlap = value ? TD_ON : TD_OFF;
   else if (strcmp(name, "watchdog") == 0) options->watchdog = value;
   else return append(call, td_bind(name, value));
   return NULL;

@@ -130,7 +130,7 @@ def gemm_rows() -> Iterator[Row]:
             for m in (*served, *served_large)
         ),
         *(
-            replace(gemm(m, goal=0), name=f"no_overlap M={m}", family="no_overlap", settings="dependent_launch=0")
+            replace(gemm(m, goal=0), name=f"no_overlap M={m}", family="no_overlap", settings="overlap=0")
             for m in (*served, *served_large)
         ),
         *(replace(gemm(m), name=f"untuned M={m}") for m in (3, 48, 200, 700, 3000, 10000)),

@@ -177,13 +177,13 @@ static void compile_load_and_tune(const td_arg *args) {
          seconds_to_prepare(args) * 1e3);
 
   setenv("TANDEM_CACHE_MIB", "0", 1);
-  td_tuning *tuning;
+  td_tune_report *tuning;
   double start = td_now();
   check(td_tune(td_kernel_of(gemm_plain), args, &err, .space = "bm=64,128 bn=64,128,256 cluster=1,2", .key = "m",
                 .report = &tuning));
   printf("tuning one bucket of the GEMM, %d configs, empty cache: %.2f s (goal: under 10)\n%s", tuning->trial_count,
          td_now() - start, tuning->text);
-  td_tuning_free(tuning);
+  td_tune_report_free(tuning);
 }
 
 static int remove_entry(const char *path, const struct stat *file, int kind, struct FTW *place) {

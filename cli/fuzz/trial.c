@@ -100,7 +100,7 @@ static td_call_options draw_config(td_arena *arena, fuzz_author *a) {
   call.stages = PICK(a, 0, 0, 0, 0, 0, 1, 2, 3, 4);
   call.cluster = chance(a, 10) ? 2 : 0;
   call.split = a->has_reduction ? PICK(a, 0, 2, 4, 8, 3) : 0;
-  call.overlap = chance(a, 5);
+  call.overlap = chance(a, 5) ? TD_ON : TD_DEFAULT;
   if (a->outline == FUZZ_GEMM && !call.split) call.cluster = PICK(a, 0, 2, 4);
   return call;
 }

@@ -50,7 +50,7 @@ int main(int argc, char **argv) {
   static const struct option options[] = {
       {"on", 1, NULL, 'o'},     {"like", 1, NULL, 'l'},   {"dtype", 1, NULL, 'd'}, {"exact", 0, NULL, 'e'},
       {"tokens", 1, NULL, 'n'}, {"logits", 1, NULL, 'f'}, {"time", 1, NULL, 't'},  {0}};
-  static model m = {.options = {.size = sizeof m.options, .overlap = true}, .dtype = TD_F32};
+  static model m = {.options = {.size = sizeof m.options, .overlap = TD_ON}, .dtype = TD_F32};
   const char *mode = NULL, *logits_path = NULL;
   int64_t steps = 32, repeats = 0;
   for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {

@@ -1,4 +1,11 @@
-/* Errors, element types, devices and arrays: what every other header builds on. */
+/* Errors, element types, devices and arrays: what every other header builds on. These rules hold in all of them:
+
+   - Any function may be called from any thread. None exits, aborts, or prints unasked.
+   - A pointer may be NULL only where that is said, and as a `td_error *` or the options of a function `..._with`.
+   - A function keeps no pointer that it is given, unless it says so.
+   - A struct that starts with `size` may gain fields, and zero is the default of each. So may a struct that only the
+     library makes. An enum may gain values.
+   - A name that ends in an underscore serves the macros, and may change. */
 #ifndef TANDEM_BASE_H
 #define TANDEM_BASE_H
 
@@ -12,33 +19,34 @@
 #define TD_API __attribute__((visibility("default")))
 #endif
 
-/* For macros whose last named argument is followed by options, which may be left out:
-   `#define f(x, ...) f_with(x, TD_OPTIONS(f_options, TD_REST(__VA_ARGS__)), TD_FIRST(__VA_ARGS__))`. TD_OPTIONS points
-   at a struct whose `size` is set, and TD_ZERO follows each field so that C++ too lets it be left out. C++ wants
-   options in the order of their declaration. TD_SHAPE(...) is two arguments: a count, and that many int64_t. */
-#define TD_FIRST(...) TD_FIRST_OF(__VA_ARGS__, )
-#define TD_FIRST_OF(first, ...) first
-#define TD_REST(...) TD_REST_OF(__VA_ARGS__, )
-#define TD_REST_OF(first, ...) __VA_ARGS__
+/* TD_OPTIONS(type, .field = value, ...) points at such a struct, with `size` set and the other fields zero. It lives to
+   the end of the block, and in C++ to the end of the statement. C++ wants fields in the order of their declaration;
+   TD_ZERO there lets one be left out. TD_SHAPE(extent...) is two arguments: a count, and that many int64_t. */
 #ifdef __cplusplus
 extern "C++" {
-template <class Type> const Type *td_address_of(const Type &temporary) { return &temporary; }
-template <size_t count> struct td_extent_array { int64_t items[count]; };
-template <class... Extents> td_extent_array<sizeof...(Extents)> td_extents(Extents... n) { return {{int64_t(n)...}}; }
+template <class Type> const Type *td_address_of_(const Type &temporary) { return &temporary; }
+template <size_t count> struct td_extent_array_ { int64_t items[count]; };
+template <class... Extents> td_extent_array_<sizeof...(Extents)> td_extents_(Extents... n) { return {{int64_t(n)...}}; }
 }
 #define TD_ZERO = {}
-#define TD_OPTIONS(type, ...) td_address_of(type{.size = sizeof(type), __VA_ARGS__})
-#define TD_SHAPE(...) int(sizeof(td_extents(__VA_ARGS__)) / sizeof(int64_t)), td_extents(__VA_ARGS__).items
+#define TD_OPTIONS(type, ...) td_address_of_(type{.size = sizeof(type), __VA_ARGS__})
+#define TD_SHAPE(...) int(sizeof(td_extents_(__VA_ARGS__)) / sizeof(int64_t)), td_extents_(__VA_ARGS__).items
 #else
 #define TD_ZERO
 #define TD_OPTIONS(type, ...) (&(const type){.size = sizeof(type), __VA_ARGS__})
 #define TD_SHAPE(...) (int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), ((const int64_t[]){__VA_ARGS__})
 #endif
 
+/* Split the `&err, options...` at the end of a macro's arguments, where the options may be left out. */
+#define TD_FIRST_(...) TD_FIRST_OF_(__VA_ARGS__, )
+#define TD_FIRST_OF_(first, ...) first
+#define TD_REST_(...) TD_REST_OF_(__VA_ARGS__, )
+#define TD_REST_OF_(first, ...) __VA_ARGS__
+
 /* The most axes that an array, a block, a tile or a grid can have. */
 #define TD_MAX_RANK 8
 
-/* What a function that can fail returns. Later versions may add values. */
+/* What a function that can fail returns. */
 typedef enum td_status {
   TD_OK = 0,
   TD_ERR_KERNEL,      /* the kernel breaks a rule of the language */
@@ -54,11 +62,14 @@ typedef enum td_status {
   TD_ERR_INTERNAL     /* a fault in tandem itself */
 } td_status;
 
-/* Why a function failed. Every `td_error *` may be NULL, and is written only on failure. */
+/* Why a function failed. It is written only on failure. */
 typedef struct td_error {
   td_status status;
   char message[1020]; /* starts with "file:line: " when a line of the kernel is at fault */
 } td_error;
+
+/* An option that is on or off, or else left to the kernel. */
+typedef enum td_switch { TD_DEFAULT = 0, TD_ON, TD_OFF } td_switch;
 
 /* A line of a kernel's source. */
 typedef struct td_loc {
@@ -66,6 +77,7 @@ typedef struct td_loc {
   int line;
 } td_loc;
 
+/* The type of an element. */
 typedef enum td_dtype {
   TD_NO_DTYPE = 0, /* in an option: not stated */
   TD_BOOL,         /* one byte, 0 or 1 */
@@ -99,7 +111,7 @@ typedef void td_body_fn(td_builder *b);
 /* A place where kernels run: the interpreter, or one CUDA or OpenCL device. */
 typedef struct td_device td_device;
 
-/* A strided view of memory that someone else owns. It maps one to one onto a DLPack tensor. */
+/* A strided view of memory, which it does not own. It maps one to one onto a DLPack tensor. */
 typedef struct td_array {
   void *data;        /* on the host and on CUDA an address; on OpenCL a cl_mem */
   int64_t offset;    /* bytes from `data` to the element whose indices are all 0 */

@@ -1,5 +1,4 @@
-/* Running kernels: devices, arrays on them, kernels, arguments and calls. Every function may be used from any thread.
- */
+/* Running kernels: devices, arrays on them, kernels, arguments and calls. docs/production.md is the manual. */
 #ifndef TANDEM_CALL_H
 #define TANDEM_CALL_H
 
@@ -9,7 +8,7 @@
 
 typedef enum td_device_kind { TD_DEVICE_INTERP, TD_DEVICE_CHECKED, TD_DEVICE_CUDA, TD_DEVICE_OPENCL } td_device_kind;
 
-/* The library owns it, and later versions may add fields at its end. */
+/* It lasts as long as the process. */
 typedef struct td_device_info {
   td_device_kind kind;
   int ordinal;          /* the N of "cuda:N" */
@@ -28,10 +27,12 @@ typedef struct td_device_info {
 TD_API td_status td_device_open(const char *mode, td_device **device, td_error *err);
 /* Device `index` of all that can be opened here, the interpreter's two first; NULL past the last. */
 TD_API td_device *td_device_at(int index);
+/* NULL for NULL. */
 TD_API const td_device_info *td_device_describe(const td_device *device);
 /* The device's CUcontext (its primary one) or cl_context, for making streams and memory; NULL for the interpreter. */
 TD_API td_status td_device_context(td_device *device, void **context, td_error *err);
-/* Waits for the work queued on a stream (see td_call_options), and reports a failure of that work. */
+/* Waits for the work queued on a stream (see td_call_options), and reports a failure of that work. The interpreter,
+   or a NULL device, has none. */
 TD_API td_status td_synchronize(td_device *device, void *stream, td_error *err);
 
 /* Arrays. To wrap device memory or to make a strided view, fill in or change the fields of a td_array. */
@@ -46,11 +47,13 @@ TD_API td_status td_array_alloc(td_device *device, td_dtype dtype, int rank, con
                                 td_error *err);
 /* A new dense array on `device` with the elements of `from`. */
 TD_API td_status td_array_clone(td_device *device, const td_array *from, td_array *array, td_error *err);
-/* Frees what td_array_alloc, td_array_clone or td_bind_new made, and zeroes `*array`. A zeroed array is left alone. */
+/* Frees an array that the library allocated, and zeroes `*array`. NULL or a zeroed array is left alone. */
 TD_API void td_array_free(td_array *array);
 /* Copies between arrays of one dtype and shape that do not overlap, with any strides and on any devices. It runs after
-   the work on their default streams, and returns when it is done. No byte outside the elements of `to` changes. */
+   the work on their default streams, and returns when it is done. No byte outside the elements of `to` changes; but on
+   a device the gaps between them are read and written back, so nothing else may write there meanwhile. */
 TD_API td_status td_array_copy(const td_array *to, const td_array *from, td_error *err);
+/* The product of its extents. */
 TD_API int64_t td_array_elements(const td_array *array);
 
 /* Kernels */
@@ -68,8 +71,9 @@ typedef struct td_kernel_desc {
 /* On failure *kernel is NULL. Nothing is traced until the first call. */
 TD_API td_status td_kernel_create(const td_kernel_desc *desc, td_kernel **kernel, td_error *err);
 /* td_kernel_new(body, &kernel, &err, .name = "gemm") */
-#define td_kernel_new(function, kernel, ...) \
-  td_kernel_create(TD_OPTIONS(td_kernel_desc, .body = (function), TD_REST(__VA_ARGS__)), kernel, TD_FIRST(__VA_ARGS__))
+#define td_kernel_new(function, kernel, ...)                                                      \
+  td_kernel_create(TD_OPTIONS(td_kernel_desc, .body = (function), TD_REST_(__VA_ARGS__)), kernel, \
+                   TD_FIRST_(__VA_ARGS__))
 /* No call may be using it, and no graph that captured it may run again. NULL is allowed. */
 TD_API void td_kernel_free(td_kernel *kernel);
 
@@ -79,8 +83,10 @@ TD_API td_kernel *td_kernel_shared(td_body_fn *body, const char *name, const voi
 /* The same, named after its body: `td_call(td_kernel_of(gemm), args, &err)`. */
 #define td_kernel_of(body) td_kernel_shared(body, #body, NULL)
 
-/* A kernel from its text form, which holds one trace. `file` names the text in errors, and may be NULL. */
+/* A kernel from its text form, which holds one trace, for td_kernel_free. `file` names the text in errors, and may be
+   NULL. On failure *kernel is NULL. */
 TD_API td_status td_kernel_parse(const char *text, size_t length, const char *file, td_kernel **kernel, td_error *err);
+/* The same from a .td file. */
 TD_API td_status td_kernel_load(const char *path, td_kernel **kernel, td_error *err);
 
 /* Arguments */
@@ -106,11 +112,12 @@ typedef struct td_arg {
     arg.value.field = value;                                    \
     return arg;                                                 \
   }
+/* td_bind picks among these four. */
 TD_DEFINE_BIND(td_bind_array, const td_array *, TD_ARG_ARRAY, array)
 TD_DEFINE_BIND(td_bind_int, int64_t, TD_ARG_INT, i)
 TD_DEFINE_BIND(td_bind_uint, uint64_t, TD_ARG_UINT, u)
 TD_DEFINE_BIND(td_bind_float, double, TD_ARG_FLOAT, f)
-/* An output that the call allocates, where its other arrays are, and stores in `*value` if it succeeds. */
+/* An output that the call allocates, where its other arrays are. If it succeeds, `*value` is for td_array_free. */
 TD_DEFINE_BIND(td_bind_new, td_array *, TD_ARG_NEW_ARRAY, new_array)
 #undef TD_DEFINE_BIND
 
@@ -124,7 +131,7 @@ TD_DEFINE_BIND(td_bind_new, td_array *, TD_ARG_NEW_ARRAY, new_array)
            unsigned long: td_bind_uint, unsigned long long: td_bind_uint, default: td_bind_int)(name, value)
 // clang-format on
 #define td_args(...) ((const td_arg[]){__VA_ARGS__, {NULL, TD_ARG_ARRAY, {NULL}}})
-#define TD_ARG_LIST(args) (args)
+#define TD_ARG_LIST_(args) (args)
 #else
 extern "C++" {
 inline td_arg td_bind(const char *name, const td_array *value) { return td_bind_array(name, value); }
@@ -137,21 +144,22 @@ td_arg td_bind(const char *name, Number value) {
     return td_bind_float(name, double(value));
   }
 }
-template <size_t count> struct td_arg_array {
+template <size_t count> struct td_arg_array_ {
   td_arg items[count + 1];
   operator const td_arg *() const & { return items; }
   operator const td_arg *() const && = delete; /* the pointer would outlive the list */
 };
-template <class... Args> td_arg_array<sizeof...(Args)> td_args(Args... args) { return {{args..., td_arg{}}}; }
-template <class List> const td_arg *td_arg_list(const List &args) { return args; }
+template <class... Args> td_arg_array_<sizeof...(Args)> td_args(Args... args) { return {{args..., td_arg{}}}; }
+template <class List> const td_arg *td_arg_list_(const List &args) { return args; }
 }
-#define TD_ARG_LIST(args) td_arg_list(args)
+#define TD_ARG_LIST_(args) td_arg_list_(args)
 #endif
 
 /* Calls */
 
-/* Zero is the default of every field. The fields from `warps` to `watchdog` change a kernel's speed, never its meaning.
-   The environment's TANDEM_CONFIG sets them for a whole process, as in "portable watchdog off=roles,pipeline". */
+/* The fields from `warps` to `watchdog` change a kernel's speed and the order of its sums, never its meaning. Zero
+   leaves each to the kernel's td_prefer, or else to the generator. The environment's TANDEM_CONFIG sets them for a
+   whole process, as in "portable watchdog off=roles,pipeline". */
 typedef struct td_call_options {
   size_t size TD_ZERO; /* of this struct; the macros set it */
   /* Where to run. Default: the device that holds the arrays, and for host arrays what td_device_open(NULL) gives. */
@@ -162,11 +170,11 @@ typedef struct td_call_options {
   const struct td_debug *debug TD_ZERO; /* findings, printing and stepping; see tandem/debug.h */
   int warps TD_ZERO;                    /* that compute; a power of two */
   int stages TD_ZERO;                   /* slots in a ring of copies */
-  int cluster TD_ZERO;                  /* blocks that share their loads */
-  int split TD_ZERO;                    /* parts of a reduction axis */
+  int cluster TD_ZERO;                  /* blocks that share their loads: 1, 2, 4 or 8 */
+  int split TD_ZERO;                    /* parts of a reduction axis: 1, 2, 4 or 8 */
+  td_switch overlap TD_ZERO;            /* whether the launch may overlap the end of the one before it */
   const char *passes_off TD_ZERO;       /* "all", or some of "peel,promote,simplify,version,pipeline,roles" */
   bool portable TD_ZERO;                /* use neither bulk copies nor matrix units that read shared memory */
-  bool overlap TD_ZERO;                 /* let the launch overlap the end of the one before it */
   bool watchdog TD_ZERO;                /* a barrier wait that takes seconds traps */
   /* Device memory for what does not fit on the chip, dense and 16-byte aligned; td_prepare says how much helps.
      Default: the device keeps one for each stream. */
@@ -175,26 +183,24 @@ typedef struct td_call_options {
   /* Gets each text that the kernel prints, with no newline at its end. Default: a line on stdout. */
   void (*print)(void *user, const char *text) TD_ZERO;
   void *print_user TD_ZERO;
-  bool no_overlap TD_ZERO; /* overrides `overlap`, and a kernel's td_prefer of it */
 } td_call_options;
 
 /* Runs a kernel. With arrays on a device, it queues the work on the stream and returns. Host arrays given to a device
-   go there and come back before it returns. A mix of the two is an error. `options` may be NULL. */
+   go there and come back before it returns. A mix of the two is an error. */
 TD_API td_status td_call_with(td_kernel *kernel, const td_arg *args, const td_call_options *options, td_error *err);
 /* td_call(kernel, args, &err, .on = gpu, .stream = stream) */
-#define td_call(kernel, args, ...) td_call_with(kernel, TD_ARG_LIST(args), TD_CALL_TAIL(__VA_ARGS__))
-/* Turns `&err, options...` into the last two arguments of a function such as td_call_with. */
-#define TD_CALL_TAIL(...) TD_OPTIONS(td_call_options, TD_REST(__VA_ARGS__)), TD_FIRST(__VA_ARGS__)
+#define td_call(kernel, args, ...) td_call_with(kernel, TD_ARG_LIST_(args), TD_CALL_TAIL_(__VA_ARGS__))
+#define TD_CALL_TAIL_(...) TD_OPTIONS(td_call_options, TD_REST_(__VA_ARGS__)), TD_FIRST_(__VA_ARGS__)
 
-/* Traces, compiles and loads all that the same td_call would, and runs nothing: do this before capturing a graph.
+/* Traces, compiles and loads all that the same td_call would, so that its first run is quick, and runs nothing.
    `workspace_bytes`, which may be NULL, gets the size of the workspace that lets the call run at full speed. */
 TD_API td_status td_prepare_with(td_kernel *kernel, const td_arg *args, int64_t *workspace_bytes,
                                  const td_call_options *options, td_error *err);
 #define td_prepare(kernel, args, workspace_bytes, ...) \
-  td_prepare_with(kernel, TD_ARG_LIST(args), workspace_bytes, TD_CALL_TAIL(__VA_ARGS__))
+  td_prepare_with(kernel, TD_ARG_LIST_(args), workspace_bytes, TD_CALL_TAIL_(__VA_ARGS__))
 
 /* Looking at a kernel. These need no device and read no element, so outputs may be left out of `args` and `data` may be
-   NULL. The caller frees each text with free(). */
+   NULL. They follow no tuning, unless they say so. The caller frees each text with free(); on failure it is NULL. */
 
 typedef struct td_operand_info {
   const char *name; /* it lives as long as the kernel */
@@ -215,24 +221,24 @@ TD_API td_status td_kernel_save(td_kernel *kernel, const td_arg *args, const cha
 TD_API td_status td_emit_with(td_kernel *kernel, const td_arg *args, const char *target, char **text,
                               const td_call_options *options, td_error *err);
 #define td_emit(kernel, args, target, text, ...) \
-  td_emit_with(kernel, TD_ARG_LIST(args), target, text, TD_CALL_TAIL(__VA_ARGS__))
+  td_emit_with(kernel, TD_ARG_LIST_(args), target, text, TD_CALL_TAIL_(__VA_ARGS__))
 
 /* Compiles for a CUDA `target` into the disk cache. It needs NVRTC (else TD_ERR_NO_DEVICE), and no GPU. */
 TD_API td_status td_compile_with(td_kernel *kernel, const td_arg *args, const char *target,
                                  const td_call_options *options, td_error *err);
 #define td_compile(kernel, args, target, ...) \
-  td_compile_with(kernel, TD_ARG_LIST(args), target, TD_CALL_TAIL(__VA_ARGS__))
+  td_compile_with(kernel, TD_ARG_LIST_(args), target, TD_CALL_TAIL_(__VA_ARGS__))
 
 /* What the compiler did and why, and each slow path with the change that avoids it. A NULL `target` is that of the
-   device that the call would run on, or sm_90a for the interpreter. Registers and spills need NVRTC. */
+   device that the call would run on, as tuned, or sm_90a for the interpreter. Registers and spills need NVRTC. */
 TD_API td_status td_explain_with(td_kernel *kernel, const td_arg *args, const char *target, char **text,
                                  const td_call_options *options, td_error *err);
 #define td_explain(kernel, args, target, text, ...) \
-  td_explain_with(kernel, TD_ARG_LIST(args), target, text, TD_CALL_TAIL(__VA_ARGS__))
+  td_explain_with(kernel, TD_ARG_LIST_(args), target, text, TD_CALL_TAIL_(__VA_ARGS__))
 
 /* Frees the shared kernels and all that the devices hold, for leak checkers. No other thread may be in the library, and
-   the caller's own kernels and arrays must be freed first. Device handles stay valid, and the library can be used on.
- */
+   the caller's own kernels, operators and arrays must be freed first. Tuning files are forgotten. Device handles stay
+   valid, and the library can be used on. */
 TD_API void td_shutdown(void);
 
 #endif

@@ -1,7 +1,7 @@
 /* Looking inside a kernel as the interpreter runs it: findings, chosen grid points, windows, and a pause after each op.
 
      td_findings *findings = NULL;
-     td_call(kernel, args, &err, .on = checked, .debug = &(td_debug){sizeof(td_debug), .findings = &findings});
+     td_call(kernel, args, &err, .on = checked, .debug = TD_OPTIONS(td_debug, .findings = &findings));
      for (int n = 0; n < td_findings_count(findings); n++) puts(td_findings_at(findings, n)->report);
      td_findings_free(findings); */
 #ifndef TANDEM_DEBUG_H
@@ -15,7 +15,6 @@ typedef struct td_coords {
   int64_t at[TD_MAX_RANK];
 } td_coords;
 
-/* Later versions may add values. */
 typedef enum td_finding_kind {
   TD_FINDING_WINDOW_OUT_OF_RANGE, /* an index map puts a whole window outside its array */
   TD_FINDING_INDEX_OUT_OF_RANGE,  /* a slice, gather or scatter leaves its ref and is not masked */
@@ -104,27 +103,27 @@ TD_API const char *td_pause_text(td_pause *pause, int item);
 /* What to watch in a call that runs in the interpreter. Zero asks for nothing. A callback that returns false stops the
    call with TD_ERR_CANCELLED. Callbacks are made on the calling thread. */
 typedef struct td_debug {
-  size_t size; /* sizeof this struct, so that it can grow */
-  void *user;  /* passed to each callback */
+  size_t size TD_ZERO; /* of this struct; TD_OPTIONS sets it */
+  void *user TD_ZERO;  /* passed to each callback */
 
-  /* Receives the findings, or NULL if there are none; the caller frees them. */
-  td_findings **findings;
+  /* Receives the findings, for the caller to free, or NULL. A call that is refused before it runs leaves it alone. */
+  td_findings **findings TD_ZERO;
   /* In the checked mode, also report the op that first made a NaN or an infinity which reaches an output. */
-  bool find_non_finite;
+  bool find_non_finite TD_ZERO;
 
   /* Run only these points, each with all its sequential steps: `point_count` rows of `point_rank` indices, one for each
      parallel axis. Unwritten output is then no finding. */
-  const int64_t *points;
-  int point_count, point_rank;
+  const int64_t *points TD_ZERO;
+  int point_count TD_ZERO, point_rank TD_ZERO;
   /* Or run only so many points, spread over the grid, the first and the last among them. */
-  int64_t sample;
+  int64_t sample TD_ZERO;
 
   /* After each op. With this or `on_window` the grid runs on one thread, in row-major order. */
-  bool (*on_op)(void *user, td_pause *pause);
+  bool (*on_op)(void *user, td_pause *pause) TD_ZERO;
   /* For each operand's window at each step of the grid. */
-  bool (*on_window)(void *user, const td_window *window);
+  bool (*on_window)(void *user, const td_window *window) TD_ZERO;
   /* About ten times a second once the call has run that long, with the parallel points that are done. */
-  bool (*on_progress)(void *user, int64_t done, int64_t total);
+  bool (*on_progress)(void *user, int64_t done, int64_t total) TD_ZERO;
 } td_debug;
 
 #endif

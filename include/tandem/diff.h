@@ -15,9 +15,10 @@ typedef struct td_diff_element {
   double ulps;    /* values of its dtype from one to the other; infinite if only one is NaN */
 } td_diff_element;
 
+/* The most elements that an output lists. */
 #define TD_DIFF_WORST 5
 
-/* How one output compared. Later versions may add fields at the end of this struct and of the next. */
+/* How one output compared. */
 typedef struct td_diff_output {
   const char *name;
   td_dtype dtype;
@@ -32,7 +33,7 @@ typedef struct td_diff_output {
   const char *pattern;                  /* where the failed elements lie, in words; empty if there are none */
 } td_diff_output;
 
-/* No string is NULL; one that does not apply is empty. */
+/* What a td_diff found. All that it points to lives as long as it does. A string that does not apply is empty. */
 typedef struct td_diff_report {
   bool passed;
   const char *text; /* all of the report, as lines for people */
@@ -49,10 +50,9 @@ typedef struct td_diff_report {
 /* NULL is allowed. */
 TD_API void td_diff_report_free(td_diff_report *report);
 
-/* Zero is the default of every field. */
 typedef struct td_diff_options {
   size_t size TD_ZERO;   /* of this struct; the macros set it */
-  td_device *on TD_ZERO; /* default: where td_call would run */
+  td_device *on TD_ZERO; /* short for `call->on`, which it overrides */
   /* The interpreter follows the order of the device's sums, and the bits must be equal. A kernel that cannot be exact
      gives TD_ERR_UNSUPPORTED, naming the op. Default: each element has a tolerance derived from the kernel and data. */
   bool exact TD_ZERO;
@@ -69,14 +69,14 @@ typedef struct td_diff_options {
 
 /* Runs a kernel in the interpreter and on a device, each on its own copy of the arrays, and waits for both. The outputs
    then hold the device's results, as after td_call. A difference gives TD_ERR_DIFFERENT, with a short form of the
-   report in `err`. `options` may be NULL. */
+   report in `err`. */
 TD_API td_status td_diff_with(td_kernel *kernel, const td_arg *args, const td_diff_options *options, td_error *err);
 /* td_diff(kernel, args, &err, .on = gpu, .exact = true, .report = &report) */
-#define td_diff(kernel, args, ...) td_diff_with(kernel, TD_ARG_LIST(args), TD_DIFF_TAIL(__VA_ARGS__))
-#define TD_DIFF_TAIL(...) TD_OPTIONS(td_diff_options, TD_REST(__VA_ARGS__)), TD_FIRST(__VA_ARGS__)
+#define td_diff(kernel, args, ...) td_diff_with(kernel, TD_ARG_LIST_(args), TD_DIFF_TAIL_(__VA_ARGS__))
+#define TD_DIFF_TAIL_(...) TD_OPTIONS(td_diff_options, TD_REST_(__VA_ARGS__)), TD_FIRST_(__VA_ARGS__)
 
 /* Repeats the comparison that a reproducer records. Options that are not zero replace the recorded ones. */
 TD_API td_status td_diff_replay_with(const char *folder, const td_diff_options *options, td_error *err);
-#define td_diff_replay(folder, ...) td_diff_replay_with(folder, TD_DIFF_TAIL(__VA_ARGS__))
+#define td_diff_replay(folder, ...) td_diff_replay_with(folder, TD_DIFF_TAIL_(__VA_ARGS__))
 
 #endif

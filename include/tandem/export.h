@@ -4,7 +4,6 @@
 
 #include "tandem/call.h"
 
-/* Zero is the default of every field. */
 typedef struct td_export_options {
   size_t size TD_ZERO;                 /* of this struct; the macro sets it */
   const char *name TD_ZERO;            /* of the C function; default: the last part of the path */
@@ -19,8 +18,8 @@ typedef struct td_export_options {
 TD_API td_status td_export_with(td_kernel *kernel, const td_arg *args, const char *path,
                                 const td_export_options *options, td_error *err);
 /* td_export(kernel, args, "generated/gemm", &err, .targets = "sm_90a") */
-#define td_export(kernel, args, path, ...)                                                             \
-  td_export_with(kernel, TD_ARG_LIST(args), path, TD_OPTIONS(td_export_options, TD_REST(__VA_ARGS__)), \
-                 TD_FIRST(__VA_ARGS__))
+#define td_export(kernel, args, path, ...)                                                               \
+  td_export_with(kernel, TD_ARG_LIST_(args), path, TD_OPTIONS(td_export_options, TD_REST_(__VA_ARGS__)), \
+                 TD_FIRST_(__VA_ARGS__))
 
 #endif

@@ -54,8 +54,8 @@
 /* The kernel's only sequential axis, which may be cut into parts that run at once. Scratch states `.combine` and is
    only accumulated; every other effect stands under td_is_first or td_is_last. */
 #define td_reduction(b, extent) td_trace_axis(b, TD_HERE_, TD_AXIS_REDUCTION, TD_VAL_(extent))
-/* The kernel's own default for a call's option "warps", "stages", "cluster", "split" or "overlap"; 0 for none. An
-   option that the call or the tuner gives comes first. */
+/* The kernel's own default for a call's option "warps", "stages", "cluster" or "split", or 1 for "overlap"; 0 is none.
+   An option that the call or the tuner gives comes first. */
 #define td_prefer(b, option, value) td_trace_prefer(b, TD_HERE_, option, value)
 /* Whether the index of a grid axis or of a TD_FOR is at its first step, or at its last. */
 #define td_is_first(index) td_trace_is_first(TD_HERE_, index)
@@ -139,8 +139,8 @@
 
 /* The td_dtype, the shape as a td_dims, and the rank as an int, of a value or a ref. */
 #define td_dtype_of(x) TD_DTYPE_(x)
-#define td_shape_of(x) TD_SHAPE_(x)
-#define td_rank_of(x) (TD_SHAPE_(x).count)
+#define td_shape_of(x) TD_SHAPE_OF_(x)
+#define td_rank_of(x) (TD_SHAPE_OF_(x).count)
 /* Gives x a name, which the IR's text and the debugger show. */
 #define td_named(x, name) td_trace_named(x, name)
 

@@ -70,7 +70,7 @@ inline td_dims td_shape_(td_ref x) { return td_trace_ref_shape(x); }
 #define TD_VAL_(x) td_value_(x)
 #define TD_INDEX_(x) td_index_(x)
 #define TD_DTYPE_(x) td_dtype_(x)
-#define TD_SHAPE_(x) td_shape_(x)
+#define TD_SHAPE_OF_(x) td_shape_(x)
 #define TD_INT_(x) static_cast<int>(x)
 #define TD_ARRAY_(type, ...) (std::initializer_list<type>{__VA_ARGS__}.begin())
 #else
@@ -90,7 +90,7 @@ inline td_dims td_shape_(td_ref x) { return td_trace_ref_shape(x); }
 #define TD_INDEX_(x) \
   TD_BY_TYPE_(x, td_index: td_index_from_index_, td_val: td_index_from_val_, default: td_index_from_int_)
 #define TD_DTYPE_(x) TD_BY_TYPE_(x, td_val: td_trace_dtype, td_ref: td_trace_ref_dtype)
-#define TD_SHAPE_(x) TD_BY_TYPE_(x, td_val: td_trace_shape, td_ref: td_trace_ref_shape)
+#define TD_SHAPE_OF_(x) TD_BY_TYPE_(x, td_val: td_trace_shape, td_ref: td_trace_ref_shape)
 /* clang-format on */
 #define TD_INT_(x) (int)(x)
 #define TD_ARRAY_(type, ...) ((const type[]){__VA_ARGS__})

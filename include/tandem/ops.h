@@ -6,13 +6,14 @@
 #include "tandem/call.h"
 #include "tandem/trace.h"
 
+/* The most inputs and outputs that an operator can have. A kernel can have more. */
 #define TD_MAX_INPUTS 12
 #define TD_MAX_OUTPUTS 4
 
 /* Threads may share one. */
 typedef struct td_operator td_operator;
 
-/* The library owns it, and later versions may add fields at its end. */
+/* It lasts as long as its operator. */
 typedef struct td_operator_info {
   const char *name;
   const char *usage; /* one line: the arguments, and what is computed */
@@ -24,6 +25,7 @@ typedef struct td_operator_info {
 TD_API td_operator *td_operator_named(const char *name);
 /* Ready operator number `index`; NULL past the last. */
 TD_API td_operator *td_operator_at(int index);
+/* NULL for NULL. */
 TD_API const td_operator_info *td_operator_describe(const td_operator *op);
 /* Frees one that a template made. No call may be using it. NULL and ready operators are left alone. */
 TD_API void td_operator_free(td_operator *op);
@@ -31,18 +33,18 @@ TD_API void td_operator_free(td_operator *op);
 /* td_apply(op, args, &err, .on = gpu) is td_call for an operator. A number among the arguments that is no operand goes
    to the kernel, in place of the operator's own choice of that name. A warm call allocates nothing. */
 TD_API td_status td_apply_with(td_operator *op, const td_arg *args, const td_call_options *options, td_error *err);
-#define td_apply(op, args, ...) td_apply_with(op, TD_ARG_LIST(args), TD_CALL_TAIL(__VA_ARGS__))
+#define td_apply(op, args, ...) td_apply_with(op, TD_ARG_LIST_(args), TD_CALL_TAIL_(__VA_ARGS__))
 
 /* A dense array with no data, of the dtype and shape that the output `name` has for the inputs in `args`. */
 TD_API td_status td_operator_output(td_operator *op, const td_arg *args, const char *name, td_array *array,
                                     td_error *err);
 
 /* The call that td_apply makes, for td_diff, td_tune, td_emit and every other function of a kernel and its arguments.
-   It points into itself, so do not copy it; and at the names in the arguments that it was made from. */
+   It points into itself, so do not copy it; and at the arrays and names that it was made from. */
 typedef struct td_plan {
   td_kernel *kernel;
   td_arg args[64];
-  td_array views[TD_MAX_INPUTS + TD_MAX_OUTPUTS];
+  td_array views[TD_MAX_INPUTS + TD_MAX_OUTPUTS]; /* room for `args` to point at */
 } td_plan;
 
 /* An output that `args` leaves out is planned as a dense array with no data. */
@@ -97,9 +99,9 @@ typedef struct td_pointwise_desc {
 /* On failure *op is NULL. */
 TD_API td_status td_pointwise_create(const td_pointwise_desc *desc, td_operator **op, td_error *err);
 /* td_pointwise_new(body, &op, &err, .inputs = {"x", "y"}) */
-#define td_pointwise_new(function, op, ...)                                                        \
-  td_pointwise_create(TD_OPTIONS(td_pointwise_desc, .body = (function), TD_REST(__VA_ARGS__)), op, \
-                      TD_FIRST(__VA_ARGS__))
+#define td_pointwise_new(function, op, ...)                                                         \
+  td_pointwise_create(TD_OPTIONS(td_pointwise_desc, .body = (function), TD_REST_(__VA_ARGS__)), op, \
+                      TD_FIRST_(__VA_ARGS__))
 
 /* The GEMM template */
 
@@ -121,6 +123,6 @@ typedef struct td_gemm_desc {
 TD_API td_status td_gemm_create(const td_gemm_desc *desc, td_operator **op, td_error *err);
 /* td_gemm_new(epilogue, &op, &err, .inputs = {"residual"}) */
 #define td_gemm_new(function, op, ...) \
-  td_gemm_create(TD_OPTIONS(td_gemm_desc, .epilogue = (function), TD_REST(__VA_ARGS__)), op, TD_FIRST(__VA_ARGS__))
+  td_gemm_create(TD_OPTIONS(td_gemm_desc, .epilogue = (function), TD_REST_(__VA_ARGS__)), op, TD_FIRST_(__VA_ARGS__))
 
 #endif

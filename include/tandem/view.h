@@ -11,6 +11,6 @@
 TD_API td_status td_view_with(td_kernel *kernel, const td_arg *args, char **html, const td_call_options *options,
                               td_error *err);
 /* td_view(kernel, args, &html, &err) */
-#define td_view(kernel, args, html, ...) td_view_with(kernel, TD_ARG_LIST(args), html, TD_CALL_TAIL(__VA_ARGS__))
+#define td_view(kernel, args, html, ...) td_view_with(kernel, TD_ARG_LIST_(args), html, TD_CALL_TAIL_(__VA_ARGS__))
 
 #endif

@@ -299,21 +299,24 @@ static PyObject *call_launcher(PyObject *self, PyObject *args, PyObject *kwargs)
 
 static int initialise(PyObject *self, PyObject *args, PyObject *kwargs) {
   static char *names[] = {
-      "",         "",        "on",         "like",     "warps",   "stages", "cluster",         "split", "passes_off",
-      "portable", "overlap", "no_overlap", "watchdog", "threads", "sample", "find_non_finite", NULL};
+      "",           "",         "on",      "like",     "warps",   "stages", "cluster",         "split",
+      "passes_off", "portable", "overlap", "watchdog", "threads", "sample", "find_non_finite", NULL};
   td_py_launcher *launcher = (td_py_launcher *)self;
   td_call_options options = {.size = sizeof options, .print = td_py_print};
-  PyObject *program, *inputs, *mode = Py_None;
-  int portable = 0, overlap = 0, no_overlap = 0, watchdog = 0, find_non_finite = 0;
+  PyObject *program, *inputs, *mode = Py_None, *overlap = Py_None;
+  int portable = 0, watchdog = 0, find_non_finite = 0;
   long long sample = 0;
   if (launcher->program) return td_py_refuse(TD_ERR_ARGUMENT, "a kernel is initialised once") - 1;
-  if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!O!|$OziiiizppppiLp:options", names, td_py_program_type, &program,
+  if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!O!|$OziiiizpOpiLp:options", names, td_py_program_type, &program,
                                    &PyTuple_Type, &inputs, &mode, &options.like, &options.warps, &options.stages,
                                    &options.cluster, &options.split, &options.passes_off, &portable, &overlap,
-                                   &no_overlap, &watchdog, &options.threads, &sample, &find_non_finite) ||
+                                   &watchdog, &options.threads, &sample, &find_non_finite) ||
       !open_mode(mode, &options.on) || (kwargs && !(launcher->settings = PyDict_Copy(kwargs))))
     return -1;
-  options.portable = portable, options.overlap = overlap, options.no_overlap = no_overlap, options.watchdog = watchdog;
+  int overlaps = PyObject_IsTrue(overlap);
+  if (overlaps < 0) return -1;
+  options.overlap = overlap == Py_None ? TD_DEFAULT : overlaps ? TD_ON : TD_OFF;
+  options.portable = portable, options.watchdog = watchdog;
   launcher->options = options;
   launcher->debug = (td_debug){sizeof(td_debug), .find_non_finite = find_non_finite, .sample = sample,
                                .on_progress = td_py_on_progress};

@@ -116,7 +116,7 @@ static PyObject *seconds(request *r) {
   return td_py_succeeded(&r->call, status) ? PyFloat_FromDouble(taken) : NULL;
 }
 
-static PyObject *from_tuning(const td_tuning *tuning) {
+static PyObject *from_tuning(const td_tune_report *tuning) {
   PyObject *rows = PyList_New(0);
   int best = 0;
   for (int n = 0; rows && n < tuning->trial_count; n++) {
@@ -130,15 +130,14 @@ static PyObject *from_tuning(const td_tuning *tuning) {
 }
 
 static PyObject *tune(request *r) {
-  td_tuning *tuning = NULL;
-  const td_call_options *call = &r->call.options;
-  td_tune_options options = {sizeof options,    .on = call->on, .stream = call->stream,
-                             .report = &tuning, .call = call,   .on_progress = td_py_on_progress};
+  td_tune_report *tuning = NULL;
+  td_tune_options options = {sizeof options, .report = &tuning, .call = &r->call.options,
+                             .on_progress = td_py_on_progress};
   td_status status;
   if (!PyArg_ParseTuple(r->own, "szzd", &options.space, &options.key, &options.file, &options.budget)) return NULL;
   TD_PY_WITHOUT_GIL(status = td_tune_with(r->kernel, r->args, &options, &r->call.err));
   PyObject *result = td_py_succeeded(&r->call, status) ? from_tuning(tuning) : NULL;
-  td_tuning_free(tuning);
+  td_tune_report_free(tuning);
   return result;
 }
 

@@ -32,8 +32,7 @@ class Options(TypedDict, total=False):
     split: int
     passes_off: str | None
     portable: bool
-    overlap: bool
-    no_overlap: bool
+    overlap: bool | None  # None leaves it to the kernel
     watchdog: bool
     threads: int
     find_non_finite: bool

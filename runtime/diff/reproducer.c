@@ -274,7 +274,6 @@ static td_status run_replay(td_arena *arena, void *user, td_error *err) {
   if (!status && !r->call.on) status = td_device_open(r->mode, &r->call.on, err);
   if (status) return status;
 
-  r->call.no_overlap |= !r->call.overlap && r->config.overlap == TD_OVERLAP_REFUSED;
 #define X(field) \
   if (!r->call.field) r->call.field = r->config.field;
   TD_CONFIG_NUMBERS(X)

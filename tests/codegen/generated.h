@@ -8,8 +8,9 @@
 const td_program *generated_program(td_kernel *kernel, const td_arg *args, const char *target,
                                     const td_call_options *options);
 /* GENERATED(body, td_args(...), "sm_90a", .warps = 4) */
-#define GENERATED(body, args, ...) \
-  generated_program(td_kernel_of(body), args, TD_FIRST(__VA_ARGS__), TD_OPTIONS(td_call_options, TD_REST(__VA_ARGS__)))
+#define GENERATED(body, args, ...)                                    \
+  generated_program(td_kernel_of(body), args, TD_FIRST_(__VA_ARGS__), \
+                    TD_OPTIONS(td_call_options, TD_REST_(__VA_ARGS__)))
 /* All of a program's remarks, one to a line. */
 const char *remarks_of(const td_program *program);
 int occurrences(const char *text, const char *part);

@@ -57,7 +57,7 @@ TEST(cuda_calls, a_gemm_keeps_the_drivers_rules_at_any_size) {
     td_array *a = test_matrix(gpu, rows[n], 4096), *b = test_matrix(gpu, 2048, 4096),
              *out = test_matrix(gpu, rows[n], 2048);
     CHECK_OK(td_call(td_kernel_of(gemm_plain), td_args(td_bind("a", a), td_bind("b", b), td_bind("out", out)), ERR,
-                     .overlap = true));
+                     .overlap = TD_ON));
     CHECK_INT(mock->launches, n + 1);
     CHECK(mock->latest.blocks <= (unsigned)(rows[n] + 255) / 128 * 8);
   }
@@ -88,7 +88,8 @@ TEST(cuda_calls, nothing_breaks_a_capture) {
   test_begin_capture(stream);
   CHECK_OK(td_call(kernel, args, ERR, .stream = stream));
   CHECK_ERROR(td_call(kernel, host_args, ERR, .on = gpu, .stream = stream), TD_ERR_ARGUMENT, "cannot take host arrays");
-  CHECK_ERROR(td_tune(kernel, args, ERR, .stream = stream, .space = "block=64", .file = test_path("t")),
+  CHECK_ERROR(td_tune(kernel, args, ERR, .space = "block=64", .file = test_path("t"),
+                      .call = TD_OPTIONS(td_call_options, .stream = stream)),
               TD_ERR_ARGUMENT, "do it before the capture begins");
   CHECK_ERROR(td_time(kernel, args, &seconds, ERR, .stream = stream), TD_ERR_ARGUMENT, "before the capture");
   test_end_capture(stream);
@@ -157,6 +158,7 @@ TEST(cuda_calls, a_kernels_preferences_fill_what_the_call_leaves_open) {
   mock->keeps_launches = true;
   CHECK_OK(td_call(kernel, args, ERR));
   CHECK(mock->latest.threads == 64 && mock->latest.overlaps);
-  CHECK_OK(td_call(kernel, args, ERR, .warps = 4, .no_overlap = true));
+  CHECK_OK(td_call(kernel, args, ERR, .warps = 4, .overlap = TD_OFF));
   CHECK(mock->latest.threads == 128 && !mock->latest.overlaps);
+  CHECK_ERROR(td_call(kernel, args, ERR, .overlap = 3), TD_ERR_ARGUMENT, "give TD_DEFAULT, TD_ON or TD_OFF");
 }

@@ -11,7 +11,7 @@ static void fill_slowly(td_builder *b) {
   td_store(out, td_add(td_load(x), td_cast(td_arange(b, 32), TD_F32)));
 }
 
-static void fill_then_add_one(td_array *x, td_cu_stream stream, bool overlap) {
+static void fill_then_add_one(td_array *x, td_cu_stream stream, td_switch overlap) {
   CHECK_OK(td_call(td_kernel_of(fill_slowly), td_args(td_bind("out", x), td_bind("steps", 2000000)), ERR,
                    .stream = stream, .overlap = overlap));
   CHECK_OK(td_call(td_kernel_of(add_one), td_args(td_bind("x", x), td_bind("in_place", 1)), ERR, .stream = stream,
@@ -21,7 +21,8 @@ static void fill_then_add_one(td_array *x, td_cu_stream stream, bool overlap) {
 MODE_TEST_IN(streams, work_is_ordered_on_the_callers_stream_and_in_its_graph, IN_CUDA) {
   td_cu_stream stream = test_own_stream(test_device());
   for (int round = 0; round < 6; round++) {
-    bool overlap = round % 2, is_captured = round >= 4; /* the first two rounds compile, which hides any race */
+    td_switch overlap = round % 2 ? TD_ON : TD_OFF;
+    bool is_captured = round >= 4; /* the first two rounds compile, which hides any race */
     test_note("round %d", round);
     td_array *x = counting(test_device(), 32);
     if (is_captured) test_begin_capture(stream);
@@ -38,7 +39,8 @@ MODE_TEST_IN(streams, a_first_call_during_a_capture_uses_the_default_config, IN_
   td_array *x = counting(test_device(), 1);
   const td_arg *args = td_args(td_bind("x", x), td_bind("in_place", 1));
   test_begin_capture(stream);
-  CHECK_ERROR(td_tune(kernel, args, ERR, .stream = stream, .space = "block=64", .file = test_path("tuning.txt")),
+  CHECK_ERROR(td_tune(kernel, args, ERR, .space = "block=64", .file = test_path("tuning.txt"),
+                      .call = TD_OPTIONS(td_call_options, .stream = stream)),
               TD_ERR_ARGUMENT, "do it before the capture begins");
   CHECK_OK(td_call(kernel, args, ERR, .stream = stream));
   td_cu_graph_exec graph = test_end_capture(stream);

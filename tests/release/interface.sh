@@ -11,5 +11,5 @@ set -eu
   readelf --debug-dump=info "$2" | awk -f tests/release/interface.awk
   cc -std=c11 -Iinclude -E -dM include/tandem.h | awk '
     { name = $2; sub(/\(.*/, "", name) }
-    name ~ /^(td|TD)_.*[^_]$/ { print "macro " name (NF == 3 && $3 ~ /^[0-9]+$/ ? " = " $3 : "") }'
+    name ~ /^(td|TD)_/ && name !~ /_[0-9]*$/ { print "macro " name (NF == 3 && $3 ~ /^[0-9]+$/ ? " = " $3 : "") }'
 } | LC_ALL=C sort

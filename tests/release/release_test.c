@@ -66,12 +66,12 @@ TEST(release, recalls_a_version_1_tuning) {
   td_kernel *kernel;
   CHECK_OK(td_kernel_new(sum_of_squares, &kernel, ERR, .name = "sum_of_squares"));
   test_defer(free_kernel, kernel);
-  td_tuning *tuning;
+  td_tune_report *tuning;
   CHECK_OK(td_tune(kernel, td_args(td_bind("x", stored_array("before/x")), td_bind("scale", 0.1)), ERR,
                    .on = interpreter(), .space = "rows=0,4", .key = "m", .file = local_tuning_file(),
                    .report = &tuning));
   CHECK_INT(tuning->new_count, 0);
   CHECK_STR(tuning->best->config, "rows=4");
   CHECK_NEAR(tuning->best->seconds, 5287e-9, 1e-12);
-  td_tuning_free(tuning);
+  td_tune_report_free(tuning);
 }

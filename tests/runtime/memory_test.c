@@ -85,11 +85,11 @@ TEST(out_of_memory, in_files) {
 }
 
 static td_status tune_afresh(td_kernel *kernel, const td_arg *args) {
-  td_tuning *tuning;
+  td_tune_report *tuning;
   remove(file);
   td_status status = td_tune(kernel, args, ERR, .on = td_device_at(0), .space = "block=16", .file = file,
                              .budget = 1e-9, .report = &tuning);
-  td_tuning_free(tuning);
+  td_tune_report_free(tuning);
   return status;
 }
 

@@ -11,14 +11,14 @@
 
 enum { IN_EACH_KIND = IN_INTERP | IN_OPENCL | IN_CUDA };
 
-static void free_tuning(void *tuning) { td_tuning_free(tuning); }
+static void free_tuning(void *tuning) { td_tune_report_free(tuning); }
 
 static const char *own_file(void) {
   return test_path(test_format("%s.txt", test_device() ? td_device_describe(test_device())->mode : "interp"));
 }
 
-static const td_tuning *tuned(td_kernel *kernel, const td_arg *args, const char *space, const char *key) {
-  td_tuning *tuning;
+static const td_tune_report *tuned(td_kernel *kernel, const td_arg *args, const char *space, const char *key) {
+  td_tune_report *tuning;
   CHECK_OK(td_tune(kernel, args, ERR, .on = test_device() ? test_device() : td_device_at(0), .space = space, .key = key,
                    .file = own_file(), .report = &tuning));
   test_defer(free_tuning, tuning);
@@ -77,7 +77,7 @@ static void copy_in_two_blocks(td_builder *b) {
 MODE_TEST_IN(tune, one_candidate_cannot_cover_for_another, IN_EACH_KIND) {
   td_kernel *kernel = fresh_kernel(copy_in_two_blocks, "copy");
   td_array *x = counting(NULL, 16), *out = counting(NULL, 16); /* it already holds the right answer */
-  const td_tuning *tuning = tuned(kernel, td_args(td_bind("x", x), td_bind("out", out)), "block=8,4,-1", NULL);
+  const td_tune_report *tuning = tuned(kernel, td_args(td_bind("x", x), td_bind("out", out)), "block=8,4,-1", NULL);
   CHECK_INT(tuning->trials[1]->outcome, TD_TRIAL_TIMED);
   CHECK_INT(tuning->trials[2]->outcome, TD_TRIAL_WRONG);
   CHECK_CONTAINS(tuning->trials[2]->reason, "out");
@@ -102,7 +102,7 @@ static const td_arg *gemm_args(int m, int n, int k) {
 MODE_TEST_IN(tune, serves_a_bucket_and_times_nothing_twice, IN_INTERP | IN_CUDA) {
   if (test_is_instrumented()) SKIP("it repeats what the other cases do, at a larger size");
   const td_arg *first = gemm_args(952, 16, 64), *second = gemm_args(969, 16, 64);
-  const td_tuning *tuning = tuned(fresh_kernel(gemm_plain, "gemm"), first, "bm=64; bk=32", "m");
+  const td_tune_report *tuning = tuned(fresh_kernel(gemm_plain, "gemm"), first, "bm=64; bk=32", "m");
   CHECK_CONTAINS(tuning->bucket, "m<=1024"); /* TANDEM_CONFIG may add options */
   CHECK(!strstr(tuning->bucket, "k<="));
   CHECK_INT(tuning->new_count, 3);
@@ -209,7 +209,7 @@ static bool stop_at_the_third(void *user, int64_t done, int64_t total) {
 TEST(tune, keeps_its_budget_and_can_be_stopped) {
   td_kernel *kernel = fresh_kernel(add_one, "add_one");
   const td_arg *args = td_args(td_bind("x", counting(NULL, 64)));
-  td_tuning *tuning;
+  td_tune_report *tuning;
   int steps = 0;
   CHECK_ERROR(td_tune(kernel, args, ERR, .on = td_device_at(0), .space = "block=4,8", .file = own_file(),
                       .report = &tuning, .on_progress = stop_at_the_third, .user = &steps),

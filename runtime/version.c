@@ -1,0 +1,3 @@
+#include "tandem.h"
+
+const char *td_library_version(void) { return TD_VERSION; }
