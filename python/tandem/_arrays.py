@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-import importlib
+import math
 import sys
 from dataclasses import dataclass
 from typing import Any
@@ -52,26 +52,19 @@ class Framework:
         return None
 
 
-@functools.cache
-def _numpy_dtype(code: int) -> np.dtype[Any]:
-    name = by_code[code].name
-    if hasattr(np, name):
-        return np.dtype(name)
-    try:
-        importlib.import_module("ml_dtypes")  # which teaches NumPy the names
-    except ImportError:
-        raise ArgumentError(f"NumPy has no {name} for an output; install ml_dtypes, or use PyTorch or JAX") from None
-    return np.dtype(name)
-
-
 class NumPy(Framework):
     def empty(self, like: Any, shape: tuple[int, ...], code: int) -> Any:
-        return np.empty(shape, _numpy_dtype(code))
+        return np.empty(shape, by_code[code].dtype)
 
     def disguise(self, array: Any) -> tuple[Any, int] | None:
         if array.dtype.type.__module__ != "ml_dtypes" or not array.dtype.isnative:
             return None
         return array.view(f"u{array.itemsize}"), as_dtype(array.dtype).code
+
+
+@functools.lru_cache(1024)
+def _dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(math.prod(max(side, 1) for side in shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 class Torch(Framework):
@@ -81,11 +74,21 @@ class Torch(Framework):
         self.torch = sys.modules["torch"]
         self.is_negated = self.torch.Tensor.is_neg
         self.dtypes = {code: getattr(self.torch, dtype.name, None) for code, dtype in by_code.items()}
+        # Inductor's allocators skip the dispatcher, which costs a quarter of a launch. They are not public, so may go.
+        guards = getattr(getattr(self.torch._C, "_dynamo", None), "guards", None)
+        self.empty_on_cpu = getattr(guards, "_empty_strided_cpu", None)
+        self.empty_on_current_gpu = getattr(guards, "_empty_strided_cuda", None)
+        self.current_gpu = getattr(self.torch._C, "_cuda_getDevice", self.torch.cuda.current_device)
 
     def stream(self, like: Any) -> int:
         return int(self.torch.cuda.current_stream(like.device).cuda_stream)
 
     def empty(self, like: Any, shape: tuple[int, ...], code: int) -> Any:
+        if type(like) is self.torch.Tensor:
+            gpu = like.get_device()
+            quick = self.empty_on_cpu if gpu < 0 else gpu == self.current_gpu() and self.empty_on_current_gpu
+            if quick:
+                return quick(shape, _dense_strides(shape), self.dtypes[code])
         return like.new_empty(shape, dtype=self.dtypes[code])
 
     def disguise(self, array: Any) -> tuple[Any, int] | None:
@@ -100,14 +103,14 @@ class CuPy(Framework):
 
     def empty(self, like: Any, shape: tuple[int, ...], code: int) -> Any:
         with like.device:
-            return sys.modules["cupy"].empty(shape, _numpy_dtype(code))
+            return sys.modules["cupy"].empty(shape, by_code[code].dtype)
 
 
 class Jax(Framework):
     is_immutable = True
 
     def empty(self, like: Any, shape: tuple[int, ...], code: int) -> Any:
-        jax, dtype = sys.modules["jax"], _numpy_dtype(code)
+        jax, dtype = sys.modules["jax"], by_code[code].dtype
         if jax.dtypes.canonicalize_dtype(dtype) != dtype:
             raise ArgumentError(f"an output is {dtype}, which JAX has only under jax_enable_x64")
         return jax.numpy.empty(shape, dtype, device=like.device).block_until_ready()

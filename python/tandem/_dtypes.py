@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import functools
+import importlib
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from . import _native
+from ._errors import ArgumentError
 
 # A DType, its name, or the like from NumPy, PyTorch, JAX or CuPy.
 DTypeLike: TypeAlias = Any
@@ -23,6 +26,16 @@ class DType:
         self.kind = kind  # as NumPy's: "b", "i", "u" or "f"
         self.code, self.itemsize = _native.dtype_named(short_name)
         by_code[self.code] = _by_name[name] = _by_name[short_name] = self
+
+    @functools.cached_property
+    def dtype(self) -> np.dtype[Any]:
+        """NumPy's own. It looks for this attribute, so a DType will do wherever NumPy takes a dtype."""
+        if not hasattr(np, self.name):
+            try:
+                importlib.import_module("ml_dtypes")  # which teaches NumPy the names
+            except ImportError:
+                raise ArgumentError(f"NumPy has no {self.name}; install ml_dtypes, or use PyTorch or JAX") from None
+        return np.dtype(self.name)
 
     def __eq__(self, other: object) -> bool:
         return self is _find(other)

@@ -139,7 +139,18 @@ def test_every_dtype_comes_back_as_the_callers_kind(framework: str, name: str) -
     x = np.array([1, 0, 1], dtype) if space is np else space.tensor([1, 0, 1]).to(dtype)
     result = td.pallas_call(lambda x, out: td.store(out, x[...]), x, interpret=True)(x)
     assert (type(result), result.dtype, result.tolist()) == (type(x), x.dtype, [1, 0, 1])
-    assert td.dtype(x.dtype).name == name
+    assert td.dtype(x.dtype).name == name == np.zeros(1, td.dtype(name)).dtype.name
+
+
+@pytest.mark.parametrize("shape", [(), (5,), (2, 1, 3), (3, 0, 2)])
+def test_a_new_tensor_is_like_torchs_own(shape: tuple[int, ...]) -> None:
+    torch = pytest.importorskip("torch")
+    x = torch.rand(shape)
+    for given in (x, torch.nn.Parameter(x)):
+        result = td.pointwise(lambda x: x + 1)(given)
+        assert (type(result), result.stride()) == (torch.Tensor, x.stride())
+        assert torch.equal(result, x + 1)
+        assert result.resize_(100).numel() == 100
 
 
 def test_a_lazily_negated_tensor_is_refused() -> None:
