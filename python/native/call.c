@@ -98,6 +98,7 @@ static bool add_given_outputs(td_py_call *call) {
 static bool open_mode(PyObject *mode, td_device **device) {
   td_error err;
   if (mode == Py_None) return true;
+  if (!PyUnicode_Check(mode)) return td_py_refuse(TD_ERR_ARGUMENT, "on= takes a mode such as 'cuda:0', not %R", mode);
   const char *name = PyUnicode_AsUTF8AndSize(mode, NULL);
   return name && (!td_device_open(name, device, &err) || td_py_fail(&err, NULL, NULL));
 }

@@ -35,7 +35,7 @@ from ._math import (
 from ._pallas import BlockSpec, CompilerParams, Element, GridSpec, Scratch, pallas_call, run_scoped
 from ._refs import (
     Ref, atomic_add, atomic_and, atomic_cas, atomic_max, atomic_min, atomic_or, atomic_xchg, atomic_xor, load,
-    store, var,
+    store, variable,
 )
 from ._reports import Device, Picture, Trial, Tuning
 from ._source import source_line
@@ -58,13 +58,12 @@ __all__ = [
     "log2", "log2_approx", "log_approx", "logical_and", "logical_not", "logical_or", "logical_xor", "loop",
     "matmul", "max", "maximum", "mean", "min", "minimum", "mod", "mul_high", "multiply", "nan", "negative",
     "num_programs", "ones", "ones_like", "ops", "output", "pallas_call", "parallel", "param", "pi", "pointwise",
-    "population_count", "power",
-    "prefer", "prod", "program_id", "random_bits", "random_normal", "random_uniform",
+    "population_count", "power", "prefer", "prod", "program_id", "random_bits", "random_normal", "random_uniform",
     "reciprocal", "reduction", "rem", "require", "reshape", "round", "rsqrt", "rsqrt_approx", "run_scoped",
     "scalar", "scratch", "sequential", "sigmoid", "sign", "sin", "sinh", "size", "source_line", "sqrt", "square",
     "squeeze", "stack", "store", "subtract", "sum", "swapaxes", "tan", "tanh", "tanh_approx", "transpose", "trunc",
-    "uint16", "uint32", "uint64", "uint8", "use_tuning", "var", "when", "where", "while_loop", "window", "zeros",
-    "zeros_like",
+    "uint16", "uint32", "uint64", "uint8", "use_tuning", "variable", "when", "where", "while_loop", "window",
+    "zeros", "zeros_like",
 ]
 # fmt: on
 

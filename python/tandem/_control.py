@@ -7,9 +7,9 @@ from typing import Any
 
 from . import _native
 from ._dtypes import bool_
-from ._errors import KernelError
+from ._errors import KernelError, noting
 from ._math import asarray, zeros_like
-from ._refs import Ref, var
+from ._refs import store, variable
 from ._values import Size, Value, ValueLike, handle
 
 
@@ -58,7 +58,8 @@ def _read(refs: Any) -> Any:
 
 
 def _write(refs: Any, values: Any) -> None:
-    _map(lambda ref, value: Ref.__setitem__(ref, ..., value), refs, values)
+    with noting("State keeps the shape and the dtype of its initial value, or of what a cond's first branch gives."):
+        _map(store, refs, values)
 
 
 def fori_loop(lower: Size, upper: Size, body: Callable[[Any, Any], Any], init: Any, *, unroll: bool = False) -> Any:
@@ -67,7 +68,7 @@ def fori_loop(lower: Size, upper: Size, body: Callable[[Any, Any], Any], init: A
         for index in range(lower, upper):
             init = body(index, init)
         return init
-    refs = _map(var, init)
+    refs = _map(variable, init)
     for traced in loop(lower, upper):
         _write(refs, body(traced, _read(refs)))
     return _read(refs)
@@ -75,7 +76,7 @@ def fori_loop(lower: Size, upper: Size, body: Callable[[Any, Any], Any], init: A
 
 def while_loop(condition: Callable[[Any], ValueLike], body: Callable[[Any], Any], init: Any) -> Any:
     """`state = body(state)` for as long as `condition(state)` holds."""
-    refs = _map(var, init)
+    refs = _map(variable, init)
     region = _native.begin_while()
     _native.do(region, handle(condition(_read(refs))))
     _write(refs, body(_read(refs)))
@@ -90,7 +91,7 @@ def cond(condition: ValueLike, if_true: Callable[..., Any], if_false: Callable[.
     # The results' refs are declared ahead of the branch, so a branch that never runs shows their types.
     with when(False):
         types = _map(lambda x: _Type(asarray(x)), if_true(*operands))
-    refs = _map(lambda like: var(zeros_like(like)), types)
+    refs = _map(lambda like: variable(zeros_like(like)), types)
     region = _native.when(handle(asarray(condition, bool_)))
     _write(refs, if_true(*operands))
     _native.otherwise(region)
@@ -115,6 +116,8 @@ def is_last(index: Value) -> Value:
 
 def debug_print(format: str, *values: ValueLike) -> None:
     """Prints a line in every mode. Values take the place of each {}, or with none follow the text."""
+    if not isinstance(format, str):
+        raise TypeError('debug_print takes a text first, as in debug_print("x is {}", x)')
     _native.print(format if "{}" in format else format + " {}" * len(values), [handle(x) for x in values])
 
 

@@ -12,7 +12,7 @@ from . import _native
 from ._dtypes import DType, DTypeLike, by_code, code_of, float32
 from ._errors import KernelError
 from ._refs import Ref
-from ._values import Shape, Size, Value, ValueLike, axis_bits, dims, handle, optional_handle
+from ._values import NotAValue, Shape, Size, Value, ValueLike, axis_bits, dims, handle, optional_handle
 
 WHOLE: Any = Value(_native.WHOLE)
 """As a side of a block: the array's whole extent, which stays a size as long as the ref is sliced along it."""
@@ -50,8 +50,11 @@ def _stack(transforms: Sequence[Transform]) -> list[tuple[int, Sequence[int]]]:
     return [(kind, values if isinstance(values, Sequence) else [values]) for kind, values in stated]
 
 
-class Operand:
+class Operand(NotAValue):
     """An array of the call, as a traced function sees it: a dtype, and a shape of sizes."""
+
+    _advice = "under jit an array is only described, so compute in the kernel of a pallas_call, or load from a window"
+    __getitem__ = NotAValue._refuse
 
     def __init__(self, name: str) -> None:
         self.name = name

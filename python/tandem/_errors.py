@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -68,6 +70,16 @@ class DifferenceError(Error, AssertionError):
     """A device and the interpreter disagree."""
 
 
+@contextlib.contextmanager
+def noting(advice: str) -> Iterator[None]:
+    """Adds to the library's refusal what only the Python side knows."""
+    try:
+        yield
+    except KernelError as error:
+        error.add_note(advice)
+        raise
+
+
 # In the order of td_status, from TD_ERR_KERNEL.
 _BY_STATUS = (
     KernelError,
@@ -84,7 +96,7 @@ _BY_STATUS = (
 # How Python spells what the library's messages name in C. Any other td_x is x.
 _SPELLINGS = {
     "TD_WHEN": "when",
-    "TD_FOR": "fori_loop",
+    "TD_FOR": "loop",
     "TD_WHILE": "while_loop",
     "TD_SQUEEZED": "None",
     "TD_WHOLE": "WHOLE",
@@ -93,10 +105,19 @@ _SPELLINGS = {
     "td_at": "indexing",
     "td_bind_new": "the call",
     "td_cast": "astype",
+    "td_expand": "expand_dims",
+    "td_floor_div": "//",
     "td_input": "window",
+    "td_max": "maximum",
     "td_print": "debug_print",
     "td_select": "where",
+    "td_swizzle": "SwizzleTransform",
+    "td_tile": "TilingTransform",
+    "td_transpose_axes": "TransposeTransform",
+    "td_trunc_div": "div",
+    "td_var": "variable",
 }
+_OPTIONS = "alias|block|combine|fill|halo|halo_end|index|mask|offset|other|partial|shape|transforms"
 
 
 def _in_python(text: str) -> str:
@@ -104,7 +125,7 @@ def _in_python(text: str) -> str:
         return _SPELLINGS.get(match[0], match[0].removeprefix("td_"))
 
     text = re.sub(r'(?<![\w/".])(td_[a-z0-9_]+|TD_[A-Z]+)\b(?![/"]|\.\w)', respell, text)
-    return re.sub(r"(?<= )\.(fill|mask|other|alias|partial|combine|halo|halo_end)\b(?! =)", r"\1=", text)
+    return re.sub(rf"(?<= )\.({_OPTIONS})\b( = )?", r"\1=", text)
 
 
 def _finding(record: dict[str, Any]) -> Finding:
@@ -116,7 +137,10 @@ def _finding(record: dict[str, Any]) -> Finding:
 def error_for(status: int, message: str, findings: str | None) -> Error:
     """The exception for a td_error, and for the findings that came with it as JSON."""
     if findings is None:
-        return (_BY_STATUS[status - 1] if status <= len(_BY_STATUS) else Error)(_in_python(message))
+        plain = (_BY_STATUS[status - 1] if status <= len(_BY_STATUS) else Error)(_in_python(message))
+        if isinstance(plain, NoDeviceError) and "libnvrtc.so" in message:
+            plain.add_note("NVIDIA's wheel will do too: it is the extra cuda13, or cuda12, of tandem-kernels.")
+        return plain
     found = tuple(map(_finding, json.loads(findings)["findings"]))
     error = FindingError("\n".join(finding.report.rstrip() for finding in found))
     error.findings = found

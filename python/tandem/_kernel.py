@@ -13,12 +13,14 @@ from . import _declare, _native
 from ._arrays import ShapeDtypeStruct
 from ._declare import Operand, Trace, active_trace
 from ._dtypes import DTypeLike, by_code, code_of
-from ._errors import KernelError
+from ._errors import ArgumentError, KernelError, noting
 from ._reports import Device, Picture, Trial, Tuning
 from ._values import Handle, Value, as_value, handle
 
 Path: TypeAlias = str | os.PathLike[str]
 _OUTCOMES = ("timed", "unfit", "wrong", "untried")
+_NUMBER = re.compile(r"(?:(?:typing\.)?Optional\[)?(int|bool|float)(?:\]| \| None)?")  # as an annotation
+_RESERVED = re.compile(r"on|out\d*")  # by a call's keywords and its outputs
 
 
 class Options(TypedDict, total=False):
@@ -114,7 +116,7 @@ class Kernel(_native.Launcher):
 
 
 def assert_same(
-    kernel: Kernel,
+    kernel: Kernel | functools.partial[Any],
     /,
     *args: Any,
     exact: bool = False,
@@ -128,10 +130,16 @@ def assert_same(
     """Makes a call on its device and in the interpreter, and returns the device's results if the two agree.
 
     Else it raises DifferenceError, an AssertionError, which names the first op that differs. Each element's tolerance
-    is derived from the kernel and the data, unless one is given or the bits must be `exact`."""
+    is derived from the kernel and the data, unless one is given or the bits must be `exact`. A keyword of the
+    kernel's own that has one of these names goes in a partial: `functools.partial(ops.attention, exact=True)`."""
     __tracebackhide__ = True
+    called: object = kernel
+    if isinstance(kernel, functools.partial):
+        called, args, kwargs = kernel.func, (*kernel.args, *args), kernel.keywords | kwargs
+    if not isinstance(called, Kernel):
+        raise TypeError(f"assert_same takes a kernel, such as jit and pallas_call make, not {called!r}")
     folder = None if reproducer is None else os.fspath(reproducer)
-    return kernel._diff(args, kwargs, exact, atol, rtol, ulps, sample, folder)
+    return called._diff(args, kwargs, exact, atol, rtol, ulps, sample, folder)
 
 
 def name_of(function: Callable[..., Any]) -> str:
@@ -142,7 +150,7 @@ def name_of(function: Callable[..., Any]) -> str:
 
 def usable_names(names: Sequence[str]) -> list[str]:
     """Replaces the names that an operand cannot have."""
-    is_usable = re.compile(r"(?!(on|out\d*|in\d+)$)[A-Za-z_]\w*", re.ASCII).fullmatch
+    is_usable = re.compile(rf"(?!({_RESERVED.pattern}|in\d+)$)[A-Za-z_]\w*", re.ASCII).fullmatch
     return [name if is_usable(name) and name not in names[:n] else f"in{n}" for n, name in enumerate(names)]
 
 
@@ -150,12 +158,17 @@ def _positional_names(function: Callable[..., Any]) -> list[str]:
     return [each.name for each in inspect.signature(function).parameters.values() if each.kind < each.VAR_POSITIONAL]
 
 
+def _operand(name: str) -> Operand:
+    with noting(f"To take a number, a function under jit annotates {name!r} as float or int."):
+        _native.operand_dtype(name)
+    return Operand(name)
+
+
 def _argument(parameter: inspect.Parameter) -> Any:
     """What a function under jit gets for one of its parameters."""
-    name, default = parameter.name, parameter.default
-    kind = getattr(parameter.annotation, "__name__", parameter.annotation)
-    if kind not in ("int", "bool", "float"):
-        kind = type(default).__name__
+    name, default, is_class = parameter.name, parameter.default, isinstance(parameter.annotation, type)
+    stated = _NUMBER.fullmatch(parameter.annotation.__name__ if is_class else str(parameter.annotation))
+    kind = stated[1] if stated else type(default).__name__
     if kind in ("int", "bool") and isinstance(default, int):
         value = _declare.param(name, default)
         return bool(value) if kind == "bool" else value
@@ -165,7 +178,7 @@ def _argument(parameter: inspect.Parameter) -> Any:
         return default
     if kind in ("int", "bool"):
         return _argument(parameter.replace(default=0))
-    return _declare.scalar(name) if kind == "float" else Operand(name)
+    return _declare.scalar(name) if kind == "float" else _operand(name)
 
 
 def _body(function: Callable[..., Any], inputs: Sequence[str] | None) -> Callable[[], tuple[bool, str | None]]:
@@ -173,6 +186,10 @@ def _body(function: Callable[..., Any], inputs: Sequence[str] | None) -> Callabl
     parameters = [each for each in inspect.signature(function).parameters.values() if each.kind is not each.VAR_KEYWORD]
     if inputs is None and any(each.kind is each.VAR_POSITIONAL for each in parameters):
         raise TypeError("jit needs inputs=, the names of the arrays, for a function that takes *args")
+    if taken := next(filter(_RESERVED.fullmatch, inputs or [each.name for each in parameters]), None):
+        raise TypeError(
+            f"a kernel cannot name a parameter {taken!r}: it returns its outputs, and calls take out= and on="
+        )
 
     modes: list[str | None] = []
 
@@ -180,7 +197,7 @@ def _body(function: Callable[..., Any], inputs: Sequence[str] | None) -> Callabl
         if inputs is None:
             args = [_argument(each) for each in parameters if each.kind is not each.KEYWORD_ONLY]
         else:
-            args = [Operand(name) for name in inputs if _native.has(name)]
+            args = [_operand(name) for name in inputs if _native.has(name)]
         kwargs = {each.name: _argument(each) for each in parameters if each.kind is each.KEYWORD_ONLY}
         token = active_trace.set(trace := Trace())
         try:
@@ -260,6 +277,8 @@ def pointwise(
     Inputs but the `unpromoted` get a common dtype as in PyTorch, a float if `to_float`; floats narrower than float32
     arrive as float32. There is a result for each of `output_dtypes`, where None stands for the common dtype."""
     names = list(inputs or _positional_names(function))
+    if unknown := set(unpromoted) - set(names):
+        raise ArgumentError(f"unpromoted names {unknown.pop()!r}, but the inputs are {', '.join(names)}")
     kept = sum({1 << names.index(each) for each in unpromoted})
     outputs = [f"out{n or ''}" for n in range(len(output_dtypes))]
     codes = [code_of(dtype) for dtype in output_dtypes]

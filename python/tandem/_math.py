@@ -5,11 +5,13 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Concatenate, ParamSpec
 
 from . import _native
 from ._dtypes import DTypeLike, bool_, code_of, float32, int32
 from ._values import Shape, Size, Value, ValueLike, apply, as_value, dims, handle, promote
+
+_Rest = ParamSpec("_Rest")
 
 
 def _unary(op: str, *, to_float: bool = True) -> Callable[[ValueLike], Value]:
@@ -22,6 +24,14 @@ def _binary(op: str, *, to_float: bool = False) -> Callable[[ValueLike, ValueLik
 
 def _logical(op: str) -> Callable[[ValueLike, ValueLike], Value]:
     return lambda x, y: apply(op, asarray(x, bool_), asarray(y, bool_))
+
+
+def _function(method: Callable[Concatenate[Value, _Rest], Value]) -> Callable[Concatenate[ValueLike, _Rest], Value]:
+    @functools.wraps(method)
+    def function(x: ValueLike, /, *args: _Rest.args, **kwargs: _Rest.kwargs) -> Value:
+        return method(as_value(x), *args, **kwargs)
+
+    return function
 
 
 def _scan(op: str) -> Callable[..., Value]:
@@ -49,11 +59,13 @@ arctan2, copysign = (_binary(op, to_float=True) for op in ("atan2", "copysign"))
 logical_and, logical_or, logical_xor = map(_logical, ("and", "or", "xor"))
 random_bits, random_uniform, random_normal = map(_binary, ("random_bits", "random_uniform", "random_normal"))
 
-sum, prod, mean, min, max = Value.sum, Value.prod, Value.mean, Value.min, Value.max
-argmin, argmax, any, all = Value.argmin, Value.argmax, Value.any, Value.all
+sum, prod, mean = _function(Value.sum), _function(Value.prod), _function(Value.mean)
+min, max, any, all = _function(Value.min), _function(Value.max), _function(Value.any), _function(Value.all)
+argmin, argmax = _function(Value.argmin), _function(Value.argmax)
 cumsum, cumprod, cummin, cummax = map(_scan, ("sum", "prod", "min", "max"))
-reshape, transpose, swapaxes = Value.reshape, Value.transpose, Value.swapaxes
-expand_dims, squeeze, bitcast_convert_type = Value.expand_dims, Value.squeeze, Value.view
+reshape, transpose, swapaxes = _function(Value.reshape), _function(Value.transpose), _function(Value.swapaxes)
+expand_dims, squeeze = _function(Value.expand_dims), _function(Value.squeeze)
+bitcast_convert_type = _function(Value.view)
 
 
 def div(x: ValueLike, y: ValueLike) -> Value:

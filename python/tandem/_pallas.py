@@ -26,6 +26,15 @@ _AXES = {
 _MOST_INPUTS = 32
 
 
+def _check_arity(function: Callable[..., Any], arguments: Sequence[Any], line: tuple[str, int], rule: str) -> None:
+    signature = inspect.signature(function)
+    try:
+        signature.bind(*arguments)
+    except TypeError:
+        place, takes = f"{line[0]}:{line[1]}", ", ".join(signature.parameters)
+        raise KernelError(f"{place}: {rule}, here {len(arguments)}, but this one takes ({takes})") from None
+
+
 @dataclass(frozen=True)
 class Element:
     """A side along which the index map counts elements, in an array imagined with `padding` at its two ends."""
@@ -51,10 +60,17 @@ class BlockSpec:
     memory_space: Any = None  # taken and ignored: the compiler places each block
     _line: tuple[str, int] = field(default_factory=locate, init=False, repr=False, compare=False)
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.block_shape, Sequence | None) or not (
+            self.index_map is None or callable(self.index_map)
+        ):
+            raise TypeError("BlockSpec takes a tuple of sides and then a function, as in BlockSpec((8,), lambda i: i)")
+
     def _options(self, arguments: Sequence[Any]) -> dict[str, Any]:
         options: dict[str, Any] = {"transforms": self.transforms, "fill": self.fill, "move_inside": self.move_inside}
         options |= {"block": self.block_shape, "partial": self.partial}
         if self.index_map:
+            _check_arity(self.index_map, arguments, self._line, "an index map gets each grid index and prefetched ref")
             index = self.index_map(*arguments)
             options["index"] = index = index if isinstance(index, Sequence) else (index,)
         else:
@@ -83,8 +99,14 @@ class Scratch:
     combine: str | None = None
 
 
+def _shape_and_dtype(like: Any, what: str) -> tuple[Any, DTypeLike]:
+    if not (hasattr(like, "shape") and hasattr(like, "dtype")):
+        raise TypeError(f"{what} needs a shape and a dtype, as ShapeDtypeStruct((8, 128), float32) has; not {like!r}")
+    return like.shape, like.dtype
+
+
 def _scratch(like: Scratch | ShapeDtypeStruct, name: str) -> Ref:
-    like = like if isinstance(like, Scratch) else Scratch(like.shape, like.dtype)
+    like = like if isinstance(like, Scratch) else Scratch(*_shape_and_dtype(like, "scratch"))
     return _declare.scratch(like.shape, like.dtype, name=name, transforms=like.transforms, combine=like.combine)
 
 
@@ -110,7 +132,8 @@ class CompilerParams:
 
 
 def _one_each(given: Any, count: int, what: str, things: str) -> list[Any]:
-    items = [None] * count if given is None else list(given) if isinstance(given, Sequence) else [given]
+    is_many = isinstance(given, Sequence) and not isinstance(given, str)
+    items = [None] * count if given is None else list(given) if is_many else [given]
     if len(items) != count:
         raise KernelError(f"pallas_call: {what} has {len(items)} entries for {count} {things}")
     return items
@@ -148,8 +171,11 @@ class _Call:
             tables = [_declare.window(array) for array in arrays[:count]]
 
         def declare(function: Callable[..., Ref], spec: BlockSpec | None, *args: Any, **more: Any) -> Ref:
-            options = (spec or default)._options([*indices, *tables])
-            with source_line(*(spec or default)._line):
+            spec = spec or default
+            if not isinstance(spec, BlockSpec):
+                raise TypeError(f"pallas_call: each of in_specs and out_specs is a BlockSpec or None, not {spec!r}")
+            options = spec._options([*indices, *tables])
+            with source_line(*spec._line):
                 return function(*args, **options, **more)
 
         in_specs = _one_each(self.spec.in_specs, len(arrays) - count, "in_specs", "inputs")
@@ -163,7 +189,9 @@ class _Call:
         names = dict(enumerate(_ref_names(self.kernel)[len(arrays) + len(outputs) :]))
         with source_line(*self.line):
             scratch = [_scratch(like, names.get(n, "scratch")) for n, like in enumerate(self.spec.scratch_shapes)]
-        if self.kernel(*tables, *inputs, *outputs, *scratch) is not None:
+        refs = [*tables, *inputs, *outputs, *scratch]
+        _check_arity(self.kernel, refs, self.line, "a kernel gets a ref for each input, output and scratch")
+        if self.kernel(*refs) is not None:
             raise KernelError("a kernel stores its results in its output refs, and returns nothing")
         return tuple(outputs) if self.gives_tuple else outputs[0]
 
@@ -211,7 +239,8 @@ def pallas_call(
         num_scalar_prefetch=num_scalar_prefetch,
     )
     gives_tuple = isinstance(out_shape, Sequence)
-    results = [ShapeDtypeStruct(like.shape, like.dtype) for like in (out_shape if gives_tuple else [out_shape])]
+    likes = out_shape if gives_tuple else [out_shape]
+    results = [ShapeDtypeStruct(*_shape_and_dtype(like, "each out_shape")) for like in likes]
     semantics = dimension_semantics or (compiler_params.dimension_semantics if compiler_params else None)
     call = _Call(kernel, results, gives_tuple, spec, semantics, input_output_aliases or {}, locate())
     mode = interpret if isinstance(interpret, str) else "interp" if interpret else None

@@ -7,13 +7,14 @@ from typing import Any, Protocol
 
 from . import _native
 from ._dtypes import DType, by_code, int64
-from ._values import Handle, Value, ValueLike, as_value, handle, optional_handle, parse_index, sides
+from ._values import Handle, NotAValue, Value, ValueLike, as_value, handle, optional_handle, parse_index, sides
 
 
-class Ref:
+class Ref(NotAValue):
     """A window on an array, scratch, or a view of either. `ref[...]` loads, and `ref[...] = x` stores."""
 
     __slots__ = ("_handle",)
+    _advice = "load it with [...]"
 
     def __init__(self, traced: bytes) -> None:
         self._handle = traced
@@ -82,23 +83,27 @@ def load(ref: Ref, index: Any = ..., *, mask: ValueLike | None = None, other: Va
     return Value(_native.load(view._handle, optional_handle(mask), optional_handle(other))).expand_dims(added)
 
 
+def _place_and_value(ref: Ref, index_and_value: Sequence[Any]) -> tuple[bytes, Handle]:
+    if len(index_and_value) not in (1, 2):
+        raise TypeError("after the ref comes a value, or an index and a value; a mask goes by keyword")
+    *index, value = index_and_value
+    view = ref.at[index[0]] if index and index[0] is not None else ref
+    return view._handle, _stored(ref, value)
+
+
 def store(ref: Ref, *index_and_value: Any, mask: ValueLike | None = None) -> None:
     """`store(ref, value)` or `store(ref, index, value)`, where the mask is true."""
-    index, value = (..., *index_and_value) if len(index_and_value) == 1 else index_and_value
-    _native.store(ref.at[index]._handle, _stored(ref, value), optional_handle(mask))
+    _native.store(*_place_and_value(ref, index_and_value), optional_handle(mask))
 
 
 class _Atomic(Protocol):
-    def __call__(
-        self, ref: Ref, index: Any, value: ValueLike, *, mask: ValueLike | None = None, old: bool = False
-    ) -> Any: ...
+    def __call__(self, ref: Ref, *index_and_value: Any, mask: ValueLike | None = None, old: bool = False) -> Any: ...
 
 
 def _atomic(op: str) -> _Atomic:
-    def update(ref: Ref, index: Any, value: ValueLike, *, mask: ValueLike | None = None, old: bool = False) -> Any:
-        """Updates `ref[index]` element by element. With `old`, which is slower, it gives what the elements held."""
-        view = ref if index is None else ref.at[index]
-        before = _native.atomic(op, view._handle, _stored(ref, value), optional_handle(mask), old)
+    def update(ref: Ref, *index_and_value: Any, mask: ValueLike | None = None, old: bool = False) -> Any:
+        """Takes what `store` does, and updates each element. With `old`, which is slower, it gives what they held."""
+        before = _native.atomic(op, *_place_and_value(ref, index_and_value), optional_handle(mask), old)
         return Value(before) if old else None
 
     return update
@@ -113,6 +118,6 @@ def atomic_cas(ref: Ref, expected: ValueLike, value: ValueLike, *, mask: ValueLi
     return Value(_native.atomic_cas(ref._handle, _stored(ref, expected), _stored(ref, value), optional_handle(mask)))
 
 
-def var(initial: ValueLike, name: str = "var") -> Ref:
+def variable(initial: ValueLike, name: str = "var") -> Ref:
     """A small ref that holds `initial` each time the kernel passes here: the state of a `loop` or a `when`."""
     return Ref(_native.var(name, handle(initial)))

@@ -7,13 +7,13 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, TypeAlias
 
 import numpy as np
 
 from . import _native
 from ._dtypes import DType, DTypeLike, bool_, by_code, code_of, float32, int32, int64
-from ._errors import KernelError
+from ._errors import KernelError, noting
 
 Handle: TypeAlias = bytes | int | float  # what the extension gives and takes for a value
 Index: TypeAlias = tuple[Handle | None, Handle | None, int]
@@ -21,6 +21,26 @@ ValueLike: TypeAlias = "Value | float | np.generic"
 Size: TypeAlias = "Value | int"
 Shape: TypeAlias = "Sequence[Size] | Size"
 Axes: TypeAlias = int | Sequence[int] | None
+
+
+class NotAValue:
+    """Memory, which is easily taken for what it holds. Each use of it as a value says how to get one."""
+
+    __slots__ = ()
+    _advice: ClassVar[str]
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise TypeError(f"a value or a number is needed here, not {type(self).__name__}; {self._advice}")
+
+    __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = __matmul__ = _refuse
+    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __rpow__ = __neg__ = _refuse
+    __lt__ = __le__ = __gt__ = __ge__ = _refuse
+
+    if not TYPE_CHECKING:  # or every attribute would pass
+
+        def __getattr__(self, name):
+            advice = f"; {self._advice}" if hasattr(Value, name) else ""
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}{advice}")
 
 
 def handle(x: Any) -> Handle:
@@ -31,8 +51,10 @@ def handle(x: Any) -> Handle:
         return x
     if isinstance(x, np.generic | np.ndarray) and x.ndim == 0:
         return handle(x.item())
-    hint = "; load it with [...]" if hasattr(x, "at") else "; pass an array to the kernel as an input"
-    raise TypeError(f"a value or a number is needed here, not {type(x).__name__}{hint if hasattr(x, 'shape') else ''}")
+    if isinstance(x, NotAValue):
+        x._refuse()
+    hint = "; pass an array to the kernel as an input" if hasattr(x, "__dlpack__") else ""
+    raise TypeError(f"a value or a number is needed here, not {type(x).__name__}{hint}")
 
 
 def optional_handle(x: Any) -> Handle | None:
@@ -133,8 +155,12 @@ def parse_index(key: Any, shape: Sequence[Size]) -> tuple[list[Index], list[int]
     return indices, added
 
 
+def _listed(axes: Axes) -> list[int]:
+    return [] if axes is None else list(map(operator.index, axes if isinstance(axes, Sequence) else [axes]))
+
+
 def axis_bits(axes: Axes) -> int:
-    listed = () if axes is None else (axes,) if isinstance(axes, int) else axes
+    listed = _listed(axes)
     if builtins.any(abs(axis) > 15 for axis in listed):
         raise KernelError(f"there is no axis {axes}")
     return builtins.sum({1 << axis % 32 for axis in listed})
@@ -189,14 +215,19 @@ class Value:
             return "Value(of a finished trace)"
 
     def __index__(self) -> int:
-        return _native.static(self._handle)
+        with noting(
+            "Python needs a number while tracing. For a computed one use ds(start, size) or loop(start, stop)."
+        ):
+            return _native.static(self._handle)
 
     def __bool__(self) -> bool:
-        try:
-            return bool(self.__index__())
-        except KernelError as error:
-            error.add_note("Python's if, while, and, or and not run while tracing; use when, where, & and |.")
-            raise
+        with noting(
+            "Python's if, while, and, or, not and max run while tracing; use when, where, &, |, ~ and maximum."
+        ):
+            return bool(_native.static(self._handle))
+
+    def __array_function__(self, function: Callable[..., Any], *_: object) -> NoReturn:
+        raise TypeError(f"NumPy's {function.__name__} cannot take a value of a kernel; use tandem's functions")
 
     def __iter__(self) -> Iterator[Value]:
         if not self.shape:
@@ -232,7 +263,7 @@ class Value:
         return self.transpose(order)
 
     def expand_dims(self, axis: int | Sequence[int]) -> Value:
-        axes = [axis] if isinstance(axis, int) else axis
+        axes = _listed(axis)
         result, rank = self, self.ndim + len(axes)
         for added in sorted(n + rank if -rank <= n < 0 else n for n in axes):
             result = Value(_native.expand(result._handle, added))
@@ -334,10 +365,15 @@ def dot(
 ) -> Value:
     """acc + a @ b: float32 for floats up to that width, float64 for float64, and int32 for 8-bit integers.
 
+    As in NumPy's matmul, leading axes broadcast, and a vector is a row on the left and a column on the right.
     `total + dot(a, b)` is `dot(a, b, acc=total)`, which keeps the sum in the matrix units."""
     a, b = map(as_value, promote(a, b))
     a, b = a.mT if trans_a else a, b.mT if trans_b else b
-    result = Value(_native.dot(handle(a), handle(b), optional_handle(acc), allow_tf32))
+    lacking = [axis for axis, x in ((-2, a), (-1, b)) if x.ndim == 1]
+    rows, columns = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
+    total = acc.expand_dims(lacking) if isinstance(acc, Value) and acc.ndim else acc
+    result = Value(_native.dot(handle(rows), handle(columns), optional_handle(total), allow_tf32))
+    result = result.squeeze(tuple(lacking)) if lacking else result
     if acc is None:
         result._factors = a, b, allow_tf32
     return result if preferred_element_type is None else result.astype(preferred_element_type)

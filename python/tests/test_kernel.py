@@ -1,6 +1,7 @@
 """Tracing, errors, and all that a Kernel can do besides running."""
 
 import copy
+import functools
 import gc
 import inspect
 import pickle
@@ -27,6 +28,10 @@ def run(function: Callable[..., Any], *arrays: Any, like: Any = X) -> Any:
     return td.pallas_call(kernel, like, interpret="checked")(*arrays)
 
 
+def copy_with(spec: Any) -> Any:
+    return td.pallas_call(lambda x, out: td.store(out, x[...]), X, in_specs=[spec], interpret="checked")(X)
+
+
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
 def test_the_examples_of_the_docs_run(page: str, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.chdir(tmp_path)
@@ -44,11 +49,45 @@ def test_the_examples_of_the_docs_run(page: str, tmp_path: Path, monkeypatch: py
         "np.stack([x, 2 * x], axis=1).sum(axis=-1) + x[None, :, None].squeeze()",
         "((x.astype('int32') << 2 ^ 5) >> 1).astype('float32') + (x > 3) * x",
         "x.astype('float16') * np.arange(2, 18, 2).astype('float32') + two * x",
+        "np.sum(np.reshape(x, (1, 8)), axis=zero) + np.max(x, 0)",
     ],
 )
 def test_values_behave_as_numpys(expression: str) -> None:
-    result = run(lambda x: eval(expression, {"np": td, "x": x, "two": np.float32(2)}), X)
-    np.testing.assert_allclose(result, eval(expression, {"np": np, "x": X, "two": 2}), rtol=1e-6)
+    result = run(lambda x: eval(expression, {"np": td, "x": x, "two": np.float32(2), "zero": np.int64(0)}), X)
+    np.testing.assert_allclose(result, eval(expression, {"np": np, "x": X, "two": 2, "zero": 0}), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "shapes", [(4, 4), (4, (4, 3)), ((3, 4), 4), (4, (2, 4, 3)), ((2, 3, 4), 4), ((2, 1, 4), (4, 1))]
+)
+def test_a_product_takes_the_ranks_that_numpys_does(shapes: Any) -> None:
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(-9, 9, shape).astype(np.float32) for shape in shapes)
+    product = np.asarray(a @ b)
+    total = rng.integers(-9, 9, product.shape).astype(np.float32)
+
+    def function(a: td.Value, b: td.Value, total: td.Value) -> td.Value:
+        assert (a @ b).shape == product.shape
+        return (total + a @ b) * td.dot(a, b, acc=total.sum())
+
+    assert run(function, a, b, total, like=total).tolist() == ((total + product) * (product + total.sum())).tolist()
+
+
+def test_an_atomic_needs_no_index() -> None:
+    def kernel(x_ref: td.Ref, start_ref: td.Ref, out_ref: td.Ref) -> None:
+        td.atomic_add(out_ref, x_ref[...])
+
+    total = td.pallas_call(kernel, X, grid=3, input_output_aliases={1: 0}, interpret="checked")
+    assert total(X, X.copy()).tolist() == (4 * X).tolist()
+
+
+@pytest.mark.parametrize("annotation", [float, "float", float | None, "float | None", "Optional[float]"])
+def test_an_annotation_makes_a_scalar(annotation: Any) -> None:
+    def scale(x: td.Operand, factor: Any = None) -> None:
+        td.output(x.shape, x.dtype)[...] = td.window(x)[...] * (1 if factor is None else factor)
+
+    scale.__annotations__["factor"] = annotation
+    assert (td.jit(scale)(X).tolist(), td.jit(scale)(X, 0.5).tolist()) == (X.tolist(), (X / 2).tolist())
 
 
 def test_control_carries_nested_state() -> None:
@@ -98,6 +137,14 @@ def test_an_error_names_its_python_line() -> None:
         (lambda x: td.program_id(0), td.KernelError, "no axis 0 in a grid of rank 0"),
         (lambda x: add(X, X), td.KernelError, "called while a kernel is traced"),
         (lambda x: td.fori_loop(0, 2, lambda i, s: (x,), (x, x)), td.KernelError, "must keep its form"),
+        (lambda x: td.fori_loop(0, 2, lambda i, s: s + x, 0.0), td.KernelError, "dtype of its initial value"),
+        (lambda x: x[x.argmax() :], td.KernelError, r"use ds\(start, size\)"),
+        (lambda x: np.where(x > 0, x, 0), TypeError, "NumPy's where cannot"),
+        (lambda x: td.variable(x) * 2, TypeError, "not Ref; load it"),
+        (lambda x: td.sum(td.variable(x)), TypeError, "not Ref; load it"),  # type: ignore[arg-type]
+        (lambda x: td.variable(x).sum(), AttributeError, "'sum'; load it"),  # type: ignore[attr-defined]
+        (lambda x: td.store(td.variable(x), ..., x, x > 0), TypeError, "a mask goes by keyword"),
+        (lambda x: td.debug_print(x), TypeError, "a text first"),
         (lambda x: 1 // 0, ZeroDivisionError, "division"),
     ],
 )
@@ -132,6 +179,22 @@ def test_a_value_cannot_outlive_its_trace() -> None:
         (lambda: td.pointwise(lambda x: (x, x), output_dtypes=[None] * 2)(X, out=X.copy()), td.ArgumentError, "out1"),
         (lambda: td.pallas_call(lambda x, *outputs: None, [X, X])(X, out=X.copy()), td.ArgumentError, "out1"),
         (lambda: add(X, X, on="cuda:999"), td.NoDeviceError, "(?i)cuda"),
+        (lambda: add(X, X, on=td.devices()[0]), td.ArgumentError, "takes a mode such as"),  # type: ignore[arg-type]
+        (lambda: add(X, 2.0), td.KernelError, "annotates 'y' as float or int"),
+        (lambda: td.jit(lambda x: x * 2)(X), TypeError, "compute in the kernel of a pallas_call"),
+        (lambda: td.jit(lambda x, out: None), TypeError, "cannot name a parameter 'out'"),
+        (
+            lambda: td.pallas_call(lambda x, out: None, X)(X, X),
+            td.KernelError,
+            r"here 3, but this one takes \(x, out\)",
+        ),
+        (lambda: td.pallas_call(lambda x, out: None, X.shape), TypeError, "out_shape needs a shape and a dtype"),
+        (lambda: copy_with(td.BlockSpec((8,), lambda i: i)), td.KernelError, r"test_kernel\.py:\d+: an index map gets"),
+        (lambda: copy_with(td.BlockSpec((8,), lambda: (0, 0))), td.KernelError, "in its block= but 2 in its index="),
+        (lambda: copy_with((8,)), TypeError, "is a BlockSpec or None"),
+        (lambda: td.BlockSpec(lambda i: i, (8,)), TypeError, "a tuple of sides and then"),  # type: ignore[arg-type]
+        (lambda: td.pointwise(lambda x: x, unpromoted=["y"]), td.ArgumentError, "the inputs are x"),
+        (lambda: td.assert_same(lambda x: x, X), TypeError, "takes a kernel"),  # type: ignore[arg-type]
         (lambda: td.load_kernel("absent.td"), td.FileError, "absent.td"),
     ],
 )
@@ -159,7 +222,7 @@ def test_a_bad_window_is_blamed_on_its_spec() -> None:
     line = inspect.stack()[0].lineno + 1
     spec = td.BlockSpec((8,), lambda: 3)
     with pytest.raises(td.FindingError) as caught:
-        td.pallas_call(lambda x, out: td.store(out, x[...]), X, in_specs=[spec], interpret="checked")(X)
+        copy_with(spec)
     assert (caught.value.findings[0].kind, caught.value.findings[0].line) == ("window-out-of-range", line)
 
 
@@ -236,6 +299,14 @@ def test_assert_same_passes_and_fails() -> None:
     np.testing.assert_allclose(td.assert_same(sine, x), np.sin(x) + np.cumsum(x), atol=1e-4)
     with pytest.raises(AssertionError, match=r"test_kernel\.py"):
         td.assert_same(sine, x, atol=1e-30)
+
+
+def test_assert_same_passes_on_a_keyword_named_as_its_own() -> None:
+    @td.jit
+    def flag(x: td.Operand, *, exact: bool = False) -> None:
+        td.output(x.shape, x.dtype)[...] = td.window(x)[...] + exact
+
+    assert td.assert_same(functools.partial(flag, exact=True), X, exact=True).tolist() == (X + 1).tolist()
 
 
 def test_a_kernel_is_copied_and_pickled_as_a_function_is() -> None:

@@ -1,8 +1,11 @@
 """Every public name and parameter that was released is still there. `make python-interface` records today's."""
 
+import importlib
 import inspect
 from collections.abc import Iterator
 from pathlib import Path
+
+import pytest
 
 import tandem
 import tandem.ops
@@ -39,9 +42,23 @@ def interface() -> set[str]:
     return {fact for name, thing in public.items() for fact in facts_of(name, thing)}
 
 
+def torch_interface() -> set[str]:
+    module = importlib.import_module("tandem.torch")
+    return {fact for name in module.__all__ for fact in facts_of(f"torch.{name}", getattr(module, name))}
+
+
+def recorded(*, of_torch: bool) -> set[str]:
+    return {fact for fact in RECORD.read_text().splitlines() if fact.startswith("torch.") == of_torch}
+
+
 def test_keeps_every_released_name() -> None:
-    assert sorted(set(RECORD.read_text().splitlines()) - interface()) == []
+    assert sorted(recorded(of_torch=False) - interface()) == []
+
+
+def test_keeps_every_released_name_for_torch() -> None:
+    pytest.importorskip("torch")
+    assert sorted(recorded(of_torch=True) - torch_interface()) == []
 
 
 if __name__ == "__main__":
-    RECORD.write_text("".join(f"{fact}\n" for fact in sorted(interface())))
+    RECORD.write_text("".join(f"{fact}\n" for fact in sorted(interface() | torch_interface())))
