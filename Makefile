@@ -27,6 +27,7 @@ SANITIZE_fuzz := $(SANITIZE_asan)
 CFLAGS ?= $(or $(CFLAGS_$(VARIANT)),-O2 -gdwarf-4)
 CCACHE ?= $(shell command -v ccache)
 CUDA_HOME ?= /usr/local/cuda
+PYTHON ?= python3
 
 # ThreadSanitizer cannot see OpenMP's synchronisation. Without OpenMP the interpreter uses one thread.
 ifeq ($(filter tsan fuzz,$(VARIANT)),)
@@ -79,7 +80,7 @@ clean: ## remove all that was built
 	rm -rf build
 
 help:
-	@sed -n 's/^\([a-z%-]*\):.*## /\1\t/p' $(filter-out %.d,$(MAKEFILE_LIST)) | expand -t 14
+	@sed -n 's/^\([a-z0-9%-]*\):.*## /\1\t/p' $(filter-out %.d,$(MAKEFILE_LIST)) | expand -t 22
 
 $(LIBRARY): $(call objects,$(LIBRARY_SOURCES)) $(wildcard $(LIBRARY_FOLDERS))
 	$(archive)

@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -14,7 +13,7 @@ BUILT = "build/python/_native.abi3.so"
 
 class BuildWithMake(build_ext):
     def build_extension(self, extension: Extension) -> None:
-        subprocess.run(["make", BUILT, f"PYTHON={sys.executable}", "VARIANT="], check=True)
+        self.spawn(["make", BUILT, f"PYTHON={sys.executable}", "VARIANT="])
         target = Path(self.get_ext_fullpath(extension.name))
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(BUILT, target)

@@ -22,6 +22,6 @@ const cli_command cli_emit = {
     .words = CLI_JOB_WORDS,
     .summary = "Print a kernel's IR, or its source for a target",
     .details = "It needs no device. `--target ir` prints a .td file, which every command takes as its KERNEL.\n",
-    .options = {options, cli_config_options},
+    .options = {options, cli_config_options, cli_job_options},
     .main = emit,
 };

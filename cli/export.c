@@ -5,7 +5,7 @@
 #include "cli/job.h"
 
 static const cli_option options[] = {{"--out", "PATH", "write PATH.c and PATH.h"},
-                                     {"--name", "NAME", "of the C function (default: the last part of PATH)"},
+                                     {"--name", "NAME", "of the C function; default: the last part of PATH"},
                                      {"--targets", "LIST", "default sm_80,sm_90a,sm_100,sm_120"},
                                      {"--tuning", "FILE", "let its fastest configs serve their buckets"},
                                      {0}};
@@ -27,6 +27,6 @@ const cli_command cli_export = {
     .summary = "Write a kernel as C files that need only the CUDA driver",
     .details = "It needs NVRTC, and no GPU. The values fix dtypes, ranks and block shapes, and the layout that runs "
                "fastest.\n",
-    .options = {options, cli_config_options},
+    .options = {options, cli_config_options, cli_job_options},
     .main = export_kernel,
 };

@@ -30,8 +30,6 @@ typedef struct cli_job {
 
 typedef enum cli_job_needs { CLI_SHAPES_ONLY, CLI_ELEMENTS } cli_job_needs;
 
-/* What the line says of the mode and the config. */
-td_call_options cli_call_options(const cli_line *line);
 /* With CLI_SHAPES_ONLY the arrays may have no data. The job lasts until the command ends. */
 cli_job *cli_load_job(const cli_line *line, cli_job_needs needs);
 /* What cli_mode_options and cli_config_options say. */

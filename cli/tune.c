@@ -6,10 +6,10 @@
 
 static const cli_option options[] = {
     {"--space", "CONFIGS", "a product such as 'bm=64,128 stages=3,4'; repeat it, or use ';', for a list"},
-    {"--key", "SIZES", "the sizes that make a bucket, such as m,n (default: all)"},
-    {"--file", "FILE", "the tuning file (default: $TANDEM_TUNING, else one in the cache)"},
-    {"--budget", "SECONDS", "start no further config after this long (default: 60)"},
-    {"--jobs", "N", "compiles at once (default: one for each core)"},
+    {"--key", "SIZES", "the sizes that make a bucket, such as m,n; default: all"},
+    {"--file", "FILE", "the tuning file; default: TANDEM_TUNING, else one in the cache"},
+    {"--budget", "SECONDS", "start no further config after this long; default 60"},
+    {"--jobs", "N", "compiles at once; default: one for each core"},
     {0}};
 
 static bool show_progress(void *user, int64_t done, int64_t total) {

@@ -9,7 +9,7 @@
 #include "tandem/debug.h"
 
 static const cli_option options[] = {
-    {"--output", "FILE", "where the page goes; default: the kernel's name, with .html"},
+    {"--out", "FILE", "where the page goes; default: the kernel's name, with .html"},
     {"--non-finite", NULL, "also find the op that first made a NaN or an infinity in an output"},
     {0}};
 
@@ -20,7 +20,7 @@ static const char *default_path(const char *kernel) {
 
 static cli_exit view(const cli_line *line) {
   cli_job *job = cli_load_job(line, CLI_ELEMENTS);
-  const char *path = cli_has(line, "--output") ? cli_value(line, "--output") : default_path(job->name);
+  const char *path = cli_has(line, "--out") ? cli_value(line, "--out") : default_path(job->name);
   td_findings *findings = NULL;
   td_debug debug = {.size = sizeof debug,
                     .findings = &findings,

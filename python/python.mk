@@ -1,10 +1,11 @@
 # The Python package. Nothing else needs these rules, or Python.
 
 .PHONY: python test-python python-install-check python-interface bench-python
-PYTHON ?= python3
 EXTENSION := $(BUILD)/python/_native.abi3.so
 EXTENSION_OBJECTS := $(call objects,$(call sources,python/native))
-PYTHON_HEADERS = -isystem $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')
+PYTHON_H = $(wildcard $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h)
+NO_HEADERS = the extension needs $(PYTHON) and its headers: python3-dev on Debian and Ubuntu, python3-devel on Fedora
+PYTHON_HEADERS = -isystem $(dir $(or $(PYTHON_H),$(error $(NO_HEADERS))))
 IN_PACKAGE = PYTHONPATH=$(CURDIR)/python $(PYTHON)
 
 python: python/tandem/_native.abi3.so ## the Python extension, in place: use the package with PYTHONPATH=python

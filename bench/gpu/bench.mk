@@ -1,7 +1,5 @@
 # The GPU benchmarks: Python drives the peers through torch, and tandem through a small shared library.
 
-PYTHON ?= python3
-
 .PHONY: bench-gpu bench-gpt2
 bench-gpu: $(BUILD)/bench/libgpu.so ## the GPU benchmarks alone; ARGS=--help tells how to pick rows and try settings
 	@TANDEM_BENCH_LIBRARY=$< $(PYTHON) -m bench.gpu.main $(ARGS)

@@ -88,6 +88,6 @@ TEST(cli, writes_a_page) {
   save_racing_kernel("racing.td");
   CHECK_EXIT(tandem("view scale.td x=ones:f32:6 scale=2"), 0, "wrote scale.html, with 0 findings");
   CHECK_CONTAINS(test_read_file(test_path("scale.html"), NULL), "\"windows\":[[0,0],[1,4]]");
-  CHECK_EXIT(tandem("view racing.td x=ones:f32:6 --output page.html"), 1, "wrote page.html, with 1 finding");
+  CHECK_EXIT(tandem("view racing.td x=ones:f32:6 --out page.html"), 1, "wrote page.html, with 1 finding");
   CHECK_CONTAINS(test_read_file(test_path("page.html"), NULL), "\"kind\": \"race\"");
 }
