@@ -92,6 +92,8 @@ _BY_STATUS = (
     FindingError,
     DifferenceError,
 )
+for _kind in (Error, Finding, *_BY_STATUS):
+    _kind.__module__ = "tandem"  # as tracebacks and pickles should name it
 
 # How Python spells what the library's messages name in C. Any other td_x is x.
 _SPELLINGS = {

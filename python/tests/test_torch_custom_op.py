@@ -82,3 +82,9 @@ def test_a_fake_keeps_sizes_dynamic(device: str) -> None:
 def test_refuses_a_signature(signature: str) -> None:
     with pytest.raises(ValueError, match=r"namespace|must take"):
         tandem.torch.custom_op(signature, td.ops.softmax)
+
+
+def test_a_kernel_keeps_the_mode_that_it_names() -> None:
+    racy = td.pallas_call(lambda x, out: td.store(out, x[...]), torch.zeros(4), grid=2, interpret="checked")
+    with pytest.raises(td.FindingError, match="race"):
+        tandem.torch.custom_op("tandem_test::racy(Tensor x) -> Tensor", racy)(torch.zeros(4))

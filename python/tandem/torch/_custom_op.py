@@ -36,7 +36,7 @@ def custom_op(
     ):
         raise ValueError(f"{signature!r} must take a Tensor or more and ints, floats or bools, and give new Tensors")
     defaults = [x.default_value for x in schema.arguments]
-    on_host = kernel.options(on="interp")
+    on_host = kernel.options(on=kernel._options.get("on") or "interp")
 
     def split(args: Sequence[Any]) -> tuple[list[torch.Tensor], dict[str, Any]]:
         args = [*args, *defaults[len(args) :]]
