@@ -155,8 +155,7 @@ void cli_progress(const char *label, int64_t done, int64_t total) {
     fprintf(stderr, ", %.0f s left", (cli_now() - first_time) * (double)(total - done) / (double)(done - first_done));
 }
 
-bool cli_on_progress(void *user, int64_t done, int64_t total) {
-  (void)user;
-  cli_progress("running", done, total);
+bool cli_on_progress(void *label, int64_t done, int64_t total) {
+  cli_progress(label ? label : "running", done, total);
   return true;
 }

@@ -64,7 +64,7 @@ void cli_check(td_status status);
 double cli_now(void);
 /* Shows "label 42% (21 of 50), 3 s left" on stderr if that is a terminal. A `total` of 0 wipes the line. */
 void cli_progress(const char *label, int64_t done, int64_t total);
-/* The same as a td_debug's on_progress. */
-bool cli_on_progress(void *user, int64_t done, int64_t total);
+/* The same as an on_progress callback. A NULL label is "running". */
+bool cli_on_progress(void *label, int64_t done, int64_t total);
 
 #endif

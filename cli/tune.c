@@ -12,12 +12,6 @@ static const cli_option options[] = {
     {"--jobs", "N", "compiles at once; default: one for each core"},
     {0}};
 
-static bool show_progress(void *user, int64_t done, int64_t total) {
-  (void)user;
-  cli_progress("tuning", done, total);
-  return true;
-}
-
 static cli_exit tune(const cli_line *line) {
   td_text space = {.arena = &cli_arena};
   for (int n = 0; cli_value_at(line, "--space", n); n++) td_append(&space, "%s;", cli_value_at(line, "--space", n));
@@ -27,8 +21,8 @@ static cli_exit tune(const cli_line *line) {
   td_status status = td_tune(job->kernel, job->args, &cli_error, .space = space.data, .key = cli_value(line, "--key"),
                              .file = cli_value(line, "--file"), .budget = cli_real(line, "--budget", 0),
                              .jobs = (int)cli_integer(line, "--jobs", 0, 1, 1024), .report = &tuning,
-                             .call = &job->options, .on_progress = show_progress);
-  cli_progress("tuning", 0, 0);
+                             .call = &job->options, .on_progress = cli_on_progress, .user = "tuning");
+  cli_progress("", 0, 0);
   cli_check(status);
   fputs(tuning->text, stdout);
   cli_exit result = CLI_SUCCESS;

@@ -16,15 +16,23 @@ const char cli_value_help[] = "VALUE is a number, a .npy file, or one of these (
                               "  random:i32:64:0..7       uniform in a range, both ends included\n"
                               "  zeros:f32:8x8, ones:f32:8x8, arange:i32:8x8, full:f32:8x8:0.25\n";
 
-bool cli_read_number(const char *name, const char *text, td_arg *arg) {
-  if (!strcmp(text, "true") || !strcmp(text, "false")) {
-    *arg = td_bind_int(name, text[0] == 't');
-    return true;
-  }
-  char *end;
-  *arg = td_bind_float(name, strtod(text, &end));
-  if (end == text || *end) return false;
+static const char *as_digits(const char *text) {
+  return !strcmp(text, "true") ? "1" : !strcmp(text, "false") ? "0" : text;
+}
 
+static bool read_real(const char *text, double *value) {
+  char *end;
+  text = as_digits(text);
+  *value = strtod(text, &end);
+  return end != text && !*end;
+}
+
+bool cli_read_number(const char *name, const char *text, td_arg *arg) {
+  *arg = td_bind_float(name, 0);
+  if (!read_real(text, &arg->value.f)) return false;
+
+  char *end;
+  text = as_digits(text);
   int base = strpbrk(text, "xX") ? 16 : 10;
   errno = 0;
   int64_t whole = strtoll(text, &end, base);
@@ -66,9 +74,7 @@ static const char *dtype_names(void) {
 
 /* Whether `text` is a number that `dtype` holds, exactly if that is an integer. */
 static bool read_element(const char *text, td_dtype dtype, double *value) {
-  char *end;
-  *value = strtod(text, &end);
-  if (end == text || *end) return false;
+  if (!read_real(text, value)) return false;
   return td_dtype_in(dtype, TD_FLOAT) ||
          (fabs(*value) < 0x1p53 && td_bits_to_double(dtype, td_bits_from_double(dtype, *value)) == *value);
 }

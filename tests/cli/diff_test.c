@@ -17,7 +17,7 @@ TEST(cli_diff, a_difference_has_a_cause_and_replays) {
 
 TEST(cli_diff, shadows_an_unchanged_program) {
   shell_result run = shell("TANDEM_MODE=diff:2 tandem run softmax x=random:f32:9x300 out=y.npy && test -s y.npy");
-  if (run.status == 3) SKIP("%s", run.err);
+  if (run.status == 3) SKIP("there is no CUDA or OpenCL device");
   CHECK_EXIT(run, 0, "");
   CHECK_EXIT(shell("TANDEM_MODE=diff:0 tandem run softmax x=random:f32:9x300 out=y.npy"), 2, "is no mode");
 }

@@ -62,12 +62,13 @@ TEST(cli, binds_aliases_starts_and_numbers_of_rank_0) {
              "x is [0. 1. 2. 3.]\n");
   CHECK_FILE("y.npy", 0.5f, 1.5f, 2.5f, 3.5f);
   CHECK_FILE("t.npy", 16);
+  CHECK_EXIT(tandem("run k.td x=full:f32:4:false bias=true total=full:f32::7"), 0, "[1. 1. 1. 1.]\ntotal: f32[]\n7");
   CHECK_EXIT(tandem("run k.td x=y.npy bias=1 out=a.npy total=a.npy"), 2,
              "out and total would both be written to a.npy");
 }
 
 TEST(cli, runs_what_it_emits) {
-  CHECK_EXIT(tandem("emit softmax x=zeros:f32:3x4 --target ir >softmax.td"), 0, "");
+  CHECK_EXIT(tandem("emit softmax x=zeros:f32:3x4 --start out=zeros:f32:3x4 --target ir >softmax.td"), 0, "");
   CHECK_EXIT(tandem("run softmax.td x=ones:f32:2x4 out=y.npy"), 0, "");
   CHECK_FILE("y.npy", 0.25f, 0.25f, 0.25f, 0.25f, 0.25f, 0.25f, 0.25f, 0.25f);
 }
