@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs under a temporary prefix. There it builds the README's program as C with pkg-config and as C++20 with CMake,
-# against both libraries, and holds each one's output against the README's.
+# against both libraries, and holds each one's output against the README's. Then it runs the README's commands.
 set -eu
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -37,7 +37,9 @@ for program in c-shared c-static cxx/shared cxx/static; do
   printed=$(TANDEM_MODE=checked "./$program")
   [ "$printed" = "$expected" ] || fail "$program printed '$printed', and the README says '$expected'"
 done
-"$prefix/bin/tandem" run softmax x=random:f32:2x3 --on interp >run.log 2>&1 || fail "$(cat run.log)"
+sed -n 's|^build/tandem |prefix/bin/tandem |p' "$checkout/README.md" >commands.sh
+sh -e commands.sh >run.log 2>&1 || fail "$(tail run.log)"
+[ -s gemm.html ] || fail "the README's commands wrote no page"
 
 $MAKE -C "$checkout" uninstall PREFIX="$prefix" >/dev/null
 [ -z "$(find "$prefix" ! -type d)" ] || fail "make uninstall left files"
