@@ -2,7 +2,6 @@
 
 #include <limits.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "cli/value.h"
 #include "runtime/file.h"
@@ -146,11 +145,7 @@ static void check_path(const cli_job *job, const cli_output *output) {
   for (const cli_output *earlier = job->outputs; earlier < output; earlier++)
     if (earlier->path && !strcmp(earlier->path, output->path))
       cli_fail(CLI_BAD_USAGE, "%s and %s would both be written to %s", earlier->name, output->name, output->path);
-  struct stat info;
-  if (stat(output->path, &info) == 0 && !S_ISREG(info.st_mode) && !S_ISDIR(info.st_mode)) return;
-  td_file file;
-  cli_check(td_file_begin(&file, output->path, 0666, &cli_error));
-  td_file_abandon(&file);
+  cli_check(td_file_check_writable(output->path, &cli_error));
 }
 
 /* Those with a stated start come first, since their shapes may be all that binds a size. */

@@ -9,6 +9,8 @@
 
 /* A plan keeps room for the operands and for what an operator adds. */
 enum { MAX_OTHER_ARGS = 24 };
+_Static_assert(TD_MAX_OP_OPERANDS + TD_MAX_CHOICES + MAX_OTHER_ARGS < sizeof((td_plan *)0)->args / sizeof(td_arg),
+               "a plan holds every argument");
 
 td_status td_reject_for(td_error *err, const char *name, const char *format, ...) {
   if (!err) return TD_ERR_ARGUMENT;
@@ -58,7 +60,6 @@ static int setting_named(const td_operator *op, const char *name) {
 }
 
 static td_status check_array(td_request *request, const char *name, const td_array *array) {
-
   if (!td_dtype_size(array->dtype)) return td_reject_call(request, "\"%s\" has no valid dtype", name);
   if (array->rank < 0 || array->rank > TD_MAX_RANK)
     return td_reject_call(request, "\"%s\" has rank %d, but ranks run from 0 to %d", name, array->rank, TD_MAX_RANK);

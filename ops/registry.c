@@ -21,7 +21,8 @@ const td_operator_info *td_operator_describe(const td_operator *op) { return op 
 
 td_status td_read_desc(void *to, size_t size, const void *desc, const char *what, td_error *err) {
   size_t given = desc ? *(const size_t *)desc : 0;
-  if (given < sizeof given) return td_reject_for(err, what, "the descriptor is NULL, or its `size` is not set");
+  if (given < sizeof given || given > 1 << 16)
+    return td_reject_for(err, what, "the descriptor is NULL, or its `size` is not set");
   memset(to, 0, size);
   memcpy(to, desc, given < size ? given : size);
   for (size_t i = size; i < given; i++)

@@ -9,6 +9,7 @@
 #include "runtime/launch.h"
 #include "runtime/options.h"
 #include "runtime/recent.h"
+#include "runtime/space.h"
 #include "runtime/stage.h"
 
 static const char *place_name(const td_device *memory) { return memory ? memory->info.mode : "the host"; }
@@ -101,6 +102,7 @@ static td_status follow_tuning(td_kernel *kernel, const td_arg *args, td_resolve
     if (!td_merge_args(choice->params, args, merged)) return TD_OK;
     if (trace_and_bind(kernel, merged, call, NULL)) return trace_and_bind(kernel, args, call, err);
   }
+  call->is_tuned = strcmp(choice->text, TD_DEFAULT_CONFIG) != 0;
   call->config = choice->config;
   return TD_OK;
 }
@@ -115,6 +117,13 @@ static td_status bind_as_tuned(td_kernel *kernel, const td_arg *args, td_resolve
   return status;
 }
 
+/* A choice was measured on one layout too, and may not fit the device on this one. */
+static bool is_refused_as_tuned(const td_resolved *call) {
+  const td_variant *variant;
+  return call->is_tuned && call->device->driver &&
+         td_resolved_variant(call, NULL, TD_GENERATED, &variant, NULL) == TD_ERR_UNSUPPORTED;
+}
+
 td_status td_resolve(td_kernel *kernel, const td_arg *args, const td_call_options *options, td_purpose purpose,
                      td_resolved *call, td_error *err) {
   if (!kernel) {
@@ -123,12 +132,19 @@ td_status td_resolve(td_kernel *kernel, const td_arg *args, const td_call_option
   }
   const char *name = kernel->desc.name;
   call->device = NULL;
+  call->is_tuned = false;
   td_status status = td_read_options(&call->options, sizeof call->options, options, "td_call_options", err);
   if (!status) status = td_config_of(&call->options, &call->config, err);
   if (!status) status = check_arrays(name, args, purpose >= TD_TO_RUN, &call->memory, err);
   if (!status && purpose != TD_TO_LOOK) status = choose_device(name, args, call, err);
   if (status) return status;
+  td_config asked = call->config;
   status = (purpose == TD_TO_LOOK || purpose == TD_TO_TUNE ? trace_and_bind : bind_as_tuned)(kernel, args, call, err);
+  if (!status) status = check_outputs(args, purpose, call, err);
+  if (status || !is_refused_as_tuned(call)) return status;
+  call->config = asked;
+  call->is_tuned = false;
+  status = trace_and_bind(kernel, args, call, err);
   return status ? status : check_outputs(args, purpose, call, err);
 }
 
@@ -226,7 +242,10 @@ td_status td_prepare_with(td_kernel *kernel, const td_arg *args, int64_t *worksp
   if (workspace_bytes) *workspace_bytes = 0;
   td_status status = td_resolve(kernel, args, options, TD_TO_PREPARE, &call, err);
   if (status) return status;
-  if (!call.device->driver) return td_instance_plan(call.instance, &plan, err);
+  if (!call.device->driver) {
+    if (call.options.like) status = td_resolved_variant(&call, call.options.like, TD_GENERATED, &variant, err);
+    return status ? status : td_instance_plan(call.instance, &plan, err);
+  }
   status = td_resolved_variant(&call, NULL, TD_LOADED, &variant, err);
   if (!status && workspace_bytes) *workspace_bytes = td_workspace_wanted(variant);
   return status;

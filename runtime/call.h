@@ -20,6 +20,7 @@ typedef struct td_resolved {
   td_instance *instance;
   const td_signature *signature;
   td_config config;
+  bool is_tuned; /* the trace or the config is a tuning's, and not the call's own */
   int64_t points;
   td_binding binding;                /* an absent output that is an alias has its input's array */
   td_array unbound[TD_MAX_OPERANDS]; /* other outputs that are absent or new, with no data yet */

@@ -14,8 +14,6 @@
 /* A file that is in use. */
 typedef struct td_tuning_table {
   struct td_tuning_table *older;
-  const char *path;
-  bool must_exist;
   td_tuning_records records;
   td_arena arena;
 } td_tuning_table;
@@ -72,18 +70,15 @@ td_status td_describe_bucket(td_arena *arena, const td_resolved *call, const cha
   return TD_OK;
 }
 
-static bool read_bucket(td_arena *arena, const td_signature *signature, const char *text, td_choice *choice) {
-  for (char *rest = strcmp(text, "any") ? td_arena_string(arena, text) : NULL; rest;) {
-    char *number = strsep(&rest, " "), *name = strsep(&number, "=");
-    size_t length = strlen(name);
-    if (!number || !length) return false;
-    int64_t value = strtoll(number, NULL, 10);
-    if (name[length - 1] != '<') {
-      if (!td_config_set(&choice->asked, name, length, (int)value)) return false;
+static bool read_bucket(td_arena *arena, const td_signature *signature, td_choice *choice) {
+  for (char *rest = strcmp(choice->bucket, "any") ? td_arena_string(arena, choice->bucket) : NULL; rest;) {
+    char *word = strsep(&rest, " "), *bound = strstr(word, "<=");
+    if (!bound) {
+      if (td_read_config(word, "", &choice->asked, NULL)) return false;
       continue;
     }
-    name[length - 1] = 0;
-    td_key_size size = {size_named(signature, name), td_log2_up(value)};
+    *bound = 0;
+    td_key_size size = {size_named(signature, word), td_log2_up(strtoll(bound + 2, NULL, 10))};
     if (size.index < 0) return false;
     TD_PUSH(arena, choice->sizes, choice->size_count) = size;
   }
@@ -98,7 +93,8 @@ static td_choice *with_choice(td_arena *arena, const td_instance *instance, cons
   choice->target = td_arena_string(arena, record->columns[TD_COLUMN_TARGET]);
   choice->device = td_arena_string(arena, record->columns[TD_COLUMN_DEVICE]);
   choice->text = td_arena_string(arena, record->columns[TD_COLUMN_CONFIG]);
-  if (!read_bucket(arena, instance->trace.ir->signature, record->columns[TD_COLUMN_BUCKET], choice)) return older;
+  choice->bucket = td_arena_string(arena, record->columns[TD_COLUMN_BUCKET]);
+  if (!read_bucket(arena, instance->trace.ir->signature, choice)) return older;
   choice->config = choice->asked;
   choice->params = td_apply_config(arena, choice->text, &instance->trace, &choice->config);
   return choice->params ? choice : older;
@@ -150,16 +146,11 @@ static td_status update_locked(td_instance *instance, const td_tuning_record *re
   return status;
 }
 
-static td_status read_table(td_arena *arena, void *user, td_error *err) {
-  td_tuning_table *table = user;
-  return td_read_records(arena, table->path, table->must_exist, &table->records, err);
-}
-
 static td_status use_file(const char *path, bool must_exist, td_error *err) {
   td_tuning_table *table = malloc(sizeof *table);
   if (!table) return td_out_of_memory(err);
-  *table = (td_tuning_table){.older = tables, .path = path, .must_exist = must_exist};
-  td_status status = td_guarded(&table->arena, read_table, table, err);
+  *table = (td_tuning_table){.older = tables};
+  td_status status = td_read_records(&table->arena, path, must_exist, &table->records, err);
   if (status) {
     td_arena_free(&table->arena);
     free(table);
@@ -212,7 +203,9 @@ td_status td_choose(const td_resolved *call, const td_tuning_record *record, td_
   /* A program may tune before each call, and the list must not grow for that. */
   const td_choice *present;
   td_status status = td_choice_for(call, &present, err);
-  if (status || (present && !strcmp(present->text, record->columns[TD_COLUMN_CONFIG]))) return status;
+  if (status || (present && !strcmp(present->text, record->columns[TD_COLUMN_CONFIG]) &&
+                 !strcmp(present->bucket, record->columns[TD_COLUMN_BUCKET])))
+    return status;
   status = update_locked(call->instance, record, err);
   epoch++;
   return status;

@@ -16,7 +16,7 @@ typedef struct td_key_size {
 typedef struct td_choice {
   struct td_choice *older;
   /* The calls that it serves. */
-  const char *target, *device;
+  const char *target, *device, *bucket;
   td_config asked;
   td_key_size *sizes;
   int size_count;

@@ -77,6 +77,15 @@ void td_file_abandon(td_file *file) {
   *file = (td_file){0};
 }
 
+td_status td_file_check_writable(const char *path, td_error *err) {
+  struct stat old;
+  if (!stat(path, &old) && !S_ISREG(old.st_mode) && !S_ISDIR(old.st_mode)) return TD_OK; /* a pipe would see an end */
+  td_file file;
+  td_status status = td_file_begin(&file, path, 0600, err);
+  td_file_abandon(&file);
+  return status;
+}
+
 td_status td_file_write(const char *path, int permissions, const void *bytes, size_t size, td_error *err) {
   td_file file;
   td_status status = td_file_begin(&file, path, permissions, err);

@@ -18,6 +18,8 @@ typedef struct td_file {
 td_status td_file_begin(td_file *file, const char *path, int permissions, td_error *err);
 td_status td_file_commit(td_file *file, td_error *err);
 void td_file_abandon(td_file *file);
+/* Whether td_file_begin would succeed, to be asked before long work. It leaves nothing behind. */
+td_status td_file_check_writable(const char *path, td_error *err);
 /* All three steps for bytes that are at hand. */
 td_status td_file_write(const char *path, int permissions, const void *bytes, size_t size, td_error *err);
 

@@ -32,8 +32,7 @@ bool td_config_set(td_config *config, const char *name, size_t length, int value
     return true;                       \
   }
   TD_CONFIG_NUMBERS(X)
-  X(passes_off)
-  value = value ? 1 : is_word(name, length, "overlap") ? TD_OFF : 0;
+  value = value ? TD_ON : is_word(name, length, "overlap") ? TD_OFF : 0;
   TD_CONFIG_SWITCHES(X)
 #undef X
   return false;
@@ -50,38 +49,63 @@ td_status td_check_config(const td_config *config, td_error *err) {
   return TD_OK;
 }
 
+static const char *const pass_names[] = {
+#define X(id, name) #name,
+    TD_OPTIONAL_PASSES(X)
+#undef X
+};
+
 void td_append_config(td_text *out, const td_config *config) {
 #define X(field) \
-  if (config->field) td_append(out, " " #field "=%d", (int)config->field);
+  if (config->field) td_append(out, " " #field "=%d", config->field);
   TD_CONFIG_NUMBERS(X)
-  X(passes_off)
 #undef X
 #define X(field) \
-  if (config->field) td_append(out, " " #field "=%d", config->field == 1);
+  if (config->field) td_append(out, " " #field "=%d", config->field == TD_ON);
   TD_CONFIG_SWITCHES(X)
 #undef X
+  for (int pass = 0, count = 0; pass < TD_COUNT(pass_names); pass++)
+    if (config->passes_off >> pass & 1) td_append(out, "%s%s", count++ ? "," : " off=", pass_names[pass]);
 }
 
-/* Reads a list with commas, up to a space or the text's end. */
-static td_status read_passes(const char *text, const char *source, uint32_t *passes, td_error *err) {
-#define X(id, name) #name,
-  static const char *const names[] = {TD_OPTIONAL_PASSES(X)};
-#undef X
-  while (*text && *text != ' ') {
-    size_t length = strcspn(text, ", ");
+/* Reads names with commas or spaces between them, up to `end`. */
+static td_status read_passes(const char *text, const char *end, const char *source, uint32_t *passes, td_error *err) {
+  for (size_t length; (text += strspn(text, ", ")) < end; text += length) {
+    length = strcspn(text, ", ");
     uint32_t found = is_word(text, length, "all") ? (1u << TD_OPTIONAL_PASS_COUNT) - 1 : 0;
-    for (int pass = 0; pass < TD_COUNT(names); pass++)
-      if (is_word(text, length, names[pass])) found = 1u << pass;
+    for (int pass = 0; pass < TD_COUNT(pass_names); pass++)
+      if (is_word(text, length, pass_names[pass])) found = 1u << pass;
 #define X(id, name) ", " #name
     if (!found)
       return td_fail(err, TD_ERR_ARGUMENT, "%s: \"%.*s\" is no pass that can be switched off; those are all%s", source,
                      (int)length, text, TD_OPTIONAL_PASSES(X));
 #undef X
     *passes |= found;
-    text += length + (text[length] == ',');
-    if (text[-1] == ',') text += strspn(text, " ");
   }
   return TD_OK;
+}
+
+/* "name=N", or "name" for 1. */
+static bool read_setting(const char *text, size_t length, td_config *config) {
+  size_t name_length = strcspn(text, " =");
+  if (name_length == length) return td_config_set(config, text, length, 1);
+  size_t digits = strspn(text + name_length + 1, "0123456789");
+  return digits && digits < 10 && name_length + 1 + digits == length &&
+         td_config_set(config, text, name_length, (int)strtol(text + name_length + 1, NULL, 10));
+}
+
+td_status td_read_config(const char *text, const char *source, td_config *config, td_error *err) {
+  td_status status = TD_OK;
+  for (size_t length; !status && *(text += strspn(text, " ")); text += length) {
+    length = strcspn(text, " ");
+    if (!strncmp(text, "off=", 4)) status = read_passes(text + 4, text + length, source, &config->passes_off, err);
+    else if (!read_setting(text, length, config))
+      status = td_fail(err, TD_ERR_ARGUMENT,
+                       "%s: cannot read \"%.*s\"; it takes warps=N, stages=N, cluster=N, split=N, off=PASS,PASS, "
+                       "overlap=0 or 1, portable and watchdog, with spaces between them",
+                       source, (int)length, text);
+  }
+  return status;
 }
 
 static td_config forced;
@@ -90,19 +114,7 @@ static pthread_once_t environment_read = PTHREAD_ONCE_INIT;
 
 static void read_environment(void) {
   const char *text = td_environment("TANDEM_CONFIG");
-  while (text && *(text += strspn(text, " ")) && !forced_error.status) {
-    size_t length = strcspn(text, " "), name_length = strcspn(text, " =");
-    char *end = NULL;
-    long value = name_length < length ? strtol(text + name_length + 1, &end, 10) : 1;
-    bool is_number = (!end || end == text + length) && value >= 0 && value <= 1 << 20;
-    if (!strncmp(text, "off=", 4)) read_passes(text + 4, "TANDEM_CONFIG", &forced.passes_off, &forced_error);
-    else if (!is_number || !td_config_set(&forced, text, name_length, (int)value))
-      td_fail(&forced_error, TD_ERR_ARGUMENT,
-              "TANDEM_CONFIG: cannot read \"%.*s\"; it takes warps=N, stages=N, cluster=N, split=N, off=PASS,PASS, "
-              "portable, overlap and watchdog, with spaces between them",
-              (int)length, text);
-    text += length;
-  }
+  if (text) td_read_config(text, "TANDEM_CONFIG", &forced, &forced_error);
 }
 
 td_status td_config_of(const td_call_options *options, td_config *config, td_error *err) {
@@ -118,6 +130,7 @@ td_status td_config_of(const td_call_options *options, td_config *config, td_err
   TD_CONFIG_SWITCHES(X)
 #undef X
   td_status status = td_check_config(config, err);
-  if (status || !options->passes_off) return status;
-  return read_passes(options->passes_off, "passes_off", &config->passes_off, err);
+  const char *off = options->passes_off;
+  if (status || !off) return status;
+  return read_passes(off, off + strlen(off), "passes_off", &config->passes_off, err);
 }

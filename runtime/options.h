@@ -18,8 +18,10 @@ td_status td_read_options(void *to, size_t size, const void *from, const char *t
 td_status td_config_of(const td_call_options *options, td_config *config, td_error *err);
 /* Whether each number is in its range. */
 td_status td_check_config(const td_config *config, td_error *err);
-/* Appends " name=value" for each field that is not zero. */
+/* Appends " name=value" for each field that is not zero, in the form of TANDEM_CONFIG. */
 void td_append_config(td_text *out, const td_config *config);
+/* Sets the fields that such a text names. `source` starts each message. */
+td_status td_read_config(const char *text, const char *source, td_config *config, td_error *err);
 /* Whether `name` is one of the config's numbers or switches, such as "stages" or "overlap"; if so, sets it. */
 bool td_config_set(td_config *config, const char *name, size_t length, int value);
 

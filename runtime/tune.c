@@ -2,6 +2,7 @@
 #include "tandem/tune.h"
 
 #include <math.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,6 +13,7 @@
 #include "runtime/cache.h"
 #include "runtime/choice.h"
 #include "runtime/diff.h"
+#include "runtime/file.h"
 #include "runtime/launch.h"
 #include "runtime/options.h"
 #include "runtime/space.h"
@@ -144,10 +146,16 @@ static void *compile_all(void *user) {
   return NULL;
 }
 
+/* Not OpenMP's count, which servers often set to 1. */
+static int core_count(void) {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) ? MOST_JOBS : CPU_COUNT(&cores);
+}
+
 /* The interpreter makes the reference while the other threads compile. */
 static td_status compile_and_make_reference(tuner *t, td_error *err) {
   pthread_t threads[MOST_JOBS];
-  int jobs = t->options.jobs > 0 ? t->options.jobs : td_interp_threads(), started = 0;
+  int jobs = t->options.jobs > 0 ? t->options.jobs : core_count(), started = 0;
   int64_t helpers = t->base.device->driver ? td_smaller(td_smaller(jobs, t->count), MOST_JOBS) - 1 : 0;
   while (started < helpers && !pthread_create(&threads[started], NULL, compile_all, t)) started++;
   td_status status = td_reference_new(&t->base, SAMPLED_POINTS, &t->reference, err);
@@ -200,6 +208,7 @@ static td_status measure(tuner *t, td_error *err) {
   t->steps = 2 * t->count + TD_MOST_SAMPLES - 1;
   td_error why;
   td_status status = td_refuse_capture(&t->base, "tuning", err);
+  if (!status && t->has_own_file) status = td_file_check_writable(t->tuning->file, err);
   for (candidate *c = t->candidates; c < end && !status; c++)
     if (c->is_open && trace_candidate(t, c, &why)) status = settle(t, c, &why, err);
   if (!status) status = compile_and_make_reference(t, err);

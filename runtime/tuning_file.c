@@ -14,6 +14,7 @@
 
 #define FORMAT "tandem tuning "
 #define VERSION "1"
+#define HEADINGS "# kernel\ttrace\ttarget\tdevice\tbucket\tconfig\tmeasured at\tresult"
 
 enum { LARGEST_FILE = 256 << 20 };
 
@@ -66,6 +67,7 @@ typedef struct reading {
 static td_status parse(td_arena *arena, void *user, td_error *err) {
   const reading *r = user;
   char *rest = td_arena_string(arena, r->bytes + (strncmp(r->bytes, "\xef\xbb\xbf", 3) ? 0 : 3));
+  td_text comments = {.arena = arena};
   for (int number = 1; rest && *rest; number++) {
     char *line = strsep(&rest, "\n");
     line[strcspn(line, "\r")] = 0;
@@ -74,6 +76,7 @@ static td_status parse(td_arena *arena, void *user, td_error *err) {
     if (number == 1 && strcmp(line, FORMAT VERSION) != 0)
       return td_fail(err, TD_ERR_FILE, "%s is a tuning file of version %.20s, and this tandem reads version " VERSION,
                      r->path, line + strlen(FORMAT));
+    if (*line == '#' && strcmp(line, HEADINGS) != 0) td_append(&comments, "%s\n", line);
     if (number == 1 || !*line || *line == '#') continue;
     if (!split_line(line, &TD_PUSH(arena, r->records->items, r->records->count)))
       return td_fail(err, TD_ERR_FILE,
@@ -81,6 +84,7 @@ static td_status parse(td_arena *arena, void *user, td_error *err) {
                      "\"wrong: ...\"; delete this one to time its config again",
                      r->path, number, TD_TUNING_COLUMNS);
   }
+  r->records->comments = comments.data;
   sort(r->records);
   return TD_OK;
 }
@@ -127,7 +131,7 @@ static td_status merge(td_arena *arena, void *user, td_error *err) {
   }
   sort(&all);
   td_text out = {.arena = arena};
-  td_append(&out, FORMAT VERSION "\n# kernel\ttrace\ttarget\tdevice\tbucket\tconfig\tmeasured at\tresult\n");
+  td_append(&out, FORMAT VERSION "\n%s" HEADINGS "\n", all.comments ? all.comments : "");
   for (int n = 0; n < all.count; n++) write_record(&out, &all.items[n]);
   return td_file_write(m->path, m->is_expendable ? 0600 : 0666, out.data, out.length, err);
 }

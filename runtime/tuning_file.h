@@ -25,9 +25,8 @@ typedef struct td_tuning_record {
 typedef struct td_tuning_records {
   td_tuning_record *items;
   int count;
+  const char *comments; /* the lines that people added, or NULL */
 } td_tuning_records;
-
-/* Each arena's guard must be set. */
 
 /* The records in sorted order. A file that does not exist has none, unless it `must_exist`. */
 td_status td_read_records(td_arena *arena, const char *path, bool must_exist, td_tuning_records *records,
@@ -38,7 +37,7 @@ td_status td_add_records(const char *path, bool is_expendable, const td_tuning_r
 
 /* Whether they are about one trace, device and bucket. */
 bool td_same_bucket(const td_tuning_record *a, const td_tuning_record *b);
-/* Between a trial's outcome, seconds and reason, and the result column. */
+/* Between a trial's outcome, seconds and reason, and the result column. The arena's guard must be set. */
 const char *td_result_text(td_arena *arena, const td_trial *trial);
 bool td_read_result(const char *text, td_trial *trial);
 

@@ -68,14 +68,16 @@ static td_status wrap_formula(td_arena *arena, void *user, td_error *err) {
 
 static td_status generate(const td_instance *instance, td_variant *v, td_error *err) {
   const td_program *program = &v->program;
-  td_status status = td_generate_for(&v->arena, instance, &v->key, false, &v->program, err);
+  td_error why;
+  td_status status = td_generate_for(&v->arena, instance, &v->key, false, &v->program, &why);
   if (!status && (program->parameter_count > TD_MAX_PARAMETERS || program->formula_count > TD_MAX_PARAMETERS))
-    status = td_fail(err, TD_ERR_UNSUPPORTED, "\"%s\" needs %d parameters, and a launch holds %d; split the kernel",
+    status = td_fail(&why, TD_ERR_UNSUPPORTED, "\"%s\" needs %d parameters, and a launch holds %d; split the kernel",
                      program->entry, program->parameter_count, TD_MAX_PARAMETERS);
-  if (!status) status = td_guarded(&v->arena, wrap_formula, v, err);
+  if (!status) status = td_guarded(&v->arena, wrap_formula, v, &why);
   if (status) {
     td_arena_free(&v->arena);
-    return status;
+    if (status == TD_ERR_UNSUPPORTED && !v->refusal) v->refusal = strdup(why.message);
+    return td_fail(err, status, "%s", why.message);
   }
   for (int n = 0; n < program->parameter_count; n++) v->has_log |= program->parameters[n].kind == TD_PARAMETER_LOG;
   v->stage = TD_GENERATED;
@@ -116,6 +118,7 @@ td_status td_variant_for(td_instance *instance, const td_variant_key *key, td_bu
   if (!v && !(v = find_or_add(instance, key))) return td_out_of_memory(err);
   *variant = v;
   if (v->stage >= stage) return TD_OK;
+  if (v->refusal) return td_fail(err, TD_ERR_UNSUPPORTED, "%s", v->refusal);
   pthread_mutex_lock(&v->building);
   td_status status = v->stage < TD_GENERATED ? generate(instance, v, err) : TD_OK;
   if (!status && v->stage < stage)
@@ -130,6 +133,7 @@ void td_free_variants(td_instance *instance) {
     if (v->module) v->key.device->driver->unload(v->key.device, v->module);
     td_arena_free(&v->arena);
     pthread_mutex_destroy(&v->building);
+    free(v->refusal);
     free(v);
   }
 }

@@ -20,6 +20,7 @@ typedef struct td_variant {
   struct td_variant *older;
   td_variant_key key;
   _Atomic td_build_stage stage;
+  _Atomic(char *) refusal;           /* why the target cannot hold it, once the generator has said so */
   td_program program;                /* TD_GENERATED */
   struct td_recent_formula *formula; /* TD_GENERATED: the program's */
   bool has_log;                      /* TD_GENERATED: the kernel prints or asserts */
@@ -30,7 +31,7 @@ typedef struct td_variant {
 } td_variant;
 
 /* Finds the variant and builds it as far as `stage`. Once it is, this allocates nothing and takes no lock. Different
-   variants can be built at the same time. Failures are not remembered. */
+   variants can be built at the same time. Of failures, only the generator's TD_ERR_UNSUPPORTED is remembered. */
 td_status td_variant_for(td_instance *instance, const td_variant_key *key, td_build_stage stage,
                          const td_variant **variant, td_error *err);
 /* td_generate with the kernel's own preferences, less those that the target cannot hold. Nothing keeps the program. */

@@ -9,7 +9,7 @@
 #include "core/guard.h"
 #include "core/integer.h"
 #include "core/ref.h"
-#include "runtime/kernel.h"
+#include "runtime/call.h"
 #include "runtime/options.h"
 #include "tandem/debug.h"
 
@@ -251,17 +251,16 @@ td_status td_view_with(td_kernel *kernel, const td_arg *args, char **html, const
                        td_error *err) {
   if (!html) return td_fail(err, TD_ERR_ARGUMENT, "td_view needs a place to put the page");
   *html = NULL;
-  if (!kernel) return td_out_of_memory(err);
   td_call_options options;
   td_debug callers;
-  td_instance *instance = NULL;
+  td_resolved call;
   td_status status = td_read_options(&options, sizeof options, given, "td_call_options", err);
   if (status == TD_OK) status = td_read_options(&callers, sizeof callers, options.debug, "td_debug", err);
   if (status == TD_OK) status = td_device_open("checked", &options.on, err);
-  if (status == TD_OK) status = td_instance_for(kernel, args, &instance, err);
+  if (status == TD_OK) status = td_resolve(kernel, args, &options, TD_TO_RUN, &call, err);
   if (status != TD_OK) return status;
 
-  recording self = {.callers = &callers, .traced = instance->trace.ir, .html = html};
+  recording self = {.callers = &callers, .traced = call.instance->trace.ir, .html = html};
   self.steps.arena = &self.arena;
   status = run_checked(&self, kernel, args, &options, err);
   if (status == TD_OK) status = td_guarded(&self.arena, write_page, &self, err);

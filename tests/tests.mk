@@ -48,9 +48,10 @@ $(TEST_PROGRAMS): $(BUILD)/tests/%: $$(call objects,$$(call folder_sources,$$*))
 	  -Wl,--start-group $(filter %.a,$^) -Wl,--end-group $$(cat build/gtest/libs) $(LIBS)
 
 $(BUILD)/tests/all $(BUILD)/tests/cli $(BUILD)/tests/cuda: | $(BUILD)/tests/mock-cuda.so
-$(BUILD)/tests/mock-cuda.so: $(BUILD)/obj/tests/cuda/mock/driver.o
+MOCK_OBJECTS := $(call objects,$(wildcard tests/cuda/mock/*.c))
+$(BUILD)/tests/mock-cuda.so: $(MOCK_OBJECTS)
 	$(link) -shared -Wl,-soname,libcuda.so.1
--include $(BUILD)/obj/tests/cuda/mock/driver.d
+-include $(MOCK_OBJECTS:.o=.d)
 
 # Tests hold our declarations against the makers' headers, where those are installed.
 $(BUILD)/obj/tests/%.o: INCLUDES += -isystem $(CUDA_HOME)/include

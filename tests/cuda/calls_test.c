@@ -1,13 +1,14 @@
 /* Whole calls on the mock driver: what is asked of it, and what never is. */
 #include <malloc.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "examples/kernels/gemm.h"
 #include "runtime/launch.h"
-#include "tandem/tune.h"
+#include "tandem.h"
 #include "tests/cuda/fixture.h"
-#include "tests/runtime/kernels.h"
-#include "tests/support/allocations.h"
+#include "tests/runtime/failing.h"
 
 static const td_arg *add_one_args(td_device *gpu, int count) {
   td_arg args[] = {td_bind("x", counting(gpu, count)), td_bind("out", counting(gpu, count)), {0}};
@@ -15,7 +16,7 @@ static const td_arg *add_one_args(td_device *gpu, int count) {
 }
 
 TEST(cuda_calls, each_gpu_gets_its_own_module_and_all_is_given_back) {
-  WITH_NVRTC_ON_THE_MOCK();
+  WITH_A_MOCK_COMPILER();
   mock_state *mock = test_mock();
   mock->keeps_launches = true;
   td_cu_stream stream = test_own_stream(test_open_gpu("cuda:0"));
@@ -33,7 +34,7 @@ TEST(cuda_calls, each_gpu_gets_its_own_module_and_all_is_given_back) {
 }
 
 TEST(cuda_calls, a_million_launches_allocate_nothing) {
-  WITH_NVRTC_ON_THE_MOCK();
+  WITH_A_MOCK_COMPILER();
   const td_arg *args = add_one_args(test_open_gpu("cuda"), 64);
   CHECK_OK(td_prepare(td_kernel_of(add_one), args, NULL, ERR));
   mock_state *mock = test_mock();
@@ -47,7 +48,7 @@ TEST(cuda_calls, a_million_launches_allocate_nothing) {
 }
 
 TEST(cuda_calls, a_gemm_keeps_the_drivers_rules_at_any_size) {
-  WITH_NVRTC_ON_THE_MOCK();
+  WITH_A_MOCK_COMPILER();
   td_device *gpu = test_open_gpu("cuda");
   mock_state *mock = test_mock();
   mock->keeps_launches = true;
@@ -64,7 +65,7 @@ TEST(cuda_calls, a_gemm_keeps_the_drivers_rules_at_any_size) {
 }
 
 TEST(cuda_calls, a_fault_or_a_full_gpu_leaves_host_outputs_alone) {
-  WITH_NVRTC_ON_THE_MOCK();
+  WITH_A_MOCK_COMPILER();
   td_device *gpu = test_open_gpu("cuda");
   const td_arg *args = add_one_args(NULL, 64);
   td_array ballast;
@@ -79,7 +80,7 @@ TEST(cuda_calls, a_fault_or_a_full_gpu_leaves_host_outputs_alone) {
 }
 
 TEST(cuda_calls, nothing_breaks_a_capture) {
-  WITH_NVRTC_ON_THE_MOCK();
+  WITH_A_MOCK_COMPILER();
   td_device *gpu = test_open_gpu("cuda");
   const td_arg *args = add_one_args(gpu, 64), *host_args = add_one_args(NULL, 64);
   td_cu_stream stream = test_own_stream(gpu);
@@ -98,7 +99,7 @@ TEST(cuda_calls, nothing_breaks_a_capture) {
 }
 
 TEST(cuda_calls, timing_replays_a_graph_and_frees_it) {
-  WITH_NVRTC_ON_THE_MOCK();
+  WITH_A_MOCK_COMPILER();
   double seconds;
   CHECK_OK(td_time(td_kernel_of(add_one), add_one_args(NULL, 1 << 16), &seconds, ERR, .on = test_open_gpu("cuda")));
   CHECK_NEAR(seconds, 5e-6, 1e-9);
@@ -108,7 +109,7 @@ TEST(cuda_calls, timing_replays_a_graph_and_frees_it) {
 
 /* A real program, altered to need a workspace, since the mock runs nothing. */
 TEST(cuda_calls, workspaces_belong_to_a_stream_a_graph_or_the_caller) {
-  WITH_NVRTC_ON_THE_MOCK();
+  WITH_A_MOCK_COMPILER();
   td_device *gpu = test_open_gpu("cuda");
   td_kernel *kernel = td_kernel_of(add_one);
   const td_arg *args = add_one_args(gpu, 1 << 16);
@@ -151,7 +152,7 @@ static void add_one_with_preferences(td_builder *b) {
 }
 
 TEST(cuda_calls, a_kernels_preferences_fill_what_the_call_leaves_open) {
-  WITH_NVRTC_ON_THE_MOCK();
+  WITH_A_MOCK_COMPILER();
   td_kernel *kernel = td_kernel_of(add_one_with_preferences);
   const td_arg *args = add_one_args(test_open_gpu("cuda"), 64);
   mock_state *mock = test_mock();
@@ -161,4 +162,51 @@ TEST(cuda_calls, a_kernels_preferences_fill_what_the_call_leaves_open) {
   CHECK_OK(td_call(kernel, args, ERR, .warps = 4, .overlap = TD_OFF));
   CHECK(mock->latest.threads == 128 && !mock->latest.overlaps);
   CHECK_ERROR(td_call(kernel, args, ERR, .overlap = 3), TD_ERR_ARGUMENT, "give TD_DEFAULT, TD_ON or TD_OFF");
+}
+
+/* Unaligned arrays are loaded with no ring, so any number of stages fits them. */
+TEST(cuda_calls, a_tuned_config_that_these_arrays_do_not_fit_gives_way_to_the_default) {
+  WITH_A_MOCK_COMPILER();
+  td_device *gpu = test_open_gpu("cuda");
+  td_kernel *kernel = td_kernel_of(gemm_plain);
+  td_array *a = test_matrix(gpu, 512, 256), *b = test_matrix(gpu, 65, 256), *out = test_matrix(gpu, 512, 64);
+  b->shape[0] = 64;
+  const td_arg *args = td_args(td_bind("a", a), td_bind("b", b), td_bind("out", out), td_bind("bn", 64));
+  test_use_as_fastest(kernel, args, "bm=256 stages=7");
+  mock_state *mock = test_mock();
+  mock->keeps_launches = true;
+  for (int n = 0; n < 4; n++) {
+    bool is_aligned = n % 2;
+    a->strides[0] = b->strides[0] = is_aligned ? 256 : 255;
+    int64_t before = test_allocation_count();
+    CHECK_OK(td_call(kernel, args, ERR));
+    CHECK_INT(mock->latest.blocks, is_aligned ? 512 / 128 : 512 / 256);
+    if (n >= 2) CHECK_INT(test_allocation_count(), before);
+  }
+  const td_arg *untuned = td_args(args[0], args[1], args[2], args[3], td_bind("bm", 256));
+  for (int n = 0; n < 2; n++) CHECK_ERROR(td_call(kernel, untuned, ERR, .stages = 7), TD_ERR_UNSUPPORTED, "7 stages");
+}
+
+static const char *file, *export_path;
+
+static td_status use_the_gpu_in_every_way(td_kernel *kernel, const td_arg *args) {
+  td_device *gpu = test_open_gpu("cuda");
+  double seconds;
+  char *text = NULL;
+  remove(file);
+  td_status status = td_call(kernel, args, ERR, .on = gpu);
+  if (!status) status = td_time(kernel, args, &seconds, ERR, .on = gpu);
+  if (!status) status = td_explain(kernel, args, NULL, &text, ERR, .on = gpu);
+  if (!status) status = td_tune(kernel, args, ERR, .on = gpu, .space = "block=64", .file = file, .jobs = 1);
+  if (!status) status = td_export(kernel, args, export_path, ERR, .targets = "sm_90a");
+  free(text);
+  return status;
+}
+
+TEST(cuda_calls, a_failed_allocation_leaves_nothing_on_the_gpu) {
+  WITH_A_MOCK_COMPILER();
+  file = test_path("tuning.txt"), export_path = test_path("copy");
+  fail_each_allocation(
+      (scenario){test_copy_in_place, td_args(td_bind("x", counting(NULL, 64))), use_the_gpu_in_every_way, true});
+  CHECK_INT(test_mock()->bytes + test_mock()->modules + test_mock()->objects, 0);
 }

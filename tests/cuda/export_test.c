@@ -6,10 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "core/guard.h"
 #include "examples/kernels/gemm.h"
-#include "runtime/choice.h"
-#include "tandem/tune.h"
+#include "runtime/call.h"
 #include "tests/cuda/fixture.h"
 #include "tests/runtime/kernels.h"
 
@@ -122,27 +120,15 @@ TEST(export, launches_a_gemm_as_the_library_does) {
   }
 }
 
-/* Says that 32 rows a block are fastest for the call's bucket. The mock computes nothing, so it cannot tune. */
-static td_status write_tuning(td_arena *arena, void *call, td_error *err) {
-  td_tuning_record record;
-  CHECK_OK(td_describe_bucket(arena, call, "m", &record, err));
-  record.columns[TD_COLUMN_CONFIG] = "rows=32 warps=2";
-  record.columns[TD_COLUMN_RESULT] = "5 ns";
-  return td_add_records(test_path("tuning"), false, &(td_tuning_records){&record, 1}, err);
-}
-
 TEST(export, checks_its_arguments_and_chooses_by_size_and_layout) {
   WITH_NVRTC_ON_THE_MOCK();
   td_device *gpu = test_open_gpu("cuda");
   td_kernel *kernel = td_kernel_of(scale_rows);
   td_array *x = test_matrix(gpu, 600, 64), *out = test_matrix(gpu, 600, 64);
   const td_arg *args = td_args(td_bind("x", x), td_bind("int", out), td_bind("limit", 1000), td_bind("scale", 0.25));
-  td_resolved call;
   x->shape[0] = out->shape[0] = 512;
-  CHECK_OK(td_resolve(kernel, args, NULL, TD_TO_TUNE, &call, ERR));
-  CHECK_OK(td_with_arena(write_tuning, &call, ERR));
-  CHECK_OK(td_use_tuning(test_path("tuning"), ERR));
-  CHECK_OK(td_export(kernel, args, test_path("scale"), ERR, .targets = "sm_80,sm_90a", .tuning = test_path("tuning")));
+  const char *tuning = test_use_as_fastest(kernel, args, "rows=32 warps=2");
+  CHECK_OK(td_export(kernel, args, test_path("scale"), ERR, .targets = "sm_80,sm_90a", .tuning = tuning));
   scale_fn *scale;
   load_export("scale", (void *)&scale);
   CHECK_CONTAINS(scale(as_exported(x), as_exported(out), 1000, 0.25f, NULL), "scale: this thread has no CUDA context");

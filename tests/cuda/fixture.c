@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 
+#include "core/guard.h"
+#include "runtime/choice.h"
 #include "tests/runtime/kernels.h"
 
 static const char *mock_path(void) {
@@ -11,10 +13,41 @@ static const char *mock_path(void) {
 
 const char *test_mock_setting(void) { return test_format("TANDEM_CUDA_DRIVER=%s", mock_path()); }
 
+const char *test_mock_compiler_setting(void) { return test_format("TANDEM_NVRTC=%s", mock_path()); }
+
 mock_state *test_mock(void) {
   void *library = dlopen(mock_path(), RTLD_NOW);
   CHECK_MSG(library, "%s", dlerror());
   return dlsym(library, MOCK_STATE_SYMBOL);
+}
+
+void test_copy_in_place(td_builder *b) {
+  int block = td_param(b, "block", 32);
+  td_val i = td_parallel(b, td_cdiv(td_size(b, "n"), block));
+  td_ref x = td_input(b, "x", TD_F32, .shape = td_dims(td_size(b, "n")), .block = td_dims(block), .index = td_dims(i));
+  td_store(td_output(b, "out", TD_F32, .block = td_dims(block), .index = td_dims(i), .alias = "x"), td_load(x));
+}
+
+typedef struct winner {
+  td_resolved call;
+  const char *config, *path;
+} winner;
+
+static td_status write_winner(td_arena *arena, void *user, td_error *err) {
+  const winner *w = user;
+  td_tuning_record record;
+  CHECK_OK(td_describe_bucket(arena, &w->call, "m", &record, err));
+  record.columns[TD_COLUMN_CONFIG] = w->config;
+  record.columns[TD_COLUMN_RESULT] = "5 ns";
+  return td_add_records(w->path, false, &(td_tuning_records){&record, .count = 1}, err);
+}
+
+const char *test_use_as_fastest(td_kernel *kernel, const td_arg *args, const char *config) {
+  winner w = {.config = config, .path = test_path("tuning")};
+  CHECK_OK(td_resolve(kernel, args, NULL, TD_TO_TUNE, &w.call, ERR));
+  CHECK_OK(td_with_arena(write_winner, &w, ERR));
+  CHECK_OK(td_use_tuning(w.path, ERR));
+  return w.path;
 }
 
 td_device *test_open_gpu(const char *mode) {

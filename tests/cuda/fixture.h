@@ -8,7 +8,10 @@
 
 /* The rest of the case runs in a process whose CUDA driver is the mock. Further "NAME=VALUE" settings may be given. */
 #define ON_THE_MOCK(...) IN_OWN_PROCESS(test_mock_setting(), __VA_ARGS__)
-/* The same for a case that compiles, which is skipped where it cannot. */
+/* The same with the mock's compiler too, and an empty disk cache. */
+#define WITH_A_MOCK_COMPILER() \
+  ON_THE_MOCK(test_mock_compiler_setting(), test_format("TANDEM_CACHE_DIR=%s", test_path("cache")))
+/* The same with the real compiler; the case is skipped where there is none. */
 #define WITH_NVRTC_ON_THE_MOCK()                                                        \
   do {                                                                                  \
     if (test_is_instrumented()) SKIP("NVRTC is not run under Valgrind or a sanitizer"); \
@@ -18,7 +21,13 @@
     if (first->driver->compiler(first, &compiler, ERR)) SKIP("%s", ERR->message);       \
   } while (0)
 const char *test_mock_setting(void);
+const char *test_mock_compiler_setting(void);
 mock_state *test_mock(void);
+/* Stores x, f32 [n], in place. The mock runs nothing, so this is a kernel that it gets right, and can tune. */
+void test_copy_in_place(td_builder *b);
+/* For other kernels: writes and uses a tuning file in which `config` is fastest for the call's "m". Returns its path.
+ */
+const char *test_use_as_fastest(td_kernel *kernel, const td_arg *args, const char *config);
 
 /* Skips the case if there is no such GPU. */
 td_device *test_open_gpu(const char *mode);

@@ -1,6 +1,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/guard.h"
+#include "runtime/options.h"
 #include "runtime/stage.h"
 #include "tests/runtime/kernels.h"
 #include "tests/support/allocations.h"
@@ -110,6 +112,9 @@ TEST(call, options_are_checked_and_can_grow) {
   CHECK_ERROR(td_call(kernel, args, ERR, .warps = 3), TD_ERR_ARGUMENT, "power of two");
   CHECK_ERROR(td_call(kernel, args, ERR, .stages = -1), TD_ERR_ARGUMENT, "`stages` is -1");
   CHECK_ERROR(td_call(kernel, args, ERR, .passes_off = "peel, emit"), TD_ERR_ARGUMENT, "\"emit\" is no pass");
+  CHECK_ERROR(td_call(kernel, args, ERR, .passes_off = "peel emit"), TD_ERR_ARGUMENT, "\"emit\" is no pass");
+  CHECK_ERROR(td_prepare(kernel, args, NULL, ERR, .on = td_device_at(0), .like = "sm_70"), TD_ERR_ARGUMENT,
+              "no target");
   CHECK_ERROR(td_call(kernel, args, ERR, .on = td_device_at(0), .like = "sm_70"), TD_ERR_ARGUMENT, "is no target");
   CHECK_ERROR(td_call_with(kernel, args, &(td_call_options){.warps = 4}, ERR), TD_ERR_ARGUMENT, "set it to sizeof");
 
@@ -141,6 +146,25 @@ TEST(call, the_environment_overrides_the_config) {
 TEST(call, a_misspelt_environment_is_an_error) {
   IN_OWN_PROCESS("TANDEM_CONFIG=protable");
   CHECK_ERROR(td_call(td_kernel_of(add_one), NULL, ERR), TD_ERR_ARGUMENT, "TANDEM_CONFIG: cannot read \"protable\"");
+}
+
+static td_status write_and_read_a_config(td_arena *arena, void *user, td_error *err) {
+  (void)user;
+  td_config config = {.stages = 3, .passes_off = 1 << TD_PASS_PEEL | 1 << TD_PASS_ROLES, .overlap = TD_OFF}, read = {0};
+  td_text text = {.arena = arena};
+  td_append_config(&text, &config);
+  CHECK_STR(text.data, " stages=3 overlap=0 off=peel,roles");
+  CHECK_OK(td_read_config(text.data, "text", &read, err));
+  CHECK_BYTES(&read, &config, sizeof config);
+  return TD_OK;
+}
+
+/* Tuning files hold this text, so it may not depend on how passes are numbered. */
+TEST(call, a_config_as_text_names_its_passes) {
+  CHECK_OK(td_with_arena(write_and_read_a_config, NULL, ERR));
+  const char *wrong[] = {"stages=", "stages=-1", "stages=2x", "stages=9999999999", "=2", "passes_off=1"};
+  for (size_t n = 0; n < sizeof wrong / sizeof *wrong; n++)
+    CHECK_ERROR(td_read_config(wrong[n], "text", &(td_config){0}, ERR), TD_ERR_ARGUMENT, wrong[n]);
 }
 
 static void counted_add_one(td_builder *b) {

@@ -1,41 +1,9 @@
-/* Fails each allocation in turn. Valgrind and AddressSanitizer see what that leaks. */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "examples/kernels/gemm.h"
-#include "tandem/tune.h"
-#include "tests/runtime/kernels.h"
-#include "tests/support/allocations.h"
-
-typedef struct scenario {
-  td_body_fn *body;
-  const td_arg *args;
-  td_status (*use)(td_kernel *kernel, const td_arg *args);
-  bool may_succeed; /* it can do without some of its allocations, such as the cache's */
-} scenario;
-
-/* After each failure the same kernel must still work. */
-static void fail_each_allocation(scenario s) {
-  for (int64_t ahead = 0;; ahead++) {
-    test_note("allocation %d", (int)ahead);
-    td_kernel *kernel;
-    int64_t before = test_allocation_count();
-    test_fail_allocation(ahead);
-    td_status status = td_kernel_new(s.body, &kernel, ERR);
-    if (!status) status = s.use(kernel, s.args);
-    bool reached = test_allocation_count() > before + ahead;
-    test_fail_allocation(-1);
-    td_error first = *ERR;
-    td_status again = kernel && status ? s.use(kernel, s.args) : TD_OK;
-    td_kernel_free(kernel);
-    CHECK_MSG(status == (reached ? TD_ERR_MEMORY : TD_OK) || (!status && s.may_succeed), "status %d: %s", status,
-              status ? first.message : "no error");
-    CHECK_MSG(!again, "the next try failed: %s", ERR->message);
-    if (reached) continue;
-    CHECK(ahead > 2);
-    return;
-  }
-}
+#include "tandem.h"
+#include "tests/runtime/failing.h"
 
 static td_status call_for_a_new_array(td_kernel *kernel, const td_arg *args) {
   td_array out = {0};
@@ -97,4 +65,54 @@ TEST(out_of_memory, in_the_tuner) {
   file = test_path("tuning.txt");
   fail_each_allocation(
       (scenario){add_one, td_args(td_bind("x", counting(NULL, 16))), tune_afresh, .may_succeed = true});
+}
+
+static td_status write_and_read_an_array(td_kernel *kernel, const td_arg *args) {
+  (void)kernel;
+  td_array strided = *args[0].value.array, loaded = {0};
+  strided.shape[0] /= 2, strided.strides[0] = 2;
+  td_status status = td_npy_save(file, &strided, ERR);
+  if (!status) status = td_npy_load(file, &loaded, ERR);
+  if (!status) CHECK_FLOAT(((float *)loaded.data)[1], 3);
+  td_array_free(&loaded);
+  return status;
+}
+
+TEST(out_of_memory, in_array_files) {
+  file = test_path("x.npy");
+  fail_each_allocation((scenario){add_one, td_args(td_bind("x", counting(NULL, 70))), .use = write_and_read_an_array});
+}
+
+static td_status draw(td_kernel *kernel, const td_arg *args) {
+  char *html;
+  td_status status = td_view(kernel, args, &html, ERR);
+  CHECK(!status == !!html);
+  free(html);
+  return status;
+}
+
+TEST(out_of_memory, in_a_view) {
+  const td_arg *args = td_args(td_bind("x", counting(NULL, 70)), td_bind("out", counting(NULL, 70)));
+  fail_each_allocation((scenario){add_one, args, .use = draw});
+}
+
+static void doubled(td_builder *b, const td_val *inputs, td_val *outputs, const void *user) {
+  (void)b, (void)user;
+  outputs[0] = td_mul(inputs[0], 2);
+}
+
+static td_status make_and_apply(td_kernel *kernel, const td_arg *args) {
+  (void)kernel;
+  td_operator *op;
+  td_array out = {0};
+  td_status status = td_pointwise_new(doubled, &op, ERR, .inputs = {"x"});
+  if (!status) status = td_apply(op, td_args(args[0], td_bind_new("out", &out)), ERR, .on = td_device_at(0));
+  if (!status) CHECK_FLOAT(((float *)out.data)[69], 140);
+  td_array_free(&out);
+  td_operator_free(op);
+  return status;
+}
+
+TEST(out_of_memory, in_an_operator) {
+  fail_each_allocation((scenario){add_one, td_args(td_bind("x", counting(NULL, 70))), .use = make_and_apply});
 }

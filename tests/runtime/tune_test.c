@@ -129,6 +129,31 @@ TEST(tune, calls_follow_the_fastest_within_its_bucket) {
   CHECK_INT(block_in_use(fresh_kernel(add_one, "add_one"), 256, NULL), 32);
 }
 
+TEST(tune, the_same_config_for_a_wider_bucket_serves_all_of_it) {
+  td_kernel *kernel = fresh_kernel(add_one, "add_one");
+  const td_arg *args = td_args(td_bind("x", counting(NULL, 256)));
+  const char *keys[] = {"n", ""};
+  for (int n = 0; n < 2; n++) {
+    tuned(fresh_kernel(add_one, "add_one"), args, "block=4", keys[n]);
+    make_fastest("block=4"); /* "any" sorts ahead of "n<=256" */
+    CHECK_STR(tuned(kernel, args, "block=4", keys[n])->best->config, "block=4");
+    CHECK_INT(block_in_use(kernel, 1024, NULL), n ? 4 : 32);
+  }
+}
+
+TEST(tune, serves_only_calls_with_the_same_passes_off) {
+  td_kernel *kernel = fresh_kernel(add_one, "add_one");
+  const td_arg *args = td_args(td_bind("x", counting(NULL, 256)));
+  const td_call_options *options = TD_OPTIONS(td_call_options, .on = td_device_at(0), .passes_off = "roles,peel");
+  for (int n = 0; n < 2; n++) {
+    CHECK_OK(td_tune(kernel, args, ERR, .space = "block=4", .file = own_file(), .call = options));
+    make_fastest("block=4");
+  }
+  CHECK_CONTAINS(test_read_file(own_file(), NULL), " off=peel,roles\t");
+  CHECK_INT(block_in_use(kernel, 256, options), 4);
+  CHECK_INT(block_in_use(kernel, 256, NULL), 32);
+}
+
 static void add_one_to_whole_blocks(td_builder *b) {
   td_require(b, td_eq(td_mod(td_size(b, "n"), td_param(b, "block", 32)), 0), "whole blocks");
   add_one(b);
@@ -180,6 +205,29 @@ TEST(tune, a_file_that_it_cannot_read_is_left_alone) {
   CHECK_ERROR(td_use_tuning(test_path("absent"), ERR), TD_ERR_FILE, "absent");
 }
 
+TEST(tune, keeps_the_comments_of_a_file) {
+  static const char start[] = "tandem tuning 1\n# Measured on an idle machine.\n";
+  test_write_file(own_file(), start, strlen(start));
+  const td_arg *args = td_args(td_bind("x", counting(NULL, 4)));
+  tuned(fresh_kernel(add_one, "add_one"), args, "block=4", NULL);
+  tuned(fresh_kernel(add_one, "add_one"), args, "block=8", NULL);
+  const char *text = test_read_file(own_file(), NULL);
+  CHECK_CONTAINS(text, test_format("%s# kernel\t", start));
+  CHECK_CONTAINS(text, "\tresult\nadd_one\t");
+}
+
+static bool never_called(void *user, int64_t done, int64_t total) {
+  (void)user;
+  FAIL("step %d of %d was done", (int)done, (int)total);
+  return false;
+}
+
+TEST(tune, a_file_that_it_cannot_write_is_refused_before_any_work) {
+  CHECK_ERROR(td_tune(td_kernel_of(add_one), td_args(td_bind("x", counting(NULL, 4))), ERR, .on = td_device_at(0),
+                      .space = "block=8", .file = test_path("absent/tuning.txt"), .on_progress = never_called),
+              TD_ERR_FILE, "cannot write");
+}
+
 TEST(tune, a_bad_space_or_key_says_what_is_wrong) {
   const struct {
     const char *space, *key, *message;
@@ -191,6 +239,7 @@ TEST(tune, a_bad_space_or_key_says_what_is_wrong) {
       {"block=99999999999", NULL, "where it needs"},
       {"block=8 block=4", NULL, "sets \"block\" twice"},
       {"warps=3", NULL, "power of two"},
+      {"passes_off=1", NULL, "which is no td_param"},
       {"block=1,2,3,4,5,6,7 stages=1,2,3,4,5,6,7 split=1,2,3,4,5,6,7 cluster=1,2,3,4,5,6,7", NULL, "more than 2048"},
       {"block=8", "n,m", "\"m\", which is none of its sizes: n=4"}};
   const td_arg *args = td_args(td_bind("x", counting(NULL, 4)));

@@ -70,6 +70,8 @@ TEST(view, fails_as_the_call_would) {
   td_array x = td_array_of(test_alloc(512), TD_F32, 1, 128);
   CHECK_ERROR(td_view(td_kernel_of(copy_rows), td_args(td_bind("x", &x)), &html, ERR), TD_ERR_ARGUMENT, "f32");
   CHECK(!html);
+  CHECK_ERROR(td_view(td_kernel_of(copy_rows), td_args(td_bind_array("x", NULL)), &html, ERR), TD_ERR_ARGUMENT,
+              "the array for \"x\" is NULL");
 }
 
 /* What the scripts put in the body, ahead of the page's own elements. */

@@ -1,5 +1,6 @@
 /* A stand-in for libcuda: two Hopper GPUs whose memory is the host's. It runs no kernel, but keeps the driver's rules
-   and records what it is asked. Each stream that captures does so in the global mode. */
+   and records what it is asked. Each stream that captures does so in the global mode. The same library stands in for
+   NVRTC. */
 #ifndef TESTS_CUDA_MOCK_MOCK_H
 #define TESTS_CUDA_MOCK_MOCK_H
 

@@ -1,0 +1,59 @@
+/* A stand-in for NVRTC, in the mock driver's library. Its cubin is a header that follows from the source. */
+#include <elf.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/cuda/mock/mock.h"
+
+#define X(name, version, parameters) __attribute__((visibility("default"))) int name##version parameters;
+TD_NVRTC_FUNCTIONS(X)
+#undef X
+
+/* No real one has this version, so the disk cache never takes these cubins for its. */
+int nvrtcVersion(int *major, int *minor) {
+  *major = 99, *minor = 0;
+  return 0;
+}
+
+int nvrtcCreateProgram(td_nvrtc_program *program, const char *source, const char *name, int header_count,
+                       const char *const *headers, const char *const *header_names) {
+  (void)name, (void)header_count, (void)headers, (void)header_names;
+  Elf64_Ehdr *cubin = *program = calloc(1, sizeof *cubin);
+  if (!cubin) return TD_NVRTC_ERROR_OUT_OF_MEMORY;
+  memcpy(cubin->e_ident, ELFMAG, SELFMAG);
+  for (; *source; source++) cubin->e_entry = cubin->e_entry * 31 + (unsigned char)*source;
+  return 0;
+}
+
+int nvrtcDestroyProgram(td_nvrtc_program *program) {
+  free(*program);
+  return 0;
+}
+
+int nvrtcCompileProgram(td_nvrtc_program program, int option_count, const char *const *options) {
+  (void)program;
+  return option_count && !strncmp(options[0], "-arch=sm_", 9) ? 0 : TD_NVRTC_ERROR_INVALID_OPTION;
+}
+
+int nvrtcGetProgramLogSize(td_nvrtc_program program, size_t *size) {
+  (void)program;
+  *size = 1;
+  return 0;
+}
+
+int nvrtcGetProgramLog(td_nvrtc_program program, char *log) {
+  (void)program;
+  *log = 0;
+  return 0;
+}
+
+int nvrtcGetCUBINSize(td_nvrtc_program program, size_t *size) {
+  (void)program;
+  *size = sizeof(Elf64_Ehdr);
+  return 0;
+}
+
+int nvrtcGetCUBIN(td_nvrtc_program program, char *cubin) {
+  memcpy(cubin, program, sizeof(Elf64_Ehdr));
+  return 0;
+}
