@@ -6,16 +6,22 @@
 #include "tests/support/test.h"
 
 #define STORED "tests/release/version1/"
+#define RECORDED "tests/release/interface.txt"
+
+static const char *lines_only_in(const char *path, const char *other) {
+  CHECK_INT(system(test_format("LC_ALL=C comm -23 '%s' '%s' >'%s'", path, other, test_path("lines"))), 0);
+  return test_read_file(test_path("lines"), NULL);
+}
 
 TEST(release, keeps_every_function_field_and_macro) {
   if (sizeof(void *) != 8) SKIP("the interface is recorded for 64-bit machines");
   const char *build = getenv("TEST_BUILD") ? getenv("TEST_BUILD") : "build";
-  CHECK_INT(system(test_format("sh tests/release/interface.sh '%s/libtandem.so' '%s' | LC_ALL=C comm -13 - "
-                               "tests/release/interface.txt >'%s'",
-                               build, test_path("types.o"), test_path("gone"))),
+  CHECK_INT(system(test_format("sh tests/release/interface.sh '%s/libtandem.so' '%s' >'%s'", build,
+                               test_path("types.o"), test_path("today"))),
             0);
-  const char *gone = test_read_file(test_path("gone"), NULL);
+  const char *gone = lines_only_in(RECORDED, test_path("today")), *added = lines_only_in(test_path("today"), RECORDED);
   CHECK_MSG(!*gone, "programs rely on these, which are gone or changed (if that is meant: make interface)\n%s", gone);
+  CHECK_MSG(!*added, "these are public, but not recorded (if they are to be kept for good: make interface)\n%s", added);
 }
 
 static void free_array(void *array) { td_array_free(array); }
