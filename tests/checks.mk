@@ -1,4 +1,4 @@
-# Valgrind, the sanitizers and the linters. The first two run the interpreter and the generator, and no driver.
+# Valgrind, the sanitizers and the linters. The first two run the interpreter and the generator, and no driver but the mock.
 
 .PHONY: memcheck sanitize lint format lint-format lint-includes lint-c lint-python
 
@@ -10,7 +10,7 @@ memcheck: $(BUILD)/tests/all all ## the tests under Valgrind
 
 sanitize: ## the tests under ASan and UBSan, and those with "thread" in their name under TSan
 	@$(MAKE) VARIANT=asan test
-	@$(MAKE) VARIANT=tsan test-runtime FILTER='*thread*'
+	@$(MAKE) VARIANT=tsan test-runtime test-cuda FILTER='*thread*'
 
 C_FILES := $(sort $(shell find $(wildcard include $(LIBRARY_FOLDERS) cli examples bench tests python) \
   -name '*.[ch]' -o -name '*.cc'))
