@@ -45,6 +45,7 @@ typedef struct td_diff_report {
   const char *cause;      /* the first op that differed there, such as "dot" */
   td_loc cause_loc;       /* its line */
   const char *reproducer; /* the folder that was written */
+  const char *steering; /* a branch, loop or store that rounding may steer, which the derived tolerance cannot follow */
 } td_diff_report;
 
 /* NULL is allowed. */

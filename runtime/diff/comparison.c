@@ -1,6 +1,7 @@
 /* The two runs of a comparison, each on its own copy of the arrays. */
 #include "runtime/diff/comparison.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "core/error.h"
@@ -69,8 +70,14 @@ td_status td_comparison_find_order(td_comparison *c, td_error *err) {
   return status;
 }
 
-/* A tolerant comparison does so only for tensor cores on 8-bit floats, since a bound on them would hide real faults. */
-static bool follows_order(const td_comparison *c) {
+static bool derives_tolerance(const td_comparison *c) {
+  return !c->options.exact && !td_has_own_tolerance(&c->options);
+}
+
+/* A tolerant comparison does so only where no bound would serve: one on tensor cores for 8-bit floats would hide real
+   faults, and none covers a branch or an address that a sum decides. */
+static bool follows_order(const td_comparison *c, const td_ir *ir) {
+  if (c->order && derives_tolerance(c) && td_find_steering(ir, (td_known_order){c->order, false})) return true;
   for (int i = 0; c->order && i < c->order->op_count; i++)
     if (c->order->ops[i].unit == TD_UNIT_HOPPER && td_is_8_bit_float_dot(c->order->ops[i].op)) return true;
   return c->options.exact;
@@ -109,13 +116,15 @@ static bool is_only_stored(const td_comparison *c, int operand) {
   return true;
 }
 
-/* Starts each element that should be stored at a wrong value, so that a store that the device misses cannot hide. */
+/* Starts each element that should be stored at a wrong value, so that a store that the device misses cannot hide. One
+   with no bound may be under a mask that is in doubt, and the caller would get that value back. */
 static void spoil(td_comparison *c, int operand) {
   const td_array *array = &c->before.arrays[operand];
   size_t size = (size_t)td_dtype_size(array->dtype);
   td_bits flipped = array->dtype == TD_BOOL ? 1 : ~(td_bits)0;
   TD_EACH_PLACE(place, array) {
-    if (td_allowed_at(&c->allowed[operand], place.position) < 0) continue;
+    double allowed = td_allowed_at(&c->allowed[operand], place.position);
+    if (allowed < 0 || isinf(allowed)) continue;
     td_bits bits = td_bits_at(&c->expected.arrays[operand], place.offset) ^ flipped;
     memcpy(td_array_address(array) + place.offset * (int64_t)size, &bits, size);
   }
@@ -137,9 +146,10 @@ static td_status refuse_sampling(const td_comparison *c, const int *twins, td_er
 
 td_status td_comparison_expect(td_comparison *c, td_ir *ir, const td_coords *point, td_error *err) {
   const td_signature *signature = c->call.signature;
-  td_known_order device = {c->order, follows_order(c)};
+  td_known_order device = {c->order, follows_order(c, ir)};
+  c->steering = derives_tolerance(c) ? td_find_steering(ir, device) : NULL;
   int twins[TD_MAX_OPERANDS];
-  if (!td_track_slack(ir, !c->options.exact && !td_has_own_tolerance(&c->options), device, twins, &c->steering))
+  if (!td_track_slack(ir, derives_tolerance(c), device, twins))
     return td_fail(err, TD_ERR_UNSUPPORTED,
                    "kernel \"%s\": a derived tolerance takes one more operand for each output, and %d is the most; "
                    "compare exactly, or state a tolerance",
@@ -156,7 +166,7 @@ td_status td_comparison_expect(td_comparison *c, td_ir *ir, const td_coords *poi
     binding.arrays[twins[n]] = &c->allowed[n];
   }
   status = td_interpret_form(c, ir, &binding, device.is_followed ? c->order : NULL, point, err);
-  for (int n = 0; n < signature->operand_count && !status; n++)
+  for (int n = 0; n < signature->operand_count && !status && !c->steering; n++)
     if (twins[n] >= 0 && is_only_stored(c, n)) spoil(c, n);
   return status;
 }

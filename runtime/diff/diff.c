@@ -32,7 +32,7 @@ static td_status keep_report(td_arena *arena, void *user, td_error *err) {
   job *j = user;
   td_diff_report *r = &j->kept->report;
   *r = j->report;
-  const char **strings[] = {&r->text, &r->inexact, &r->reproducer, &r->cause_loc.file};
+  const char **strings[] = {&r->text, &r->inexact, &r->reproducer, &r->steering, &r->cause_loc.file};
   for (size_t i = 0; i < sizeof strings / sizeof *strings; i++)
     if (*strings[i]) *strings[i] = td_arena_string(arena, *strings[i]);
   const td_diff_output **outputs = TD_NEW(arena, const td_diff_output *, r->output_count);

@@ -92,17 +92,17 @@ static const td_node *order_shown_by(const td_ir *ir) {
   return NULL;
 }
 
-static void append_caveats(const td_comparison *c, bool passed, td_text *out) {
+static void append_caveats(const td_comparison *c, const td_diff_report *report, td_text *out) {
   if (!c->call.device->driver && !c->order)
     td_append(out, "  both runs were the interpreter's; name a device to test generated code\n");
-  if (passed) return;
+  if (report->passed) return;
   const td_node *atomic = c->options.exact ? order_shown_by(c->call.instance->bound) : NULL;
   if (atomic)
     td_append(out, "  where two updates meet, what the %s gives depends on their order\n",
               td_op_text(c->arena, atomic));
-  if (c->steering)
+  if (*report->steering)
     td_append(out, "  the %s depends on rounding or on the order of atomics, which the tolerance does not cover\n",
-              td_op_text(c->arena, c->steering));
+              report->steering);
 }
 
 td_status td_fail_with_report(td_error *err, const td_text *report) {
@@ -123,6 +123,7 @@ void td_judge_all(const td_comparison *c, td_diff_report *report, td_text *out) 
   const td_diff_output **outputs = TD_NEW(c->arena, const td_diff_output *, signature->operand_count);
   *report = (td_diff_report){.passed = true, .outputs = outputs, .point.rank = -1};
   report->text = report->inexact = report->cause = report->reproducer = "";
+  report->steering = c->steering ? td_op_text(c->arena, c->steering) : "";
   td_text details = {.arena = c->arena};
   for (int n = 0; n < signature->operand_count; n++) {
     if (!signature->operands[n].is_output) continue;
@@ -140,5 +141,5 @@ void td_judge_all(const td_comparison *c, td_diff_report *report, td_text *out) 
   if (c->options.sample && c->options.sample < c->call.points)
     td_append(out, ", %" PRId64 " of %" PRId64 " grid points", c->options.sample, c->call.points);
   td_append(out, ")\n%s", details.length ? details.data : "");
-  append_caveats(c, report->passed, out);
+  append_caveats(c, report, out);
 }

@@ -26,17 +26,17 @@ td_node *td_put(td_cursor *at, td_op op, td_type type, int arg_count, td_node *c
   return td_insert(at->region, at->before, node);
 }
 
-static td_node *put_bits(td_cursor *at, td_dtype dtype, td_bits bits) {
+td_node *td_put_bits(td_cursor *at, td_dtype dtype, td_bits bits) {
   td_node *node = td_put(at, TD_OP_CONST, td_scalar_type(dtype), 0, NULL);
   node->attrs.bits = bits;
   return node;
 }
 
 td_node *td_put_number(td_cursor *at, td_dtype dtype, double value) {
-  return put_bits(at, dtype, td_bits_from_double(dtype, value));
+  return td_put_bits(at, dtype, td_bits_from_double(dtype, value));
 }
 
-td_node *td_put_index(td_cursor *at, int64_t value) { return put_bits(at, TD_I64, (td_bits)value); }
+td_node *td_put_index(td_cursor *at, int64_t value) { return td_put_bits(at, TD_I64, (td_bits)value); }
 
 td_node *td_put_elementwise(td_cursor *at, td_op op, td_node *const *args) {
   int arity = td_ops[op].arity;

@@ -20,6 +20,7 @@ td_cursor td_cursor_in_grid(td_ir *ir);
 td_node **td_list_nodes(const td_ir *ir);
 
 td_node *td_put(td_cursor *at, td_op op, td_type type, int arg_count, td_node *const *args);
+td_node *td_put_bits(td_cursor *at, td_dtype dtype, td_bits bits);
 td_node *td_put_number(td_cursor *at, td_dtype dtype, double value);
 td_node *td_put_index(td_cursor *at, int64_t value);
 /* An elementwise op, whose type follows from its arguments. */

@@ -1,6 +1,7 @@
 /* The slack of each pure op. */
 #include "runtime/diff/slack.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "core/scalar.h"
@@ -54,8 +55,36 @@ static td_node *unless_overflows(td_slack *s, td_node *slack, td_node *size, td_
   return OP(SELECT, OP(LT, size, number(s, greatest / 2)), slack, number(s, INFINITY));
 }
 
-td_node *td_slack_of_rounding(td_slack *s, td_node *x) {
+/* `slack`, but infinite where it reaches past an end of the integers of x's dtype. */
+static td_node *unless_wraps(td_slack *s, td_node *slack, td_node *x) {
+  td_dtype dtype = x->type.dtype;
+  td_node *room = td_dtype_in(dtype, TD_SIGNED) ? OP(MAX, x, OP(NOT, x)) : OP(MIN, x, OP(NOT, x));
+  if (td_dtype_in(dtype, TD_SIGNED)) room = OP(SUB, td_put_bits(&s->at, dtype, td_identity(TD_OP_MIN, dtype)), room);
+  return OP(SELECT, OP(LE, slack, real(s, room)), slack, number(s, INFINITY));
+}
+
+/* Any slack would do for a zero whose sign is in doubt: a division or a bitcast only needs to see that there is some.
+ */
+static td_node *of_signs(td_slack *s, td_node *a, td_node *b) {
+  td_node *tiny = number(s, FLT_MIN);
+  return OP(ABS, OP(SUB, OP(COPYSIGN, tiny, a), OP(COPYSIGN, tiny, b)));
+}
+
+/* `slack`, with so many ULPs of any value within it of x. */
+static td_node *with_ulps(td_slack *s, td_node *slack, td_node *x, double count) {
+  return plus(s, slack ? times(s, slack, 1 + count * epsilon(x->type.dtype)) : NULL, ulps_of(s, x, count));
+}
+
+static td_node *of_rounding(td_slack *s, td_node *x) {
   return unless_overflows(s, ulps_of(s, x, 2), magnitude(s, x), x->type.dtype);
+}
+
+td_node *td_slack_of_accumulating(td_slack *s, td_node *store) {
+  td_node *slack = of_rounding(s, store->args[TD_ACCESS_VALUE]);
+  if (store->op != TD_OP_UPDATE) return slack;
+  /* CUDA's atomic sum in f32 takes a subnormal term, total or result for zero. */
+  if (store->type.dtype == TD_F32) slack = plus(s, slack, number(s, 3 * FLT_MIN));
+  return plus(s, slack, of_rounding(s, store));
 }
 
 td_node *td_slack_unless(td_slack *s, td_node *slack, td_node *doubt) {
@@ -112,22 +141,36 @@ static td_node *from_corners(td_slack *s, td_node *node, td_node *doubt) {
     bottom = OP(MIN, bottom, result);
   }
   td_node *reach = times(s, OP(MAX, OP(SUB, top, value), OP(SUB, value, bottom)), 1 + 2 * epsilon(s->dtype));
-  reach = OP(SELECT, OP(EQ, top, bottom), number(s, 0), infinite_if_nan(s, reach));
+  reach = OP(SELECT, OP(EQ, top, bottom), of_signs(s, top, bottom), infinite_if_nan(s, reach));
   return only_if(s, doubt, OP(SELECT, is_finite(s, doubt), reach, doubt));
 }
 
 static td_node *of_select(td_slack *s, td_node *node) {
   td_node *a = of_arg_or_zero(s, node, 1), *b = of_arg_or_zero(s, node, 2), *chosen = OP(SELECT, node->args[0], a, b);
   if (!of_arg(s, node, 0)) return chosen;
-  td_node *gap = magnitude(s, OP(SUB, real(s, node->args[1]), real(s, node->args[2])));
-  gap = infinite_if_nan(s, times(s, gap, 1 + 2 * epsilon(s->dtype)));
+  td_node *x = real(s, node->args[1]), *y = real(s, node->args[2]);
+  td_node *gap = infinite_if_nan(s, times(s, OP(ABS, OP(SUB, x, y)), 1 + 2 * epsilon(s->dtype)));
+  if (is_float(node->type.dtype)) gap = OP(MAX, gap, of_signs(s, x, y));
   return OP(SELECT, is_zero(s, of_arg(s, node, 0)), chosen, plus(s, gap, OP(MAX, a, b)));
 }
 
+/* A cast to bool is a comparison with zero. */
 static td_node *of_comparison(td_slack *s, td_node *node, td_node *doubt) {
-  td_node *gap = magnitude(s, OP(SUB, real(s, node->args[0]), real(s, node->args[1])));
+  td_node *other = node->op == TD_OP_CAST ? number(s, 0) : real(s, node->args[1]);
+  td_node *gap = magnitude(s, OP(SUB, real(s, node->args[0]), other));
   td_node *may_flip = OP(OR, OP(LE, gap, doubt), OP(EQ, doubt, number(s, INFINITY)));
   return only_if(s, doubt, real(s, may_flip));
+}
+
+static td_node *of_integer_cast(td_slack *s, td_node *node, td_node *doubt) {
+  td_dtype from = node->args[0]->type.dtype, to = node->type.dtype;
+  if (is_float(to)) {
+    td_node *size = plus(s, magnitude(s, node->args[0]), doubt);
+    return only_if(s, doubt, unless_overflows(s, with_ulps(s, doubt, node, 1), size, to));
+  }
+  bool keeps_sign = td_dtype_in(to, TD_SIGNED) || !td_dtype_in(from, TD_SIGNED);
+  return from == TD_BOOL || (keeps_sign && td_dtype_size(to) > td_dtype_size(from)) ? doubt
+                                                                                    : unless_wraps(s, doubt, node);
 }
 
 static td_node *of_integer_op(td_slack *s, td_node *node, td_node *doubt) {
@@ -136,10 +179,10 @@ static td_node *of_integer_op(td_slack *s, td_node *node, td_node *doubt) {
   case TD_OP_ADD:
   case TD_OP_SUB:
   case TD_OP_NEG:
-  case TD_OP_ABS:
+  case TD_OP_ABS: return unless_wraps(s, doubt, node);
   case TD_OP_MIN:
   case TD_OP_MAX: return doubt;
-  case TD_OP_CAST: return only_if(s, doubt, plus(s, doubt, ulps_of(s, node, 1)));
+  case TD_OP_CAST: return of_integer_cast(s, node, doubt);
   default: return td_slack_unless(s, doubt, doubt);
   }
 }
@@ -167,9 +210,17 @@ static td_node *of_angle(td_slack *s, td_node *node, td_node *doubt) {
   return only_if(s, doubt, plus(s, from_corners(s, node, doubt), times(s, real(s, may_jump), 2 * M_PI)));
 }
 
+/* The power of a negative base changes sign from one integer exponent to the next. */
+static td_node *of_power(td_slack *s, td_node *node, td_node *doubt) {
+  td_node *slack = unless_zero(s, from_corners(s, node, doubt), node, 0);
+  td_node *is_positive = OP(LT, number(s, 0), OP(COPYSIGN, number(s, 1), real(s, node->args[0])));
+  return OP(SELECT, is_positive, slack, td_slack_unless(s, slack, of_arg(s, node, 1)));
+}
+
 static td_node *passed_on(td_slack *s, td_node *node, td_node *doubt) {
   if (node->op == TD_OP_SELECT) return of_select(s, node);
-  if (td_ops[node->op].result == TD_GIVES_BOOL) return of_comparison(s, node, doubt);
+  if (td_ops[node->op].result == TD_GIVES_BOOL || (node->op == TD_OP_CAST && node->type.dtype == TD_BOOL))
+    return of_comparison(s, node, doubt);
   if (!is_float(node->args[0]->type.dtype)) return of_integer_op(s, node, doubt);
   switch (node->op) {
   case TD_OP_BITCAST: return td_slack_unless(s, doubt, doubt);
@@ -188,7 +239,11 @@ static td_node *passed_on(td_slack *s, td_node *node, td_node *doubt) {
     td_node *is_clear = OP(LT, OP(MUL, doubt, plus(s, magnitude(s, node), number(s, 1))), number(s, 1));
     return only_if(s, doubt, OP(SELECT, is_clear, from_corners(s, node, doubt), number(s, INFINITY)));
   }
-  case TD_OP_POW: return unless_zero(s, from_corners(s, node, doubt), node, 0);
+  case TD_OP_COSH: { /* both ends may overflow, and not what lies between */
+    td_node *slack = from_corners(s, node, doubt);
+    return OP(SELECT, is_finite(s, real(s, node)), slack, unless_zero(s, slack, node, 0));
+  }
+  case TD_OP_POW: return of_power(s, node, doubt);
   case TD_OP_DIV:
   case TD_OP_DIV_APPROX:
   case TD_OP_FLOOR_DIV:
@@ -202,7 +257,7 @@ static td_node *of_elementwise(td_slack *s, td_node *node) {
   for (int i = 0; i < node->arg_count; i++) doubt = plus(s, doubt, of_arg(s, node, i));
   td_node *slack = doubt ? passed_on(s, node, doubt) : NULL;
   td_scalar_op op = scalar_op(node);
-  if (td_scalar_ulps(op)) slack = plus(s, slack, ulps_of(s, node, td_scalar_ulps(op)));
+  if (td_scalar_ulps(op)) slack = with_ulps(s, slack, node, td_scalar_ulps(op));
   if (td_scalar_absolute_error(op) > 0) slack = plus(s, slack, number(s, td_scalar_absolute_error(op)));
   return slack;
 }
@@ -252,7 +307,7 @@ static td_node *of_fold(td_slack *s, td_node *node) {
   if (combine == TD_OP_MIN || combine == TD_OP_MAX) return fold(s, node, TD_OP_MAX, slack);
   if (!is_float(node->type.dtype)) {
     td_node *passed = fold(s, node, TD_OP_ADD, slack);
-    return combine == TD_OP_ADD ? passed : td_slack_unless(s, passed, passed);
+    return combine == TD_OP_ADD ? unless_wraps(s, passed, node) : td_slack_unless(s, passed, passed);
   }
   if (combine == TD_OP_MUL) return of_product(s, node, slack, n);
   td_node *sizes = fold(s, node, combine, plus(s, finite_magnitude(s, node->args[0], 0), slack));
@@ -276,13 +331,14 @@ static td_node *of_dot(td_slack *s, td_node *node) {
   td_node *passed = slacks[2] ? shaped(s, slacks[2], node) : NULL;
   if (slacks[0]) passed = dot(s, node, slacks[0], sizes[1], passed);
   if (slacks[1]) passed = dot(s, node, plus(s, sizes[0], slacks[0]), slacks[1], passed);
+  if (!is_float(node->type.dtype)) return unless_wraps(s, passed, node);
 
   /* Matrix units cut rather than round, and those for 8-bit floats keep few bits. */
   const td_op_order *order = td_order_for(s->device.order, node);
   double unit =
       td_is_8_bit_float_dot(node) && !(order && order->unit == TD_UNIT_FMA) ? 0x1p-13 : epsilon(node->type.dtype);
   double n = node->args[0]->type.shape[node->type.rank - 1] + 1;
-  td_node *total = dot(s, node, sizes[0], sizes[1], sizes[2]);
+  td_node *total = plus(s, dot(s, node, sizes[0], sizes[1], sizes[2]), passed);
   td_node *own = plus(s, of_reordering(s, node, total, n, unit), number(s, n * least(node->type.dtype)));
   own = unless_overflows(s, own, total, node->type.dtype);
   if (!td_adds_slack(node, s->device)) own = only_if(s, passed, own);

@@ -29,16 +29,16 @@ bool td_rounds(td_op combine, td_dtype dtype);
 
 /* Of a pure op, from those of its arguments. */
 td_node *td_slack_of_value(td_slack *s, td_node *node);
-/* What adding `x` into a running total may cost, where the device may take the terms in another order. */
-td_node *td_slack_of_rounding(td_slack *s, td_node *x);
+/* What a WRITE or an UPDATE of a running total may cost, where the device may take the terms in another order. */
+td_node *td_slack_of_accumulating(td_slack *s, td_node *store);
 /* `slack`, but infinite where `doubt`, another slack or NULL, is not zero. */
 td_node *td_slack_unless(td_slack *s, td_node *slack, td_node *doubt);
 
+/* The first op whose control flow or addresses may differ between modes, or NULL. Slack does not cover what follows. */
+const td_node *td_find_steering(const td_ir *ir, td_known_order device);
 /* Gives outputs a twin that the kernel fills with the slack of each element that it writes; `twins` gets their operand
    numbers, or -1. With `derive` false every slack is zero, and a twin only marks what was written. Returns false if the
-   twins that matter do not fit in the signature. `*steering` gets the first op whose control flow or addresses may
-   differ between modes, or NULL. */
-bool td_track_slack(td_ir *ir, bool derive, td_known_order device, int twins[TD_MAX_OPERANDS],
-                    const td_node **steering);
+   twins that matter do not fit in the signature. */
+bool td_track_slack(td_ir *ir, bool derive, td_known_order device, int twins[TD_MAX_OPERANDS]);
 
 #endif

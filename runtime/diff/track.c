@@ -77,10 +77,8 @@ static void track_store(tracker *t, td_node *store, td_node *twin) {
   td_slack *s = &t->slack;
   td_node *value = store->args[TD_ACCESS_VALUE], *mask = store->args[TD_ACCESS_MASK], *slack = of_or_zero(t, value);
   bool derives = has(t, td_access_memory(store));
-  if (derives && is_reordered(t, store)) {
-    slack = td_put_op(&s->at, TD_OP_ADD, slack, td_slack_of_rounding(s, value));
-    if (store->op == TD_OP_UPDATE) slack = td_put_op(&s->at, TD_OP_ADD, slack, td_slack_of_rounding(s, store));
-  }
+  if (derives && is_reordered(t, store))
+    slack = td_put_op(&s->at, TD_OP_ADD, slack, td_slack_of_accumulating(s, store));
   if (derives && is_exchange(store)) slack = td_put_number(&s->at, s->dtype, INFINITY);
   if (of(t, mask)) {
     slack = td_slack_unless(s, slack, of(t, mask));
@@ -115,8 +113,8 @@ static bool is_steered(const tracker *t, const td_node *node) {
   return node->body && any_arg_has(t, node, 0);
 }
 
-bool td_track_slack(td_ir *ir, bool derive, td_known_order device, int twins[TD_MAX_OPERANDS],
-                    const td_node **steering) {
+/* Knows which nodes have slack, and has changed nothing yet. */
+static tracker new_tracker(const td_ir *ir, bool derive, td_known_order device) {
   tracker t = {.slack = {.dtype = TD_F32, .device = device, .of = TD_NEW(ir->arena, td_node *, ir->node_count)},
                .nodes = td_list_nodes(ir),
                .has_slack = TD_NEW(ir->arena, bool, ir->node_count),
@@ -129,12 +127,20 @@ bool td_track_slack(td_ir *ir, bool derive, td_known_order device, int twins[TD_
     is_spreading = false;
     for (td_node **node = t.nodes; *node; node++) is_spreading |= spread(&t, *node);
   }
-  *steering = NULL;
-  for (td_node **node = t.nodes; *node; node++) {
+  for (td_node **node = t.nodes; *node; node++)
     if (has(&t, *node) && (*node)->type.dtype == TD_F64) t.slack.dtype = TD_F64;
-    if (!*steering && is_steered(&t, *node)) *steering = *node;
-  }
+  return t;
+}
 
+const td_node *td_find_steering(const td_ir *ir, td_known_order device) {
+  tracker t = new_tracker(ir, true, device);
+  td_node **node = t.nodes;
+  while (*node && !is_steered(&t, *node)) node++;
+  return *node;
+}
+
+bool td_track_slack(td_ir *ir, bool derive, td_known_order device, int twins[TD_MAX_OPERANDS]) {
+  tracker t = new_tracker(ir, derive, device);
   for (int i = 0; i < TD_MAX_OPERANDS; i++) twins[i] = -1;
   for (int with_slack = 1; with_slack >= 0; with_slack--)
     for (td_node **node = t.nodes; *node; node++) {

@@ -1,4 +1,6 @@
 /* td_diff as a user calls it. */
+#include <float.h>
+
 #include "examples/kernels/attention.h"
 #include "examples/kernels/gemm.h"
 #include "tandem/ops.h"
@@ -66,6 +68,57 @@ MODE_TEST_IN(diff, float_atomics_pass_a_tolerance_and_refuse_the_rest, IN_COMPAR
   CHECK_OK(td_diff(kernel, args, ERR, IN_THIS_MODE));
   CHECK_ERROR(td_diff(kernel, args, ERR, IN_THIS_MODE, .exact = true), TD_ERR_UNSUPPORTED, "atomic sum of floats");
   CHECK_ERROR(td_diff(kernel, args, ERR, IN_THIS_MODE, .sample = 4), TD_ERR_UNSUPPORTED, "a sample cannot be compared");
+}
+
+MODE_TEST_IN(diff, float_atomics_may_flush_subnormals, IN_COMPARED) {
+  td_array *x = NORMAL(TD_F32, 3, 32), *total = NORMAL(TD_F32, 32);
+  for (int i = 0; i < 3 * 32; i++) set_element(x, i, get_element(x, i) * FLT_MIN);
+  for (int i = 0; i < 32; i++) set_element(total, i, FLT_MIN / 2);
+  td_diff_report **report = report_slot();
+  CHECK_OK(td_diff(td_kernel_of(add_into_total), td_args(td_bind("x", x), td_bind("total", total)), ERR, IN_THIS_MODE,
+                   .report = report));
+  CHECK_NEAR((*report)->outputs[0]->largest_allowed / FLT_MIN, 3 * 3, 0.01);
+}
+
+/* The last bit of each row's sum picks the bin that counts it. */
+static void count_by_last_bit(td_builder *b) {
+  td_val n = td_size(b, "n"), i = td_parallel(b, n);
+  td_ref x =
+      td_input(b, "x", TD_F32, .shape = td_dims(n, ROW), .block = td_dims(TD_SQUEEZED, ROW), .index = td_dims(i, 0));
+  td_ref out =
+      td_output(b, "out", TD_I32, .shape = td_dims(n, 2), .block = td_dims(TD_SQUEEZED, 2), .index = td_dims(i, 0));
+  td_val sum = td_sum(td_param(b, "sines", 0) ? td_sin(td_load(x)) : td_load(x));
+  td_store(out, 0);
+  td_store(td_at(out, td_and(td_bitcast(sum, TD_I32), 1)), 1);
+}
+
+MODE_TEST_IN(diff, follows_the_order_of_a_sum_that_steers_a_store, IN_COMPARED) {
+  td_arg x = td_bind("x", NORMAL(TD_F32, 40, ROW)), out = td_bind("out", NORMAL(TD_I32, 40, 2));
+  td_kernel *kernel = td_kernel_of(count_by_last_bit);
+  td_diff_report **plain = report_slot(), **of_sines = report_slot();
+  CHECK_ERROR(td_diff(kernel, td_args(x, out), ERR, IN_THIS_MODE, .ulps = 0.5, .skip_cause = true), TD_ERR_DIFFERENT,
+              "");
+  CHECK_OK(td_diff(kernel, td_args(x, out), ERR, IN_THIS_MODE, .report = plain));
+  CHECK_STR((*plain)->steering, "");
+  td_status status =
+      td_diff(kernel, td_args(x, out, td_bind("sines", 1)), ERR, IN_THIS_MODE, .skip_cause = true, .report = of_sines);
+  CHECK_MSG(status == TD_OK || strstr(ERR->message, "depends on rounding"), "%s", ERR->message);
+  CHECK_CONTAINS((*of_sines)->steering, "write at tests/diff/diff_test.c:");
+}
+
+static void store_if_sum_is_odd(td_builder *b) {
+  td_val x = td_load(td_input(b, "x", TD_F32, .shape = td_dims(32, ROW), .block = td_dims(32, ROW)));
+  td_val is_odd = td_cast(td_and(td_bitcast(td_sum(x, .axes = td_axes(1)), TD_I32), 1), TD_BOOL);
+  td_store(td_output(b, "out", TD_I32, .shape = td_dims(32), .block = td_dims(32)), 1, .mask = is_odd);
+}
+
+MODE_TEST_IN(diff, leaves_an_element_alone_if_its_store_was_in_doubt, IN_COMPARED) {
+  td_array out = td_array_of(test_alloc(32 * sizeof(int32_t)), TD_I32, 32);
+  CHECK_OK(td_diff(td_kernel_of(store_if_sum_is_odd),
+                   td_args(td_bind("x", NORMAL(TD_F32, 32, ROW)), td_bind("out", &out)), ERR, IN_THIS_MODE));
+  unsigned seen = 0;
+  for (int i = 0; i < 32; i++) seen |= get_element(&out, i) == 0 ? 1 : get_element(&out, i) == 1 ? 2 : 4;
+  CHECK_INT(seen, 1 | 2);
 }
 
 static void double_in_place(td_builder *b) {

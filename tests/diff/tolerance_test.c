@@ -25,6 +25,18 @@ static td_reference *reference_for(td_kernel *kernel, const td_arg *args) {
   return reference;
 }
 
+/* The kernel is a new one, since a search among thousands of traces is slow. */
+static void check_reordering(td_body_fn *body, const td_arg *args) {
+  td_kernel *kernel;
+  td_reference *reference;
+  CHECK_OK(td_kernel_create(&(td_kernel_desc){.size = sizeof(td_kernel_desc), .body = body}, &kernel, ERR));
+  td_status status = td_reference_new(resolved(kernel, args, PLAIN), 0, &reference, ERR);
+  if (!status) status = td_reference_check(reference, resolved(kernel, args, BACKWARDS), ERR);
+  td_reference_free(reference);
+  td_kernel_free(kernel);
+  CHECK_MSG(status == TD_OK, "%s", ERR->message);
+}
+
 static td_val reversed(td_builder *b, td_ref ref, int side) {
   return td_load(td_at(ref, TD_ALL, td_sub(side - 1, td_arange(b, side))));
 }
@@ -119,8 +131,8 @@ enum { VALUES = 2048 };
 /* Sums of three terms, two of which are large and cancel, so that the order moves them by many ULPs. */
 static td_val unsteady(td_builder *b, td_ref x, int which, bool backwards) {
   td_val row = td_load(td_at(x, which)), large = td_mul(td_load(td_at(x, 3)), td_param(b, "large", 0));
-  td_val ends[] = {td_expand(row, 1), td_expand(td_neg(large), 1)};
-  td_val terms = td_concat(td_concat(ends[backwards], td_expand(large, 1), 1), ends[!backwards], 1);
+  td_val pair[] = {td_expand(row, 1), td_expand(large, 1)};
+  td_val terms = td_concat(td_concat(pair[backwards], pair[!backwards], 1), td_neg(pair[1]), 1);
   return td_cast(td_sum(terms, .axes = td_axes(1)), (td_dtype)td_param(b, "dtype", 0));
 }
 
@@ -136,6 +148,19 @@ static void twisted_op(td_builder *b) {
   td_store(td_output(b, "out", td_dtype_of(result), .shape = td_dims(VALUES), .block = td_dims(VALUES)), result);
 }
 
+/* Else the two tests below would prove nothing. */
+TEST(tolerance, the_unsteady_sum_depends_on_its_order) {
+  td_array *x = NORMAL(TD_F32, 4, VALUES), *sums[] = {NORMAL(TD_F32, VALUES), NORMAL(TD_F32, VALUES)};
+  for (int t = PLAIN; t <= BACKWARDS; t++) {
+    const td_arg *args = td_args(td_bind("x", x), td_bind("out", sums[t]), td_bind("op", (int)TD_OP_NEG),
+                                 td_bind("dtype", (int)TD_F32), td_bind("large", 1 << 10), td_bind("twist", t));
+    CHECK_OK(td_call(td_kernel_of(twisted_op), args, ERR, .on = td_device_at(0)));
+  }
+  int moved = 0;
+  for (int i = 0; i < VALUES; i++) moved += get_element(sums[PLAIN], i) != get_element(sums[BACKWARDS], i);
+  CHECK(moved > VALUES / 2);
+}
+
 TEST(tolerance, covers_what_each_op_makes_of_a_difference) {
   static const td_dtype dtypes[] = {TD_F32, TD_F16, TD_E5M2, TD_F64, TD_I32};
   td_array *x = NORMAL(TD_F32, 4, VALUES);
@@ -146,14 +171,64 @@ TEST(tolerance, covers_what_each_op_makes_of_a_difference) {
       const td_arg *args = td_args(td_bind("x", x), td_bind("op", (int)op), td_bind("dtype", (int)dtype),
                                    td_bind("large", 4 << i % 3 * 11));
       test_note("%s of %s, round %d", td_ops[op].name, td_dtype_name(dtype), i % 3);
-      td_kernel *kernel = td_kernel_of(twisted_op);
-      CHECK_OK(td_reference_check(reference_for(kernel, args), resolved(kernel, args, BACKWARDS), ERR));
+      check_reordering(twisted_op, args);
     }
+}
+
+static td_dtype any_dtype_in(unsigned set) {
+  td_dtype dtype;
+  do dtype = (td_dtype)test_random_int(TD_BOOL, TD_DTYPE_COUNT - 1);
+  while (!td_dtype_in(dtype, set));
+  return dtype;
+}
+
+/* One op on `x`, and on `other` if it takes more. Both are [n, 4]. */
+static td_val any_step(td_val x, td_val other) {
+  static const char *const scans[] = {"sum", "prod", "max"};
+  td_op op;
+  do op = (td_op)test_random_int(TD_OP_NONE + 1, TD_OP_COUNT - 1);
+  while (op != TD_OP_SCAN && op != TD_OP_DOT && !td_is_elementwise(op));
+  if (op == TD_OP_SCAN) return td_trace_scan(TEST_HERE, scans[test_random() % 3], x, 1);
+  if (op == TD_OP_DOT) {
+    td_dtype dtype = any_dtype_in(1u << TD_F16 | 1u << TD_F32 | 1u << TD_I8);
+    return td_dot(td_cast(x, dtype), td_cast(td_slice(other, td_ds(0, 4), TD_ALL), dtype));
+  }
+  if (op == TD_OP_BITCAST) return td_bitcast(td_cast(x, TD_F16), TD_I16);
+  if (op == TD_OP_CAST || test_random() % 4 == 0) return td_cast(x, any_dtype_in(TD_ANY));
+  td_dtype dtype = td_dtype_in(td_dtype_of(x), td_ops[op].dtypes) ? td_dtype_of(x) : any_dtype_in(td_ops[op].dtypes);
+  td_val args[] = {td_cast(other, dtype), td_cast(other, dtype), td_cast(other, dtype)};
+  args[test_random_int(0, td_ops[op].arity - 1)] = td_cast(x, dtype);
+  if (op == TD_OP_SELECT) args[0] = td_cast(args[0], TD_BOOL);
+  return td_trace_op(TEST_HERE, td_ops[op].name, args, td_ops[op].arity);
+}
+
+static void twisted_chain(td_builder *b) {
+  test_seed((uint64_t)td_param(b, "seed", 0));
+  td_ref in = td_input(b, "x", TD_F32, .shape = td_dims(4, VALUES), .block = td_dims(4, VALUES));
+  td_val x = td_reshape(unsteady(b, in, 0, td_param(b, "twist", PLAIN) == BACKWARDS), td_dims(-1, 4));
+  td_val other = td_reshape(td_mul(td_load(td_at(in, 1)), 50), td_dims(-1, 4));
+  x = td_mul(x, test_random() % 2 ? 1 : 100);
+  for (int steps = 0; steps < 3; steps++) x = any_step(x, other);
+  td_store(td_output(b, "out", td_dtype_of(x), .shape = td_shape_of(x), .block = td_shape_of(x)), x);
+}
+
+/* Some differences show only a few ops later: an integer wraps around, or a zero has the other sign. */
+TEST(tolerance, covers_chains_of_ops) {
+  td_array *x = NORMAL(TD_F32, 4, VALUES);
+  for (int seed = 0; seed < (test_is_instrumented() ? 10 : 2500); seed++) {
+    const td_arg *args = td_args(td_bind("x", x), td_bind("seed", seed), td_bind("dtype", (int)TD_F32),
+                                 td_bind("large", 1 << (10 + seed % 3 * 5)));
+    test_note("seed %d", seed);
+    check_reordering(twisted_chain, args);
+  }
 }
 
 static void twisted_folds(td_builder *b) {
   td_ref x = td_input(b, "x", TD_F32, .shape = td_dims(1, 4), .block = td_dims(1, 4));
-  td_val terms = td_param(b, "twist", PLAIN) == BACKWARDS ? reversed(b, x, 4) : td_load(x);
+  td_val terms = td_load(x);
+  /* Not reversed, since the interpreter's tree on four terms is its own mirror image. */
+  if (td_param(b, "twist", PLAIN) == BACKWARDS)
+    terms = td_reshape(td_transpose(td_reshape(terms, td_dims(2, 2))), td_dims(1, 4));
   td_ref out = td_output(b, "out", TD_F32, .shape = td_dims(3), .block = td_dims(3));
   td_store(td_at(out, 0), td_sum(terms));
   td_store(td_at(out, 1), td_prod(terms));
@@ -166,12 +241,11 @@ TEST(tolerance, allows_for_orders_that_overflow_or_underflow) {
                             {1e30f, 1e30f, 1e-30f, 0},
                             {1e-30f, 1e-30f, 1, INFINITY},
                             {-3e38f, -3e38f, 1, INFINITY}};
-  td_kernel *kernel = td_kernel_of(twisted_folds);
   for (int i = 0; i < TD_COUNT(rows); i++) {
     td_array x = td_array_of(rows[i], TD_F32, 1, 4);
     const td_arg *args = td_args(td_bind("x", &x));
     test_note("row %d", i);
-    CHECK_OK(td_reference_check(reference_for(kernel, args), resolved(kernel, args, BACKWARDS), ERR));
+    check_reordering(twisted_folds, args);
   }
 }
 
@@ -184,9 +258,7 @@ static void twisted_alias(td_builder *b) {
 }
 
 TEST(tolerance, follows_a_value_through_an_alias) {
-  td_kernel *kernel = td_kernel_of(twisted_alias);
-  const td_arg *args = td_args(td_bind("x", NORMAL(TD_F32, ROWS, SIDE)));
-  CHECK_OK(td_reference_check(reference_for(kernel, args), resolved(kernel, args, BACKWARDS), ERR));
+  check_reordering(twisted_alias, td_args(td_bind("x", NORMAL(TD_F32, ROWS, SIDE))));
 }
 
 static void twisted_relu(td_builder *b) {
