@@ -43,7 +43,7 @@ typedef struct campaign {
   fuzz_workers *workers;
   fuzz_coverage coverage;
   failure *failures;
-  int64_t kept, failed, exact, tolerated, skipped, shortened, too_large;
+  int64_t kept, failed, shortened, outcomes[FUZZ_OUTCOME_COUNT];
 } campaign;
 
 static fuzz_recipe read_recipe(const char *path) {
@@ -81,11 +81,13 @@ static void tally(campaign *c, int64_t index, const fuzz_result *result) {
     cli_error = result->error;
     cli_check(status);
   }
-  c->shortened += result->was_shortened;
-  if (status == TD_ERR_UNSUPPORTED) c->skipped++;
-  else if (status == TD_OK) ++*(result->was_exact ? &c->exact : &c->tolerated);
-  if (status == TD_OK) fuzz_add_coverage(&c->coverage, &result->coverage);
-  if (status == TD_OK || status == TD_ERR_UNSUPPORTED) return;
+  if (status == TD_OK) {
+    c->outcomes[result->outcome]++;
+    if (result->outcome > FUZZ_TOLERATED) return;
+    c->shortened += result->was_shortened;
+    fuzz_add_coverage(&c->coverage, &result->coverage);
+    return;
+  }
   const char *name = c->replays ? c->line->words[index]
                                 : td_arena_format(&cli_arena, "%" PRIu64 "-%" PRId64, c->seed, c->first + index);
   if (++c->failed <= MOST_SAVED) TD_PUSH(&cli_arena, c->failures, c->kept) = (failure){name, *result, false};
@@ -105,8 +107,7 @@ static void try_all(campaign *c, double deadline) {
       fuzz_submit(c->workers, next, &trial);
     }
     if (!fuzz_collect(c->workers, &index, &result)) break;
-    if (result.is_too_large) c->too_large++;
-    else tally(c, index, &result);
+    tally(c, index, &result);
     if (cli_now() > deadline) c->count = next;
     cli_progress("kernels", done + 1, c->count);
     if ((done + 1) % 500 == 0 && !isatty(STDERR_FILENO))
@@ -143,6 +144,25 @@ static void shrink_failures(campaign *c, int64_t most, double seconds) {
   }
 }
 
+static void print_count(int64_t count, const char *what) {
+  if (count) printf("%" PRId64 " %s\n", count, what);
+}
+
+static void print_summary(const campaign *c, bool used_device) {
+  int64_t passed = c->outcomes[FUZZ_EXACT] + c->outcomes[FUZZ_TOLERATED];
+  if (!c->replays && passed) fuzz_print_coverage(&c->coverage);
+  if (used_device)
+    printf("%" PRId64 " had equal bits, and %" PRId64 " with ops that cannot be exact kept their tolerance\n",
+           c->outcomes[FUZZ_EXACT], c->outcomes[FUZZ_TOLERATED]);
+  print_count(c->shortened, "were shortened to fit --largest");
+  print_count(c->outcomes[FUZZ_TOO_LARGE], "were passed over as too large");
+  print_count(c->outcomes[FUZZ_UNSUPPORTED], "were skipped, since they need what the device lacks");
+  print_count(c->outcomes[FUZZ_UNDECIDED], "could not be judged, since an op that cannot be exact steers them");
+  if (c->failed && !c->replays) printf("the failures are in %s\n", c->folder);
+  if (fuzz_is_interrupted()) puts("it was interrupted");
+  printf("%" PRId64 " passed, %" PRId64 " failed\n", passed, c->failed);
+}
+
 static cli_exit fuzz(const cli_line *line) {
   campaign c = {.line = line,
                 .seed = (uint64_t)cli_integer(line, "--seed", 1, 0, INT64_MAX),
@@ -170,16 +190,7 @@ static cli_exit fuzz(const cli_line *line) {
   try_all(&c, cli_now() + (double)cli_integer(line, "--budget", INT32_MAX, 0, INT32_MAX));
   if (!c.replays && seconds) shrink_failures(&c, keep, (double)seconds);
   fuzz_stop_workers(c.workers);
-  if (!c.replays && c.exact + c.tolerated) fuzz_print_coverage(&c.coverage);
-  if (!subject.target)
-    printf("%" PRId64 " had equal bits, and %" PRId64 " with ops that cannot be exact kept their tolerance\n", c.exact,
-           c.tolerated);
-  if (c.shortened) printf("%" PRId64 " were shortened to fit --largest\n", c.shortened);
-  if (c.too_large) printf("%" PRId64 " were passed over as too large\n", c.too_large);
-  if (c.skipped) printf("%" PRId64 " were skipped, since they need what the device lacks\n", c.skipped);
-  if (c.failed && !c.replays) printf("the failures are in %s\n", c.folder);
-  if (fuzz_is_interrupted()) puts("it was interrupted");
-  printf("%" PRId64 " passed, %" PRId64 " failed\n", c.exact + c.tolerated, c.failed);
+  print_summary(&c, subject.target == NULL);
   return c.failed ? CLI_FINDING : CLI_SUCCESS;
 }
 

@@ -172,6 +172,18 @@ static td_status prune(td_arena *arena, attempt *t, td_error *err) {
   return td_kernel_parse(out.data, out.length, path, &t->kernel, err);
 }
 
+/* `call` gives the device, or the target whose order the interpreter takes. */
+static td_status diff(attempt *t, const td_call_options *call, bool exact, td_error *err) {
+  const char *folder = t->trial->save_as[0] ? t->trial->save_as : NULL;
+  td_diff_report *report;
+  td_status status = td_diff(t->kernel, t->args, err, .exact = exact, .skip_cause = !folder, .reproducer = folder,
+                             .report = &report, .call = call);
+  bool is_steered = status == TD_ERR_DIFFERENT && *report->steering && !report->stray_bytes;
+  t->result.outcome = is_steered ? FUZZ_UNDECIDED : exact ? FUZZ_EXACT : FUZZ_TOLERATED;
+  td_diff_report_free(report);
+  return is_steered ? TD_OK : status;
+}
+
 static td_status generate(attempt *t, td_error *err) {
   char *source = NULL;
   td_call_options like = t->call;
@@ -180,21 +192,13 @@ static td_status generate(attempt *t, td_error *err) {
                                           : td_emit_with(t->kernel, t->args, like.like, &source, &t->call, err);
   free(source);
   /* The target's order is an honest reordering, which the derived tolerance must pass. */
-  return status ? status : td_diff(t->kernel, t->args, err, .call = &like);
+  return status ? status : diff(t, &like, false, err);
 }
 
 static td_status compare(attempt *t, td_error *err) {
   if (t->subject->target) return generate(t, err);
-  const char *folder = t->trial->save_as[0] ? t->trial->save_as : NULL;
-  td_diff_options options = {
-      .size = sizeof options, .exact = true, .skip_cause = !folder, .reproducer = folder, .call = &t->call};
-  td_status status = td_diff_with(t->kernel, t->args, &options, err);
-  if (status == TD_ERR_UNSUPPORTED) {
-    options.exact = false;
-    status = td_diff_with(t->kernel, t->args, &options, err);
-  }
-  t->result.was_exact = options.exact;
-  return status;
+  td_status status = diff(t, &t->call, true, err);
+  return status == TD_ERR_UNSUPPORTED ? diff(t, &t->call, false, err) : status;
 }
 
 /* A compiler's time grows faster than its input, so a few kernels would take most of a run. */
@@ -222,7 +226,10 @@ static td_status run(td_arena *arena, void *user, td_error *err) {
   if ((status = prune(arena, t, err))) return status;
   t->report(&t->result, false);
   const td_device_info *info = td_device_describe(device);
-  if ((t->result.is_too_large = is_too_large(t, info))) return TD_OK;
+  if (is_too_large(t, info)) {
+    t->result.outcome = FUZZ_TOO_LARGE;
+    return TD_OK;
+  }
 
   status = compare(t, err);
   if (status == TD_ERR_UNSUPPORTED && (t->call.warps || t->call.stages || t->call.cluster || t->call.split)) {
@@ -231,7 +238,10 @@ static td_status run(td_arena *arena, void *user, td_error *err) {
     if ((status = check_text(arena, t, err))) return status;
     status = compare(t, err);
   }
-  if (status == TD_ERR_UNSUPPORTED && !info->limits) return err->status = TD_ERR_INTERNAL;
+  if (status == TD_ERR_UNSUPPORTED && info->limits) {
+    t->result.outcome = FUZZ_UNSUPPORTED;
+    return TD_OK;
+  }
   /* These kernels index out of range and compute with padding on purpose. */
   return status == TD_ERR_FINDING && info->kind == TD_DEVICE_CHECKED ? TD_OK : status;
 }
@@ -257,6 +267,6 @@ void fuzz_try(const fuzz_trial *given, const fuzz_subject *subject,
     td_kernel_free(t.kernel);
     free(t.text);
     td_arena_free(&arena);
-  } while (t.result.is_too_large && shorten(&trial.recipe));
+  } while (t.result.outcome == FUZZ_TOO_LARGE && shorten(&trial.recipe));
   report(&t.result, true);
 }

@@ -18,10 +18,20 @@ typedef struct fuzz_trial {
   char save_as[1024]; /* if not empty, reports name this with ".td", and a difference is explained and saved there */
 } fuzz_trial;
 
+/* How a trial that did not fail ended. Only the first two have passed. */
+typedef enum fuzz_outcome {
+  FUZZ_EXACT,
+  FUZZ_TOLERATED,
+  FUZZ_UNDECIDED, /* the modes differ, but an op that cannot be exact steers the kernel */
+  FUZZ_UNSUPPORTED,
+  FUZZ_TOO_LARGE,
+  FUZZ_OUTCOME_COUNT
+} fuzz_outcome;
+
 typedef struct fuzz_result {
-  td_error error; /* TD_OK if it passed; TD_ERR_UNSUPPORTED if the device lacks what it needs */
-  bool was_exact;
-  bool was_shortened, is_too_large; /* to fit the subject's `largest`; and still does not */
+  td_error error; /* TD_OK unless it failed */
+  fuzz_outcome outcome;
+  bool was_shortened; /* to fit the subject's `largest` */
   fuzz_recipe taken;
   uint8_t possible_cuts[FUZZ_CUTS];
   fuzz_coverage coverage;
