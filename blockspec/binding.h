@@ -14,9 +14,10 @@ typedef struct td_binding {
 
 typedef struct td_formula_step {
   td_scalar_op op;
-  td_bits bits;    /* of a CONST */
-  int index, axis; /* of a SIZE, a SCALAR or a STRIDE */
-  int args[3];     /* earlier steps */
+  td_bits bits;           /* of a CONST */
+  int index, axis;        /* of a SIZE, a SCALAR or a STRIDE */
+  int args[3];            /* earlier steps */
+  td_scalar_fn *function; /* of an elementwise op */
 } td_formula_step;
 
 /* Scalar nodes made of CONST, SIZE, SCALAR, STRIDE and elementwise ops, flattened so that a call evaluates them quickly

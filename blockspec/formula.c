@@ -1,14 +1,15 @@
 #include "blockspec/binding.h"
-#include "core/scalar.h"
-#include "core/scalar/functions.h"
 
 static td_formula_step step_of(const td_node *node, const int *places) {
-  td_formula_step s = {
-      {node->op, node->type.dtype, TD_NO_DTYPE}, node->attrs.bits, node->attrs.index, node->attrs.axis, {0}};
+  td_formula_step s = {.op = {node->op, node->type.dtype, TD_NO_DTYPE},
+                       .bits = node->attrs.bits,
+                       .index = node->attrs.index,
+                       .axis = node->attrs.axis};
   for (int i = 0; i < td_ops[node->op].arity; i++) {
     s.args[i] = places[node->args[i]->id] - 1;
     s.op.operand = node->args[i]->type.dtype;
   }
+  s.function = td_scalar_function(s.op);
   return s;
 }
 
@@ -22,7 +23,7 @@ td_formula *td_formula_new(td_arena *arena, const td_ir *ir, td_node *const *res
   td_formula *formula = TD_NEW(arena, td_formula, 1);
   formula->results = TD_NEW(arena, int, count);
   formula->result_count = count;
-  int *places = TD_NEW(arena, int, ir->node_count); /* by id: 1 + its td_formula_step */
+  int *places = TD_NEW(arena, int, ir->node_count); /* by id: 1 + the number of its step */
   const td_node **path = TD_NEW(arena, const td_node *, ir->node_count);
   for (int i = 0; i < count; i++) {
     int depth = 0;
@@ -42,23 +43,6 @@ td_formula *td_formula_new(td_arena *arena, const td_ir *ir, td_node *const *res
   return formula;
 }
 
-/* Nearly every step is one of these on i64, and a warm call should not pay for a table of functions. */
-static td_bits apply(const td_formula_step *s, const td_bits *values) {
-  td_i64 x = (td_i64)values[s->args[0]], y = (td_i64)values[s->args[1]];
-  switch (s->op.operand == TD_I64 ? s->op.op : TD_OP_NONE) {
-  case TD_OP_ADD: return (td_bits)td_add_i64(x, y);
-  case TD_OP_SUB: return (td_bits)td_sub_i64(x, y);
-  case TD_OP_MUL: return (td_bits)td_mul_i64(x, y);
-  case TD_OP_CDIV: return (td_bits)td_cdiv_i64(x, y);
-  case TD_OP_MIN: return (td_bits)td_min_i64(x, y);
-  case TD_OP_MAX: return (td_bits)td_max_i64(x, y);
-  case TD_OP_EQ: return td_eq_i64(x, y);
-  case TD_OP_LT: return td_lt_i64(x, y);
-  case TD_OP_LE: return td_le_i64(x, y);
-  default: return td_scalar_eval(s->op, (td_bits[]){(td_bits)x, (td_bits)y, values[s->args[2]]});
-  }
-}
-
 /* The generator may have narrowed a size or a stride. */
 static td_bits integer(const td_formula_step *s, int64_t value) {
   return s->op.result == TD_I64 ? (td_bits)value : td_bits_from_int(s->op.result, value);
@@ -72,7 +56,7 @@ void td_formula_eval(const td_formula *formula, const td_binding *binding, td_bi
     else if (s->op.op == TD_OP_CONST) values[i] = s->bits;
     else if (s->op.op == TD_OP_SCALAR) values[i] = binding->scalars[s->index];
     else if (s->op.op == TD_OP_STRIDE) values[i] = integer(s, binding->arrays[s->index]->strides[s->axis]);
-    else values[i] = apply(s, values);
+    else values[i] = s->function((td_bits[]){values[s->args[0]], values[s->args[1]], values[s->args[2]]});
   }
   for (int i = 0; i < formula->result_count; i++) results[i] = values[formula->results[i]];
 }

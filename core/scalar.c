@@ -25,15 +25,17 @@ TD_SCALAR_FUNCTIONS
 
 #define KEY(op, result, operand) (((op)*TD_DTYPE_COUNT + (result)) * TD_DTYPE_COUNT + (operand))
 
-td_bits td_scalar_eval(td_scalar_op op, const td_bits *args) {
+td_scalar_fn *td_scalar_function(td_scalar_op op) {
   switch (KEY(op.op, op.result, op.operand)) {
 #define TD_SCALAR_FUNCTION(id, function, arity, result, operand, ...) \
-  case KEY(id, result, operand): return evaluate_##function(args);
+  case KEY(id, result, operand): return evaluate_##function;
     TD_SCALAR_FUNCTIONS
 #undef TD_SCALAR_FUNCTION
-  default: return 0;
+  default: return NULL;
   }
 }
+
+td_bits td_scalar_eval(td_scalar_op op, const td_bits *args) { return td_scalar_function(op)(args); }
 
 int td_scalar_ulps(td_scalar_op op) {
   int ulps = td_ops[op.op].ulps;

@@ -7,18 +7,6 @@
 
 static inline int64_t within_reach(int64_t start) { return td_larger(-FAR, td_smaller(start, FAR)); }
 
-const td_memory *td_memory_of(const td_worker *worker, const td_access *access, td_memory *room) {
-  if (access->window) return &worker->run->arrays[access->operand];
-  const td_tile *tile = td_tile_of(worker, access->memory);
-  room->data = tile->data;
-  room->shares = 0;
-  for (int d = 0; d < access->rank; d++) {
-    room->shape[d] = access->memory->type.shape[d];
-    room->strides[d] = tile->strides[d];
-  }
-  return room;
-}
-
 typedef struct range {
   int64_t low, high;
 } range;
@@ -27,12 +15,13 @@ static inline range allowed(const td_worker *worker, const td_reach *dim, int64_
   return (range){td_larger(td_int_of(worker, dim->low), 0), td_smaller(td_int_of(worker, dim->high), extent)};
 }
 
+static inline bool lies_inside(int64_t start, const td_reach *dim, range bounds) {
+  return start >= bounds.low && start < bounds.high && dim->span < bounds.high - start;
+}
+
 /* The indices i for which start + step * i is allowed. */
 static range indices_inside(int64_t start, int64_t step, range bounds) {
-  if (bounds.low >= bounds.high) return (range){0, 0};
-  if (step < 0) return indices_inside(-start, -step, (range){1 - bounds.high, 1 - bounds.low});
-  if (start >= bounds.high || (step == 0 && start < bounds.low)) return (range){0, 0};
-  if (step == 0) return (range){0, INT64_MAX};
+  if (bounds.low >= bounds.high || start >= bounds.high) return (range){0, 0};
   return (range){start >= bounds.low ? 0 : td_divide_up(bounds.low - start, step),
                  td_divide_up(bounds.high - start, step)};
 }
@@ -64,8 +53,7 @@ bool td_find_box(const td_worker *worker, const td_step *step, const td_memory *
     const td_reach *dim = &access->dims[d];
     range bounds = allowed(worker, dim, memory->shape[d]);
     int64_t start = within_reach(td_int_of(worker, dim->start));
-    int64_t last = dim->axis < 0 ? start : start + dim->step * (type->shape[dim->axis] - 1);
-    if (td_smaller(start, last) >= bounds.low && td_larger(start, last) < bounds.high) continue;
+    if (lies_inside(start, dim, bounds)) continue;
     box->is_whole = false;
     if (dim->axis < 0) box->is_empty = true;
     else narrow_box(box, dim->axis, indices_inside(start, dim->step, bounds));
@@ -82,6 +70,30 @@ bool td_find_box(const td_worker *worker, const td_step *step, const td_memory *
     box->offset += start * memory->strides[d];
   }
   return true;
+}
+
+/* Only the address changes from one execution to the next. The rest stays until td_own_tile replaces the tile. */
+td_tile *td_find_whole(td_worker *worker, const td_step *step, const td_memory *memory) {
+  const td_access *access = step->access;
+  const td_type *type = &step->node->type;
+  if (!access->may_be_in_place) return NULL;
+  int64_t offset = 0;
+  for (int d = 0; d < access->rank; d++) {
+    const td_reach *dim = &access->dims[d];
+    int64_t start = td_int_of(worker, dim->start);
+    if (!lies_inside(start, dim, allowed(worker, dim, memory->shape[d]))) return NULL;
+    offset += start * memory->strides[d];
+  }
+  if (access->mask >= 0 && !mask_is(&worker->values[access->mask].tile, type, true)) return NULL;
+  td_tile *tile = &worker->values[step->id].tile;
+  if (!tile->memory) {
+    *tile = (td_tile){.memory = access->memory_code};
+    for (int d = 0; d < access->rank; d++)
+      if (access->dims[d].span) tile->strides[access->dims[d].axis] = access->dims[d].step * memory->strides[d];
+    td_settle(tile, type);
+  }
+  tile->data = memory->data + offset;
+  return tile;
 }
 
 const int64_t *td_find_coordinates(const td_worker *worker, const td_step *step, int dim) {

@@ -14,7 +14,20 @@ typedef struct td_box {
 } td_box;
 
 /* An array's own description. A scratch's is row-major, and is written to `room`. */
-const td_memory *td_memory_of(const td_worker *worker, const td_access *access, td_memory *room);
+static inline const td_memory *td_memory_of(const td_worker *worker, const td_access *access, td_memory *room) {
+  if (access->window) return &worker->run->arrays[access->operand];
+  const td_tile *tile = td_tile_of(worker, access->memory);
+  room->data = tile->data;
+  room->shares = 0;
+  for (int d = 0; d < access->rank; d++) {
+    room->shape[d] = access->memory->type.shape[d];
+    room->strides[d] = tile->strides[d];
+  }
+  return room;
+}
+
+/* The usual case: every element takes part, and the access's own tile now looks at them in `memory`. Else NULL. */
+td_tile *td_find_whole(td_worker *worker, const td_step *step, const td_memory *memory);
 /* For an access to memory with these extents and strides. Returns false unless its elements form a box. */
 bool td_find_box(const td_worker *worker, const td_step *step, const td_memory *memory, td_box *box);
 

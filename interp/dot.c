@@ -170,9 +170,8 @@ const td_step *td_step_dot(td_worker *worker, const td_step *step) {
   const td_node *node = step->node, *a = node->args[0], *b = node->args[1];
   const td_isa *isa = worker->run->plan->isa;
   const td_type *type = &node->type;
-  const td_step *next = step + 1;
-  td_tile place;
-  const td_tile *out = td_result_tile(worker, step, &place, &next), *acc = td_tile_of(worker, node->args[2]);
+  const td_step *next;
+  const td_tile *out = td_result_tile(worker, step, &next), *acc = td_tile_of(worker, node->args[2]);
   if (!td_same_view(out, acc, type)) td_copy_tile(type, out, acc);
 
   bool is_tf32 = node->attrs.flags & TD_FLAG_TF32 && a->type.dtype == TD_F32;

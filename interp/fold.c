@@ -80,15 +80,15 @@ const td_step *td_step_reduce(td_worker *worker, const td_step *step) {
 }
 
 /* What lies past the line's end would only change what lies past it, so nothing is padded. */
-static void scan_line(td_scalar_op combine, char *line, int64_t stride, int64_t side, td_order_digit digit) {
-  int size = td_sizes[combine.result];
+static void scan_line(const td_mapping *combine, char *line, int64_t stride, int64_t side, td_order_digit digit) {
+  int size = td_sizes[combine->scalar.result];
   for (int64_t group = 0; group + digit.stride < side; group += digit.stride * digit.count) {
     int64_t end = td_smaller(side, group + digit.stride * digit.count);
     td_bits before = td_load_bits(line + (group + digit.stride - 1) * stride, size);
     for (int64_t run = group + digit.stride; run < end; run += digit.stride) {
       td_bits last = 0;
       for (int64_t at = run; at < td_smaller(end, run + digit.stride); at++) {
-        last = td_scalar_eval(combine, (td_bits[]){before, td_load_bits(line + at * stride, size)});
+        last = combine->function((td_bits[]){before, td_load_bits(line + at * stride, size)});
         td_store_bits(line + at * stride, last, size);
       }
       before = last;
@@ -102,14 +102,13 @@ const td_step *td_step_scan(td_worker *worker, const td_step *step) {
   td_around around = td_around_axis(&node->type, node->attrs.axis);
   td_order_digit ascending = {1, around.side};
   bool is_stated = order && order->digit_count;
-  td_scalar_op combine = {node->attrs.combine, node->type.dtype, node->type.dtype};
   int64_t size = td_sizes[node->type.dtype];
   const td_tile *out = td_own_tile(worker, step);
   td_copy_tile(&node->type, out, td_tile_of(worker, node->args[0]));
   for (int64_t outer = 0; outer < around.outer; outer++)
     for (int64_t inner = 0; inner < around.inner; inner++)
       for (int n = 0; n < (is_stated ? order->digit_count : 1); n++)
-        scan_line(combine, out->data + (outer * around.side * around.inner + inner) * size, around.inner * size,
+        scan_line(&step->mapping, out->data + (outer * around.side * around.inner + inner) * size, around.inner * size,
                   around.side, is_stated ? order->digits[n] : ascending);
   return step + 1;
 }

@@ -7,15 +7,17 @@
 /* A loop takes whole groups of elements, so that it compiles to vector code with no remainder. */
 enum { TD_GROUP = 32, TD_CACHE_LINE = 64 };
 
-/* An operand of a loop. With an advance of 0, one group serves for all. */
+/* An operand of a loop. With an advance of 0, one group of equal elements serves for all. */
 typedef struct td_stream {
   const char *data;
   int64_t advance; /* bytes from one group to the next */
 } td_stream;
 
-/* With each group, a loop asks for a cache line at each of two addresses and moves them on. They need not be valid. */
+/* With each group, a loop asks for a cache line at each of two addresses and moves them on. They need not be valid,
+   but one that is not is slow. */
 typedef struct td_fetch {
   uintptr_t at[2], advance[2];
+  uintptr_t end[2]; /* for the caller: a loop may run past them */
 } td_fetch;
 
 typedef void td_loop(void *out, const td_stream *in, int64_t groups, const td_fetch *fetch);

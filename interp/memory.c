@@ -30,12 +30,9 @@ const td_step *td_step_window(td_worker *worker, const td_step *step) {
   return step + 1;
 }
 
-static inline const td_tile *look_at_box(td_tile *tile, const td_access *access, const td_memory *memory,
-                                         const td_box *box) {
-  tile->data = memory->data + box->offset;
-  tile->memory = access->memory->id + 1;
-  for (int axis = 0; axis < box->type.rank; axis++) tile->strides[axis] = box->strides[axis];
-  td_settle(tile, &box->type);
+static td_tile tile_of_box(const td_memory *memory, const td_box *box) {
+  td_tile tile = {.data = memory->data + box->offset, .form = TD_STRIDED};
+  memcpy(tile.strides, box->strides, sizeof tile.strides);
   return tile;
 }
 
@@ -43,10 +40,11 @@ static inline const td_tile *look_at_box(td_tile *tile, const td_access *access,
 static inline void expect_next(td_worker *worker, const td_step *step, const td_tile *tile) {
   const td_access *access = step->access;
   if (!access->fetch_advance || tile->form != TD_DENSE) return;
-  uintptr_t bytes = (uintptr_t)(access->count * access->size), slot = (uintptr_t)access->operand % TD_UPCOMING_BLOCKS;
-  worker->upcoming.at[slot] = (uintptr_t)tile->data + bytes;
-  worker->upcoming.end[slot] = (uintptr_t)tile->data + 2 * bytes;
-  worker->upcoming.advance[slot] = (uintptr_t)access->fetch_advance;
+  uintptr_t bytes = (uintptr_t)(access->count * access->size), operand = (uintptr_t)access->operand;
+  td_fetch *fetch = &worker->upcoming.pairs[operand / 2 % 2];
+  fetch->at[operand % 2] = (uintptr_t)tile->data + bytes;
+  fetch->end[operand % 2] = (uintptr_t)tile->data + 2 * bytes;
+  fetch->advance[operand % 2] = (uintptr_t)access->fetch_advance;
 }
 
 static inline __attribute__((always_inline)) void gather_sized(char *to, const char *from, const int64_t *offsets,
@@ -103,32 +101,36 @@ static void move_stored(td_worker *worker, const td_step *step, const td_memory 
   else scatter(storage, td_elements(type, &tile, td_spare(worker, ELEMENTS)), offsets, count, access->size);
 }
 
-const td_step *td_step_read(td_worker *worker, const td_step *step) {
+static void copy_in(td_worker *worker, const td_step *step, const td_memory *memory) {
   const td_access *access = step->access;
-  const td_type *type = &step->node->type;
-  td_memory room;
-  const td_memory *memory = td_memory_of(worker, access, &room);
   const td_value *fill = &worker->values[access->value];
+  const td_tile *out = td_own_tile(worker, step);
   td_box box;
   if (access->stored) {
     if (access->window && td_is_mutable(worker->run->plan->ir->signature, access->operand))
       stage(worker, access->window, access->stored);
-    move_stored(worker, step, memory, *td_own_tile(worker, step), TD_FROM_MEMORY);
+    move_stored(worker, step, memory, *out, TD_FROM_MEMORY);
   } else if (!td_find_box(worker, step, memory, &box)) {
     td_find_offsets(worker, step, memory, offsets_room(worker));
-    gather(td_own_tile(worker, step)->data, memory->data, offsets_room(worker), access->count, fill->bits,
-           access->size);
-  } else if (!type->rank) {
+    gather(out->data, memory->data, offsets_room(worker), access->count, fill->bits, access->size);
+  } else if (!step->node->type.rank) {
     worker->values[step->id].bits = box.is_empty ? fill->bits : td_load_bits(memory->data + box.offset, access->size);
-  } else if (box.is_whole && !access->scratch_changes && !(memory->shares & access->operands_changing)) {
-    expect_next(worker, step, look_at_box(&worker->values[step->id].tile, access, memory, &box));
   } else {
-    const td_tile *out = td_own_tile(worker, step);
-    if (!box.is_whole) td_copy_tile(type, out, &fill->tile);
-    if (box.is_empty) return step + 1;
-    td_tile to = td_part_in_box(*out, &box), from;
-    td_copy_tile(&box.type, &to, look_at_box(&from, access, memory, &box));
+    if (!box.is_whole) td_copy_tile(&step->node->type, out, &fill->tile);
+    if (box.is_empty) return;
+    td_tile to = td_part_in_box(*out, &box), from = tile_of_box(memory, &box);
+    td_copy_tile(&box.type, &to, &from);
   }
+}
+
+const td_step *td_step_read(td_worker *worker, const td_step *step) {
+  const td_access *access = step->access;
+  td_memory room;
+  const td_memory *memory = td_memory_of(worker, access, &room);
+  bool changes = access->scratch_changes || memory->shares & access->operands_changing;
+  const td_tile *in_place = changes ? NULL : td_find_whole(worker, step, memory);
+  if (in_place) expect_next(worker, step, in_place);
+  else copy_in(worker, step, memory);
   return step + 1;
 }
 
@@ -145,23 +147,24 @@ const td_step *td_step_write(td_worker *worker, const td_step *step) {
     value = td_dense_tile(td_spare(worker, MORE_ELEMENTS), type);
     move_stored(worker, step, memory, value, TD_FROM_MEMORY);
   }
+  const td_tile *whole = td_find_whole(worker, step, memory);
   td_box box;
-  if (!td_find_box(worker, step, memory, &box)) {
+  if (whole) {
+    td_copy_tile(type, whole, &value);
+    expect_next(worker, step, whole);
+  } else if (!td_find_box(worker, step, memory, &box)) {
     td_find_offsets(worker, step, memory, offsets_room(worker));
     scatter(memory->data, td_elements(type, &value, td_spare(worker, ELEMENTS)), offsets_room(worker), access->count,
             access->size);
   } else if (!box.is_empty) {
-    td_tile to, from = td_part_in_box(value, &box);
-    td_copy_tile(&box.type, look_at_box(&to, access, memory, &box), &from);
-    expect_next(worker, step, &to);
+    td_tile to = tile_of_box(memory, &box), from = td_part_in_box(value, &box);
+    td_copy_tile(&box.type, &to, &from);
   }
   return step + 1;
 }
 
-static bool looks_into(const td_worker *worker, const td_tile *tile, const td_access *access, const td_memory *memory) {
-  if (!tile->memory) return false;
-  const td_node *seen = worker->run->plan->nodes[tile->memory - 1];
-  return seen == access->memory || (seen->op == TD_OP_ARRAY && memory->shares >> seen->attrs.index & 1);
+static bool looks_into(const td_tile *tile, const td_access *access, const td_memory *memory) {
+  return tile->memory > 0 ? memory->shares >> (tile->memory - 1) & 1 : tile->memory == access->memory_code;
 }
 
 /* Whether no two elements of a tile are at one address: each stride must clear all the smaller ones. */
@@ -176,29 +179,21 @@ static bool is_one_to_one(const td_tile *tile, const td_type *type) {
 }
 
 /* An operand may look at the same memory only if each result replaces the very element that it came from. */
-static bool find_place(const td_worker *worker, const td_step *step, td_tile *place) {
+const td_tile *td_find_place(td_worker *worker, const td_step *step) {
   const td_access *access = step[1].access;
   const td_node *node = step->node;
   td_memory room;
   const td_memory *memory = td_memory_of(worker, access, &room);
-  td_box box;
-  if (access->stored || !td_find_box(worker, step + 1, memory, &box) || !box.is_whole) return false;
-  look_at_box(place, access, memory, &box);
-  if (place->form != TD_DENSE && !is_one_to_one(place, &node->type)) return false;
+  const td_tile *place = td_find_whole(worker, step + 1, memory);
+  if (!place || (place->form != TD_DENSE && !is_one_to_one(place, &node->type))) return NULL;
   for (int n = 0; n < node->arg_count; n++) {
     const td_tile *operand = &worker->values[step->args[n]].tile;
-    if (!looks_into(worker, operand, access, memory)) continue;
+    if (!looks_into(operand, access, memory)) continue;
     if ((node->op == TD_OP_DOT && n < 2) || td_sizes[node->args[n]->type.dtype] != access->size ||
         !td_same_view(operand, place, &node->type))
-      return false;
+      return NULL;
   }
-  return true;
-}
-
-const td_tile *td_result_tile(td_worker *worker, const td_step *step, td_tile *place, const td_step **next) {
-  if (!step->feeds_next || !find_place(worker, step, place)) return td_own_tile(worker, step);
   expect_next(worker, step + 1, place);
-  *next = step + 2;
   return place;
 }
 

@@ -126,6 +126,7 @@ static td_access *plan_access(planner *p, const td_node *node) {
   access->window = block->op == TD_OP_WINDOW ? block : NULL;
   access->stored = p->stored[block->id];
   access->operand = access->window ? access->memory->attrs.index : -1;
+  access->memory_code = access->window ? 1 + access->operand : -1 - access->memory->id;
   access->value = node->args[TD_ACCESS_VALUE]->id;
   access->mask = id_of(node->args[TD_ACCESS_MASK]);
   access->rank = td_access_rank(node);
@@ -134,10 +135,12 @@ static td_access *plan_access(planner *p, const td_node *node) {
   access->fetch_advance = access->window ? fetch_advance(p, node) : 0;
   for (int d = 0; d < access->rank; d++) {
     td_node **dim = td_access_dim(node, d);
-    access->dims[d] = (td_reach){dim[TD_DIM_START]->id, dim[TD_DIM_LOW]->id, dim[TD_DIM_HIGH]->id, node->attrs.axes[d],
-                                 node->attrs.steps[d]};
+    int axis = node->attrs.axes[d];
+    int64_t step = node->attrs.steps[d], span = axis < 0 ? 0 : step * (node->type.shape[axis] - 1);
+    access->dims[d] = (td_reach){dim[TD_DIM_START]->id, dim[TD_DIM_LOW]->id, dim[TD_DIM_HIGH]->id, axis, step, span};
     access->is_gather |= dim[TD_DIM_START]->type.rank > 0;
   }
+  access->may_be_in_place = node->type.rank && !access->is_gather && !access->stored;
   return access;
 }
 
@@ -170,10 +173,17 @@ static td_step *add_op(planner *p, const td_node *node) {
   if (td_is_access(node)) step->access = plan_access(p, node);
   else if (node->op == TD_OP_SCRATCH || node->op == TD_OP_WINDOW) step->stored = p->stored[node->id];
   else if (node->op == TD_OP_DOT) step->widenings = plan_widenings(p, node);
-  else if (node->op == TD_OP_REDUCE)
+  else if (node->op == TD_OP_REDUCE || node->op == TD_OP_SCAN)
     step->mapping = td_mapping_of(p->plan->isa, node->attrs.combine, node->type.dtype, node->type.dtype);
   else if (td_is_elementwise(node->op)) plan_mapping(p, step);
   return step;
+}
+
+/* The caller has tested the requires. Only checks and callbacks need a step for a point's index, or for a window with
+   no storage. */
+static bool does_nothing(const planner *p, const td_node *node) {
+  if (p->purpose != TD_FOR_SPEED) return node->op == TD_OP_REQUIRE;
+  return node->op == TD_OP_REQUIRE || node->op == TD_OP_POINT || (node->op == TD_OP_WINDOW && !p->stored[node->id]);
 }
 
 static void list_region(planner *p, const td_region *region);
@@ -212,7 +222,7 @@ static void list_loop(planner *p, const td_node *node) {
 static void list_region(planner *p, const td_region *region) {
   TD_EACH(node, region) {
     const node_facts *facts = &p->facts[node->id];
-    if (!facts->uses || facts->is_hoisted || facts->is_deferred || node->op == TD_OP_REQUIRE) continue;
+    if (!facts->uses || facts->is_hoisted || facts->is_deferred || does_nothing(p, node)) continue;
     if (node->op == TD_OP_WRITE && p->facts[node->args[TD_ACCESS_VALUE]->id].is_deferred)
       add_op(p, node->args[TD_ACCESS_VALUE])->feeds_next = true;
     if (node->op == TD_OP_IF) list_if(p, node);

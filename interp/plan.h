@@ -16,8 +16,9 @@ typedef const td_step *td_step_fn(td_worker *worker, const td_step *step);
 /* One dimension of an access, with node ids in place of nodes. */
 typedef struct td_reach {
   int start, low, high;
-  int axis; /* of the tile, or -1 */
-  int64_t step;
+  int axis;     /* of the tile, or -1 */
+  int64_t step; /* at least 1 */
+  int64_t span; /* from the first coordinate to the last */
 } td_reach;
 
 typedef struct td_access {
@@ -25,11 +26,13 @@ typedef struct td_access {
   const td_node *window;   /* NULL for scratch */
   const td_stored *stored; /* how the block is stored, if it has transforms */
   int operand;             /* -1 for scratch */
+  int memory_code;         /* 1 + the operand, or -1 - the scratch's id */
   int value, mask;         /* node ids; `mask` is -1 if there is none */
   int rank, size;          /* the memory's dimensions, and an element's bytes */
   int64_t count;           /* of the tile's elements */
   int fetch_advance;       /* spreads the fetching of its next block over the loops around it; 0 for none */
   bool is_gather;          /* some start is a tile */
+  bool may_be_in_place;    /* it is a tile with no gather and no transforms */
   /* Of a READ: what is written while its value is in use. It may look into memory that none of this touches. */
   bool scratch_changes;
   uint64_t operands_changing;
@@ -46,7 +49,7 @@ struct td_step {
   int64_t buffer;                            /* the offset in the workspace of its own tile */
   int32_t group_count, groups[TD_MAX_ARITY]; /* of td_step_map_groups: the offset of each repeated operand's, or -1 */
   union {
-    td_mapping mapping;          /* elementwise ops, and the combining op of a REDUCE */
+    td_mapping mapping;          /* elementwise ops, and the combining op of a REDUCE or a SCAN */
     const td_mapping *widenings; /* DOT: the casts of its two operands */
     td_access *access;           /* READ, WRITE and UPDATE */
     const td_stored *stored;     /* SCRATCH and WINDOW; NULL with no transforms */

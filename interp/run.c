@@ -45,20 +45,24 @@ static double seconds(void) {
 td_coords td_grid_point(const td_worker *worker) {
   const td_interp_plan *plan = worker->run->plan;
   td_coords point = {plan->grid_rank, {0}};
-  for (int axis = 0; axis < point.rank; axis++) {
-    const td_node *node = plan->axes[axis];
-    point.at[axis] = node->op == TD_OP_POINT ? worker->indices[node->attrs.axis] : td_int_of(worker, node->id);
-  }
+  for (int axis = 0; axis < point.rank; axis++) point.at[axis] = td_int_of(worker, plan->axes[axis]->id);
   return point;
 }
 
-void td_parallel_indices(const td_run *run, int64_t point, int64_t *indices) {
+void td_locate_point(const td_run *run, int64_t point, int64_t *indices) {
+  const td_interp_plan *plan = run->plan;
   int64_t rest = run->chosen ? run->chosen[point] : point;
-  for (int axis = run->plan->grid->arg_count - 1; axis > 0; axis--) {
-    indices[axis] = rest % run->extents[axis];
-    rest /= run->extents[axis];
+  for (int axis = plan->grid_rank - 1; axis >= 0; axis--) {
+    const td_node *node = plan->axes[axis];
+    if (node->op != TD_OP_POINT) {
+      indices[axis] = 0;
+    } else if (node->attrs.axis == 0) {
+      indices[axis] = rest;
+    } else {
+      indices[axis] = rest % run->extents[node->attrs.axis];
+      rest /= run->extents[node->attrs.axis];
+    }
   }
-  indices[0] = rest;
 }
 
 void td_stop(td_worker *worker, td_status status) {
@@ -77,16 +81,18 @@ bool td_poll(td_worker *worker) {
   return worker->point <= atomic_load_explicit(&run->last_point, memory_order_relaxed);
 }
 
-static void run_steps(td_worker *worker, const td_step *step) {
-  if (!worker->checker && !worker->watcher) {
-    while (step) step = step->run(worker, step);
-    return;
-  }
+static void run_observed(td_worker *worker, const td_step *step) {
   for (const td_step *next; step; step = next) {
     next = step->run(worker, step);
     if (worker->checker && !step->is_jump) td_check_step(worker->checker, step);
     if (worker->watcher && !td_watch(worker->watcher, step)) return;
   }
+}
+
+static inline void run_steps(td_worker *worker, const td_step *step) {
+  if (worker->checker || worker->watcher) run_observed(worker, step);
+  else
+    while (step) step = step->run(worker, step);
 }
 
 static void run_share(td_worker *worker, td_share *share, int64_t batch) {
@@ -96,8 +102,10 @@ static void run_share(td_worker *worker, td_share *share, int64_t batch) {
     int64_t end = td_smaller(first + batch, share->end);
     for (worker->point = first; worker->point < end; worker->point++) {
       if (!td_poll(worker)) return;
-      td_parallel_indices(run, worker->point, worker->indices);
-      for (int axis = 0; axis < plan->grid_rank; axis++) worker->values[plan->axes[axis]->id].bits = 0;
+      int64_t indices[TD_MAX_RANK];
+      td_locate_point(run, worker->point, indices);
+      for (int axis = 0; axis < plan->grid_rank; axis++)
+        worker->values[plan->axes[axis]->id].bits = (td_bits)indices[axis];
       if (worker->checker) td_check_point(worker->checker);
       run_steps(worker, run->listing->point);
       if (run->debug.on_progress) run->done++;

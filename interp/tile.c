@@ -159,6 +159,7 @@ static bool computes_in_f32(td_op op) {
 
 td_mapping td_mapping_of(const td_isa *isa, td_op op, td_dtype result, td_dtype operand) {
   td_mapping mapping = {.scalar = {op, result, operand},
+                        .function = td_scalar_function((td_scalar_op){op, result, operand}),
                         .arity = td_ops[op].arity,
                         .operands = {op == TD_OP_SELECT ? TD_BOOL : operand, operand, operand}};
   if (op == TD_OP_SELECT) {
@@ -210,7 +211,7 @@ static void map_each(const td_mapping *mapping, char *out, const char *const *in
       int size = td_sizes[mapping->operands[n]];
       args[n] = td_load_bits(in[n] + (is_uniform[n] ? 0 : at * size), size);
     }
-    td_store_bits(out + at * out_size, td_scalar_eval(mapping->scalar, args), out_size);
+    td_store_bits(out + at * out_size, mapping->function(args), out_size);
   }
 }
 

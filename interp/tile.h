@@ -18,7 +18,7 @@ typedef enum td_form {
 typedef struct td_tile {
   char *data;
   td_form form;
-  int memory;                   /* the ARRAY or SCRATCH node that it looks into, plus 1; 0 for a buffer of its own */
+  int memory;                   /* the td_access.memory_code of what it looks into; 0 for a buffer of its own */
   int64_t strides[TD_MAX_RANK]; /* in bytes */
 } td_tile;
 
@@ -77,33 +77,33 @@ typedef struct td_mapping {
   td_scalar_op scalar;
   int arity;
   td_dtype operands[TD_MAX_ARITY];
+  td_scalar_fn *function;
   td_loop *loop;           /* NULL: one element at a time */
   td_loop *widen, *narrow; /* where `loop` works on f32 in place of a narrower float */
 } td_mapping;
 
-enum { TD_UPCOMING_BLOCKS = 4 };
-
 /* Blocks that the next grid point is likely to touch. One op at a time would wait for memory and then compute; this
    lets the loops fetch those while they work on blocks that are already in the cache. */
 typedef struct td_upcoming {
-  uintptr_t at[TD_UPCOMING_BLOCKS], end[TD_UPCOMING_BLOCKS];
-  uintptr_t advance[TD_UPCOMING_BLOCKS]; /* bytes for each group of a loop */
+  td_fetch pairs[2]; /* the second takes its turn when the first has nothing left */
 } td_upcoming;
 
 td_mapping td_mapping_of(const td_isa *isa, td_op op, td_dtype result, td_dtype operand);
 /* Over `count` neighbouring results. `out` may be one of the operands, and `upcoming` may be NULL. */
 void td_map_run(const td_mapping *mapping, char *out, const char *const *in, const bool *is_uniform, int64_t count,
                 td_upcoming *upcoming);
-/* The loop fetches a line for each group from the first two upcoming blocks that have any left. */
+
 static inline void td_run_loop(td_loop *loop, void *out, const td_stream *in, int64_t groups, td_upcoming *upcoming) {
-  td_fetch fetch = {{(uintptr_t)in, (uintptr_t)in}, {0, 0}};
-  for (int n = 0, taken = 0; upcoming && n < TD_UPCOMING_BLOCKS && taken < 2; n++) {
-    if (upcoming->at[n] >= upcoming->end[n]) continue;
-    fetch.at[taken] = upcoming->at[n];
-    fetch.advance[taken++] = upcoming->advance[n];
-    upcoming->at[n] += (uintptr_t)groups * upcoming->advance[n];
+  if (!upcoming) {
+    loop(out, in, groups, &(td_fetch){.at = {(uintptr_t)in, (uintptr_t)in}});
+    return;
   }
-  loop(out, in, groups, &fetch);
+  td_fetch *fetch = &upcoming->pairs[!(upcoming->pairs[0].advance[0] | upcoming->pairs[0].advance[1])];
+  for (int n = 0; n < 2; n++)
+    if (!fetch->advance[n]) fetch->at[n] = (uintptr_t)in;
+  loop(out, in, groups, fetch);
+  for (int n = 0; n < 2; n++)
+    if ((fetch->at[n] += (uintptr_t)groups * fetch->advance[n]) >= fetch->end[n]) fetch->advance[n] = 0;
 }
 
 /* `type` is the result's. `spare` has room for TD_MAX_ARITY + 1 tiles of that shape with 8 bytes an element. */

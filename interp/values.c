@@ -1,19 +1,13 @@
 /* The steps that make values from values. */
+#include <stdlib.h>
+
 #include "interp/worker.h"
 
 td_tile *td_own_tile(td_worker *worker, const td_step *step) {
-  td_value *value = &worker->values[step->id];
-  const td_type *type = &step->node->type;
-  if (!type->rank) return &value->tile;
-  int64_t stride = td_sizes[type->dtype];
-  for (int axis = type->rank - 1; axis >= 0; axis--) {
-    value->tile.strides[axis] = stride;
-    stride *= type->shape[axis];
-  }
-  value->tile.data = worker->buffers + step->buffer;
-  value->tile.form = TD_DENSE;
-  value->tile.memory = 0;
-  return &value->tile;
+  td_tile *tile = &worker->values[step->id].tile;
+  char *buffer = worker->buffers + step->buffer;
+  if (step->node->type.rank && tile->data != buffer) *tile = td_dense_tile(buffer, &step->node->type);
+  return tile;
 }
 
 td_bits td_element_at(const td_worker *worker, const td_node *node, const int64_t *index) {
@@ -41,7 +35,6 @@ static const td_step *step_number(td_worker *worker, const td_step *step) {
   case TD_OP_CONST: *bits = attrs->bits; break;
   case TD_OP_SIZE: *bits = (td_bits)worker->run->binding->sizes[attrs->index]; break;
   case TD_OP_SCALAR: *bits = worker->run->binding->scalars[attrs->index]; break;
-  case TD_OP_POINT: *bits = (td_bits)worker->indices[attrs->axis]; break;
   default: break;
   }
   return step + 1;
@@ -50,7 +43,7 @@ static const td_step *step_number(td_worker *worker, const td_step *step) {
 static const td_step *step_scalar(td_worker *worker, const td_step *step) {
   td_value *values = worker->values;
   td_bits args[TD_MAX_ARITY] = {values[step->args[0]].bits, values[step->args[1]].bits, values[step->args[2]].bits};
-  values[step->id].bits = td_scalar_eval(step->mapping.scalar, args);
+  values[step->id].bits = step->mapping.function(args);
   return step + 1;
 }
 
@@ -58,10 +51,8 @@ static const td_step *step_map(td_worker *worker, const td_step *step) {
   const td_value *values = worker->values;
   const td_tile *in[TD_MAX_ARITY] = {&values[step->args[0]].tile, &values[step->args[1]].tile,
                                      &values[step->args[2]].tile};
-  const td_step *next = step + 1;
-  td_tile place;
-  td_map(&step->mapping, &step->node->type, td_result_tile(worker, step, &place, &next), in, worker->spare,
-         &worker->upcoming);
+  const td_step *next;
+  td_map(&step->mapping, &step->node->type, td_result_tile(worker, step, &next), in, worker->spare, &worker->upcoming);
   return next;
 }
 
@@ -84,26 +75,24 @@ static inline bool find_streams(td_worker *worker, const td_step *step, int firs
 const td_step *td_step_map_groups(td_worker *worker, const td_step *step) {
   td_stream streams[TD_MAX_ARITY];
   if (!find_streams(worker, step, 0, streams)) return step_map(worker, step);
-  const td_step *next = step + 1;
-  td_tile place;
-  const td_tile *out = td_result_tile(worker, step, &place, &next);
+  const td_step *next;
+  const td_tile *out = td_result_tile(worker, step, &next);
   if (out->form != TD_DENSE) return step_map(worker, step);
   td_run_loop(step->mapping.loop, out->data, streams, step->group_count, &worker->upcoming);
   return next;
 }
 
-/* A comparison and the select after it in one pass, unless that would overwrite what is yet to be compared. */
+/* A comparison and the select after it in one pass, unless its result partly overlaps what is compared. */
 const td_step *td_step_compare_and_select(td_worker *worker, const td_step *step) {
   const td_isa *isa = worker->run->plan->isa;
-  const td_step *select = step + 1, *next = step + 2;
+  const td_step *select = step + 1, *next;
   td_stream streams[4];
-  td_tile place;
-  const td_tile *out = td_result_tile(worker, select, &place, &next);
+  const td_tile *out = td_result_tile(worker, select, &next);
   bool is_direct =
       out->form == TD_DENSE && find_streams(worker, step, 0, streams) && find_streams(worker, select, 1, streams + 2);
   for (int n = 0; is_direct && n < 2; n++) {
-    uintptr_t ahead = (uintptr_t)out->data - (uintptr_t)streams[n].data;
-    is_direct = !ahead || ahead >= (uintptr_t)(step->group_count * streams[n].advance);
+    int64_t apart = llabs((intptr_t)out->data - (intptr_t)streams[n].data);
+    is_direct = !apart || apart >= step->group_count * streams[n].advance;
   }
   if (!is_direct) return td_step_map_groups(worker, step);
   td_loop *loop = step->node->op == TD_OP_LT ? isa->select_by_lt : isa->select_by_le;

@@ -56,10 +56,9 @@ struct td_worker {
   char *spare; /* TD_SPARE_TILES tiles, each of the largest shape with 8 bytes an element; any op may overwrite them */
   char *work;  /* a dot's or a sum's */
   td_upcoming upcoming;
-  int64_t point;                /* its place among the points that the run takes */
-  int64_t indices[TD_MAX_RANK]; /* along the parallel axes */
-  int64_t part_steps;           /* in each part of a split reduction axis; 0 if nothing is split now */
-  bool has_total;               /* earlier parts have been merged */
+  int64_t point;      /* its place among the points that the run takes */
+  int64_t part_steps; /* in each part of a split reduction axis; 0 if nothing is split now */
+  bool has_total;     /* earlier parts have been merged */
   bool reports_progress;
   unsigned polls;
   td_status status;
@@ -83,14 +82,20 @@ static inline int64_t td_int_of(const td_worker *worker, int id) { return (int64
 
 /* Makes the step's value a dense tile in its own buffer. */
 td_tile *td_own_tile(td_worker *worker, const td_step *step);
-/* The same, or else the memory that the next step would write it to. Then `*next` moves past that step. */
-const td_tile *td_result_tile(td_worker *worker, const td_step *step, td_tile *place, const td_step **next);
+/* The memory that the next step would write this one's value to, if the value can be computed there; else NULL. */
+const td_tile *td_find_place(td_worker *worker, const td_step *step);
+/* That, and then `*next` moves past the next step; or else the step's own tile. */
+static inline const td_tile *td_result_tile(td_worker *worker, const td_step *step, const td_step **next) {
+  const td_tile *place = step->feeds_next ? td_find_place(worker, step) : NULL;
+  *next = step + (place ? 2 : 1);
+  return place ? place : td_own_tile(worker, step);
+}
 /* What a view other than a RESHAPE makes of a tile. Its form is not set. */
 td_tile td_view_of(const td_node *view, const td_tile *from);
 /* Where the kernel is along all the grid's axes. */
 td_coords td_grid_point(const td_worker *worker);
-/* The indices along the parallel axes of the point at that place in the run. */
-void td_parallel_indices(const td_run *run, int64_t point, int64_t *indices);
+/* Where the point at that place in the run begins, along all the grid's axes. */
+void td_locate_point(const td_run *run, int64_t point, int64_t *indices);
 /* The element of a node's value at an index; a scalar has one for every index. */
 td_bits td_element_at(const td_worker *worker, const td_node *node, const int64_t *index);
 /* How the target orders this op, or NULL. */

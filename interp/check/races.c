@@ -12,13 +12,10 @@ typedef struct visitor {
 } visitor;
 
 static td_coords point_of(const td_run *run, td_visit visit) {
-  int64_t indices[TD_MAX_RANK];
-  td_parallel_indices(run, td_visit_point(visit), indices);
   td_coords point = {run->plan->grid_rank, {0}};
-  for (int axis = 0; axis < point.rank; axis++) {
-    const td_node *node = run->plan->axes[axis];
-    point.at[axis] = node->op == TD_OP_POINT ? indices[node->attrs.axis] : -1;
-  }
+  td_locate_point(run, td_visit_point(visit), point.at);
+  for (int axis = 0; axis < point.rank; axis++)
+    if (run->plan->axes[axis]->op != TD_OP_POINT) point.at[axis] = -1;
   return point;
 }
 
