@@ -204,7 +204,7 @@ static void list_loop(planner *p, const td_node *node) {
   const node_facts *facts = &p->facts[node->id];
   for (int n = 0; n < facts->hoisted_count; n++) add_op(p, facts->hoisted[n]);
   if (node->op == TD_OP_GRID) {
-    add_jump(p, node, td_step_jump, NULL);
+    add_step(p, node, td_step_jump);
     p->listing->point = next_step(p);
     list_region(p, node->body);
     add_jump(p, node, td_step_jump, NULL);

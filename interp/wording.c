@@ -70,7 +70,7 @@ static void word_index(const wording *w) {
 
 static void word_uninitialized(const wording *w) {
   const td_fault *f = w->fault;
-  if (f->node->op == TD_OP_UPDATE) MESSAGE("an atomic updates \"%s\" where nothing has written it", w->finding->ref);
+  if (f->node == f->other) MESSAGE("an atomic updates \"%s\" where nothing has written it", w->finding->ref);
   else MESSAGE("\"%s\" is read before it is written, and the value %s", w->finding->ref, harm_done(w));
   if (f->ref->op == TD_OP_SCRATCH) FIX("store to it first; for an accumulator, under TD_WHEN(td_is_first(step))");
   else if (f->node->op == TD_OP_UPDATE)
@@ -110,6 +110,19 @@ static void word_overlap(const wording *w) {
   else FIX("pass separate arrays, or to work in place declare the output with .alias = \"%s\"", other);
 }
 
+static td_op combine_of(const td_node *fold) { return fold->op == TD_OP_DOT ? TD_OP_ADD : fold->attrs.combine; }
+
+/* Of a dot, a reduction, a scan or an atomic. */
+static const char *fold_name(const td_node *fold) {
+  switch (combine_of(fold)) {
+  case TD_OP_ADD: return fold->op == TD_OP_DOT ? "dot" : "sum";
+  case TD_OP_MUL: return "product";
+  case TD_OP_MIN: return "minimum";
+  case TD_OP_MAX: return "maximum";
+  default: return "atomic";
+  }
+}
+
 static void word_padding(const wording *w) {
   const td_node *by = w->fault->harmed_by;
   if (!by) {
@@ -117,26 +130,25 @@ static void word_padding(const wording *w) {
     FIX("state a .fill in the block spec of \"%s\" if that is meant, or else mask these elements", w->finding->ref);
     return;
   }
-  td_op combine = by->op == TD_OP_DOT ? TD_OP_ADD : by->attrs.combine;
-  const char *what = by->op == TD_OP_DOT    ? "dot"
-                     : combine == TD_OP_ADD ? "sum"
-                     : combine == TD_OP_MUL ? "product"
-                     : combine == TD_OP_MIN ? "minimum"
-                                            : "maximum";
-  const char *identity = combine == TD_OP_ADD   ? "0"
-                         : combine == TD_OP_MUL ? "1"
+  td_op combine = combine_of(by);
+  const char *what = fold_name(by);
+  const char *identity = combine == TD_OP_MUL   ? "1"
                          : combine == TD_OP_MIN ? "INFINITY"
-                                                : "-INFINITY";
+                         : combine == TD_OP_MAX ? "-INFINITY"
+                                                : "0";
   MESSAGE("a zero from past the edge of \"%s\" changes the %s at %s, which %s", w->finding->ref, what, line_of(w, by),
           harm_done(w));
-  FIX("select %s for these elements just before the %s, or state a .fill in the block spec of \"%s\" that does no harm",
-      identity, what, w->finding->ref);
+  if (by->op == TD_OP_UPDATE) FIX("give the atomic a .mask that is false for these elements");
+  else
+    FIX("select %s for these elements just before the %s, or state a .fill in the block spec of \"%s\" that does no "
+        "harm",
+        identity, what, w->finding->ref);
 }
 
 static const char *operation(const wording *w) {
   const td_node *node = w->fault->node;
   const double *operands = w->fault->operands;
-  if (!td_is_elementwise(node->op)) return node->op == TD_OP_DOT ? "a dot" : "a sum or a product";
+  if (!td_is_elementwise(node->op)) return td_arena_format(w->arena, "a %s", fold_name(node));
   int digits = td_dtype_in(node->args[0]->type.dtype, TD_FLOAT) ? 7 : 19;
   const char *name = td_ops[node->op].name;
   if (node->arg_count == 1) return td_arena_format(w->arena, "%s(%.*g)", name, digits, operands[0]);

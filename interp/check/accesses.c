@@ -212,9 +212,14 @@ static void load_scratch(event *e) {
   }
 }
 
+static bool exchanges(const td_node *access) {
+  return access->op == TD_OP_UPDATE && !access->attrs.combine && !access->args[TD_ACCESS_EXPECTED];
+}
+
 /* Adding a zero of padding atomically changes nothing, wherever it goes. */
 static inline td_taint taint_to_store(const event *e, const td_seen *value, int64_t n) {
   td_taint taint = td_worse(td_taint_at(value, n), e->is_choice_tainted ? taint_of_choice(e, n) : 0);
+  taint = td_worse(taint, taint_of_arg(e, e->node->args[TD_ACCESS_EXPECTED], n));
   bool adds =
       e->node->op == TD_OP_UPDATE && (e->node->attrs.combine == TD_OP_ADD || e->node->attrs.combine == TD_OP_OR);
   return td_doubt_of(taint) == TD_PADDING && adds && td_is_zero_at(value, n) ? 0 : taint;
@@ -244,11 +249,11 @@ static void store_scratch(const event *e, bool is_tainted) {
   }
   const int64_t *numbers = is_covered ? NULL : numbers_of(e);
   td_seen value = td_see(e->checker, e->node->args[TD_ACCESS_VALUE], td_spare(e->worker, 2));
-  bool exchanges = !replaces && !e->node->attrs.combine && !e->node->args[TD_ACCESS_EXPECTED];
   for (int64_t n = 0; n < e->count; n++) {
     if (numbers && numbers[n] == TD_NOWHERE) continue;
     td_taint *taint = &taints[numbers ? numbers[n] : n], stored = is_tainted ? taint_to_store(e, &value, n) : 0;
-    if (!replaces && !exchanges) stored = td_worse(td_spoilt(e->checker, stored, e->node), taint_of_arg(e, e->node, n));
+    if (!replaces && !exchanges(e->node))
+      stored = td_worse(td_spoilt(e->checker, stored, e->node), taint_of_arg(e, e->node, n));
     scratch->doubtful += (stored != 0) - (*taint != 0);
     *taint = stored;
   }
@@ -261,10 +266,9 @@ static void load_unwritten_output(event *e) {
   const int64_t *numbers = numbers_of(e);
   td_taint *taints = td_open_taints(e->checker, e->node);
   td_harms harms = {e->checker, e->node, .harm = TD_IS_STORED};
-  bool exchanges = e->node->op == TD_OP_UPDATE && !e->node->attrs.combine && !e->node->args[TD_ACCESS_EXPECTED];
-  for (int64_t n = 0; n < e->count && !exchanges; n++) {
+  for (int64_t n = 0; n < e->count; n++) {
     if (numbers[n] == TD_NOWHERE || td_shadow_is_written_by(shadow, numbers[n], e->worker->point)) continue;
-    if (e->node->op == TD_OP_READ) taints[n] = new_taint(e, TD_UNWRITTEN, n);
+    if (e->node->op == TD_OP_READ || exchanges(e->node)) taints[n] = new_taint(e, TD_UNWRITTEN, n);
     else td_add_harm(&harms, new_taint(e, TD_UNWRITTEN, n));
   }
   td_record_harms(&harms);
@@ -274,9 +278,7 @@ static void store_output(const event *e) {
   td_seen value = td_see(e->checker, e->node->args[TD_ACCESS_VALUE], td_spare(e->worker, 2));
   td_harms harms = {e->checker, e->node, .harm = TD_IS_STORED};
   for (int64_t n = 0; n < e->count; n++)
-    if (fate_at(e, n) == TAKES_PART)
-      td_add_harm(&harms,
-                  td_worse(taint_to_store(e, &value, n), taint_of_arg(e, e->node->args[TD_ACCESS_EXPECTED], n)));
+    if (fate_at(e, n) == TAKES_PART) td_add_harm(&harms, taint_to_store(e, &value, n));
   td_record_harms(&harms);
 }
 

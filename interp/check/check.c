@@ -22,7 +22,7 @@ static bool *find_address_arithmetic(td_arena *arena, const td_interp_plan *plan
         if (memory->op != TD_OP_SCRATCH) continue;
         if (marks[node->id]) found |= mark(marks, memory);
         if (marks[memory->id]) mark(marks, node->args[TD_ACCESS_VALUE]);
-      } else if (marks[node->id] || node->op == TD_OP_WINDOW || node->op == TD_OP_FOR) {
+      } else if (marks[node->id] || node->op == TD_OP_WINDOW || node->op == TD_OP_FOR || node->op == TD_OP_GRID) {
         for (int n = node->op == TD_OP_SELECT; n < node->arg_count; n++) mark(marks, node->args[n]);
       }
     }
@@ -40,7 +40,9 @@ void td_check_start(td_worker *worker) {
   const td_signature *signature = run->plan->ir->signature;
   td_shadows *shadows = run->shadows = TD_NEW(&worker->arena, td_shadows, 1);
   unsigned ops[TD_MAX_OPERANDS] = {0};
+  shadows->stored_to = TD_NEW(&worker->arena, const td_node *, run->plan->ir->node_count);
   TD_WALK(node, &run->plan->ir->top) {
+    if (node->op == TD_OP_WRITE) shadows->stored_to[node->args[TD_ACCESS_VALUE]->id] = td_access_memory(node);
     if (node->op == TD_OP_WINDOW) shadows->windows[node->args[0]->attrs.index] = node;
     if (td_is_access(node) && td_access_memory(node)->op == TD_OP_ARRAY)
       ops[td_access_memory(node)->attrs.index] |= 1u << (node->op - TD_OP_READ);
@@ -88,6 +90,13 @@ static bool has_tainted_argument(const td_checker *checker, const td_node *node)
   return false;
 }
 
+/* Every thread works them out, and the first one speaks for all. */
+static void check_extents(td_checker *checker, const td_node *grid) {
+  TD_EACH(node, grid->body)
+    if (node->op == TD_OP_POINT && checker->worker->number == 0)
+      td_check_scalar(checker, node, grid->args[node->attrs.axis], TD_MAKES_ADDRESS);
+}
+
 void td_check_step(td_checker *checker, const td_step *step) {
   const td_node *node = step->node;
   td_op op = node->op;
@@ -98,6 +107,7 @@ void td_check_step(td_checker *checker, const td_step *step) {
   } else if (td_is_elementwise(op) || is_sum) {
     if (!is_sum) td_check_elementwise(checker, node, has_tainted_argument(checker, node));
     else if (has_tainted_argument(checker, node)) td_check_sum(checker, node);
+    if (is_sum && op != TD_OP_DOT && td_must_not_wrap(checker, node)) td_check_index_sum(checker, node);
     if (checker->worker->run->debug.find_non_finite) td_check_non_finite(checker, node);
   } else if (td_is_access(node)) {
     td_check_access(checker, step);
@@ -105,6 +115,8 @@ void td_check_step(td_checker *checker, const td_step *step) {
     td_check_window(checker, node);
   } else if (op == TD_OP_SCRATCH) {
     checker->taints[step->id].is_unwritten = true;
+  } else if (op == TD_OP_GRID) {
+    check_extents(checker, node);
   } else if (op == TD_OP_IF || op == TD_OP_WHILE || op == TD_OP_FOR) {
     for (int n = 0; n < node->arg_count; n++)
       td_check_scalar(checker, node, node->args[n], op == TD_OP_FOR ? TD_MAKES_ADDRESS : TD_STEERS);

@@ -48,7 +48,8 @@ typedef struct td_origin {
 typedef struct td_shadows {
   td_shadow *of_operand[TD_MAX_OPERANDS]; /* an aliased input has its output's; other inputs have none */
   const td_node *windows[TD_MAX_OPERANDS];
-  bool *makes_address; /* by node id */
+  bool *makes_address;       /* by node id */
+  const td_node **stored_to; /* by node id: an ARRAY or a SCRATCH, or NULL */
 } td_shadows;
 
 /* Of a value, or of the contents of a scratch. */
@@ -89,12 +90,20 @@ static inline td_bits td_bits_at(const td_seen *seen, int64_t n) {
 static inline td_bits td_magnitude(td_dtype dtype, td_bits bits) {
   return td_dtype_in(dtype, TD_FLOAT) ? bits & ~((td_bits)1 << (8 * td_sizes[dtype] - 1)) : bits;
 }
+static inline int64_t td_signed_at(const td_seen *seen, int64_t n) {
+  int spare = 64 - 8 * td_sizes[seen->dtype];
+  return (int64_t)(td_bits_at(seen, n) << spare) >> spare;
+}
 static inline bool td_is_zero_at(const td_seen *seen, int64_t n) {
   return !td_magnitude(seen->dtype, td_bits_at(seen, n));
 }
 
 static inline bool td_is_tainted(const td_checker *checker, const td_node *node) {
   return node && checker->taints[node->id].is_tainted;
+}
+/* Whether it is a fault for this value to overflow. Unsigned integers are meant to wrap. */
+static inline bool td_must_not_wrap(const td_checker *checker, const td_node *node) {
+  return checker->worker->run->shadows->makes_address[node->id] && td_dtype_in(node->type.dtype, TD_SIGNED);
 }
 /* The node's taints, all clean if it had none. Call td_settle_taints after changing them. */
 td_taint *td_open_taints(td_checker *checker, const td_node *node);
@@ -133,6 +142,8 @@ void td_check_view(td_checker *checker, const td_node *node);
 void td_check_elementwise(td_checker *checker, const td_node *node, bool has_tainted_argument);
 /* REDUCE, SCAN and DOT. */
 void td_check_sum(td_checker *checker, const td_node *node);
+/* A REDUCE or a SCAN that may overflow on its way to an index. */
+void td_check_index_sum(td_checker *checker, const td_node *node);
 void td_check_non_finite(td_checker *checker, const td_node *node);
 void td_check_window(td_checker *checker, const td_node *window);
 void td_check_access(td_checker *checker, const td_step *step);

@@ -1,6 +1,7 @@
 /* Taints through views and elementwise ops, and those that such ops make. */
 #include <math.h>
 
+#include "core/numbering.h"
 #include "interp/check/checker.h"
 
 static td_tile taint_tile(td_checker *checker, const td_node *node) {
@@ -81,9 +82,22 @@ static bool absorbs(const elementwise *e, int arg, int64_t n, td_doubt other) {
   return !td_dtype_in(e->result.dtype, TD_FLOAT) || (other <= TD_SPOILT && td_is_zero_at(&e->result, n));
 }
 
+/* Whether this operand was loaded from the memory that the result goes back to. */
+static bool is_state(const elementwise *e, int arg) {
+  const td_node *x = e->node->args[arg];
+  return x->op == TD_OP_READ && td_access_memory(x) == e->checker->worker->run->shadows->stored_to[e->node->id];
+}
+
+/* Padding that loses a comparison leaves a running best as it was. */
+static td_taint choose(const elementwise *e, int64_t n, const td_taint *taints) {
+  int chosen = td_bits_at(&e->args[0], n) ? 1 : 2;
+  return td_doubt_of(taints[0]) == TD_PADDING && is_state(e, chosen) ? taints[chosen]
+                                                                     : td_worse(taints[0], taints[chosen]);
+}
+
 static td_taint flow(const elementwise *e, int64_t n, const td_taint *taints, const bool *is_accumulator) {
   td_op op = e->node->op;
-  if (op == TD_OP_SELECT) return td_worse(taints[0], taints[td_bits_at(&e->args[0], n) ? 1 : 2]);
+  if (op == TD_OP_SELECT) return choose(e, n, taints);
   td_taint worst = td_worse(taints[0], td_worse(taints[1], taints[2]));
   td_doubt doubt = td_doubt_of(worst);
   if (doubt == TD_WRAPPED && (op == TD_OP_AND || op == TD_OP_XOR || op == TD_OP_SHR)) return 0; /* a hash */
@@ -112,36 +126,23 @@ static void pass_on(const elementwise *e) {
   td_settle_taints(e->checker, e->node);
 }
 
-static bool divides_integers(const td_node *node) {
-  td_op op = node->op;
-  return (op == TD_OP_FLOOR_DIV || op == TD_OP_TRUNC_DIV || op == TD_OP_CDIV || op == TD_OP_MOD || op == TD_OP_REM) &&
-         td_dtype_in(node->type.dtype, TD_INTEGER);
-}
-
 static void find_zero_divisors(elementwise *e) {
   if (!e->args[1].element_step && td_bits_at(&e->args[1], 0)) return;
   for (int64_t n = 0; n < e->count; n++)
     if (!td_bits_at(&e->args[1], n)) make_taint(e, TD_NO_QUOTIENT, n);
 }
 
-/* Unsigned integers are meant to wrap. */
 static bool may_wrap(const td_checker *checker, const td_node *node) {
   td_op op = node->op;
-  if (!checker->worker->run->shadows->makes_address[node->id] || !td_dtype_in(node->type.dtype, TD_SIGNED))
-    return false;
+  if (!td_must_not_wrap(checker, node)) return false;
   if (op == TD_OP_CAST)
     return td_dtype_in(node->args[0]->type.dtype, TD_SIGNED) && node->args[0]->type.dtype > node->type.dtype;
   return op == TD_OP_ADD || op == TD_OP_SUB || op == TD_OP_MUL || op == TD_OP_NEG || op == TD_OP_SHL;
 }
 
-static inline int64_t signed_at(const td_seen *seen, int64_t n) {
-  int spare = 64 - 8 * td_sizes[seen->dtype];
-  return (int64_t)(td_bits_at(seen, n) << spare) >> spare;
-}
-
 static inline bool wraps(const elementwise *e, int64_t n) {
-  int64_t a = signed_at(&e->args[0], n), b = signed_at(&e->args[e->node->arg_count - 1], n),
-          result = signed_at(&e->result, n);
+  int64_t a = td_signed_at(&e->args[0], n), b = td_signed_at(&e->args[e->node->arg_count - 1], n),
+          result = td_signed_at(&e->result, n);
   switch (e->node->op) {
   case TD_OP_ADD: return __builtin_add_overflow(a, b, &a) || a != result;
   case TD_OP_SUB: return __builtin_sub_overflow(a, b, &a) || a != result;
@@ -153,7 +154,7 @@ static inline bool wraps(const elementwise *e, int64_t n) {
 }
 
 void td_check_elementwise(td_checker *checker, const td_node *node, bool has_tainted_argument) {
-  bool divides = divides_integers(node), is_index = may_wrap(checker, node);
+  bool divides = td_may_divide_by_zero(node), is_index = may_wrap(checker, node);
   if (!has_tainted_argument && !divides && !is_index) return;
   elementwise e = look_at(checker, node);
   if (has_tainted_argument) pass_on(&e);

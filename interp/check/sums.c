@@ -1,4 +1,4 @@
-/* Taints through reductions, scans and dots: where padding either vanishes or spoils a real result. */
+/* Taints through reductions, scans and dots: where padding vanishes or spoils a result, or a total wraps. */
 #include <math.h>
 
 #include "core/integer.h"
@@ -52,6 +52,10 @@ static bool is_all_zero_padding(const td_seen *x, int64_t count) {
   return true;
 }
 
+static int64_t line_start(td_around around, int64_t number) {
+  return number / around.inner * around.side * around.inner + number % around.inner;
+}
+
 static void check_fold(td_checker *checker, const td_node *node) {
   const td_type *type = &node->args[0]->type;
   td_seen x = td_see(checker, node->args[0], td_spare(checker->worker, 0));
@@ -61,8 +65,7 @@ static void check_fold(td_checker *checker, const td_node *node) {
   td_bits identity = td_identity(node->attrs.combine, type->dtype);
   td_taint *taints = td_open_taints(checker, node);
   for (int64_t n = 0; n < around.outer * around.inner; n++) {
-    int64_t first = n / around.inner * around.side * around.inner + n % around.inner,
-            end = first + around.side * around.inner;
+    int64_t first = line_start(around, n), end = first + around.side * around.inner;
     td_taint any = 0;
     for (int64_t at = first; at < end; at += around.inner) any |= td_taint_at(&x, at);
     line l = {0};
@@ -71,6 +74,33 @@ static void check_fold(td_checker *checker, const td_node *node) {
       if (node->op == TD_OP_SCAN) taints[at] = verdict(checker, &l, node, td_bits_at(&result, at));
     }
     if (any && node->op == TD_OP_REDUCE) taints[n] = verdict(checker, &l, node, td_bits_at(&result, n));
+  }
+}
+
+/* A line's exact total so far, or one that no dtype can hold. */
+__extension__ typedef __int128 exact;
+
+static exact combined(td_op combine, exact total, int64_t term) {
+  if (combine == TD_OP_ADD) return total + term;
+  return total == (int64_t)total || !term ? total * term : total;
+}
+
+void td_check_index_sum(td_checker *checker, const td_node *node) {
+  td_op combine = node->attrs.combine;
+  if (picks(combine)) return;
+  td_seen x = td_see(checker, node->args[0], td_spare(checker->worker, 0));
+  td_seen result = td_see(checker, node, td_spare(checker->worker, 1));
+  td_around around = td_around_axis(&node->args[0]->type, node->attrs.axis);
+  for (int64_t n = 0, origin = -1; n < around.outer * around.inner; n++) {
+    exact total = combine == TD_OP_MUL;
+    for (int64_t k = 0, at = line_start(around, n); k < around.side; k++, at += around.inner) {
+      total = combined(combine, total, td_signed_at(&x, at));
+      int64_t to = node->op == TD_OP_SCAN ? at : n;
+      if ((node->op == TD_OP_REDUCE && k + 1 < around.side) || total == td_signed_at(&result, to)) continue;
+      if (origin < 0) origin = td_new_origin(checker, node, -1);
+      td_taint *taints = td_open_taints(checker, node);
+      if (!taints[to]) taints[to] = td_taint_of(TD_WRAPPED, (int)origin, to);
+    }
   }
 }
 

@@ -87,6 +87,28 @@ TEST(checked, a_zero_in_a_maximum_is_a_finding_only_if_it_wins) {
   CHECK_CONTAINS(ONLY_FINDING(PADDING, lane_by_lane, td_bind("x", x), out)->message, "changes the maximum");
 }
 
+/* Each lane keeps its best element and where that was. */
+static void running_best(td_builder *b) {
+  td_val step = td_sequential(b, td_cdiv(td_extent(b, "x", 0), 8));
+  td_val x = td_load(td_input(b, "x", TD_F32, .block = td_dims(8), .index = td_dims(step)));
+  td_ref best = td_output(b, "best", TD_F32), where = td_output(b, "where", TD_I64);
+  TD_WHEN(td_is_first(step)) {
+    td_store(best, -INFINITY);
+    td_store(where, 0);
+  }
+  td_val is_better = td_gt(x, td_load(best));
+  td_store(where, td_select(is_better, step, td_load(where)));
+  td_store(best, td_select(is_better, x, td_load(best)));
+}
+
+TEST(checked, padding_that_loses_a_comparison_is_no_finding) {
+  td_array *x = counting(TD_F32, 11);
+  td_arg best = td_bind("best", zeros(TD_F32, 8)), where = td_bind("where", zeros(TD_I64, 8));
+  CHECK_CLEAN(running_best, td_bind("x", x), best, where);
+  set_element(x, 5, -1);
+  CHECK_COORDS(ONLY_FINDING(PADDING, running_best, td_bind("x", x), best, where)->in_array, "13");
+}
+
 static void widen_with_zeros(td_builder *b) {
   td_ref x = FLAW ? td_input(b, "x", TD_F32, .block = td_dims(8))
                   : td_input(b, "x", TD_F32, .block = td_dims(8), .fill = td_number(0));
@@ -160,6 +182,54 @@ TEST(checked, guarded_division_hashes_and_masked_indices_are_no_findings) {
   CHECK_CLEAN(guarded_arithmetic, x, table, out);
   const td_finding *finding = ONLY_FINDING(INDEX_OUT_OF_RANGE, guarded_arithmetic, x, table, out, td_bind("flaw", 1));
   CHECK_CONTAINS(finding->message, "has index 8 along dimension 0, but the allowed range is 0..7");
+}
+
+static void offsets_from_lengths(td_builder *b) {
+  td_val lengths = td_cast(td_load(td_input(b, "lengths", TD_I32)), FLAW ? TD_I32 : TD_I64);
+  td_val at = FLAW == 2 ? td_sum(lengths) : FLAW == 3 ? td_prod(lengths) : td_cumsum(lengths, 0);
+  td_store(td_output(b, "out", TD_F32), td_load(td_at(td_input(b, "ring", TD_F32), td_mod(at, 7))));
+}
+
+static void squared_grid(td_builder *b) {
+  td_val side = td_scalar(b, "side", TD_I32);
+  td_parallel(b, td_mul(side, side));
+}
+
+TEST(checked, totals_and_extents_overflow_too) {
+  td_array *lengths = zeros(TD_I32, 4);
+  td_arg given = td_bind("lengths", lengths), ring = td_bind("ring", zeros(TD_F32, 7)),
+         out = td_bind("out", zeros(TD_F32, 4));
+  for (int n = 0; n < 4; n++) set_element(lengths, n, 200);
+  for (int flaw = 1; flaw <= 3; flaw++) CHECK_CLEAN(offsets_from_lengths, given, ring, out, td_bind("flaw", flaw));
+  for (int n = 0; n < 4; n++) set_element(lengths, n, 1e9);
+  CHECK_CLEAN(offsets_from_lengths, given, ring, out);
+  const td_finding *finding = ONLY_FINDING(INDEX_OVERFLOW, offsets_from_lengths, given, ring, out, td_bind("flaw", 1));
+  CHECK_CONTAINS(finding->message, "a sum does not fit in i32");
+  CHECK_COORDS(finding->in_block, "2");
+  CHECK_INT(finding->count, 2);
+  CHECK_CONTAINS(ONLY_FINDING(INDEX_OVERFLOW, offsets_from_lengths, given, ring, out, td_bind("flaw", 2))->message,
+                 "a sum");
+  CHECK_CONTAINS(ONLY_FINDING(INDEX_OVERFLOW, offsets_from_lengths, given, ring, out, td_bind("flaw", 3))->message,
+                 "a product");
+  CHECK_CLEAN(squared_grid, td_bind("side", 3));
+  CHECK_INT(ONLY_FINDING(INDEX_OVERFLOW, squared_grid, td_bind("side", 65537))->count, 1);
+}
+
+static void swaps(td_builder *b) {
+  td_ref flag = td_output(b, "flag", TD_I32, .partial = FLAW != 1), out = td_output(b, "out", TD_I32);
+  td_ref cell = td_var(b, "cell", 0), expected = td_scratch(b, "expected", TD_I32);
+  td_val old;
+  td_atomic_exchange(flag, 1, .old = &old);
+  if (FLAW != 2) td_store(expected, 0);
+  td_atomic_cas(cell, td_load(expected), 5);
+  td_store(out, td_add(old, td_load(cell)));
+}
+
+TEST(checked, an_atomic_reads_what_it_returns_and_what_it_expects) {
+  td_arg flag = td_bind("flag", zeros(TD_I32, 1)), out = td_bind("out", zeros(TD_I32, 1));
+  CHECK_CLEAN(swaps, flag, out);
+  CHECK_CONTAINS(ONLY_FINDING(UNINITIALIZED, swaps, flag, out, td_bind("flaw", 1))->message, "\"flag\" is read");
+  CHECK_STR(ONLY_FINDING(UNINITIALIZED, swaps, flag, out, td_bind("flaw", 2))->ref, "expected");
 }
 
 static void last_block_moved_back(td_builder *b) {
