@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "core/array.h"
 #include "core/error.h"
 #include "core/guard.h"
 #include "core/number.h"
@@ -86,14 +87,6 @@ static td_status fail_with(call *c, explain_fn *explain, int which, const td_bit
 
 #define FAIL(c, loc, ...) td_fail_at((c)->err, TD_ERR_ARGUMENT, loc, (c)->signature->name, __VA_ARGS__)
 
-static const char *extents_text(call *c, const int64_t *extents, int rank) {
-  td_text text = {.arena = c->arena};
-  td_append(&text, "[");
-  for (int axis = 0; axis < rank; axis++) td_append(&text, "%s%" PRId64, axis ? ", " : "", extents[axis]);
-  td_append(&text, "]");
-  return text.data;
-}
-
 static const char *spec_text(call *c, int operand) {
   const td_node *block = c->binder->blocks[operand];
   td_text text = {.arena = c->arena};
@@ -123,7 +116,7 @@ static const char *explain_rank(call *c, int which, const td_bits *results) {
   const td_array *array = c->binding->arrays[which];
   c->loc = operand->loc;
   return td_arena_format(c->arena, "\"%s\" has rank %d, shape %s, but the kernel takes rank %d, shape %s",
-                         operand->name, array->rank, extents_text(c, array->shape, array->rank), operand->rank,
+                         operand->name, array->rank, td_array_shape_text(array).text, operand->rank,
                          spec_text(c, which));
 }
 
@@ -141,7 +134,7 @@ static void append_size(call *c, td_text *text, int size) {
   if (!source) return;
   const td_array *array = c->binding->arrays[source->operand];
   td_append(text, " since \"%s\" has shape %s", c->signature->operands[source->operand].name,
-            extents_text(c, array->shape, array->rank));
+            td_array_shape_text(array).text);
 }
 
 /* The nodes of the top region come after their arguments, so one pass back from `node` finds all that it uses. */
@@ -162,15 +155,15 @@ static const char *explain_shape(call *c, int which, const td_bits *results) {
   const td_operand *operand = &c->signature->operands[which];
   const td_array *array = c->binding->arrays[which];
   const int64_t *wanted = (const int64_t *)results + c->binder->first_extent[which];
-  const char *wanted_text = extents_text(c, wanted, operand->rank);
+  td_array needed = td_array_view(NULL, operand->dtype, operand->rank, wanted);
   td_text text = {.arena = c->arena};
   c->loc = operand->loc;
   if (array)
     td_append(&text, "\"%s\" has shape %s, but the kernel needs %s = %s", operand->name,
-              extents_text(c, array->shape, array->rank), spec_text(c, which), wanted_text);
+              td_array_shape_text(array).text, spec_text(c, which), td_array_shape_text(&needed).text);
   else
     td_append(&text, "\"%s\" would have shape %s = %s, which no array can", operand->name, spec_text(c, which),
-              wanted_text);
+              td_array_shape_text(&needed).text);
   for (int axis = 0; axis < operand->rank; axis++)
     if (array ? array->shape[axis] != wanted[axis] : wanted[axis] < 0)
       append_inputs_of(c, &text, td_block_args(c->binder->blocks[which], TD_BLOCK_EXTENTS)[axis]);
@@ -280,17 +273,6 @@ static td_status bind_sizes(call *c) {
   return TD_OK;
 }
 
-static bool describe_dense(const td_operand *operand, const int64_t *shape, td_array *array) {
-  *array = (td_array){.dtype = operand->dtype, .rank = operand->rank};
-  int64_t stride = 1;
-  for (int axis = operand->rank - 1; axis >= 0; axis--) {
-    array->shape[axis] = shape[axis];
-    array->strides[axis] = stride;
-    if (shape[axis] < 0 || __builtin_mul_overflow(stride, shape[axis] ? shape[axis] : 1, &stride)) return false;
-  }
-  return true;
-}
-
 static td_status check_results(call *c, const td_bits *results, td_array *unbound, int64_t *points) {
   const td_binder *binder = c->binder;
   const td_signature *signature = c->signature;
@@ -307,10 +289,12 @@ static td_status check_results(call *c, const td_bits *results, td_array *unboun
                      : values[i] < 0 || __builtin_mul_overflow(*points, values[i], points);
     if (fails) return fail_with(c, explain_check, i, results);
   }
-  for (int i = 0; i < signature->operand_count; i++)
-    if (!c->binding->arrays[i] &&
-        !describe_dense(&signature->operands[i], values + binder->first_extent[i], &unbound[i]))
-      return fail_with(c, explain_shape, i, results);
+  for (int i = 0; i < signature->operand_count; i++) {
+    if (c->binding->arrays[i]) continue;
+    const td_operand *output = &signature->operands[i];
+    unbound[i] = td_array_view(NULL, output->dtype, output->rank, values + binder->first_extent[i]);
+    if (td_array_flaw(&unbound[i])) return fail_with(c, explain_shape, i, results);
+  }
   for (int i = 0; i < signature->operand_count; i++)
     if (!c->binding->arrays[i]) c->binding->arrays[i] = &unbound[i];
   return TD_OK;

@@ -23,8 +23,7 @@ td_ir *td_bind_blocks(td_arena *arena, const td_ir *traced);
        start[d] + steps[d] * i[axes[d]],   or just start[d] where axes[d] is -1,
 
    counted from the start of the array, not of the window. The element takes part if its mask holds and
-   low[d] <= coordinate < high[d] for every d. Elsewhere a READ gives the fill, an UPDATE zero, and nothing is stored.
- */
+   low[d] <= coordinate < high[d] for every d. Elsewhere a READ gives the fill, an UPDATE 0, and nothing is stored. */
 typedef enum td_access_arg {
   TD_ACCESS_MEMORY,   /* a WINDOW or a SCRATCH */
   TD_ACCESS_VALUE,    /* what is stored, of the tile's shape or rank 0; for a READ the fill, of rank 0 */

@@ -60,7 +60,7 @@ static void run_passes(td_compiler *c, const pass *passes, int count) {
     if (p->option != ALWAYS && !td_pass_is_on(c, (td_optional_pass)p->option)) continue;
     p->run(c);
     td_sweep(c);
-    td_fault fault = td_verify_structure(c->arena, c->ir);
+    td_violation fault = td_verify_structure(c->arena, c->ir);
     if (!fault.message) continue;
     c->at.loc = fault.node->loc;
     td_give_up(c, TD_ERR_INTERNAL, "after the pass \"%s\", a %s is wrong: %s", p->name, td_ops[fault.node->op].name,

@@ -6,6 +6,9 @@
 
 #define TD_DTYPE_COUNT (TD_F64 + 1)
 
+/* In bytes. td_dtype_size is the same for a dtype that may not be valid. */
+extern const uint8_t td_sizes[TD_DTYPE_COUNT];
+
 /* One element of any dtype: its bytes are the low ones, and the rest are zero. */
 typedef uint64_t td_bits;
 

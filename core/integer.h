@@ -9,6 +9,8 @@
 
 static inline int64_t td_smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 static inline int64_t td_larger(int64_t a, int64_t b) { return a > b ? a : b; }
+/* -1, 0 or 1, for sorting. */
+static inline int td_compare(int64_t a, int64_t b) { return (a > b) - (a < b); }
 /* For a >= 0 and b > 0. */
 static inline int64_t td_divide_up(int64_t a, int64_t b) { return a / b + (a % b != 0); }
 static inline int64_t td_round_up(int64_t a, int64_t b) { return td_divide_up(a, b) * b; }

@@ -72,6 +72,8 @@ typedef enum td_op {
       TD_OP_COUNT
 } td_op;
 
+enum { TD_MAX_ARITY = 3 };
+
 typedef struct td_op_info {
   const char *name;
   td_op_class op_class;

@@ -427,7 +427,7 @@ static const td_ir *read_kernel(td_arena *arena, const char *text, size_t length
   read_signature(&p);
   while (p.lexer.kind != TD_TOKEN_END) read_statement(&p, &p.ir->top, 0);
 
-  td_fault fault = td_verify_trace(arena, p.ir);
+  td_violation fault = td_verify_trace(arena, p.ir);
   if (fault.message)
     td_lexer_fail(&p.lexer, TD_ERR_KERNEL, fault.node ? p.positions[fault.node->id] : p.lexer.at,
                   "kernel \"%.100s\": %s%s%s", p.signature->name, fault.node ? td_ops[fault.node->op].name : "",

@@ -51,14 +51,14 @@ static const char *access_fault(const checker *c, const td_node *access) {
   return NULL;
 }
 
-td_fault td_reduction_fault(td_arena *arena, const td_ir *traced, const td_node *axis) {
+td_violation td_reduction_fault(td_arena *arena, const td_ir *traced, const td_node *axis) {
   checker c = {arena, traced, axis, TD_NEW(arena, int, traced->node_count), TD_NEW(arena, bool, traced->node_count)};
   TD_WALK(node, &traced->top) {
     if (node->op == TD_OP_AXIS && node != axis && node->attrs.flags & TD_FLAG_GRID_AXIS)
-      return (td_fault){node, "a reduction axis must be the only sequential one; use TD_FOR for the others"};
+      return (td_violation){node, "a reduction axis must be the only sequential one; use TD_FOR for the others"};
     if (node->op == TD_OP_SCRATCH && !(node->attrs.flags & TD_FLAG_LOCAL) && !node->attrs.combine)
-      return (td_fault){node, "scratch that lives through a reduction axis must state how its parts merge, as in "
-                              ".combine = \"add\"; for a temporary, use td_var"};
+      return (td_violation){node, "scratch that lives through a reduction axis must state how its parts merge, as in "
+                                  ".combine = \"add\"; for a temporary, use td_var"};
     for (int i = 0; i < node->arg_count; i++)
       if (node->args[i]) c.uses[node->args[i]->id]++;
   }
@@ -67,8 +67,8 @@ td_fault td_reduction_fault(td_arena *arena, const td_ir *traced, const td_node 
   for (int i = 0; i < 3; i++) {
     TD_WALK(node, &traced->top) {
       const char *fault = node->op == accesses[i] && runs_at_every_step(&c, node) ? access_fault(&c, node) : NULL;
-      if (fault) return (td_fault){node, fault};
+      if (fault) return (td_violation){node, fault};
     }
   }
-  return (td_fault){0};
+  return (td_violation){0};
 }

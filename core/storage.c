@@ -48,22 +48,11 @@ td_storage td_storage_of(const td_type *type, const td_stack *stack) {
   return storage;
 }
 
-static int64_t swizzled(const td_storage *storage, int64_t offset) {
-  return offset ^ (offset >> TD_SWIZZLE_SHIFT & td_swizzle_mask(storage->swizzle));
-}
-
 int64_t td_storage_offset(const td_storage *storage, const int64_t *index) {
   int64_t offset = 0;
   for (const td_digit *digit = storage->digits; digit < storage->digits + storage->digit_count; digit++)
     offset += index[digit->axis] / digit->divisor % digit->count * digit->stride;
-  return swizzled(storage, offset);
-}
-
-void td_storage_index(const td_storage *storage, int64_t offset, int rank, int64_t *index) {
-  offset = swizzled(storage, offset);
-  for (int axis = 0; axis < rank; axis++) index[axis] = 0;
-  for (const td_digit *digit = storage->digits; digit < storage->digits + storage->digit_count; digit++)
-    index[digit->axis] += offset / digit->stride % digit->count * digit->divisor;
+  return td_swizzled(offset, storage->swizzle);
 }
 
 static bool is_swizzle_width(int bytes) { return bytes == 32 || bytes == 64 || bytes == 128; }

@@ -37,12 +37,12 @@ const char *td_swizzle_advice(td_arena *arena, const td_type *block, int slow, i
 /* The byte offset of the element at a logical index. */
 int64_t td_storage_offset(const td_storage *storage, const int64_t *index);
 
-/* The inverse: the logical index, of `rank` entries, of the element at a byte offset. */
-void td_storage_index(const td_storage *storage, int64_t offset, int rank, int64_t *index);
-
-/* A swizzle is offset ^= offset >> TD_SWIZZLE_SHIFT & td_swizzle_mask(width). Tensor cores read its
-   rows TD_SWIZZLE_ROWS at a time. */
+/* Tensor cores read swizzled rows TD_SWIZZLE_ROWS at a time. */
 enum { TD_SWIZZLE_SHIFT = 3, TD_SWIZZLE_ROWS = 8 };
 static inline int64_t td_swizzle_mask(int width) { return width ? width - 16 : 0; }
+/* It is its own inverse. */
+static inline int64_t td_swizzled(int64_t offset, int width) {
+  return offset ^ (offset >> TD_SWIZZLE_SHIFT & td_swizzle_mask(width));
+}
 
 #endif

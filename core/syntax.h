@@ -48,8 +48,7 @@ bool td_is_name(const char *text);
    the place in that list in `*index` if it is given; or NULL. */
 const char *td_role_of_name(const td_signature *signature, const char *name, int *index);
 extern const char td_operand_role[], td_size_role[], td_scalar_role[];
-/* A size named "x.1" is the extent of operand x along axis 1. For such a name, gives the axis and the operand; else -1.
- */
+/* A size named "x.1" is the extent of operand x along axis 1. Gives that axis and operand, or else -1. */
 int td_extent_in_name(const char *name, char operand[TD_MAX_NAME + 1]);
 
 #endif

@@ -9,7 +9,7 @@ typedef struct walker {
   const td_ir *ir;
   const td_node **seen; /* by id */
   bool *in_scope;       /* by id */
-  td_fault fault;
+  td_violation fault;
 } walker;
 
 static bool is_lowered(td_op op) { return op > TD_OP_UPDATE; }
@@ -29,7 +29,7 @@ static const char *arguments_fault(const walker *w, const td_node *node) {
 }
 
 static bool found(walker *w, const td_node *node, const char *message) {
-  if (message) w->fault = (td_fault){node, message};
+  if (message) w->fault = (td_violation){node, message};
   return message != NULL;
 }
 
@@ -52,7 +52,7 @@ static bool has_fault(walker *w, const td_region *region, const td_node *owner) 
   return region->last != previous && found(w, previous ? previous : owner, "its region's links are broken");
 }
 
-td_fault td_verify_structure(td_arena *scratch, const td_ir *ir) {
+td_violation td_verify_structure(td_arena *scratch, const td_ir *ir) {
   walker w = {
       scratch, ir, TD_NEW(scratch, const td_node *, ir->node_count), TD_NEW(scratch, bool, ir->node_count), {0}};
   has_fault(&w, &ir->top, NULL);
@@ -139,8 +139,8 @@ static const char *alias_fault(const kernel *k, int index) {
   return NULL;
 }
 
-td_fault td_verify_trace(td_arena *scratch, const td_ir *traced) {
-  td_fault fault = td_verify_structure(scratch, traced);
+td_violation td_verify_trace(td_arena *scratch, const td_ir *traced) {
+  td_violation fault = td_verify_structure(scratch, traced);
   if (fault.message) return fault;
   const td_signature *signature = traced->signature;
   kernel k = {.arena = scratch, .signature = signature, .stages = TD_NEW(scratch, uint8_t, traced->node_count)};
@@ -150,7 +150,7 @@ td_fault td_verify_trace(td_arena *scratch, const td_ir *traced) {
   }
   TD_WALK(node, &traced->top) {
     const char *message = td_node_fault(scratch, signature, node);
-    if (message || (message = placement_fault(&k, node))) return (td_fault){node, message};
+    if (message || (message = placement_fault(&k, node))) return (td_violation){node, message};
     k.stages[node->id] = (uint8_t)stage_of(&k, node);
   }
   for (int i = 0; i < signature->operand_count; i++) {
@@ -159,5 +159,5 @@ td_fault td_verify_trace(td_arena *scratch, const td_ir *traced) {
                                : td_arena_format(scratch, "\"%s\" has no block spec", signature->operands[i].name);
     if (fault.message) return fault;
   }
-  return k.reduction ? td_reduction_fault(scratch, traced, k.reduction) : (td_fault){0};
+  return k.reduction ? td_reduction_fault(scratch, traced, k.reduction) : (td_violation){0};
 }

@@ -15,15 +15,15 @@ enum {
 };
 
 /* What is wrong, or NULL; and the node at fault, if one is. */
-typedef struct td_fault {
+typedef struct td_violation {
   const td_node *node;
   const char *message;
-} td_fault;
+} td_violation;
 
 /* For any form: lists are linked, ids are unique, arguments are made before their use and are in scope, and the types
    of elementwise ops agree. A lowered op may use values made in its own regions. */
-td_fault td_verify_structure(td_arena *scratch, const td_ir *ir);
+td_violation td_verify_structure(td_arena *scratch, const td_ir *ir);
 /* That, and every rule of the language. */
-td_fault td_verify_trace(td_arena *scratch, const td_ir *traced);
+td_violation td_verify_trace(td_arena *scratch, const td_ir *traced);
 
 #endif

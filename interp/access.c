@@ -135,7 +135,7 @@ static void find_offsets(const td_worker *worker, const td_step *step, const td_
     }
   }
   for (int64_t n = 0; stored && n < count; n++)
-    if (offsets[n] != TD_NOWHERE) offsets[n] = td_swizzled(stored, offsets[n]);
+    if (offsets[n] != TD_NOWHERE) offsets[n] = td_swizzled(offsets[n], stored->swizzle);
 }
 
 void td_find_offsets(const td_worker *worker, const td_step *step, const td_memory *memory, int64_t *offsets) {

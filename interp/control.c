@@ -24,8 +24,7 @@ static void end_part(td_worker *worker, bool is_last) {
       td_map_run(&combine, is_last ? part : total, (const char *[]){total, part}, (bool[2]){0}, count, NULL);
     else memcpy(total, part, (size_t)bytes);
     td_bits identity = td_identity(scratch->attrs.combine, dtype);
-    for (int64_t at = 0; !is_last && at < bytes; at += td_sizes[dtype])
-      td_store_bits(part + at, identity, td_sizes[dtype]);
+    if (!is_last) td_fill(part, (const char *)&identity, td_sizes[dtype], count);
   }
   worker->has_total = true;
   if (is_last) worker->part_steps = 0;

@@ -40,7 +40,7 @@ int64_t td_dot_work_bytes(const td_node *node, const td_op_order *order) {
   int last = node->type.rank - 1;
   int64_t m = node->type.shape[last - 1], n = node->type.shape[last], k = node->args[0]->type.shape[last];
   if (uses_hopper(node, order))
-    return (m * k + k * n + m * n) * (int64_t)sizeof(float) + (int64_t)td_hopper_workspace(m, n, k);
+    return (m * k + k * n + m * n) * (int64_t)sizeof(float) + (int64_t)td_hopper_workspace(m, k);
   int64_t columns = td_smaller(td_round_up(n, TD_MAX_DOT_COLUMNS), PACKED_COLUMNS);
   return (columns * td_smaller(k, TD_DEPTH) + TD_MAX_DOT_COLUMNS * TD_PITCH) * td_sizes[node->type.dtype];
 }
@@ -149,13 +149,13 @@ static void multiply_packed(const dot *d) {
       multiply_block(d, k, td_smaller(TD_DEPTH, d->k - k), column, td_smaller(PACKED_COLUMNS, d->n - column));
 }
 
-static void multiply_like_hopper(const dot *d) {
+static void multiply_like_hopper(const td_isa *isa, const dot *d) {
   float *a = (float *)(void *)d->work, *b = a + d->m * d->k, *c = b + d->k * d->n;
   matrix sums = {(char *)c, d->n * d->size, d->size};
   widen(d, &d->a, d->a.at, d->m, d->k, (char *)a, d->k * d->size);
   widen(d, &d->b, d->b.at, d->k, d->n, (char *)b, d->n * d->size);
   copy_matrix(TD_F32, d->m, d->n, sums, d->c);
-  td_hopper_dot(d->a.dtype, a, b, c, d->m, d->n, d->k, c + d->m * d->n);
+  td_hopper_dot(isa, d->a.dtype, a, b, c, d->m, d->n, d->k, c + d->m * d->n);
   copy_matrix(TD_F32, d->m, d->n, d->c, sums);
 }
 
@@ -193,7 +193,7 @@ const td_step *td_step_dot(td_worker *worker, const td_step *step) {
     d.a.at = matrix_at(td_tile_of(worker, a), &a->type, batch);
     d.b.at = matrix_at(td_tile_of(worker, b), &b->type, batch);
     d.c = matrix_at(out, type, batch);
-    if (is_hopper) multiply_like_hopper(&d);
+    if (is_hopper) multiply_like_hopper(isa, &d);
     else multiply_packed(&d);
   }
   return next;

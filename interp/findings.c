@@ -4,11 +4,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "core/integer.h"
-#include "interp/worker.h"
 
 enum { LONGEST_SOURCE_LINE = 240, LARGEST_SOURCE_FILE = 16 << 20 };
 
@@ -47,60 +47,6 @@ const char *td_findings_json(const td_findings *findings) {
 void td_findings_free(td_findings *findings) {
   if (findings) td_arena_free(&findings->arena);
   free(findings);
-}
-
-td_fault td_fault_at(const td_worker *worker, td_finding_kind kind, const td_node *node) {
-  return (td_fault){.kind = kind,
-                    .node = node,
-                    .when = worker->point,
-                    .dim = -1,
-                    .point = td_grid_point(worker),
-                    .other_point.rank = -1,
-                    .in_block.rank = -1,
-                    .in_array.rank = -1,
-                    .count = 1};
-}
-
-static int compare_numbers(int64_t a, int64_t b) { return (a > b) - (a < b); }
-
-static int compare_coords(const td_coords *a, const td_coords *b) {
-  for (int n = 0; n < a->rank && n < b->rank; n++)
-    if (a->at[n] != b->at[n]) return compare_numbers(a->at[n], b->at[n]);
-  return 0;
-}
-
-/* It depends on nothing that the number of threads can change. */
-static int compare_faults(const void *first, const void *second) {
-  const td_fault *a = first, *b = second;
-  int order = compare_numbers(a->when, b->when);
-  if (!order) order = compare_numbers(a->kind == TD_FINDING_RACE, b->kind == TD_FINDING_RACE);
-  if (!order) order = compare_coords(&a->point, &b->point);
-  if (!order) order = compare_coords(&a->other_point, &b->other_point);
-  if (!order) order = compare_numbers(a->node->id, b->node->id);
-  if (!order) order = compare_numbers(a->kind, b->kind);
-  if (!order) order = compare_coords(&a->in_array, &b->in_array);
-  return order ? order : compare_numbers(a->other ? a->other->id : -1, b->other ? b->other->id : -1);
-}
-
-static const td_node *memory_of(const td_node *ref) { return ref && ref->op == TD_OP_WINDOW ? ref->args[0] : ref; }
-
-static bool is_repeat(const td_fault *a, const td_fault *b) {
-  td_loc here = a->node->loc, there = b->node->loc;
-  if (a->kind != b->kind || memory_of(a->ref) != memory_of(b->ref)) return false;
-  if (a->kind == TD_FINDING_OVERLAP) return a->other == b->other;
-  return a->node == b->node || (here.file && there.file && here.line == there.line && !strcmp(here.file, there.file));
-}
-
-void td_record_fault(td_arena *arena, td_faults *faults, const td_fault *fault) {
-  for (int n = 0; n < faults->count; n++) {
-    td_fault *known = &faults->items[n];
-    if (!is_repeat(known, fault)) continue;
-    int64_t count = known->count + fault->count;
-    if (compare_faults(fault, known) < 0) *known = *fault;
-    known->count = count;
-    return;
-  }
-  TD_PUSH(arena, faults->items, faults->count) = *fault;
 }
 
 /* A .td file may name any path, so only a plain file of modest size is read, and no control character is kept. */
@@ -238,7 +184,7 @@ static void describe(td_findings *findings, const td_faults *faults, const td_si
 }
 
 td_findings *td_findings_new(td_faults *faults, const td_signature *signature) {
-  qsort(faults->items, (size_t)faults->count, sizeof *faults->items, compare_faults);
+  td_sort_faults(faults);
   td_findings *volatile findings = calloc(1, sizeof *findings);
   if (!findings) return NULL;
   jmp_buf guard;

@@ -109,8 +109,7 @@ static td_step *add_jump(planner *p, const td_node *node, td_step_fn *run, const
 
 static const td_step *next_step(const planner *p) { return &p->listing->steps[p->listing->step_count]; }
 
-/* A block that is fetched early must be small enough to stay in the cache. With more than two windows, they take turns.
- */
+/* A block that is fetched early must be small enough to stay in the cache. Windows take turns, two at a time. */
 static int fetch_advance(const planner *p, const td_node *access) {
   enum { LARGEST = 64 << 10 };
   int64_t bytes = td_type_elements(&access->type) * td_sizes[access->type.dtype];

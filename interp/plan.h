@@ -4,8 +4,8 @@
 
 #include "blockspec/blockspec.h"
 #include "interp/interp.h"
+#include "interp/map.h"
 #include "interp/stored.h"
-#include "interp/tile.h"
 
 typedef struct td_step td_step;
 typedef struct td_worker td_worker;

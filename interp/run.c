@@ -1,6 +1,5 @@
-/* One run: the arrays, the points to run, the threads that run them, and what comes of it. */
+/* One run: the arrays, the threads that share its points, and what comes of it. */
 #include <fenv.h>
-#include <inttypes.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <time.h>
@@ -13,8 +12,10 @@
 
 #include "core/array.h"
 #include "core/error.h"
+#include "core/guard.h"
 #include "core/integer.h"
 #include "interp/check/check.h"
+#include "interp/findings.h"
 #include "interp/watch.h"
 
 /* Below this many elements of work, waking other threads takes longer than the work. */
@@ -40,29 +41,6 @@ static double seconds(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
   return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
-td_coords td_grid_point(const td_worker *worker) {
-  const td_interp_plan *plan = worker->run->plan;
-  td_coords point = {plan->grid_rank, {0}};
-  for (int axis = 0; axis < point.rank; axis++) point.at[axis] = td_int_of(worker, plan->axes[axis]->id);
-  return point;
-}
-
-void td_locate_point(const td_run *run, int64_t point, int64_t *indices) {
-  const td_interp_plan *plan = run->plan;
-  int64_t rest = run->chosen ? run->chosen[point] : point;
-  for (int axis = plan->grid_rank - 1; axis >= 0; axis--) {
-    const td_node *node = plan->axes[axis];
-    if (node->op != TD_OP_POINT) {
-      indices[axis] = 0;
-    } else if (node->attrs.axis == 0) {
-      indices[axis] = rest;
-    } else {
-      indices[axis] = rest % run->extents[node->attrs.axis];
-      rest /= run->extents[node->attrs.axis];
-    }
-  }
 }
 
 void td_stop(td_worker *worker, td_status status) {
@@ -182,66 +160,19 @@ static void equip(team *t, td_worker *worker) {
   t->worker_count++;
 }
 
-static int compare_points(const void *a, const void *b) {
-  return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
-}
-
-static td_status list_points(team *t, int64_t *chosen, td_error *err) {
-  const td_run *run = &t->run;
-  const td_debug *debug = &run->debug;
-  const char *kernel = run->plan->ir->signature->name;
-  int rank = run->plan->grid->arg_count;
-  if (debug->point_rank != rank || (rank && !debug->points))
-    return td_fail_at(err, TD_ERR_ARGUMENT, (td_loc){0}, kernel,
-                      "a chosen point needs %d %s, one for each parallel axis, but has %d", rank,
-                      rank == 1 ? "index" : "indices", debug->points ? debug->point_rank : 0);
-  for (int n = 0; n < debug->point_count; n++)
-    for (int axis = 0; axis < rank; axis++) {
-      int64_t index = debug->points[(int64_t)n * rank + axis];
-      if (index < 0 || index >= run->extents[axis])
-        return td_fail_at(err, TD_ERR_ARGUMENT, (td_loc){0}, kernel,
-                          "a chosen point has index %" PRId64 " along parallel axis %d, whose extent is %" PRId64,
-                          index, axis, run->extents[axis]);
-      chosen[n] = chosen[n] * run->extents[axis] + index;
-    }
-  qsort(chosen, (size_t)debug->point_count, sizeof *chosen, compare_points);
-  return TD_OK;
-}
-
-static td_status choose_points(team *t, td_error *err) {
-  td_run *run = &t->run;
-  const td_node *grid = run->plan->grid;
-  bool overflows = false, has_no_points = false;
-  run->grid_points = 1;
-  for (int axis = 0; axis < grid->arg_count; axis++) {
-    run->extents[axis] = td_larger(0, td_int_of(t->workers, grid->args[axis]->id));
-    has_no_points |= !run->extents[axis];
-    overflows |= __builtin_mul_overflow(run->grid_points, run->extents[axis], &run->grid_points);
-  }
-  if (!has_no_points && (overflows || run->grid_points > INT64_MAX / 2))
-    return td_fail_at(err, TD_ERR_ARGUMENT, grid->loc, run->plan->ir->signature->name, "the grid has over 2^62 points");
-  run->point_count = run->grid_points;
-
-  int64_t count = run->debug.point_count > 0 ? run->debug.point_count : run->debug.sample;
-  if (count <= 0 || (run->debug.point_count <= 0 && count >= run->grid_points)) return TD_OK;
-  int64_t *chosen = TD_NEW(&t->arena, int64_t, count);
-  if (run->debug.point_count > 0) {
-    td_status status = list_points(t, chosen, err);
-    if (status) return status;
-  } else {
-    for (int64_t n = 1; n < count; n++)
-      chosen[n] = (int64_t)(__extension__(__int128)(run->grid_points - 1) * n / (count - 1));
-  }
-  run->chosen = chosen;
-  run->point_count = 1;
-  for (int64_t n = 1; n < count; n++)
-    if (chosen[n] != chosen[n - 1]) chosen[run->point_count++] = chosen[n];
-  return TD_OK;
-}
-
 static int most_threads(const td_run *run) {
   if (is_forked_child || run->plan->is_serial || run->debug.on_op || run->debug.on_window) return 1;
   return (int)td_smaller(run->options.threads > 0 ? run->options.threads : td_interp_threads(), MOST_THREADS);
+}
+
+/* What a thread met past a failed assertion, another number of threads would never have run. */
+static void gather_faults(team *t) {
+  td_faults all = {0};
+  int64_t last = t->run.last_point < 0 ? INT64_MAX : t->run.last_point;
+  for (const td_worker *worker = t->workers; worker < t->workers + t->worker_count; worker++)
+    for (int n = 0; n < worker->faults.count; n++)
+      if (worker->faults.items[n].when <= last) td_record_fault(&t->arena, &all, &worker->faults.items[n]);
+  t->workers->faults = all;
 }
 
 static td_status conclude(team *t, td_error *err) {
@@ -252,16 +183,8 @@ static td_status conclude(team *t, td_error *err) {
   for (const td_worker *worker = first; worker < first + t->worker_count; worker++) {
     if (worker->status == TD_ERR_MEMORY) return td_out_of_memory(err);
     if (worker->status && stopped != TD_ERR_CANCELLED) stopped = worker->status;
-    for (int n = 0; worker != first && n < worker->faults.count; n++)
-      if (worker->faults.items[n].when <= run->last_point || run->last_point < 0)
-        td_record_fault(&first->arena, &first->faults, &worker->faults.items[n]);
   }
-  /* What this thread met past a failed assertion, another number of threads would never have run. */
-  int kept = 0;
-  for (int n = 0; n < first->faults.count; n++)
-    if (first->faults.items[n].when <= run->last_point || run->last_point < 0)
-      first->faults.items[kept++] = first->faults.items[n];
-  first->faults.count = kept;
+  gather_faults(t);
   if (run->shadows) td_check_end(first, !stopped && !run->chosen);
 
   td_findings *findings = first->faults.count ? td_findings_new(&first->faults, run->plan->ir->signature) : NULL;
@@ -279,27 +202,28 @@ static td_status conclude(team *t, td_error *err) {
   return status;
 }
 
-static td_status run_team(team *t, td_error *err) {
+static td_status run_team(td_arena *arena, void *user, td_error *err) {
+  team *t = user;
   td_run *run = &t->run;
   int threads = most_threads(run);
-  describe_arrays(run, &t->arena);
-  t->workers = TD_NEW(&t->arena, td_worker, threads);
+  describe_arrays(run, arena);
+  t->workers = TD_NEW(arena, td_worker, threads);
   td_worker *first = t->workers;
   equip(t, first);
-  first->arena.guard = t->arena.guard;
+  first->arena.guard = arena->guard;
   first->reports_progress = run->debug.on_progress != NULL;
   if (first->reports_progress) run->next_progress = seconds() + PROGRESS_SECONDS;
   if (run->options.checked) td_check_start(first);
   if (run->debug.on_op || run->debug.on_window) first->watcher = td_watcher_new(first);
   work(first, true, 0);
   if (first->status) return conclude(t, err);
-  td_status status = choose_points(t, err);
+  td_status status = td_choose_points(first, arena, err);
   if (status) return status;
 
   if (run->options.threads <= 0 && run->point_count < WORTH_THREADS / (run->plan->cost + 1)) threads = 1;
   threads = (int)td_larger(1, td_smaller(threads, run->point_count));
   while (t->worker_count < threads) equip(t, &t->workers[t->worker_count]);
-  run->shares = TD_NEW(&t->arena, td_share, threads);
+  run->shares = TD_NEW(arena, td_share, threads);
   for (int n = 0; n < threads; n++) {
     run->shares[n].next = n ? run->shares[n - 1].end : 0;
     run->shares[n].end = run->shares[n].next + (run->point_count + n) / threads;
@@ -311,13 +235,6 @@ static td_status run_team(team *t, td_error *err) {
     work(&t->workers[omp_get_thread_num()], omp_get_thread_num() > 0, threads);
   }
   return conclude(t, err);
-}
-
-static td_status run_guarded(team *t, td_error *err) {
-  jmp_buf guard;
-  t->arena.guard = &guard;
-  if (setjmp(guard)) return td_out_of_memory(err);
-  return run_team(t, err);
 }
 
 td_status td_interp_run(const td_interp_plan *plan, const td_binding *binding, const td_interp_options *options,
@@ -333,7 +250,7 @@ td_status td_interp_run(const td_interp_plan *plan, const td_binding *binding, c
   bool is_checking = run->options.checked || run->debug.on_window;
   run->listing = &plan->listings[run->debug.on_op ? TD_FOR_WATCHING : is_checking ? TD_FOR_CHECKING : TD_FOR_SPEED];
 
-  td_status status = run_guarded(&t, err);
+  td_status status = td_guarded(&t.arena, run_team, &t, err);
   for (int n = 0; n < t.worker_count; n++) {
     free(t.workers[n].workspace);
     td_arena_free(&t.workers[n].arena);

@@ -14,7 +14,7 @@ const td_stored *td_stored_new(td_arena *arena, const td_node *block) {
   if (!block->type.rank) return NULL;
   td_stored *stored = TD_NEW(arena, td_stored, 1);
   td_storage storage = td_storage_of(&block->type, block->attrs.transforms);
-  *stored = (td_stored){.type = block->type, .swizzle_mask = td_swizzle_mask(storage.swizzle), .run = 1};
+  *stored = (td_stored){.type = block->type, .swizzle = storage.swizzle, .run = 1};
   storage.swizzle = 0;
   for (int axis = 0; axis < block->type.rank; axis++) {
     stored->offsets[axis] = TD_NEW(arena, int64_t, block->type.shape[axis]);
@@ -30,8 +30,9 @@ static inline __attribute__((always_inline)) void copy_row(const td_stored *stor
                                                            char *row, int64_t stride, int64_t run, size_t bytes,
                                                            td_direction direction) {
   const int64_t *offsets = stored->offsets[stored->type.rank - 1];
+  int swizzle = stored->swizzle;
   for (int64_t n = 0, side = stored->type.shape[stored->type.rank - 1]; n < side; n += run) {
-    char *piece = storage + td_swizzled(stored, base + offsets[n]);
+    char *piece = storage + td_swizzled(base + offsets[n], swizzle);
     if (direction == TD_INTO_MEMORY) memcpy(piece, row + n * stride, bytes);
     else memcpy(row + n * stride, piece, bytes);
   }

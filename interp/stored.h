@@ -9,16 +9,12 @@
 typedef struct td_stored {
   td_type type;
   int64_t *offsets[TD_MAX_RANK];
-  int64_t swizzle_mask;
+  int swizzle;
   int64_t run; /* elements along the last axis that stay together */
 } td_stored;
 
 /* Of a SCRATCH or a WINDOW. */
 const td_stored *td_stored_new(td_arena *arena, const td_node *block);
-
-static inline int64_t td_swizzled(const td_stored *stored, int64_t offset) {
-  return offset ^ (offset >> TD_SWIZZLE_SHIFT & stored->swizzle_mask);
-}
 
 typedef enum td_direction { TD_INTO_MEMORY, TD_FROM_MEMORY } td_direction;
 

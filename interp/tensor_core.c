@@ -5,7 +5,6 @@
 
 #include "core/integer.h"
 #include "core/scalar/dialect.h"
-#include "interp/interp.h"
 
 enum {
   PANEL = 32,        /* columns that the fast path takes at once */
@@ -14,7 +13,8 @@ enum {
   LOWEST_TOP = -133, /* the grid never sinks below this exponent */
   OF_ZERO = -1000,   /* an exponent that keeps a zero from placing the grid */
   TAME_OPERAND = 37, /* exponents up to this size keep every quantity of the fast path a normal f32 */
-  TAME_SUM = 100
+  TAME_SUM = 100,
+  ALIGNMENT = 64
 };
 
 typedef struct unit {
@@ -173,26 +173,19 @@ INLINE void multiply(problem *p, const float *a, const float *b, float *acc, int
   }
 }
 
-#define DEFINE_MULTIPLY(name)                                                                                 \
-  static void name(problem *p, const float *a, const float *b, float *acc, int64_t m, int64_t n, int64_t k) { \
-    multiply(p, a, b, acc, m, n, k);                                                                          \
-  }
-DEFINE_MULTIPLY(multiply_portable)
 #ifdef __x86_64__
-__attribute__((target("avx2"))) DEFINE_MULTIPLY(multiply_avx2)
+__attribute__((target("avx2"))) static void multiply_avx2(problem *p, const float *a, const float *b, float *acc,
+                                                          int64_t m, int64_t n, int64_t k) {
+  multiply(p, a, b, acc, m, n, k);
+}
 #endif
 
-    enum {
-      ALIGNMENT = 64
-    };
-
-size_t td_hopper_workspace(int64_t m, int64_t n, int64_t k) {
-  (void)n;
+size_t td_hopper_workspace(int64_t m, int64_t k) {
   return (size_t)((m + PANEL) * td_round_up(k, DEEPEST)) * (sizeof(float) + sizeof(int16_t)) + (size_t)m + ALIGNMENT;
 }
 
-void td_hopper_dot(td_dtype operands, const float *a, const float *b, float *acc, int64_t m, int64_t n, int64_t k,
-                   void *workspace) {
+void td_hopper_dot(const td_isa *isa, td_dtype operands, const float *a, const float *b, float *acc, int64_t m,
+                   int64_t n, int64_t k, void *workspace) {
   problem p = {.unit = units[operands], .depth = td_round_up(k, units[operands].depth)};
   p.panel.values = (float *)(void *)((char *)workspace + -(uintptr_t)workspace % ALIGNMENT);
   p.rows.values = p.panel.values + PANEL * p.depth;
@@ -200,10 +193,12 @@ void td_hopper_dot(td_dtype operands, const float *a, const float *b, float *acc
   p.rows.exponents = p.panel.exponents + PANEL * p.depth;
   p.row_is_tame = (bool *)(p.rows.exponents + m * p.depth);
 #ifdef __x86_64__
-  if (strcmp(td_interp_isa(), "portable") != 0) {
+  if (isa != &td_isa_portable) {
     multiply_avx2(&p, a, b, acc, m, n, k);
     return;
   }
+#else
+  (void)isa;
 #endif
-  multiply_portable(&p, a, b, acc, m, n, k);
+  multiply(&p, a, b, acc, m, n, k);
 }

@@ -1,12 +1,10 @@
-/* Tiles as strided views, and the two things done to them: copying, and mapping an elementwise op. */
+/* Tiles as strided views, and copies between them. */
 #ifndef TD_INTERP_TILE_H
 #define TD_INTERP_TILE_H
 
 #include <string.h>
 
 #include "core/ir.h"
-#include "core/scalar.h"
-#include "interp/isa.h"
 
 typedef enum td_form {
   TD_UNIFORM, /* one element stands for all */
@@ -21,8 +19,6 @@ typedef struct td_tile {
   int memory;                   /* the td_access.memory_code of what it looks into; 0 for a buffer of its own */
   int64_t strides[TD_MAX_RANK]; /* in bytes */
 } td_tile;
-
-extern const uint8_t td_sizes[TD_DTYPE_COUNT];
 
 static inline td_bits td_load_bits(const char *from, int size) {
   union {
@@ -68,46 +64,7 @@ void td_copy_tile(const td_type *type, const td_tile *to, const td_tile *from);
 /* The elements in row-major order: where they are, or else copied to `spare`. */
 const char *td_elements(const td_type *type, const td_tile *tile, void *spare);
 
-void td_fill_group(char *group, const char *element, int size);
-
-enum { TD_MAX_ARITY = 3 };
-
-/* One elementwise op at one dtype, and the loops that compute it. */
-typedef struct td_mapping {
-  td_scalar_op scalar;
-  int arity;
-  td_dtype operands[TD_MAX_ARITY];
-  td_scalar_fn *function;
-  td_loop *loop;           /* NULL: one element at a time */
-  td_loop *widen, *narrow; /* where `loop` works on f32 in place of a narrower float */
-} td_mapping;
-
-/* Blocks that the next grid point is likely to touch. One op at a time would wait for memory and then compute; this
-   lets the loops fetch those while they work on blocks that are already in the cache. */
-typedef struct td_upcoming {
-  td_fetch pairs[2]; /* the second takes its turn when the first has nothing left */
-} td_upcoming;
-
-td_mapping td_mapping_of(const td_isa *isa, td_op op, td_dtype result, td_dtype operand);
-/* Over `count` neighbouring results. `out` may be one of the operands, and `upcoming` may be NULL. */
-void td_map_run(const td_mapping *mapping, char *out, const char *const *in, const bool *is_uniform, int64_t count,
-                td_upcoming *upcoming);
-
-static inline void td_run_loop(td_loop *loop, void *out, const td_stream *in, int64_t groups, td_upcoming *upcoming) {
-  if (!upcoming) {
-    loop(out, in, groups, &(td_fetch){.at = {(uintptr_t)in, (uintptr_t)in}});
-    return;
-  }
-  td_fetch *fetch = &upcoming->pairs[!(upcoming->pairs[0].advance[0] | upcoming->pairs[0].advance[1])];
-  for (int n = 0; n < 2; n++)
-    if (!fetch->advance[n]) fetch->at[n] = (uintptr_t)in;
-  loop(out, in, groups, fetch);
-  for (int n = 0; n < 2; n++)
-    if ((fetch->at[n] += (uintptr_t)groups * fetch->advance[n]) >= fetch->end[n]) fetch->advance[n] = 0;
-}
-
-/* `type` is the result's. `spare` has room for TD_MAX_ARITY + 1 tiles of that shape with 8 bytes an element. */
-void td_map(const td_mapping *mapping, const td_type *type, const td_tile *out, const td_tile *const *in, char *spare,
-            td_upcoming *upcoming);
+/* With `count` copies of an element. */
+void td_fill(char *to, const char *element, int size, int64_t count);
 
 #endif

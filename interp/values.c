@@ -65,7 +65,7 @@ static inline bool find_streams(td_worker *worker, const td_step *step, int firs
     if (tile->form == TD_DENSE) continue;
     if (tile->form == TD_STRIDED || step->groups[n] < 0) return false;
     char *group = worker->groups + step->groups[n];
-    if (td_load_bits(group, size) != td_load_bits(tile->data, size)) td_fill_group(group, tile->data, size);
+    if (td_load_bits(group, size) != td_load_bits(tile->data, size)) td_fill(group, tile->data, size, TD_GROUP);
     *streams = (td_stream){group, 0};
   }
   return true;

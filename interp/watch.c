@@ -3,6 +3,7 @@
 #include "core/error.h"
 #include "core/tile_text.h"
 #include "interp/access.h"
+#include "interp/findings.h"
 
 struct td_watcher {
   td_pause pause; /* first, so that a callback's td_pause leads back here */

@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "interp/findings.h"
+#include "interp/faults.h"
 #include "interp/plan.h"
 
 /* An array or a scratch, as accesses see it. */
@@ -31,7 +31,6 @@ typedef struct td_run {
   td_memory *arrays;          /* by operand */
   struct td_shadows *shadows; /* of the checked mode, else NULL */
   int64_t extents[TD_MAX_RANK];
-  int64_t grid_points;
   const int64_t *chosen; /* the points to run, in ascending order; NULL for all */
   int64_t point_count;
   td_share *shares;
@@ -92,6 +91,8 @@ static inline const td_tile *td_result_tile(td_worker *worker, const td_step *st
 }
 /* What a view other than a RESHAPE makes of a tile. Its form is not set. */
 td_tile td_view_of(const td_node *view, const td_tile *from);
+/* Once `first` has run the steps ahead of the grid: sets the run's extents and points. */
+td_status td_choose_points(td_worker *first, td_arena *arena, td_error *err);
 /* Where the kernel is along all the grid's axes. */
 td_coords td_grid_point(const td_worker *worker);
 /* Where the point at that place in the run begins, along all the grid's axes. */

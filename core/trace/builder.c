@@ -193,7 +193,7 @@ static void finish_kernel(td_builder *b) {
   td_need_operands_of_extents(b);
   TD_WALK(node, &b->ir->top)
     if (node->op == TD_OP_LOAD) node->attrs.bits = 0;
-  td_fault fault = td_verify_trace(b->arena, b->ir);
+  td_violation fault = td_verify_trace(b->arena, b->ir);
   if (fault.node) td_blame(b, fault.node);
   if (fault.message) td_reject(b, "%s", fault.message);
   td_make_canonical(b->ir, b->signature);

@@ -6,6 +6,14 @@
 #include "tandem/kernel.h"
 #include "tests/core/tracing.h"
 
+/* The inverse of td_storage_offset. */
+static void index_at_offset(const td_storage *storage, int64_t offset, int rank, int64_t *index) {
+  offset = td_swizzled(offset, storage->swizzle);
+  for (int axis = 0; axis < rank; axis++) index[axis] = 0;
+  for (const td_digit *digit = storage->digits; digit < storage->digits + storage->digit_count; digit++)
+    index[digit->axis] += offset / digit->stride % digit->count * digit->divisor;
+}
+
 /* An index and its shape, transformed step by step as the manual words it. */
 typedef struct point {
   int rank;
@@ -52,7 +60,7 @@ static void check_element(const td_type *type, const td_stack *stack, const td_s
   if (storage->swizzle) offset ^= offset / 128 % (storage->swizzle / 16) * 16;
   CHECK_INT(td_storage_offset(storage, logical.index), offset);
   CHECK(offset < storage->bytes);
-  td_storage_index(storage, offset, type->rank, back);
+  index_at_offset(storage, offset, type->rank, back);
   CHECK_BYTES(back, logical.index, (size_t)type->rank * sizeof *back);
 }
 

@@ -1,6 +1,6 @@
 /* Every instruction set that this CPU has, against the scalar definitions. */
 #include "core/scalar/each.h"
-#include "interp/tile.h"
+#include "interp/map.h"
 #include "tests/support/test.h"
 
 static const td_scalar_op every_op[] = {

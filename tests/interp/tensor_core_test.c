@@ -9,8 +9,16 @@
 
 static const td_dtype operand_types[] = {TD_F16, TD_BF16, TD_F32, TD_E4M3, TD_E5M2};
 
+/* Every instruction set must give the same bits. */
 static void dot(td_dtype dtype, const float *a, const float *b, float *acc, int m, int n, int k) {
-  td_hopper_dot(dtype, a, b, acc, m, n, k, test_alloc(td_hopper_workspace(m, n, k)));
+  size_t bytes = (size_t)(m * n) * sizeof *acc;
+  float *start = memcpy(test_alloc(bytes), acc, bytes), *again = test_alloc(bytes);
+  void *workspace = test_alloc(td_hopper_workspace(m, k));
+  td_hopper_dot(td_isa_available(0), dtype, a, b, acc, m, n, k, workspace);
+  for (int set = 1; td_isa_available(set); set++) {
+    td_hopper_dot(td_isa_available(set), dtype, a, b, memcpy(again, start, bytes), m, n, k, workspace);
+    for (int at = 0; at < m * n; at++) CHECK_FLOAT(again[at], acc[at]);
+  }
 }
 
 static float read_float(td_dtype dtype, char **text) {

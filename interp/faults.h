@@ -1,0 +1,41 @@
+/* What a thread records of each thing that it finds wrong. Faults become findings once the run is over. */
+#ifndef TD_INTERP_FAULTS_H
+#define TD_INTERP_FAULTS_H
+
+#include "core/ir.h"
+#include "tandem/debug.h"
+
+struct td_worker;
+
+/* What a bad value went on to do. */
+typedef enum td_harm { TD_NO_HARM, TD_IS_STORED, TD_MAKES_ADDRESS, TD_STEERS } td_harm;
+
+/* The fields that td_finding also has mean the same. */
+typedef struct td_fault {
+  td_finding_kind kind;
+  const td_node *node, *other;
+  const td_node *ref; /* a WINDOW or a SCRATCH, or NULL */
+  int64_t when;       /* the parallel point's place in the run */
+  int dim;
+  td_coords point, other_point, in_block, in_array;
+  int64_t count;
+  td_harm harm;
+  const td_node *harmed_by; /* of padding: the sum or dot that it spoilt, or NULL */
+  bool is_nan;              /* else an infinity */
+  int64_t index, high;      /* what was out of range, and the end of the range */
+  double operands[2];       /* of the op that went wrong */
+} td_fault;
+
+typedef struct td_faults {
+  td_fault *items;
+  int count;
+} td_faults;
+
+/* One occurrence, at the worker's grid point, with no element or ref. */
+td_fault td_fault_at(const struct td_worker *worker, td_finding_kind kind, const td_node *node);
+/* Folds it into a fault of the same kind, line and ref if there is one. The earlier of the two stands for both. */
+void td_record_fault(td_arena *arena, td_faults *faults, const td_fault *fault);
+/* The earliest first. There must be some. */
+void td_sort_faults(td_faults *faults);
+
+#endif
