@@ -108,10 +108,4 @@ static inline td_device *td_array_device(const td_array *array) {
   return array->device && array->device->driver ? array->device : NULL;
 }
 
-/* Fills `functions`, a struct of `count` function pointers, from an open library. Returns the first name that the
-   library lacks, or NULL. */
-const char *td_find_functions(void *library, const char *const *names, int count, void *functions);
-/* The value of an environment variable, or NULL if it is unset or empty. */
-const char *td_environment(const char *name);
-
 #endif

@@ -1,8 +1,8 @@
 #include "interp/isa.h"
 
-#include <stdlib.h>
 #include <string.h>
 
+#include "core/system.h"
 #include "interp/interp.h"
 
 const td_isa *td_isa_available(int index) {
@@ -21,7 +21,7 @@ const td_isa *td_isa_available(int index) {
 }
 
 const td_isa *td_isa_chosen(void) {
-  const char *wanted = getenv("TANDEM_ISA");
+  const char *wanted = td_environment("TANDEM_ISA");
   for (int n = 0; wanted && td_isa_available(n); n++)
     if (!strcmp(wanted, td_isa_available(n)->name)) return td_isa_available(n);
   return td_isa_available(0);

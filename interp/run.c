@@ -2,7 +2,6 @@
 #include <fenv.h>
 #include <pthread.h>
 #include <stdlib.h>
-#include <time.h>
 #ifdef _OPENMP
 #include <omp.h>
 #else
@@ -14,6 +13,7 @@
 #include "core/error.h"
 #include "core/guard.h"
 #include "core/integer.h"
+#include "core/system.h"
 #include "interp/check/check.h"
 #include "interp/findings.h"
 #include "interp/watch.h"
@@ -37,12 +37,6 @@ __attribute__((constructor)) static void watch_for_forks(void) { pthread_atfork(
 
 int td_interp_threads(void) { return is_forked_child ? 1 : omp_get_max_threads(); }
 
-static double seconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
 void td_stop(td_worker *worker, td_status status) {
   int64_t last = status == TD_ERR_FINDING ? worker->point : -1, known = worker->run->last_point;
   while (last < known && !atomic_compare_exchange_weak(&worker->run->last_point, &known, last)) {
@@ -52,9 +46,9 @@ void td_stop(td_worker *worker, td_status status) {
 
 bool td_poll(td_worker *worker) {
   td_run *run = worker->run;
-  if (worker->reports_progress && seconds() >= run->next_progress) {
+  if (worker->reports_progress && td_now() >= run->next_progress) {
     if (!run->debug.on_progress(run->debug.user, run->done, run->point_count)) td_stop(worker, TD_ERR_CANCELLED);
-    run->next_progress = seconds() + PROGRESS_SECONDS;
+    run->next_progress = td_now() + PROGRESS_SECONDS;
   }
   return worker->point <= atomic_load_explicit(&run->last_point, memory_order_relaxed);
 }
@@ -212,7 +206,7 @@ static td_status run_team(td_arena *arena, void *user, td_error *err) {
   equip(t, first);
   first->arena.guard = arena->guard;
   first->reports_progress = run->debug.on_progress != NULL;
-  if (first->reports_progress) run->next_progress = seconds() + PROGRESS_SECONDS;
+  if (first->reports_progress) run->next_progress = td_now() + PROGRESS_SECONDS;
   if (run->options.checked) td_check_start(first);
   if (run->debug.on_op || run->debug.on_window) first->watcher = td_watcher_new(first);
   work(first, true, 0);

@@ -8,6 +8,7 @@
 
 #include "core/error.h"
 #include "core/integer.h"
+#include "core/system.h"
 #include "opencl/context.h"
 #include "opencl/target.h"
 

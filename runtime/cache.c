@@ -9,6 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "core/system.h"
 #include "core/text.h"
 #include "runtime/file.h"
 

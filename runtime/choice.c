@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "core/guard.h"
 #include "core/integer.h"
+#include "core/system.h"
 #include "runtime/cache.h"
 #include "runtime/options.h"
 #include "runtime/space.h"

@@ -7,6 +7,7 @@
 
 #include "core/error.h"
 #include "core/integer.h"
+#include "core/system.h"
 #include "cuda/driver.h"
 #include "cuda/nvrtc.h"
 #include "cuda/target.h"

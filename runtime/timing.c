@@ -1,10 +1,10 @@
 #include "runtime/timing.h"
 
 #include <stdlib.h>
-#include <time.h>
 
 #include "core/error.h"
 #include "core/integer.h"
+#include "core/system.h"
 #include "runtime/launch.h"
 #include "tandem/tune.h"
 
@@ -13,12 +13,6 @@ enum { USUAL_CALLS = 16 };
 #define SAMPLE_SECONDS 0.02
 /* After this, td_time takes no further sample. */
 #define PATIENCE_SECONDS 1.0
-
-double td_now(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
 
 td_status td_rotation_new(const td_resolved *call, td_rotation *rotation, td_error *err) {
   td_device *memory = call->device->driver ? call->device : NULL;

@@ -33,7 +33,4 @@ td_status td_timer_sample(td_timer *timer, td_error *err);
 double td_timer_seconds(td_timer *timer);
 void td_timer_free(td_timer *timer);
 
-/* Seconds from some fixed moment. */
-double td_now(void);
-
 #endif

@@ -10,6 +10,7 @@
 #include "core/error.h"
 #include "core/guard.h"
 #include "core/integer.h"
+#include "core/system.h"
 #include "runtime/cache.h"
 #include "runtime/choice.h"
 #include "runtime/diff.h"

@@ -4,6 +4,7 @@
 #include <malloc.h>
 #include <string.h>
 
+#include "core/system.h"
 #include "cuda/context.h"
 #include "examples/kernels/gemm.h"
 #include "examples/support.h"

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/system.h"
 #include "runtime/diff.h"
 #include "runtime/launch.h"
 

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "core/system.h"
 #include "examples/kernels/gemm.h"
 #include "runtime/call.h"
 #include "tests/cuda/fixture.h"
