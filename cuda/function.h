@@ -81,9 +81,12 @@ static inline td_cu_result td_cuda_encode_map(td_cuda_map map, void *address, in
     else steps[dim] = inner_bytes < (1ULL << 39) ? (inner_bytes + 15) / 16 * 16 : 16; /* never used, but checked */
     inner_bytes = steps[dim] * extents[dim];
   }
+  /* Where rows straddle the cache's lines, fetching lines in pairs costs a sixth of a product's speed. */
+  td_cu_map_promotion promotion =
+      map.rank > 1 && steps[1] % 128 ? TD_CU_TENSOR_MAP_L2_PROMOTION_L2_128B : TD_CU_TENSOR_MAP_L2_PROMOTION_L2_256B;
   return td_cu.cuTensorMapEncodeTiled(encoded, types[size], (uint32_t)map.rank, address, extents, steps + 1, box,
                                       unit_steps, TD_CU_TENSOR_MAP_INTERLEAVE_NONE, swizzles[map.swizzle / 32],
-                                      TD_CU_TENSOR_MAP_L2_PROMOTION_L2_256B, TD_CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+                                      promotion, TD_CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
 }
 
 #endif

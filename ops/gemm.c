@@ -12,10 +12,12 @@ enum { TRANSPOSE_A, TRANSPOSE_B };
 
 enum {
   BLOCKS_IN_A_WAVE = 132,
+  BLOCKS_IN_A_WAVE_OF_FOURS = 120,
   STEP_BYTES = 128,
   LARGEST_SPLIT_BLOCK = 128 * 64,
   START_CLOCKS = 1500,
-  MERGE_CLOCKS = 500
+  MERGE_CLOCKS = 500,
+  STRADDLING_ROW_CLOCKS = 4
 };
 
 /* The shapes that the GEMM picks from. `clocks` is what STEP_BYTES of K take on Hopper, where shared memory's bandwidth
@@ -26,16 +28,24 @@ static const struct block_shape {
 } block_shapes[] = {
     {  8,  64, 128, 4, 1, 8,  140}, { 16,  32, 256, 2, 1, 0,   75}, { 64,  32, 256, 2, 1, 4,  180},
     { 32,  64, 128, 4, 1, 4,  180}, { 32,  64, 128, 2, 1, 8,  185}, { 64,  64, 128, 2, 1, 8,  240},
-    {128,  64, 128, 2, 1, 0,  330}, { 64,  64, 128, 1, 1, 0,  240}, { 96,  64, 128, 1, 1, 0,  330},
-    { 64, 128, 128, 1, 2, 0,  345}, {128,  96, 128, 1, 1, 0,  460}, {128, 128, 128, 1, 1, 0,  540},
-    {128, 192, 128, 1, 1, 0,  800}, {128, 256, 128, 1, 1, 0, 1024}};
+    {104,  64, 128, 2, 1, 0,  300}, {128,  64, 128, 2, 1, 0,  330}, { 64,  64, 128, 1, 1, 0,  240},
+    { 96,  64, 128, 1, 1, 0,  330}, { 64, 128, 128, 1, 2, 0,  345}, { 88, 128, 128, 1, 2, 0,  415},
+    {120, 128, 128, 1, 2, 0,  505}, {128, 128, 128, 1, 2, 0,  530}, {128, 128, 128, 1, 1, 0,  540},
+    {128, 192, 128, 1, 2, 0,  801}, {128, 192, 128, 1, 1, 0,  800}, {128, 200, 128, 1, 4, 0,  840},
+    {128, 256, 128, 1, 2, 0, 1025}, {128, 256, 128, 1, 1, 0, 1024}};
 /* clang-format on */
 
 enum { BLOCK_SHAPES = sizeof block_shapes / sizeof *block_shapes };
 
 static int64_t pieces(int64_t whole, int64_t piece) { return whole / piece + (whole % piece != 0); }
 
-static double estimate_clocks(const struct block_shape *block, const td_array *out, int64_t steps) {
+/* Rows that straddle the cache's lines are slow to fetch, so neighbouring blocks had better share them. */
+static bool has_straddling_rows(const td_array *matrix) {
+  int last = matrix->rank - 1;
+  return matrix->strides[last] == 1 && matrix->strides[last - 1] * td_dtype_size(matrix->dtype) % STEP_BYTES;
+}
+
+static double estimate_clocks(const struct block_shape *block, const td_array *out, int64_t steps, bool straddles) {
   int64_t m = out->shape[out->rank - 2], n = out->shape[out->rank - 1];
   int64_t row_blocks = pieces(pieces(m, block->rows), block->cluster) * block->cluster;
   int64_t blocks = row_blocks * pieces(n, block->columns) * block->parts;
@@ -43,37 +53,40 @@ static double estimate_clocks(const struct block_shape *block, const td_array *o
   /* Rows that hang over the edge slow the copies down. */
   double per_step = block->clocks * (m < block->rows ? 1.25 : 1),
          fixed = START_CLOCKS + (block->parts > 1) * MERGE_CLOCKS;
-  return (double)pieces(blocks, BLOCKS_IN_A_WAVE) * ((double)pieces(steps, block->parts) * per_step + fixed);
+  int fetched_rows = block->rows + block->columns / block->cluster;
+  if (straddles) per_step = fmax(per_step, fetched_rows * STRADDLING_ROW_CLOCKS);
+  int64_t waves = pieces(blocks, block->cluster > 2 ? BLOCKS_IN_A_WAVE_OF_FOURS : BLOCKS_IN_A_WAVE);
+  return (double)waves * ((double)pieces(steps, block->parts) * per_step + fixed);
 }
 
-static int choose_block(const td_array *a, const td_array *out, bool may_split) {
+static int choose_block(const td_array *a, const td_array *out, bool may_split, bool straddles) {
   int size = td_dtype_size(a->dtype), most_elements = size <= 2 ? 128 * 256 : size == 4 ? 128 * 128 : 64 * 64, best = 0;
   int64_t steps = pieces(a->shape[a->rank - 1], STEP_BYTES / size);
   double least = INFINITY;
   for (int i = 0; i < BLOCK_SHAPES; i++) {
     const struct block_shape *block = &block_shapes[i];
     if (block->rows * block->columns > most_elements || (block->parts > 1 && !may_split)) continue;
-    double clocks = estimate_clocks(block, out, steps);
+    double clocks = estimate_clocks(block, out, steps, straddles);
     if (clocks < least) least = clocks, best = i;
   }
   return best;
 }
 
 /* The estimates cost more than the rest of a warm call, and a program has few shapes, so each thread keeps some. */
-static int choose_block_again(const td_array *a, const td_array *out, bool may_split) {
+static int choose_block_again(const td_array *a, const td_array *out, bool may_split, bool straddles) {
   enum { KEY_WORDS = 5, SLOT_BITS = 4 };
   static _Thread_local struct choice {
     int64_t key[KEY_WORDS];
     int block;
   } choices[1 << SLOT_BITS];
   int64_t key[KEY_WORDS] = {td_array_elements(out), out->shape[out->rank - 2], out->shape[out->rank - 1],
-                            a->shape[a->rank - 1], 2 * a->dtype + may_split};
+                            a->shape[a->rank - 1], 4 * a->dtype + 2 * straddles + may_split};
   uint64_t hash = 0;
   for (int i = 0; i < KEY_WORDS; i++) hash = (hash + (uint64_t)key[i]) * 0x9e3779b97f4a7c15u;
   struct choice *choice = &choices[hash >> (64 - SLOT_BITS)];
   if (memcmp(choice->key, key, sizeof key) != 0) {
     memcpy(choice->key, key, sizeof key);
-    choice->block = choose_block(a, out, may_split);
+    choice->block = choose_block(a, out, may_split, straddles);
   }
   return choice->block;
 }
@@ -186,11 +199,10 @@ static void gemm(td_builder *b) {
   group g = is_grouped ? visit_groups(b, first_row, bm) : (group){0};
   if (is_grouped) steps = td_select(td_lt(g.begin, g.end), steps, 0);
   td_val step = may_split ? td_reduction(b, steps) : td_sequential(b, steps);
-  bool straddles = td_param(b, "straddles", false);
   if (is_listed) {
     td_prefer(b, "split", block.parts);
     td_prefer(b, "stages", block.stages);
-    td_prefer(b, "cluster", straddles && block.parts == 1 && bm > 64 ? 2 : block.cluster);
+    td_prefer(b, "cluster", block.cluster);
   }
   td_prefer(b, "overlap", 1);
   /* A block that hangs over the edge is slower than computing some rows twice, but that would update them twice too. */
@@ -294,11 +306,8 @@ static td_status plan(td_request *request) {
                             request->op->info.operands[i]);
   td_plan_aliases(request);
 
-  td_plan_number(request, "block_shape", choose_block_again(request->arrays[A], out, !request->arrays[GROUP_ENDS]));
-  /* Rows that straddle the cache's lines cost it twice, so neighbouring blocks had better share them. */
-  const td_array *b = request->arrays[B];
-  td_plan_number(request, "straddles",
-                 b->strides[b->rank - 1] == 1 && b->strides[b->rank - 2] * td_dtype_size(b->dtype) % STEP_BYTES);
+  bool may_split = !request->arrays[GROUP_ENDS], straddles = has_straddling_rows(request->arrays[B]);
+  td_plan_number(request, "block_shape", choose_block_again(request->arrays[A], out, may_split, straddles));
   return TD_OK;
 }
 

@@ -19,9 +19,12 @@ typedef struct plan {
   int rows, columns; /* of the result, with what the instructions pad them to */
 } plan;
 
-/* A unit's rows are fixed and its columns are not, so a dot of few rows fits better the other way round. */
-static bool should_swap(const lowering *l, const td_matrix_unit *unit, const td_type *result) {
-  return unit->reads_shared && !l->keeps_rows && result->shape[0] <= unit->m / 2 && result->shape[1] >= unit->m;
+/* A unit's rows are fixed and its columns are not, so a dot of few or ragged rows fits better the other way round. */
+static bool should_swap(const td_compiler *c, const lowering *l, const td_matrix_unit *unit, const td_type *result) {
+  if (!unit->reads_shared || l->keeps_rows || result->rank != 2) return false;
+  int rows = result->shape[0], columns = result->shape[1];
+  if (rows <= unit->m / 2) return columns >= unit->m;
+  return rows % unit->m && columns % (unit->m << (c->thread_bits - unit->thread_bits)) == 0;
 }
 
 static const td_matrix_unit *choose_unit(const td_compiler *c, const lowering *l, const td_node *dot) {
@@ -31,7 +34,7 @@ static const td_matrix_unit *choose_unit(const td_compiler *c, const lowering *l
   for (const td_matrix_unit *unit = c->target->units; unit && unit->name; unit++) {
     if (unit->operand != operand || unit->accumulator != dot->type.dtype || unit->thread_bits > c->thread_bits)
       continue;
-    if (dot->type.shape[dot->type.rank - 2] < unit->min_rows && !should_swap(l, unit, &dot->type)) continue;
+    if (dot->type.shape[dot->type.rank - 2] < unit->min_rows && !should_swap(c, l, unit, &dot->type)) continue;
     if (!unit->reads_shared || (dot->type.rank == 2 && shared_is_sure && !c->config.portable)) return unit;
   }
   return NULL;
@@ -236,7 +239,7 @@ static td_node *swapped(td_compiler *c, const td_node *dot) {
   td_node *copy = td_node_copy(c->ir, dot);
   copy->type.shape[0] = dot->type.shape[1], copy->type.shape[1] = dot->type.shape[0];
   for (int side = 0; side < 2; side++) copy->args[side] = td_make_transposed(c, dot->args[1 - side], other_way_round);
-  td_remark_here(c, NULL, "the dot has few rows, so its operands are swapped");
+  td_remark_here(c, NULL, "the dot's rows do not fill the unit's, so its operands are swapped");
   return copy;
 }
 
@@ -253,7 +256,7 @@ static td_node *lower_dot(td_compiler *c, td_node *dot, void *state) {
   else td_make_set(c, var, dot->args[2]);
 
   if (unit) {
-    bool swaps = should_swap(l, unit, &dot->type);
+    bool swaps = should_swap(c, l, unit, &dot->type);
     if (swaps) dot = swapped(c, dot);
     plan p = plan_dot(c, l, &dot->type, unit);
     p.mma->is_swapped = swaps;

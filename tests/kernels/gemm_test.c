@@ -58,6 +58,18 @@ MODE_TEST(gemm, blocks_128_by_64) { multiply_in_blocks(128, 64); }
 MODE_TEST(gemm, blocks_128_by_128) { multiply_in_blocks(128, 128); }
 MODE_TEST(gemm, blocks_128_by_256) { multiply_in_blocks(128, 256); }
 
+/* 88 rows are swapped with the columns. 200 columns leave in panels that overlap, and are shared in fifties. */
+MODE_TEST_IN(gemm, blocks_with_odd_sides, IN_INTERP | IN_CUDA | IN_PORTABLE) {
+  static const int blocks[][3] = {{88, 128, 2}, {128, 200, 4}, {128, 96, 1}};
+  td_array *a = NORMAL(ARRAY(TD_F16, test_is_instrumented() ? 8 : 600, 328)), *b = NORMAL(ARRAY(TD_F16, 408, 328));
+  for (int i = 0; i < 3; i++) {
+    td_array *out = ARRAY(TD_F16, a->shape[0], 408);
+    const td_arg *args = td_args(BIND(a), BIND(b), BIND(out), td_bind("bm", blocks[i][0]), td_bind("bn", blocks[i][1]));
+    harness_apply(TEST_HERE, td_operator_named("gemm"), args, TD_OPTIONS(td_call_options, .cluster = blocks[i][2]));
+    EXPECT_GEMM(a, b, out);
+  }
+}
+
 /* More tiles than a GPU has multiprocessors, so that a persistent block takes several. */
 MODE_TEST_IN(gemm, several_waves, IN_CUDA | IN_PORTABLE) { multiply(TD_F16, DENSE, 2400, 2040, 72); }
 
