@@ -31,10 +31,11 @@
   \
   X(BULK_LOAD)         /* (to, map, ring barrier, coordinates...) */ \
   X(BULK_STORE)        /* (map, from, coordinates...) */ \
+  X(BULK_LOAD_RUN)     /* (to, from, bytes, ring barrier) all multiples of 16 */ \
+  X(BULK_STORE_RUN)    /* (to, from, bytes) */ \
   X(BULK_COMMIT) \
   X(BULK_WAIT)         /* (groups) until at most so many still read shared memory */ \
   X(BULK_PREFETCH)     /* (map) */ \
-  X(PREFETCH)          /* (pointer, bytes) into the cache; it may leave out a few at either end */ \
   X(PUBLISH)           /* shows this thread's writes of shared memory to bulk copies and matrix units */ \
   X(RING_INIT)         /* (barrier, arrivals) */ \
   X(RING_START)        /* every thread of the block waits until the barriers are ready */ \

@@ -17,7 +17,6 @@
   X(SLOT,        slot,        TD_PURE)        /* (buffer, number) */ \
   X(COPY_IN,     copy_in,     TD_EFFECT)      /* an access into the buffer at TD_COPY_BUFFER, by runs of `bits` */ \
   X(COPY_OUT,    copy_out,    TD_EFFECT)      /* an access that writes an array from there */ \
-  X(PREFETCH,    prefetch,    TD_EFFECT)      /* an access that asks the cache for `bits` bytes from each element */ \
   X(LOCATE,      locate,      TD_PURE)        /* an access of rank 0 that only gives its address, as an i64 */ \
   X(MMA,         mma,         TD_EFFECT)      /* (var, a, b) var += a b; each operand is a tile or a buffer */ \
   X(MMA_WAIT,    mma_wait,    TD_EFFECT)      /* (var) until at most `index` MMAs are running */ \

@@ -106,14 +106,19 @@ static const td_syntax syntax = {
     FOR_EACH_RANK("bulk_store", "global.shared::cta.bulk_group", "[%1, {", "}], [%0]", \
                   "const td_tensor_map &map, char *from", \
                   "\"r\"(shared_address(from)), \"l\"(&map), \"n\"(0), \"n\"(0)")}, \
+  [TD_DO_BULK_LOAD_RUN] = {"bulk_load_run($*)", CODE( \
+    TD_FN void bulk_load_run(char *to, const char *from, int bytes, char *barrier) { \
+      asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" \
+                   :: "r"(shared_address(to)), "l"(from), "r"(bytes), "r"(shared_address(barrier)) : "memory"); \
+    })}, \
+  [TD_DO_BULK_STORE_RUN] = {"bulk_store_run($*)", CODE( \
+    TD_FN void bulk_store_run(char *to, const char *from, int bytes) { \
+      asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;" \
+                   :: "l"(to), "r"(shared_address(from)), "r"(bytes) : "memory"); \
+    })}, \
   [TD_DO_BULK_COMMIT] = {.use = PTX("cp.async.bulk.commit_group;")}, \
   [TD_DO_BULK_WAIT] = {.use = PTX_OF_NUMBER("cp.async.bulk.wait_group.read %0;")}, \
   [TD_DO_BULK_PREFETCH] = {.use = "asm volatile(\"prefetch.tensormap [%0];\" :: \"l\"(&$0) : \"memory\")"}, \
-  [TD_DO_PREFETCH] = {"prefetch($0, $1)", CODE( \
-    TD_FN void prefetch(const char *from, int bytes) { \
-      asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" \
-                   :: "l"((td_u64)from + 15 & ~15ull), "r"(bytes - 15 & ~15)); \
-    })}, \
   [TD_DO_PUBLISH] = {.use = PTX("fence.proxy.async.shared::cta;")}, \
   [TD_DO_RING_INIT] = ON_BARRIER(ring_init, "mbarrier.init.shared::cta.b64 [%0], %1;"), \
   [TD_DO_RING_START] = {.use = PTX("fence.mbarrier_init.release.cluster; bar.sync 0;")}, \

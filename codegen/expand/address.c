@@ -135,9 +135,10 @@ td_node *td_pointer_at(const td_locator *l, int number, const td_spot *spot) {
   return pointer;
 }
 
-td_node *td_address_of(td_expander *e, const td_node *locate) {
-  td_locator l = td_locate(e, locate, td_uniform_layout(), NULL);
-  return td_make(e->c, TD_OP_ADDRESS, locate->type, TD_NODES(td_pointer_at(&l, 0, &(td_spot){{0}})));
+td_node *td_first_pointer(td_expander *e, const td_node *access) {
+  td_locator l = td_locate(e, access, td_uniform_layout(), NULL);
+  l.touch = NULL;
+  return td_pointer_at(&l, 0, &(td_spot){{0}});
 }
 
 td_node *td_holds(const td_locator *l, const td_spot *spot, bool alone) {

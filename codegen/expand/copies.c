@@ -23,18 +23,6 @@ static void expand_async(td_expander *e, const td_node *copy) {
   td_remove(write);
 }
 
-void td_expand_prefetch(td_expander *e, const td_node *prefetch) {
-  td_compiler *c = e->c;
-  td_locator l = td_locate(e, prefetch, *prefetch->layout, td_make_id(c, TD_DO_THREAD));
-  td_registers registers = td_registers_of(&prefetch->type, prefetch->layout);
-  TD_EACH_REGISTER(r, spot, &registers) {
-    td_node *branch = td_open_if(c, both(c, td_holds(&l, &spot, true), td_takes_part(&l, r, &spot)));
-    td_make_instruction(c, TD_DO_PREFETCH,
-                        TD_NODES(td_pointer_at(&l, r, &spot), i32(c, (int64_t)prefetch->attrs.bits)));
-    td_go_past(c, branch);
-  }
-}
-
 static td_node *tensor_map_for(td_compiler *c, const td_tensor_map *map) {
   TD_EACH(node, &c->ir->top)
     if (node->op == TD_OP_TENSOR_MAP && memcmp(node->attrs.detail, map, sizeof *map) == 0) return node;
@@ -70,17 +58,26 @@ static td_node *box_coordinate(td_compiler *c, td_node *start, td_node *offset) 
   return add(c, cast(c, near, TD_I32), offset);
 }
 
-static void copy_box(td_compiler *c, const td_node *copy, td_node *map, td_node *row, int panel) {
-  const td_tensor_map *shape = map->attrs.detail;
-  td_node *memory = copy->args[TD_COPY_BUFFER], *offset = with(c, TD_OP_MUL, row, shape->swizzle);
+static td_node *pointer_into_buffer(td_compiler *c, const td_node *copy, td_node *offset, int64_t skip) {
+  td_node *memory = copy->args[TD_COPY_BUFFER];
   const td_buffer *buffer = td_buffer_of(td_without_slot(memory));
   if (memory->op == TD_OP_SLOT) offset = add(c, offset, with(c, TD_OP_MUL, memory->args[1], td_slot_bytes(buffer)));
-  td_node *pointer = td_make_pointer(c, td_without_slot(memory), offset, panel * buffer->storage.digits[0].stride);
+  return td_make_pointer(c, td_without_slot(memory), offset, skip);
+}
+
+static td_node *barrier_of_load(td_compiler *c, const td_node *copy) {
+  return td_ring_barrier(c, copy->attrs.detail, copy->args[TD_COPY_BUFFER]->args[1], false);
+}
+
+static void copy_box(td_compiler *c, const td_node *copy, td_node *map, td_node *row, int panel) {
+  const td_tensor_map *shape = map->attrs.detail;
+  int64_t panel_bytes = td_buffer_of(td_without_slot(copy->args[TD_COPY_BUFFER]))->storage.digits[0].stride;
+  td_node *pointer = pointer_into_buffer(c, copy, with(c, TD_OP_MUL, row, shape->swizzle), panel * panel_bytes);
 
   bool is_load = copy->op == TD_OP_COPY_IN, is_shared = td_has_flag(copy, TD_FLAG_MULTICAST);
   td_node *args[4 + TD_MAX_RANK] = {is_load ? pointer : map, is_load ? map : pointer};
   int count = 2;
-  if (is_load) args[count++] = td_ring_barrier(c, copy->attrs.detail, memory->args[1], false);
+  if (is_load) args[count++] = barrier_of_load(c, copy);
   if (is_shared) args[count++] = i32(c, (1 << c->program->cluster) - 1);
   for (int i = 0; i < shape->rank; i++) {
     td_node *further = i == 0                                 ? i32(c, (int64_t)panel * shape->box[0])
@@ -92,7 +89,7 @@ static void copy_box(td_compiler *c, const td_node *copy, td_node *map, td_node 
 }
 
 /* In a cluster, each block loads its share of the rows for all. */
-static void expand_bulk(td_compiler *c, const td_node *copy) {
+static void copy_boxes(td_compiler *c, const td_node *copy) {
   int shares = td_has_flag(copy, TD_FLAG_MULTICAST) ? c->program->cluster : 1;
   int rows = td_copy_rows(c, copy) / shares, box_rows = td_box_rows(rows);
   int swizzle = td_buffer_of(td_without_slot(copy->args[TD_COPY_BUFFER]))->storage.swizzle;
@@ -101,12 +98,21 @@ static void expand_bulk(td_compiler *c, const td_node *copy) {
   td_node *first_row = with(c, TD_OP_MUL, with(c, TD_OP_MOD, td_make_id(c, TD_DO_BLOCK), shares), rows);
   for (int panel = 0; panel * shape.box[0] < copy->type.shape[td_fast_axis(c, copy)]; panel++)
     for (int row = 0; row < rows; row += box_rows) copy_box(c, copy, map, with(c, TD_OP_ADD, first_row, row), panel);
-  if (copy->op == TD_OP_COPY_OUT) td_make_instruction(c, TD_DO_BULK_COMMIT, 0, NULL);
+}
+
+static void copy_run(td_expander *e, const td_node *copy) {
+  td_compiler *c = e->c;
+  td_node *array = td_first_pointer(e, copy), *buffer = pointer_into_buffer(c, copy, i32(c, 0), 0);
+  td_node *bytes = i32(c, td_bulk_bytes(c, copy));
+  if (copy->op == TD_OP_COPY_OUT) td_make_instruction(c, TD_DO_BULK_STORE_RUN, TD_NODES(array, buffer, bytes));
+  else td_make_instruction(c, TD_DO_BULK_LOAD_RUN, TD_NODES(buffer, array, bytes, barrier_of_load(c, copy)));
 }
 
 void td_expand_copy(td_expander *e, const td_node *copy) {
-  if (td_has_flag(copy, TD_FLAG_BULK)) expand_bulk(e->c, copy);
-  else expand_async(e, copy);
+  if (!td_has_flag(copy, TD_FLAG_BULK)) expand_async(e, copy);
+  else if (td_copies_run(copy)) copy_run(e, copy);
+  else copy_boxes(e->c, copy);
+  if (copy->op == TD_OP_COPY_OUT) td_make_instruction(e->c, TD_DO_BULK_COMMIT, 0, NULL);
 }
 
 static void expand_produce(td_compiler *c, td_node *produce, const td_ring *ring) {

@@ -161,8 +161,7 @@ static td_node *expand(td_compiler *c, td_node *node, void *state) {
   case TD_OP_MMA_WAIT: td_expand_mma_wait(e, node); break;
   case TD_OP_COPY_IN:
   case TD_OP_COPY_OUT: td_expand_copy(e, node); break;
-  case TD_OP_PREFETCH: td_expand_prefetch(e, node); break;
-  case TD_OP_LOCATE: return td_address_of(e, node);
+  case TD_OP_LOCATE: return td_make(c, TD_OP_ADDRESS, node->type, TD_NODES(td_first_pointer(e, node)));
   case TD_OP_MERGE: td_expand_merge(e, node); break;
   case TD_OP_OWNS: return td_owns_its_warp(c);
   case TD_OP_PRODUCE:

@@ -66,7 +66,8 @@ td_node *td_holds(const td_locator *l, const td_spot *spot, bool alone);
 td_node *td_takes_part(const td_locator *l, int number, const td_spot *spot);
 /* How many registers in a row along the access's fast axis one instruction can move. */
 int td_run_length(td_expander *e, const td_node *access);
-td_node *td_address_of(td_expander *e, const td_node *locate);
+/* To an access's first element, for a use that needs no barrier. */
+td_node *td_first_pointer(td_expander *e, const td_node *access);
 td_node *td_make_fetch(td_compiler *c, td_node *pointer, td_node *condition, td_node *otherwise);
 
 /* Each fills in the node's tile. */
@@ -80,7 +81,6 @@ int td_place_accumulator(const td_node *var, td_tile *tile);
 void td_expand_mma(td_expander *e, const td_node *mma);
 void td_expand_mma_wait(td_expander *e, const td_node *wait);
 void td_expand_copy(td_expander *e, const td_node *copy);
-void td_expand_prefetch(td_expander *e, const td_node *prefetch);
 void td_expand_ring_op(td_compiler *c, td_node *node);
 void td_wait_for_barrier(td_compiler *c, td_node *barrier, td_node *parity);
 void td_expand_merge(td_expander *e, const td_node *merge);

@@ -159,6 +159,7 @@ void td_expand_write(td_expander *e, const td_node *write) {
       continue;
     }
     td_node *condition = both(c, td_holds(&l, &spot, true), td_takes_part(&l, r, &spot));
+    if (is_number(condition, false)) continue;
     if (td_is_misaligned(c, td_memory_of(write))) put_bytes(c, pointer, condition, packed);
     else td_make_statement(c, TD_OP_PUT, TD_NODES(pointer, condition, packed));
   }

@@ -12,8 +12,7 @@ static bool path_depends(td_compiler *c, const td_node *node, const td_node *poi
 
 static bool can_multicast(td_compiler *c, const td_node *node, const td_node *point) {
   if (node->op != TD_OP_COPY_IN || !td_has_flag(node, TD_FLAG_BULK)) return false;
-  int rows = td_copy_rows(c, node), cluster = c->config.cluster;
-  return rows % (cluster * TD_SWIZZLE_ROWS) == 0 && td_box_rows(rows / cluster) && !td_may_depend(c, node, point);
+  return td_can_share_copy(c, node, c->config.cluster) && !td_may_depend(c, node, point);
 }
 
 /* Where the extent is odd, both blocks of a cluster run the last point. That does no harm if the kernel never reads

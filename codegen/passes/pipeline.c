@@ -31,8 +31,9 @@ typedef struct convoy {
 } convoy;
 
 /* Fills each ring for the step that lies `steps` after `index`. Past the loop's end a bulk copy is skipped. Any other
-   copies zeros into a free slot, which needs no branch, so that it can mix with the arithmetic around it. */
-static void produce_ahead(td_compiler *c, const convoy *v, td_node *index, int steps) {
+   copies zeros into a free slot, which needs no branch, so that it can mix with the arithmetic around it.
+   Gives the commit of those. */
+static td_node *produce_ahead(td_compiler *c, const convoy *v, td_node *index, int steps) {
   td_node *later = add(c, index, with(c, TD_OP_MUL, v->loop->args[2], steps)),
           *is_due = less(c, later, v->loop->args[1]);
   for (int i = 0; i < v->count; i++) {
@@ -44,7 +45,32 @@ static void produce_ahead(td_compiler *c, const convoy *v, td_node *index, int s
     TD_EACH(copy, produce->body)
       if (copy->op == TD_OP_COPY_IN && !branch) copy->args[TD_ACCESS_MASK] = is_due;
   }
-  if (v->has_async) td_make_instruction(c, TD_DO_ASYNC_COMMIT, 0, NULL);
+  return v->has_async ? td_make_instruction(c, TD_DO_ASYNC_COMMIT, 0, NULL) : NULL;
+}
+
+/* The multiply that ends a step, if it comes after `after` and after all reads of the slots; else NULL. */
+static td_node *closing_mma(const convoy *v, const td_node *after) {
+  td_node *mma = NULL;
+  for (td_node *node = v->loop->body->last; node != after; node = node->prev) {
+    for (int i = 0; i < v->count; i++)
+      if (node == v->rings[i]->last_use) return mma;
+    if (!mma && node->op == TD_OP_MMA && node->args[2]->op == TD_OP_READ) mma = node;
+  }
+  return mma;
+}
+
+/* Past this barrier the next step's slot is full, and every thread has left the slot of the step before. Ahead of a
+   multiply from registers it costs least, since the unit then has work while the next operands are read. The branch
+   keeps a compiler from moving it below the multiply. */
+static void wait_for_each_step(td_compiler *c, const convoy *v, td_node *closing) {
+  int running = v->rings[0]->slots - 2;
+  td_node *loop = v->loop;
+  td_go_before(c, closing ? loop : loop->body->first);
+  wait_for_copies(c, running, v->publishes);
+  if (!closing) return;
+  td_go_before(c, closing);
+  td_open_if(c, less(c, add(c, loop, loop->args[2]), loop->args[1]));
+  wait_for_copies(c, running, v->publishes);
 }
 
 static void run_ahead(td_compiler *c, const convoy *v) {
@@ -55,11 +81,10 @@ static void run_ahead(td_compiler *c, const convoy *v) {
   for (int step = 0; step < ahead; step++) produce_ahead(c, v, loop->args[0], step);
 
   td_go_before(c, loop->body->first);
-  /* Past this barrier the step's own slot is full, and every thread has left the slot of the step before. */
-  if (v->has_async) wait_for_copies(c, ahead - 1, v->publishes);
   while (first_mma && first_mma->op != TD_OP_MMA) first_mma = first_mma->next;
   if (first_mma && first_mma->next && first_mma->next->op != TD_OP_MMA_WAIT) td_go_after(c, first_mma);
-  produce_ahead(c, v, loop, ahead);
+  td_node *commit = produce_ahead(c, v, loop, ahead);
+  if (commit) wait_for_each_step(c, v, closing_mma(v, commit));
 
   td_go_after(c, loop);
   if (v->has_async) wait_for_copies(c, 0, false);
@@ -89,6 +114,28 @@ static void pipeline_loop(td_compiler *c, td_node *loop) {
     v.publishes |= !ring->is_bulk && needs_publish(ring);
   }
   if (v.count) run_ahead(c, &v);
+}
+
+static void produce_for_task(td_compiler *c, const td_ring *ring, td_node *task, int later_by) {
+  td_node *later = add(c, task, with(c, TD_OP_MUL, c->grid->args[2], later_by));
+  td_node *branch = td_open_if(c, less(c, later, c->grid->args[1]));
+  td_replay replay = {.scope = c->grid};
+  td_remember(c, &replay.copies, c->grid, later);
+  td_replay_statement(c, &replay, ring->produce);
+  td_go_past(c, branch);
+}
+
+/* A row that is streamed has no loop around it but the tasks. Its slot is refilled as soon as it has been read. */
+static void run_ahead_of_tasks(td_compiler *c, td_ring *ring) {
+  if (!td_can_replay_inputs(c, c->grid, ring->produce)) return;
+  td_go_before(c, c->grid);
+  for (int slot = 0; slot < ring->slots; slot++) produce_for_task(c, ring, c->grid->args[0], slot);
+  td_node *release = ring->last_use;
+  while (release->op != TD_OP_RELEASE || release->attrs.detail != ring) release = release->next;
+  td_go_after(c, release);
+  produce_for_task(c, ring, c->grid, ring->slots);
+  td_remove(ring->produce);
+  ring->produce = NULL;
 }
 
 static void copy_on_the_spot(td_compiler *c, const td_ring *ring) {
@@ -163,6 +210,7 @@ void td_pipeline(td_compiler *c) {
     if (nodes[i]->op == TD_OP_MMA_WAIT && can_run_on(c, nodes[i])) run_on(c, nodes[i]);
   }
   for (int i = 0; i < c->ring_count; i++) {
+    if (td_copies_run(c->rings[i]->copies[0])) run_ahead_of_tasks(c, c->rings[i]);
     if (!c->rings[i]->is_bulk && c->rings[i]->produce) copy_on_the_spot(c, c->rings[i]);
     if (c->rings[i]->is_multicast) drain(c, c->rings[i]);
   }

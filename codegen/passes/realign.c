@@ -1,6 +1,5 @@
 /* A long row that may start anywhere is stored through a buffer, shifted so that all but its two ends go out as aligned
-   vectors. Memory takes parts of a line several times more slowly than whole ones. Loads need none of this, since the
-   cache serves them. */
+   vectors. Memory takes parts of a line several times more slowly than whole ones. The cache does as much for loads. */
 #include "codegen/passes/passes.h"
 
 enum { LEAST_ROW_BYTES = 4096 };
@@ -12,15 +11,28 @@ typedef struct row {
   td_node *origin; /* the coordinate of the buffer's first element, which is aligned */
 } row;
 
+bool td_is_unaligned_row(td_compiler *c, const td_node *access) {
+  const td_node *array = td_memory_of(access);
+  if (array->op != TD_OP_ARRAY || td_is_misaligned(c, array) || !td_is_dense(access)) return false;
+  int axis = td_fast_axis(c, access);
+  return axis >= 0 && td_type_elements(&access->type) == access->type.shape[axis] &&
+         td_dtype_size(access->type.dtype) <= TD_WORD_BYTES && td_facts_for(c, array).alignment < TD_VECTOR_BYTES;
+}
+
+td_node *td_make_misalignment(td_compiler *c, const td_node *access) {
+  td_node *address = td_make_like(c, access);
+  address->op = TD_OP_LOCATE, address->type = td_scalar_type(TD_I64), address->layout = NULL;
+  address->args[TD_ACCESS_VALUE] = NULL;
+  for (int d = 0; d < td_access_rank(access); d++) address->attrs.axes[d] = -1;
+  return with(c, TD_OP_FLOOR_DIV, with(c, TD_OP_AND, address, TD_VECTOR_BYTES - 1), td_dtype_size(access->type.dtype));
+}
+
 static bool is_worth_realigning(td_compiler *c, const td_node *write) {
-  if (write->op != TD_OP_WRITE || td_memory_of(write)->op != TD_OP_ARRAY || !td_is_dense(write)) return false;
-  int axis = td_fast_axis(c, write), size = td_dtype_size(write->type.dtype);
-  td_operand_facts facts = td_facts_for(c, td_memory_of(write));
-  if (axis < 0 || size > TD_WORD_BYTES || facts.alignment < size || facts.alignment == TD_VECTOR_BYTES) return false;
-  int64_t bytes = (int64_t)write->type.shape[axis] * size;
-  return td_type_elements(&write->type) == write->type.shape[axis] && bytes >= LEAST_ROW_BYTES &&
-         bytes <= td_smaller(c->target->shared_bytes / 2, c->allowance.scratch_bytes - (int64_t)2 * TD_VECTOR_BYTES) &&
-         td_range_fits(td_range_of(c, td_access_dim(write, facts.unit_axis)[TD_DIM_START]), TD_I32) && !c->merged;
+  if (write->op != TD_OP_WRITE || c->merged || !td_is_unaligned_row(c, write)) return false;
+  int64_t bytes = td_type_elements(&write->type) * td_dtype_size(write->type.dtype);
+  const td_node *start = td_access_dim(write, td_facts_for(c, td_memory_of(write)).unit_axis)[TD_DIM_START];
+  return bytes >= LEAST_ROW_BYTES && td_range_fits(td_range_of(c, start), TD_I32) &&
+         bytes <= td_smaller(c->target->shared_bytes / 2, c->allowance.scratch_bytes - (int64_t)2 * TD_VECTOR_BYTES);
 }
 
 /* Stores the part of `count` elements from `start` that lies from `low` up to `high`. */
@@ -54,11 +66,7 @@ static td_node *realign(td_compiler *c, td_node *write, void *state) {
            NULL};
   td_node **dim = td_access_dim(write, r.dim), *start = dim[TD_DIM_START], *starts[TD_MAX_RANK] = {0};
 
-  td_node *address = td_make_like(c, write);
-  address->op = TD_OP_LOCATE, address->type = td_scalar_type(TD_I64), address->layout = NULL;
-  address->args[TD_ACCESS_VALUE] = NULL;
-  for (int d = 0; d < td_access_rank(write); d++) address->attrs.axes[d] = -1;
-  starts[r.axis] = with(c, TD_OP_FLOOR_DIV, with(c, TD_OP_AND, address, TD_VECTOR_BYTES - 1), size);
+  starts[r.axis] = td_make_misalignment(c, write);
   r.origin = sub(c, start, starts[r.axis]);
 
   td_type shifted = write->type;

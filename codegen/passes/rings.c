@@ -90,7 +90,7 @@ static void choose_slots(td_compiler *c) {
     else room -= slot_bytes(c->rings[i]);
     if (!c->rings[i]->is_bulk) stages = MAX_ASYNC_STAGES;
   }
-  if (deepest == 0) stages = c->program->persistent ? 2 : 1;
+  if (deepest == 0) stages = c->program->persistent && c->has_dots ? 2 : 1;
   stages = c->config.stages ? c->config.stages : (int)td_smaller(stages, room / td_larger(per_stage, 1));
   if (!td_pass_is_on(c, TD_PASS_PIPELINE)) stages = 1;
   c->program->config.stages = stages = (int)td_larger(td_smaller(stages, c->allowance.stages), 1);

@@ -17,28 +17,27 @@ static int64_t contiguous_bytes(const td_compiler *c, const td_node *write, int 
   return (int64_t)td_dtype_size(write->type.dtype) << bit;
 }
 
+/* Rows are cut into panels of the widest swizzle, where that moves no element to another thread. The last panel may
+   overlap the one before it. */
+static int panel_side(const td_node *write, int axis) {
+  int side = write->type.shape[axis], width = TD_MAX_SWIZZLE / td_dtype_size(write->type.dtype);
+  int span = 1 << td_log2_up((int64_t)td_index_bits_in_threads(write->layout, axis) + 1);
+  return side > width && span <= width && side % span == 0 ? width : side;
+}
+
 static bool is_worth_staging(td_compiler *c, const td_node *write) {
   if (write->op != TD_OP_WRITE || td_memory_of(write)->op != TD_OP_ARRAY || write->type.rank != 2) return false;
   if (!td_is_dense(write) || td_type_elements(&write->type) < LEAST_TILE_TO_STAGE) return false;
   int size = td_dtype_size(write->type.dtype), axis = td_fast_axis(c, write);
   return td_vector_width(c, write) * size == TD_VECTOR_BYTES &&
-         write->type.shape[axis] * size % WHOLE_LINE_BYTES == 0 && contiguous_bytes(c, write, axis) < WHOLE_LINE_BYTES;
+         panel_side(write, axis) * size % WHOLE_LINE_BYTES == 0 && contiguous_bytes(c, write, axis) < WHOLE_LINE_BYTES;
 }
 
-/* Nothing waits for a bulk store to land, so nothing else in the block may touch its array. */
 static bool can_store_in_bulk(td_compiler *c, const stager *s, const td_node *write) {
-  const td_node *array = td_memory_of(write);
-  if (!td_has_bulk_copies(c) || td_bulk_obstacle(c, write)) return false;
-  if (s->uses[array->id] > 1 || td_facts_for(c, array).shares_memory || td_loop_depth(c, write)) return false;
+  if (!td_has_bulk_copies(c) || td_bulk_obstacle(c, write) || !td_is_only_touch(c, s->uses, write)) return false;
   for (int d = 0; d < td_access_rank(write); d++)
     if (td_range_of(c, td_access_dim(write, d)[TD_DIM_START]).low < 0) return false;
   return true;
-}
-
-static void wait_for_bulk_stores(td_compiler *c, int running) {
-  td_node *leader = td_open_leader(c);
-  td_make_instruction(c, TD_DO_BULK_WAIT, TD_NODES(i32(c, running)));
-  td_go_past(c, leader);
 }
 
 static void store_panel(td_compiler *c, td_node *write, td_node *buffer, int start, bool in_bulk) {
@@ -70,25 +69,24 @@ static td_node *stage_store(td_compiler *c, td_node *write, void *state) {
   /* Warps that have parted cannot meet at a barrier. */
   if (c->owners > 1 && td_is_inside(write, c->merged)) return write;
   td_type panel = write->type;
-  int width = TD_MAX_SWIZZLE / td_dtype_size(panel.dtype);
-  if (side % width == 0 && td_index_bits_in_threads(write->layout, axis) < (uint32_t)width) panel.shape[axis] = width;
+  int width = panel.shape[axis] = panel_side(write, axis);
   td_storage storage = td_panel_storage(&panel, axis, 0);
   if (storage.bytes > c->allowance.scratch_bytes) return write;
 
   /* With two buffers in turn, one panel is written while the last one leaves. */
   bool in_bulk = can_store_in_bulk(c, s, write);
-  int panels = side / panel.shape[axis], buffer_count = panels % 2 ? 1 : 2;
+  int panels = (int)td_divide_up(side, width), buffer_count = panels % 2 ? 1 : 2;
   td_node *buffers[2];
   for (int i = 0; i < buffer_count; i++) {
-    td_buffer *buffer = td_buffer_of(buffers[i] = td_make_buffer(c, &panel, storage, false));
-    buffer->is_permanent = buffer->is_sequenced = buffer->needs_publish = in_bulk;
+    buffers[i] = td_make_buffer(c, &panel, storage, false);
+    if (in_bulk) td_keep_for_bulk_stores(buffers[i]);
   }
   for (int i = 0; i < panels; i++) {
     if (in_bulk) {
-      wait_for_bulk_stores(c, buffer_count - 1);
+      td_wait_for_bulk_stores(c, buffer_count - 1);
       td_make_statement(c, TD_OP_BARRIER, 0, NULL);
     }
-    store_panel(c, write, buffers[i % buffer_count], i * panel.shape[axis], in_bulk);
+    store_panel(c, write, buffers[i % buffer_count], (int)td_smaller((int64_t)i * width, side - width), in_bulk);
   }
   s->has_bulk_stores |= in_bulk;
   td_remark_here(c, NULL, "the store goes through shared memory%s", in_bulk ? " and a bulk copy" : "");
@@ -99,5 +97,5 @@ void td_stage_stores(td_compiler *c) {
   stager s = {.uses = td_count_uses(c)};
   td_rewrite(c, stage_store, &s);
   td_go_after(c, c->grid);
-  if (s.has_bulk_stores) wait_for_bulk_stores(c, 0);
+  if (s.has_bulk_stores) td_wait_for_bulk_stores(c, 0);
 }

@@ -23,11 +23,14 @@ static int64_t usual_threads(td_compiler *c) {
     /* Threads that must exchange their results had better be few. */
     if (node->op == TD_OP_REDUCE || node->op == TD_OP_SCAN) each = USUAL_ELEMENTS;
     if (node->op != TD_OP_DOT) continue;
-    bool is_large = node->type.shape[node->type.rank - 2] > DOT_ROWS || td_is_too_big(c, &node->type);
+    int rows = node->type.shape[node->type.rank - 2], columns = node->type.shape[node->type.rank - 1];
+    bool fits_swapped = rows % DOT_ROWS && columns == DOT_ROWS;
+    bool is_large = (rows > DOT_ROWS && !fits_swapped) || td_is_too_big(c, &node->type);
     threads = td_larger(threads, is_large ? USUAL_THREADS : DOT_THREADS);
   }
   if (threads) return threads;
-  if (largest > (int64_t)LARGE_THREADS * 2 * USUAL_ELEMENTS) return LARGE_THREADS;
+  if (largest > (int64_t)LARGE_THREADS * 2 * USUAL_ELEMENTS)
+    return largest > (int64_t)LARGE_THREADS * 4 * USUAL_ELEMENTS ? LARGE_THREADS : 2 * LARGE_THREADS;
   int64_t nearest = (int64_t)1 << td_log2_up(td_divide_up(largest * 3, 4));
   threads = td_larger(td_smaller(nearest / each, USUAL_THREADS), nearest / 2 / USUAL_ELEMENTS);
   /* Half as many are better if they share the tile out evenly. */

@@ -69,6 +69,11 @@ static td_node *is_inside(td_compiler *c, const td_node *access, bool *varies) {
   return inside;
 }
 
+bool td_is_always_inside(td_compiler *c, const td_node *access) {
+  bool varies;
+  return td_has_flag(access, TD_FLAG_INSIDE) || is_number(is_inside(c, access, &varies), true);
+}
+
 static int register_count(const td_node *node) { return td_registers_of(&node->type, node->layout).count; }
 
 static td_node *make_result(td_compiler *c, const td_node *node) {
