@@ -10,8 +10,8 @@ IN_PACKAGE = PYTHONPATH=$(CURDIR)/python $(PYTHON)
 
 python: python/tandem/_native.abi3.so ## the Python extension, in place: use the package with PYTHONPATH=python
 
-test-python: python ## the Python tests; PYTEST takes pytest's options
-	$(IN_PACKAGE) -m pytest -q $(PYTEST)
+test-python: python $(BUILD)/tests/mock-cuda.so ## the Python tests; PYTEST takes pytest's options
+	TEST_BUILD=$(BUILD) $(IN_PACKAGE) -m pytest -q $(PYTEST)
 
 python-install-check: ## install the package from a wheel and from git, and run the README's example with each
 	@PYTHON=$(PYTHON) sh python/check-install.sh

@@ -121,7 +121,7 @@ bool td_py_begin_call(td_py_call *call, PyObject *self, PyObject *args, PyObject
   memset(call, 0, offsetof(td_py_call, err));
   call->stream = (td_py_stream){0};
   call->needs_data = needs_data;
-  call->arg_count = call->array_count = call->output_count = 0;
+  call->arg_count = call->array_count = call->output_count = call->loan_count = 0;
   call->out = NULL, call->args[0].name = NULL;
   if (!(call->program = launcher->program)) return td_py_refuse(TD_ERR_ARGUMENT, "the kernel was never initialised");
   if (td_py_is_tracing())
@@ -149,6 +149,7 @@ void td_py_end_call(td_py_call *call) {
   PyObject *type, *value, *traceback;
   PyErr_Fetch(&type, &value, &traceback);
   for (int n = 0; n < call->array_count; n++) td_py_release_array(&call->arrays[n]);
+  for (int n = 0; n < call->loan_count; n++) td_array_free(&call->loans[n].copy);
   td_findings_free(call->findings);
   PyErr_Restore(type, value, traceback);
 }
@@ -237,6 +238,33 @@ PyObject *td_py_results(const td_py_call *call) {
   return results;
 }
 
+/* A GPU's arrays in the interpreter */
+
+static bool interprets_a_gpus_arrays(const td_py_call *call) {
+  return call->stream.device && call->options.on && !td_device_describe(call->options.on)->target;
+}
+
+td_status td_py_lend_to_interpreter(td_py_call *call) {
+  if (!interprets_a_gpus_arrays(call)) return TD_OK;
+  td_status status = td_synchronize(call->stream.device, call->stream.handle, &call->err);
+  for (int n = 0; n < call->array_count && !status; n++) {
+    td_py_loan *loan = &call->loans[call->loan_count++], *twin = call->loans;
+    *loan = (td_py_loan){.original = call->arrays[n].array};
+    while (twin < loan && memcmp(&twin->original, &loan->original, sizeof loan->original) != 0) twin++;
+    if (twin == loan) status = td_array_clone(NULL, &loan->original, &loan->copy, &call->err);
+    call->arrays[n].array = twin->copy;
+  }
+  call->options.stream = NULL;
+  return status;
+}
+
+td_status td_py_take_back(td_py_call *call) {
+  td_status status = TD_OK;
+  for (int n = 0; n < call->loan_count && !status; n++)
+    if (call->arrays[n].is_output) status = td_array_copy(&call->loans[n].original, &call->arrays[n].array, &call->err);
+  return status;
+}
+
 /* Running */
 
 static td_status launch(td_py_call *call) {
@@ -245,34 +273,12 @@ static td_status launch(td_py_call *call) {
                      : td_call_with(program->kernel, call->args, &call->options, &call->err);
 }
 
-/* The interpreter works on copies of a GPU's arrays. */
-static td_status launch_on_copies(td_py_call *call) {
-  td_array originals[TD_PY_MAX_ARRAYS], copies[TD_PY_MAX_ARRAYS] = {0};
-  td_status status = td_synchronize(call->stream.device, call->stream.handle, &call->err);
-  for (int n = 0; n < call->array_count && !status; n++) {
-    originals[n] = call->arrays[n].array;
-    int twin = 0;
-    while (twin < n && memcmp(&originals[twin], &originals[n], sizeof *originals) != 0) twin++;
-    if (twin == n) status = td_array_clone(NULL, &originals[n], &copies[n], &call->err);
-    call->arrays[n].array = copies[twin];
-  }
-  call->options.stream = NULL;
-  if (!status) status = launch(call);
-  for (int n = 0; n < call->array_count && !status; n++)
-    if (call->arrays[n].is_output) status = td_array_copy(&originals[n], &call->arrays[n].array, &call->err);
-  for (int n = 0; n < call->array_count; n++) td_array_free(&copies[n]);
-  return status;
-}
-
-static bool is_interpreter(const td_device *device) { return device && !td_device_describe(device)->target; }
-
 static td_status run(td_py_call *call) {
   td_device *gpu = call->stream.device;
-  if (!gpu || is_interpreter(call->options.on)) {
-    call->options.debug = &call->debug;
-    return gpu ? launch_on_copies(call) : launch(call);
-  }
-  td_status status = launch(call);
+  if (!gpu || interprets_a_gpus_arrays(call)) call->options.debug = &call->debug;
+  td_status status = td_py_lend_to_interpreter(call);
+  if (!status) status = launch(call);
+  if (!status) status = td_py_take_back(call);
   return !status && call->stream.must_wait ? td_synchronize(gpu, call->stream.handle, &call->err) : status;
 }
 
@@ -280,8 +286,7 @@ static td_status run(td_py_call *call) {
 static bool is_complete(const td_py_call *call) {
   for (int n = 0; n < call->array_count; n++)
     if (call->arrays[n].is_read_only) return false;
-  return call->out && (call->program->op || call->program->is_traced) &&
-         !(call->stream.device && is_interpreter(call->options.on));
+  return call->out && (call->program->op || call->program->is_traced) && !interprets_a_gpus_arrays(call);
 }
 
 static PyObject *call_launcher(PyObject *self, PyObject *args, PyObject *kwargs) {

@@ -22,14 +22,27 @@ static bool make_plan(request *r) {
   return true;
 }
 
+static bool move_arrays(td_py_call *call, td_status (*move)(td_py_call *)) {
+  td_status status;
+  TD_PY_WITHOUT_GIL(status = move(call));
+  return td_py_succeeded(call, status);
+}
+
+/* An operator's plan binds every output, so there they must exist even for a method that may leave them out. */
+static bool find_operands(td_py_call *call, needs need) {
+  td_operand_info operands[TD_PY_MAX_ARRAYS];
+  if (need == OUTPUTS || (need == DATA && call->program->op)) return td_py_add_outputs(call);
+  return td_py_operands(call, operands) >= 0;
+}
+
 static PyObject *serve(PyObject *self, PyObject *given, needs need, PyObject *(*action)(request *)) {
   request r = {.own = PyTuple_GetSlice(given, 2, PY_SSIZE_T_MAX)};
   PyObject *first_two = PyTuple_GetSlice(given, 0, 2), *args, *kwargs, *result = NULL;
-  td_operand_info operands[TD_PY_MAX_ARRAYS];
   if (r.own && first_two && PyArg_ParseTuple(first_two, "O!O!", &PyTuple_Type, &args, &PyDict_Type, &kwargs)) {
-    if (td_py_begin_call(&r.call, self, args, kwargs, need != SHAPES) &&
-        (need == OUTPUTS ? td_py_add_outputs(&r.call) : td_py_operands(&r.call, operands) >= 0) && make_plan(&r))
+    if (td_py_begin_call(&r.call, self, args, kwargs, need != SHAPES) && find_operands(&r.call, need) &&
+        (need == SHAPES || move_arrays(&r.call, td_py_lend_to_interpreter)) && make_plan(&r))
       result = action(&r);
+    if (result && need == OUTPUTS && !move_arrays(&r.call, td_py_take_back)) Py_CLEAR(result);
     td_py_end_call(&r.call);
   }
   Py_XDECREF(first_two);

@@ -109,6 +109,11 @@ typedef struct td_py_launcher {
   td_debug debug;
 } td_py_launcher;
 
+/* A GPU's array, and the copy on the host that stands in for it. Equal arrays share the copy of the first. */
+typedef struct td_py_loan {
+  td_array original, copy;
+} td_py_loan;
+
 typedef struct td_py_call {
   td_py_program *program;
   td_call_options options;
@@ -117,11 +122,12 @@ typedef struct td_py_call {
   td_error err;
   td_py_stream stream;
   bool needs_data;
-  int arg_count, array_count, output_count;
+  int arg_count, array_count, output_count, loan_count;
   PyObject *out; /* as it was given, or NULL */
   td_py_array *outputs[TD_PY_MAX_ARRAYS];
   td_arg args[TD_PY_MAX_ARGS + 1];
   td_py_array arrays[TD_PY_MAX_ARRAYS];
+  td_py_loan loans[TD_PY_MAX_ARRAYS];
 } td_py_call;
 
 extern PyType_Spec td_py_launcher_spec;
@@ -136,6 +142,10 @@ int td_py_operands(td_py_call *call, td_operand_info operands[TD_PY_MAX_ARRAYS])
 /* Allocates the outputs that the call lacks, and checks that the others can be written. */
 bool td_py_add_outputs(td_py_call *call);
 PyObject *td_py_results(const td_py_call *call);
+/* If the interpreter is to run a GPU's arrays, the first puts copies in their place, and the second stores the outputs
+   in the originals. Neither needs the GIL. */
+td_status td_py_lend_to_interpreter(td_py_call *call);
+td_status td_py_take_back(td_py_call *call);
 
 /* inspect.c */
 

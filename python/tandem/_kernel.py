@@ -88,7 +88,7 @@ class Kernel(_native.Launcher):
 
     def view(self, /, *args: Any, **kwargs: Any) -> Picture:
         """Runs the call in the checked mode, and draws its blocks and findings."""
-        return Picture(self._view(args, kwargs))
+        return Picture(self._view(args, kwargs | {"on": "checked"}))
 
     def time(self, /, *args: Any, **kwargs: Any) -> float:
         """The seconds that the call takes on its device, with its inputs out of the cache."""

@@ -39,6 +39,7 @@ def test_the_interpreter_takes_a_gpus_arrays(torch: Any) -> None:
     assert torch.equal(add(x + 1, x + 2, on="checked"), x + 3)
     increment(x[::2], on="interp")
     assert x.tolist() == [1, 0] * COUNT
+    assert "add" in add.view(x, x).html
 
 
 def test_work_goes_on_torchs_current_stream(torch: Any) -> None:

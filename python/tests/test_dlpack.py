@@ -59,6 +59,17 @@ class Producer:
         return self.capsule
 
 
+class GpuProducer(Producer):
+    """For the mock driver, whose memory is the host's."""
+
+    def __init__(self, stride: int | None = None) -> None:
+        super().__init__(stride, device_type=2)
+
+    def __dlpack__(self, *, stream: int | None, max_version: tuple[int, int]) -> Any:
+        assert stream == 1
+        return super().__dlpack__(stream=None, max_version=max_version)
+
+
 class OldProducer(Producer):
     def __dlpack__(self, *, stream: int | None) -> Any:  # type: ignore[override]
         self.old = Unversioned(self.managed.tensor, None, self.managed.deleter)

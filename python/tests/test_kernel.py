@@ -250,6 +250,13 @@ def test_templates_and_ready_ops() -> None:
     assert td.ops.gemm.output_shapes(*shapes) == (td.ShapeDtypeStruct((3, 7), td.float16),)
 
 
+def test_an_operator_is_timed_and_tuned_with_no_output_given(tmp_path: Path) -> None:
+    softmax = td.ops.softmax.options(on="interp")
+    assert softmax.time(X) > 0
+    tuning = softmax.tune(X, space={"warps": [2]}, file=tmp_path / "tuning")
+    assert [trial.outcome for trial in tuning.trials] == ["timed", "timed"]
+
+
 def test_a_saved_kernel_serves_other_sizes(tmp_path: Path) -> None:
     add.save(tmp_path / "add.td", X, X, block=2)
     assert td.load_kernel(tmp_path / "add.td", ["x", "y"])(X[:5], X[:5]).tolist() == (2 * X[:5]).tolist()

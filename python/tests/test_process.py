@@ -1,4 +1,4 @@
-"""Threads, signals and forks. Each case has a process of its own, so that a hang is a failure."""
+"""Threads, signals, forks and the mock driver. Each case has a process of its own, so that a hang is a failure."""
 
 import importlib.util
 import os
@@ -8,9 +8,11 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from kernels import ROOT
 
 import tandem as td
 
+MOCK_DRIVER = ROOT / os.environ.get("TEST_BUILD", "build") / "tests/mock-cuda.so"
 PRELUDE = """
 import os, signal, threading, time
 import numpy as np
@@ -20,8 +22,8 @@ x = np.ones(1 << 21, np.float32)
 """
 
 
-def output_of(code: str) -> str:
-    environment = os.environ | {"TANDEM_MODE": "interp", "OMP_NUM_THREADS": "4"}
+def output_of(code: str, **settings: str) -> str:
+    environment = os.environ | {"TANDEM_MODE": "interp", "OMP_NUM_THREADS": "4"} | settings
     environment["PYTHONPATH"] = str(Path(td.__file__).parents[1])
     command = [sys.executable, "-c", PRELUDE + textwrap.dedent(code)]
     return subprocess.check_output(command, cwd=Path(__file__).parent, env=environment, text=True, timeout=120).strip()
@@ -56,6 +58,20 @@ def test_threads_share_one_trace() -> None:
             print(list(pool.map(lambda n: int(slow(x[:64] * n)[0]), range(8))), len(traces))
     """
     assert output_of(code) == "[1, 2, 3, 4, 5, 6, 7, 8] 1"
+
+
+@pytest.mark.skipif(not MOCK_DRIVER.exists(), reason="the mock driver is not built")
+def test_the_interpreter_takes_a_gpus_arrays_in_each_method() -> None:
+    code = """
+        from test_dlpack import GpuProducer
+        for kernel in (add.options(on="checked"), td.pointwise(lambda x, y: x + y).options(on="checked")):
+            for method in (kernel, kernel.view, lambda *args, out: td.assert_same(kernel, *args, out=out)):
+                method(GpuProducer(), GpuProducer(3), out=(out := GpuProducer(2)))
+                assert out.memory[:8].tolist() == [0, 1, 4, 3, 8, 5, 12, 7]
+            assert kernel.time(GpuProducer(), GpuProducer(), out=GpuProducer()) > 0
+        print("<html" in add.view(GpuProducer(), GpuProducer(), out=GpuProducer()).html)
+    """
+    assert output_of(code, TANDEM_CUDA_DRIVER=str(MOCK_DRIVER)) == "True"
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="there is no torch")
