@@ -1,12 +1,16 @@
 """Kernels that several files of tests use."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 import tandem as td
 
 ROOT = Path(__file__).parents[2]
+X = np.arange(1, 9, dtype=np.float32)
 
 
 def add_kernel(x_ref: td.Ref, y_ref: td.Ref, out_ref: td.Ref) -> None:
@@ -24,6 +28,15 @@ def increment(x: td.Operand) -> None:
     i = td.parallel(td.cdiv(x.shape[0], 128))
     before = td.window(x, block=(128,), index=i)
     td.output(x.shape, x.dtype, block=(128,), index=i, alias=x)[...] = before[...] + 1
+
+
+def run(function: Callable[..., Any], *arrays: Any, like: Any = X) -> Any:
+    """The value of a function of whole arrays."""
+
+    def kernel(*refs: td.Ref) -> None:
+        refs[-1][...] = function(*(ref[...] for ref in refs[:-1]))
+
+    return td.pallas_call(kernel, like, interpret="checked")(*arrays)
 
 
 def run_examples(page: str) -> dict[str, Any]:

@@ -6,26 +6,14 @@ import gc
 import inspect
 import pickle
 import weakref
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pytest
-from kernels import add, run_examples
+from kernels import X, add, run, run_examples
 
 import tandem as td
-
-X = np.arange(1, 9, dtype=np.float32)
-
-
-def run(function: Callable[..., Any], *arrays: Any, like: Any = X) -> Any:
-    """The value of a function of whole arrays."""
-
-    def kernel(*refs: td.Ref) -> None:
-        refs[-1][...] = function(*(ref[...] for ref in refs[:-1]))
-
-    return td.pallas_call(kernel, like, interpret="checked")(*arrays)
 
 
 def copy_with(spec: Any) -> Any:
