@@ -1,4 +1,4 @@
-"""Every public name and parameter that was released is still there. `make python-interface` records today's."""
+"""The public names and parameters are those on record, no fewer and no more. `make python-interface` records them."""
 
 import importlib
 import inspect
@@ -52,12 +52,12 @@ def recorded(*, of_torch: bool) -> set[str]:
 
 
 def test_keeps_every_released_name() -> None:
-    assert sorted(recorded(of_torch=False) - interface()) == []
+    assert interface() == recorded(of_torch=False)
 
 
 def test_keeps_every_released_name_for_torch() -> None:
     pytest.importorskip("torch")
-    assert sorted(recorded(of_torch=True) - torch_interface()) == []
+    assert torch_interface() == recorded(of_torch=True)
 
 
 if __name__ == "__main__":
