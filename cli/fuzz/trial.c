@@ -253,13 +253,13 @@ static bool shorten(fuzz_recipe *recipe) {
   return fuzz_clear_list(recipe, FUZZ_CONFIG);
 }
 
-void fuzz_try(const fuzz_trial *given, const fuzz_subject *subject,
+void fuzz_try(const fuzz_trial *trial, const fuzz_subject *subject,
               void (*report)(const fuzz_result *result, bool is_final)) {
-  fuzz_trial trial = *given;
+  fuzz_trial fitted = *trial;
   attempt t;
   int dropped = 0;
   do {
-    t = (attempt){.trial = &trial, .subject = subject, .report = report, .result.taken = trial.recipe};
+    t = (attempt){.trial = &fitted, .subject = subject, .report = report, .result.taken = fitted.recipe};
     t.result.was_shortened = dropped++ > 0;
     td_arena arena = {0};
     td_error error;
@@ -267,6 +267,6 @@ void fuzz_try(const fuzz_trial *given, const fuzz_subject *subject,
     td_kernel_free(t.kernel);
     free(t.text);
     td_arena_free(&arena);
-  } while (t.result.outcome == FUZZ_TOO_LARGE && shorten(&trial.recipe));
+  } while (t.result.outcome == FUZZ_TOO_LARGE && shorten(&fitted.recipe));
   report(&t.result, true);
 }
