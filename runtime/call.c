@@ -118,10 +118,12 @@ static td_status bind_as_tuned(td_kernel *kernel, const td_arg *args, td_resolve
 }
 
 /* A choice was measured on one layout too, and may not fit the device on this one. */
-static bool is_refused_as_tuned(const td_resolved *call) {
+static bool is_refused_as_tuned(td_resolved *call) {
+  if (!call->is_tuned || !call->device->driver) return false;
   const td_variant *variant;
-  return call->is_tuned && call->device->driver &&
-         td_resolved_variant(call, NULL, TD_GENERATED, &variant, NULL) == TD_ERR_UNSUPPORTED;
+  td_status status = td_resolved_variant(call, NULL, TD_GENERATED, &variant, NULL);
+  if (!status) call->variant = variant;
+  return status == TD_ERR_UNSUPPORTED;
 }
 
 td_status td_resolve(td_kernel *kernel, const td_arg *args, const td_call_options *options, td_purpose purpose,
@@ -133,6 +135,7 @@ td_status td_resolve(td_kernel *kernel, const td_arg *args, const td_call_option
   const char *name = kernel->desc.name;
   call->device = NULL;
   call->is_tuned = false;
+  call->variant = NULL;
   td_status status = td_read_options(&call->options, sizeof call->options, options, "td_call_options", err);
   if (!status) status = td_config_of(&call->options, &call->config, err);
   if (!status) status = check_arrays(name, args, purpose >= TD_TO_RUN, &call->memory, err);
@@ -150,6 +153,7 @@ td_status td_resolve(td_kernel *kernel, const td_arg *args, const td_call_option
 
 void td_resolved_copy(td_resolved *to, const td_resolved *from) {
   *to = *from;
+  to->variant = NULL;
   for (int n = 0; n < from->signature->operand_count; n++)
     if (from->binding.arrays[n] == &from->unbound[n]) to->binding.arrays[n] = &to->unbound[n];
 }

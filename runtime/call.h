@@ -20,7 +20,8 @@ typedef struct td_resolved {
   td_instance *instance;
   const td_signature *signature;
   td_config config;
-  bool is_tuned; /* the trace or the config is a tuning's, and not the call's own */
+  bool is_tuned;             /* the trace or the config is a tuning's, and not the call's own */
+  const td_variant *variant; /* its program, if resolving it had to find that; else NULL */
   int64_t points;
   td_binding binding;                /* an absent output that is an alias has its input's array */
   td_array unbound[TD_MAX_OPERANDS]; /* other outputs that are absent or new, with no data yet */
@@ -29,6 +30,7 @@ typedef struct td_resolved {
 /* Makes every check that comes before a run. It allocates nothing once the trace exists. */
 td_status td_resolve(td_kernel *kernel, const td_arg *args, const td_call_options *options, td_purpose purpose,
                      td_resolved *call, td_error *err);
+/* The copy has no `variant`, so that it may be changed. */
 void td_resolved_copy(td_resolved *to, const td_resolved *from);
 
 /* The call's program for its own device, or for the target of that name if one is given. */
@@ -37,7 +39,7 @@ td_status td_resolved_variant(const td_resolved *call, const char *target, td_bu
 /* Its key, for a caller that will generate something else. */
 td_status td_resolved_key(const td_resolved *call, const char *target, td_variant_key *key, td_error *err);
 
-/* Runs a call whose arrays all have their data. Before this, `device`, `memory`, `options`, `config` and the binding's
+/* Runs a call whose arrays all have their data. Before this, a copy's `device`, `memory`, `options`, `config` and
    arrays may be changed, the arrays for others of the same dtype and shape. */
 td_status td_run(const td_resolved *call, td_error *err);
 /* td_call_with, but `run` takes the place of td_run once new outputs have their memory. */

@@ -155,9 +155,11 @@ static td_status launch_with_log(const td_resolved *call, const td_variant *vari
 
 td_status td_launch_call(const td_resolved *call, td_error *err) {
   if (!call->points) return TD_OK;
-  const td_variant *variant;
-  td_status status = td_resolved_variant(call, NULL, TD_LOADED, &variant, err);
-  if (status) return status;
+  const td_variant *variant = call->variant;
+  if (!variant || variant->stage < TD_LOADED) {
+    td_status status = td_resolved_variant(call, NULL, TD_LOADED, &variant, err);
+    if (status) return status;
+  }
   const td_program *program = &variant->program;
   td_bits scalars[TD_MAX_PARAMETERS];
   td_recent_formula_eval(variant->formula, &call->binding, scalars);

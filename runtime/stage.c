@@ -105,6 +105,7 @@ td_status td_stage_room(const td_resolved *call, td_device *memory, int64_t marg
 
 void td_stage_bind(const td_stage *stage, td_resolved *call) {
   call->memory = stage->memory;
+  call->variant = NULL;
   for (int n = 0; n < call->signature->operand_count; n++) call->binding.arrays[n] = &stage->arrays[n];
 }
 
