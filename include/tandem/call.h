@@ -42,10 +42,10 @@ TD_API td_array td_array_view(void *data, td_dtype dtype, int rank, const int64_
 /* The same with its extents listed, one at least: `td_array_of(data, TD_F32, rows, columns)`. */
 #define td_array_of(data, dtype, ...) td_array_view(data, dtype, TD_SHAPE(__VA_ARGS__))
 /* A dense row-major array, not initialised, on `device`; on the host if that is NULL or the interpreter.
-   TD_SHAPE(rows, columns) can stand for the rank and the shape. */
+   TD_SHAPE(rows, columns) can stand for the rank and the shape. On failure `*array` is zeroed. */
 TD_API td_status td_array_alloc(td_device *device, td_dtype dtype, int rank, const int64_t *shape, td_array *array,
                                 td_error *err);
-/* A new dense array on `device` with the elements of `from`. */
+/* The same, with the dtype, the shape and the elements of `from`. */
 TD_API td_status td_array_clone(td_device *device, const td_array *from, td_array *array, td_error *err);
 /* Frees an array that the library allocated, and zeroes `*array`. NULL or a zeroed array is left alone. */
 TD_API void td_array_free(td_array *array);
@@ -65,7 +65,7 @@ typedef struct td_kernel_desc {
   size_t size TD_ZERO;      /* of this struct; td_kernel_new sets it */
   td_body_fn *body TD_ZERO; /* required; it runs to trace, never at a warm call */
   const char *name TD_ZERO; /* in errors and profiles; copied; default "kernel" */
-  const void *user TD_ZERO; /* for the body to read with td_user; it must outlive the kernel */
+  const void *user TD_ZERO; /* for the body to read with td_user; it must outlive the kernel, unchanged */
 } td_kernel_desc;
 
 /* On failure *kernel is NULL. Nothing is traced until the first call. */
@@ -93,7 +93,8 @@ TD_API td_status td_kernel_load(const char *path, td_kernel **kernel, td_error *
 
 typedef enum td_arg_kind { TD_ARG_ARRAY, TD_ARG_NEW_ARRAY, TD_ARG_INT, TD_ARG_UINT, TD_ARG_FLOAT } td_arg_kind;
 
-/* A value for the operand, scalar, size or compile-time parameter of that name. A list ends with a NULL name. */
+/* A value for the operand, scalar, size or compile-time parameter of that name. A list ends with a NULL name;
+   a kernel that takes nothing may be given NULL for one. */
 typedef struct td_arg {
   const char *name;
   td_arg_kind kind;
@@ -205,11 +206,11 @@ TD_API td_status td_prepare_with(td_kernel *kernel, const td_arg *args, int64_t 
 typedef struct td_operand_info {
   const char *name; /* it lives as long as the kernel */
   bool is_output;
-  int alias;      /* the input whose memory this output shares, or -1 */
+  int alias;      /* the index of the input whose memory this output shares, or -1 */
   td_array array; /* as bound; for an output that is not, a dense array of its dtype and shape with no data */
 } td_operand_info;
 
-/* Sets `*count` to the number of operands, and describes the first `capacity` of them. */
+/* Sets `*count` to the number of operands, and describes the first `capacity`; with none, `operands` may be NULL. */
 TD_API td_status td_kernel_operands(td_kernel *kernel, const td_arg *args, td_operand_info *operands, int capacity,
                                     int *count, td_error *err);
 /* Writes the trace for these arguments as a .td file. The file is replaced only by a complete one. */

@@ -1,8 +1,8 @@
 /* The kernel language, for C11 and C++20. A kernel's body is a function that takes a td_builder and calls these macros.
    docs/language.md is the manual.
 
-   - Wherever a value is asked for by position, a C number will do. It takes the other operand's dtype, and alone it is
-     i32 or f32. In an option, wrap it: `.fill = td_number(-INFINITY)`.
+   - A C number will do as an elementwise operand, a stored value, a size or an index. It takes the other operand's
+     dtype, and alone it is i32 or f32. In an option, wrap it: `.fill = td_number(-INFINITY)`.
    - Sizes and indices are i64. Dtypes meet only through td_cast, except that integers widen.
    - Shapes broadcast as in NumPy, and an axis may be negative to count from the end.
    - Options, in brackets below, may be left out. C++ wants them in the order shown.

@@ -155,7 +155,8 @@ static td_status gather_and_write(td_arena *arena, void *user, td_error *err) {
   g->arena = arena;
   g->e = (td_exported){.name = g->options.name ? g->options.name : stem,
                        .targets = g->options.targets ? g->options.targets : "sm_80,sm_90a,sm_100,sm_120",
-                       .header = td_arena_format(arena, "%s.h", stem)};
+                       .header = td_arena_format(arena, "%s.h", stem),
+                       .example = &g->call.binding};
   if (!td_is_name(g->e.name) || strchr(g->e.name, '.'))
     return td_fail(err, TD_ERR_ARGUMENT, "\"%s\" cannot name a C function; give a name of letters, digits and _",
                    g->e.name);

@@ -1,6 +1,8 @@
 /* An export's .h file. */
+#include <inttypes.h>
 #include <string.h>
 
+#include "core/array.h"
 #include "core/integer.h"
 #include "core/print.h"
 #include "core/ref.h"
@@ -44,6 +46,22 @@ static void describe_operand(td_text *out, const td_exported *e, int index) {
     td_append(out, "%s%s", axis ? ", " : "", td_expression_text(out->arena, signature, extents[axis]));
   td_append(out, "]");
   if (operand->alias >= 0) td_append(out, ", written in place of %s", signature->operands[operand->alias].name);
+  const td_array *example = e->example->arrays[index];
+  if (operand->alias < 0 && operand->rank) {
+    td_append(out, "; made for shape %s and strides [", td_array_shape_text(example).text);
+    for (int axis = 0; axis < operand->rank; axis++)
+      td_append(out, "%s%" PRId64, axis ? ", " : "", example->strides[axis]);
+    td_append(out, "]");
+  }
+  td_append(out, "\n");
+}
+
+static void describe_number(td_text *out, const td_exported *e, const td_symbol *number) {
+  const td_signature *signature = td_exported_signature(e, 0);
+  td_append(out, "     %s: %s", number->name, td_dtype_name(number->dtype));
+  if (td_dtype_in(number->dtype, TD_FLOAT) && td_dtype_size(number->dtype) < 4) td_append(out, ", as its bits");
+  for (int n = 0; n < signature->size_count; n++)
+    if (!strcmp(signature->sizes[n].name, number->name)) td_append(out, "; made for %" PRId64, e->example->sizes[n]);
   td_append(out, "\n");
 }
 
@@ -65,11 +83,7 @@ void td_write_export_header(td_text *out, const td_exported *e) {
       "/* Checks the arguments, and queues the kernel on a CUstream or cudaStream_t of the thread's current context.\n"
       "   Returns NULL, or a message that lasts until the thread's next failure. Any thread may call it.\n");
   for (int n = 0; n < signature->operand_count; n++) describe_operand(out, e, n);
-  for (int n = 0; n < e->number_count; n++) {
-    td_dtype dtype = e->numbers[n].dtype;
-    td_append(out, "     %s: %s%s\n", e->numbers[n].name, td_dtype_name(dtype),
-              td_dtype_in(dtype, TD_FLOAT) && td_dtype_size(dtype) < 4 ? ", as its bits" : "");
-  }
+  for (int n = 0; n < e->number_count; n++) describe_number(out, e, &e->numbers[n]);
   const td_binder *binder = e->traces[0]->binder;
   for (int n = 0; n < binder->check_count; n++)
     if (binder->checks[n]->op == TD_OP_REQUIRE)

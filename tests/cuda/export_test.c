@@ -9,6 +9,7 @@
 #include "core/system.h"
 #include "examples/kernels/gemm.h"
 #include "runtime/call.h"
+#include "tandem/ops.h"
 #include "tests/cuda/fixture.h"
 #include "tests/runtime/kernels.h"
 
@@ -175,6 +176,20 @@ TEST(export, on_a_gpu_that_it_was_not_made_for_says_so) {
   load_export("add_load", (void *)&load);
   test_own_stream(test_open_gpu("cuda"));
   CHECK_CONTAINS(load(), "Mock H100 is sm_90, and the kernel was exported for sm_80");
+}
+
+/* An operator's plan changes the views, and only the header can tell the caller how. */
+TEST(export, its_header_shows_the_views_that_an_operator_planned) {
+  WITH_A_MOCK_COMPILER();
+  td_array x = td_array_of(NULL, TD_F16, 2, 3, 7, 7), weight = td_array_of(NULL, TD_F16, 3);
+  td_plan plan;
+  CHECK_OK(
+      td_operator_plan(td_operator_named("prelu"), td_args(td_bind("x", &x), td_bind("weight", &weight)), &plan, ERR));
+  CHECK_OK(td_export(plan.kernel, plan.args, test_path("prelu"), ERR, .targets = "sm_80"));
+  const char *header = test_read_file(test_path("prelu.h"), NULL);
+  CHECK_CONTAINS(header, "; made for shape [294] and strides [1]\n");
+  CHECK_CONTAINS(header, "; made for shape [1, 3, 1] and strides [0, 1, 0]\n");
+  CHECK_CONTAINS(header, "span1: i64; made for 49\n");
 }
 
 static void print_one(td_builder *b) { td_print(b, "one"); }
