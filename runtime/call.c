@@ -163,6 +163,11 @@ td_status td_resolved_key(const td_resolved *call, const char *target, td_varian
   key->config = call->config;
   key->target = (td_named_target){.tables = key->device ? key->device->target : NULL};
   td_facts_of(call->signature, &call->binding, call->points, td_memory_is_handle(call->memory), &key->facts);
+  /* An array with no data overlaps nothing, but in the real call an alias will. */
+  for (int n = 0; n < call->signature->operand_count; n++) {
+    int alias = call->signature->operands[n].alias;
+    if (alias >= 0) key->facts.operands[n].shares_memory = key->facts.operands[alias].shares_memory = true;
+  }
   return key->device ? TD_OK : td_find_target(target, &key->target, err);
 }
 

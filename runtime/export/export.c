@@ -97,23 +97,18 @@ static td_facts weakest_facts(const td_signature *signature) {
 }
 
 static td_status add_target(gathering *g, const char *target, const td_choice *choices, td_error *err) {
-  const td_signature *signature = g->call.signature;
   td_variant_key key;
   td_status status = td_resolved_key(&g->call, target, &key, err);
   if (status) return status;
   if (!key.target.capability)
     return td_fail(err, TD_ERR_ARGUMENT, "only CUDA targets can be exported, and %s is none", target);
-  /* An array with no data overlaps nothing, but an alias will. */
-  for (int n = 0; n < signature->operand_count; n++)
-    if (signature->operands[n].alias >= 0)
-      key.facts.operands[n].shares_memory = key.facts.operands[signature->operands[n].alias].shares_memory = true;
   char usual_name[16];
   td_cuda_target_name(key.target.capability, usual_name);
   for (const td_choice *choice = choices; choice && !status; choice = choice->older)
     if (!strcmp(choice->target, usual_name) && !memcmp(&choice->asked, &g->call.config, sizeof choice->asked))
       status = add_tuned_form(g, key, choice, err);
   if (!status) status = add_form(g, g->call.instance, &key, NULL, err);
-  key.facts = weakest_facts(signature);
+  key.facts = weakest_facts(g->call.signature);
   return status ? status : add_form(g, g->call.instance, &key, NULL, err);
 }
 

@@ -32,6 +32,13 @@ TEST(explain, needs_no_compiler) {
   CHECK_CONTAINS(text, "examples/kernels/gemm.h:");
 }
 
+TEST(explain, an_alias_shares_memory_even_with_no_data) {
+  td_array x = td_array_of(NULL, TD_F32, 64);
+  const char *text = explained(add_one, td_args(td_bind("x", &x), td_bind("in_place", 1)), "opencl");
+  CHECK_CONTAINS(text, "shares memory\n  out: ");
+  CHECK_CONTAINS(text, "shares memory\n\nLaunch");
+}
+
 TEST(emit, gives_each_form_with_names_and_lines) {
   static const struct {
     const char *target, *part;
