@@ -3,7 +3,7 @@
 #include "cli/fuzz/author.h"
 
 enum { M, N, K };
-enum { MOST_IN_ROWS = 1 << 22 }; /* elements, which the interpreter must get through too */
+enum { MOST_IN_ROWS = 1 << 23 }; /* elements, which the interpreter must get through too */
 
 /* A window that follows the grid's axes `rows` and `columns`, by which `sides` and `extents` are indexed too. */
 static td_ref gemm_window(fuzz_author *a, bool is_output, td_dtype dtype, int rows, int columns, const int *sides,
@@ -51,42 +51,47 @@ void fuzz_gemm(fuzz_author *a) {
   }
 }
 
-/* An array of the grid's rows, or one row that all of them share. */
-static td_ref row_window(fuzz_author *a, bool is_output, bool is_shared, const td_type *block, int rows) {
-  int length = block->shape[1];
-  fuzz_array *array = fuzz_add_array(a, block->dtype, is_output);
+/* A new array of this dtype and shape, most often with its rows contiguous. */
+static const char *row_array(fuzz_author *a, bool is_output, td_array shape) {
+  fuzz_array *array = fuzz_add_array(a, shape.dtype, is_output);
   if (array->layout > FUZZ_UNALIGNED && !chance(a, 4)) array->layout = FUZZ_DENSE;
-  td_spec spec = {.size = sizeof spec, .shape = td_dims(length)};
-  array->array = (td_array){.dtype = block->dtype, .rank = 1, .shape = {length}};
-  if (!is_shared) {
-    array->array = (td_array){.dtype = block->dtype, .rank = 2, .shape = {rows, length}};
-    spec.shape = td_dims(td_size(a->b, "rows"), length);
-    spec.block = fuzz_dims(block);
-    spec.index = td_dims(a->axes[0].index, 0);
-  }
-  return (is_output ? td_trace_output : td_trace_input)(a->b, HERE, array->name, block->dtype, &spec);
+  array->array = shape;
+  return array->name;
+}
+
+static td_val load_rows(fuzz_author *a, const char *name, td_dtype dtype, const td_spec *spec) {
+  return td_cast(td_load(td_trace_input(a->b, HERE, name, dtype, spec)), TD_F32);
 }
 
 /* As a softmax or a norm does. */
 void fuzz_long_rows(fuzz_author *a) {
-  td_type block = {.dtype = (td_dtype)PICK(a, TD_F16, TD_F16, TD_BF16, TD_F32, TD_I8), .rank = 2};
-  int length = PICK(a, 1024, 2048, 4096, 5120, 8192, 12288, 16384, 24576, 32768, 50176);
-  length += chance(a, 3) ? 8 * draw(a, 256) : chance(a, 4) ? 0 : draw(a, 2048);
-  block.shape[0] = length < 8192 && chance(a, 4) ? 2 : 1;
-  block.shape[1] = length;
+  td_dtype dtype = (td_dtype)PICK(a, TD_F16, TD_F16, TD_BF16, TD_F32, TD_I8);
+  int length = PICK(a, 1024, 2048, 4096, 5120, 8192, 12288, 16384, 16384, 24576, 32768, 50176);
+  length += chance(a, 4) ? 8 * draw(a, 256) : chance(a, 5) ? 0 : draw(a, 2048);
+  int in_block = length < 8192 && chance(a, 4) ? 2 : 1;
   /* With more rows than a GPU runs at once, a block that persists takes several. */
-  int rows = chance(a, 12) ? (int)td_smaller(700, MOST_IN_ROWS / length) : 1 + draw(a, 9);
-  fuzz_add_axis(a, TD_AXIS_PARALLEL, (int)td_divide_up(rows, block.shape[0]));
+  int rows = chance(a, 6) ? (int)td_smaller(700, MOST_IN_ROWS / length) : 1 + draw(a, 9);
+  fuzz_add_axis(a, TD_AXIS_PARALLEL, (int)td_divide_up(rows, in_block));
+  td_array all = {.dtype = dtype, .rank = 2, .shape = {rows, length}},
+           one = {.dtype = dtype, .rank = 1, .shape = {length}};
+  td_spec own = {.size = sizeof own,
+                 .shape = td_dims(td_size(a->b, in_block == 1 ? "g0" : "rows"), length),
+                 .block = td_dims(in_block, length),
+                 .index = td_dims(a->axes[0].index, 0)};
+  td_spec shared = {.size = sizeof shared, .shape = td_dims(length)};
 
-  td_val x = td_cast(td_load(row_window(a, false, false, &block, rows)), TD_F32);
+  const char *input = row_array(a, false, all);
+  td_val x = load_rows(a, input, dtype, &own);
   td_reduce_options along_rows = {.size = sizeof along_rows, .axes = td_axes(1), .keep_dims = true};
-  if (chance(a, 5)) x = td_add(x, td_cast(td_load(row_window(a, false, false, &block, rows)), TD_F32));
+  if (chance(a, 5)) x = td_add(x, load_rows(a, row_array(a, false, all), dtype, &own));
   if (!chance(a, 4)) x = td_sub(x, td_trace_reduce(HERE, chance(a, 2) ? "sum" : "max", x, &along_rows));
   if (chance(a, 2)) x = td_mul(x, td_div(length, td_trace_reduce(HERE, "sum", td_abs(x), &along_rows)));
   for (int count = PICK(a, 0, 0, 1, 2); count; count--) {
-    td_val shared = td_cast(td_load(row_window(a, false, true, &block, rows)), TD_F32);
-    x = count == 2 ? td_mul(x, shared) : td_add(x, shared);
+    td_val y = load_rows(a, row_array(a, false, one), dtype, &shared);
+    x = count == 2 ? td_mul(x, y) : td_add(x, y);
   }
-  if (chance(a, 5)) block.dtype = (td_dtype)PICK(a, TD_F32, TD_F16, TD_E4M3);
-  td_store(row_window(a, true, false, &block, rows), td_cast(x, block.dtype));
+  if (a->arrays[0].layout != FUZZ_REPEATED && chance(a, 8)) own.alias = input;
+  else if (chance(a, 5)) all.dtype = (td_dtype)PICK(a, TD_F32, TD_F16, TD_E4M3);
+  const char *output = own.alias ? "out" : row_array(a, true, all);
+  td_store(td_trace_output(a->b, HERE, output, all.dtype, &own), td_cast(x, all.dtype));
 }

@@ -102,6 +102,8 @@ static td_call_options draw_config(td_arena *arena, fuzz_author *a) {
   call.split = a->has_reduction ? PICK(a, 0, 2, 4, 8, 3) : 0;
   call.overlap = chance(a, 5) ? TD_ON : TD_DEFAULT;
   if (a->outline == FUZZ_GEMM && !call.split) call.cluster = PICK(a, 0, 2, 4);
+  /* Few warps cut a long row into pieces, which hides the paths for whole rows. */
+  if (a->outline == FUZZ_LONG_ROWS && !chance(a, 4)) call.warps = 0, call.portable = false;
   return call;
 }
 
