@@ -1,6 +1,5 @@
 /* The ready ops give the interpreter's bits on every device, and the interpreter gives the bits that an H100 did. */
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "tandem/npy.h"
 #include "tandem/ops.h"
@@ -77,7 +76,6 @@ static void check_recorded(const char *name, const char *op, const td_arg *args)
     CHECK_OK(td_npy_save(test_format("%s/%s.npy", folder, name), out, ERR));
     return;
   }
-  if (access("tests/diff/h100", F_OK) != 0) SKIP("nothing has been recorded from a card");
   td_array *recorded = test_alloc(sizeof *recorded);
   test_defer(free_array, recorded);
   CHECK_OK(td_npy_load(path, recorded, ERR));
