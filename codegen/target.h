@@ -98,6 +98,7 @@ typedef struct td_shared_operand {
   int swizzle; /* 0 for an operand in registers */
   int panel_bytes;
   int transposed; /* its fast axis is not k */
+  int step_bytes; /* from one step along k to the next, within a panel */
 } td_shared_operand;
 
 /* One form of a matrix instruction. Its function takes a pointer to the accumulator's registers; then a and b, each as
@@ -105,6 +106,7 @@ typedef struct td_shared_operand {
 typedef struct td_matrix_form {
   const td_matrix_unit *unit;
   int columns;
+  int steps; /* along k, an instruction each; more than 1 only if both operands are in shared memory */
   td_shared_operand a, b;
 } td_matrix_form;
 

@@ -48,14 +48,15 @@ static void write_var(td_writer *w, const td_node *var) {
                             : TD_FORMAT(w, "%s %s = 0", type, name));
 }
 
+static bool is_same_form(const td_matrix_form *x, const td_matrix_form *y) {
+  return x->unit == y->unit && x->columns == y->columns && x->steps == y->steps &&
+         memcmp(&x->a, &y->a, sizeof x->a) == 0 && memcmp(&x->b, &y->b, sizeof x->b) == 0;
+}
+
 static void write_multiply(td_writer *w, const td_node *node) {
   const td_matrix_form *form = node->attrs.detail;
   int number = 0;
-  while (number < w->form_count &&
-         (w->forms[number]->unit != form->unit || w->forms[number]->columns != form->columns ||
-          memcmp(&w->forms[number]->a, &form->a, sizeof form->a) != 0 ||
-          memcmp(&w->forms[number]->b, &form->b, sizeof form->b) != 0))
-    number++;
+  while (number < w->form_count && !is_same_form(w->forms[number], form)) number++;
   if (number == w->form_count) TD_PUSH(w->c->arena, w->forms, w->form_count) = form;
   td_text call = {.arena = w->c->arena};
   td_append(&call, "multiply%d(%s + %d", number, td_use(w, node->args[0]), node->attrs.index);

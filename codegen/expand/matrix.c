@@ -100,7 +100,7 @@ void td_expand_mma(td_expander *e, const td_node *mma) {
   td_tile *sum = td_tile_of(e, mma->args[0]);
   int rank = sum->registers.type.rank, count = 0;
   td_node **multiplies = NULL;
-  for (int k = 0; k < mma->args[1]->type.shape[rank - 1]; k += form->unit->k)
+  for (int k = 0; k < mma->args[1]->type.shape[rank - 1]; k += form->steps * form->unit->k)
     TD_EACH_REGISTER(r, spot, &sum->registers)
       if (starts_instruction(mma->attrs.detail, spot, rank))
         TD_PUSH(c->arena, multiplies, count) = make_multiply(e, mma, r, spot, k);

@@ -2,7 +2,7 @@
    the best copy that is legal. A dot that no unit takes becomes a loop of multiply-adds. */
 #include "codegen/passes/bulk.h"
 
-enum { LEAST_ASYNC_BYTES = 4, LEAST_COLUMNS_TO_SHARE = 64 };
+enum { LEAST_ASYNC_BYTES = 4, LEAST_COLUMNS_TO_SHARE = 64, MOST_JOINED_STEPS = 4 };
 
 typedef struct lowering {
   const int *uses;
@@ -81,7 +81,7 @@ static plan plan_dot(td_compiler *c, const lowering *l, const td_type *result, c
   int per_instruction = unit->n, most = unit->max_columns;
   while (most * unit->m >> unit->thread_bits > c->tile_limit >> c->thread_bits) most /= 2;
   if (unit->reads_shared) per_instruction = (int)td_smaller(td_round_up(columns, unit->column_multiple), most);
-  p.mma->form = (td_matrix_form){.unit = unit, .columns = per_instruction};
+  p.mma->form = (td_matrix_form){.unit = unit, .columns = per_instruction, .steps = 1};
   p.rows = (int)td_round_up(result->shape[row], 1 << next[row]);
   p.columns = (int)td_round_up(result->shape[column], td_larger(per_instruction, 1 << next[column]));
 
@@ -140,10 +140,20 @@ static td_node *stage(td_compiler *c, const plan *p, td_node *value, int side) {
   td_buffer_of(buffer)->needs_publish = p->unit->reads_shared;
   if (!copy_in(c, value, buffer, fast_axis)) td_make_write(c, buffer, &value->type, NULL, value);
   c->at = saved;
+  int step_bytes = p->unit->k * (fast_axis == k_axis ? td_dtype_size(value->type.dtype) : storage.swizzle);
   if (p->unit->reads_shared)
     *(side ? &p->mma->form.b : &p->mma->form.a) =
-        (td_shared_operand){storage.swizzle, (int)storage.digits[0].stride, fast_axis != k_axis};
+        (td_shared_operand){storage.swizzle, (int)storage.digits[0].stride, fast_axis != k_axis, step_bytes};
   return buffer;
+}
+
+/* The steps within one panel become one function. Each call names every sum, so fewer calls compile faster. */
+static void join_steps(td_matrix_form *form, int depth) {
+  if (!form->a.swizzle) return;
+  int steps = depth / form->unit->k | MOST_JOINED_STEPS;
+  if (!form->a.transposed) steps |= form->a.swizzle / form->a.step_bytes;
+  if (!form->b.transposed) steps |= form->b.swizzle / form->b.step_bytes;
+  form->steps = steps & -steps;
 }
 
 /* The operand from k to k + depth, in registers. */
@@ -175,6 +185,7 @@ static void multiply_on_unit(td_compiler *c, const plan *p, const td_node *dot, 
     operands[side] = is_fresh && !(side && p->unit->reads_shared) ? value : stage(c, p, value, side);
   }
   if (p->unit->reads_shared) {
+    join_steps(&p->mma->form, depth);
     make_mma(c, p, var, operands[0], operands[1])->attrs.flags = var->attrs.flags & TD_FLAG_OVERWRITE;
     td_make_statement(c, TD_OP_MMA_WAIT, 1, &var);
     return;
