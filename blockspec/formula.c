@@ -9,7 +9,7 @@ static td_formula_step step_of(const td_node *node, const int *places) {
     s.args[i] = places[node->args[i]->id] - 1;
     s.op.operand = node->args[i]->type.dtype;
   }
-  s.function = td_scalar_function(s.op);
+  if (td_is_elementwise(node->op)) s.function = td_scalar_function(s.op);
   return s;
 }
 

@@ -64,6 +64,7 @@ typedef enum td_op_class {
 
 #define TD_STRUCTURED_OPS(X) TD_COMMON_OPS(X) TD_TRACED_OPS(X) TD_BOUND_OPS(X) TD_LOWERED_OPS(X)
 
+/* The elementwise ops come first, and CONST next. */
 typedef enum td_op {
   TD_OP_NONE,
 #define X(id, ...) TD_OP_##id,

@@ -23,17 +23,18 @@
 TD_SCALAR_FUNCTIONS
 #undef TD_SCALAR_FUNCTION
 
-#define KEY(op, result, operand) (((op)*TD_DTYPE_COUNT + (result)) * TD_DTYPE_COUNT + (operand))
+/* A row for each op, where the operand decides the result; then one for each result of a cast, and of a bitcast. */
+enum { OP_ROWS = TD_OP_CONST };
+#define ROW(op, result) \
+  ((op) == TD_OP_CAST ? OP_ROWS + (result) : (op) == TD_OP_BITCAST ? OP_ROWS + TD_DTYPE_COUNT + (result) : (op))
 
-td_scalar_fn *td_scalar_function(td_scalar_op op) {
-  switch (KEY(op.op, op.result, op.operand)) {
-#define TD_SCALAR_FUNCTION(id, function, arity, result, operand, ...) \
-  case KEY(id, result, operand): return evaluate_##function;
+static td_scalar_fn *const functions[OP_ROWS + 2 * TD_DTYPE_COUNT][TD_DTYPE_COUNT] = {
+#define TD_SCALAR_FUNCTION(id, function, arity, result, operand, ...) [ROW(id, result)][operand] = evaluate_##function,
     TD_SCALAR_FUNCTIONS
 #undef TD_SCALAR_FUNCTION
-  default: return NULL;
-  }
-}
+};
+
+td_scalar_fn *td_scalar_function(td_scalar_op op) { return functions[ROW(op.op, op.result)][op.operand]; }
 
 td_bits td_scalar_eval(td_scalar_op op, const td_bits *args) { return td_scalar_function(op)(args); }
 

@@ -13,9 +13,8 @@ typedef struct td_scalar_op {
 
 typedef td_bits td_scalar_fn(const td_bits *args);
 
-/* NULL unless the op table allows `op`. */
+/* For both, `op` must be one that the op table allows. */
 td_scalar_fn *td_scalar_function(td_scalar_op op);
-/* `op` must be one that the op table allows. */
 td_bits td_scalar_eval(td_scalar_op op, const td_bits *args);
 /* How far modes may differ on this op, in units of the last place; 0 for the same bits. */
 int td_scalar_ulps(td_scalar_op op);

@@ -113,7 +113,8 @@ const int64_t *td_find_coordinates(const td_worker *worker, const td_step *step,
 static void find_offsets(const td_worker *worker, const td_step *step, const td_memory *memory, const td_stored *stored,
                          int64_t *offsets) {
   const td_access *access = step->access;
-  int64_t count = access->count;
+  int64_t count = access->count, common = 0; /* from the dimensions along which all elements agree */
+  bool is_missed = false;
   if (access->mask < 0) {
     memset(offsets, 0, (size_t)count * sizeof *offsets);
   } else {
@@ -126,7 +127,15 @@ static void find_offsets(const td_worker *worker, const td_step *step, const td_
     int64_t origin = stored && access->window ? within_reach(td_window_first(worker, access->window, d)) : 0;
     if (stored)
       bounds = (range){td_larger(bounds.low, origin), td_smaller(bounds.high, origin + stored->type.shape[d])};
-    const int64_t *coordinates = td_find_coordinates(worker, step, d), *table = stored ? stored->offsets[d] : NULL;
+    const int64_t *table = stored ? stored->offsets[d] : NULL;
+    const td_tile *starts = &worker->values[access->dims[d].start].tile;
+    if (access->dims[d].axis < 0 && starts->form == TD_UNIFORM) {
+      int64_t at = (int64_t)td_load_bits(starts->data, sizeof at);
+      if (at < bounds.low || at >= bounds.high) is_missed = true;
+      else common += table ? table[at - origin] : at * memory->strides[d];
+      continue;
+    }
+    const int64_t *coordinates = td_find_coordinates(worker, step, d);
     uint64_t width = bounds.low < bounds.high ? (uint64_t)(bounds.high - bounds.low) : 0;
     for (int64_t n = 0, stride = memory->strides[d]; n < count; n++) {
       int64_t at = coordinates[n];
@@ -134,8 +143,9 @@ static void find_offsets(const td_worker *worker, const td_step *step, const td_
       else offsets[n] += table ? table[at - origin] : at * stride;
     }
   }
-  for (int64_t n = 0; stored && n < count; n++)
-    if (offsets[n] != TD_NOWHERE) offsets[n] = td_swizzled(offsets[n], stored->swizzle);
+  for (int64_t n = 0; (stored || common || is_missed) && n < count; n++)
+    offsets[n] = is_missed || offsets[n] == TD_NOWHERE ? TD_NOWHERE
+                                                       : td_swizzled(offsets[n] + common, stored ? stored->swizzle : 0);
 }
 
 void td_find_offsets(const td_worker *worker, const td_step *step, const td_memory *memory, int64_t *offsets) {

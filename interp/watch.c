@@ -1,6 +1,7 @@
 #include "interp/watch.h"
 
 #include "core/error.h"
+#include "core/numbering.h"
 #include "core/tile_text.h"
 #include "interp/access.h"
 #include "interp/findings.h"
@@ -26,6 +27,16 @@ static td_coords shape_of(const td_worker *worker, const td_node *node) {
   return shape;
 }
 
+/* A traced value keeps its number in the .td text. What only helps to compute one, or an address, gets a second. */
+static const char *numbered_name(td_arena *arena, const td_node *node) {
+  const td_node *origin = node->origin;
+  bool is_own_value = node->op == origin->op || td_is_access(node) || node->op == TD_OP_POINT ||
+                      node->op == TD_OP_FOR ||
+                      ((origin->op == TD_OP_FIRST || origin->op == TD_OP_LAST) && node->op == TD_OP_EQ);
+  return is_own_value && !td_is_leaf(node) ? td_arena_format(arena, "%%%d", origin->id)
+                                           : td_arena_format(arena, "%%%d.%d", origin->id, node->id);
+}
+
 td_watcher *td_watcher_new(td_worker *worker) {
   const td_interp_plan *plan = worker->run->plan;
   const td_listing *listing = worker->run->listing;
@@ -38,14 +49,14 @@ td_watcher *td_watcher_new(td_worker *worker) {
   for (int id = 0; id < plan->ir->node_count; id++) {
     const td_node *node = plan->nodes[id];
     td_item *item = &watcher->items[id];
-    *item = (td_item){.name = td_arena_format(&worker->arena, "%%%d", id), .op = "", .traced = -1};
+    *item = (td_item){.name = "", .op = "", .traced = -1};
     if (!is_item(node)) continue;
     if (is_ref(node)) item->name = td_ref_name(plan->ir->signature, node);
-    else if (node->name) item->name = node->name;
+    else item->name = node->name ? node->name : numbered_name(&worker->arena, node);
     item->op = td_ops[node->op].name;
     item->loc = node->loc;
     item->is_ref = is_ref(node);
-    item->traced = node->origin ? node->origin->id : -1;
+    item->traced = node->origin->id;
     item->dtype = node->type.dtype;
     item->shape = shape_of(worker, node);
   }

@@ -45,6 +45,31 @@ static bool stop_at_the_last_store(void *pauses, td_pause *pause) {
   return false;
 }
 
+static bool read_by_number(void *pauses, td_pause *pause) {
+  if (strcmp(pause->op, "write")) return true;
+  ++*(int *)pauses;
+  CHECK_STR(td_pause_text(pause, td_pause_find(pause, "%3")), "1");
+  CHECK_STR(td_pause_text(pause, td_pause_find(pause, "%5")), "[0 1]");
+  CHECK_STR(td_pause_text(pause, td_pause_find(pause, "%6")), "[1 2]");
+  CHECK_INT(td_pause_find(pause, "%1"), -1);
+  return true;
+}
+
+TEST(debug, values_keep_their_numbers_in_a_saved_text) {
+  static const char text[] = "tandem 1\nkernel \"k\"\noutput out: i64 rank(1)\n"
+                             "%3: i64 = axis 2\n%out: i64[2] = block out shape(4) index(%3)\n"
+                             "%5: i64[2] = iota axis(0)\n%6: i64[2] = add %5, %3\nstore %out, %6\n";
+  td_kernel *kernel;
+  int pauses = 0;
+  CHECK_OK(td_kernel_parse(text, strlen(text), NULL, &kernel, ERR));
+  td_debug debug = {sizeof debug,     .user = &pauses, .points = (int64_t[]){1},
+                    .point_count = 1, .point_rank = 1, .on_op = read_by_number};
+  CHECK_OK(
+      td_call(kernel, td_args(td_bind("out", zeros(TD_I64, 4))), ERR, .on = device_named("interp"), .debug = &debug));
+  td_kernel_free(kernel);
+  CHECK_INT(pauses, 1);
+}
+
 TEST(debug, a_pause_reads_values_and_refs_and_may_stop_the_call) {
   int pauses = 0;
   CHECK_ERROR(debug_sums(zeros(TD_F32, 3, 2), (td_debug){.user = &pauses, .on_op = stop_at_the_last_store}),
