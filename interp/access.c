@@ -96,6 +96,14 @@ td_tile *td_find_whole(td_worker *worker, const td_step *step, const td_memory *
   return tile;
 }
 
+int64_t td_moves_inside(const td_worker *worker, const td_access *access, int dim, int64_t before) {
+  const td_reach *reach = &access->dims[dim];
+  range bounds = allowed(worker, reach, worker->run->arrays[access->operand].shape[dim]);
+  int64_t start = td_int_of(worker, reach->start), move = start - before;
+  if (!move) return INT64_MAX;
+  return move > 0 ? (bounds.high - 1 - reach->span - start) / move : (start - bounds.low) / -move;
+}
+
 const int64_t *td_find_coordinates(const td_worker *worker, const td_step *step, int dim) {
   const td_reach *reach = &step->access->dims[dim];
   td_type type = td_with_dtype(step->node->type, TD_I64);

@@ -28,6 +28,9 @@ static inline const td_memory *td_memory_of(const td_worker *worker, const td_ac
 
 /* The usual case: every element takes part, and the access's own tile now looks at them in `memory`. Else NULL. */
 td_tile *td_find_whole(td_worker *worker, const td_step *step, const td_memory *memory);
+/* An access to an array lies inside it along a dimension, and did at the start `before`. How often it can make that
+   move again. */
+int64_t td_moves_inside(const td_worker *worker, const td_access *access, int dim, int64_t before);
 /* For an access to memory with these extents and strides. Returns false unless its elements form a box. */
 bool td_find_box(const td_worker *worker, const td_step *step, const td_memory *memory, td_box *box);
 

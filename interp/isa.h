@@ -7,6 +7,8 @@
 /* A loop takes whole groups of elements, so that it compiles to vector code with no remainder. */
 enum { TD_GROUP = 32, TD_CACHE_LINE = 64 };
 
+enum { TD_MAX_STREAMS = 4 };
+
 /* An operand of a loop. With an advance of 0, one group of equal elements serves for all. */
 typedef struct td_stream {
   const char *data;

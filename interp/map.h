@@ -27,14 +27,20 @@ td_mapping td_mapping_of(const td_isa *isa, td_op op, td_dtype result, td_dtype 
 void td_map_run(const td_mapping *mapping, char *out, const char *const *in, const bool *is_uniform, int64_t count,
                 td_upcoming *upcoming);
 
+/* The pair whose turn it is. With nothing left to fetch, it asks for `idle`, which is in the cache. */
+static inline td_fetch *td_next_fetch(td_upcoming *upcoming, const void *idle) {
+  td_fetch *fetch = &upcoming->pairs[!(upcoming->pairs[0].advance[0] | upcoming->pairs[0].advance[1])];
+  for (int n = 0; n < 2; n++)
+    if (!fetch->advance[n]) fetch->at[n] = (uintptr_t)idle;
+  return fetch;
+}
+
 static inline void td_run_loop(td_loop *loop, void *out, const td_stream *in, int64_t groups, td_upcoming *upcoming) {
   if (!upcoming) {
     loop(out, in, groups, &(td_fetch){.at = {(uintptr_t)in, (uintptr_t)in}});
     return;
   }
-  td_fetch *fetch = &upcoming->pairs[!(upcoming->pairs[0].advance[0] | upcoming->pairs[0].advance[1])];
-  for (int n = 0; n < 2; n++)
-    if (!fetch->advance[n]) fetch->at[n] = (uintptr_t)in;
+  td_fetch *fetch = td_next_fetch(upcoming, in);
   loop(out, in, groups, fetch);
   for (int n = 0; n < 2; n++)
     if ((fetch->at[n] += (uintptr_t)groups * fetch->advance[n]) >= fetch->end[n]) fetch->advance[n] = 0;

@@ -2,7 +2,7 @@
 #include "interp/plan.h"
 
 #include "core/integer.h"
-#include "interp/worker.h"
+#include "interp/streak.h"
 
 typedef struct node_facts {
   int uses;
@@ -307,6 +307,7 @@ const td_interp_plan *td_interp_prepare(td_arena *arena, const td_ir *bound) {
     place(&p, &bound->top, 0);
     list_region(&p, &bound->top);
     td_plan_buffers(arena, plan, p.listing, p.purpose);
+    p.listing->suits_streaks = p.purpose == TD_FOR_SPEED && td_suits_streaks(arena, plan, p.listing);
   }
   return plan;
 }

@@ -16,6 +16,7 @@
 #include "core/system.h"
 #include "interp/check/check.h"
 #include "interp/findings.h"
+#include "interp/streak.h"
 #include "interp/watch.h"
 
 /* Below this many elements of work, waking other threads takes longer than the work. */
@@ -70,6 +71,7 @@ static inline void run_steps(td_worker *worker, const td_step *step) {
 static void run_share(td_worker *worker, td_share *share, int64_t batch) {
   td_run *run = worker->run;
   const td_interp_plan *plan = run->plan;
+  bool has_streaks = td_allows_streaks(run);
   for (int64_t first; (first = atomic_fetch_add(&share->next, batch)) < share->end;) {
     int64_t end = td_smaller(first + batch, share->end);
     for (worker->point = first; worker->point < end; worker->point++) {
@@ -80,7 +82,9 @@ static void run_share(td_worker *worker, td_share *share, int64_t batch) {
         worker->values[plan->axes[axis]->id].bits = (td_bits)indices[axis];
       if (worker->checker) td_check_point(worker->checker);
       run_steps(worker, run->listing->point);
-      if (run->debug.on_progress) run->done++;
+      int64_t from = worker->point;
+      if (has_streaks) td_run_streak(worker, end);
+      if (run->debug.on_progress) run->done += 1 + worker->point - from;
     }
   }
 }

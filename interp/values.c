@@ -1,7 +1,7 @@
 /* The steps that make values from values. */
 #include <stdlib.h>
 
-#include "interp/worker.h"
+#include "interp/streak.h"
 
 td_tile *td_own_tile(td_worker *worker, const td_step *step) {
   td_tile *tile = &worker->values[step->id].tile;
@@ -78,6 +78,9 @@ const td_step *td_step_map_groups(td_worker *worker, const td_step *step) {
   const td_step *next;
   const td_tile *out = td_result_tile(worker, step, &next);
   if (out->form != TD_DENSE) return step_map(worker, step);
+  if (worker->notes)
+    td_note_pass(worker, (int)(next - step), step->mapping.loop, out->data, streams, step->mapping.arity,
+                 step->group_count);
   td_run_loop(step->mapping.loop, out->data, streams, step->group_count, &worker->upcoming);
   return next;
 }
@@ -86,7 +89,7 @@ const td_step *td_step_map_groups(td_worker *worker, const td_step *step) {
 const td_step *td_step_compare_and_select(td_worker *worker, const td_step *step) {
   const td_isa *isa = worker->run->plan->isa;
   const td_step *select = step + 1, *next;
-  td_stream streams[4];
+  td_stream streams[TD_MAX_STREAMS];
   const td_tile *out = td_result_tile(worker, select, &next);
   bool is_direct =
       out->form == TD_DENSE && find_streams(worker, step, 0, streams) && find_streams(worker, select, 1, streams + 2);
@@ -96,6 +99,8 @@ const td_step *td_step_compare_and_select(td_worker *worker, const td_step *step
   }
   if (!is_direct) return td_step_map_groups(worker, step);
   td_loop *loop = step->node->op == TD_OP_LT ? isa->select_by_lt : isa->select_by_le;
+  if (worker->notes)
+    td_note_pass(worker, (int)(next - step), loop, out->data, streams, TD_MAX_STREAMS, step->group_count);
   td_run_loop(loop, out->data, streams, step->group_count, &worker->upcoming);
   return next;
 }

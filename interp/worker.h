@@ -55,9 +55,10 @@ struct td_worker {
   char *spare; /* TD_SPARE_TILES tiles, each of the largest shape with 8 bytes an element; any op may overwrite them */
   char *work;  /* a dot's or a sum's */
   td_upcoming upcoming;
-  int64_t point;      /* its place among the points that the run takes */
-  int64_t part_steps; /* in each part of a split reduction axis; 0 if nothing is split now */
-  bool has_total;     /* earlier parts have been merged */
+  struct td_notes *notes; /* of a streak that is looking at this point, or NULL */
+  int64_t point;          /* its place among the points that the run takes */
+  int64_t part_steps;     /* in each part of a split reduction axis; 0 if nothing is split now */
+  bool has_total;         /* earlier parts have been merged */
   bool reports_progress;
   unsigned polls;
   td_status status;

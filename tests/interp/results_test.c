@@ -163,6 +163,41 @@ TEST(results, a_select_sees_what_was_compared_before_it_stored) {
   CHECK_FLOAT(get_element(out, 479), fmax(get_element(x, 479), 1));
 }
 
+/* Windows that move forward by an odd stride, backward, and not at all. */
+static void moving_windows(td_builder *b) {
+  td_val row = td_parallel(b, 2), i = td_parallel(b, 700), zero = td_number(0);
+  td_val place = td_param(b, "squares", 0) ? td_mul(i, i) : td_mul(i, 7), back = td_sub(td_size(b, "last"), i);
+  td_ref x = td_input(b, "x", TD_F32, .block = td_dims(32), .offset = td_dims(place), .halo_end = td_dims(1 << 20),
+                      .fill = zero);
+  td_ref y =
+      td_input(b, "y", TD_F32, .block = td_dims(32), .index = td_dims(back), .halo = td_dims(1000), .fill = zero);
+  td_ref bias = td_input(b, "bias", TD_F32, .block = td_dims(32), .index = td_dims(row));
+  td_ref out = td_output(b, "out", TD_F32, .block = td_dims(TD_SQUEEZED, 32), .index = td_dims(row, i),
+                         .halo_end = td_dims(0, 1000));
+  td_val scale = td_cast(td_add(td_arange(b, 32), td_param(b, "scales", 0) ? i : row), TD_F32),
+         sum = td_fma(td_load(x), scale, td_load(bias));
+  td_store(out, td_select(td_lt(td_load(y), 1), td_add(sum, td_load(x)), td_load(y)));
+}
+
+/* In the first three forms one window leaves its array early, and past each edge lies more memory. In the last two,
+   something does not move evenly. */
+TEST(results, a_streak_gives_what_its_points_would_one_by_one) {
+  td_array *bias = noise(TD_F32, 64), *around_out = zeros(TD_F32, 2, 701 * 32);
+  td_array x = *noise(TD_F32, 5000), y = *noise(TD_F32, 30000), out = *around_out;
+  y.offset = 1000 * sizeof(float);
+  y.shape[0] -= 1000;
+  for (int form = 0; form < 5; form++) {
+    test_note("form %d", form);
+    x.shape[0] = form == 0 ? 3001 : 5000;
+    out.shape[1] = form == 1 ? 680 * 32 + 9 : 700 * 32;
+    check_same_bits(moving_windows,
+                    td_args(td_bind("x", &x), td_bind("y", &y), td_bind("bias", bias), td_bind("out", &out),
+                            td_bind("last", form == 2 ? 705 : 740), td_bind("squares", form == 3),
+                            td_bind("scales", form == 4)),
+                    around_out);
+  }
+}
+
 static void ordered(td_builder *b) {
   td_val x = td_load(td_input(b, "x", TD_F32));
   td_store(td_output(b, "sum", TD_F32), td_sum(x, .axes = td_axes(1)));
