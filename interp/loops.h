@@ -3,6 +3,11 @@
 #include "core/scalar/each.h"
 #include "interp/isa.h"
 
+/* A loop that calls the math library or divides integers has no vector form. */
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wpass-failed"
+#endif
+
 /* The cheapest loops wait for their loads, so they have forms that hold a repeated operand in a register. */
 enum { HOLDS_NONE, HOLDS_FIRST, HOLDS_SECOND };
 #define IS_CHEAP(op, dtype) \
