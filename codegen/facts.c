@@ -1,5 +1,6 @@
 /* The few facts about a call's arguments that generated code may rely on. */
 #include "codegen/memory.h"
+#include "core/array.h"
 
 static const int64_t BULK_STRIDE_LIMIT = (int64_t)1 << 40;
 
@@ -20,7 +21,7 @@ static int unit_axis_of(const td_array *array) {
 
 static td_operand_facts facts_of(const td_array *array, bool data_is_handle) {
   uint64_t size = (uint64_t)td_dtype_size(array->dtype);
-  uint64_t address_bits = (data_is_handle ? 0 : (uintptr_t)array->data) + (uint64_t)array->offset;
+  uint64_t address_bits = td_array_origin(array, data_is_handle);
   int unit_axis = unit_axis_of(array);
   bool forward = true;
   for (int axis = 0; axis < array->rank; axis++) {
@@ -36,24 +37,6 @@ static td_operand_facts facts_of(const td_array *array, bool data_is_handle) {
       .forward = forward};
 }
 
-typedef struct span {
-  const void *handle;
-  uint64_t begin, end;
-} span;
-
-static span span_of(const td_array *array, bool data_is_handle) {
-  if (!array->data) return (span){0};
-  int64_t size = td_dtype_size(array->dtype);
-  uint64_t origin = (data_is_handle ? 0 : (uintptr_t)array->data) + (uint64_t)array->offset;
-  span bytes = {data_is_handle ? array->data : NULL, origin, origin + (uint64_t)size};
-  for (int axis = 0; axis < array->rank; axis++) {
-    if (array->shape[axis] == 0) return (span){0};
-    uint64_t reach = (uint64_t)(array->shape[axis] - 1) * (uint64_t)array->strides[axis] * (uint64_t)size;
-    *(array->strides[axis] < 0 ? &bytes.begin : &bytes.end) += reach;
-  }
-  return bytes;
-}
-
 void td_facts_of(const td_signature *signature, const td_binding *binding, int64_t points, bool data_is_handle,
                  td_facts *facts) {
   *facts = (td_facts){.has_large_size = points >= TD_LARGE_SIZE};
@@ -61,15 +44,14 @@ void td_facts_of(const td_signature *signature, const td_binding *binding, int64
     facts->has_zero_size |= binding->sizes[i] == 0;
     facts->has_large_size |= binding->sizes[i] >= TD_LARGE_SIZE;
   }
-  span spans[TD_MAX_OPERANDS];
+  td_footprint footprints[TD_MAX_OPERANDS];
   for (int i = 0; i < signature->operand_count; i++) {
     const td_array *array = binding->arrays[i];
     for (int axis = 0; axis < array->rank; axis++) facts->has_large_size |= array->shape[axis] >= TD_LARGE_SIZE;
     facts->operands[i] = facts_of(array, data_is_handle);
-    spans[i] = span_of(array, data_is_handle);
+    footprints[i] = td_footprint_of(array, data_is_handle);
     for (int j = 0; j < i; j++) {
-      bool overlap =
-          spans[i].handle == spans[j].handle && spans[i].begin < spans[j].end && spans[j].begin < spans[i].end;
+      bool overlap = td_footprints_meet(&footprints[i], &footprints[j]);
       if (overlap && (signature->operands[i].is_output || signature->operands[j].is_output))
         facts->operands[i].shares_memory = facts->operands[j].shares_memory = true;
     }

@@ -107,23 +107,29 @@ static td_status follow_tuning(td_kernel *kernel, const td_arg *args, td_resolve
   return TD_OK;
 }
 
-static td_status bind_as_tuned(td_kernel *kernel, const td_arg *args, td_resolved *call, td_error *err) {
-  td_call_key key;
-  td_call_key_of(call, args, &key);
-  if (td_recall_call(kernel->recent_calls, &key, args, call)) return TD_OK;
-  td_status status = trace_and_bind(kernel, args, call, err);
-  if (!status) status = follow_tuning(kernel, args, call, err);
-  if (!status) td_remember_call(kernel->recent_calls, &key, args, call);
-  return status;
-}
-
 /* A choice was measured on one layout too, and may not fit the device on this one. */
 static bool is_refused_as_tuned(td_resolved *call) {
   if (!call->is_tuned || !call->device->driver) return false;
   const td_variant *variant;
-  td_status status = td_resolved_variant(call, NULL, TD_GENERATED, &variant, NULL);
-  if (!status) call->variant = variant;
-  return status == TD_ERR_UNSUPPORTED;
+  return td_resolved_variant(call, NULL, TD_GENERATED, &variant, NULL) == TD_ERR_UNSUPPORTED;
+}
+
+static td_status resolve_untuned(td_kernel *kernel, const td_arg *args, td_purpose purpose, td_resolved *call,
+                                 td_error *err) {
+  td_status status = trace_and_bind(kernel, args, call, err);
+  return status ? status : check_outputs(args, purpose, call, err);
+}
+
+static td_status resolve_tuned(td_kernel *kernel, const td_arg *args, td_purpose purpose, td_resolved *call,
+                               td_error *err) {
+  td_config asked = call->config;
+  td_status status = trace_and_bind(kernel, args, call, err);
+  if (!status) status = follow_tuning(kernel, args, call, err);
+  if (!status) status = check_outputs(args, purpose, call, err);
+  if (status || !is_refused_as_tuned(call)) return status;
+  call->config = asked;
+  call->is_tuned = false;
+  return resolve_untuned(kernel, args, purpose, call, err);
 }
 
 td_status td_resolve(td_kernel *kernel, const td_arg *args, const td_call_options *options, td_purpose purpose,
@@ -141,14 +147,15 @@ td_status td_resolve(td_kernel *kernel, const td_arg *args, const td_call_option
   if (!status) status = check_arrays(name, args, purpose >= TD_TO_RUN, &call->memory, err);
   if (!status && purpose != TD_TO_LOOK) status = choose_device(name, args, call, err);
   if (status) return status;
-  td_config asked = call->config;
-  status = (purpose == TD_TO_LOOK || purpose == TD_TO_TUNE ? trace_and_bind : bind_as_tuned)(kernel, args, call, err);
-  if (!status) status = check_outputs(args, purpose, call, err);
-  if (status || !is_refused_as_tuned(call)) return status;
-  call->config = asked;
-  call->is_tuned = false;
-  status = trace_and_bind(kernel, args, call, err);
-  return status ? status : check_outputs(args, purpose, call, err);
+  if (purpose == TD_TO_LOOK || purpose == TD_TO_TUNE) return resolve_untuned(kernel, args, purpose, call, err);
+
+  td_call_key key;
+  td_call_key_of(call, args, &key);
+  if (td_recall_call(kernel->recent_calls, &key, args, call)) return check_outputs(args, purpose, call, err);
+  status = resolve_tuned(kernel, args, purpose, call, err);
+  if (!status && call->memory) status = td_resolved_variant(call, NULL, TD_NOT_BUILT, &call->variant, err);
+  if (!status) td_remember_call(kernel->recent_calls, &key, args, call);
+  return status;
 }
 
 void td_resolved_copy(td_resolved *to, const td_resolved *from) {

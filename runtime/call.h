@@ -21,7 +21,7 @@ typedef struct td_resolved {
   const td_signature *signature;
   td_config config;
   bool is_tuned;             /* the trace or the config is a tuning's, and not the call's own */
-  const td_variant *variant; /* its program, if resolving it had to find that; else NULL */
+  const td_variant *variant; /* its program, maybe not yet built, if its arrays are on the device; or NULL */
   int64_t points;
   td_binding binding;                /* an absent output that is an alias has its input's array */
   td_array unbound[TD_MAX_OPERANDS]; /* other outputs that are absent or new, with no data yet */

@@ -3,14 +3,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/array.h"
 #include "runtime/choice.h"
 
-enum { SLOT_BITS = 5, MOST_NUMBERS = 48 };
+enum { SLOT_BITS = 5, MOST_NUMBERS = 48, MOST_ARRAYS = 32 };
 
 typedef struct slot {
   atomic_bool is_busy;
   td_call_key key;
   td_instance *instance;
+  const td_variant *variant;
   td_config config;
   bool is_tuned;
   int64_t points;
@@ -28,27 +30,54 @@ static void leave(atomic_bool *is_busy) { atomic_store_explicit(is_busy, false, 
 
 td_recent_calls *td_recent_calls_new(void) { return calloc(1, sizeof(td_recent_calls)); }
 
+/* Its bytes with their terminator, in whole words. NULL if they would pass `end`. */
+static uint64_t *put_name(uint64_t *word, const uint64_t *end, const char *name) {
+  for (; word < end; word++) {
+    uint64_t packed = 0;
+#pragma GCC unroll 8
+    for (int n = 0; n < 8; n++, name++) {
+      if (!*name) return *word = packed, word + 1;
+      packed = packed << 8 | (unsigned char)*name;
+    }
+    *word = packed;
+  }
+  return NULL;
+}
+
+typedef struct footprints {
+  td_footprint of[MOST_ARRAYS];
+  int count;
+} footprints;
+
+/* All that the facts about an array follow from: its layout, its alignment, and which earlier arrays it meets. */
+static uint64_t *put_array(uint64_t *word, const td_array *array, bool data_is_handle, footprints *earlier) {
+  td_footprint own = td_footprint_of(array, data_is_handle);
+  uint64_t meets = 0, low_bits = td_array_origin(array, data_is_handle) & 0xf;
+  for (int n = 0; n < earlier->count; n++) meets = meets << 1 | td_footprints_meet(&own, &earlier->of[n]);
+  earlier->of[earlier->count++] = own;
+  *word++ = meets << 32 | low_bits << 24 | (uint64_t)array->rank << 16 | (uint64_t)array->dtype << 8 | TD_ARG_ARRAY;
+  for (int axis = 0; axis < array->rank; axis++) {
+    *word++ = (uint64_t)array->shape[axis];
+    *word++ = (uint64_t)array->strides[axis];
+  }
+  return word;
+}
+
 void td_call_key_of(const td_resolved *call, const td_arg *args, td_call_key *key) {
   _Static_assert(sizeof call->config == 3 * sizeof(uint64_t), "the config is three words of the key");
-  uint64_t *word = key->words, *last_start = key->words + TD_CALL_KEY_WORDS - (2 + TD_MAX_RANK);
-  key->count = 0;
+  uint64_t *word = key->words, *last_name = key->words + TD_CALL_KEY_WORDS - (1 + 2 * TD_MAX_RANK);
+  bool data_is_handle = td_memory_is_handle(call->memory);
+  footprints earlier;
+  key->count = earlier.count = 0;
   memcpy(word, &call->config, sizeof call->config);
   word += 3;
-  *word++ = (uintptr_t)call->device;
+  *word++ = (uintptr_t)call->device | !call->memory;
   *word++ = td_tuning_epoch();
   for (const td_arg *arg = args; arg && arg->name; arg++) {
-    /* Seven bytes of the name to a word; the eighth marks one that goes on. */
-    for (const char *name = arg->name;;) {
-      uint64_t packed = 0;
-      for (int n = 0; n < 7 && *name; n++) packed = packed << 8 | (unsigned char)*name++;
-      if (word > last_start || arg->kind == TD_ARG_NEW_ARRAY) return;
-      *word++ = packed << 8 | (*name != 0);
-      if (!*name) break;
-    }
-    const td_array *array = arg->kind == TD_ARG_ARRAY ? arg->value.array : NULL;
-    *word++ = (uint32_t)arg->kind | (array ? (uint64_t)array->dtype << 32 | (uint64_t)array->rank << 48 : 0);
-    if (!array) *word++ = arg->value.u;
-    for (int axis = 0; array && axis < array->rank; axis++) *word++ = (uint64_t)array->shape[axis];
+    if (arg->kind == TD_ARG_NEW_ARRAY || !(word = put_name(word, last_name, arg->name))) return;
+    if (arg->kind != TD_ARG_ARRAY) *word++ = arg->kind, *word++ = arg->value.u;
+    else if (earlier.count < MOST_ARRAYS) word = put_array(word, arg->value.array, data_is_handle, &earlier);
+    else return;
   }
   key->count = (int)(word - key->words);
   uint64_t hash = 0;
@@ -68,6 +97,7 @@ bool td_recall_call(td_recent_calls *recent, const td_call_key *key, const td_ar
   if (found) {
     const td_signature *signature = call->signature = s->instance->trace.ir->signature;
     call->instance = s->instance;
+    call->variant = s->variant;
     call->config = s->config;
     call->is_tuned = s->is_tuned;
     call->points = s->points;
@@ -84,12 +114,13 @@ void td_remember_call(td_recent_calls *recent, const td_call_key *key, const td_
   const td_signature *signature = call->signature;
   if (signature->size_count + signature->scalar_count > MOST_NUMBERS) return;
   for (int n = 0; n < signature->operand_count; n++)
-    if (call->binding.arrays[n] == &call->unbound[n]) return;
+    if (!td_arg_named(args, signature->operands[n].name)) return;
   slot *s = take_slot(recent, key);
   if (!s) return;
   s->key.count = key->count;
   memcpy(s->key.words, key->words, (size_t)key->count * sizeof(uint64_t));
   s->instance = call->instance;
+  s->variant = call->variant;
   s->config = call->config;
   s->is_tuned = call->is_tuned;
   s->points = call->points;

@@ -1,13 +1,13 @@
-/* What a kernel's recent calls resolved to. A call that repeats one, but for its addresses and strides, need not search
-   the traces, bind its sizes or look for a tuning; nor, with the same strides, work out its launch's scalars. */
+/* What a kernel's recent calls resolved to. A call that repeats one, but for its addresses, need not search the traces,
+   bind its sizes, look for a tuning or a program, or work out its launch's scalars. */
 #ifndef TD_RUNTIME_RECENT_H
 #define TD_RUNTIME_RECENT_H
 
 #include "runtime/call.h"
 
-enum { TD_CALL_KEY_WORDS = 80 };
+enum { TD_CALL_KEY_WORDS = 128 };
 
-/* All that decides a call's trace, binding and tuned config. */
+/* All that decides a call's trace, binding, tuned config and program. */
 typedef struct td_call_key {
   uint64_t hash;
   int count; /* 0 for a call with too many arguments to remember */

@@ -33,6 +33,26 @@ TEST(cuda_calls, each_gpu_gets_its_own_module_and_all_is_given_back) {
   CHECK_INT(mock->modules, 0);
 }
 
+/* Views of one buffer, few enough that most calls repeat an earlier one's layout at another address. */
+TEST(cuda_calls, a_recalled_program_is_the_one_that_the_arrays_need) {
+  WITH_A_MOCK_COMPILER();
+  const td_array *buffer = counting(test_open_gpu("cuda"), 256);
+  for (int round = 0; round < 500; round++) {
+    td_array views[2] = {*buffer, *buffer};
+    for (int n = 0; n < 2; n++) {
+      views[n].shape[0] = 8;
+      views[n].strides[0] = test_random_int(1, 2);
+      views[n].offset = 16 * test_random_int(0, 8) + 4 * test_random_int(0, 1);
+    }
+    td_resolved call;
+    const td_variant *needed;
+    const td_arg *args = td_args(td_bind("x", &views[0]), td_bind("out", &views[1]));
+    CHECK_OK(td_resolve(td_kernel_of(add_one), args, NULL, TD_TO_RUN, &call, ERR));
+    CHECK_OK(td_resolved_variant(&call, NULL, TD_NOT_BUILT, &needed, ERR));
+    CHECK(call.variant == needed);
+  }
+}
+
 TEST(cuda_calls, a_million_launches_allocate_nothing) {
   WITH_A_MOCK_COMPILER();
   const td_arg *args = add_one_args(test_open_gpu("cuda"), 64);
