@@ -15,7 +15,7 @@
 static const char *place_name(const td_device *memory) { return memory ? memory->info.mode : "the host"; }
 
 /* Checks each array by itself, and finds the one place where they all are. */
-static td_status check_arrays(const char *kernel, const td_arg *args, bool need_data, td_device **memory,
+static td_status check_arrays(const char *kernel, const td_arg *args, td_purpose purpose, td_device **memory,
                               td_error *err) {
   const td_arg *first = NULL;
   *memory = NULL;
@@ -23,7 +23,8 @@ static td_status check_arrays(const char *kernel, const td_arg *args, bool need_
     if (arg->kind != TD_ARG_ARRAY && arg->kind != TD_ARG_NEW_ARRAY) continue;
     const td_array *array = arg->value.array;
     if (array && arg->kind == TD_ARG_NEW_ARRAY) continue;
-    const char *flaw = !array ? "is NULL" : need_data ? td_array_memory_flaw(array) : td_array_flaw(array);
+    bool needs_data = purpose == TD_TO_RUN || (purpose >= TD_TO_TIME && array && array->data);
+    const char *flaw = !array ? "is NULL" : needs_data ? td_array_memory_flaw(array) : td_array_flaw(array);
     if (flaw) return td_fail(err, TD_ERR_ARGUMENT, "kernel \"%s\": the array for \"%s\" %s", kernel, arg->name, flaw);
     if (!first) {
       first = arg;
@@ -65,8 +66,12 @@ static td_status check_outputs(const td_arg *args, td_purpose purpose, td_resolv
     const td_array **array = &call->binding.arrays[n];
     bool is_unbound = *array == &call->unbound[n];
     if (is_unbound) call->unbound[n].device = call->memory;
+    bool lacks_data = purpose >= TD_TO_TIME && !(*array)->data && td_array_elements(*array);
+    if (lacks_data && !operand->is_output)
+      return td_fail(err, TD_ERR_ARGUMENT, "kernel \"%s\": the array for \"%s\" %s", signature->name, operand->name,
+                     td_array_memory_flaw(*array));
     if (!operand->is_output || (operand->alias < 0 && !is_unbound)) continue;
-    bool is_absent = is_unbound && !td_arg_named(args, operand->name);
+    bool is_absent = is_unbound ? !td_arg_named(args, operand->name) : lacks_data;
     if (operand->alias < 0) {
       if (is_absent && purpose == TD_TO_RUN)
         return td_fail_at(err, TD_ERR_ARGUMENT, operand->loc, signature->name,
@@ -144,7 +149,7 @@ td_status td_resolve(td_kernel *kernel, const td_arg *args, const td_call_option
   call->variant = NULL;
   td_status status = td_read_options(&call->options, sizeof call->options, options, "td_call_options", err);
   if (!status) status = td_config_of(&call->options, &call->config, err);
-  if (!status) status = check_arrays(name, args, purpose >= TD_TO_RUN, &call->memory, err);
+  if (!status) status = check_arrays(name, args, purpose, &call->memory, err);
   if (!status && purpose != TD_TO_LOOK) status = choose_device(name, args, call, err);
   if (status) return status;
   if (purpose == TD_TO_LOOK || purpose == TD_TO_TUNE) return resolve_untuned(kernel, args, purpose, call, err);

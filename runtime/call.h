@@ -8,7 +8,7 @@ typedef enum td_purpose {
   TD_TO_LOOK,    /* opens no device; arrays need no data, and outputs may be absent */
   TD_TO_PREPARE, /* the same, but it finds the device, and so follows what was tuned for it */
   TD_TO_RUN,
-  TD_TO_TIME, /* as TD_TO_RUN, but outputs may be absent */
+  TD_TO_TIME, /* as TD_TO_RUN, but outputs may be absent or have no data */
   TD_TO_TUNE  /* the same, and nothing tuned is followed */
 } td_purpose;
 

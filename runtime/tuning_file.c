@@ -64,13 +64,21 @@ typedef struct reading {
   td_tuning_records *records;
 } reading;
 
+/* An editor may have changed the ends of lines, or left blanks there. */
+static char *take_line(char **rest) {
+  char *line = *rest, *end = line + strcspn(line, "\r\n");
+  *rest = end + (*end != 0) + (*end == '\r' && end[1] == '\n');
+  while (end > line && (end[-1] == ' ' || end[-1] == '\t')) end--;
+  *end = 0;
+  return line;
+}
+
 static td_status parse(td_arena *arena, void *user, td_error *err) {
   const reading *r = user;
   char *rest = td_arena_string(arena, r->bytes + (strncmp(r->bytes, "\xef\xbb\xbf", 3) ? 0 : 3));
   td_text comments = {.arena = arena};
-  for (int number = 1; rest && *rest; number++) {
-    char *line = strsep(&rest, "\n");
-    line[strcspn(line, "\r")] = 0;
+  for (int number = 1; *rest; number++) {
+    char *line = take_line(&rest);
     if (number == 1 && strncmp(line, FORMAT, strlen(FORMAT)) != 0)
       return td_fail(err, TD_ERR_FILE, "%s is no tuning file: it does not start with \"" FORMAT VERSION "\"", r->path);
     if (number == 1 && strcmp(line, FORMAT VERSION) != 0)

@@ -6,7 +6,7 @@
 
 /* The seconds that one call takes on its device: the median of runs over rotating copies of its arrays, 16 at most,
    that overflow the device's cache if the arrays are large enough. The caller's arrays do not change, and outputs may
-   be left out. */
+   be left out or have no data. */
 TD_API td_status td_time_with(td_kernel *kernel, const td_arg *args, double *seconds, const td_call_options *options,
                               td_error *err);
 #define td_time(kernel, args, seconds, ...) \

@@ -186,12 +186,26 @@ TEST(tune, a_shipped_file_serves_a_program_that_never_tunes) {
   CHECK_INT(block_in_use(kernel, 256, NULL), 4);
 }
 
+TEST(tune, times_a_plan_whose_output_was_left_out) {
+  td_array *x = counting(NULL, 64), shape_alone = td_array_of(NULL, TD_F32, 64);
+  td_plan plan;
+  double seconds;
+  CHECK_OK(td_operator_plan(td_operator_named("softmax"), td_args(td_bind("x", x)), &plan, ERR));
+  CHECK_OK(td_time(plan.kernel, plan.args, &seconds, ERR, .on = td_device_at(0)));
+  CHECK(seconds > 0);
+  CHECK_OK(td_tune(plan.kernel, plan.args, ERR, .on = td_device_at(0), .space = "block_rows=1,2", .file = own_file()));
+  CHECK_CONTAINS(test_read_file(own_file(), NULL), " ns");
+  CHECK_ERROR(td_time(td_kernel_of(add_one), td_args(td_bind("x", &shape_alone)), &seconds, ERR, .on = td_device_at(0)),
+              TD_ERR_ARGUMENT, "\"x\" has elements but no data");
+}
+
 TEST(tune, a_file_that_it_cannot_read_is_left_alone) {
   const struct {
     const char *text, *message;
   } files[] = {{"my notes\n", "is no tuning file"},
                {"tandem tuning 2\n", "of version 2, and this tandem reads version 1"},
                {"tandem tuning 1\r\n\r\n<<<<<<< HEAD\r\n", "interp.txt:3: a line has 8 columns"},
+               {"tandem tuning 1 \r \r<<<<<<< HEAD\r", "interp.txt:3: a line has 8 columns"},
                {"tandem tuning 1\na\tb\tc\td\te\tf\tg\tsoon\n", "interp.txt:2:"}};
   const td_arg *args = td_args(td_bind("x", counting(NULL, 4)));
   for (size_t n = 0; n < sizeof files / sizeof *files; n++) {
