@@ -89,7 +89,7 @@ td_ref td_broadcast_input(td_builder *b, const char *name, const td_tiling *tili
     if (td_static(td_eq(td_extent(b, name, d), 1))) {
       if (block.at[d].kind != TD_VAL_SQUEEZED) block.at[d] = td_number(1);
       index.at[d] = td_number(0), shape.at[d] = td_number(1);
-    } else if (tiling->move_inside & td_axes(lacking + d)) {
+    } else if (tiling->moves_inside && d >= rank - 2) {
       move_inside |= td_axes(d);
     }
   }

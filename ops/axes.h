@@ -18,7 +18,7 @@ void td_merge_axes(td_array *const *views, int count, int rank);
 /* An array's shape, its block, and which one a grid point has. */
 typedef struct td_tiling {
   td_dims shape, block, index;
-  uint32_t move_inside;
+  bool moves_inside; /* along the last two axes */
 } td_tiling;
 
 /* Adds a parallel axis of the grid, over `extent` in blocks of `side`, or squeezed if that is 0. */

@@ -144,7 +144,7 @@ static td_ref factor(td_builder *b, const char *name, const td_tiling *out, td_v
   block.at[rank - 2] = out->block.at[axis], index.at[rank - 2] = out->index.at[axis];
   block.at[rank - 1] = td_number(depth), index.at[rank - 1] = step;
   return td_input(b, name, TD_NO_DTYPE, .shape = shape, .block = block, .index = index,
-                  .move_inside = out->move_inside & td_axes(axis) ? td_axes(rank - 2) : 0);
+                  .move_inside = out->moves_inside ? td_axes(rank - 2) : 0);
 }
 
 static td_val finish(td_builder *b, td_val product, const td_ref *inputs) {
@@ -207,7 +207,7 @@ static void gemm(td_builder *b) {
   td_prefer(b, "overlap", 1);
   /* A block that hangs over the edge is slower than computing some rows twice, but that would update them twice too. */
   const char *alias = td_alias_of(b, 0);
-  if (!alias && !is_grouped) tiling.move_inside = td_axes(rows, columns);
+  tiling.moves_inside = !alias && !is_grouped;
 
   td_ref inputs[TD_MAX_INPUTS] = {0};
   inputs[A] = factor(b, "a", &tiling, g.index, rows, bk, step);
@@ -215,8 +215,9 @@ static void gemm(td_builder *b) {
   for (int i = SCALE; i < op->info.input_count; i++)
     if (i != GROUP_ENDS && td_has(b, op->info.operands[i]))
       inputs[i] = td_broadcast_input(b, op->info.operands[i], &tiling);
-  td_ref out = td_output(b, "out", TD_NO_DTYPE, .shape = shape, .block = tiling.block, .index = tiling.index,
-                         .move_inside = tiling.move_inside, .alias = alias, .partial = is_grouped);
+  td_ref out =
+      td_output(b, "out", TD_NO_DTYPE, .shape = shape, .block = tiling.block, .index = tiling.index,
+                .move_inside = tiling.moves_inside ? td_axes(rows, columns) : 0, .alias = alias, .partial = is_grouped);
   td_ref acc = td_scratch(b, "acc", td_holds_floats(dtype) ? td_working_dtype(dtype) : TD_I32, .block = td_dims(bm, bn),
                           .combine = may_split ? "add" : NULL);
 

@@ -239,7 +239,7 @@ void fuzz_reduce(fuzz_author *a) {
   }
   const char *name = names[draw(a, TD_COUNT(names))];
   td_reduce_options options = {.size = sizeof options};
-  options.axes = rank && !chance(a, 4) ? 1u << (rank - 1 - draw(a, rank)) : (uint32_t)draw(a, 1 << rank);
+  options.axes = fuzz_axes_of(rank && !chance(a, 4) ? 1 << (rank - 1 - draw(a, rank)) : draw(a, 1 << rank));
   options.keep_dims = chance(a, 2);
   td_val result = td_trace_reduce(HERE, name, x, &options);
   /* As in a softmax, the result often meets the whole tile again. */

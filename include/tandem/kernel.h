@@ -167,7 +167,7 @@
 
 /* ---- Reductions, scans and dots ---- */
 
-/* A set of axes, for `.axes`. */
+/* A set of axes, for `.axes` and `.move_inside`. `|` joins two sets. */
 #define td_axes(...) td_axes_(TD_INTS_(__VA_ARGS__))
 /* td_sum(x, [.axes, .keep_dims]) and its like give x's dtype. Floats narrower than f32 are summed and multiplied in f32
    and rounded once; bools are counted, as i32. A minimum or a maximum is NaN if any element is. */

@@ -28,10 +28,9 @@ static bool move_arrays(td_py_call *call, td_status (*move)(td_py_call *)) {
   return td_py_succeeded(call, status);
 }
 
-/* An operator's plan binds every output, so there they must exist even for a method that may leave them out. */
 static bool find_operands(td_py_call *call, needs need) {
   td_operand_info operands[TD_PY_MAX_ARRAYS];
-  if (need == OUTPUTS || (need == DATA && call->program->op)) return td_py_add_outputs(call);
+  if (need == OUTPUTS) return td_py_add_outputs(call);
   return td_py_operands(call, operands) >= 0;
 }
 

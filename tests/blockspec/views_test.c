@@ -68,11 +68,11 @@ static int64_t position_of(const chain *c, int64_t row, int64_t column) {
 static void through_chain(td_builder *b) {
   const chain *c = td_user(b);
   td_val zero = td_parallel(b, 1); /* keeps the starts from being constants */
-  td_ref ref =
-      td_output(b, "x", TD_I64, .block = td_dims(c->sides[0], c->sides[1]),
-                .index = td_dims(c->indices[0], c->indices[1]), .offset = td_dims(c->offsets[0], c->offsets[1]),
-                .halo = td_dims(c->halos[0], c->halos[1]), .fill = td_number(FILL),
-                .transforms = {c->is_tiled ? td_tile(3, 3) : (td_transform){0}}, .move_inside = c->moves);
+  td_ref ref = td_output(b, "x", TD_I64, .block = td_dims(c->sides[0], c->sides[1]),
+                         .index = td_dims(c->indices[0], c->indices[1]),
+                         .offset = td_dims(c->offsets[0], c->offsets[1]), .halo = td_dims(c->halos[0], c->halos[1]),
+                         .fill = td_number(FILL), .transforms = {c->is_tiled ? td_tile(3, 3) : (td_transform){0}},
+                         .move_inside = (c->moves & 1 ? td_axes(0) : 0) | (c->moves & 2 ? td_axes(1) : 0));
   for (int v = 0; v < c->count; v++) {
     td_index slices[2];
     for (int d = 0; d < 2; d++)

@@ -47,6 +47,8 @@ REFUSED(shapes, "shapes [2, 3] and [3, 2] do not broadcast", td_add(tile(b, TD_F
 REFUSED(reshape, "[2, 3] has 6 elements, but [4] has 4", td_reshape(tile(b, TD_F32, 2, 3), td_dims(4)))
 REFUSED(open_side, "6 elements are no multiple of 4", td_reshape(tile(b, TD_F32, 2, 3), td_dims(4, -1)))
 REFUSED(axis, "td_sum: there is no axis -3 in a rank of 2", td_sum(tile(b, TD_F32, 2, 3), .axes = td_axes(-3)))
+REFUSED(axis_by_number, "not the number 1; write td_axes(1)", td_sum(tile(b, TD_F32, 2, 3), .axes = 1))
+REFUSED(last_axis_by_number, "not the number -1; write td_axes(-1)", td_sum(tile(b, TD_F32, 2, 3), .axes = -1))
 REFUSED(permutation, "must list each of the 2 axes", td_permute(tile(b, TD_F32, 2, 3), 1, 1))
 REFUSED(slice, "elements 1 to 3 along axis 1 lie outside [2, 3]", td_slice(tile(b, TD_F32, 2, 3), 0, td_ds(1, 2, 2)))
 REFUSED(concat, "[2, 3] and [3, 3] may differ along axis 1 alone", td_concat(tile(b, TD_F32, 2, 3), tile(b, TD_F32, 3, 3), 1))

@@ -3,7 +3,8 @@
 
 static void reduce(td_builder *b) {
   td_val x = WHOLE_INPUT(b, "x"), positive = td_gt(x, 0);
-  uint32_t axes = (uint32_t)td_param(b, "axes", 0);
+  uint32_t axes = 0;
+  for (int d = 0, bits = td_param(b, "axes", 0); bits >> d; d++) axes |= bits >> d & 1 ? td_axes(d) : 0;
   WHOLE_OUTPUT(b, "sum", td_sum(x, .axes = axes, .keep_dims = true));
   WHOLE_OUTPUT(
       b, "prod",
