@@ -131,6 +131,6 @@ void fuzz_add_axis(fuzz_author *a, td_axis_kind kind, int extent);
 td_val fuzz_at_end(fuzz_author *a, bool last);
 
 /* The axes whose bits are set; 0, the default of an option, if there are none. */
-static inline uint32_t fuzz_axes_of(int bits) { return bits ? (uint32_t)bits | TD_AXES_MARK_ : 0; }
+static inline uint32_t fuzz_axes_of(int bits) { return bits ? (uint32_t)bits | TD_AXIS_SET : 0; }
 
 #endif

@@ -170,10 +170,10 @@ int td_axis_in(td_builder *b, int axis, int rank) {
 
 unsigned td_axes_in(td_builder *b, uint32_t given, int rank) {
   unsigned axes = 0;
-  if (given && (!(given & TD_AXES_MARK_) || (int32_t)given >> TD_MAX_RANK == -1))
+  if (given && (!(given & TD_AXIS_SET) || (int32_t)given >> TD_MAX_RANK == -1))
     td_reject(b, "a set of axes is wanted, not the number %d; write td_axes(%d)", (int32_t)given, (int32_t)given);
   for (int bit = 0; bit < 32; bit++)
-    if ((given & ~TD_AXES_MARK_) >> bit & 1) axes |= 1u << td_axis_in(b, bit < 16 ? bit : bit - 32, rank);
+    if ((given & ~TD_AXIS_SET) >> bit & 1) axes |= 1u << td_axis_in(b, bit < 16 ? bit : bit - 32, rank);
   return axes;
 }
 

@@ -114,11 +114,9 @@ static inline td_transform td_transform_(td_transform_kind kind, const int *valu
   return transform;
 }
 
-/* Axis n is bit n, and axis -n is bit 32 - n. One far out of range sets bit 14, which no rank has, so that it is
-   reported. Bit 15 tells a set from the number of one axis. */
-#define TD_AXES_MARK_ 0x8000u
+/* An axis far out of range sets a bit that no rank has, so that it is reported. */
 static inline uint32_t td_axes_(const int *axes, int count) {
-  uint32_t set = TD_AXES_MARK_;
+  uint32_t set = TD_AXIS_SET;
   for (int i = 0; i < count; i++) set |= 1u << (axes[i] >= -16 && axes[i] < 14 ? (axes[i] + 32) % 32 : 14);
   return set;
 }

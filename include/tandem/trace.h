@@ -69,6 +69,10 @@ typedef struct td_transform {
   int32_t values[TD_MAX_STORED_RANK];
 } td_transform;
 
+/* A set of axes, as td_axes makes it, has bit n for axis n and bit 32 - n for axis -n. It also has this bit, so that
+   the number of an axis is not taken for one. */
+#define TD_AXIS_SET 0x8000u
+
 /* A block spec. Along each axis the window starts at index * block + offset - halo. */
 typedef struct td_spec {
   size_t size;              /* sizeof this struct */
@@ -96,7 +100,7 @@ typedef struct td_access_options {
 
 typedef struct td_reduce_options {
   size_t size;            /* sizeof this struct */
-  uint32_t axes TD_ZERO;  /* bit n for axis n, bit 32 - n for axis -n. Default: all */
+  uint32_t axes TD_ZERO;  /* td_axes. Default: all */
   bool keep_dims TD_ZERO; /* the reduced axes stay, with sides of 1 */
 } td_reduce_options;
 

@@ -163,7 +163,7 @@ def axis_bits(axes: Axes) -> int:
     listed = _listed(axes)
     if builtins.any(abs(axis) > 13 for axis in listed):
         raise KernelError(f"there is no axis {axes}")
-    return builtins.sum({1 << axis % 32 for axis in listed}, 1 << 15) if listed else 0  # as C's td_axes
+    return builtins.sum({1 << axis % 32 for axis in listed}, 1 << 15) if listed else 0  # TD_AXIS_SET
 
 
 def _operator(op: str, *, swapped: bool = False, to_float: bool = False) -> Callable[[Value, ValueLike], Value]:
