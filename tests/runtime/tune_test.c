@@ -1,4 +1,4 @@
-#include "tandem/tune.h"
+#include "tandem.h"
 
 #include <string.h>
 #include <unistd.h>
