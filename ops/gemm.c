@@ -14,6 +14,7 @@ enum {
   BLOCKS_IN_A_WAVE = 132,
   BLOCKS_IN_A_WAVE_OF_FOURS = 120,
   STEP_BYTES = 128,
+  LINE_BYTES = 128,
   LARGEST_SPLIT_BLOCK = 128 * 64,
   START_CLOCKS = 1500,
   MERGE_CLOCKS = 500,
@@ -41,8 +42,9 @@ static int64_t pieces(int64_t whole, int64_t piece) { return whole / piece + (wh
 
 /* Rows that straddle the cache's lines are slow to fetch, so neighbouring blocks had better share them. */
 static bool has_straddling_rows(const td_array *matrix) {
-  int last = matrix->rank - 1;
-  return matrix->strides[last] == 1 && matrix->strides[last - 1] * td_dtype_size(matrix->dtype) % STEP_BYTES;
+  int rows = matrix->rank - 2;
+  return matrix->shape[rows] > 1 && matrix->strides[rows + 1] == 1 &&
+         matrix->strides[rows] % (LINE_BYTES / td_dtype_size(matrix->dtype));
 }
 
 static double estimate_clocks(const struct block_shape *block, const td_array *out, int64_t steps, bool straddles) {
@@ -185,7 +187,7 @@ static void gemm(td_builder *b) {
 
   td_tiling tiling = {0};
   for (int d = 0; d < rows; d++) td_tile_axis(b, &tiling, shape.at[d], 0);
-  bool tf32 = dtype == TD_F32 && td_param(b, "tf32", 0);
+  bool tf32 = td_param(b, "tf32", 0) && dtype == TD_F32;
   int size = td_dtype_size(dtype);
   if (size == 0) return;
   struct block_shape block = block_shapes[(unsigned)td_param(b, "block_shape", BLOCK_SHAPES - 1) % BLOCK_SHAPES];

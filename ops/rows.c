@@ -61,6 +61,10 @@ td_rows td_declare_rows(td_builder *b, td_dtype working, bool reduces) {
   int count = !rows.piece && width <= LONGEST_IN_A_WARP ? WARPS : 1;
   while (width > 0 && width * count <= BLOCK_ELEMENTS / 2) count *= 2;
   rows.count = td_param(b, "block_rows", count);
+  if (rows.count < 1 || rows.piece < 0) {
+    td_require(b, false, "block_rows must be above 0, and piece cannot be negative");
+    rows.count = 1, rows.piece = PIECE;
+  }
 
   td_tiling *tiling = &rows.tiling;
   for (int d = 0; d < last; d++) td_tile_axis(b, tiling, shape.at[d], d + 1 < last ? 0 : rows.count);

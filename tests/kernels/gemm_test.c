@@ -3,6 +3,7 @@
 #include "tests/kernels/references.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static void multiply(td_dtype dtype, array_layout layout, int64_t m, int64_t n, int64_t k) {
   test_note("%s, layout %d, M = %d, N = %d, K = %d", td_dtype_name(dtype), layout, (int)m, (int)n, (int)k);
@@ -70,6 +71,26 @@ MODE_TEST_IN(gemm, blocks_with_odd_sides, IN_INTERP | IN_CUDA | IN_PORTABLE) {
   }
 }
 
+/* Which block a size gets depends on the estimate, so these name it. M, N and K all end inside a block. */
+static void multiply_in_listed_blocks(td_dtype dtype, td_dtype result) {
+  enum { BLOCK_SHAPES = 20 };
+  bool small = test_is_instrumented();
+  td_array *a = UNIFORM(ARRAY(dtype, small ? 9 : 530, small ? 16 : 656), -3, 3);
+  td_array *b = UNIFORM(ARRAY(dtype, small ? 8 : 280, a->shape[1]), -3, 3);
+  product p = reference_product(a, b, ARRAY(result, a->shape[0], b->shape[0]));
+  for (int block_shape = 0; block_shape < BLOCK_SHAPES; block_shape++) {
+    test_note("block_shape=%d", block_shape);
+    td_array *out = ARRAY(result, a->shape[0], b->shape[0]);
+    const td_arg *args = td_args(BIND(a), BIND(b), BIND(out), BIND(block_shape));
+    harness_apply(TEST_HERE, td_operator_named("gemm"), args, TD_OPTIONS(td_call_options, .watchdog = true));
+    EXPECT_NEAR(out, p.values[k], p.errors[k] + (result == TD_I32 ? 0 : harness_half_step(result, p.values[k])));
+  }
+}
+
+MODE_TEST_IN(gemm, every_block_in_f16, IN_INTERP | IN_CUDA) { multiply_in_listed_blocks(TD_F16, TD_F16); }
+MODE_TEST_IN(gemm, every_block_in_i8, IN_INTERP | IN_CUDA) { multiply_in_listed_blocks(TD_I8, TD_I32); }
+MODE_TEST_IN(gemm, every_block_in_e4m3, IN_INTERP | IN_CUDA) { multiply_in_listed_blocks(TD_E4M3, TD_BF16); }
+
 /* More tiles than a GPU has multiprocessors, so that a persistent block takes several. */
 MODE_TEST_IN(gemm, several_waves, IN_CUDA | IN_PORTABLE) { multiply(TD_F16, DENSE, 2400, 2040, 72); }
 
@@ -93,6 +114,12 @@ MODE_TEST(gemm, tf32_only_on_request) {
   EXPECT_EACH(out, 16.00390625);
   APPLY("gemm", BIND(a), BIND(b), BIND(out), td_bind("tf32", 1));
   EXPECT_EACH(out, 16);
+}
+
+TEST(gemm, tf32_leaves_other_dtypes_alone) {
+  td_array *a = NORMAL(ARRAY(TD_F64, 5, 16)), *b = NORMAL(ARRAY(TD_F64, 3, 16)), *out = ARRAY(TD_F64, 5, 3);
+  APPLY("gemm", BIND(a), BIND(b), BIND(out), td_bind("tf32", 1));
+  EXPECT_GEMM(a, b, out);
 }
 
 MODE_TEST(gemm, transposed_operands) {
@@ -164,7 +191,7 @@ MODE_TEST(gemm, allocates_its_output_for_host_arrays) {
 }
 
 TEST(gemm, a_few_programs_serve_every_m) {
-  /* The rows of the table of block shapes. */
+  /* Fewer than there are block shapes, since some suit only other N and K. */
   enum { PROGRAMS = 14 };
   char *sources[PROGRAMS] = {0};
   for (int64_t m = 1; m < 100000; m += m < 3 ? 1 : m / 2) {
@@ -181,6 +208,21 @@ TEST(gemm, a_few_programs_serve_every_m) {
     sources[i] = source;
   }
   CHECK(sources[5]);
+}
+
+static char *source_for_one_column(int64_t m, int64_t stride) {
+  td_array a = td_array_of(NULL, TD_F16, m, 4096), b = td_array_of(NULL, TD_F16, 1, 4096);
+  b.strides[0] = stride;
+  td_plan plan;
+  char *source;
+  CHECK_OK(td_operator_plan(td_operator_named("gemm"), td_args(td_bind("a", &a), td_bind("b", &b)), &plan, ERR));
+  CHECK_OK(td_emit(plan.kernel, plan.args, "sm_90a", &source, ERR));
+  test_defer(free, source);
+  return source;
+}
+
+TEST(gemm, the_stride_of_a_lone_row_changes_nothing) {
+  for (int64_t m = 10; m < 100000; m *= 3) CHECK(!strcmp(source_for_one_column(m, 4096), source_for_one_column(m, 1)));
 }
 
 TEST(gemm, errors_name_the_operand) {

@@ -51,3 +51,10 @@ TEST(softmax, errors) {
   CHECK_ERROR(td_apply(td_operator_named("softmax"), td_args(BIND(x), td_bind("axis", 2), BIND(out)), ERR),
               TD_ERR_ARGUMENT, "\"axis\" is 2, but \"x\" has rank 2, so it must be from -2 to 1");
 }
+
+TEST(softmax, names_a_block_that_cannot_be) {
+  td_array *x = ARRAY(TD_F32, 2, 3), *out = ARRAY(TD_F32, 2, 3);
+  td_operator *op = td_operator_named("softmax");
+  CHECK_ERROR(td_apply(op, td_args(BIND(x), BIND(out), td_bind("block_rows", 0)), ERR), TD_ERR_ARGUMENT, "block_rows");
+  CHECK_ERROR(td_apply(op, td_args(BIND(x), BIND(out), td_bind("piece", -1)), ERR), TD_ERR_ARGUMENT, "piece");
+}
