@@ -55,6 +55,29 @@ TEST(decisions, gemm_of_few_rows) {
   CHECK_CONTAINS(remarks_of(GENERATED(gemm_plain, args, "sm_90a")), "its operands are swapped");
 }
 
+static const td_program *gemm_in_blocks(int bm, int bn, int cluster) {
+  td_array a = td_array_of(NULL, TD_F16, 4096, 4096);
+  return GENERATED(gemm_plain, td_args(td_bind("a", &a), td_bind("b", &a), td_bind("bm", bm), td_bind("bn", bn)),
+                   "sm_90a", .cluster = cluster);
+}
+
+TEST(decisions, gemm_with_odd_sides) {
+  CHECK_CONTAINS(gemm_in_blocks(88, 128, 1)->source, "m64n88k16");
+  const td_program *program = gemm_in_blocks(128, 200, 4);
+  CHECK_INT(program->cluster, 4);
+  /* Four panels of 64 columns leave, and the four steps of a block of K are one call. */
+  CHECK_INT(occurrences(program->source, "bulk_store(out"), 4);
+  CHECK_INT(occurrences(program->source, "wgmma.mma_async"), 4);
+  CHECK_INT(occurrences(program->source, " multiply0(acc"), 1);
+}
+
+TEST(decisions, a_step_waits_ahead_of_its_last_multiply) {
+  const char *source = gemm_for("sm_80", NULL)->source, *wait = strstr(source, "multiply0(acc");
+  CHECK(wait && (wait = strstr(wait, "cp.async.wait_group")));
+  CHECK_CONTAINS(wait, "multiply0(acc");
+  CHECK(!strstr(wait, "load_matrices("));
+}
+
 TEST(decisions, attention) {
   td_array q = td_array_of(NULL, TD_F16, 8, 4096, 128);
   const td_program *program = GENERATED(

@@ -38,6 +38,30 @@ MODE_TEST_IN(streams, run_ahead_of_their_tasks, IN_CUDA) {
     CHECK_CONTAINS(check_rows(TD_F16, DENSE, UNALIGNED, MORE_THAN_A_WAVE, stages), "a bulk copy loads");
 }
 
+/* The row's place is known only once another row has been read, so no copy can start a task ahead. */
+static void follow_top(td_builder *b) {
+  td_val row = td_parallel(b, td_extent(b, "x", 0));
+  td_ref x = td_input(b, "x", TD_F16, .block = td_dims(TD_SQUEEZED, TD_WHOLE), .index = td_dims(row, 0));
+  td_val first = td_load(x), top = td_cast(td_reduce_max(first), TD_I64);
+  td_ref table = td_input(b, "table", TD_F16, .shape = td_dims(4, LENGTH));
+  td_val second = td_load(td_at(table, td_and(top, 3)));
+  td_store(td_output(b, "out", TD_F16, .shape = td_operand_shape(b, "x"), .block = td_dims(TD_SQUEEZED, TD_WHOLE),
+                     .index = td_dims(row, 0)),
+           td_add(first, second));
+}
+
+MODE_TEST_IN(streams, wait_for_a_place_that_a_task_works_out, IN_INTERP | IN_CUDA) {
+  td_array *x = small_integers(ARRAY(TD_F16, test_is_instrumented() ? 1 : MORE_THAN_A_WAVE, LENGTH));
+  td_array *table = small_integers(ARRAY(TD_F16, 4, LENGTH)), *out = ARRAY(TD_F16, x->shape[0], LENGTH);
+  const td_arg *args = td_args(BIND(x), BIND(table), BIND(out));
+  RUN_WITH(follow_top, args, .stages = 2);
+  const double *rows = harness_doubles(x), *added = harness_doubles(table) + (ptrdiff_t)3 * LENGTH;
+  EXPECT_EACH(out, rows[k] + added[k % LENGTH]);
+  /* x is copied twice ahead of the tasks and once in each, and the table only once in each. */
+  const char *source = GENERATED(follow_top, args, "sm_90a", .stages = 2)->source;
+  CHECK_INT(occurrences(source, "  bulk_load_run("), 4);
+}
+
 TEST(streams, leave_aligned_rows_to_threads) {
   td_array x = td_array_of(NULL, TD_F16, 3, 32768);
   CHECK(!strstr(GENERATED(subtract_top, td_args(td_bind("x", &x)), "sm_90a")->source, "bulk"));
