@@ -82,8 +82,7 @@ typedef struct td_remark {
 } td_remark;
 
 /* The launch is one-dimensional, and is skipped if there are no tasks. Any number of clusters gives the right result,
-   since each loops over the tasks. One for each task is fastest; if `persistent`, as many as the device holds at once.
- */
+   since each loops over the tasks. One for each task is fastest; if `persistent`, as many as the device holds. */
 typedef struct td_program {
   const char *entry, *source;
   const char *lowered; /* the IR's text before expansion, if asked for */

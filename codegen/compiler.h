@@ -91,8 +91,7 @@ static inline bool td_has_flag(const td_node *node, uint32_t flag) { return node
 
 void *td_lookup(const td_table *table, const td_node *node);
 void td_remember(td_compiler *c, td_table *table, const td_node *node, void *value);
-/* The place in the set of the node that is like this one; it holds NULL if there is none yet, and must then be filled.
- */
+/* The set's place for nodes like this one. It holds NULL if there is none yet, and must then be filled. */
 td_node **td_find_alike(td_compiler *c, td_node_set *set, const td_node *node);
 /* Does a node's work and returns NULL, or returns a node whose work must come first. */
 typedef td_node *td_worker(td_compiler *c, td_node *node, void *state);

@@ -1,6 +1,7 @@
 #include "cuda/matrix.h"
 
 #include "core/integer.h"
+#include "core/storage.h"
 
 /* mma.sync uses a fragment's first five thread bits. wgmma stacks four warps along the rows with the other two. */
 /* clang-format off */
@@ -15,7 +16,7 @@ static const td_fragment b16 = {{{0, 1}, {0, 2}, COLUMNS}, 2, {{0, 0}, {0, 3}}};
 static const td_fragment b8 = {{{0, 2}, {0, 3}, COLUMNS}, 3, {{0, 0}, {0, 1}, {0, 4}}};
 /* clang-format on */
 
-enum { A_WORDS = 4, B_WORDS = 2, ROWS_PER_SWIZZLE = 8 };
+enum { A_WORDS = 4, B_WORDS = 2 };
 
 static const char *ptx_type(td_dtype dtype) {
   return dtype == TD_F32 ? "tf32" : dtype == TD_I8 ? "s8" : td_dtype_name(dtype);
@@ -57,7 +58,7 @@ static void define_mma(td_text *out, const char *function, const td_matrix_form 
 /* A descriptor holds an address, the distance between panels, that between groups of 8 rows, and the swizzle. */
 static void write_descriptor(td_text *out, char name, const td_shared_operand *operand) {
   uint64_t panels = operand->transposed ? (uint64_t)operand->panel_bytes >> 4 : 1;
-  uint64_t groups = (uint64_t)(ROWS_PER_SWIZZLE * operand->swizzle) >> 4,
+  uint64_t groups = (uint64_t)(TD_SWIZZLE_ROWS * operand->swizzle) >> 4,
            mode = (uint64_t)(8 - td_log2_up(operand->swizzle));
   td_append(out, "\"l\"(0x%llxull << 32 | ((shared_address(%c) & 0x3ffff) >> 4) + (%c_skip >> 4) + 0x%llxu)",
             (unsigned long long)(mode << 30 | groups), name, name, (unsigned long long)(panels & 0x3fff) << 16);
@@ -120,8 +121,7 @@ static void define_wgmma(td_text *out, const char *function, const td_matrix_for
 #define FP8_MMA MMA(TD_E4M3, TD_F32, 8, TD_UNIT_UNMEASURED), MMA(TD_E5M2, TD_F32, 8, TD_UNIT_UNMEASURED)
 #define WIDE_MMA(order) MMA(TD_F16, TD_F32, 16, order), MMA(TD_BF16, TD_F32, 16, order), MMA(TD_F32, TD_F32, 32, order)
 
-/* Under half of wgmma's rows, mma.sync wastes less. But it rounds fp8 in another way, so fp8 never takes it by choice.
- */
+/* Under half of wgmma's rows, mma.sync wastes less. But it rounds fp8 in another way, so fp8 keeps to wgmma. */
 const td_matrix_unit td_hopper_units[] = {WGMMA(TD_F16, TD_F32, 16, TD_UNIT_HOPPER, 33),
                                           WGMMA(TD_BF16, TD_F32, 16, TD_UNIT_HOPPER, 33),
                                           WGMMA(TD_F32, TD_F32, 32, TD_UNIT_HOPPER, 33),

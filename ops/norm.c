@@ -23,7 +23,7 @@ static void norm(td_builder *b) {
   if (op->desc.variant == LAYER_NORM) {
     td_ref total = td_row_var(&rows, "total", rows.working, 0);
     TD_EACH_PIECE(start, &rows)
-    td_store(total, td_add(td_load(total), td_sum(td_piece_of_x(&rows, start), TD_ALONG_ROWS)));
+      td_store(total, td_add(td_load(total), td_sum(td_piece_of_x(&rows, start), TD_ALONG_ROWS)));
     mean = td_div(td_load(total), count);
   }
   td_ref squares = td_row_var(&rows, "squares", rows.working, 0);

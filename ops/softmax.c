@@ -22,7 +22,7 @@ static void softmax_in_pieces(const td_rows *rows) {
   }
   td_val shift = td_load(top), scale = td_div(1, td_load(total));
   TD_EACH_PIECE(start, rows)
-  td_store_piece(rows, start, td_mul(exponential(rows, td_sub(td_piece_of_x(rows, start), shift)), scale));
+    td_store_piece(rows, start, td_mul(exponential(rows, td_sub(td_piece_of_x(rows, start), shift)), scale));
 }
 
 static void softmax(td_builder *b) {

@@ -1,5 +1,4 @@
-/* Atomics: the target's own where it has one, and otherwise a loop that compares and swaps the word around the element.
- */
+/* Atomics: the target's own where it has one, or else a loop that compares and swaps the word around the element. */
 #include "codegen/expand/expand.h"
 
 static const td_atomic_spelling *spelling_of(const td_compiler *c, td_op combine, td_dtype dtype) {

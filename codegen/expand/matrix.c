@@ -1,5 +1,4 @@
-/* Matrix instructions. An accumulator's registers are laid out instruction by instruction, each in its fragments'
- * order. */
+/* Matrix instructions. An accumulator's registers go instruction by instruction, each in its fragments' order. */
 #include "codegen/expand/expand.h"
 
 enum { MOST_OPERAND_ARGS = 8, MOST_FRAGMENT = 32 };

@@ -1,5 +1,4 @@
-/* Gives each buffer its offset, in shared memory or in the workspace. Buffers that are never live together may overlap.
- */
+/* Gives each buffer its offset in shared memory or the workspace. Those that are never live together may overlap. */
 #include <stdlib.h>
 
 #include "codegen/passes/passes.h"

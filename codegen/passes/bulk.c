@@ -56,7 +56,6 @@ td_node *td_make_copy(td_compiler *c, td_op op, const td_node *access, td_node *
 }
 
 int64_t td_bulk_bytes(const td_compiler *c, const td_node *copy) {
-
   int64_t row_bytes = (int64_t)copy->type.shape[td_fast_axis(c, copy)] * td_dtype_size(copy->type.dtype);
   return td_copies_run(copy) ? row_bytes : td_copy_rows(c, copy) * td_round_up(row_bytes, storage_of(copy)->swizzle);
 }

@@ -150,6 +150,7 @@ static td_node *stage(td_compiler *c, const plan *p, td_node *value, int side) {
 /* The steps within one panel become one function. Each call names every sum, so fewer calls compile faster. */
 static void join_steps(td_matrix_form *form, int depth) {
   if (!form->a.swizzle) return;
+  /* The lowest bit that is set in any of these is the largest power of two that divides them all. */
   int steps = depth / form->unit->k | MOST_JOINED_STEPS;
   if (!form->a.transposed) steps |= form->a.swizzle / form->a.step_bytes;
   if (!form->b.transposed) steps |= form->b.swizzle / form->b.step_bytes;
@@ -196,6 +197,7 @@ static void multiply_on_unit(td_compiler *c, const plan *p, const td_node *dot, 
   }
 }
 
+/* Of an f32's 23 bits of fraction, tf32 has the first 10. */
 static td_node *without_low_bits(td_compiler *c, td_node *value) {
   td_node *bits = with(c, TD_OP_AND, td_make_map(c, TD_OP_BITCAST, TD_U32, 1, &value), ~0x1fff);
   return td_make_map(c, TD_OP_BITCAST, TD_F32, 1, &bits);

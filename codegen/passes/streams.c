@@ -26,9 +26,14 @@ static bool varies_by_task(td_compiler *c, const td_node *access) {
   return false;
 }
 
+/* With its addresses and what is made of it, a row of over a quarter of the registers leaves none for another block. */
+static bool fills_registers(const td_compiler *c, const td_type *type) {
+  return td_type_elements(type) > c->target->register_file / 4;
+}
+
 static bool is_worth_streaming(td_compiler *c, const streamer *s, const td_node *access) {
   if ((access->op != TD_OP_READ && access->op != TD_OP_WRITE) || access->region != c->grid->body) return false;
-  if (!td_is_unaligned_row(c, access) || td_type_elements(&access->type) * 4 <= c->target->register_file) return false;
+  if (!td_is_unaligned_row(c, access) || !fills_registers(c, &access->type)) return false;
   int64_t bytes = td_type_elements(&access->type) * td_dtype_size(access->type.dtype);
   if (bytes > td_smaller(s->room, c->allowance.scratch_bytes) || !td_is_always_inside(c, access)) return false;
   return access->op == TD_OP_WRITE ? td_is_only_touch(c, s->uses, access)
