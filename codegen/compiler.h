@@ -43,7 +43,12 @@ typedef struct td_cursor {
 typedef struct td_allowance {
   int stages;
   int64_t scratch_bytes, operand_bytes; /* a buffer that is larger goes to the workspace */
+  bool has_bulk_loads;                  /* whose buffers no other can share */
 } td_allowance;
+
+static inline td_allowance td_full_allowance(const td_target *target, bool has_bulk_loads) {
+  return (td_allowance){INT32_MAX, target->shared_bytes, target->shared_bytes, has_bulk_loads};
+}
 
 typedef struct td_compiler {
   td_arena *arena;

@@ -117,8 +117,7 @@ static bool attempt(td_compiler *c, const td_generate_request *request) {
 
 static void generate(td_arena *arena, td_arena *scratch, const td_generate_request *request, td_program *program,
                      td_error *err) {
-  int64_t shared = request->target->shared_bytes;
-  td_allowance allowance = {.stages = INT32_MAX, .scratch_bytes = shared, .operand_bytes = shared};
+  td_allowance allowance = td_full_allowance(request->target, true);
   for (;;) {
     td_compiler c = {.arena = scratch,
                      .target = request->target,

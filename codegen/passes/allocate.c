@@ -1,7 +1,7 @@
 /* Gives each buffer its offset in shared memory or the workspace. Those that are never live together may overlap. */
 #include <stdlib.h>
 
-#include "codegen/passes/passes.h"
+#include "codegen/passes/rings.h"
 
 enum { LEAST_WORTH_SPILLING = 1024 };
 
@@ -71,7 +71,14 @@ static int64_t lowest_free_offset(const allocator *a, int placed) {
   return offset;
 }
 
-/* Gives up first the stages past two, then large scratch, then the second stage, and only then a dot's operands. */
+static bool has_bulk_ring(const td_compiler *c) {
+  for (int i = 0; i < c->ring_count; i++)
+    if (c->rings[i]->is_bulk) return true;
+  return false;
+}
+
+/* Gives up first the stages past two, then large scratch, then the second stage. Then it starts again without bulk
+   loads, since a spilled operand changes a dot's unit, and that must not follow from an array's address. */
 static void tighten(const allocator *a, int64_t needed) {
   td_compiler *c = a->c;
   int stages = c->program->config.stages;
@@ -87,6 +94,7 @@ static void tighten(const allocator *a, int64_t needed) {
                (long long)needed, c->target->name, (long long)c->target->shared_bytes);
   if (c->ring_count && !c->config.stages && stages > (spills_scratch ? 2 : 1)) c->allowance.stages = stages - 1;
   else if (spills_scratch) c->allowance.scratch_bytes = largest[0] - 1;
+  else if (has_bulk_ring(c)) c->allowance = td_full_allowance(c->target, false);
   else c->allowance.operand_bytes = largest[1] - 1;
 }
 

@@ -104,7 +104,10 @@ static bool copy_in(td_compiler *c, const td_node *read, td_node *buffer, int fa
                          : td_fast_axis(c, read) != fast_axis          ? "its stride along k is not 1"
                                                                        : NULL;
   bool can_copy = !obstacle;
-  if (can_copy && td_has_bulk_copies(c) && !(obstacle = td_bulk_obstacle(c, read))) {
+  const char *advice = "load dense blocks of a read-only array whose rows are aligned to 16 bytes";
+  if (can_copy && !c->allowance.has_bulk_loads) {
+    obstacle = "shared memory cannot keep a buffer for each load", advice = "use smaller blocks";
+  } else if (can_copy && td_has_bulk_copies(c) && !(obstacle = td_bulk_obstacle(c, read))) {
     td_make_copy(c, TD_OP_COPY_IN, read, buffer)->attrs.flags |= TD_FLAG_BULK;
     td_remark_here(c, NULL, "the load is a bulk copy, with a swizzle of %d bytes",
                    td_buffer_of(buffer)->storage.swizzle);
@@ -114,8 +117,8 @@ static bool copy_in(td_compiler *c, const td_node *read, td_node *buffer, int fa
   can_copy &=
       td_target_has(c->target, TD_DO_ASYNC_COPY) && width * td_dtype_size(read->type.dtype) >= LEAST_ASYNC_BYTES;
   if (obstacle && td_target_has(c->target, TD_DO_ASYNC_COPY))
-    td_remark_here(c, "load dense blocks of a read-only array whose rows are aligned to 16 bytes",
-                   "the load is %s, because %s", can_copy ? "not a bulk copy" : "not asynchronous", obstacle);
+    td_remark_here(c, advice, "the load is %s, because %s", can_copy ? "not a bulk copy" : "not asynchronous",
+                   obstacle);
   if (!can_copy) return false;
   /* A small tile leaves threads idle rather than take narrower copies. */
   int busy_bits = (int)td_smaller(c->thread_bits, td_log2_up(td_padded_elements(&read->type) / width));

@@ -78,6 +78,33 @@ TEST(copies, leave_the_order_of_a_sum_alone) {
   CHECK_BYTES(aligned->ops[1].digits, unaligned->ops[1].digits, sizeof aligned->ops[1].digits);
 }
 
+enum { DOTS = 4, LARGE = 128 };
+
+/* A buffer for each of these loads would overflow shared memory, but the dots can take turns in two. */
+static void dots_in_a_row(td_builder *b) {
+  td_ref x = td_input(b, "x", TD_F16, .shape = td_dims(DOTS, LARGE, LARGE));
+  td_ref w = td_input(b, "w", TD_F16, .shape = td_dims(DOTS, LARGE, LARGE));
+  td_ref sum = td_var(b, "sum", td_full(b, TD_F32, td_dims(LARGE, LARGE), 0));
+  for (int i = 0; i < DOTS; i++)
+    td_store(sum, td_dot(td_load(td_at(x, i)), td_transpose(td_load(td_at(w, i))), .acc = td_load(sum)));
+  store_result(b, td_load(sum));
+}
+
+MODE_TEST_IN(copies, are_not_bulk_where_that_would_spill_an_operand, IN_INTERP | IN_CUDA) {
+  td_array *x = small_integers(ARRAY(TD_F16, DOTS, LARGE, LARGE)), *w = small_integers(LIKE(x, TD_F16));
+  td_array *out = ARRAY(TD_F32, LARGE, LARGE);
+  RUN_WITH(dots_in_a_row, td_args(BIND(x), BIND(w), BIND(out)), .warps = 8);
+  const double *each = reference_product(x, w, LIKE(x, TD_F32)).values;
+  double *wanted = test_alloc(sizeof(double[LARGE][LARGE]));
+  for (int k = 0; k < DOTS * LARGE * LARGE; k++) wanted[k % (LARGE * LARGE)] += each[k];
+  EXPECT_EACH(out, wanted[k]);
+
+  const td_program *program = GENERATED(dots_in_a_row, td_args(BIND(x), BIND(w)), "sm_90a", .warps = 8);
+  CHECK_INT(program->workspace_bytes, 0);
+  CHECK_CONTAINS(program->source, "wgmma");
+  CHECK_CONTAINS(remarks_of(program), "cannot keep a buffer for each load");
+}
+
 /* The page's number comes out of a tile, whose load is known to be inside the table at every real step. */
 static void paged_dot(td_builder *b) {
   td_ref pages = td_input(b, "pages", TD_I32, .shape = td_dims(STEPS)), x = td_input(b, "x", TD_F16);
