@@ -29,8 +29,11 @@ static void add_axis(fuzz_author *a, td_axis_kind kind) {
   if (a->most == FUZZ_MAX_ELEMENTS && a->axis_count < 2 && chance(a, 4)) axis.extent = 4 + draw(a, 6);
   td_val extent = next_size(a);
   if (chance(a, 6)) td_static(extent);
-  if (kind == TD_AXIS_SEQUENTIAL && a->axis_count && chance(a, 4))
-    extent = td_min(extent, td_add(a->axes[0].index, draw(a, 2)));
+  if (kind == TD_AXIS_SEQUENTIAL && a->axis_count && chance(a, 4)) {
+    /* With no steps inside the first of an outer sequential axis, scratch would never get its first value. */
+    int least = draw(a, 2) || a->axes[0].kind != TD_AXIS_PARALLEL;
+    extent = td_min(extent, td_add(a->axes[0].index, least));
+  }
   axis.index = td_trace_axis(a->b, HERE, kind, extent);
   a->axes[a->axis_count++] = axis;
 }
