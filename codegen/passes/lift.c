@@ -10,6 +10,8 @@ static bool has_barrier(td_node *root) {
   return false;
 }
 
+static void leave_at_end(td_compiler *c, td_node *loop, td_node *leave);
+
 static void lift_region(td_compiler *c, td_region *region, td_node *condition) {
   td_node *guard = NULL;
   while (region && region->first) {
@@ -27,15 +29,39 @@ static void lift_region(td_compiler *c, td_region *region, td_node *condition) {
     td_move_here(c, node);
     if (node->op != TD_OP_LOOP) continue;
     td_go_before(c, node->body->first);
-    td_make_statement(c, TD_OP_LEAVE, TD_NODES(negation(c, condition)));
+    leave_at_end(c, node, td_make_statement(c, TD_OP_LEAVE, TD_NODES(negation(c, condition))));
     td_go_past(c, node);
   }
+}
+
+/* PoCL 3.1 may hang or crash on a loop with barriers that is left anywhere but at its end. So what follows `leave` is
+   lifted as a branch is, and the loop gets one way out, after a last barrier. */
+static void leave_at_end(td_compiler *c, td_node *loop, td_node *leave) {
+  td_node *leaves = leave->args[0], *last = loop->body->last;
+  bool has_own_end = last != leave && last->op == TD_OP_LEAVE;
+  if (has_own_end) td_remove(last);
+  td_go_before(c, leave);
+  td_node *stays = negation(c, leaves), *rest = td_open_if(c, stays);
+  while (leave->next) td_move_here(c, leave->next);
+  td_remove(rest);
+  td_remove(leave);
+  td_go_into(c, loop->body);
+  lift_region(c, rest->body, stays);
+  if (loop->body->last->op != TD_OP_BARRIER) td_make_statement(c, TD_OP_BARRIER, 0, NULL);
+  if (has_own_end) leaves = td_make_binary(c, TD_OP_OR, leaves, last->args[0]);
+  td_make_statement(c, TD_OP_LEAVE, TD_NODES(leaves));
 }
 
 /* PoCL 3.1 miscompiles two kinds of loop. With barriers, a branch at the loop's end follows thread 0 in every thread; a
    last barrier prevents that. With none, it adds its own if all threads take the same steps, and then loses carried
    values; so such a loop is made to look as if it depended on the thread. */
 static void guard_loop(td_compiler *c, td_node *loop) {
+  if (has_barrier(loop) && loop->op == TD_OP_LOOP) {
+    td_node *leave = loop->body->first;
+    while (leave->op != TD_OP_LEAVE) leave = leave->next;
+    leave_at_end(c, loop, leave);
+    return;
+  }
   if (has_barrier(loop)) {
     td_go_into(c, loop->body);
     if (loop->body->last->op != TD_OP_BARRIER) td_make_statement(c, TD_OP_BARRIER, 0, NULL);

@@ -18,6 +18,17 @@ MODE_TEST_IN(found, branch_around_a_barrier, IN_INTERP | IN_DEVICES) {
   for (int i = 0; i < 12 * 2 * 8; i++) CHECK_FLOAT(values[i], i % 8);
 }
 
+/* PoCL's compiler never finished this one while its loop was left in the middle. */
+MODE_TEST_IN(found, leave_between_barriers, IN_INTERP | IN_DEVICES) {
+  enum { ROWS = 16, PART = 12 * 3, POINTS = 3 };
+  uint16_t x[ROWS * 3 * PART], sums[POINTS * ROWS * PART];
+  for (int i = 0; i < ROWS * 3 * PART; i++) x[i] = (uint16_t)i;
+  td_array in = td_array_of(x, TD_U16, ROWS, 36, 3), out = td_array_of(sums, TD_U16, POINTS, ROWS, 12, 3);
+  const td_arg *args = td_args(td_bind("in0", &in), td_bind("out3", &out), td_bind("g0", POINTS), td_bind("g1", 3));
+  CHECK_OK(td_call(found("leave_between_barriers"), args, ERR, .warps = 8, .passes_off = "promote"));
+  for (int i = 0; i < POINTS * ROWS * PART; i++) CHECK_INT(sums[i], 3 * x[(i / PART % ROWS * 3 + 1) * PART + i % PART]);
+}
+
 /* ptxas once moved the rounding of the sums above the wait for the last step's matrix instructions. */
 MODE_TEST_IN(found, read_before_the_last_wait, IN_INTERP | IN_CUDA) {
   enum { M = 40, N = 384, K = 768, BF16_ONE = 0x3f80, F16_768 = 0x6200 };
