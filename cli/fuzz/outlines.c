@@ -27,8 +27,8 @@ void fuzz_gemm(fuzz_author *a) {
   td_dtype sum = dtype == TD_I8 ? TD_I32 : TD_F32, stored = chance(a, 2) && dtype != TD_I8 ? TD_F16 : sum;
   int sides[3];
   int64_t extents[3];
-  sides[M] = PICK(a, 64, 16, 8, 32, 128);
-  sides[N] = PICK(a, 64, 16, 128);
+  sides[M] = PICK(a, 64, 16, 8, 32, 128, 40, 88, 104);
+  sides[N] = PICK(a, 64, 16, 128, 64, 128, 96, 200);
   sides[K] = PICK(a, 64, 32, 128);
   a->has_reduction = chance(a, 2);
   for (int axis = M; axis <= K; axis++) {
