@@ -20,6 +20,12 @@ typedef struct sorter {
 
 static bool stays(const td_node *node) { return td_ops[node->op].op_class == TD_EFFECT && node->op != TD_OP_REQUIRE; }
 
+/* In a chain of dots the sum so far comes first, so that each dot's operands are loaded just ahead of it. */
+static td_node *nth_to_visit(const td_node *node, int n) {
+  bool is_chained = node->op == TD_OP_DOT && node->args[2]->op == TD_OP_DOT;
+  return node->args[is_chained ? (n + 2) % 3 : n];
+}
+
 /* Lists what `root` needs and then `root`, with a stack of its own because a chain of ops can be long. */
 static void visit(sorter *s, td_node *root) {
   if (s->places[root->id].is_visited) return;
@@ -34,7 +40,7 @@ static void visit(sorter *s, td_node *root) {
       depth--;
       continue;
     }
-    td_node *arg = node->args[at->next_arg++];
+    td_node *arg = nth_to_visit(node, at->next_arg++);
     if (!arg || stays(arg) || s->places[arg->id].is_visited) continue;
     s->places[arg->id].is_visited = true;
     s->path[depth++] = arg;

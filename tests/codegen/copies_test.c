@@ -133,3 +133,15 @@ MODE_TEST_IN(copies, feed_a_wide_dot_of_many_warps, IN_INTERP | IN_CUDA) {
   /* One instruction over all the columns would need twice the registers that a thread has. */
   CHECK(!strstr(GENERATED(one_dot, td_args(BIND(a), BIND(w)), "sm_90a", .warps = 32)->source, "m64n248"));
 }
+
+static void chained_dots(td_builder *b) {
+  td_ref x = td_input(b, "x", TD_F16), w = td_input(b, "w", TD_F16);
+  td_val sum = td_full(b, TD_F32, td_dims(2 * SIDE, 2 * SIDE), 0);
+  for (int i = 0; i < 4; i++) sum = td_dot(td_load(td_at(x, i)), td_load(td_at(w, i)), .acc = sum);
+  store_result(b, sum);
+}
+
+TEST(copies, of_a_chain_of_dots_take_turns_in_shared_memory) {
+  td_array x = td_array_of(NULL, TD_F16, 4, 2 * SIDE, 2 * SIDE);
+  CHECK_INT(GENERATED(chained_dots, td_args(td_bind("x", &x), td_bind("w", &x)), "sm_90a")->workspace_bytes, 0);
+}
