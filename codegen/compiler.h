@@ -11,7 +11,7 @@ enum {
   TD_FLAG_TASKS = TD_FLAG_LOWERED,            /* FOR: over the parallel points */
   TD_FLAG_INDEPENDENT = TD_FLAG_LOWERED << 1, /* a loop in whose steps an access never meets an element twice */
   TD_FLAG_INSIDE = TD_FLAG_LOWERED << 2,      /* an access whose coordinates are known to be in range */
-  TD_FLAG_BULK = TD_FLAG_LOWERED << 3,        /* a copy that one thread starts for all */
+  TD_FLAG_BULK = TD_FLAG_LOWERED << 3,        /* a copy that one thread starts for all, or an access to become one */
   TD_FLAG_MULTICAST = TD_FLAG_LOWERED << 4,   /* a bulk copy that the blocks of a cluster share */
   TD_FLAG_OVERWRITE = TD_FLAG_LOWERED << 5,   /* MMA: the accumulator starts from zero */
   TD_FLAG_ALIGNED = TD_FLAG_LOWERED << 6,     /* an access whose start and bounds lie where vectors start */

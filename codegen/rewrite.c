@@ -82,6 +82,11 @@ bool td_mentions(td_node *root, const td_node *value) {
   return false;
 }
 
+bool td_comes_before(const td_node *node, const td_node *later) {
+  while (node && node != later) node = node->next;
+  return node != NULL;
+}
+
 int td_loop_depth(const td_compiler *c, const td_node *node) {
   int depth = 0;
   for (const td_node *owner = node->region->owner; owner != c->grid; owner = owner->region->owner)

@@ -26,6 +26,8 @@ td_node *td_next_within(td_node *root, const td_node *node);
 #define TD_WITHIN(node, root) for (td_node *node = (root); node; node = td_next_within(root, node))
 /* Whether `root` or a node in its regions has `value` as an argument. */
 bool td_mentions(td_node *root, const td_node *value);
+/* Whether `later` is `node`, or follows it in its region. */
+bool td_comes_before(const td_node *node, const td_node *later);
 /* How many loops lie around `node` within one task. */
 int td_loop_depth(const td_compiler *c, const td_node *node);
 

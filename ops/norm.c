@@ -31,14 +31,12 @@ static void norm(td_builder *b) {
     td_val x = centred(&rows, start, mean);
     td_store(squares, td_add(td_load(squares), td_sum(td_mul(x, x), TD_ALONG_ROWS)));
   }
-  td_val scale = td_rsqrt(td_add(td_div(td_load(squares), count), eps));
+  td_val scale = td_rsqrt(td_fma(td_load(squares), td_div(1, count), eps));
   TD_EACH_PIECE(start, &rows) {
-    td_val y = td_mul(centred(&rows, start, mean), scale);
-    if (weight.builder && bias.builder)
-      y = td_fma(y, td_piece_of(&rows, weight, start), td_piece_of(&rows, bias, start));
-    else if (weight.builder) y = td_mul(y, td_piece_of(&rows, weight, start));
-    else if (bias.builder) y = td_add(y, td_piece_of(&rows, bias, start));
-    td_store_piece(&rows, start, y);
+    /* In this order the weight is done with before the bias is needed. */
+    td_val y = centred(&rows, start, mean);
+    if (weight.builder) y = td_mul(y, td_piece_of(&rows, weight, start));
+    td_store_piece(&rows, start, bias.builder ? td_fma(y, scale, td_piece_of(&rows, bias, start)) : td_mul(y, scale));
   }
 }
 

@@ -65,8 +65,11 @@ static td_node *pointer_into_buffer(td_compiler *c, const td_node *copy, td_node
   return td_make_pointer(c, td_without_slot(memory), offset, skip);
 }
 
+/* A buffer with no slots has its barrier named by the copy. */
 static td_node *barrier_of_load(td_compiler *c, const td_node *copy) {
-  return td_ring_barrier(c, copy->attrs.detail, copy->args[TD_COPY_BUFFER]->args[1], false);
+  td_node *memory = copy->args[TD_COPY_BUFFER];
+  return td_ring_barrier(c, copy->attrs.detail, memory->op == TD_OP_SLOT ? memory->args[1] : i32(c, copy->attrs.index),
+                         false);
 }
 
 static void copy_box(td_compiler *c, const td_node *copy, td_node *map, td_node *row, int panel) {

@@ -23,7 +23,7 @@ int td_box_rows(int rows) {
 
 /* A swizzle follows the address, so a box may start anywhere in its pattern. */
 bool td_can_share_copy(const td_compiler *c, const td_node *copy, int blocks) {
-  if (td_copies_run(copy) || td_copy_rows(c, copy) % blocks) return false;
+  if (td_copy_rows(c, copy) % blocks) return false;
   int rows = td_copy_rows(c, copy) / blocks;
   return td_box_rows(rows) && rows * storage_of(copy)->swizzle % BOX_ALIGNMENT == 0;
 }

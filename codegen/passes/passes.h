@@ -22,12 +22,13 @@ void td_lower_dots(td_compiler *c);
 void td_assign_layouts(td_compiler *c);
 void td_choose_owners(td_compiler *c);
 void td_stage_stores(td_compiler *c);
-void td_stream_rows(td_compiler *c);
+void td_choose_streams(td_compiler *c);
 void td_realign_stores(td_compiler *c);
 void td_version(td_compiler *c);
 void td_distribute(td_compiler *c);
 void td_simplify_scalars(td_compiler *c);
 void td_form_rings(td_compiler *c);
+void td_stream_rows(td_compiler *c);
 void td_assign_roles(td_compiler *c);
 void td_pipeline(td_compiler *c);
 
@@ -46,8 +47,8 @@ td_node *td_make_transposed(td_compiler *c, td_node *value, const int8_t *axes);
 
 /* Whether every element of an access is known to take part. */
 bool td_is_always_inside(td_compiler *c, const td_node *access);
-/* Whether this is a dense access to one row of an array, which starts at an element and maybe not at a vector. */
-bool td_is_unaligned_row(td_compiler *c, const td_node *access);
+/* Whether this is a dense access to one row of an array, whose elements are aligned and fit a word. */
+bool td_is_row(td_compiler *c, const td_node *access);
 /* How many elements past the start of a vector an access starts; i64. */
 td_node *td_make_misalignment(td_compiler *c, const td_node *access);
 

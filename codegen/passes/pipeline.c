@@ -116,28 +116,6 @@ static void pipeline_loop(td_compiler *c, td_node *loop) {
   if (v.count) run_ahead(c, &v);
 }
 
-static void produce_for_task(td_compiler *c, const td_ring *ring, td_node *task, int later_by) {
-  td_node *later = add(c, task, with(c, TD_OP_MUL, c->grid->args[2], later_by));
-  td_node *branch = td_open_if(c, less(c, later, c->grid->args[1]));
-  td_replay replay = {.scope = c->grid};
-  td_remember(c, &replay.copies, c->grid, later);
-  td_replay_statement(c, &replay, ring->produce);
-  td_go_past(c, branch);
-}
-
-/* A row that is streamed has no loop around it but the tasks. Its slot is refilled as soon as it has been read. */
-static void run_ahead_of_tasks(td_compiler *c, td_ring *ring) {
-  if (!td_can_replay_inputs(c, c->grid, ring->produce)) return;
-  td_go_before(c, c->grid);
-  for (int slot = 0; slot < ring->slots; slot++) produce_for_task(c, ring, c->grid->args[0], slot);
-  td_node *release = ring->last_use;
-  while (release->op != TD_OP_RELEASE || release->attrs.detail != ring) release = release->next;
-  td_go_after(c, release);
-  produce_for_task(c, ring, c->grid, ring->slots);
-  td_remove(ring->produce);
-  ring->produce = NULL;
-}
-
 static void copy_on_the_spot(td_compiler *c, const td_ring *ring) {
   td_go_before(c, ring->produce);
   make_barrier(c);
@@ -210,7 +188,6 @@ void td_pipeline(td_compiler *c) {
     if (nodes[i]->op == TD_OP_MMA_WAIT && can_run_on(c, nodes[i])) run_on(c, nodes[i]);
   }
   for (int i = 0; i < c->ring_count; i++) {
-    if (td_copies_run(c->rings[i]->copies[0])) run_ahead_of_tasks(c, c->rings[i]);
     if (!c->rings[i]->is_bulk && c->rings[i]->produce) copy_on_the_spot(c, c->rings[i]);
     if (c->rings[i]->is_multicast) drain(c, c->rings[i]);
   }

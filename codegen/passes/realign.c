@@ -11,27 +11,33 @@ typedef struct row {
   td_node *origin; /* the coordinate of the buffer's first element, which is aligned */
 } row;
 
-bool td_is_unaligned_row(td_compiler *c, const td_node *access) {
+bool td_is_row(td_compiler *c, const td_node *access) {
   const td_node *array = td_memory_of(access);
   if (array->op != TD_OP_ARRAY || td_is_misaligned(c, array) || !td_is_dense(access)) return false;
   int axis = td_fast_axis(c, access);
   return axis >= 0 && td_type_elements(&access->type) == access->type.shape[axis] &&
-         td_dtype_size(access->type.dtype) <= TD_WORD_BYTES && td_facts_for(c, array).alignment < TD_VECTOR_BYTES;
+         td_dtype_size(access->type.dtype) <= TD_WORD_BYTES;
 }
 
 td_node *td_make_misalignment(td_compiler *c, const td_node *access) {
+  td_operand_facts facts = td_facts_for(c, td_memory_of(access));
+  int size = td_dtype_size(access->type.dtype);
+  if (facts.alignment == TD_VECTOR_BYTES)
+    return with(c, TD_OP_AND, td_access_dim(access, facts.unit_axis)[TD_DIM_START], TD_VECTOR_BYTES / size - 1);
   td_node *address = td_make_like(c, access);
   address->op = TD_OP_LOCATE, address->type = td_scalar_type(TD_I64), address->layout = NULL;
   address->args[TD_ACCESS_VALUE] = NULL;
   for (int d = 0; d < td_access_rank(access); d++) address->attrs.axes[d] = -1;
-  return with(c, TD_OP_FLOOR_DIV, with(c, TD_OP_AND, address, TD_VECTOR_BYTES - 1), td_dtype_size(access->type.dtype));
+  return with(c, TD_OP_FLOOR_DIV, with(c, TD_OP_AND, address, TD_VECTOR_BYTES - 1), size);
 }
 
 static bool is_worth_realigning(td_compiler *c, const td_node *write) {
-  if (write->op != TD_OP_WRITE || c->merged || !td_is_unaligned_row(c, write)) return false;
+  if (write->op != TD_OP_WRITE || c->merged || td_has_flag(write, TD_FLAG_BULK) || !td_is_row(c, write)) return false;
+  td_operand_facts facts = td_facts_for(c, td_memory_of(write));
   int64_t bytes = td_type_elements(&write->type) * td_dtype_size(write->type.dtype);
-  const td_node *start = td_access_dim(write, td_facts_for(c, td_memory_of(write)).unit_axis)[TD_DIM_START];
-  return bytes >= LEAST_ROW_BYTES && td_range_fits(td_range_of(c, start), TD_I32) &&
+  const td_node *start = td_access_dim(write, facts.unit_axis)[TD_DIM_START];
+  return facts.alignment < TD_VECTOR_BYTES && bytes >= LEAST_ROW_BYTES &&
+         td_range_fits(td_range_of(c, start), TD_I32) &&
          bytes <= td_smaller(c->target->shared_bytes / 2, c->allowance.scratch_bytes - (int64_t)2 * TD_VECTOR_BYTES);
 }
 

@@ -36,17 +36,13 @@ td_node *td_make_ring_op(td_compiler *c, td_op op, const td_ring *ring, td_node 
   return node;
 }
 
-static bool comes_before(const td_node *node, const td_node *later) {
-  while (node && node != later) node = node->next;
-  return node != NULL;
-}
-
 /* Copies that one op waits for share a ring. */
 static td_ring *ring_for(td_compiler *c, const td_node *copy, const td_node *first_use) {
   bool is_bulk = td_has_flag(copy, TD_FLAG_BULK);
   for (int i = 0; i < c->ring_count; i++) {
     td_ring *ring = c->rings[i];
-    if (ring->is_bulk == is_bulk && ring->first_use->origin == first_use->origin && comes_before(copy, ring->first_use))
+    if (ring->is_bulk == is_bulk && ring->first_use->origin == first_use->origin &&
+        td_comes_before(copy, ring->first_use))
       return ring;
   }
   td_ring *ring = TD_NEW(c->arena, td_ring, 1);
@@ -66,8 +62,8 @@ static void join_ring(td_compiler *c, td_node *copy) {
   if (last->op == TD_OP_MMA) last = last->next;
 
   td_ring *ring = ring_for(c, copy, first);
-  if (!ring->first_use || comes_before(first, ring->first_use)) ring->first_use = first;
-  if (!ring->last_use || comes_before(ring->last_use, last)) ring->last_use = last;
+  if (!ring->first_use || td_comes_before(first, ring->first_use)) ring->first_use = first;
+  if (!ring->last_use || td_comes_before(ring->last_use, last)) ring->last_use = last;
   ring->is_multicast |= td_has_flag(copy, TD_FLAG_MULTICAST);
   copy->attrs.detail = ring;
   TD_PUSH(c->arena, ring->copies, ring->copy_count) = copy;
@@ -90,7 +86,7 @@ static void choose_slots(td_compiler *c) {
     else room -= slot_bytes(c->rings[i]);
     if (!c->rings[i]->is_bulk) stages = MAX_ASYNC_STAGES;
   }
-  if (deepest == 0) stages = c->program->persistent && c->has_dots ? 2 : 1;
+  if (deepest == 0) stages = c->program->persistent ? 2 : 1;
   stages = c->config.stages ? c->config.stages : (int)td_smaller(stages, room / td_larger(per_stage, 1));
   if (!td_pass_is_on(c, TD_PASS_PIPELINE)) stages = 1;
   c->program->config.stages = stages = (int)td_larger(td_smaller(stages, c->allowance.stages), 1);
@@ -98,8 +94,7 @@ static void choose_slots(td_compiler *c) {
     c->rings[i]->slots = td_loop_depth(c, c->rings[i]->copies[0]) == deepest ? stages : 1;
 }
 
-/* A slot is full after one arrival, with its bytes, and empty after `readers`. */
-static void make_barriers(td_compiler *c, td_ring *ring, int64_t readers) {
+void td_make_ring_barriers(td_compiler *c, td_ring *ring, int64_t readers) {
   ring->barriers = td_make_fixed_buffer(c, &(td_type){TD_U64, 1, {2 * ring->slots}});
   ring->barriers->name = "barriers";
   td_node *leader = td_open_leader(c);
@@ -123,7 +118,7 @@ static void declare(td_compiler *c, td_ring *ring) {
     if (ring->is_bulk) td_move_here(c, node);
   }
   if (ring->is_bulk)
-    make_barriers(c, ring, (int64_t)c->program->config.warps * (ring->is_multicast ? c->program->cluster : 1));
+    td_make_ring_barriers(c, ring, (int64_t)c->program->config.warps * (ring->is_multicast ? c->program->cluster : 1));
 }
 
 static td_node *make_slot(td_compiler *c, td_node *buffer, td_node *slot) {
@@ -164,7 +159,7 @@ static void declare_merge(td_compiler *c, td_node *merge) {
   td_go_before(c, c->grid);
   ring->slots = c->program->config.warps;
   ring->tail = td_make_var(c, td_scalar_type(TD_I32), "parity");
-  make_barriers(c, ring, 1);
+  td_make_ring_barriers(c, ring, 1);
   merge->attrs.detail = ring;
   merge->args[1] = ring->tail;
 }

@@ -24,6 +24,8 @@ td_node *td_ring_previous(td_compiler *c, const td_ring *ring, td_node *position
 /* Gives the position in `var`, and moves that on. */
 td_node *td_ring_take(td_compiler *c, const td_ring *ring, td_node *var);
 td_node *td_ring_barrier(td_compiler *c, const td_ring *ring, td_node *slot, bool empty);
+/* A slot is full after one arrival, with its bytes, and empty after `readers`. */
+void td_make_ring_barriers(td_compiler *c, td_ring *ring, int64_t readers);
 td_node *td_make_ring_op(td_compiler *c, td_op op, const td_ring *ring, td_node *position);
 
 #endif

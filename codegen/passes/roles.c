@@ -64,15 +64,14 @@ static void follow(splitter *s, td_node *node) {
 static int registers_to_compute(td_compiler *c) {
   int threads = td_thread_count(c), file = c->target->register_file;
   c->producer_threads = 1 << c->target->warp_bits;
-  if (threads < GROUP_THREADS || file / (threads + GROUP_THREADS) >= MOST_REGISTERS) return 0;
+  if (threads < GROUP_THREADS || file / (threads + GROUP_THREADS) >= MOST_REGISTERS || !c->has_dots) return 0;
   c->producer_threads = GROUP_THREADS;
   int at_launch = file / (threads + GROUP_THREADS) / REGISTER_STEP * REGISTER_STEP;
   return (at_launch + (at_launch - PRODUCER_REGISTERS) * GROUP_THREADS / threads) / REGISTER_STEP * REGISTER_STEP;
 }
 
 void td_assign_roles(td_compiler *c) {
-  /* Without a dot it is the tiles that fill the registers, and none are left for more threads. */
-  if (!c->ring_count || !c->has_dots || td_thread_count(c) + GROUP_THREADS > c->target->max_threads) return;
+  if (!c->ring_count || td_thread_count(c) + GROUP_THREADS > c->target->max_threads) return;
   splitter s = {.c = c, .replay = {.scope = c->grid}};
   find_followed(&s);
   bool has_work = false;
