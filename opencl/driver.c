@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "core/error.h"
@@ -222,7 +223,12 @@ static td_status list_devices(td_error *err) {
                    missing);
   td_cl_platform platforms[MOST_PLATFORMS];
   uint32_t platform_count = 0;
+  /* Khronos's loader cuts this list up in place, which would hide all but its first driver from child processes. */
+  char *drivers = getenv("OCL_ICD_FILENAMES");
+  size_t length = drivers ? strlen(drivers) : 0;
   if (td_cl.clGetPlatformIDs(MOST_PLATFORMS, platforms, &platform_count)) platform_count = 0;
+  for (size_t at = 0; at < length; at++)
+    if (!drivers[at]) drivers[at] = ':';
   for (int type = 0; type < TD_COUNT(types); type++)
     for (uint32_t p = 0; p < platform_count && p < MOST_PLATFORMS; p++) {
       td_cl_device handles[MOST_DEVICES];
