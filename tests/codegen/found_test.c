@@ -1,5 +1,6 @@
 /* Kernels that `tandem fuzz` once found to go wrong, shrunk. */
 #include "tandem.h"
+#include "tests/kernels/harness.h"
 #include "tests/support/modes.h"
 
 static void free_kernel(void *kernel) { td_kernel_free(kernel); }
@@ -27,6 +28,23 @@ MODE_TEST_IN(found, leave_between_barriers, IN_INTERP | IN_DEVICES) {
   const td_arg *args = td_args(td_bind("in0", &in), td_bind("out3", &out), td_bind("g0", POINTS), td_bind("g1", 3));
   CHECK_OK(td_call(found("leave_between_barriers"), args, ERR, .warps = 8, .passes_off = "promote"));
   for (int i = 0; i < POINTS * ROWS * PART; i++) CHECK_INT(sums[i], 3 * x[(i / PART % ROWS * 3 + 1) * PART + i % PART]);
+}
+
+/* The lanes of a warp leave the atomic's loop one by one, and the dot needs them all at once. */
+static void dot_after_atomics(td_builder *b) {
+  td_val x = WHOLE_INPUT(b, "x"), wide = td_cast(x, TD_F32);
+  td_ref top = td_output(b, "top", TD_F16, .partial = true);
+  td_atomic_max(td_at(top, td_mod(td_cast(wide, TD_I32), 2)), x);
+  WHOLE_OUTPUT(b, "product", td_dot(x, x));
+}
+
+MODE_TEST_IN(found, lanes_apart_at_a_barrier, IN_INTERP | IN_CUDA | IN_PORTABLE) {
+  td_array *x = UNIFORM(ARRAY(TD_I32, 16, 16), 0, 40), *top = CONSTANT(ARRAY(TD_F16, 2), 0);
+  td_array *halves = harness_values(LIKE(x, TD_F16), 256, harness_doubles(x)), *product = LIKE(x, TD_F32);
+  RUN(dot_after_atomics, td_bind("x", halves), BIND(top), BIND(product));
+  double wanted[256] = {0};
+  for (int k = 0; k < 256 * 16; k++) wanted[k / 16] += AT(x, k / 256, k % 16) * AT(x, k % 16, k / 16 % 16);
+  EXPECT_EACH(product, wanted[k]);
 }
 
 /* ptxas once moved the rounding of the sums above the wait for the last step's matrix instructions. */

@@ -65,10 +65,10 @@ MODE_TEST_IN(barriers, close_a_loop, ON_CUDA) {
   EXPECT_EACH(out, k / 100 < STEPS ? k / 100 : STEPS - 1);
   const td_program *program =
       GENERATED(slide_a_store, td_args(BIND(out), td_bind("steps", STEPS)), "sm_80", .warps = 8);
-  CHECK_INT(occurrences(program->source, "bar.sync"), 1);
+  CHECK_INT(occurrences(program->source, "barrier.sync"), 1);
 }
 
 TEST(barriers, stay_out_of_a_plain_copy) {
   td_array x = td_array_of(NULL, TD_F32, 16, 2 * PIECE);
-  CHECK(!strstr(GENERATED(copy_rows, td_args(td_bind("x", &x)), "sm_80")->source, "bar.sync"));
+  CHECK(!strstr(GENERATED(copy_rows, td_args(td_bind("x", &x)), "sm_80")->source, "barrier.sync"));
 }
