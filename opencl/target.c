@@ -6,10 +6,10 @@
 /* clang-format off */
 #define SYNTAX(attributes) { \
     .dialect = td_opencl_dialect, \
-    .prelude = "typedef uint2 td_u32x2;\ntypedef uint4 td_u32x4;\n" \
+    .prelude = "typedef uint2 td_u32x2;\ntypedef uint4 td_u32x4;\n#define TD_OPTIMISE\n" \
                "#ifdef cl_khr_int64_base_atomics\n" \
                "#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable\n#endif\n", \
-    .entry = "__kernel __attribute__((reqd_work_group_size($1, 1, 1)))" attributes " void $0", \
+    .entry = "__kernel TD_OPTIMISE __attribute__((reqd_work_group_size($1, 1, 1)))" attributes " void $0", \
     .pointer_parameter = "__global char *$0, td_i64 $0_offset", \
     .pointer_setup = "$0 += $0_offset", \
     .plain_parameter = "__global char *$0", \
@@ -45,10 +45,12 @@ static const td_atomic_spelling atomics[] = {
     ATOMIC(NONE, atom_xchg, DOUBLE_WORDS, ulong), ATOMIC(ADD, atom_add, DOUBLE_WORDS, ulong),
     {0}};
 
-/* PoCL 3.1 can lose stores when related branches stand on either side of a lone barrier, but not of two. */
+/* PoCL 3.1 can lose stores when related branches stand on either side of a lone barrier, but not of two. And
+   unless it optimises for size, it may keep bools across a barrier as bits and read them back as bytes. */
 static const char barrier_definition[] =
     "#define TD_BARRIER barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)\n"
     "#ifdef POCL_DEVICE_ADDRESS_BITS\n#define td_barrier() (TD_BARRIER, TD_BARRIER)\n"
+    "#undef TD_OPTIMISE\n#define TD_OPTIMISE __attribute__((minsize))\n"
     "#else\n#define td_barrier() TD_BARRIER\n#endif\n";
 
 #define EVERYWHERE \
