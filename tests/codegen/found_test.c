@@ -30,18 +30,31 @@ MODE_TEST_IN(found, leave_between_barriers, IN_INTERP | IN_DEVICES) {
   for (int i = 0; i < POINTS * ROWS * PART; i++) CHECK_INT(sums[i], 3 * x[(i / PART % ROWS * 3 + 1) * PART + i % PART]);
 }
 
+/* PoCL's vectoriser stored eight of them as one byte, and read them back as eight. */
+MODE_TEST_IN(found, bools_across_a_barrier, IN_OPENCL) {
+  td_array *in0 = UNIFORM(ARRAY(TD_I32, 3, 17, 64), -9, 9), *in1 = NORMAL(ARRAY(TD_F32, 17, 64));
+  td_array *in2 = UNIFORM(ARRAY(TD_BOOL, 17, 192), 0, 1), *out5 = CONSTANT(ARRAY(TD_BOOL, 46, 14), 0);
+  td_array *out7 = ARRAY(TD_F32, 3, 17, 64), *out9 = CONSTANT(ARRAY(TD_BOOL, 9, 160), 0),
+           *out11 = ARRAY(TD_I64, 51, 64);
+  const td_arg *args = td_args(BIND(in0), BIND(in1), BIND(in2), BIND(out5), BIND(out7), BIND(out9), BIND(out11),
+                               td_bind("g0", 3), td_bind("g1", 5));
+  CHECK_OK(td_diff(found("bools_across_a_barrier"), args, ERR, .exact = true, .skip_cause = true,
+                   .call = TD_OPTIONS(td_call_options, .on = test_device(), .warps = 2)));
+}
+
 /* The lanes of a warp leave the atomic's loop one by one, and the dot needs them all at once. */
 static void dot_after_atomics(td_builder *b) {
   td_val x = WHOLE_INPUT(b, "x"), wide = td_cast(x, TD_F32);
   td_ref top = td_output(b, "top", TD_F16, .partial = true);
   td_atomic_max(td_at(top, td_mod(td_cast(wide, TD_I32), 2)), x);
-  WHOLE_OUTPUT(b, "product", td_dot(x, x));
+  td_val y = td_load(td_input(b, "y", TD_F16, .fill = td_number(1)));
+  WHOLE_OUTPUT(b, "product", td_dot(y, y));
 }
 
 MODE_TEST_IN(found, lanes_apart_at_a_barrier, IN_INTERP | IN_CUDA | IN_PORTABLE) {
   td_array *x = UNIFORM(ARRAY(TD_I32, 16, 16), 0, 40), *top = CONSTANT(ARRAY(TD_F16, 2), 0);
   td_array *halves = harness_values(LIKE(x, TD_F16), 256, harness_doubles(x)), *product = LIKE(x, TD_F32);
-  RUN(dot_after_atomics, td_bind("x", halves), BIND(top), BIND(product));
+  RUN(dot_after_atomics, td_bind("x", halves), td_bind("y", halves), BIND(top), BIND(product));
   double wanted[256] = {0};
   for (int k = 0; k < 256 * 16; k++) wanted[k / 16] += AT(x, k / 256, k % 16) * AT(x, k % 16, k / 16 % 16);
   EXPECT_EACH(product, wanted[k]);
