@@ -1,4 +1,6 @@
 /* Kernels that `tandem fuzz` once found to go wrong, shrunk. */
+#include <math.h>
+
 #include "tandem.h"
 #include "tests/kernels/harness.h"
 #include "tests/support/modes.h"
@@ -42,22 +44,28 @@ MODE_TEST_IN(found, bools_across_a_barrier, IN_OPENCL) {
                    .call = TD_OPTIONS(td_call_options, .on = test_device(), .warps = 2)));
 }
 
-/* The lanes of a warp leave the atomic's loop one by one, and the dot needs them all at once. */
-static void dot_after_atomics(td_builder *b) {
-  td_val x = WHOLE_INPUT(b, "x"), wide = td_cast(x, TD_F32);
-  td_ref top = td_output(b, "top", TD_F16, .partial = true);
-  td_atomic_max(td_at(top, td_mod(td_cast(wide, TD_I32), 2)), x);
-  td_val y = td_load(td_input(b, "y", TD_F16, .fill = td_number(1)));
-  WHOLE_OUTPUT(b, "product", td_dot(y, y));
+static td_array *strided(td_dtype dtype, int rank, const int64_t *shape, int stride_count, const int64_t *strides) {
+  return VIEW(UNIFORM(ARRAY(dtype, 5000), -1, 1), 0, rank, shape, stride_count, strides);
 }
 
-MODE_TEST_IN(found, lanes_apart_at_a_barrier, IN_INTERP | IN_CUDA | IN_PORTABLE) {
-  td_array *x = UNIFORM(ARRAY(TD_I32, 16, 16), 0, 40), *top = CONSTANT(ARRAY(TD_F16, 2), 0);
-  td_array *halves = harness_values(LIKE(x, TD_F16), 256, harness_doubles(x)), *product = LIKE(x, TD_F32);
-  RUN(dot_after_atomics, td_bind("x", halves), td_bind("y", halves), BIND(top), BIND(product));
-  double wanted[256] = {0};
-  for (int k = 0; k < 256 * 16; k++) wanted[k / 16] += AT(x, k / 256, k % 16) * AT(x, k % 16, k / 16 % 16);
-  EXPECT_EACH(product, wanted[k]);
+/* The lanes of a warp left an atomic's loop one by one, stayed apart past a barrier, and the dot then did nothing. */
+MODE_TEST_IN(found, lanes_apart_at_a_barrier, IN_INTERP | IN_CUDA) {
+  td_array *in0 = strided(TD_F64, LIST(3, 68, 1), LIST(68, 1, 1)),
+           *out1 = strided(TD_F64, LIST(1, 41, 48), LIST(1968, 48, 1));
+  td_array *in2 = strided(TD_F64, LIST(3, 91, 4, 1), LIST(728, 8, 2, 2)),
+           *out3 = strided(TD_F32, LIST(3, 33, 8), LIST(396, 12, 1));
+  td_array *out4 = strided(TD_F32, LIST(1, 91, 8), LIST(728, 8, 1)), *out5 = strided(TD_F16, LIST(64), LIST(2));
+  td_array *out6 = strided(TD_BF16, LIST(1, 3, 33, 8), LIST(792, 264, 8, 1));
+  td_array *out7 = strided(TD_BF16, LIST(3, 1, 99, 8), LIST(1584, 1584, 16, 1));
+  td_array *in9 = VALUES(strided(TD_I8, LIST(5, 2), LIST(16, 1)), 1, 1, 0, 0, 1, -1, 0, -1, 0, 0);
+  td_array *in10 = CONSTANT(ARRAY(TD_I8, 5, 1), 1), *out11 = ARRAY(TD_F32, 1, 2, 3, 1);
+  td_array *out12 = strided(TD_I32, LIST(3, 33, 8), LIST(264, 1, 33));
+  harness_run(TEST_HERE, found("lanes_apart_at_a_barrier"),
+              td_args(BIND(in0), BIND(out1), BIND(in2), BIND(out3), BIND(out4), BIND(out5), BIND(out6), BIND(out7),
+                      BIND(in9), BIND(in10), BIND(out11), BIND(out12), td_bind("g0", 3), td_bind("g1", 1),
+                      td_bind("g2", 3)),
+              NULL);
+  EXPECT_NEAR(out11, tanh(k < 3 ? 2 : -1), 1e-3);
 }
 
 /* ptxas once moved the rounding of the sums above the wait for the last step's matrix instructions. */
