@@ -4,6 +4,8 @@
    The specification: each lane gives an equal run of each row of a, in the order of the lanes; the whole of its own
    column of b; and its own column of the sums. Values that share a word are packed from its low end. */
 #define intel_reqd_sub_group_size(lanes) unused
+/* The functions that take `model` must be inlined, or PoCL gives all work-groups one copy of it. */
+#define minsize unused
 
 #if LANES == 16
 #define ROWS(sign) sign##short8
