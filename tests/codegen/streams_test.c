@@ -27,7 +27,7 @@ static const char *check_rows(td_dtype dtype, array_layout x_layout, array_layou
 MODE_TEST_IN(streams, start_at_any_element, IN_INTERP | IN_CUDA) {
   static const td_dtype dtypes[] = {TD_I8, TD_F16, TD_F32};
   for (int i = 0; i < 3; i++) {
-    const char *remarks = check_rows(dtypes[i], UNALIGNED, DENSE, test_is_instrumented() ? 1 : 17);
+    const char *remarks = check_rows(dtypes[i], UNALIGNED, DENSE, test_is_instrumented() ? 2 : 17);
     CHECK_CONTAINS(remarks, "a bulk copy loads");
     CHECK_CONTAINS(remarks, "a bulk copy stores");
   }
@@ -50,7 +50,7 @@ static void follow_top(td_builder *b) {
 }
 
 MODE_TEST_IN(streams, leave_to_threads_a_row_whose_place_a_task_works_out, IN_INTERP | IN_CUDA) {
-  td_array *x = small_integers(ARRAY(TD_F16, test_is_instrumented() ? 1 : MORE_THAN_A_WAVE, LENGTH));
+  td_array *x = small_integers(ARRAY(TD_F16, test_is_instrumented() ? 2 : MORE_THAN_A_WAVE, LENGTH));
   td_array *table = small_integers(ARRAY(TD_F16, 4, LENGTH)), *out = ARRAY(TD_F16, x->shape[0], LENGTH);
   const td_arg *args = td_args(BIND(x), BIND(table), BIND(out));
   RUN_WITH(follow_top, args, );
@@ -80,7 +80,7 @@ static void scale_and_shift(td_builder *b) {
 }
 
 MODE_TEST_IN(streams, take_turns_in_their_buffers, IN_INTERP | IN_CUDA) {
-  int rows = test_is_instrumented() ? 1 : MORE_THAN_A_WAVE;
+  int rows = test_is_instrumented() ? 2 : MORE_THAN_A_WAVE;
   td_array *x = small_integers(ARRAY(TD_F16, rows, LENGTH)), *weight = small_integers(ARRAY(TD_F16, LENGTH));
   td_array *bias = small_integers(LAID_OUT(UNALIGNED, TD_F16, LENGTH));
   const double *values = harness_doubles(x), *scales = harness_doubles(weight), *shifts = harness_doubles(bias);
