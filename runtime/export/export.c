@@ -144,6 +144,13 @@ static td_status write_files(const char *const paths[2], const td_text texts[2],
   return status;
 }
 
+static bool is_keyword(td_arena *arena, const char *name) {
+  return strstr(" auto bool break case char const continue default do double else enum extern false float for goto if "
+                "inline int long register restrict return short signed sizeof static struct switch true typedef union "
+                "unsigned void volatile while ",
+                td_arena_format(arena, " %s ", name));
+}
+
 static td_status gather_and_write(td_arena *arena, void *user, td_error *err) {
   gathering *g = user;
   const char *slash = strrchr(g->path, '/'), *stem = slash ? slash + 1 : g->path;
@@ -155,6 +162,8 @@ static td_status gather_and_write(td_arena *arena, void *user, td_error *err) {
   if (!td_is_name(g->e.name) || strchr(g->e.name, '.'))
     return td_fail(err, TD_ERR_ARGUMENT, "\"%s\" cannot name a C function; give a name of letters, digits and _",
                    g->e.name);
+  if (is_keyword(g->arena, g->e.name))
+    return td_fail(err, TD_ERR_ARGUMENT, "\"%s\" is a keyword, and so cannot name a C function", g->e.name);
   if (!*stem || strpbrk(stem, "\"\\\n\r?"))
     return td_fail(err, TD_ERR_ARGUMENT, "an #include cannot name \"%s\"; choose a plainer path", g->e.header);
   add_trace(g, g->call.instance);

@@ -200,6 +200,7 @@ TEST(export, a_refusal_writes_nothing) {
   const char *path = test_path("k");
   CHECK_ERROR(td_export(kernel, args, test_path("my-kernel"), ERR), TD_ERR_ARGUMENT,
               "\"my-kernel\" cannot name a C function");
+  CHECK_ERROR(td_export(kernel, args, test_path("switch"), ERR), TD_ERR_ARGUMENT, "\"switch\" is a keyword");
   CHECK_ERROR(td_export(kernel, args, test_path("a\"b"), ERR, .name = "k"), TD_ERR_ARGUMENT, "an #include cannot name");
   CHECK_ERROR(td_export(kernel, args, path, ERR, .targets = "opencl"), TD_ERR_ARGUMENT, "only CUDA targets");
   CHECK_ERROR(td_export(kernel, args, path, ERR, .targets = "hopper"), TD_ERR_ARGUMENT, "is no target");
