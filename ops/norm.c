@@ -31,7 +31,7 @@ static void norm(td_builder *b) {
     td_val x = centred(&rows, start, mean);
     td_store(squares, td_add(td_load(squares), td_sum(td_mul(x, x), TD_ALONG_ROWS)));
   }
-  td_val scale = td_rsqrt(td_add(td_div(td_load(squares), count), eps));
+  td_val scale = td_rsqrt(td_fma(td_load(squares), td_div(1, count), eps));
   TD_EACH_PIECE(start, &rows) {
     /* In this order the weight is done with before the bias is needed. */
     td_val y = centred(&rows, start, mean);
