@@ -49,8 +49,8 @@ const char *td_array_flaw(const td_array *array) {
 const char *td_array_memory_flaw(const td_array *array) {
   const char *flaw = td_array_flaw(array);
   if (flaw) return flaw;
-  uintptr_t start = (uintptr_t)array->offset + (td_memory_is_handle(array->device) ? 0 : (uintptr_t)array->data);
-  if (array->data && !(start & (uintptr_t)(td_dtype_size(array->dtype) - 1))) return NULL;
+  uint64_t start = td_array_origin(array, td_memory_is_handle(array->device));
+  if (array->data && !(start & (uint64_t)(td_dtype_size(array->dtype) - 1))) return NULL;
   if (!td_array_elements(array)) return NULL;
   return array->data ? "starts at an address that is no multiple of its element's size" : "has elements but no data";
 }

@@ -58,29 +58,17 @@ static td_node *box_coordinate(td_compiler *c, td_node *start, td_node *offset) 
   return add(c, cast(c, near, TD_I32), offset);
 }
 
-static td_node *pointer_into_buffer(td_compiler *c, const td_node *copy, td_node *offset, int64_t skip) {
-  td_node *memory = copy->args[TD_COPY_BUFFER];
-  const td_buffer *buffer = td_buffer_of(td_without_slot(memory));
-  if (memory->op == TD_OP_SLOT) offset = add(c, offset, with(c, TD_OP_MUL, memory->args[1], td_slot_bytes(buffer)));
-  return td_make_pointer(c, td_without_slot(memory), offset, skip);
-}
-
-/* A buffer with no slots has its barrier named by the copy. */
-static td_node *barrier_of_load(td_compiler *c, const td_node *copy) {
-  td_node *memory = copy->args[TD_COPY_BUFFER];
-  return td_ring_barrier(c, copy->attrs.detail, memory->op == TD_OP_SLOT ? memory->args[1] : i32(c, copy->attrs.index),
-                         false);
-}
-
 static void copy_box(td_compiler *c, const td_node *copy, td_node *map, td_node *row, int panel) {
   const td_tensor_map *shape = map->attrs.detail;
-  int64_t panel_bytes = td_buffer_of(td_without_slot(copy->args[TD_COPY_BUFFER]))->storage.digits[0].stride;
-  td_node *pointer = pointer_into_buffer(c, copy, with(c, TD_OP_MUL, row, shape->swizzle), panel * panel_bytes);
+  td_node *memory = copy->args[TD_COPY_BUFFER], *offset = with(c, TD_OP_MUL, row, shape->swizzle);
+  const td_buffer *buffer = td_buffer_of(td_without_slot(memory));
+  if (memory->op == TD_OP_SLOT) offset = add(c, offset, with(c, TD_OP_MUL, memory->args[1], td_slot_bytes(buffer)));
+  td_node *pointer = td_make_pointer(c, td_without_slot(memory), offset, panel * buffer->storage.digits[0].stride);
 
   bool is_load = copy->op == TD_OP_COPY_IN, is_shared = td_has_flag(copy, TD_FLAG_MULTICAST);
   td_node *args[4 + TD_MAX_RANK] = {is_load ? pointer : map, is_load ? map : pointer};
   int count = 2;
-  if (is_load) args[count++] = barrier_of_load(c, copy);
+  if (is_load) args[count++] = td_ring_barrier(c, copy->attrs.detail, memory->args[1], false);
   if (is_shared) args[count++] = i32(c, (1 << c->program->cluster) - 1);
   for (int i = 0; i < shape->rank; i++) {
     td_node *further = i == 0                                 ? i32(c, (int64_t)panel * shape->box[0])
@@ -103,12 +91,17 @@ static void copy_boxes(td_compiler *c, const td_node *copy) {
     for (int row = 0; row < rows; row += box_rows) copy_box(c, copy, map, with(c, TD_OP_ADD, first_row, row), panel);
 }
 
+/* Its buffer has no slots, so a load names its barrier by `index`. */
 static void copy_run(td_expander *e, const td_node *copy) {
   td_compiler *c = e->c;
-  td_node *array = td_first_pointer(e, copy), *buffer = pointer_into_buffer(c, copy, i32(c, 0), 0);
+  td_node *array = td_first_pointer(e, copy), *buffer = td_make_pointer(c, copy->args[TD_COPY_BUFFER], i32(c, 0), 0);
   td_node *bytes = i32(c, td_bulk_bytes(c, copy));
-  if (copy->op == TD_OP_COPY_OUT) td_make_instruction(c, TD_DO_BULK_STORE_RUN, TD_NODES(array, buffer, bytes));
-  else td_make_instruction(c, TD_DO_BULK_LOAD_RUN, TD_NODES(buffer, array, bytes, barrier_of_load(c, copy)));
+  if (copy->op == TD_OP_COPY_OUT) {
+    td_make_instruction(c, TD_DO_BULK_STORE_RUN, TD_NODES(array, buffer, bytes));
+    return;
+  }
+  td_node *barrier = td_ring_barrier(c, copy->attrs.detail, i32(c, copy->attrs.index), false);
+  td_make_instruction(c, TD_DO_BULK_LOAD_RUN, TD_NODES(buffer, array, bytes, barrier));
 }
 
 void td_expand_copy(td_expander *e, const td_node *copy) {

@@ -53,7 +53,7 @@ static int compare_tenants(const void *first, const void *second) {
   int64_t order = td_buffer_alignment(b->buffer) - td_buffer_alignment(a->buffer);
   if (!order) order = bytes_of(b->buffer) - bytes_of(a->buffer);
   if (!order) order = a->node->id - b->node->id;
-  return (order > 0) - (order < 0);
+  return td_compare(order, 0);
 }
 
 static int64_t lowest_free_offset(const allocator *a, int placed) {
@@ -69,12 +69,6 @@ static int64_t lowest_free_offset(const allocator *a, int placed) {
     i = -1;
   }
   return offset;
-}
-
-static bool has_bulk_ring(const td_compiler *c) {
-  for (int i = 0; i < c->ring_count; i++)
-    if (c->rings[i]->is_bulk) return true;
-  return false;
 }
 
 /* Gives up first the stages past two, then large scratch, then the second stage. Then it starts again without bulk
@@ -94,7 +88,7 @@ static void tighten(const allocator *a, int64_t needed) {
                (long long)needed, c->target->name, (long long)c->target->shared_bytes);
   if (c->ring_count && !c->config.stages && stages > (spills_scratch ? 2 : 1)) c->allowance.stages = stages - 1;
   else if (spills_scratch) c->allowance.scratch_bytes = largest[0] - 1;
-  else if (has_bulk_ring(c)) c->allowance = td_full_allowance(c->target, false);
+  else if (td_has_bulk_ring(c)) c->allowance = td_full_allowance(c->target, false);
   else c->allowance.operand_bytes = largest[1] - 1;
 }
 

@@ -36,6 +36,12 @@ td_node *td_make_ring_op(td_compiler *c, td_op op, const td_ring *ring, td_node 
   return node;
 }
 
+bool td_has_bulk_ring(const td_compiler *c) {
+  for (int i = 0; i < c->ring_count; i++)
+    if (c->rings[i]->is_bulk) return true;
+  return false;
+}
+
 /* Copies that one op waits for share a ring. */
 static td_ring *ring_for(td_compiler *c, const td_node *copy, const td_node *first_use) {
   bool is_bulk = td_has_flag(copy, TD_FLAG_BULK);
@@ -177,10 +183,9 @@ void td_form_rings(td_compiler *c) {
     td_remark_here(c, NULL, "the load fills a ring of %d slot%s", c->rings[i]->slots,
                    c->rings[i]->slots > 1 ? "s" : "");
   }
-  bool has_barriers = c->merged != NULL;
-  for (int i = 0; i < c->ring_count; i++) has_barriers |= c->rings[i]->is_bulk;
   for (int i = 0; i < count; i++)
     if (nodes[i]->op == TD_OP_MERGE) declare_merge(c, nodes[i]);
   td_go_before(c, c->grid);
-  if (has_barriers) td_make_instruction(c, c->program->cluster > 1 ? TD_DO_CLUSTER_START : TD_DO_RING_START, 0, NULL);
+  if (c->merged || td_has_bulk_ring(c))
+    td_make_instruction(c, c->program->cluster > 1 ? TD_DO_CLUSTER_START : TD_DO_RING_START, 0, NULL);
 }

@@ -18,6 +18,7 @@ typedef struct td_ring {
   td_node *barriers;    /* of a bulk ring: one for each slot that says it is full, then one that says it is empty */
 } td_ring;
 
+bool td_has_bulk_ring(const td_compiler *c);
 td_node *td_ring_slot(td_compiler *c, const td_ring *ring, td_node *position);
 td_node *td_ring_parity(td_compiler *c, const td_ring *ring, td_node *position);
 td_node *td_ring_previous(td_compiler *c, const td_ring *ring, td_node *position);
