@@ -20,7 +20,7 @@ typedef struct td_resolved {
   td_instance *instance;
   const td_signature *signature;
   td_config config;
-  bool is_tuned;             /* the trace or the config is a tuning's, and not the call's own */
+  bool is_tuned;             /* while resolving: the trace or the config is a tuning's */
   const td_variant *variant; /* its program, maybe not yet built, if its arrays are on the device; or NULL */
   int64_t points;
   td_binding binding;                /* an absent output that is an alias has its input's array */

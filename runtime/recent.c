@@ -14,7 +14,6 @@ typedef struct slot {
   td_instance *instance;
   const td_variant *variant;
   td_config config;
-  bool is_tuned;
   int64_t points;
   uint8_t arg_of_operand[TD_MAX_OPERANDS];
   uint64_t numbers[MOST_NUMBERS]; /* the sizes, then the scalars */
@@ -99,7 +98,6 @@ bool td_recall_call(td_recent_calls *recent, const td_call_key *key, const td_ar
     call->instance = s->instance;
     call->variant = s->variant;
     call->config = s->config;
-    call->is_tuned = s->is_tuned;
     call->points = s->points;
     for (int n = 0; n < signature->operand_count; n++) call->binding.arrays[n] = args[s->arg_of_operand[n]].value.array;
     memcpy(call->binding.sizes, s->numbers, (size_t)signature->size_count * sizeof(uint64_t));
@@ -122,7 +120,6 @@ void td_remember_call(td_recent_calls *recent, const td_call_key *key, const td_
   s->instance = call->instance;
   s->variant = call->variant;
   s->config = call->config;
-  s->is_tuned = call->is_tuned;
   s->points = call->points;
   for (int n = 0; n < signature->operand_count; n++)
     s->arg_of_operand[n] = (uint8_t)(td_arg_named(args, signature->operands[n].name) - args);
