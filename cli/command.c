@@ -6,10 +6,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "core/integer.h"
+#include "core/system.h"
 
 td_arena cli_arena;
 td_error cli_error;
@@ -132,19 +132,13 @@ void cli_check(td_status status) {
   if (status != TD_OK) cli_fail(exit_status(status), "%s", cli_error.message);
 }
 
-double cli_now(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
-
 void cli_progress(const char *label, int64_t done, int64_t total) {
   static bool is_shown;
   static double first_time;
   static int64_t first_done;
   if (!isatty(STDERR_FILENO) || (total == 0 && !is_shown)) return;
   if (!is_shown) {
-    first_time = cli_now();
+    first_time = td_now();
     first_done = done;
   }
   fputs("\r\033[K", stderr);
@@ -152,7 +146,7 @@ void cli_progress(const char *label, int64_t done, int64_t total) {
   if (!is_shown) return;
   fprintf(stderr, "%s %.0f%% (%" PRId64 " of %" PRId64 ")", label, 100.0 * (double)done / (double)total, done, total);
   if (done > first_done)
-    fprintf(stderr, ", %.0f s left", (cli_now() - first_time) * (double)(total - done) / (double)(done - first_done));
+    fprintf(stderr, ", %.0f s left", (td_now() - first_time) * (double)(total - done) / (double)(done - first_done));
 }
 
 bool cli_on_progress(void *label, int64_t done, int64_t total) {

@@ -60,8 +60,6 @@ _Noreturn void cli_fail(cli_exit status, const char *format, ...) TD_PRINTF(2);
 extern td_error cli_error;
 void cli_check(td_status status);
 
-/* Seconds from some fixed moment. */
-double cli_now(void);
 /* Shows "label 42% (21 of 50), 3 s left" on stderr if that is a terminal. A `total` of 0 wipes the line. */
 void cli_progress(const char *label, int64_t done, int64_t total);
 /* The same as an on_progress callback. A NULL label is "running". */

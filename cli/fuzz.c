@@ -8,6 +8,7 @@
 
 #include "cli/command.h"
 #include "cli/fuzz/trial.h"
+#include "core/system.h"
 #include "runtime/file.h"
 
 static const cli_option options[] = {
@@ -108,7 +109,7 @@ static void try_all(campaign *c, double deadline) {
     }
     if (!fuzz_collect(c->workers, &index, &result)) break;
     tally(c, index, &result);
-    if (cli_now() > deadline) c->count = next;
+    if (td_now() > deadline) c->count = next;
     cli_progress("kernels", done + 1, c->count);
     if ((done + 1) % 500 == 0 && !isatty(STDERR_FILENO))
       fprintf(stderr, "%" PRId64 " of %" PRId64 " kernels\n", done + 1, c->count);
@@ -187,7 +188,7 @@ static cli_exit fuzz(const cli_line *line) {
     cli_fail(CLI_BAD_USAGE, "give either --on, or --target and perhaps --compile");
 
   c.workers = fuzz_start_workers(jobs, subject, timeout);
-  try_all(&c, cli_now() + (double)cli_integer(line, "--budget", INT32_MAX, 0, INT32_MAX));
+  try_all(&c, td_now() + (double)cli_integer(line, "--budget", INT32_MAX, 0, INT32_MAX));
   if (!c.replays && seconds) shrink_failures(&c, keep, (double)seconds);
   fuzz_stop_workers(c.workers);
   print_summary(&c, subject.target == NULL);

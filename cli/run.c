@@ -4,6 +4,7 @@
 #include "cli/debugger.h"
 #include "cli/job.h"
 #include "cli/value.h"
+#include "core/system.h"
 
 static const cli_option options[] = {
     {"--like", "TARGET", "in the interpreter, compute the bits that a target such as sm_90a would"},
@@ -83,9 +84,9 @@ static cli_exit run(const cli_line *line) {
   const td_device_info *device = td_device_describe(how.on);
   if (!device->target) how.debug = &debug;
 
-  double started = cli_now();
+  double started = td_now();
   td_status status = td_call_with(job->kernel, job->args, &how, &cli_error);
-  double seconds = cli_now() - started;
+  double seconds = td_now() - started;
   cli_progress("", 0, 0);
   if (status == TD_ERR_CANCELLED) return CLI_SUCCESS;
 

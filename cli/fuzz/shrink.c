@@ -4,6 +4,7 @@
 #include "cli/command.h"
 #include "cli/fuzz/prune.h"
 #include "cli/fuzz/trial.h"
+#include "core/system.h"
 
 /* The letters at the head of a message, past its source line: a fault's numbers change as its kernel shrinks. */
 static void gist_of(const fuzz_result *result, char *gist, size_t size) {
@@ -47,7 +48,7 @@ static bool add_cut(fuzz_recipe *recipe, const fuzz_result *failure, int edit) {
 /* Tries as many edits at once as there are workers, and goes on from the first of them that still fails. */
 static bool try_edits(fuzz_workers *pool, fuzz_result *failure, edit_fn *apply, int count, double deadline) {
   bool has_shrunk = false;
-  for (int next = 0; next < count && cli_now() < deadline && !fuzz_is_interrupted();) {
+  for (int next = 0; next < count && td_now() < deadline && !fuzz_is_interrupted();) {
     for (; next < count && fuzz_has_idle_worker(pool); next++) {
       fuzz_trial trial = {.recipe = failure->taken};
       if (apply(&trial.recipe, failure, next)) fuzz_submit(pool, next, &trial);
@@ -65,7 +66,7 @@ static bool try_edits(fuzz_workers *pool, fuzz_result *failure, edit_fn *apply, 
 
 /* Cuts go by the ids of the nodes that the choices draw, so they come last, and half of the time is kept for them. */
 void fuzz_shrink(fuzz_workers *pool, fuzz_result *failure, double seconds) {
-  double deadline = cli_now() + seconds, halfway = deadline - seconds / 2;
+  double deadline = td_now() + seconds, halfway = deadline - seconds / 2;
   do try_edits(pool, failure, drop_list, FUZZ_LISTS, halfway);
   while (try_edits(pool, failure, clear_choice, PLACES, halfway));
   while (try_edits(pool, failure, add_cut, FUZZ_CUTS * FUZZ_CUT_TO_LAST, deadline)) continue;
