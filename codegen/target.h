@@ -15,6 +15,8 @@
   X(BLOCK_COUNT) \
   X(BARRIER)           /* (threads) orders the memory accesses of the block's first so many threads */ \
   \
+  X(ANY)               /* (bool) whether it holds in any of the lanes that must not drift apart */ \
+  \
   X(SHUFFLE)           /* (u32, mask) the value in the lane whose number differs by the mask */ \
   \
   X(PAIR_F16)          /* (f32, f32) both rounded, in one word */ \

@@ -42,8 +42,9 @@ static const td_syntax syntax = {
   [TD_DO_THREAD] = {.use = "threadIdx.x"}, \
   [TD_DO_BLOCK] = {.use = "blockIdx.x"}, \
   [TD_DO_BLOCK_COUNT] = {.use = "gridDim.x"}, \
-  /* A loop of atomics can leave a warp's lanes apart, and ptxas 13.0 does not always join them for a bar.sync. */ \
+  /* Unlike bar.sync, this does not assume that a warp's lanes arrive together. */ \
   [TD_DO_BARRIER] = {.use = PTX_OF_NUMBER("barrier.sync 1, %0;")}, \
+  [TD_DO_ANY] = {.use = "__any_sync(~0u, $0)"}, \
   [TD_DO_SHUFFLE] = {.use = "__shfl_xor_sync(~0u, $0, $1)"}, \
   [TD_DO_PAIR_F16] = PAIR(f16), \
   [TD_DO_PAIR_BF16] = PAIR(bf16), \

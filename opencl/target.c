@@ -53,13 +53,20 @@ static const char barrier_definition[] =
     "#undef TD_OPTIMISE\n#define TD_OPTIMISE __attribute__((minsize))\n"
     "#else\n#define td_barrier() TD_BARRIER\n#endif\n";
 
+/* NVIDIA's OpenCL ends in the same assembler as CUDA, and takes its instructions. */
+static const char any_definition[] =
+    "TD_FN td_bool td_any(td_u32 holds) {\n#ifdef cl_nv_pragma_unroll\n"
+    "  __asm__ volatile(\"{.reg .pred p; setp.ne.u32 p, %0, 0; vote.sync.any.pred p, p, -1; selp.u32 %0, 1, 0, p;}\"\n"
+    "                   : \"+r\"(holds));\n#endif\n  return (td_bool)holds;\n}\n";
+
 #define EVERYWHERE \
     .atomics = atomics, .max_threads = 256, .register_file = 65536, .shared_bytes = 32 << 10, .declares_shared = true, \
     .loops_over_threads = true, .overrides = conversions, \
     .instructions[TD_DO_THREAD].use = "get_local_id(0)", \
     .instructions[TD_DO_BLOCK].use = "get_group_id(0)", \
     .instructions[TD_DO_BLOCK_COUNT].use = "get_num_groups(0)", \
-    .instructions[TD_DO_BARRIER] = {"td_barrier()", barrier_definition}
+    .instructions[TD_DO_BARRIER] = {"td_barrier()", barrier_definition}, \
+    .instructions[TD_DO_ANY] = {"td_any($0)", any_definition}
 #define INTEL(label, spelling, bits, matrix_units) { \
     EVERYWHERE, .name = (label), .syntax = &(spelling), .units = (matrix_units), .warp_bits = (bits), \
     .lane_bits = (bits), .tile_registers = 64, .instructions[TD_DO_SHUFFLE].use = "intel_sub_group_shuffle_xor($0, $1)"}

@@ -31,16 +31,28 @@ static td_node *updated(td_compiler *c, td_op combine, td_node *old, td_node *va
   return combine == TD_OP_NONE ? value : td_make_binary(c, combine, old, value);
 }
 
-static void update_by_swapping(td_compiler *c, td_op combine, td_node *pointer, td_node *value, td_node *expected,
-                               td_node *result) {
+static td_node *in_any_lane(td_compiler *c, td_node *condition) {
+  if (!td_target_has(c->target, TD_DO_ANY)) return condition;
+  td_node *vote = td_make_instruction(c, TD_DO_ANY, 1, &condition);
+  vote->type = condition->type;
+  return vote;
+}
+
+/* A warp goes round until all its lanes are done. Lanes that left one by one could stay apart, and code from
+   ptxas 13.0 then hangs at a later barrier or skips a matrix instruction. */
+static void update_by_swapping(td_compiler *c, td_op combine, td_node *takes_part, td_node *pointer, td_node *value,
+                               td_node *expected, td_node *result) {
   int size = td_dtype_size(value->type.dtype);
   td_dtype word = size == 8 ? TD_U64 : TD_U32;
   td_node *shift = size < TD_WORD_BYTES ? align_to_word(c, &pointer) : number(c, word, 0);
   td_node *mask = td_make_binary(c, TD_OP_SHL, td_make_constant(c, word, ~(td_bits)0 >> (64 - 8 * size)), shift);
   /* The first guess is zero, which costs one more try and spares a load that another thread may be racing. */
-  td_node *guess = td_make_var(c, td_scalar_type(word), "guess"),
-          *loop = td_open_node(c, TD_OP_LOOP, TD_NO_DTYPE, 0, NULL);
+  td_node *guess = td_make_var(c, td_scalar_type(word), "guess");
+  td_node *pending = td_make_var(c, td_scalar_type(TD_BOOL), "pending");
+  td_make_set(c, pending, takes_part);
+  td_node *loop = td_open_node(c, TD_OP_LOOP, TD_NO_DTYPE, 0, NULL);
   loop->attrs.flags = TD_FLAG_INDEPENDENT;
+  td_node *attempt = td_open_if(c, td_make_get(c, pending));
   td_node *before = td_make_get(c, guess);
   td_node *old = td_from_unsigned(c, td_make_binary(c, TD_OP_SHR, before, shift), value->type.dtype);
   td_node *bits = cast(c, td_as_unsigned(c, updated(c, combine, old, value, expected)), word);
@@ -49,7 +61,9 @@ static void update_by_swapping(td_compiler *c, td_op combine, td_node *pointer, 
   td_node *seen = make_modify(c, spelling_of(c, TD_OP_EQ, word), pointer, after, before);
   td_make_set(c, result, old);
   td_make_set(c, guess, seen);
-  td_make_statement(c, TD_OP_LEAVE, TD_NODES(td_make_binary(c, TD_OP_EQ, seen, before)));
+  td_make_set(c, pending, td_make_binary(c, TD_OP_NE, seen, before));
+  td_go_past(c, attempt);
+  td_make_statement(c, TD_OP_LEAVE, TD_NODES(negation(c, in_any_lane(c, td_make_get(c, pending)))));
   td_go_past(c, loop);
 }
 
@@ -69,11 +83,14 @@ void td_expand_update(td_expander *e, const td_node *update) {
     td_node *value = td_element(e, update->args[TD_ACCESS_VALUE], r),
             *expected = compared ? td_element(e, compared, r) : NULL;
     td_node *result = td_make_var(c, td_scalar_type(dtype), "old");
-    td_node *branch = td_open_if(c, both(c, td_holds(&l, &spot, true), td_takes_part(&l, r, &spot)));
-    td_node *pointer = td_pointer_at(&l, r, &spot);
-    if (native) td_make_set(c, result, make_modify(c, native, pointer, value, expected));
-    else update_by_swapping(c, update->attrs.combine, pointer, value, expected, result);
-    td_go_past(c, branch);
+    td_node *takes_part = both(c, td_holds(&l, &spot, true), td_takes_part(&l, r, &spot));
+    if (native) {
+      td_node *branch = td_open_if(c, takes_part);
+      td_make_set(c, result, make_modify(c, native, td_pointer_at(&l, r, &spot), value, expected));
+      td_go_past(c, branch);
+    } else {
+      update_by_swapping(c, update->attrs.combine, takes_part, td_pointer_at(&l, r, &spot), value, expected, result);
+    }
     tile->at[r] = td_make_get(c, result);
   }
 }

@@ -68,6 +68,20 @@ MODE_TEST_IN(found, lanes_apart_at_a_barrier, IN_INTERP | IN_CUDA) {
   EXPECT_NEAR(out11, tanh(k < 3 ? 2 : -1), 1e-3);
 }
 
+/* With lanes that left the atomic's loop one by one, this never ended. */
+MODE_TEST_IN(found, barrier_after_swaps, IN_DEVICES) {
+  td_array *in0 = UNIFORM(ARRAY(TD_F32, 17, 48), -4, 4), *out1 = UNIFORM(ARRAY(TD_F32, 60, 3, 144), -4, 4);
+  td_array *in3 = VIEW(UNIFORM(ARRAY(TD_F16, 44, 12), -4, 4), 11, LIST(44, 12), LIST(12, -1));
+  td_array *out5 = LAID_OUT(INSET, TD_F32, 3, 17, 2), *in6 = strided(TD_U64, LIST(3, 48), LIST(0, 1));
+  td_array *in8 = UNIFORM(ARRAY(TD_U64, 102, 7), 0, 40), *out10 = CONSTANT(LAID_OUT(UNALIGNED, TD_BOOL, 3, 34, 96), 0);
+  td_array *out11 = CONSTANT(LAID_OUT(UNALIGNED, TD_BOOL, 3, 3, 9, 17), 0);
+  const td_arg *args =
+      td_args(BIND(in0), BIND(out1), BIND(in3), BIND(out5), BIND(in6), BIND(in8), BIND(out10), BIND(out11),
+              td_bind("g0", 6), td_bind("g1", 3), td_bind("g2", 3), td_bind("scalar", 1.5));
+  CHECK_OK(td_diff(found("barrier_after_swaps"), args, ERR, .exact = true, .skip_cause = true,
+                   .call = TD_OPTIONS(td_call_options, .on = test_device(), .warps = 8)));
+}
+
 /* ptxas once moved the rounding of the sums above the wait for the last step's matrix instructions. */
 MODE_TEST_IN(found, read_before_the_last_wait, IN_INTERP | IN_CUDA) {
   enum { M = 40, N = 384, K = 768, BF16_ONE = 0x3f80, F16_768 = 0x6200 };

@@ -72,3 +72,12 @@ TEST(barriers, stay_out_of_a_plain_copy) {
   td_array x = td_array_of(NULL, TD_F32, 16, 2 * PIECE);
   CHECK(!strstr(GENERATED(copy_rows, td_args(td_bind("x", &x)), "sm_80")->source, "barrier.sync"));
 }
+
+static void keep_maxima(td_builder *b) { td_atomic_max(td_output(b, "out", TD_F32), WHOLE_INPUT(b, "x")); }
+
+TEST(swaps, go_on_until_the_whole_warp_is_done) {
+  td_array *x = ARRAY(TD_F32, 20), *out = ARRAY(TD_F32, 20);
+  const char *source = GENERATED(keep_maxima, td_args(BIND(x), BIND(out)), "sm_80")->source;
+  CHECK_INT(occurrences(source, "atomicCAS"), 1);
+  CHECK_CONTAINS(strstr(source, "atomicCAS"), "__any_sync");
+}
