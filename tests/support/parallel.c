@@ -11,6 +11,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "core/system.h"
 #include "tests/support/case.h"
 
 enum { MAX_JOBS = 256, EXIT_REPLACE_ME = 77, SLOW_SECONDS = 5, SLOWEST_NAMED = 5, FAILURES_IN_FULL = 40 };
@@ -33,17 +34,11 @@ typedef struct worker {
 static record *records; /* shared by all the processes; NULL outside a parallel run */
 static int failures;
 
-static double now(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
-
 bool test_claim(const test_case *test) {
   if (!records) return true;
   record *mine = &records[test->index];
   if (!atomic_compare_exchange_strong(&mine->worker, &(int){0}, getpid())) return false;
-  mine->started = now();
+  mine->started = td_now();
   fflush(stdout);
   if (ftruncate(STDOUT_FILENO, 0) == 0) lseek(STDOUT_FILENO, 0, SEEK_SET);
   return true;
@@ -53,7 +48,7 @@ void test_publish(const test_case *test, const test_result *result) {
   if (!records) return;
   record *mine = &records[test->index];
   mine->result = *result;
-  mine->seconds = now() - mine->started;
+  mine->seconds = td_now() - mine->started;
   mine->finished = true;
   if (result->verdict == TEST_FAILED && test->uses_device) _exit(EXIT_REPLACE_ME);
 }
@@ -114,7 +109,7 @@ static bool bury(worker *self, int status) {
   test_result death = describe_death(self, status);
   if (last) {
     last->result = death;
-    last->seconds = now() - last->started;
+    last->seconds = td_now() - last->started;
     last->finished = true;
   } else if (status != 0 && !asked) {
     report_failure("process", "exit", &death); /* a leak, or an error that Valgrind counted */
@@ -186,7 +181,7 @@ int test_run_in_parallel(int jobs, int timeout_seconds, void (*work)(void)) {
       if (waitpid(self->pid, &status, WNOHANG) == self->pid) {
         if (bury(self, status)) start(self, work);
         else alive--;
-      } else if (running && now() - running->started > timeout_seconds) {
+      } else if (running && td_now() - running->started > timeout_seconds) {
         self->timed_out = true;
         kill(self->pid, SIGKILL);
       }
