@@ -5,16 +5,7 @@
 #include <string.h>
 
 #include "core/trace.h"
-#include "tests/support/test.h"
-
-static inline void free_test_arena(void *arena) { td_arena_free(arena); }
-
-/* It has no guard: a test that runs out of memory crashes. */
-static inline td_arena *test_arena(void) {
-  td_arena *arena = test_alloc(sizeof *arena);
-  test_defer(free_test_arena, arena);
-  return arena;
-}
+#include "tests/support/cleanups.h"
 
 static inline td_status try_tracing(td_body_fn *body, const td_arg *args, td_trace *trace) {
   return td_trace_body(test_arena(), &(td_kernel_desc){.body = body, .name = "test"}, args, trace, ERR);

@@ -5,8 +5,8 @@
 #include "interp/isa.h"
 #include "runtime/call.h"
 #include "tests/interp/running.h"
+#include "tests/support/cleanups.h"
 
-static void free_kernel(void *kernel) { td_kernel_free(kernel); }
 static void forget_isa(void *unused) { (void)unused, unsetenv("TANDEM_ISA"); }
 
 /* A kernel is planned at its first call, for the instruction set that is chosen then. */
@@ -16,7 +16,7 @@ static td_kernel *kernel_for(td_body_fn *body, const td_isa *isa) {
   test_defer(forget_isa, NULL);
   CHECK_STR(td_interp_isa(), isa->name);
   CHECK_OK(td_kernel_new(body, &kernel, ERR));
-  test_defer(free_kernel, kernel);
+  test_defer(test_free_kernel, kernel);
   return kernel;
 }
 

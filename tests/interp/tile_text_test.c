@@ -1,18 +1,14 @@
 /* The expected texts are what NumPy 2.4 prints. */
 #include "core/tile_text.h"
 #include "tests/interp/running.h"
+#include "tests/support/cleanups.h"
 
 static const char *text_of(const td_array *array) {
-  jmp_buf guard;
-  td_arena arena = {.guard = &guard};
-  if (setjmp(guard)) FAIL("out of memory");
   td_type type = {array->dtype, array->rank, {0}};
   for (int d = 0; d < array->rank; d++) type.shape[d] = (int32_t)array->shape[d];
-  td_text text = {.arena = &arena};
+  td_text text = {.arena = test_arena()};
   td_append_tile(&text, &type, array->data);
-  const char *copy = test_format("%s", text.data);
-  td_arena_free(&arena);
-  return copy;
+  return text.data;
 }
 
 static const char *row_text(td_dtype dtype, int rank, const double *values, int64_t count) {

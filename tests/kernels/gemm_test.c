@@ -1,6 +1,7 @@
 /* The ready GEMM, its template, and the examples' GEMMs. */
 #include "examples/kernels/gemm.h"
 #include "tests/kernels/references.h"
+#include "tests/support/cleanups.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -164,13 +165,11 @@ static td_val leaky_residual(td_builder *b, td_val z, const td_val *inputs, cons
   return td_add(td_max(z, td_mul(z, *(const double *)user)), inputs[0]);
 }
 
-static void free_operator(void *op) { td_operator_free(op); }
-
 MODE_TEST(gemm, epilogue_updates_a_residual_in_place) {
   static const double slope = 0.25;
   td_operator *op;
   CHECK_OK(td_gemm_new(leaky_residual, &op, ERR, .inputs = {"residual"}, .output_dtype = TD_F32, .user = &slope));
-  test_defer(free_operator, op);
+  test_defer(test_free_operator, op);
   td_array *a = NORMAL(ARRAY(TD_F16, 70, 72)), *b = NORMAL(ARRAY(TD_F16, 24, 72)), *out = NORMAL(ARRAY(TD_F32, 70, 24));
   const double *before = harness_doubles(out);
   harness_apply(TEST_HERE, op, td_args(BIND(a), BIND(b), td_bind("residual", out), BIND(out)), NULL);

@@ -1,5 +1,6 @@
 /* The GPT-2 example, as a program: on a small model against plain f64 loops, and on a GPU against its prediction. */
 #include "tests/kernels/harness.h"
+#include "tests/support/cleanups.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -134,13 +135,11 @@ static const char *gpt2(bool succeeds, const char *words) {
   return printed;
 }
 
-static void free_array(void *array) { td_array_free(array); }
-
 static td_array *logits_of(const char *words, const char **printed) {
   td_array *logits = test_alloc(sizeof *logits);
   *printed = gpt2(true, test_format("--logits '%s' %s", test_path("logits.npy"), words));
   CHECK_OK(td_npy_load(test_path("logits.npy"), logits, ERR));
-  test_defer(free_array, logits);
+  test_defer(test_free_array, logits);
   return logits;
 }
 

@@ -1,17 +1,16 @@
 /* The pointwise template, and what all operators share. */
 #include "tests/kernels/harness.h"
+#include "tests/support/cleanups.h"
 
 static void add(td_builder *b, const td_val *in, td_val *out, const void *user) {
   (void)b, (void)user;
   out[0] = td_add(in[0], in[1]);
 }
 
-static void free_operator(void *op) { td_operator_free(op); }
-
 static td_operator *make(const td_pointwise_desc *desc) {
   td_operator *op;
   CHECK_OK(td_pointwise_create(desc, &op, ERR));
-  test_defer(free_operator, op);
+  test_defer(test_free_operator, op);
   return op;
 }
 #define MAKE(...) make(TD_OPTIONS(td_pointwise_desc, __VA_ARGS__))
@@ -234,8 +233,6 @@ TEST(operators, refuse_bad_arguments) {
   CHECK_INT(td_softmax(&bad, out, NULL), TD_ERR_ARGUMENT);
 }
 
-static void free_kernel(void *kernel) { td_kernel_free(kernel); }
-
 /* What is saved or exported has no planner in front of it. */
 static void expect_saved_kernel_refuses(const char *name, const td_arg *args, td_arg misfit) {
   td_plan plan;
@@ -244,7 +241,7 @@ static void expect_saved_kernel_refuses(const char *name, const td_arg *args, td
   CHECK_OK(td_operator_plan(td_operator_named(name), args, &plan, ERR));
   CHECK_OK(td_kernel_save(plan.kernel, plan.args, test_path("op.td"), ERR));
   CHECK_OK(td_kernel_load(test_path("op.td"), &kernel, ERR));
-  test_defer(free_kernel, kernel);
+  test_defer(test_free_kernel, kernel);
   td_arg arrays[TD_MAX_INPUTS + 1] = {0};
   int count = 0;
   for (const td_arg *arg = plan.args; arg->name; arg++)

@@ -1,5 +1,6 @@
 /* The ready PReLU. */
 #include "tests/kernels/references.h"
+#include "tests/support/cleanups.h"
 
 static void activate(td_array *x, td_array *weight, array_layout layout) {
   td_array *out = harness_array(x->dtype, layout, x->rank, x->shape);
@@ -68,8 +69,6 @@ TEST(prelu, errors_give_both_sizes) {
   CHECK_ERROR(td_prelu(ARRAY(TD_I32, 4), ARRAY(TD_F16, 1), out, ERR), TD_ERR_ARGUMENT, "\"x\" is i32");
 }
 
-static void free_array(void *array) { td_array_free(array); }
-
 /* In place, so that it takes 6 GiB and not 12. */
 LARGE_MODE_TEST_IN(prelu, past_two_billion_elements, IN_INTERP | IN_DEVICES) {
   const int64_t plane = 1 << 29, count = 6 * plane;
@@ -77,7 +76,7 @@ LARGE_MODE_TEST_IN(prelu, past_two_billion_elements, IN_INTERP | IN_DEVICES) {
     SKIP("this device may not allocate 6 GiB at once");
   td_array *x = test_alloc(sizeof *x), *weight = VALUES(ARRAY(TD_F16, 3), 0.5, 0.25, 0.125);
   CHECK_OK(td_array_alloc(NULL, TD_F16, TD_SHAPE(2, 3, plane), x, ERR));
-  test_defer(free_array, x);
+  test_defer(test_free_array, x);
   uint16_t *bits = x->data, minus_one = (uint16_t)narrow_from_double(narrow_format_of(TD_F16), -1);
   for (int64_t k = 0; k < count; k++) bits[k] = minus_one;
   CHECK_OK(td_prelu(x, weight, x, ERR));

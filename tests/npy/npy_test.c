@@ -12,16 +12,15 @@
 
 #include "core/integer.h"
 #include "core/scalar.h"
+#include "tests/support/cleanups.h"
 #include "tests/support/modes.h"
 
 static const char *recorded(const char *name) { return test_format("tests/fuzz/npy/%s.npy", name); }
 
-static void free_array(void *array) { td_array_free(array); }
-
 static td_array *load(const char *path) {
   td_array *array = test_alloc(sizeof *array);
   CHECK_OK(td_npy_load(path, array, ERR));
-  test_defer(free_array, array);
+  test_defer(test_free_array, array);
   return array;
 }
 
@@ -85,7 +84,7 @@ TEST(npy, writes_what_numpy_writes) {
 MODE_TEST_IN(npy, saves_a_strided_view, IN_INTERP | IN_OPENCL | IN_CUDA) {
   td_array *whole = test_alloc(sizeof *whole);
   CHECK_OK(td_array_clone(test_device(), load(recorded("i32")), whole, ERR));
-  test_defer(free_array, whole);
+  test_defer(test_free_array, whole);
   td_array view = {.data = whole->data,
                    .offset = 23 * sizeof(int32_t),
                    .device = whole->device,

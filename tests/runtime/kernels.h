@@ -3,6 +3,7 @@
 #define TESTS_RUNTIME_KERNELS_H
 
 #include "tandem/kernel.h"
+#include "tests/support/cleanups.h"
 #include "tests/support/modes.h"
 
 /* out = x + 1, for f32 arrays of one axis. With `in_place`, out is an alias of x. */
@@ -14,9 +15,6 @@ static inline void add_one(td_builder *b) {
                          .alias = td_param(b, "in_place", 0) ? "x" : NULL);
   td_store(out, td_add(td_load(x), 1));
 }
-
-static inline void test_free_kernel(void *kernel) { td_kernel_free(kernel); }
-static inline void test_free_array(void *array) { td_array_free(array); }
 
 /* A kernel that has traced nothing, and lasts until the case ends. */
 static inline td_kernel *fresh_kernel(td_body_fn *body, const char *name) {
