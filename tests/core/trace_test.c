@@ -129,16 +129,15 @@ TEST(trace, has_one_key_in_c_and_cpp_under_gcc_and_clang) {
                                           "clang++ -std=c++20 -xc++"};
   if (test_is_instrumented() || system("(command -v g++ && command -v clang++) >/dev/null"))
     SKIP("it needs g++, clang++ and a plain build");
-  const char *key = text_of(trace_of(test_dialect_kernel, NULL), false), *build = getenv("TEST_BUILD");
+  const char *key = text_of(trace_of(test_dialect_kernel, NULL), false);
   for (int i = 0; i < TD_COUNT(compilers); i++) {
     test_note("%s", compilers[i]);
-    CHECK_INT(
-        system(test_format(
-            "%s -I. -Iinclude -Wall -Wextra -pedantic -Wshadow -Werror -c tests/core/dialect_kernel.c -o %s && "
-            "cc -I. -Iinclude tests/core/dialects/main.c %s %s/libtandem.a -Wl,--gc-sections -lm -o %s && %s > %s",
-            compilers[i], test_path("kernel.o"), test_path("kernel.o"), build ? build : "build", test_path("key"),
-            test_path("key"), test_path("key.td"))),
-        0);
+    CHECK_INT(system(test_format(
+                  "%s -I. -Iinclude -Wall -Wextra -pedantic -Wshadow -Werror -c tests/core/dialect_kernel.c -o %s && "
+                  "cc -I. -Iinclude tests/core/dialects/main.c %s %s -Wl,--gc-sections -lm -o %s && %s > %s",
+                  compilers[i], test_path("kernel.o"), test_path("kernel.o"), test_build_path("libtandem.a"),
+                  test_path("key"), test_path("key"), test_path("key.td"))),
+              0);
     CHECK_STR(test_read_file(test_path("key.td"), NULL), key);
   }
 }

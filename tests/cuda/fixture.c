@@ -1,15 +1,12 @@
 #include "tests/cuda/fixture.h"
 
 #include <dlfcn.h>
-#include <stdlib.h>
 
 #include "core/guard.h"
 #include "runtime/choice.h"
 #include "tests/runtime/kernels.h"
 
-static const char *mock_path(void) {
-  return test_format("%s/tests/mock-cuda.so", getenv("TEST_BUILD") ? getenv("TEST_BUILD") : "build");
-}
+static const char *mock_path(void) { return test_build_path("tests/mock-cuda.so"); }
 
 const char *test_mock_setting(void) { return test_format("TANDEM_CUDA_DRIVER=%s", mock_path()); }
 

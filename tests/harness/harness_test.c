@@ -33,9 +33,7 @@ __attribute__((constructor)) static void register_victims(void) {
 }
 
 static const char *run_victims(const char *flags, int expected_status) {
-  char self[4096] = "";
-  CHECK(readlink("/proc/self/exe", self, sizeof self - 1) > 0);
-  int status = system(test_format("TEST_VICTIMS=1 '%s' %s >'%s'", self, flags, test_path("report")));
+  int status = system(test_format("TEST_VICTIMS=1 '%s' %s >'%s'", test_program_path(), flags, test_path("report")));
   CHECK_INT(WEXITSTATUS(status), expected_status);
   return test_read_file(test_path("report"), NULL);
 }

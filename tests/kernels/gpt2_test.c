@@ -128,8 +128,8 @@ static double *decode(const small_model *m, int *tokens) {
 
 /* Gives all that it prints. */
 static const char *gpt2(bool succeeds, const char *words) {
-  const char *build = getenv("TEST_BUILD") ? getenv("TEST_BUILD") : "build", *log = test_path("printed");
-  int status = system(test_format("%s/examples/gpt2 %s >'%s' 2>&1", build, words, log));
+  const char *log = test_path("printed");
+  int status = system(test_format("%s %s >'%s' 2>&1", test_build_path("examples/gpt2"), words, log));
   const char *printed = test_read_file(log, NULL);
   CHECK_MSG(WIFEXITED(status) && (status == 0) == succeeds, "gpt2 %s: status %d: %s", words, status, printed);
   return printed;

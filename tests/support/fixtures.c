@@ -1,10 +1,12 @@
 /* Memory, files and random numbers that last for one case. */
 #include <errno.h>
 #include <ftw.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "tests/support/test.h"
 
@@ -51,6 +53,17 @@ const char *test_path(const char *name) {
     test_defer(remove_folder, folder);
   }
   return test_format("%s/%s", folder, name);
+}
+
+const char *test_build_path(const char *name) {
+  const char *build = getenv("TEST_BUILD");
+  return test_format("%s/%s", build ? build : "build", name);
+}
+
+const char *test_program_path(void) {
+  char *path = test_alloc(PATH_MAX);
+  CHECK(readlink("/proc/self/exe", path, PATH_MAX - 1) > 0);
+  return path;
 }
 
 char *test_read_file(const char *path, size_t *size) {

@@ -1,7 +1,6 @@
 #include "tests/support/process.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,8 +23,7 @@ static char **environment_with(const char *const *settings) {
 
 test_child test_spawn(const test_case *test, const char *const *settings) {
   static int serial;
-  char program[PATH_MAX] = "";
-  CHECK(readlink("/proc/self/exe", program, sizeof program - 1) > 0);
+  char *program = (char *)test_program_path();
   char *args[] = {program, test_format("--gtest_filter=%s.%s", test->suite, test->name),
                   test->is_large ? "--large" : NULL, NULL};
   test_child child = {.output_path = test_path(test_format("child-%d.txt", serial++))};

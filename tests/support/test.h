@@ -52,6 +52,9 @@ void test_defer(void (*cleanup)(void *), void *argument);
 
 /* The path of `name` in an empty folder, which is removed when the case ends. */
 const char *test_path(const char *name);
+/* The path of something that make built, such as "libtandem.a", and of the running program. */
+const char *test_build_path(const char *name);
+const char *test_program_path(void);
 /* The contents, with a NUL after them; `size` may be NULL. */
 char *test_read_file(const char *path, size_t *size);
 void test_write_file(const char *path, const void *bytes, size_t size);
