@@ -49,7 +49,7 @@ const char *test_use_as_fastest(td_kernel *kernel, const td_arg *args, const cha
 
 td_device *test_open_gpu(const char *mode) {
   td_device *gpu;
-  if (td_device_open(mode, &gpu, ERR)) SKIP("%s", ERR->message);
+  CHECK_OK(td_device_open(mode, &gpu, ERR));
   return gpu;
 }
 

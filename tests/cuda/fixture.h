@@ -29,7 +29,7 @@ void test_copy_in_place(td_builder *b);
  */
 const char *test_use_as_fastest(td_kernel *kernel, const td_arg *args, const char *config);
 
-/* Skips the case if there is no such GPU. */
+/* One of the mock's, which is never absent. */
 td_device *test_open_gpu(const char *mode);
 /* Of f16, not initialised, until the case ends. */
 td_array *test_matrix(td_device *gpu, int rows, int columns);
