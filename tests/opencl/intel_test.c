@@ -52,9 +52,19 @@ static td_status load_with_model(td_device *device, const td_program *program, c
   return status;
 }
 
+/* The one device that runs the model: the first of the case's that is no GPU. */
+static td_device *host_of_the_model(void) {
+  td_device *device;
+  for (int i = 0; (device = td_device_at(i)); i++) {
+    const td_device_info *info = td_device_describe(device);
+    if (info->kind == TD_DEVICE_OPENCL && !info->is_gpu && (!getenv("TEST_OPENCL") || device == test_device()))
+      return device;
+  }
+  SKIP("the model of Intel's matrix units needs OpenCL on a CPU");
+}
+
 static modelled_device *modelled(int lanes) {
   static modelled_device devices[2];
-  if (td_device_describe(test_device())->is_gpu) return NULL;
   modelled_device *m = &devices[lanes == 16];
   if (!m->real) {
     *m = (modelled_device){.driver = *test_device()->driver, .real = test_device(), .lanes = lanes};
@@ -77,8 +87,8 @@ static td_array *drawn(td_dtype dtype, double scale, int rank, const int64_t *sh
 }
 
 static void agrees_with_the_interpreter(int lanes, const char *name, const td_arg *inputs, double tolerance) {
+  if (test_device() != host_of_the_model()) return;
   modelled_device *m = modelled(lanes);
-  if (!m) return;
   td_device *interpreter;
   td_array shape, *results[2];
   td_arg args[16] = {0};

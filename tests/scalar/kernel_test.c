@@ -76,7 +76,7 @@ static void check_dtype(td_dtype dtype) {
   td_scalar_op functions[MOST_FUNCTIONS_OF_A_DTYPE];
   bool only_overridden = test_mode_is(IN_COMPILE);
   int count = chosen_functions(dtype, only_overridden, functions);
-  if (!count) return; /* CUDA overrides nothing of this dtype */
+  if (only_overridden && !count) SKIP("CUDA overrides no scalar op of this dtype");
   sample *samples = sample_arguments(dtype, n);
   td_bits *results = test_alloc((size_t)count * (size_t)n * sizeof *results);
   td_array rows = td_array_of(samples, TD_U64, n, 3), out = td_array_of(results, TD_U64, count, n);
