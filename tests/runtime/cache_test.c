@@ -111,15 +111,27 @@ TEST(cache, rebuilds_a_damaged_entry) {
   }
 }
 
+/* So that no order rests on how finely the file system keeps time. */
+static void age_entries_by_a_minute(void) {
+  glob_t found;
+  CHECK_INT(glob(test_format("%s/kernels/*.bin", getenv("TANDEM_CACHE_DIR")), 0, NULL, &found), 0);
+  for (size_t n = 0; n < found.gl_pathc; n++) {
+    struct stat file;
+    CHECK(!stat(found.gl_pathv[n], &file));
+    CHECK(!utime(found.gl_pathv[n], &(struct utimbuf){file.st_atime - 60, file.st_mtime - 60}));
+  }
+  globfree(&found);
+}
+
 TEST(cache, drops_what_was_used_longest_ago) {
   IN_OWN_PROCESS(OWN_CACHE, "TANDEM_CACHE_MIB=0.02");
   const char *stranger = test_format("%s/kernels/notes.txt", getenv("TANDEM_CACHE_DIR"));
   CHECK(misses("a"));
   test_write_file(stranger, "mine", 4);
   for (char source[] = "b"; source[0] < 'f'; source[0]++) {
-    usleep(20000);
+    age_entries_by_a_minute();
     CHECK(misses(source));
-    usleep(20000);
+    age_entries_by_a_minute();
     CHECK(!misses("a"));
   }
   CHECK_INT(entries(NULL), 2);
