@@ -160,7 +160,16 @@ TEST(results, a_select_sees_what_was_compared_before_it_stored) {
   td_array *x = noise(TD_F32, 480), *out = zeros(TD_F32, 480);
   set_element(x, 40, NAN);
   check_same_bits(choices, td_args(td_bind("x", x), td_bind("out", out)), out);
-  CHECK_FLOAT(get_element(out, 479), fmax(get_element(x, 479), 1));
+  for (int block = 0; block < 3; block++) {
+    const float *in = (const float *)x->data + 160 * block, limit = (float)(block - 1);
+    float wanted[160], chosen[128];
+    for (int n = 0; n < 160; n++) wanted[n] = in[n] < limit ? limit : in[n];
+    for (int start = 0; start <= 32; start += 16) {
+      for (int n = 0; n < 128; n++) chosen[n] = wanted[start + n] <= 0.5f ? -in[start + n] : in[start + n];
+      memcpy(wanted + 16, chosen, sizeof chosen);
+    }
+    for (int n = 0; n < 160; n++) CHECK_FLOAT(get_element(out, 160 * block + n), wanted[n]);
+  }
 }
 
 /* Windows that move forward by an odd stride, backward, and not at all. */

@@ -130,12 +130,14 @@ MODE_TEST(dtypes, random_numbers_depend_on_seed_and_counter_alone) {
   RUN(draw, BIND(uniform), BIND(normal), td_bind("seed", 7));
   expect_moments(uniform, 0.5, 1.0 / 12);
   expect_moments(normal, 0, 1);
+  const double *first_normals = harness_doubles(normal);
   td_device *interpreter;
   CHECK_OK(td_device_open("interp", &interpreter, ERR));
   CHECK_OK(td_call(td_kernel_of(draw),
                    td_args(td_bind("uniform", again), BIND(normal), td_bind("seed", 7), td_bind("side", 100)), ERR,
                    .on = interpreter));
   EXPECT_EACH(again, get_element(uniform, k));
+  if (!test_mode_is(IN_DEVICES)) EXPECT_EACH(normal, first_normals[k]); /* a device has its own cos */
   RUN(draw, td_bind("uniform", again), BIND(normal), td_bind("seed", 8));
   for (int k = 0; k < 10; k++) CHECK(get_element(again, k) != get_element(uniform, k));
 }
