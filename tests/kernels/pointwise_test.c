@@ -247,7 +247,7 @@ static void expect_saved_kernel_refuses(const char *name, const td_arg *args, td
   for (const td_arg *arg = plan.args; arg->name; arg++)
     if (arg->kind == TD_ARG_ARRAY && strcmp(arg->name, "out") != 0) arrays[count++] = *arg;
   CHECK_OK(td_kernel_operands(kernel, arrays, NULL, 0, &count, ERR));
-  for (int i = 0; args[i].name; i++)
+  for (int i = 0; arrays[i].name; i++)
     if (strcmp(arrays[i].name, misfit.name) == 0) arrays[i] = misfit;
   CHECK_INT(td_kernel_operands(kernel, arrays, NULL, 0, &count, ERR), TD_ERR_ARGUMENT);
 }
