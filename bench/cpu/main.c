@@ -63,8 +63,39 @@ static void run_fused(const contender *c) {
   fused_prelu(c->arrays[0].data, c->arrays[1].data, c->arrays[0].shape[0], c->threads);
 }
 
+static void require_close(const contender *c, double difference, double allowed) {
+  if (!(difference <= allowed)) exit(verdict(c->name, difference, allowed));
+}
+
+/* Contenders share their outputs, so each must start from NaNs. */
+static void run_afresh(const contender *c, const td_array *out) {
+  memset(out->data, 0xff, (size_t)(td_array_elements(out) * td_dtype_size(out->dtype)));
+  c->run(c);
+}
+
+static void check_gemm(const contender *c) {
+  const td_array *a = &c->arrays[0], *b = &c->arrays[1], *out = &c->arrays[2];
+  run_afresh(c, out);
+  double difference = 0;
+  for (int64_t at = 0; at < M * N; at += 9973)
+    difference = worse(difference, get_element(out, at), dot_of_rows(a, at / N, b, at % N));
+  require_close(c, difference, out->dtype == TD_F16 ? 0.07 : 1e-3);
+}
+
+static void check_prelu(const contender *c) {
+  const float *x = c->arrays[0].data, *out = c->arrays[1].data;
+  run_afresh(c, &c->arrays[1]);
+  double difference = 0;
+  for (int64_t at = 0; at < c->arrays[0].shape[0]; at++)
+    difference = worse(difference, out[at], x[at] >= 0 ? x[at] : WEIGHT * x[at]);
+  require_close(c, difference, 0);
+}
+
 /* The pause lets the last contender's idle threads stop spinning. */
-static void race(contender *contenders, int count, int turns, int runs_a_turn) {
+static void race(contender *contenders, int count, void (*check_result)(const contender *), int turns,
+                 int runs_a_turn) {
+  for (const contender *c = contenders; c < contenders + count; c++)
+    if (c->run) check_result(c);
   for (int turn = 0; turn < turns; turn++)
     for (contender *c = contenders; c < contenders + count; c++) {
       if (!c->run) continue;
@@ -85,19 +116,6 @@ static void report(const contender *c, const char *ratio, double value) {
   printf("\n");
 }
 
-static void require_close(const char *what, double difference, double allowed) {
-  if (difference <= allowed) return;
-  verdict(what, difference, allowed);
-  exit(EXIT_FAILURE);
-}
-
-static void check_gemm(const td_array *arrays, double allowed) {
-  double difference = 0;
-  for (int64_t at = 0; at < M * N; at += 9973)
-    difference = worse(difference, get_element(&arrays[2], at), dot_of_rows(&arrays[0], at / N, &arrays[1], at % N));
-  require_close("GEMM", difference, allowed);
-}
-
 static double time_gemm(td_device *plain, td_device *checked, int threads) {
   td_array f32[3], f16[3];
   for (int n = 0; n < 3; n++) {
@@ -111,9 +129,7 @@ static double time_gemm(td_device *plain, td_device *checked, int threads) {
                    {"checked f32", run_gemm, f32, checked, .threads = threads},
                    {"checked f16", run_gemm, f16, checked, .threads = threads},
                    {"interp f32, one thread", run_gemm, f32, plain, .threads = 1}};
-  race(c, 7, 5, 1);
-  check_gemm(f32, 1e-3);
-  check_gemm(f16, 0.07);
+  race(c, 7, check_gemm, 5, 1);
   printf("GEMM %d x %d x %d in blocks of %d\n", M, N, K, GEMM_BLOCK);
   report(&c[0], NULL, 0);
   for (int n = 2; n < 4; n++) report(&c[n], "of OpenBLAS's speed", c[0].seconds / c[n].seconds);
@@ -132,15 +148,7 @@ static double time_prelu(td_device *plain, td_device *checked, int threads) {
   contender c[] = {{"a fused OpenMP loop", run_fused, arrays, .threads = threads},
                    {"checked", run_prelu, arrays, checked, .threads = threads},
                    {"interp", run_prelu, arrays, plain, .threads = threads}};
-  race(c, 3, 10, 10);
-  memset(arrays[1].data, 0, ELEMENTS * sizeof(float));
-  run_prelu(&c[2]);
-  double difference = 0;
-  for (int64_t at = 0; at < ELEMENTS; at++) {
-    double x = get_element(&arrays[0], at);
-    difference = worse(difference, get_element(&arrays[1], at), x >= 0 ? x : WEIGHT * x);
-  }
-  require_close("PReLU", difference, 0);
+  race(c, 3, check_prelu, 10, 10);
   printf("PReLU of %d f32 in blocks of %d\n", ELEMENTS, PRELU_BLOCK);
   report(&c[0], NULL, 0);
   report(&c[2], "of the loop's speed", c[0].seconds / c[2].seconds);
@@ -161,7 +169,7 @@ static void time_growth(td_device *plain, td_device *checked, int threads) {
                    {"interp, ten times the grid", run_prelu, large, plain, .threads = threads},
                    {"checked", run_prelu, small, checked, .threads = threads},
                    {"checked, ten times the grid", run_prelu, large, checked, .threads = threads}};
-  race(c, 4, 4, 2);
+  race(c, 4, check_prelu, 4, 2);
   printf("PReLU over %d blocks\n", 4 * ELEMENTS / PRELU_BLOCK);
   for (int n = 0; n < 4; n++) report(&c[n], n % 2 ? "times the time" : NULL, c[n].seconds / c[n - n % 2].seconds);
   for (int n = 0; n < 2; n++) td_array_free(&large[n]);
