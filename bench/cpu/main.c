@@ -188,6 +188,9 @@ static void time_peers(double gemm_seconds, double prelu_seconds, int threads) {
 }
 
 int main(int argc, char **argv) {
+  const char *only = argc > 1 ? argv[1] : NULL;
+  if (argc > 2 || (only && strcmp(only, "gemm") && strcmp(only, "prelu") && strcmp(only, "growth")))
+    stop("usage: %s [gemm | prelu | growth]", argv[0]);
   td_device *plain, *checked;
   check(td_device_open("interp", &plain, &err));
   check(td_device_open("checked", &checked, &err));
@@ -195,7 +198,6 @@ int main(int argc, char **argv) {
   open_blas();
   printf("%s, %d threads; OpenBLAS kernel: %s\n", info->name, info->units,
          blas.sgemm ? blas.core_name() : "not installed");
-  const char *only = argc > 1 ? argv[1] : NULL;
   double gemm_seconds = !only || !strcmp(only, "gemm") ? time_gemm(plain, checked, info->units) : 0;
   double prelu_seconds = !only || !strcmp(only, "prelu") ? time_prelu(plain, checked, info->units) : 0;
   if (!only || !strcmp(only, "growth")) time_growth(plain, checked, info->units);
