@@ -4,6 +4,7 @@ Usage: peers.py GEMM_SECONDS PRELU_SECONDS THREADS, with tandem's times. A peer 
 """
 
 import importlib
+import math
 import os
 import sys
 import time
@@ -87,22 +88,26 @@ def pallas_jobs(a: Any, b: Any, x: Any) -> Jobs:
     return lambda: compiled_gemm(a, b).block_until_ready(), lambda: compiled_prelu(x).block_until_ready()
 
 
-def timed(job: Callable[[], Any]) -> tuple[float, Any]:
-    start = time.perf_counter()
-    result = job()
-    return time.perf_counter() - start, result
+def best_seconds(job: Callable[[], Any], wanted: Any, runs: int) -> float:
+    best = math.inf
+    for _ in range(runs):
+        start = time.perf_counter()
+        result = job()
+        best = min(best, time.perf_counter() - start)
+        importlib.import_module("numpy").testing.assert_allclose(result, wanted, atol=1e-3)
+    return best
 
 
 def report(name: str, seconds: float, ratio: float, meaning: str) -> None:
     print(f"  {name:<34} {seconds * 1e3:10.2f} ms  {ratio:6.2f} {meaning}", flush=True)
 
 
-def time_torch(a: Any, b: Any, threads: int) -> None:
+def time_torch(a: Any, b: Any, wanted: Any, threads: int) -> None:
     torch = importlib.import_module("torch")
     best = []
     for count in (threads, 1):
         torch.set_num_threads(count)
-        best.append(min(timed(lambda: torch.from_numpy(a) @ torch.from_numpy(b).T)[0] for _ in range(5)))
+        best.append(best_seconds(lambda: (torch.from_numpy(a) @ torch.from_numpy(b).T).numpy(), wanted, runs=5))
     torch.set_num_threads(threads)
     report("torch GEMM, one thread", best[1], best[1] / best[0], "times its time on all")
 
@@ -111,11 +116,11 @@ def time_interpreters(ours: tuple[float, float], threads: int) -> None:
     np = importlib.import_module("numpy")
     random = np.random.default_rng(0)
     a, b, x = (random.uniform(-1, 1, shape).astype(np.float32) for shape in ((M, K), (N, K), (ELEMENTS,)))
+    expected = (a @ b.T, np.where(x >= 0, x, WEIGHT * x))
     try:
-        time_torch(a, b, threads)
+        time_torch(a, b, expected[0], threads)
     except ModuleNotFoundError as missing:
         print(f"  torch: skipped ({missing})")
-    expected = (a @ b.T, np.where(x >= 0, x, WEIGHT * x))
     for peer, make_jobs in (("Triton", triton_jobs), ("Pallas", pallas_jobs)):
         try:
             jobs = make_jobs(a, b, x)
@@ -123,8 +128,7 @@ def time_interpreters(ours: tuple[float, float], threads: int) -> None:
             print(f"  {peer}: skipped ({missing})")
             continue
         for work, job, wanted, our_seconds in zip(("GEMM f32", "PReLU"), jobs, expected, ours, strict=True):
-            seconds, result = timed(job)
-            np.testing.assert_allclose(result, wanted, atol=1e-3)
+            seconds = best_seconds(job, wanted, runs=2)
             report(f"{peer}'s interpreter, {work}", seconds, seconds / our_seconds, "times interp's time")
 
 
