@@ -1,6 +1,8 @@
 /* The speed of the bit-exact model of the tensor cores on one core, against the plain loop that it replaces. */
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 #include "core/scalar.h"
@@ -20,6 +22,19 @@ static void plain_dot(void) {
   for (int i = 0; i < M; i++)
     for (int k = 0; k < K; k++)
       for (int j = 0; j < N; j++) acc[i * N + j] += a[i * K + k] * b[k * N + j];
+}
+
+/* The tests hold the model to a card's bits. This shows that both contenders do the same work, within what tf32 drops:
+   2^-9 of each product, which is below 4. */
+static bool agree(td_dtype dtype, void *workspace) {
+  static float modelled[M * N];
+  memset(modelled, 0, sizeof modelled);
+  memset(acc, 0, sizeof acc);
+  td_hopper_dot(td_isa_chosen(), dtype, a, b, modelled, M, N, K, workspace);
+  plain_dot();
+  for (int i = 0; i < M * N; i++)
+    if (!(fabsf(modelled[i] - acc[i]) <= K * 4 * 0x1p-9f)) return false;
+  return true;
 }
 
 /* In G multiply-adds a second of CPU time, at best. With no workspace it times the plain loop. */
@@ -44,9 +59,15 @@ int main(void) {
   for (size_t i = 0; i < sizeof dtypes / sizeof *dtypes; i++) {
     fill(a, M * K, dtypes[i], 1);
     fill(b, K * N, dtypes[i], 2);
+    const char *name = dtypes[i] == TD_F32 ? "tf32" : td_dtype_name(dtypes[i]);
+    if (!agree(dtypes[i], workspace)) {
+      fprintf(stderr, "%s: the model and the plain loop give different sums\n", name);
+      free(workspace);
+      return 1;
+    }
     double model = speed(dtypes[i], workspace);
-    printf("%-5s %5.1f G multiply-adds a second, %.2f of a plain f32 loop\n",
-           dtypes[i] == TD_F32 ? "tf32" : td_dtype_name(dtypes[i]), model, model / speed(dtypes[i], NULL));
+    printf("%-5s %5.1f G multiply-adds a second, %.2f of a plain f32 loop\n", name, model,
+           model / speed(dtypes[i], NULL));
   }
   free(workspace);
   return 0;
