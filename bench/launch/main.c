@@ -104,26 +104,28 @@ static void compare_with_a_bare_launch(const work *w) {
 /* The driver's own share of a launch with bulk copies, which the bare launch above does not pay. */
 static void time_a_tensor_map(const td_array *matrix) {
   td_cu_tensor_map map;
+  td_cu_result refusal = 0;
   double seconds[ROUNDS];
   for (int round = 0; round < ROUNDS; round++) {
     double start = td_now();
     for (int n = 0; n < BATCH; n++)
-      td_cu.cuTensorMapEncodeTiled(&map, TD_CU_TENSOR_MAP_DATA_TYPE_UINT16, 2, matrix->data, (uint64_t[]){256, 256},
-                                   (uint64_t[]){512}, (uint32_t[]){64, 64}, (uint32_t[]){1, 1},
-                                   TD_CU_TENSOR_MAP_INTERLEAVE_NONE, TD_CU_TENSOR_MAP_SWIZZLE_128B,
-                                   TD_CU_TENSOR_MAP_L2_PROMOTION_L2_256B, TD_CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+      refusal = td_cu.cuTensorMapEncodeTiled(
+          &map, TD_CU_TENSOR_MAP_DATA_TYPE_UINT16, 2, matrix->data, (uint64_t[]){256, 256}, (uint64_t[]){512},
+          (uint32_t[]){64, 64}, (uint32_t[]){1, 1}, TD_CU_TENSOR_MAP_INTERLEAVE_NONE, TD_CU_TENSOR_MAP_SWIZZLE_128B,
+          TD_CU_TENSOR_MAP_L2_PROMOTION_L2_256B, TD_CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     seconds[round] = (td_now() - start) / BATCH;
   }
-  printf("of which, for each tensor map, cuTensorMapEncodeTiled: %.2f us\n", median(seconds, ROUNDS) * 1e6);
+  if (refusal) printf("cuTensorMapEncodeTiled is not timed: it gives error %d\n", (int)refusal);
+  else printf("of which, for each tensor map, cuTensorMapEncodeTiled: %.2f us\n", median(seconds, ROUNDS) * 1e6);
 }
 
+/* -1 if the driver does not say. */
 static long long free_device_bytes(void) {
   td_cu_result (*query)(size_t *, size_t *);
   size_t available = 0, total;
   void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-  if (driver && !td_find_functions(driver, (const char *[]){"cuMemGetInfo_v2"}, 1, (void *)&query))
-    query(&available, &total);
-  return (long long)available;
+  if (!driver || td_find_functions(driver, (const char *[]){"cuMemGetInfo_v2"}, 1, (void *)&query)) return -1;
+  return query(&available, &total) ? -1 : (long long)available;
 }
 
 static long long heap_bytes(void) { return (long long)mallinfo2().uordblks + (long long)mallinfo2().hblkhd; }
@@ -138,8 +140,10 @@ static void watch_a_million_launches(const work *w) {
   long long device = free_device_bytes(), host = heap_bytes();
   launch_many(w, 1000000);
   host = heap_bytes() - host;
-  printf("a million launches: the heap grew by %lld bytes, and the GPU's memory by %lld\n", host,
-         device - free_device_bytes());
+  long long left = free_device_bytes();
+  printf("a million launches: the heap grew by %lld bytes, and the GPU's memory ", host);
+  if (device < 0 || left < 0) printf("could not be measured\n");
+  else printf("by %lld\n", device - left);
 }
 
 /* From a body that was never traced to a loaded kernel. */
