@@ -24,7 +24,7 @@ static void check_refusal(td_body_fn *body, const char *part, int first_line, in
 /* Compilers disagree on which line of a macro's call is its __LINE__. */
 #define REFUSED(name, part, ...)                            \
   static void name##_kernel(td_builder *b) { __VA_ARGS__; } \
-  TEST(refused, name) { check_refusal(name##_kernel, part, __LINE__ - 7, __LINE__ + 7); }
+  TEST(refused, name) { check_refusal(name##_kernel, part, __LINE__ - 1, __LINE__ + 1); }
 
 /* clang-format off */
 REFUSED(mixed_dtypes, "td_add: f32 and f16 meet only through td_cast", td_add(tile(b, TD_F32, 2, 2), tile(b, TD_F16, 2, 2)))

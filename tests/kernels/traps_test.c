@@ -30,7 +30,7 @@ MODE_TEST(traps, k_block_of_20) {
   td_array *a = ARRAY(TD_F16, 16, 20), *b = ARRAY(TD_F16, 20, 16), *out = ARRAY(TD_F32, 16, 16);
   CHECK_ERROR(td_call(td_kernel_of(product_in_steps),
                       td_args(BIND(a), BIND(b), BIND(out), td_bind("bk", 20), td_bind("swizzle", 128)), ERR),
-              TD_ERR_KERNEL, "64");
+              TD_ERR_KERNEL, "needs a last side of exactly 64 elements, not 20");
 }
 
 static void softmax_of_one_block(td_builder *b) {

@@ -42,9 +42,9 @@ TEST(explain, an_alias_shares_memory_even_with_no_data) {
 TEST(emit, gives_each_form_with_names_and_lines) {
   static const struct {
     const char *target, *part;
-  } forms[] = {{"ir", "input"},         {"lowered", "\n"},      {"lowered:opencl", "\n"},
-               {"sm_80", "__global__"}, {"sm_90a", "add_one"},  {"sm_100", "kernels.h"},
-               {"sm_120", "#line"},     {"opencl", "__kernel"}, {"opencl-intel", "add_one"}};
+  } forms[] = {{"ir", "input"},         {"lowered", "= array out"}, {"lowered:opencl", "= array out"},
+               {"sm_80", "__global__"}, {"sm_90a", "add_one"},      {"sm_100", "kernels.h"},
+               {"sm_120", "#line"},     {"opencl", "__kernel"},     {"opencl-intel", "add_one"}};
   td_array x = td_array_of(NULL, TD_F32, 1000);
   const td_arg *args = td_args(td_bind("x", &x));
   char *text;

@@ -55,5 +55,5 @@ TEST(log, shows_in_the_lowered_text) {
   char *text;
   CHECK_OK(td_emit(td_kernel_of(print_much), NULL, "lowered", &text, ERR));
   test_defer(free, text);
-  CHECK_CONTAINS(text, "array");
+  CHECK_CONTAINS(text, "u64 = array 1048576\n");
 }
