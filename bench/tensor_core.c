@@ -18,9 +18,17 @@ static void fill(float *values, int count, td_dtype dtype, td_bits key) {
   }
 }
 
-static void plain_dot(void) {
+/* With vectors as wide as the model's. Unless it is unrolled, its speed halves where it straddles a cache line. */
+#ifdef __x86_64__
+__attribute__((target_clones("avx512f", "avx2", "default")))
+#endif
+static void
+plain_dot(void) {
   for (int i = 0; i < M; i++)
     for (int k = 0; k < K; k++)
+#ifndef __clang__ /* which unrolls by itself, and with this would not vectorise */
+#pragma GCC unroll 8
+#endif
       for (int j = 0; j < N; j++) acc[i * N + j] += a[i * K + k] * b[k * N + j];
 }
 
