@@ -10,7 +10,7 @@ from ._dtypes import bool_
 from ._errors import KernelError, noting
 from ._math import asarray, zeros_like
 from ._refs import store, variable
-from ._values import Size, Value, ValueLike, handle
+from ._values import Size, Value, ValueLike, as_value, handle
 
 
 class when:
@@ -107,11 +107,11 @@ class _Type:
 
 def is_first(index: Value) -> Value:
     """Whether the index of a grid axis or of a loop is at its first step."""
-    return Value(_native.is_first(handle(index)))
+    return Value(_native.is_first(handle(as_value(index))))
 
 
 def is_last(index: Value) -> Value:
-    return Value(_native.is_last(handle(index)))
+    return Value(_native.is_last(handle(as_value(index))))
 
 
 def debug_print(format: str, *values: ValueLike) -> None:

@@ -197,7 +197,7 @@ def output(shape: Shape, dtype: DTypeLike, *, alias: Operand | None = None, **sp
     With `alias`, the result is that input, updated in place."""
     outputs = current_trace().outputs
     name = f"out{len(outputs) or ''}"
-    outputs.append(_declare("output", name, dtype, shape=shape, alias=alias.name if alias else None, **spec))
+    outputs.append(_declare("output", name, dtype, shape=shape, alias=None if alias is None else alias.name, **spec))
     return outputs[-1]
 
 

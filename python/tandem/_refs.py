@@ -46,7 +46,7 @@ class Ref(NotAValue):
         return Value(_native.window_start(self._handle, axis))
 
     def __getitem__(self, index: Any) -> Value:
-        return load(self, index)
+        return load(self, (None,) if index is None else index)
 
     def __setitem__(self, index: Any, value: ValueLike) -> None:
         store(self, index, value)
@@ -65,8 +65,14 @@ class _Viewer:
         return view
 
 
+def _memory(ref: Ref) -> Ref:
+    if not isinstance(ref, Ref):
+        raise TypeError(f"a ref is needed here, not {type(ref).__name__}; ref.at[index] is a ref to a part of one")
+    return ref
+
+
 def _view(ref: Ref, index: Any) -> tuple[Ref, list[int]]:
-    indices, added = parse_index(index, ref.shape)
+    indices, added = parse_index(index, _memory(ref).shape)
     is_whole = all(start is None for start, _, _ in indices)
     return ref if is_whole else Ref(_native.view(ref._handle, indices)), added
 
@@ -77,17 +83,23 @@ def _stored(ref: Ref, value: ValueLike) -> Handle:
     return handle(as_value(value).astype(ref.dtype) if narrows else value)
 
 
-def load(ref: Ref, index: Any = ..., *, mask: ValueLike | None = None, other: ValueLike | None = None) -> Value:
-    """`ref[index]`, with `other` where the mask is false."""
-    view, added = _view(ref, index)
-    return Value(_native.load(view._handle, optional_handle(mask), optional_handle(other))).expand_dims(added)
+def load(ref: Ref, index: Any = None, *, mask: ValueLike | None = None, other: ValueLike | None = None) -> Value:
+    """`ref[index]`, or with no index all of the ref, with `other` where the mask is false."""
+    view, added = _view(ref, ... if index is None else index)
+
+    def without_added_axes(x: ValueLike | None) -> Handle | None:
+        if added and isinstance(x, Value):
+            x = x.expand_dims(range(view.ndim + len(added) - x.ndim)).squeeze(tuple(added))
+        return optional_handle(x)
+
+    return Value(_native.load(view._handle, without_added_axes(mask), without_added_axes(other))).expand_dims(added)
 
 
 def _place_and_value(ref: Ref, index_and_value: Sequence[Any]) -> tuple[bytes, Handle]:
     if len(index_and_value) not in (1, 2):
         raise TypeError("after the ref comes a value, or an index and a value; a mask goes by keyword")
     *index, value = index_and_value
-    view = ref.at[index[0]] if index and index[0] is not None else ref
+    view = _Viewer(ref)[index[0]] if index and index[0] is not None else _memory(ref)
     return view._handle, _stored(ref, value)
 
 
@@ -115,7 +127,8 @@ atomic_and, atomic_or, atomic_xor = map(_atomic, ("and", "or", "xor"))
 
 def atomic_cas(ref: Ref, expected: ValueLike, value: ValueLike, *, mask: ValueLike | None = None) -> Value:
     """Stores `value` where the ref holds the bits of `expected`, and gives what it held."""
-    return Value(_native.atomic_cas(ref._handle, _stored(ref, expected), _stored(ref, value), optional_handle(mask)))
+    place = _memory(ref)._handle
+    return Value(_native.atomic_cas(place, _stored(ref, expected), _stored(ref, value), optional_handle(mask)))
 
 
 def variable(initial: ValueLike, name: str = "var") -> Ref:

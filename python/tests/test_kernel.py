@@ -61,6 +61,16 @@ def test_a_product_takes_the_ranks_that_numpys_does(shapes: Any) -> None:
     assert run(function, a, b, total, like=total).tolist() == ((total + product) * (product + total.sum())).tolist()
 
 
+def test_a_loads_mask_has_the_shape_of_its_result() -> None:
+    def function(x: td.Value) -> td.Value:
+        ref, column = td.variable(x), td.arange(2)[:, None]
+        assert (td.load(ref, None).shape, ref[None].shape) == ((2, 2), (1, 2, 2))
+        return td.load(ref, (..., None), mask=column > 0, other=column - 9.0)
+
+    x = X[:4].reshape(2, 2)
+    assert run(function, x, like=x[..., None]).tolist() == [[[-9], [2]], [[-9], [4]]]
+
+
 def test_an_atomic_needs_no_index() -> None:
     def kernel(x_ref: td.Ref, start_ref: td.Ref, out_ref: td.Ref) -> None:
         td.atomic_add(out_ref, x_ref[...])
@@ -129,6 +139,12 @@ def test_an_error_names_its_python_line() -> None:
         (lambda x: x[x.argmax() :], td.KernelError, r"use ds\(start, size\)"),
         (lambda x: np.where(x > 0, x, 0), TypeError, "NumPy's where cannot"),
         (lambda x: td.variable(x) * 2, TypeError, "not Ref; load it"),
+        (lambda x: td.where(td.variable(x) == 1, x, 0), TypeError, "not Ref; load it"),
+        (lambda x: x if td.variable(False) else -x, TypeError, "not Ref; load it"),
+        (lambda x: td.store(x, 0), TypeError, "a ref is needed here, not Value"),
+        (lambda x: td.atomic_cas(x, 0, 1), TypeError, "a ref is needed here, not Value"),
+        (lambda x: td.load(x), TypeError, "a ref is needed here, not Value"),
+        (lambda x: td.fori_loop(0, 2, lambda i, _: td.is_last(i), x, unroll=True), td.KernelError, "is_last: "),
         (lambda x: td.sum(td.variable(x)), TypeError, "not Ref; load it"),  # type: ignore[arg-type]
         (lambda x: td.variable(x).sum(), AttributeError, "'sum'; load it"),  # type: ignore[attr-defined]
         (lambda x: td.store(td.variable(x), ..., x, x > 0), TypeError, "a mask goes by keyword"),
