@@ -29,7 +29,7 @@ from ._math import (
     maximum, floor_divide, mod, rem, mul_high, divide, div_approx, arctan2, copysign, logical_and, logical_or,
     logical_xor, random_bits, random_uniform, random_normal, sum, prod, mean, min, max, argmin, argmax, any, all,
     cumsum, cumprod, cummin, cummax, reshape, transpose, swapaxes, expand_dims, squeeze, bitcast_convert_type, div,
-    power, square, reciprocal, logical_not, fma, clip, where, asarray, full, zeros, ones, full_like, zeros_like,
+    square, reciprocal, logical_not, fma, clip, where, asarray, full, zeros, ones, full_like, zeros_like,
     ones_like, iota, broadcasted_iota, arange, broadcast_to, concatenate, stack,
 )
 from ._pallas import BlockSpec, CompilerParams, Element, GridSpec, Scratch, pallas_call, run_scoped
@@ -39,7 +39,7 @@ from ._refs import (
 )
 from ._reports import Device, Picture, Trial, Tuning
 from ._source import source_line
-from ._values import Slice, Value, apply, cdiv, dot, ds
+from ._values import Slice, Value, apply, cdiv, dot, ds, power
 
 __all__ = [
     "ArgumentError", "BlockSpec", "CompilerParams", "DType", "Device", "DeviceError", "DifferenceError", "Element",

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import builtins
 import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, ParamSpec
 
+import numpy as np
+
 from . import _native
 from ._dtypes import DTypeLike, bool_, code_of, float32, int32
+from ._errors import KernelError
 from ._values import Shape, Size, Value, ValueLike, apply, as_value, dims, handle, promote
 
 _Rest = ParamSpec("_Rest")
@@ -16,6 +20,10 @@ _Rest = ParamSpec("_Rest")
 
 def _unary(op: str, *, to_float: bool = True) -> Callable[[ValueLike], Value]:
     return lambda x: apply(op, *promote(x, to_float=to_float))
+
+
+def _rounding(op: str) -> Callable[[ValueLike], Value]:
+    return lambda x: apply(op, x) if as_value(x).dtype.kind == "f" else as_value(x)
 
 
 def _binary(op: str, *, to_float: bool = False) -> Callable[[ValueLike, ValueLike], Value]:
@@ -45,7 +53,7 @@ sqrt, rsqrt, exp, exp2, expm1 = map(_unary, ("sqrt", "rsqrt", "exp", "exp2", "ex
 log, log2, log1p, erf, erfc, sigmoid = map(_unary, ("log", "log2", "log1p", "erf", "erfc", "sigmoid"))
 sin, cos, tan, arcsin, arccos = map(_unary, ("sin", "cos", "tan", "asin", "acos"))
 sinh, cosh, tanh = map(_unary, ("sinh", "cosh", "tanh"))
-floor, ceil, trunc, round = map(_unary, ("floor", "ceil", "trunc", "round"))
+floor, ceil, trunc, round = map(_rounding, ("floor", "ceil", "trunc", "round"))
 isnan, isinf, isfinite = map(_unary, ("is_nan", "is_inf", "is_finite"))
 exp_approx, exp2_approx, log_approx = map(_unary, ("exp_approx", "exp2_approx", "log_approx"))
 log2_approx, rsqrt_approx, tanh_approx = map(_unary, ("log2_approx", "rsqrt_approx", "tanh_approx"))
@@ -73,10 +81,6 @@ def div(x: ValueLike, y: ValueLike) -> Value:
     x, y = promote(x, y)
     is_float = as_value(x).dtype.kind == "f" or as_value(y).dtype.kind == "f"
     return apply("div" if is_float else "trunc_div", x, y)
-
-
-def power(x: ValueLike, y: ValueLike) -> Value:
-    return as_value(x) ** y
 
 
 def square(x: ValueLike) -> Value:
@@ -149,7 +153,7 @@ def broadcasted_iota(dtype: DTypeLike, shape: Shape, dimension: int) -> Value:
 
 def arange(start: Size, stop: Size | None = None, step: int = 1, dtype: DTypeLike = int32) -> Value:
     """The bounds are constants; add a computed start to the result."""
-    numbers = range(start) if stop is None else range(start, stop, step)
+    numbers = range(0, start, step) if stop is None else range(start, stop, step)
     return (iota(len(numbers), 0) * numbers.step + numbers.start).astype(dtype)
 
 
@@ -158,9 +162,14 @@ def broadcast_to(x: ValueLike, shape: Shape) -> Value:
 
 
 def concatenate(values: Sequence[Value], axis: int = 0) -> Value:
-    parts = map(handle, promote(*values))
+    if not values:
+        raise KernelError("there is no value to join")
+    tiles = [as_value(x) for x in promote(*values)]
+    widest = builtins.max((x.dtype for x in tiles), key=lambda dtype: dtype.itemsize)
+    # The tracer widens integers for elementwise ops alone.
+    parts = (handle(x.astype(widest) if x.dtype.kind in "iu" and np.can_cast(x.dtype, widest) else x) for x in tiles)
     return Value(functools.reduce(lambda x, y: _native.concat(x, y, operator.index(axis)), parts))
 
 
 def stack(values: Sequence[Value], axis: int = 0) -> Value:
-    return concatenate([x.expand_dims(axis) for x in values], axis)
+    return concatenate([expand_dims(x, axis) for x in values], axis)

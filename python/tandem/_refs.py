@@ -89,7 +89,7 @@ def load(ref: Ref, index: Any = None, *, mask: ValueLike | None = None, other: V
 
     def without_added_axes(x: ValueLike | None) -> Handle | None:
         if added and isinstance(x, Value):
-            x = x.expand_dims(range(view.ndim + len(added) - x.ndim)).squeeze(tuple(added))
+            x = x.expand_dims(range(view.ndim + len(added) - x.ndim)).squeeze(added)
         return optional_handle(x)
 
     return Value(_native.load(view._handle, without_added_axes(mask), without_added_axes(other))).expand_dims(added)
@@ -133,4 +133,4 @@ def atomic_cas(ref: Ref, expected: ValueLike, value: ValueLike, *, mask: ValueLi
 
 def variable(initial: ValueLike, name: str = "var") -> Ref:
     """A small ref that holds `initial` each time the kernel passes here: the state of a `loop` or a `when`."""
-    return Ref(_native.var(name, handle(initial)))
+    return Ref(_native.var(name, handle(as_value(initial))))

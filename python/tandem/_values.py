@@ -72,11 +72,11 @@ def sides(handles: Iterable[Handle]) -> tuple[Any, ...]:
 
 
 def as_value(x: ValueLike) -> Value:
-    """A number alone is bool, int32 or float32."""
+    """Alone, a number of Python is bool, int32 or float32, and one of NumPy keeps its dtype."""
     if isinstance(x, Value):
         return x
     number = handle(x)
-    if isinstance(x, np.generic):
+    if isinstance(x, np.generic | np.ndarray):
         return Value(_native.full(code_of(x.dtype), [], number))
     if isinstance(number, int) and not isinstance(number, bool):
         return Value(_native.full((int32 if -(2**31) <= number < 2**31 else int64).code, [], number))
@@ -259,9 +259,9 @@ class Value:
         order = axes[0] if len(axes) == 1 and isinstance(axes[0], Sequence) else axes
         return Value(_native.permute(self._handle, order or range(self.ndim)[::-1])) if self.ndim else self
 
-    def swapaxes(self, first: int, second: int) -> Value:
+    def swapaxes(self, axis1: int, axis2: int) -> Value:
         order = list(range(self.ndim))
-        order[first], order[second] = order[second], order[first]
+        order[axis1], order[axis2] = order[axis2], order[axis1]
         return self.transpose(order)
 
     def expand_dims(self, axis: int | Sequence[int]) -> Value:
@@ -272,7 +272,8 @@ class Value:
         return result
 
     def squeeze(self, axis: Axes = None) -> Value:
-        return self.reshape(np.broadcast_to(0, self.shape).squeeze(axis).shape)  # type: ignore[arg-type]
+        axes = None if axis is None else tuple(_listed(axis))
+        return self.reshape(np.broadcast_to(0, self.shape).squeeze(axes).shape)
 
     def _reduce(self, op: str, axis: Axes, keepdims: bool) -> Value:
         if isinstance(axis, Sequence) and not axis:
@@ -317,12 +318,10 @@ class Value:
         return apply("add", *promote(self, other))
 
     def __pow__(self, exponent: ValueLike) -> Value:
-        if not isinstance(exponent, int) or exponent < 1:
-            return apply("pow", *promote(self, exponent, to_float=True))
-        if exponent == 1:
-            return self
-        root = self ** (exponent // 2)
-        return root * root * self if exponent % 2 else root * root
+        return power(self, exponent)
+
+    def __rpow__(self, base: ValueLike) -> Value:
+        return power(base, self)
 
     def __matmul__(self, other: Value) -> Value:
         return dot(self, other)
@@ -339,7 +338,7 @@ class Value:
     def __invert__(self) -> Value:
         return apply("not", self)
 
-    __radd__, __rpow__ = _operator("add", swapped=True), _operator("pow", swapped=True, to_float=True)
+    __radd__ = _operator("add", swapped=True)
     __sub__, __rsub__ = _operator("sub"), _operator("sub", swapped=True)
     __mul__, __rmul__ = _operator("mul"), _operator("mul", swapped=True)
     __truediv__, __rtruediv__ = _operator("div", to_float=True), _operator("div", swapped=True, to_float=True)
@@ -353,6 +352,33 @@ class Value:
     __lt__, __le__, __gt__, __ge__ = _operator("lt"), _operator("le"), _operator("gt"), _operator("ge")
     __eq__, __ne__ = _operator("eq"), _operator("ne")  # type: ignore[assignment]
     __hash__ = None  # type: ignore[assignment]
+
+
+def power(x: ValueLike, y: ValueLike) -> Value:
+    """An integer to an integer's power is an integer, which wraps. A negative constant for `y` gives a float."""
+    if not isinstance(y, Value) and isinstance(count := handle(y), int):
+        if count < 0:
+            return apply("pow", *promote(x, y, to_float=True))
+        base = as_value(promote(x, 1)[0])
+        return _constant_power(base, count) if count else Value(_native.full(base.dtype.code, dims(base.shape), 1))
+    x, y = promote(x, y, 1)[:2]
+    return _integer_power(x, y) if isinstance(y, Value) and y.dtype.kind != "f" else apply("pow", x, y)
+
+
+def _constant_power(x: Value, count: int) -> Value:
+    if count == 1:
+        return x
+    root = _constant_power(x, count // 2)
+    return root * root * x if count % 2 else root * root
+
+
+def _integer_power(x: ValueLike, y: Value) -> Value:
+    """Squares once for each bit of y. Where that is negative, the fraction is cut off."""
+    square = base = y * 0 + x
+    result = base * 0 + 1
+    for bit in range(8 * y.dtype.itemsize):
+        result, square = apply("select", (y >> bit & 1) == 1, result * square, result), square * square
+    return apply("select", (y < 0) & (abs(base) != 1), 0, result) if y.dtype.kind == "i" else result
 
 
 def dot(
@@ -375,7 +401,7 @@ def dot(
     rows, columns = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
     total = acc.expand_dims(lacking) if isinstance(acc, Value) and acc.ndim else acc
     result = Value(_native.dot(handle(rows), handle(columns), optional_handle(total), allow_tf32))
-    result = result.squeeze(tuple(lacking)) if lacking else result
+    result = result.squeeze(lacking) if lacking else result
     if acc is None:
         result._factors = a, b, allow_tf32
     return result if preferred_element_type is None else result.astype(preferred_element_type)

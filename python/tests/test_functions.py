@@ -51,6 +51,42 @@ def test_a_function_is_numpys(name: str, arrays: list[Any]) -> None:
     np.testing.assert_allclose(run(getattr(td, name), *arrays, like=expected), expected, rtol=2e-6)
 
 
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "np.floor(x | 1) + np.ceil(x) + np.trunc(x) + np.round(x)",
+        "x**0 + x ** int64(3).astype('int32') + x * (x > 0) ** 2",
+        "x ** abs(y) + 3 ** abs(x) + np.power(2, y * y)",
+        "x.astype('uint8') ** y.astype('uint8')",
+        "x.astype('int8') ** abs(y).astype('int64')",
+        "np.power(1.5, y.astype('float16') * 0 + 2) + y.astype('float16') ** 0",
+        "np.arange(7, step=2, dtype='int32')",
+        "np.concatenate([x.astype('uint8'), x.astype('int64'), y])",
+        "np.stack([x.max(), int64(1 << 40)])",
+        "np.swapaxes(x.reshape(1, 4), axis1=0, axis2=1)",
+    ],
+)
+def test_gives_numpys_dtype_and_bits(expression: str) -> None:
+    def function(x: Any, y: Any, space: Any = td) -> Any:
+        result = eval(expression, {"np": space, "x": x, "y": y, "int64": np.int64})
+        assert space is np or result.dtype == expected.dtype
+        return result
+
+    expected = function(INTEGERS, DIVISORS, np)
+    np.testing.assert_array_equal(run(function, INTEGERS, DIVISORS, like=expected), expected)
+
+
+def test_a_computed_negative_power_of_an_integer_is_cut_toward_zero() -> None:
+    x, y = np.array([1, -1, -1, 3, -2, 0], np.int32), np.array([-5, -3, -2, -1, -1, -1], np.int32)
+    assert run(td.power, x, y, like=x).tolist() == [1, -1, 1, 0, 0, 0]
+    assert run(lambda x: x**-2, x[:2] * 2, like=X[:2]).tolist() == [0.25, 0.25]
+
+
+@pytest.mark.parametrize("initial", [np.float64(0.1), np.array(0.1), np.float16(2), np.uint8(255)])
+def test_state_keeps_the_dtype_of_a_numpy_scalar(initial: Any) -> None:
+    assert run(lambda: td.fori_loop(0, 2, lambda _, x: x, initial), like=initial) == initial
+
+
 def test_shapes_and_bits() -> None:
     def function(x: td.Value) -> td.Value:
         cube = td.swapaxes(td.broadcast_to(td.expand_dims(x, (0, -1)), (3, 8, 2)), 0, 1).named("cube")
