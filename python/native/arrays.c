@@ -196,7 +196,11 @@ bool td_py_take_array(PyObject *object, td_py_stream *stream, td_py_array *taken
   if (!kind->exchange || (stream->kind && stream->kind->exchange != kind->exchange))
     return take_by_protocol(kind, object, stream, taken);
   dl_tensor tensor;
-  return !kind->exchange->borrow(object, &tensor) && read_tensor(&tensor, &taken->array) &&
+  if (kind->exchange->borrow(object, &tensor)) {
+    PyErr_Clear(); /* PyTorch's holds a backtrace of C++, where the protocol's gives the reason */
+    return take_by_protocol(kind, object, stream, taken);
+  }
+  return read_tensor(&tensor, &taken->array) &&
          (stream->kind || begin_stream(stream, kind, object, tensor.device_type, tensor.device_id));
 }
 

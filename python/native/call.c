@@ -54,22 +54,26 @@ static td_py_array *add_array(td_py_call *call, const char *name, PyObject *obje
   return is_taken && add_arg(call, td_bind_array(name, &taken->array)) ? taken : NULL;
 }
 
-/* NumPy's scalars, and the like: they have no DLPack tensor, and no buffer is needed for them. */
-static bool add_other_number(td_py_call *call, const char *name, PyObject *object) {
-  if (PyIndex_Check(object)) {
-    PyObject *number = PyNumber_Index(object);
-    bool added = number && add_integer(call, name, number);
-    Py_XDECREF(number);
-    return added;
-  }
+static bool add_float(td_py_call *call, const char *name, PyObject *object) {
   double number = PyFloat_AsDouble(object);
   return !PyErr_Occurred() && add_arg(call, td_bind_float(name, number));
+}
+
+/* NumPy's scalars, and the like. Its bools and complex numbers would pass for floats, but for item(). */
+static bool add_other_number(td_py_call *call, const char *name, PyObject *object) {
+  PyObject *number = PyIndex_Check(object)                    ? PyNumber_Index(object)
+                     : PyObject_HasAttrString(object, "item") ? PyObject_CallMethod(object, "item", NULL)
+                                                              : Py_NewRef(object);
+  bool added = number && (PyLong_Check(number) ? add_integer(call, name, number) : add_float(call, name, number));
+  Py_XDECREF(number);
+  return added;
 }
 
 static bool add_value(td_py_call *call, const char *name, PyObject *object) {
   static PyObject *dlpack;
   if (object == Py_None) return true;
   if (PyLong_Check(object)) return add_integer(call, name, object);
+  if (PyFloat_CheckExact(object)) return add_float(call, name, object);
   bool is_like_first = call->stream.kind && call->stream.kind->type == (PyObject *)Py_TYPE(object);
   if (!is_like_first) {
     if (!dlpack && !(dlpack = PyUnicode_InternFromString("__dlpack__"))) return false;
@@ -217,6 +221,9 @@ bool td_py_add_outputs(td_py_call *call) {
                           call->program->name, operand->name);
     if (!output && operand->alias >= 0) {
       output = array_named(call, operands[operand->alias].name);
+      if (output->is_read_only && call->out)
+        return td_py_refuse(TD_ERR_ARGUMENT, "%U: \"%s\" is read-only, and a call with out= cannot return its update",
+                            call->program->name, operands[operand->alias].name);
       if (output->is_read_only) output = copy_for_alias(call, operand, output);
     } else if (!output && call->out) {
       return td_py_refuse(TD_ERR_ARGUMENT, "%U: out= lacks an array for \"%s\"", call->program->name, operand->name);

@@ -36,6 +36,9 @@ class Framework:
     # Tells of an array whose memory holds the negatives of its values, which DLPack cannot express.
     is_negated: Any = None
 
+    def check(self, kind: type) -> None:
+        """Raises BufferError for a type whose exports cannot be trusted."""
+
     def stream(self, like: Any) -> int:
         return 0
 
@@ -79,6 +82,11 @@ class Torch(Framework):
         self.empty_on_cpu = getattr(guards, "_empty_strided_cpu", None)
         self.empty_on_current_gpu = getattr(guards, "_empty_strided_cuda", None)
         self.current_gpu = getattr(self.torch._C, "_cuda_getDevice", self.torch.cuda.current_device)
+
+    def check(self, kind: Any) -> None:
+        # A wrapper, such as a DTensor, exports its offset from NULL as an address.
+        if kind.__torch_dispatch__ is not self.torch.Tensor.__torch_dispatch__:
+            raise BufferError(f"a {kind.__name__} need not hold its own elements; pass a plain tensor")
 
     def stream(self, like: Any) -> int:
         return int(self.torch.cuda.current_stream(like.device).cuda_stream)
@@ -124,7 +132,7 @@ def framework_of(kind: type) -> Framework:
     if not hasattr(kind, "__dlpack__"):
         raise TypeError(f"a kernel takes numbers and arrays that support DLPack, not {kind.__name__}")
     homes = {base.__module__.partition(".")[0] for base in kind.__mro__}
-    for home, framework in (("numpy", NumPy), ("torch", Torch), ("cupy", CuPy), ("jaxlib", Jax), ("jax", Jax)):
-        if home in homes:
-            return framework()
-    return Framework()
+    known = {"numpy": NumPy, "torch": Torch, "cupy": CuPy, "jaxlib": Jax, "jax": Jax}
+    framework = next((known[home] for home in known if home in homes), Framework)()
+    framework.check(kind)
+    return framework

@@ -139,6 +139,16 @@ def test_an_alias_is_updated_in_place() -> None:
     assert x.tolist() == [1] * 4
 
 
+def test_the_update_of_a_read_only_alias_is_not_lost_beside_out() -> None:
+    def kernel(x: td.Ref, before: td.Ref, after: td.Ref) -> None:
+        before[...] = x[...]
+        after[...] = x[...] + 1
+
+    call = td.pallas_call(kernel, [ZEROS, ZEROS], input_output_aliases={0: 1})
+    with pytest.raises(td.ArgumentError, match='"x" is read-only'):
+        call(Producer(flags=1), out=ZEROS.copy())
+
+
 NAMES = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16", "float32", "float64"]
 
 
@@ -169,6 +179,21 @@ def test_a_lazily_negated_tensor_is_refused() -> None:
     with pytest.raises(BufferError, match="resolve_neg"):
         add(x, x)
     assert add(x.resolve_neg(), x.resolve_neg()).tolist() == [-2]
+
+
+def test_a_tensor_with_no_plain_memory_is_refused() -> None:
+    torch = pytest.importorskip("torch")
+
+    class Wrapper(torch.Tensor):  # type: ignore[name-defined]
+        @classmethod
+        def __torch_dispatch__(cls, *_: object, **__: object) -> Any:
+            return NotImplemented
+
+    # Its address is its offset, which is not NULL.
+    with pytest.raises(BufferError, match="Wrapper"):
+        add(ZEROS, torch.Tensor._make_wrapper_subclass(Wrapper, (4,), (1,), storage_offset=2))
+    with pytest.raises(BufferError, match="layout"):
+        add(torch.ones(4).to_sparse(), ZEROS)
 
 
 def test_jax_arrays_never_change() -> None:
