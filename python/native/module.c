@@ -48,7 +48,10 @@ static bool raise_error(td_status status, PyObject *message, const char *finding
 }
 
 bool td_py_fail(const td_error *err, const char *longer_message, const td_findings *findings) {
-  if (restore_exception()) return false;
+  /* A body's exception is not the cause of a later failure: a call goes on when the body refuses a tuned config. */
+  bool may_be_callbacks =
+      err->status == TD_ERR_KERNEL || err->status == TD_ERR_ARGUMENT || err->status == TD_ERR_CANCELLED;
+  if (may_be_callbacks ? restore_exception() : td_py_was_interrupted()) return false;
   return raise_error(err->status, lenient_text(longer_message ? longer_message : err->message),
                      td_findings_count(findings) ? td_findings_json(findings) : NULL);
 }
