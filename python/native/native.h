@@ -28,7 +28,7 @@ enum { TD_PY_MAX_ARRAYS = 32, TD_PY_MAX_ARGS = 128 };
 /* What the Python side supplies. */
 extern struct td_py_hooks { PyObject *error_for, *locate, *framework_of, *default_framework, *shape_type; } td_py_hooks;
 
-/* These set an exception and return false. A callback's own exception, if one was kept, comes first. */
+/* These set an exception and return false. A callback's own exception comes first, if it may be the cause. */
 bool td_py_fail(const td_error *err, const char *longer_message, const td_findings *findings);
 bool td_py_refuse(td_status status, const char *format, ...);
 /* Sets the current exception aside while the library unwinds. */

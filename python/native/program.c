@@ -6,7 +6,7 @@
 
 PyTypeObject *td_py_program_type;
 
-/* A body returns whether calls give a tuple, and the mode that they ask for. */
+/* A body returns whether a lone output comes in a tuple, and the mode that they ask for. */
 static void kernel_body(td_builder *b) {
   td_py_program *program = (td_py_program *)td_trace_user(b);
   PyGILState_STATE gil = PyGILState_Ensure();

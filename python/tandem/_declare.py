@@ -12,6 +12,7 @@ from . import _native
 from ._dtypes import DType, DTypeLike, by_code, code_of, float32
 from ._errors import KernelError
 from ._refs import Ref
+from ._source import locate
 from ._values import NotAValue, Shape, Size, Value, ValueLike, axis_bits, dims, handle, optional_handle
 
 WHOLE: Any = Value(_native.WHOLE)
@@ -43,6 +44,7 @@ class SwizzleTransform:
 
 
 Transform: TypeAlias = TilingTransform | TransposeTransform | SwizzleTransform
+Block: TypeAlias = "Sequence[Size | None] | Size"
 
 
 def _stack(transforms: Sequence[Transform]) -> list[tuple[int, Sequence[int]]]:
@@ -162,8 +164,35 @@ def _declare(
     role: str,
     name: str,
     dtype: DTypeLike,
+    block: Block | None,
+    placement: Sequence[Shape | None],
+    fill: float | None,
+    transforms: Sequence[Transform],
+    move_inside: Sequence[int] = (),
     *,
-    block: Sequence[Size | None] | None = None,
+    alias: str | None = None,
+    partial: bool = False,
+    combine: str | None = None,
+) -> Ref:
+    """`placement` is the shape, the index, the offset and the two halos."""
+    if block is not None and not isinstance(block, Sequence):
+        block = [block]
+    sides = None if block is None else [_native.SQUEEZED if side is None else handle(side) for side in block]
+    lists = (sides, *(None if given is None else dims(given) for given in placement))
+    rest = optional_handle(fill), _stack(transforms), axis_bits(move_inside), alias, partial, combine
+    return Ref(_native.declare(role, name, code_of(dtype), lists, *rest))
+
+
+def _name_of(array: Operand) -> str:
+    if not isinstance(array, Operand):
+        raise TypeError(f"an array of the call, as a function under jit gets it, is needed, not {type(array).__name__}")
+    return array.name
+
+
+def window(
+    array: Operand,
+    *,
+    block: Block | None = None,
     shape: Shape | None = None,
     index: Shape | None = None,
     offset: Shape | None = None,
@@ -172,37 +201,55 @@ def _declare(
     fill: float | None = None,
     transforms: Sequence[Transform] = (),
     move_inside: Sequence[int] = (),
-    alias: str | None = None,
-    partial: bool = False,
-    combine: str | None = None,
 ) -> Ref:
-    sides = None if block is None else [_native.SQUEEZED if side is None else handle(side) for side in block]
-    lists = (sides, *(None if given is None else dims(given) for given in (shape, index, offset, halo, halo_end)))
-    rest = optional_handle(fill), _stack(transforms), axis_bits(move_inside), alias, partial, combine
-    return Ref(_native.declare(role, name, code_of(dtype), lists, *rest))
+    """The one window on an input. Along each axis it starts at `index * block + offset - halo`.
+
+    The options are those of td_spec. A side of `block` may be WHOLE, or None to squeeze; `move_inside` lists axes."""
+    name, declared = _name_of(array), current_trace().inputs
+    if name in declared:
+        file, line = locate()
+        raise KernelError(
+            f"{file}:{line}: {name!r} has a window already, or an output that aliases it. An input has one window, "
+            "declared ahead of its alias; for a second, pass the array as two parameters"
+        )
+    declared.add(name)
+    return _declare("input", name, None, block, (shape, index, offset, halo, halo_end), fill, transforms, move_inside)
 
 
-def window(array: Operand, **spec: Any) -> Ref:
-    """A window on an input. Along each axis it starts at `index * block + offset - halo`.
-
-    The options are those of td_spec: `block` (sides, None to squeeze, or WHOLE), `index`, `offset`, `halo`, `halo_end`,
-    `shape`, `fill`, `transforms` and `move_inside` (axes)."""
-    current_trace().inputs.add(array.name)
-    return _declare("input", array.name, None, **spec)
+def ensure_window(array: Operand) -> None:
+    """The library knows of an input only by its window."""
+    if _name_of(array) not in current_trace().inputs:
+        window(array)
 
 
-def output(shape: Shape, dtype: DTypeLike, *, alias: Operand | None = None, **spec: Any) -> Ref:
+def output(
+    shape: Shape,
+    dtype: DTypeLike,
+    *,
+    block: Block | None = None,
+    index: Shape | None = None,
+    offset: Shape | None = None,
+    halo: Shape | None = None,
+    halo_end: Shape | None = None,
+    fill: float | None = None,
+    transforms: Sequence[Transform] = (),
+    move_inside: Sequence[int] = (),
+    alias: Operand | None = None,
+    partial: bool = False,
+) -> Ref:
     """A window on the call's next result. It takes the options of `window`, and `partial` if it is not all written.
 
     With `alias`, the result is that input, updated in place."""
-    outputs = current_trace().outputs
-    name = f"out{len(outputs) or ''}"
-    outputs.append(_declare("output", name, dtype, shape=shape, alias=None if alias is None else alias.name, **spec))
+    if alias is not None:
+        ensure_window(alias)
+    outputs, source = current_trace().outputs, None if alias is None else alias.name
+    spec = block, (shape, index, offset, halo, halo_end), fill, transforms, move_inside
+    outputs.append(_declare("output", f"out{len(outputs) or ''}", dtype, *spec, alias=source, partial=partial))
     return outputs[-1]
 
 
 def scratch(
-    shape: Sequence[Size],
+    shape: Shape,
     dtype: DTypeLike,
     *,
     name: str = "scratch",
@@ -211,4 +258,4 @@ def scratch(
     combine: str | None = None,
 ) -> Ref:
     """Memory of one parallel point, unwritten at first. `combine` is "add", "mul", "min" or "max"."""
-    return _declare("scratch", name, dtype, block=shape, fill=fill, transforms=transforms, combine=combine)
+    return _declare("scratch", name, dtype, shape, [None] * 5, fill, transforms, combine=combine)

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import functools
 import inspect
+import operator
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias, TypedDict, Unpack, overload
+
+import numpy as np
 
 from . import _declare, _native
 from ._arrays import ShapeDtypeStruct
 from ._declare import Operand, Trace, active_trace
-from ._dtypes import DTypeLike, by_code, code_of
+from ._dtypes import DTypeLike, by_code, code_of, float32
 from ._errors import ArgumentError, KernelError, noting
+from ._math import asarray
 from ._reports import Device, Picture, Trial, Tuning
 from ._values import Handle, Value, as_value, handle
 
@@ -50,18 +54,23 @@ class Kernel(_native.Launcher):
     def __init__(self, program: _native.Program, inputs: Sequence[str], **options: Unpack[Options]) -> None:
         super().__init__(program, tuple(inputs), **options)
         self._program, self._inputs, self._options = program, inputs, options
+        self._origin: Kernel | None = None  # of one that `options` made
 
     def __repr__(self) -> str:
         return f"<tandem kernel {self._program.name}>"
 
-    def __reduce__(self) -> str:
+    def __reduce__(self) -> str | tuple[Any, ...]:
         """As with a function, a copy is the kernel itself, and a pickle is its global name."""
+        if self._origin:
+            return operator.methodcaller("options", **self._options), (self._origin,)
         return getattr(self, "__qualname__", self._program.name)
 
     def options(self, **options: Unpack[Options]) -> Kernel:
         """The same kernel, sharing all that is compiled, with these options for its calls."""
         merged: Options = {**self._options, **options}
-        return Kernel(self._program, self._inputs, **merged)
+        kernel = Kernel(self._program, self._inputs, **merged)
+        kernel._origin = self._origin or self
+        return kernel
 
     def output_shapes(self, /, *args: Any, **kwargs: Any) -> tuple[ShapeDtypeStruct, ...]:
         return tuple(ShapeDtypeStruct(shape, by_code[code]) for code, shape in self._outputs(args, kwargs))
@@ -158,6 +167,13 @@ def _positional_names(function: Callable[..., Any]) -> list[str]:
     return [each.name for each in inspect.signature(function).parameters.values() if each.kind < each.VAR_POSITIONAL]
 
 
+def _refuse_reserved(names: Iterable[str]) -> None:
+    if taken := next(filter(_RESERVED.fullmatch, names), None):
+        raise TypeError(
+            f"a kernel cannot name a parameter {taken!r}: it returns its outputs, and calls take out= and on="
+        )
+
+
 def _operand(name: str) -> Operand:
     with noting(f"To take a number, a function under jit annotates {name!r} as float or int."):
         _native.operand_dtype(name)
@@ -167,6 +183,7 @@ def _operand(name: str) -> Operand:
 def _argument(parameter: inspect.Parameter) -> Any:
     """What a function under jit gets for one of its parameters."""
     name, default, is_class = parameter.name, parameter.default, isinstance(parameter.annotation, type)
+    default = default.item() if isinstance(default, np.generic) else default
     stated = _NUMBER.fullmatch(parameter.annotation.__name__ if is_class else str(parameter.annotation))
     kind = stated[1] if stated else type(default).__name__
     if kind in ("int", "bool") and isinstance(default, int):
@@ -175,45 +192,48 @@ def _argument(parameter: inspect.Parameter) -> Any:
     if not _native.has(name):
         if default is parameter.empty:
             raise TypeError(f"the kernel's argument {name!r} is missing")
-        return default
+        return asarray(default, float32) if kind == "float" and isinstance(default, int | float) else default
     if kind in ("int", "bool"):
         return _argument(parameter.replace(default=0))
     return _declare.scalar(name) if kind == "float" else _operand(name)
 
 
 def _body(function: Callable[..., Any], inputs: Sequence[str] | None) -> Callable[[], tuple[bool, str | None]]:
-    """What the extension calls to trace. It learns whether calls return a tuple, and where they ask to run."""
+    """What the extension calls to trace. It learns whether a lone output comes in a tuple, and where calls ask to run."""
     parameters = [each for each in inspect.signature(function).parameters.values() if each.kind is not each.VAR_KEYWORD]
     if inputs is None and any(each.kind is each.VAR_POSITIONAL for each in parameters):
         raise TypeError("jit needs inputs=, the names of the arrays, for a function that takes *args")
-    if taken := next(filter(_RESERVED.fullmatch, inputs or [each.name for each in parameters]), None):
-        raise TypeError(
-            f"a kernel cannot name a parameter {taken!r}: it returns its outputs, and calls take out= and on="
-        )
-
-    modes: list[str | None] = []
+    _refuse_reserved(each.name for each in parameters if inputs is None or each.kind is each.KEYWORD_ONLY)
+    _refuse_reserved(inputs or ())
+    # The extension keeps one answer for all traces, so they must agree.
+    settled: dict[str, Any] = {}
 
     def body() -> tuple[bool, str | None]:
         if inputs is None:
             args = [_argument(each) for each in parameters if each.kind is not each.KEYWORD_ONLY]
         else:
-            args = [_operand(name) for name in inputs if _native.has(name)]
+            args = [_operand(name) if _native.has(name) else None for name in inputs]
+            while args and args[-1] is None:
+                args.pop()
         kwargs = {each.name: _argument(each) for each in parameters if each.kind is each.KEYWORD_ONLY}
         token = active_trace.set(trace := Trace())
         try:
             result = function(*args, **kwargs)
             for array in (*args, *kwargs.values()):
-                if isinstance(array, Operand) and array.name not in trace.inputs:
-                    _declare.window(array)
+                if isinstance(array, Operand):
+                    _declare.ensure_window(array)
         finally:
             active_trace.reset(token)
         results = result if isinstance(result, tuple | list) else [result]
         if result is not None and list(map(id, results)) != list(map(id, trace.outputs)):
             raise KernelError("a function under jit is one kernel: it returns that kernel's outputs, in their order")
-        modes[:] = modes or [trace.mode]
-        if trace.mode != modes[0]:
+        if settled.setdefault("mode", trace.mode) != trace.mode:
             raise KernelError("under jit, `interpret` cannot differ between calls; choose a call's mode with on=")
-        return results is result, trace.mode
+        if len(trace.outputs) == 1 and settled.setdefault("wraps", results is result) != (results is result):
+            raise KernelError(
+                "a function under jit cannot return one output bare in one call and in a tuple in another"
+            )
+        return settled.get("wraps", False), trace.mode
 
     return body
 
@@ -243,12 +263,21 @@ def jit(
 
     The function is traced, and gets an Operand for each array, whose sizes are symbols: one trace serves all shapes.
     A parameter that is an int or a bool, by its annotation or its default, is a compile-time constant that the tuner
-    can set; a float is a float32 that each call supplies. `inputs` names the arrays of a function that takes *args."""
+    can set; a float is a float32 that each call supplies. `inputs` names the arrays of a function that takes *args;
+    one that a call leaves out ahead of another is None."""
     if function is None:
         return functools.partial(jit, name=name, inputs=inputs, **options)
     program = _native.kernel(_body(function, inputs), name or name_of(function))
     kernel = Kernel(program, _positional_names(function) if inputs is None else inputs, **options)
     return functools.update_wrapper(kernel, function, updated=())
+
+
+def _named_after(function: Callable[..., Any], kernel: Kernel) -> Kernel:
+    """So that a template serves as a decorator. The function's signature is not the kernel's."""
+    for attribute in "__module__", "__name__", "__qualname__", "__doc__":
+        if hasattr(function, attribute):
+            setattr(kernel, attribute, getattr(function, attribute))
+    return kernel
 
 
 def _template(function: Callable[..., Any], output_count: int) -> Callable[..., list[Handle]]:
@@ -277,13 +306,15 @@ def pointwise(
     Inputs but the `unpromoted` get a common dtype as in PyTorch, a float if `to_float`; floats narrower than float32
     arrive as float32. There is a result for each of `output_dtypes`, where None stands for the common dtype."""
     names = list(inputs or _positional_names(function))
+    _refuse_reserved(names)
     if unknown := set(unpromoted) - set(names):
         raise ArgumentError(f"unpromoted names {unknown.pop()!r}, but the inputs are {', '.join(names)}")
     kept = sum({1 << names.index(each) for each in unpromoted})
     outputs = [f"out{n or ''}" for n in range(len(output_dtypes))]
     codes = [code_of(dtype) for dtype in output_dtypes]
     body = _template(function, len(outputs))
-    return Kernel(_native.pointwise(body, name or name_of(function), names, outputs, codes, kept, to_float), names)
+    program = _native.pointwise(body, name or name_of(function), names, outputs, codes, kept, to_float)
+    return _named_after(function, Kernel(program, names))
 
 
 def gemm_with(
@@ -296,10 +327,16 @@ def gemm_with(
 ) -> Kernel:
     """Makes `kernel(a, b, *inputs)`, which is `epilogue(a @ b.mT, *inputs)` computed block by block.
 
-    The product is float32 (float64 for float64, int32 for integers), and the inputs broadcast to its shape."""
+    The product is float32 (float64 for float64, int32 for integers), and the inputs broadcast to its shape.
+    The kernel takes the keywords of `ops.gemm` too; its `scale` and `bias` come ahead of the epilogue."""
     names = list(_positional_names(epilogue)[1:] if inputs is None else inputs)
+    _refuse_reserved(names)
+    if taken := sorted(set(names).intersection(_native.operator("gemm")[1])):
+        raise TypeError(
+            f"an epilogue cannot name a parameter {taken[0]!r}, which ops.gemm has and the kernel takes too"
+        )
     program = _native.gemm(_template(epilogue, 1), name or name_of(epilogue), names, code_of(output_dtype))
-    return Kernel(program, ["a", "b", *names])
+    return _named_after(epilogue, Kernel(program, ["a", "b", *names]))
 
 
 def load_kernel(path: Path, inputs: Sequence[str] = ()) -> Kernel:

@@ -15,7 +15,7 @@ from ._errors import KernelError
 from ._kernel import Kernel, jit, name_of, usable_names
 from ._refs import Ref
 from ._source import locate, source_line
-from ._values import Shape, Size
+from ._values import Shape, Size, Value
 
 _AXES = {
     "parallel": _declare.parallel,
@@ -68,7 +68,7 @@ class BlockSpec:
 
     def _options(self, arguments: Sequence[Any]) -> dict[str, Any]:
         options: dict[str, Any] = {"transforms": self.transforms, "fill": self.fill, "move_inside": self.move_inside}
-        options |= {"block": self.block_shape, "partial": self.partial}
+        options["block"] = self.block_shape
         if self.index_map:
             _check_arity(self.index_map, arguments, self._line, "an index map gets each grid index and prefetched ref")
             index = self.index_map(*arguments)
@@ -160,12 +160,16 @@ class _Call:
 
     def __call__(self, *arrays: Operand) -> Any:
         trace = current_trace()
+        if absent := [n for n, array in enumerate(arrays) if array is None]:
+            raise TypeError(f"pallas_call: input {absent[0]} is None, or was left out")
         if trace.has_call or not all(isinstance(array, Operand) for array in arrays):
             raise KernelError("a function under jit is one kernel: it makes one pallas_call, of its own arguments")
         trace.has_call = True
         default = BlockSpec()
         object.__setattr__(default, "_line", self.line)
         count = self.spec.num_scalar_prefetch
+        if count not in range(len(arrays) + 1):
+            raise KernelError(f"pallas_call: num_scalar_prefetch asks for {count} of {len(arrays)} inputs")
         with source_line(*self.line):
             indices = self._grid()
             tables = [_declare.window(array) for array in arrays[:count]]
@@ -175,6 +179,8 @@ class _Call:
             if not isinstance(spec, BlockSpec):
                 raise TypeError(f"pallas_call: each of in_specs and out_specs is a BlockSpec or None, not {spec!r}")
             options = spec._options([*indices, *tables])
+            if spec.partial and function is _declare.output:
+                options["partial"] = True
             with source_line(*spec._line):
                 return function(*args, **options, **more)
 
@@ -206,6 +212,8 @@ class _Call:
         for source, result in self.aliases.items():
             if source not in range(len(arrays)) or result not in range(len(self.results)):
                 raise KernelError(f"pallas_call: there is no input {source} and output {result} to alias")
+            if list(self.aliases.values()).count(result) > 1:
+                raise KernelError(f"pallas_call: output {result} is the alias of two inputs")
         return {result: arrays[source] for source, result in self.aliases.items()}
 
 
@@ -231,13 +239,17 @@ def pallas_call(
     `dimension_semantics` calls it "sequential". `interpret` is True for the interpreter, or "checked".
 
     Keep the result and call it again, or put the function that makes it under `jit`: each new one is traced anew."""
-    spec = grid_spec or GridSpec(
+    spec = GridSpec(
         grid=grid,
         in_specs=in_specs,
         out_specs=out_specs,
         scratch_shapes=scratch_shapes,
         num_scalar_prefetch=num_scalar_prefetch,
     )
+    if grid_spec:
+        if beside := [key for key, x in vars(spec).items() if isinstance(x, Value) or x]:
+            raise TypeError(f"pallas_call: beside grid_spec=, {beside[0]}= would be ignored")
+        spec = grid_spec
     gives_tuple = isinstance(out_shape, Sequence)
     likes = out_shape if gives_tuple else [out_shape]
     results = [ShapeDtypeStruct(*_shape_and_dtype(like, "each out_shape")) for like in likes]

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import pytest
-from kernels import X, add, run, run_examples
+from kernels import X, add, add_kernel, run, run_examples
 
 import tandem as td
 
@@ -118,6 +118,61 @@ def test_one_trace_serves_all_sizes_and_scalars() -> None:
     assert traces == [(4, False), (2, False), (4, True)]
 
 
+def test_a_float_is_a_float32_when_it_is_left_out_too() -> None:
+    @td.jit
+    def scale(x: td.Operand, factor: float = 0.1) -> None:
+        td.require(factor > 0, "the factor is positive")
+        value = td.window(x)[...] * factor
+        td.output(x.shape, value.dtype)[...] = value
+
+    for x in X.astype(np.float16), X.astype(np.float64):
+        for result in scale(x), scale(x, 0.1):
+            np.testing.assert_array_equal(result, x * np.float32(0.1), strict=True)
+
+
+def test_numpys_scalars_stand_for_pythons() -> None:
+    count, factor = np.int64(2), np.float32(0.5)
+
+    @td.jit
+    def head(x: td.Operand, count: Any = count, factor: Any = factor) -> None:
+        td.output((count,), x.dtype)[...] = td.window(x)[:count] * factor
+
+    assert (head(X).tolist(), head(X, 3, 2.0).tolist()) == ([0.5, 1], [2, 4, 6])
+    integers = X.astype(np.int32)
+    np.testing.assert_array_equal(td.pointwise(td.add)(integers, np.True_), integers + 1, strict=True)
+
+
+def test_the_form_of_a_result_does_not_depend_on_earlier_calls() -> None:
+    @td.jit
+    def copies(x: td.Operand, *, count: int = 1, wrapped: bool = False) -> Any:
+        value, outputs = td.window(x)[...], [td.output(x.shape, x.dtype) for _ in range(count)]
+        for out in outputs:
+            out[...] = value
+        return outputs if count > 1 or wrapped else outputs[0]
+
+    assert [type(copies(X, count=count)) for count in (1, 2, 1)] == [np.ndarray, tuple, np.ndarray]
+    with pytest.raises(td.KernelError, match="bare in one call and in a tuple in another"):
+        copies(X, wrapped=True)
+
+
+def test_an_input_that_is_left_out_keeps_its_place() -> None:
+    @td.jit(inputs=["x", "bias", "gain", "unused"])
+    def affine(*arrays: Any) -> None:
+        x, bias, gain = (0 if array is None else td.window(array)[...] for array in arrays)
+        td.output((8,), td.float32)[...] = x * gain + bias
+
+    assert affine(X, None, X).tolist() == (X * X).tolist()
+
+
+def test_an_alias_needs_no_window() -> None:
+    @td.jit(on="checked")
+    def count(keys: td.Operand, counts: td.Operand) -> None:
+        key = td.window(keys, block=4, index=td.parallel(keys.shape[0] // 4))[...]
+        td.atomic_add(td.output(counts.shape, counts.dtype, alias=counts), key, 1)
+
+    assert count(np.array([0, 2, 2, 1, 2, 0, 2, 2]), np.ones(3, np.int32)).tolist() == [3, 2, 6]
+
+
 def test_an_error_names_its_python_line() -> None:
     def mismatched(x: td.Value) -> td.Value:
         return x + x[:3]
@@ -191,6 +246,19 @@ def test_a_value_cannot_outlive_its_trace() -> None:
             lambda: td.pallas_call(lambda x, out: None, X)(X, X),
             td.KernelError,
             r"here 3, but this one takes \(x, out\)",
+        ),
+        (lambda: td.pointwise(lambda on: on), TypeError, "cannot name a parameter 'on'"),
+        (lambda: td.gemm_with(lambda product, bias: product), TypeError, "'bias', which ops.gemm has"),
+        (lambda: add(X, X, block=np.complex64(4)), TypeError, "not complex"),
+        (lambda: td.jit(lambda x: td.window(X))(X), TypeError, "an array of the call"),  # type: ignore[arg-type]
+        (lambda: td.jit(lambda x: td.pallas_call(add_kernel, x)(x, x))(X), td.KernelError, "as two parameters"),
+        (lambda: td.pallas_call(add_kernel, X)(None, X, X), TypeError, "input 0 is None"),
+        (lambda: td.pallas_call(add_kernel, X, grid=2, grid_spec=td.GridSpec()), TypeError, "grid= would be ignored"),
+        (lambda: td.pallas_call(add_kernel, X, num_scalar_prefetch=3)(X, X), td.KernelError, "3 of 2 inputs"),
+        (
+            lambda: td.pallas_call(add_kernel, X, input_output_aliases={0: 0, 1: 0})(X.copy(), X.copy()),
+            td.KernelError,
+            "output 0 is the alias of two inputs",
         ),
         (lambda: td.pallas_call(lambda x, out: None, X.shape), TypeError, "out_shape needs a shape and a dtype"),
         (lambda: copy_with(td.BlockSpec((8,), lambda i: i)), td.KernelError, r"test_kernel\.py:\d+: an index map gets"),
@@ -293,11 +361,14 @@ def test_a_tuned_config_that_the_body_refuses_gives_way(tmp_path: Path) -> None:
     @td.jit(on="interp")
     def clone(x: td.Operand, *, block: int = 1) -> None:
         assert x.shape[0] % block == 0
+        td.debug_check(x.shape[0] != 9001, "the size is lucky")
         i = td.parallel(x.shape[0] // block)
         td.output(x.shape, x.dtype, block=(block,), index=i)[...] = td.window(x, block=(block,), index=i)[...]
 
     x = np.arange(1 << 14, dtype=np.float32)
     clone.tune(x, space={"block": [1024]}, file=tmp_path / "tuning")
+    with pytest.raises(td.FindingError, match="the size is lucky"):
+        clone(x[:9001])
     np.testing.assert_array_equal(clone(x[1:]), x[1:])
 
 
@@ -320,9 +391,16 @@ def test_assert_same_passes_on_a_keyword_named_as_its_own() -> None:
     assert td.assert_same(functools.partial(flag, exact=True), X, exact=True).tolist() == (X + 1).tolist()
 
 
+@td.pointwise
+def doubled(x: td.Value) -> td.Value:
+    return 2 * x
+
+
 def test_a_kernel_is_copied_and_pickled_as_a_function_is() -> None:
     assert copy.deepcopy([add])[0] is add
-    assert pickle.loads(pickle.dumps([add, td.ops.softmax])) == [add, td.ops.softmax]
+    assert pickle.loads(pickle.dumps([add, doubled, td.ops.softmax])) == [add, doubled, td.ops.softmax]
+    with pytest.raises(td.ArgumentError, match="`warps` is 3"):
+        pickle.loads(pickle.dumps(add.options(warps=3).options(on="checked")))(X, X)
 
 
 def test_a_kernel_and_its_arrays_are_freed() -> None:
