@@ -30,7 +30,7 @@ static bool read_shape_struct(PyObject *object, td_array *array) {
   int64_t extents[TD_MAX_RANK];
   PyObject *shape = PyObject_GetAttrString(object, "shape");
   PyObject *dtype = shape ? PyObject_GetAttrString(object, "dtype") : NULL;
-  PyObject *code = dtype ? PyObject_GetAttrString(dtype, "code") : NULL;
+  PyObject *code = dtype ? PyObject_GetAttrString(dtype, "_code") : NULL;
   int rank = code ? (int)PyTuple_Size(shape) : 0;
   for (int d = 0; d < rank && d < TD_MAX_RANK && !PyErr_Occurred(); d++)
     extents[d] = PyLong_AsLongLong(PyTuple_GetItem(shape, d));

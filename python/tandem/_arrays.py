@@ -62,7 +62,7 @@ class NumPy(Framework):
     def disguise(self, array: Any) -> tuple[Any, int] | None:
         if array.dtype.type.__module__ != "ml_dtypes" or not array.dtype.isnative:
             return None
-        return array.view(f"u{array.itemsize}"), as_dtype(array.dtype).code
+        return array.view(f"u{array.itemsize}"), as_dtype(array.dtype)._code
 
 
 @functools.lru_cache(1024)
@@ -100,7 +100,7 @@ class Torch(Framework):
         return like.new_empty(shape, dtype=self.dtypes[code])
 
     def disguise(self, array: Any) -> tuple[Any, int] | None:
-        return (array.detach(), as_dtype(array.dtype).code) if array.requires_grad else None
+        return (array.detach(), as_dtype(array.dtype)._code) if array.requires_grad else None
 
 
 class CuPy(Framework):

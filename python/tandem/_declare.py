@@ -59,19 +59,19 @@ class Operand(NotAValue):
     __getitem__ = NotAValue._refuse
 
     def __init__(self, name: str) -> None:
-        self.name = name
+        self._name = name
 
     @property
     def dtype(self) -> DType:
-        return by_code[_native.operand_dtype(self.name)]
+        return by_code[_native.operand_dtype(self._name)]
 
     @property
     def ndim(self) -> int:
-        return _native.operand_rank(self.name)
+        return _native.operand_rank(self._name)
 
     @property
     def shape(self) -> tuple[Value, ...]:
-        return tuple(Value(_native.extent(self.name, axis)) for axis in range(self.ndim))
+        return tuple(Value(_native.extent(self._name, axis)) for axis in range(self.ndim))
 
     @property
     def size(self) -> Size:
@@ -186,7 +186,7 @@ def _declare(
 def _name_of(array: Operand) -> str:
     if not isinstance(array, Operand):
         raise TypeError(f"an array of the call, as a function under jit gets it, is needed, not {type(array).__name__}")
-    return array.name
+    return array._name
 
 
 def window(
@@ -242,7 +242,7 @@ def output(
     With `alias`, the result is that input, updated in place."""
     if alias is not None:
         ensure_window(alias)
-    outputs, source = current_trace().outputs, None if alias is None else alias.name
+    outputs, source = current_trace().outputs, None if alias is None else alias._name
     spec = block, (shape, index, offset, halo, halo_end), fill, transforms, move_inside
     outputs.append(_declare("output", f"out{len(outputs) or ''}", dtype, *spec, alias=source, partial=partial))
     return outputs[-1]

@@ -21,11 +21,14 @@ by_code: dict[int, DType] = {}
 class DType:
     """An element type. It equals the same type of any framework."""
 
+    name: str
+    kind: str  # as NumPy's: "b", "i", "u" or "f"
+    itemsize: int
+
     def __init__(self, name: str, short_name: str, kind: str) -> None:
-        self.name = name
-        self.kind = kind  # as NumPy's: "b", "i", "u" or "f"
-        self.code, self.itemsize = _native.dtype_named(short_name)
-        by_code[self.code] = _by_name[name] = _by_name[short_name] = self
+        self.name, self.kind = name, kind
+        self._code, self.itemsize = _native.dtype_named(short_name)
+        by_code[self._code] = _by_name[name] = _by_name[short_name] = self
 
     @functools.cached_property
     def dtype(self) -> np.dtype[Any]:
@@ -41,7 +44,7 @@ class DType:
         return self is _find(other)
 
     def __hash__(self) -> int:
-        return self.code
+        return self._code
 
     def __repr__(self) -> str:
         return self.name
@@ -69,7 +72,7 @@ def dtype(like: DTypeLike) -> DType:
 
 
 def code_of(like: DTypeLike | None) -> int:
-    return 0 if like is None else dtype(like).code
+    return 0 if like is None else dtype(like)._code
 
 
 bool_ = DType("bool", "bool", "b")

@@ -199,7 +199,7 @@ def _argument(parameter: inspect.Parameter) -> Any:
 
 
 def _body(function: Callable[..., Any], inputs: Sequence[str] | None) -> Callable[[], tuple[bool, str | None]]:
-    """What the extension calls to trace. It learns whether a lone output comes in a tuple, and where calls ask to run."""
+    """What the extension calls to trace. It learns if a lone output comes in a tuple, and where calls ask to run."""
     parameters = [each for each in inspect.signature(function).parameters.values() if each.kind is not each.VAR_KEYWORD]
     if inputs is None and any(each.kind is each.VAR_POSITIONAL for each in parameters):
         raise TypeError("jit needs inputs=, the names of the arrays, for a function that takes *args")

@@ -79,8 +79,8 @@ def as_value(x: ValueLike) -> Value:
     if isinstance(x, np.generic | np.ndarray):
         return Value(_native.full(code_of(x.dtype), [], number))
     if isinstance(number, int) and not isinstance(number, bool):
-        return Value(_native.full((int32 if -(2**31) <= number < 2**31 else int64).code, [], number))
-    return Value(_native.full((bool_ if isinstance(number, bool) else float32).code, [], number))
+        return Value(_native.full((int32 if -(2**31) <= number < 2**31 else int64)._code, [], number))
+    return Value(_native.full((bool_ if isinstance(number, bool) else float32)._code, [], number))
 
 
 def apply(op: str, *args: ValueLike) -> Value:
@@ -360,7 +360,7 @@ def power(x: ValueLike, y: ValueLike) -> Value:
         if count < 0:
             return apply("pow", *promote(x, y, to_float=True))
         base = as_value(promote(x, 1)[0])
-        return _constant_power(base, count) if count else Value(_native.full(base.dtype.code, dims(base.shape), 1))
+        return _constant_power(base, count) if count else Value(_native.full(base.dtype._code, dims(base.shape), 1))
     x, y = promote(x, y, 1)[:2]
     return _integer_power(x, y) if isinstance(y, Value) and y.dtype.kind != "f" else apply("pow", x, y)
 

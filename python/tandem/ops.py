@@ -1,12 +1,11 @@
 """The ready operators. Each is a Kernel that takes arrays of any layout, and its `__doc__` lists its arguments."""
 
-from . import _native
-from ._kernel import Kernel
+from . import _kernel, _native
 
 
-def _ready(name: str) -> Kernel:
+def _ready(name: str) -> _kernel.Kernel:
     program, inputs, usage = _native.operator(name)
-    kernel = Kernel(program, inputs)
+    kernel = _kernel.Kernel(program, inputs)
     kernel.__doc__, kernel.__module__ = usage, __name__
     return kernel
 

@@ -11,6 +11,9 @@ import tandem
 import tandem.ops
 
 RECORD = Path(__file__).parents[2] / "tests/release/python_interface.txt"
+# Only the package makes these, so their constructors may change.
+MADE_BY_THE_PACKAGE = {"DType", "Device", "Finding", "Kernel", "Operand", "Picture", "Ref", "Trial", "Tuning", "Value"}
+MADE_BY_THE_PACKAGE |= {"torch.Fallback", "torch.Fused", "torch.GraphReport", "torch.Report"}
 
 
 def is_ours(thing: object) -> bool:
@@ -30,7 +33,7 @@ def facts_of(path: str, thing: object) -> Iterator[str]:
     elif inspect.isclass(thing):
         for base in filter(is_ours, thing.__mro__):
             for name in {*vars(base), *inspect.get_annotations(base)}:
-                if name == "__init__" or not name.startswith("_"):
+                if (name == "__init__" and path not in MADE_BY_THE_PACKAGE) or not name.startswith("_"):
                     yield from facts_of(f"{path}.{name}", vars(base).get(name))
 
 
