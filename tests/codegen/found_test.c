@@ -3,14 +3,13 @@
 
 #include "tandem.h"
 #include "tests/kernels/harness.h"
+#include "tests/support/cleanups.h"
 #include "tests/support/modes.h"
-
-static void free_kernel(void *kernel) { td_kernel_free(kernel); }
 
 static td_kernel *found(const char *name) {
   td_kernel *kernel;
   CHECK_OK(td_kernel_load(test_format("tests/codegen/found/%s.td", name), &kernel, ERR));
-  test_defer(free_kernel, kernel);
+  test_defer(test_free_kernel, kernel);
   return kernel;
 }
 

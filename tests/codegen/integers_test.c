@@ -1,6 +1,6 @@
 /* Ranges, folding, narrowing and division by multipliers, against plain evaluation of random expressions. */
 #include "codegen/passes/passes.h"
-#include "tests/support/test.h"
+#include "tests/support/cleanups.h"
 
 enum { LEAVES = 4, SIZES = 2 };
 
@@ -13,11 +13,9 @@ typedef struct bench {
   int64_t values[LEAVES];
 } bench;
 
-static void free_arena(void *arena) { td_arena_free(arena); }
-
 static bench *bench_new(void) {
   bench *b = test_alloc(sizeof *b);
-  test_defer(free_arena, &b->arena);
+  test_defer(test_free_arena, &b->arena);
   return b;
 }
 
