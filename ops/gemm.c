@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { A, B, SCALE, BIAS, GROUP_ENDS, FIRST_EXTRA, MAX_EXTRAS = 6 };
+enum { A, B, BIAS, SCALE, GROUP_ENDS, FIRST_EXTRA, MAX_EXTRAS = 6 };
 enum { TRANSPOSE_A, TRANSPOSE_B };
 
 /* The kernel */
@@ -214,7 +214,7 @@ static void gemm(td_builder *b) {
   td_ref inputs[TD_MAX_INPUTS] = {0};
   inputs[A] = factor(b, "a", &tiling, g.index, rows, bk, step);
   inputs[B] = factor(b, "b", &tiling, g.index, columns, bk, step);
-  for (int i = SCALE; i < op->info.input_count; i++)
+  for (int i = B + 1; i < op->info.input_count; i++)
     if (i != GROUP_ENDS && td_has(b, op->info.operands[i]))
       inputs[i] = td_broadcast_input(b, op->info.operands[i], &tiling);
   td_ref out =
@@ -284,7 +284,7 @@ static td_status infer(td_request *request) {
   out->shape[out->rank++] = rows[A];
   out->shape[out->rank++] = rows[B];
 
-  for (int i = SCALE; i < info->input_count; i++) {
+  for (int i = B + 1; i < info->input_count; i++) {
     const td_array *input = i == GROUP_ENDS ? NULL : request->arrays[i];
     bool fits = !input || input->rank <= out->rank;
     for (int d = 1; input && fits && d <= input->rank; d++)
@@ -316,12 +316,12 @@ static td_status plan(td_request *request) {
 
 td_operator td_gemm_operator = {
     .info = {"gemm",
-             "a= b= [scale=] [bias=] [group_ends=] [transpose_a=1] [transpose_b=1] [tf32=1] out=: a[M, K] b[N, K]^T * "
+             "a= b= [bias=] [scale=] [group_ends=] [transpose_a=1] [transpose_b=1] [tf32=1] out=: a[M, K] b[N, K]^T * "
              "scale + bias",
              5,
              6,
-             {"a", "b", "scale", "bias", "group_ends", "out"}},
-    .optional = 1 << SCALE | 1 << BIAS | 1 << GROUP_ENDS,
+             {"a", "b", "bias", "scale", "group_ends", "out"}},
+    .optional = 1 << BIAS | 1 << SCALE | 1 << GROUP_ENDS,
     .settings = {[TRANSPOSE_A] = {"transpose_a", 0}, [TRANSPOSE_B] = {"transpose_b", 0}},
     .infer = infer,
     .plan = plan,
