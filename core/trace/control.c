@@ -67,8 +67,8 @@ void td_need_closed(td_builder *b, const td_node *owner) {
   if (open == owner) return;
   if (!open) td_reject(b, "no region is open");
   td_blame(b, open);
-  td_reject(
-      b, "its statement was left by break, return or goto; C's jumps are not traced, so put the rest under a TD_WHEN");
+  td_reject(b,
+            "its statement was left by break, return or goto; a jump is not traced, so put the rest under a TD_WHEN");
 }
 
 /* The node of a region's handle, which must be the innermost open one. */
