@@ -74,13 +74,21 @@ static bool derives_tolerance(const td_comparison *c) {
   return !c->options.exact && !td_has_own_tolerance(&c->options);
 }
 
-/* A tolerant comparison does so only where no bound would serve: one on tensor cores for 8-bit floats would hide real
-   faults, and none covers a branch or an address that a sum decides. */
-static bool follows_order(const td_comparison *c, const td_ir *ir) {
-  if (c->order && derives_tolerance(c) && td_find_steering(ir, (td_known_order){c->order, false})) return true;
-  for (int i = 0; c->order && i < c->order->op_count; i++)
-    if (c->order->ops[i].unit == TD_UNIT_HOPPER && td_is_8_bit_float_dot(c->order->ops[i].op)) return true;
-  return c->options.exact;
+static bool has_hopper_dot_of_8_bit_floats(const td_order *order) {
+  for (int i = 0; order && i < order->op_count; i++)
+    if (order->ops[i].unit == TD_UNIT_HOPPER && td_is_8_bit_float_dot(order->ops[i].op)) return true;
+  return false;
+}
+
+/* A tolerant comparison follows the device's order only where no bound would serve: one on tensor cores for 8-bit
+   floats would hide real faults, and none covers a branch or an address that a sum decides. Sets `steering`. */
+static td_known_order choose_order(td_comparison *c, const td_ir *ir) {
+  td_known_order device = {c->order, c->options.exact || has_hopper_dot_of_8_bit_floats(c->order)};
+  c->steering = derives_tolerance(c) ? td_find_steering(ir, device) : NULL;
+  if (!c->steering || !c->order || device.is_followed) return device;
+  device.is_followed = true;
+  c->steering = td_find_steering(ir, device); /* an op that cannot be exact may steer it still */
+  return device;
 }
 
 void td_print_nothing(void *user, const char *text) {
@@ -146,8 +154,7 @@ static td_status refuse_sampling(const td_comparison *c, const int *twins, td_er
 
 td_status td_comparison_expect(td_comparison *c, td_ir *ir, const td_coords *point, td_error *err) {
   const td_signature *signature = c->call.signature;
-  td_known_order device = {c->order, follows_order(c, ir)};
-  c->steering = derives_tolerance(c) ? td_find_steering(ir, device) : NULL;
+  td_known_order device = choose_order(c, ir);
   int twins[TD_MAX_OPERANDS];
   if (!td_track_slack(ir, derives_tolerance(c), device, twins))
     return td_fail(err, TD_ERR_UNSUPPORTED,
