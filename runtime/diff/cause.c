@@ -75,9 +75,7 @@ static td_status find_writer(search *s, td_error *err) {
   td_binding binding = c->call.binding;
   binding.arrays[c->call.signature->operand_count] = &writers;
   td_status status = rehearse(s, ir, binding, NULL, err);
-  int64_t offset = 0;
-  for (int axis = 0; axis < writers.rank; axis++) offset += s->element->at[axis] * writers.strides[axis];
-  int64_t tagged = (int64_t)td_bits_at(&writers, offset);
+  int64_t tagged = (int64_t)td_bits_at(&writers, td_offset_of(&writers, s->element));
   if (status || !tagged) return status;
 
   s->writer = tagged_node(s, tagged);
@@ -213,10 +211,11 @@ static bool find_first_difference(search *s) {
     int64_t count = td_type_elements(&node->type), failed = 0;
     if (starts[dtype] + count > s->capacity[dtype]) break;
     td_diff_element first, element;
+    td_coords in_tile;
     for (int64_t i = 0; i < count; i++)
       if (td_element_fails(c, s->logs[dtype], starts[dtype] + i, &element) && failed++ == 0) {
         first = element;
-        first.index = td_place_at(&tile, i).index;
+        in_tile = td_place_at(&tile, i).index;
       }
     starts[dtype] += count;
     if (!failed) continue;
@@ -224,7 +223,8 @@ static bool find_first_difference(search *s) {
     td_append(s->out, "the first op that differs is the %s", td_op_text(c->arena, node));
     if (loop_around(node)) td_append(s->out, ", at index %" PRId64 " of its loop", tagged >> ID_BITS);
     td_append(s->out, "\n    %" PRId64 " of its %" PRId64 " elements are wrong; ", failed, count);
-    td_append_element(s->out, dtype, &first);
+    td_append_coords(s->out, &in_tile);
+    td_append_element(s->out, c, s->logs[dtype], &first);
     return true;
   }
   return false;

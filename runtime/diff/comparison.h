@@ -60,7 +60,8 @@ void td_append_coords(td_text *out, const td_coords *coords);
 const char *td_op_text(td_arena *arena, const td_node *node);
 /* Why the modes need not agree to the bit, or NULL. */
 const char *td_why_inexact(const td_comparison *c);
-void td_append_element(td_text *out, td_dtype dtype, const td_diff_element *element);
+/* " is 2, not 3 (1 ULPs)", to follow the element's place. */
+void td_append_element(td_text *out, const td_comparison *c, int operand, const td_diff_element *element);
 /* Gives TD_ERR_DIFFERENT. To leave room for the cause, the message lists only the worst element of each output. */
 td_status td_fail_with_report(td_error *err, const td_text *report);
 /* Judges every output and the guard bytes, into `report` and as text. */

@@ -21,6 +21,12 @@ static inline td_place td_place_at(const td_array *array, int64_t position) {
   return place;
 }
 
+static inline int64_t td_offset_of(const td_array *array, const td_coords *index) {
+  int64_t offset = 0;
+  for (int axis = 0; axis < array->rank; axis++) offset += index->at[axis] * array->strides[axis];
+  return offset;
+}
+
 static inline void td_next_place(const td_array *array, td_place *place) {
   place->position++;
   for (int axis = array->rank - 1; axis >= 0; axis--) {

@@ -4,8 +4,8 @@
 
 #include "core/error.h"
 #include "core/print.h"
-#include "core/scalar.h"
 #include "runtime/diff/comparison.h"
+#include "runtime/diff/place.h"
 #include "runtime/diff/slack.h"
 
 void td_append_coords(td_text *out, const td_coords *coords) {
@@ -48,14 +48,14 @@ const char *td_why_inexact(const td_comparison *c) {
   return NULL;
 }
 
-static const char *value_text(td_arena *arena, td_dtype dtype, double value) {
-  return td_number_text(arena, dtype, td_bits_from_double(dtype, value));
+/* From the array, since a double cannot hold every integer of 64 bits. */
+static const char *value_text(td_arena *arena, const td_array *array, const td_coords *index) {
+  return td_number_text(arena, array->dtype, td_bits_at(array, td_offset_of(array, index)));
 }
 
-void td_append_element(td_text *out, td_dtype dtype, const td_diff_element *e) {
-  td_append_coords(out, &e->index);
-  td_append(out, " is %s, not %s (%.10g ULPs", value_text(out->arena, dtype, e->actual),
-            value_text(out->arena, dtype, e->expected), e->ulps);
+void td_append_element(td_text *out, const td_comparison *c, int operand, const td_diff_element *e) {
+  td_append(out, " is %s, not %s (%.10g ULPs", value_text(out->arena, &c->actual.arrays[operand], &e->index),
+            value_text(out->arena, &c->expected.arrays[operand], &e->index), e->ulps);
   if (e->allowed > 0) td_append(out, "; it may be off by %.3g", e->allowed);
   td_append(out, ")\n");
 }
@@ -74,7 +74,8 @@ static void append_output(const td_comparison *c, int operand, const td_diff_out
   if (o->failed) td_append(out, "    where: %s\n", o->pattern);
   for (int i = 0; i < o->worst_count; i++) {
     td_append(out, "    ");
-    td_append_element(out, o->dtype, &o->worst[i]);
+    td_append_coords(out, &o->worst[i].index);
+    td_append_element(out, c, operand, &o->worst[i]);
   }
 }
 

@@ -173,6 +173,26 @@ MODE_TEST_IN(diff, names_the_first_op_that_differs_and_writes_a_reproducer, IN_C
   CHECK_OK(td_diff_replay(test_path("case"), ERR, .exact = true));
 }
 
+static void sums_above_2_to_the_62(td_builder *b) {
+  td_val x = td_load(td_input(b, "x", TD_F32, .shape = td_dims(32, ROW), .block = td_dims(32, ROW)));
+  td_val bits = td_cast(td_bitcast(td_sum(x, .axes = td_axes(1)), TD_U32), TD_I64);
+  td_store(td_output(b, "out", TD_I64, .shape = td_dims(32), .block = td_dims(32)), td_add(bits, INT64_C(1) << 62));
+}
+
+TEST(diff, prints_every_digit_of_a_large_integer) {
+  td_array *actual = NORMAL(TD_I64, 32), *expected = NORMAL(TD_I64, 32);
+  td_arg x = td_bind("x", NORMAL(TD_F32, 32, ROW));
+  td_kernel *kernel = td_kernel_of(sums_above_2_to_the_62);
+  td_diff_report **report = report_slot();
+  CHECK_OK(td_call(kernel, td_args(x, td_bind("out", expected)), ERR, .on = td_device_at(0)));
+  CHECK_ERROR(td_diff(kernel, td_args(x, td_bind("out", actual)), ERR, .on = td_device_at(0), .ulps = 0.5,
+                      .report = report, .call = TD_OPTIONS(td_call_options, .like = "sm_80")),
+              TD_ERR_DIFFERENT, "");
+  int at = (int)(*report)->outputs[0]->worst[0].index.at[0];
+  CHECK_CONTAINS((*report)->text, test_format("[%d] is %lld, not %lld (", at, (long long)((int64_t *)actual->data)[at],
+                                              (long long)((int64_t *)expected->data)[at]));
+}
+
 TEST(diff, refuses_options_that_contradict) {
   CHECK_ERROR(td_diff(td_kernel_of(gemm_plain), NULL, ERR, .exact = true, .ulps = 1), TD_ERR_ARGUMENT, "no tolerance");
   CHECK_ERROR(td_diff(td_kernel_of(gemm_plain), NULL, ERR, .relative = NAN), TD_ERR_ARGUMENT, "negative or NaN");
