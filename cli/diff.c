@@ -11,7 +11,7 @@ static const cli_option options[] = {
     {"--ulps", "N", "or this many units in the last place"},
     {"--sample", "N", "compare only what N grid points write"},
     {"--reproducer", "FOLDER", "write this folder if the modes differ"},
-    {"--like", "TARGET", "with --on interp: compare the results of that target, such as sm_90a, with no device"},
+    {"--like", "TARGET", "compare the results of a target such as sm_90a, with no device"},
     {"--no-cause", NULL, "do not look for the first op that differs"},
     {0}};
 
@@ -38,8 +38,6 @@ static cli_exit diff(const cli_line *line) {
                          .report = &report};
   const cli_job *job = names_a_folder(line) ? NULL : cli_load_job(line, CLI_ELEMENTS);
   td_call_options call = job ? job->options : cli_call_options(line);
-  if (!job && !cli_has(line, "--on")) call.on = NULL;
-  call.like = cli_value(line, "--like");
   how.call = &call;
   td_status status = job ? td_diff_with(job->kernel, job->args, &how, &cli_error)
                          : td_diff_replay_with(line->words[0], &how, &cli_error);

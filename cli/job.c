@@ -170,6 +170,7 @@ static td_switch switch_option(const cli_line *line, const char *name) {
 
 td_call_options cli_call_options(const cli_line *line) {
   td_call_options options = {.size = sizeof options,
+                             .like = cli_value(line, "--like"),
                              .warps = count_option(line, "--warps"),
                              .stages = count_option(line, "--stages"),
                              .cluster = count_option(line, "--cluster"),
@@ -179,8 +180,15 @@ td_call_options cli_call_options(const cli_line *line) {
                              .overlap = switch_option(line, "--overlap"),
                              .watchdog = cli_has(line, "--watchdog"),
                              .threads = count_option(line, "--threads")};
-  if (cli_offers(line->command, "--on")) cli_check(td_device_open(cli_value(line, "--on"), &options.on, &cli_error));
+  if (cli_has(line, "--on")) cli_check(td_device_open(cli_value(line, "--on"), &options.on, &cli_error));
   return options;
+}
+
+static td_device *default_device(const td_call_options *options) {
+  td_device *device;
+  cli_check(td_device_open(NULL, &device, &cli_error));
+  if (options->like && td_device_describe(device)->target) cli_check(td_device_open("interp", &device, &cli_error));
+  return device;
 }
 
 cli_job *cli_load_job(const cli_line *line, cli_job_needs needs) {
@@ -198,6 +206,7 @@ cli_job *cli_load_job(const cli_line *line, cli_job_needs needs) {
       cli_fail(CLI_BAD_USAGE, "--start: %s has no output named %s", job->name, self.starts.items[i].name);
   }
   job->options = cli_call_options(line);
+  if (!job->options.on && cli_offers(line->command, "--on")) job->options.on = default_device(&job->options);
 
   for (int i = 0; i < self.given.count; i++)
     if (!is_output(job, self.given.items[i].name)) bind_input(&self, self.given.items[i]);

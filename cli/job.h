@@ -32,7 +32,7 @@ typedef enum cli_job_needs { CLI_SHAPES_ONLY, CLI_ELEMENTS } cli_job_needs;
 
 /* With CLI_SHAPES_ONLY the arrays may have no data. The job lasts until the command ends. */
 cli_job *cli_load_job(const cli_line *line, cli_job_needs needs);
-/* What cli_mode_options and cli_config_options say. */
+/* What cli_mode_options, cli_config_options and --like say. Without --on, `on` is NULL. */
 td_call_options cli_call_options(const cli_line *line);
 /* Writes each output that was given a file. */
 void cli_save_outputs(const cli_job *job);

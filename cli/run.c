@@ -78,7 +78,6 @@ static cli_exit run(const cli_line *line) {
   FILE *for_people = cli_has(line, "--json") ? stderr : stdout;
   td_call_options how = job->options;
   choose_mode(line, &how);
-  how.like = cli_value(line, "--like");
   how.print = print_line;
   how.print_user = for_people;
   const td_device_info *device = td_device_describe(how.on);

@@ -76,7 +76,8 @@ TD_API td_status td_diff_with(td_kernel *kernel, const td_arg *args, const td_di
 #define td_diff(kernel, args, ...) td_diff_with(kernel, TD_ARG_LIST_(args), TD_DIFF_TAIL_(__VA_ARGS__))
 #define TD_DIFF_TAIL_(...) TD_OPTIONS(td_diff_options, TD_REST_(__VA_ARGS__)), TD_FIRST_(__VA_ARGS__)
 
-/* Repeats the comparison that a reproducer records. Options that are not zero replace the recorded ones. */
+/* Repeats the comparison that a reproducer records, and follows no tuning. Options that are not zero replace the
+   recorded ones; so `call->like` alone replays in the interpreter, with no device. */
 TD_API td_status td_diff_replay_with(const char *folder, const td_diff_options *options, td_error *err);
 #define td_diff_replay(folder, ...) td_diff_replay_with(folder, TD_DIFF_TAIL_(__VA_ARGS__))
 

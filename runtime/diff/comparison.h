@@ -38,6 +38,10 @@ void td_print_nothing(void *user, const char *text);
 /* A new dense host array of zeros with the shape of `like`. */
 td_array td_dense_like(td_arena *arena, const td_array *like, td_dtype dtype);
 
+/* diff.c */
+
+td_status td_check_diff_options(const td_diff_options *options, td_error *err);
+
 /* judge.c */
 
 td_diff_output *td_judge_output(const td_comparison *c, int operand);

@@ -110,15 +110,19 @@ td_status td_diff_resolved(const td_resolved *call, const td_diff_options *optio
   return status;
 }
 
+td_status td_check_diff_options(const td_diff_options *o, td_error *err) {
+  if (!(o->absolute >= 0 && o->relative >= 0 && o->ulps >= 0 && o->sample >= 0))
+    return td_fail(err, TD_ERR_ARGUMENT, "a tolerance or the size of a sample is negative or NaN; give 0 or more");
+  if (o->exact && td_has_own_tolerance(o))
+    return td_fail(err, TD_ERR_ARGUMENT, "an exact comparison takes no tolerance; leave out one or the other");
+  return TD_OK;
+}
+
 td_status td_read_diff_options(td_diff_options *to, const td_diff_options *from, td_error *err) {
   td_status status = td_read_options(to, sizeof *to, from, "td_diff_options", err);
   if (status) return status;
   if (to->report) *to->report = NULL;
-  if (!(to->absolute >= 0 && to->relative >= 0 && to->ulps >= 0 && to->sample >= 0))
-    return td_fail(err, TD_ERR_ARGUMENT, "a tolerance or the size of a sample is negative or NaN; give 0 or more");
-  if (to->exact && td_has_own_tolerance(to))
-    return td_fail(err, TD_ERR_ARGUMENT, "an exact comparison takes no tolerance; leave out one or the other");
-  return TD_OK;
+  return td_check_diff_options(to, err);
 }
 
 static td_status run_compared(const td_resolved *call, const void *options, td_error *err) {

@@ -16,7 +16,7 @@
 #include "runtime/diff/comparison.h"
 #include "runtime/file.h"
 #include "runtime/options.h"
-#include "tandem/npy.h"
+#include "tandem.h"
 
 #define HEADING "tandem reproducer"
 enum { VERSION = 1, MOST_NAMES_TRIED = 10000, MOST_OPTION_BYTES = 1 << 20 };
@@ -92,6 +92,13 @@ static td_status write_arrays(draft *d, const char *folder, const td_stage *stag
   return status;
 }
 
+/* The mode alone does not tell another machine's user which target to imitate. */
+static const char *signed_report(const draft *d) {
+  const td_device_info *device = &d->comparison->call.device->info;
+  return td_arena_format(d->comparison->arena, "%srecorded by tandem " TD_VERSION " on %s%s%s\n", d->report,
+                         device->name, device->target ? ", target " : "", device->target ? device->target : "");
+}
+
 static td_status fill_draft(td_arena *arena, void *user, td_error *err) {
   draft *d = user;
   const td_comparison *c = d->comparison;
@@ -100,7 +107,7 @@ static td_status fill_draft(td_arena *arena, void *user, td_error *err) {
   append_options(&options, c);
   td_status status = write_text(d, "kernel.td", kernel.data, err);
   if (!status) status = write_text(d, "options.txt", options.data, err);
-  if (!status) status = write_text(d, "report.txt", d->report, err);
+  if (!status) status = write_text(d, "report.txt", signed_report(d), err);
   const td_stage *stages[] = {&c->before, &c->expected, &c->actual};
   for (int i = 0; i < TD_COUNT(stages) && !status; i++) status = write_arrays(d, array_folders[i], stages[i], !i, err);
   if (status) return status;
@@ -137,7 +144,7 @@ typedef struct replay {
   td_call_options call;
   td_config config;
   td_text passes_off;
-  const char *mode;
+  const char *mode, *like;
   char *text; /* of options.txt */
   td_kernel *kernel;
   td_arg *args;
@@ -188,7 +195,7 @@ static bool read_scalar(td_arena *arena, replay *r, const line *l) {
   return false;
 }
 
-/* False if the line makes no sense. A file that cannot be loaded sets `*status` too. */
+/* False if the line makes no sense. A file that is at fault sets `*status` too. */
 static bool read_array(td_arena *arena, replay *r, const line *l, td_status *status, td_error *err) {
   int n = r->array_count;
   if (n == TD_MAX_OPERANDS || l->count < 2 || (uint64_t)l->numbers[0] > TD_MAX_OPERANDS || strchr(l->name, '/'))
@@ -199,7 +206,11 @@ static bool read_array(td_arena *arena, replay *r, const line *l, td_status *sta
   *array = r->loaded[n];
   r->buffer_of[n] = (int)l->numbers[0];
   array->offset = l->numbers[1];
-  if (l->count != 2 + array->rank) return false;
+  if (l->count != 2 + array->rank) {
+    *status = td_fail(err, TD_ERR_FILE, "%s has rank %d, but its \"array\" line in options.txt is for rank %d", path,
+                      array->rank, l->count - 2);
+    return false;
+  }
   for (int axis = 0; axis < array->rank; axis++) array->strides[axis] = l->numbers[2 + axis];
   TD_PUSH(arena, r->args, r->arg_count) = td_bind(l->name, array);
   return !td_array_flaw(array) && td_array_span(array).low >= 0 && array->offset % td_dtype_size(array->dtype) == 0;
@@ -207,7 +218,7 @@ static bool read_array(td_arena *arena, replay *r, const line *l, td_status *sta
 
 static bool read_line(td_arena *arena, replay *r, const line *l, td_status *status, td_error *err) {
   if (is_line(l, "mode", true, 0)) r->mode = l->name;
-  else if (is_line(l, "like", true, 0)) r->call.like = r->call.like ? r->call.like : l->name;
+  else if (is_line(l, "like", true, 0)) r->like = l->name;
   else if (is_line(l, "off", true, 0)) td_append(&r->passes_off, "%s,", l->name);
   else if (is_line(l, "exact", false, 1)) r->recorded.exact = l->numbers[0] != 0;
   else if (is_line(l, "sample", false, 1)) r->recorded.sample = l->numbers[0];
@@ -246,6 +257,11 @@ static td_status read_folder(td_arena *arena, replay *r, td_error *err) {
       return status ? status : td_fail(err, TD_ERR_FILE, "%s:%d: this \"%s\" line is not valid", path, number, l.key);
   }
   TD_PUSH(arena, r->args, r->arg_count) = (td_arg){0};
+  const td_signature *signature = td_kernel_file_signature(r->kernel);
+  for (int n = 0; n < signature->operand_count; n++)
+    if (!td_arg_named(r->args, signature->operands[n].name))
+      return td_fail(err, TD_ERR_FILE, "%s has no \"array\" line for \"%s\"; is it cut short?", path,
+                     signature->operands[n].name);
   return TD_OK;
 }
 
@@ -264,14 +280,25 @@ static td_status lay_out(replay *r, td_error *err) {
   return status;
 }
 
+/* A device and a target to imitate are two ways to say whose results count, so either replaces the other. */
+static td_status choose_device(replay *r, td_error *err) {
+  td_call_options *call = &r->call;
+  if (r->given.on) call->on = r->given.on;
+  td_error why;
+  if (!call->on && td_device_open(call->like ? "interp" : r->mode, &call->on, &why))
+    return td_fail(err, why.status, "%s was recorded on %s, and another mode can replay it; %s", r->folder,
+                   r->mode ? r->mode : "the default device", why.message);
+  if (!call->like && !call->on->driver) call->like = r->like;
+  return TD_OK;
+}
+
 static td_status run_replay(td_arena *arena, void *user, td_error *err) {
   replay *r = user;
   r->passes_off.arena = arena;
   td_status status = td_read_options(&r->call, sizeof r->call, r->given.call, "td_call_options", err);
   if (!status) status = read_folder(arena, r, err);
   if (!status) status = lay_out(r, err);
-  if (r->given.on) r->call.on = r->given.on;
-  if (!status && !r->call.on) status = td_device_open(r->mode, &r->call.on, err);
+  if (!status) status = choose_device(r, err);
   if (status) return status;
 
 #define X(field) \
@@ -288,8 +315,12 @@ static td_status run_replay(td_arena *arena, void *user, td_error *err) {
     options.ulps = r->recorded.ulps;
   }
   if (!options.sample) options.sample = r->recorded.sample;
-  options.call = &r->call;
-  return td_diff_with(r->kernel, r->args, &options, err);
+
+  /* This machine's tuning must not replace the recorded config. */
+  td_resolved *call = TD_NEW(arena, td_resolved, 1);
+  status = td_check_diff_options(&options, err);
+  if (!status) status = td_resolve(r->kernel, r->args, &r->call, TD_TO_TUNE, call, err);
+  return status ? status : td_diff_resolved(call, &options, err);
 }
 
 td_status td_diff_replay_with(const char *folder, const td_diff_options *options, td_error *err) {

@@ -15,6 +15,28 @@ TEST(cli_diff, a_difference_has_a_cause_and_replays) {
   CHECK_EXIT(tandem("diff case/before"), 2, "no reproducer");
 }
 
+TEST(cli_diff, replays_the_recorded_config_whatever_is_tuned) {
+  CHECK_EXIT(tandem(SOFTMAX " --ulps 0.5 --reproducer case"), 1, "");
+  CHECK_EXIT(tandem("tune case/kernel.td x=case/before/x.npy --space warps=1 --file t.txt"), 0, "2 timed now");
+  CHECK_EXIT(shell("sed -i '/warps=1/s/[0-9]* ns$/1 ns/' t.txt && export TANDEM_TUNING=t.txt && "
+                   "tandem diff case --reproducer again; cmp case/options.txt again/options.txt"),
+             0, "");
+}
+
+TEST(cli_diff, replays_in_another_mode_than_the_recorded_one) {
+  if (test_is_instrumented()) SKIP("drivers are not run under Valgrind or a sanitizer");
+  CHECK_EXIT(tandem(SOFTMAX " --ulps 0.5 --reproducer case"), 1, "");
+  CHECK_CONTAINS(test_read_file(test_path("case/report.txt"), NULL), " on CPU interpreter");
+  CHECK_EXIT(shell("cp -r case far && sed -i 's/mode interp/mode cuda:99/; /^like/d' far/options.txt"), 0, "");
+  CHECK_EXIT(tandem("diff far"), 3, "far was recorded on cuda:99, and another mode can replay it");
+  CHECK_EXIT(shell("TANDEM_MODE=cuda:99 tandem diff far --like sm_90a"), 1, "interp like sm_90a differs");
+
+  shell_result on_device = tandem("diff case --on opencl --exact");
+  if (on_device.status == 3) SKIP("there is no OpenCL device");
+  CHECK_EXIT(on_device, 0, "opencl:0 agrees");
+  CHECK_EXIT(shell("TANDEM_MODE=opencl tandem " SOFTMAX), 0, "interp like sm_90a agrees");
+}
+
 TEST(cli_diff, shadows_an_unchanged_program) {
   shell_result run = shell("TANDEM_MODE=diff:2 tandem run softmax x=random:f32:9x300 out=y.npy && test -s y.npy");
   if (run.status == 3) SKIP("there is no CUDA or OpenCL device");

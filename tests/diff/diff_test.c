@@ -204,13 +204,15 @@ TEST(diff, says_what_is_wrong_with_a_reproducer) {
   CHECK_ERROR(td_diff(td_kernel_of(sum_of_squares), args, ERR, .on = td_device_at(0), .ulps = 0.5, .skip_cause = true,
                       .reproducer = test_path("case"), .call = TD_OPTIONS(td_call_options, .like = "sm_80")),
               TD_ERR_DIFFERENT, "tandem diff ");
-  static const char *const damaged[][2] = {{"", "does not start with"},
-                                           {"tandem reproducer 2\n", "this is version 2"},
-                                           {"tandem reproducer 1\n\ncolour 3\n", "options.txt:3: this \"colour\" line"},
-                                           {"tandem reproducer 1\narray x 0 0 -256 1\n", "\"array\" line"},
-                                           {"tandem reproducer 1\narray x 0 0 256\n", "\"array\" line"},
-                                           {"tandem reproducer 1\narray ../before/x 0 0 256 1\n", "\"array\" line"},
-                                           {"tandem reproducer 1\narray y 0 0 1\n", "y.npy"}};
+  static const char *const damaged[][2] = {
+      {"", "does not start with"},
+      {"tandem reproducer 2\n", "this is version 2"},
+      {"tandem reproducer 1\n\ncolour 3\n", "options.txt:3: this \"colour\" line"},
+      {"tandem reproducer 1\narray x 0 0 -256 1\n", "\"array\" line"},
+      {"tandem reproducer 1\narray x 0 0 256\n", "x.npy has rank 2, but"},
+      {"tandem reproducer 1\narray x 0 0 256 1\n", "has no \"array\" line for \"out\""},
+      {"tandem reproducer 1\narray ../before/x 0 0 256 1\n", "\"array\" line"},
+      {"tandem reproducer 1\narray y 0 0 1\n", "y.npy"}};
   for (size_t i = 0; i < sizeof damaged / sizeof *damaged; i++) {
     test_write_file(test_path("case/options.txt"), damaged[i][0], strlen(damaged[i][0]));
     CHECK_ERROR(td_diff_replay(test_path("case"), ERR), TD_ERR_FILE, damaged[i][1]);
