@@ -57,7 +57,8 @@ typedef struct td_diff_options {
   /* The interpreter follows the order of the device's sums, and the bits must be equal. A kernel that cannot be exact
      gives TD_ERR_UNSUPPORTED, naming the op. Default: each element has a tolerance derived from the kernel and data. */
   bool exact TD_ZERO;
-  /* Any of these replaces the derived tolerance by absolute + relative * |expected|, or `ulps` if that allows more. */
+  /* Any of these that is not zero replaces the derived tolerance by absolute + relative * |expected|, or `ulps` if that
+     allows more. To allow nothing, in the interpreter's own order, give `.ulps = 0.5`. */
   double absolute TD_ZERO, relative TD_ZERO, ulps TD_ZERO;
   int64_t sample TD_ZERO;  /* compare only what so many grid points write, spread over the grid. Default: all */
   bool skip_cause TD_ZERO; /* do not run a failing point again to find the first op that differs */

@@ -8,6 +8,12 @@ TEST(cli_diff, agrees_exactly_and_within_the_derived_tolerance) {
   CHECK_EXIT(tandem("diff softmax x=random:f32:9x300"), 0, "both runs were the interpreter's");
 }
 
+TEST(cli_diff, a_stated_tolerance_of_zero_allows_nothing) {
+  CHECK_EXIT(tandem(SOFTMAX " --ulps 0 --no-cause"), 1, "(stated tolerance)");
+  CHECK_EXIT(tandem(SOFTMAX " --absolute 0 --relative 0 --no-cause"), 1, "(stated tolerance)");
+  CHECK_EXIT(tandem(SOFTMAX " --absolute 0 --relative 1e-3"), 0, "(stated tolerance)");
+}
+
 TEST(cli_diff, a_difference_has_a_cause_and_replays) {
   CHECK_EXIT(tandem(SOFTMAX " --ulps 0.5 --reproducer case"), 1, "the first op that differs is the reduce");
   CHECK_EXIT(tandem("diff case"), 1, "differs from the interpreter (stated tolerance)");

@@ -6,6 +6,7 @@ TEST(cli, tune_keeps_its_timings_and_adds_to_them) {
   CHECK_EXIT(tandem("tune " SMALL_GEMM "--space bm=16,32 --file t.txt"), 0, "3 timed now; the timings are in t.txt");
   CHECK_EXIT(tandem("tune " SMALL_GEMM "--space bm=16,32 --space 'bm=16 bk=32' --file t.txt"), 0, "1 timed now");
   CHECK_CONTAINS(test_read_file(test_path("t.txt"), NULL), "\tbk=32 bm=16\t");
+  CHECK_EXIT(tandem("tune " SMALL_GEMM "--space bm=16,32 --budget 0 --file none.txt"), 0, "1 timed now");
   CHECK_EXIT(tandem("tune " SMALL_GEMM), 2, "needs configs to try");
   CHECK_EXIT(tandem("tune " SMALL_GEMM "--space rows=8"), 2, "\"rows\", which is no td_param");
   CHECK_EXIT(tandem("tune " SMALL_GEMM "--space bm=16 --file absent/t.txt"), 2, "absent/t.txt");
