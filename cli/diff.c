@@ -2,7 +2,9 @@
 #include <sys/stat.h>
 
 #include "cli/job.h"
+#include "runtime/file.h"
 #include "tandem/diff.h"
+#include "tandem/ops.h"
 
 static const cli_option options[] = {
     {"--exact", NULL, "demand equal bits; the interpreter follows the order of the device's sums"},
@@ -15,13 +17,21 @@ static const cli_option options[] = {
     {"--no-cause", NULL, "do not look for the first op that differs"},
     {0}};
 
-static bool names_a_folder(const cli_line *line) {
+/* A ready op with its values is meant even if a folder has its name. */
+static bool names_a_reproducer(const cli_line *line) {
+  if (!line->word_count) return false;
+  const char *folder = line->words[0];
+  bool is_alone = line->word_count == 1, is_op = td_operator_named(folder) != NULL;
   struct stat file;
-  char recipe[4096];
-  if (line->word_count != 1 || stat(line->words[0], &file) != 0 || !S_ISDIR(file.st_mode)) return false;
-  snprintf(recipe, sizeof recipe, "%s/options.txt", line->words[0]);
-  if (stat(recipe, &file) != 0)
-    cli_fail(CLI_BAD_USAGE, "the folder %s is no reproducer: it has no options.txt", line->words[0]);
+  if (stat(folder, &file) != 0) {
+    if (is_alone && !is_op) cli_check(td_file_error(&cli_error, "read", folder));
+    return false;
+  }
+  if (!S_ISDIR(file.st_mode) || (is_op && !is_alone)) return false;
+  if (stat(td_arena_format(&cli_arena, "%s/options.txt", folder), &file) != 0)
+    cli_fail(CLI_BAD_USAGE, "the folder %s is no reproducer: it has no options.txt", folder);
+  if (!is_alone || cli_has(line, "--seed") || cli_has(line, "--start"))
+    cli_fail(CLI_BAD_USAGE, "a reproducer has its own values; to give others, name %s/kernel.td", folder);
   return true;
 }
 
@@ -39,7 +49,7 @@ static cli_exit diff(const cli_line *line) {
   /* To the library, zeros ask for the derived tolerance. Under one ULP lies only the same value. */
   bool states_tolerance = cli_has(line, "--absolute") || cli_has(line, "--relative") || cli_has(line, "--ulps");
   if (states_tolerance && !how.exact && !how.absolute && !how.relative && !how.ulps) how.ulps = 0.5;
-  const cli_job *job = names_a_folder(line) ? NULL : cli_load_job(line, CLI_ELEMENTS);
+  const cli_job *job = names_a_reproducer(line) ? NULL : cli_load_job(line, CLI_ELEMENTS);
   td_call_options call = job ? job->options : cli_call_options(line);
   how.call = &call;
   td_status status = job ? td_diff_with(job->kernel, job->args, &how, &cli_error)

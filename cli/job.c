@@ -1,6 +1,7 @@
 #include "cli/job.h"
 
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "cli/value.h"
@@ -137,13 +138,22 @@ static const td_array *default_output(const loader *self, const char *name) {
   return cli_zeros(&operand->array, self->needs);
 }
 
+/* One spelling for all the paths to a file, which need not exist yet. */
+static const char *full_path(const char *path) {
+  char full[PATH_MAX];
+  if (realpath(path, full)) return td_arena_string(&cli_arena, full);
+  const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+  if (!realpath(td_arena_format(&cli_arena, "%.*s.", (int)(name - path), path), full)) return path;
+  return td_arena_format(&cli_arena, "%s/%s", full, name);
+}
+
 /* Says so before the run, not after it, if an output has nowhere to go. */
 static void check_path(const cli_job *job, const cli_output *output) {
   td_arg number;
   if (cli_read_number(output->name, output->path, &number))
     cli_fail(CLI_BAD_USAGE, "%s is an output: it takes a file to write, not the number %s", output->name, output->path);
   for (const cli_output *earlier = job->outputs; earlier < output; earlier++)
-    if (earlier->path && !strcmp(earlier->path, output->path))
+    if (earlier->path && !strcmp(full_path(earlier->path), full_path(output->path)))
       cli_fail(CLI_BAD_USAGE, "%s and %s would both be written to %s", earlier->name, output->name, output->path);
   cli_check(td_file_check_writable(output->path, &cli_error));
 }
@@ -153,7 +163,9 @@ static void bind_outputs(loader *self) {
   cli_job *job = self->job;
   for (cli_output *output = job->outputs; output < job->outputs + job->output_count; output++) {
     const char *value = value_of(&self->given, output->name), *start = value_of(&self->starts, output->name);
-    if (value && cli_is_recipe(value)) start = value;
+    bool is_recipe = value && cli_is_recipe(value);
+    if (is_recipe && start) cli_fail(CLI_BAD_USAGE, "%s would start as both %s and %s", output->name, value, start);
+    if (is_recipe) start = value;
     else output->path = value;
     if (output->path && self->needs == CLI_ELEMENTS) check_path(job, output);
     if (start) add_arg(self, td_bind_array(output->name, output->array = read_array(self, output->name, start)));

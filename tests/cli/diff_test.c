@@ -19,6 +19,10 @@ TEST(cli_diff, a_difference_has_a_cause_and_replays) {
   CHECK_EXIT(tandem("diff case"), 1, "differs from the interpreter (stated tolerance)");
   CHECK_EXIT(tandem("diff case --exact"), 0, "bit for bit");
   CHECK_EXIT(tandem("diff case/before"), 2, "no reproducer");
+  CHECK_EXIT(tandem("diff cas"), 2, "cannot read cas: No such file");
+  CHECK_EXIT(tandem("diff case --seed 3"), 2, "a reproducer has its own values");
+  CHECK_EXIT(tandem("diff case x=ones:f32:9x300"), 2, "a reproducer has its own values");
+  CHECK_EXIT(shell("mv case softmax && tandem " SOFTMAX), 0, "agrees");
 }
 
 TEST(cli_diff, replays_the_recorded_config_whatever_is_tuned) {

@@ -65,6 +65,8 @@ TEST(cli, binds_aliases_starts_and_numbers_of_rank_0) {
   CHECK_EXIT(tandem("run k.td x=full:f32:4:false bias=true total=full:f32::7"), 0, "[1. 1. 1. 1.]\ntotal: f32[]\n7");
   CHECK_EXIT(tandem("run k.td x=y.npy bias=1 out=a.npy total=a.npy"), 2,
              "out and total would both be written to a.npy");
+  CHECK_EXIT(tandem("run k.td x=y.npy bias=1 out=a.npy total=./a.npy"), 2, "would both be written");
+  CHECK_EXIT(tandem("run k.td x=y.npy bias=1 total=ones:f32: --start total=t.npy"), 2, "total would start as both");
 }
 
 TEST(cli, runs_what_it_emits) {
