@@ -54,7 +54,8 @@ typedef struct recipe {
   pattern kind;
   td_array array;
   bool is_normal;
-  double low, high; /* equal for a constant */
+  double low, high; /* of a uniform one */
+  td_bits constant;
   uint64_t seed;
 } recipe;
 
@@ -72,11 +73,24 @@ static const char *dtype_names(void) {
   return names.data;
 }
 
-/* Whether `text` is a number that `dtype` holds, exactly if that is an integer. */
+/* Whether `text` is a number that a double and `dtype` hold, exactly if that is an integer. */
 static bool read_element(const char *text, td_dtype dtype, double *value) {
   if (!read_real(text, value)) return false;
   return td_dtype_in(dtype, TD_FLOAT) ||
          (fabs(*value) < 0x1p53 && td_bits_to_double(dtype, td_bits_from_double(dtype, *value)) == *value);
+}
+
+static bool read_constant(const char *text, td_dtype dtype, td_bits *bits) {
+  double value;
+  td_arg number;
+  if (read_element(text, dtype, &value)) {
+    *bits = td_bits_from_double(dtype, value);
+    return true;
+  }
+  if (!cli_read_number("", text, &number)) return false;
+  *bits = number.value.u;
+  if (number.kind == TD_ARG_INT) return dtype == TD_I64 || (dtype == TD_U64 && number.value.i >= 0);
+  return number.kind == TD_ARG_UINT && dtype == TD_U64;
 }
 
 static bool read_range(char *text, recipe *made) {
@@ -98,11 +112,12 @@ static recipe read_recipe(const char *name, const char *text) {
              TD_MAX_RANK, pattern_names[made.kind], dtype_name);
 
   if (made.kind == FULL) {
-    if (!rest || !read_element(rest, dtype, &made.low))
+    if (!rest || !read_constant(rest, dtype, &made.constant))
       cli_fail(CLI_BAD_USAGE, "%s=%s: after the shape comes a number that %s holds", name, text, dtype_name);
   } else if (made.kind == RANDOM && rest) {
     if (!read_range(rest, &made))
-      cli_fail(CLI_BAD_USAGE, "%s=%s: after the shape may come a range of %s, as in 0..7", name, text, dtype_name);
+      cli_fail(CLI_BAD_USAGE, "%s=%s: after the shape may come a range of %s, as in 0..7%s", name, text, dtype_name,
+               dtype == TD_I64 || dtype == TD_U64 ? ", with ends below 2^53" : "");
   } else if (rest) {
     cli_fail(CLI_BAD_USAGE, "%s=%s: nothing comes after the shape", name, text);
   } else if (made.kind == RANDOM) {
@@ -110,7 +125,7 @@ static recipe read_recipe(const char *name, const char *text) {
     made.low = td_dtype_in(dtype, TD_SIGNED) ? -100 : 0;
     made.high = dtype == TD_BOOL ? 1 : 100;
   } else {
-    made.low = made.kind == ONES;
+    made.constant = td_bits_from_double(dtype, made.kind == ONES);
   }
   return made;
 }
@@ -144,7 +159,7 @@ static double next_normal(uint64_t *state) {
 static td_bits element_at(const recipe *made, int64_t index) {
   td_dtype dtype = made->array.dtype;
   if (made->kind == ARANGE) return evaluate(TD_OP_CAST, dtype, TD_I64, (td_bits)index, 0);
-  if (made->kind != RANDOM) return td_bits_from_double(dtype, made->low);
+  if (made->kind != RANDOM) return made->constant;
   uint64_t state = mix(made->seed + (uint64_t)index);
   if (made->is_normal) return td_bits_from_double(dtype, next_normal(&state));
   double span = made->high - made->low, fraction = next_uniform(&state);

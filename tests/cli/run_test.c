@@ -41,6 +41,13 @@ TEST(cli, prints_an_output_that_has_no_file) {
   CHECK_EXIT(tandem("run softmax x=zeros:f32:0x5"), 0, "out: f32[0, 5]\n[]\n");
 }
 
+TEST(cli, fills_an_array_with_any_integer_of_64_bits) {
+  CHECK_EXIT(tandem("run max x=full:i64:2:-9223372036854775807"), 0, "-9223372036854775807");
+  CHECK_EXIT(tandem("run max x=full:u64:2:0xfffffffffffffffe"), 0, "18446744073709551614");
+  CHECK_EXIT(tandem("run max x=full:i64:2:9223372036854775808"), 2, "a number that i64 holds");
+  CHECK_EXIT(tandem("run max x=full:u64:2:-1"), 2, "a number that u64 holds");
+}
+
 TEST(cli, pipes_an_array_from_one_run_to_the_next) {
   CHECK_EXIT(tandem("run prelu x=full:f32:2:-4 weight=0.5 out=/dev/stdout | tandem run prelu x=/dev/stdin weight=3"), 0,
              "[-6. -6.]");
