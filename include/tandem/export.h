@@ -14,7 +14,7 @@ typedef struct td_export_options {
 
 /* Writes PATH.h and PATH.c, for the trace that these arguments give. The function there takes any sizes, strides and
    scalars that the trace does, and is fastest on arrays laid out like those in `args`, which need no data. It needs
-   NVRTC, and no GPU. */
+   NVRTC, and no GPU. A file that is there already is replaced only if it is an export. */
 TD_API td_status td_export_with(td_kernel *kernel, const td_arg *args, const char *path,
                                 const td_export_options *options, td_error *err);
 /* td_export(kernel, args, "generated/gemm", &err, .targets = "sm_90a") */

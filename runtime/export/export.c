@@ -2,6 +2,7 @@
 #include "runtime/export/export.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 #include "core/error.h"
 #include "core/guard.h"
@@ -129,6 +130,20 @@ static td_status add_targets(gathering *g, td_error *err) {
       g->options.tuning, g->call.signature->name, g->e.targets);
 }
 
+/* The kernel's own source often has the same name. */
+static td_status check_replaceable(const char *path, td_error *err) {
+  struct stat old;
+  td_status status = td_file_check_writable(path, err);
+  if (status || stat(path, &old) != 0 || !S_ISREG(old.st_mode) || !old.st_size) return status;
+  char start[sizeof TD_EXPORT_MARK] = "";
+  FILE *stream = fopen(path, "rbe");
+  if (!stream) return td_file_error(err, "read", path);
+  bool is_export = fgets(start, sizeof start, stream) && !strcmp(start, TD_EXPORT_MARK);
+  fclose(stream);
+  if (is_export) return TD_OK;
+  return td_fail(err, TD_ERR_FILE, "%s exists and is no export; choose another path, or remove it", path);
+}
+
 /* Both drafts are whole before either file is replaced. */
 static td_status write_files(const char *const paths[2], const td_text texts[2], td_error *err) {
   td_file files[2] = {{0}, {0}};
@@ -167,9 +182,11 @@ static td_status gather_and_write(td_arena *arena, void *user, td_error *err) {
   if (!*stem || strpbrk(stem, "\"\\\n\r?"))
     return td_fail(err, TD_ERR_ARGUMENT, "an #include cannot name \"%s\"; choose a plainer path", g->e.header);
   add_trace(g, g->call.instance);
-  td_status status = add_targets(g, err);
-  if (status) return status;
   const char *paths[] = {td_arena_format(arena, "%s.h", g->path), td_arena_format(arena, "%s.c", g->path)};
+  td_status status = check_replaceable(paths[0], err);
+  if (!status) status = check_replaceable(paths[1], err);
+  if (!status) status = add_targets(g, err);
+  if (status) return status;
   td_text texts[] = {{.arena = arena}, {.arena = arena}};
   td_write_export_header(&texts[0], &g->e);
   td_write_export_source(&texts[1], &g->e);

@@ -4,6 +4,9 @@
 
 #include "runtime/choice.h"
 
+/* Both files start with this, by which a later export knows that it may replace them. */
+#define TD_EXPORT_MARK "/* Exported by tandem"
+
 typedef struct td_exported_program {
   int trace; /* among the export's */
   const td_variant *variant;

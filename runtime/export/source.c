@@ -308,7 +308,7 @@ void td_write_export_source(td_text *out, const td_exported *e) {
   td_append(&kernel, "\n%s\n", launcher_text);
   write_entries(&w);
 
-  td_append(out, "/* Exported by tandem. Its header says how to use it; the compiled kernels are at the end. */\n");
+  td_append(out, TD_EXPORT_MARK ". Its header says how to use it; the compiled kernels are at the end. */\n");
   td_append(out, "#if defined(__GNUC__) && !defined(__clang__)\n#pragma GCC optimize(\"fp-contract=off\")\n#endif\n\n");
   td_append(out, "#include \"%s\"\n\n", e->header);
   td_append(out, "#include <dlfcn.h>\n#include <pthread.h>\n#include <stdarg.h>\n#include <stdio.h>\n\n");

@@ -208,3 +208,16 @@ TEST(export, a_refusal_writes_nothing) {
   CHECK_ERROR(td_export(td_kernel_of(print_one), NULL, path, ERR), TD_ERR_UNSUPPORTED, "prints or asserts");
   CHECK(access(test_path("k.h"), F_OK) && access(test_path("k.c"), F_OK));
 }
+
+TEST(export, replaces_an_export_and_no_other_file) {
+  WITH_A_MOCK_COMPILER();
+  td_kernel *kernel = td_kernel_of(add_one);
+  const td_arg *args = td_args(td_bind("x", counting(NULL, 8)));
+  CHECK_OK(td_export(kernel, args, test_path("k"), ERR, .targets = "sm_80"));
+  CHECK_OK(td_export(kernel, args, test_path("k"), ERR, .targets = "sm_90a"));
+  test_write_file(test_path("k.c"), "/* Mine. */", 11);
+  CHECK_ERROR(td_export(kernel, args, test_path("k"), ERR, .targets = "sm_80"), TD_ERR_FILE,
+              "k.c exists and is no export");
+  CHECK_STR(test_read_file(test_path("k.c"), NULL), "/* Mine. */");
+  CHECK_CONTAINS(test_read_file(test_path("k.h"), NULL), "for sm_90a.");
+}
