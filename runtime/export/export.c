@@ -1,6 +1,7 @@
 /* Gathers a kernel's forms: for each target the tuned ones, the default, and one that assumes nothing of its arrays. */
 #include "runtime/export/export.h"
 
+#include <dlfcn.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -159,11 +160,34 @@ static td_status write_files(const char *const paths[2], const td_text texts[2],
   return status;
 }
 
+/* Of C or of C++, since the header serves both. */
 static bool is_keyword(td_arena *arena, const char *name) {
-  return strstr(" auto bool break case char const continue default do double else enum extern false float for goto if "
-                "inline int long register restrict return short signed sizeof static struct switch true typedef union "
-                "unsigned void volatile while ",
-                td_arena_format(arena, " %s ", name));
+  return strstr(
+      " alignas alignof and and_eq asm auto bitand bitor bool break case catch char char16_t char32_t char8_t "
+      "class co_await co_return co_yield compl concept const const_cast consteval constexpr constinit "
+      "continue decltype default delete do double dynamic_cast else enum explicit export extern false float "
+      "for friend goto if inline int long mutable namespace new noexcept not not_eq nullptr operator or "
+      "or_eq private protected public register reinterpret_cast requires restrict return short signed sizeof "
+      "static static_assert static_cast struct switch template this thread_local throw true try typedef "
+      "typeid typename typeof union unsigned using virtual void volatile wchar_t while xor xor_eq ",
+      td_arena_format(arena, " %s ", name));
+}
+
+/* A function named `select` would build, and then take the C library's place in the whole program. A search of libm
+   goes on to libc. */
+static bool is_in_c_library(const char *name) {
+  void *library = dlopen("libm.so.6", RTLD_LAZY);
+  bool is_there = library && dlsym(library, name);
+  if (library) dlclose(library);
+  return is_there;
+}
+
+static const char *name_flaw(td_arena *arena, const char *name) {
+  if (!td_is_name(name) || strchr(name, '.')) return "is not made of letters, digits and _";
+  if (is_keyword(arena, name)) return "is a keyword";
+  if (!strcmp(name, "main") || is_in_c_library(name)) return "is taken by C or its library";
+  const char *prefix = td_arena_format(arena, "%s_", name); /* of its other functions and its type */
+  return strncasecmp(prefix, "td_", 3) && strncasecmp(prefix, "tdx_", 4) ? NULL : "is kept for tandem";
 }
 
 static td_status gather_and_write(td_arena *arena, void *user, td_error *err) {
@@ -174,11 +198,9 @@ static td_status gather_and_write(td_arena *arena, void *user, td_error *err) {
                        .targets = g->options.targets ? g->options.targets : "sm_80,sm_90a,sm_100,sm_120",
                        .header = td_arena_format(arena, "%s.h", stem),
                        .example = &g->call.binding};
-  if (!td_is_name(g->e.name) || strchr(g->e.name, '.'))
-    return td_fail(err, TD_ERR_ARGUMENT, "\"%s\" cannot name a C function; give a name of letters, digits and _",
-                   g->e.name);
-  if (is_keyword(g->arena, g->e.name))
-    return td_fail(err, TD_ERR_ARGUMENT, "\"%s\" is a keyword, and so cannot name a C function", g->e.name);
+  const char *flaw = name_flaw(arena, g->e.name);
+  if (flaw)
+    return td_fail(err, TD_ERR_ARGUMENT, "\"%s\" cannot name a C function: it %s; give another name", g->e.name, flaw);
   if (!*stem || strpbrk(stem, "\"\\\n\r?"))
     return td_fail(err, TD_ERR_ARGUMENT, "an #include cannot name \"%s\"; choose a plainer path", g->e.header);
   add_trace(g, g->call.instance);

@@ -200,7 +200,11 @@ TEST(export, a_refusal_writes_nothing) {
   const char *path = test_path("k");
   CHECK_ERROR(td_export(kernel, args, test_path("my-kernel"), ERR), TD_ERR_ARGUMENT,
               "\"my-kernel\" cannot name a C function");
-  CHECK_ERROR(td_export(kernel, args, test_path("switch"), ERR), TD_ERR_ARGUMENT, "\"switch\" is a keyword");
+  static const char *const names[][2] = {{"switch", "is a keyword"}, {"xor", "is a keyword"}, {"select", "is taken"},
+                                         {"exp", "is taken"},        {"main", "is taken"},    {"tdx", "is kept"},
+                                         {"td_add_f32", "is kept"}};
+  for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+    CHECK_ERROR(td_export(kernel, args, path, ERR, .name = names[i][0]), TD_ERR_ARGUMENT, names[i][1]);
   CHECK_ERROR(td_export(kernel, args, test_path("a\"b"), ERR, .name = "k"), TD_ERR_ARGUMENT, "an #include cannot name");
   CHECK_ERROR(td_export(kernel, args, path, ERR, .targets = "opencl"), TD_ERR_ARGUMENT, "only CUDA targets");
   CHECK_ERROR(td_export(kernel, args, path, ERR, .targets = "hopper"), TD_ERR_ARGUMENT, "is no target");
