@@ -3,8 +3,8 @@
    - Any function may be called from any thread. None exits, aborts, or prints unasked.
    - A pointer may be NULL only where that is said, and as a `td_error *` or the options of a function `..._with`.
    - A function keeps no pointer that it is given, unless it says so.
-   - A struct that starts with `size` may gain fields, and zero is the default of each. So may a struct that only the
-     library makes. An enum may gain values.
+   - A struct that starts with `size` may gain fields, and zero is the default of each. So may one that the library
+     allocates and gives out by pointer, such as a report; other structs never change. An enum may gain values.
    - A name that ends in an underscore serves the macros, and may change. */
 #ifndef TANDEM_BASE_H
 #define TANDEM_BASE_H
@@ -42,6 +42,10 @@ template <class... Extents> td_extent_array_<sizeof...(Extents)> td_extents_(Ext
 #define TD_FIRST_OF_(first, ...) first
 #define TD_REST_(...) TD_REST_OF_(__VA_ARGS__, )
 #define TD_REST_OF_(first, ...) __VA_ARGS__
+
+/* One of two functions, by whether x is of any floating type, _Float16 and its like included. x is not evaluated. */
+#define TD_IF_FLOAT_(x, yes, no) \
+  __builtin_choose_expr(__builtin_classify_type(x) == __builtin_classify_type(0.0), yes, no)
 
 /* The most axes that an array, a block, a tile or a grid can have. */
 #define TD_MAX_RANK 8

@@ -128,8 +128,8 @@ TD_DEFINE_BIND(td_bind_new, td_array *, TD_ARG_NEW_ARRAY, new_array)
 // clang-format off
 #define td_bind(name, value)                                                                        \
   _Generic((value), td_array *: td_bind_array, const td_array *: td_bind_array,                     \
-           float: td_bind_float, double: td_bind_float,                                             \
-           unsigned long: td_bind_uint, unsigned long long: td_bind_uint, default: td_bind_int)(name, value)
+           unsigned long: td_bind_uint, unsigned long long: td_bind_uint,                           \
+           default: TD_IF_FLOAT_(value, td_bind_float, td_bind_int))(name, value)
 // clang-format on
 #define td_args(...) ((const td_arg[]){__VA_ARGS__, {NULL, TD_ARG_ARRAY, {NULL}}})
 #define TD_ARG_LIST_(args) (args)

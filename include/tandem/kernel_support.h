@@ -48,6 +48,7 @@ static inline td_index td_slice_(td_val start, td_val size, int64_t stride) {
 static inline td_index td_index_from_index_(td_index x) { return x; }
 static inline td_index td_index_from_val_(td_val x) { return td_slice_(x, td_marker_(TD_VAL_NONE, 0), 1); }
 static inline td_index td_index_from_int_(int64_t x) { return td_index_from_val_(td_from_int_(x)); }
+static inline td_index td_index_from_float_(double x) { return td_index_from_val_(td_from_float_(x)); }
 
 #ifdef __cplusplus
 #include <initializer_list>
@@ -76,7 +77,8 @@ inline td_dims td_shape_(td_ref x) { return td_trace_ref_shape(x); }
 #else
 /* Applies the function that `cases` picks for the type of x. A plain _Generic would repeat the text of x, which grows
    exponentially as macros nest. */
-#define TD_BY_TYPE_(x, ...) TD_BY_TYPE_AS_(TD_JOIN_(td_argument_, __COUNTER__), x, __VA_ARGS__)
+#define TD_BY_TYPE_(x, ...) TD_BY_TYPE_AS_(TD_ARGUMENT_, x, __VA_ARGS__)
+#define TD_ARGUMENT_ TD_JOIN_(td_argument_, __COUNTER__)
 #define TD_BY_TYPE_AS_(name, x, ...)   \
   (__extension__({                     \
     __auto_type name = (x);            \
@@ -84,11 +86,14 @@ inline td_dims td_shape_(td_ref x) { return td_trace_ref_shape(x); }
   }))
 
 /* clang-format off */
-#define TD_VAL_(x) \
-  TD_BY_TYPE_(x, td_val: td_from_val_, float: td_from_float_, double: td_from_float_, long double: td_from_float_, \
-              unsigned long: td_from_uint_, unsigned long long: td_from_uint_, default: td_from_int_)
-#define TD_INDEX_(x) \
-  TD_BY_TYPE_(x, td_index: td_index_from_index_, td_val: td_index_from_val_, default: td_index_from_int_)
+#define TD_VAL_(x) TD_VAL_AS_(TD_ARGUMENT_, x)
+#define TD_VAL_AS_(name, x) \
+  TD_BY_TYPE_AS_(name, x, td_val: td_from_val_, unsigned long: td_from_uint_, unsigned long long: td_from_uint_, \
+                 default: TD_IF_FLOAT_(name, td_from_float_, td_from_int_))
+#define TD_INDEX_(x) TD_INDEX_AS_(TD_ARGUMENT_, x)
+#define TD_INDEX_AS_(name, x) \
+  TD_BY_TYPE_AS_(name, x, td_index: td_index_from_index_, td_val: td_index_from_val_, \
+                 default: TD_IF_FLOAT_(name, td_index_from_float_, td_index_from_int_))
 #define TD_DTYPE_(x) TD_BY_TYPE_(x, td_val: td_trace_dtype, td_ref: td_trace_ref_dtype)
 #define TD_SHAPE_OF_(x) TD_BY_TYPE_(x, td_val: td_trace_shape, td_ref: td_trace_ref_shape)
 /* clang-format on */
