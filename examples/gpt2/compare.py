@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -16,10 +17,11 @@ wanted = AutoModelForCausalLM.from_pretrained(folder).generate(
     **prompt, max_new_tokens=32, do_sample=False, output_logits=True, return_dict_in_generate=True, pad_token_id=0
 )
 
+program = str(Path(__file__).resolve().parents[2] / "build/examples/gpt2")
 passed = True
 for mode in modes or ["interp"]:
     with tempfile.NamedTemporaryFile(suffix=".npy") as file:
-        command = ["build/examples/gpt2", "--on", mode, "--logits", file.name, folder]
+        command = [program, "--on", mode, "--logits", file.name, folder]
         ids = subprocess.check_output(command + [str(id) for id in prompt.input_ids[0].tolist()]).split()
         difference = np.abs(np.load(file.name) - torch.cat(wanted.logits).numpy()).max()
     same = [int(id) for id in ids] == wanted.sequences[0, -32:].tolist()

@@ -110,7 +110,9 @@ static void load_all(loader *l, model *m) {
 void model_load(model *m, const char *source) {
   loader l = {.m = m};
   if (strncmp(source, "seed:", 5) == 0) {
-    l.seed = strtoull(source + 5, NULL, 10) << 16;
+    char *end;
+    l.seed = strtoull(source + 5, &end, 10) << 16;
+    if (end == source + 5 || *end) stop("a seed is a whole number, not \"%s\"", source + 5);
     m->vocabulary = 50257, m->context = 1024, m->width = 768, m->layer_count = 12;
     load_all(&l, m);
   } else {

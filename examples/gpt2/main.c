@@ -2,6 +2,7 @@
 #include "examples/gpt2/model.h"
 #include "examples/support.h"
 
+#include <errno.h>
 #include <getopt.h>
 #include <inttypes.h>
 
@@ -88,6 +89,7 @@ int main(int argc, char **argv) {
 
   check(td_array_copy(&ids, &tokens, &err));
   for (int64_t i = prompt; i < prompt + steps; i++) printf("%" PRId64 "%c", id[i], i + 1 < prompt + steps ? ' ' : '\n');
+  if (fflush(stdout) != 0) stop("cannot write the ids: %s", strerror(errno));
   if (logits_path) check(td_npy_save(logits_path, &logits, &err));
   td_array_free(&ids), td_array_free(&tokens), td_array_free(&padded);
   model_free(&m);

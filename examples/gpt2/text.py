@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 from tokenizers import Tokenizer
 
@@ -9,7 +10,8 @@ if len(sys.argv) < 3:
     sys.exit(__doc__)
 folder, text, *options = sys.argv[1:]
 tokenizer = Tokenizer.from_file(f"{folder}/tokenizer.json")
-command = ["build/examples/gpt2", *options, folder, *map(str, tokenizer.encode(text).ids)]
+program = str(Path(__file__).resolve().parents[2] / "build/examples/gpt2")
+command = [program, *options, folder, *map(str, tokenizer.encode(text).ids)]
 result = subprocess.run(command, stdout=subprocess.PIPE)
 if result.returncode:
     sys.exit(result.returncode)
