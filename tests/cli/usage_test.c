@@ -24,6 +24,15 @@ TEST(cli, documents_every_option) {
               (int)strcspn(name, "\n"), name);
 }
 
+/* Scripts rely on each line of the list, so it only grows. */
+TEST(cli, keeps_every_command_and_option) {
+  shell_result changes = shell(
+      "for c in $(tandem --help | sed -n '3,/^$/s/^  \\([a-z]*\\).*/\\1/p'); do echo $c; "
+      "tandem $c --help | sed -n \"s/^  \\(--[a-z-]*\\) [^ ].*/$c \\1 VALUE/p; t; s/^  \\(--[a-z-]*\\).*/$c \\1/p\"; "
+      "done | LC_ALL=C sort | diff \"$ROOT/tests/release/commands.txt\" -");
+  CHECK_EXIT(changes, 0, "");
+}
+
 TEST(cli, refuses_bad_usage_and_input) {
   static const char *const cases[][2] = {
       {"walk", "there is no command \"walk\"; there are run"},

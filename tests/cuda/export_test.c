@@ -225,3 +225,21 @@ TEST(export, replaces_an_export_and_no_other_file) {
   CHECK_STR(test_read_file(test_path("k.c"), NULL), "/* Mine. */");
   CHECK_CONTAINS(test_read_file(test_path("k.h"), NULL), "for sm_90a.");
 }
+
+static const char *declarations_in(const char *header) {
+  return output_of(test_format("sed '/^#include/d' %s | ${CC:-cc} -E -P -xc - | tr -d ' \\n'", header));
+}
+
+TEST(export, declares_what_version_1_did) {
+  WITH_A_MOCK_COMPILER();
+  td_kernel *kernel;
+  td_array x = td_array_of(NULL, TD_F32, 5, 96);
+  CHECK_OK(td_kernel_load("tests/release/version1/reproducer/kernel.td", &kernel, ERR));
+  td_status status =
+      td_export(kernel, td_args(td_bind("x", &x), td_bind("scale", 1)), test_path("sums"), ERR, .targets = "sm_80");
+  td_kernel_free(kernel);
+  CHECK_OK(status);
+  const char *stored = declarations_in("tests/release/version1/export.h.txt");
+  CHECK_CONTAINS(stored, "sums_load(void);");
+  CHECK_CONTAINS(declarations_in(test_path("sums.h")), stored);
+}

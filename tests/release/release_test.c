@@ -81,3 +81,20 @@ TEST(release, recalls_a_version_1_tuning) {
   CHECK_NEAR(tuning->best->seconds, 5287e-9, 1e-12);
   td_tune_report_free(tuning);
 }
+
+/* The wording of a finding is free to change, and later versions may add keys after these. */
+TEST(release, gives_findings_as_version_1_json) {
+  td_device *checked;
+  td_findings *findings = NULL;
+  td_array out = td_array_of(test_alloc(4 * sizeof(float)), TD_F32, 4);
+  CHECK_OK(td_device_open("checked", &checked, ERR));
+  CHECK_ERROR(td_call(stored_kernel(STORED "racing.td"), td_args(td_bind("out", &out)), ERR, .on = checked,
+                      .debug = TD_OPTIONS(td_debug, .findings = &findings)),
+              TD_ERR_FINDING, "race");
+  const char *today = test_format("%s", td_findings_json(findings)),
+             *stored = test_read_file(STORED "findings.json", NULL);
+  td_findings_free(findings);
+  CHECK_CONTAINS(today, test_format("%.*s\"message\": \"", (int)(strstr(stored, "\"message\"") - stored), stored));
+  CHECK_CONTAINS(today, "\"fix\": \"");
+  CHECK_CONTAINS(today, "\"report\": \"");
+}
