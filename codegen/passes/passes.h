@@ -49,8 +49,9 @@ td_node *td_make_transposed(td_compiler *c, td_node *value, const int8_t *axes);
 bool td_is_always_inside(td_compiler *c, const td_node *access);
 /* Whether this is a dense access to one row of an array, whose elements are aligned and fit a word. */
 bool td_is_row(td_compiler *c, const td_node *access);
-/* How many elements past the start of a vector an access starts; i64. */
-td_node *td_make_misalignment(td_compiler *c, const td_node *access);
+/* How many elements past a multiple of `bytes` an access starts; i64. An array of aligned vectors is taken to start at
+   such a multiple. */
+td_node *td_make_misalignment(td_compiler *c, const td_node *access, int bytes);
 
 /* The detail of an MMA, and of the VAR that it adds to. */
 typedef struct td_mma {

@@ -19,16 +19,16 @@ bool td_is_row(td_compiler *c, const td_node *access) {
          td_dtype_size(access->type.dtype) <= TD_WORD_BYTES;
 }
 
-td_node *td_make_misalignment(td_compiler *c, const td_node *access) {
+td_node *td_make_misalignment(td_compiler *c, const td_node *access, int bytes) {
   td_operand_facts facts = td_facts_for(c, td_memory_of(access));
   int size = td_dtype_size(access->type.dtype);
   if (facts.alignment == TD_VECTOR_BYTES)
-    return with(c, TD_OP_AND, td_access_dim(access, facts.unit_axis)[TD_DIM_START], TD_VECTOR_BYTES / size - 1);
+    return with(c, TD_OP_AND, td_access_dim(access, facts.unit_axis)[TD_DIM_START], bytes / size - 1);
   td_node *address = td_make_like(c, access);
   address->op = TD_OP_LOCATE, address->type = td_scalar_type(TD_I64), address->layout = NULL;
   address->args[TD_ACCESS_VALUE] = NULL;
   for (int d = 0; d < td_access_rank(access); d++) address->attrs.axes[d] = -1;
-  return with(c, TD_OP_FLOOR_DIV, with(c, TD_OP_AND, address, TD_VECTOR_BYTES - 1), size);
+  return with(c, TD_OP_FLOOR_DIV, with(c, TD_OP_AND, address, bytes - 1), size);
 }
 
 static bool is_worth_realigning(td_compiler *c, const td_node *write) {
@@ -72,7 +72,7 @@ static td_node *realign(td_compiler *c, td_node *write, void *state) {
            NULL};
   td_node **dim = td_access_dim(write, r.dim), *start = dim[TD_DIM_START], *starts[TD_MAX_RANK] = {0};
 
-  starts[r.axis] = td_make_misalignment(c, write);
+  starts[r.axis] = td_make_misalignment(c, write, TD_VECTOR_BYTES);
   r.origin = sub(c, start, starts[r.axis]);
 
   td_type shifted = write->type;

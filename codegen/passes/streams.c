@@ -1,5 +1,5 @@
 /* A block whose row fills the registers has its core to itself. If that row may start anywhere, threads would move it
-   an element at a time, while nothing else runs. So bulk copies move its middle, from the first aligned element on,
+   an element at a time, while nothing else runs. So bulk copies move its middle, from an aligned element on,
    through a buffer; they overlap the work on other rows. Threads move only the two ends.
 
    Shared memory holds few such buffers, so a further load is a guest in another row's. Each load starts as soon as the
@@ -8,6 +8,8 @@
 
 /* Of shared memory, for barriers and for threads to exchange sums. */
 enum { SPARE_BYTES = 4096 };
+/* A bulk copy needs only vectors, but is faster from the start of a sector of the cache, and in whole lines. */
+enum { SECTOR_BYTES = 32, LINE_BYTES = 128 };
 
 /* With its addresses and what is made of it, a row of over a quarter of the registers leaves none for another block. */
 static bool can_stream(td_compiler *c, const td_node *access) {
@@ -53,16 +55,18 @@ typedef struct streamer {
 } streamer;
 
 static bool is_load(const row *r) { return r->access->op == TD_OP_READ; }
-static int vector_of(const td_node *access) { return TD_VECTOR_BYTES / td_dtype_size(access->type.dtype); }
+static int elements_in(int bytes, const td_node *access) { return bytes / td_dtype_size(access->type.dtype); }
 
 /* It has one length wherever the row starts, since a barrier expects a fixed number of bytes. */
 static int32_t middle_of(const td_node *access) {
-  return (int32_t)(td_type_elements(&access->type) / vector_of(access) - 1) * vector_of(access);
+  int line = elements_in(LINE_BYTES, access), longest_head = elements_in(SECTOR_BYTES, access) - 1;
+  return (int32_t)((td_type_elements(&access->type) - longest_head) / line) * line;
 }
 
 /* The elements ahead of the middle. */
 static td_node *make_head(td_compiler *c, const td_node *access) {
-  return with(c, TD_OP_AND, sub(c, i64(c, 0), td_make_misalignment(c, access)), vector_of(access) - 1);
+  td_node *past_sector = td_make_misalignment(c, access, SECTOR_BYTES);
+  return with(c, TD_OP_AND, sub(c, i64(c, 0), past_sector), elements_in(SECTOR_BYTES, access) - 1);
 }
 
 /* A guest follows a load, or goes ahead of a store. */
@@ -81,7 +85,7 @@ static void find_rows(td_compiler *c, streamer *s) {
     bool can_run_ahead =
         access->op == TD_OP_READ && td_is_read_only(c, td_memory_of(access)) && td_can_replay(c, c->grid, access);
     bool is_host = td_has_flag(access, TD_FLAG_BULK) && (can_run_ahead || access->op == TD_OP_WRITE);
-    if (!is_host && (!can_run_ahead || td_vector_width(c, access) == vector_of(access))) continue;
+    if (!is_host && (!can_run_ahead || td_vector_width(c, access) == elements_in(TD_VECTOR_BYTES, access))) continue;
     td_go_before(c, c->grid);
     td_type middle = {access->type.dtype, 1, {middle_of(access)}};
     TD_PUSH(c->arena, s->rows, s->count) =
@@ -157,7 +161,7 @@ static td_node *access_ends(td_compiler *c, const td_node *access) {
   td_node *mask = at_most(c, i32(c, middle_of(access)), index);
   index->layout = mask->layout = access->layout;
   if (!is_number(make_head(c, access), 0)) {
-    td_node *in_head = with(c, TD_OP_LT, index, vector_of(access));
+    td_node *in_head = with(c, TD_OP_LT, index, elements_in(SECTOR_BYTES, access));
     mask = td_make_binary(c, TD_OP_OR, in_head, mask);
     in_head->layout = mask->layout = access->layout;
   }

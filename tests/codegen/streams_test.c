@@ -27,7 +27,7 @@ static const char *check_rows(td_dtype dtype, array_layout x_layout, array_layou
 MODE_TEST_IN(streams, start_at_any_element, IN_INTERP | IN_CUDA) {
   static const td_dtype dtypes[] = {TD_I8, TD_F16, TD_F32};
   for (int i = 0; i < 3; i++) {
-    const char *remarks = check_rows(dtypes[i], UNALIGNED, DENSE, test_is_instrumented() ? 2 : 17);
+    const char *remarks = check_rows(dtypes[i], UNALIGNED, DENSE, test_is_instrumented() ? 2 : 33);
     CHECK_CONTAINS(remarks, "a bulk copy loads");
     CHECK_CONTAINS(remarks, "a bulk copy stores");
   }
