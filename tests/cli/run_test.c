@@ -6,14 +6,13 @@
 #include "tandem.h"
 #include "tests/cli/kernels.h"
 #include "tests/cli/shell.h"
+#include "tests/support/cleanups.h"
 #include "tests/support/modes.h"
-
-static void free_array(void *array) { td_array_free(array); }
 
 static const td_array *load(const char *name) {
   td_array *array = test_alloc(sizeof *array);
   CHECK_OK(td_npy_load(test_path(name), array, ERR));
-  test_defer(free_array, array);
+  test_defer(test_free_array, array);
   return array;
 }
 

@@ -6,6 +6,7 @@
 #include "tandem/ops.h"
 #include "tests/diff/fixtures.h"
 #include "tests/support/allocations.h"
+#include "tests/support/cleanups.h"
 
 #define IN_COMPARED (IN_INTERP | IN_DEVICES)
 
@@ -128,13 +129,11 @@ static void double_in_place(td_builder *b) {
   td_store(y, td_mul(td_load(x), 2));
 }
 
-static void free_array(void *array) { td_array_free(array); }
-
 MODE_TEST_IN(diff, acts_as_one_call_on_arrays_in_place, IN_COMPARED) {
   td_array *host = NORMAL(TD_F32, 70), *x = test_alloc(sizeof *x);
   double last = get_element(host, 69);
   CHECK_OK(td_array_clone(test_device(), host, x, ERR));
-  test_defer(free_array, x);
+  test_defer(test_free_array, x);
   CHECK_OK(td_diff(td_kernel_of(double_in_place), td_args(td_bind("x", x)), ERR, IN_THIS_MODE, .exact = true));
   CHECK_OK(td_array_copy(host, x, ERR));
   CHECK_FLOAT(get_element(host, 69), 2 * last);
@@ -143,7 +142,7 @@ MODE_TEST_IN(diff, acts_as_one_call_on_arrays_in_place, IN_COMPARED) {
 MODE_TEST_IN(diff, takes_empty_arrays_and_new_outputs, IN_COMPARED) {
   for (int n = 0; n < 6; n += 5) {
     td_array *out = test_alloc(sizeof *out);
-    test_defer(free_array, out);
+    test_defer(test_free_array, out);
     const td_arg *args = td_args(td_bind("x", NORMAL(TD_F32, n, ROW)), td_bind_new("out", out), td_bind("scale", 1));
     CHECK_OK(td_diff(td_kernel_of(sum_of_squares), args, ERR, IN_THIS_MODE));
     CHECK_INT(out->shape[0], n);

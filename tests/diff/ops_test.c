@@ -4,6 +4,7 @@
 #include "tandem/npy.h"
 #include "tandem/ops.h"
 #include "tests/diff/fixtures.h"
+#include "tests/support/cleanups.h"
 
 static void check_exact(const char *name, const char *op, const td_arg *args) {
   td_plan *plan = test_alloc(sizeof *plan);
@@ -64,8 +65,6 @@ LARGE_MODE_TEST_IN(exact_ops, at_full_size, IN_CUDA) {
   check_attention(check_exact, 4, 1024, 1024, 128);
 }
 
-static void free_array(void *array) { td_array_free(array); }
-
 /* On an sm_90a device, TEST_RECORD=FOLDER writes the files anew: do that when a change moves the order of a sum. */
 static void check_recorded(const char *name, const char *op, const td_arg *args) {
   const td_array *out = args[0].value.array;
@@ -77,7 +76,7 @@ static void check_recorded(const char *name, const char *op, const td_arg *args)
     return;
   }
   td_array *recorded = test_alloc(sizeof *recorded);
-  test_defer(free_array, recorded);
+  test_defer(test_free_array, recorded);
   CHECK_OK(td_npy_load(path, recorded, ERR));
   CHECK_INT(td_array_elements(recorded), td_array_elements(out));
   CHECK_BYTES(out->data, recorded->data, (size_t)(td_array_elements(out) * td_dtype_size(out->dtype)));

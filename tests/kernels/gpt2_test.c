@@ -170,6 +170,7 @@ MODE_TEST_IN(gpt2, has_the_bits_that_the_interpreter_predicts, IN_CUDA) {
 TEST(gpt2, refuses_bad_input) {
   const char *folder = test_format("--on interp '%s'", test_path("."));
   CHECK_CONTAINS(gpt2(false, test_format("%s 1", folder)), "model.safetensors: No such file");
+  CHECK_CONTAINS(gpt2(false, "--on interp seed:abc 1"), "a seed is a whole number");
   write_model(1);
   CHECK_CONTAINS(gpt2(false, test_format("%s 1", folder)), "the data of \"ln_f.bias\" is cut short");
   write_model(0);

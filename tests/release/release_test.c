@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "tests/release/sum_of_squares.h"
-#include "tests/support/test.h"
+#include "tests/support/cleanups.h"
 
 #define STORED "tests/release/version1/"
 #define RECORDED "tests/release/interface.txt"
@@ -15,8 +15,7 @@ static const char *lines_only_in(const char *path, const char *other) {
 
 TEST(release, keeps_every_function_field_and_macro) {
   if (sizeof(void *) != 8) SKIP("the interface is recorded for 64-bit machines");
-  const char *build = getenv("TEST_BUILD") ? getenv("TEST_BUILD") : "build";
-  CHECK_INT(system(test_format("sh tests/release/interface.sh '%s/libtandem.so' '%s' >'%s'", build,
+  CHECK_INT(system(test_format("sh tests/release/interface.sh '%s' '%s' >'%s'", test_build_path("libtandem.so"),
                                test_path("types.o"), test_path("today"))),
             0);
   const char *gone = lines_only_in(RECORDED, test_path("today")), *added = lines_only_in(test_path("today"), RECORDED);
@@ -24,20 +23,17 @@ TEST(release, keeps_every_function_field_and_macro) {
   CHECK_MSG(!*added, "these are public, but not recorded (if they are to be kept for good: make interface)\n%s", added);
 }
 
-static void free_array(void *array) { td_array_free(array); }
-static void free_kernel(void *kernel) { td_kernel_free(kernel); }
-
 static td_array *stored_array(const char *name) {
   td_array *array = test_alloc(sizeof *array);
   CHECK_OK(td_npy_load(test_format(STORED "reproducer/%s.npy", name), array, ERR));
-  test_defer(free_array, array);
+  test_defer(test_free_array, array);
   return array;
 }
 
 static td_kernel *stored_kernel(const char *path) {
   td_kernel *kernel;
   CHECK_OK(td_kernel_load(path, &kernel, ERR));
-  test_defer(free_kernel, kernel);
+  test_defer(test_free_kernel, kernel);
   return kernel;
 }
 
@@ -71,7 +67,7 @@ static const char *local_tuning_file(void) {
 TEST(release, recalls_a_version_1_tuning) {
   td_kernel *kernel;
   CHECK_OK(td_kernel_new(sum_of_squares, &kernel, ERR, .name = "sum_of_squares"));
-  test_defer(free_kernel, kernel);
+  test_defer(test_free_kernel, kernel);
   td_tune_report *tuning;
   CHECK_OK(td_tune(kernel, td_args(td_bind("x", stored_array("before/x")), td_bind("scale", 0.1)), ERR,
                    .on = interpreter(), .space = "rows=0,4", .key = "m", .file = local_tuning_file(),
