@@ -108,7 +108,7 @@ def describe(row: Row, result: Result) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("patterns", nargs="*", help="run the rows whose names match one of these; '.' for all")
+    parser.add_argument("patterns", nargs="*", help="run the rows whose names match one of these; default: all")
     parser.add_argument("--list", action="store_true", help="print the rows' names")
     parser.add_argument(
         "--try",
@@ -125,10 +125,10 @@ def main() -> int:
     rows = [
         row
         for row in (rehearsal_rows() if options.rehearse else all_rows())
-        if (any(re.search(p, row.name) for p in options.patterns) if options.patterns else not row.is_extra)
+        if not options.patterns or any(re.search(pattern, row.name) for pattern in options.patterns)
     ]
     if not rows:
-        parser.error("no row matches; --list . shows them all")
+        parser.error("no row matches; --list shows them all")
     if options.list:
         print("\n".join(row.name for row in rows))
         return 0

@@ -40,7 +40,6 @@ class Row:
     settings: str = ""
     on_opencl: bool = False
     family: str = ""  # rows that have a geometric mean
-    is_extra: bool = False  # runs only if asked for
 
 
 def label(shape: tuple[int, ...]) -> str:
@@ -123,32 +122,25 @@ def gemm_rows() -> Iterator[Row]:
 
     served = (1, 2, 4, 5, 6, 8, 15, 16, 17, 25, 32, 34, 63, 64, 93, 128, 172, 289, 492, 952, 969)
     served_large = (8828, 11006, 11938, 12251, 12853, 14915, 15813, 16294)
-    extras = [
-        *(replace(gemm(m), name=f"served M={m}", family="served") for m in (*served, *served_large)),
-        *(
-            replace(gemm(m, goal=1), name=f"triton M={m}", family="triton", peer=TRITON)
-            for m in (*served, *served_large)
-        ),
-        *(
-            replace(gemm(m, goal=0), name=f"no_overlap M={m}", family="no_overlap", settings="overlap=0")
-            for m in (*served, *served_large)
-        ),
-        *(replace(gemm(m), name=f"untuned M={m}") for m in (3, 48, 200, 700, 3000, 10000)),
-        *(gemm(n, n, n, "bf16", 0.93) for n in (4096, 8192)),
-        gemm(2048, 11008, 4096, "bf16", 0.93),
-        gemm(1000, 3000, 5000, "bf16", 0.93),
-        gemm(4096, 4096, 4096, "e4m3", 0.93),
-        replace(gemm(4096, goal=0.5), name="portable M=4096", settings="portable"),
-        replace(
-            plain,
-            name="epilogue bias+gelu",
-            kernel="gemm_gelu",
-            operands=with_bias,
-            goal=0.93,
-            reference=lambda t: functional.gelu(product(t) + t["bias"], approximate="tanh"),
-        ),
-    ]
-    yield from (replace(row, is_extra=True) for row in extras)
+    sizes = (*served, *served_large)
+    yield from (replace(gemm(m), name=f"served M={m}", family="served") for m in sizes)
+    yield from (replace(gemm(m, goal=1), name=f"triton M={m}", family="triton", peer=TRITON) for m in sizes)
+    for m in sizes:
+        yield replace(gemm(m, goal=0), name=f"no_overlap M={m}", family="no_overlap", settings="overlap=0")
+    yield from (replace(gemm(m), name=f"untuned M={m}") for m in (3, 48, 200, 700, 3000, 10000))
+    yield from (gemm(n, n, n, "bf16", 0.93) for n in (4096, 8192))
+    yield gemm(2048, 11008, 4096, "bf16", 0.93)
+    yield gemm(1000, 3000, 5000, "bf16", 0.93)
+    yield gemm(4096, 4096, 4096, "e4m3", 0.93)
+    yield replace(gemm(4096, goal=0.5), name="portable M=4096", settings="portable")
+    yield replace(
+        plain,
+        name="epilogue bias+gelu",
+        kernel="gemm_gelu",
+        operands=with_bias,
+        goal=0.93,
+        reference=lambda t: functional.gelu(product(t) + t["bias"], approximate="tanh"),
+    )
 
 
 def prelu(shape: tuple[int, ...], dtype: str) -> Row:
@@ -159,8 +151,7 @@ def prelu(shape: tuple[int, ...], dtype: str) -> Row:
 
 def pointwise_rows() -> Iterator[Row]:
     shapes = (256, 64, 112, 112), (256, 512, 14, 14), (1024, 2048, 7, 7), (32768, 4096)
-    yield from (prelu(shape, "f16") for shape in shapes)
-    yield from (replace(prelu(shape, "f32"), is_extra=True) for shape in shapes)
+    yield from (prelu(shape, dtype) for dtype in ("f16", "f32") for shape in shapes)
     square = Operand("f16", (8192, 8192))
     dense_add = Peer("dense add", lambda t: lambda: torch.add(t["x"], t["y"].T, out=t["out"]))
     for name, y, peer, goal in (
@@ -168,7 +159,7 @@ def pointwise_rows() -> Iterator[Row]:
         ("transposed", square._replace(transposed=True), dense_add, 0.85),
     ):
         operands = {"x": square, "y": y, "out": square}
-        yield Row(f"add {name}", "add", operands, peer, goal, lambda t: t["x"] + t["y"], is_extra=True)
+        yield Row(f"add {name}", "add", operands, peer, goal, lambda t: t["x"] + t["y"])
     for shape in shapes:
         yield replace(prelu(shape, "f16"), name=f"opencl prelu {label(shape)}", goal=0.85, on_opencl=True)
 
@@ -188,8 +179,8 @@ def layer_norm(shape: tuple[int, int]) -> Row:
 
 def row_rows() -> Iterator[Row]:
     shapes = (32768, 4096), (2048, 50257), (131072, 768), (32768, 4097), (4096, 32768)
-    yield from map(softmax, shapes[:2])
-    yield from (replace(row, is_extra=True) for row in (*map(softmax, shapes[2:]), *map(layer_norm, shapes)))
+    yield from map(softmax, shapes)
+    yield from map(layer_norm, shapes)
 
 
 def attention(shape: tuple[int, int, int, int], causal: bool, backend: SDPBackend = SDPBackend.CUDNN_ATTENTION) -> Row:
@@ -241,11 +232,9 @@ def decoding(cache: tuple[int, int, int, int], group: int) -> Row:
 def attention_rows() -> Iterator[Row]:
     shapes, backends = ((4, 16, 4096, 128), (4, 32, 4096, 64)), (SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION)
     yield from (example_attention(shapes[0], causal) for causal in (False, True))
-    extras = [
-        *(attention(shape, causal, backend) for backend in backends for shape in shapes for causal in (False, True)),
-        *(decoding((32, 8, 8192, 128), group) for group in (1, 4)),
-    ]
-    yield from (replace(row, is_extra=True) for row in extras)
+    for backend in backends:
+        yield from (attention(shape, causal, backend) for shape in shapes for causal in (False, True))
+    yield from (decoding((32, 8, 8192, 128), group) for group in (1, 4))
 
 
 def in_triton(kernel: str) -> Peer:
@@ -302,7 +291,7 @@ def example_rows() -> Iterator[Row]:
         *(cross_entropy(2048, classes) for classes in (32000, 50257, 128256)),
         *(gemm_int4(m, 11008, 4096) for m in (16, 2048)),
     )
-    yield from (replace(row, family="examples", is_extra=True) for row in rows)
+    yield from (replace(row, family="examples") for row in rows)
 
 
 def all_rows() -> list[Row]:
