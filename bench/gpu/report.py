@@ -1,4 +1,4 @@
-"""Rewrites the figures in docs/performance.md, and its plot, from saved output of `make bench-gpu bench-gpt2 ARGS=.`
+"""Rewrites the figures in docs/performance.md, and its plot, from saved output of `make bench-gpu bench-gpt2`.
 
     python3 -m bench.gpu.report LOG...
 
