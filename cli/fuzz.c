@@ -127,7 +127,9 @@ static void shrink(campaign *c, failure *f, double seconds) {
   int64_t tag;
   if (smallest.error.status == TD_ERR_DIFFERENT && !fuzz_is_interrupted()) fuzz_submit(c->workers, 0, &trial);
   if (fuzz_collect(c->workers, &tag, &explained) && explained.error.status) smallest = explained;
-  printf("\nkernel %s, shrunk: %s\nto try it again: tandem fuzz %s\n", f->name, smallest.error.message, path);
+  td_text word = {.arena = &cli_arena};
+  td_append_shell_path(&word, path);
+  printf("\nkernel %s, shrunk: %s\nto try it again: tandem fuzz %s\n", f->name, smallest.error.message, word.data);
   fflush(stdout);
 }
 

@@ -102,11 +102,10 @@ void td_lexer_advance(td_lexer *lexer) {
 }
 
 void td_lexer_start(td_lexer *lexer) {
-  static const char byte_order_mark[] = "\xef\xbb\xbf";
-  size_t mark = strlen(byte_order_mark), length = (size_t)(lexer->end - lexer->next);
+  size_t length = (size_t)(lexer->end - lexer->next);
   lexer->cursor = (td_position){1, 1};
   if (length > TD_MAX_TEXT) FAIL(lexer, lexer->cursor, "the text has more than %d bytes", TD_MAX_TEXT);
-  if (length >= mark && memcmp(lexer->next, byte_order_mark, mark) == 0) lexer->next += mark;
+  lexer->next += td_mark_length(lexer->next, length);
   td_lexer_advance(lexer);
 }
 

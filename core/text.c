@@ -52,6 +52,16 @@ static void write_line(td_text *text, const char *format, va_list args, const ch
   td_append(text, "%s", ending);
 }
 
+void td_append_shell_path(td_text *text, const char *path) {
+  static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./";
+  const char *quote = path[strspn(path, plain)] ? "'" : "";
+  td_append(text, "%s%s", quote, *path == '-' ? "./" : "");
+  for (; *path; path++)
+    if (*path == '\'') td_append(text, "'\\''");
+    else td_append_bytes(text, path, 1);
+  td_append(text, "%s", quote);
+}
+
 void td_line(td_text *text, const char *format, ...) {
   va_list args;
   va_start(args, format);
@@ -97,4 +107,8 @@ void td_append_json(td_text *text, const char *string) {
     at += length ? length : 1;
   }
   td_append(text, "\"");
+}
+
+size_t td_mark_length(const char *bytes, size_t count) {
+  return count >= 3 && !memcmp(bytes, "\xef\xbb\xbf", 3) ? 3 : 0;
 }

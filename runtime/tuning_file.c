@@ -75,7 +75,7 @@ static char *take_line(char **rest) {
 
 static td_status parse(td_arena *arena, void *user, td_error *err) {
   const reading *r = user;
-  char *rest = td_arena_string(arena, r->bytes + (strncmp(r->bytes, "\xef\xbb\xbf", 3) ? 0 : 3));
+  char *rest = td_arena_string(arena, r->bytes + td_mark_length(r->bytes, strlen(r->bytes)));
   td_text comments = {.arena = arena};
   for (int number = 1; *rest; number++) {
     char *line = take_line(&rest);

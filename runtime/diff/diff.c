@@ -56,9 +56,13 @@ static void explain_difference(td_comparison *c, td_diff_report *report, td_text
     break;
   }
   if (!c->options.reproducer) return;
-  if (td_write_reproducer(c, text->data, &report->reproducer, &failure))
+  if (td_write_reproducer(c, text->data, &report->reproducer, &failure)) {
     td_append(text, "  no reproducer was written: %s\n", failure.message);
-  else td_append(text, "  to repeat this: tandem diff %s\n", report->reproducer);
+    return;
+  }
+  td_append(text, "  to repeat this: tandem diff ");
+  td_append_shell_path(text, report->reproducer);
+  td_append(text, "\n");
 }
 
 static td_status compare(td_arena *arena, void *user, td_error *err) {

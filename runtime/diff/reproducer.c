@@ -241,15 +241,15 @@ static td_status read_folder(td_arena *arena, replay *r, td_error *err) {
   size_t size;
   td_status status = td_file_read(path, MOST_OPTION_BYTES, &r->text, &size, err);
   if (status) return status;
-  if (strncmp(r->text, HEADING " ", sizeof HEADING) != 0)
+  char *rest = r->text + td_mark_length(r->text, size);
+  if (strncmp(rest, HEADING " ", sizeof HEADING) != 0)
     return td_fail(err, TD_ERR_FILE, "%s: it does not start with \"" HEADING "\"", path);
-  long version = strtol(r->text + sizeof HEADING, NULL, 10);
+  long version = strtol(rest + sizeof HEADING, NULL, 10);
   if (version != VERSION)
     return td_fail(err, TD_ERR_FILE, "%s: this is version %ld, but this tandem reads version %d", path, version,
                    VERSION);
   if ((status = td_kernel_load(td_arena_format(arena, "%s/kernel.td", r->folder), &r->kernel, err))) return status;
 
-  char *rest = r->text;
   strsep(&rest, "\n");
   for (int number = 2; rest; number++) {
     line l = split_line(strsep(&rest, "\n"));

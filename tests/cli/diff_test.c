@@ -25,6 +25,20 @@ TEST(cli_diff, a_difference_has_a_cause_and_replays) {
   CHECK_EXIT(shell("mv case softmax && tandem " SOFTMAX), 0, "agrees");
 }
 
+TEST(cli_diff, prints_a_command_that_replays_any_folder) {
+  static const char *const folders[] = {"case", "\"it's my \\$case\"", "-case"};
+  for (int i = 0; i < 3; i++)
+    CHECK_EXIT(
+        shell("tandem " SOFTMAX " --ulps 0.5 --reproducer=%s | sed -n 's/.*to repeat this: //p' | sh", folders[i]), 1,
+        "differs from the interpreter");
+}
+
+TEST(cli_diff, replays_options_that_a_windows_editor_saved) {
+  CHECK_EXIT(tandem(SOFTMAX " --ulps 0.5 --reproducer case"), 1, "");
+  CHECK_EXIT(shell("sed -i '1s/^/\\xef\\xbb\\xbf/; s/$/\\r/' case/options.txt && tandem diff case"), 1,
+             "stated tolerance");
+}
+
 TEST(cli_diff, replays_the_recorded_config_whatever_is_tuned) {
   CHECK_EXIT(tandem(SOFTMAX " --ulps 0.5 --reproducer case"), 1, "");
   CHECK_EXIT(tandem("tune case/kernel.td x=case/before/x.npy --space warps=1 --file t.txt"), 0, "2 timed now");
