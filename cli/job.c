@@ -196,10 +196,10 @@ td_call_options cli_call_options(const cli_line *line) {
   return options;
 }
 
-static td_device *default_device(const td_call_options *options) {
+td_device *cli_default_device(bool needs_interpreter) {
   td_device *device;
   cli_check(td_device_open(NULL, &device, &cli_error));
-  if (options->like && td_device_describe(device)->target) cli_check(td_device_open("interp", &device, &cli_error));
+  if (needs_interpreter && td_device_describe(device)->target) cli_check(td_device_open("interp", &device, &cli_error));
   return device;
 }
 
@@ -218,7 +218,8 @@ cli_job *cli_load_job(const cli_line *line, cli_job_needs needs) {
       cli_fail(CLI_BAD_USAGE, "--start: %s has no output named %s", job->name, self.starts.items[i].name);
   }
   job->options = cli_call_options(line);
-  if (!job->options.on && cli_offers(line->command, "--on")) job->options.on = default_device(&job->options);
+  if (!job->options.on && cli_offers(line->command, "--on"))
+    job->options.on = cli_default_device(job->options.like != NULL);
 
   for (int i = 0; i < self.given.count; i++)
     if (!is_output(job, self.given.items[i].name)) bind_input(&self, self.given.items[i]);

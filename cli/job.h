@@ -34,6 +34,8 @@ typedef enum cli_job_needs { CLI_SHAPES_ONLY, CLI_ELEMENTS } cli_job_needs;
 cli_job *cli_load_job(const cli_line *line, cli_job_needs needs);
 /* What cli_mode_options, cli_config_options and --like say. Without --on, `on` is NULL. */
 td_call_options cli_call_options(const cli_line *line);
+/* The mode without --on. Where that is a GPU and the line needs an interpreter, it is `interp`. */
+td_device *cli_default_device(bool needs_interpreter);
 /* Writes each output that was given a file. */
 void cli_save_outputs(const cli_job *job);
 

@@ -27,8 +27,7 @@ static void choose_mode(const cli_line *line, td_call_options *how) {
   bool is_interpreter = kind == TD_DEVICE_INTERP || kind == TD_DEVICE_CHECKED;
   if (!cli_has(line, "--on")) {
     if (has_any(line, need_checks)) cli_check(td_device_open("checked", &how->on, &cli_error));
-    else if (has_any(line, need_interpreter) && !is_interpreter)
-      cli_check(td_device_open("interp", &how->on, &cli_error));
+    else if (has_any(line, need_interpreter)) how->on = cli_default_device(true);
   } else if (cli_has(line, "--non-finite") && kind != TD_DEVICE_CHECKED) {
     cli_fail(CLI_BAD_USAGE, "--non-finite needs --on checked");
   } else if (!is_interpreter && (has_any(line, need_interpreter) || has_any(line, need_checks))) {
