@@ -13,9 +13,9 @@ shell_result shell(const char *format, ...) {
   va_end(args);
   test_note("`%s`", line);
 
-  const char *script = test_format("ROOT=$PWD; export PATH=\"$PWD/${TEST_BUILD:-build}:$PATH\" TANDEM_MODE=interp\n"
+  const char *script = test_format("ROOT=$PWD; export PATH=\"$PWD/%s:$PATH\" TANDEM_MODE=interp\n"
                                    "cd '%s' && { %s\n} </dev/null >.out 2>.err",
-                                   test_path(""), line);
+                                   test_build_path(""), test_path(""), line);
   int status = system(script);
   CHECK(WIFEXITED(status));
   return (shell_result){WEXITSTATUS(status), test_read_file(test_path(".out"), NULL),
