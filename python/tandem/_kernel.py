@@ -139,8 +139,8 @@ def assert_same(
     """Makes a call on its device and in the interpreter, and returns the device's results if the two agree.
 
     Else it raises DifferenceError, an AssertionError, which names the first op that differs. Each element's tolerance
-    is derived from the kernel and the data, unless one is given or the bits must be `exact`. A keyword of the
-    kernel's own that has one of these names goes in a partial: `functools.partial(ops.attention, exact=True)`."""
+    is derived from the kernel and the data, unless one above 0 is given or the bits must be `exact`. A keyword of
+    the kernel's own that has one of these names goes in a partial: `functools.partial(ops.attention, exact=True)`."""
     __tracebackhide__ = True
     called: object = kernel
     if isinstance(kernel, functools.partial):
