@@ -48,16 +48,18 @@ ifneq ($(filter x86_64%,$(shell $(CC) -dumpmachine)),)
 endif
 isa_flags = $(if $(filter %_avx2.c,$1),$(AVX2))$(if $(filter %_avx512.c,$1),$(AVX512))
 
-sources = $(sort $(wildcard $(addsuffix /*.c,$1) $(addsuffix /*/*.c,$1)))
+sources = $(sort $(shell find $1 -name '*.c'))
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(basename $1))
 # Prints a short line in place of the command, unless V=1.
 say = $(if $(V),,@printf '  %-5s %s\n' $1 $@;) mkdir -p $(@D);
 link = $(call say,LINK) $(CC) $(LINK) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(LIBS)
 archive = $(call say,AR) rm -f $@; $(AR) qcs $@ $(filter %.o,$^)
 
-LIBRARY_FOLDERS := core blockspec interp codegen cuda opencl runtime ops
-LIBRARY_SOURCES := $(call sources,$(LIBRARY_FOLDERS))
-SOURCES := $(LIBRARY_SOURCES) $(call sources,cli examples bench tests)
+LIBRARY_FOLDERS := core blockspec interp codegen cuda opencl runtime tools ops
+# Only the command fuzzes.
+COMMAND_SOURCES := $(call sources,cli tools/fuzz)
+LIBRARY_SOURCES := $(filter-out $(COMMAND_SOURCES),$(call sources,$(LIBRARY_FOLDERS)))
+SOURCES := $(LIBRARY_SOURCES) $(COMMAND_SOURCES) $(call sources,examples bench tests)
 LIBRARY := $(BUILD)/libtandem.a
 
 # An example or a benchmark is one file, or a folder with a main.c.
@@ -90,7 +92,7 @@ $(BUILD)/libtandem.so: $(call objects,$(LIBRARY_SOURCES))
 	$(link) -shared -Wl,-soname,libtandem.so.$(ABI) -Wl,-z,nodelete
 	@ln -sf libtandem.so $@.$(ABI)
 
-$(BUILD)/tandem: $(call objects,$(call sources,cli)) $(LIBRARY)
+$(BUILD)/tandem: $(call objects,$(COMMAND_SOURCES)) $(LIBRARY)
 	$(link)
 
 $(EXAMPLES) $(BENCHMARKS): $(BUILD)/%: $$(call objects,$$(wildcard $$*.c $$*/*.c)) $(LIBRARY)

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "core/scalar.h"
+#include "core/ir/scalar.h"
 #include "interp/tensor_core.h"
 
 enum { M = 128, N = 256, K = 64, CALLS = 20, ROUNDS = 10 };

@@ -4,12 +4,12 @@
 #include <string.h>
 
 #include "core/array.h"
-#include "core/error.h"
-#include "core/guard.h"
-#include "core/number.h"
-#include "core/print.h"
-#include "core/ref.h"
-#include "core/syntax.h"
+#include "core/base/error.h"
+#include "core/base/guard.h"
+#include "core/ir/number.h"
+#include "core/ir/ref.h"
+#include "core/ir/text/print.h"
+#include "core/ir/text/syntax.h"
 
 static void add_sources(td_arena *arena, td_binder *binder, int operand) {
   const td_signature *signature = binder->signature;

@@ -3,7 +3,7 @@
 #define TD_BLOCKSPEC_BINDER_H
 
 #include "blockspec/binding.h"
-#include "core/trace.h"
+#include "core/ir/trace.h"
 
 /* A size that stands for an operand's extent. */
 typedef struct td_size_origin {

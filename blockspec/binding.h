@@ -2,8 +2,8 @@
 #ifndef TD_BLOCKSPEC_BINDING_H
 #define TD_BLOCKSPEC_BINDING_H
 
-#include "core/ir.h"
-#include "core/scalar.h"
+#include "core/ir/ir.h"
+#include "core/ir/scalar.h"
 
 /* Each list is indexed like the signature's. */
 typedef struct td_binding {

@@ -7,7 +7,7 @@
 #ifndef TD_BLOCKSPEC_BLOCKSPEC_H
 #define TD_BLOCKSPEC_BLOCKSPEC_H
 
-#include "core/ir.h"
+#include "core/ir/ir.h"
 
 /* The bound form of a verified trace, in `arena`. Each node's origin is a node of `traced`. */
 td_ir *td_bind_blocks(td_arena *arena, const td_ir *traced);

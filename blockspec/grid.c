@@ -2,9 +2,9 @@
 #include <string.h>
 
 #include "blockspec/lowering.h"
-#include "core/integer.h"
-#include "core/ref.h"
-#include "core/verify.h"
+#include "core/base/integer.h"
+#include "core/ir/ref.h"
+#include "core/ir/verify.h"
 
 static void stamp(const td_lowering *l, td_node *model) {
   model->origin = l->traced;

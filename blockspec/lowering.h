@@ -3,7 +3,7 @@
 #define TD_BLOCKSPEC_LOWERING_H
 
 #include "blockspec/blockspec.h"
-#include "core/numbering.h"
+#include "core/ir/numbering.h"
 
 typedef struct td_lowering {
   td_ir *ir;

@@ -1,6 +1,6 @@
 /* Just enough interval arithmetic to see that the usual computed slice cannot leave its ref. */
 #include "blockspec/lowering.h"
-#include "core/integer.h"
+#include "core/base/integer.h"
 
 static const td_range unknown = {INT64_MIN, INT64_MAX};
 

@@ -1,6 +1,6 @@
 /* Turns block specs and the views on them into coordinates in their memory. */
 #include "blockspec/lowering.h"
-#include "core/ref.h"
+#include "core/ir/ref.h"
 
 /* A ref along one dimension of its memory. */
 typedef struct placed_dim {

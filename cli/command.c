@@ -8,8 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "core/integer.h"
-#include "core/system.h"
+#include "core/base/integer.h"
+#include "core/base/system.h"
 
 td_arena cli_arena;
 td_error cli_error;

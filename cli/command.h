@@ -2,7 +2,7 @@
 #ifndef TD_CLI_COMMAND_H
 #define TD_CLI_COMMAND_H
 
-#include "core/text.h"
+#include "core/base/text.h"
 #include "tandem/base.h"
 
 typedef enum cli_exit {

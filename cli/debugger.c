@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "core/integer.h"
+#include "core/base/integer.h"
 #include "interp/findings.h"
 
 typedef enum stop_when { AT_BREAK, AT_NEXT_LINE, AT_NEXT_OP, NEVER } stop_when;

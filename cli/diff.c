@@ -2,7 +2,7 @@
 #include <sys/stat.h>
 
 #include "cli/job.h"
-#include "runtime/file.h"
+#include "core/base/file.h"
 #include "tandem/diff.h"
 #include "tandem/ops.h"
 

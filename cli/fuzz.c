@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "cli/command.h"
-#include "cli/fuzz/trial.h"
-#include "core/system.h"
-#include "runtime/file.h"
+#include "core/base/file.h"
+#include "core/base/system.h"
+#include "tools/fuzz/trial.h"
 
 static const cli_option options[] = {
     {"--on", "MODE", "interp, checked, cuda[:N] or opencl[:N]"},

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "cli/value.h"
-#include "runtime/file.h"
+#include "core/base/file.h"
 #include "runtime/kernel.h"
 #include "tandem/npy.h"
 #include "tandem/ops.h"

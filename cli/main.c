@@ -5,7 +5,7 @@
 
 #include "cli/command.h"
 #include "cli/value.h"
-#include "core/integer.h"
+#include "core/base/integer.h"
 #include "tandem.h"
 
 /* Each is `const cli_command cli_NAME`, in cli/NAME.c. */

@@ -4,7 +4,7 @@
 #include "cli/debugger.h"
 #include "cli/job.h"
 #include "cli/value.h"
-#include "core/system.h"
+#include "core/base/system.h"
 
 static const cli_option options[] = {
     {"--like", "TARGET", "in the interpreter, compute the bits that a target such as sm_90a would"},

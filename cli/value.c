@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/integer.h"
-#include "core/scalar.h"
-#include "core/tile_text.h"
+#include "core/base/integer.h"
+#include "core/ir/scalar.h"
+#include "core/ir/text/tile_text.h"
 #include "tandem/npy.h"
 
 const char cli_value_help[] = "VALUE is a number, a .npy file, or one of these (an empty SHAPE has rank 0):\n"

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "cli/job.h"
-#include "runtime/file.h"
+#include "core/base/file.h"
 #include "tandem/debug.h"
 
 static const cli_option options[] = {

@@ -2,7 +2,7 @@
 #ifndef TD_CODEGEN_BUILD_H
 #define TD_CODEGEN_BUILD_H
 
-#include "codegen/range.h"
+#include "codegen/analysis/range.h"
 
 /* Stands for the two parameters `int count, td_node *const *args`. */
 #define TD_NODES(...) \

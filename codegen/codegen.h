@@ -3,7 +3,7 @@
 #define TD_CODEGEN_CODEGEN_H
 
 #include "blockspec/binding.h"
-#include "core/order.h"
+#include "core/ir/order.h"
 
 /* The tables that describe a kind of device; see codegen/target.h. */
 typedef struct td_target td_target;

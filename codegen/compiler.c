@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "core/error.h"
+#include "core/base/error.h"
 
 void *td_lookup(const td_table *table, const td_node *node) {
   return node->id < table->capacity ? table->at[node->id] : NULL;

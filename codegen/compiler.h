@@ -4,7 +4,7 @@
 
 #include "blockspec/blockspec.h"
 #include "codegen/target.h"
-#include "core/integer.h"
+#include "core/base/integer.h"
 
 /* The generator's flags on a node. */
 enum {

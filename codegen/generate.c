@@ -1,9 +1,9 @@
 /* Runs the passes, again with less to spend if shared memory overflows. */
 #include "codegen/emit/emit.h"
-#include "codegen/expand/expand.h"
-#include "core/error.h"
-#include "core/print.h"
-#include "core/verify.h"
+#include "codegen/thread/expand/expand.h"
+#include "core/base/error.h"
+#include "core/ir/text/print.h"
+#include "core/ir/verify.h"
 
 enum { ALWAYS = -1 };
 

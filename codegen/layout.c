@@ -1,6 +1,6 @@
 #include "codegen/layout.h"
 
-#include "core/integer.h"
+#include "core/base/integer.h"
 
 /* Memory serves this many neighbouring threads together, on every device that we know. */
 enum { COALESCED_BITS = 5 };

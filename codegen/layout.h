@@ -7,8 +7,8 @@
 #ifndef TD_CODEGEN_LAYOUT_H
 #define TD_CODEGEN_LAYOUT_H
 
-#include "core/ir.h"
-#include "core/text.h"
+#include "core/base/text.h"
+#include "core/ir/ir.h"
 
 enum { TD_MAX_THREAD_BITS = 10, TD_REPLICATED = -1 };
 

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "core/error.h"
-#include "core/tile_text.h"
+#include "core/base/error.h"
+#include "core/ir/text/tile_text.h"
 
 size_t td_log_length(const uint64_t *words) {
   return words[TD_LOG_USED] < TD_LOG_WORDS - TD_LOG_RECORDS ? TD_LOG_RECORDS + words[TD_LOG_USED] : TD_LOG_WORDS;

@@ -2,8 +2,8 @@
 #ifndef TD_CODEGEN_LOG_H
 #define TD_CODEGEN_LOG_H
 
-#include "core/ir.h"
-#include "core/text.h"
+#include "core/base/text.h"
+#include "core/ir/ir.h"
 
 /* A log is TD_LOG_WORDS words of 64 bits, of which the first TD_LOG_RECORDS must be zero at the launch. A record is the
    id of a traced op, and then a word for each element that it prints, or for each grid index at which it failed. */

@@ -3,7 +3,7 @@
 #define TD_CODEGEN_MEMORY_H
 
 #include "codegen/build.h"
-#include "core/storage.h"
+#include "core/ir/storage.h"
 
 enum {
   TD_WORD_BYTES = 4,

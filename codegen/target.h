@@ -4,7 +4,7 @@
 
 #include "codegen/codegen.h"
 #include "codegen/layout.h"
-#include "core/scalar.h"
+#include "core/ir/scalar.h"
 
 /* The instructions that the generator can ask for, with their arguments. A target must have those up to BARRIER. The
    others come in groups, and it has a group's first only if it has them all. */
@@ -157,7 +157,7 @@ struct td_target {
   int tile_registers; /* the most elements of one tile that a thread should hold */
   int64_t shared_bytes;
   bool declares_shared;    /* the source states its size, rather than the launch */
-  bool loops_over_threads; /* its compiler may turn threads into loops; see codegen/passes/lift.c */
+  bool loops_over_threads; /* its compiler may turn threads into loops; see codegen/thread/lift.c */
 };
 
 static inline bool td_target_has(const td_target *target, td_instruction instruction) {

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/base/integer.h"
 #include "core/device.h"
-#include "core/integer.h"
 
 /* Far past any memory, and small enough that sums of a few such counts cannot overflow. */
 #define MOST_BYTES ((int64_t)1 << 59)

@@ -4,8 +4,8 @@
 
 #include <stdatomic.h>
 
-#include "core/arena.h"
-#include "core/dtype.h"
+#include "core/base/arena.h"
+#include "core/base/dtype.h"
 #include "tandem/call.h"
 
 struct td_binding;

@@ -2,7 +2,7 @@
 #ifndef TD_CUDA_DIALECT_H
 #define TD_CUDA_DIALECT_H
 
-#include "core/scalar.h"
+#include "core/ir/scalar.h"
 
 /* The names that core/scalar/dialect.h lists. */
 extern const char td_cuda_dialect[];

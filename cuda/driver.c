@@ -5,9 +5,9 @@
 #include <pthread.h>
 #include <stdio.h>
 
-#include "core/error.h"
-#include "core/integer.h"
-#include "core/system.h"
+#include "core/base/error.h"
+#include "core/base/integer.h"
+#include "core/base/system.h"
 #include "cuda/context.h"
 #include "cuda/nvrtc.h"
 #include "cuda/target.h"

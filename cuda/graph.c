@@ -1,7 +1,7 @@
 /* CUDA graphs: living inside the caller's capture, and timing launches with no host in the way. */
 #include <stdlib.h>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "cuda/context.h"
 
 bool td_cuda_is_capturing(td_device *device, void *stream) {

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "codegen/codegen.h"
-#include "core/error.h"
-#include "core/integer.h"
+#include "core/base/error.h"
+#include "core/base/integer.h"
 #include "cuda/context.h"
 
 enum { MOST_TENSOR_MAPS = 128 };

@@ -1,7 +1,7 @@
 #include "cuda/matrix.h"
 
-#include "core/integer.h"
-#include "core/storage.h"
+#include "core/base/integer.h"
+#include "core/ir/storage.h"
 
 /* mma.sync uses a fragment's first five thread bits. wgmma stacks four warps along the rows with the other two. */
 /* clang-format off */

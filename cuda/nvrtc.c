@@ -7,10 +7,10 @@
 #include <string.h>
 
 #include "codegen/codegen.h"
-#include "core/error.h"
-#include "core/guard.h"
-#include "core/integer.h"
-#include "core/system.h"
+#include "core/base/error.h"
+#include "core/base/guard.h"
+#include "core/base/integer.h"
+#include "core/base/system.h"
 #include "cuda/api.h"
 
 static struct {

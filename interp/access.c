@@ -1,6 +1,6 @@
 #include "interp/access.h"
 
-#include "core/integer.h"
+#include "core/base/integer.h"
 
 /* No array is this long, and no step of a tile leads back from so far, so clamping to it keeps sums from wrapping. */
 #define FAR (INT64_MAX / 2)

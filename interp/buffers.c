@@ -1,5 +1,5 @@
 /* Finds how long each tile is in use, so that tiles share buffers and reads look straight into memory. */
-#include "core/integer.h"
+#include "core/base/integer.h"
 #include "interp/plan.h"
 
 /* Positions in the listing. */

@@ -1,8 +1,8 @@
 /* Branches and loops, the parts of a split reduction axis, prints and assertions. */
 #include <stdio.h>
 
-#include "core/integer.h"
-#include "core/tile_text.h"
+#include "core/base/integer.h"
+#include "core/ir/text/tile_text.h"
 #include "interp/worker.h"
 
 const td_step *td_step_jump(td_worker *worker, const td_step *step) {

@@ -1,7 +1,7 @@
 /* Dots. The operands are widened and packed, and a few rows of accumulators at a time stay in registers. */
 #include <stdalign.h>
 
-#include "core/integer.h"
+#include "core/base/integer.h"
 #include "interp/tensor_core.h"
 #include "interp/worker.h"
 

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "core/integer.h"
+#include "core/base/integer.h"
 #include "interp/worker.h"
 
 td_fault td_fault_at(const td_worker *worker, td_finding_kind kind, const td_node *node) {

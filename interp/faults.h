@@ -2,7 +2,7 @@
 #ifndef TD_INTERP_FAULTS_H
 #define TD_INTERP_FAULTS_H
 
-#include "core/ir.h"
+#include "core/ir/ir.h"
 #include "tandem/debug.h"
 
 struct td_worker;

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "core/integer.h"
+#include "core/base/integer.h"
 
 enum { LONGEST_SOURCE_LINE = 240, LARGEST_SOURCE_FILE = 16 << 20 };
 

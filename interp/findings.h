@@ -2,7 +2,7 @@
 #ifndef TD_INTERP_FINDINGS_H
 #define TD_INTERP_FINDINGS_H
 
-#include "core/text.h"
+#include "core/base/text.h"
 #include "interp/faults.h"
 
 /* Sorts the faults and puts them in words. Returns NULL if memory runs out. */

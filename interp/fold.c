@@ -1,5 +1,5 @@
-/* Reductions and scans, in the order of core/order.h. */
-#include "core/integer.h"
+/* Reductions and scans, in the order of core/ir/order.h. */
+#include "core/base/integer.h"
 #include "interp/worker.h"
 
 /* By default the upper half folds onto the lower, again and again: pairwise, and long rows for the vector loops. */

@@ -3,7 +3,7 @@
 #define TD_INTERP_INTERP_H
 
 #include "blockspec/binding.h"
-#include "core/order.h"
+#include "core/ir/order.h"
 #include "tandem/debug.h"
 
 /* Nothing changes a plan, so any number of threads may run it at once. */

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "core/system.h"
+#include "core/base/system.h"
 #include "interp/interp.h"
 
 const td_isa *td_isa_available(int index) {

@@ -2,7 +2,7 @@
 #ifndef TD_INTERP_ISA_H
 #define TD_INTERP_ISA_H
 
-#include "core/op.h"
+#include "core/ir/op.h"
 
 /* A loop takes whole groups of elements, so that it compiles to vector code with no remainder. */
 enum { TD_GROUP = 32, TD_CACHE_LINE = 64 };

@@ -2,7 +2,7 @@
 
 #include <stdalign.h>
 
-#include "core/integer.h"
+#include "core/base/integer.h"
 #include "interp/rows.h"
 
 static bool is_narrow_float(td_dtype dtype) { return td_dtype_in(dtype, TD_DTYPE_RANGE(TD_E4M3, TD_BF16)); }

@@ -2,7 +2,7 @@
 #ifndef TD_INTERP_MAP_H
 #define TD_INTERP_MAP_H
 
-#include "core/scalar.h"
+#include "core/ir/scalar.h"
 #include "interp/isa.h"
 #include "interp/tile.h"
 

@@ -1,7 +1,7 @@
 /* Puts the nodes in the order in which they will run. */
 #include "interp/plan.h"
 
-#include "core/integer.h"
+#include "core/base/integer.h"
 #include "interp/streak.h"
 
 typedef struct node_facts {

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "core/error.h"
-#include "core/integer.h"
+#include "core/base/error.h"
+#include "core/base/integer.h"
 #include "interp/worker.h"
 
 td_coords td_grid_point(const td_worker *worker) {

@@ -10,10 +10,10 @@
 #endif
 
 #include "core/array.h"
-#include "core/error.h"
-#include "core/guard.h"
-#include "core/integer.h"
-#include "core/system.h"
+#include "core/base/error.h"
+#include "core/base/guard.h"
+#include "core/base/integer.h"
+#include "core/base/system.h"
 #include "interp/check/check.h"
 #include "interp/findings.h"
 #include "interp/streak.h"

@@ -2,7 +2,7 @@
 #ifndef TD_INTERP_STORED_H
 #define TD_INTERP_STORED_H
 
-#include "core/storage.h"
+#include "core/ir/storage.h"
 #include "interp/tile.h"
 
 /* Digits add up, so td_storage_offset is tabled for each axis, and the swizzle comes last. */

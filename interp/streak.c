@@ -1,6 +1,6 @@
 #include "interp/streak.h"
 
-#include "core/integer.h"
+#include "core/base/integer.h"
 #include "interp/access.h"
 
 /* A streak is short enough for progress and cancellation to go on. */

@@ -3,7 +3,7 @@
    exactly on that grid, and the sum is cut, toward zero again, to a float. */
 #include "interp/tensor_core.h"
 
-#include "core/integer.h"
+#include "core/base/integer.h"
 #include "core/scalar/dialect.h"
 
 enum {

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "core/ir.h"
+#include "core/ir/ir.h"
 
 typedef enum td_form {
   TD_UNIFORM, /* one element stands for all */

@@ -1,8 +1,8 @@
 #include "interp/watch.h"
 
-#include "core/error.h"
-#include "core/numbering.h"
-#include "core/tile_text.h"
+#include "core/base/error.h"
+#include "core/ir/numbering.h"
+#include "core/ir/text/tile_text.h"
 #include "interp/access.h"
 #include "interp/findings.h"
 

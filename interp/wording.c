@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "blockspec/blockspec.h"
-#include "core/integer.h"
+#include "core/base/integer.h"
 #include "interp/findings.h"
 
 typedef struct wording {

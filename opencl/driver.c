@@ -7,9 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/error.h"
-#include "core/integer.h"
-#include "core/system.h"
+#include "core/base/error.h"
+#include "core/base/integer.h"
+#include "core/base/system.h"
 #include "opencl/context.h"
 #include "opencl/target.h"
 

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 #include "codegen/codegen.h"
-#include "core/error.h"
-#include "core/guard.h"
-#include "core/integer.h"
+#include "core/base/error.h"
+#include "core/base/guard.h"
+#include "core/base/integer.h"
 #include "opencl/context.h"
 
 /* OpenCL has no query for occupancy; these fill a compute unit. */

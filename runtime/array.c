@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "core/error.h"
+#include "core/base/error.h"
 
 td_status td_memory_alloc(td_device *device, int64_t bytes, void **data, td_error *err) {
   *data = NULL;

@@ -9,9 +9,9 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "core/system.h"
-#include "core/text.h"
-#include "runtime/file.h"
+#include "core/base/file.h"
+#include "core/base/system.h"
+#include "core/base/text.h"
 
 enum { DEFAULT_MEBIBYTES = 256, ABANDONED_SECONDS = 600, NAME_LENGTH = 16 + 4 };
 

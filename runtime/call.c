@@ -2,15 +2,15 @@
 
 #include <string.h>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "runtime/array.h"
-#include "runtime/choice.h"
-#include "runtime/diff.h"
 #include "runtime/launch.h"
 #include "runtime/options.h"
 #include "runtime/recent.h"
-#include "runtime/space.h"
 #include "runtime/stage.h"
+#include "tools/diff/diff.h"
+#include "tools/tune/choice.h"
+#include "tools/tune/space.h"
 
 static const char *place_name(const td_device *memory) { return memory ? memory->info.mode : "the host"; }
 

@@ -5,17 +5,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/error.h"
-#include "core/integer.h"
-#include "core/system.h"
+#include "core/base/error.h"
+#include "core/base/integer.h"
+#include "core/base/system.h"
 #include "cuda/driver.h"
 #include "cuda/nvrtc.h"
 #include "cuda/target.h"
 #include "interp/interp.h"
 #include "opencl/driver.h"
 #include "opencl/target.h"
-#include "runtime/diff.h"
 #include "runtime/launch.h"
+#include "tools/diff/diff.h"
 
 /* The kinds of device that have a driver. */
 static const struct {

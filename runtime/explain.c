@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "core/array.h"
-#include "core/error.h"
-#include "core/guard.h"
+#include "core/base/error.h"
+#include "core/base/guard.h"
 #include "runtime/call.h"
 
 typedef struct explanation {

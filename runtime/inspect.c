@@ -2,10 +2,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/error.h"
-#include "core/guard.h"
+#include "core/base/error.h"
+#include "core/base/file.h"
+#include "core/base/guard.h"
 #include "runtime/call.h"
-#include "runtime/file.h"
 
 td_status td_kernel_operands(td_kernel *kernel, const td_arg *args, td_operand_info *operands, int capacity, int *count,
                              td_error *err) {

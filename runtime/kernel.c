@@ -4,14 +4,14 @@
 #include <string.h>
 
 #include "blockspec/blockspec.h"
-#include "core/error.h"
-#include "core/guard.h"
-#include "runtime/choice.h"
+#include "core/base/error.h"
+#include "core/base/file.h"
+#include "core/base/guard.h"
 #include "runtime/device.h"
-#include "runtime/file.h"
 #include "runtime/options.h"
 #include "runtime/recent.h"
 #include "runtime/variant.h"
+#include "tools/tune/choice.h"
 
 enum { LARGEST_TEXT = 256 << 20, SHARED_LISTS = 61 };
 

@@ -7,7 +7,7 @@
 #include <stdatomic.h>
 
 #include "blockspec/binder.h"
-#include "core/trace.h"
+#include "core/ir/trace.h"
 #include "interp/interp.h"
 
 /* One trace, and all that is made from it. */
@@ -18,7 +18,7 @@ typedef struct td_instance {
   const td_binder *binder;
   _Atomic(const td_interp_plan *) plan;                /* NULL until the interpreter first runs it */
   _Atomic(struct td_variant *) variants;               /* runtime/variant.h */
-  _Atomic(struct td_choice *) choices;                 /* runtime/choice.h */
+  _Atomic(struct td_choice *) choices;                 /* tools/tune/choice.h */
   _Atomic(const struct td_tuning_table *) tables_seen; /* the tuning files that `choices` has taken in */
   pthread_mutex_t lock;                                /* for changing any of those, and for the arena */
   td_arena arena;

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 
 #include "codegen/log.h"
-#include "core/error.h"
-#include "core/guard.h"
-#include "core/integer.h"
+#include "core/base/error.h"
+#include "core/base/guard.h"
+#include "core/base/integer.h"
 #include "runtime/array.h"
 #include "runtime/recent.h"
 

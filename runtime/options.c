@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/base/error.h"
+#include "core/base/integer.h"
+#include "core/base/system.h"
 #include "core/device.h"
-#include "core/error.h"
-#include "core/integer.h"
-#include "core/system.h"
 
 td_status td_read_options(void *to, size_t size, const void *from, const char *type, td_error *err) {
   size_t given = from ? *(const size_t *)from : 0;

@@ -3,7 +3,7 @@
 #define TD_RUNTIME_OPTIONS_H
 
 #include "codegen/codegen.h"
-#include "core/text.h"
+#include "core/base/text.h"
 #include "tandem/call.h"
 
 /* The fields that a td_config and a td_call_options share. */

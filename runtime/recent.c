@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "core/array.h"
-#include "runtime/choice.h"
+#include "tools/tune/choice.h"
 
 enum { SLOT_BITS = 5, MOST_NUMBERS = 48, MOST_ARRAYS = 32 };
 

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/error.h"
-#include "core/integer.h"
+#include "core/base/error.h"
+#include "core/base/integer.h"
 #include "runtime/array.h"
 #include "runtime/launch.h"
 

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/error.h"
-#include "core/guard.h"
-#include "core/integer.h"
+#include "core/base/error.h"
+#include "core/base/guard.h"
+#include "core/base/integer.h"
 #include "cuda/nvrtc.h"
 #include "runtime/cache.h"
 #include "runtime/options.h"

@@ -4,11 +4,11 @@
 #include <malloc.h>
 #include <string.h>
 
-#include "core/system.h"
+#include "core/base/system.h"
 #include "cuda/context.h"
 #include "examples/kernels/gemm.h"
 #include "examples/support.h"
-#include "runtime/timing.h"
+#include "tools/tune/timing.h"
 
 enum { ROUNDS = 101, BATCH = 100, COMPILES = 3, MOST_PARAMETERS = 64 };
 

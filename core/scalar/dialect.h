@@ -32,7 +32,7 @@ TD_DEFINE_REINTERPRET(TD_FLOAT64, uint64_t, double)
 #undef TD_DEFINE_REINTERPRET
 
 /* The math library's function of that name. fma, sqrt, fabs, fmod, floor, ceil, trunc and rint are correctly rounded,
-   as is the operator `/`; the others keep the bounds of core/elementwise_ops.h. */
+   as is the operator `/`; the others keep the bounds of core/ir/elementwise_ops.h. */
 #define TD_MATH32(name) name##f
 #define TD_MATH64(name) name
 

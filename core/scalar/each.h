@@ -6,7 +6,7 @@
 #ifndef TD_CORE_SCALAR_EACH_H
 #define TD_CORE_SCALAR_EACH_H
 
-#include "core/op.h"
+#include "core/ir/op.h"
 #include "core/scalar/functions.h"
 
 #define TD_SCALAR_FUNCTIONS TD_ELEMENTWISE_OPS(TD_FUNCTIONS_OF_OP)

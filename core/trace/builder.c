@@ -2,11 +2,11 @@
 
 #include <string.h>
 
-#include "core/canonical.h"
-#include "core/error.h"
-#include "core/ref.h"
-#include "core/rules.h"
-#include "core/syntax.h"
+#include "core/base/error.h"
+#include "core/ir/canonical.h"
+#include "core/ir/ref.h"
+#include "core/ir/rules.h"
+#include "core/ir/text/syntax.h"
 
 static const char *keep_file(td_builder *b, const char *file) {
   for (int i = b->file_count - 1; i >= 0; i--)

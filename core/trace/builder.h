@@ -3,12 +3,12 @@
 #ifndef TD_CORE_TRACE_BUILDER_H
 #define TD_CORE_TRACE_BUILDER_H
 
-#include "core/integer.h"
-#include "core/number.h"
-#include "core/numbering.h"
-#include "core/print.h"
-#include "core/trace.h"
-#include "core/verify.h"
+#include "core/base/integer.h"
+#include "core/ir/number.h"
+#include "core/ir/numbering.h"
+#include "core/ir/text/print.h"
+#include "core/ir/trace.h"
+#include "core/ir/verify.h"
 
 /* Where a call gives a size: the extent of array `name` along `axis`, or the number `name` if that is -1. */
 typedef struct td_size_source {

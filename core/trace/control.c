@@ -1,5 +1,5 @@
 /* The grid, regions, and the statements that look at a kernel. */
-#include "core/syntax.h"
+#include "core/ir/text/syntax.h"
 #include "core/trace/builder.h"
 
 static td_node *axis_node(td_builder *b, td_axis_kind kind, td_val extent) {

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/scalar.h"
-#include "core/syntax.h"
+#include "core/ir/scalar.h"
+#include "core/ir/text/syntax.h"
 #include "core/trace/builder.h"
 
 enum { MAX_TERMS = 256 };

@@ -1,7 +1,7 @@
 /* Reductions, scans and dots. The IR folds one axis at a time, by add, mul, min or max; the rest is made of those. */
 #include <string.h>
 
-#include "core/rules.h"
+#include "core/ir/rules.h"
 #include "core/trace/builder.h"
 
 typedef enum result { VALUE, POSITION, TRUTH } result;

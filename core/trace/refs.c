@@ -1,7 +1,7 @@
 /* Views, loads, stores and atomics. */
 #include <string.h>
 
-#include "core/ref.h"
+#include "core/ir/ref.h"
 #include "core/trace/builder.h"
 
 /* The array's extent along an axis that `ref` spans whole. */

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "core/ref.h"
-#include "core/syntax.h"
+#include "core/ir/ref.h"
+#include "core/ir/text/syntax.h"
 #include "core/trace/builder.h"
 
 static bool is_stated(const td_dims *dims) { return dims->stated || dims->count; }

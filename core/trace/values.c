@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "core/scalar.h"
+#include "core/ir/scalar.h"
 #include "core/trace/builder.h"
 
 void td_need_dtype(td_builder *b, td_dtype dtype) {

@@ -1,5 +1,5 @@
 /* Windows and accesses: their ranges, what they read that nothing wrote, and the taints that they load and store. */
-#include "core/integer.h"
+#include "core/base/integer.h"
 #include "interp/check/checker.h"
 
 enum { FATES = TD_SPARE_TILES - 1 };

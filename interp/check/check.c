@@ -1,6 +1,6 @@
 #include "interp/check/checker.h"
 
-#include "core/integer.h"
+#include "core/base/integer.h"
 
 static bool mark(bool *marks, const td_node *node) {
   bool is_new = node && !marks[node->id];

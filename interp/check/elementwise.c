@@ -1,7 +1,7 @@
 /* Taints through views and elementwise ops, and those that such ops make. */
 #include <math.h>
 
-#include "core/numbering.h"
+#include "core/ir/numbering.h"
 #include "interp/check/checker.h"
 
 static td_tile taint_tile(td_checker *checker, const td_node *node) {

@@ -1,5 +1,5 @@
 /* Leads an access through its output's shadow, and records the races that it meets there. */
-#include "core/integer.h"
+#include "core/base/integer.h"
 #include "interp/check/checker.h"
 
 typedef struct visitor {

@@ -5,7 +5,7 @@
 #include <sched.h>
 #include <sys/mman.h>
 
-#include "core/integer.h"
+#include "core/base/integer.h"
 
 /* A chunk is a head and one record. The head is a lock, with the address of CHUNK records once they differ. */
 enum { CHUNK = 64, LOCKED = 1 };

@@ -2,7 +2,7 @@
 #ifndef TD_INTERP_CHECK_SHADOW_H
 #define TD_INTERP_CHECK_SHADOW_H
 
-#include "core/ir.h"
+#include "core/ir/ir.h"
 
 /* Neighbouring elements share one record for as long as every access takes all of them or none. */
 typedef struct td_shadow {

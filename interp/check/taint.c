@@ -1,7 +1,7 @@
 /* Keeping taints, and turning one that does harm into a fault. */
 #include "interp/check/checker.h"
 
-#include "core/integer.h"
+#include "core/base/integer.h"
 
 /* Past this many in one parallel point, an op reuses its last origin, so that a long loop takes no more memory. */
 enum { MOST_ORIGINS = 1 << 13 };

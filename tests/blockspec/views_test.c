@@ -1,6 +1,6 @@
 /* Every mode executes what blockspec/ yields, so comparing modes cannot find its faults. Here plain C is the judge. */
 #include "blockspec/blockspec.h"
-#include "core/integer.h"
+#include "core/base/integer.h"
 #include "tandem/kernel.h"
 #include "tests/core/tracing.h"
 

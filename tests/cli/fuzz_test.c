@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "core/integer.h"
+#include "core/base/integer.h"
 #include "tests/cli/shell.h"
 #include "tests/support/modes.h"
 

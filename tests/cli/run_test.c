@@ -2,7 +2,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "core/integer.h"
+#include "core/base/integer.h"
 #include "tandem.h"
 #include "tests/cli/kernels.h"
 #include "tests/cli/shell.h"

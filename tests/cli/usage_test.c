@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "core/integer.h"
+#include "core/base/integer.h"
 #include "tandem.h"
 #include "tests/cli/kernels.h"
 #include "tests/cli/shell.h"

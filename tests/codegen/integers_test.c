@@ -1,5 +1,5 @@
 /* Ranges, folding, narrowing and division by multipliers, against plain evaluation of random expressions. */
-#include "codegen/passes/passes.h"
+#include "codegen/passes.h"
 #include "tests/support/cleanups.h"
 
 enum { LEAVES = 4, SIZES = 2 };

@@ -1,6 +1,6 @@
 /* The algebra of layouts, against listing what each thread holds. */
 #include "codegen/layout.h"
-#include "core/integer.h"
+#include "core/base/integer.h"
 #include "tests/support/test.h"
 
 enum { ROUNDS = 100, MOST_THREAD_BITS = 7 };

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "core/verify.h"
+#include "core/ir/verify.h"
 #include "tandem/kernel.h"
 #include "tests/core/tracing.h"
 

@@ -1,7 +1,7 @@
 /* The .td form. `tandem fuzz` also sends each of its random kernels through a round trip. */
-#include "core/integer.h"
-#include "core/print.h"
-#include "core/scalar.h"
+#include "core/base/integer.h"
+#include "core/ir/scalar.h"
+#include "core/ir/text/print.h"
 #include "tests/core/dialect_kernel.h"
 #include "tests/core/tracing.h"
 

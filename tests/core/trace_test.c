@@ -2,9 +2,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/integer.h"
-#include "core/print.h"
-#include "core/verify.h"
+#include "core/base/integer.h"
+#include "core/ir/text/print.h"
+#include "core/ir/verify.h"
 #include "tandem/kernel.h"
 #include "tests/core/dialect_kernel.h"
 #include "tests/core/tracing.h"

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "core/trace.h"
+#include "core/ir/trace.h"
 #include "tests/support/cleanups.h"
 
 static inline td_status try_tracing(td_body_fn *body, const td_arg *args, td_trace *trace) {

@@ -1,8 +1,8 @@
 /* The transform stack, and the dot's rules for it. */
 #include <stdio.h>
 
-#include "core/integer.h"
-#include "core/storage.h"
+#include "core/base/integer.h"
+#include "core/ir/storage.h"
 #include "tandem/kernel.h"
 #include "tests/core/tracing.h"
 

@@ -1,6 +1,6 @@
 /* The binding by itself, on the mock, with programs made by hand. */
 #include "codegen/codegen.h"
-#include "core/guard.h"
+#include "core/base/guard.h"
 #include "cuda/nvrtc.h"
 #include "tests/cuda/fixture.h"
 

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "core/system.h"
+#include "core/base/system.h"
 #include "examples/kernels/gemm.h"
 #include "runtime/call.h"
 #include "tandem/ops.h"

@@ -2,9 +2,9 @@
 
 #include <dlfcn.h>
 
-#include "core/guard.h"
-#include "runtime/choice.h"
+#include "core/base/guard.h"
 #include "tests/runtime/kernels.h"
+#include "tools/tune/choice.h"
 
 static const char *mock_path(void) { return test_build_path("tests/mock-cuda.so"); }
 

@@ -1,6 +1,6 @@
 /* What no kernel can do, a faulty device might: these tests change the memory that it gave back. */
-#include "runtime/diff/comparison.h"
 #include "tests/diff/fixtures.h"
+#include "tools/diff/comparison.h"
 
 enum { ROWS = 64, X = 0, OUT = 1 };
 

@@ -1,8 +1,8 @@
 /* The derived tolerance passes honest reorderings, and catches small faults. A candidate here is another trace of the
    same kernel, picked by the parameter "twist". */
-#include "core/integer.h"
-#include "runtime/diff.h"
+#include "core/base/integer.h"
 #include "tests/diff/fixtures.h"
+#include "tools/diff/diff.h"
 
 typedef enum twist { PLAIN, BACKWARDS, DROPS_A_STEP, ONE_ELEMENT_OFF, SKIPS_A_STORE } twist;
 

@@ -4,7 +4,7 @@
 
 #include "blockspec/binder.h"
 #include "blockspec/blockspec.h"
-#include "core/verify.h"
+#include "core/ir/verify.h"
 
 static bool is_sound(td_arena *arena, const td_trace *trace) {
   td_text first = {.arena = arena}, second = {.arena = arena};

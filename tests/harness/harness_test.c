@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "core/integer.h"
+#include "core/base/integer.h"
 #include "tests/support/test.h"
 
 static void misbehave(const test_case *self) {

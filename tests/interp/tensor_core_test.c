@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/scalar.h"
+#include "core/ir/scalar.h"
 #include "tests/support/test.h"
 
 static const td_dtype operand_types[] = {TD_F16, TD_BF16, TD_F32, TD_E4M3, TD_E5M2};

@@ -1,5 +1,5 @@
 /* The expected texts are what NumPy 2.4 prints. */
-#include "core/tile_text.h"
+#include "core/ir/text/tile_text.h"
 #include "tests/interp/running.h"
 #include "tests/support/cleanups.h"
 

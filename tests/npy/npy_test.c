@@ -10,8 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "core/integer.h"
-#include "core/scalar.h"
+#include "core/base/integer.h"
+#include "core/ir/scalar.h"
 #include "tests/support/cleanups.h"
 #include "tests/support/modes.h"
 

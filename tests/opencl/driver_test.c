@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "codegen/codegen.h"
-#include "core/guard.h"
+#include "core/base/guard.h"
 #include "opencl/context.h"
 #include "tests/runtime/kernels.h"
 

@@ -11,7 +11,7 @@
 #include <unistd.h>
 #include <utime.h>
 
-#include "core/guard.h"
+#include "core/base/guard.h"
 #include "tests/runtime/kernels.h"
 #include "tests/support/process.h"
 

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/guard.h"
+#include "core/base/guard.h"
 #include "runtime/options.h"
 #include "runtime/stage.h"
 #include "tests/runtime/kernels.h"

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "core/integer.h"
+#include "core/base/integer.h"
 #include "core/scalar/dtypes.h"
 #include "cuda/dialect.h"
 #include "tandem/kernel.h"

@@ -3,7 +3,7 @@
 #ifndef TESTS_SCALAR_REFERENCE_H
 #define TESTS_SCALAR_REFERENCE_H
 
-#include "core/scalar.h"
+#include "core/ir/scalar.h"
 
 double reference_value(td_dtype dtype, td_bits bits);
 /* The float nearest to `value`, ties to even. */

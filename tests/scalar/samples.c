@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "core/integer.h"
+#include "core/base/integer.h"
 #include "tests/scalar/reference.h"
 #include "tests/support/test.h"
 

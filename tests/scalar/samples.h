@@ -2,7 +2,7 @@
 #ifndef TESTS_SCALAR_SAMPLES_H
 #define TESTS_SCALAR_SAMPLES_H
 
-#include "core/scalar.h"
+#include "core/ir/scalar.h"
 
 enum { MOST_FUNCTIONS_OF_A_DTYPE = 96, ALL_SAMPLES = (1 << 16) + (1 << 12) };
 

@@ -3,19 +3,28 @@
 exec awk '
 BEGIN {
   may["include"] = "tandem"
+  may["core/base"] = "tandem core/base"
+  may["core/scalar"] = may["core/base"] " core/scalar"
+  may["core/ir"] = may["core/scalar"] " core/ir"
   may["core"] = "tandem core"
   may["blockspec"] = may["core"] " blockspec"
   may["interp"] = may["blockspec"] " interp"
   may["codegen"] = may["blockspec"] " codegen"
   may["cuda"] = may["codegen"] " cuda"
   may["opencl"] = may["codegen"] " opencl"
-  may["runtime"] = may["codegen"] " interp cuda opencl runtime"
+  may["sim"] = may["codegen"] " interp cuda sim"
+  may["runtime"] = may["sim"] " opencl runtime"
+  may["tools"] = may["runtime"] " tools"
   may["ops"] = "tandem ops"
   may["examples"] = "tandem examples"
-  may["python"] = may["runtime"] " python"
-  may["cli"] = may["runtime"] " cli"
-  may["bench"] = may["runtime"] " examples bench"
-  may["tests"] = may["runtime"] " ops cli examples bench tests"
+  may["python"] = may["tools"] " python"
+  may["cli"] = may["tools"] " cli"
+  may["bench"] = may["tools"] " examples bench"
+  may["tests"] = may["tools"] " ops cli examples bench tests"
+}
+function is_under(path, folders,    count, folder, i) {
+  count = split(folders, folder, " ")
+  for (i = 1; i <= count; i++) if (index(path, folder[i] "/") == 1) return 1
 }
 /^ *# *include *"/ {
   split($0, quoted, "\"")
@@ -23,9 +32,9 @@ BEGIN {
   sub(/^embed\//, "", path)
   if (path == "tandem.h" || path ~ /^[a-z_]*\.inc$/) next
   split(FILENAME, from, "/")
-  split(path, to, "/")
-  if (!index(" " may[from[1]] " ", " " to[1] " ") || path ~ /\.\./) {
-    print FILENAME ":" FNR ": " from[1] "/ may include only from " may[from[1]] ", not " path
+  own = (from[1] "/" from[2]) in may ? from[1] "/" from[2] : from[1]
+  if (!is_under(path, may[own]) || path ~ /\.\./) {
+    print FILENAME ":" FNR ": " own "/ may include only from " may[own] ", not " path
     failed = 1
   }
 }

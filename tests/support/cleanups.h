@@ -2,7 +2,7 @@
 #ifndef TESTS_SUPPORT_CLEANUPS_H
 #define TESTS_SUPPORT_CLEANUPS_H
 
-#include "core/arena.h"
+#include "core/base/arena.h"
 #include "tandem/call.h"
 #include "tandem/ops.h"
 #include "tests/support/test.h"

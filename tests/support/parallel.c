@@ -11,7 +11,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "core/system.h"
+#include "core/base/system.h"
 #include "tests/support/case.h"
 
 enum { MAX_JOBS = 256, EXIT_REPLACE_ME = 77, SLOW_SECONDS = 5, SLOWEST_NAMED = 5, FAILURES_IN_FULL = 40 };

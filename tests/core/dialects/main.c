@@ -1,7 +1,7 @@
 /* Prints the key of the kernel that it is linked with. */
 #include <stdio.h>
 
-#include "core/trace.h"
+#include "core/ir/trace.h"
 #include "tests/core/dialect_kernel.h"
 
 int main(void) {

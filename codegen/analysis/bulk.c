@@ -1,0 +1,77 @@
+#include "codegen/analysis/bulk.h"
+
+enum { MAX_BULK_RANK = 5, MAX_BOX_SIDE = 256, BOX_ALIGNMENT = 128 };
+
+bool td_has_bulk_copies(const td_compiler *c) {
+  return td_target_has(c->target, TD_DO_BULK_LOAD) && !c->config.portable;
+}
+
+static const td_storage *storage_of(const td_node *copy) {
+  return &td_buffer_of(td_without_slot(copy->args[TD_COPY_BUFFER]))->storage;
+}
+
+bool td_copies_run(const td_node *copy) { return !storage_of(copy)->swizzle; }
+
+int td_copy_rows(const td_compiler *c, const td_node *copy) { return copy->type.shape[1 - td_fast_axis(c, copy)]; }
+
+int td_box_rows(int rows) {
+  if (rows <= MAX_BOX_SIDE) return rows;
+  int box = MAX_BOX_SIDE;
+  while (box && rows % box) box -= TD_SWIZZLE_ROWS;
+  return box;
+}
+
+/* A swizzle follows the address, so a box may start anywhere in its pattern. */
+bool td_can_share_copy(const td_compiler *c, const td_node *copy, int blocks) {
+  if (td_copy_rows(c, copy) % blocks) return false;
+  int rows = td_copy_rows(c, copy) / blocks;
+  return td_box_rows(rows) && rows * storage_of(copy)->swizzle % BOX_ALIGNMENT == 0;
+}
+
+const char *td_bulk_obstacle(td_compiler *c, const td_node *access) {
+  const td_node *array = td_memory_of(access);
+  td_operand_facts facts = td_facts_for(c, array);
+  if (access->type.rank != 2 || td_access_rank(access) > MAX_BULK_RANK) return "it has too many axes";
+  if (td_fast_axis(c, access) < 0) return "no axis of the block has a stride of 1";
+  if (!facts.forward) return "the array is empty, or has a stride that is not positive";
+  if (facts.alignment < TD_VECTOR_BYTES) return "the array's address or a stride is not a multiple of 16 bytes";
+  if (c->facts->has_large_size) return "a size is 2^30 or more";
+  if (!td_box_rows(td_copy_rows(c, access))) return "the block has over 256 rows, and not a multiple of 8";
+  int per_vector = TD_VECTOR_BYTES / td_dtype_size(array->type.dtype);
+  if (td_known_multiple(c, td_access_dim(access, facts.unit_axis)[TD_DIM_START], per_vector) < per_vector)
+    return "its rows may not start at a multiple of 16 bytes";
+  for (int d = 0; d < td_access_rank(access); d++) {
+    td_node **dim = td_access_dim(access, d);
+    if (!is_number(dim[TD_DIM_LOW], 0) || dim[TD_DIM_HIGH] != array->args[d]) return "the slice may leave its ref";
+  }
+  return NULL;
+}
+
+td_node *td_make_copy(td_compiler *c, td_op op, const td_node *access, td_node *buffer) {
+  td_node *copy = td_make_like(c, access);
+  copy->op = op;
+  copy->args[TD_ACCESS_VALUE] = NULL;
+  copy->args[TD_COPY_BUFFER] = buffer;
+  return copy;
+}
+
+int64_t td_bulk_bytes(const td_compiler *c, const td_node *copy) {
+  int64_t row_bytes = (int64_t)copy->type.shape[td_fast_axis(c, copy)] * td_dtype_size(copy->type.dtype);
+  return td_copies_run(copy) ? row_bytes : td_copy_rows(c, copy) * td_round_up(row_bytes, storage_of(copy)->swizzle);
+}
+
+bool td_is_only_touch(const td_compiler *c, const int *uses, const td_node *write) {
+  const td_node *array = td_memory_of(write);
+  return uses[array->id] == 1 && !td_facts_for(c, array).shares_memory && !td_loop_depth(c, write);
+}
+
+void td_keep_for_bulk_stores(td_node *buffer) {
+  td_buffer *detail = td_buffer_of(buffer);
+  detail->is_permanent = detail->is_sequenced = detail->needs_publish = true;
+}
+
+void td_wait_for_bulk_stores(td_compiler *c, int running) {
+  td_node *leader = td_open_leader(c);
+  td_make_instruction(c, TD_DO_BULK_WAIT, TD_NODES(i32(c, running)));
+  td_go_past(c, leader);
+}

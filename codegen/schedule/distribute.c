@@ -1,0 +1,152 @@
+/* Turns the parallel axes into one loop over tasks, which the blocks of a launch share out. */
+#include "codegen/analysis/bulk.h"
+
+enum { BAND = 8 };
+
+/* Whether the loops and branches around `node` may go another way at another value of `point`. */
+static bool path_depends(td_compiler *c, const td_node *node, const td_node *point) {
+  for (const td_node *owner = node->region->owner; owner != c->grid; owner = owner->region->owner)
+    if (owner->op == TD_OP_LOOP || td_may_depend(c, owner, point)) return true;
+  return false;
+}
+
+static bool can_multicast(td_compiler *c, const td_node *node, const td_node *point) {
+  if (node->op != TD_OP_COPY_IN || !td_has_flag(node, TD_FLAG_BULK)) return false;
+  return td_can_share_copy(c, node, c->config.cluster) && !td_may_depend(c, node, point);
+}
+
+/* Where the extent is odd, both blocks of a cluster run the last point. That does no harm if the kernel never reads
+   what it writes, and writes each element once. */
+static bool can_repeat_a_point(td_compiler *c) {
+  const td_node *stores[TD_MAX_OPERANDS] = {0};
+  TD_WALK(node, c->grid->body) {
+    if ((!td_is_access(node) && node->op != TD_OP_COPY_OUT) || td_memory_of(node)->op != TD_OP_ARRAY) continue;
+    const td_node *array = td_memory_of(node);
+    if (td_is_read_only(c, array)) continue;
+    if (node->op == TD_OP_READ || node->op == TD_OP_UPDATE || array->attrs.index == TD_LOG_OPERAND) return false;
+    if (td_loop_depth(c, node) || (stores[array->attrs.index] && stores[array->attrs.index] != node->origin))
+      return false;
+    stores[array->attrs.index] = node->origin;
+  }
+  return true;
+}
+
+/* The point along whose axis neighbours share the most bytes, or NULL. */
+static td_node *choose_cluster_point(td_compiler *c) {
+  if (c->config.cluster < 2 || c->merged || !td_target_has(c->target, TD_DO_BULK_MULTICAST) || !can_repeat_a_point(c))
+    return NULL;
+  td_node *best = NULL;
+  int64_t most = 0;
+  TD_EACH(point, c->grid->body) {
+    int64_t shared = 0;
+    if (point->op != TD_OP_POINT) continue;
+    TD_WALK(node, c->grid->body) {
+      if (node->op == TD_OP_COPY_IN && path_depends(c, node, point)) shared = INT64_MIN;
+      if (can_multicast(c, node, point)) shared += td_bulk_bytes(c, node);
+    }
+    if (shared > most) best = point, most = shared;
+  }
+  TD_WALK(node, c->grid->body)
+    if (best && can_multicast(c, node, best)) node->attrs.flags |= TD_FLAG_MULTICAST;
+  return best;
+}
+
+/* Blocks that stay let the copies of one task overlap the end of another. That pays only if all tasks are as long: the
+   hardware balances uneven ones better. */
+static bool should_persist(td_compiler *c) {
+  bool has_bulk_loads = false;
+  TD_WALK(node, c->grid->body) {
+    if (node->op != TD_OP_COPY_IN || !td_has_flag(node, TD_FLAG_BULK)) continue;
+    has_bulk_loads = true;
+    TD_EACH(point, c->grid->body)
+      if (point->op == TD_OP_POINT && path_depends(c, node, point)) return false;
+  }
+  return has_bulk_loads;
+}
+
+static td_node *bounded(td_compiler *c, td_node *count) {
+  return c->facts->has_large_size ? count : with(c, TD_OP_MIN, count, TD_LARGE_SIZE);
+}
+
+/* Whether some copy serves a whole row of the last two axes, and another a whole column. */
+static bool shares_loads_both_ways(td_compiler *c) {
+  int shared_axes = 0;
+  TD_EACH(point, c->grid->body) {
+    bool is_shared = false;
+    if (point->op != TD_OP_POINT || point->attrs.axis < c->grid->arg_count - 2) continue;
+    TD_WALK(node, c->grid->body) is_shared |= node->op == TD_OP_COPY_IN && !td_may_depend(c, node, point);
+    shared_axes += is_shared;
+  }
+  return shared_axes == 2 && !c->merged && !c->facts->has_large_size;
+}
+
+/* The minimum changes nothing, but tells the index's range. */
+static td_node *below(td_compiler *c, td_node *index, const td_node *extent) {
+  return with(c, TD_OP_MIN, index, td_range_of(c, extent).high - 1);
+}
+
+/* Walks down a band of a few columns before the next, so that the tasks that run together cover a squarish patch and
+   find each other's loads in the cache. */
+static void walk_in_bands(td_compiler *c, td_node *const *extents, td_node **indices) {
+  td_node *place = td_make_binary(c, TD_OP_MOD, c->grid, bounded(c, mul(c, extents[0], extents[1])));
+  td_node *per_band = bounded(c, with(c, TD_OP_MUL, extents[0], BAND));
+  td_node *first = with(c, TD_OP_MUL, td_make_binary(c, TD_OP_FLOOR_DIV, place, per_band), BAND);
+  td_node *within = td_make_binary(c, TD_OP_MOD, place, per_band);
+  td_node *width = with(c, TD_OP_MAX, with(c, TD_OP_MIN, sub(c, extents[1], first), BAND), 1);
+  indices[0] = below(c, td_make_binary(c, TD_OP_FLOOR_DIV, within, width), extents[0]);
+  indices[1] = below(c, add(c, first, td_make_binary(c, TD_OP_MOD, within, width)), extents[1]);
+}
+
+static void split_task(td_compiler *c, td_node *const *extents, int rank, bool in_bands, td_node **indices) {
+  td_node *rest = c->grid;
+  for (int axis = rank - 1; axis > 0; axis--) {
+    indices[axis] = td_make_binary(c, TD_OP_MOD, rest, extents[axis]);
+    rest = td_make_binary(c, TD_OP_FLOOR_DIV, rest, extents[axis]);
+  }
+  if (rank) indices[0] = below(c, rest, extents[0]);
+  if (in_bands) walk_in_bands(c, extents + rank - 2, indices + rank - 2);
+}
+
+static td_node *replace_point(td_compiler *c, td_node *node, void *indices) {
+  (void)c;
+  return node->op == TD_OP_POINT ? ((td_node **)indices)[node->attrs.axis] : node;
+}
+
+void td_distribute(td_compiler *c) {
+  td_node *grid = c->grid, *extents[TD_MAX_RANK], *indices[TD_MAX_RANK];
+  td_go_before(c, grid);
+  if (c->config.cluster > TD_MAX_CLUSTER || (c->config.cluster && !td_is_power_of_two(c->config.cluster)))
+    td_give_up(c, TD_ERR_UNSUPPORTED, "cluster is %d, but it must be 1, 2, 4 or 8", c->config.cluster);
+  const td_node *cluster_point = choose_cluster_point(c);
+  int cluster_axis = cluster_point ? cluster_point->attrs.axis : -1, cluster = cluster_point ? c->config.cluster : 1;
+  c->program->config.cluster = cluster;
+  c->program->cluster = c->merged ? c->program->order.parts : cluster;
+  c->program->persistent = !c->merged && should_persist(c);
+  bool in_bands = shares_loads_both_ways(c);
+
+  td_go_before(c, c->kernel);
+  td_node *tasks = i64(c, 1);
+  for (int axis = 0; axis < grid->arg_count; axis++) {
+    td_node *extent = with(c, TD_OP_CDIV, bounded(c, grid->args[axis]), axis == cluster_axis ? cluster : 1);
+    tasks = bounded(c, mul(c, tasks, extent));
+    extents[axis] = with(c, TD_OP_MAX, extent, 1);
+  }
+  c->kernel->args[0] = tasks;
+
+  td_go_before(c, grid);
+  td_node *block = cast(c, td_make_id(c, TD_DO_BLOCK), TD_I64),
+          *blocks = cast(c, td_make_id(c, TD_DO_BLOCK_COUNT), TD_I64);
+  td_node *first = with(c, TD_OP_FLOOR_DIV, block, c->program->cluster);
+  c->grid = td_open_for(c, first, tasks, with(c, TD_OP_FLOOR_DIV, blocks, c->program->cluster));
+  c->grid->attrs.flags = TD_FLAG_TASKS;
+  c->grid->name = "task";
+  split_task(c, extents, grid->arg_count, in_bands, indices);
+  if (cluster_point) {
+    td_node *own = add(c, with(c, TD_OP_MUL, indices[cluster_axis], cluster), with(c, TD_OP_MOD, block, cluster));
+    td_node *last = with(c, TD_OP_SUB, with(c, TD_OP_MAX, grid->args[cluster_axis], 1), 1);
+    indices[cluster_axis] = td_make_binary(c, TD_OP_MIN, own, last);
+  }
+  td_splice_here(c, grid->body);
+  td_remove(grid);
+  td_rewrite(c, replace_point, indices);
+}

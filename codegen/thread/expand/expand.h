@@ -1,0 +1,89 @@
+/* Expansion: each op on tiles becomes the ops of one thread on the scalars in its registers. */
+#ifndef TD_CODEGEN_THREAD_EXPAND_EXPAND_H
+#define TD_CODEGEN_THREAD_EXPAND_EXPAND_H
+
+#include "codegen/schedule/rings.h"
+
+void td_expand(td_compiler *c);
+
+/* The rest serves the files of this folder. */
+
+/* What a tile became: a scalar for each register, NULL for one in the padding. */
+typedef struct td_tile {
+  td_registers registers;
+  td_node **at;
+  /* Of a var instead: the array that it became, and each register's place in that. */
+  td_node *array;
+  int *places;
+} td_tile;
+
+typedef struct td_expander {
+  td_compiler *c;
+  td_table tiles;
+  td_node *strides[TD_MAX_OPERANDS][TD_MAX_RANK]; /* in bytes, made on the host when first needed */
+} td_expander;
+
+/* Runs over the registers that exist, declaring their number and their index. */
+#define TD_EACH_REGISTER(number, spot, registers)                                                        \
+  for (int number = 0; number < (registers)->count; number++)                                            \
+    for (td_spot spot, *spot##_once = &spot; spot##_once && td_register_index(registers, number, &spot); \
+         spot##_once = NULL)
+
+td_layout td_layout_of(const td_node *node);
+td_tile *td_tile_new(td_expander *e, const td_node *node);
+static inline td_tile *td_tile_of(const td_expander *e, const td_node *node) { return td_lookup(&e->tiles, node); }
+/* A register of a tile, or the value itself if it has rank 0. */
+td_node *td_element(const td_expander *e, td_node *value, int number);
+/* The same by index; zero in the padding. */
+td_node *td_element_by_spot(td_expander *e, td_node *value, const td_spot *spot);
+/* The bits of `id` that `mask` picks, packed together. */
+td_node *td_gather_bits(td_compiler *c, td_node *id, uint32_t mask);
+/* What thread `id` adds to the index along `axis` of each of its registers; i32. */
+td_node *td_thread_offset(td_compiler *c, td_node *id, const td_layout *layout, int axis);
+/* Whether this thread is the first of those that differ only in `bits`. */
+td_node *td_is_first_in(td_compiler *c, uint32_t bits);
+
+/* Elements side by side, as the widest value that memory moves: an element, a word or a vector of words. */
+td_type td_packed_type(td_dtype dtype, int count);
+td_node *td_pack(td_compiler *c, td_node *const *elements, int count);
+void td_unpack(td_compiler *c, td_node *packed, td_dtype dtype, int count, td_node **elements);
+
+/* Finds the elements of an access in memory. */
+typedef struct td_locator {
+  td_expander *e;
+  const td_node *access;
+  td_touch *touch;
+  td_node *offsets[TD_MAX_RANK]; /* this thread's, along each axis of the tile; i64 */
+  td_layout layout;
+} td_locator;
+
+td_touch *td_touch_new(td_compiler *c, td_node *memory, bool writes);
+td_locator td_locate(td_expander *e, const td_node *access, td_layout layout, td_node *id);
+td_node *td_pointer_at(const td_locator *l, int number, const td_spot *spot);
+/* Whether this thread has the element at all: it is not in the padding, and if `alone`, no other thread has it too. */
+td_node *td_holds(const td_locator *l, const td_spot *spot, bool alone);
+/* Whether the element is in range, and its mask holds. */
+td_node *td_takes_part(const td_locator *l, int number, const td_spot *spot);
+/* How many registers in a row along the access's fast axis one instruction can move. */
+int td_run_length(td_expander *e, const td_node *access);
+/* To an access's first element, for a use that needs no barrier. */
+td_node *td_first_pointer(td_expander *e, const td_node *access);
+td_node *td_make_fetch(td_compiler *c, td_node *pointer, td_node *condition, td_node *otherwise);
+
+/* Each fills in the node's tile. */
+void td_expand_read(td_expander *e, const td_node *read);
+void td_expand_write(td_expander *e, const td_node *write);
+void td_expand_update(td_expander *e, const td_node *update);
+void td_expand_reduce(td_expander *e, const td_node *reduce);
+void td_expand_scan(td_expander *e, const td_node *scan);
+/* Gives the number of registers that a matrix unit's accumulator needs. */
+int td_place_accumulator(const td_node *var, td_tile *tile);
+void td_expand_mma(td_expander *e, const td_node *mma);
+void td_expand_mma_wait(td_expander *e, const td_node *wait);
+void td_expand_copy(td_expander *e, const td_node *copy);
+void td_expand_ring_op(td_compiler *c, td_node *node);
+void td_wait_for_barrier(td_compiler *c, td_node *barrier, td_node *parity);
+void td_expand_merge(td_expander *e, const td_node *merge);
+td_node *td_owns_its_warp(td_compiler *c);
+
+#endif

@@ -1,0 +1,194 @@
+/* Reductions and scans, one bit of the index at a time: between registers, between lanes, or through shared memory. */
+#include "codegen/thread/expand/expand.h"
+
+/* A round of exchange reads each value from every peer, so more values take more rounds, of fewer peers. The order of
+   the sum is the same either way. */
+static int bits_per_round(int values) { return (int)td_larger(3, td_smaller(5, 6 - td_log2_up(values))); }
+
+static td_node *shuffle_word(td_compiler *c, td_node *word, int lanes) {
+  td_node *other = td_make_instruction(c, TD_DO_SHUFFLE, TD_NODES(cast(c, word, TD_U32), i32(c, lanes)));
+  other->type = td_scalar_type(TD_U32);
+  return other;
+}
+
+static td_node *shuffle(td_compiler *c, td_node *value, int lanes) {
+  td_node *bits = td_as_unsigned(c, value), *other = shuffle_word(c, bits, lanes);
+  if (bits->type.dtype == TD_U64) {
+    td_node *high = cast(c, shuffle_word(c, with(c, TD_OP_SHR, bits, 32), lanes), TD_U64);
+    other = td_make_binary(c, TD_OP_OR, cast(c, other, TD_U64), with(c, TD_OP_SHL, high, 32));
+  }
+  return td_from_unsigned(c, other, value->type.dtype);
+}
+
+/* Shows each of `values` to the threads that differ only in `bits`: value i of the j-th of those threads is at
+   i << popcount(bits) | j. Threads that differ in `replicas` are known to hold the same. */
+static td_node **exchange(td_compiler *c, td_node *const *values, int count, uint32_t bits, uint32_t replicas) {
+  uint32_t others = (uint32_t)(td_thread_count(c) - 1) & ~bits & ~replicas;
+  int peers = 1 << __builtin_popcount(bits), writers = peers << __builtin_popcount(others);
+  td_dtype dtype = values[0]->type.dtype;
+  int64_t size = td_dtype_size(dtype);
+  td_node *buffer = td_make_plain_buffer(c, &(td_type){dtype, 2, {count, writers}}), *id = td_make_id(c, TD_DO_THREAD);
+  td_node *group = with(c, TD_OP_MUL, td_gather_bits(c, id, others), peers * size);
+  td_node *own = add(c, group, with(c, TD_OP_MUL, td_gather_bits(c, id, bits), size)),
+          *writes = td_is_first_in(c, replicas);
+
+  const td_touch *write = td_touch_new(c, buffer, true), *read = td_touch_new(c, buffer, false);
+  for (int i = 0; i < count; i++) {
+    td_node *pointer = td_make_pointer(c, buffer, own, (int64_t)i * writers * size);
+    pointer->attrs.detail = write;
+    td_make_statement(c, TD_OP_PUT, TD_NODES(pointer, writes, values[i]));
+  }
+  td_node **seen = TD_NEW(c->arena, td_node *, count * peers);
+  for (int i = 0; i < count * peers; i++) {
+    td_node *pointer = td_make_pointer(c, buffer, group, ((int64_t)(i / peers) * writers + i % peers) * size);
+    pointer->attrs.detail = read;
+    seen[i] = td_make_fetch(c, pointer, truth(c, true), td_make_constant(c, dtype, 0));
+  }
+  return seen;
+}
+
+/* Folds neighbours, then neighbouring pairs, and so on. NULL stands for the identity. */
+static td_node *fold_tree(td_compiler *c, td_op combine, td_node **values, int count) {
+  for (int gap = 1; gap < count; gap *= 2)
+    for (int i = 0; i + gap < count; i += 2 * gap)
+      if (values[i + gap]) values[i] = td_make_binary(c, combine, values[i], values[i + gap]);
+  return values[0];
+}
+
+static void report_digit(td_op_order *order, int64_t stride, int64_t count) {
+  order->digits[order->digit_count++] = (td_order_digit){stride, count};
+}
+
+/* Chunking leaves the side of a piece and the number of pieces here. */
+static int32_t piece_side(const td_node *fold) { return fold->attrs.starts[0]; }
+static int32_t piece_count(const td_node *fold) { return fold->attrs.starts[1]; }
+
+static void report_reduction(td_compiler *c, const td_node *reduce, const td_registers *registers,
+                             const td_layout *layout) {
+  int axis = reduce->attrs.axis;
+  td_op_order *order = td_reported_order(c, reduce);
+  order->digit_count = 0;
+  if (piece_count(reduce) > 1) report_digit(order, piece_side(reduce), piece_count(reduce));
+  for (uint32_t left = registers->bits[axis]; left; left &= left - 1) report_digit(order, left & -left, 2);
+  for (int i = 0; i < c->thread_bits; i++) {
+    td_basis basis = layout->threads[i];
+    if (basis.axis == axis && basis.bit < td_log2_up(registers->type.shape[axis]))
+      report_digit(order, 1 << basis.bit, 2);
+  }
+}
+
+static td_node *fold_registers(td_compiler *c, const td_node *reduce, const td_tile *input, td_spot spot,
+                               td_node *offset) {
+  int axis = reduce->attrs.axis, count = 0;
+  uint32_t bits = input->registers.bits[axis], index = 0;
+  td_node **values = TD_NEW(c->arena, td_node *, 1 << __builtin_popcount(bits));
+  td_node *identity = td_make_constant(c, reduce->type.dtype, td_identity(reduce->attrs.combine, reduce->type.dtype));
+  do {
+    spot.at[axis] = (int32_t)index;
+    int number = td_register_at(&input->registers, &spot), left = input->registers.type.shape[axis] - spot.at[axis];
+    values[count++] = number < 0 ? NULL : choose(c, with(c, TD_OP_LT, offset, left), input->at[number], identity);
+    index = (index - bits) & bits;
+  } while (index);
+  return fold_tree(c, reduce->attrs.combine, values, count);
+}
+
+void td_expand_reduce(td_expander *e, const td_node *reduce) {
+  td_compiler *c = e->c;
+  const td_layout *layout = reduce->args[0]->layout;
+  td_tile *input = td_tile_of(e, reduce->args[0]), *tile = td_tile_new(e, reduce);
+  td_op combine = reduce->attrs.combine;
+  report_reduction(c, reduce, &input->registers, layout);
+
+  td_node **values = TD_NEW(c->arena, td_node *, tile->registers.count);
+  td_node *offset = td_thread_offset(c, td_make_id(c, TD_DO_THREAD), layout, reduce->attrs.axis);
+  int count = 0;
+  TD_EACH_REGISTER(r, spot, &tile->registers) values[count++] = fold_registers(c, reduce, input, spot, offset);
+
+  uint32_t left = td_thread_bits_on(layout, reduce->attrs.axis, c->thread_bits);
+  uint32_t replicas = td_thread_bits_on(layout, TD_REPLICATED, c->thread_bits);
+  while (left) {
+    uint32_t bits = left & -left;
+    if (bits < 1u << c->target->lane_bits) {
+      for (int i = 0; i < count; i++)
+        values[i] = td_make_binary(c, combine, values[i], shuffle(c, values[i], (int)bits));
+    } else {
+      for (bits = left; __builtin_popcount(bits) > bits_per_round(count);) bits &= ~(1u << (31 - __builtin_clz(bits)));
+      int peers = 1 << __builtin_popcount(bits);
+      td_node **seen = exchange(c, values, count, bits, replicas);
+      for (int i = 0; i < count; i++) values[i] = fold_tree(c, combine, seen + (ptrdiff_t)i * peers, peers);
+    }
+    left &= ~bits;
+    replicas |= bits;
+  }
+  count = 0;
+  TD_EACH_REGISTER(r, spot, &tile->registers) tile->at[r] = values[count++];
+}
+
+/* A scan doubles its runs at each bit, in one order whatever the layout. Padding only reaches what lies after it. */
+typedef struct scanner {
+  td_compiler *c;
+  td_op combine;
+  int axis;
+  td_tile *tile;    /* each element, scanned within its run */
+  td_node **totals; /* of each run, at the run's first register */
+} scanner;
+
+static int first_of_run(const scanner *s, td_spot spot, int run) {
+  spot.at[s->axis] &= -run;
+  return td_register_at(&s->tile->registers, &spot);
+}
+
+static void join_runs_in_registers(scanner *s, int run) {
+  td_tile *tile = s->tile;
+  TD_EACH_REGISTER(r, spot, &tile->registers)
+    if (spot.at[s->axis] & run)
+      tile->at[r] = td_make_binary(s->c, s->combine, s->totals[first_of_run(s, spot, 2 * run)], tile->at[r]);
+  TD_EACH_REGISTER(r, spot, &tile->registers) {
+    if (spot.at[s->axis] % (2 * run) != run) continue;
+    td_node **total = &s->totals[first_of_run(s, spot, 2 * run)];
+    *total = td_make_binary(s->c, s->combine, *total, s->totals[r]);
+  }
+}
+
+static void join_runs_in_threads(scanner *s, int run, uint32_t bit, uint32_t replicas) {
+  td_compiler *c = s->c;
+  td_tile *tile = s->tile;
+  td_node **own = TD_NEW(c->arena, td_node *, tile->registers.count),
+          **other = TD_NEW(c->arena, td_node *, tile->registers.count);
+  td_node *is_earlier = td_is_first_in(c, bit);
+  int count = 0;
+  TD_EACH_REGISTER(r, spot, &tile->registers)
+    if (spot.at[s->axis] % run == 0) own[count++] = s->totals[r];
+  td_node **seen = bit < 1u << c->target->lane_bits ? NULL : exchange(c, own, count, bit, replicas);
+  TD_EACH_REGISTER(r, spot, &tile->registers) {
+    if (spot.at[s->axis] % run == 0) {
+      other[r] = seen ? choose(c, is_earlier, seen[1], seen[0]) : shuffle(c, s->totals[r], (int)bit);
+      s->totals[r] = td_make_binary(c, s->combine, s->totals[r], other[r]);
+      if (seen) seen += 2;
+    }
+    td_node *carried = td_make_binary(c, s->combine, other[first_of_run(s, spot, run)], tile->at[r]);
+    tile->at[r] = choose(c, is_earlier, tile->at[r], carried);
+  }
+}
+
+void td_expand_scan(td_expander *e, const td_node *scan) {
+  td_compiler *c = e->c;
+  int axis = scan->attrs.axis, side = scan->type.shape[axis];
+  scanner s = {c, scan->attrs.combine, axis, td_tile_new(e, scan), NULL};
+  s.totals = TD_NEW(c->arena, td_node *, s.tile->registers.count);
+  TD_EACH_REGISTER(r, spot, &s.tile->registers) s.totals[r] = s.tile->at[r] = td_element(e, scan->args[0], r);
+
+  for (int bit = 0; bit < td_log2_up(side); bit++) {
+    int thread_bit = 0;
+    while (thread_bit < c->thread_bits && !td_basis_is(scan->layout->threads[thread_bit], axis, bit)) thread_bit++;
+    if (thread_bit == c->thread_bits) join_runs_in_registers(&s, 1 << bit);
+    else
+      join_runs_in_threads(&s, 1 << bit, 1u << thread_bit,
+                           td_thread_bits_on(scan->layout, TD_REPLICATED, c->thread_bits));
+  }
+
+  td_op_order *order = td_reported_order(c, scan);
+  order->digit_count = 0;
+  for (int64_t run = 1; run < td_larger(side, piece_side(scan)); run *= 2) report_digit(order, run, 2);
+  if (piece_count(scan) > 1) report_digit(order, piece_side(scan), piece_count(scan));
+}

@@ -1,0 +1,125 @@
+/* Matrix instructions. An accumulator's registers go instruction by instruction, each in its fragments' order. */
+#include "codegen/thread/expand/expand.h"
+
+enum { MOST_OPERAND_ARGS = 8, MOST_FRAGMENT = 32 };
+
+static td_spot fragment_spot(const td_fragment *fragment, td_spot spot, int rank, int member) {
+  for (int i = 0; i < fragment->register_bits; i++)
+    if (member >> i & 1) spot.at[rank - 2 + fragment->registers[i].axis] += 1 << fragment->registers[i].bit;
+  return spot;
+}
+
+/* Turns an index into the var into one into the instructions' result, or back. */
+static td_spot turned(const td_mma *mma, td_spot spot) {
+  return mma->is_swapped ? (td_spot){{spot.at[1], spot.at[0]}} : spot;
+}
+
+static bool starts_instruction(const td_mma *mma, td_spot spot, int rank) {
+  spot = turned(mma, spot);
+  return spot.at[rank - 2] % mma->form.unit->m == 0 && spot.at[rank - 1] % mma->form.columns == 0;
+}
+
+int td_place_accumulator(const td_node *var, td_tile *tile) {
+  const td_mma *mma = var->attrs.detail;
+  const td_matrix_form *form = &mma->form;
+  const td_fragment *fragment = form->unit->c;
+  int rank = var->type.rank, count = 0;
+  TD_EACH_REGISTER(r, spot, &tile->registers) {
+    if (!starts_instruction(mma, spot, rank)) continue;
+    for (int column = 0; column < form->columns; column += form->unit->n) {
+      td_spot corner = turned(mma, spot);
+      corner.at[rank - 1] += column;
+      for (int member = 0; member < 1 << fragment->register_bits; member++, count++) {
+        td_spot at = turned(mma, fragment_spot(fragment, corner, rank, member));
+        int number = td_register_at(&tile->registers, &at);
+        if (number >= 0) tile->places[number] = count;
+      }
+    }
+  }
+  return count;
+}
+
+static int add_words(td_expander *e, td_node *operand, const td_fragment *fragment, td_spot corner, td_node **args) {
+  td_node *elements[MOST_FRAGMENT];
+  int count = 1 << fragment->register_bits, per_word = TD_WORD_BYTES / td_dtype_size(operand->type.dtype);
+  for (int member = 0; member < count; member++) {
+    td_spot at = fragment_spot(fragment, corner, operand->type.rank, member);
+    elements[member] = td_element_by_spot(e, operand, &at);
+  }
+  for (int i = 0; i < count; i += per_word)
+    args[i / per_word] = td_as_unsigned(e->c, td_pack(e->c, elements + i, per_word));
+  return count / per_word;
+}
+
+/* The corner's own offset stays apart as a constant. It is added before the swizzle, which the unit applies itself. */
+static int add_address(td_expander *e, const td_node *mma, int side, td_spot corner, td_node **args) {
+  td_compiler *c = e->c;
+  const td_mma *plan = mma->attrs.detail;
+  td_node *memory = mma->args[1 + side];
+  td_layout groups = *plan->operands[side];
+  int lane_bits = c->target->warp_bits;
+  for (int i = 0; i < plan->form.unit->thread_bits; i++) groups.threads[i] = td_basis_of(TD_REPLICATED, 0);
+
+  td_node *access = td_make_read(c, memory, &memory->type, NULL);
+  td_locator l = td_locate(e, access, groups, with(c, TD_OP_MUL, td_make_id(c, TD_DO_WARP), 1 << lane_bits));
+  args[0] = td_pointer_at(&l, 0, &(td_spot){{0}});
+  td_storage storage = td_buffer_of(td_without_slot(memory))->storage;
+  storage.swizzle = 0;
+  args[1] = i32(c, td_storage_offset(&storage, (int64_t[]){corner.at[0], corner.at[1]}));
+  td_remove(access);
+  return 2;
+}
+
+static bool is_in_registers(const td_node *operand) { return td_without_slot((td_node *)operand)->op != TD_OP_SCRATCH; }
+
+static td_node *make_multiply(td_expander *e, const td_node *mma, int number, td_spot spot, int k) {
+  td_compiler *c = e->c;
+  const td_matrix_form *form = &((const td_mma *)mma->attrs.detail)->form;
+  const td_tile *sum = td_tile_of(e, mma->args[0]);
+  td_node *args[2 + 2 * MOST_OPERAND_ARGS] = {sum->array};
+  int rank = sum->registers.type.rank, count = 1;
+  for (int side = 0; side < 2; side++) {
+    td_node *operand = mma->args[1 + side];
+    td_spot corner = turned(mma->attrs.detail, spot);
+    corner.at[rank - 1 - side] = k;
+    count += is_in_registers(operand)
+                 ? add_words(e, operand, side ? form->unit->b : form->unit->a, corner, args + count)
+                 : add_address(e, mma, side, corner, args + count);
+  }
+  if (form->unit->reads_shared) args[count++] = i32(c, k > 0 || !td_has_flag(mma, TD_FLAG_OVERWRITE));
+  td_node *multiply = td_make_statement(c, TD_OP_MULTIPLY, count, args);
+  multiply->attrs.index = sum->places[number];
+  multiply->attrs.detail = form;
+  return multiply;
+}
+
+void td_expand_mma(td_expander *e, const td_node *mma) {
+  td_compiler *c = e->c;
+  const td_matrix_form *form = &((const td_mma *)mma->attrs.detail)->form;
+  td_tile *sum = td_tile_of(e, mma->args[0]);
+  int rank = sum->registers.type.rank, count = 0;
+  td_node **multiplies = NULL;
+  for (int k = 0; k < mma->args[1]->type.shape[rank - 1]; k += form->steps * form->unit->k)
+    TD_EACH_REGISTER(r, spot, &sum->registers)
+      if (starts_instruction(mma->attrs.detail, spot, rank))
+        TD_PUSH(c->arena, multiplies, count) = make_multiply(e, mma, r, spot, k);
+  if (!form->unit->reads_shared) return;
+
+  /* Once the unit has begun, no other instruction may touch a register that it uses. */
+  int words = is_in_registers(mma->args[1])
+                  ? (td_dtype_size(form->unit->operand) << form->unit->a->register_bits) / TD_WORD_BYTES
+                  : 0;
+  for (int i = 0; i < count; i++)
+    for (int word = 0; word < words; word++) td_make_instruction(c, TD_DO_READY, 1, &multiplies[i]->args[1 + word]);
+  bool runs_on = mma->next->attrs.index > 0;
+  if (!td_has_flag(mma, TD_FLAG_OVERWRITE) && !runs_on) td_make_instruction(c, TD_DO_PIN, 1, &sum->array);
+  td_make_instruction(c, TD_DO_MMA_BEGIN, 0, NULL);
+  for (int i = 0; i < count; i++) td_move_here(c, multiplies[i]);
+  td_make_instruction(c, TD_DO_MMA_COMMIT, 0, NULL);
+}
+
+void td_expand_mma_wait(td_expander *e, const td_node *wait) {
+  if (td_has_flag(wait, TD_FLAG_DRAINS)) td_make_instruction(e->c, TD_DO_MMA_DRAIN, 0, NULL);
+  else td_make_instruction(e->c, TD_DO_MMA_WAIT, TD_NODES(i32(e->c, wait->attrs.index)));
+  if (wait->attrs.index == 0) td_make_instruction(e->c, TD_DO_PIN, 1, &td_tile_of(e, wait->args[0])->array);
+}

@@ -1,0 +1,168 @@
+/* Loads and stores, each by the widest instruction that is legal: whole matrices, vectors, elements or bytes. */
+#include "codegen/thread/expand/expand.h"
+
+enum { MATRIX_LANE_BITS = 5, MATRIX_BITS = 4 };
+
+td_node *td_make_fetch(td_compiler *c, td_node *pointer, td_node *condition, td_node *otherwise) {
+  return td_make(c, TD_OP_FETCH, otherwise->type, TD_NODES(pointer, condition, otherwise));
+}
+
+static td_node *byte_pointer(td_compiler *c, const td_node *pointer, int byte) {
+  td_node *copy = td_make_like(c, pointer);
+  copy->attrs.bits += (td_bits)byte;
+  return copy;
+}
+
+static td_node *fetch_bytes(td_compiler *c, td_node *pointer, td_node *condition, td_node *fill) {
+  td_node *bits = number(c, TD_U64, 0);
+  for (int byte = 0; byte < td_dtype_size(fill->type.dtype); byte++) {
+    td_node *part = td_make_fetch(c, byte_pointer(c, pointer, byte), condition, number(c, TD_U8, 0));
+    bits = td_make_binary(c, TD_OP_OR, bits, with(c, TD_OP_SHL, cast(c, part, TD_U64), (int64_t)8 * byte));
+  }
+  return choose(c, condition, td_from_unsigned(c, bits, fill->type.dtype), fill);
+}
+
+static void put_bytes(td_compiler *c, td_node *pointer, td_node *condition, td_node *value) {
+  for (int byte = 0; byte < td_dtype_size(value->type.dtype); byte++) {
+    td_node *part = cast(c, with(c, TD_OP_SHR, td_as_unsigned(c, value), (int64_t)8 * byte), TD_U8);
+    td_make_statement(c, TD_OP_PUT, TD_NODES(byte_pointer(c, pointer, byte), condition, part));
+  }
+}
+
+/* The registers that one instruction moves: those that differ from a first one only in these index bits. */
+typedef struct bundle {
+  td_basis bits[MATRIX_BITS];
+  int bit_count;
+  bool is_matrices, is_transposed;
+  td_layout addressing; /* which element each thread gives the address of */
+} bundle;
+
+static td_spot member_of(const bundle *b, td_spot spot, int member) {
+  for (int i = 0; i < b->bit_count; i++)
+    if (member >> i & 1) spot.at[b->bits[i].axis] |= 1 << b->bits[i].bit;
+  return spot;
+}
+
+static bool leads_bundle(const bundle *b, const td_spot *spot) {
+  for (int i = 0; i < b->bit_count; i++)
+    if (spot->at[b->bits[i].axis] >> b->bits[i].bit & 1) return false;
+  return true;
+}
+
+/* Takes the lowest index bit that is still free, since matrix units want those in neighbouring registers. */
+static bool take_lowest(bundle *b, td_registers *free) {
+  int best = -1;
+  for (int axis = 0; axis < free->type.rank; axis++)
+    if (free->bits[axis] && (best < 0 || __builtin_ctz(free->bits[axis]) < __builtin_ctz(free->bits[best])))
+      best = axis;
+  if (best < 0) return false;
+  b->bits[b->bit_count++] = td_basis_of(best, __builtin_ctz(free->bits[best]));
+  free->bits[best] &= free->bits[best] - 1;
+  return true;
+}
+
+static bool can_move_matrices(td_compiler *c, const td_node *access) {
+  const td_buffer *buffer = td_buffer_of(td_memory_of(access));
+  bool is_read = access->op == TD_OP_READ;
+  if (!buffer || buffer->is_spilled || !td_target_has(c->target, is_read ? TD_DO_LOAD_MATRICES : TD_DO_STORE_MATRICES))
+    return false;
+  if (!td_has_flag(access, TD_FLAG_INSIDE) || !td_is_dense(access)) return false;
+  return td_vector_width(c, access) * td_dtype_size(access->type.dtype) == TD_VECTOR_BYTES &&
+         (is_read || !td_thread_bits_on(access->layout, TD_REPLICATED, c->thread_bits));
+}
+
+static bool bundle_matrices(td_compiler *c, const td_node *access, bundle *b) {
+  if (!can_move_matrices(c, access)) return false;
+  const td_basis *lanes = access->layout->threads;
+  td_registers free = td_registers_of(&access->type, access->layout);
+  int axis = td_fast_axis(c, access), size = td_dtype_size(access->type.dtype),
+      in_word = td_log2_up(TD_WORD_BYTES / size);
+  *b = (bundle){.is_matrices = true, .addressing = *access->layout};
+  td_basis *rows = b->addressing.threads;
+  if (td_basis_is(lanes[0], axis, in_word) && td_basis_is(lanes[1], axis, in_word + 1) &&
+      td_register_run(&free, axis) == 1 << in_word) {
+    while (b->bit_count < in_word) b->bits[b->bit_count] = td_basis_of(axis, b->bit_count), b->bit_count++;
+    free.bits[axis] &= ~0u << in_word;
+    rows[0] = lanes[2], rows[1] = lanes[3], rows[2] = lanes[4];
+  } else if (size == 2 && access->op == TD_OP_READ && td_basis_is(lanes[2], axis, 0) &&
+             td_basis_is(lanes[3], axis, 1) && td_basis_is(lanes[4], axis, 2) && take_lowest(b, &free)) {
+    b->is_transposed = true;
+    rows[0] = b->bits[0], rows[1] = lanes[0], rows[2] = lanes[1];
+  } else {
+    return false;
+  }
+  for (int lane = 3; lane < MATRIX_LANE_BITS; lane++) {
+    if (!take_lowest(b, &free)) return false;
+    rows[lane] = b->bits[b->bit_count - 1];
+  }
+  /* Every lane takes part, so none may point into the padding. */
+  for (int a = 0; a < access->type.rank; a++)
+    if (access->type.shape[a] % (1 << td_log2_up((int64_t)td_index_bits_in_threads(&b->addressing, a) + 1)))
+      return false;
+  return true;
+}
+
+static bundle bundle_of(td_expander *e, const td_node *access) {
+  bundle b;
+  if (bundle_matrices(e->c, access, &b)) return b;
+  b = (bundle){.addressing = td_layout_of(access), .bit_count = td_log2_up(td_run_length(e, access))};
+  for (int i = 0; i < b.bit_count; i++) b.bits[i] = td_basis_of(td_fast_axis(e->c, access), i);
+  return b;
+}
+
+void td_expand_read(td_expander *e, const td_node *read) {
+  td_compiler *c = e->c;
+  td_tile *tile = td_tile_new(e, read);
+  bundle b = bundle_of(e, read);
+  td_locator l = td_locate(e, read, b.addressing, td_make_id(c, TD_DO_THREAD));
+  int count = 1 << b.bit_count;
+  td_node *elements[TD_VECTOR_BYTES];
+  for (int i = 0; i < count; i++) elements[i] = read->args[TD_ACCESS_VALUE];
+  td_node *fill = td_pack(c, elements, count);
+
+  TD_EACH_REGISTER(r, spot, &tile->registers) {
+    if (!leads_bundle(&b, &spot)) continue;
+    td_node *pointer = td_pointer_at(&l, r, &spot), *packed;
+    if (b.is_matrices) {
+      packed = td_make_instruction(c, b.is_transposed ? TD_DO_LOAD_TRANSPOSED : TD_DO_LOAD_MATRICES, 1, &pointer);
+      packed->type = fill->type;
+    } else {
+      td_node *condition = both(c, td_holds(&l, &spot, false), td_takes_part(&l, r, &spot));
+      packed = (td_is_misaligned(c, td_memory_of(read)) ? fetch_bytes : td_make_fetch)(c, pointer, condition, fill);
+    }
+    td_unpack(c, packed, read->type.dtype, count, elements);
+    for (int i = 0; i < count; i++) {
+      td_spot member = member_of(&b, spot, i);
+      tile->at[td_register_at(&tile->registers, &member)] = elements[i];
+    }
+  }
+}
+
+void td_expand_write(td_expander *e, const td_node *write) {
+  td_compiler *c = e->c;
+  td_layout layout = td_layout_of(write);
+  td_registers registers = td_registers_of(&write->type, &layout);
+  bundle b = bundle_of(e, write);
+  td_locator l = td_locate(e, write, b.addressing, td_make_id(c, TD_DO_THREAD));
+  int count = 1 << b.bit_count;
+
+  TD_EACH_REGISTER(r, spot, &registers) {
+    if (!leads_bundle(&b, &spot)) continue;
+    td_node *elements[TD_VECTOR_BYTES];
+    for (int i = 0; i < count; i++) {
+      td_spot member = member_of(&b, spot, i);
+      elements[i] = td_element_by_spot(e, write->args[TD_ACCESS_VALUE], &member);
+    }
+    td_node *packed = td_pack(c, elements, count), *pointer = td_pointer_at(&l, r, &spot);
+    if (b.is_matrices) {
+      td_make_instruction(c, TD_DO_STORE_MATRICES, TD_NODES(pointer, packed));
+      continue;
+    }
+    td_node *condition = both(c, td_holds(&l, &spot, true), td_takes_part(&l, r, &spot));
+    if (is_number(condition, false)) continue;
+    if (td_is_misaligned(c, td_memory_of(write))) put_bytes(c, pointer, condition, packed);
+    else td_make_statement(c, TD_OP_PUT, TD_NODES(pointer, condition, packed));
+  }
+  const td_buffer *buffer = td_buffer_of(td_memory_of(write));
+  if (buffer && buffer->needs_publish) td_make_instruction(c, TD_DO_PUBLISH, 0, NULL);
+}

@@ -1,0 +1,76 @@
+/* Packing elements into the words and vectors that memory and matrix units take. */
+#include "codegen/thread/expand/expand.h"
+
+td_type td_packed_type(td_dtype dtype, int count) {
+  int bytes = count * td_dtype_size(dtype);
+  if (count == 1) return td_scalar_type(dtype);
+  return bytes <= TD_WORD_BYTES ? td_scalar_type(td_unsigned_of(bytes)) : (td_type){TD_U32, 1, {bytes / TD_WORD_BYTES}};
+}
+
+/* The value that these are all the parts of, in order; or NULL. */
+static td_node *whole_of(td_node *const *parts, int count, const td_type *type) {
+  for (int i = 0; i < count; i++)
+    if (parts[i]->op != TD_OP_PART || parts[i]->attrs.index != i || parts[i]->args[0] != parts[0]->args[0]) return NULL;
+  td_node *whole = parts[0]->args[0];
+  return whole->type.dtype == type->dtype && td_same_shape(&whole->type, type) ? whole : NULL;
+}
+
+static bool is_rounded_f32(const td_node *node) {
+  return node->op == TD_OP_CAST && node->args[0]->type.dtype == TD_F32;
+}
+
+static td_node *pack_word(td_compiler *c, td_node *const *elements, int count) {
+  td_dtype dtype = elements[0]->type.dtype;
+  if (count == 1) return td_as_unsigned(c, elements[0]);
+  td_type type = td_packed_type(dtype, count);
+  td_node *whole = whole_of(elements, count, &type);
+  if (whole) return whole;
+
+  td_instruction pair = dtype == TD_F16 ? TD_DO_PAIR_F16 : TD_DO_PAIR_BF16;
+  if ((dtype == TD_F16 || dtype == TD_BF16) && td_target_has(c->target, pair) && is_rounded_f32(elements[0]) &&
+      is_rounded_f32(elements[1])) {
+    td_node *word = td_make(c, TD_OP_COMPUTE, type, TD_NODES(elements[0]->args[0], elements[1]->args[0]));
+    word->attrs.index = (int32_t)pair;
+    return word;
+  }
+  td_bits bits = 0;
+  for (int i = 0; i < count; i++) {
+    if (elements[i]->op != TD_OP_CONST) return td_make(c, TD_OP_JOIN, type, count, elements);
+    bits |= elements[i]->attrs.bits << 8 * td_dtype_size(dtype) * i;
+  }
+  return td_make_constant(c, type.dtype, bits);
+}
+
+td_node *td_pack(td_compiler *c, td_node *const *elements, int count) {
+  if (count == 1) return elements[0];
+  td_type type = td_packed_type(elements[0]->type.dtype, count);
+  if (type.rank == 0) return pack_word(c, elements, count);
+  td_node *words[TD_VECTOR_BYTES / TD_WORD_BYTES];
+  int per_word = count / type.shape[0];
+  for (int i = 0; i < type.shape[0]; i++) words[i] = pack_word(c, elements + (ptrdiff_t)i * per_word, per_word);
+  td_node *whole = whole_of(words, type.shape[0], &type);
+  return whole ? whole : td_make(c, TD_OP_JOIN, type, type.shape[0], words);
+}
+
+static td_node *make_part(td_compiler *c, td_node *whole, td_dtype dtype, int number) {
+  td_node *part = td_make(c, TD_OP_PART, td_scalar_type(dtype), 1, &whole);
+  part->attrs.index = number;
+  return part;
+}
+
+static void unpack_word(td_compiler *c, td_node *word, td_dtype dtype, int count, td_node **elements) {
+  for (int i = 0; i < count; i++)
+    elements[i] = count == 1 ? td_from_unsigned(c, word, dtype) : make_part(c, word, dtype, i);
+}
+
+void td_unpack(td_compiler *c, td_node *packed, td_dtype dtype, int count, td_node **elements) {
+  if (count == 1) {
+    elements[0] = packed;
+  } else if (packed->type.rank == 0) {
+    unpack_word(c, packed, dtype, count, elements);
+  } else {
+    int per_word = count / packed->type.shape[0];
+    for (int i = 0; i < packed->type.shape[0]; i++)
+      unpack_word(c, make_part(c, packed, TD_U32, i), dtype, per_word, elements + (ptrdiff_t)i * per_word);
+  }
+}

@@ -1,0 +1,75 @@
+/* Print and assert become stores into the log, which is an array like any other. */
+#include "codegen/log.h"
+#include "codegen/passes.h"
+
+static td_node *make_log(td_compiler *c) {
+  td_cursor saved = c->at;
+  td_go_before(c, c->kernel);
+  td_node *log = td_make(c, TD_OP_ARRAY, td_scalar_type(TD_U64), TD_NODES(i64(c, TD_LOG_WORDS)));
+  log->attrs.index = TD_LOG_OPERAND;
+  c->at = saved;
+  return log;
+}
+
+static td_node *write_words(td_compiler *c, td_node *log, td_node *start, td_node *value) {
+  td_node *places = td_make_full(c, add(c, start, td_make_position(c, &value->type)), &value->type);
+  td_node *write = td_make_write(c, log, &value->type, &places, cast(c, td_as_unsigned(c, value), TD_U64));
+  write->attrs.flags = 0;
+  return write;
+}
+
+static void write_record(td_compiler *c, td_node *log, const td_node *message, int count, td_node *const *values) {
+  int64_t length = 1;
+  for (int i = 0; i < count; i++) length += td_type_elements(&values[i]->type);
+  td_node *used = write_words(c, log, i64(c, TD_LOG_USED), i64(c, length));
+  used->op = TD_OP_UPDATE;
+  used->attrs.combine = TD_OP_ADD;
+  td_node *start = with(c, TD_OP_ADD, cast(c, used, TD_I64), TD_LOG_RECORDS);
+  write_words(c, log, start, i64(c, message->origin->id));
+  length = 1;
+  for (int i = 0; i < count; length += td_type_elements(&values[i++]->type))
+    write_words(c, log, with(c, TD_OP_ADD, start, length), values[i]);
+}
+
+static td_node *holds_everywhere(td_compiler *c, td_node *condition) {
+  for (int axis = 0; axis < condition->type.rank; axis++) {
+    condition = td_make(c, TD_OP_REDUCE, condition->type, 1, &condition);
+    condition->type.shape[axis] = 1;
+    condition->attrs.axis = axis;
+    condition->attrs.combine = TD_OP_MIN;
+  }
+  return condition->type.rank ? td_make(c, TD_OP_RESHAPE, td_scalar_type(TD_BOOL), 1, &condition) : condition;
+}
+
+static int grid_point(const td_compiler *c, const td_node *node, td_node **indices) {
+  int count = 0, next = 0;
+  for (td_node *owner = node->region->owner; owner != c->grid; owner = owner->region->owner)
+    if (td_has_flag(owner, TD_FLAG_GRID_AXIS)) indices[owner->attrs.axis] = owner, count++;
+  TD_EACH(point, c->grid->body) {
+    if (point->op != TD_OP_POINT) continue;
+    while (indices[next]) next++;
+    indices[next] = point, count++;
+  }
+  return count;
+}
+
+static td_node *lower_message(td_compiler *c, td_node *node, void *state) {
+  td_node **log = state, *indices[TD_MAX_RANK] = {0};
+  if (node->op != TD_OP_PRINT && node->op != TD_OP_ASSERT) return node;
+  if (!*log) *log = make_log(c);
+  if (node->op == TD_OP_PRINT) {
+    write_record(c, *log, node, node->arg_count, node->args);
+    return NULL;
+  }
+  td_open_if(c, negation(c, holds_everywhere(c, node->args[0])));
+  write_words(c, *log, i64(c, TD_LOG_FAILURE), i64(c, node->origin->id + 1));
+  write_record(c, *log, node, grid_point(c, node, indices), indices);
+  return NULL;
+}
+
+void td_lower_messages(td_compiler *c) {
+  td_node *log = NULL;
+  td_rewrite(c, lower_message, (void *)&log);
+  /* Its shape served to make the accesses. With one, later passes would take it for a tile. */
+  if (log) log->type = td_scalar_type(TD_U64);
+}

@@ -1,0 +1,95 @@
+/* A long row that may start anywhere is stored through a buffer, shifted so that all but its two ends go out as aligned
+   vectors. Memory takes parts of a line several times more slowly than whole ones. The cache does as much for loads. */
+#include "codegen/passes.h"
+
+enum { LEAST_ROW_BYTES = 4096 };
+
+typedef struct row {
+  const td_node *write;
+  int axis, dim, vector;
+  td_node *buffer;
+  td_node *origin; /* the coordinate of the buffer's first element, which is aligned */
+} row;
+
+bool td_is_row(td_compiler *c, const td_node *access) {
+  const td_node *array = td_memory_of(access);
+  if (array->op != TD_OP_ARRAY || td_is_misaligned(c, array) || !td_is_dense(access)) return false;
+  int axis = td_fast_axis(c, access);
+  return axis >= 0 && td_type_elements(&access->type) == access->type.shape[axis] &&
+         td_dtype_size(access->type.dtype) <= TD_WORD_BYTES;
+}
+
+td_node *td_make_misalignment(td_compiler *c, const td_node *access, int bytes) {
+  td_operand_facts facts = td_facts_for(c, td_memory_of(access));
+  int size = td_dtype_size(access->type.dtype);
+  if (facts.alignment == TD_VECTOR_BYTES)
+    return with(c, TD_OP_AND, td_access_dim(access, facts.unit_axis)[TD_DIM_START], bytes / size - 1);
+  td_node *address = td_make_like(c, access);
+  address->op = TD_OP_LOCATE, address->type = td_scalar_type(TD_I64), address->layout = NULL;
+  address->args[TD_ACCESS_VALUE] = NULL;
+  for (int d = 0; d < td_access_rank(access); d++) address->attrs.axes[d] = -1;
+  return with(c, TD_OP_FLOOR_DIV, with(c, TD_OP_AND, address, bytes - 1), size);
+}
+
+static bool is_worth_realigning(td_compiler *c, const td_node *write) {
+  if (write->op != TD_OP_WRITE || c->merged || td_has_flag(write, TD_FLAG_BULK) || !td_is_row(c, write)) return false;
+  td_operand_facts facts = td_facts_for(c, td_memory_of(write));
+  int64_t bytes = td_type_elements(&write->type) * td_dtype_size(write->type.dtype);
+  const td_node *start = td_access_dim(write, facts.unit_axis)[TD_DIM_START];
+  return facts.alignment < TD_VECTOR_BYTES && bytes >= LEAST_ROW_BYTES &&
+         td_range_fits(td_range_of(c, start), TD_I32) &&
+         bytes <= td_smaller(c->target->shared_bytes / 2, c->allowance.scratch_bytes - (int64_t)2 * TD_VECTOR_BYTES);
+}
+
+/* Stores the part of `count` elements from `start` that lies from `low` up to `high`. */
+static void store_part(td_compiler *c, const row *r, td_node *start, int count, td_node *low, td_node *high) {
+  bool is_aligned = count > r->vector;
+  td_type type = r->write->type;
+  td_node *starts[TD_MAX_RANK] = {0};
+  type.shape[r->axis] = count;
+  starts[r->axis] = is_aligned ? NULL : sub(c, start, r->origin);
+  td_node *read = td_make_read(c, r->buffer, &type, starts), *write = td_make_like(c, r->write);
+  if (!is_aligned) read->attrs.flags &= ~(uint32_t)TD_FLAG_INSIDE;
+  write->attrs.flags = is_aligned ? TD_FLAG_ALIGNED : 0;
+  write->type = type;
+  write->args[TD_ACCESS_VALUE] = read;
+  td_node **dim = td_access_dim(write, r->dim);
+  dim[TD_DIM_START] = start, dim[TD_DIM_LOW] = low, dim[TD_DIM_HIGH] = high;
+  read->layout = write->layout =
+      td_intern_layout(c, td_blocked_layout(&type, r->axis, is_aligned ? r->vector : 1, c->thread_bits));
+}
+
+/* The last coordinate up to `at` where a vector starts. */
+static td_node *align_down(td_compiler *c, const row *r, td_node *at) {
+  return sub(c, at, with(c, TD_OP_AND, sub(c, at, r->origin), r->vector - 1));
+}
+
+static td_node *realign(td_compiler *c, td_node *write, void *state) {
+  (void)state;
+  if (!is_worth_realigning(c, write)) return write;
+  int size = td_dtype_size(write->type.dtype);
+  row r = {write, td_fast_axis(c, write), td_facts_for(c, td_memory_of(write)).unit_axis, TD_VECTOR_BYTES / size, NULL,
+           NULL};
+  td_node **dim = td_access_dim(write, r.dim), *start = dim[TD_DIM_START], *starts[TD_MAX_RANK] = {0};
+
+  starts[r.axis] = td_make_misalignment(c, write, TD_VECTOR_BYTES);
+  r.origin = sub(c, start, starts[r.axis]);
+
+  td_type shifted = write->type;
+  shifted.shape[r.axis] = (int32_t)td_round_up(write->type.shape[r.axis] + r.vector - 1, r.vector);
+  r.buffer = td_make_plain_buffer(c, &shifted);
+  td_make_write(c, r.buffer, &write->type, starts, write->args[TD_ACCESS_VALUE])->layout = write->layout;
+
+  td_node *low = td_make_binary(c, TD_OP_MAX, dim[TD_DIM_LOW], start);
+  td_node *high = td_make_binary(c, TD_OP_MIN, dim[TD_DIM_HIGH], with(c, TD_OP_ADD, start, write->type.shape[r.axis]));
+  td_node *first = align_down(c, &r, with(c, TD_OP_ADD, low, r.vector - 1));
+  td_node *end = td_make_binary(c, TD_OP_MAX, align_down(c, &r, high), first);
+  store_part(c, &r, low, r.vector, low, td_make_binary(c, TD_OP_MIN, first, high));
+  store_part(c, &r, end, r.vector, end, high);
+  store_part(c, &r, r.origin, shifted.shape[r.axis], first, end);
+  td_remark_here(c, "give the array rows that start at multiples of 16 bytes",
+                 "the store is realigned in shared memory");
+  return NULL;
+}
+
+void td_realign_stores(td_compiler *c) { td_rewrite(c, realign, NULL); }

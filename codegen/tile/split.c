@@ -1,0 +1,87 @@
+/* Cuts a reduction axis into parts, one for each block of a cluster, and merges them through shared memory. */
+#include "codegen/passes.h"
+
+static td_node *reduction_loop(const td_compiler *c) {
+  TD_EACH(node, c->grid->body)
+    if (node->op == TD_OP_FOR && td_has_flag(node, TD_FLAG_REDUCTION)) return node;
+  return NULL;
+}
+
+static const char *obstacle(const td_compiler *c, td_node *loop) {
+  if (!loop) return "the kernel has no reduction axis";
+  if (!td_target_has(c->target, TD_DO_SEND)) return "the target has no clusters";
+  TD_EACH(node, c->grid->body) {
+    if (node->op == TD_OP_SCRATCH) return "its scratch is not in registers";
+    if (node->op == TD_OP_VAR && (td_dtype_size(node->type.dtype) != TD_WORD_BYTES || !node->type.rank))
+      return "its scratch is not a tile of 32-bit elements";
+  }
+  TD_WALK(node, loop->body)
+    if (td_has_flag(node, TD_FLAG_FIRST | TD_FLAG_LAST) && node->args[0] == loop)
+      return "its first or last step could not be moved out of the loop";
+  return NULL;
+}
+
+void td_split(td_compiler *c) {
+  int parts = c->config.split;
+  td_node *loop = reduction_loop(c);
+  c->program->config.split = 1;
+  if (parts < 2) return;
+  td_go_before(c, loop ? loop : c->grid);
+  if (parts > TD_MAX_CLUSTER || !td_is_power_of_two(parts))
+    td_give_up(c, TD_ERR_UNSUPPORTED, "split is %d, but it must be 1, 2, 4 or 8", parts);
+  if (obstacle(c, loop)) {
+    td_remark_here(c, NULL, "nothing is split, because %s", obstacle(c, loop));
+    return;
+  }
+  c->program->order.parts = c->program->config.split = parts;
+
+  td_go_before(c, c->grid);
+  td_node *part = with(c, TD_OP_MOD, cast(c, td_make_id(c, TD_DO_BLOCK), TD_I64), parts);
+  td_go_after(c, loop);
+  c->merged = td_open_if(c, td_make(c, TD_OP_OWNS, td_scalar_type(TD_BOOL), 0, NULL));
+  while (c->merged->next) td_move_here(c, c->merged->next);
+
+  /* Ahead of the loop stand only the scratch and the first step. */
+  for (td_node *node = c->grid->body->first; node != loop; node = node->next) {
+    td_go_before(c, node);
+    if (node->op == TD_OP_IF) node->args[0] = both(c, node->args[0], with(c, TD_OP_EQ, part, 0));
+    if (node->op != TD_OP_VAR) continue;
+    td_go_after(c, node);
+    td_make_set(c, node, td_make_constant(c, node->type.dtype, td_identity(node->attrs.combine, node->type.dtype)));
+    td_go_before(c, c->merged);
+    td_make_statement(c, TD_OP_MERGE, TD_NODES(node, NULL));
+  }
+  td_go_before(c, loop);
+  td_node *steps = with(c, TD_OP_CDIV, loop->args[1], parts);
+  loop->args[0] = mul(c, part, steps);
+  loop->args[1] = td_make_binary(c, TD_OP_MIN, add(c, loop->args[0], steps), loop->args[1]);
+}
+
+/* The warps of the last step can go to different blocks if none needs another's data, or must follow the first step. */
+static bool warps_are_independent(const td_compiler *c) {
+  bool is_visited[TD_MAX_OPERANDS] = {0};
+  TD_WALK(node, c->grid->body) {
+    if (node == c->merged) break;
+    const td_node *array = td_is_access(node) ? td_memory_of(node) : NULL;
+    if (array && array->op == TD_OP_ARRAY && array->attrs.index != TD_LOG_OPERAND)
+      is_visited[array->attrs.index] = true;
+  }
+  TD_WALK(node, c->merged->body) {
+    if ((node->body && node->op != TD_OP_IF) || node->op == TD_OP_MMA) return false;
+    if (node->op == TD_OP_SCRATCH || node->op == TD_OP_REDUCE || node->op == TD_OP_SCAN) return false;
+    if (!td_is_access(node) || td_is_read_only(c, td_memory_of(node))) continue;
+    const td_node *array = td_memory_of(node);
+    if (node->op != TD_OP_WRITE || array->attrs.index == TD_LOG_OPERAND || is_visited[array->attrs.index]) return false;
+    if (td_facts_for(c, array).shares_memory) return false;
+    is_visited[array->attrs.index] = true;
+  }
+  return true;
+}
+
+void td_choose_owners(td_compiler *c) {
+  if (!c->merged) return;
+  c->owners = warps_are_independent(c) ? c->program->order.parts : 1;
+  td_go_before(c, c->merged);
+  td_remark_here(c, NULL, "the reduction axis is split in %d, and %s", c->program->order.parts,
+                 c->owners > 1 ? "every block merges some warps' sums" : "the first block merges the sums");
+}

@@ -1,0 +1,101 @@
+/* A tile whose layout scatters each warp over many rows, as a matrix unit's does, is stored through shared memory: one
+   panel after another, by bulk copies where they are legal and otherwise by threads in a better layout. */
+#include "codegen/analysis/bulk.h"
+
+enum { LEAST_TILE_TO_STAGE = 2048, WHOLE_LINE_BYTES = 64 };
+
+typedef struct stager {
+  const int *uses;
+  bool has_bulk_stores;
+} stager;
+
+/* The bytes that one instruction of one warp writes side by side. */
+static int64_t contiguous_bytes(const td_compiler *c, const td_node *write, int axis) {
+  td_registers registers = td_registers_of(&write->type, write->layout);
+  int bit = td_log2_up(td_register_run(&registers, axis));
+  for (int lane = 0; lane < c->target->warp_bits && td_basis_is(write->layout->threads[lane], axis, bit); lane++) bit++;
+  return (int64_t)td_dtype_size(write->type.dtype) << bit;
+}
+
+/* Rows are cut into panels of the widest swizzle, where that moves no element to another thread. The last panel may
+   overlap the one before it. */
+static int panel_side(const td_node *write, int axis) {
+  int side = write->type.shape[axis], width = TD_MAX_SWIZZLE / td_dtype_size(write->type.dtype);
+  int span = 1 << td_log2_up((int64_t)td_index_bits_in_threads(write->layout, axis) + 1);
+  return side > width && span <= width && side % span == 0 ? width : side;
+}
+
+static bool is_worth_staging(td_compiler *c, const td_node *write) {
+  if (write->op != TD_OP_WRITE || td_memory_of(write)->op != TD_OP_ARRAY || write->type.rank != 2) return false;
+  if (!td_is_dense(write) || td_type_elements(&write->type) < LEAST_TILE_TO_STAGE) return false;
+  int size = td_dtype_size(write->type.dtype), axis = td_fast_axis(c, write);
+  return td_vector_width(c, write) * size == TD_VECTOR_BYTES &&
+         panel_side(write, axis) * size % WHOLE_LINE_BYTES == 0 && contiguous_bytes(c, write, axis) < WHOLE_LINE_BYTES;
+}
+
+static bool can_store_in_bulk(td_compiler *c, const stager *s, const td_node *write) {
+  if (!td_has_bulk_copies(c) || td_bulk_obstacle(c, write) || !td_is_only_touch(c, s->uses, write)) return false;
+  for (int d = 0; d < td_access_rank(write); d++)
+    if (td_range_of(c, td_access_dim(write, d)[TD_DIM_START]).low < 0) return false;
+  return true;
+}
+
+static void store_panel(td_compiler *c, td_node *write, td_node *buffer, int start, bool in_bulk) {
+  const td_type *panel = &buffer->type;
+  int axis = td_fast_axis(c, write);
+  td_node *value = td_make(c, TD_OP_PIECE, *panel, 1, &write->args[TD_ACCESS_VALUE]);
+  value->attrs.starts[axis] = start;
+  value->layout = td_make_write(c, buffer, panel, NULL, value)->layout = write->layout;
+
+  td_node *store = td_node_copy(c->ir, write);
+  store->type = *panel;
+  td_advance_access(c, store, axis, i64(c, start));
+  if (in_bulk) {
+    td_make_statement(c, TD_OP_BARRIER, 0, NULL);
+    td_node *leader = td_open_leader(c);
+    td_make_copy(c, TD_OP_COPY_OUT, store, buffer)->attrs.flags |= TD_FLAG_BULK;
+    td_go_past(c, leader);
+    return;
+  }
+  td_node *rows = store->args[TD_ACCESS_VALUE] = td_make_read(c, buffer, panel, NULL);
+  rows->layout = td_intern_layout(c, td_blocked_layout(panel, axis, td_vector_width(c, write), c->thread_bits));
+  td_place(c, store)->layout = rows->layout;
+}
+
+static td_node *stage_store(td_compiler *c, td_node *write, void *state) {
+  stager *s = state;
+  if (!is_worth_staging(c, write) || write->args[TD_ACCESS_VALUE]->type.rank == 0) return write;
+  int axis = td_fast_axis(c, write), side = write->type.shape[axis];
+  /* Warps that have parted cannot meet at a barrier. */
+  if (c->owners > 1 && td_is_inside(write, c->merged)) return write;
+  td_type panel = write->type;
+  int width = panel.shape[axis] = panel_side(write, axis);
+  td_storage storage = td_panel_storage(&panel, axis, 0);
+  if (storage.bytes > c->allowance.scratch_bytes) return write;
+
+  /* With two buffers in turn, one panel is written while the last one leaves. */
+  bool in_bulk = can_store_in_bulk(c, s, write);
+  int panels = (int)td_divide_up(side, width), buffer_count = panels % 2 ? 1 : 2;
+  td_node *buffers[2];
+  for (int i = 0; i < buffer_count; i++) {
+    buffers[i] = td_make_buffer(c, &panel, storage, false);
+    if (in_bulk) td_keep_for_bulk_stores(buffers[i]);
+  }
+  for (int i = 0; i < panels; i++) {
+    if (in_bulk) {
+      td_wait_for_bulk_stores(c, buffer_count - 1);
+      td_make_statement(c, TD_OP_BARRIER, 0, NULL);
+    }
+    store_panel(c, write, buffers[i % buffer_count], (int)td_smaller((int64_t)i * width, side - width), in_bulk);
+  }
+  s->has_bulk_stores |= in_bulk;
+  td_remark_here(c, NULL, "the store goes through shared memory%s", in_bulk ? " and a bulk copy" : "");
+  return NULL;
+}
+
+void td_stage_stores(td_compiler *c) {
+  stager s = {.uses = td_count_uses(c)};
+  td_rewrite(c, stage_store, &s);
+  td_go_after(c, c->grid);
+  if (s.has_bulk_stores) td_wait_for_bulk_stores(c, 0);
+}

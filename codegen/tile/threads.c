@@ -1,0 +1,53 @@
+/* Picks how many threads compute, and with that the largest tile that their registers hold. */
+#include "codegen/passes.h"
+
+enum {
+  USUAL_THREADS = 256,
+  USUAL_ELEMENTS = 16, /* for each thread: enough loads in flight, and few enough registers for many blocks */
+  DOT_THREADS = 128,   /* for every DOT_ROWS rows of a result, up to USUAL_THREADS */
+  DOT_ROWS = 64,
+  USUAL_VECTOR = 8,
+  SPARE_REGISTERS = 28, /* for addresses and the op at hand */
+  LARGE_THREADS = 512   /* for the largest tiles, since fewer threads leave fewer registers spare */
+};
+
+static int64_t capacity(const td_target *target, int64_t threads) {
+  return threads * td_smaller(target->tile_registers, target->register_file / threads - SPARE_REGISTERS);
+}
+
+static int64_t usual_threads(td_compiler *c) {
+  int64_t largest = 1, threads = 0, each = USUAL_VECTOR;
+  TD_WALK(node, c->kernel->body) {
+    if (node->op == TD_OP_SCRATCH) continue;
+    largest = td_larger(largest, td_type_elements(&node->type));
+    /* Threads that must exchange their results had better be few. */
+    if (node->op == TD_OP_REDUCE || node->op == TD_OP_SCAN) each = USUAL_ELEMENTS;
+    if (node->op != TD_OP_DOT) continue;
+    int rows = node->type.shape[node->type.rank - 2], columns = node->type.shape[node->type.rank - 1];
+    bool fits_swapped = rows % DOT_ROWS && columns == DOT_ROWS;
+    bool is_large = (rows > DOT_ROWS && !fits_swapped) || td_is_too_big(c, &node->type);
+    threads = td_larger(threads, is_large ? USUAL_THREADS : DOT_THREADS);
+  }
+  if (threads) return threads;
+  if (largest > (int64_t)LARGE_THREADS * 2 * USUAL_ELEMENTS)
+    return largest > (int64_t)LARGE_THREADS * 4 * USUAL_ELEMENTS ? LARGE_THREADS : 2 * LARGE_THREADS;
+  int64_t nearest = (int64_t)1 << td_log2_up(td_divide_up(largest * 3, 4));
+  threads = td_larger(td_smaller(nearest / each, USUAL_THREADS), nearest / 2 / USUAL_ELEMENTS);
+  /* Half as many are better if they share the tile out evenly. */
+  return (largest & -largest) == threads / 2 * USUAL_VECTOR && !td_is_power_of_two(largest) ? threads / 2 : threads;
+}
+
+void td_choose_threads(td_compiler *c) {
+  const td_target *target = c->target;
+  TD_WALK(node, c->kernel->body) c->has_dots |= node->op == TD_OP_DOT;
+  c->tile_limit = capacity(target, DOT_THREADS);
+
+  int64_t threads = (int64_t)c->config.warps * (1 << target->warp_bits);
+  if (!threads) threads = td_larger(td_smaller(usual_threads(c), target->max_threads), 1 << target->warp_bits);
+  if (!td_is_power_of_two(threads) || threads > target->max_threads)
+    td_give_up(c, TD_ERR_UNSUPPORTED, "warps is %d, but on %s it must be a power of two, at most %d", c->config.warps,
+               target->name, target->max_threads >> target->warp_bits);
+  c->thread_bits = td_log2_up(threads);
+  c->tile_limit = capacity(target, threads);
+  c->program->config.warps = (int32_t)(threads >> target->warp_bits);
+}

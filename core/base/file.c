@@ -1,0 +1,122 @@
+#include "core/base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "core/base/error.h"
+
+td_status td_file_error(td_error *err, const char *verb, const char *path) {
+  if (errno == ENOMEM) return td_out_of_memory(err);
+  return td_fail(err, TD_ERR_FILE, "cannot %s %s: %s", verb, path, strerror(errno));
+}
+
+/* Creates the draft beside the target, since a rename cannot cross file systems. Returns -1 with errno set. */
+static int create_draft(td_file *file, int permissions) {
+  static atomic_uint serial;
+  const char *slash = strrchr(file->target, '/');
+  int folder_length = slash ? (int)(slash + 1 - file->target) : 0;
+  size_t capacity = (size_t)folder_length + 48;
+  char *draft = malloc(capacity);
+  if (!draft) return -1;
+  int descriptor;
+  do {
+    snprintf(draft, capacity, "%.*s.tandem-%ld-%u.tmp", folder_length, file->target, (long)getpid(), serial++);
+    descriptor = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, permissions);
+  } while (descriptor < 0 && errno == EEXIST);
+  if (descriptor < 0) free(draft);
+  else file->draft = draft;
+  return descriptor;
+}
+
+td_status td_file_begin(td_file *file, const char *path, int permissions, td_error *err) {
+  *file = (td_file){.path = path};
+  struct stat old;
+  bool exists = stat(path, &old) == 0;
+  if (exists && !S_ISREG(old.st_mode)) {
+    file->stream = fopen(path, "wbe");
+    return file->stream ? TD_OK : td_file_error(err, "write", path);
+  }
+  if (exists && access(path, W_OK) != 0) return td_file_error(err, "write", path);
+
+  file->target = exists ? realpath(path, NULL) : strdup(path);
+  int descriptor = file->target ? create_draft(file, exists ? 0600 : permissions) : -1;
+  if (descriptor >= 0) {
+    if (exists) fchmod(descriptor, old.st_mode & 0777);
+    file->stream = fdopen(descriptor, "wb");
+    if (file->stream) return TD_OK;
+  }
+  td_status status = td_file_error(err, "write", path);
+  if (descriptor >= 0) close(descriptor);
+  td_file_abandon(file);
+  return status;
+}
+
+td_status td_file_commit(td_file *file, td_error *err) {
+  bool written = !ferror(file->stream);
+  written &= fclose(file->stream) == 0;
+  file->stream = NULL;
+  if (written && file->draft && (written = rename(file->draft, file->target) == 0)) {
+    free(file->draft);
+    file->draft = NULL;
+  }
+  td_status status = written ? TD_OK : td_file_error(err, "write", file->path);
+  td_file_abandon(file);
+  return status;
+}
+
+void td_file_abandon(td_file *file) {
+  if (file->stream) fclose(file->stream);
+  if (file->draft) unlink(file->draft);
+  free(file->draft);
+  free(file->target);
+  *file = (td_file){0};
+}
+
+td_status td_file_check_writable(const char *path, td_error *err) {
+  struct stat old;
+  if (!stat(path, &old) && !S_ISREG(old.st_mode) && !S_ISDIR(old.st_mode)) return TD_OK; /* a pipe would see an end */
+  td_file file;
+  td_status status = td_file_begin(&file, path, 0600, err);
+  td_file_abandon(&file);
+  return status;
+}
+
+td_status td_file_write(const char *path, int permissions, const void *bytes, size_t size, td_error *err) {
+  td_file file;
+  td_status status = td_file_begin(&file, path, permissions, err);
+  if (status != TD_OK) return status;
+  if (size) fwrite(bytes, 1, size, file.stream);
+  return td_file_commit(&file, err);
+}
+
+static td_status read_stream(FILE *stream, const char *path, size_t limit, char **bytes, size_t *size, td_error *err) {
+  for (size_t capacity = 1 << 16;; capacity *= 2) {
+    char *larger = realloc(*bytes, capacity + 1);
+    if (!larger) return td_out_of_memory(err);
+    *bytes = larger;
+    *size += fread(larger + *size, 1, capacity - *size, stream);
+    larger[*size] = 0;
+    if (ferror(stream)) return td_file_error(err, "read", path);
+    if (*size > limit) return td_fail(err, TD_ERR_FILE, "%s is larger than the limit of %zu bytes", path, limit);
+    if (*size < capacity) return TD_OK;
+  }
+}
+
+td_status td_file_read(const char *path, size_t limit, char **bytes, size_t *size, td_error *err) {
+  *bytes = NULL;
+  *size = 0;
+  FILE *stream = fopen(path, "rbe");
+  if (!stream) return td_file_error(err, "read", path);
+  td_status status = read_stream(stream, path, limit, bytes, size, err);
+  fclose(stream);
+  if (status != TD_OK) {
+    free(*bytes);
+    *bytes = NULL;
+  }
+  return status;
+}

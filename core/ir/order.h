@@ -1,0 +1,40 @@
+/* The order in which a target adds things up, as plain data that the interpreter can follow. */
+#ifndef TD_CORE_IR_ORDER_H
+#define TD_CORE_IR_ORDER_H
+
+#include "core/ir/ir.h"
+
+enum { TD_MAX_ORDER_DIGITS = 40 };
+
+/* The part index / stride % count of an index along the axis that is reduced or scanned. */
+typedef struct td_order_digit {
+  int64_t stride, count;
+} td_order_digit;
+
+typedef enum td_dot_unit {
+  TD_UNIT_FMA,       /* acc = fma(a, b, acc) for ascending k, in acc's dtype; also any unit for integers */
+  TD_UNIT_HOPPER,    /* Hopper's tensor core: steps of 32 bytes of k, ascending, the last filled with zeros */
+  TD_UNIT_UNMEASURED /* a matrix unit whose rounding is not known */
+} td_dot_unit;
+
+/* The digits of a REDUCE or a SCAN cover its axis, which the identity pads to their product.
+
+   REDUCE folds each digit away in turn: x[0] + x[1], then + x[2], and so on up to its count.
+
+   A SCAN's digits come with ascending strides. At each, `count` neighbouring runs that are already scanned become one:
+   with t[j] the last element of run j as it was, each element e of run j > 0 becomes (t[0] + ... + t[j - 1]) + e, the
+   bracket summed from the left. */
+typedef struct td_op_order {
+  const td_node *op; /* the traced op */
+  int digit_count;
+  td_order_digit digits[TD_MAX_ORDER_DIGITS];
+  td_dot_unit unit; /* of a DOT */
+} td_op_order;
+
+typedef struct td_order {
+  td_op_order *ops;
+  int op_count;
+  int parts; /* of the reduction axis, each of cdiv(extent, parts) steps and merged in ascending order; 0 if whole */
+} td_order;
+
+#endif

@@ -1,0 +1,144 @@
+#include "tools/diff/diff.h"
+
+#include <stdlib.h>
+
+#include "core/base/error.h"
+#include "core/base/guard.h"
+#include "runtime/array.h"
+#include "runtime/launch.h"
+#include "runtime/options.h"
+#include "tools/diff/comparison.h"
+
+typedef struct owned_report {
+  td_diff_report report;
+  td_arena arena;
+} owned_report;
+
+void td_diff_report_free(td_diff_report *report) {
+  if (!report) return;
+  td_arena_free(&((owned_report *)report)->arena);
+  free(report);
+}
+
+typedef struct job {
+  const td_resolved *call;
+  td_comparison comparison;
+  td_diff_report report; /* in the comparison's arena, which also holds large arrays */
+  owned_report *kept;
+} job;
+
+static td_status keep_report(td_arena *arena, void *user, td_error *err) {
+  (void)err;
+  job *j = user;
+  td_diff_report *r = &j->kept->report;
+  *r = j->report;
+  const char **strings[] = {&r->text, &r->inexact, &r->reproducer, &r->steering, &r->cause_loc.file};
+  for (size_t i = 0; i < sizeof strings / sizeof *strings; i++)
+    if (*strings[i]) *strings[i] = td_arena_string(arena, *strings[i]);
+  const td_diff_output **outputs = TD_NEW(arena, const td_diff_output *, r->output_count);
+  for (int i = 0; i < r->output_count; i++) {
+    td_diff_output *output = td_arena_copy(arena, r->outputs[i], sizeof *output);
+    output->name = td_arena_string(arena, output->name);
+    output->pattern = td_arena_string(arena, output->pattern);
+    outputs[i] = output;
+  }
+  r->outputs = outputs;
+  return TD_OK;
+}
+
+/* The difference stands whatever happens here, so a failure only adds a line. */
+static void explain_difference(td_comparison *c, td_diff_report *report, td_text *text) {
+  td_error failure;
+  for (int n = 0, i = 0; i < report->output_count && !c->options.skip_cause; n++) {
+    if (!c->call.signature->operands[n].is_output || !report->outputs[i++]->failed) continue;
+    if (td_find_cause(c, n, &report->outputs[i - 1]->worst[0].index, report, text, &failure))
+      td_append(text, "  the search for the cause failed: %s\n", failure.message);
+    break;
+  }
+  if (!c->options.reproducer) return;
+  if (td_write_reproducer(c, text->data, &report->reproducer, &failure)) {
+    td_append(text, "  no reproducer was written: %s\n", failure.message);
+    return;
+  }
+  td_append(text, "  to repeat this: tandem diff ");
+  td_append_shell_path(text, report->reproducer);
+  td_append(text, "\n");
+}
+
+static td_status compare(td_arena *arena, void *user, td_error *err) {
+  job *j = user;
+  td_comparison *c = &j->comparison;
+  const td_signature *signature = j->call->signature;
+  td_status status = td_comparison_begin(c, j->call, err);
+  if (!status) status = td_comparison_find_order(c, err);
+  if (status) return status;
+  const char *inexact = td_why_inexact(c);
+  if (inexact && c->options.exact)
+    return td_fail(err, TD_ERR_UNSUPPORTED, "kernel \"%s\" cannot be exact: %s; compare it with a tolerance",
+                   signature->name, inexact);
+  if ((status = td_comparison_expect(c, td_private_form(c), NULL, err))) return status;
+  if ((status = td_comparison_run(c, &c->call, err))) return status;
+
+  td_text text = {.arena = arena};
+  td_judge_all(c, &j->report, &text);
+  if (inexact) td_append(&text, "  it cannot be exact: %s\n", j->report.inexact = inexact);
+  if (!j->report.passed) explain_difference(c, &j->report, &text);
+  j->report.text = text.data;
+  if (j->kept) status = td_guarded(&j->kept->arena, keep_report, j, err);
+  for (int n = 0; n < signature->operand_count && !status; n++)
+    if (signature->operands[n].is_output)
+      status = td_array_move(j->call->binding.arrays[n], &c->actual.arrays[n], j->call->options.stream, err);
+  return status || j->report.passed ? status : td_fail_with_report(err, &text);
+}
+
+td_status td_diff_resolved(const td_resolved *call, const td_diff_options *options, td_error *err) {
+  if (call->device->driver && td_is_capturing(call))
+    return td_fail(err, TD_ERR_ARGUMENT, "kernel \"%s\": a comparison waits for its stream, which is capturing a graph",
+                   call->signature->name);
+  td_arena arena = {0};
+  job *j = calloc(1, sizeof *j);
+  owned_report *kept = options->report ? calloc(1, sizeof *kept) : NULL;
+  td_status status = !j || (options->report && !kept) ? td_out_of_memory(err) : TD_OK;
+  if (j && !status) {
+    j->call = call;
+    j->kept = kept;
+    j->comparison.arena = &arena;
+    j->comparison.options = *options;
+    status = td_guarded(&arena, compare, j, err);
+    td_comparison_end(&j->comparison);
+  }
+  if (options->report && (!status || status == TD_ERR_DIFFERENT)) *options->report = &kept->report;
+  else td_diff_report_free((td_diff_report *)kept);
+  td_arena_free(&arena);
+  free(j);
+  return status;
+}
+
+td_status td_check_diff_options(const td_diff_options *o, td_error *err) {
+  if (!(o->absolute >= 0 && o->relative >= 0 && o->ulps >= 0 && o->sample >= 0))
+    return td_fail(err, TD_ERR_ARGUMENT, "a tolerance or the size of a sample is negative or NaN; give 0 or more");
+  if (o->exact && td_has_own_tolerance(o))
+    return td_fail(err, TD_ERR_ARGUMENT, "an exact comparison takes no tolerance; leave out one or the other");
+  return TD_OK;
+}
+
+td_status td_read_diff_options(td_diff_options *to, const td_diff_options *from, td_error *err) {
+  td_status status = td_read_options(to, sizeof *to, from, "td_diff_options", err);
+  if (status) return status;
+  if (to->report) *to->report = NULL;
+  return td_check_diff_options(to, err);
+}
+
+static td_status run_compared(const td_resolved *call, const void *options, td_error *err) {
+  return td_diff_resolved(call, options, err);
+}
+
+td_status td_diff_with(td_kernel *kernel, const td_arg *args, const td_diff_options *given, td_error *err) {
+  td_diff_options options;
+  td_call_options call;
+  td_status status = td_read_diff_options(&options, given, err);
+  if (!status) status = td_read_options(&call, sizeof call, options.call, "td_call_options", err);
+  if (status) return status;
+  if (options.on) call.on = options.on;
+  return td_call_by(kernel, args, &call, run_compared, &options, err);
+}

@@ -1,0 +1,28 @@
+/* What the rest of the runtime needs of the comparison of modes. */
+#ifndef TD_TOOLS_DIFF_DIFF_H
+#define TD_TOOLS_DIFF_DIFF_H
+
+#include "runtime/call.h"
+#include "tandem/diff.h"
+
+/* td_diff for a call whose arrays all have their data. The options' `on` and `call` have been used already. */
+td_status td_diff_resolved(const td_resolved *call, const td_diff_options *options, td_error *err);
+
+td_status td_read_diff_options(td_diff_options *to, const td_diff_options *from, td_error *err);
+
+/* The N of a mode "diff:N", 1 for "diff", and 0 for any other mode. */
+int64_t td_shadow_period(const char *mode);
+/* Runs a call; through td_diff_resolved if TANDEM_MODE asks for that and it is this call's turn. */
+td_status td_run_shadowed(const td_resolved *call, const void *unused, td_error *err);
+
+/* The interpreter's results for one call, with a derived tolerance, to hold many configs against. */
+typedef struct td_reference td_reference;
+
+/* Copies the call's arrays; an output with no data is allowed. `sample` is as in td_diff_options, but a kernel that
+   cannot be sampled is run in full. */
+td_status td_reference_new(const td_resolved *call, int64_t sample, td_reference **reference, td_error *err);
+/* Runs `candidate`, of any trace and config, on a fresh copy of those arrays. A difference gives TD_ERR_DIFFERENT. */
+td_status td_reference_check(td_reference *reference, const td_resolved *candidate, td_error *err);
+void td_reference_free(td_reference *reference);
+
+#endif

@@ -1,0 +1,59 @@
+/* One run of the interpreter that many runs of a device are held against. */
+#include <stdlib.h>
+
+#include "core/base/error.h"
+#include "core/base/guard.h"
+#include "tools/diff/comparison.h"
+#include "tools/diff/diff.h"
+
+struct td_reference {
+  td_arena arena;
+  td_comparison comparison;
+  const td_resolved *call; /* of the step in progress */
+};
+
+static td_status expect(td_arena *arena, void *user, td_error *err) {
+  td_reference *r = user;
+  td_comparison *c = &r->comparison;
+  c->arena = arena;
+  td_status status = td_comparison_begin(c, r->call, err);
+  if (status) return status;
+  if (c->options.sample && !td_comparison_expect(c, td_private_form(c), NULL, NULL)) return TD_OK;
+  c->options.sample = 0;
+  return td_comparison_expect(c, td_private_form(c), NULL, err);
+}
+
+td_status td_reference_new(const td_resolved *call, int64_t sample, td_reference **reference, td_error *err) {
+  td_reference *r = *reference = calloc(1, sizeof *r);
+  if (!r) return td_out_of_memory(err);
+  r->call = call;
+  r->comparison.options.sample = sample;
+  td_status status = td_guarded(&r->arena, expect, r, err);
+  if (!status) return TD_OK;
+  td_reference_free(r);
+  *reference = NULL;
+  return status;
+}
+
+static td_status check(td_arena *arena, void *user, td_error *err) {
+  td_reference *r = user;
+  r->comparison.arena = arena;
+  td_status status = td_comparison_run(&r->comparison, r->call, err);
+  if (status) return status;
+  td_diff_report report;
+  td_text text = {.arena = arena};
+  td_judge_all(&r->comparison, &report, &text);
+  return report.passed ? TD_OK : td_fail_with_report(err, &text);
+}
+
+td_status td_reference_check(td_reference *reference, const td_resolved *candidate, td_error *err) {
+  reference->call = candidate;
+  return td_with_arena(check, reference, err);
+}
+
+void td_reference_free(td_reference *reference) {
+  if (!reference) return;
+  td_comparison_end(&reference->comparison);
+  td_arena_free(&reference->arena);
+  free(reference);
+}

@@ -1,0 +1,224 @@
+/* Gathers a kernel's forms: for each target the tuned ones, the default, and one that assumes nothing of its arrays. */
+#include "tools/export/export.h"
+
+#include <dlfcn.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "core/base/error.h"
+#include "core/base/file.h"
+#include "core/base/guard.h"
+#include "core/ir/text/syntax.h"
+#include "cuda/nvrtc.h"
+#include "runtime/cache.h"
+#include "runtime/options.h"
+#include "tandem/export.h"
+
+typedef struct gathering {
+  td_kernel *kernel;
+  const td_arg *args;
+  const char *path;
+  td_export_options options;
+  td_resolved call;
+  td_arena *arena;
+  td_exported e;
+} gathering;
+
+const td_size_origin *td_origin_of_size(const td_binder *binder, int size) {
+  for (int n = 0; n < binder->source_count; n++)
+    if (binder->sources[n].size == size) return &binder->sources[n];
+  return NULL;
+}
+
+int td_exported_number(const td_exported *e, const char *name) {
+  for (int n = 0; n < e->number_count; n++)
+    if (!strcmp(e->numbers[n].name, name)) return n;
+  return -1;
+}
+
+static int add_trace(gathering *g, const td_instance *instance) {
+  td_exported *e = &g->e;
+  for (int n = 0; n < e->trace_count; n++)
+    if (e->traces[n] == instance) return n;
+  TD_PUSH(g->arena, e->traces, e->trace_count) = instance;
+  const td_signature *signature = instance->trace.ir->signature;
+  for (int n = 0; n < signature->size_count + signature->scalar_count; n++) {
+    bool is_size = n < signature->size_count;
+    const td_symbol *symbol = is_size ? &signature->sizes[n] : &signature->scalars[n - signature->size_count];
+    if (is_size && (!instance->binder->is_used[n] || td_origin_of_size(instance->binder, n))) continue;
+    if (td_exported_number(e, symbol->name) < 0) TD_PUSH(g->arena, e->numbers, e->number_count) = *symbol;
+  }
+  return e->trace_count - 1;
+}
+
+static td_status add_form(gathering *g, td_instance *instance, const td_variant_key *key, const td_choice *choice,
+                          td_error *err) {
+  td_exported *e = &g->e;
+  td_exported_program made = {.trace = add_trace(g, instance)};
+  td_status status = td_variant_for(instance, key, TD_GENERATED, &made.variant, err);
+  if (status) return status;
+  if (made.variant->has_log)
+    return td_fail(err, TD_ERR_UNSUPPORTED,
+                   "kernel \"%s\" prints or asserts, which only the library can report; take "
+                   "those lines out to export it",
+                   g->call.signature->name);
+  int index = 0;
+  while (index < e->program_count && e->programs[index].variant != made.variant) index++;
+  if (index == e->program_count) {
+    td_device_compiler compiler;
+    if ((status = td_nvrtc_compiler(key->target.capability, 0, &compiler, err))) return status;
+    if ((status = td_compile_cached(&compiler, g->arena, &made.variant->program, &made.binary, err))) return status;
+    TD_PUSH(g->arena, e->programs, e->program_count) = made;
+  }
+  TD_PUSH(g->arena, e->forms, e->form_count) = (td_exported_form){index, choice};
+  return TD_OK;
+}
+
+static td_status add_tuned_form(gathering *g, td_variant_key key, const td_choice *choice, td_error *err) {
+  td_arg merged[TD_MOST_MERGED_ARGS];
+  td_instance *instance;
+  if (!td_merge_args(choice->params, g->args, merged)) return td_fail(err, TD_ERR_ARGUMENT, "too many arguments");
+  td_status status = td_instance_for(g->kernel, merged, &instance, err);
+  if (status) return status;
+  if (!td_same_operands(instance->trace.ir->signature, g->call.signature))
+    return td_fail(err, TD_ERR_FILE, "%s: the config \"%s\" changes the kernel's operands", g->options.tuning,
+                   choice->text);
+  key.config = choice->config;
+  return add_form(g, instance, &key, choice, err);
+}
+
+/* Facts only ever allow the generator something, so code for these is right for every call. */
+static td_facts weakest_facts(const td_signature *signature) {
+  td_facts facts = {.has_zero_size = true, .has_large_size = true};
+  for (int n = 0; n < signature->operand_count; n++) {
+    uint8_t size = (uint8_t)td_dtype_size(signature->operands[n].dtype);
+    facts.operands[n] =
+        (td_operand_facts){.unit_axis = -1, .alignment = size, .row_multiple = size, .shares_memory = true};
+  }
+  return facts;
+}
+
+static td_status add_target(gathering *g, const char *target, const td_choice *choices, td_error *err) {
+  td_variant_key key;
+  td_status status = td_resolved_key(&g->call, target, &key, err);
+  if (status) return status;
+  if (!key.target.capability)
+    return td_fail(err, TD_ERR_ARGUMENT, "only CUDA targets can be exported, and %s is none", target);
+  char usual_name[16];
+  td_cuda_target_name(key.target.capability, usual_name);
+  for (const td_choice *choice = choices; choice && !status; choice = choice->older)
+    if (!strcmp(choice->target, usual_name) && !memcmp(&choice->asked, &g->call.config, sizeof choice->asked))
+      status = add_tuned_form(g, key, choice, err);
+  if (!status) status = add_form(g, g->call.instance, &key, NULL, err);
+  key.facts = weakest_facts(g->call.signature);
+  return status ? status : add_form(g, g->call.instance, &key, NULL, err);
+}
+
+static td_status add_targets(gathering *g, td_error *err) {
+  td_tuning_records records = {0};
+  td_status status = g->options.tuning ? td_read_records(g->arena, g->options.tuning, true, &records, err) : TD_OK;
+  if (status) return status;
+  const td_choice *choices = td_choices_from(g->arena, g->call.instance, &records, NULL);
+  for (char *rest = td_arena_string(g->arena, g->e.targets); rest && !status;)
+    status = add_target(g, strsep(&rest, ","), choices, err);
+  if (status || !g->options.tuning) return status;
+  for (int n = 0; n < g->e.form_count; n++)
+    if (g->e.forms[n].choice) return TD_OK;
+  return td_fail(
+      err, TD_ERR_ARGUMENT,
+      "%s has no timings of kernel \"%s\" on %s with these dtypes, ranks, parameters and options; export with "
+      "the arguments that it was tuned with, or without the file",
+      g->options.tuning, g->call.signature->name, g->e.targets);
+}
+
+/* The kernel's own source often has the same name. */
+static td_status check_replaceable(const char *path, td_error *err) {
+  struct stat old;
+  td_status status = td_file_check_writable(path, err);
+  if (status || stat(path, &old) != 0 || !S_ISREG(old.st_mode) || !old.st_size) return status;
+  char start[sizeof TD_EXPORT_MARK] = "";
+  FILE *stream = fopen(path, "rbe");
+  if (!stream) return td_file_error(err, "read", path);
+  bool is_export = fgets(start, sizeof start, stream) && !strcmp(start, TD_EXPORT_MARK);
+  fclose(stream);
+  if (is_export) return TD_OK;
+  return td_fail(err, TD_ERR_FILE, "%s exists and is no export; choose another path, or remove it", path);
+}
+
+/* Both drafts are whole before either file is replaced. */
+static td_status write_files(const char *const paths[2], const td_text texts[2], td_error *err) {
+  td_file files[2] = {{0}, {0}};
+  td_status status = TD_OK;
+  for (int n = 0; n < 2 && !status; n++) {
+    if ((status = td_file_begin(&files[n], paths[n], 0666, err))) break;
+    fwrite(texts[n].data, 1, texts[n].length, files[n].stream);
+    if (fflush(files[n].stream) || ferror(files[n].stream)) status = td_file_error(err, "write", paths[n]);
+  }
+  for (int n = 0; n < 2; n++)
+    if (status) td_file_abandon(&files[n]);
+    else status = td_file_commit(&files[n], err);
+  return status;
+}
+
+/* Of C or of C++, since the header serves both. */
+static bool is_keyword(td_arena *arena, const char *name) {
+  return strstr(
+      " alignas alignof and and_eq asm auto bitand bitor bool break case catch char char16_t char32_t char8_t "
+      "class co_await co_return co_yield compl concept const const_cast consteval constexpr constinit "
+      "continue decltype default delete do double dynamic_cast else enum explicit export extern false float "
+      "for friend goto if inline int long mutable namespace new noexcept not not_eq nullptr operator or "
+      "or_eq private protected public register reinterpret_cast requires restrict return short signed sizeof "
+      "static static_assert static_cast struct switch template this thread_local throw true try typedef "
+      "typeid typename typeof union unsigned using virtual void volatile wchar_t while xor xor_eq ",
+      td_arena_format(arena, " %s ", name));
+}
+
+/* A function named `select` would build, and then take the C library's place in the whole program. A search of libm
+   goes on to libc. */
+static bool is_in_c_library(const char *name) {
+  void *library = dlopen("libm.so.6", RTLD_LAZY);
+  bool is_there = library && dlsym(library, name);
+  if (library) dlclose(library);
+  return is_there;
+}
+
+static const char *name_flaw(td_arena *arena, const char *name) {
+  if (!td_is_name(name) || strchr(name, '.')) return "is not made of letters, digits and _";
+  if (is_keyword(arena, name)) return "is a keyword";
+  if (!strcmp(name, "main") || is_in_c_library(name)) return "is taken by C or its library";
+  const char *prefix = td_arena_format(arena, "%s_", name); /* of its other functions and its type */
+  return strncasecmp(prefix, "td_", 3) && strncasecmp(prefix, "tdx_", 4) ? NULL : "is kept for tandem";
+}
+
+static td_status gather_and_write(td_arena *arena, void *user, td_error *err) {
+  gathering *g = user;
+  const char *slash = strrchr(g->path, '/'), *stem = slash ? slash + 1 : g->path;
+  g->arena = arena;
+  g->e = (td_exported){.name = g->options.name ? g->options.name : stem,
+                       .targets = g->options.targets ? g->options.targets : "sm_80,sm_90a,sm_100,sm_120",
+                       .header = td_arena_format(arena, "%s.h", stem),
+                       .example = &g->call.binding};
+  const char *flaw = name_flaw(arena, g->e.name);
+  if (flaw)
+    return td_fail(err, TD_ERR_ARGUMENT, "\"%s\" cannot name a C function: it %s; give another name", g->e.name, flaw);
+  if (!*stem || strpbrk(stem, "\"\\\n\r?"))
+    return td_fail(err, TD_ERR_ARGUMENT, "an #include cannot name \"%s\"; choose a plainer path", g->e.header);
+  add_trace(g, g->call.instance);
+  const char *paths[] = {td_arena_format(arena, "%s.h", g->path), td_arena_format(arena, "%s.c", g->path)};
+  td_status status = check_replaceable(paths[0], err);
+  if (!status) status = check_replaceable(paths[1], err);
+  if (!status) status = add_targets(g, err);
+  if (status) return status;
+  td_text texts[] = {{.arena = arena}, {.arena = arena}};
+  td_write_export_header(&texts[0], &g->e);
+  td_write_export_source(&texts[1], &g->e);
+  return write_files(paths, texts, err);
+}
+
+td_status td_export_with(td_kernel *kernel, const td_arg *args, const char *path, const td_export_options *options,
+                         td_error *err) {
+  gathering g = {.kernel = kernel, .args = args, .path = path ? path : ""};
+  td_status status = td_read_options(&g.options, sizeof g.options, options, "td_export_options", err);
+  if (!status) status = td_resolve(kernel, args, g.options.call, TD_TO_LOOK, &g.call, err);
+  return status ? status : td_with_arena(gather_and_write, &g, err);
+}
