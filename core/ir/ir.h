@@ -28,6 +28,7 @@ enum {
   TD_FLAG_LOCAL = 1 << 5,       /* SCRATCH: new each time that the kernel passes here */
   TD_FLAG_FIRST = 1 << 6,       /* EQ (index, begin): td_is_first of a grid axis */
   TD_FLAG_LAST = 1 << 7,        /* EQ (index, end - 1): td_is_last of a grid axis */
+  TD_FLAG_FAST_ACCUM = 1 << 8,  /* DOT: fp8 sums may stay in a tensor core's short accumulator for all of k */
   TD_FLAG_LOWERED = 1 << 16     /* this bit and those above are the generator's */
 };
 

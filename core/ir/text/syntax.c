@@ -13,7 +13,7 @@ const td_op_syntax td_syntax[TD_OP_COUNT] = {
     [TD_OP_CONCAT] = {.attributes = TD_HAS_AXIS},
     [TD_OP_REDUCE] = {.attributes = TD_HAS_AXIS | TD_HAS_COMBINE},
     [TD_OP_SCAN] = {.attributes = TD_HAS_AXIS | TD_HAS_COMBINE},
-    [TD_OP_DOT] = {.flags = TD_FLAG_TF32},
+    [TD_OP_DOT] = {.flags = TD_FLAG_TF32 | TD_FLAG_FAST_ACCUM},
     [TD_OP_SCRATCH] = {.attributes = TD_HAS_STORAGE | TD_HAS_COMBINE, .flags = TD_FLAG_LOCAL},
     [TD_OP_REQUIRE] = {.attributes = TD_HAS_TEXT},
     [TD_OP_PRINT] = {.attributes = TD_HAS_TEXT},
@@ -50,6 +50,7 @@ const char *td_set_preference(td_arena *arena, td_signature *signature, const ch
 const char *td_flag_word(int bit) {
   switch (1u << bit) {
   case TD_FLAG_TF32: return "tf32";
+  case TD_FLAG_FAST_ACCUM: return "fast_accum";
   case TD_FLAG_GRID_AXIS: return "sequential";
   case TD_FLAG_REDUCTION: return "reduction";
   case TD_FLAG_FILL_STATED: return "filled";
