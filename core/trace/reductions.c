@@ -117,6 +117,8 @@ static td_node *dot(td_builder *b, td_node *x, td_node *y, const td_dot_options 
   td_dot_options options;
   td_read_op_options(b, &options, sizeof options, given);
   td_node model = {.op = TD_OP_DOT, TD_ARGS(x, y, x), .attrs.flags = options.tf32 ? TD_FLAG_TF32 : 0};
+  if (options.fast_accum && td_dtype_in(x->type.dtype, TD_FLOAT) && td_dtype_size(x->type.dtype) == 1)
+    model.attrs.flags |= TD_FLAG_FAST_ACCUM;
   td_dtype dtype = td_dot_dtype(x->type.dtype);
   if (x->type.rank < 2 || y->type.rank < 2 || !dtype) td_reject(b, "%s", td_dot_fault(b->arena, &model));
 

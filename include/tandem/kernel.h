@@ -186,8 +186,8 @@
 #define td_cumprod(x, axis) td_trace_scan(TD_HERE_, "prod", x, axis)
 #define td_cummin(x, axis) td_trace_scan(TD_HERE_, "min", x, axis)
 #define td_cummax(x, axis) td_trace_scan(TD_HERE_, "max", x, axis)
-/* td_dot(a, b, [.acc, .tf32]) is acc + a[.., m, k] b[.., k, n], of any size; leading axes broadcast. The result is f32
-   for f16, bf16, e4m3, e5m2 and f32; f64 for f64; and i32 for i8 and u8. */
+/* td_dot(a, b, [.acc, .tf32, .fast_accum]) is acc + a[.., m, k] b[.., k, n], of any size; leading axes broadcast. The
+   result is f32 for f16, bf16, e4m3, e5m2 and f32; f64 for f64; and i32 for i8 and u8. */
 #define td_dot(...) TD_DOT_(__VA_ARGS__, )
 
 /* ---- Elementwise ops. docs/numbers.md defines each result. ---- */

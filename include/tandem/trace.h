@@ -108,6 +108,8 @@ typedef struct td_dot_options {
   size_t size;        /* sizeof this struct */
   td_val acc TD_ZERO; /* what the products are added to. Default: zeros */
   bool tf32 TD_ZERO;  /* f32 operands lose their low 13 bits, so that tensor cores can take them */
+  /* Sums of 8-bit floats stay in the tensor core's 13 bits. Default: they are promoted to f32 every 128 of k. */
+  bool fast_accum __attribute__((aligned(8))) TD_ZERO; /* aligned, to lie past the older struct's padding */
 } td_dot_options;
 
 typedef enum td_axis_kind { TD_AXIS_PARALLEL, TD_AXIS_SEQUENTIAL, TD_AXIS_REDUCTION } td_axis_kind;

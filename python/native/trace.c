@@ -218,8 +218,9 @@ static PyObject *declare(arguments *a) {
                                                                      .keep_dims = a.flag))), \
     "sO&Ip", &a.name, X, &a.n, &a.flag) \
   F(scan, from_value(td_trace_scan(here, a.name, a.x, a.n)), "sO&i", &a.name, X, &a.n) \
-  F(dot, from_value(td_trace_dot(here, a.x, a.y, TD_OPTIONS(td_dot_options, .acc = a.z, .tf32 = a.flag))), \
-    "O&O&O&p", X, Y, Z, &a.flag) \
+  F(dot, from_value(td_trace_dot(here, a.x, a.y, TD_OPTIONS(td_dot_options, .acc = a.z, .tf32 = a.flag, \
+                                                            .fast_accum = a.n))), \
+    "O&O&O&pp", X, Y, Z, &a.flag, &a.n) \
   F(named, from_value(td_trace_named(a.x, a.name)), "O&s", X, &a.name) \
   F(dtype, from_int(td_trace_dtype(a.x)), "O&", X) \
   F(shape, from_dims(td_trace_shape(a.x)), "O&", X) \

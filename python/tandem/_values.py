@@ -184,7 +184,7 @@ class Value:
 
     def __init__(self, traced: Handle) -> None:
         self._handle = traced
-        self._factors: tuple[Value, Value, bool] | None = None
+        self._factors: tuple[Value, Value, bool, bool] | None = None
 
     @property
     def dtype(self) -> DType:
@@ -313,8 +313,8 @@ class Value:
         if isinstance(other, Value):
             for product, total in ((other, self), (self, other)):
                 if product._factors and product.dtype is total.dtype and product.shape == total.shape:
-                    a, b, tf32 = product._factors
-                    return dot(a, b, acc=total, allow_tf32=tf32)
+                    a, b, tf32, fast_accum = product._factors
+                    return dot(a, b, acc=total, allow_tf32=tf32, fast_accum=fast_accum)
         return apply("add", *promote(self, other))
 
     def __pow__(self, exponent: ValueLike) -> Value:
@@ -389,21 +389,23 @@ def dot(
     trans_a: bool = False,
     trans_b: bool = False,
     allow_tf32: bool = False,
+    fast_accum: bool = False,
     preferred_element_type: DTypeLike = None,
 ) -> Value:
     """acc + a @ b: float32 for floats up to that width, float64 for float64, and int32 for 8-bit integers.
 
     As in NumPy's matmul, leading axes broadcast, and a vector is a row on the left and a column on the right.
-    `total + dot(a, b)` is `dot(a, b, acc=total)`, which keeps the sum in the matrix units."""
+    `total + dot(a, b)` is `dot(a, b, acc=total)`, which keeps the sum in the matrix units. Partial sums of 8-bit
+    floats are promoted to float32 every 128 of k, unless `fast_accum` leaves them in the tensor core's 13 bits."""
     a, b = map(as_value, promote(a, b))
     a, b = a.mT if trans_a else a, b.mT if trans_b else b
     lacking = [axis for axis, x in ((-2, a), (-1, b)) if x.ndim == 1]
     rows, columns = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
     total = acc.expand_dims(lacking) if isinstance(acc, Value) and acc.ndim else acc
-    result = Value(_native.dot(handle(rows), handle(columns), optional_handle(total), allow_tf32))
+    result = Value(_native.dot(handle(rows), handle(columns), optional_handle(total), allow_tf32, fast_accum))
     result = result.squeeze(lacking) if lacking else result
     if acc is None:
-        result._factors = a, b, allow_tf32
+        result._factors = a, b, allow_tf32, fast_accum
     return result if preferred_element_type is None else result.astype(preferred_element_type)
 
 
