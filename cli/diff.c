@@ -45,10 +45,9 @@ static cli_exit diff(const cli_line *line) {
                          .sample = cli_integer(line, "--sample", 0, 1, INT64_MAX),
                          .skip_cause = cli_has(line, "--no-cause"),
                          .reproducer = cli_value(line, "--reproducer"),
-                         .report = &report};
-  /* To the library, zeros ask for the derived tolerance. Under one ULP lies only the same value. */
-  bool states_tolerance = cli_has(line, "--absolute") || cli_has(line, "--relative") || cli_has(line, "--ulps");
-  if (states_tolerance && !how.exact && !how.absolute && !how.relative && !how.ulps) how.ulps = 0.5;
+                         .report = &report,
+                         .has_tolerance =
+                             cli_has(line, "--absolute") || cli_has(line, "--relative") || cli_has(line, "--ulps")};
   const cli_job *job = names_a_reproducer(line) ? NULL : cli_load_job(line, CLI_ELEMENTS);
   td_call_options call = job ? job->options : cli_call_options(line);
   how.call = &call;

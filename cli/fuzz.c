@@ -160,7 +160,8 @@ static void print_summary(const campaign *c, bool used_device) {
   print_count(c->shortened, "were shortened to fit --largest");
   print_count(c->outcomes[FUZZ_TOO_LARGE], "were passed over as too large");
   print_count(c->outcomes[FUZZ_UNSUPPORTED], "were skipped, since they need what the device lacks");
-  print_count(c->outcomes[FUZZ_UNDECIDED], "could not be judged, since an op that cannot be exact steers them");
+  print_count(c->outcomes[FUZZ_UNDECIDED],
+              "could not be judged, since they differ where no error bound can be derived");
   if (c->failed && !c->replays) printf("the failures are in %s\n", c->folder);
   if (fuzz_is_interrupted()) puts("it was interrupted");
   printf("%" PRId64 " passed, %" PRId64 " failed\n", passed, c->failed);

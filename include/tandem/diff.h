@@ -25,12 +25,13 @@ typedef struct td_diff_output {
   int64_t compared;  /* elements: all, or those that the sampled points wrote */
   int64_t unequal;   /* of them, those whose bits differ; any NaN equals any NaN */
   int64_t failed;    /* of those, the ones that differ by more than is allowed */
-  int64_t unbounded; /* elements for which no tolerance could be derived, so that any value passed */
+  int64_t unbounded; /* elements for which no tolerance could be derived */
   double most_ulps, largest_difference;
   double largest_allowed; /* among the bounded elements */
   int worst_count;
   td_diff_element worst[TD_DIFF_WORST]; /* failed elements, the furthest beyond their tolerance first */
   const char *pattern;                  /* where the failed elements lie, in words; empty if there are none */
+  int64_t unchecked; /* unbounded elements whose bits differ. They are not among `failed`, but they do not pass */
 } td_diff_output;
 
 /* What a td_diff found. All that it points to lives as long as it does. A string that does not apply is empty. */
@@ -46,6 +47,7 @@ typedef struct td_diff_report {
   td_loc cause_loc;       /* its line */
   const char *reproducer; /* the folder that was written */
   const char *steering; /* a branch, loop or store that rounding may steer, which the derived tolerance cannot follow */
+  bool inconclusive; /* it did not pass, but shows no fault: all that differs is unchecked, or comes with `steering` */
 } td_diff_report;
 
 /* NULL is allowed. */
@@ -57,8 +59,8 @@ typedef struct td_diff_options {
   /* The interpreter follows the order of the device's sums, and the bits must be equal. A kernel that cannot be exact
      gives TD_ERR_UNSUPPORTED, naming the op. Default: each element has a tolerance derived from the kernel and data. */
   bool exact TD_ZERO;
-  /* Any of these that is not zero replaces the derived tolerance by absolute + relative * |expected|, or `ulps` if that
-     allows more. To allow nothing, in the interpreter's own order, give `.ulps = 0.5`. */
+  /* Any of these replaces the derived tolerance by absolute + relative * |expected|, or `ulps` if that allows more.
+     td_diff(..., .ulps = 0) allows nothing; in a struct that you fill yourself, zeros need `has_tolerance`. */
   double absolute TD_ZERO, relative TD_ZERO, ulps TD_ZERO;
   int64_t sample TD_ZERO;  /* compare only what so many grid points write, spread over the grid. Default: all */
   bool skip_cause TD_ZERO; /* do not run a failing point again to find the first op that differs */
@@ -67,17 +69,22 @@ typedef struct td_diff_options {
   /* Receives the report, for the caller to free, if the status is TD_OK or TD_ERR_DIFFERENT; else NULL. */
   td_diff_report **report TD_ZERO;
   const td_call_options *call TD_ZERO; /* the stream, warps, passes and so on, as for td_call */
+  bool has_tolerance TD_ZERO;          /* the three numbers are the tolerance even if all are 0 */
+  const char *as_written_ TD_ZERO;     /* the macro's options, since C cannot tell a 0 from a field left out */
 } td_diff_options;
 
 /* Runs a kernel in the interpreter and on a device, each on its own copy of the arrays, and waits for both. The outputs
    then hold the device's results, as after td_call. A difference gives TD_ERR_DIFFERENT, with a short form of the
-   report in `err`. */
+   report in `err`; so does one for which no tolerance can be derived. The interpreter is no second mode, unless it
+   computes `like` a target: that gives TD_ERR_NO_DEVICE. */
 TD_API td_status td_diff_with(td_kernel *kernel, const td_arg *args, const td_diff_options *options, td_error *err);
 /* td_diff(kernel, args, &err, .on = gpu, .exact = true, .report = &report) */
 #define td_diff(kernel, args, ...) td_diff_with(kernel, TD_ARG_LIST_(args), TD_DIFF_TAIL_(__VA_ARGS__))
-#define TD_DIFF_TAIL_(...) TD_OPTIONS(td_diff_options, TD_REST_(__VA_ARGS__)), TD_FIRST_(__VA_ARGS__)
+#define TD_DIFF_TAIL_(...) TD_DIFF_OPTIONS_(TD_REST_(__VA_ARGS__)), TD_FIRST_(__VA_ARGS__)
+#define TD_DIFF_OPTIONS_(...) TD_OPTIONS(td_diff_options, __VA_ARGS__.as_written_ = TD_DIFF_TEXT_(__VA_ARGS__))
+#define TD_DIFF_TEXT_(...) #__VA_ARGS__
 
-/* Repeats the comparison that a reproducer records, and follows no tuning. Options that are not zero replace the
+/* Repeats the comparison that a reproducer records, and follows no tuning. Options that are given replace the
    recorded ones; so `call->like` alone replays in the interpreter, with no device. */
 TD_API td_status td_diff_replay_with(const char *folder, const td_diff_options *options, td_error *err);
 #define td_diff_replay(folder, ...) td_diff_replay_with(folder, TD_DIFF_TAIL_(__VA_ARGS__))

@@ -5,7 +5,7 @@
 TEST(cli_diff, agrees_exactly_and_within_the_derived_tolerance) {
   CHECK_EXIT(tandem(SOFTMAX " --exact"), 0, "all 2700 elements have the same bits");
   CHECK_EXIT(tandem(SOFTMAX), 0, "none too much");
-  CHECK_EXIT(tandem("diff softmax x=random:f32:9x300"), 0, "both runs were the interpreter's");
+  CHECK_EXIT(tandem("diff softmax x=random:f32:9x300 --on interp"), 3, "with itself");
 }
 
 TEST(cli_diff, a_stated_tolerance_of_zero_allows_nothing) {

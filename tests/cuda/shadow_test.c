@@ -20,5 +20,5 @@ TEST(shadow, compares_one_call_in_n_and_writes_a_reproducer) {
   }
   const char *second = test_format("%s/difference-2", getenv("TANDEM_DUMP"));
   CHECK_ERROR(td_diff_replay(second, ERR), TD_ERR_DIFFERENT, "cuda:0 differs from the interpreter");
-  CHECK_OK(td_diff_replay(second, ERR, .on = td_device_at(0)));
+  CHECK_OK(td_diff_replay(second, ERR, .call = TD_OPTIONS(td_call_options, .like = "sm_90a")));
 }

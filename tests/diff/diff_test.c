@@ -44,7 +44,7 @@ MODE_TEST_IN(diff, attention_is_exact_only_with_exact_ops, IN_COMPARED) {
   }
 }
 
-MODE_TEST_IN(diff, a_gemm_of_8_bit_floats_has_a_tight_tolerance, IN_INTERP | IN_CUDA | IN_OPENCL) {
+MODE_TEST_IN(diff, a_gemm_of_8_bit_floats_has_a_tight_tolerance, IN_CUDA | IN_OPENCL) {
   skip_unless_dots_are_exact();
   int64_t k = small_or(128, 4096);
   td_plan *plan = test_alloc(sizeof *plan);
@@ -93,18 +93,93 @@ static void count_by_last_bit(td_builder *b) {
   td_store(td_at(out, td_and(td_bitcast(sum, TD_I32), 1)), 1);
 }
 
-MODE_TEST_IN(diff, follows_the_order_of_a_sum_that_steers_a_store, IN_COMPARED) {
+MODE_TEST_IN(diff, follows_the_order_of_a_sum_that_steers_a_store, IN_DEVICES) {
   td_arg x = td_bind("x", NORMAL(TD_F32, 40, ROW)), out = td_bind("out", NORMAL(TD_I32, 40, 2));
   td_kernel *kernel = td_kernel_of(count_by_last_bit);
   td_diff_report **plain = report_slot(), **of_sines = report_slot();
-  CHECK_ERROR(td_diff(kernel, td_args(x, out), ERR, IN_THIS_MODE, .ulps = 0.5, .skip_cause = true), TD_ERR_DIFFERENT,
-              "");
+  CHECK_ERROR(td_diff(kernel, td_args(x, out), ERR, IN_THIS_MODE, .ulps = 0, .skip_cause = true), TD_ERR_DIFFERENT, "");
   CHECK_OK(td_diff(kernel, td_args(x, out), ERR, IN_THIS_MODE, .report = plain));
   CHECK_STR((*plain)->steering, "");
   td_status status =
       td_diff(kernel, td_args(x, out, td_bind("sines", 1)), ERR, IN_THIS_MODE, .skip_cause = true, .report = of_sines);
   CHECK_MSG(status == TD_OK || strstr(ERR->message, "depends on rounding"), "%s", ERR->message);
   CHECK_CONTAINS((*of_sines)->steering, "write at tests/diff/diff_test.c:");
+}
+
+/* With no device, to follow the target's order would be to compare the interpreter with itself. */
+#define LIKE_AN_H100 .on = td_device_at(0), .call = TD_OPTIONS(td_call_options, .like = "sm_90a")
+
+TEST(diff, is_inconclusive_where_rounding_steers_and_there_is_no_device) {
+  td_arg x = td_bind("x", NORMAL(TD_F32, 40, ROW)), out = td_bind("out", NORMAL(TD_I32, 40, 2));
+  td_diff_report **report = report_slot();
+  CHECK_ERROR(td_diff(td_kernel_of(count_by_last_bit), td_args(x, out), ERR, LIKE_AN_H100, .report = report),
+              TD_ERR_DIFFERENT, "");
+  CHECK((*report)->inconclusive);
+  CHECK_CONTAINS((*report)->steering, "write at tests/diff/diff_test.c:");
+}
+
+enum { DIVISION_LINE = __LINE__ + 6 };
+/* One over a sum that is zero but for rounding. */
+static void invert_noise(td_builder *b) {
+  td_val x = td_load(td_input(b, "x", TD_F32, .shape = td_dims(32, ROW), .block = td_dims(32, ROW)));
+  td_val mean = td_div(td_sum(x, .axes = td_axes(1), .keep_dims = true), ROW);
+  td_val noise = td_sum(td_sub(x, mean), .axes = td_axes(1));
+  td_val inverse = td_div(1, noise);
+  td_store(td_output(b, "out", TD_F32, .shape = td_dims(32), .block = td_dims(32)), inverse);
+}
+
+TEST(diff, does_not_pass_elements_that_differ_and_have_no_bound) {
+  const td_arg *args = td_args(td_bind("x", NORMAL(TD_F32, 32, ROW)), td_bind("out", NORMAL(TD_F32, 32)));
+  td_diff_report **report = report_slot();
+  CHECK_ERROR(td_diff(td_kernel_of(invert_noise), args, ERR, LIKE_AN_H100, .report = report), TD_ERR_DIFFERENT, "");
+  const td_diff_output *out = (*report)->outputs[0];
+  CHECK(!(*report)->passed && (*report)->inconclusive);
+  CHECK(out->unchecked > 0 && out->unchecked == out->unequal && out->failed == 0);
+  CHECK_STR((*report)->cause, "div");
+  CHECK_INT((*report)->cause_loc.line, DIVISION_LINE);
+}
+
+MODE_TEST_IN(diff, settles_elements_with_no_bound_in_the_order_of_the_device, IN_DEVICES) {
+  const td_arg *args = td_args(td_bind("x", NORMAL(TD_F32, 32, ROW)), td_bind("out", NORMAL(TD_F32, 32)));
+  td_diff_report **report = report_slot();
+  CHECK_OK(td_diff(td_kernel_of(invert_noise), args, ERR, IN_THIS_MODE, .report = report));
+  CHECK_INT((*report)->outputs[0]->unequal, 0);
+  CHECK_INT((*report)->outputs[0]->unbounded, 0);
+}
+
+TEST(diff, a_tolerance_of_zero_allows_nothing) {
+  td_kernel *kernel = td_kernel_of(sum_of_squares);
+  const td_arg *args =
+      td_args(td_bind("x", NORMAL(TD_F32, 16, ROW)), td_bind("out", NORMAL(TD_F32, 16)), td_bind("scale", 1));
+  td_diff_options mine = {0};
+  CHECK_OK(td_diff(kernel, args, ERR, LIKE_AN_H100));
+  CHECK_OK(td_diff(kernel, args, ERR, LIKE_AN_H100, .skip_cause = mine.ulps == 0));
+  CHECK_OK(td_diff(kernel, args, ERR, LIKE_AN_H100, .exact = true, .ulps = 0));
+  CHECK_ERROR(td_diff(kernel, args, ERR, LIKE_AN_H100, .absolute = mine.absolute), TD_ERR_DIFFERENT, "");
+  CHECK_ERROR(td_diff(kernel, args, ERR, LIKE_AN_H100, .has_tolerance = true), TD_ERR_DIFFERENT, "");
+  CHECK_ERROR(td_diff(kernel, args, ERR, LIKE_AN_H100, .relative = 0, .reproducer = test_path("case")),
+              TD_ERR_DIFFERENT, "");
+  CHECK_ERROR(td_diff_replay(test_path("case"), ERR), TD_ERR_DIFFERENT, "");
+  CHECK_OK(td_diff_replay(test_path("case"), ERR, .relative = 1e-3));
+}
+
+TEST(diff, needs_a_second_mode) {
+  const td_arg *args = td_args(td_bind("x", NORMAL(TD_F32, 32, ROW)), td_bind("out", NORMAL(TD_F32, 32)));
+  for (int checked = 0; checked < 2; checked++)
+    CHECK_ERROR(td_diff(td_kernel_of(invert_noise), args, ERR, .on = td_device_at(checked)), TD_ERR_NO_DEVICE, "");
+}
+
+static void store_at_point_3(td_builder *b) {
+  td_val i = td_parallel(b, 8);
+  td_ref out = td_output(b, "out", TD_F32, .shape = td_dims(8), .block = td_dims(1), .index = td_dims(i));
+  TD_WHEN(td_eq(i, 3)) td_store(out, 1);
+}
+
+TEST(diff, refuses_a_sample_that_writes_nothing) {
+  const td_arg *args = td_args(td_bind("out", NORMAL(TD_F32, 8)));
+  CHECK_ERROR(td_diff(td_kernel_of(store_at_point_3), args, ERR, LIKE_AN_H100, .sample = 2), TD_ERR_UNSUPPORTED,
+              "\"out\"");
+  CHECK_OK(td_diff(td_kernel_of(store_at_point_3), args, ERR, LIKE_AN_H100, .sample = 8));
 }
 
 static void store_if_sum_is_odd(td_builder *b) {
@@ -115,8 +190,9 @@ static void store_if_sum_is_odd(td_builder *b) {
 
 MODE_TEST_IN(diff, leaves_an_element_alone_if_its_store_was_in_doubt, IN_COMPARED) {
   td_array out = td_array_of(test_alloc(32 * sizeof(int32_t)), TD_I32, 32);
-  CHECK_OK(td_diff(td_kernel_of(store_if_sum_is_odd),
-                   td_args(td_bind("x", NORMAL(TD_F32, 32, ROW)), td_bind("out", &out)), ERR, IN_THIS_MODE));
+  CHECK_ERROR(td_diff(td_kernel_of(store_if_sum_is_odd),
+                      td_args(td_bind("x", NORMAL(TD_F32, 32, ROW)), td_bind("out", &out)), ERR, IN_THIS_MODE),
+              test_mode_is(IN_INTERP) ? TD_ERR_DIFFERENT : TD_OK, "");
   unsigned seen = 0;
   for (int i = 0; i < 32; i++) seen |= get_element(&out, i) == 0 ? 1 : get_element(&out, i) == 1 ? 2 : 4;
   CHECK_INT(seen, 1 | 2);
@@ -158,7 +234,7 @@ MODE_TEST_IN(diff, names_the_first_op_that_differs_and_writes_a_reproducer, IN_C
   out->strides[0] = -1;
   const td_arg *args = td_args(td_bind("x", x), td_bind("out", out), td_bind("scale", 0.1));
   td_diff_report **first = report_slot(), **again = report_slot();
-  CHECK_ERROR(td_diff(td_kernel_of(sum_of_squares), args, ERR, IN_THIS_MODE, .ulps = 0.5, .report = first,
+  CHECK_ERROR(td_diff(td_kernel_of(sum_of_squares), args, ERR, IN_THIS_MODE, .ulps = 0, .report = first,
                       .reproducer = test_path("case")),
               TD_ERR_DIFFERENT, "the first op that differs is the reduce at ");
   CHECK_STR((*first)->cause, "reduce");
@@ -184,7 +260,7 @@ TEST(diff, prints_every_digit_of_a_large_integer) {
   td_kernel *kernel = td_kernel_of(sums_above_2_to_the_62);
   td_diff_report **report = report_slot();
   CHECK_OK(td_call(kernel, td_args(x, td_bind("out", expected)), ERR, .on = td_device_at(0)));
-  CHECK_ERROR(td_diff(kernel, td_args(x, td_bind("out", actual)), ERR, .on = td_device_at(0), .ulps = 0.5,
+  CHECK_ERROR(td_diff(kernel, td_args(x, td_bind("out", actual)), ERR, .on = td_device_at(0), .ulps = 0,
                       .report = report, .call = TD_OPTIONS(td_call_options, .like = "sm_80")),
               TD_ERR_DIFFERENT, "");
   int at = (int)(*report)->outputs[0]->worst[0].index.at[0];
@@ -200,7 +276,7 @@ TEST(diff, refuses_options_that_contradict) {
 TEST(diff, says_what_is_wrong_with_a_reproducer) {
   const td_arg *args =
       td_args(td_bind("x", NORMAL(TD_F32, 16, ROW)), td_bind("out", NORMAL(TD_F32, 16)), td_bind("scale", 1));
-  CHECK_ERROR(td_diff(td_kernel_of(sum_of_squares), args, ERR, .on = td_device_at(0), .ulps = 0.5, .skip_cause = true,
+  CHECK_ERROR(td_diff(td_kernel_of(sum_of_squares), args, ERR, .on = td_device_at(0), .ulps = 0, .skip_cause = true,
                       .reproducer = test_path("case"), .call = TD_OPTIONS(td_call_options, .like = "sm_80")),
               TD_ERR_DIFFERENT, "tandem diff ");
   static const char *const damaged[][2] = {
@@ -228,7 +304,7 @@ TEST(diff, survives_each_failed_allocation) {
       test_note("allocation %d", (int)ahead);
       td_diff_options options = {.size = sizeof options,
                                  .on = td_device_at(0),
-                                 .ulps = 0.5,
+                                 .has_tolerance = true,
                                  .report = report_slot(),
                                  .reproducer = test_path("case"),
                                  .call = TD_OPTIONS(td_call_options, .like = "sm_80")};

@@ -14,6 +14,7 @@ static td_comparison *both_runs(td_diff_options options) {
   td_comparison *c = test_alloc(sizeof *c);
   c->arena = test_alloc(sizeof *c->arena);
   c->options = options;
+  CHECK_OK(td_check_diff_options(&c->options, ERR));
   test_defer(end_comparison, c);
   td_array *out = NORMAL(TD_F32, 2 * ROWS);
   out->shape[0] = ROWS;

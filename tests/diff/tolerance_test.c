@@ -25,13 +25,15 @@ static td_reference *reference_for(td_kernel *kernel, const td_arg *args) {
   return reference;
 }
 
-/* The kernel is a new one, since a search among thousands of traces is slow. */
+/* A reordering may differ where nothing can be bounded, but never by more than a bound.
+   The kernel is a new one, since a search among thousands of traces is slow. */
 static void check_reordering(td_body_fn *body, const td_arg *args) {
   td_kernel *kernel;
   td_reference *reference;
   CHECK_OK(td_kernel_create(&(td_kernel_desc){.size = sizeof(td_kernel_desc), .body = body}, &kernel, ERR));
   td_status status = td_reference_new(resolved(kernel, args, PLAIN), 0, &reference, ERR);
   if (!status) status = td_reference_check(reference, resolved(kernel, args, BACKWARDS), ERR);
+  if (status && reference && td_reference_was_inconclusive(reference)) status = TD_OK;
   td_reference_free(reference);
   td_kernel_free(kernel);
   CHECK_MSG(status == TD_OK, "%s", ERR->message);
@@ -173,6 +175,17 @@ TEST(tolerance, covers_what_each_op_makes_of_a_difference) {
       test_note("%s of %s, round %d", td_ops[op].name, td_dtype_name(dtype), i % 3);
       check_reordering(twisted_op, args);
     }
+}
+
+TEST(tolerance, does_not_pass_a_difference_that_it_cannot_bound) {
+  td_kernel *kernel = td_kernel_of(twisted_op);
+  const td_arg *args = td_args(td_bind("x", NORMAL(TD_F32, 4, VALUES)), td_bind("op", (int)TD_OP_BITCAST),
+                               td_bind("dtype", (int)TD_F32), td_bind("large", 1 << 15));
+  td_reference *reference = reference_for(kernel, args);
+  CHECK_ERROR(td_reference_check(reference, resolved(kernel, args, BACKWARDS), ERR), TD_ERR_UNSUPPORTED, "");
+  CHECK(td_reference_was_inconclusive(reference));
+  CHECK_OK(td_reference_check(reference, resolved(kernel, args, PLAIN), ERR));
+  CHECK(!td_reference_was_inconclusive(reference));
 }
 
 static td_dtype any_dtype_in(unsigned set) {

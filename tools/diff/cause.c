@@ -18,6 +18,7 @@ typedef struct search {
   const td_comparison *outer;
   int operand;
   const td_coords *element;
+  td_verdict verdict;
   td_diff_report *report;
   td_text *out;
 
@@ -213,16 +214,19 @@ static bool find_first_difference(search *s) {
     td_diff_element first, element;
     td_coords in_tile;
     for (int64_t i = 0; i < count; i++)
-      if (td_element_fails(c, s->logs[dtype], starts[dtype] + i, &element) && failed++ == 0) {
+      if (td_judge_element(c, s->logs[dtype], starts[dtype] + i, &element) == s->verdict && failed++ == 0) {
         first = element;
         in_tile = td_place_at(&tile, i).index;
       }
     starts[dtype] += count;
     if (!failed) continue;
+    bool is_wrong = s->verdict == TD_WRONG;
     blame(s, node);
-    td_append(s->out, "the first op that differs is the %s", td_op_text(c->arena, node));
+    td_append(s->out, "the first op that differs%s is the %s", is_wrong ? "" : " with no bound",
+              td_op_text(c->arena, node));
     if (loop_around(node)) td_append(s->out, ", at index %" PRId64 " of its loop", tagged >> ID_BITS);
-    td_append(s->out, "\n    %" PRId64 " of its %" PRId64 " elements are wrong; ", failed, count);
+    td_append(s->out, "\n    %" PRId64 " of its %" PRId64 " elements %s; ", failed, count,
+              is_wrong ? "are wrong" : "do");
     td_append_coords(s->out, &in_tile);
     td_append_element(s->out, c, s->logs[dtype], &first);
     return true;
@@ -235,8 +239,8 @@ static td_status compare_logs(search *s, td_error *err) {
   td_comparison *c = &s->inner;
   c->arena = outer->arena;
   /* A tolerance that was stated for the outputs says nothing of the values before them. */
-  c->options =
-      (td_diff_options){.exact = outer->options.exact, .ulps = td_has_own_tolerance(&outer->options) ? 0.5 : 0};
+  c->options = (td_diff_options){.exact = outer->options.exact, .has_tolerance = outer->options.has_tolerance};
+  c->follows_order = outer->follows_order;
   td_ir *for_interpreter = with_logs(s);
   s->instance.trace = outer->call.instance->trace;
   s->instance.bound = with_logs(s);
@@ -262,13 +266,18 @@ static td_status investigate(td_arena *arena, void *user, td_error *err) {
   if (status || !s->writer) return status;
   td_append(s->out, "  grid point ");
   td_append_coords(s->out, &s->report->point);
-  td_append(s->out, " wrote the worst element, by the %s\n", td_op_text(arena, s->writer));
+  td_append(s->out, " wrote %s element, by the %s\n", s->verdict == TD_WRONG ? "the worst" : "such an",
+            td_op_text(arena, s->writer));
 
   bool is_whole = false;
   if ((status = size_logs(s, &is_whole, err)) || (!s->capacity[TRAIL] && !is_whole)) return status;
   if ((status = compare_logs(s, err))) return status;
   td_append(s->out, "  run again with every value captured, ");
   if (find_first_difference(s)) return TD_OK;
+  if (s->verdict == TD_UNCHECKED) {
+    td_append(s->out, "no op before that store lost its bound\n");
+    return TD_OK;
+  }
   if (!is_whole) {
     td_append(s->out, "its first %" PRId64 " ops agree; the rest did not fit\n", s->capacity[TRAIL]);
     return TD_OK;
@@ -278,12 +287,13 @@ static td_status investigate(td_arena *arena, void *user, td_error *err) {
   return TD_OK;
 }
 
-td_status td_find_cause(const td_comparison *c, int operand, const td_coords *element, td_diff_report *report,
-                        td_text *out, td_error *err) {
+td_status td_find_cause(const td_comparison *c, int operand, const td_coords *element, td_verdict verdict,
+                        td_diff_report *report, td_text *out, td_error *err) {
   search *s = TD_NEW(c->arena, search, 1);
   s->outer = c;
   s->operand = operand;
   s->element = element;
+  s->verdict = verdict;
   s->report = report;
   s->out = out;
   pthread_mutex_init(&s->instance.lock, NULL);

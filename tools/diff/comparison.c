@@ -1,13 +1,14 @@
 /* The two runs of a comparison, each on its own copy of the arrays. */
 #include "tools/diff/comparison.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
 #include "core/base/error.h"
 #include "core/ir/scalar.h"
 #include "runtime/array.h"
-#include "tools/diff/bounds/slack.h"
+#include "tools/diff/bounds/bounds.h"
 #include "tools/diff/place.h"
 
 enum { GUARD_BYTES = 16 * TD_MEMORY_ALIGNMENT };
@@ -29,6 +30,7 @@ static bool holds_output(const td_comparison *c, const void *buffer) {
 
 td_status td_comparison_begin(td_comparison *c, const td_resolved *call, td_error *err) {
   td_resolved_copy(&c->call, call);
+  if (c->options.sample >= call->points) c->options.sample = 0;
   td_status status = td_stage_room(call, NULL, GUARD_BYTES, &c->before, err);
   for (int b = 0; b < c->before.buffer_count && !status; b++)
     memset(c->before.buffers[b], holds_output(c, c->before.buffers[b]) ? AROUND_OUTPUTS : AROUND_INPUTS,
@@ -70,25 +72,22 @@ td_status td_comparison_find_order(td_comparison *c, td_error *err) {
   return status;
 }
 
-static bool derives_tolerance(const td_comparison *c) {
-  return !c->options.exact && !td_has_own_tolerance(&c->options);
-}
-
 static bool has_hopper_dot_of_8_bit_floats(const td_order *order) {
   for (int i = 0; order && i < order->op_count; i++)
     if (order->ops[i].unit == TD_UNIT_HOPPER && td_is_8_bit_float_dot(order->ops[i].op)) return true;
   return false;
 }
 
-/* A tolerant comparison follows the device's order only where no bound would serve: one on tensor cores for 8-bit
-   floats would hide real faults, and none covers a branch or an address that a sum decides. Sets `steering`. */
-static td_known_order choose_order(td_comparison *c, const td_ir *ir) {
-  td_known_order device = {c->order, c->options.exact || has_hopper_dot_of_8_bit_floats(c->order)};
-  c->steering = derives_tolerance(c) ? td_find_steering(ir, device) : NULL;
-  if (!c->steering || !c->order || device.is_followed) return device;
-  device.is_followed = true;
-  c->steering = td_find_steering(ir, device); /* an op that cannot be exact may steer it still */
-  return device;
+/* A derived tolerance follows the device's order from the start where no bound would serve: one on tensor cores for
+   8-bit floats is too loose, and none covers a branch or an address that a sum decides. Sets `steering`. */
+static td_error_flow *choose_order(td_comparison *c, const td_ir *ir) {
+  bool derives = !c->options.exact && !c->options.has_tolerance;
+  c->follows_order |= c->options.exact || (td_can_settle(c) && has_hopper_dot_of_8_bit_floats(c->order));
+  td_error_flow *flow = td_find_error_flow(ir, derives, (td_known_order){c->order, c->follows_order});
+  c->steering = td_find_steering(flow);
+  if (!c->steering || !td_can_settle(c)) return flow;
+  c->follows_order = true;
+  return choose_order(c, ir); /* an op that cannot be exact may steer it still */
 }
 
 void td_print_nothing(void *user, const char *text) {
@@ -125,7 +124,7 @@ static bool is_only_stored(const td_comparison *c, int operand) {
 }
 
 /* Starts each element that should be stored at a wrong value, so that a store that the device misses cannot hide. One
-   with no bound may be under a mask that is in doubt, and the caller would get that value back. */
+   with no bound may be under a mask that is uncertain, and the caller would get that value back. */
 static void spoil(td_comparison *c, int operand) {
   const td_array *array = &c->before.arrays[operand];
   size_t size = (size_t)td_dtype_size(array->dtype);
@@ -152,11 +151,27 @@ static td_status refuse_sampling(const td_comparison *c, const int *twins, td_er
   return TD_OK;
 }
 
-td_status td_comparison_expect(td_comparison *c, td_ir *ir, const td_coords *point, td_error *err) {
+static bool is_unwritten(const td_array *allowed) {
+  int64_t count = td_array_elements(allowed), position = 0;
+  while (position < count && td_allowed_at(allowed, position) < 0) position++;
+  return count > 0 && position == count;
+}
+
+static td_status refuse_empty_sample(const td_comparison *c, td_error *err) {
   const td_signature *signature = c->call.signature;
-  td_known_order device = choose_order(c, ir);
+  for (int n = 0; n < signature->operand_count; n++)
+    if (signature->operands[n].is_output && is_unwritten(&c->allowed[n]))
+      return td_fail(err, TD_ERR_UNSUPPORTED,
+                     "kernel \"%s\": the sample of %" PRId64 " grid points writes nothing of \"%s\", so it would "
+                     "not be compared; take more points, or all",
+                     signature->name, c->options.sample, signature->operands[n].name);
+  return TD_OK;
+}
+
+static td_status interpret(td_comparison *c, td_ir *ir, const td_coords *point, td_error *err) {
+  const td_signature *signature = c->call.signature;
   int twins[TD_MAX_OPERANDS];
-  if (!td_track_slack(ir, derives_tolerance(c), device, twins))
+  if (!td_propagate_bounds(choose_order(c, ir), ir, twins))
     return td_fail(err, TD_ERR_UNSUPPORTED,
                    "kernel \"%s\": a derived tolerance takes one more operand for each output, and %d is the most; "
                    "compare exactly, or state a tolerance",
@@ -172,10 +187,20 @@ td_status td_comparison_expect(td_comparison *c, td_ir *ir, const td_coords *poi
     c->allowed[n] = unwritten(c->arena, binding.arrays[n], ir->signature->operands[twins[n]].dtype);
     binding.arrays[twins[n]] = &c->allowed[n];
   }
-  status = td_interpret_form(c, ir, &binding, device.is_followed ? c->order : NULL, point, err);
-  for (int n = 0; n < signature->operand_count && !status && !c->steering; n++)
-    if (twins[n] >= 0 && is_only_stored(c, n)) spoil(c, n);
+  status = td_interpret_form(c, ir, &binding, c->follows_order ? c->order : NULL, point, err);
+  return status || !c->options.sample ? status : refuse_empty_sample(c, err);
+}
+
+td_status td_comparison_expect(td_comparison *c, td_ir *ir, const td_coords *point, td_error *err) {
+  td_status status = interpret(c, ir, point, err);
+  for (int n = 0; n < c->call.signature->operand_count && !status && !c->steering; n++)
+    if (c->allowed[n].data && is_only_stored(c, n)) spoil(c, n);
   return status;
+}
+
+td_status td_comparison_settle(td_comparison *c, td_error *err) {
+  c->follows_order = true;
+  return interpret(c, td_private_form(c), NULL, err);
 }
 
 static int operand_named(const td_signature *signature, const char *name) {

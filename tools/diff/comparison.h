@@ -12,6 +12,7 @@ typedef struct td_comparison {
   td_stage before, expected, actual; /* on the host and laid out alike, with guard bytes around each buffer */
   td_stage remote;                   /* the same on the device, while it runs */
   const td_order *order;             /* the device's; NULL for the interpreter's own */
+  bool follows_order;                /* the interpreter adds in that order too */
   /* For each output, dense: the difference that an element may show, or -1 if the interpreter did not write it. With
      no `data`, nothing is known of what was written, and nothing may differ. */
   td_array allowed[TD_MAX_OPERANDS];
@@ -25,12 +26,18 @@ td_status td_comparison_begin(td_comparison *c, const td_resolved *call, td_erro
 td_status td_comparison_find_order(td_comparison *c, td_error *err);
 /* Fills `expected` and `allowed` by running `ir`, a private bound form of the call, at `point` or else as sampled. */
 td_status td_comparison_expect(td_comparison *c, td_ir *ir, const td_coords *point, td_error *err);
+/* Expects again, now in the device's order, which leaves no room for what an inconclusive comparison could not bound.
+   Needs td_can_settle. */
+td_status td_comparison_settle(td_comparison *c, td_error *err);
+/* With `like` there is no device, and following its order would compare the interpreter with itself. */
+static inline bool td_can_settle(const td_comparison *c) {
+  return c->order && c->call.device->driver && !c->follows_order;
+}
 /* Fills `actual` by running `call` on the copied arrays. It may be another trace with operands of the same names. */
 td_status td_comparison_run(td_comparison *c, const td_resolved *call, td_error *err);
 void td_comparison_end(td_comparison *c);
 
 td_ir *td_private_form(const td_comparison *c);
-static inline bool td_has_own_tolerance(const td_diff_options *o) { return o->absolute || o->relative || o->ulps; }
 /* Runs `ir` in the interpreter, printing nothing. */
 td_status td_interpret_form(const td_comparison *c, const td_ir *ir, const td_binding *binding, const td_order *order,
                             const td_coords *point, td_error *err);
@@ -40,19 +47,25 @@ td_array td_dense_like(td_arena *arena, const td_array *like, td_dtype dtype);
 
 /* diff.c */
 
-td_status td_check_diff_options(const td_diff_options *options, td_error *err);
+/* Checks them, and sets `has_tolerance` exactly if they state one. */
+td_status td_check_diff_options(td_diff_options *options, td_error *err);
+/* Refuses a call whose device is the interpreter, in its own order. */
+td_status td_require_second_mode(const td_resolved *call, td_error *err);
 
 /* judge.c */
 
+typedef enum td_verdict { TD_SAME, TD_CLOSE, TD_UNCHECKED, TD_WRONG } td_verdict;
+
 td_diff_output *td_judge_output(const td_comparison *c, int operand);
-/* Whether the element at this row-major position differs by more than is allowed; if so, describes it. */
-bool td_element_fails(const td_comparison *c, int operand, int64_t position, td_diff_element *element);
+/* Of the element at this row-major position, which it describes unless it is the same. */
+td_verdict td_judge_element(const td_comparison *c, int operand, int64_t position, td_diff_element *element);
 /* Counts the bytes that changed outside the outputs' elements, and appends a line for each buffer that has any. */
 int64_t td_judge_strays(const td_comparison *c, td_text *out);
 
-/* cause.c. Fills the report's `point` and `cause` for a failed element, and appends what was found. */
-td_status td_find_cause(const td_comparison *c, int operand, const td_coords *element, td_diff_report *report,
-                        td_text *out, td_error *err);
+/* cause.c. Takes an element of this output that has the verdict, and finds the first op behind it that has it too.
+   Fills the report's `point` and `cause`, and appends what was found. */
+td_status td_find_cause(const td_comparison *c, int operand, const td_coords *element, td_verdict verdict,
+                        td_diff_report *report, td_text *out, td_error *err);
 
 /* reproducer.c. `*folder` gets the name that was used. */
 td_status td_write_reproducer(const td_comparison *c, const char *report, const char **folder, td_error *err);
@@ -66,9 +79,9 @@ const char *td_op_text(td_arena *arena, const td_node *node);
 const char *td_why_inexact(const td_comparison *c);
 /* " is 2, not 3 (1 ULPs)", to follow the element's place. */
 void td_append_element(td_text *out, const td_comparison *c, int operand, const td_diff_element *element);
-/* Gives TD_ERR_DIFFERENT. To leave room for the cause, the message lists only the worst element of each output. */
-td_status td_fail_with_report(td_error *err, const td_text *report);
-/* Judges every output and the guard bytes, into `report` and as text. */
+/* To leave room for the cause, the message lists only the worst element of each output. */
+td_status td_fail_with_report(td_error *err, td_status status, const td_text *report);
+/* Judges every output and the guard bytes, into `report` and as text, which replaces that in `out`. */
 void td_judge_all(const td_comparison *c, td_diff_report *report, td_text *out);
 
 #endif

@@ -1,6 +1,7 @@
 #include "tools/diff/diff.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "core/base/error.h"
 #include "core/base/guard.h"
@@ -8,6 +9,7 @@
 #include "runtime/launch.h"
 #include "runtime/options.h"
 #include "tools/diff/comparison.h"
+#include "tools/diff/place.h"
 
 typedef struct owned_report {
   td_diff_report report;
@@ -46,15 +48,31 @@ static td_status keep_report(td_arena *arena, void *user, td_error *err) {
   return TD_OK;
 }
 
+static td_coords first_unchecked(const td_comparison *c, int operand) {
+  int64_t position = 0;
+  while (td_judge_element(c, operand, position, &(td_diff_element){0}) != TD_UNCHECKED) position++;
+  return td_place_at(&c->actual.arrays[operand], position).index;
+}
+
+/* Of the worst element of the first output that is wrong, or else of an element that is unchecked. */
+static td_status find_cause(const td_comparison *c, td_diff_report *report, td_text *text, td_error *err) {
+  int unchecked = -1;
+  for (int n = 0, i = 0; i < report->output_count; n++) {
+    if (!c->call.signature->operands[n].is_output) continue;
+    const td_diff_output *output = report->outputs[i++];
+    if (output->failed) return td_find_cause(c, n, &output->worst[0].index, TD_WRONG, report, text, err);
+    if (output->unchecked) unchecked = n;
+  }
+  if (unchecked < 0) return TD_OK;
+  td_coords element = first_unchecked(c, unchecked);
+  return td_find_cause(c, unchecked, &element, TD_UNCHECKED, report, text, err);
+}
+
 /* The difference stands whatever happens here, so a failure only adds a line. */
 static void explain_difference(td_comparison *c, td_diff_report *report, td_text *text) {
   td_error failure;
-  for (int n = 0, i = 0; i < report->output_count && !c->options.skip_cause; n++) {
-    if (!c->call.signature->operands[n].is_output || !report->outputs[i++]->failed) continue;
-    if (td_find_cause(c, n, &report->outputs[i - 1]->worst[0].index, report, text, &failure))
-      td_append(text, "  the search for the cause failed: %s\n", failure.message);
-    break;
-  }
+  if (!c->options.skip_cause && find_cause(c, report, text, &failure))
+    td_append(text, "  the search for the cause failed: %s\n", failure.message);
   if (!c->options.reproducer) return;
   if (td_write_reproducer(c, text->data, &report->reproducer, &failure)) {
     td_append(text, "  no reproducer was written: %s\n", failure.message);
@@ -81,6 +99,10 @@ static td_status compare(td_arena *arena, void *user, td_error *err) {
 
   td_text text = {.arena = arena};
   td_judge_all(c, &j->report, &text);
+  if (j->report.inconclusive && td_can_settle(c)) {
+    if ((status = td_comparison_settle(c, err))) return status;
+    td_judge_all(c, &j->report, &text);
+  }
   if (inexact) td_append(&text, "  it cannot be exact: %s\n", j->report.inexact = inexact);
   if (!j->report.passed) explain_difference(c, &j->report, &text);
   j->report.text = text.data;
@@ -88,7 +110,7 @@ static td_status compare(td_arena *arena, void *user, td_error *err) {
   for (int n = 0; n < signature->operand_count && !status; n++)
     if (signature->operands[n].is_output)
       status = td_array_move(j->call->binding.arrays[n], &c->actual.arrays[n], j->call->options.stream, err);
-  return status || j->report.passed ? status : td_fail_with_report(err, &text);
+  return status || j->report.passed ? status : td_fail_with_report(err, TD_ERR_DIFFERENT, &text);
 }
 
 td_status td_diff_resolved(const td_resolved *call, const td_diff_options *options, td_error *err) {
@@ -114,12 +136,34 @@ td_status td_diff_resolved(const td_resolved *call, const td_diff_options *optio
   return status;
 }
 
-td_status td_check_diff_options(const td_diff_options *o, td_error *err) {
+/* Whether a macro's options, such as ".on = gpu, .ulps = 0,", set this field. */
+static bool sets_field(const char *written, const char *field) {
+  for (const char *at = written; at && (at = strstr(at, field));) {
+    at += strlen(field);
+    at += strspn(at, " ");
+    if (at[0] == '=' && at[1] != '=') return true;
+  }
+  return false;
+}
+
+td_status td_check_diff_options(td_diff_options *o, td_error *err) {
   if (!(o->absolute >= 0 && o->relative >= 0 && o->ulps >= 0 && o->sample >= 0))
     return td_fail(err, TD_ERR_ARGUMENT, "a tolerance or the size of a sample is negative or NaN; give 0 or more");
-  if (o->exact && td_has_own_tolerance(o))
+  bool allows_any = o->absolute || o->relative || o->ulps;
+  if (o->exact && allows_any)
     return td_fail(err, TD_ERR_ARGUMENT, "an exact comparison takes no tolerance; leave out one or the other");
+  o->has_tolerance |= allows_any || sets_field(o->as_written_, ".absolute") ||
+                      sets_field(o->as_written_, ".relative") || sets_field(o->as_written_, ".ulps");
+  o->has_tolerance &= !o->exact;
   return TD_OK;
+}
+
+td_status td_require_second_mode(const td_resolved *call, td_error *err) {
+  if (call->device->driver || call->options.like) return TD_OK;
+  return td_fail(err, TD_ERR_NO_DEVICE,
+                 "kernel \"%s\": the mode is %s, so this would compare the interpreter with itself; name a device, as "
+                 "in `on` cuda or opencl, or a target whose results to compute, as in `like` sm_90a",
+                 call->signature->name, call->device->info.mode);
 }
 
 td_status td_read_diff_options(td_diff_options *to, const td_diff_options *from, td_error *err) {
@@ -130,7 +174,8 @@ td_status td_read_diff_options(td_diff_options *to, const td_diff_options *from,
 }
 
 static td_status run_compared(const td_resolved *call, const void *options, td_error *err) {
-  return td_diff_resolved(call, options, err);
+  td_status status = td_require_second_mode(call, err);
+  return status ? status : td_diff_resolved(call, options, err);
 }
 
 td_status td_diff_with(td_kernel *kernel, const td_arg *args, const td_diff_options *given, td_error *err) {

@@ -21,8 +21,11 @@ typedef struct td_reference td_reference;
 /* Copies the call's arrays; an output with no data is allowed. `sample` is as in td_diff_options, but a kernel that
    cannot be sampled is run in full. */
 td_status td_reference_new(const td_resolved *call, int64_t sample, td_reference **reference, td_error *err);
-/* Runs `candidate`, of any trace and config, on a fresh copy of those arrays. A difference gives TD_ERR_DIFFERENT. */
+/* Runs `candidate`, of any trace and config, on a fresh copy of those arrays. A difference gives TD_ERR_DIFFERENT,
+   and one that no error bound covers gives TD_ERR_UNSUPPORTED. */
 td_status td_reference_check(td_reference *reference, const td_resolved *candidate, td_error *err);
+/* Whether the last check failed for want of an error bound, rather than because the candidate could not run. */
+bool td_reference_was_inconclusive(const td_reference *reference);
 void td_reference_free(td_reference *reference);
 
 #endif

@@ -16,35 +16,34 @@ static td_bits rank_of(td_dtype dtype, td_bits bits) {
   return td_dtype_in(dtype, TD_SIGNED) ? bits ^ sign : bits;
 }
 
-typedef enum verdict { EQUAL, CLOSE, FAILED } verdict;
-
 static double difference_of(td_dtype dtype, const td_diff_element *e) {
   if (!td_dtype_in(dtype, TD_FLOAT)) return e->ulps;
   return isnan(e->expected - e->actual) ? INFINITY : fabs(e->expected - e->actual);
 }
 
-static verdict judge_element(const td_comparison *c, int operand, const td_place *place, td_diff_element *e) {
+static td_verdict judge_element(const td_comparison *c, int operand, const td_place *place, td_diff_element *e) {
   td_dtype dtype = c->actual.arrays[operand].dtype;
   td_bits expected = td_bits_at(&c->expected.arrays[operand], place->offset);
   td_bits actual = td_bits_at(&c->actual.arrays[operand], place->offset);
-  if (expected == actual) return EQUAL;
+  if (expected == actual) return TD_SAME;
   double derived = td_allowed_at(&c->allowed[operand], place->position);
   *e = (td_diff_element){place->index, td_bits_to_double(dtype, expected), td_bits_to_double(dtype, actual),
                          fmax(derived, 0), INFINITY};
-  if (isnan(e->expected) && isnan(e->actual)) return EQUAL;
+  if (isnan(e->expected) && isnan(e->actual)) return TD_SAME;
   td_bits from = rank_of(dtype, expected), to = rank_of(dtype, actual);
   if (!isnan(e->expected) && !isnan(e->actual)) e->ulps = (double)(from < to ? to - from : from - to);
-  if (c->options.exact || derived < 0) return FAILED;
-  if (td_has_own_tolerance(&c->options) && isfinite(e->expected)) {
+  if (c->options.exact || derived < 0) return TD_WRONG;
+  if (isinf(derived)) return TD_UNCHECKED;
+  if (c->options.has_tolerance && isfinite(e->expected)) {
     e->allowed = c->options.absolute + c->options.relative * fabs(e->expected);
-    if (e->ulps <= c->options.ulps) return CLOSE;
+    if (e->ulps <= c->options.ulps) return TD_CLOSE;
   }
-  return difference_of(dtype, e) <= e->allowed ? CLOSE : FAILED;
+  return difference_of(dtype, e) <= e->allowed ? TD_CLOSE : TD_WRONG;
 }
 
-bool td_element_fails(const td_comparison *c, int operand, int64_t position, td_diff_element *element) {
+td_verdict td_judge_element(const td_comparison *c, int operand, int64_t position, td_diff_element *element) {
   td_place place = td_place_at(&c->actual.arrays[operand], position);
-  return judge_element(c, operand, &place, element) == FAILED;
+  return judge_element(c, operand, &place, element);
 }
 
 typedef struct range {
@@ -125,12 +124,13 @@ td_diff_output *td_judge_output(const td_comparison *c, int operand) {
     if (isinf(allowed)) o->unbounded++;
     else if (allowed > o->largest_allowed) o->largest_allowed = allowed;
     td_diff_element e;
-    verdict v = judge_element(c, operand, &place, &e);
-    if (v == EQUAL) continue;
+    td_verdict v = judge_element(c, operand, &place, &e);
+    if (v == TD_SAME) continue;
     o->unequal++;
     o->most_ulps = fmax(o->most_ulps, e.ulps);
     o->largest_difference = fmax(o->largest_difference, difference_of(o->dtype, &e));
-    if (v == CLOSE) continue;
+    o->unchecked += v == TD_UNCHECKED;
+    if (v != TD_WRONG) continue;
     o->failed++;
     keep_if_worst(o, &e);
     add_to_pattern(c, operand, &place, &p);

@@ -9,7 +9,9 @@
 struct td_reference {
   td_arena arena;
   td_comparison comparison;
+  td_comparison settled;   /* a copy for one candidate, which owns only its `expected` */
   const td_resolved *call; /* of the step in progress */
+  bool was_inconclusive;
 };
 
 static td_status expect(td_arena *arena, void *user, td_error *err) {
@@ -35,6 +37,19 @@ td_status td_reference_new(const td_resolved *call, int64_t sample, td_reference
   return status;
 }
 
+/* Holds the candidate's results against a run of the interpreter in the candidate's order of sums. */
+static td_status judge_in_own_order(td_reference *r, td_diff_report *report, td_text *text, td_error *err) {
+  td_comparison *c = &r->settled;
+  *c = r->comparison;
+  c->expected = (td_stage){0};
+  td_resolved_copy(&c->call, &r->comparison.call);
+  c->call.config = r->call->config;
+  td_status status = td_comparison_find_order(c, err);
+  if (!status) status = td_comparison_settle(c, err);
+  if (!status) td_judge_all(c, report, text);
+  return status;
+}
+
 static td_status check(td_arena *arena, void *user, td_error *err) {
   td_reference *r = user;
   r->comparison.arena = arena;
@@ -43,13 +58,24 @@ static td_status check(td_arena *arena, void *user, td_error *err) {
   td_diff_report report;
   td_text text = {.arena = arena};
   td_judge_all(&r->comparison, &report, &text);
-  return report.passed ? TD_OK : td_fail_with_report(err, &text);
+  /* Another trace could agree with itself and still compute something else. */
+  if (report.inconclusive && r->call->instance == r->comparison.call.instance && r->call->device->driver)
+    status = judge_in_own_order(r, &report, &text, err);
+  if (status) return status;
+  r->was_inconclusive = report.inconclusive;
+  if (report.passed) return TD_OK;
+  return td_fail_with_report(err, report.inconclusive ? TD_ERR_UNSUPPORTED : TD_ERR_DIFFERENT, &text);
 }
 
 td_status td_reference_check(td_reference *reference, const td_resolved *candidate, td_error *err) {
   reference->call = candidate;
-  return td_with_arena(check, reference, err);
+  reference->was_inconclusive = false;
+  td_status status = td_with_arena(check, reference, err);
+  td_stage_free(&reference->settled.expected);
+  return status;
 }
+
+bool td_reference_was_inconclusive(const td_reference *reference) { return reference->was_inconclusive; }
 
 void td_reference_free(td_reference *reference) {
   if (!reference) return;

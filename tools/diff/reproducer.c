@@ -44,7 +44,7 @@ static void append_options(td_text *out, const td_comparison *c) {
   if (c->call.options.like) td_line(out, "like %s", c->call.options.like);
   if (c->options.exact) td_line(out, "exact 1");
   if (c->options.sample) td_line(out, "sample %" PRId64, c->options.sample);
-  if (td_has_own_tolerance(&c->options))
+  if (c->options.has_tolerance)
     td_line(out, "tolerance %#" PRIx64 " %#" PRIx64 " %#" PRIx64, td_bits_from_double(TD_F64, c->options.absolute),
             td_bits_from_double(TD_F64, c->options.relative), td_bits_from_double(TD_F64, c->options.ulps));
   append_config(out, &c->call.config);
@@ -226,6 +226,7 @@ static bool read_line(td_arena *arena, replay *r, const line *l, td_status *stat
   else if (is_line(l, "scalar", true, 1)) return read_scalar(arena, r, l);
   else if (strcmp(l->key, "array") == 0) return read_array(arena, r, l, status, err);
   else if (is_line(l, "tolerance", false, 3)) {
+    r->recorded.has_tolerance = true;
     r->recorded.absolute = td_bits_to_double(TD_F64, (td_bits)l->numbers[0]);
     r->recorded.relative = td_bits_to_double(TD_F64, (td_bits)l->numbers[1]);
     r->recorded.ulps = td_bits_to_double(TD_F64, (td_bits)l->numbers[2]);
@@ -308,7 +309,8 @@ static td_status run_replay(td_arena *arena, void *user, td_error *err) {
 #undef X
   if (!r->call.passes_off) r->call.passes_off = r->passes_off.data;
   td_diff_options options = r->given;
-  if (!options.exact && !td_has_own_tolerance(&options)) {
+  if (!options.exact && !options.has_tolerance) {
+    options.has_tolerance = r->recorded.has_tolerance;
     options.exact = r->recorded.exact;
     options.absolute = r->recorded.absolute;
     options.relative = r->recorded.relative;
@@ -320,6 +322,7 @@ static td_status run_replay(td_arena *arena, void *user, td_error *err) {
   td_resolved *call = TD_NEW(arena, td_resolved, 1);
   status = td_check_diff_options(&options, err);
   if (!status) status = td_resolve(r->kernel, r->args, &r->call, TD_TO_TUNE, call, err);
+  if (!status) status = td_require_second_mode(call, err);
   return status ? status : td_diff_resolved(call, &options, err);
 }
 

@@ -13,7 +13,7 @@
 #include "core/ir/scalar.h"
 #include "core/ir/text/syntax.h"
 #include "core/ir/trace.h"
-#include "tandem/diff.h"
+#include "tools/diff/diff.h"
 #include "tools/fuzz/prune.h"
 
 #define SCALAR 1.5
@@ -177,13 +177,16 @@ static td_status prune(td_arena *arena, attempt *t, td_error *err) {
 /* `call` gives the device, or the target whose order the interpreter takes. */
 static td_status diff(attempt *t, const td_call_options *call, bool exact, td_error *err) {
   const char *folder = t->trial->save_as[0] ? t->trial->save_as : NULL;
-  td_diff_report *report;
-  td_status status = td_diff(t->kernel, t->args, err, .exact = exact, .skip_cause = !folder, .reproducer = folder,
-                             .report = &report, .call = call);
-  bool is_steered = status == TD_ERR_DIFFERENT && *report->steering && !report->stray_bytes;
-  t->result.outcome = is_steered ? FUZZ_UNDECIDED : exact ? FUZZ_EXACT : FUZZ_TOLERATED;
+  td_diff_report *report = NULL;
+  td_diff_options options = {.exact = exact, .skip_cause = !folder, .reproducer = folder, .report = &report};
+  /* Not td_diff, which would refuse the interpreter as a subject. */
+  td_resolved resolved;
+  td_status status = td_resolve(t->kernel, t->args, call, TD_TO_RUN, &resolved, err);
+  if (!status) status = td_diff_resolved(&resolved, &options, err);
+  bool is_undecided = report && report->inconclusive;
+  t->result.outcome = is_undecided ? FUZZ_UNDECIDED : exact ? FUZZ_EXACT : FUZZ_TOLERATED;
   td_diff_report_free(report);
-  return is_steered ? TD_OK : status;
+  return is_undecided ? TD_OK : status;
 }
 
 static td_status generate(attempt *t, td_error *err) {

@@ -22,7 +22,7 @@ typedef struct fuzz_trial {
 typedef enum fuzz_outcome {
   FUZZ_EXACT,
   FUZZ_TOLERATED,
-  FUZZ_UNDECIDED, /* the modes differ, but an op that cannot be exact steers the kernel */
+  FUZZ_UNDECIDED, /* the modes differ, where no error bound can be derived */
   FUZZ_UNSUPPORTED,
   FUZZ_TOO_LARGE,
   FUZZ_OUTCOME_COUNT
