@@ -3,28 +3,26 @@
 
 #include "blockspec/lowering.h"
 #include "core/base/integer.h"
+#include "core/ir/numbering.h"
 #include "core/ir/ref.h"
 #include "core/ir/verify.h"
 
-static void stamp(const td_lowering *l, td_node *model) {
-  model->origin = l->traced;
-  model->loc = l->traced ? l->traced->loc : (td_loc){0};
+/* The GRID stays last in the top region. */
+static void go_to_end(td_lowering *l, td_region *region) {
+  l->ir->at = (td_ir_cursor){region, region->owner ? NULL : l->grid, l->traced->loc, l->traced};
 }
 
-/* The GRID stays last in the top region. */
-static td_node *end_of(const td_lowering *l, const td_region *region) { return region->owner ? NULL : l->grid; }
-
 td_node *td_lower_append(td_lowering *l, td_node model) {
-  stamp(l, &model);
-  return td_insert(l->region, end_of(l, l->region), td_node_copy(l->ir, &model));
+  go_to_end(l, l->region);
+  model.origin = l->traced, model.loc = l->traced->loc;
+  return td_make_like(l->ir, &model);
 }
 
 td_node *td_lower_pure(td_lowering *l, td_node model) {
-  stamp(l, &model);
   bool is_uniform = model.type.rank == 0 && !td_may_divide_by_zero(&model);
   for (int i = 0; i < model.arg_count; i++) is_uniform &= !model.args[i]->region->owner;
-  td_region *region = is_uniform ? &l->ir->top : l->region;
-  return td_shared_node(&l->numbering, region, end_of(l, region), &model);
+  go_to_end(l, is_uniform ? &l->ir->top : l->region);
+  return td_make_shared(l->ir, &model);
 }
 
 td_node *td_lower_int(td_lowering *l, int64_t value) {
@@ -182,10 +180,10 @@ static void open_loop(td_lowering *l, const td_node *axis) {
 
 td_ir *td_bind_blocks(td_arena *arena, const td_ir *traced) {
   td_ir *ir = td_ir_new(arena, traced->signature);
-  td_lowering l = {.ir = ir, .numbering.ir = ir, .region = &ir->top};
+  td_lowering l = {.ir = ir, .region = &ir->top};
   l.values = TD_NEW(arena, td_node *, traced->node_count);
   l.refs = TD_NEW(arena, struct td_placed_ref *, traced->node_count);
-  l.ranges = td_find_ranges(arena, traced);
+  l.ranges = td_ranges_new(arena);
   l.grid = td_insert(&ir->top, NULL, td_node_new(ir, TD_OP_GRID, (td_type){0}, TD_MAX_RANK, NULL));
   if (traced->top.first) l.grid->origin = traced->top.first;
 

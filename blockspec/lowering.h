@@ -3,17 +3,17 @@
 #define TD_BLOCKSPEC_LOWERING_H
 
 #include "blockspec/blockspec.h"
-#include "core/ir/numbering.h"
+#include "core/ir/range.h"
+#include "core/ir/shorthand.h"
 
 typedef struct td_lowering {
   td_ir *ir;
-  td_numbering numbering;
   td_node *grid;
   td_region *region;           /* where the next node goes */
   const td_node *traced;       /* the node that is being lowered */
   td_node **values;            /* by traced id */
   struct td_placed_ref **refs; /* by traced id */
-  struct td_range *ranges;     /* by traced id */
+  td_ranges *ranges;           /* of the traced form */
   td_node *arrays[TD_MAX_OPERANDS];
 } td_lowering;
 
@@ -27,13 +27,5 @@ td_node *td_lower_binary(td_lowering *l, td_op op, td_node *x, td_node *y);
 
 /* A BLOCK, SCRATCH, VIEW, START, LOAD, STORE or ATOMIC. Gives its value, if it has one. */
 td_node *td_lower_memory_op(td_lowering *l, const td_node *node);
-
-/* The values that an integer may have, in every element; all of i64 where nothing is known. */
-typedef struct td_range {
-  int64_t low, high;
-} td_range;
-
-/* By id. */
-td_range *td_find_ranges(td_arena *arena, const td_ir *traced);
 
 #endif

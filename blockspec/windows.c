@@ -95,7 +95,7 @@ static void lower_scratch(td_lowering *l, const td_node *scratch) {
 static bool stays_inside(const td_lowering *l, const td_node *view, int axis, const placed_dim *dim) {
   int64_t side = view->args[0]->type.shape[axis], to = view->attrs.axes[axis];
   if (!side) td_is_const_int(dim->extent, &side);
-  td_range start = l->ranges[view->args[1 + axis]->id];
+  td_range start = td_range_of(l->ranges, view->args[1 + axis]);
   int64_t span = to < 0 ? 0 : (int64_t)(view->type.shape[to] - 1) * view->attrs.steps[axis];
   return side > 0 && start.low >= 0 && start.high < side - span;
 }

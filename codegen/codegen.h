@@ -5,6 +5,9 @@
 #include "blockspec/binding.h"
 #include "core/ir/order.h"
 
+/* Sizes and grids below this leave room for index arithmetic in 32 bits. */
+#define TD_LARGE_SIZE ((int64_t)1 << 30)
+
 /* The tables that describe a kind of device; see codegen/target.h. */
 typedef struct td_target td_target;
 

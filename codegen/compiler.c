@@ -4,66 +4,30 @@
 
 #include "core/base/error.h"
 
-void *td_lookup(const td_table *table, const td_node *node) {
-  return node->id < table->capacity ? table->at[node->id] : NULL;
+td_node *td_make_instruction(td_compiler *c, td_instruction instruction, int count, td_node *const *args) {
+  td_node *node = td_make_statement(c->ir, TD_OP_INSTRUCTION, count, args);
+  node->attrs.index = (int32_t)instruction;
+  return node;
 }
 
-void td_remember(td_compiler *c, td_table *table, const td_node *node, void *value) {
-  if (node->id >= table->capacity) {
-    int capacity = 2 * (int)td_larger(node->id, 64);
-    void **at = TD_NEW(c->arena, void *, capacity);
-    for (int i = 0; i < table->capacity; i++) at[i] = table->at[i];
-    *table = (td_table){at, capacity};
-  }
-  table->at[node->id] = value;
+td_node *td_make_id(td_compiler *c, td_instruction instruction) {
+  static const char *const names[TD_INSTRUCTION_COUNT] = {
+      [TD_DO_THREAD] = "thread", [TD_DO_WARP] = "warp", [TD_DO_BLOCK] = "block", [TD_DO_BLOCK_COUNT] = "blocks"};
+  td_node **id = &c->ids[instruction];
+  if (*id && (*id)->region == c->kernel->body) return *id;
+  *id = td_node_new(c->ir, TD_OP_ID, td_scalar_type(TD_I32), 0, NULL);
+  (*id)->name = names[instruction];
+  (*id)->attrs.index = (int32_t)instruction;
+  /* No launch has more blocks than tasks. */
+  int32_t blocks = c->facts->has_large_size ? INT32_MAX : (int32_t)TD_LARGE_SIZE - 1;
+  bool of_thread = instruction == TD_DO_THREAD || instruction == TD_DO_WARP;
+  td_range range = {.low = instruction == TD_DO_BLOCK_COUNT, .high = of_thread ? c->target->max_threads - 1 : blocks};
+  td_assume_range(c->ranges, *id, range);
+  return td_insert(c->kernel->body, c->kernel->body->first, *id);
 }
 
-static size_t hash_node(const td_node *node) {
-  uint64_t hash = node->attrs.bits + ((uint64_t)node->op << 40) + ((uint64_t)node->type.dtype << 52) +
-                  ((uint64_t)(uint32_t)node->attrs.index << 20) + (uintptr_t)node->attrs.detail;
-  for (int i = 0; i < node->arg_count; i++)
-    hash = hash * 0x9e3779b97f4a7c15u + (uint64_t)(node->args[i] ? node->args[i]->id : -1);
-  hash = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15u;
-  return (size_t)(hash >> 24);
-}
-
-static bool are_alike(const td_node *a, const td_node *b) {
-  if (a->op != b->op || a->arg_count != b->arg_count || a->layout != b->layout) return false;
-  for (int i = 0; i < a->arg_count; i++)
-    if (a->args[i] != b->args[i]) return false;
-  return a->type.dtype == b->type.dtype && td_same_shape(&a->type, &b->type) &&
-         memcmp(&a->attrs, &b->attrs, sizeof a->attrs) == 0;
-}
-
-static td_node **probe(const td_node_set *set, const td_node *node) {
-  size_t at = hash_node(node) & (set->capacity - 1);
-  while (set->slots[at] && !are_alike(set->slots[at], node)) at = (at + 1) & (set->capacity - 1);
-  return &set->slots[at];
-}
-
-td_node **td_find_alike(td_compiler *c, td_node_set *set, const td_node *node) {
-  if (2 * set->count >= set->capacity) {
-    td_node_set larger = {.capacity = set->capacity ? 4 * set->capacity : 256, .count = set->count};
-    larger.slots = TD_NEW(c->arena, td_node *, larger.capacity);
-    for (size_t i = 0; i < set->capacity; i++)
-      if (set->slots[i]) *probe(&larger, set->slots[i]) = set->slots[i];
-    *set = larger;
-  }
-  td_node **slot = probe(set, node);
-  set->count += !*slot;
-  return slot;
-}
-
-typedef struct errand {
-  td_node *node;
-  const struct errand *waiting;
-} errand;
-
-void td_work_back(td_compiler *c, td_node *node, td_worker *worker, void *state) {
-  for (const errand *top = &(errand){node, NULL}; top;) {
-    td_node *first = worker(c, top->node, state);
-    top = first ? td_arena_copy(c->arena, &(errand){first, top}, sizeof *top) : top->waiting;
-  }
+td_node *td_open_leader(td_compiler *c) {
+  return td_open_if(c->ir, with(c->ir, TD_OP_EQ, td_make_id(c, TD_DO_THREAD), 0));
 }
 
 const td_layout *td_intern_layout(td_compiler *c, td_layout layout) {
@@ -89,14 +53,14 @@ void td_remark_here(td_compiler *c, const char *advice, const char *format, ...)
   va_end(args);
   td_program *program = c->program;
   for (int i = 0; i < program->remark_count; i++)
-    if (program->remarks[i].loc.line == c->at.loc.line && strcmp(program->remarks[i].text, text.data) == 0) return;
-  TD_PUSH(c->arena, program->remarks, program->remark_count) = (td_remark){c->at.loc, text.data, advice};
+    if (program->remarks[i].loc.line == c->ir->at.loc.line && strcmp(program->remarks[i].text, text.data) == 0) return;
+  TD_PUSH(c->arena, program->remarks, program->remark_count) = (td_remark){c->ir->at.loc, text.data, advice};
 }
 
 _Noreturn void td_give_up(td_compiler *c, td_status status, const char *format, ...) {
   va_list args;
   va_start(args, format);
-  td_fail_at_list(c->err, status, c->at.loc, c->ir->signature->name, format, args);
+  td_fail_at_list(c->err, status, c->ir->at.loc, c->ir->signature->name, format, args);
   va_end(args);
   longjmp(*c->arena->guard, (int)status);
 }

@@ -5,6 +5,9 @@
 #include "blockspec/blockspec.h"
 #include "codegen/target.h"
 #include "core/base/integer.h"
+#include "core/ir/numbering.h"
+#include "core/ir/range.h"
+#include "core/ir/shorthand.h"
 
 /* The generator's flags on a node. */
 enum {
@@ -18,26 +21,6 @@ enum {
   TD_FLAG_ALONE = TD_FLAG_LOWERED << 7,       /* PRODUCE: only the producing thread comes here */
   TD_FLAG_DRAINS = TD_FLAG_LOWERED << 8       /* MMA_WAIT: for what a loop has left running */
 };
-
-/* Maps nodes to pointers. Zero is an empty table. */
-typedef struct td_table {
-  void **at;
-  int capacity;
-} td_table;
-
-/* Finds pure nodes that are alike. Zero is an empty set. */
-typedef struct td_node_set {
-  td_node **slots;
-  size_t capacity, count;
-} td_node_set;
-
-/* Where new nodes go, and the traced op that they stand for. */
-typedef struct td_cursor {
-  td_region *region;
-  td_node *before; /* NULL for the region's end */
-  td_loc loc;
-  const td_node *origin;
-} td_cursor;
 
 /* What an attempt to compile may use. Each that overflows shared memory tightens these for the next. */
 typedef struct td_allowance {
@@ -60,15 +43,14 @@ typedef struct td_compiler {
   td_error *err;
 
   td_ir *ir;
+  td_ranges *ranges;
   td_node *kernel; /* after distribution, its argument is the number of tasks */
   td_node *grid;   /* the GRID, and after distribution the loop over tasks */
-  td_cursor at;
 
   int thread_bits;      /* log2 of the threads that compute */
   int producer_threads; /* and after them, those that only copy */
   int64_t tile_limit;   /* elements of the largest tile that registers hold */
   bool has_dots;
-  int8_t size_zeros[TD_MAX_SIZES];  /* low bits that the facts say are 0 */
   bool is_written[TD_MAX_OPERANDS]; /* by this kernel, under any name */
 
   td_node *merged; /* the branch that finishes a split reduction, or NULL */
@@ -78,9 +60,8 @@ typedef struct td_compiler {
   int ring_count;
   const td_layout **layouts;
   int layout_count;
-  td_table ranges, replacements;
+  td_table replacements;
   td_table searches; /* the last search to have met each node */
-  td_node_set constants;
   td_node *ids[TD_INSTRUCTION_COUNT];
 } td_compiler;
 
@@ -94,14 +75,11 @@ static inline bool td_is_too_big(const td_compiler *c, const td_type *type) {
 }
 static inline bool td_has_flag(const td_node *node, uint32_t flag) { return node->attrs.flags & flag; }
 
-void *td_lookup(const td_table *table, const td_node *node);
-void td_remember(td_compiler *c, td_table *table, const td_node *node, void *value);
-/* The set's place for nodes like this one. It holds NULL if there is none yet, and must then be filled. */
-td_node **td_find_alike(td_compiler *c, td_node_set *set, const td_node *node);
-/* Does a node's work and returns NULL, or returns a node whose work must come first. */
-typedef td_node *td_worker(td_compiler *c, td_node *node, void *state);
-/* Stands in for recursion over arguments, since a chain of ops can be far deeper than the stack. */
-void td_work_back(td_compiler *c, td_node *node, td_worker *worker, void *state);
+td_node *td_make_instruction(td_compiler *c, td_instruction instruction, int count, td_node *const *args);
+/* THREAD, WARP, BLOCK or BLOCK_COUNT, read once at the kernel's start. */
+td_node *td_make_id(td_compiler *c, td_instruction instruction);
+/* Opens a branch that only thread 0 takes. */
+td_node *td_open_leader(td_compiler *c);
 /* Equal layouts give one pointer. */
 const td_layout *td_intern_layout(td_compiler *c, td_layout layout);
 

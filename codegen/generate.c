@@ -16,7 +16,7 @@ typedef struct pass {
 /* Nothing in global memory may be touched before this, but barriers can be set up. */
 static void follow_launch(td_compiler *c) {
   c->program->overlap = c->config.overlap && td_target_has(c->target, TD_DO_FOLLOW_LAUNCH);
-  td_go_before(c, c->grid);
+  td_go_before(c->ir, c->grid);
   if (c->program->overlap) td_make_instruction(c, TD_DO_FOLLOW_LAUNCH, 0, NULL);
 }
 
@@ -60,10 +60,10 @@ static void run_passes(td_compiler *c, const pass *passes, int count) {
   for (const pass *p = passes; p < passes + count; p++) {
     if (p->option != ALWAYS && !td_pass_is_on(c, (td_optional_pass)p->option)) continue;
     p->run(c);
-    td_sweep(c);
+    td_sweep(c->ir);
     td_violation fault = td_verify_structure(c->arena, c->ir);
     if (!fault.message) continue;
-    c->at.loc = fault.node->loc;
+    c->ir->at.loc = fault.node->loc;
     td_give_up(c, TD_ERR_INTERNAL, "after the pass \"%s\", a %s is wrong: %s", p->name, td_ops[fault.node->op].name,
                fault.message);
   }

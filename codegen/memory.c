@@ -38,7 +38,7 @@ td_buffer *td_buffer_new(td_compiler *c, td_storage storage, bool is_operand) {
 }
 
 td_node *td_make_buffer(td_compiler *c, const td_type *type, td_storage storage, bool is_operand) {
-  td_node *buffer = td_make(c, TD_OP_SCRATCH, *type, 0, NULL);
+  td_node *buffer = td_make(c->ir, TD_OP_SCRATCH, *type, 0, NULL);
   buffer->attrs.detail = td_buffer_new(c, storage, is_operand);
   return buffer;
 }
@@ -54,18 +54,18 @@ td_node *td_make_fixed_buffer(td_compiler *c, const td_type *type) {
   return node;
 }
 
-static td_node *make_access(td_compiler *c, td_op op, td_node *memory, const td_type *shape, td_node *const *starts,
+static td_node *make_access(td_ir *ir, td_op op, td_node *memory, const td_type *shape, td_node *const *starts,
                             td_node *value) {
   const td_type *whole = &td_without_slot(memory)->type;
   int rank = memory->op == TD_OP_ARRAY ? memory->arg_count : whole->rank;
-  td_node *access = td_make(c, op, td_with_dtype(*shape, whole->dtype), TD_ACCESS_DIMS + rank * TD_DIM_ARGS, NULL);
+  td_node *access = td_make(ir, op, td_with_dtype(*shape, whole->dtype), TD_ACCESS_DIMS + rank * TD_DIM_ARGS, NULL);
   access->args[TD_ACCESS_MEMORY] = memory;
   access->args[TD_ACCESS_VALUE] = value;
   for (int d = 0; d < rank; d++) {
     td_node **dim = td_access_dim(access, d);
-    dim[TD_DIM_START] = starts && starts[d] ? starts[d] : i64(c, 0);
-    dim[TD_DIM_LOW] = i64(c, 0);
-    dim[TD_DIM_HIGH] = memory->op == TD_OP_ARRAY ? memory->args[d] : i64(c, whole->shape[d]);
+    dim[TD_DIM_START] = starts && starts[d] ? starts[d] : i64(ir, 0);
+    dim[TD_DIM_LOW] = i64(ir, 0);
+    dim[TD_DIM_HIGH] = memory->op == TD_OP_ARRAY ? memory->args[d] : i64(ir, whole->shape[d]);
     access->attrs.axes[d] = (int8_t)(dim[TD_DIM_START]->type.rank || d >= shape->rank ? -1 : d);
     access->attrs.steps[d] = 1;
   }
@@ -73,26 +73,27 @@ static td_node *make_access(td_compiler *c, td_op op, td_node *memory, const td_
   return access;
 }
 
-td_node *td_make_read(td_compiler *c, td_node *buffer, const td_type *shape, td_node *const *starts) {
-  return make_access(c, TD_OP_READ, buffer, shape, starts, td_make_constant(c, td_without_slot(buffer)->type.dtype, 0));
+td_node *td_make_read(td_ir *ir, td_node *buffer, const td_type *shape, td_node *const *starts) {
+  return make_access(ir, TD_OP_READ, buffer, shape, starts,
+                     td_make_constant(ir, td_without_slot(buffer)->type.dtype, 0));
 }
 
-td_node *td_make_write(td_compiler *c, td_node *buffer, const td_type *shape, td_node *const *starts, td_node *value) {
-  return make_access(c, TD_OP_WRITE, buffer, shape, starts, value);
+td_node *td_make_write(td_ir *ir, td_node *buffer, const td_type *shape, td_node *const *starts, td_node *value) {
+  return make_access(ir, TD_OP_WRITE, buffer, shape, starts, value);
 }
 
-void td_advance_access(td_compiler *c, td_node *access, int axis, td_node *elements) {
+void td_advance_access(td_ir *ir, td_node *access, int axis, td_node *elements) {
   for (int d = 0; d < td_access_rank(access); d++) {
     if (access->attrs.axes[d] != axis) continue;
     td_node **start = &td_access_dim(access, d)[TD_DIM_START];
-    *start = add(c, *start, with(c, TD_OP_MUL, elements, access->attrs.steps[d]));
+    *start = add(ir, *start, with(ir, TD_OP_MUL, elements, access->attrs.steps[d]));
   }
 }
 
-td_node *td_make_pointer(td_compiler *c, td_node *memory, td_node *bytes, int64_t skip) {
+td_node *td_make_pointer(td_ir *ir, td_node *memory, td_node *bytes, int64_t skip) {
   int64_t fixed;
-  if (td_is_const_int(bytes, &fixed)) bytes = i32(c, 0), skip = (int64_t)((uint64_t)skip + (uint64_t)fixed);
-  td_node *pointer = td_make(c, TD_OP_POINTER, td_scalar_type(TD_U8), TD_NODES(memory, bytes));
+  if (td_is_const_int(bytes, &fixed)) bytes = i32(ir, 0), skip = (int64_t)((uint64_t)skip + (uint64_t)fixed);
+  td_node *pointer = td_make(ir, TD_OP_POINTER, td_scalar_type(TD_U8), TD_NODES(memory, bytes));
   pointer->attrs.bits = (td_bits)skip;
   return pointer;
 }
@@ -173,7 +174,7 @@ int td_vector_width(td_compiler *c, const td_node *access) {
                                           : fastest_digit(td_buffer_of(memory))->count;
   run |= access->type.shape[axis] | TD_VECTOR_BYTES / size;
   td_node **dim = td_access_dim(access, fast_dim(c, memory));
-  int width = td_known_multiple(c, dim[TD_DIM_START], (int)(run & -run));
+  int width = td_known_multiple(c->ranges, dim[TD_DIM_START], (int)(run & -run));
   if (td_has_flag(access, TD_FLAG_INSIDE)) return width;
-  return td_known_multiple(c, dim[TD_DIM_HIGH], td_known_multiple(c, dim[TD_DIM_LOW], width));
+  return td_known_multiple(c->ranges, dim[TD_DIM_HIGH], td_known_multiple(c->ranges, dim[TD_DIM_LOW], width));
 }

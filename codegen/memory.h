@@ -2,7 +2,7 @@
 #ifndef TD_CODEGEN_MEMORY_H
 #define TD_CODEGEN_MEMORY_H
 
-#include "codegen/build.h"
+#include "codegen/compiler.h"
 #include "core/ir/storage.h"
 
 enum {
@@ -44,13 +44,13 @@ td_node *td_make_plain_buffer(td_compiler *c, const td_type *type);
 td_node *td_make_fixed_buffer(td_compiler *c, const td_type *type);
 
 /* An access to a buffer, of a tile with `shape` that starts at `starts`, or at 0 if that is NULL. */
-td_node *td_make_read(td_compiler *c, td_node *buffer, const td_type *shape, td_node *const *starts);
-td_node *td_make_write(td_compiler *c, td_node *buffer, const td_type *shape, td_node *const *starts, td_node *value);
+td_node *td_make_read(td_ir *ir, td_node *buffer, const td_type *shape, td_node *const *starts);
+td_node *td_make_write(td_ir *ir, td_node *buffer, const td_type *shape, td_node *const *starts, td_node *value);
 /* Moves an access along a tile's axis, in place. */
-void td_advance_access(td_compiler *c, td_node *access, int axis, td_node *elements);
+void td_advance_access(td_ir *ir, td_node *access, int axis, td_node *elements);
 
 /* A pointer `bytes` and `skip` more into an array or a buffer. */
-td_node *td_make_pointer(td_compiler *c, td_node *memory, td_node *bytes, int64_t skip);
+td_node *td_make_pointer(td_ir *ir, td_node *memory, td_node *bytes, int64_t skip);
 
 td_operand_facts td_facts_for(const td_compiler *c, const td_node *array);
 bool td_is_read_only(const td_compiler *c, const td_node *memory);

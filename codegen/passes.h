@@ -43,7 +43,7 @@ void td_place_barriers(td_compiler *c);
 void td_lift_barriers(td_compiler *c);
 
 /* `value` with its axis axes[n] as axis n. A load is loaded again that way. */
-td_node *td_make_transposed(td_compiler *c, td_node *value, const int8_t *axes);
+td_node *td_make_transposed(td_ir *ir, td_node *value, const int8_t *axes);
 
 /* Whether every element of an access is known to take part. */
 bool td_is_always_inside(td_compiler *c, const td_node *access);

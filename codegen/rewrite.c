@@ -10,28 +10,28 @@ static void rewrite_region(td_compiler *c, td_region *region, td_rewriter *rewri
         node->args[i] = newer;
     if (node->body) rewrite_region(c, node->body, rewriter, state);
     if (node->other) rewrite_region(c, node->other, rewriter, state);
-    td_go_before(c, node);
+    td_go_before(c->ir, node);
     td_node *replacement = rewriter(c, node, state);
     if (replacement == node) continue;
-    td_remember(c, &c->replacements, node, replacement);
+    td_remember(c->arena, &c->replacements, node, replacement);
     td_remove(node);
   }
 }
 
 void td_rewrite(td_compiler *c, td_rewriter *rewriter, void *state) { rewrite_region(c, &c->ir->top, rewriter, state); }
 
-int *td_count_uses(td_compiler *c) {
-  int *uses = TD_NEW(c->arena, int, c->ir->node_count);
-  TD_WALK(node, &c->ir->top)
+int *td_count_uses(td_ir *ir) {
+  int *uses = TD_NEW(ir->arena, int, ir->node_count);
+  TD_WALK(node, &ir->top)
     for (int i = 0; i < node->arg_count; i++)
       if (node->args[i]) uses[node->args[i]->id]++;
   return uses;
 }
 
-td_node **td_nodes_in_order(td_compiler *c, int *count) {
-  td_node **nodes = TD_NEW(c->arena, td_node *, c->ir->node_count);
+td_node **td_nodes_in_order(td_ir *ir, int *count) {
+  td_node **nodes = TD_NEW(ir->arena, td_node *, ir->node_count);
   *count = 0;
-  TD_WALK(node, &c->ir->top) nodes[(*count)++] = node;
+  TD_WALK(node, &ir->top) nodes[(*count)++] = node;
   return nodes;
 }
 
@@ -50,19 +50,19 @@ static void sweep_region(td_region *region, int *uses) {
   }
 }
 
-void td_sweep(td_compiler *c) { sweep_region(&c->ir->top, td_count_uses(c)); }
+void td_sweep(td_ir *ir) { sweep_region(&ir->top, td_count_uses(ir)); }
 
-void td_move_here(td_compiler *c, td_node *node) {
-  if (c->at.before == node) {
-    c->at.before = node->next;
+void td_move_here(td_ir *ir, td_node *node) {
+  if (ir->at.before == node) {
+    ir->at.before = node->next;
     return;
   }
   td_remove(node);
-  td_place(c, node);
+  td_place(ir, node);
 }
 
-void td_splice_here(td_compiler *c, td_region *region) {
-  while (!is_empty(region)) td_move_here(c, region->first);
+void td_splice_here(td_ir *ir, td_region *region) {
+  while (!is_empty(region)) td_move_here(ir, region->first);
 }
 
 td_node *td_ancestor_in(const td_region *region, td_node *node) {
@@ -105,7 +105,7 @@ static search *search_new(td_compiler *c) { return TD_NEW(c->arena, search, 1); 
 
 static void meet(td_compiler *c, search *s, const td_node *value) {
   if (!value || td_lookup(&c->searches, value) == s) return;
-  td_remember(c, &c->searches, value, s);
+  td_remember(c->arena, &c->searches, value, s);
   TD_PUSH(c->arena, s->met, s->count) = value;
 }
 
@@ -150,45 +150,46 @@ static bool lacks_copy(const td_replay *replay, const td_node *value) {
          !(replay->keeps_scalars && value->type.rank == 0);
 }
 
-static td_node *replay_node(td_compiler *c, td_replay *replay, const td_node *node) {
-  td_node *copy = td_node_copy(c->ir, node);
-  for (int i = 0; i < node->arg_count; i++) copy->args[i] = td_replay_value(c, replay, node->args[i]);
+static td_node *replay_node(td_replay *replay, const td_node *node) {
+  td_node *copy = td_node_copy(replay->ir, node);
+  for (int i = 0; i < node->arg_count; i++) copy->args[i] = td_replay_value(replay, node->args[i]);
   if (replay->overruns && copy->op == TD_OP_READ) copy->attrs.flags &= ~(uint32_t)TD_FLAG_INSIDE;
-  td_remember(c, &replay->copies, node, copy);
-  return td_place(c, copy);
+  td_remember(replay->ir->arena, &replay->copies, node, copy);
+  return td_place(replay->ir, copy);
 }
 
-static td_node *replay_after_arguments(td_compiler *c, td_node *node, void *replay) {
+static td_node *replay_after_arguments(td_node *node, void *state) {
+  td_replay *replay = state;
   for (int i = 0; i < node->arg_count; i++)
     if (lacks_copy(replay, node->args[i])) return node->args[i];
-  replay_node(c, replay, node);
+  replay_node(replay, node);
   return NULL;
 }
 
-td_node *td_replay_value(td_compiler *c, td_replay *replay, td_node *value) {
-  if (lacks_copy(replay, value)) td_work_back(c, value, replay_after_arguments, replay);
+td_node *td_replay_value(td_replay *replay, td_node *value) {
+  if (lacks_copy(replay, value)) td_work_back(replay->ir->arena, value, replay_after_arguments, replay);
   td_node *copy = value ? td_lookup(&replay->copies, value) : NULL;
   return copy ? copy : value;
 }
 
-static td_node *replay_whole(td_compiler *c, td_replay *replay, const td_node *node) {
-  td_node *copy = replay_node(c, replay, node);
+static td_node *replay_whole(td_replay *replay, const td_node *node) {
+  td_node *copy = replay_node(replay, node);
   const td_region *from[] = {node->body, node->other};
   td_region *to[] = {copy->body, copy->other};
   for (int i = 0; i < 2; i++) {
     if (!from[i]) continue;
-    td_go_into(c, to[i]);
-    TD_EACH(inner, from[i]) replay_whole(c, replay, inner);
-    td_go_past(c, copy);
+    td_go_into(replay->ir, to[i]);
+    TD_EACH(inner, from[i]) replay_whole(replay, inner);
+    td_go_past(replay->ir, copy);
   }
   return copy;
 }
 
-td_node *td_replay_statement(td_compiler *c, td_replay *replay, td_node *statement) {
+td_node *td_replay_statement(td_replay *replay, td_node *statement) {
   /* Inputs go first, so that none is made in one region and then wanted in another. */
   TD_WITHIN(node, statement)
     for (int i = 0; i < node->arg_count; i++)
       if (node->args[i] && node->args[i] != statement && !td_is_inside(node->args[i], statement))
-        td_replay_value(c, replay, node->args[i]);
-  return replay_whole(c, replay, statement);
+        td_replay_value(replay, node->args[i]);
+  return replay_whole(replay, statement);
 }

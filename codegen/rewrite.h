@@ -2,7 +2,7 @@
 #ifndef TD_CODEGEN_REWRITE_H
 #define TD_CODEGEN_REWRITE_H
 
-#include "codegen/build.h"
+#include "codegen/compiler.h"
 
 /* Called with the cursor ahead of `node`. Returns `node` to keep it, or what replaces it: NULL for a statement. */
 typedef td_node *td_rewriter(td_compiler *c, td_node *node, void *state);
@@ -10,15 +10,15 @@ typedef td_node *td_rewriter(td_compiler *c, td_node *node, void *state);
 /* Rewrites every node in program order, a node's regions before the node. New nodes are not visited. */
 void td_rewrite(td_compiler *c, td_rewriter *rewriter, void *state);
 /* Removes what has no effect and no use. */
-void td_sweep(td_compiler *c);
+void td_sweep(td_ir *ir);
 /* The number of uses of each node, by its id. */
-int *td_count_uses(td_compiler *c);
+int *td_count_uses(td_ir *ir);
 /* Every node, in program order. */
-td_node **td_nodes_in_order(td_compiler *c, int *count);
+td_node **td_nodes_in_order(td_ir *ir, int *count);
 
-void td_move_here(td_compiler *c, td_node *node);
+void td_move_here(td_ir *ir, td_node *node);
 /* Moves all of a region's nodes to the cursor. */
-void td_splice_here(td_compiler *c, td_region *region);
+void td_splice_here(td_ir *ir, td_region *region);
 /* `node` itself or the node around it that lies directly in `region`; NULL if there is none. */
 td_node *td_ancestor_in(const td_region *region, td_node *node);
 /* The next of `root` and all the nodes in its regions, in program order. */
@@ -36,6 +36,7 @@ bool td_may_depend(td_compiler *c, const td_node *node, const td_node *source);
 
 /* Computing values again somewhere else. */
 typedef struct td_replay {
+  td_ir *ir;
   const td_node *scope; /* what lies outside this node is used as it is */
   bool keeps_scalars;   /* and so, if this is set, are values of rank 0 */
   bool overruns;        /* the index may lie past its loop's end, where loads must test their bounds again */
@@ -46,8 +47,8 @@ typedef struct td_replay {
 bool td_can_replay(td_compiler *c, const td_node *scope, const td_node *value);
 /* The same for all that a statement and its regions take from the rest of `scope`. */
 bool td_can_replay_inputs(td_compiler *c, const td_node *scope, td_node *statement);
-td_node *td_replay_value(td_compiler *c, td_replay *replay, td_node *value);
+td_node *td_replay_value(td_replay *replay, td_node *value);
 /* Copies a statement with its regions to the cursor, after what it takes from the rest of the scope. */
-td_node *td_replay_statement(td_compiler *c, td_replay *replay, td_node *statement);
+td_node *td_replay_statement(td_replay *replay, td_node *statement);
 
 #endif

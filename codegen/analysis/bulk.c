@@ -38,7 +38,7 @@ const char *td_bulk_obstacle(td_compiler *c, const td_node *access) {
   if (c->facts->has_large_size) return "a size is 2^30 or more";
   if (!td_box_rows(td_copy_rows(c, access))) return "the block has over 256 rows, and not a multiple of 8";
   int per_vector = TD_VECTOR_BYTES / td_dtype_size(array->type.dtype);
-  if (td_known_multiple(c, td_access_dim(access, facts.unit_axis)[TD_DIM_START], per_vector) < per_vector)
+  if (td_known_multiple(c->ranges, td_access_dim(access, facts.unit_axis)[TD_DIM_START], per_vector) < per_vector)
     return "its rows may not start at a multiple of 16 bytes";
   for (int d = 0; d < td_access_rank(access); d++) {
     td_node **dim = td_access_dim(access, d);
@@ -47,8 +47,8 @@ const char *td_bulk_obstacle(td_compiler *c, const td_node *access) {
   return NULL;
 }
 
-td_node *td_make_copy(td_compiler *c, td_op op, const td_node *access, td_node *buffer) {
-  td_node *copy = td_make_like(c, access);
+td_node *td_make_copy(td_ir *ir, td_op op, const td_node *access, td_node *buffer) {
+  td_node *copy = td_make_like(ir, access);
   copy->op = op;
   copy->args[TD_ACCESS_VALUE] = NULL;
   copy->args[TD_COPY_BUFFER] = buffer;
@@ -72,6 +72,6 @@ void td_keep_for_bulk_stores(td_node *buffer) {
 
 void td_wait_for_bulk_stores(td_compiler *c, int running) {
   td_node *leader = td_open_leader(c);
-  td_make_instruction(c, TD_DO_BULK_WAIT, TD_NODES(i32(c, running)));
-  td_go_past(c, leader);
+  td_make_instruction(c, TD_DO_BULK_WAIT, TD_NODES(i32(c->ir, running)));
+  td_go_past(c->ir, leader);
 }

@@ -9,7 +9,7 @@ bool td_has_bulk_copies(const td_compiler *c);
 /* NULL if a dense access to an array can be a bulk copy; else why not. */
 const char *td_bulk_obstacle(td_compiler *c, const td_node *access);
 /* A COPY_IN or COPY_OUT that moves what `access` does, through `buffer`. */
-td_node *td_make_copy(td_compiler *c, td_op op, const td_node *access, td_node *buffer);
+td_node *td_make_copy(td_ir *ir, td_op op, const td_node *access, td_node *buffer);
 bool td_copies_run(const td_node *copy);
 /* A box copy's side across its fast axis. */
 int td_copy_rows(const td_compiler *c, const td_node *copy);

@@ -25,13 +25,13 @@ static bool is_constant_along(const td_node *value, int axis, int depth) {
 
 /* The longest runs, up to `limit`, in which `value` counts up by one from a multiple of their length. */
 static int counting_run(td_compiler *c, const td_node *value, int axis, int limit, int depth) {
-  if (!depth || is_constant_along(value, axis, depth) || td_range_of(c, value).may_wrap) return 1;
+  if (!depth || is_constant_along(value, axis, depth) || td_range_of(c->ranges, value).may_wrap) return 1;
   if (value->op == TD_OP_IOTA) return limit;
   const td_node *inner = value->op == TD_OP_CAST ? value->args[0] : same_along(value, &axis);
   if (inner) return counting_run(c, inner, axis, limit, depth - 1);
   for (int i = 0; value->op == TD_OP_ADD && i < 2; i++)
     if (is_constant_along(value->args[i], axis, depth - 1))
-      return counting_run(c, value->args[1 - i], axis, td_known_multiple(c, value->args[i], limit), depth - 1);
+      return counting_run(c, value->args[1 - i], axis, td_known_multiple(c->ranges, value->args[i], limit), depth - 1);
   return 1;
 }
 
@@ -46,7 +46,7 @@ static int mask_run(td_compiler *c, const td_node *mask, int axis, int limit, in
   /* Both index < bound and bound <= index change only where the index reaches the bound. */
   const td_node *index = mask->args[mask->op == TD_OP_LE], *bound = mask->args[mask->op == TD_OP_LT];
   if (!td_dtype_in(index->type.dtype, TD_SIGNED) || !is_constant_along(bound, axis, depth - 1)) return 1;
-  return counting_run(c, index, axis, td_known_multiple(c, bound, limit), depth - 1);
+  return counting_run(c, index, axis, td_known_multiple(c->ranges, bound, limit), depth - 1);
 }
 
 int td_mask_run(td_compiler *c, const td_node *mask, int axis, int limit) {

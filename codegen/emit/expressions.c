@@ -49,7 +49,7 @@ static const char *stem_of(const td_writer *w, const td_node *node) {
 /* The number at its end also keeps it from being a keyword. */
 const char *td_new_name(td_writer *w, const td_node *node) {
   char *name = TD_FORMAT(w, "%s_%d", td_identifier(w, stem_of(w, node)), ++w->name_count);
-  td_remember(w->c, &w->texts, node, name);
+  td_remember(w->c->arena, &w->texts, node, name);
   return name;
 }
 
@@ -111,7 +111,7 @@ const char *td_use(td_writer *w, td_node *node) {
   if (node->op == TD_OP_POINTER) return pointer_text(w, node);
   TD_PUSH(w->c->arena, w->parameters, w->parameter_count) = node;
   if (node->op != TD_OP_ARRAY || node->attrs.index != TD_LOG_OPERAND) return td_new_name(w, node);
-  td_remember(w->c, &w->texts, node, TD_FORMAT(w, "messages"));
+  td_remember(w->c->arena, &w->texts, node, TD_FORMAT(w, "messages"));
   return "messages";
 }
 
@@ -147,12 +147,13 @@ static const char *operator_of(td_writer *w, const td_node *node) {
   td_dtype dtype = node->args[0]->type.dtype;
   if (dtype != TD_BOOL && td_dtype_size(dtype) < 4) return NULL;
   if (node->op == TD_OP_SHL || node->op == TD_OP_SHR) {
-    td_range count = td_range_of(w->c, node->args[1]);
+    td_range count = td_range_of(w->c->ranges, node->args[1]);
     if (count.low < 0 || count.high >= 8 * td_dtype_size(dtype)) return NULL;
     if (node->op == TD_OP_SHL && td_dtype_in(dtype, TD_SIGNED)) return NULL;
   }
   bool is_arithmetic = node->op == TD_OP_ADD || node->op == TD_OP_SUB || node->op == TD_OP_MUL;
-  return is_arithmetic && td_dtype_in(dtype, TD_SIGNED) && td_range_of(w->c, node).may_wrap ? NULL : symbols[node->op];
+  return is_arithmetic && td_dtype_in(dtype, TD_SIGNED) && td_range_of(w->c->ranges, node).may_wrap ? NULL
+                                                                                                    : symbols[node->op];
 }
 
 static const char *function_call(td_writer *w, const td_node *node, const char **args) {

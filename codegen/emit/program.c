@@ -67,7 +67,7 @@ static void write_setup(td_writer *w, td_text *out) {
 td_node **td_emit_program(td_compiler *c, int *count) {
   td_program *program = c->program;
   td_writer w = {.c = c, .body = {.arena = c->arena, .indent = 1}};
-  td_write_region(&w, c->kernel->body, td_count_uses(c));
+  td_write_region(&w, c->kernel->body, td_count_uses(c->ir));
 
   td_text out = {.arena = c->arena};
   program->entry = TD_FORMAT(&w, "%s_kernel", td_identifier(&w, c->ir->signature->name));

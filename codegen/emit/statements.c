@@ -32,7 +32,7 @@ static void write_block(td_writer *w, const td_node *node, const char *head, con
 static void write_for(td_writer *w, const td_node *loop, const int *uses) {
   const char *begin = td_use(w, loop->args[0]), *end = td_use(w, loop->args[1]), *step = td_use(w, loop->args[2]);
   const char *index = td_new_name(w, loop), *next = TD_FORMAT(w, "%s += %s", index, step);
-  if (td_range_of(w->c, loop).high > INT64_MAX - td_range_of(w->c, loop->args[2]).high)
+  if (td_range_of(w->c->ranges, loop).high > INT64_MAX - td_range_of(w->c->ranges, loop->args[2]).high)
     next = td_spell(w, "$0 = (td_u64)$1 - (td_u64)$0 > (td_u64)$2 ? $0 + $2 : $1", TD_TEXTS(index, end, step));
   const char *head =
       td_spell(w, "for ($0 $1 = $2; $1 < $3; $4)", TD_TEXTS(td_type_name(w, &loop->type), index, begin, end, next));
@@ -88,7 +88,7 @@ static bool can_inline(const td_node *node, const int *uses) {
 static void write_value(td_writer *w, const td_node *node, const int *uses) {
   const char *inner = can_inline(node, uses) ? td_expression(w, node, true) : NULL;
   if (inner && strlen(inner) <= LONGEST_INLINE) {
-    td_remember(w->c, &w->texts, node, (char *)inner);
+    td_remember(w->c->arena, &w->texts, node, (char *)inner);
     return;
   }
   const char *value = td_expression(w, node, false);
@@ -118,7 +118,7 @@ static void write_node(td_writer *w, td_node *node, const int *uses) {
   case TD_OP_LOOP: write_block(w, node, "for (;;)", node->body, uses); break;
   case TD_OP_LEAVE: write_line(w, node, guarded(w, node->args[0], "break")); break;
   case TD_OP_BARRIER:
-    write_line(w, node, td_call_text(w, TD_DO_BARRIER, TD_NODES(i32(w->c, td_thread_count(w->c)))));
+    write_line(w, node, td_call_text(w, TD_DO_BARRIER, TD_NODES(i32(w->c->ir, td_thread_count(w->c)))));
     break;
   case TD_OP_MULTIPLY: write_multiply(w, node); break;
   default: write_value(w, node, uses);
@@ -127,7 +127,7 @@ static void write_node(td_writer *w, td_node *node, const int *uses) {
 
 void td_write_region(td_writer *w, const td_region *region, const int *uses) {
   TD_EACH(node, region) {
-    w->c->at.loc = node->loc;
+    w->c->ir->at.loc = node->loc;
     write_node(w, node, uses);
   }
 }

@@ -65,7 +65,7 @@ static bool should_persist(td_compiler *c) {
 }
 
 static td_node *bounded(td_compiler *c, td_node *count) {
-  return c->facts->has_large_size ? count : with(c, TD_OP_MIN, count, TD_LARGE_SIZE);
+  return c->facts->has_large_size ? count : with(c->ir, TD_OP_MIN, count, TD_LARGE_SIZE);
 }
 
 /* Whether some copy serves a whole row of the last two axes, and another a whole column. */
@@ -81,29 +81,30 @@ static bool shares_loads_both_ways(td_compiler *c) {
 }
 
 /* The minimum changes nothing, but tells the index's range. */
-static td_node *below(td_compiler *c, td_node *index, const td_node *extent) {
-  return with(c, TD_OP_MIN, index, td_range_of(c, extent).high - 1);
+static td_node *below(td_ir *ir, td_node *index, const td_node *extent) {
+  return with(ir, TD_OP_MIN, index, td_range_of(ir->ranges, extent).high - 1);
 }
 
 /* Walks down a band of a few columns before the next, so that the tasks that run together cover a squarish patch and
    find each other's loads in the cache. */
 static void walk_in_bands(td_compiler *c, td_node *const *extents, td_node **indices) {
-  td_node *place = td_make_binary(c, TD_OP_MOD, c->grid, bounded(c, mul(c, extents[0], extents[1])));
-  td_node *per_band = bounded(c, with(c, TD_OP_MUL, extents[0], BAND));
-  td_node *first = with(c, TD_OP_MUL, td_make_binary(c, TD_OP_FLOOR_DIV, place, per_band), BAND);
-  td_node *within = td_make_binary(c, TD_OP_MOD, place, per_band);
-  td_node *width = with(c, TD_OP_MAX, with(c, TD_OP_MIN, sub(c, extents[1], first), BAND), 1);
-  indices[0] = below(c, td_make_binary(c, TD_OP_FLOOR_DIV, within, width), extents[0]);
-  indices[1] = below(c, add(c, first, td_make_binary(c, TD_OP_MOD, within, width)), extents[1]);
+  td_ir *ir = c->ir;
+  td_node *place = td_make_binary(ir, TD_OP_MOD, c->grid, bounded(c, mul(ir, extents[0], extents[1])));
+  td_node *per_band = bounded(c, with(ir, TD_OP_MUL, extents[0], BAND));
+  td_node *first = with(ir, TD_OP_MUL, td_make_binary(ir, TD_OP_FLOOR_DIV, place, per_band), BAND);
+  td_node *within = td_make_binary(ir, TD_OP_MOD, place, per_band);
+  td_node *width = with(ir, TD_OP_MAX, with(ir, TD_OP_MIN, sub(ir, extents[1], first), BAND), 1);
+  indices[0] = below(ir, td_make_binary(ir, TD_OP_FLOOR_DIV, within, width), extents[0]);
+  indices[1] = below(ir, add(ir, first, td_make_binary(ir, TD_OP_MOD, within, width)), extents[1]);
 }
 
 static void split_task(td_compiler *c, td_node *const *extents, int rank, bool in_bands, td_node **indices) {
   td_node *rest = c->grid;
   for (int axis = rank - 1; axis > 0; axis--) {
-    indices[axis] = td_make_binary(c, TD_OP_MOD, rest, extents[axis]);
-    rest = td_make_binary(c, TD_OP_FLOOR_DIV, rest, extents[axis]);
+    indices[axis] = td_make_binary(c->ir, TD_OP_MOD, rest, extents[axis]);
+    rest = td_make_binary(c->ir, TD_OP_FLOOR_DIV, rest, extents[axis]);
   }
-  if (rank) indices[0] = below(c, rest, extents[0]);
+  if (rank) indices[0] = below(c->ir, rest, extents[0]);
   if (in_bands) walk_in_bands(c, extents + rank - 2, indices + rank - 2);
 }
 
@@ -113,8 +114,9 @@ static td_node *replace_point(td_compiler *c, td_node *node, void *indices) {
 }
 
 void td_distribute(td_compiler *c) {
+  td_ir *ir = c->ir;
   td_node *grid = c->grid, *extents[TD_MAX_RANK], *indices[TD_MAX_RANK];
-  td_go_before(c, grid);
+  td_go_before(ir, grid);
   if (c->config.cluster > TD_MAX_CLUSTER || (c->config.cluster && !td_is_power_of_two(c->config.cluster)))
     td_give_up(c, TD_ERR_UNSUPPORTED, "cluster is %d, but it must be 1, 2, 4 or 8", c->config.cluster);
   const td_node *cluster_point = choose_cluster_point(c);
@@ -124,29 +126,29 @@ void td_distribute(td_compiler *c) {
   c->program->persistent = !c->merged && should_persist(c);
   bool in_bands = shares_loads_both_ways(c);
 
-  td_go_before(c, c->kernel);
-  td_node *tasks = i64(c, 1);
+  td_go_before(ir, c->kernel);
+  td_node *tasks = i64(ir, 1);
   for (int axis = 0; axis < grid->arg_count; axis++) {
-    td_node *extent = with(c, TD_OP_CDIV, bounded(c, grid->args[axis]), axis == cluster_axis ? cluster : 1);
-    tasks = bounded(c, mul(c, tasks, extent));
-    extents[axis] = with(c, TD_OP_MAX, extent, 1);
+    td_node *extent = with(ir, TD_OP_CDIV, bounded(c, grid->args[axis]), axis == cluster_axis ? cluster : 1);
+    tasks = bounded(c, mul(ir, tasks, extent));
+    extents[axis] = with(ir, TD_OP_MAX, extent, 1);
   }
   c->kernel->args[0] = tasks;
 
-  td_go_before(c, grid);
-  td_node *block = cast(c, td_make_id(c, TD_DO_BLOCK), TD_I64),
-          *blocks = cast(c, td_make_id(c, TD_DO_BLOCK_COUNT), TD_I64);
-  td_node *first = with(c, TD_OP_FLOOR_DIV, block, c->program->cluster);
-  c->grid = td_open_for(c, first, tasks, with(c, TD_OP_FLOOR_DIV, blocks, c->program->cluster));
+  td_go_before(ir, grid);
+  td_node *block = cast(ir, td_make_id(c, TD_DO_BLOCK), TD_I64),
+          *blocks = cast(ir, td_make_id(c, TD_DO_BLOCK_COUNT), TD_I64);
+  td_node *first = with(ir, TD_OP_FLOOR_DIV, block, c->program->cluster);
+  c->grid = td_open_for(ir, first, tasks, with(ir, TD_OP_FLOOR_DIV, blocks, c->program->cluster));
   c->grid->attrs.flags = TD_FLAG_TASKS;
   c->grid->name = "task";
   split_task(c, extents, grid->arg_count, in_bands, indices);
   if (cluster_point) {
-    td_node *own = add(c, with(c, TD_OP_MUL, indices[cluster_axis], cluster), with(c, TD_OP_MOD, block, cluster));
-    td_node *last = with(c, TD_OP_SUB, with(c, TD_OP_MAX, grid->args[cluster_axis], 1), 1);
-    indices[cluster_axis] = td_make_binary(c, TD_OP_MIN, own, last);
+    td_node *own = add(ir, with(ir, TD_OP_MUL, indices[cluster_axis], cluster), with(ir, TD_OP_MOD, block, cluster));
+    td_node *last = with(ir, TD_OP_SUB, with(ir, TD_OP_MAX, grid->args[cluster_axis], 1), 1);
+    indices[cluster_axis] = td_make_binary(ir, TD_OP_MIN, own, last);
   }
-  td_splice_here(c, grid->body);
+  td_splice_here(ir, grid->body);
   td_remove(grid);
   td_rewrite(c, replace_point, indices);
 }

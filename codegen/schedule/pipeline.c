@@ -4,12 +4,12 @@
 
 static bool is_counted_loop(const td_node *node) { return node->op == TD_OP_FOR && !td_has_flag(node, TD_FLAG_TASKS); }
 
-static void make_barrier(td_compiler *c) { td_make_statement(c, TD_OP_BARRIER, 0, NULL); }
+static void make_barrier(td_ir *ir) { td_make_statement(ir, TD_OP_BARRIER, 0, NULL); }
 
 static void wait_for_copies(td_compiler *c, int running, bool publishes) {
-  td_make_instruction(c, TD_DO_ASYNC_WAIT, TD_NODES(i32(c, running)));
+  td_make_instruction(c, TD_DO_ASYNC_WAIT, TD_NODES(i32(c->ir, running)));
   if (publishes) td_make_instruction(c, TD_DO_PUBLISH, 0, NULL);
-  make_barrier(c);
+  make_barrier(c->ir);
 }
 
 static td_node *buffer_of_copy(const td_ring *ring, int i) {
@@ -34,14 +34,14 @@ typedef struct convoy {
    copies zeros into a free slot, which needs no branch, so that it can mix with the arithmetic around it.
    Gives the commit of those. */
 static td_node *produce_ahead(td_compiler *c, const convoy *v, td_node *index, int steps) {
-  td_node *later = add(c, index, with(c, TD_OP_MUL, v->loop->args[2], steps)),
-          *is_due = less(c, later, v->loop->args[1]);
+  td_node *later = add(c->ir, index, with(c->ir, TD_OP_MUL, v->loop->args[2], steps)),
+          *is_due = less(c->ir, later, v->loop->args[1]);
   for (int i = 0; i < v->count; i++) {
-    td_node *branch = v->rings[i]->is_bulk ? td_open_if(c, is_due) : NULL;
-    td_replay replay = {.scope = v->loop, .overruns = true};
-    td_remember(c, &replay.copies, v->loop, later);
-    td_node *produce = td_replay_statement(c, &replay, v->rings[i]->produce);
-    if (branch) td_go_past(c, branch);
+    td_node *branch = v->rings[i]->is_bulk ? td_open_if(c->ir, is_due) : NULL;
+    td_replay replay = {.ir = c->ir, .scope = v->loop, .overruns = true};
+    td_remember(c->arena, &replay.copies, v->loop, later);
+    td_node *produce = td_replay_statement(&replay, v->rings[i]->produce);
+    if (branch) td_go_past(c->ir, branch);
     TD_EACH(copy, produce->body)
       if (copy->op == TD_OP_COPY_IN && !branch) copy->args[TD_ACCESS_MASK] = is_due;
   }
@@ -65,32 +65,33 @@ static td_node *closing_mma(const convoy *v, const td_node *after) {
 static void wait_for_each_step(td_compiler *c, const convoy *v, td_node *closing) {
   int running = v->rings[0]->slots - 2;
   td_node *loop = v->loop;
-  td_go_before(c, closing ? loop : loop->body->first);
+  td_go_before(c->ir, closing ? loop : loop->body->first);
   wait_for_copies(c, running, v->publishes);
   if (!closing) return;
-  td_go_before(c, closing);
-  td_open_if(c, less(c, add(c, loop, loop->args[2]), loop->args[1]));
+  td_go_before(c->ir, closing);
+  td_open_if(c->ir, less(c->ir, add(c->ir, loop, loop->args[2]), loop->args[1]));
   wait_for_copies(c, running, v->publishes);
 }
 
 static void run_ahead(td_compiler *c, const convoy *v) {
+  td_ir *ir = c->ir;
   td_node *loop = v->loop, *first_mma = loop->body->first;
   int ahead = v->rings[0]->slots - 1;
-  td_go_before(c, loop);
-  if (v->has_async) make_barrier(c);
+  td_go_before(ir, loop);
+  if (v->has_async) make_barrier(ir);
   for (int step = 0; step < ahead; step++) produce_ahead(c, v, loop->args[0], step);
 
-  td_go_before(c, loop->body->first);
+  td_go_before(ir, loop->body->first);
   while (first_mma && first_mma->op != TD_OP_MMA) first_mma = first_mma->next;
-  if (first_mma && first_mma->next && first_mma->next->op != TD_OP_MMA_WAIT) td_go_after(c, first_mma);
+  if (first_mma && first_mma->next && first_mma->next->op != TD_OP_MMA_WAIT) td_go_after(ir, first_mma);
   td_node *commit = produce_ahead(c, v, loop, ahead);
   if (commit) wait_for_each_step(c, v, closing_mma(v, commit));
 
-  td_go_after(c, loop);
+  td_go_after(ir, loop);
   if (v->has_async) wait_for_copies(c, 0, false);
   for (int i = 0; i < v->count; i++) {
     td_ring *ring = v->rings[i];
-    if (!ring->is_bulk) td_make_set(c, ring->head, td_make_get(c, ring->tail));
+    if (!ring->is_bulk) td_make_set(ir, ring->head, td_make_get(ir, ring->tail));
     td_remove(ring->produce);
     ring->produce = NULL;
   }
@@ -99,8 +100,8 @@ static void run_ahead(td_compiler *c, const convoy *v) {
 static bool can_run_ahead(td_compiler *c, const td_ring *ring, td_node *loop) {
   if (!ring->produce || ring->produce->region != loop->body || ring->has_producer || ring->slots < 2) return false;
   /* The buffers must outlive a step. */
-  td_go_before(c, loop);
-  for (int i = 0; !ring->is_bulk && i < ring->copy_count; i++) td_move_here(c, buffer_of_copy(ring, i));
+  td_go_before(c->ir, loop);
+  for (int i = 0; !ring->is_bulk && i < ring->copy_count; i++) td_move_here(c->ir, buffer_of_copy(ring, i));
   return td_can_replay_inputs(c, loop, ring->produce);
 }
 
@@ -117,9 +118,9 @@ static void pipeline_loop(td_compiler *c, td_node *loop) {
 }
 
 static void copy_on_the_spot(td_compiler *c, const td_ring *ring) {
-  td_go_before(c, ring->produce);
-  make_barrier(c);
-  td_go_after(c, ring->produce);
+  td_go_before(c->ir, ring->produce);
+  make_barrier(c->ir);
+  td_go_after(c->ir, ring->produce);
   td_make_instruction(c, TD_DO_ASYNC_COMMIT, 0, NULL);
   wait_for_copies(c, 0, needs_publish(ring));
 }
@@ -128,13 +129,13 @@ static bool is_in_produced_ring(const td_compiler *c, const td_node *operand) {
   for (int i = 0; operand->op == TD_OP_SLOT && i < c->ring_count; i++)
     for (int copy = 0; copy < c->rings[i]->copy_count; copy++)
       if (buffer_of_copy(c->rings[i], copy) == operand->args[0])
-        return c->rings[i]->has_producer && (c->rings[i]->slots > 1 || operand->region != c->at.region);
+        return c->rings[i]->has_producer && (c->rings[i]->slots > 1 || operand->region != c->ir->at.region);
   return false;
 }
 
 static bool can_run_on(td_compiler *c, td_node *wait) {
   td_node *loop = wait->region->owner, *mma = wait->prev, *var = wait->args[0];
-  td_go_before(c, wait);
+  td_go_before(c->ir, wait);
   if (!is_counted_loop(loop) || td_is_inside(var, loop)) return false;
   if (!is_in_produced_ring(c, mma->args[1]) || !is_in_produced_ring(c, mma->args[2])) return false;
   TD_WALK(node, loop->body)
@@ -143,49 +144,50 @@ static bool can_run_on(td_compiler *c, td_node *wait) {
   return true;
 }
 
-static void release_previous(td_compiler *c, const td_ring *ring, td_node *condition, td_node *position) {
-  td_node *branch = td_open_if(c, condition);
-  td_make_ring_op(c, TD_OP_RELEASE, ring, td_ring_previous(c, ring, position));
-  td_go_past(c, branch);
+static void release_previous(td_ir *ir, const td_ring *ring, td_node *condition, td_node *position) {
+  td_node *branch = td_open_if(ir, condition);
+  td_make_ring_op(ir, TD_OP_RELEASE, ring, td_ring_previous(ir, ring, position));
+  td_go_past(ir, branch);
 }
 
 /* Each step waits only for the step before, and so frees that step's slots and not its own. */
-static void run_on(td_compiler *c, td_node *wait) {
+static void run_on(td_ir *ir, td_node *wait) {
   td_node *loop = wait->region->owner;
   wait->attrs.index = 1;
-  td_go_after(c, loop);
-  td_node *last_wait = td_make_statement(c, TD_OP_MMA_WAIT, 1, wait->args);
+  td_go_after(ir, loop);
+  td_node *last_wait = td_make_statement(ir, TD_OP_MMA_WAIT, 1, wait->args);
   last_wait->attrs.flags = TD_FLAG_DRAINS;
   for (td_node *release = wait->next, *next; release && release->op == TD_OP_RELEASE; release = next) {
     const td_ring *ring = release->attrs.detail;
     next = release->next;
-    td_go_before(c, release);
-    release_previous(c, ring, less(c, loop->args[0], loop), release->args[0]);
+    td_go_before(ir, release);
+    release_previous(ir, ring, less(ir, loop->args[0], loop), release->args[0]);
     td_remove(release);
-    td_go_after(c, last_wait);
-    td_node *has_run = less(c, loop->args[0], loop->args[1]);
-    release_previous(c, ring, has_run, td_make_get(c, ring->tail));
+    td_go_after(ir, last_wait);
+    td_node *has_run = less(ir, loop->args[0], loop->args[1]);
+    release_previous(ir, ring, has_run, td_make_get(ir, ring->tail));
   }
 }
 
 /* Other blocks still arrive on this one's barriers, so it must outlive their last release. */
 static void drain(td_compiler *c, const td_ring *ring) {
+  td_ir *ir = c->ir;
   td_node *tasks = ring->has_producer ? ring->produce : c->grid;
   while (!td_has_flag(tasks, TD_FLAG_TASKS)) tasks = tasks->region->owner;
-  td_go_after(c, tasks);
-  td_node *produce = td_open_node(c, TD_OP_PRODUCE, TD_NO_DTYPE, 0, NULL);
+  td_go_after(ir, tasks);
+  td_node *produce = td_open_node(ir, TD_OP_PRODUCE, TD_NO_DTYPE, 0, NULL);
   produce->attrs.detail = ring;
   produce->attrs.flags = ring->has_producer ? TD_FLAG_ALONE : 0;
-  td_open_for(c, i64(c, 0), i64(c, ring->slots), i64(c, 1));
-  td_make_ring_op(c, TD_OP_ACQUIRE, ring, td_ring_take(c, ring, ring->head));
+  td_open_for(ir, i64(ir, 0), i64(ir, ring->slots), i64(ir, 1));
+  td_make_ring_op(ir, TD_OP_ACQUIRE, ring, td_ring_take(ir, ring, ring->head));
 }
 
 void td_pipeline(td_compiler *c) {
   int count;
-  td_node **nodes = td_nodes_in_order(c, &count);
+  td_node **nodes = td_nodes_in_order(c->ir, &count);
   for (int i = 0; c->ring_count && i < count; i++) {
     if (is_counted_loop(nodes[i])) pipeline_loop(c, nodes[i]);
-    if (nodes[i]->op == TD_OP_MMA_WAIT && can_run_on(c, nodes[i])) run_on(c, nodes[i]);
+    if (nodes[i]->op == TD_OP_MMA_WAIT && can_run_on(c, nodes[i])) run_on(c->ir, nodes[i]);
   }
   for (int i = 0; i < c->ring_count; i++) {
     if (!c->rings[i]->is_bulk && c->rings[i]->produce) copy_on_the_spot(c, c->rings[i]);

@@ -3,35 +3,36 @@
 
 enum { BARRIER_BYTES = 8, MAX_BULK_STAGES = 8, MAX_ASYNC_STAGES = 4 };
 
-td_node *td_ring_parity(td_compiler *c, const td_ring *ring, td_node *position) {
-  return cast(c, at_most(c, i32(c, ring->slots), position), TD_I32);
+td_node *td_ring_parity(td_ir *ir, const td_ring *ring, td_node *position) {
+  return cast(ir, at_most(ir, i32(ir, ring->slots), position), TD_I32);
 }
 
-td_node *td_ring_slot(td_compiler *c, const td_ring *ring, td_node *position) {
-  if (td_is_power_of_two(ring->slots)) return with(c, TD_OP_AND, position, ring->slots - 1);
+td_node *td_ring_slot(td_ir *ir, const td_ring *ring, td_node *position) {
+  if (td_is_power_of_two(ring->slots)) return with(ir, TD_OP_AND, position, ring->slots - 1);
   td_node *slot =
-      choose(c, with(c, TD_OP_LT, position, ring->slots), position, with(c, TD_OP_SUB, position, ring->slots));
+      choose(ir, with(ir, TD_OP_LT, position, ring->slots), position, with(ir, TD_OP_SUB, position, ring->slots));
   /* The mask changes nothing, but tells the slot's range. */
-  return with(c, TD_OP_AND, slot, (1 << td_log2_up(ring->slots)) - 1);
+  return with(ir, TD_OP_AND, slot, (1 << td_log2_up(ring->slots)) - 1);
 }
 
-td_node *td_ring_previous(td_compiler *c, const td_ring *ring, td_node *position) {
-  return with(c, TD_OP_SUB, choose(c, with(c, TD_OP_EQ, position, 0), i32(c, (int64_t)2 * ring->slots), position), 1);
+td_node *td_ring_previous(td_ir *ir, const td_ring *ring, td_node *position) {
+  return with(ir, TD_OP_SUB, choose(ir, with(ir, TD_OP_EQ, position, 0), i32(ir, (int64_t)2 * ring->slots), position),
+              1);
 }
 
-td_node *td_ring_take(td_compiler *c, const td_ring *ring, td_node *var) {
-  td_node *position = td_make_get(c, var), *next = with(c, TD_OP_ADD, position, 1);
-  td_make_set(c, var, choose(c, with(c, TD_OP_EQ, next, (int64_t)2 * ring->slots), i32(c, 0), next));
+td_node *td_ring_take(td_ir *ir, const td_ring *ring, td_node *var) {
+  td_node *position = td_make_get(ir, var), *next = with(ir, TD_OP_ADD, position, 1);
+  td_make_set(ir, var, choose(ir, with(ir, TD_OP_EQ, next, (int64_t)2 * ring->slots), i32(ir, 0), next));
   return position;
 }
 
-td_node *td_ring_barrier(td_compiler *c, const td_ring *ring, td_node *slot, bool empty) {
-  return td_make_pointer(c, ring->barriers, with(c, TD_OP_MUL, slot, BARRIER_BYTES),
+td_node *td_ring_barrier(td_ir *ir, const td_ring *ring, td_node *slot, bool empty) {
+  return td_make_pointer(ir, ring->barriers, with(ir, TD_OP_MUL, slot, BARRIER_BYTES),
                          empty ? ring->slots * BARRIER_BYTES : 0);
 }
 
-td_node *td_make_ring_op(td_compiler *c, td_op op, const td_ring *ring, td_node *position) {
-  td_node *node = td_make_statement(c, op, TD_NODES(position, ring->barriers));
+td_node *td_make_ring_op(td_ir *ir, td_op op, const td_ring *ring, td_node *position) {
+  td_node *node = td_make_statement(ir, op, TD_NODES(position, ring->barriers));
   node->attrs.detail = ring;
   return node;
 }
@@ -105,66 +106,67 @@ void td_make_ring_barriers(td_compiler *c, td_ring *ring, int64_t readers) {
   ring->barriers->name = "barriers";
   td_node *leader = td_open_leader(c);
   for (int slot = 0; slot < 2 * ring->slots; slot++) {
-    td_node *barrier = td_ring_barrier(c, ring, i32(c, slot), false);
-    td_make_instruction(c, TD_DO_RING_INIT, TD_NODES(barrier, i32(c, slot < ring->slots ? 1 : readers)));
+    td_node *barrier = td_ring_barrier(c->ir, ring, i32(c->ir, slot), false);
+    td_make_instruction(c, TD_DO_RING_INIT, TD_NODES(barrier, i32(c->ir, slot < ring->slots ? 1 : readers)));
   }
-  td_go_past(c, leader);
+  td_go_past(c->ir, leader);
 }
 
 static void declare(td_compiler *c, td_ring *ring) {
-  td_go_before(c, c->grid);
-  ring->head = td_make_var(c, td_scalar_type(TD_I32), "head");
-  ring->tail = td_make_var(c, td_scalar_type(TD_I32), "tail");
+  td_go_before(c->ir, c->grid);
+  ring->head = td_make_var(c->ir, td_scalar_type(TD_I32), "head");
+  ring->tail = td_make_var(c->ir, td_scalar_type(TD_I32), "tail");
   for (int i = 0; i < ring->copy_count; i++) {
     td_node *node = ring->copies[i]->args[TD_COPY_BUFFER];
     td_buffer *buffer = td_buffer_of(node);
     buffer->slots = ring->slots;
     buffer->is_sequenced = true;
     buffer->is_permanent = ring->is_bulk;
-    if (ring->is_bulk) td_move_here(c, node);
+    if (ring->is_bulk) td_move_here(c->ir, node);
   }
   if (ring->is_bulk)
     td_make_ring_barriers(c, ring, (int64_t)c->program->config.warps * (ring->is_multicast ? c->program->cluster : 1));
 }
 
-static td_node *make_slot(td_compiler *c, td_node *buffer, td_node *slot) {
-  return td_make(c, TD_OP_SLOT, buffer->type, TD_NODES(buffer, slot));
+static td_node *make_slot(td_ir *ir, td_node *buffer, td_node *slot) {
+  return td_make(ir, TD_OP_SLOT, buffer->type, TD_NODES(buffer, slot));
 }
 
-static void build_reader(td_compiler *c, td_ring *ring) {
-  td_go_before(c, ring->first_use);
-  td_node *position = td_ring_take(c, ring, ring->tail), *slot = td_ring_slot(c, ring, position);
-  if (ring->is_bulk) td_make_ring_op(c, TD_OP_AWAIT, ring, position);
+static void build_reader(td_ir *ir, td_ring *ring) {
+  td_go_before(ir, ring->first_use);
+  td_node *position = td_ring_take(ir, ring, ring->tail), *slot = td_ring_slot(ir, ring, position);
+  if (ring->is_bulk) td_make_ring_op(ir, TD_OP_AWAIT, ring, position);
   for (int i = 0; i < ring->copy_count; i++) {
-    td_node *buffer = ring->copies[i]->args[TD_COPY_BUFFER], *view = make_slot(c, buffer, slot);
+    td_node *buffer = ring->copies[i]->args[TD_COPY_BUFFER], *view = make_slot(ir, buffer, slot);
     for (td_node *use = ring->first_use; use; use = td_walk_next(view->region, use))
       for (int arg = 0; arg < use->arg_count; arg++)
         if (use->args[arg] == buffer) use->args[arg] = view;
   }
-  td_go_after(c, ring->last_use);
-  if (ring->is_bulk) td_make_ring_op(c, TD_OP_RELEASE, ring, position);
+  td_go_after(ir, ring->last_use);
+  if (ring->is_bulk) td_make_ring_op(ir, TD_OP_RELEASE, ring, position);
 }
 
 static void build_writer(td_compiler *c, td_ring *ring) {
-  td_go_after(c, ring->copies[ring->copy_count - 1]);
-  ring->produce = td_open_node(c, TD_OP_PRODUCE, TD_NO_DTYPE, 0, NULL);
+  td_ir *ir = c->ir;
+  td_go_after(ir, ring->copies[ring->copy_count - 1]);
+  ring->produce = td_open_node(ir, TD_OP_PRODUCE, TD_NO_DTYPE, 0, NULL);
   ring->produce->attrs.detail = ring;
-  td_node *position = td_ring_take(c, ring, ring->head), *slot = td_ring_slot(c, ring, position);
-  td_node *acquire = ring->is_bulk ? td_make_ring_op(c, TD_OP_ACQUIRE, ring, position) : NULL;
+  td_node *position = td_ring_take(ir, ring, ring->head), *slot = td_ring_slot(ir, ring, position);
+  td_node *acquire = ring->is_bulk ? td_make_ring_op(ir, TD_OP_ACQUIRE, ring, position) : NULL;
   for (int i = 0; i < ring->copy_count; i++) {
     td_node *copy = ring->copies[i];
     if (acquire) acquire->attrs.bits += (td_bits)td_bulk_bytes(c, copy);
-    copy->args[TD_COPY_BUFFER] = make_slot(c, copy->args[TD_COPY_BUFFER], slot);
-    td_move_here(c, copy);
+    copy->args[TD_COPY_BUFFER] = make_slot(ir, copy->args[TD_COPY_BUFFER], slot);
+    td_move_here(ir, copy);
   }
 }
 
 /* A merge has a slot for each warp, and its tail is the parity of the task. */
 static void declare_merge(td_compiler *c, td_node *merge) {
   td_ring *ring = TD_NEW(c->arena, td_ring, 1);
-  td_go_before(c, c->grid);
+  td_go_before(c->ir, c->grid);
   ring->slots = c->program->config.warps;
-  ring->tail = td_make_var(c, td_scalar_type(TD_I32), "parity");
+  ring->tail = td_make_var(c->ir, td_scalar_type(TD_I32), "parity");
   td_make_ring_barriers(c, ring, 1);
   merge->attrs.detail = ring;
   merge->args[1] = ring->tail;
@@ -172,20 +174,20 @@ static void declare_merge(td_compiler *c, td_node *merge) {
 
 void td_form_rings(td_compiler *c) {
   int count;
-  td_node **nodes = td_nodes_in_order(c, &count);
+  td_node **nodes = td_nodes_in_order(c->ir, &count);
   for (int i = 0; i < count; i++)
     if (nodes[i]->op == TD_OP_COPY_IN) join_ring(c, nodes[i]);
   choose_slots(c);
   for (int i = 0; i < c->ring_count; i++) {
     declare(c, c->rings[i]);
-    build_reader(c, c->rings[i]);
+    build_reader(c->ir, c->rings[i]);
     build_writer(c, c->rings[i]);
     td_remark_here(c, NULL, "the load fills a ring of %d slot%s", c->rings[i]->slots,
                    c->rings[i]->slots > 1 ? "s" : "");
   }
   for (int i = 0; i < count; i++)
     if (nodes[i]->op == TD_OP_MERGE) declare_merge(c, nodes[i]);
-  td_go_before(c, c->grid);
+  td_go_before(c->ir, c->grid);
   if (c->merged || td_has_bulk_ring(c))
     td_make_instruction(c, c->program->cluster > 1 ? TD_DO_CLUSTER_START : TD_DO_RING_START, 0, NULL);
 }

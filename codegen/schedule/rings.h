@@ -19,14 +19,14 @@ typedef struct td_ring {
 } td_ring;
 
 bool td_has_bulk_ring(const td_compiler *c);
-td_node *td_ring_slot(td_compiler *c, const td_ring *ring, td_node *position);
-td_node *td_ring_parity(td_compiler *c, const td_ring *ring, td_node *position);
-td_node *td_ring_previous(td_compiler *c, const td_ring *ring, td_node *position);
+td_node *td_ring_slot(td_ir *ir, const td_ring *ring, td_node *position);
+td_node *td_ring_parity(td_ir *ir, const td_ring *ring, td_node *position);
+td_node *td_ring_previous(td_ir *ir, const td_ring *ring, td_node *position);
 /* Gives the position in `var`, and moves that on. */
-td_node *td_ring_take(td_compiler *c, const td_ring *ring, td_node *var);
-td_node *td_ring_barrier(td_compiler *c, const td_ring *ring, td_node *slot, bool empty);
+td_node *td_ring_take(td_ir *ir, const td_ring *ring, td_node *var);
+td_node *td_ring_barrier(td_ir *ir, const td_ring *ring, td_node *slot, bool empty);
 /* A slot is full after one arrival, with its bytes, and empty after `readers`. */
 void td_make_ring_barriers(td_compiler *c, td_ring *ring, int64_t readers);
-td_node *td_make_ring_op(td_compiler *c, td_op op, const td_ring *ring, td_node *position);
+td_node *td_make_ring_op(td_ir *ir, td_op op, const td_ring *ring, td_node *position);
 
 #endif

@@ -21,13 +21,13 @@ static bool is_known(const splitter *s, const td_node *value) {
 
 static void find_followed(splitter *s) {
   td_compiler *c = s->c;
-  td_remember(c, &s->followed, c->grid, s);
+  td_remember(c->arena, &s->followed, c->grid, s);
   TD_WALK(node, c->grid->body) {
     bool can = node->op == TD_OP_FOR || node->op == TD_OP_IF || td_is_elementwise(node->op) ||
                (node->op == TD_OP_READ && td_is_read_only(c, td_memory_of(node)));
     can = can && node->type.rank == 0 && td_lookup(&s->followed, node->region->owner);
     for (int i = 0; can && i < node->arg_count; i++) can = is_known(s, node->args[i]);
-    if (can) td_remember(c, &s->followed, node, s);
+    if (can) td_remember(c->arena, &s->followed, node, s);
   }
 }
 
@@ -44,19 +44,19 @@ static void follow(splitter *s, td_node *node) {
   td_compiler *c = s->c;
   td_ring *ring = node->op == TD_OP_PRODUCE ? (td_ring *)node->attrs.detail : NULL;
   if (ring && ring->has_producer) {
-    ring->produce = td_replay_statement(c, &s->replay, node);
+    ring->produce = td_replay_statement(&s->replay, node);
     ring->produce->attrs.flags |= TD_FLAG_ALONE;
     td_remove(node);
   }
   if (!td_lookup(&s->followed, node)) return;
-  td_node *copy = td_make_like(c, node);
-  for (int i = 0; i < node->arg_count; i++) copy->args[i] = td_replay_value(c, &s->replay, node->args[i]);
-  td_remember(c, &s->replay.copies, node, copy);
+  td_node *copy = td_make_like(c->ir, node);
+  for (int i = 0; i < node->arg_count; i++) copy->args[i] = td_replay_value(&s->replay, node->args[i]);
+  td_remember(c->arena, &s->replay.copies, node, copy);
   td_region *from[] = {node->body, node->other}, *to[] = {copy->body, copy->other};
   for (int i = 0; i < 2 && from[i]; i++) {
-    td_go_into(c, to[i]);
+    td_go_into(c->ir, to[i]);
     TD_EACH_SAFE(inner, from[i]) follow(s, inner);
-    td_go_past(c, copy);
+    td_go_past(c->ir, copy);
   }
 }
 
@@ -71,21 +71,22 @@ static int registers_to_compute(td_compiler *c) {
 }
 
 void td_assign_roles(td_compiler *c) {
+  td_ir *ir = c->ir;
   if (!c->ring_count || td_thread_count(c) + GROUP_THREADS > c->target->max_threads) return;
-  splitter s = {.c = c, .replay = {.scope = c->grid}};
+  splitter s = {.c = c, .replay = {.ir = c->ir, .scope = c->grid}};
   find_followed(&s);
   bool has_work = false;
   for (int i = 0; i < c->ring_count; i++) has_work |= c->rings[i]->has_producer = can_produce(&s, c->rings[i]);
   if (!has_work) return;
 
   int registers = registers_to_compute(c);
-  td_go_before(c, c->grid);
-  td_node *roles = td_open_if(c, with(c, TD_OP_LT, td_make_id(c, TD_DO_WARP), c->program->config.warps));
-  if (registers) td_make_instruction(c, TD_DO_GROW_REGISTERS, TD_NODES(i32(c, registers)));
-  while (roles->next) td_move_here(c, roles->next);
-  td_open_else(c, roles);
-  if (registers) td_make_instruction(c, TD_DO_SHRINK_REGISTERS, TD_NODES(i32(c, PRODUCER_REGISTERS)));
-  td_open_if(c, with(c, TD_OP_EQ, td_make_id(c, TD_DO_THREAD), td_thread_count(c)));
+  td_go_before(ir, c->grid);
+  td_node *roles = td_open_if(ir, with(ir, TD_OP_LT, td_make_id(c, TD_DO_WARP), c->program->config.warps));
+  if (registers) td_make_instruction(c, TD_DO_GROW_REGISTERS, TD_NODES(i32(ir, registers)));
+  while (roles->next) td_move_here(ir, roles->next);
+  td_open_else(ir, roles);
+  if (registers) td_make_instruction(c, TD_DO_SHRINK_REGISTERS, TD_NODES(i32(ir, PRODUCER_REGISTERS)));
+  td_open_if(ir, with(ir, TD_OP_EQ, td_make_id(c, TD_DO_THREAD), td_thread_count(c)));
   follow(&s, c->grid);
   td_remark_here(c, NULL, "one warp copies while %d compute", c->program->config.warps);
 }

@@ -25,10 +25,10 @@ static bool varies_by_task(td_compiler *c, const td_node *access) {
 
 void td_choose_streams(td_compiler *c) {
   if (c->has_dots || c->merged || !td_has_bulk_copies(c)) return;
-  const int *uses = td_count_uses(c);
+  const int *uses = td_count_uses(c->ir);
   int64_t room = c->target->shared_bytes - SPARE_BYTES;
   TD_EACH(access, c->grid->body) {
-    td_go_before(c, access);
+    td_go_before(c->ir, access);
     if (!can_stream(c, access) || td_facts_for(c, td_memory_of(access)).alignment == TD_VECTOR_BYTES) continue;
     int64_t bytes = td_type_elements(&access->type) * td_dtype_size(access->type.dtype);
     bool is_free = access->op == TD_OP_WRITE ? td_is_only_touch(c, uses, access)
@@ -66,7 +66,7 @@ static int32_t middle_of(const td_node *access) {
 /* The elements ahead of the middle. */
 static td_node *make_head(td_compiler *c, const td_node *access) {
   td_node *past_sector = td_make_misalignment(c, access, SECTOR_BYTES);
-  return with(c, TD_OP_AND, sub(c, i64(c, 0), past_sector), elements_in(SECTOR_BYTES, access) - 1);
+  return with(c->ir, TD_OP_AND, sub(c->ir, i64(c->ir, 0), past_sector), elements_in(SECTOR_BYTES, access) - 1);
 }
 
 /* A guest follows a load, or goes ahead of a store. */
@@ -80,13 +80,13 @@ static row *host_for(const streamer *s, const row *guest) {
 
 static void find_rows(td_compiler *c, streamer *s) {
   TD_EACH(access, c->grid->body) {
-    td_go_before(c, access);
+    td_go_before(c->ir, access);
     if (!td_has_flag(access, TD_FLAG_INSIDE) || !can_stream(c, access)) continue;
     bool can_run_ahead =
         access->op == TD_OP_READ && td_is_read_only(c, td_memory_of(access)) && td_can_replay(c, c->grid, access);
     bool is_host = td_has_flag(access, TD_FLAG_BULK) && (can_run_ahead || access->op == TD_OP_WRITE);
     if (!is_host && (!can_run_ahead || td_vector_width(c, access) == elements_in(TD_VECTOR_BYTES, access))) continue;
-    td_go_before(c, c->grid);
+    td_go_before(c->ir, c->grid);
     td_type middle = {access->type.dtype, 1, {middle_of(access)}};
     TD_PUSH(c->arena, s->rows, s->count) =
         (row){.access = access, .buffer = is_host ? td_make_plain_buffer(c, &middle) : NULL};
@@ -101,7 +101,7 @@ static void find_rows(td_compiler *c, streamer *s) {
 
 /* A barrier right after the load would keep the whole row in registers until it is used. So it follows the first op
    that does more than convert the row, unless the buffer is wanted before that. */
-static void mark_spent(td_compiler *c, row *r) {
+static void mark_spent(td_ir *ir, row *r) {
   td_node *value = r->access, *last = r->access;
   while (last->next && last->next != r->partner->access) {
     last = last->next;
@@ -109,63 +109,64 @@ static void mark_spent(td_compiler *c, row *r) {
     if (last->op != TD_OP_CAST && last->op != TD_OP_RESHAPE) break;
     value = last;
   }
-  td_go_after(c, last);
-  r->spent = td_make_statement(c, TD_OP_BARRIER, 0, NULL);
+  td_go_after(ir, last);
+  r->spent = td_make_statement(ir, TD_OP_BARRIER, 0, NULL);
 }
 
 static void copy_middle(td_compiler *c, const td_node *access, td_op op, td_node *buffer, const td_ring *barriers) {
   td_node *middle = td_node_copy(c->ir, access);
   int axis = td_fast_axis(c, access);
-  td_advance_access(c, middle, axis, make_head(c, access));
+  td_advance_access(c->ir, middle, axis, make_head(c, access));
   middle->type.shape[axis] = middle_of(access);
   middle->layout = NULL;
   middle->attrs.flags = TD_FLAG_BULK | TD_FLAG_INSIDE;
   middle->attrs.detail = barriers;
-  td_make_copy(c, op, middle, buffer);
+  td_make_copy(c->ir, op, middle, buffer);
 }
 
 static void start_load(td_compiler *c, const streamer *s, const row *r, td_node *task) {
+  td_ir *ir = c->ir;
   td_node *leader = td_open_leader(c);
-  td_open_if(c, less(c, task, c->grid->args[1]));
-  if (!is_load(r->partner)) td_make_instruction(c, TD_DO_BULK_WAIT, TD_NODES(i32(c, 0)));
-  td_replay replay = {.scope = c->grid};
-  td_remember(c, &replay.copies, c->grid, task);
-  td_node *access = td_replay_value(c, &replay, r->access), *slot = i32(c, r - s->rows);
-  td_node *bytes = i32(c, td_buffer_of(r->buffer)->storage.bytes);
-  td_make_instruction(c, TD_DO_RING_EXPECT, TD_NODES(td_ring_barrier(c, &s->barriers, slot, false), bytes));
+  td_open_if(ir, less(ir, task, c->grid->args[1]));
+  if (!is_load(r->partner)) td_make_instruction(c, TD_DO_BULK_WAIT, TD_NODES(i32(ir, 0)));
+  td_replay replay = {.ir = c->ir, .scope = c->grid};
+  td_remember(c->arena, &replay.copies, c->grid, task);
+  td_node *access = td_replay_value(&replay, r->access), *slot = i32(ir, r - s->rows);
+  td_node *bytes = i32(ir, td_buffer_of(r->buffer)->storage.bytes);
+  td_make_instruction(c, TD_DO_RING_EXPECT, TD_NODES(td_ring_barrier(ir, &s->barriers, slot, false), bytes));
   access->attrs.index = (int32_t)(r - s->rows);
   copy_middle(c, access, TD_OP_COPY_IN, r->buffer, &s->barriers);
-  td_go_past(c, leader);
+  td_go_past(ir, leader);
   td_make_instruction(c, TD_DO_WARP_SYNC, 0, NULL);
 }
 
 static void schedule_load(td_compiler *c, const streamer *s, row *r) {
-  td_go_before(c, r->access);
+  td_go_before(c->ir, r->access);
   if (is_load(r->partner) && r->partner >= r) {
-    td_go_before(c, c->grid);
+    td_go_before(c->ir, c->grid);
     start_load(c, s, r, c->grid->args[0]);
-    td_go_after(c, r->partner->spent);
-    start_load(c, s, r, add(c, c->grid, c->grid->args[2]));
+    td_go_after(c->ir, r->partner->spent);
+    start_load(c, s, r, add(c->ir, c->grid, c->grid->args[2]));
     return;
   }
   /* The last task's store needs a while to leave, so a load behind it starts when the first load is spent. */
   const row *before = is_load(r->partner) ? r->partner : s->rows;
-  if (before->spent && td_comes_before(before->spent, r->access)) td_go_after(c, before->spent);
+  if (before->spent && td_comes_before(before->spent, r->access)) td_go_after(c->ir, before->spent);
   start_load(c, s, r, c->grid);
-  r->start = c->at.before->prev;
+  r->start = c->ir->at.before->prev;
 }
 
 /* The access itself, masked down to the elements that the middle may lack. */
 static td_node *access_ends(td_compiler *c, const td_node *access) {
-  td_node *index = td_make_iota(c, TD_I32, &access->type, td_fast_axis(c, access));
-  td_node *mask = at_most(c, i32(c, middle_of(access)), index);
+  td_node *index = td_make_iota(c->ir, TD_I32, &access->type, td_fast_axis(c, access));
+  td_node *mask = at_most(c->ir, i32(c->ir, middle_of(access)), index);
   index->layout = mask->layout = access->layout;
   if (!is_number(make_head(c, access), 0)) {
-    td_node *in_head = with(c, TD_OP_LT, index, elements_in(SECTOR_BYTES, access));
-    mask = td_make_binary(c, TD_OP_OR, in_head, mask);
+    td_node *in_head = with(c->ir, TD_OP_LT, index, elements_in(SECTOR_BYTES, access));
+    mask = td_make_binary(c->ir, TD_OP_OR, in_head, mask);
     in_head->layout = mask->layout = access->layout;
   }
-  td_node *ends = td_make_like(c, access);
+  td_node *ends = td_make_like(c->ir, access);
   ends->args[TD_ACCESS_MASK] = mask;
   return ends;
 }
@@ -176,17 +177,17 @@ static void await_load(td_compiler *c, const streamer *s, row *r) {
   while (first < r && (!first->spent || td_comes_before(first->spent, r->access) ||
                        (r->start && !td_comes_before(r->start, first->access))))
     first++;
-  td_go_before(c, r->access);
+  td_go_before(c->ir, r->access);
   r->ends = access_ends(c, r->access);
-  td_go_before(c, first->access);
-  td_make_ring_op(c, TD_OP_AWAIT, &s->barriers, with(c, TD_OP_ADD, s->lap, r - s->rows));
+  td_go_before(c->ir, first->access);
+  td_make_ring_op(c->ir, TD_OP_AWAIT, &s->barriers, with(c->ir, TD_OP_ADD, s->lap, r - s->rows));
 }
 
 /* Reads or writes the buffer as if it held the whole row. The ends fall outside it. */
 static td_node *access_middle(td_compiler *c, const row *r, td_node *value) {
-  td_node *start = sub(c, i64(c, 0), make_head(c, r->access));
-  td_node *access = value ? td_make_write(c, r->buffer, &r->access->type, &start, value)
-                          : td_make_read(c, r->buffer, &r->access->type, &start);
+  td_node *start = sub(c->ir, i64(c->ir, 0), make_head(c, r->access));
+  td_node *access = value ? td_make_write(c->ir, r->buffer, &r->access->type, &start, value)
+                          : td_make_read(c->ir, r->buffer, &r->access->type, &start);
   access->attrs.axes[0] = (int8_t)td_fast_axis(c, r->access);
   access->attrs.flags = 0;
   access->layout = r->access->layout;
@@ -194,7 +195,7 @@ static td_node *access_middle(td_compiler *c, const row *r, td_node *value) {
 }
 
 static td_node *load_row(td_compiler *c, const row *r) {
-  td_node *whole = choose(c, r->ends->args[TD_ACCESS_MASK], r->ends, access_middle(c, r, NULL));
+  td_node *whole = choose(c->ir, r->ends->args[TD_ACCESS_MASK], r->ends, access_middle(c, r, NULL));
   whole->layout = r->access->layout;
   return whole;
 }
@@ -203,14 +204,14 @@ static void store_row(td_compiler *c, const row *r) {
   /* A guest has seen to both. */
   if (r->partner == r) {
     td_wait_for_bulk_stores(c, 0);
-    td_make_statement(c, TD_OP_BARRIER, 0, NULL);
+    td_make_statement(c->ir, TD_OP_BARRIER, 0, NULL);
   }
   access_middle(c, r, r->access->args[TD_ACCESS_VALUE]);
   access_ends(c, r->access);
-  td_make_statement(c, TD_OP_BARRIER, 0, NULL);
+  td_make_statement(c->ir, TD_OP_BARRIER, 0, NULL);
   td_open_leader(c);
   copy_middle(c, r->access, TD_OP_COPY_OUT, r->buffer, NULL);
-  td_go_after(c, c->grid);
+  td_go_after(c->ir, c->grid);
   td_wait_for_bulk_stores(c, 0);
 }
 
@@ -226,14 +227,15 @@ static td_node *replace_access(td_compiler *c, td_node *node, void *state) {
 }
 
 static void declare_barriers(td_compiler *c, streamer *s) {
-  td_go_before(c, c->grid);
+  td_ir *ir = c->ir;
+  td_go_before(ir, c->grid);
   s->barriers.slots = s->count;
   td_make_ring_barriers(c, &s->barriers, 1);
   td_make_instruction(c, TD_DO_RING_START, 0, NULL);
-  td_node *lap = td_make_var(c, td_scalar_type(TD_I32), "lap");
-  td_go_before(c, c->grid->body->first);
-  s->lap = td_make_get(c, lap);
-  td_make_set(c, lap, sub(c, i32(c, s->count), s->lap));
+  td_node *lap = td_make_var(ir, td_scalar_type(TD_I32), "lap");
+  td_go_before(ir, c->grid->body->first);
+  s->lap = td_make_get(ir, lap);
+  td_make_set(ir, lap, sub(ir, i32(ir, s->count), s->lap));
 }
 
 void td_stream_rows(td_compiler *c) {
@@ -247,7 +249,7 @@ void td_stream_rows(td_compiler *c) {
   c->program->persistent = true;
   declare_barriers(c, s);
   for (row *r = s->rows; r < end; r++)
-    if (r->buffer && is_load(r)) mark_spent(c, r);
+    if (r->buffer && is_load(r)) mark_spent(c->ir, r);
   /* Backwards, so that loads which start at one place start in order. */
   for (int n = s->count - 1; n >= 0; n--)
     if (s->rows[n].spent) schedule_load(c, s, &s->rows[n]);

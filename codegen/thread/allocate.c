@@ -108,12 +108,12 @@ bool td_allocate(td_compiler *c) {
     int64_t *total = buffer->is_spilled ? &program->workspace_bytes : &program->shared_bytes;
     buffer->offset = lowest_free_offset(&a, i);
     *total = td_larger(*total, buffer->offset + bytes_of(buffer));
-    c->at.loc = a.tenants[i].node->loc;
+    c->ir->at.loc = a.tenants[i].node->loc;
     if (buffer->is_spilled)
       td_remark_here(c, "use smaller blocks, or atomics on an output", "%lld bytes are kept in global memory",
                      (long long)bytes_of(buffer));
   }
-  c->at.loc = (td_loc){0};
+  c->ir->at.loc = (td_loc){0};
   if (program->shared_bytes <= c->target->shared_bytes) return true;
   tighten(&a, program->shared_bytes);
   return false;

@@ -45,9 +45,9 @@ static bool meets(const td_compiler *c, const pending *p, td_node *root, bool ag
   return false;
 }
 
-static void put_barrier_before(td_compiler *c, td_node *node) {
-  td_go_before(c, node);
-  td_make_statement(c, TD_OP_BARRIER, 0, NULL);
+static void put_barrier_before(td_ir *ir, td_node *node) {
+  td_go_before(ir, node);
+  td_make_statement(ir, TD_OP_BARRIER, 0, NULL);
 }
 
 /* What one step of a loop leaves pending meets the start of the next. Tasks share no element of an array. */
@@ -58,7 +58,7 @@ static void close_loop(td_compiler *c, td_node *loop, const pending *left) {
       add_touch(c, &carried, left->touches[i]);
   for (td_node *node = loop->body->first; carried.count && node && node->op != TD_OP_BARRIER; node = node->next) {
     if (!meets(c, &carried, node, !td_has_flag(loop, TD_FLAG_INDEPENDENT))) continue;
-    put_barrier_before(c, node);
+    put_barrier_before(c->ir, node);
     return;
   }
 }
@@ -70,7 +70,7 @@ static pending synchronize(td_compiler *c, td_region *region) {
   if (!region) return p;
   TD_EACH(node, region) {
     bool needs_barrier = p.count && meets(c, &p, node, false);
-    if (needs_barrier) put_barrier_before(c, node);
+    if (needs_barrier) put_barrier_before(c->ir, node);
     if (needs_barrier || node->op == TD_OP_BARRIER) p = (pending){0};
     if (node->op == TD_OP_LEAVE) add_all(c, &at_leave, &p);
     for (int arg = 0; arg < node->arg_count; arg++)

@@ -11,7 +11,7 @@ static int count_computed_parameters(td_compiler *c) {
     for (int i = 0; i < node->arg_count; i++) {
       td_node *arg = node->args[i];
       if (!arg || arg->region->owner || !td_is_elementwise(arg->op) || td_lookup(&seen, arg)) continue;
-      td_remember(c, &seen, arg, arg);
+      td_remember(c->arena, &seen, arg, arg);
       count++;
     }
   }
@@ -21,9 +21,9 @@ static int count_computed_parameters(td_compiler *c) {
 void td_limit_parameters(td_compiler *c) {
   if (count_computed_parameters(c) <= MOST_COMPUTED_PARAMETERS) return;
   td_table copies = {0};
-  td_go_before(c, c->kernel->body->first);
+  td_go_before(c->ir, c->kernel->body->first);
   TD_EACH(node, &c->ir->top)
-    if (td_is_elementwise(node->op)) td_remember(c, &copies, node, td_make_like(c, node));
+    if (td_is_elementwise(node->op)) td_remember(c->arena, &copies, node, td_make_like(c->ir, node));
   TD_WALK(node, c->kernel->body) {
     for (int i = 0; i < node->arg_count; i++) {
       td_node *copy = node->args[i] ? td_lookup(&copies, node->args[i]) : NULL;

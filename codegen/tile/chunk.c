@@ -49,15 +49,15 @@ typedef void piece_fn(job *j, const piece *p);
 
 static void chunk_access(chunker *k, td_node *access, td_node *result);
 
-static piece whole_of(td_compiler *c, const td_type *type) {
+static piece whole_of(td_ir *ir, const td_type *type) {
   piece p = {.shape = *type};
-  for (int axis = 0; axis < type->rank; axis++) p.offsets[axis] = i64(c, 0);
+  for (int axis = 0; axis < type->rank; axis++) p.offsets[axis] = i64(ir, 0);
   return p;
 }
 
 /* Cuts `p` along the axes from `axis` on: a loop over full pieces, and then the shorter one that is left. */
 static void each_piece(job *j, piece p, const td_type *sides, int axis, piece_fn *body) {
-  td_compiler *c = j->k->c;
+  td_ir *ir = j->k->c->ir;
   while (axis < p.shape.rank && sides->shape[axis] >= p.shape.shape[axis]) axis++;
   if (axis == p.shape.rank) {
     j->cuts = (td_table){0};
@@ -65,13 +65,13 @@ static void each_piece(job *j, piece p, const td_type *sides, int axis, piece_fn
     return;
   }
   int32_t side = sides->shape[axis], left = p.shape.shape[axis] % side, end = p.shape.shape[axis] - left;
-  td_node *loop = td_open_for(c, i64(c, 0), i64(c, end), i64(c, side));
+  td_node *loop = td_open_for(ir, i64(ir, 0), i64(ir, end), i64(ir, side));
   /* A scan reads what its last step wrote. */
   if (j->root->op != TD_OP_SCAN) loop->attrs.flags = TD_FLAG_INDEPENDENT;
   p.offsets[axis] = loop, p.shape.shape[axis] = side;
   each_piece(j, p, sides, axis + 1, body);
-  td_go_past(c, loop);
-  p.offsets[axis] = i64(c, end), p.shape.shape[axis] = left;
+  td_go_past(ir, loop);
+  p.offsets[axis] = i64(ir, end), p.shape.shape[axis] = left;
   if (left) each_piece(j, p, sides, axis + 1, body);
 }
 
@@ -88,17 +88,17 @@ static td_node *keep(chunker *k, td_node *value) {
   td_compiler *c = k->c;
   td_node *buffer = td_lookup(&k->kept, value);
   if (buffer) return buffer;
-  td_cursor saved = c->at;
-  td_go_after(c, value);
+  td_ir_cursor saved = c->ir->at;
+  td_go_after(c->ir, value);
   buffer = td_make_plain_buffer(c, &value->type);
-  td_node *write = td_make_write(c, buffer, &value->type, NULL, value);
+  td_node *write = td_make_write(c->ir, buffer, &value->type, NULL, value);
   if (td_is_too_big(c, &value->type)) {
-    td_go_before(c, write);
+    td_go_before(c->ir, write);
     chunk_access(k, write, NULL);
     td_remove(write);
   }
-  td_remember(c, &k->kept, value, buffer);
-  c->at = saved;
+  td_remember(c->arena, &k->kept, value, buffer);
+  c->ir->at = saved;
   return buffer;
 }
 
@@ -123,45 +123,45 @@ static bool is_worth_keeping(const job *j, const td_node *read) {
 static td_node *cut(job *j, td_node *value, const piece *p);
 
 static td_node *cut_whole(job *j, td_node *value, const piece *p) {
-  return td_make_full(j->k->c, cut(j, value, p), &p->shape);
+  return td_make_full(j->k->c->ir, cut(j, value, p), &p->shape);
 }
 
 static td_node *cut_access(job *j, const td_node *access, const piece *p) {
-  td_compiler *c = j->k->c;
-  td_node *copy = td_node_copy(c->ir, access);
+  td_ir *ir = j->k->c->ir;
+  td_node *copy = td_node_copy(ir, access);
   copy->type = td_with_dtype(p->shape, access->type.dtype);
   for (int i = TD_ACCESS_VALUE; i < copy->arg_count; i++)
     if (copy->args[i]) copy->args[i] = cut(j, copy->args[i], p);
-  for (int axis = 0; axis < p->shape.rank; axis++) td_advance_access(c, copy, axis, p->offsets[axis]);
-  return td_place(c, copy);
+  for (int axis = 0; axis < p->shape.rank; axis++) td_advance_access(ir, copy, axis, p->offsets[axis]);
+  return td_place(ir, copy);
 }
 
 /* For an op whose operand's axis a is the result's axis places[a], or has a side of 1 where that is -1. */
 static td_node *cut_rearrangement(job *j, const td_node *node, const piece *p, const int8_t *places) {
-  td_compiler *c = j->k->c;
-  piece inner = whole_of(c, &node->args[0]->type);
+  td_ir *ir = j->k->c->ir;
+  piece inner = whole_of(ir, &node->args[0]->type);
   for (int axis = 0; axis < inner.shape.rank; axis++)
     if (places[axis] >= 0)
       inner.offsets[axis] = p->offsets[places[axis]], inner.shape.shape[axis] = p->shape.shape[places[axis]];
-  td_node *operand = cut_whole(j, node->args[0], &inner), *copy = td_make_like(c, node);
+  td_node *operand = cut_whole(j, node->args[0], &inner), *copy = td_make_like(ir, node);
   copy->type = td_with_dtype(p->shape, node->type.dtype);
   copy->args[0] = operand;
   return copy;
 }
 
 static td_node *cut_anew(job *j, td_node *value, const piece *p) {
-  td_compiler *c = j->k->c;
+  td_ir *ir = j->k->c->ir;
   td_node *args[3];
   int8_t places[TD_MAX_RANK];
   if (td_is_elementwise(value->op)) {
     for (int i = 0; i < value->arg_count; i++) args[i] = cut(j, value->args[i], p);
-    c->at.loc = value->loc;
-    return td_make_map(c, value->op, value->type.dtype, value->arg_count, args);
+    ir->at.loc = value->loc;
+    return td_make_map(ir, value->op, value->type.dtype, value->arg_count, args);
   }
   switch (value->op) {
   case TD_OP_IOTA: {
-    td_node *index = add(c, td_make_iota(c, TD_I64, &p->shape, value->attrs.axis), p->offsets[value->attrs.axis]);
-    return cast(c, index, value->type.dtype);
+    td_node *index = add(ir, td_make_iota(ir, TD_I64, &p->shape, value->attrs.axis), p->offsets[value->attrs.axis]);
+    return cast(ir, index, value->type.dtype);
   }
   case TD_OP_BROADCAST:
     for (int axis = 0; axis < value->args[0]->type.rank; axis++)
@@ -180,7 +180,7 @@ static td_node *cut_anew(job *j, td_node *value, const piece *p) {
     break;
   default: break;
   }
-  return td_make_read(c, keep(j->k, value), &p->shape, p->offsets);
+  return td_make_read(ir, keep(j->k, value), &p->shape, p->offsets);
 }
 
 /* NULL if the piece has not been made yet. */
@@ -198,13 +198,14 @@ typedef struct wanted_cut {
   const piece *p;
 } wanted_cut;
 
-static td_node *cut_after_operands(td_compiler *c, td_node *value, void *state) {
+static td_node *cut_after_operands(td_node *value, void *state) {
   const wanted_cut *w = state;
+  td_compiler *c = w->j->k->c;
   for (int i = 0; td_is_elementwise(value->op) && i < value->arg_count; i++)
     if (!known_piece(w->j, value->args[i], w->p)) return value->args[i];
   td_node *made = cut_anew(w->j, value, w->p);
   known_cut known = {*w->p, made, td_lookup(&w->j->cuts, value)};
-  td_remember(c, &w->j->cuts, value, td_arena_copy(c->arena, &known, sizeof known));
+  td_remember(c->arena, &w->j->cuts, value, td_arena_copy(c->arena, &known, sizeof known));
   return NULL;
 }
 
@@ -217,39 +218,39 @@ static td_node *cut(job *j, td_node *value, const piece *p) {
         j->k->c, TD_ERR_UNSUPPORTED,
         "a tile too big for registers is rearranged over %d times in a row; store some value in scratch on the way",
         DEEPEST_CUT);
-  td_work_back(j->k->c, value, cut_after_operands, &(wanted_cut){j, p});
+  td_work_back(j->k->c->arena, value, cut_after_operands, &(wanted_cut){j, p});
   j->k->depth--;
   return known_piece(j, value, p);
 }
 
 static void access_piece(job *j, const piece *p) {
   td_node *access = cut_access(j, j->root, p);
-  if (j->result) td_make_write(j->k->c, j->result, &p->shape, p->offsets, access);
+  if (j->result) td_make_write(j->k->c->ir, j->result, &p->shape, p->offsets, access);
 }
 
 static void chunk_access(chunker *k, td_node *access, td_node *result) {
   job j = {.k = k, .root = access, .sides = piece_sides(k->c, access->type), .result = result};
-  each_piece(&j, whole_of(k->c, &access->type), &j.sides, 0, access_piece);
+  each_piece(&j, whole_of(k->c->ir, &access->type), &j.sides, 0, access_piece);
 }
 
-static td_node *identity_of(td_compiler *c, const td_node *fold) {
-  return td_make_constant(c, fold->type.dtype, td_identity(fold->attrs.combine, fold->type.dtype));
+static td_node *identity_of(td_ir *ir, const td_node *fold) {
+  return td_make_constant(ir, fold->type.dtype, td_identity(fold->attrs.combine, fold->type.dtype));
 }
 
 /* Short pieces are padded to full ones, so that all have one layout, and so one order. */
 static void accumulate_piece(job *j, const piece *p) {
-  td_compiler *c = j->k->c;
+  td_ir *ir = j->k->c->ir;
   td_node *value = cut_whole(j, j->root->args[0], p);
-  c->at.loc = j->root->loc;
+  ir->at.loc = j->root->loc;
   for (int axis = 0; axis < p->shape.rank; axis++)
-    value = td_make_padded(c, value, axis, j->sides.shape[axis], identity_of(c, j->root));
-  td_make_set(c, j->accumulator, td_make_binary(c, j->root->attrs.combine, td_make_get(c, j->accumulator), value));
+    value = td_make_padded(ir, value, axis, j->sides.shape[axis], identity_of(ir, j->root));
+  td_make_set(ir, j->accumulator, td_make_binary(ir, j->root->attrs.combine, td_make_get(ir, j->accumulator), value));
 }
 
 /* A copy of the root for one piece, which remembers how the axis was cut for the sake of its order. */
 static td_node *fold_piece(job *j, td_node *value) {
   int axis = j->root->attrs.axis;
-  td_node *fold = td_make_like(j->k->c, j->root);
+  td_node *fold = td_make_like(j->k->c->ir, j->root);
   fold->args[0] = value;
   fold->type = value->type;
   fold->attrs.starts[0] = j->sides.shape[axis];
@@ -258,15 +259,15 @@ static td_node *fold_piece(job *j, td_node *value) {
 }
 
 static void reduce_rows(job *j, const piece *p) {
-  td_compiler *c = j->k->c;
-  j->accumulator = td_make_var(c, j->sides, "partial");
-  td_make_set(c, j->accumulator, identity_of(c, j->root));
+  td_ir *ir = j->k->c->ir;
+  j->accumulator = td_make_var(ir, j->sides, "partial");
+  td_make_set(ir, j->accumulator, identity_of(ir, j->root));
   each_piece(j, *p, &j->sides, 0, accumulate_piece);
-  td_node *reduced = fold_piece(j, td_make_get(c, j->accumulator));
+  td_node *reduced = fold_piece(j, td_make_get(ir, j->accumulator));
   td_type rows = p->shape;
   rows.shape[j->root->attrs.axis] = reduced->type.shape[j->root->attrs.axis] = 1;
-  if (!td_same_shape(&rows, &reduced->type)) reduced = td_make(c, TD_OP_PIECE, rows, 1, &reduced);
-  if (j->result) td_make_write(c, j->result, &rows, p->offsets, reduced);
+  if (!td_same_shape(&rows, &reduced->type)) reduced = td_make(ir, TD_OP_PIECE, rows, 1, &reduced);
+  if (j->result) td_make_write(ir, j->result, &rows, p->offsets, reduced);
   j->accumulator = reduced;
 }
 
@@ -277,49 +278,49 @@ static td_node *chunk_reduce(chunker *k, td_node *reduce) {
   td_type rows = j.sides;
   rows.shape[reduce->attrs.axis] = whole->shape[reduce->attrs.axis];
   if (!td_same_shape(&rows, whole)) j.result = td_make_plain_buffer(c, &reduce->type);
-  each_piece(&j, whole_of(c, whole), &rows, 0, reduce_rows);
-  return j.result ? td_make_read(c, j.result, &reduce->type, NULL) : j.accumulator;
+  each_piece(&j, whole_of(c->ir, whole), &rows, 0, reduce_rows);
+  return j.result ? td_make_read(c->ir, j.result, &reduce->type, NULL) : j.accumulator;
 }
 
 static void scan_piece(job *j, const piece *p) {
-  td_compiler *c = j->k->c;
+  td_ir *ir = j->k->c->ir;
   int axis = j->root->attrs.axis;
   td_node *value = fold_piece(j, cut_whole(j, j->root->args[0], p));
   if (j->sides.shape[axis] < j->root->type.shape[axis]) {
     piece edge = *p;
     edge.shape.shape[axis] = 1;
-    edge.offsets[axis] = with(c, TD_OP_SUB, p->offsets[axis], 1);
-    td_node *carry = td_make_read(c, j->result, &edge.shape, edge.offsets);
-    carry->args[TD_ACCESS_VALUE] = identity_of(c, j->root);
+    edge.offsets[axis] = with(ir, TD_OP_SUB, p->offsets[axis], 1);
+    td_node *carry = td_make_read(ir, j->result, &edge.shape, edge.offsets);
+    carry->args[TD_ACCESS_VALUE] = identity_of(ir, j->root);
     carry->attrs.flags &= ~(uint32_t)TD_FLAG_INSIDE;
-    value = td_make_binary(c, j->root->attrs.combine, td_make(c, TD_OP_BROADCAST, value->type, 1, &carry), value);
+    value = td_make_binary(ir, j->root->attrs.combine, td_make(ir, TD_OP_BROADCAST, value->type, 1, &carry), value);
   }
-  td_make_write(c, j->result, &p->shape, p->offsets, value);
+  td_make_write(ir, j->result, &p->shape, p->offsets, value);
 }
 
 static void dot_step(job *j, const piece *along) {
-  td_compiler *c = j->k->c;
+  td_ir *ir = j->k->c->ir;
   int rank = j->root->type.rank;
   piece a = j->outer, b = j->outer;
   a.offsets[rank - 1] = b.offsets[rank - 2] = along->offsets[0];
   a.shape.shape[rank - 1] = b.shape.shape[rank - 2] = along->shape.shape[0];
   td_node *left = cut_whole(j, j->root->args[0], &a), *right = cut_whole(j, j->root->args[1], &b);
-  td_node *sum = td_make_get(c, j->accumulator), *dot = td_make_like(c, j->root);
+  td_node *sum = td_make_get(ir, j->accumulator), *dot = td_make_like(ir, j->root);
   dot->type = sum->type;
   dot->args[0] = left, dot->args[1] = right, dot->args[2] = sum;
-  td_make_set(c, j->accumulator, dot);
+  td_make_set(ir, j->accumulator, dot);
 }
 
 static void dot_piece(job *j, const piece *p) {
-  td_compiler *c = j->k->c;
+  td_ir *ir = j->k->c->ir;
   const td_type *a = &j->root->args[0]->type;
   j->outer = *p;
-  j->accumulator = td_make_var(c, p->shape, "partial");
-  td_make_set(c, j->accumulator, cut(j, j->root->args[2], p));
+  j->accumulator = td_make_var(ir, p->shape, "partial");
+  td_make_set(ir, j->accumulator, cut(j, j->root->args[2], p));
   td_type depth = {a->dtype, 1, {a->shape[a->rank - 1]}}, step = {a->dtype, 1, {j->depth}};
-  each_piece(j, whole_of(c, &depth), &step, 0, dot_step);
-  j->accumulator = td_make_get(c, j->accumulator);
-  if (j->result) td_make_write(c, j->result, &p->shape, p->offsets, j->accumulator);
+  each_piece(j, whole_of(ir, &depth), &step, 0, dot_step);
+  j->accumulator = td_make_get(ir, j->accumulator);
+  if (j->result) td_make_write(ir, j->result, &p->shape, p->offsets, j->accumulator);
 }
 
 static int64_t operand_bytes(td_type type, int outer_axis) {
@@ -350,8 +351,8 @@ static td_node *chunk_dot(chunker *k, td_node *dot) {
     else break;
   }
   if (!td_same_shape(&j.sides, &dot->type)) j.result = td_make_plain_buffer(c, &dot->type);
-  each_piece(&j, whole_of(c, &dot->type), &j.sides, 0, dot_piece);
-  return j.result ? td_make_read(c, j.result, &dot->type, NULL) : j.accumulator;
+  each_piece(&j, whole_of(c->ir, &dot->type), &j.sides, 0, dot_piece);
+  return j.result ? td_make_read(c->ir, j.result, &dot->type, NULL) : j.accumulator;
 }
 
 static td_node *chunk_node(chunker *k, td_node *node) {
@@ -363,16 +364,16 @@ static td_node *chunk_node(chunker *k, td_node *node) {
   td_node *result = k->uses[node->id] ? td_make_plain_buffer(c, &node->type) : NULL;
   if (node->op == TD_OP_SCAN) {
     job j = {.k = k, .root = node, .sides = piece_sides(c, node->type), .result = result};
-    each_piece(&j, whole_of(c, &node->type), &j.sides, 0, scan_piece);
+    each_piece(&j, whole_of(c->ir, &node->type), &j.sides, 0, scan_piece);
   } else {
     chunk_access(k, node, result);
   }
-  return result ? td_make_read(c, result, &node->type, NULL) : NULL;
+  return result ? td_make_read(c->ir, result, &node->type, NULL) : NULL;
 }
 
 static td_node *chunk(td_compiler *c, td_node *node, void *state) {
   td_node *replacement = chunk_node(state, node);
-  c->at.loc = node->loc;
+  c->ir->at.loc = node->loc;
   if (replacement != node)
     td_remark_here(c, "use smaller blocks", "the %s is too big for registers, and loops over pieces",
                    td_ops[node->op].name);
@@ -381,7 +382,7 @@ static td_node *chunk(td_compiler *c, td_node *node, void *state) {
 
 static void find_users(chunker *k) {
   int count;
-  td_node **nodes = td_nodes_in_order(k->c, &count);
+  td_node **nodes = td_nodes_in_order(k->c->ir, &count);
   while (count--) {
     td_node *node = nodes[count];
     bool gets_loop = td_ops[node->op].op_class == TD_EFFECT || node->op == TD_OP_REDUCE || node->op == TD_OP_SCAN ||
@@ -390,13 +391,13 @@ static void find_users(chunker *k) {
     for (int i = 0; i < node->arg_count; i++) {
       if (!node->args[i] || !td_is_too_big(k->c, &node->args[i]->type)) continue;
       void *other = td_lookup(&k->users, node->args[i]);
-      td_remember(k->c, &k->users, node->args[i], other && other != user ? k : user);
+      td_remember(k->c->arena, &k->users, node->args[i], other && other != user ? k : user);
     }
   }
 }
 
 void td_chunk(td_compiler *c) {
-  chunker k = {.c = c, .uses = td_count_uses(c), .counted = c->ir->node_count};
+  chunker k = {.c = c, .uses = td_count_uses(c->ir), .counted = c->ir->node_count};
   find_users(&k);
   td_rewrite(c, chunk, &k);
 }

@@ -108,7 +108,7 @@ static bool copy_in(td_compiler *c, const td_node *read, td_node *buffer, int fa
   if (can_copy && !c->allowance.has_bulk_loads) {
     obstacle = "shared memory cannot keep a buffer for each load", advice = "use smaller blocks";
   } else if (can_copy && td_has_bulk_copies(c) && !(obstacle = td_bulk_obstacle(c, read))) {
-    td_make_copy(c, TD_OP_COPY_IN, read, buffer)->attrs.flags |= TD_FLAG_BULK;
+    td_make_copy(c->ir, TD_OP_COPY_IN, read, buffer)->attrs.flags |= TD_FLAG_BULK;
     td_remark_here(c, NULL, "the load is a bulk copy, with a swizzle of %d bytes",
                    td_buffer_of(buffer)->storage.swizzle);
     return true;
@@ -122,7 +122,7 @@ static bool copy_in(td_compiler *c, const td_node *read, td_node *buffer, int fa
   if (!can_copy) return false;
   /* A small tile leaves threads idle rather than take narrower copies. */
   int busy_bits = (int)td_smaller(c->thread_bits, td_log2_up(td_padded_elements(&read->type) / width));
-  td_node *copy = td_make_copy(c, TD_OP_COPY_IN, read, buffer);
+  td_node *copy = td_make_copy(c->ir, TD_OP_COPY_IN, read, buffer);
   copy->layout = td_intern_layout(c, td_blocked_layout(&read->type, fast_axis, width, busy_bits));
   copy->attrs.bits = (td_bits)width;
   return true;
@@ -136,13 +136,13 @@ static td_node *stage(td_compiler *c, const plan *p, td_node *value, int side) {
   td_type padded = value->type;
   padded.shape[outer_axis] = side ? p->columns : p->rows;
 
-  td_cursor saved = c->at;
-  td_go_after(c, value);
+  td_ir_cursor saved = c->ir->at;
+  td_go_after(c->ir, value);
   td_storage storage = td_panel_storage(&padded, fast_axis, is_read ? value->attrs.index : 0);
   td_node *buffer = td_make_buffer(c, &value->type, storage, true);
   td_buffer_of(buffer)->needs_publish = p->unit->reads_shared;
-  if (!copy_in(c, value, buffer, fast_axis)) td_make_write(c, buffer, &value->type, NULL, value);
-  c->at = saved;
+  if (!copy_in(c, value, buffer, fast_axis)) td_make_write(c->ir, buffer, &value->type, NULL, value);
+  c->ir->at = saved;
   int step_bytes = p->unit->k * (fast_axis == k_axis ? td_dtype_size(value->type.dtype) : storage.swizzle);
   if (p->unit->reads_shared)
     *(side ? &p->mma->form.b : &p->mma->form.a) =
@@ -161,75 +161,77 @@ static void join_steps(td_matrix_form *form, int depth) {
 }
 
 /* The operand from k to k + depth, in registers. */
-static td_node *operand_step(td_compiler *c, td_node *operand, int k_axis, int k, int depth) {
+static td_node *operand_step(td_ir *ir, td_node *operand, int k_axis, int k, int depth) {
   td_type step = operand->type;
   td_node *starts[TD_MAX_RANK] = {0};
   step.shape[k_axis] = depth;
-  starts[k_axis] = i64(c, k);
-  if (operand->op == TD_OP_SCRATCH) return td_make_read(c, operand, &step, starts);
-  td_node *piece = td_make(c, TD_OP_PIECE, step, 1, &operand);
+  starts[k_axis] = i64(ir, k);
+  if (operand->op == TD_OP_SCRATCH) return td_make_read(ir, operand, &step, starts);
+  td_node *piece = td_make(ir, TD_OP_PIECE, step, 1, &operand);
   piece->attrs.starts[k_axis] = k;
   return piece;
 }
 
-static td_node *make_mma(td_compiler *c, const plan *p, td_node *var, td_node *a, td_node *b) {
-  td_node *mma = td_make_statement(c, TD_OP_MMA, TD_NODES(var, a, b));
+static td_node *make_mma(td_ir *ir, const plan *p, td_node *var, td_node *a, td_node *b) {
+  td_node *mma = td_make_statement(ir, TD_OP_MMA, TD_NODES(var, a, b));
   mma->attrs.detail = p->mma;
   return mma;
 }
 
 static void multiply_on_unit(td_compiler *c, const plan *p, const td_node *dot, td_node *var) {
+  td_ir *ir = c->ir;
   int rank = dot->type.rank, depth = (int)td_round_up(dot->args[0]->type.shape[rank - 1], p->unit->k);
   td_node *operands[2];
   for (int side = 0; side < 2; side++) {
     td_node *value = dot->args[side];
-    value = td_make_padded(c, value, rank - 1 - side, depth, td_make_constant(c, value->type.dtype, 0));
+    value = td_make_padded(ir, value, rank - 1 - side, depth, td_make_constant(ir, value->type.dtype, 0));
     /* What was just computed is best left in registers. */
-    bool is_fresh = value->op != TD_OP_READ && value->region == c->at.region;
+    bool is_fresh = value->op != TD_OP_READ && value->region == ir->at.region;
     operands[side] = is_fresh && !(side && p->unit->reads_shared) ? value : stage(c, p, value, side);
   }
   if (p->unit->reads_shared) {
     join_steps(&p->mma->form, depth);
-    make_mma(c, p, var, operands[0], operands[1])->attrs.flags = var->attrs.flags & TD_FLAG_OVERWRITE;
-    td_make_statement(c, TD_OP_MMA_WAIT, 1, &var);
+    make_mma(ir, p, var, operands[0], operands[1])->attrs.flags = var->attrs.flags & TD_FLAG_OVERWRITE;
+    td_make_statement(ir, TD_OP_MMA_WAIT, 1, &var);
     return;
   }
   for (int k = 0; k < depth; k += p->unit->k) {
-    td_node *a = operand_step(c, operands[0], rank - 1, k, p->unit->k);
-    make_mma(c, p, var, a, operand_step(c, operands[1], rank - 2, k, p->unit->k));
+    td_node *a = operand_step(ir, operands[0], rank - 1, k, p->unit->k);
+    make_mma(ir, p, var, a, operand_step(ir, operands[1], rank - 2, k, p->unit->k));
   }
 }
 
 /* Of an f32's 23 bits of fraction, tf32 has the first 10. */
-static td_node *without_low_bits(td_compiler *c, td_node *value) {
-  td_node *bits = with(c, TD_OP_AND, td_make_map(c, TD_OP_BITCAST, TD_U32, 1, &value), ~0x1fff);
-  return td_make_map(c, TD_OP_BITCAST, TD_F32, 1, &bits);
+static td_node *without_low_bits(td_ir *ir, td_node *value) {
+  td_node *bits = with(ir, TD_OP_AND, td_make_map(ir, TD_OP_BITCAST, TD_U32, 1, &value), ~0x1fff);
+  return td_make_map(ir, TD_OP_BITCAST, TD_F32, 1, &bits);
 }
 
 static void multiply_in_loop(td_compiler *c, const td_node *dot, td_node *var) {
+  td_ir *ir = c->ir;
   int rank = dot->type.rank;
   td_node *buffers[2], *factors[2];
   for (int side = 0; side < 2; side++) {
     const td_type *type = &dot->args[side]->type;
     buffers[side] = td_make_buffer(c, type, td_storage_of(type, NULL), true);
-    td_make_write(c, buffers[side], type, NULL, dot->args[side]);
+    td_make_write(ir, buffers[side], type, NULL, dot->args[side]);
   }
-  td_node *loop = td_open_for(c, i64(c, 0), i64(c, buffers[0]->type.shape[rank - 1]), i64(c, 1));
+  td_node *loop = td_open_for(ir, i64(ir, 0), i64(ir, buffers[0]->type.shape[rank - 1]), i64(ir, 1));
   for (int side = 0; side < 2; side++) {
     td_type line = buffers[side]->type;
     td_node *starts[TD_MAX_RANK] = {0};
     line.shape[rank - 1 - side] = 1;
     starts[rank - 1 - side] = loop;
-    td_node *factor = cast(c, td_make_read(c, buffers[side], &line, starts), dot->type.dtype);
-    if (td_has_flag(dot, TD_FLAG_TF32)) factor = without_low_bits(c, factor);
-    factors[side] = td_make(c, TD_OP_BROADCAST, dot->type, 1, &factor);
+    td_node *factor = cast(ir, td_make_read(ir, buffers[side], &line, starts), dot->type.dtype);
+    if (td_has_flag(dot, TD_FLAG_TF32)) factor = without_low_bits(ir, factor);
+    factors[side] = td_make(ir, TD_OP_BROADCAST, dot->type, 1, &factor);
   }
-  td_node *sum = td_make_get(c, var);
-  td_make_set(c, var,
+  td_node *sum = td_make_get(ir, var);
+  td_make_set(ir, var,
               td_dtype_in(dot->type.dtype, TD_FLOAT)
-                  ? td_make_map(c, TD_OP_FMA, dot->type.dtype, TD_NODES(factors[0], factors[1], sum))
-                  : add(c, sum, mul(c, factors[0], factors[1])));
-  td_go_past(c, loop);
+                  ? td_make_map(ir, TD_OP_FMA, dot->type.dtype, TD_NODES(factors[0], factors[1], sum))
+                  : add(ir, sum, mul(ir, factors[0], factors[1])));
+  td_go_past(ir, loop);
 }
 
 /* The SET in `var = dot(a, b, var)`, if nothing else sees the var meanwhile. */
@@ -254,7 +256,8 @@ static const int8_t other_way_round[] = {1, 0};
 static td_node *swapped(td_compiler *c, const td_node *dot) {
   td_node *copy = td_node_copy(c->ir, dot);
   copy->type.shape[0] = dot->type.shape[1], copy->type.shape[1] = dot->type.shape[0];
-  for (int side = 0; side < 2; side++) copy->args[side] = td_make_transposed(c, dot->args[1 - side], other_way_round);
+  for (int side = 0; side < 2; side++)
+    copy->args[side] = td_make_transposed(c->ir, dot->args[1 - side], other_way_round);
   td_remark_here(c, NULL, "the dot's rows do not fill the unit's, so its operands are swapped");
   return copy;
 }
@@ -266,10 +269,11 @@ static td_node *lower_dot(td_compiler *c, td_node *dot, void *state) {
   const td_matrix_unit *unit = choose_unit(c, l, dot);
   report_unit(c, dot, unit);
 
-  td_node *set = set_in_place(l, dot, unit), *var = set ? dot->args[2]->args[0] : td_make_var(c, dot->type, "product");
-  if (set) td_remember(c, &l->in_place, set, set);
+  td_node *set = set_in_place(l, dot, unit),
+          *var = set ? dot->args[2]->args[0] : td_make_var(c->ir, dot->type, "product");
+  if (set) td_remember(c->arena, &l->in_place, set, set);
   else if (unit && unit->reads_shared && is_zero(dot->args[2])) var->attrs.flags |= TD_FLAG_OVERWRITE;
-  else td_make_set(c, var, dot->args[2]);
+  else td_make_set(c->ir, var, dot->args[2]);
 
   if (unit) {
     bool swaps = should_swap(c, l, unit, &dot->type);
@@ -282,7 +286,7 @@ static td_node *lower_dot(td_compiler *c, td_node *dot, void *state) {
   } else {
     multiply_in_loop(c, dot, var);
   }
-  return td_make_get(c, var);
+  return td_make_get(c->ir, var);
 }
 
 /* The other loads of a dot's loop would stall it just as its operands would, so they come ahead by copies too. */
@@ -296,13 +300,13 @@ static td_node *copy_ahead(td_compiler *c, td_node *read, void *state) {
   TD_EACH(node, loop->body) has_mma |= node->op == TD_OP_MMA;
   if (!has_mma || !td_pass_is_on(c, TD_PASS_PIPELINE)) return read;
   td_node *buffer = td_make_buffer(c, &read->type, td_panel_storage(&read->type, axis, 0), false);
-  return copy_in(c, read, buffer, axis) ? td_make_read(c, buffer, &read->type, NULL) : read;
+  return copy_in(c, read, buffer, axis) ? td_make_read(c->ir, buffer, &read->type, NULL) : read;
 }
 
 void td_lower_dots(td_compiler *c) {
-  lowering l = {.uses = td_count_uses(c), .counted = c->ir->node_count};
+  lowering l = {.uses = td_count_uses(c->ir), .counted = c->ir->node_count};
   TD_WALK(node, c->kernel->body) l.keeps_rows |= node->op == TD_OP_REDUCE;
   td_rewrite(c, lower_dot, &l);
-  td_sweep(c);
+  td_sweep(c->ir);
   td_rewrite(c, copy_ahead, NULL);
 }

@@ -4,11 +4,11 @@
 static void import_region(td_compiler *c, td_table *copies, const td_region *region);
 
 static void import_while(td_compiler *c, td_table *copies, const td_node *node) {
-  td_node *loop = td_open_node(c, TD_OP_LOOP, TD_NO_DTYPE, 0, NULL);
+  td_node *loop = td_open_node(c->ir, TD_OP_LOOP, TD_NO_DTYPE, 0, NULL);
   import_region(c, copies, node->other);
-  td_make_statement(c, TD_OP_LEAVE, TD_NODES(negation(c, td_lookup(copies, node->args[0]))));
+  td_make_statement(c->ir, TD_OP_LEAVE, TD_NODES(negation(c->ir, td_lookup(copies, node->args[0]))));
   import_region(c, copies, node->body);
-  td_go_past(c, loop);
+  td_go_past(c->ir, loop);
 }
 
 static void import_access(td_compiler *c, td_node *copy, const td_node *access) {
@@ -22,10 +22,10 @@ static void import_access(td_compiler *c, td_node *copy, const td_node *access) 
 }
 
 static td_node *import_node(td_compiler *c, td_table *copies, const td_node *node) {
-  if (node->op == TD_OP_CONST) return td_make_constant(c, node->type.dtype, node->attrs.bits);
+  if (node->op == TD_OP_CONST) return td_make_constant(c->ir, node->type.dtype, node->attrs.bits);
   if (node->op == TD_OP_WINDOW) return td_lookup(copies, node->args[0]);
-  td_node *copy = node->op == TD_OP_POINT ? td_make(c, TD_OP_POINT, node->type, 1, &c->grid->args[node->attrs.axis])
-                                          : td_make_like(c, node);
+  td_node *copy = node->op == TD_OP_POINT ? td_make(c->ir, TD_OP_POINT, node->type, 1, &c->grid->args[node->attrs.axis])
+                                          : td_make_like(c->ir, node);
   copy->attrs = node->attrs;
   for (int i = 0; i < node->arg_count; i++) copy->args[i] = node->args[i] ? td_lookup(copies, node->args[i]) : NULL;
   if (node->op == TD_OP_GRID) c->grid = copy;
@@ -39,36 +39,38 @@ static td_node *import_node(td_compiler *c, td_table *copies, const td_node *nod
 
 static void import_region(td_compiler *c, td_table *copies, const td_region *region) {
   TD_EACH(node, region) {
-    c->at.loc = node->loc;
-    c->at.origin = node->origin;
+    c->ir->at.loc = node->loc;
+    c->ir->at.origin = node->origin;
     if (node->op == TD_OP_REQUIRE) continue;
     if (node->op == TD_OP_WHILE) {
       import_while(c, copies, node);
       continue;
     }
-    if (node->op == TD_OP_GRID) c->kernel = td_open_node(c, TD_OP_KERNEL, TD_NO_DTYPE, 1, NULL);
+    if (node->op == TD_OP_GRID) c->kernel = td_open_node(c->ir, TD_OP_KERNEL, TD_NO_DTYPE, 1, NULL);
     td_node *copy = import_node(c, copies, node);
-    td_remember(c, copies, node, copy);
-    if (node->body) td_go_into(c, copy->body), import_region(c, copies, node->body);
-    if (node->other) td_go_into(c, copy->other), import_region(c, copies, node->other);
-    if (node->body) td_go_past(c, copy);
+    td_remember(c->arena, copies, node, copy);
+    if (node->body) td_go_into(c->ir, copy->body), import_region(c, copies, node->body);
+    if (node->other) td_go_into(c->ir, copy->other), import_region(c, copies, node->other);
+    if (node->body) td_go_past(c->ir, copy);
   }
 }
 
-static void note_size_multiples(td_compiler *c, const td_ir *bound) {
+static void describe_sizes(td_compiler *c, const td_ir *bound) {
+  c->ranges->least_size = !c->facts->has_zero_size;
+  if (!c->facts->has_large_size) c->ranges->largest_size = TD_LARGE_SIZE;
   TD_EACH(array, &bound->top) {
     if (array->op != TD_OP_ARRAY) continue;
     td_operand_facts facts = td_facts_for(c, array);
     if (facts.unit_axis < 0 || array->args[facts.unit_axis]->op != TD_OP_SIZE) continue;
-    int8_t *zeros = &c->size_zeros[array->args[facts.unit_axis]->attrs.index];
+    int8_t *zeros = &c->ranges->size_zeros[array->args[facts.unit_axis]->attrs.index];
     *zeros = (int8_t)td_larger(*zeros, td_log2_up(facts.row_multiple / td_dtype_size(array->type.dtype)));
   }
 }
 
 void td_import(td_compiler *c, const td_ir *bound) {
   c->ir = td_ir_new(c->arena, bound->signature);
-  note_size_multiples(c, bound);
-  td_go_into(c, &c->ir->top);
+  c->ranges = c->ir->ranges = td_ranges_new(c->arena);
+  describe_sizes(c, bound);
   import_region(c, &(td_table){0}, &bound->top);
   for (int i = 0; i < bound->signature->operand_count; i++) c->is_written[i] |= c->facts->operands[i].shares_memory;
 }

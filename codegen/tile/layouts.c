@@ -57,7 +57,7 @@ static const td_layout *inherit(assigner *s, td_node *node) {
     if (!arg || !arg->layout || arg->type.rank == 0) continue;
     if (!best || (td_lookup(&s->from_matrix, arg) && !td_lookup(&s->from_matrix, best))) best = arg;
   }
-  td_remember(s->c, &s->from_matrix, node, best ? td_lookup(&s->from_matrix, best) : NULL);
+  td_remember(s->c->arena, &s->from_matrix, node, best ? td_lookup(&s->from_matrix, best) : NULL);
   return best ? best->layout : NULL;
 }
 
@@ -108,7 +108,7 @@ static bool spread_anchors(assigner *s, bool settles) {
     node->layout = anchor_of(s, node, settles);
     if (node->op != TD_OP_SET || node->args[0]->layout || !node->args[1]->layout) continue;
     node->args[0]->layout = node->args[1]->layout;
-    td_remember(s->c, &s->from_matrix, node->args[0], td_lookup(&s->from_matrix, node->args[1]));
+    td_remember(s->c->arena, &s->from_matrix, node->args[0], td_lookup(&s->from_matrix, node->args[1]));
     changed = true;
   }
   return changed;
@@ -118,7 +118,7 @@ static void demand_layout(assigner *s, td_node **use, const td_layout *layout) {
   if (!*use || (*use)->type.rank == 0 || (*use)->op == TD_OP_SCRATCH || (*use)->op == TD_OP_VAR) return;
   demand *d = TD_NEW(s->c->arena, demand, 1);
   *d = (demand){layout, use, td_lookup(&s->demands, *use)};
-  td_remember(s->c, &s->demands, *use, d);
+  td_remember(s->c->arena, &s->demands, *use, d);
 }
 
 static const td_layout *operand_layout(td_compiler *c, const td_node *node, int i) {
@@ -167,7 +167,7 @@ static td_node *write_for_conversion(td_compiler *c, td_node *value, const td_la
   td_storage storage = has_conflicts ? td_panel_storage(type, axis, 0) : td_storage_of(type, NULL);
   if (has_conflicts) gather_rows(&storage, type, wanted->threads[0]);
   td_node *buffer = td_make_buffer(c, type, storage, false);
-  td_make_write(c, buffer, type, NULL, value)->layout = value->layout;
+  td_make_write(c->ir, buffer, type, NULL, value)->layout = value->layout;
   td_remark_here(c, NULL, "%lld elements change threads through memory", (long long)td_type_elements(type));
   return buffer;
 }
@@ -192,11 +192,11 @@ static void meet_demands(assigner *s, td_node *node) {
   bool is_anchored = node->layout != NULL;
   if (demands && !is_anchored) node->layout = demands->layout;
   td_node *buffer = NULL;
-  td_go_after(c, node);
+  td_go_after(c->ir, node);
   for (demand *d = demands; d; d = d->next) {
     if (d->layout == node->layout || *d->use != node) continue;
     if (is_anchored && !buffer) buffer = write_for_conversion(c, node, d->layout);
-    td_node *version = is_anchored ? td_make_read(c, buffer, &node->type, NULL) : td_make_like(c, node);
+    td_node *version = is_anchored ? td_make_read(c->ir, buffer, &node->type, NULL) : td_make_like(c->ir, node);
     version->layout = d->layout;
     if (!is_anchored) demand_operands(s, version);
     for (demand *same = d; same; same = same->next)
@@ -217,10 +217,10 @@ static void note_transfer(assigner *s, td_node *access) {
 
 void td_assign_layouts(td_compiler *c) {
   assigner s = {.c = c};
-  s.nodes = td_nodes_in_order(c, &s.count);
+  s.nodes = td_nodes_in_order(c->ir, &s.count);
   for (int i = 0; i < s.count; i++) {
     td_node *node = s.nodes[i];
-    if (node->op == TD_OP_VAR && node->layout) td_remember(c, &s.from_matrix, node, node);
+    if (node->op == TD_OP_VAR && node->layout) td_remember(c->arena, &s.from_matrix, node, node);
     /* Copies count too, since it is an array's address that decides whether a load becomes one. */
     bool moves_tile = td_is_access(node) || node->op == TD_OP_COPY_IN;
     if (moves_tile && td_memory_of(node)->op == TD_OP_ARRAY && long_fast_axis(c, node) >= 0) note_transfer(&s, node);

@@ -3,42 +3,42 @@
 #include "codegen/passes.h"
 
 static td_node *make_log(td_compiler *c) {
-  td_cursor saved = c->at;
-  td_go_before(c, c->kernel);
-  td_node *log = td_make(c, TD_OP_ARRAY, td_scalar_type(TD_U64), TD_NODES(i64(c, TD_LOG_WORDS)));
+  td_ir_cursor saved = c->ir->at;
+  td_go_before(c->ir, c->kernel);
+  td_node *log = td_make(c->ir, TD_OP_ARRAY, td_scalar_type(TD_U64), TD_NODES(i64(c->ir, TD_LOG_WORDS)));
   log->attrs.index = TD_LOG_OPERAND;
-  c->at = saved;
+  c->ir->at = saved;
   return log;
 }
 
-static td_node *write_words(td_compiler *c, td_node *log, td_node *start, td_node *value) {
-  td_node *places = td_make_full(c, add(c, start, td_make_position(c, &value->type)), &value->type);
-  td_node *write = td_make_write(c, log, &value->type, &places, cast(c, td_as_unsigned(c, value), TD_U64));
+static td_node *write_words(td_ir *ir, td_node *log, td_node *start, td_node *value) {
+  td_node *places = td_make_full(ir, add(ir, start, td_make_position(ir, &value->type)), &value->type);
+  td_node *write = td_make_write(ir, log, &value->type, &places, cast(ir, td_as_unsigned(ir, value), TD_U64));
   write->attrs.flags = 0;
   return write;
 }
 
-static void write_record(td_compiler *c, td_node *log, const td_node *message, int count, td_node *const *values) {
+static void write_record(td_ir *ir, td_node *log, const td_node *message, int count, td_node *const *values) {
   int64_t length = 1;
   for (int i = 0; i < count; i++) length += td_type_elements(&values[i]->type);
-  td_node *used = write_words(c, log, i64(c, TD_LOG_USED), i64(c, length));
+  td_node *used = write_words(ir, log, i64(ir, TD_LOG_USED), i64(ir, length));
   used->op = TD_OP_UPDATE;
   used->attrs.combine = TD_OP_ADD;
-  td_node *start = with(c, TD_OP_ADD, cast(c, used, TD_I64), TD_LOG_RECORDS);
-  write_words(c, log, start, i64(c, message->origin->id));
+  td_node *start = with(ir, TD_OP_ADD, cast(ir, used, TD_I64), TD_LOG_RECORDS);
+  write_words(ir, log, start, i64(ir, message->origin->id));
   length = 1;
   for (int i = 0; i < count; length += td_type_elements(&values[i++]->type))
-    write_words(c, log, with(c, TD_OP_ADD, start, length), values[i]);
+    write_words(ir, log, with(ir, TD_OP_ADD, start, length), values[i]);
 }
 
-static td_node *holds_everywhere(td_compiler *c, td_node *condition) {
+static td_node *holds_everywhere(td_ir *ir, td_node *condition) {
   for (int axis = 0; axis < condition->type.rank; axis++) {
-    condition = td_make(c, TD_OP_REDUCE, condition->type, 1, &condition);
+    condition = td_make(ir, TD_OP_REDUCE, condition->type, 1, &condition);
     condition->type.shape[axis] = 1;
     condition->attrs.axis = axis;
     condition->attrs.combine = TD_OP_MIN;
   }
-  return condition->type.rank ? td_make(c, TD_OP_RESHAPE, td_scalar_type(TD_BOOL), 1, &condition) : condition;
+  return condition->type.rank ? td_make(ir, TD_OP_RESHAPE, td_scalar_type(TD_BOOL), 1, &condition) : condition;
 }
 
 static int grid_point(const td_compiler *c, const td_node *node, td_node **indices) {
@@ -54,16 +54,17 @@ static int grid_point(const td_compiler *c, const td_node *node, td_node **indic
 }
 
 static td_node *lower_message(td_compiler *c, td_node *node, void *state) {
+  td_ir *ir = c->ir;
   td_node **log = state, *indices[TD_MAX_RANK] = {0};
   if (node->op != TD_OP_PRINT && node->op != TD_OP_ASSERT) return node;
   if (!*log) *log = make_log(c);
   if (node->op == TD_OP_PRINT) {
-    write_record(c, *log, node, node->arg_count, node->args);
+    write_record(ir, *log, node, node->arg_count, node->args);
     return NULL;
   }
-  td_open_if(c, negation(c, holds_everywhere(c, node->args[0])));
-  write_words(c, *log, i64(c, TD_LOG_FAILURE), i64(c, node->origin->id + 1));
-  write_record(c, *log, node, grid_point(c, node, indices), indices);
+  td_open_if(ir, negation(ir, holds_everywhere(ir, node->args[0])));
+  write_words(ir, *log, i64(ir, TD_LOG_FAILURE), i64(ir, node->origin->id + 1));
+  write_record(ir, *log, node, grid_point(c, node, indices), indices);
   return NULL;
 }
 

@@ -34,10 +34,11 @@ static bool stays_put(const td_compiler *c, td_node *loop, const td_node *write)
 static bool elements_keep_apart(td_compiler *c, td_node *loop, const td_node *array) {
   td_table from_array = {0};
   TD_WALK(node, loop->body) {
-    if (node->op == TD_OP_READ && visits(node, array)) td_remember(c, &from_array, node, node);
+    if (node->op == TD_OP_READ && visits(node, array)) td_remember(c->arena, &from_array, node, node);
     for (int i = 0; i < node->arg_count; i++) {
       if (!node->args[i] || !td_lookup(&from_array, node->args[i])) continue;
-      if (td_is_elementwise(node->op) || (node->op == TD_OP_DOT && i == 2)) td_remember(c, &from_array, node, node);
+      if (td_is_elementwise(node->op) || (node->op == TD_OP_DOT && i == 2))
+        td_remember(c->arena, &from_array, node, node);
       else if (node->op != TD_OP_WRITE || !visits(node, array)) return false;
     }
   }
@@ -45,16 +46,17 @@ static bool elements_keep_apart(td_compiler *c, td_node *loop, const td_node *ar
 }
 
 static void keep_in_registers(td_compiler *c, td_node *loop, const td_node *write) {
-  td_node *array = td_memory_of(write), *load = td_node_copy(c->ir, write), *store = td_node_copy(c->ir, write);
-  td_go_before(c, loop);
-  td_node *var = td_make_var(c, write->type, c->ir->signature->operands[array->attrs.index].name);
+  td_ir *ir = c->ir;
+  td_node *array = td_memory_of(write), *load = td_node_copy(ir, write), *store = td_node_copy(ir, write);
+  td_go_before(ir, loop);
+  td_node *var = td_make_var(ir, write->type, ir->signature->operands[array->attrs.index].name);
   load->op = TD_OP_READ;
-  load->args[TD_ACCESS_VALUE] = td_make_constant(c, write->type.dtype, 0);
-  td_make_set(c, var, td_place(c, load));
-  td_go_after(c, loop);
-  td_open_if(c, less(c, loop->args[0], loop->args[1]));
-  store->args[TD_ACCESS_VALUE] = td_make_get(c, var);
-  td_place(c, store);
+  load->args[TD_ACCESS_VALUE] = td_make_constant(ir, write->type.dtype, 0);
+  td_make_set(ir, var, td_place(ir, load));
+  td_go_after(ir, loop);
+  td_open_if(ir, less(ir, loop->args[0], loop->args[1]));
+  store->args[TD_ACCESS_VALUE] = td_make_get(ir, var);
+  td_place(ir, store);
 
   TD_WALK(node, loop->body) {
     if (!visits(node, array)) continue;
@@ -64,7 +66,7 @@ static void keep_in_registers(td_compiler *c, td_node *loop, const td_node *writ
     node->op = node->op == TD_OP_READ ? TD_OP_GET : TD_OP_SET;
     node->attrs = (td_attrs){0};
   }
-  c->at.loc = store->loc;
+  ir->at.loc = store->loc;
   td_remark_here(c, NULL, "the output stays in registers through the loop");
 }
 

@@ -17,11 +17,11 @@ static bool overtakes_a_read(td_compiler *c, td_node *branch) {
 
 static bool move_out(td_compiler *c, td_node *loop, td_node *branch, td_node *index, td_node *before) {
   if (!td_can_replay_inputs(c, loop, branch)) return false;
-  c->at = (td_cursor){loop->region, before, branch->loc, branch->origin};
-  td_replay replay = {.scope = loop};
-  td_remember(c, &replay.copies, loop, td_replay_value(c, &replay, index));
-  td_node *guard = less(c, loop->args[0], loop->args[1]);
-  td_replay_statement(c, &replay, branch)->args[0] = guard;
+  c->ir->at = (td_ir_cursor){loop->region, before, branch->loc, branch->origin};
+  td_replay replay = {.ir = c->ir, .scope = loop};
+  td_remember(c->arena, &replay.copies, loop, td_replay_value(&replay, index));
+  td_node *guard = less(c->ir, loop->args[0], loop->args[1]);
+  td_replay_statement(&replay, branch)->args[0] = guard;
   td_remove(branch);
   return true;
 }

@@ -6,8 +6,8 @@ static bool is_whole(td_compiler *c, const td_node *access, const td_node *scrat
   for (int d = 0; d < scratch->type.rank; d++) {
     td_node **dim = td_access_dim(access, d);
     int32_t side = scratch->type.shape[d];
-    if (!is_number(dim[TD_DIM_START], 0) || td_range_of(c, dim[TD_DIM_LOW]).high > 0 ||
-        td_range_of(c, dim[TD_DIM_HIGH]).low < side)
+    if (!is_number(dim[TD_DIM_START], 0) || td_range_of(c->ranges, dim[TD_DIM_LOW]).high > 0 ||
+        td_range_of(c->ranges, dim[TD_DIM_HIGH]).low < side)
       return false;
     if (side > 1 && (access->attrs.axes[d] != d || access->attrs.steps[d] != 1)) return false;
   }
@@ -15,17 +15,18 @@ static bool is_whole(td_compiler *c, const td_node *access, const td_node *scrat
 }
 
 static td_node *promote(td_compiler *c, td_node *node, void *state) {
+  td_ir *ir = c->ir;
   const bool *stays = state;
   if (node->op == TD_OP_SCRATCH && !stays[node->id] && !td_is_too_big(c, &node->type)) {
-    td_node *var = td_make_var(c, node->type, node->name);
+    td_node *var = td_make_var(ir, node->type, node->name);
     var->attrs.combine = node->attrs.combine;
     return var;
   }
   if (!td_is_access(node) || td_memory_of(node)->op != TD_OP_VAR) return node;
   td_node *var = td_memory_of(node), *mask = node->args[TD_ACCESS_MASK], *value = node->args[TD_ACCESS_VALUE];
   if (node->op == TD_OP_READ)
-    return td_make_full(c, choose(c, mask ? mask : truth(c, true), td_make_get(c, var), value), &node->type);
-  td_make_set(c, var, mask ? choose(c, mask, value, td_make_get(c, var)) : value);
+    return td_make_full(ir, choose(ir, mask ? mask : truth(ir, true), td_make_get(ir, var), value), &node->type);
+  td_make_set(ir, var, mask ? choose(ir, mask, value, td_make_get(ir, var)) : value);
   return NULL;
 }
 

@@ -23,12 +23,12 @@ td_node *td_make_misalignment(td_compiler *c, const td_node *access, int bytes) 
   td_operand_facts facts = td_facts_for(c, td_memory_of(access));
   int size = td_dtype_size(access->type.dtype);
   if (facts.alignment == TD_VECTOR_BYTES)
-    return with(c, TD_OP_AND, td_access_dim(access, facts.unit_axis)[TD_DIM_START], bytes / size - 1);
-  td_node *address = td_make_like(c, access);
+    return with(c->ir, TD_OP_AND, td_access_dim(access, facts.unit_axis)[TD_DIM_START], bytes / size - 1);
+  td_node *address = td_make_like(c->ir, access);
   address->op = TD_OP_LOCATE, address->type = td_scalar_type(TD_I64), address->layout = NULL;
   address->args[TD_ACCESS_VALUE] = NULL;
   for (int d = 0; d < td_access_rank(access); d++) address->attrs.axes[d] = -1;
-  return with(c, TD_OP_FLOOR_DIV, with(c, TD_OP_AND, address, bytes - 1), size);
+  return with(c->ir, TD_OP_FLOOR_DIV, with(c->ir, TD_OP_AND, address, bytes - 1), size);
 }
 
 static bool is_worth_realigning(td_compiler *c, const td_node *write) {
@@ -37,7 +37,7 @@ static bool is_worth_realigning(td_compiler *c, const td_node *write) {
   int64_t bytes = td_type_elements(&write->type) * td_dtype_size(write->type.dtype);
   const td_node *start = td_access_dim(write, facts.unit_axis)[TD_DIM_START];
   return facts.alignment < TD_VECTOR_BYTES && bytes >= LEAST_ROW_BYTES &&
-         td_range_fits(td_range_of(c, start), TD_I32) &&
+         td_range_fits(td_range_of(c->ranges, start), TD_I32) &&
          bytes <= td_smaller(c->target->shared_bytes / 2, c->allowance.scratch_bytes - (int64_t)2 * TD_VECTOR_BYTES);
 }
 
@@ -47,8 +47,8 @@ static void store_part(td_compiler *c, const row *r, td_node *start, int count, 
   td_type type = r->write->type;
   td_node *starts[TD_MAX_RANK] = {0};
   type.shape[r->axis] = count;
-  starts[r->axis] = is_aligned ? NULL : sub(c, start, r->origin);
-  td_node *read = td_make_read(c, r->buffer, &type, starts), *write = td_make_like(c, r->write);
+  starts[r->axis] = is_aligned ? NULL : sub(c->ir, start, r->origin);
+  td_node *read = td_make_read(c->ir, r->buffer, &type, starts), *write = td_make_like(c->ir, r->write);
   if (!is_aligned) read->attrs.flags &= ~(uint32_t)TD_FLAG_INSIDE;
   write->attrs.flags = is_aligned ? TD_FLAG_ALIGNED : 0;
   write->type = type;
@@ -60,11 +60,12 @@ static void store_part(td_compiler *c, const row *r, td_node *start, int count, 
 }
 
 /* The last coordinate up to `at` where a vector starts. */
-static td_node *align_down(td_compiler *c, const row *r, td_node *at) {
-  return sub(c, at, with(c, TD_OP_AND, sub(c, at, r->origin), r->vector - 1));
+static td_node *align_down(td_ir *ir, const row *r, td_node *at) {
+  return sub(ir, at, with(ir, TD_OP_AND, sub(ir, at, r->origin), r->vector - 1));
 }
 
 static td_node *realign(td_compiler *c, td_node *write, void *state) {
+  td_ir *ir = c->ir;
   (void)state;
   if (!is_worth_realigning(c, write)) return write;
   int size = td_dtype_size(write->type.dtype);
@@ -73,18 +74,19 @@ static td_node *realign(td_compiler *c, td_node *write, void *state) {
   td_node **dim = td_access_dim(write, r.dim), *start = dim[TD_DIM_START], *starts[TD_MAX_RANK] = {0};
 
   starts[r.axis] = td_make_misalignment(c, write, TD_VECTOR_BYTES);
-  r.origin = sub(c, start, starts[r.axis]);
+  r.origin = sub(ir, start, starts[r.axis]);
 
   td_type shifted = write->type;
   shifted.shape[r.axis] = (int32_t)td_round_up(write->type.shape[r.axis] + r.vector - 1, r.vector);
   r.buffer = td_make_plain_buffer(c, &shifted);
-  td_make_write(c, r.buffer, &write->type, starts, write->args[TD_ACCESS_VALUE])->layout = write->layout;
+  td_make_write(ir, r.buffer, &write->type, starts, write->args[TD_ACCESS_VALUE])->layout = write->layout;
 
-  td_node *low = td_make_binary(c, TD_OP_MAX, dim[TD_DIM_LOW], start);
-  td_node *high = td_make_binary(c, TD_OP_MIN, dim[TD_DIM_HIGH], with(c, TD_OP_ADD, start, write->type.shape[r.axis]));
-  td_node *first = align_down(c, &r, with(c, TD_OP_ADD, low, r.vector - 1));
-  td_node *end = td_make_binary(c, TD_OP_MAX, align_down(c, &r, high), first);
-  store_part(c, &r, low, r.vector, low, td_make_binary(c, TD_OP_MIN, first, high));
+  td_node *low = td_make_binary(ir, TD_OP_MAX, dim[TD_DIM_LOW], start);
+  td_node *high =
+      td_make_binary(ir, TD_OP_MIN, dim[TD_DIM_HIGH], with(ir, TD_OP_ADD, start, write->type.shape[r.axis]));
+  td_node *first = align_down(ir, &r, with(ir, TD_OP_ADD, low, r.vector - 1));
+  td_node *end = td_make_binary(ir, TD_OP_MAX, align_down(ir, &r, high), first);
+  store_part(c, &r, low, r.vector, low, td_make_binary(ir, TD_OP_MIN, first, high));
   store_part(c, &r, end, r.vector, end, high);
   store_part(c, &r, r.origin, shifted.shape[r.axis], first, end);
   td_remark_here(c, "give the array rows that start at multiples of 16 bytes",

@@ -12,11 +12,6 @@ typedef struct simplifier {
   td_node_set seen;
 } simplifier;
 
-static bool encloses(const td_region *outer, const td_region *inner) {
-  while (inner && inner != outer) inner = inner->owner ? inner->owner->region : NULL;
-  return inner != NULL;
-}
-
 static bool needs(const td_node *node, const td_node *owner) {
   for (int i = 0; i < node->arg_count; i++)
     if (node->args[i] && (node->args[i] == owner || td_is_inside(node->args[i], owner))) return true;
@@ -45,16 +40,16 @@ static bool may_leave(const simplifier *s, const td_node *node, const td_node *o
   return s->stage == TILES && owner->op == TD_OP_FOR && is_worth_keeping(node);
 }
 
-static void hoist(td_compiler *c, const simplifier *s, td_node *node) {
+static void hoist(td_ir *ir, const simplifier *s, td_node *node) {
   for (td_node *owner; (owner = node->region->owner) && may_leave(s, node, owner) && !needs(node, owner);) {
     td_remove(node);
     td_insert(owner->region, owner, node);
   }
-  td_go_before(c, node);
+  td_go_before(ir, node);
 }
 
 /* An elementwise op takes a scalar as it is, and where it has nothing else it becomes a scalar itself. */
-static td_node *fold_elementwise(td_compiler *c, const simplifier *s, td_node *node) {
+static td_node *fold_elementwise(td_ir *ir, const simplifier *s, td_node *node) {
   bool has_tile = false;
   for (int i = 0; i < node->arg_count; i++) {
     td_node *arg = node->args[i];
@@ -62,23 +57,23 @@ static td_node *fold_elementwise(td_compiler *c, const simplifier *s, td_node *n
     has_tile |= node->args[i]->type.rank > 0;
   }
   td_node *simpler = node->type.rank && !has_tile
-                         ? td_make_map(c, node->op, node->type.dtype, node->arg_count, node->args)
-                         : td_fold(c, node);
-  return simpler ? td_make_full(c, simpler, &node->type) : node;
+                         ? td_make_map(ir, node->op, node->type.dtype, node->arg_count, node->args)
+                         : td_fold(ir, node);
+  return simpler ? td_make_full(ir, simpler, &node->type) : node;
 }
 
 static td_node *simplify(td_compiler *c, td_node *node, void *state) {
   simplifier *s = state;
   if (node->op == TD_OP_IF && node->args[0]->op == TD_OP_CONST) {
-    td_splice_here(c, node->args[0]->attrs.bits ? node->body : node->other);
+    td_splice_here(c->ir, node->args[0]->attrs.bits ? node->body : node->other);
     return NULL;
   }
   if (!td_is_stable(c, node) || (s->stage != TILES && node->type.rank)) return node;
-  td_node *simpler = td_is_elementwise(node->op) ? fold_elementwise(c, s, node) : node;
+  td_node *simpler = td_is_elementwise(node->op) ? fold_elementwise(c->ir, s, node) : node;
   if (simpler != node) return simpler;
-  hoist(c, s, node);
-  td_node **earlier = td_find_alike(c, &s->seen, node);
-  if (*earlier && encloses((*earlier)->region, node->region)) return *earlier;
+  hoist(c->ir, s, node);
+  td_node **earlier = td_find_alike(c->arena, &s->seen, node);
+  if (*earlier && td_is_visible(*earlier, node->region)) return *earlier;
   return *earlier = node;
 }
 

@@ -22,11 +22,12 @@ static const char *obstacle(const td_compiler *c, td_node *loop) {
 }
 
 void td_split(td_compiler *c) {
+  td_ir *ir = c->ir;
   int parts = c->config.split;
   td_node *loop = reduction_loop(c);
   c->program->config.split = 1;
   if (parts < 2) return;
-  td_go_before(c, loop ? loop : c->grid);
+  td_go_before(ir, loop ? loop : c->grid);
   if (parts > TD_MAX_CLUSTER || !td_is_power_of_two(parts))
     td_give_up(c, TD_ERR_UNSUPPORTED, "split is %d, but it must be 1, 2, 4 or 8", parts);
   if (obstacle(c, loop)) {
@@ -35,26 +36,26 @@ void td_split(td_compiler *c) {
   }
   c->program->order.parts = c->program->config.split = parts;
 
-  td_go_before(c, c->grid);
-  td_node *part = with(c, TD_OP_MOD, cast(c, td_make_id(c, TD_DO_BLOCK), TD_I64), parts);
-  td_go_after(c, loop);
-  c->merged = td_open_if(c, td_make(c, TD_OP_OWNS, td_scalar_type(TD_BOOL), 0, NULL));
-  while (c->merged->next) td_move_here(c, c->merged->next);
+  td_go_before(ir, c->grid);
+  td_node *part = with(ir, TD_OP_MOD, cast(ir, td_make_id(c, TD_DO_BLOCK), TD_I64), parts);
+  td_go_after(ir, loop);
+  c->merged = td_open_if(ir, td_make(ir, TD_OP_OWNS, td_scalar_type(TD_BOOL), 0, NULL));
+  while (c->merged->next) td_move_here(ir, c->merged->next);
 
   /* Ahead of the loop stand only the scratch and the first step. */
   for (td_node *node = c->grid->body->first; node != loop; node = node->next) {
-    td_go_before(c, node);
-    if (node->op == TD_OP_IF) node->args[0] = both(c, node->args[0], with(c, TD_OP_EQ, part, 0));
+    td_go_before(ir, node);
+    if (node->op == TD_OP_IF) node->args[0] = both(ir, node->args[0], with(ir, TD_OP_EQ, part, 0));
     if (node->op != TD_OP_VAR) continue;
-    td_go_after(c, node);
-    td_make_set(c, node, td_make_constant(c, node->type.dtype, td_identity(node->attrs.combine, node->type.dtype)));
-    td_go_before(c, c->merged);
-    td_make_statement(c, TD_OP_MERGE, TD_NODES(node, NULL));
+    td_go_after(ir, node);
+    td_make_set(ir, node, td_make_constant(ir, node->type.dtype, td_identity(node->attrs.combine, node->type.dtype)));
+    td_go_before(ir, c->merged);
+    td_make_statement(ir, TD_OP_MERGE, TD_NODES(node, NULL));
   }
-  td_go_before(c, loop);
-  td_node *steps = with(c, TD_OP_CDIV, loop->args[1], parts);
-  loop->args[0] = mul(c, part, steps);
-  loop->args[1] = td_make_binary(c, TD_OP_MIN, add(c, loop->args[0], steps), loop->args[1]);
+  td_go_before(ir, loop);
+  td_node *steps = with(ir, TD_OP_CDIV, loop->args[1], parts);
+  loop->args[0] = mul(ir, part, steps);
+  loop->args[1] = td_make_binary(ir, TD_OP_MIN, add(ir, loop->args[0], steps), loop->args[1]);
 }
 
 /* The warps of the last step can go to different blocks if none needs another's data, or must follow the first step. */
@@ -81,7 +82,7 @@ static bool warps_are_independent(const td_compiler *c) {
 void td_choose_owners(td_compiler *c) {
   if (!c->merged) return;
   c->owners = warps_are_independent(c) ? c->program->order.parts : 1;
-  td_go_before(c, c->merged);
+  td_go_before(c->ir, c->merged);
   td_remark_here(c, NULL, "the reduction axis is split in %d, and %s", c->program->order.parts,
                  c->owners > 1 ? "every block merges some warps' sums" : "the first block merges the sums");
 }

@@ -36,30 +36,31 @@ static bool is_worth_staging(td_compiler *c, const td_node *write) {
 static bool can_store_in_bulk(td_compiler *c, const stager *s, const td_node *write) {
   if (!td_has_bulk_copies(c) || td_bulk_obstacle(c, write) || !td_is_only_touch(c, s->uses, write)) return false;
   for (int d = 0; d < td_access_rank(write); d++)
-    if (td_range_of(c, td_access_dim(write, d)[TD_DIM_START]).low < 0) return false;
+    if (td_range_of(c->ranges, td_access_dim(write, d)[TD_DIM_START]).low < 0) return false;
   return true;
 }
 
 static void store_panel(td_compiler *c, td_node *write, td_node *buffer, int start, bool in_bulk) {
+  td_ir *ir = c->ir;
   const td_type *panel = &buffer->type;
   int axis = td_fast_axis(c, write);
-  td_node *value = td_make(c, TD_OP_PIECE, *panel, 1, &write->args[TD_ACCESS_VALUE]);
+  td_node *value = td_make(ir, TD_OP_PIECE, *panel, 1, &write->args[TD_ACCESS_VALUE]);
   value->attrs.starts[axis] = start;
-  value->layout = td_make_write(c, buffer, panel, NULL, value)->layout = write->layout;
+  value->layout = td_make_write(ir, buffer, panel, NULL, value)->layout = write->layout;
 
-  td_node *store = td_node_copy(c->ir, write);
+  td_node *store = td_node_copy(ir, write);
   store->type = *panel;
-  td_advance_access(c, store, axis, i64(c, start));
+  td_advance_access(ir, store, axis, i64(ir, start));
   if (in_bulk) {
-    td_make_statement(c, TD_OP_BARRIER, 0, NULL);
+    td_make_statement(ir, TD_OP_BARRIER, 0, NULL);
     td_node *leader = td_open_leader(c);
-    td_make_copy(c, TD_OP_COPY_OUT, store, buffer)->attrs.flags |= TD_FLAG_BULK;
-    td_go_past(c, leader);
+    td_make_copy(ir, TD_OP_COPY_OUT, store, buffer)->attrs.flags |= TD_FLAG_BULK;
+    td_go_past(ir, leader);
     return;
   }
-  td_node *rows = store->args[TD_ACCESS_VALUE] = td_make_read(c, buffer, panel, NULL);
+  td_node *rows = store->args[TD_ACCESS_VALUE] = td_make_read(ir, buffer, panel, NULL);
   rows->layout = td_intern_layout(c, td_blocked_layout(panel, axis, td_vector_width(c, write), c->thread_bits));
-  td_place(c, store)->layout = rows->layout;
+  td_place(ir, store)->layout = rows->layout;
 }
 
 static td_node *stage_store(td_compiler *c, td_node *write, void *state) {
@@ -84,7 +85,7 @@ static td_node *stage_store(td_compiler *c, td_node *write, void *state) {
   for (int i = 0; i < panels; i++) {
     if (in_bulk) {
       td_wait_for_bulk_stores(c, buffer_count - 1);
-      td_make_statement(c, TD_OP_BARRIER, 0, NULL);
+      td_make_statement(c->ir, TD_OP_BARRIER, 0, NULL);
     }
     store_panel(c, write, buffers[i % buffer_count], (int)td_smaller((int64_t)i * width, side - width), in_bulk);
   }
@@ -94,8 +95,8 @@ static td_node *stage_store(td_compiler *c, td_node *write, void *state) {
 }
 
 void td_stage_stores(td_compiler *c) {
-  stager s = {.uses = td_count_uses(c)};
+  stager s = {.uses = td_count_uses(c->ir)};
   td_rewrite(c, stage_store, &s);
-  td_go_after(c, c->grid);
+  td_go_after(c->ir, c->grid);
   if (s.has_bulk_stores) td_wait_for_bulk_stores(c, 0);
 }

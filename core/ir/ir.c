@@ -16,6 +16,7 @@ td_ir *td_ir_new(td_arena *arena, const td_signature *signature) {
   td_ir *ir = TD_NEW(arena, td_ir, 1);
   ir->arena = arena;
   ir->signature = signature;
+  ir->at.region = &ir->top;
   return ir;
 }
 

@@ -29,6 +29,7 @@ enum {
   TD_FLAG_FIRST = 1 << 6,       /* EQ (index, begin): td_is_first of a grid axis */
   TD_FLAG_LAST = 1 << 7,        /* EQ (index, end - 1): td_is_last of a grid axis */
   TD_FLAG_FAST_ACCUM = 1 << 8,  /* DOT: fp8 sums may stay in a tensor core's short accumulator for all of k */
+  TD_FLAG_UNMARKED = 1 << 9,    /* AXIS: td_infer_axes has yet to make it parallel or sequential */
   TD_FLAG_LOWERED = 1 << 16     /* this bit and those above are the generator's */
 };
 
@@ -100,11 +101,30 @@ typedef struct td_signature {
 
 enum { TD_MAX_OPERANDS = 64, TD_MAX_SIZES = 256, TD_MAX_SCALARS = 64 };
 
+/* Where new nodes go, and the traced op that they stand for. */
+typedef struct td_ir_cursor {
+  td_region *region;
+  td_node *before; /* NULL for the region's end */
+  td_loc loc;
+  const td_node *origin;
+} td_ir_cursor;
+
+/* Finds pure nodes that are alike; see core/ir/numbering.h. Zero is an empty set. */
+typedef struct td_node_set {
+  td_node **slots;
+  size_t capacity, count;
+} td_node_set;
+
 typedef struct td_ir {
   td_arena *arena;
   const td_signature *signature;
   td_region top;
   int node_count;
+
+  /* The state of core/ir/build.h. */
+  td_ir_cursor at;
+  td_node_set shared;
+  struct td_ranges *ranges; /* if set, the folder uses all its rules */
 } td_ir;
 
 static inline td_type td_scalar_type(td_dtype dtype) { return (td_type){.dtype = dtype}; }

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "core/ir/scalar.h"
+#include "core/ir/build.h"
 
 bool td_is_leaf(const td_node *node) {
   return (node->op == TD_OP_CONST || node->op == TD_OP_SIZE || node->op == TD_OP_SCALAR) && node->type.rank == 0;
@@ -17,41 +17,9 @@ bool td_may_divide_by_zero(const td_node *node) {
   return td_dtype_in(node->type.dtype, TD_INTEGER) && divisor == 0;
 }
 
-static bool is_int(const td_node *node, int64_t wanted) {
-  int64_t value;
-  return td_is_const_int(node, &value) && value == wanted;
-}
-
-/* The argument that an op leaves unchanged, or NULL. Floats have few such identities, so they get none. */
-static td_node *unchanged_argument(const td_node *node) {
-  if (!td_is_elementwise(node->op) || node->attrs.flags) return NULL;
-  td_node *x = node->args[0], *y = node->args[node->arg_count - 1];
-  if (node->op == TD_OP_CAST || node->op == TD_OP_BITCAST) return x->type.dtype == node->type.dtype ? x : NULL;
-  if (node->op == TD_OP_SELECT) return is_int(x, 1) ? node->args[1] : is_int(x, 0) ? y : NULL;
-  if (!td_dtype_in(node->type.dtype, TD_INTEGER)) return NULL;
-  switch (node->op) {
-  case TD_OP_ADD: return is_int(y, 0) ? x : is_int(x, 0) ? y : NULL;
-  case TD_OP_SUB: return is_int(y, 0) ? x : NULL;
-  case TD_OP_MUL: return is_int(y, 1) || is_int(x, 0) ? x : is_int(x, 1) || is_int(y, 0) ? y : NULL;
-  case TD_OP_FLOOR_DIV:
-  case TD_OP_TRUNC_DIV:
-  case TD_OP_CDIV: return is_int(y, 1) ? x : NULL;
-  case TD_OP_MIN:
-  case TD_OP_MAX: return x == y ? x : NULL;
-  default: return NULL;
-  }
-}
-
-static bool fold(const td_node *node, td_bits *result) {
-  if (!td_is_elementwise(node->op) || node->attrs.flags || td_may_divide_by_zero(node)) return false;
-  td_bits args[3];
-  for (int i = 0; i < node->arg_count; i++) {
-    if (node->args[i]->op != TD_OP_CONST) return false;
-    args[i] = node->args[i]->attrs.bits;
-  }
-  *result =
-      td_scalar_eval((td_scalar_op){node->op, node->type.dtype, node->args[node->arg_count - 1]->type.dtype}, args);
-  return true;
+bool td_is_visible(const td_node *node, const td_region *region) {
+  while (region && region != node->region) region = region->owner ? region->owner->region : NULL;
+  return region != NULL;
 }
 
 static uint64_t mix(uint64_t hash, uint64_t word) {
@@ -60,56 +28,43 @@ static uint64_t mix(uint64_t hash, uint64_t word) {
 }
 
 static uint64_t hash_of(const td_node *node) {
-  uint64_t hash = mix(mix(mix(node->op, node->type.dtype), node->attrs.bits), (uint64_t)node->attrs.index);
+  const td_attrs *attrs = &node->attrs;
+  uint64_t hash = mix(mix(mix(node->op, node->type.dtype), attrs->bits), (uint64_t)attrs->index);
+  hash = mix(hash, (uintptr_t)attrs->detail);
   for (int axis = 0; axis < node->type.rank; axis++)
-    hash = mix(mix(hash, (uint64_t)node->type.shape[axis]), (uint64_t)node->attrs.starts[axis]);
+    hash = mix(mix(hash, (uint64_t)node->type.shape[axis]), (uint64_t)attrs->starts[axis]);
   for (int i = 0; i < node->arg_count; i++) hash = mix(hash, node->args[i] ? (uint64_t)node->args[i]->id + 1 : 0);
   return hash;
 }
 
 static bool are_alike(const td_node *a, const td_node *b) {
-  if (a->op != b->op || a->type.dtype != b->type.dtype || a->arg_count != b->arg_count) return false;
+  if (a->op != b->op || a->arg_count != b->arg_count || a->layout != b->layout) return false;
   for (int i = 0; i < a->arg_count; i++)
     if (a->args[i] != b->args[i]) return false;
-  return td_same_shape(&a->type, &b->type) && memcmp(&a->attrs, &b->attrs, sizeof a->attrs) == 0;
+  return a->type.dtype == b->type.dtype && td_same_shape(&a->type, &b->type) &&
+         memcmp(&a->attrs, &b->attrs, sizeof a->attrs) == 0;
 }
 
-static td_node **slot_of(const td_numbering *numbering, const td_node *node) {
-  size_t at = hash_of(node) & (numbering->capacity - 1);
-  while (numbering->slots[at] && !are_alike(numbering->slots[at], node)) at = (at + 1) & (numbering->capacity - 1);
-  return &numbering->slots[at];
+static td_node **probe(const td_node_set *set, const td_node *node) {
+  size_t at = hash_of(node) & (set->capacity - 1);
+  while (set->slots[at] && !are_alike(set->slots[at], node)) at = (at + 1) & (set->capacity - 1);
+  return &set->slots[at];
 }
 
-static void make_room(td_numbering *numbering) {
-  if (2 * numbering->count < numbering->capacity) return;
-  td_numbering old = *numbering;
-  size_t capacity = old.capacity ? 4 * old.capacity : 128;
-  numbering->slots = TD_NEW(old.ir->arena, td_node *, capacity);
-  numbering->capacity = capacity;
-  for (size_t i = 0; i < old.capacity; i++)
-    if (old.slots[i]) *slot_of(numbering, old.slots[i]) = old.slots[i];
-}
-
-static bool is_visible(const td_node *node, const td_region *region) {
-  while (region != node->region && region->owner) region = region->owner->region;
-  return region == node->region;
+td_node **td_find_alike(td_arena *arena, td_node_set *set, const td_node *node) {
+  if (2 * set->count >= set->capacity) {
+    td_node_set larger = {.capacity = set->capacity ? 4 * set->capacity : 128, .count = set->count};
+    larger.slots = TD_NEW(arena, td_node *, larger.capacity);
+    for (size_t i = 0; i < set->capacity; i++)
+      if (set->slots[i]) *probe(&larger, set->slots[i]) = set->slots[i];
+    *set = larger;
+  }
+  td_node **slot = probe(set, node);
+  set->count += !*slot;
+  return slot;
 }
 
 td_node *td_shared_node(td_numbering *numbering, td_region *region, td_node *before, const td_node *model) {
-  td_node constant = {.op = TD_OP_CONST, .type = model->type, .loc = model->loc, .origin = model->origin};
-  td_node *unchanged = unchanged_argument(model);
-  if (unchanged && td_same_shape(&unchanged->type, &model->type)) return unchanged;
-  if (model->type.rank == 0 && fold(model, &constant.attrs.bits)) model = &constant;
-  if (td_is_leaf(model)) {
-    region = &numbering->ir->top;
-    before = region->first;
-  }
-
-  make_room(numbering);
-  td_node **slot = slot_of(numbering, model);
-  if (*slot && is_visible(*slot, region)) return *slot;
-  numbering->count += !*slot;
-  *slot = td_insert(region, before, td_node_copy(numbering->ir, model));
-  if (!model->origin) (*slot)->origin = *slot;
-  return *slot;
+  numbering->ir->at = (td_ir_cursor){region, before, model->loc, model->origin};
+  return td_make_shared(numbering->ir, model);
 }

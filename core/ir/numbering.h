@@ -1,23 +1,22 @@
-/* Building IR with constants folded and equal nodes shared. */
+/* Value numbering: finding the node that already computes a value. */
 #ifndef TD_CORE_IR_NUMBERING_H
 #define TD_CORE_IR_NUMBERING_H
 
 #include "core/ir/ir.h"
 
-/* Start with `td_numbering numbering = {.ir = ir}`. */
-typedef struct td_numbering {
-  td_ir *ir;
-  td_node **slots;
-  size_t capacity, count;
-} td_numbering;
-
 /* CONST, SIZE and SCALAR of rank 0. They stand at the head of the top region, and print where they are used. */
 bool td_is_leaf(const td_node *node);
 /* Whether this is an integer division whose divisor may be zero, which the checked mode reports where it stands. */
 bool td_may_divide_by_zero(const td_node *node);
+/* Whether `node` stands in `region`, or in one around it. */
+bool td_is_visible(const td_node *node, const td_region *region);
 
-/* A node with the value of `model`, which must be well typed: a constant, one of its arguments, an equal node that is
-   visible in `region`, or else a copy put ahead of `before`. Nodes must come in program order within each region. */
+/* The set's place for nodes like this one. It holds NULL if there is none yet, and must then be filled. */
+td_node **td_find_alike(td_arena *arena, td_node_set *set, const td_node *node);
+
+typedef struct td_numbering {
+  td_ir *ir;
+} td_numbering;
 td_node *td_shared_node(td_numbering *numbering, td_region *region, td_node *before, const td_node *model);
 
 #endif

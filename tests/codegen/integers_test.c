@@ -28,20 +28,24 @@ static void start_kernel(bench *b) {
   td_compiler *c = &b->c;
   td_arena_free(&b->arena);
   *c = (td_compiler){.arena = &b->arena, .facts = &b->facts, .ir = td_ir_new(&b->arena, &signature)};
-  td_go_into(c, &c->ir->top);
+  c->ranges = c->ir->ranges = td_ranges_new(c->arena);
+  c->ranges->least_size = 1, c->ranges->largest_size = TD_LARGE_SIZE;
   for (int i = 0; i < LEAVES; i++) {
-    if (i == SIZES) c->kernel = td_open_node(c, TD_OP_KERNEL, TD_NO_DTYPE, 0, NULL);
-    td_node *leaf = td_make(c, i < SIZES ? TD_OP_SIZE : TD_OP_ID, td_scalar_type(i < SIZES ? TD_I64 : TD_I32), 0, NULL);
+    if (i == SIZES) c->kernel = td_open_node(c->ir, TD_OP_KERNEL, TD_NO_DTYPE, 0, NULL);
+    td_node *leaf =
+        td_make(c->ir, i < SIZES ? TD_OP_SIZE : TD_OP_ID, td_scalar_type(i < SIZES ? TD_I64 : TD_I32), 0, NULL);
     leaf->attrs.index = i;
-    leaf->attrs.starts[0] = i < SIZES ? 1 : i == SIZES ? 0 : (int32_t)-near_a_power_of_two(30);
-    leaf->attrs.starts[1] = i < SIZES ? TD_LARGE_SIZE - 1 : (int32_t)td_smaller(near_a_power_of_two(31), INT32_MAX);
+    td_range range = {.low = i == SIZES ? 0 : -near_a_power_of_two(30)};
+    range.high = td_smaller(near_a_power_of_two(31), INT32_MAX);
+    if (i >= SIZES) td_assume_range(c->ranges, leaf, range);
     b->leaves[i] = leaf;
   }
 }
 
 static void draw_leaves(bench *b) {
   for (int i = 0; i < LEAVES; i++) {
-    int64_t low = b->leaves[i]->attrs.starts[0], high = b->leaves[i]->attrs.starts[1];
+    td_range range = td_range_of(b->c.ranges, b->leaves[i]);
+    int64_t low = range.low, high = range.high - (i < SIZES);
     int64_t choices[] = {low, high, test_random_int(low, high),
                          td_larger(low, td_smaller(near_a_power_of_two(30), high))};
     b->values[i] = choices[test_random_int(0, 3)];
@@ -68,18 +72,18 @@ static td_node *random_expression(bench *b, td_dtype dtype, int depth) {
                               TD_OP_AND,       TD_OP_OR,  TD_OP_XOR,  TD_OP_SHL,       TD_OP_SHR,
                               TD_OP_NEG,       TD_OP_NOT, TD_OP_CAST, TD_OP_SELECT,    TD_OP_MUL_HIGH};
   static const td_op tests[] = {TD_OP_LT, TD_OP_LE, TD_OP_EQ, TD_OP_NE};
-  td_compiler *c = &b->c;
+  td_ir *ir = b->c.ir;
   td_type type = td_scalar_type(dtype);
   if (depth == 0 || test_random_int(0, 4) == 0) {
-    if (test_random_int(0, 1)) return td_make(c, TD_OP_CAST, type, 1, &b->leaves[test_random_int(0, LEAVES - 1)]);
-    return number(c, dtype, near_a_power_of_two(test_random_int(0, 3) ? 5 : 62) * (test_random_int(0, 5) ? 1 : -1));
+    if (test_random_int(0, 1)) return td_make(ir, TD_OP_CAST, type, 1, &b->leaves[test_random_int(0, LEAVES - 1)]);
+    return number(ir, dtype, near_a_power_of_two(test_random_int(0, 3) ? 5 : 62) * (test_random_int(0, 5) ? 1 : -1));
   }
   td_op op = ops[test_random_int(0, TD_COUNT(ops) - 1)];
   td_node *args[3] = {0};
   for (int i = 0; i < td_ops[op].arity; i++)
     args[i] = random_expression(b, op == TD_OP_CAST ? random_dtype() : dtype, depth - 1);
-  if (op == TD_OP_SELECT) args[0] = td_make(c, tests[test_random_int(0, 3)], td_scalar_type(TD_BOOL), 2, args);
-  return td_make(c, op, type, td_ops[op].arity, args);
+  if (op == TD_OP_SELECT) args[0] = td_make(ir, tests[test_random_int(0, 3)], td_scalar_type(TD_BOOL), 2, args);
+  return td_make(ir, op, type, td_ops[op].arity, args);
 }
 
 TEST(integers, lie_in_their_ranges) {
@@ -91,7 +95,7 @@ TEST(integers, lie_in_their_ranges) {
     for (int draw = 0; draw < 8; draw++) {
       draw_leaves(b);
       TD_EACH(node, b->c.kernel->body) {
-        td_range range = td_range_of(&b->c, node);
+        td_range range = td_range_of(b->c.ranges, node);
         int64_t value = td_bits_to_int(node->type.dtype, evaluate(b, node));
         CHECK_MSG(range.low <= value && value <= range.high &&
                       (!value || __builtin_ctzll((uint64_t)value) >= range.zeros),
@@ -104,7 +108,7 @@ TEST(integers, lie_in_their_ranges) {
 /* Gives what stands for `value` after the passes on a thread's scalars. */
 static td_node *check_passes(bench *b, td_node *value, int draws) {
   td_compiler *c = &b->c;
-  td_node *use = td_make_statement(c, TD_OP_PRINT, 1, &value);
+  td_node *use = td_make_statement(c->ir, TD_OP_PRINT, 1, &value);
   int64_t(*leaves)[LEAVES] = td_arena_alloc(c->arena, (size_t)draws, sizeof *leaves);
   td_bits *wanted = TD_NEW(c->arena, td_bits, draws);
   for (int draw = 0; draw < draws; draw++) {
@@ -143,8 +147,8 @@ TEST(integers, are_divided_by_multipliers) {
   for (int round = 0; round < 2; round++) {
     td_op op = round ? TD_OP_MOD : TD_OP_FLOOR_DIV;
     start_kernel(b);
-    b->leaves[SIZES]->attrs.starts[1] = INT32_MAX;
-    td_node *value = td_make_binary(&b->c, op, cast(&b->c, b->leaves[SIZES], TD_I64), b->leaves[0]);
+    td_assume_range(b->c.ranges, b->leaves[SIZES], (td_range){.high = INT32_MAX});
+    td_node *value = td_make_binary(b->c.ir, op, cast(b->c.ir, b->leaves[SIZES], TD_I64), b->leaves[0]);
     value = check_passes(b, value, test_is_instrumented() ? 200 : 20000);
     CHECK(uses(value, TD_OP_MUL_HIGH) && !uses(value, op));
   }

@@ -14,7 +14,7 @@ td_locator td_locate(td_expander *e, const td_node *access, td_layout layout, td
   td_locator l = {.e = e, .access = access, .layout = layout};
   l.touch = td_touch_new(c, td_memory_of(access), access->op == TD_OP_WRITE || access->op == TD_OP_UPDATE);
   for (int axis = 0; axis < access->type.rank; axis++)
-    l.offsets[axis] = cast(c, td_thread_offset(c, id, &layout, axis), TD_I64);
+    l.offsets[axis] = cast(c->ir, td_thread_offset(c, id, &layout, axis), TD_I64);
   return l;
 }
 
@@ -25,44 +25,44 @@ typedef struct coordinate {
 } coordinate;
 
 static coordinate coordinate_of(const td_locator *l, int dim, int number, const td_spot *spot) {
-  td_compiler *c = l->e->c;
+  td_ir *ir = l->e->c->ir;
   int axis = l->access->attrs.axes[dim], step = l->access->attrs.steps[dim];
   coordinate at = {td_element(l->e, td_access_dim(l->access, dim)[TD_DIM_START], number), 0};
   int64_t start;
-  if (td_is_const_int(at.varying, &start) && start >= 0 && start < TD_LARGE_SIZE) at = (coordinate){i64(c, 0), start};
+  if (td_is_const_int(at.varying, &start) && start >= 0 && start < TD_LARGE_SIZE) at = (coordinate){i64(ir, 0), start};
   if (axis < 0) return at;
-  return (coordinate){add(c, at.varying, with(c, TD_OP_MUL, l->offsets[axis], step)),
+  return (coordinate){add(ir, at.varying, with(ir, TD_OP_MUL, l->offsets[axis], step)),
                       at.fixed + (int64_t)step * spot->at[axis]};
 }
 
 static td_node *stride_of(td_expander *e, const td_node *array, int dim) {
   td_compiler *c = e->c;
   int size = td_dtype_size(array->type.dtype);
-  if (dim == td_facts_for(c, array).unit_axis) return i64(c, size);
+  if (dim == td_facts_for(c, array).unit_axis) return i64(c->ir, size);
   td_node **stride = &e->strides[array->attrs.index][dim];
   if (*stride) return *stride;
-  td_cursor saved = c->at;
-  td_go_before(c, c->kernel);
-  td_node *elements = td_make(c, TD_OP_STRIDE, td_scalar_type(TD_I64), 0, NULL);
+  td_ir_cursor saved = c->ir->at;
+  td_go_before(c->ir, c->kernel);
+  td_node *elements = td_make(c->ir, TD_OP_STRIDE, td_scalar_type(TD_I64), 0, NULL);
   elements->attrs.index = array->attrs.index;
   elements->attrs.axis = dim;
-  *stride = with(c, TD_OP_MUL, elements, size);
+  *stride = with(c->ir, TD_OP_MUL, elements, size);
   (*stride)->name = "stride";
-  c->at = saved;
+  c->ir->at = saved;
   return *stride;
 }
 
 static td_node *array_pointer(const td_locator *l, td_node *array, const coordinate *at) {
-  td_compiler *c = l->e->c;
-  td_node *shared = i64(c, 0), *own = i64(c, 0);
+  td_ir *ir = l->e->c->ir;
+  td_node *shared = i64(ir, 0), *own = i64(ir, 0);
   int64_t skip = 0;
   for (int d = 0; d < td_access_rank(l->access); d++) {
     td_node *stride = stride_of(l->e, array, d);
-    shared = add(c, shared, mul(c, at[d].varying, stride));
+    shared = add(ir, shared, mul(ir, at[d].varying, stride));
     if (stride->op == TD_OP_CONST) skip += at[d].fixed * (int64_t)stride->attrs.bits;
-    else own = add(c, own, with(c, TD_OP_MUL, stride, at[d].fixed));
+    else own = add(ir, own, with(ir, TD_OP_MUL, stride, at[d].fixed));
   }
-  return td_make_pointer(c, array, add(c, shared, own), skip);
+  return td_make_pointer(ir, array, add(ir, shared, own), skip);
 }
 
 static bool is_top_digit(const td_storage *storage, const td_digit *digit) {
@@ -74,14 +74,14 @@ static bool is_top_digit(const td_storage *storage, const td_digit *digit) {
 }
 
 /* The offset before the swizzle, for coordinates that are in range. */
-static td_node *unswizzled(td_compiler *c, const td_storage *storage, td_node *const *coordinates) {
-  td_node *offset = i64(c, 0);
+static td_node *unswizzled(td_ir *ir, const td_storage *storage, td_node *const *coordinates) {
+  td_node *offset = i64(ir, 0);
   for (int i = 0; i < storage->digit_count; i++) {
     const td_digit *digit = &storage->digits[i];
     if (digit->count == 1) continue;
-    td_node *value = with(c, TD_OP_FLOOR_DIV, coordinates[digit->axis], digit->divisor);
-    if (!is_top_digit(storage, digit)) value = with(c, TD_OP_MOD, value, digit->count);
-    offset = add(c, offset, with(c, TD_OP_MUL, value, digit->stride));
+    td_node *value = with(ir, TD_OP_FLOOR_DIV, coordinates[digit->axis], digit->divisor);
+    if (!is_top_digit(storage, digit)) value = with(ir, TD_OP_MOD, value, digit->count);
+    offset = add(ir, offset, with(ir, TD_OP_MUL, value, digit->stride));
   }
   return offset;
 }
@@ -103,27 +103,28 @@ static bool splits(const td_locator *l, const td_storage *storage, int dim, int6
 }
 
 static td_node *buffer_pointer(const td_locator *l, td_node *memory, const coordinate *at) {
-  td_compiler *c = l->e->c;
+  td_ir *ir = l->e->c->ir;
   const td_buffer *buffer = td_buffer_of(td_without_slot(memory));
   const td_storage *storage = &buffer->storage;
   td_node *varying[TD_MAX_RANK], *fixed[TD_MAX_RANK];
   for (int d = 0; d < td_access_rank(l->access); d++) {
     int64_t apart = splits(l, storage, d, at[d].fixed) ? at[d].fixed : 0;
-    varying[d] = with(c, TD_OP_ADD, at[d].varying, at[d].fixed - apart);
-    fixed[d] = i64(c, apart);
+    varying[d] = with(ir, TD_OP_ADD, at[d].varying, at[d].fixed - apart);
+    fixed[d] = i64(ir, apart);
   }
-  td_node *offset = unswizzled(c, storage, varying);
-  int64_t skip = (int64_t)unswizzled(c, storage, fixed)->attrs.bits;
+  td_node *offset = unswizzled(ir, storage, varying);
+  int64_t skip = (int64_t)unswizzled(ir, storage, fixed)->attrs.bits;
   if (storage->swizzle) {
     int64_t within = skip & (td_buffer_alignment(buffer) - 1);
     skip -= within;
-    offset = with(c, TD_OP_ADD, offset, within);
-    td_node *row = with(c, TD_OP_AND, with(c, TD_OP_SHR, offset, TD_SWIZZLE_SHIFT), td_swizzle_mask(storage->swizzle));
-    offset = td_make_binary(c, TD_OP_XOR, offset, row);
+    offset = with(ir, TD_OP_ADD, offset, within);
+    td_node *row =
+        with(ir, TD_OP_AND, with(ir, TD_OP_SHR, offset, TD_SWIZZLE_SHIFT), td_swizzle_mask(storage->swizzle));
+    offset = td_make_binary(ir, TD_OP_XOR, offset, row);
   }
   if (memory->op == TD_OP_SLOT)
-    offset = add(c, offset, with(c, TD_OP_MUL, cast(c, memory->args[1], TD_I64), td_slot_bytes(buffer)));
-  return td_make_pointer(c, td_without_slot(memory), offset, skip);
+    offset = add(ir, offset, with(ir, TD_OP_MUL, cast(ir, memory->args[1], TD_I64), td_slot_bytes(buffer)));
+  return td_make_pointer(ir, td_without_slot(memory), offset, skip);
 }
 
 td_node *td_pointer_at(const td_locator *l, int number, const td_spot *spot) {
@@ -145,19 +146,19 @@ td_node *td_holds(const td_locator *l, const td_spot *spot, bool alone) {
   td_compiler *c = l->e->c;
   td_node *holds = td_is_first_in(c, alone ? td_thread_bits_on(&l->layout, TD_REPLICATED, c->thread_bits) : 0);
   for (int axis = 0; axis < l->access->type.rank; axis++)
-    holds = both(c, holds, with(c, TD_OP_LT, l->offsets[axis], l->access->type.shape[axis] - spot->at[axis]));
+    holds = both(c->ir, holds, with(c->ir, TD_OP_LT, l->offsets[axis], l->access->type.shape[axis] - spot->at[axis]));
   return holds;
 }
 
 td_node *td_takes_part(const td_locator *l, int number, const td_spot *spot) {
-  td_compiler *c = l->e->c;
-  td_node *mask = l->access->args[TD_ACCESS_MASK], *takes_part = truth(c, true);
+  td_ir *ir = l->e->c->ir;
+  td_node *mask = l->access->args[TD_ACCESS_MASK], *takes_part = truth(ir, true);
   for (int d = 0; !td_has_flag(l->access, TD_FLAG_INSIDE) && d < td_access_rank(l->access); d++) {
     coordinate at = coordinate_of(l, d, number, spot);
-    td_node **dim = td_access_dim(l->access, d), *sum = with(c, TD_OP_ADD, at.varying, at.fixed);
-    takes_part = both(c, takes_part, both(c, at_most(c, dim[TD_DIM_LOW], sum), less(c, sum, dim[TD_DIM_HIGH])));
+    td_node **dim = td_access_dim(l->access, d), *sum = with(ir, TD_OP_ADD, at.varying, at.fixed);
+    takes_part = both(ir, takes_part, both(ir, at_most(ir, dim[TD_DIM_LOW], sum), less(ir, sum, dim[TD_DIM_HIGH])));
   }
-  return mask ? both(c, takes_part, td_element(l->e, mask, number)) : takes_part;
+  return mask ? both(ir, takes_part, td_element(l->e, mask, number)) : takes_part;
 }
 
 /* The longest run along `axis`, up to `length`, over which the registers of `value` are one and the same. */

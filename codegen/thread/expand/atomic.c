@@ -9,26 +9,26 @@ static const td_atomic_spelling *spelling_of(const td_compiler *c, td_op combine
 
 static td_node *make_modify(td_compiler *c, const td_atomic_spelling *spelling, td_node *pointer, td_node *value,
                             td_node *expected) {
-  td_node *modify = td_make(c, TD_OP_MODIFY, value->type, TD_NODES(pointer, value, expected));
+  td_node *modify = td_make(c->ir, TD_OP_MODIFY, value->type, TD_NODES(pointer, value, expected));
   modify->attrs.text = spelling->use;
   c->program->uses_64_bit_atomics |= td_dtype_size(value->type.dtype) == 8;
   return modify;
 }
 
 /* Moves `*pointer` back to the start of its word, and gives the element's place in that word, in bits. */
-static td_node *align_to_word(td_compiler *c, td_node **pointer) {
-  td_node *address = td_make(c, TD_OP_ADDRESS, td_scalar_type(TD_I64), 1, pointer);
-  td_node *bytes = with(c, TD_OP_AND, address, TD_WORD_BYTES - 1);
-  td_node *offset = sub(c, cast(c, (*pointer)->args[1], TD_I64), bytes);
-  *pointer = td_make_like(c, *pointer);
+static td_node *align_to_word(td_ir *ir, td_node **pointer) {
+  td_node *address = td_make(ir, TD_OP_ADDRESS, td_scalar_type(TD_I64), 1, pointer);
+  td_node *bytes = with(ir, TD_OP_AND, address, TD_WORD_BYTES - 1);
+  td_node *offset = sub(ir, cast(ir, (*pointer)->args[1], TD_I64), bytes);
+  *pointer = td_make_like(ir, *pointer);
   (*pointer)->args[1] = offset;
-  return with(c, TD_OP_MUL, cast(c, bytes, TD_U32), 8);
+  return with(ir, TD_OP_MUL, cast(ir, bytes, TD_U32), 8);
 }
 
-static td_node *updated(td_compiler *c, td_op combine, td_node *old, td_node *value, td_node *expected) {
+static td_node *updated(td_ir *ir, td_op combine, td_node *old, td_node *value, td_node *expected) {
   if (expected)
-    return choose(c, td_make_binary(c, TD_OP_EQ, td_as_unsigned(c, old), td_as_unsigned(c, expected)), value, old);
-  return combine == TD_OP_NONE ? value : td_make_binary(c, combine, old, value);
+    return choose(ir, td_make_binary(ir, TD_OP_EQ, td_as_unsigned(ir, old), td_as_unsigned(ir, expected)), value, old);
+  return combine == TD_OP_NONE ? value : td_make_binary(ir, combine, old, value);
 }
 
 static td_node *in_any_lane(td_compiler *c, td_node *condition) {
@@ -42,38 +42,40 @@ static td_node *in_any_lane(td_compiler *c, td_node *condition) {
    ptxas 13.0 then hangs at a later barrier or skips a matrix instruction. */
 static void update_by_swapping(td_compiler *c, td_op combine, td_node *takes_part, td_node *pointer, td_node *value,
                                td_node *expected, td_node *result) {
+  td_ir *ir = c->ir;
   int size = td_dtype_size(value->type.dtype);
   td_dtype word = size == 8 ? TD_U64 : TD_U32;
-  td_node *shift = size < TD_WORD_BYTES ? align_to_word(c, &pointer) : number(c, word, 0);
-  td_node *mask = td_make_binary(c, TD_OP_SHL, td_make_constant(c, word, ~(td_bits)0 >> (64 - 8 * size)), shift);
+  td_node *shift = size < TD_WORD_BYTES ? align_to_word(ir, &pointer) : number(ir, word, 0);
+  td_node *mask = td_make_binary(ir, TD_OP_SHL, td_make_constant(ir, word, ~(td_bits)0 >> (64 - 8 * size)), shift);
   /* The first guess is zero, which costs one more try and spares a load that another thread may be racing. */
-  td_node *guess = td_make_var(c, td_scalar_type(word), "guess");
-  td_node *pending = td_make_var(c, td_scalar_type(TD_BOOL), "pending");
-  td_make_set(c, pending, takes_part);
-  td_node *loop = td_open_node(c, TD_OP_LOOP, TD_NO_DTYPE, 0, NULL);
+  td_node *guess = td_make_var(ir, td_scalar_type(word), "guess");
+  td_node *pending = td_make_var(ir, td_scalar_type(TD_BOOL), "pending");
+  td_make_set(ir, pending, takes_part);
+  td_node *loop = td_open_node(ir, TD_OP_LOOP, TD_NO_DTYPE, 0, NULL);
   loop->attrs.flags = TD_FLAG_INDEPENDENT;
-  td_node *attempt = td_open_if(c, td_make_get(c, pending));
-  td_node *before = td_make_get(c, guess);
-  td_node *old = td_from_unsigned(c, td_make_binary(c, TD_OP_SHR, before, shift), value->type.dtype);
-  td_node *bits = cast(c, td_as_unsigned(c, updated(c, combine, old, value, expected)), word);
-  td_node *others = td_make_binary(c, TD_OP_AND, before, td_make_map(c, TD_OP_NOT, word, 1, &mask));
-  td_node *after = td_make_binary(c, TD_OP_OR, others, td_make_binary(c, TD_OP_SHL, bits, shift));
+  td_node *attempt = td_open_if(ir, td_make_get(ir, pending));
+  td_node *before = td_make_get(ir, guess);
+  td_node *old = td_from_unsigned(ir, td_make_binary(ir, TD_OP_SHR, before, shift), value->type.dtype);
+  td_node *bits = cast(ir, td_as_unsigned(ir, updated(ir, combine, old, value, expected)), word);
+  td_node *others = td_make_binary(ir, TD_OP_AND, before, td_make_map(ir, TD_OP_NOT, word, 1, &mask));
+  td_node *after = td_make_binary(ir, TD_OP_OR, others, td_make_binary(ir, TD_OP_SHL, bits, shift));
   td_node *seen = make_modify(c, spelling_of(c, TD_OP_EQ, word), pointer, after, before);
-  td_make_set(c, result, old);
-  td_make_set(c, guess, seen);
-  td_make_set(c, pending, td_make_binary(c, TD_OP_NE, seen, before));
-  td_go_past(c, attempt);
-  td_make_statement(c, TD_OP_LEAVE, TD_NODES(negation(c, in_any_lane(c, td_make_get(c, pending)))));
-  td_go_past(c, loop);
+  td_make_set(ir, result, old);
+  td_make_set(ir, guess, seen);
+  td_make_set(ir, pending, td_make_binary(ir, TD_OP_NE, seen, before));
+  td_go_past(ir, attempt);
+  td_make_statement(ir, TD_OP_LEAVE, TD_NODES(negation(ir, in_any_lane(c, td_make_get(ir, pending)))));
+  td_go_past(ir, loop);
 }
 
 void td_expand_update(td_expander *e, const td_node *update) {
   td_compiler *c = e->c;
+  td_ir *ir = c->ir;
   td_dtype dtype = update->type.dtype;
   const td_node *memory = td_memory_of(update);
   if (td_is_misaligned(c, memory))
     td_give_up(c, TD_ERR_ARGUMENT, "an atomic needs the elements of \"%s\" to be aligned to their %d bytes",
-               c->ir->signature->operands[memory->attrs.index].name, td_dtype_size(dtype));
+               ir->signature->operands[memory->attrs.index].name, td_dtype_size(dtype));
 
   td_node *compared = update->args[TD_ACCESS_EXPECTED];
   const td_atomic_spelling *native = spelling_of(c, compared ? TD_OP_EQ : update->attrs.combine, dtype);
@@ -82,15 +84,15 @@ void td_expand_update(td_expander *e, const td_node *update) {
   TD_EACH_REGISTER(r, spot, &tile->registers) {
     td_node *value = td_element(e, update->args[TD_ACCESS_VALUE], r),
             *expected = compared ? td_element(e, compared, r) : NULL;
-    td_node *result = td_make_var(c, td_scalar_type(dtype), "old");
-    td_node *takes_part = both(c, td_holds(&l, &spot, true), td_takes_part(&l, r, &spot));
+    td_node *result = td_make_var(ir, td_scalar_type(dtype), "old");
+    td_node *takes_part = both(ir, td_holds(&l, &spot, true), td_takes_part(&l, r, &spot));
     if (native) {
-      td_node *branch = td_open_if(c, takes_part);
-      td_make_set(c, result, make_modify(c, native, td_pointer_at(&l, r, &spot), value, expected));
-      td_go_past(c, branch);
+      td_node *branch = td_open_if(ir, takes_part);
+      td_make_set(ir, result, make_modify(c, native, td_pointer_at(&l, r, &spot), value, expected));
+      td_go_past(ir, branch);
     } else {
       update_by_swapping(c, update->attrs.combine, takes_part, td_pointer_at(&l, r, &spot), value, expected, result);
     }
-    tile->at[r] = td_make_get(c, result);
+    tile->at[r] = td_make_get(ir, result);
   }
 }

@@ -5,7 +5,7 @@
 
 static void expand_async(td_expander *e, const td_node *copy) {
   td_compiler *c = e->c;
-  td_node *write = td_make_write(c, copy->args[TD_COPY_BUFFER], &copy->type, NULL, NULL),
+  td_node *write = td_make_write(c->ir, copy->args[TD_COPY_BUFFER], &copy->type, NULL, NULL),
           *id = td_make_id(c, TD_DO_THREAD);
   td_locator from = td_locate(e, copy, *copy->layout, id), to = td_locate(e, write, *copy->layout, id);
   td_registers registers = td_registers_of(&copy->type, copy->layout);
@@ -13,29 +13,30 @@ static void expand_async(td_expander *e, const td_node *copy) {
   int axis = td_fast_axis(c, copy), run = (int)copy->attrs.bits;
   TD_EACH_REGISTER(r, spot, &registers) {
     if (spot.at[axis] % run) continue;
-    td_node *bytes = i32(c, (int64_t)run * td_dtype_size(copy->type.dtype)),
+    td_node *bytes = i32(c->ir, (int64_t)run * td_dtype_size(copy->type.dtype)),
             *takes_part = td_takes_part(&from, r, &spot);
     td_node *target = td_pointer_at(&to, r, &spot), *source = td_pointer_at(&from, r, &spot);
-    td_node *branch = td_open_if(c, td_holds(&to, &spot, true));
+    td_node *branch = td_open_if(c->ir, td_holds(&to, &spot, true));
     td_make_instruction(c, TD_DO_ASYNC_COPY, TD_NODES(bytes, target, source, takes_part));
-    td_go_past(c, branch);
+    td_go_past(c->ir, branch);
   }
   td_remove(write);
 }
 
 static td_node *tensor_map_for(td_compiler *c, const td_tensor_map *map) {
-  TD_EACH(node, &c->ir->top)
+  td_ir *ir = c->ir;
+  TD_EACH(node, &ir->top)
     if (node->op == TD_OP_TENSOR_MAP && memcmp(node->attrs.detail, map, sizeof *map) == 0) return node;
-  td_cursor saved = c->at;
-  td_go_before(c, c->kernel);
-  td_node *node = td_make(c, TD_OP_TENSOR_MAP, td_scalar_type(TD_U8), 0, NULL);
+  td_ir_cursor saved = ir->at;
+  td_go_before(ir, c->kernel);
+  td_node *node = td_make(ir, TD_OP_TENSOR_MAP, td_scalar_type(TD_U8), 0, NULL);
   node->attrs.detail = td_arena_copy(c->arena, map, sizeof *map);
-  node->name = td_arena_format(c->arena, "%s_map", c->ir->signature->operands[map->operand].name);
+  node->name = td_arena_format(c->arena, "%s_map", ir->signature->operands[map->operand].name);
 
-  td_go_after(c, td_make_id(c, TD_DO_THREAD));
+  td_go_after(ir, td_make_id(c, TD_DO_THREAD));
   td_open_leader(c);
   td_make_instruction(c, TD_DO_BULK_PREFETCH, 1, &node);
-  c->at = saved;
+  ir->at = saved;
   return node;
 }
 
@@ -53,28 +54,29 @@ static td_tensor_map describe(td_compiler *c, const td_node *copy, int swizzle, 
 }
 
 /* A box that lies far outside its array may as well lie less far outside. */
-static td_node *box_coordinate(td_compiler *c, td_node *start, td_node *offset) {
-  td_node *near = with(c, TD_OP_MAX, with(c, TD_OP_MIN, start, TD_LARGE_SIZE), -TD_LARGE_SIZE);
-  return add(c, cast(c, near, TD_I32), offset);
+static td_node *box_coordinate(td_ir *ir, td_node *start, td_node *offset) {
+  td_node *near = with(ir, TD_OP_MAX, with(ir, TD_OP_MIN, start, TD_LARGE_SIZE), -TD_LARGE_SIZE);
+  return add(ir, cast(ir, near, TD_I32), offset);
 }
 
 static void copy_box(td_compiler *c, const td_node *copy, td_node *map, td_node *row, int panel) {
+  td_ir *ir = c->ir;
   const td_tensor_map *shape = map->attrs.detail;
-  td_node *memory = copy->args[TD_COPY_BUFFER], *offset = with(c, TD_OP_MUL, row, shape->swizzle);
+  td_node *memory = copy->args[TD_COPY_BUFFER], *offset = with(ir, TD_OP_MUL, row, shape->swizzle);
   const td_buffer *buffer = td_buffer_of(td_without_slot(memory));
-  if (memory->op == TD_OP_SLOT) offset = add(c, offset, with(c, TD_OP_MUL, memory->args[1], td_slot_bytes(buffer)));
-  td_node *pointer = td_make_pointer(c, td_without_slot(memory), offset, panel * buffer->storage.digits[0].stride);
+  if (memory->op == TD_OP_SLOT) offset = add(ir, offset, with(ir, TD_OP_MUL, memory->args[1], td_slot_bytes(buffer)));
+  td_node *pointer = td_make_pointer(ir, td_without_slot(memory), offset, panel * buffer->storage.digits[0].stride);
 
   bool is_load = copy->op == TD_OP_COPY_IN, is_shared = td_has_flag(copy, TD_FLAG_MULTICAST);
   td_node *args[4 + TD_MAX_RANK] = {is_load ? pointer : map, is_load ? map : pointer};
   int count = 2;
-  if (is_load) args[count++] = td_ring_barrier(c, copy->attrs.detail, memory->args[1], false);
-  if (is_shared) args[count++] = i32(c, (1 << c->program->cluster) - 1);
+  if (is_load) args[count++] = td_ring_barrier(ir, copy->attrs.detail, memory->args[1], false);
+  if (is_shared) args[count++] = i32(ir, (1 << c->program->cluster) - 1);
   for (int i = 0; i < shape->rank; i++) {
-    td_node *further = i == 0                                 ? i32(c, (int64_t)panel * shape->box[0])
-                       : copy->attrs.axes[shape->axes[i]] < 0 ? i32(c, 0)
+    td_node *further = i == 0                                 ? i32(ir, (int64_t)panel * shape->box[0])
+                       : copy->attrs.axes[shape->axes[i]] < 0 ? i32(ir, 0)
                                                               : row;
-    args[count++] = box_coordinate(c, td_access_dim(copy, shape->axes[i])[TD_DIM_START], further);
+    args[count++] = box_coordinate(ir, td_access_dim(copy, shape->axes[i])[TD_DIM_START], further);
   }
   td_make_instruction(c, is_shared ? TD_DO_BULK_MULTICAST : is_load ? TD_DO_BULK_LOAD : TD_DO_BULK_STORE, count, args);
 }
@@ -86,21 +88,23 @@ static void copy_boxes(td_compiler *c, const td_node *copy) {
   int swizzle = td_buffer_of(td_without_slot(copy->args[TD_COPY_BUFFER]))->storage.swizzle;
   td_tensor_map shape = describe(c, copy, swizzle, box_rows);
   td_node *map = tensor_map_for(c, &shape);
-  td_node *first_row = with(c, TD_OP_MUL, with(c, TD_OP_MOD, td_make_id(c, TD_DO_BLOCK), shares), rows);
+  td_node *first_row = with(c->ir, TD_OP_MUL, with(c->ir, TD_OP_MOD, td_make_id(c, TD_DO_BLOCK), shares), rows);
   for (int panel = 0; panel * shape.box[0] < copy->type.shape[td_fast_axis(c, copy)]; panel++)
-    for (int row = 0; row < rows; row += box_rows) copy_box(c, copy, map, with(c, TD_OP_ADD, first_row, row), panel);
+    for (int row = 0; row < rows; row += box_rows)
+      copy_box(c, copy, map, with(c->ir, TD_OP_ADD, first_row, row), panel);
 }
 
 /* Its buffer has no slots, so a load names its barrier by `index`. */
 static void copy_run(td_expander *e, const td_node *copy) {
   td_compiler *c = e->c;
-  td_node *array = td_first_pointer(e, copy), *buffer = td_make_pointer(c, copy->args[TD_COPY_BUFFER], i32(c, 0), 0);
-  td_node *bytes = i32(c, td_bulk_bytes(c, copy));
+  td_node *array = td_first_pointer(e, copy),
+          *buffer = td_make_pointer(c->ir, copy->args[TD_COPY_BUFFER], i32(c->ir, 0), 0);
+  td_node *bytes = i32(c->ir, td_bulk_bytes(c, copy));
   if (copy->op == TD_OP_COPY_OUT) {
     td_make_instruction(c, TD_DO_BULK_STORE_RUN, TD_NODES(array, buffer, bytes));
     return;
   }
-  td_node *barrier = td_ring_barrier(c, copy->attrs.detail, i32(c, copy->attrs.index), false);
+  td_node *barrier = td_ring_barrier(c->ir, copy->attrs.detail, i32(c->ir, copy->attrs.index), false);
   td_make_instruction(c, TD_DO_BULK_LOAD_RUN, TD_NODES(buffer, array, bytes, barrier));
 }
 
@@ -113,20 +117,20 @@ void td_expand_copy(td_expander *e, const td_node *copy) {
 
 static void expand_produce(td_compiler *c, td_node *produce, const td_ring *ring) {
   if (!ring->is_bulk || td_has_flag(produce, TD_FLAG_ALONE)) {
-    td_splice_here(c, produce->body);
+    td_splice_here(c->ir, produce->body);
     return;
   }
   td_node *leader = td_open_leader(c);
-  td_splice_here(c, produce->body);
-  td_go_past(c, leader);
+  td_splice_here(c->ir, produce->body);
+  td_go_past(c->ir, leader);
   td_make_instruction(c, TD_DO_WARP_SYNC, 0, NULL);
 }
 
 /* One lane speaks for its warp, to each block that writes into the slot. */
 static void expand_release(td_compiler *c, const td_ring *ring, td_node *barrier) {
   td_make_instruction(c, TD_DO_WARP_SYNC, 0, NULL);
-  td_node *lane = with(c, TD_OP_AND, td_make_id(c, TD_DO_THREAD), (1 << c->target->warp_bits) - 1);
-  td_open_if(c, with(c, TD_OP_LT, lane, ring->is_multicast ? c->program->cluster : 1));
+  td_node *lane = with(c->ir, TD_OP_AND, td_make_id(c, TD_DO_THREAD), (1 << c->target->warp_bits) - 1);
+  td_open_if(c->ir, with(c->ir, TD_OP_LT, lane, ring->is_multicast ? c->program->cluster : 1));
   if (ring->is_multicast) td_make_instruction(c, TD_DO_RING_ARRIVE_AT, TD_NODES(barrier, lane));
   else td_make_instruction(c, TD_DO_RING_ARRIVE, 1, &barrier);
 }
@@ -141,16 +145,16 @@ void td_expand_ring_op(td_compiler *c, td_node *node) {
     expand_produce(c, node, ring);
     return;
   }
-  td_node *slot = td_ring_slot(c, ring, node->args[0]),
-          *barrier = td_ring_barrier(c, ring, slot, node->op != TD_OP_AWAIT);
+  td_node *slot = td_ring_slot(c->ir, ring, node->args[0]),
+          *barrier = td_ring_barrier(c->ir, ring, slot, node->op != TD_OP_AWAIT);
   if (node->op == TD_OP_RELEASE) {
     expand_release(c, ring, barrier);
     return;
   }
   /* A new barrier counts as having finished the phase before its first, so the first lap finds every slot empty. */
-  td_node *parity = with(c, TD_OP_XOR, td_ring_parity(c, ring, node->args[0]), node->op == TD_OP_ACQUIRE);
+  td_node *parity = with(c->ir, TD_OP_XOR, td_ring_parity(c->ir, ring, node->args[0]), node->op == TD_OP_ACQUIRE);
   td_wait_for_barrier(c, barrier, parity);
   if (node->attrs.bits)
     td_make_instruction(c, TD_DO_RING_EXPECT,
-                        TD_NODES(td_ring_barrier(c, ring, slot, false), i32(c, (int64_t)node->attrs.bits)));
+                        TD_NODES(td_ring_barrier(c->ir, ring, slot, false), i32(c->ir, (int64_t)node->attrs.bits)));
 }

@@ -8,7 +8,7 @@ td_tile *td_tile_new(td_expander *e, const td_node *node) {
   td_tile *tile = TD_NEW(e->c->arena, td_tile, 1);
   tile->registers = td_registers_of(&node->type, &layout);
   tile->at = TD_NEW(e->c->arena, td_node *, tile->registers.count);
-  td_remember(e->c, &e->tiles, node, tile);
+  td_remember(e->c->arena, &e->tiles, node, tile);
   return tile;
 }
 
@@ -19,19 +19,19 @@ td_node *td_element(const td_expander *e, td_node *value, int number) {
 td_node *td_element_by_spot(td_expander *e, td_node *value, const td_spot *spot) {
   if (value->type.rank == 0) return value;
   int number = td_register_at(&td_tile_of(e, value)->registers, spot);
-  return number < 0 ? td_make_constant(e->c, value->type.dtype, 0) : td_element(e, value, number);
+  return number < 0 ? td_make_constant(e->c->ir, value->type.dtype, 0) : td_element(e, value, number);
 }
 
 /* Moves `count` bits of `id` from one place to another. */
-static td_node *move_bits(td_compiler *c, td_node *id, int from, int count, int to) {
-  return with(c, TD_OP_MUL, with(c, TD_OP_AND, with(c, TD_OP_SHR, id, from), (1 << count) - 1), 1 << to);
+static td_node *move_bits(td_ir *ir, td_node *id, int from, int count, int to) {
+  return with(ir, TD_OP_MUL, with(ir, TD_OP_AND, with(ir, TD_OP_SHR, id, from), (1 << count) - 1), 1 << to);
 }
 
-td_node *td_gather_bits(td_compiler *c, td_node *id, uint32_t mask) {
-  td_node *packed = i32(c, 0);
+td_node *td_gather_bits(td_ir *ir, td_node *id, uint32_t mask) {
+  td_node *packed = i32(ir, 0);
   for (int placed = 0; mask;) {
     int from = __builtin_ctz(mask), count = __builtin_ctz(~(mask >> from));
-    packed = add(c, packed, move_bits(c, id, from, count, placed));
+    packed = add(ir, packed, move_bits(ir, id, from, count, placed));
     placed += count;
     mask &= ~0u << (from + count);
   }
@@ -39,20 +39,20 @@ td_node *td_gather_bits(td_compiler *c, td_node *id, uint32_t mask) {
 }
 
 td_node *td_thread_offset(td_compiler *c, td_node *id, const td_layout *layout, int axis) {
-  td_node *offset = i32(c, 0);
+  td_node *offset = i32(c->ir, 0);
   for (int from = 0, count; from < c->thread_bits; from += count) {
     td_basis first = layout->threads[from];
     count = 1;
     if (first.axis != axis) continue;
     while (from + count < c->thread_bits && td_basis_is(layout->threads[from + count], axis, first.bit + count))
       count++;
-    offset = add(c, offset, move_bits(c, id, from, count, first.bit));
+    offset = add(c->ir, offset, move_bits(c->ir, id, from, count, first.bit));
   }
   return offset;
 }
 
 td_node *td_is_first_in(td_compiler *c, uint32_t bits) {
-  return with(c, TD_OP_EQ, with(c, TD_OP_AND, td_make_id(c, TD_DO_THREAD), bits), 0);
+  return with(c->ir, TD_OP_EQ, with(c->ir, TD_OP_AND, td_make_id(c, TD_DO_THREAD), bits), 0);
 }
 
 /* An earlier register with the same operands, as there are after a broadcast; or -1. */
@@ -73,7 +73,7 @@ static void expand_elementwise(td_expander *e, const td_node *node) {
     td_node *args[3];
     int twin = twin_of(e, node, r);
     for (int i = 0; i < node->arg_count; i++) args[i] = td_element(e, node->args[i], r);
-    tile->at[r] = twin >= 0 ? tile->at[twin] : td_make_map(e->c, node->op, node->type.dtype, node->arg_count, args);
+    tile->at[r] = twin >= 0 ? tile->at[twin] : td_make_map(e->c->ir, node->op, node->type.dtype, node->arg_count, args);
   }
 }
 
@@ -81,12 +81,12 @@ static void expand_iota(td_expander *e, const td_node *iota) {
   td_compiler *c = e->c;
   td_tile *tile = td_tile_new(e, iota);
   int axis = iota->attrs.axis;
-  td_node *offset = cast(c, td_thread_offset(c, td_make_id(c, TD_DO_THREAD), iota->layout, axis), iota->type.dtype);
+  td_node *offset = cast(c->ir, td_thread_offset(c, td_make_id(c, TD_DO_THREAD), iota->layout, axis), iota->type.dtype);
   TD_EACH_REGISTER(r, spot, &tile->registers) {
     td_spot first = {{0}};
     first.at[axis] = spot.at[axis];
     int twin = td_register_at(&tile->registers, &first);
-    tile->at[r] = twin < r ? tile->at[twin] : with(c, TD_OP_ADD, offset, spot.at[axis]);
+    tile->at[r] = twin < r ? tile->at[twin] : with(c->ir, TD_OP_ADD, offset, spot.at[axis]);
   }
 }
 
@@ -112,7 +112,7 @@ static void expand_var(td_expander *e, const td_node *var) {
   if (var->attrs.detail) count = td_place_accumulator(var, tile);
   else
     TD_EACH_REGISTER(r, spot, &tile->registers) tile->places[r] = count++;
-  tile->array = td_make_var(e->c, (td_type){var->type.dtype, 1, {count}}, var->name);
+  tile->array = td_make_var(e->c->ir, (td_type){var->type.dtype, 1, {count}}, var->name);
   tile->array->attrs.flags = var->attrs.flags;
 }
 
@@ -125,12 +125,12 @@ static bool changes_nothing(const td_node *set, const td_node *array) {
 }
 
 static void expand_get_or_set(td_expander *e, const td_node *node) {
-  td_compiler *c = e->c;
+  td_ir *ir = e->c->ir;
   td_tile *var = td_tile_of(e, node->args[0]), *tile = node->op == TD_OP_GET ? td_tile_new(e, node) : NULL;
   if (!tile && changes_nothing(node, var->array)) return;
   TD_EACH_REGISTER(r, spot, &var->registers) {
-    td_node *part = tile ? tile->at[r] = td_make(c, TD_OP_GET, td_scalar_type(node->type.dtype), 1, &var->array)
-                         : td_make_set(c, var->array, td_element(e, node->args[1], r));
+    td_node *part = tile ? tile->at[r] = td_make(ir, TD_OP_GET, td_scalar_type(node->type.dtype), 1, &var->array)
+                         : td_make_set(ir, var->array, td_element(e, node->args[1], r));
     part->attrs.index = var->places[r];
   }
 }
@@ -161,7 +161,7 @@ static td_node *expand(td_compiler *c, td_node *node, void *state) {
   case TD_OP_MMA_WAIT: td_expand_mma_wait(e, node); break;
   case TD_OP_COPY_IN:
   case TD_OP_COPY_OUT: td_expand_copy(e, node); break;
-  case TD_OP_LOCATE: return td_make(c, TD_OP_ADDRESS, node->type, TD_NODES(td_first_pointer(e, node)));
+  case TD_OP_LOCATE: return td_make(c->ir, TD_OP_ADDRESS, node->type, TD_NODES(td_first_pointer(e, node)));
   case TD_OP_MERGE: td_expand_merge(e, node); break;
   case TD_OP_OWNS: return td_owns_its_warp(c);
   case TD_OP_PRODUCE:

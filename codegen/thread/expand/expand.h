@@ -37,7 +37,7 @@ td_node *td_element(const td_expander *e, td_node *value, int number);
 /* The same by index; zero in the padding. */
 td_node *td_element_by_spot(td_expander *e, td_node *value, const td_spot *spot);
 /* The bits of `id` that `mask` picks, packed together. */
-td_node *td_gather_bits(td_compiler *c, td_node *id, uint32_t mask);
+td_node *td_gather_bits(td_ir *ir, td_node *id, uint32_t mask);
 /* What thread `id` adds to the index along `axis` of each of its registers; i32. */
 td_node *td_thread_offset(td_compiler *c, td_node *id, const td_layout *layout, int axis);
 /* Whether this thread is the first of those that differ only in `bits`. */
@@ -46,7 +46,7 @@ td_node *td_is_first_in(td_compiler *c, uint32_t bits);
 /* Elements side by side, as the widest value that memory moves: an element, a word or a vector of words. */
 td_type td_packed_type(td_dtype dtype, int count);
 td_node *td_pack(td_compiler *c, td_node *const *elements, int count);
-void td_unpack(td_compiler *c, td_node *packed, td_dtype dtype, int count, td_node **elements);
+void td_unpack(td_ir *ir, td_node *packed, td_dtype dtype, int count, td_node **elements);
 
 /* Finds the elements of an access in memory. */
 typedef struct td_locator {
@@ -68,7 +68,7 @@ td_node *td_takes_part(const td_locator *l, int number, const td_spot *spot);
 int td_run_length(td_expander *e, const td_node *access);
 /* To an access's first element, for a use that needs no barrier. */
 td_node *td_first_pointer(td_expander *e, const td_node *access);
-td_node *td_make_fetch(td_compiler *c, td_node *pointer, td_node *condition, td_node *otherwise);
+td_node *td_make_fetch(td_ir *ir, td_node *pointer, td_node *condition, td_node *otherwise);
 
 /* Each fills in the node's tile. */
 void td_expand_read(td_expander *e, const td_node *read);

@@ -6,52 +6,54 @@
 static int bits_per_round(int values) { return (int)td_larger(3, td_smaller(5, 6 - td_log2_up(values))); }
 
 static td_node *shuffle_word(td_compiler *c, td_node *word, int lanes) {
-  td_node *other = td_make_instruction(c, TD_DO_SHUFFLE, TD_NODES(cast(c, word, TD_U32), i32(c, lanes)));
+  td_node *other = td_make_instruction(c, TD_DO_SHUFFLE, TD_NODES(cast(c->ir, word, TD_U32), i32(c->ir, lanes)));
   other->type = td_scalar_type(TD_U32);
   return other;
 }
 
 static td_node *shuffle(td_compiler *c, td_node *value, int lanes) {
-  td_node *bits = td_as_unsigned(c, value), *other = shuffle_word(c, bits, lanes);
+  td_ir *ir = c->ir;
+  td_node *bits = td_as_unsigned(ir, value), *other = shuffle_word(c, bits, lanes);
   if (bits->type.dtype == TD_U64) {
-    td_node *high = cast(c, shuffle_word(c, with(c, TD_OP_SHR, bits, 32), lanes), TD_U64);
-    other = td_make_binary(c, TD_OP_OR, cast(c, other, TD_U64), with(c, TD_OP_SHL, high, 32));
+    td_node *high = cast(ir, shuffle_word(c, with(ir, TD_OP_SHR, bits, 32), lanes), TD_U64);
+    other = td_make_binary(ir, TD_OP_OR, cast(ir, other, TD_U64), with(ir, TD_OP_SHL, high, 32));
   }
-  return td_from_unsigned(c, other, value->type.dtype);
+  return td_from_unsigned(ir, other, value->type.dtype);
 }
 
 /* Shows each of `values` to the threads that differ only in `bits`: value i of the j-th of those threads is at
    i << popcount(bits) | j. Threads that differ in `replicas` are known to hold the same. */
 static td_node **exchange(td_compiler *c, td_node *const *values, int count, uint32_t bits, uint32_t replicas) {
+  td_ir *ir = c->ir;
   uint32_t others = (uint32_t)(td_thread_count(c) - 1) & ~bits & ~replicas;
   int peers = 1 << __builtin_popcount(bits), writers = peers << __builtin_popcount(others);
   td_dtype dtype = values[0]->type.dtype;
   int64_t size = td_dtype_size(dtype);
   td_node *buffer = td_make_plain_buffer(c, &(td_type){dtype, 2, {count, writers}}), *id = td_make_id(c, TD_DO_THREAD);
-  td_node *group = with(c, TD_OP_MUL, td_gather_bits(c, id, others), peers * size);
-  td_node *own = add(c, group, with(c, TD_OP_MUL, td_gather_bits(c, id, bits), size)),
+  td_node *group = with(ir, TD_OP_MUL, td_gather_bits(ir, id, others), peers * size);
+  td_node *own = add(ir, group, with(ir, TD_OP_MUL, td_gather_bits(ir, id, bits), size)),
           *writes = td_is_first_in(c, replicas);
 
   const td_touch *write = td_touch_new(c, buffer, true), *read = td_touch_new(c, buffer, false);
   for (int i = 0; i < count; i++) {
-    td_node *pointer = td_make_pointer(c, buffer, own, (int64_t)i * writers * size);
+    td_node *pointer = td_make_pointer(ir, buffer, own, (int64_t)i * writers * size);
     pointer->attrs.detail = write;
-    td_make_statement(c, TD_OP_PUT, TD_NODES(pointer, writes, values[i]));
+    td_make_statement(ir, TD_OP_PUT, TD_NODES(pointer, writes, values[i]));
   }
   td_node **seen = TD_NEW(c->arena, td_node *, count * peers);
   for (int i = 0; i < count * peers; i++) {
-    td_node *pointer = td_make_pointer(c, buffer, group, ((int64_t)(i / peers) * writers + i % peers) * size);
+    td_node *pointer = td_make_pointer(ir, buffer, group, ((int64_t)(i / peers) * writers + i % peers) * size);
     pointer->attrs.detail = read;
-    seen[i] = td_make_fetch(c, pointer, truth(c, true), td_make_constant(c, dtype, 0));
+    seen[i] = td_make_fetch(ir, pointer, truth(ir, true), td_make_constant(ir, dtype, 0));
   }
   return seen;
 }
 
 /* Folds neighbours, then neighbouring pairs, and so on. NULL stands for the identity. */
-static td_node *fold_tree(td_compiler *c, td_op combine, td_node **values, int count) {
+static td_node *fold_tree(td_ir *ir, td_op combine, td_node **values, int count) {
   for (int gap = 1; gap < count; gap *= 2)
     for (int i = 0; i + gap < count; i += 2 * gap)
-      if (values[i + gap]) values[i] = td_make_binary(c, combine, values[i], values[i + gap]);
+      if (values[i + gap]) values[i] = td_make_binary(ir, combine, values[i], values[i + gap]);
   return values[0];
 }
 
@@ -77,19 +79,18 @@ static void report_reduction(td_compiler *c, const td_node *reduce, const td_reg
   }
 }
 
-static td_node *fold_registers(td_compiler *c, const td_node *reduce, const td_tile *input, td_spot spot,
-                               td_node *offset) {
+static td_node *fold_registers(td_ir *ir, const td_node *reduce, const td_tile *input, td_spot spot, td_node *offset) {
   int axis = reduce->attrs.axis, count = 0;
   uint32_t bits = input->registers.bits[axis], index = 0;
-  td_node **values = TD_NEW(c->arena, td_node *, 1 << __builtin_popcount(bits));
-  td_node *identity = td_make_constant(c, reduce->type.dtype, td_identity(reduce->attrs.combine, reduce->type.dtype));
+  td_node **values = TD_NEW(ir->arena, td_node *, 1 << __builtin_popcount(bits));
+  td_node *identity = td_make_constant(ir, reduce->type.dtype, td_identity(reduce->attrs.combine, reduce->type.dtype));
   do {
     spot.at[axis] = (int32_t)index;
     int number = td_register_at(&input->registers, &spot), left = input->registers.type.shape[axis] - spot.at[axis];
-    values[count++] = number < 0 ? NULL : choose(c, with(c, TD_OP_LT, offset, left), input->at[number], identity);
+    values[count++] = number < 0 ? NULL : choose(ir, with(ir, TD_OP_LT, offset, left), input->at[number], identity);
     index = (index - bits) & bits;
   } while (index);
-  return fold_tree(c, reduce->attrs.combine, values, count);
+  return fold_tree(ir, reduce->attrs.combine, values, count);
 }
 
 void td_expand_reduce(td_expander *e, const td_node *reduce) {
@@ -102,7 +103,7 @@ void td_expand_reduce(td_expander *e, const td_node *reduce) {
   td_node **values = TD_NEW(c->arena, td_node *, tile->registers.count);
   td_node *offset = td_thread_offset(c, td_make_id(c, TD_DO_THREAD), layout, reduce->attrs.axis);
   int count = 0;
-  TD_EACH_REGISTER(r, spot, &tile->registers) values[count++] = fold_registers(c, reduce, input, spot, offset);
+  TD_EACH_REGISTER(r, spot, &tile->registers) values[count++] = fold_registers(c->ir, reduce, input, spot, offset);
 
   uint32_t left = td_thread_bits_on(layout, reduce->attrs.axis, c->thread_bits);
   uint32_t replicas = td_thread_bits_on(layout, TD_REPLICATED, c->thread_bits);
@@ -110,12 +111,12 @@ void td_expand_reduce(td_expander *e, const td_node *reduce) {
     uint32_t bits = left & -left;
     if (bits < 1u << c->target->lane_bits) {
       for (int i = 0; i < count; i++)
-        values[i] = td_make_binary(c, combine, values[i], shuffle(c, values[i], (int)bits));
+        values[i] = td_make_binary(c->ir, combine, values[i], shuffle(c, values[i], (int)bits));
     } else {
       for (bits = left; __builtin_popcount(bits) > bits_per_round(count);) bits &= ~(1u << (31 - __builtin_clz(bits)));
       int peers = 1 << __builtin_popcount(bits);
       td_node **seen = exchange(c, values, count, bits, replicas);
-      for (int i = 0; i < count; i++) values[i] = fold_tree(c, combine, seen + (ptrdiff_t)i * peers, peers);
+      for (int i = 0; i < count; i++) values[i] = fold_tree(c->ir, combine, seen + (ptrdiff_t)i * peers, peers);
     }
     left &= ~bits;
     replicas |= bits;
@@ -142,11 +143,11 @@ static void join_runs_in_registers(scanner *s, int run) {
   td_tile *tile = s->tile;
   TD_EACH_REGISTER(r, spot, &tile->registers)
     if (spot.at[s->axis] & run)
-      tile->at[r] = td_make_binary(s->c, s->combine, s->totals[first_of_run(s, spot, 2 * run)], tile->at[r]);
+      tile->at[r] = td_make_binary(s->c->ir, s->combine, s->totals[first_of_run(s, spot, 2 * run)], tile->at[r]);
   TD_EACH_REGISTER(r, spot, &tile->registers) {
     if (spot.at[s->axis] % (2 * run) != run) continue;
     td_node **total = &s->totals[first_of_run(s, spot, 2 * run)];
-    *total = td_make_binary(s->c, s->combine, *total, s->totals[r]);
+    *total = td_make_binary(s->c->ir, s->combine, *total, s->totals[r]);
   }
 }
 
@@ -162,12 +163,12 @@ static void join_runs_in_threads(scanner *s, int run, uint32_t bit, uint32_t rep
   td_node **seen = bit < 1u << c->target->lane_bits ? NULL : exchange(c, own, count, bit, replicas);
   TD_EACH_REGISTER(r, spot, &tile->registers) {
     if (spot.at[s->axis] % run == 0) {
-      other[r] = seen ? choose(c, is_earlier, seen[1], seen[0]) : shuffle(c, s->totals[r], (int)bit);
-      s->totals[r] = td_make_binary(c, s->combine, s->totals[r], other[r]);
+      other[r] = seen ? choose(c->ir, is_earlier, seen[1], seen[0]) : shuffle(c, s->totals[r], (int)bit);
+      s->totals[r] = td_make_binary(c->ir, s->combine, s->totals[r], other[r]);
       if (seen) seen += 2;
     }
-    td_node *carried = td_make_binary(c, s->combine, other[first_of_run(s, spot, run)], tile->at[r]);
-    tile->at[r] = choose(c, is_earlier, tile->at[r], carried);
+    td_node *carried = td_make_binary(c->ir, s->combine, other[first_of_run(s, spot, run)], tile->at[r]);
+    tile->at[r] = choose(c->ir, is_earlier, tile->at[r], carried);
   }
 }
 

@@ -47,7 +47,7 @@ static int add_words(td_expander *e, td_node *operand, const td_fragment *fragme
     elements[member] = td_element_by_spot(e, operand, &at);
   }
   for (int i = 0; i < count; i += per_word)
-    args[i / per_word] = td_as_unsigned(e->c, td_pack(e->c, elements + i, per_word));
+    args[i / per_word] = td_as_unsigned(e->c->ir, td_pack(e->c, elements + i, per_word));
   return count / per_word;
 }
 
@@ -60,12 +60,12 @@ static int add_address(td_expander *e, const td_node *mma, int side, td_spot cor
   int lane_bits = c->target->warp_bits;
   for (int i = 0; i < plan->form.unit->thread_bits; i++) groups.threads[i] = td_basis_of(TD_REPLICATED, 0);
 
-  td_node *access = td_make_read(c, memory, &memory->type, NULL);
-  td_locator l = td_locate(e, access, groups, with(c, TD_OP_MUL, td_make_id(c, TD_DO_WARP), 1 << lane_bits));
+  td_node *access = td_make_read(c->ir, memory, &memory->type, NULL);
+  td_locator l = td_locate(e, access, groups, with(c->ir, TD_OP_MUL, td_make_id(c, TD_DO_WARP), 1 << lane_bits));
   args[0] = td_pointer_at(&l, 0, &(td_spot){{0}});
   td_storage storage = td_buffer_of(td_without_slot(memory))->storage;
   storage.swizzle = 0;
-  args[1] = i32(c, td_storage_offset(&storage, (int64_t[]){corner.at[0], corner.at[1]}));
+  args[1] = i32(c->ir, td_storage_offset(&storage, (int64_t[]){corner.at[0], corner.at[1]}));
   td_remove(access);
   return 2;
 }
@@ -73,7 +73,7 @@ static int add_address(td_expander *e, const td_node *mma, int side, td_spot cor
 static bool is_in_registers(const td_node *operand) { return td_without_slot((td_node *)operand)->op != TD_OP_SCRATCH; }
 
 static td_node *make_multiply(td_expander *e, const td_node *mma, int number, td_spot spot, int k) {
-  td_compiler *c = e->c;
+  td_ir *ir = e->c->ir;
   const td_matrix_form *form = &((const td_mma *)mma->attrs.detail)->form;
   const td_tile *sum = td_tile_of(e, mma->args[0]);
   td_node *args[2 + 2 * MOST_OPERAND_ARGS] = {sum->array};
@@ -86,8 +86,8 @@ static td_node *make_multiply(td_expander *e, const td_node *mma, int number, td
                  ? add_words(e, operand, side ? form->unit->b : form->unit->a, corner, args + count)
                  : add_address(e, mma, side, corner, args + count);
   }
-  if (form->unit->reads_shared) args[count++] = i32(c, k > 0 || !td_has_flag(mma, TD_FLAG_OVERWRITE));
-  td_node *multiply = td_make_statement(c, TD_OP_MULTIPLY, count, args);
+  if (form->unit->reads_shared) args[count++] = i32(ir, k > 0 || !td_has_flag(mma, TD_FLAG_OVERWRITE));
+  td_node *multiply = td_make_statement(ir, TD_OP_MULTIPLY, count, args);
   multiply->attrs.index = sum->places[number];
   multiply->attrs.detail = form;
   return multiply;
@@ -114,12 +114,12 @@ void td_expand_mma(td_expander *e, const td_node *mma) {
   bool runs_on = mma->next->attrs.index > 0;
   if (!td_has_flag(mma, TD_FLAG_OVERWRITE) && !runs_on) td_make_instruction(c, TD_DO_PIN, 1, &sum->array);
   td_make_instruction(c, TD_DO_MMA_BEGIN, 0, NULL);
-  for (int i = 0; i < count; i++) td_move_here(c, multiplies[i]);
+  for (int i = 0; i < count; i++) td_move_here(c->ir, multiplies[i]);
   td_make_instruction(c, TD_DO_MMA_COMMIT, 0, NULL);
 }
 
 void td_expand_mma_wait(td_expander *e, const td_node *wait) {
   if (td_has_flag(wait, TD_FLAG_DRAINS)) td_make_instruction(e->c, TD_DO_MMA_DRAIN, 0, NULL);
-  else td_make_instruction(e->c, TD_DO_MMA_WAIT, TD_NODES(i32(e->c, wait->attrs.index)));
+  else td_make_instruction(e->c, TD_DO_MMA_WAIT, TD_NODES(i32(e->c->ir, wait->attrs.index)));
   if (wait->attrs.index == 0) td_make_instruction(e->c, TD_DO_PIN, 1, &td_tile_of(e, wait->args[0])->array);
 }

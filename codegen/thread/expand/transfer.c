@@ -3,29 +3,29 @@
 
 enum { MATRIX_LANE_BITS = 5, MATRIX_BITS = 4 };
 
-td_node *td_make_fetch(td_compiler *c, td_node *pointer, td_node *condition, td_node *otherwise) {
-  return td_make(c, TD_OP_FETCH, otherwise->type, TD_NODES(pointer, condition, otherwise));
+td_node *td_make_fetch(td_ir *ir, td_node *pointer, td_node *condition, td_node *otherwise) {
+  return td_make(ir, TD_OP_FETCH, otherwise->type, TD_NODES(pointer, condition, otherwise));
 }
 
-static td_node *byte_pointer(td_compiler *c, const td_node *pointer, int byte) {
-  td_node *copy = td_make_like(c, pointer);
+static td_node *byte_pointer(td_ir *ir, const td_node *pointer, int byte) {
+  td_node *copy = td_make_like(ir, pointer);
   copy->attrs.bits += (td_bits)byte;
   return copy;
 }
 
-static td_node *fetch_bytes(td_compiler *c, td_node *pointer, td_node *condition, td_node *fill) {
-  td_node *bits = number(c, TD_U64, 0);
+static td_node *fetch_bytes(td_ir *ir, td_node *pointer, td_node *condition, td_node *fill) {
+  td_node *bits = number(ir, TD_U64, 0);
   for (int byte = 0; byte < td_dtype_size(fill->type.dtype); byte++) {
-    td_node *part = td_make_fetch(c, byte_pointer(c, pointer, byte), condition, number(c, TD_U8, 0));
-    bits = td_make_binary(c, TD_OP_OR, bits, with(c, TD_OP_SHL, cast(c, part, TD_U64), (int64_t)8 * byte));
+    td_node *part = td_make_fetch(ir, byte_pointer(ir, pointer, byte), condition, number(ir, TD_U8, 0));
+    bits = td_make_binary(ir, TD_OP_OR, bits, with(ir, TD_OP_SHL, cast(ir, part, TD_U64), (int64_t)8 * byte));
   }
-  return choose(c, condition, td_from_unsigned(c, bits, fill->type.dtype), fill);
+  return choose(ir, condition, td_from_unsigned(ir, bits, fill->type.dtype), fill);
 }
 
-static void put_bytes(td_compiler *c, td_node *pointer, td_node *condition, td_node *value) {
+static void put_bytes(td_ir *ir, td_node *pointer, td_node *condition, td_node *value) {
   for (int byte = 0; byte < td_dtype_size(value->type.dtype); byte++) {
-    td_node *part = cast(c, with(c, TD_OP_SHR, td_as_unsigned(c, value), (int64_t)8 * byte), TD_U8);
-    td_make_statement(c, TD_OP_PUT, TD_NODES(byte_pointer(c, pointer, byte), condition, part));
+    td_node *part = cast(ir, with(ir, TD_OP_SHR, td_as_unsigned(ir, value), (int64_t)8 * byte), TD_U8);
+    td_make_statement(ir, TD_OP_PUT, TD_NODES(byte_pointer(ir, pointer, byte), condition, part));
   }
 }
 
@@ -127,10 +127,10 @@ void td_expand_read(td_expander *e, const td_node *read) {
       packed = td_make_instruction(c, b.is_transposed ? TD_DO_LOAD_TRANSPOSED : TD_DO_LOAD_MATRICES, 1, &pointer);
       packed->type = fill->type;
     } else {
-      td_node *condition = both(c, td_holds(&l, &spot, false), td_takes_part(&l, r, &spot));
-      packed = (td_is_misaligned(c, td_memory_of(read)) ? fetch_bytes : td_make_fetch)(c, pointer, condition, fill);
+      td_node *condition = both(c->ir, td_holds(&l, &spot, false), td_takes_part(&l, r, &spot));
+      packed = (td_is_misaligned(c, td_memory_of(read)) ? fetch_bytes : td_make_fetch)(c->ir, pointer, condition, fill);
     }
-    td_unpack(c, packed, read->type.dtype, count, elements);
+    td_unpack(c->ir, packed, read->type.dtype, count, elements);
     for (int i = 0; i < count; i++) {
       td_spot member = member_of(&b, spot, i);
       tile->at[td_register_at(&tile->registers, &member)] = elements[i];
@@ -158,10 +158,10 @@ void td_expand_write(td_expander *e, const td_node *write) {
       td_make_instruction(c, TD_DO_STORE_MATRICES, TD_NODES(pointer, packed));
       continue;
     }
-    td_node *condition = both(c, td_holds(&l, &spot, true), td_takes_part(&l, r, &spot));
+    td_node *condition = both(c->ir, td_holds(&l, &spot, true), td_takes_part(&l, r, &spot));
     if (is_number(condition, false)) continue;
-    if (td_is_misaligned(c, td_memory_of(write))) put_bytes(c, pointer, condition, packed);
-    else td_make_statement(c, TD_OP_PUT, TD_NODES(pointer, condition, packed));
+    if (td_is_misaligned(c, td_memory_of(write))) put_bytes(c->ir, pointer, condition, packed);
+    else td_make_statement(c->ir, TD_OP_PUT, TD_NODES(pointer, condition, packed));
   }
   const td_buffer *buffer = td_buffer_of(td_memory_of(write));
   if (buffer && buffer->needs_publish) td_make_instruction(c, TD_DO_PUBLISH, 0, NULL);

@@ -21,7 +21,7 @@ static bool is_rounded_f32(const td_node *node) {
 
 static td_node *pack_word(td_compiler *c, td_node *const *elements, int count) {
   td_dtype dtype = elements[0]->type.dtype;
-  if (count == 1) return td_as_unsigned(c, elements[0]);
+  if (count == 1) return td_as_unsigned(c->ir, elements[0]);
   td_type type = td_packed_type(dtype, count);
   td_node *whole = whole_of(elements, count, &type);
   if (whole) return whole;
@@ -29,16 +29,16 @@ static td_node *pack_word(td_compiler *c, td_node *const *elements, int count) {
   td_instruction pair = dtype == TD_F16 ? TD_DO_PAIR_F16 : TD_DO_PAIR_BF16;
   if ((dtype == TD_F16 || dtype == TD_BF16) && td_target_has(c->target, pair) && is_rounded_f32(elements[0]) &&
       is_rounded_f32(elements[1])) {
-    td_node *word = td_make(c, TD_OP_COMPUTE, type, TD_NODES(elements[0]->args[0], elements[1]->args[0]));
+    td_node *word = td_make(c->ir, TD_OP_COMPUTE, type, TD_NODES(elements[0]->args[0], elements[1]->args[0]));
     word->attrs.index = (int32_t)pair;
     return word;
   }
   td_bits bits = 0;
   for (int i = 0; i < count; i++) {
-    if (elements[i]->op != TD_OP_CONST) return td_make(c, TD_OP_JOIN, type, count, elements);
+    if (elements[i]->op != TD_OP_CONST) return td_make(c->ir, TD_OP_JOIN, type, count, elements);
     bits |= elements[i]->attrs.bits << 8 * td_dtype_size(dtype) * i;
   }
-  return td_make_constant(c, type.dtype, bits);
+  return td_make_constant(c->ir, type.dtype, bits);
 }
 
 td_node *td_pack(td_compiler *c, td_node *const *elements, int count) {
@@ -49,28 +49,28 @@ td_node *td_pack(td_compiler *c, td_node *const *elements, int count) {
   int per_word = count / type.shape[0];
   for (int i = 0; i < type.shape[0]; i++) words[i] = pack_word(c, elements + (ptrdiff_t)i * per_word, per_word);
   td_node *whole = whole_of(words, type.shape[0], &type);
-  return whole ? whole : td_make(c, TD_OP_JOIN, type, type.shape[0], words);
+  return whole ? whole : td_make(c->ir, TD_OP_JOIN, type, type.shape[0], words);
 }
 
-static td_node *make_part(td_compiler *c, td_node *whole, td_dtype dtype, int number) {
-  td_node *part = td_make(c, TD_OP_PART, td_scalar_type(dtype), 1, &whole);
+static td_node *make_part(td_ir *ir, td_node *whole, td_dtype dtype, int number) {
+  td_node *part = td_make(ir, TD_OP_PART, td_scalar_type(dtype), 1, &whole);
   part->attrs.index = number;
   return part;
 }
 
-static void unpack_word(td_compiler *c, td_node *word, td_dtype dtype, int count, td_node **elements) {
+static void unpack_word(td_ir *ir, td_node *word, td_dtype dtype, int count, td_node **elements) {
   for (int i = 0; i < count; i++)
-    elements[i] = count == 1 ? td_from_unsigned(c, word, dtype) : make_part(c, word, dtype, i);
+    elements[i] = count == 1 ? td_from_unsigned(ir, word, dtype) : make_part(ir, word, dtype, i);
 }
 
-void td_unpack(td_compiler *c, td_node *packed, td_dtype dtype, int count, td_node **elements) {
+void td_unpack(td_ir *ir, td_node *packed, td_dtype dtype, int count, td_node **elements) {
   if (count == 1) {
     elements[0] = packed;
   } else if (packed->type.rank == 0) {
-    unpack_word(c, packed, dtype, count, elements);
+    unpack_word(ir, packed, dtype, count, elements);
   } else {
     int per_word = count / packed->type.shape[0];
     for (int i = 0; i < packed->type.shape[0]; i++)
-      unpack_word(c, make_part(c, packed, TD_U32, i), dtype, per_word, elements + (ptrdiff_t)i * per_word);
+      unpack_word(ir, make_part(ir, packed, TD_U32, i), dtype, per_word, elements + (ptrdiff_t)i * per_word);
   }
 }

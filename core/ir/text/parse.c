@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "core/base/error.h"
+#include "core/ir/build.h"
 #include "core/ir/canonical.h"
-#include "core/ir/numbering.h"
 #include "core/ir/ref.h"
 #include "core/ir/text/lexer.h"
 #include "core/ir/text/syntax.h"
@@ -22,7 +22,6 @@ typedef struct parser {
   td_arena *arena;
   td_signature *signature;
   td_ir *ir;
-  td_numbering numbering;
   definition **definitions; /* by the hash of the name */
   td_position *positions;   /* by id */
   int position_count;
@@ -210,7 +209,7 @@ static td_node *noted(parser *p, td_node *node, td_position at) {
 
 static td_node *leaf(parser *p, td_op op, td_dtype dtype, td_attrs attrs) {
   td_node model = {.op = op, .type = td_scalar_type(dtype), .attrs = attrs};
-  return noted(p, td_shared_node(&p->numbering, &p->ir->top, NULL, &model), p->lexer.at);
+  return noted(p, td_make_shared(p->ir, &model), p->lexer.at);
 }
 
 static td_node *read_constant(parser *p, td_dtype dtype) {
@@ -421,7 +420,7 @@ static const td_ir *read_kernel(td_arena *arena, const char *text, size_t length
   parser p = {.lexer = {.arena = arena, .err = err, .next = text, .end = text + length}, .arena = arena};
   p.lexer.file = td_arena_string(arena, file);
   p.signature = TD_NEW(arena, td_signature, 1);
-  p.numbering.ir = p.ir = td_ir_new(arena, p.signature);
+  p.ir = td_ir_new(arena, p.signature);
   p.definitions = TD_NEW(arena, definition *, NAME_BUCKETS);
   td_lexer_start(&p.lexer);
   read_signature(&p);

@@ -1,4 +1,6 @@
-#include "codegen/analysis/range.h"
+#include "core/ir/range.h"
+
+#include "core/base/integer.h"
 
 enum { ALL_ZEROS = 63 };
 
@@ -105,11 +107,18 @@ static td_range binary_range(td_op op, td_dtype dtype, td_range a, td_range b) {
   return wrapped(dtype, 0);
 }
 
-bool td_is_below(td_compiler *c, const td_node *a, const td_node *b) {
+/* What an index counts up to from 0, if it is along a grid axis; else NULL. */
+static td_node *extent_of(const td_node *index) {
+  if (index->op == TD_OP_AXIS) return index->args[0];
+  if (index->op != TD_OP_POINT) return NULL;
+  return index->arg_count ? index->args[0] : index->region->owner->args[index->attrs.axis];
+}
+
+bool td_is_below(td_ranges *ranges, const td_node *a, const td_node *b) {
   while (a->op == TD_OP_BROADCAST) a = a->args[0];
   if (a->op == TD_OP_FOR) return a->args[1] == b;
-  if (a->op == TD_OP_POINT) return a->args[0] == b;
-  return a->op == TD_OP_MOD && a->args[1] == b && td_range_of(c, b).low > 0;
+  if (extent_of(a)) return extent_of(a) == b;
+  return a->op == TD_OP_MOD && a->args[1] == b && td_range_of(ranges, b).low > 0;
 }
 
 bool td_is_one_less(const td_node *value, const td_node *end) {
@@ -121,15 +130,14 @@ bool td_is_one_less(const td_node *value, const td_node *end) {
 
 /* An index that runs backward, as end - 1 - index, covers the same range. */
 static bool reverses_index(const td_node *node) {
-  return node->op == TD_OP_SUB && node->args[1]->op == TD_OP_POINT &&
-         td_is_one_less(node->args[0], node->args[1]->args[0]);
+  return node->op == TD_OP_SUB && extent_of(node->args[1]) && td_is_one_less(node->args[0], extent_of(node->args[1]));
 }
 
-static td_range elementwise_range(td_compiler *c, const td_node *node) {
+static td_range elementwise_range(td_ranges *ranges, const td_node *node) {
   td_dtype dtype = node->type.dtype;
   td_range args[3];
   for (int i = 0; i < node->arg_count; i++) {
-    args[i] = td_range_of(c, node->args[i]);
+    args[i] = td_range_of(ranges, node->args[i]);
     td_dtype given = node->args[i]->type.dtype;
     if (!td_dtype_in(given, TD_LOGICAL) || !td_range_fits(args[i], given)) return wrapped(dtype, 0);
   }
@@ -140,52 +148,60 @@ static td_range elementwise_range(td_compiler *c, const td_node *node) {
   return node->arg_count == 2 ? binary_range(node->op, dtype, args[0], args[1]) : wrapped(dtype, 0);
 }
 
-static td_range derive(td_compiler *c, const td_node *node) {
-  int64_t value, largest = c->facts->has_large_size ? INT64_MAX : TD_LARGE_SIZE;
+static td_range derive(td_ranges *ranges, const td_node *node) {
+  int64_t value, largest = ranges->largest_size;
   if (td_is_const_int(node, &value)) return between(value, value, value ? __builtin_ctzll((uint64_t)value) : ALL_ZEROS);
   switch (node->op) {
-  case TD_OP_SIZE: return between(!c->facts->has_zero_size, largest, c->size_zeros[node->attrs.index]);
-  case TD_OP_ID: return between(node->attrs.starts[0], node->attrs.starts[1], 0);
+  case TD_OP_SIZE: return between(ranges->least_size, largest, ranges->size_zeros[node->attrs.index]);
   case TD_OP_IOTA: return between(0, node->type.shape[node->attrs.axis] - 1, 0);
-  case TD_OP_POINT: return between(0, td_larger(td_smaller(td_range_of(c, node->args[0]).high, largest), 1) - 1, 0);
+  case TD_OP_AXIS: return between(0, td_larger(td_range_of(ranges, extent_of(node)).high, 1) - 1, 0);
+  case TD_OP_POINT:
+    return between(0, td_larger(td_smaller(td_range_of(ranges, extent_of(node)).high, largest), 1) - 1, 0);
   case TD_OP_BROADCAST:
   case TD_OP_RESHAPE:
-  case TD_OP_TRANSPOSE: return td_range_of(c, node->args[0]);
+  case TD_OP_TRANSPOSE: return td_range_of(ranges, node->args[0]);
   case TD_OP_FOR: {
-    td_range begin = td_range_of(c, node->args[0]), end = td_range_of(c, node->args[1]);
-    int zeros = (int)td_smaller(begin.zeros, td_range_of(c, node->args[2]).zeros);
+    td_range begin = td_range_of(ranges, node->args[0]), end = td_range_of(ranges, node->args[1]);
+    td_range step = td_range_of(ranges, node->args[2]);
+    int zeros = step.low > 0 ? (int)td_smaller(begin.zeros, step.zeros) : 0;
     return between(begin.low, end.high > begin.low ? end.high - 1 : begin.low, zeros);
   }
-  default: return td_is_elementwise(node->op) ? elementwise_range(c, node) : whole_range(node->type.dtype);
+  default: return td_is_elementwise(node->op) ? elementwise_range(ranges, node) : whole_range(node->type.dtype);
   }
 }
 
-static bool is_pending(const td_compiler *c, const td_node *node) {
-  return node && td_dtype_in(node->type.dtype, TD_LOGICAL) && !td_lookup(&c->ranges, node);
+static bool is_pending(const td_ranges *ranges, const td_node *node) {
+  return node && td_dtype_in(node->type.dtype, TD_LOGICAL) && !td_lookup(&ranges->known, node);
 }
 
-static td_node *find_range(td_compiler *c, td_node *node, void *state) {
-  (void)state;
+static td_node *find_range(td_node *node, void *state) {
+  td_ranges *ranges = state;
+  td_node *extent = extent_of(node);
+  if (is_pending(ranges, extent)) return extent;
   for (int i = 0; i < node->arg_count; i++)
-    if (is_pending(c, node->args[i])) return node->args[i];
-  td_range range = derive(c, node);
+    if (is_pending(ranges, node->args[i])) return node->args[i];
+  td_range range = derive(ranges, node);
   if (!td_range_fits(range, node->type.dtype)) range = wrapped(node->type.dtype, range.zeros);
-  td_remember(c, &c->ranges, node, td_arena_copy(c->arena, &range, sizeof range));
+  td_remember(ranges->arena, &ranges->known, node, td_arena_copy(ranges->arena, &range, sizeof range));
   return NULL;
 }
 
-td_range td_range_of(td_compiler *c, const td_node *node) {
-  if (is_pending(c, node)) td_work_back(c, (td_node *)node, find_range, NULL);
-  const td_range *range = td_lookup(&c->ranges, node);
+td_ranges *td_ranges_new(td_arena *arena) {
+  return td_arena_copy(arena, &(td_ranges){.arena = arena, .largest_size = INT64_MAX}, sizeof(td_ranges));
+}
+
+td_range td_range_of(td_ranges *ranges, const td_node *node) {
+  if (is_pending(ranges, node)) td_work_back(ranges->arena, (td_node *)node, find_range, ranges);
+  const td_range *range = td_lookup(&ranges->known, node);
   return range ? *range : wrapped(node->type.dtype, 0);
 }
 
-td_node *td_assume_range(td_compiler *c, td_node *node, td_range range) {
+td_node *td_assume_range(td_ranges *ranges, td_node *node, td_range range) {
   range.may_wrap = false;
-  td_remember(c, &c->ranges, node, td_arena_copy(c->arena, &range, sizeof range));
+  td_remember(ranges->arena, &ranges->known, node, td_arena_copy(ranges->arena, &range, sizeof range));
   return node;
 }
 
-int td_known_multiple(td_compiler *c, const td_node *node, int limit) {
-  return (int)td_smaller((int64_t)1 << td_smaller(td_range_of(c, node).zeros, 30), limit);
+int td_known_multiple(td_ranges *ranges, const td_node *node, int limit) {
+  return (int)td_smaller((int64_t)1 << td_smaller(td_range_of(ranges, node).zeros, 30), limit);
 }
