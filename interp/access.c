@@ -33,7 +33,7 @@ static void narrow_box(td_box *box, int axis, range indices) {
   if (!box->is_empty) box->type.shape[axis] = (int32_t)(end - box->first[axis]);
 }
 
-static bool mask_is(const td_tile *mask, const td_type *type, bool wanted) {
+static bool mask_is(const td_tile_view *mask, const td_type *type, bool wanted) {
   if (mask->form == TD_UNIFORM) return (*mask->data != 0) == wanted;
   return mask->form == TD_DENSE && !memchr(mask->data, !wanted, (size_t)td_type_elements(type));
 }
@@ -73,7 +73,7 @@ bool td_find_box(const td_worker *worker, const td_step *step, const td_memory *
 }
 
 /* Only the address changes from one execution to the next. The rest stays until td_own_tile replaces the tile. */
-td_tile *td_find_whole(td_worker *worker, const td_step *step, const td_memory *memory) {
+td_tile_view *td_find_whole(td_worker *worker, const td_step *step, const td_memory *memory) {
   const td_access *access = step->access;
   const td_type *type = &step->node->type;
   if (!access->may_be_in_place) return NULL;
@@ -85,9 +85,9 @@ td_tile *td_find_whole(td_worker *worker, const td_step *step, const td_memory *
     offset += start * memory->strides[d];
   }
   if (access->mask >= 0 && !mask_is(&worker->values[access->mask].tile, type, true)) return NULL;
-  td_tile *tile = &worker->values[step->id].tile;
+  td_tile_view *tile = &worker->values[step->id].tile;
   if (!tile->memory) {
-    *tile = (td_tile){.memory = access->memory_code};
+    *tile = (td_tile_view){.memory = access->memory_code};
     for (int d = 0; d < access->rank; d++)
       if (access->dims[d].span) tile->strides[access->dims[d].axis] = access->dims[d].step * memory->strides[d];
     td_settle(tile, type);
@@ -136,7 +136,7 @@ static void find_offsets(const td_worker *worker, const td_step *step, const td_
     if (stored)
       bounds = (range){td_larger(bounds.low, origin), td_smaller(bounds.high, origin + stored->type.shape[d])};
     const int64_t *table = stored ? stored->offsets[d] : NULL;
-    const td_tile *starts = &worker->values[access->dims[d].start].tile;
+    const td_tile_view *starts = &worker->values[access->dims[d].start].tile;
     if (access->dims[d].axis < 0 && starts->form == TD_UNIFORM) {
       int64_t at = (int64_t)td_load_bits(starts->data, sizeof at);
       if (at < bounds.low || at >= bounds.high) is_missed = true;
@@ -173,7 +173,7 @@ void td_copy_window(const td_worker *worker, const td_node *window, const td_typ
   if (box.is_empty || !td_same_shape(&box.type, type))
     memset(to, 0, (size_t)td_type_elements(type) * td_sizes[type->dtype]);
   if (box.is_empty) return;
-  td_tile inside = td_dense_tile(to, type), from = {.data = array->data};
+  td_tile_view inside = td_dense_tile(to, type), from = {.data = array->data};
   for (int d = 0; d < type->rank; d++) {
     inside.data += box.first[d] * inside.strides[d];
     from.data += (td_window_first(worker, window, d) + box.first[d]) * array->strides[d];

@@ -16,7 +16,7 @@ typedef struct td_box {
 /* An array's own description. A scratch's is row-major, and is written to `room`. */
 static inline const td_memory *td_memory_of(const td_worker *worker, const td_access *access, td_memory *room) {
   if (access->window) return &worker->run->arrays[access->operand];
-  const td_tile *tile = td_tile_of(worker, access->memory);
+  const td_tile_view *tile = td_tile_of(worker, access->memory);
   room->data = tile->data;
   room->shares = 0;
   for (int d = 0; d < access->rank; d++) {
@@ -27,14 +27,14 @@ static inline const td_memory *td_memory_of(const td_worker *worker, const td_ac
 }
 
 /* The usual case: every element takes part, and the access's own tile now looks at them in `memory`. Else NULL. */
-td_tile *td_find_whole(td_worker *worker, const td_step *step, const td_memory *memory);
+td_tile_view *td_find_whole(td_worker *worker, const td_step *step, const td_memory *memory);
 /* An access to an array lies inside it along a dimension, and did at the start `before`. How often it can make that
    move again. */
 int64_t td_moves_inside(const td_worker *worker, const td_access *access, int dim, int64_t before);
 /* For an access to memory with these extents and strides. Returns false unless its elements form a box. */
 bool td_find_box(const td_worker *worker, const td_step *step, const td_memory *memory, td_box *box);
 
-static inline td_tile td_part_in_box(td_tile tile, const td_box *box) {
+static inline td_tile_view td_part_in_box(td_tile_view tile, const td_box *box) {
   for (int axis = 0; axis < box->type.rank; axis++) tile.data += box->first[axis] * tile.strides[axis];
   return tile;
 }

@@ -8,7 +8,7 @@
 struct td_worker;
 
 /* What a bad value went on to do. */
-typedef enum td_harm { TD_NO_HARM, TD_IS_STORED, TD_MAKES_ADDRESS, TD_STEERS } td_harm;
+typedef enum td_sink_kind { TD_NO_SINK, TD_SINK_STORE, TD_SINK_ADDRESS, TD_SINK_CONTROL } td_sink_kind;
 
 /* The fields that td_finding also has mean the same. */
 typedef struct td_fault {
@@ -19,11 +19,11 @@ typedef struct td_fault {
   int dim;
   td_coords point, other_point, in_block, in_array;
   int64_t count;
-  td_harm harm;
-  const td_node *harmed_by; /* of padding: the sum or dot that it spoilt, or NULL */
-  bool is_nan;              /* else an infinity */
-  int64_t index, high;      /* what was out of range, and the end of the range */
-  double operands[2];       /* of the op that went wrong */
+  td_sink_kind sink;
+  const td_node *corrupted_at; /* of padding: the sum or dot that it spoilt, or NULL */
+  bool is_nan;                 /* else an infinity */
+  int64_t index, high;         /* what was out of range, and the end of the range */
+  double operands[2];          /* of the op that went wrong */
 } td_fault;
 
 typedef struct td_faults {

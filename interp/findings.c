@@ -169,7 +169,7 @@ static void describe(td_findings *findings, const td_faults *faults, const td_si
     *finding = (td_finding){.kind = fault->kind,
                             .loc = copy_loc(arena, fault->node),
                             .source = td_source_line(arena, fault->node->loc),
-                            .other_loc = copy_loc(arena, fault->harmed_by ? fault->harmed_by : fault->other),
+                            .other_loc = copy_loc(arena, fault->corrupted_at ? fault->corrupted_at : fault->other),
                             .ref = fault->ref ? td_arena_string(arena, td_ref_name(signature, fault->ref)) : "",
                             .dim = fault->dim,
                             .point = fault->point,
@@ -177,7 +177,7 @@ static void describe(td_findings *findings, const td_faults *faults, const td_si
                             .in_block = fault->in_block,
                             .in_array = fault->in_array,
                             .count = fault->count};
-    td_word_finding(arena, signature, fault, finding);
+    td_write_message(arena, signature, fault, finding);
     finding->report = report_of(arena, finding, signature->name);
   }
   findings->json = json_of(findings);

@@ -13,7 +13,7 @@ const char *td_source_line(td_arena *arena, td_loc loc);
 /* The name of the operand or scratch of a WINDOW or a SCRATCH. */
 const char *td_ref_name(const td_signature *signature, const td_node *ref);
 /* Sets `message` and `fix`, once the finding's other fields are set. */
-void td_word_finding(td_arena *arena, const td_signature *signature, const td_fault *fault, td_finding *finding);
+void td_write_message(td_arena *arena, const td_signature *signature, const td_fault *fault, td_finding *finding);
 /* "(1, 2)" or "[1, 2]", by the two `brackets`. */
 const char *td_coords_text(td_arena *arena, const td_coords *coords, const char *brackets);
 

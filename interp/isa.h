@@ -7,13 +7,13 @@
 /* A loop takes whole groups of elements, so that it compiles to vector code with no remainder. */
 enum { TD_GROUP = 32, TD_CACHE_LINE = 64 };
 
-enum { TD_MAX_STREAMS = 4 };
+enum { TD_MAX_LOOP_OPERANDS = 4 };
 
 /* An operand of a loop. With an advance of 0, one group of equal elements serves for all. */
-typedef struct td_stream {
+typedef struct td_loop_operand {
   const char *data;
   int64_t advance; /* bytes from one group to the next */
-} td_stream;
+} td_loop_operand;
 
 /* With each group, a loop asks for a cache line at each of two addresses and moves them on. They need not be valid,
    but one that is not is slow. */
@@ -22,7 +22,7 @@ typedef struct td_fetch {
   uintptr_t end[2]; /* for the caller: a loop may run past them */
 } td_fetch;
 
-typedef void td_loop(void *out, const td_stream *in, int64_t groups, const td_fetch *fetch);
+typedef void td_loop(void *out, const td_loop_operand *in, int64_t groups, const td_fetch *fetch);
 
 static inline void td_fetch_lines(td_fetch *fetch) {
   for (int n = 0; n < 2; n++) {

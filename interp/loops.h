@@ -13,12 +13,12 @@ enum { HOLDS_NONE, HOLDS_FIRST, HOLDS_SECOND };
 #define IS_CHEAP(op, dtype) \
   ((dtype) == TD_F32 &&     \
    ((op) == TD_OP_ADD || (op) == TD_OP_SUB || (op) == TD_OP_MUL || (op) == TD_OP_MIN || (op) == TD_OP_MAX))
-#define DEFINE_LOOP(name, may_hold)                                                                      \
-  static inline __attribute__((unused)) void name##_loop(void *out, const td_stream *in, int64_t groups, \
-                                                         const td_fetch *fetch) {                        \
-    if ((may_hold) && !in[0].advance) name##_holding(out, in, groups, *fetch, HOLDS_FIRST);              \
-    else if ((may_hold) && !in[1].advance) name##_holding(out, in, groups, *fetch, HOLDS_SECOND);        \
-    else name##_holding(out, in, groups, *fetch, HOLDS_NONE);                                            \
+#define DEFINE_LOOP(name, may_hold)                                                                            \
+  static inline __attribute__((unused)) void name##_loop(void *out, const td_loop_operand *in, int64_t groups, \
+                                                         const td_fetch *fetch) {                              \
+    if ((may_hold) && !in[0].advance) name##_holding(out, in, groups, *fetch, HOLDS_FIRST);                    \
+    else if ((may_hold) && !in[1].advance) name##_holding(out, in, groups, *fetch, HOLDS_SECOND);              \
+    else name##_holding(out, in, groups, *fetch, HOLDS_NONE);                                                  \
   }
 
 #define OPERANDS_1 held == HOLDS_FIRST ? first : a[n]
@@ -34,41 +34,41 @@ enum { HOLDS_NONE, HOLDS_FIRST, HOLDS_SECOND };
 #endif
 
 /* Only those that find_loop can return are ever compiled. */
-#define TD_SCALAR_FUNCTION(op, function, arity, result_dtype, operand_dtype, Result, First, Operand)                   \
-  static inline __attribute__((always_inline)) void function##_holding(void *out, const td_stream *in, int64_t groups, \
-                                                                       td_fetch lines, int held) {                     \
-    Result *to = out;                                                                                                  \
-    td_stream x = in[0], y = in[(arity) > 1], z = in[(arity)-1];                                                       \
-    First first = *(const First *)x.data;                                                                              \
-    Operand second = *(const Operand *)y.data;                                                                         \
-    for (; groups; groups--, to += TD_GROUP, x.data += x.advance, y.data += y.advance, z.data += z.advance) {          \
-      const First *a = (const First *)x.data;                                                                          \
-      const Operand *b = (const Operand *)y.data, *c = (const Operand *)z.data;                                        \
-      int32_t lanes[TD_GROUP];                                                                                         \
-      td_fetch_lines(&lines);                                                                                          \
-      (void)b, (void)c, (void)second;                                                                                  \
-      if (MOVES_BOOLS && sizeof(Operand) == 4 && (result_dtype) == TD_BOOL) {                                          \
-        EACH_IN_GROUP lanes[n] = (int32_t)function(OPERANDS_##arity);                                                  \
-        pack_bools(to, lanes);                                                                                         \
-      } else if (MOVES_BOOLS && sizeof(Operand) == 4 && (op) == TD_OP_SELECT) {                                        \
-        spread_bools(lanes, a);                                                                                        \
-        EACH_IN_GROUP {                                                                                                \
-          Operand yes = b[n], no = c[n];                                                                               \
-          to[n] = (Result)(lanes[n] ? yes : no);                                                                       \
-        }                                                                                                              \
-      } else {                                                                                                         \
-        EACH_IN_GROUP to[n] = function(OPERANDS_##arity);                                                              \
-      }                                                                                                                \
-    }                                                                                                                  \
-  }                                                                                                                    \
+#define TD_SCALAR_FUNCTION(op, function, arity, result_dtype, operand_dtype, Result, First, Operand)               \
+  static inline __attribute__((always_inline)) void function##_holding(void *out, const td_loop_operand *in,       \
+                                                                       int64_t groups, td_fetch lines, int held) { \
+    Result *to = out;                                                                                              \
+    td_loop_operand x = in[0], y = in[(arity) > 1], z = in[(arity)-1];                                             \
+    First first = *(const First *)x.data;                                                                          \
+    Operand second = *(const Operand *)y.data;                                                                     \
+    for (; groups; groups--, to += TD_GROUP, x.data += x.advance, y.data += y.advance, z.data += z.advance) {      \
+      const First *a = (const First *)x.data;                                                                      \
+      const Operand *b = (const Operand *)y.data, *c = (const Operand *)z.data;                                    \
+      int32_t lanes[TD_GROUP];                                                                                     \
+      td_fetch_lines(&lines);                                                                                      \
+      (void)b, (void)c, (void)second;                                                                              \
+      if (MOVES_BOOLS && sizeof(Operand) == 4 && (result_dtype) == TD_BOOL) {                                      \
+        EACH_IN_GROUP lanes[n] = (int32_t)function(OPERANDS_##arity);                                              \
+        pack_bools(to, lanes);                                                                                     \
+      } else if (MOVES_BOOLS && sizeof(Operand) == 4 && (op) == TD_OP_SELECT) {                                    \
+        spread_bools(lanes, a);                                                                                    \
+        EACH_IN_GROUP {                                                                                            \
+          Operand yes = b[n], no = c[n];                                                                           \
+          to[n] = (Result)(lanes[n] ? yes : no);                                                                   \
+        }                                                                                                          \
+      } else {                                                                                                     \
+        EACH_IN_GROUP to[n] = function(OPERANDS_##arity);                                                          \
+      }                                                                                                            \
+    }                                                                                                              \
+  }                                                                                                                \
   DEFINE_LOOP(function, IS_CHEAP(op, operand_dtype))
 TD_SCALAR_FUNCTIONS
 #undef TD_SCALAR_FUNCTION
 
 #define DEFINE_SELECT_BY(comparison)                                                         \
   static inline __attribute__((always_inline)) void select_by_##comparison##_holding(        \
-      void *out, const td_stream *in, int64_t groups, td_fetch lines, int held) {            \
-    td_stream w = in[0], x = in[1], y = in[2], z = in[3];                                    \
+      void *out, const td_loop_operand *in, int64_t groups, td_fetch lines, int held) {      \
+    td_loop_operand w = in[0], x = in[1], y = in[2], z = in[3];                              \
     td_f32 first = *(const td_f32 *)w.data, second = *(const td_f32 *)x.data;                \
     for (td_u32 *to = out; groups; groups--, to += TD_GROUP) {                               \
       const td_f32 *a = (const td_f32 *)w.data, *b = (const td_f32 *)x.data;                 \

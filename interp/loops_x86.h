@@ -3,22 +3,22 @@
 
 #include "interp/isa.h"
 
-static void widen_f16(void *out, const td_stream *in, int64_t groups, const td_fetch *fetch) {
+static void widen_f16(void *out, const td_loop_operand *in, int64_t groups, const td_fetch *fetch) {
   td_fetch lines = *fetch;
   float *to = out;
-  for (td_stream from = *in; groups; groups--, to += TD_GROUP, from.data += from.advance, td_fetch_lines(&lines))
+  for (td_loop_operand from = *in; groups; groups--, to += TD_GROUP, from.data += from.advance, td_fetch_lines(&lines))
 #pragma GCC unroll 4
     for (int n = 0; n < TD_GROUP; n += 8)
       _mm256_storeu_ps(to + n, _mm256_cvtph_ps(_mm_loadu_si128((const void *)(from.data + 2 * n))));
 }
 
 /* The instruction keeps a NaN's payload and the scalar definition does not, so it is dropped first. */
-static void narrow_f16(void *out, const td_stream *in, int64_t groups, const td_fetch *fetch) {
+static void narrow_f16(void *out, const td_loop_operand *in, int64_t groups, const td_fetch *fetch) {
   td_fetch lines = *fetch;
   uint16_t *to = out;
   __m256 payload = _mm256_castsi256_ps(_mm256_set1_epi32(0x003ffffe)),
          quiet = _mm256_castsi256_ps(_mm256_set1_epi32(1));
-  for (td_stream from = *in; groups; groups--, to += TD_GROUP, from.data += from.advance, td_fetch_lines(&lines))
+  for (td_loop_operand from = *in; groups; groups--, to += TD_GROUP, from.data += from.advance, td_fetch_lines(&lines))
 #pragma GCC unroll 4
     for (int n = 0; n < TD_GROUP; n += 8) {
       __m256 wide = _mm256_loadu_ps((const void *)(from.data + 4 * n));

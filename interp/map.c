@@ -39,13 +39,13 @@ td_mapping td_mapping_of(const td_isa *isa, td_op op, td_dtype result, td_dtype 
   return mapping;
 }
 
-static void map_widened(const td_mapping *mapping, char *out, const td_stream *in, int64_t groups,
+static void map_widened(const td_mapping *mapping, char *out, const td_loop_operand *in, int64_t groups,
                         td_upcoming *upcoming) {
   enum { BATCH = 16, WIDE_ADVANCE = TD_GROUP * sizeof(float) };
   alignas(64) float wide[TD_MAX_ARITY][BATCH * TD_GROUP], result[BATCH * TD_GROUP];
-  td_stream streams[TD_MAX_ARITY];
+  td_loop_operand operands[TD_MAX_ARITY];
   for (int n = 0; n < mapping->arity; n++) {
-    streams[n] = (td_stream){(char *)wide[n], in[n].advance ? WIDE_ADVANCE : 0};
+    operands[n] = (td_loop_operand){(char *)wide[n], in[n].advance ? WIDE_ADVANCE : 0};
     if (!in[n].advance) td_run_loop(mapping->widen, wide[n], &in[n], 1, NULL);
   }
   for (int64_t done = 0; done < groups; done += BATCH) {
@@ -53,14 +53,15 @@ static void map_widened(const td_mapping *mapping, char *out, const td_stream *i
     char *to = out + done * TD_GROUP * td_sizes[mapping->scalar.result];
     for (int n = 0; n < mapping->arity; n++)
       if (in[n].advance)
-        td_run_loop(mapping->widen, wide[n], &(td_stream){in[n].data + done * in[n].advance, in[n].advance}, batch,
-                    NULL);
-    td_run_loop(mapping->loop, mapping->narrow ? (void *)result : to, streams, batch, upcoming);
-    if (mapping->narrow) td_run_loop(mapping->narrow, to, &(td_stream){(char *)result, WIDE_ADVANCE}, batch, NULL);
+        td_run_loop(mapping->widen, wide[n], &(td_loop_operand){in[n].data + done * in[n].advance, in[n].advance},
+                    batch, NULL);
+    td_run_loop(mapping->loop, mapping->narrow ? (void *)result : to, operands, batch, upcoming);
+    if (mapping->narrow)
+      td_run_loop(mapping->narrow, to, &(td_loop_operand){(char *)result, WIDE_ADVANCE}, batch, NULL);
   }
 }
 
-static inline void map_groups(const td_mapping *mapping, char *out, const td_stream *in, int64_t groups,
+static inline void map_groups(const td_mapping *mapping, char *out, const td_loop_operand *in, int64_t groups,
                               td_upcoming *upcoming) {
   if (mapping->widen) map_widened(mapping, out, in, groups, upcoming);
   else td_run_loop(mapping->loop, out, in, groups, upcoming);
@@ -86,24 +87,24 @@ void td_map_run(const td_mapping *mapping, char *out, const char *const *in, con
     return;
   }
   alignas(64) char group[TD_MAX_ARITY + 1][TD_GROUP * sizeof(td_bits)];
-  td_stream streams[TD_MAX_ARITY];
+  td_loop_operand operands[TD_MAX_ARITY];
   for (int n = 0; n < mapping->arity; n++) {
     int size = td_sizes[mapping->operands[n]];
     if (is_uniform[n]) td_fill(group[n], in[n], size, TD_GROUP);
-    streams[n] = is_uniform[n] ? (td_stream){group[n], 0} : (td_stream){in[n], TD_GROUP * size};
+    operands[n] = is_uniform[n] ? (td_loop_operand){group[n], 0} : (td_loop_operand){in[n], TD_GROUP * size};
   }
   int64_t groups = count / TD_GROUP, rest = count % TD_GROUP;
-  if (groups) map_groups(mapping, out, streams, groups, upcoming);
+  if (groups) map_groups(mapping, out, operands, groups, upcoming);
   if (!rest) return;
 
   for (int n = 0; n < mapping->arity; n++) {
     if (is_uniform[n]) continue;
-    memset(group[n], 0, (size_t)streams[n].advance);
-    memcpy(group[n], in[n] + groups * streams[n].advance, (size_t)(rest * td_sizes[mapping->operands[n]]));
-    streams[n].data = group[n];
+    memset(group[n], 0, (size_t)operands[n].advance);
+    memcpy(group[n], in[n] + groups * operands[n].advance, (size_t)(rest * td_sizes[mapping->operands[n]]));
+    operands[n].data = group[n];
   }
   int out_size = td_sizes[mapping->scalar.result];
-  map_groups(mapping, group[TD_MAX_ARITY], streams, 1, NULL);
+  map_groups(mapping, group[TD_MAX_ARITY], operands, 1, NULL);
   memcpy(out + groups * TD_GROUP * out_size, group[TD_MAX_ARITY], (size_t)(rest * out_size));
 }
 
@@ -111,8 +112,9 @@ void td_map_run(const td_mapping *mapping, char *out, const char *const *in, con
 enum { LONG_ROW = 128 };
 
 /* Returns false, with nothing done, unless every tile has long rows with no gaps. */
-static bool map_rows(const td_mapping *mapping, const td_type *type, const td_tile *out, const td_tile *const *in) {
-  const td_tile *tiles[TD_MAX_ARITY + 1] = {out};
+static bool map_rows(const td_mapping *mapping, const td_type *type, const td_tile_view *out,
+                     const td_tile_view *const *in) {
+  const td_tile_view *tiles[TD_MAX_ARITY + 1] = {out};
   for (int n = 0; n < mapping->arity; n++) tiles[n + 1] = in[n];
   td_row_walk walk;
   td_start_walk(&walk, type, tiles, mapping->arity + 1);
@@ -127,8 +129,8 @@ static bool map_rows(const td_mapping *mapping, const td_type *type, const td_ti
   return true;
 }
 
-void td_map(const td_mapping *mapping, const td_type *type, const td_tile *out, const td_tile *const *in, char *spare,
-            td_upcoming *upcoming) {
+void td_map(const td_mapping *mapping, const td_type *type, const td_tile_view *out, const td_tile_view *const *in,
+            char *spare, td_upcoming *upcoming) {
   bool is_flat = out->form == TD_DENSE;
   for (int n = 0; n < mapping->arity; n++) is_flat &= in[n]->form != TD_STRIDED;
   if (!is_flat && map_rows(mapping, type, out, in)) return;
@@ -145,6 +147,6 @@ void td_map(const td_mapping *mapping, const td_type *type, const td_tile *out, 
   }
   td_map_run(mapping, out->form == TD_DENSE ? out->data : spare, data, is_uniform, count, upcoming);
   if (out->form == TD_DENSE) return;
-  td_tile result = td_dense_tile(spare, type);
+  td_tile_view result = td_dense_tile(spare, type);
   td_copy_tile(type, out, &result);
 }

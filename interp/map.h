@@ -35,7 +35,8 @@ static inline td_fetch *td_next_fetch(td_upcoming *upcoming, const void *idle) {
   return fetch;
 }
 
-static inline void td_run_loop(td_loop *loop, void *out, const td_stream *in, int64_t groups, td_upcoming *upcoming) {
+static inline void td_run_loop(td_loop *loop, void *out, const td_loop_operand *in, int64_t groups,
+                               td_upcoming *upcoming) {
   if (!upcoming) {
     loop(out, in, groups, &(td_fetch){.at = {(uintptr_t)in, (uintptr_t)in}});
     return;
@@ -47,7 +48,7 @@ static inline void td_run_loop(td_loop *loop, void *out, const td_stream *in, in
 }
 
 /* `type` is the result's. `spare` has room for TD_MAX_ARITY + 1 tiles of that shape with 8 bytes an element. */
-void td_map(const td_mapping *mapping, const td_type *type, const td_tile *out, const td_tile *const *in, char *spare,
-            td_upcoming *upcoming);
+void td_map(const td_mapping *mapping, const td_type *type, const td_tile_view *out, const td_tile_view *const *in,
+            char *spare, td_upcoming *upcoming);
 
 #endif

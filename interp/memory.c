@@ -9,14 +9,14 @@ static int64_t *offsets_room(const td_worker *worker) { return (int64_t *)(void 
 /* Unwritten scratch holds zeros, so that even a faulty kernel's results do not depend on the number of threads. */
 const td_step *td_step_scratch(td_worker *worker, const td_step *step) {
   const td_type *type = &step->node->type;
-  td_tile *tile = &worker->values[step->id].tile;
+  td_tile_view *tile = &worker->values[step->id].tile;
   *tile = td_dense_tile(worker->buffers + step->buffer, type);
   memset(tile->data, 0, (size_t)td_type_elements(type) * td_sizes[type->dtype]);
   return step + 1;
 }
 
 static void stage(td_worker *worker, const td_node *window, const td_stored *stored) {
-  td_tile dense = td_dense_tile(td_spare(worker, ELEMENTS), &window->type);
+  td_tile_view dense = td_dense_tile(td_spare(worker, ELEMENTS), &window->type);
   td_copy_window(worker, window, &window->type, dense.data);
   td_stored_copy(stored, td_tile_of(worker, window)->data, &dense, TD_INTO_MEMORY);
 }
@@ -30,14 +30,14 @@ const td_step *td_step_window(td_worker *worker, const td_step *step) {
   return step + 1;
 }
 
-static td_tile tile_of_box(const td_memory *memory, const td_box *box) {
-  td_tile tile = {.data = memory->data + box->offset, .form = TD_STRIDED};
+static td_tile_view tile_of_box(const td_memory *memory, const td_box *box) {
+  td_tile_view tile = {.data = memory->data + box->offset, .form = TD_STRIDED};
   memcpy(tile.strides, box->strides, sizeof tile.strides);
   return tile;
 }
 
 /* A block with no gaps is most often followed by the next one. */
-static inline void expect_next(td_worker *worker, const td_step *step, const td_tile *tile) {
+static inline void expect_next(td_worker *worker, const td_step *step, const td_tile_view *tile) {
   const td_access *access = step->access;
   if (!access->fetch_advance || tile->form != TD_DENSE) return;
   uintptr_t bytes = (uintptr_t)(access->count * access->size), operand = (uintptr_t)access->operand;
@@ -65,13 +65,13 @@ static void scatter(char *to, const char *from, const int64_t *offsets, int64_t 
 }
 
 /* Whether the access moves its whole block, element for element. If so `tile` takes the block's axes. */
-static bool covers_block(const td_worker *worker, const td_step *step, const td_memory *memory, td_tile *tile) {
+static bool covers_block(const td_worker *worker, const td_step *step, const td_memory *memory, td_tile_view *tile) {
   const td_access *access = step->access;
   const td_type *block = &access->stored->type;
   td_box box;
   if (!td_find_box(worker, step, memory, &box) || !box.is_whole || access->count != td_type_elements(block))
     return false;
-  td_tile in_block = {.data = tile->data};
+  td_tile_view in_block = {.data = tile->data};
   for (int d = 0; d < access->rank; d++) {
     const td_reach *dim = &access->dims[d];
     if (td_int_of(worker, dim->start) != (access->window ? td_window_first(worker, access->window, d) : 0))
@@ -85,7 +85,7 @@ static bool covers_block(const td_worker *worker, const td_step *step, const td_
 }
 
 /* Moves a tile between its block's transformed storage and `tile`, which is dense if it is the destination. */
-static void move_stored(td_worker *worker, const td_step *step, const td_memory *memory, td_tile tile,
+static void move_stored(td_worker *worker, const td_step *step, const td_memory *memory, td_tile_view tile,
                         td_direction direction) {
   const td_access *access = step->access;
   const td_type *type = &step->node->type;
@@ -104,7 +104,7 @@ static void move_stored(td_worker *worker, const td_step *step, const td_memory 
 static void copy_in(td_worker *worker, const td_step *step, const td_memory *memory) {
   const td_access *access = step->access;
   const td_value *fill = &worker->values[access->value];
-  const td_tile *out = td_own_tile(worker, step);
+  const td_tile_view *out = td_own_tile(worker, step);
   td_box box;
   if (access->stored) {
     if (access->window && td_is_mutable(worker->run->plan->ir->signature, access->operand))
@@ -118,7 +118,7 @@ static void copy_in(td_worker *worker, const td_step *step, const td_memory *mem
   } else {
     if (!box.is_whole) td_copy_tile(&step->node->type, out, &fill->tile);
     if (box.is_empty) return;
-    td_tile to = td_part_in_box(*out, &box), from = tile_of_box(memory, &box);
+    td_tile_view to = td_part_in_box(*out, &box), from = tile_of_box(memory, &box);
     td_copy_tile(&box.type, &to, &from);
   }
 }
@@ -128,7 +128,7 @@ const td_step *td_step_read(td_worker *worker, const td_step *step) {
   td_memory room;
   const td_memory *memory = td_memory_of(worker, access, &room);
   bool changes = access->scratch_changes || memory->shares & access->operands_changing;
-  const td_tile *in_place = changes ? NULL : td_find_whole(worker, step, memory);
+  const td_tile_view *in_place = changes ? NULL : td_find_whole(worker, step, memory);
   if (in_place) expect_next(worker, step, in_place);
   else copy_in(worker, step, memory);
   return step + 1;
@@ -139,7 +139,7 @@ const td_step *td_step_write(td_worker *worker, const td_step *step) {
   const td_type *type = &step->node->type;
   td_memory room;
   const td_memory *memory = td_memory_of(worker, access, &room);
-  td_tile value = worker->values[access->value].tile;
+  td_tile_view value = worker->values[access->value].tile;
   if (access->stored) {
     move_stored(worker, step, memory, value, TD_INTO_MEMORY);
     if (!access->window) return step + 1;
@@ -147,7 +147,7 @@ const td_step *td_step_write(td_worker *worker, const td_step *step) {
     value = td_dense_tile(td_spare(worker, MORE_ELEMENTS), type);
     move_stored(worker, step, memory, value, TD_FROM_MEMORY);
   }
-  const td_tile *whole = td_find_whole(worker, step, memory);
+  const td_tile_view *whole = td_find_whole(worker, step, memory);
   td_box box;
   if (whole) {
     td_copy_tile(type, whole, &value);
@@ -157,18 +157,18 @@ const td_step *td_step_write(td_worker *worker, const td_step *step) {
     scatter(memory->data, td_elements(type, &value, td_spare(worker, ELEMENTS)), offsets_room(worker), access->count,
             access->size);
   } else if (!box.is_empty) {
-    td_tile to = tile_of_box(memory, &box), from = td_part_in_box(value, &box);
+    td_tile_view to = tile_of_box(memory, &box), from = td_part_in_box(value, &box);
     td_copy_tile(&box.type, &to, &from);
   }
   return step + 1;
 }
 
-static bool looks_into(const td_tile *tile, const td_access *access, const td_memory *memory) {
+static bool looks_into(const td_tile_view *tile, const td_access *access, const td_memory *memory) {
   return tile->memory > 0 ? memory->shares >> (tile->memory - 1) & 1 : tile->memory == access->memory_code;
 }
 
 /* Whether no two elements of a tile are at one address: each stride must clear all the smaller ones. */
-static bool is_one_to_one(const td_tile *tile, const td_type *type) {
+static bool is_one_to_one(const td_tile_view *tile, const td_type *type) {
   int64_t span = td_sizes[type->dtype];
   for (int axis = type->rank - 1; axis >= 0; axis--) {
     if (type->shape[axis] == 1) continue;
@@ -179,15 +179,15 @@ static bool is_one_to_one(const td_tile *tile, const td_type *type) {
 }
 
 /* An operand may look at the same memory only if each result replaces the very element that it came from. */
-const td_tile *td_find_place(td_worker *worker, const td_step *step) {
+const td_tile_view *td_find_place(td_worker *worker, const td_step *step) {
   const td_access *access = step[1].access;
   const td_node *node = step->node;
   td_memory room;
   const td_memory *memory = td_memory_of(worker, access, &room);
-  const td_tile *place = td_find_whole(worker, step + 1, memory);
+  const td_tile_view *place = td_find_whole(worker, step + 1, memory);
   if (!place || (place->form != TD_DENSE && !is_one_to_one(place, &node->type))) return NULL;
   for (int n = 0; n < node->arg_count; n++) {
-    const td_tile *operand = &worker->values[step->args[n]].tile;
+    const td_tile_view *operand = &worker->values[step->args[n]].tile;
     if (!looks_into(operand, access, memory)) continue;
     if ((node->op == TD_OP_DOT && n < 2) || td_sizes[node->args[n]->type.dtype] != access->size ||
         !td_same_view(operand, place, &node->type))

@@ -2,7 +2,7 @@
 #include "interp/plan.h"
 
 #include "core/base/integer.h"
-#include "interp/streak.h"
+#include "interp/fast_forward.h"
 
 typedef struct node_facts {
   int uses;
@@ -307,7 +307,7 @@ const td_interp_plan *td_interp_prepare(td_arena *arena, const td_ir *bound) {
     place(&p, &bound->top, 0);
     list_region(&p, &bound->top);
     td_plan_buffers(arena, plan, p.listing, p.purpose);
-    p.listing->suits_streaks = p.purpose == TD_FOR_SPEED && td_suits_streaks(arena, plan, p.listing);
+    p.listing->suits_fast_forward = p.purpose == TD_FOR_SPEED && td_suits_fast_forward(arena, plan, p.listing);
   }
   return plan;
 }

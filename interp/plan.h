@@ -69,7 +69,7 @@ typedef struct td_listing {
   int step_count;
   const td_step *point; /* what it runs at each parallel point */
   int64_t buffer_bytes, group_bytes;
-  bool suits_streaks; /* see interp/streak.h */
+  bool suits_fast_forward; /* see interp/fast_forward.h */
 } td_listing;
 
 struct td_interp_plan {

@@ -11,7 +11,8 @@ typedef struct td_row_walk {
   char *row[TD_MAX_ARITY + 1];
 } td_row_walk;
 
-static inline void td_start_walk(td_row_walk *walk, const td_type *type, const td_tile *const *tiles, int tile_count) {
+static inline void td_start_walk(td_row_walk *walk, const td_type *type, const td_tile_view *const *tiles,
+                                 int tile_count) {
   int rank = 0;
   walk->tile_count = tile_count;
   walk->sides[0] = 1;

@@ -15,8 +15,8 @@
 #include "core/base/integer.h"
 #include "core/base/system.h"
 #include "interp/check/check.h"
+#include "interp/fast_forward.h"
 #include "interp/findings.h"
-#include "interp/streak.h"
 #include "interp/watch.h"
 
 /* Below this many elements of work, waking other threads takes longer than the work. */
@@ -71,7 +71,7 @@ static inline void run_steps(td_worker *worker, const td_step *step) {
 static void run_share(td_worker *worker, td_share *share, int64_t batch) {
   td_run *run = worker->run;
   const td_interp_plan *plan = run->plan;
-  bool has_streaks = td_allows_streaks(run);
+  bool may_fast_forward = td_allows_fast_forward(run);
   for (int64_t first; (first = atomic_fetch_add(&share->next, batch)) < share->end;) {
     int64_t end = td_smaller(first + batch, share->end);
     for (worker->point = first; worker->point < end; worker->point++) {
@@ -83,7 +83,7 @@ static void run_share(td_worker *worker, td_share *share, int64_t batch) {
       if (worker->checker) td_check_point(worker->checker);
       run_steps(worker, run->listing->point);
       int64_t from = worker->point;
-      if (has_streaks) td_run_streak(worker, end);
+      if (may_fast_forward) td_fast_forward(worker, end);
       if (run->debug.on_progress) run->done += 1 + worker->point - from;
     }
   }

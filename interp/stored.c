@@ -38,7 +38,7 @@ static inline __attribute__((always_inline)) void copy_row(const td_stored *stor
   }
 }
 
-void td_stored_copy(const td_stored *stored, char *storage, const td_tile *tile, td_direction direction) {
+void td_stored_copy(const td_stored *stored, char *storage, const td_tile_view *tile, td_direction direction) {
   const td_type *type = &stored->type;
   int last = type->rank - 1, size = td_sizes[type->dtype];
   int64_t index[TD_MAX_RANK] = {0}, stride = tile->strides[last];

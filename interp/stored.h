@@ -19,6 +19,6 @@ const td_stored *td_stored_new(td_arena *arena, const td_node *block);
 typedef enum td_direction { TD_INTO_MEMORY, TD_FROM_MEMORY } td_direction;
 
 /* Copies the whole block between its storage and a tile of its logical shape. */
-void td_stored_copy(const td_stored *stored, char *storage, const td_tile *tile, td_direction direction);
+void td_stored_copy(const td_stored *stored, char *storage, const td_tile_view *tile, td_direction direction);
 
 #endif

@@ -16,8 +16,8 @@ void td_unravel(const td_type *type, int64_t element, int64_t *index) {
   }
 }
 
-td_tile td_dense_tile(void *data, const td_type *type) {
-  td_tile tile = {.data = data, .form = TD_DENSE};
+td_tile_view td_dense_tile(void *data, const td_type *type) {
+  td_tile_view tile = {.data = data, .form = TD_DENSE};
   int64_t stride = td_sizes[type->dtype];
   for (int axis = type->rank - 1; axis >= 0; axis--) {
     tile.strides[axis] = stride;
@@ -26,7 +26,7 @@ td_tile td_dense_tile(void *data, const td_type *type) {
   return tile;
 }
 
-void td_settle(td_tile *tile, const td_type *type) {
+void td_settle(td_tile_view *tile, const td_type *type) {
   bool is_dense = true, is_uniform = true;
   int64_t stride = td_sizes[type->dtype];
   for (int axis = type->rank - 1; axis >= 0; axis--) {
@@ -38,14 +38,14 @@ void td_settle(td_tile *tile, const td_type *type) {
   tile->form = is_dense ? TD_DENSE : is_uniform ? TD_UNIFORM : TD_STRIDED;
 }
 
-bool td_same_view(const td_tile *a, const td_tile *b, const td_type *type) {
+bool td_same_view(const td_tile_view *a, const td_tile_view *b, const td_type *type) {
   for (int axis = 0; axis < type->rank; axis++)
     if (type->shape[axis] > 1 && a->strides[axis] != b->strides[axis]) return false;
   return a->data == b->data;
 }
 
-td_tile td_tile_from(const td_tile *tile, int axis, int64_t first) {
-  td_tile part = *tile;
+td_tile_view td_tile_from(const td_tile_view *tile, int axis, int64_t first) {
+  td_tile_view part = *tile;
   part.data += first * tile->strides[axis];
   part.form = TD_STRIDED;
   return part;
@@ -72,9 +72,9 @@ static inline __attribute__((always_inline)) void copy_rows(td_row_walk *walk, i
   } while (td_next_row(walk));
 }
 
-void td_copy_tile(const td_type *type, const td_tile *to, const td_tile *from) {
+void td_copy_tile(const td_type *type, const td_tile_view *to, const td_tile_view *from) {
   td_row_walk walk;
-  td_start_walk(&walk, type, (const td_tile *[]){to, from}, 2);
+  td_start_walk(&walk, type, (const td_tile_view *[]){to, from}, 2);
   switch (td_sizes[type->dtype]) {
   case 1: copy_rows(&walk, 1); break;
   case 2: copy_rows(&walk, 2); break;
@@ -83,9 +83,9 @@ void td_copy_tile(const td_type *type, const td_tile *to, const td_tile *from) {
   }
 }
 
-const char *td_elements(const td_type *type, const td_tile *tile, void *spare) {
+const char *td_elements(const td_type *type, const td_tile_view *tile, void *spare) {
   if (tile->form == TD_DENSE) return tile->data;
-  td_tile dense = td_dense_tile(spare, type);
+  td_tile_view dense = td_dense_tile(spare, type);
   td_copy_tile(type, &dense, tile);
   return spare;
 }

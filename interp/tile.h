@@ -13,12 +13,13 @@ typedef enum td_form {
 } td_form;
 
 /* Where a tile's elements are. Its type is kept elsewhere. */
-typedef struct td_tile {
+typedef struct td_tile_view {
   char *data;
   td_form form;
   int memory;                   /* the td_access.memory_code of what it looks into; 0 for a buffer of its own */
   int64_t strides[TD_MAX_RANK]; /* in bytes */
-} td_tile;
+} td_tile_view;
+typedef td_tile_view td_tile;
 
 static inline td_bits td_load_bits(const char *from, int size) {
   union {
@@ -52,17 +53,17 @@ typedef struct td_around {
 td_around td_around_axis(const td_type *type, int axis);
 void td_unravel(const td_type *type, int64_t element, int64_t *index);
 
-td_tile td_dense_tile(void *data, const td_type *type);
+td_tile_view td_dense_tile(void *data, const td_type *type);
 /* Sets `form` from the strides. */
-void td_settle(td_tile *tile, const td_type *type);
-bool td_same_view(const td_tile *a, const td_tile *b, const td_type *type);
+void td_settle(td_tile_view *tile, const td_type *type);
+bool td_same_view(const td_tile_view *a, const td_tile_view *b, const td_type *type);
 /* The part of `tile` that starts at index `first` along `axis`. */
-td_tile td_tile_from(const td_tile *tile, int axis, int64_t first);
+td_tile_view td_tile_from(const td_tile_view *tile, int axis, int64_t first);
 
 /* In row-major order. Neither tile need be aligned. */
-void td_copy_tile(const td_type *type, const td_tile *to, const td_tile *from);
+void td_copy_tile(const td_type *type, const td_tile_view *to, const td_tile_view *from);
 /* The elements in row-major order: where they are, or else copied to `spare`. */
-const char *td_elements(const td_type *type, const td_tile *tile, void *spare);
+const char *td_elements(const td_type *type, const td_tile_view *tile, void *spare);
 
 /* With `count` copies of an element. */
 void td_fill(char *to, const char *element, int size, int64_t count);

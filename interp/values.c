@@ -1,17 +1,17 @@
 /* The steps that make values from values. */
 #include <stdlib.h>
 
-#include "interp/streak.h"
+#include "interp/fast_forward.h"
 
-td_tile *td_own_tile(td_worker *worker, const td_step *step) {
-  td_tile *tile = &worker->values[step->id].tile;
+td_tile_view *td_own_tile(td_worker *worker, const td_step *step) {
+  td_tile_view *tile = &worker->values[step->id].tile;
   char *buffer = worker->buffers + step->buffer;
   if (step->node->type.rank && tile->data != buffer) *tile = td_dense_tile(buffer, &step->node->type);
   return tile;
 }
 
 td_bits td_element_at(const td_worker *worker, const td_node *node, const int64_t *index) {
-  const td_tile *tile = td_tile_of(worker, node);
+  const td_tile_view *tile = td_tile_of(worker, node);
   const char *at = tile->data;
   for (int axis = 0; axis < node->type.rank; axis++) at += index[axis] * tile->strides[axis];
   return td_load_bits(at, td_sizes[node->type.dtype]);
@@ -49,39 +49,39 @@ static const td_step *step_scalar(td_worker *worker, const td_step *step) {
 
 static const td_step *step_map(td_worker *worker, const td_step *step) {
   const td_value *values = worker->values;
-  const td_tile *in[TD_MAX_ARITY] = {&values[step->args[0]].tile, &values[step->args[1]].tile,
-                                     &values[step->args[2]].tile};
+  const td_tile_view *in[TD_MAX_ARITY] = {&values[step->args[0]].tile, &values[step->args[1]].tile,
+                                          &values[step->args[2]].tile};
   const td_step *next;
   td_map(&step->mapping, &step->node->type, td_result_tile(worker, step, &next), in, worker->spare, &worker->upcoming);
   return next;
 }
 
 /* Returns false if an operand from `first` on has gaps. A repeated one is spread over a group only when it changes. */
-static inline bool find_streams(td_worker *worker, const td_step *step, int first, td_stream *streams) {
-  for (int n = first; n < step->mapping.arity; n++, streams++) {
-    const td_tile *tile = &worker->values[step->args[n]].tile;
+static inline bool find_operands(td_worker *worker, const td_step *step, int first, td_loop_operand *operands) {
+  for (int n = first; n < step->mapping.arity; n++, operands++) {
+    const td_tile_view *tile = &worker->values[step->args[n]].tile;
     int size = td_sizes[step->mapping.operands[n]];
-    *streams = (td_stream){tile->data, (int64_t)TD_GROUP * size};
+    *operands = (td_loop_operand){tile->data, (int64_t)TD_GROUP * size};
     if (tile->form == TD_DENSE) continue;
     if (tile->form == TD_STRIDED || step->groups[n] < 0) return false;
     char *group = worker->groups + step->groups[n];
     if (td_load_bits(group, size) != td_load_bits(tile->data, size)) td_fill(group, tile->data, size, TD_GROUP);
-    *streams = (td_stream){group, 0};
+    *operands = (td_loop_operand){group, 0};
   }
   return true;
 }
 
 /* The usual case, with nothing between the step and its loop: whole groups, and no gaps. */
 const td_step *td_step_map_groups(td_worker *worker, const td_step *step) {
-  td_stream streams[TD_MAX_ARITY];
-  if (!find_streams(worker, step, 0, streams)) return step_map(worker, step);
+  td_loop_operand operands[TD_MAX_ARITY];
+  if (!find_operands(worker, step, 0, operands)) return step_map(worker, step);
   const td_step *next;
-  const td_tile *out = td_result_tile(worker, step, &next);
+  const td_tile_view *out = td_result_tile(worker, step, &next);
   if (out->form != TD_DENSE) return step_map(worker, step);
-  if (worker->notes)
-    td_note_pass(worker, (int)(next - step), step->mapping.loop, out->data, streams, step->mapping.arity,
-                 step->group_count);
-  td_run_loop(step->mapping.loop, out->data, streams, step->group_count, &worker->upcoming);
+  if (worker->recording)
+    td_record_pass(worker, (int)(next - step), step->mapping.loop, out->data, operands, step->mapping.arity,
+                   step->group_count);
+  td_run_loop(step->mapping.loop, out->data, operands, step->group_count, &worker->upcoming);
   return next;
 }
 
@@ -89,27 +89,27 @@ const td_step *td_step_map_groups(td_worker *worker, const td_step *step) {
 const td_step *td_step_compare_and_select(td_worker *worker, const td_step *step) {
   const td_isa *isa = worker->run->plan->isa;
   const td_step *select = step + 1, *next;
-  td_stream streams[TD_MAX_STREAMS];
-  const td_tile *out = td_result_tile(worker, select, &next);
-  bool is_direct =
-      out->form == TD_DENSE && find_streams(worker, step, 0, streams) && find_streams(worker, select, 1, streams + 2);
+  td_loop_operand operands[TD_MAX_LOOP_OPERANDS];
+  const td_tile_view *out = td_result_tile(worker, select, &next);
+  bool is_direct = out->form == TD_DENSE && find_operands(worker, step, 0, operands) &&
+                   find_operands(worker, select, 1, operands + 2);
   for (int n = 0; is_direct && n < 2; n++) {
-    int64_t apart = llabs((intptr_t)out->data - (intptr_t)streams[n].data);
-    is_direct = !apart || apart >= step->group_count * streams[n].advance;
+    int64_t apart = llabs((intptr_t)out->data - (intptr_t)operands[n].data);
+    is_direct = !apart || apart >= step->group_count * operands[n].advance;
   }
   if (!is_direct) return td_step_map_groups(worker, step);
   td_loop *loop = step->node->op == TD_OP_LT ? isa->select_by_lt : isa->select_by_le;
-  if (worker->notes)
-    td_note_pass(worker, (int)(next - step), loop, out->data, streams, TD_MAX_STREAMS, step->group_count);
-  td_run_loop(loop, out->data, streams, step->group_count, &worker->upcoming);
+  if (worker->recording)
+    td_record_pass(worker, (int)(next - step), loop, out->data, operands, TD_MAX_LOOP_OPERANDS, step->group_count);
+  td_run_loop(loop, out->data, operands, step->group_count, &worker->upcoming);
   return next;
 }
 
 static const td_step *step_iota(td_worker *worker, const td_step *step) {
   const td_type *type = &step->node->type;
   int axis = step->node->attrs.axis, size = td_sizes[type->dtype];
-  td_tile *tile = &worker->values[step->id].tile;
-  *tile = (td_tile){.data = worker->buffers + step->buffer};
+  td_tile_view *tile = &worker->values[step->id].tile;
+  *tile = (td_tile_view){.data = worker->buffers + step->buffer};
   for (int64_t n = 0; n < type->shape[axis]; n++) td_store_bits(tile->data + n * size, (td_bits)n, size);
   tile->strides[axis] = size;
   td_settle(tile, type);
@@ -117,7 +117,7 @@ static const td_step *step_iota(td_worker *worker, const td_step *step) {
 }
 
 /* Gives `to` the strides of a reshape. Returns false if the elements would have to move. */
-static bool reshape_strides(td_tile *to, const td_type *type, const td_tile *from, const td_type *from_type) {
+static bool reshape_strides(td_tile_view *to, const td_type *type, const td_tile_view *from, const td_type *from_type) {
   int old_axis = from_type->rank - 1;
   int64_t left = 1, stride = 0; /* what remains of a run of old axes that have no gaps between them */
   for (int axis = type->rank - 1; axis >= 0; axis--) {
@@ -134,9 +134,9 @@ static bool reshape_strides(td_tile *to, const td_type *type, const td_tile *fro
   return true;
 }
 
-td_tile td_view_of(const td_node *view, const td_tile *from) {
+td_tile_view td_view_of(const td_node *view, const td_tile_view *from) {
   const td_type *from_type = &view->args[0]->type;
-  td_tile tile = {.data = from->data, .memory = from->memory};
+  td_tile_view tile = {.data = from->data, .memory = from->memory};
   for (int axis = 0; axis < from_type->rank; axis++) {
     int64_t stride = from->strides[view->op == TD_OP_TRANSPOSE ? view->attrs.axes[axis] : axis];
     if (view->op == TD_OP_BROADCAST && from_type->shape[axis] == 1) stride = 0;
@@ -151,7 +151,7 @@ td_tile td_view_of(const td_node *view, const td_tile *from) {
 
 static const td_step *step_view(td_worker *worker, const td_step *step) {
   const td_node *node = step->node;
-  const td_tile *from = &worker->values[step->args[0]].tile;
+  const td_tile_view *from = &worker->values[step->args[0]].tile;
   td_value *value = &worker->values[step->id];
   if (!node->type.rank) {
     value->bits = td_load_bits(from->data, td_sizes[node->type.dtype]);
@@ -160,7 +160,7 @@ static const td_step *step_view(td_worker *worker, const td_step *step) {
   if (node->op != TD_OP_RESHAPE) {
     value->tile = td_view_of(node, from);
   } else {
-    value->tile = (td_tile){.data = from->data, .memory = from->memory};
+    value->tile = (td_tile_view){.data = from->data, .memory = from->memory};
     if (!reshape_strides(&value->tile, &node->type, from, &node->args[0]->type))
       td_elements(&node->args[0]->type, from, td_own_tile(worker, step)->data);
   }
@@ -171,8 +171,8 @@ static const td_step *step_view(td_worker *worker, const td_step *step) {
 static const td_step *step_concat(td_worker *worker, const td_step *step) {
   const td_node *head = step->node->args[0], *tail = step->node->args[1];
   int axis = step->node->attrs.axis;
-  const td_tile *out = td_own_tile(worker, step);
-  td_tile rest = td_tile_from(out, axis, head->type.shape[axis]);
+  const td_tile_view *out = td_own_tile(worker, step);
+  td_tile_view rest = td_tile_from(out, axis, head->type.shape[axis]);
   td_copy_tile(&head->type, out, td_tile_of(worker, head));
   td_copy_tile(&tail->type, &rest, td_tile_of(worker, tail));
   return step + 1;

@@ -101,8 +101,8 @@ static bool type_of(const td_item *item, td_type *type) {
 
 static void copy_item(const td_watcher *watcher, int id, const td_type *type, void *to) {
   const td_step *step = watcher->step_of[id];
-  const td_tile *tile = &watcher->worker->values[id].tile;
-  td_tile dense = td_dense_tile(to, type);
+  const td_tile_view *tile = &watcher->worker->values[id].tile;
+  td_tile_view dense = td_dense_tile(to, type);
   if (step->node->op == TD_OP_WINDOW) td_copy_window(watcher->worker, step->node, type, to);
   else if (step->node->op == TD_OP_SCRATCH && step->stored)
     td_stored_copy(step->stored, tile->data, &dense, TD_FROM_MEMORY);

@@ -42,7 +42,7 @@ typedef struct td_run {
 /* What a node last gave. The tile of a scalar looks at `bits`; that of a SCRATCH or a WINDOW at its buffer. */
 typedef struct td_value {
   td_bits bits;
-  td_tile tile;
+  td_tile_view tile;
 } td_value;
 
 struct td_worker {
@@ -55,10 +55,10 @@ struct td_worker {
   char *spare; /* TD_SPARE_TILES tiles, each of the largest shape with 8 bytes an element; any op may overwrite them */
   char *work;  /* a dot's or a sum's */
   td_upcoming upcoming;
-  struct td_notes *notes; /* of a streak that is looking at this point, or NULL */
-  int64_t point;          /* its place among the points that the run takes */
-  int64_t part_steps;     /* in each part of a split reduction axis; 0 if nothing is split now */
-  bool has_total;         /* earlier parts have been merged */
+  struct td_recording *recording; /* while td_fast_forward records this point; else NULL */
+  int64_t point;                  /* its place among the points that the run takes */
+  int64_t part_steps;             /* in each part of a split reduction axis; 0 if nothing is split now */
+  bool has_total;                 /* earlier parts have been merged */
   bool reports_progress;
   unsigned polls;
   td_status status;
@@ -75,23 +75,23 @@ enum { TD_SPARE_TILES = TD_MAX_ARITY + 1 };
 static inline char *td_spare(const td_worker *worker, int number) {
   return worker->spare + number * worker->run->plan->largest_tile * (int64_t)sizeof(td_bits);
 }
-static inline const td_tile *td_tile_of(const td_worker *worker, const td_node *node) {
+static inline const td_tile_view *td_tile_of(const td_worker *worker, const td_node *node) {
   return &worker->values[node->id].tile;
 }
 static inline int64_t td_int_of(const td_worker *worker, int id) { return (int64_t)worker->values[id].bits; }
 
 /* Makes the step's value a dense tile in its own buffer. */
-td_tile *td_own_tile(td_worker *worker, const td_step *step);
+td_tile_view *td_own_tile(td_worker *worker, const td_step *step);
 /* The memory that the next step would write this one's value to, if the value can be computed there; else NULL. */
-const td_tile *td_find_place(td_worker *worker, const td_step *step);
+const td_tile_view *td_find_place(td_worker *worker, const td_step *step);
 /* That, and then `*next` moves past the next step; or else the step's own tile. */
-static inline const td_tile *td_result_tile(td_worker *worker, const td_step *step, const td_step **next) {
-  const td_tile *place = step->feeds_next ? td_find_place(worker, step) : NULL;
+static inline const td_tile_view *td_result_tile(td_worker *worker, const td_step *step, const td_step **next) {
+  const td_tile_view *place = step->feeds_next ? td_find_place(worker, step) : NULL;
   *next = step + (place ? 2 : 1);
   return place ? place : td_own_tile(worker, step);
 }
 /* What a view other than a RESHAPE makes of a tile. Its form is not set. */
-td_tile td_view_of(const td_node *view, const td_tile *from);
+td_tile_view td_view_of(const td_node *view, const td_tile_view *from);
 /* Once `first` has run the steps ahead of the grid: sets the run's extents and points. */
 td_status td_choose_points(td_worker *first, td_arena *arena, td_error *err);
 /* Where the kernel is along all the grid's axes. */

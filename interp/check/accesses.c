@@ -30,10 +30,10 @@ void td_check_window(td_checker *checker, const td_node *window) {
   *is_lost = array->low == array->high;
   for (int d = 0; d < window->type.rank && !*is_lost; d++) {
     int64_t start = td_window_first(worker, window, d);
-    bool is_in_doubt = td_check_scalar(checker, window, window->args[1 + d], TD_MAKES_ADDRESS);
+    bool is_tainted = td_check_scalar(checker, window, window->args[1 + d], TD_SINK_ADDRESS);
     *is_lost = start >= array->shape[d] + window->attrs.steps[d] ||
                start <= -window->attrs.starts[d] - td_window_side(worker, window, d);
-    if (!*is_lost || is_in_doubt) continue;
+    if (!*is_lost || is_tainted) continue;
     td_fault fault = td_fault_at(worker, TD_FINDING_WINDOW_OUT_OF_RANGE, window);
     fault.ref = window;
     fault.dim = d;
@@ -58,13 +58,13 @@ static td_origin origin_here(const event *e, int64_t element) {
 }
 
 /* One origin serves a whole slice. The first few elements of a gather get one each. */
-static inline td_taint new_taint(event *e, td_doubt doubt, int64_t element) {
+static inline td_taint new_taint(event *e, td_taint_kind kind, int64_t element) {
   if (e->described < (e->step->access->is_gather ? TD_DESCRIBED : 1)) {
     e->described++;
     e->origin = td_new_origin(e->checker, e->node, element);
     e->checker->origins[e->origin] = origin_here(e, element);
   }
-  return td_taint_of(doubt, e->origin, element);
+  return td_taint_of(kind, e->origin, element);
 }
 
 static td_taint taint_of_arg(const event *e, const td_node *arg, int64_t n) {
@@ -90,7 +90,7 @@ static void record_out_of_range(const event *e, int64_t element, int dim, int64_
   td_record_fault(&e->worker->arena, &e->worker->faults, &fault);
 }
 
-/* An index that is itself in doubt is reported for that, or is padding and no fault. */
+/* An index that is itself in kind is reported for that, or is padding and no fault. */
 static void judge_dimension(const event *e, int d, uint8_t *fates, bool is_lost) {
   td_node **dim = td_access_dim(e->node, d);
   int64_t extent = e->numbered.shape[d];
@@ -117,8 +117,8 @@ static bool judge_by_box(event *e, const td_box *box) {
   e->fates = memset(td_spare(e->worker, FATES), PAST_EDGE, (size_t)e->count);
   if (box->is_empty) return true;
   td_type whole = td_with_dtype(e->node->type, TD_U8), part = td_with_dtype(box->type, TD_U8);
-  td_tile inside = td_part_in_box(td_dense_tile(td_spare(e->worker, FATES), &whole), box);
-  td_copy_tile(&part, &inside, &(td_tile){.data = &(char){TAKES_PART}});
+  td_tile_view inside = td_part_in_box(td_dense_tile(td_spare(e->worker, FATES), &whole), box);
+  td_copy_tile(&part, &inside, &(td_tile_view){.data = &(char){TAKES_PART}});
   return true;
 }
 
@@ -127,7 +127,7 @@ static void judge(event *e) {
   const td_node *mask = e->node->args[TD_ACCESS_MASK];
   uint8_t *fates = memset(td_spare(e->worker, FATES), TAKES_PART, (size_t)e->count);
   if (mask) {
-    td_seen holds = td_see(e->checker, mask, td_spare(e->worker, 0));
+    td_reader holds = td_reader_of(e->checker, mask, td_spare(e->worker, 0));
     for (int64_t n = 0; n < e->count; n++) fates[n] = holds.elements[n * holds.element_step] ? TAKES_PART : MASKED;
   }
   for (int d = 0; d < access->rank; d++)
@@ -144,22 +144,22 @@ static const int64_t *numbers_of(const event *e) {
 /* Padding may be an index or a mask: it passes to what is loaded, and does harm only if something is stored by it. */
 static void check_addresses(const event *e) {
   const td_node *mask = e->node->args[TD_ACCESS_MASK];
-  td_harms addresses = {e->checker, e->node, .harm = TD_MAKES_ADDRESS},
-           masks = {e->checker, e->node, .harm = TD_STEERS};
+  td_sink addresses = {e->checker, e->node, .sink = TD_SINK_ADDRESS},
+          masks = {e->checker, e->node, .sink = TD_SINK_CONTROL};
   for (int64_t n = 0; n < e->count; n++) {
     td_taint address = taint_of_address(e, n), steering = taint_of_arg(e, mask, n);
-    if (fate_at(e, n) != MASKED && !td_is_from_padding(address)) td_add_harm(&addresses, address);
-    if (e->node->op != TD_OP_READ && !td_is_from_padding(steering)) td_add_harm(&masks, steering);
+    if (fate_at(e, n) != MASKED && !td_is_from_padding(address)) td_add_to_sink(&addresses, address);
+    if (e->node->op != TD_OP_READ && !td_is_from_padding(steering)) td_add_to_sink(&masks, steering);
   }
-  td_record_harms(&addresses);
-  td_record_harms(&masks);
+  td_flush_sink(&addresses);
+  td_flush_sink(&masks);
 }
 
 /* What an element takes on from its index and its mask. */
 static td_taint taint_of_choice(const event *e, int64_t n) {
   td_taint address = fate_at(e, n) == MASKED ? 0 : taint_of_address(e, n);
   td_taint steering = taint_of_arg(e, e->node->args[TD_ACCESS_MASK], n);
-  if (!td_is_from_padding(steering) && (e->node->op != TD_OP_READ || td_doubt_of(steering) == TD_WRAPPED)) steering = 0;
+  if (!td_is_from_padding(steering) && (e->node->op != TD_OP_READ || td_kind_of(steering) == TD_WRAPPED)) steering = 0;
   return td_worse(td_is_from_padding(address) ? address : 0, steering);
 }
 
@@ -217,12 +217,12 @@ static bool exchanges(const td_node *access) {
 }
 
 /* Adding a zero of padding atomically changes nothing, wherever it goes. */
-static inline td_taint taint_to_store(const event *e, const td_seen *value, int64_t n) {
+static inline td_taint taint_to_store(const event *e, const td_reader *value, int64_t n) {
   td_taint taint = td_worse(td_taint_at(value, n), e->is_choice_tainted ? taint_of_choice(e, n) : 0);
   taint = td_worse(taint, taint_of_arg(e, e->node->args[TD_ACCESS_EXPECTED], n));
   bool adds =
       e->node->op == TD_OP_UPDATE && (e->node->attrs.combine == TD_OP_ADD || e->node->attrs.combine == TD_OP_OR);
-  return td_doubt_of(taint) == TD_PADDING && adds && td_is_zero_at(value, n) ? 0 : taint;
+  return td_kind_of(taint) == TD_PADDING && adds && td_is_zero_at(value, n) ? 0 : taint;
 }
 
 static void store_scratch(const event *e, bool is_tainted) {
@@ -236,50 +236,50 @@ static void store_scratch(const event *e, bool is_tainted) {
     scratch->is_copy = true;
     return;
   }
-  if (!scratch->is_tainted) scratch->doubtful = 0;
+  if (!scratch->is_tainted) scratch->tainted_count = 0;
   if (scratch->is_tainted && scratch->is_copy) {
-    scratch->doubtful = 0;
-    for (int64_t n = td_type_elements(&memory->type); n--;) scratch->doubtful += scratch->elements[n] != 0;
+    scratch->tainted_count = 0;
+    for (int64_t n = td_type_elements(&memory->type); n--;) scratch->tainted_count += scratch->elements[n] != 0;
   }
   scratch->is_copy = false;
   td_taint *taints = td_open_taints(e->checker, memory);
   if (scratch->is_unwritten) {
-    scratch->doubtful = td_type_elements(&memory->type);
-    memset(taints, 0xff, (size_t)scratch->doubtful * sizeof *taints);
+    scratch->tainted_count = td_type_elements(&memory->type);
+    memset(taints, 0xff, (size_t)scratch->tainted_count * sizeof *taints);
   }
   const int64_t *numbers = is_covered ? NULL : numbers_of(e);
-  td_seen value = td_see(e->checker, e->node->args[TD_ACCESS_VALUE], td_spare(e->worker, 2));
+  td_reader value = td_reader_of(e->checker, e->node->args[TD_ACCESS_VALUE], td_spare(e->worker, 2));
   for (int64_t n = 0; n < e->count; n++) {
     if (numbers && numbers[n] == TD_NOWHERE) continue;
     td_taint *taint = &taints[numbers ? numbers[n] : n], stored = is_tainted ? taint_to_store(e, &value, n) : 0;
     if (!replaces && !exchanges(e->node))
-      stored = td_worse(td_spoilt(e->checker, stored, e->node), taint_of_arg(e, e->node, n));
-    scratch->doubtful += (stored != 0) - (*taint != 0);
+      stored = td_worse(td_corrupted(e->checker, stored, e->node), taint_of_arg(e, e->node, n));
+    scratch->tainted_count += (stored != 0) - (*taint != 0);
     *taint = stored;
   }
   scratch->is_unwritten = false;
-  scratch->is_tainted = scratch->doubtful > 0;
+  scratch->is_tainted = scratch->tainted_count > 0;
 }
 
 static void load_unwritten_output(event *e) {
   td_shadow *shadow = e->worker->run->shadows->of_operand[e->step->access->operand];
   const int64_t *numbers = numbers_of(e);
   td_taint *taints = td_open_taints(e->checker, e->node);
-  td_harms harms = {e->checker, e->node, .harm = TD_IS_STORED};
+  td_sink sink = {e->checker, e->node, .sink = TD_SINK_STORE};
   for (int64_t n = 0; n < e->count; n++) {
     if (numbers[n] == TD_NOWHERE || td_shadow_is_written_by(shadow, numbers[n], e->worker->point)) continue;
     if (e->node->op == TD_OP_READ || exchanges(e->node)) taints[n] = new_taint(e, TD_UNWRITTEN, n);
-    else td_add_harm(&harms, new_taint(e, TD_UNWRITTEN, n));
+    else td_add_to_sink(&sink, new_taint(e, TD_UNWRITTEN, n));
   }
-  td_record_harms(&harms);
+  td_flush_sink(&sink);
 }
 
 static void store_output(const event *e) {
-  td_seen value = td_see(e->checker, e->node->args[TD_ACCESS_VALUE], td_spare(e->worker, 2));
-  td_harms harms = {e->checker, e->node, .harm = TD_IS_STORED};
+  td_reader value = td_reader_of(e->checker, e->node->args[TD_ACCESS_VALUE], td_spare(e->worker, 2));
+  td_sink sink = {e->checker, e->node, .sink = TD_SINK_STORE};
   for (int64_t n = 0; n < e->count; n++)
-    if (fate_at(e, n) == TAKES_PART) td_add_harm(&harms, taint_to_store(e, &value, n));
-  td_record_harms(&harms);
+    if (fate_at(e, n) == TAKES_PART) td_add_to_sink(&sink, taint_to_store(e, &value, n));
+  td_flush_sink(&sink);
 }
 
 static void number_elements(event *e) {

@@ -76,11 +76,11 @@ void td_check_point(td_checker *checker) {
   checker->origin_count = checker->lasting_origins;
 }
 
-bool td_check_scalar(td_checker *checker, const td_node *user, const td_node *scalar, td_harm harm) {
+bool td_check_scalar(td_checker *checker, const td_node *user, const td_node *scalar, td_sink_kind sink_kind) {
   if (!td_is_tainted(checker, scalar)) return false;
-  td_harms harms = {checker, user, .harm = harm};
-  td_add_harm(&harms, checker->taints[scalar->id].elements[0]);
-  td_record_harms(&harms);
+  td_sink sink = {checker, user, .sink = sink_kind};
+  td_add_to_sink(&sink, checker->taints[scalar->id].elements[0]);
+  td_flush_sink(&sink);
   return true;
 }
 
@@ -94,20 +94,20 @@ static bool has_tainted_argument(const td_checker *checker, const td_node *node)
 static void check_extents(td_checker *checker, const td_node *grid) {
   TD_EACH(node, grid->body)
     if (node->op == TD_OP_POINT && checker->worker->number == 0)
-      td_check_scalar(checker, node, grid->args[node->attrs.axis], TD_MAKES_ADDRESS);
+      td_check_scalar(checker, node, grid->args[node->attrs.axis], TD_SINK_ADDRESS);
 }
 
 void td_check_step(td_checker *checker, const td_step *step) {
   const td_node *node = step->node;
   td_op op = node->op;
-  bool is_sum = op == TD_OP_REDUCE || op == TD_OP_SCAN || op == TD_OP_DOT;
+  bool is_reduction = op == TD_OP_REDUCE || op == TD_OP_SCAN || op == TD_OP_DOT;
   checker->taints[step->id].is_tainted = false;
   if (td_is_view(op) || op == TD_OP_CONCAT) {
     if (has_tainted_argument(checker, node)) td_check_view(checker, node);
-  } else if (td_is_elementwise(op) || is_sum) {
-    if (!is_sum) td_check_elementwise(checker, node, has_tainted_argument(checker, node));
-    else if (has_tainted_argument(checker, node)) td_check_sum(checker, node);
-    if (is_sum && op != TD_OP_DOT && td_must_not_wrap(checker, node)) td_check_index_sum(checker, node);
+  } else if (td_is_elementwise(op) || is_reduction) {
+    if (!is_reduction) td_check_elementwise(checker, node, has_tainted_argument(checker, node));
+    else if (has_tainted_argument(checker, node)) td_check_reduction(checker, node);
+    if (is_reduction && op != TD_OP_DOT && td_must_not_wrap(checker, node)) td_check_index_sum(checker, node);
     if (checker->worker->run->debug.find_non_finite) td_check_non_finite(checker, node);
   } else if (td_is_access(node)) {
     td_check_access(checker, step);
@@ -119,7 +119,7 @@ void td_check_step(td_checker *checker, const td_step *step) {
     check_extents(checker, node);
   } else if (op == TD_OP_IF || op == TD_OP_WHILE || op == TD_OP_FOR) {
     for (int n = 0; n < node->arg_count; n++)
-      td_check_scalar(checker, node, node->args[n], op == TD_OP_FOR ? TD_MAKES_ADDRESS : TD_STEERS);
+      td_check_scalar(checker, node, node->args[n], op == TD_OP_FOR ? TD_SINK_ADDRESS : TD_SINK_CONTROL);
   }
 }
 

@@ -8,27 +8,27 @@
 #include "interp/check/shadow.h"
 
 /* Where two meet, the later in this list goes on. */
-typedef enum td_doubt {
+typedef enum td_taint_kind {
   TD_CLEAN,
   TD_PADDING,    /* it stands for an element past the array's edge, and is harmless where it changes nothing */
   TD_WRAPPED,    /* harmless unless it becomes an address */
   TD_NOT_FINITE, /* harmless once it gives a finite result */
-  TD_SPOILT,     /* padding has changed it */
-  TD_NO_QUOTIENT,
+  TD_CORRUPTED,  /* padding has changed it */
+  TD_DIVIDED_BY_ZERO,
   TD_UNWRITTEN
-} td_doubt;
+} td_taint_kind;
 
 /* A doubt, the number of its origin, and its element in the tile there, from the top bits down. 0 is clean. */
 typedef uint64_t td_taint;
 
-static inline td_taint td_taint_of(td_doubt doubt, int origin, int64_t element) {
+static inline td_taint td_taint_of(td_taint_kind doubt, int origin, int64_t element) {
   return (td_taint)doubt << 60 | (td_taint)origin << 32 | (uint32_t)element;
 }
-static inline td_doubt td_doubt_of(td_taint taint) { return (td_doubt)(taint >> 60); }
+static inline td_taint_kind td_kind_of(td_taint taint) { return (td_taint_kind)(taint >> 60); }
 static inline int td_origin_number(td_taint taint) { return (int)(taint >> 32 & 0xfffffff); }
 static inline td_taint td_worse(td_taint a, td_taint b) { return a > b ? a : b; }
 static inline bool td_is_from_padding(td_taint taint) {
-  return td_doubt_of(taint) == TD_PADDING || td_doubt_of(taint) == TD_SPOILT;
+  return td_kind_of(taint) == TD_PADDING || td_kind_of(taint) == TD_CORRUPTED;
 }
 
 /* So many faulty elements of one op get an origin of their own, with their operands. The rest share the last. */
@@ -36,7 +36,7 @@ enum { TD_DESCRIBED = 32 };
 
 /* One execution of the op that made a doubtful element. */
 typedef struct td_origin {
-  const td_node *node, *harmed_by;
+  const td_node *node, *corrupted_at;
   td_coords point;
   int64_t element; /* the one that the rest describes; -1 if it serves for any element of the tile */
   int64_t starts[TD_MAX_RANK], window[TD_MAX_RANK]; /* of an access */
@@ -54,12 +54,12 @@ typedef struct td_shadows {
 
 /* Of a value, or of the contents of a scratch. */
 typedef struct td_taints {
-  td_taint *elements; /* row-major; allocated when first needed */
-  bool is_tainted;    /* else `elements` means nothing */
-  bool is_unwritten;  /* a scratch that nothing has written */
-  bool is_copy;       /* a scratch whose taints are those of the value last stored: `doubtful` is not known */
-  bool is_lost;       /* a window that misses its array */
-  int64_t doubtful;   /* of a scratch: its tainted elements */
+  td_taint *elements;    /* row-major; allocated when first needed */
+  bool is_tainted;       /* else `elements` means nothing */
+  bool is_unwritten;     /* a scratch that nothing has written */
+  bool is_copy;          /* a scratch whose taints are those of the value last stored: `doubtful` is not known */
+  bool is_lost;          /* a window that misses its array */
+  int64_t tainted_count; /* of a scratch: its tainted elements */
   int last_origin;
 } td_taints;
 
@@ -73,29 +73,31 @@ struct td_checker {
 };
 
 /* Reads a value's taints and elements in the row-major order of a tile, over which a scalar repeats. */
-typedef struct td_seen {
+typedef struct td_reader {
   td_dtype dtype;
   const td_taint *taints;
   const char *elements;
   int taint_step, element_step;
-} td_seen;
+} td_reader;
 
 /* It may copy the elements to `spare`; if that is NULL only the taints can be read. */
-td_seen td_see(const td_checker *checker, const td_node *node, void *spare);
-static inline td_taint td_taint_at(const td_seen *seen, int64_t n) { return seen->taints[n * seen->taint_step]; }
-static inline td_bits td_bits_at(const td_seen *seen, int64_t n) {
-  return td_load_bits(seen->elements + n * seen->element_step, td_sizes[seen->dtype]);
+td_reader td_reader_of(const td_checker *checker, const td_node *node, void *spare);
+static inline td_taint td_taint_at(const td_reader *reader, int64_t n) {
+  return reader->taints[n * reader->taint_step];
+}
+static inline td_bits td_bits_at(const td_reader *reader, int64_t n) {
+  return td_load_bits(reader->elements + n * reader->element_step, td_sizes[reader->dtype]);
 }
 /* The bits with a float's sign cleared. */
 static inline td_bits td_magnitude(td_dtype dtype, td_bits bits) {
   return td_dtype_in(dtype, TD_FLOAT) ? bits & ~((td_bits)1 << (8 * td_sizes[dtype] - 1)) : bits;
 }
-static inline int64_t td_signed_at(const td_seen *seen, int64_t n) {
-  int spare = 64 - 8 * td_sizes[seen->dtype];
-  return (int64_t)(td_bits_at(seen, n) << spare) >> spare;
+static inline int64_t td_signed_at(const td_reader *reader, int64_t n) {
+  int spare = 64 - 8 * td_sizes[reader->dtype];
+  return (int64_t)(td_bits_at(reader, n) << spare) >> spare;
 }
-static inline bool td_is_zero_at(const td_seen *seen, int64_t n) {
-  return !td_magnitude(seen->dtype, td_bits_at(seen, n));
+static inline bool td_is_zero_at(const td_reader *reader, int64_t n) {
+  return !td_magnitude(reader->dtype, td_bits_at(reader, n));
 }
 
 static inline bool td_is_tainted(const td_checker *checker, const td_node *node) {
@@ -113,19 +115,19 @@ void td_settle_taints(td_checker *checker, const td_node *node);
 /* The number of a new origin at this op and grid point, whose other fields are zero. */
 int td_new_origin(td_checker *checker, const td_node *node, int64_t element);
 /* The same padding, once it has changed a real result at `by`. */
-td_taint td_spoilt(td_checker *checker, td_taint padding, const td_node *by);
+td_taint td_corrupted(td_checker *checker, td_taint padding, const td_node *by);
 
 /* Counts tainted elements that do harm at one op, and records each run of them that has one cause. */
-typedef struct td_harms {
+typedef struct td_sink {
   td_checker *checker;
   const td_node *at;
-  td_harm harm;
+  td_sink_kind sink;
   td_taint first;
   int64_t count;
-} td_harms;
+} td_sink;
 
-void td_add_harm(td_harms *harms, td_taint taint);
-void td_record_harms(td_harms *harms);
+void td_add_to_sink(td_sink *sink, td_taint taint);
+void td_flush_sink(td_sink *sink);
 /* Sets the fault's ref and coordinates from an access's starts and window, and an element of its tile. */
 void td_place_fault(td_fault *fault, const td_origin *origin, int64_t element);
 
@@ -137,11 +139,11 @@ static inline bool td_starts_unwritten(const td_operand *operand) {
 }
 
 /* Records the harm that a scalar does, if it is tainted, and returns whether it is. */
-bool td_check_scalar(td_checker *checker, const td_node *user, const td_node *scalar, td_harm harm);
+bool td_check_scalar(td_checker *checker, const td_node *user, const td_node *scalar, td_sink_kind sink);
 void td_check_view(td_checker *checker, const td_node *node);
 void td_check_elementwise(td_checker *checker, const td_node *node, bool has_tainted_argument);
 /* REDUCE, SCAN and DOT. */
-void td_check_sum(td_checker *checker, const td_node *node);
+void td_check_reduction(td_checker *checker, const td_node *node);
 /* A REDUCE or a SCAN that may overflow on its way to an index. */
 void td_check_index_sum(td_checker *checker, const td_node *node);
 void td_check_non_finite(td_checker *checker, const td_node *node);

@@ -4,19 +4,19 @@
 #include "core/ir/numbering.h"
 #include "interp/check/checker.h"
 
-static td_tile taint_tile(td_checker *checker, const td_node *node) {
+static td_tile_view taint_tile(td_checker *checker, const td_node *node) {
   td_type type = td_with_dtype(node->type, TD_U64);
   return td_dense_tile(td_open_taints(checker, node), &type);
 }
 
 void td_check_view(td_checker *checker, const td_node *node) {
-  td_tile to = taint_tile(checker, node);
+  td_tile_view to = taint_tile(checker, node);
   td_type type = td_with_dtype(node->type, TD_U64);
   for (int n = 0; n < node->arg_count; n++) {
     const td_node *x = node->args[n];
     if (node->op == TD_OP_CONCAT) type = td_with_dtype(x->type, TD_U64);
     if (td_is_tainted(checker, x)) {
-      td_tile from = taint_tile(checker, x);
+      td_tile_view from = taint_tile(checker, x);
       if (node->op == TD_OP_RESHAPE) from = td_dense_tile(from.data, &type);
       else if (node->op != TD_OP_CONCAT) from = td_view_of(node, &from);
       td_copy_tile(&type, &to, &from);
@@ -30,22 +30,24 @@ typedef struct elementwise {
   td_checker *checker;
   const td_node *node;
   int64_t count;
-  td_seen args[TD_MAX_ARITY], result;
+  td_reader args[TD_MAX_ARITY], result;
   int made, last_origin;
 } elementwise;
 
 static elementwise look_at(td_checker *checker, const td_node *node) {
   elementwise e = {checker, node, td_type_elements(&node->type),
-                   .result = td_see(checker, node, td_spare(checker->worker, 0))};
+                   .result = td_reader_of(checker, node, td_spare(checker->worker, 0))};
   for (int n = 0; n < node->arg_count; n++)
-    e.args[n] = td_see(checker, node->args[n], td_spare(checker->worker, n + 1));
+    e.args[n] = td_reader_of(checker, node->args[n], td_spare(checker->worker, n + 1));
   return e;
 }
 
-static double number_at(const td_seen *seen, int64_t n) { return td_bits_to_double(seen->dtype, td_bits_at(seen, n)); }
+static double number_at(const td_reader *reader, int64_t n) {
+  return td_bits_to_double(reader->dtype, td_bits_at(reader, n));
+}
 
-/* An element that is already in doubt keeps its first cause. */
-static void make_taint(elementwise *e, td_doubt doubt, int64_t n) {
+/* An element that is already in kind keeps its first cause. */
+static void make_taint(elementwise *e, td_taint_kind kind, int64_t n) {
   td_taint *taints = td_open_taints(e->checker, e->node);
   if (taints[n]) return;
   if (e->made++ < TD_DESCRIBED) {
@@ -55,14 +57,14 @@ static void make_taint(elementwise *e, td_doubt doubt, int64_t n) {
     for (int arg = 0; arg < 2 && arg < e->node->arg_count && td_is_elementwise(e->node->op); arg++)
       origin->operands[arg] = number_at(&e->args[arg], n);
   }
-  taints[n] = td_taint_of(doubt, e->last_origin, n);
+  taints[n] = td_taint_of(kind, e->last_origin, n);
 }
 
 /* Whether each element of the result meets one of its own. Padding that meets a repeated one, such as a row's mean,
    still stands for no real element; padding that is added to an accumulator has gone into a real one. */
 static bool is_full(const elementwise *e, int arg) {
   const td_node *x = e->node->args[arg];
-  const td_tile *tile = td_tile_of(e->checker->worker, x);
+  const td_tile_view *tile = td_tile_of(e->checker->worker, x);
   for (int axis = 0; axis < e->node->type.rank; axis++)
     if (e->node->type.shape[axis] > 1 && !tile->strides[axis]) return false;
   return true;
@@ -74,12 +76,12 @@ static bool accumulates(td_op op) {
 }
 
 /* Whether this operand decides the result, whatever the other one is. */
-static bool absorbs(const elementwise *e, int arg, int64_t n, td_doubt other) {
+static bool absorbs(const elementwise *e, int arg, int64_t n, td_taint_kind other) {
   td_op op = e->node->op;
   if (op == TD_OP_OR) return e->result.dtype == TD_BOOL && !td_is_zero_at(&e->args[arg], n);
   if ((op != TD_OP_AND && op != TD_OP_MUL) || !td_is_zero_at(&e->args[arg], n)) return false;
   /* On a GPU an unwritten float may be a NaN, which no zero removes. */
-  return !td_dtype_in(e->result.dtype, TD_FLOAT) || (other <= TD_SPOILT && td_is_zero_at(&e->result, n));
+  return !td_dtype_in(e->result.dtype, TD_FLOAT) || (other <= TD_CORRUPTED && td_is_zero_at(&e->result, n));
 }
 
 /* Whether this operand was loaded from the memory that the result goes back to. */
@@ -91,21 +93,21 @@ static bool is_state(const elementwise *e, int arg) {
 /* Padding that loses a comparison leaves a running best as it was. */
 static td_taint choose(const elementwise *e, int64_t n, const td_taint *taints) {
   int chosen = td_bits_at(&e->args[0], n) ? 1 : 2;
-  return td_doubt_of(taints[0]) == TD_PADDING && is_state(e, chosen) ? taints[chosen]
-                                                                     : td_worse(taints[0], taints[chosen]);
+  return td_kind_of(taints[0]) == TD_PADDING && is_state(e, chosen) ? taints[chosen]
+                                                                    : td_worse(taints[0], taints[chosen]);
 }
 
 static td_taint flow(const elementwise *e, int64_t n, const td_taint *taints, const bool *is_accumulator) {
   td_op op = e->node->op;
   if (op == TD_OP_SELECT) return choose(e, n, taints);
   td_taint worst = td_worse(taints[0], td_worse(taints[1], taints[2]));
-  td_doubt doubt = td_doubt_of(worst);
-  if (doubt == TD_WRAPPED && (op == TD_OP_AND || op == TD_OP_XOR || op == TD_OP_SHR)) return 0; /* a hash */
-  if (doubt == TD_NOT_FINITE && isfinite(number_at(&e->result, n))) return 0;
+  td_taint_kind kind = td_kind_of(worst);
+  if (kind == TD_WRAPPED && (op == TD_OP_AND || op == TD_OP_XOR || op == TD_OP_SHR)) return 0; /* a hash */
+  if (kind == TD_NOT_FINITE && isfinite(number_at(&e->result, n))) return 0;
   for (int arg = 0; arg < e->node->arg_count && accumulates(op); arg++) {
-    if (td_doubt_of(taints[arg]) < doubt && td_doubt_of(taints[arg]) <= TD_PADDING && absorbs(e, arg, n, doubt))
+    if (td_kind_of(taints[arg]) < kind && td_kind_of(taints[arg]) <= TD_PADDING && absorbs(e, arg, n, kind))
       return taints[arg];
-    if (doubt == TD_PADDING && !taints[arg] && is_accumulator[arg] &&
+    if (kind == TD_PADDING && !taints[arg] && is_accumulator[arg] &&
         td_magnitude(e->result.dtype, td_bits_at(&e->result, n)) ==
             td_magnitude(e->result.dtype, td_bits_at(&e->args[arg], n)))
       return 0;
@@ -129,7 +131,7 @@ static void pass_on(const elementwise *e) {
 static void find_zero_divisors(elementwise *e) {
   if (!e->args[1].element_step && td_bits_at(&e->args[1], 0)) return;
   for (int64_t n = 0; n < e->count; n++)
-    if (!td_bits_at(&e->args[1], n)) make_taint(e, TD_NO_QUOTIENT, n);
+    if (!td_bits_at(&e->args[1], n)) make_taint(e, TD_DIVIDED_BY_ZERO, n);
 }
 
 static bool may_wrap(const td_checker *checker, const td_node *node) {
@@ -164,12 +166,12 @@ void td_check_elementwise(td_checker *checker, const td_node *node, bool has_tai
 }
 
 /* 0 for a finite number, 1 for an infinity and 2 for a NaN. */
-static inline int wildness(const td_seen *seen, int64_t n) {
+static inline int wildness(const td_reader *reader, int64_t n) {
   static const td_bits infinity[TD_DTYPE_COUNT] = {
       [TD_E4M3] = 0x7f,   [TD_E5M2] = 0x7c,      [TD_F16] = 0x7c00,
       [TD_BF16] = 0x7f80, [TD_F32] = 0x7f800000, [TD_F64] = 0x7ff0000000000000};
-  td_bits magnitude = td_magnitude(seen->dtype, td_bits_at(seen, n)), least = infinity[seen->dtype];
-  return !least || magnitude < least ? 0 : magnitude > least || seen->dtype == TD_E4M3 ? 2 : 1;
+  td_bits magnitude = td_magnitude(reader->dtype, td_bits_at(reader, n)), least = infinity[reader->dtype];
+  return !least || magnitude < least ? 0 : magnitude > least || reader->dtype == TD_E4M3 ? 2 : 1;
 }
 
 void td_check_non_finite(td_checker *checker, const td_node *node) {

@@ -89,7 +89,7 @@ static bool shares_elements(const td_worker *worker, const td_node *window, cons
 static void touch_each(visitor *v, td_checker *checker, const td_step *step, const td_memory *numbered, bool compares) {
   int64_t *elements = (int64_t *)(void *)td_spare(v->worker, 1);
   td_find_offsets(v->worker, step, numbered, elements);
-  td_seen stored = td_see(checker, step->node->args[TD_ACCESS_VALUE], compares ? td_spare(v->worker, 2) : NULL);
+  td_reader stored = td_reader_of(checker, step->node->args[TD_ACCESS_VALUE], compares ? td_spare(v->worker, 2) : NULL);
   for (int64_t n = 0, count = td_type_elements(&step->node->type); n < count; n++) {
     if (elements[n] == TD_NOWHERE) continue;
     if (!compares) {

@@ -1,5 +1,5 @@
 /* A record keeps the earliest writer, and the two earliest readers and atomics. So whichever thread comes first, the
-   earliest pair of points that race is seen. */
+   earliest pair of points that race is reader. */
 #include "interp/check/shadow.h"
 
 #include <sched.h>

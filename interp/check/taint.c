@@ -6,15 +6,15 @@
 /* Past this many in one parallel point, an op reuses its last origin, so that a long loop takes no more memory. */
 enum { MOST_ORIGINS = 1 << 13 };
 
-td_seen td_see(const td_checker *checker, const td_node *node, void *spare) {
+td_reader td_reader_of(const td_checker *checker, const td_node *node, void *spare) {
   static const td_taint clean;
-  const td_tile *tile = td_tile_of(checker->worker, node);
+  const td_tile_view *tile = td_tile_of(checker->worker, node);
   bool is_tainted = td_is_tainted(checker, node), is_uniform = tile->form == TD_UNIFORM;
-  return (td_seen){.dtype = node->type.dtype,
-                   .taints = is_tainted ? checker->taints[node->id].elements : &clean,
-                   .taint_step = is_tainted && node->type.rank,
-                   .elements = is_uniform || !spare ? tile->data : td_elements(&node->type, tile, spare),
-                   .element_step = is_uniform ? 0 : td_sizes[node->type.dtype]};
+  return (td_reader){.dtype = node->type.dtype,
+                     .taints = is_tainted ? checker->taints[node->id].elements : &clean,
+                     .taint_step = is_tainted && node->type.rank,
+                     .elements = is_uniform || !spare ? tile->data : td_elements(&node->type, tile, spare),
+                     .element_step = is_uniform ? 0 : td_sizes[node->type.dtype]};
 }
 
 td_taint *td_open_taints(td_checker *checker, const td_node *node) {
@@ -46,7 +46,7 @@ void td_settle_taints(td_checker *checker, const td_node *node) {
 int td_new_origin(td_checker *checker, const td_node *node, int64_t element) {
   int *last = &checker->taints[node->id].last_origin;
   bool has_own = *last >= checker->lasting_origins && *last < checker->origin_count &&
-                 (checker->origins[*last].node == node || checker->origins[*last].harmed_by == node);
+                 (checker->origins[*last].node == node || checker->origins[*last].corrupted_at == node);
   if (checker->origin_count < MOST_ORIGINS || !has_own) {
     if (checker->origin_count == checker->origin_room)
       TD_PUSH(&checker->worker->arena, checker->origins, checker->origin_room) = (td_origin){0};
@@ -56,19 +56,19 @@ int td_new_origin(td_checker *checker, const td_node *node, int64_t element) {
   return *last;
 }
 
-td_taint td_spoilt(td_checker *checker, td_taint padding, const td_node *by) {
-  if (td_doubt_of(padding) != TD_PADDING) return padding;
+td_taint td_corrupted(td_checker *checker, td_taint padding, const td_node *by) {
+  if (td_kind_of(padding) != TD_PADDING) return padding;
   td_origin source = checker->origins[td_origin_number(padding)];
-  source.harmed_by = by;
+  source.corrupted_at = by;
   int number = checker->taints[by->id].last_origin;
   const td_origin *last = number < checker->origin_count ? &checker->origins[number] : NULL;
-  if (!last || last->harmed_by != by || last->node != source.node || last->element != source.element ||
+  if (!last || last->corrupted_at != by || last->node != source.node || last->element != source.element ||
       memcmp(last->point.at, source.point.at, sizeof source.point.at) ||
       memcmp(last->starts, source.starts, sizeof source.starts)) {
     number = td_new_origin(checker, by, -1);
     checker->origins[number] = source;
   }
-  return td_taint_of(TD_SPOILT, number, (uint32_t)padding);
+  return td_taint_of(TD_CORRUPTED, number, (uint32_t)padding);
 }
 
 void td_place_fault(td_fault *fault, const td_origin *origin, int64_t element) {
@@ -91,37 +91,37 @@ void td_place_fault(td_fault *fault, const td_origin *origin, int64_t element) {
   }
 }
 
-void td_record_harms(td_harms *harms) {
+void td_flush_sink(td_sink *sink) {
   static const td_finding_kind kinds[] = {[TD_PADDING] = TD_FINDING_PADDING,
                                           [TD_WRAPPED] = TD_FINDING_INDEX_OVERFLOW,
                                           [TD_NOT_FINITE] = TD_FINDING_NOT_FINITE,
-                                          [TD_SPOILT] = TD_FINDING_PADDING,
-                                          [TD_NO_QUOTIENT] = TD_FINDING_DIVISION_BY_ZERO,
+                                          [TD_CORRUPTED] = TD_FINDING_PADDING,
+                                          [TD_DIVIDED_BY_ZERO] = TD_FINDING_DIVISION_BY_ZERO,
                                           [TD_UNWRITTEN] = TD_FINDING_UNINITIALIZED};
-  if (!harms->count) return;
-  td_worker *worker = harms->checker->worker;
-  const td_origin *origin = &harms->checker->origins[td_origin_number(harms->first)];
-  td_fault fault = td_fault_at(worker, kinds[td_doubt_of(harms->first)], origin->node);
+  if (!sink->count) return;
+  td_worker *worker = sink->checker->worker;
+  const td_origin *origin = &sink->checker->origins[td_origin_number(sink->first)];
+  td_fault fault = td_fault_at(worker, kinds[td_kind_of(sink->first)], origin->node);
   fault.point = origin->point;
-  fault.other = harms->at;
-  fault.harm = harms->harm;
-  fault.harmed_by = origin->harmed_by;
-  fault.count = harms->count;
+  fault.other = sink->at;
+  fault.sink = sink->sink;
+  fault.corrupted_at = origin->corrupted_at;
+  fault.count = sink->count;
   fault.is_nan = origin->is_nan;
   memcpy(fault.operands, origin->operands, sizeof fault.operands);
-  td_place_fault(&fault, origin, (uint32_t)harms->first);
+  td_place_fault(&fault, origin, (uint32_t)sink->first);
   td_record_fault(&worker->arena, &worker->faults, &fault);
-  harms->count = 0;
+  sink->count = 0;
 }
 
-void td_add_harm(td_harms *harms, td_taint taint) {
-  td_doubt doubt = td_doubt_of(taint);
-  if (!doubt || (doubt == TD_WRAPPED && harms->harm != TD_MAKES_ADDRESS) ||
-      (doubt == TD_NOT_FINITE && harms->harm != TD_IS_STORED))
+void td_add_to_sink(td_sink *sink, td_taint taint) {
+  td_taint_kind kind = td_kind_of(taint);
+  if (!kind || (kind == TD_WRAPPED && sink->sink != TD_SINK_ADDRESS) ||
+      (kind == TD_NOT_FINITE && sink->sink != TD_SINK_STORE))
     return;
-  const td_origin *origins = harms->checker->origins;
-  if (harms->count && (doubt != td_doubt_of(harms->first) ||
-                       origins[td_origin_number(taint)].node != origins[td_origin_number(harms->first)].node))
-    td_record_harms(harms);
-  if (!harms->count++) harms->first = taint;
+  const td_origin *origins = sink->checker->origins;
+  if (sink->count && (kind != td_kind_of(sink->first) ||
+                      origins[td_origin_number(taint)].node != origins[td_origin_number(sink->first)].node))
+    td_flush_sink(sink);
+  if (!sink->count++) sink->first = taint;
 }

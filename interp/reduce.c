@@ -38,11 +38,11 @@ static const char *pad(const td_worker *worker, const td_node *node, int64_t pad
   if (padded == x->type.shape[axis]) return td_elements(&x->type, td_tile_of(worker, x), to);
   td_type type = x->type;
   type.shape[axis] = (int32_t)padded;
-  td_tile whole = td_dense_tile(to, &type), rest = td_tile_from(&whole, axis, x->type.shape[axis]);
+  td_tile_view whole = td_dense_tile(to, &type), rest = td_tile_from(&whole, axis, x->type.shape[axis]);
   td_bits identity = td_identity(node->attrs.combine, type.dtype);
   td_copy_tile(&x->type, &whole, td_tile_of(worker, x));
   type.shape[axis] -= x->type.shape[axis];
-  td_copy_tile(&type, &rest, &(td_tile){.data = (char *)&identity});
+  td_copy_tile(&type, &rest, &(td_tile_view){.data = (char *)&identity});
   return to;
 }
 
@@ -61,13 +61,13 @@ const td_step *td_step_reduce(td_worker *worker, const td_step *step) {
     side /= digit.count;
     int64_t width = digit.stride * around.inner;
     td_type rows = {node->type.dtype, 2, {(int32_t)(around.outer * side / digit.stride), (int32_t)width}};
-    td_tile sum = td_dense_tile(to, &rows);
-    td_tile first = {.data = (char *)from, .strides = {digit.count * width * size, size}};
+    td_tile_view sum = td_dense_tile(to, &rows);
+    td_tile_view first = {.data = (char *)from, .strides = {digit.count * width * size, size}};
     td_settle(&first, &rows);
-    td_tile term = first;
+    td_tile_view term = first;
     for (int64_t at = 1; at < digit.count; at++) {
       term.data += width * size;
-      td_map(&step->mapping, &rows, &sum, (const td_tile *[]){at == 1 ? &first : &sum, &term}, spare, NULL);
+      td_map(&step->mapping, &rows, &sum, (const td_tile_view *[]){at == 1 ? &first : &sum, &term}, spare, NULL);
     }
     for (int later = n + 1; later < digit_count; later++)
       if (digits[later].stride > digit.stride) digits[later].stride /= digit.count;
@@ -103,7 +103,7 @@ const td_step *td_step_scan(td_worker *worker, const td_step *step) {
   td_order_digit ascending = {1, around.side};
   bool is_stated = order && order->digit_count;
   int64_t size = td_sizes[node->type.dtype];
-  const td_tile *out = td_own_tile(worker, step);
+  const td_tile_view *out = td_own_tile(worker, step);
   td_copy_tile(&node->type, out, td_tile_of(worker, node->args[0]));
   for (int64_t outer = 0; outer < around.outer; outer++)
     for (int64_t inner = 0; inner < around.inner; inner++)

@@ -15,16 +15,16 @@ typedef struct line {
 
 static bool picks(td_op combine) { return combine == TD_OP_MIN || combine == TD_OP_MAX; }
 
-static void take(line *l, const td_node *node, const td_seen *x, int64_t n, td_bits identity) {
+static void take(line *l, const td_node *node, const td_reader *x, int64_t n, td_bits identity) {
   td_taint taint = td_taint_at(x, n);
   td_bits bits = td_bits_at(x, n);
   td_op combine = node->attrs.combine;
-  if (td_doubt_of(taint) == TD_PADDING) {
+  if (td_kind_of(taint) == TD_PADDING) {
     if (!l->padding) l->padding = taint;
     if (!l->harmful && (combine == TD_OP_ADD ? td_magnitude(x->dtype, bits) : bits != identity)) l->harmful = taint;
     return;
   }
-  if (td_doubt_of(taint) > td_doubt_of(l->worst)) l->worst = taint;
+  if (td_kind_of(taint) > td_kind_of(l->worst)) l->worst = taint;
   if (picks(combine))
     l->best =
         l->has_real ? td_scalar_eval((td_scalar_op){combine, x->dtype, x->dtype}, (td_bits[]){l->best, bits}) : bits;
@@ -35,20 +35,20 @@ static td_taint verdict(td_checker *checker, const line *l, const td_node *node,
   td_dtype dtype = node->type.dtype;
   if (!l->has_real) return l->padding;
   td_taint taint = l->worst;
-  if (td_doubt_of(taint) == TD_NOT_FINITE && isfinite(td_bits_to_double(dtype, result))) taint = 0;
+  if (td_kind_of(taint) == TD_NOT_FINITE && isfinite(td_bits_to_double(dtype, result))) taint = 0;
   if (!l->harmful) return taint;
   if (picks(node->attrs.combine)) {
     double best = td_bits_to_double(dtype, l->best);
     if (td_dtype_in(dtype, TD_FLOAT) ? isnan(best) || best == td_bits_to_double(dtype, result) : l->best == result)
       return taint;
   }
-  return td_worse(taint, td_spoilt(checker, l->harmful, node));
+  return td_worse(taint, td_corrupted(checker, l->harmful, node));
 }
 
 /* A tile that is all zeros of padding is what a loop over slices of a ragged block meets at its end. */
-static bool is_all_zero_padding(const td_seen *x, int64_t count) {
+static bool is_all_zero_padding(const td_reader *x, int64_t count) {
   for (int64_t n = 0; n < count; n++)
-    if (td_doubt_of(td_taint_at(x, n)) != TD_PADDING || !td_is_zero_at(x, n)) return false;
+    if (td_kind_of(td_taint_at(x, n)) != TD_PADDING || !td_is_zero_at(x, n)) return false;
   return true;
 }
 
@@ -56,10 +56,10 @@ static int64_t line_start(td_around around, int64_t number) {
   return number / around.inner * around.side * around.inner + number % around.inner;
 }
 
-static void check_fold(td_checker *checker, const td_node *node) {
+static void check_lines(td_checker *checker, const td_node *node) {
   const td_type *type = &node->args[0]->type;
-  td_seen x = td_see(checker, node->args[0], td_spare(checker->worker, 0));
-  td_seen result = td_see(checker, node, td_spare(checker->worker, 1));
+  td_reader x = td_reader_of(checker, node->args[0], td_spare(checker->worker, 0));
+  td_reader result = td_reader_of(checker, node, td_spare(checker->worker, 1));
   if (node->attrs.combine == TD_OP_ADD && is_all_zero_padding(&x, td_type_elements(type))) return;
   td_around around = td_around_axis(type, node->attrs.axis);
   td_bits identity = td_identity(node->attrs.combine, type->dtype);
@@ -88,8 +88,8 @@ static exact combined(td_op combine, exact total, int64_t term) {
 void td_check_index_sum(td_checker *checker, const td_node *node) {
   td_op combine = node->attrs.combine;
   if (picks(combine)) return;
-  td_seen x = td_see(checker, node->args[0], td_spare(checker->worker, 0));
-  td_seen result = td_see(checker, node, td_spare(checker->worker, 1));
+  td_reader x = td_reader_of(checker, node->args[0], td_spare(checker->worker, 0));
+  td_reader result = td_reader_of(checker, node, td_spare(checker->worker, 1));
   td_around around = td_around_axis(&node->args[0]->type, node->attrs.axis);
   for (int64_t n = 0, origin = -1; n < around.outer * around.inner; n++) {
     exact total = combine == TD_OP_MUL;
@@ -108,13 +108,13 @@ void td_check_index_sum(td_checker *checker, const td_node *node) {
 typedef struct factor {
   const td_node *node;
   char *spare; /* NULL once `seen` has the elements, which a clean factor seldom needs */
-  td_seen seen;
+  td_reader reader;
   int64_t first, lines, line_step, k_step;
   int64_t result_step; /* from one line's results to the next's */
 } factor;
 
-static void see_elements(const td_checker *checker, factor *f) {
-  if (f->spare) f->seen = td_see(checker, f->node, f->spare);
+static void read_elements(const td_checker *checker, factor *f) {
+  if (f->spare) f->reader = td_reader_of(checker, f->node, f->spare);
   f->spare = NULL;
 }
 
@@ -136,47 +136,48 @@ static void taint_results(const product *p, const factor *own, const factor *oth
 }
 
 /* Padding spoils a result only through a term whose other factor is not zero. */
-static void spoil_results(const product *p, const factor *own, factor *other, int64_t number) {
-  see_elements(p->checker, other);
+static void corrupt_results(const product *p, const factor *own, factor *other, int64_t number) {
+  read_elements(p->checker, other);
   int64_t left = other->lines;
   for (int64_t k = 0; k < p->depth && left; k++) {
     int64_t at = element_of(own, number, k);
-    td_taint taint = td_taint_at(&own->seen, at);
-    if (!td_is_from_padding(taint) || (td_doubt_of(taint) == TD_PADDING && td_is_zero_at(&own->seen, at))) continue;
-    bool is_finite = isfinite(td_bits_to_double(own->seen.dtype, td_bits_at(&own->seen, at)));
-    taint = td_spoilt(p->checker, taint, p->node);
+    td_taint taint = td_taint_at(&own->reader, at);
+    if (!td_is_from_padding(taint) || (td_kind_of(taint) == TD_PADDING && td_is_zero_at(&own->reader, at))) continue;
+    bool is_finite = isfinite(td_bits_to_double(own->reader.dtype, td_bits_at(&own->reader, at)));
+    taint = td_corrupted(p->checker, taint, p->node);
     left = 0;
     for (int64_t n = 0; n < other->lines; n++) {
       td_taint *result = &p->results[number * own->result_step + n * other->result_step];
-      if (!is_finite || !td_is_zero_at(&other->seen, element_of(other, n, k))) *result = td_worse(*result, taint);
-      left += td_doubt_of(*result) < TD_SPOILT;
+      if (!is_finite || !td_is_zero_at(&other->reader, element_of(other, n, k))) *result = td_worse(*result, taint);
+      left += td_kind_of(*result) < TD_CORRUPTED;
     }
   }
 }
 
 static bool is_padding_line(const product *p, const factor *f, int64_t number) {
-  const td_taint *taints = &f->seen.taints[element_of(f, number, 0)];
+  const td_taint *taints = &f->reader.taints[element_of(f, number, 0)];
   int64_t k = 0;
-  while (k < p->depth && td_doubt_of(taints[k * f->k_step]) == TD_PADDING) k++;
+  while (k < p->depth && td_kind_of(taints[k * f->k_step]) == TD_PADDING) k++;
   return k == p->depth;
 }
 
 static void check_factor(const product *p, const factor *own, factor *other) {
-  for (int64_t number = 0; own->seen.taint_step && number < own->lines; number++) {
+  for (int64_t number = 0; own->reader.taint_step && number < own->lines; number++) {
     if (is_padding_line(p, own, number)) {
-      taint_results(p, own, other, number, td_taint_at(&own->seen, element_of(own, number, 0)));
+      taint_results(p, own, other, number, td_taint_at(&own->reader, element_of(own, number, 0)));
       continue;
     }
     td_taint worst = 0;
-    bool may_spoil = false;
+    bool may_corrupt = false;
     for (int64_t k = 0; k < p->depth; k++) {
       int64_t at = element_of(own, number, k);
-      td_taint taint = own->seen.taints[at];
+      td_taint taint = own->reader.taints[at];
       if (!taint) continue;
-      if (td_is_from_padding(taint)) may_spoil |= td_doubt_of(taint) == TD_SPOILT || !td_is_zero_at(&own->seen, at);
-      else if (td_doubt_of(taint) > td_doubt_of(worst)) worst = taint;
+      if (td_is_from_padding(taint))
+        may_corrupt |= td_kind_of(taint) == TD_CORRUPTED || !td_is_zero_at(&own->reader, at);
+      else if (td_kind_of(taint) > td_kind_of(worst)) worst = taint;
     }
-    if (may_spoil) spoil_results(p, own, other, number);
+    if (may_corrupt) corrupt_results(p, own, other, number);
     if (worst) taint_results(p, own, other, number, worst);
   }
 }
@@ -190,12 +191,12 @@ static void check_dot(td_checker *checker, const td_node *node) {
   td_taint *results = td_open_taints(checker, node);
 
   if (!td_is_tainted(checker, a) && !td_is_tainted(checker, b)) return;
-  factor rows = {a, td_spare(checker->worker, 0), td_see(checker, a, NULL), 0, m, k, 1, n};
-  factor columns = {b, td_spare(checker->worker, 1), td_see(checker, b, NULL), 0, n, 1, n, 1};
-  if (td_is_tainted(checker, a)) see_elements(checker, &rows);
-  if (td_is_tainted(checker, b)) see_elements(checker, &columns);
-  if (is_all_zero_padding(&rows.seen, td_type_elements(&a->type)) ||
-      is_all_zero_padding(&columns.seen, td_type_elements(&b->type)))
+  factor rows = {a, td_spare(checker->worker, 0), td_reader_of(checker, a, NULL), 0, m, k, 1, n};
+  factor columns = {b, td_spare(checker->worker, 1), td_reader_of(checker, b, NULL), 0, n, 1, n, 1};
+  if (td_is_tainted(checker, a)) read_elements(checker, &rows);
+  if (td_is_tainted(checker, b)) read_elements(checker, &columns);
+  if (is_all_zero_padding(&rows.reader, td_type_elements(&a->type)) ||
+      is_all_zero_padding(&columns.reader, td_type_elements(&b->type)))
     return;
   for (int64_t batch = 0; batch < count / (m * n); batch++, rows.first += m * k, columns.first += k * n) {
     product p = {checker, node, k, results + batch * m * n};
@@ -204,8 +205,8 @@ static void check_dot(td_checker *checker, const td_node *node) {
   }
 }
 
-void td_check_sum(td_checker *checker, const td_node *node) {
+void td_check_reduction(td_checker *checker, const td_node *node) {
   if (node->op == TD_OP_DOT) check_dot(checker, node);
-  else check_fold(checker, node);
+  else check_lines(checker, node);
   td_settle_taints(checker, node);
 }

@@ -26,12 +26,12 @@ static const char *accessed_name(const wording *w, const td_node *access) {
   return td_ref_name(w->signature, access->args[TD_ACCESS_MEMORY]);
 }
 
-static const char *harm_done(const wording *w) {
+static const char *sink_reached(const wording *w) {
   const td_node *at = w->fault->other;
-  if (w->fault->harm == TD_IS_STORED)
+  if (w->fault->sink == TD_SINK_STORE)
     return td_arena_format(w->arena, "reaches the store to \"%s\" at %s", accessed_name(w, at), line_of(w, at));
   return td_arena_format(w->arena, "%s at %s",
-                         w->fault->harm == TD_STEERS ? "decides a branch, a loop or a mask" : "becomes an index",
+                         w->fault->sink == TD_SINK_CONTROL ? "decides a branch, a loop or a mask" : "becomes an index",
                          line_of(w, at));
 }
 
@@ -71,7 +71,7 @@ static void word_index(const wording *w) {
 static void word_uninitialized(const wording *w) {
   const td_fault *f = w->fault;
   if (f->node == f->other) MESSAGE("an atomic updates \"%s\" where nothing has written it", w->finding->ref);
-  else MESSAGE("\"%s\" is read before it is written, and the value %s", w->finding->ref, harm_done(w));
+  else MESSAGE("\"%s\" is read before it is written, and the value %s", w->finding->ref, sink_reached(w));
   if (f->ref->op == TD_OP_SCRATCH) FIX("store to it first; for an accumulator, under TD_WHEN(td_is_first(step))");
   else if (f->node->op == TD_OP_UPDATE)
     FIX("give the output its starting values in an input, and name that as its .alias");
@@ -124,9 +124,9 @@ static const char *fold_name(const td_node *fold) {
 }
 
 static void word_padding(const wording *w) {
-  const td_node *by = w->fault->harmed_by;
+  const td_node *by = w->fault->corrupted_at;
   if (!by) {
-    MESSAGE("a zero from past the edge of \"%s\" %s", w->finding->ref, harm_done(w));
+    MESSAGE("a zero from past the edge of \"%s\" %s", w->finding->ref, sink_reached(w));
     FIX("state a .fill in the block spec of \"%s\" if that is meant, or else mask these elements", w->finding->ref);
     return;
   }
@@ -137,7 +137,7 @@ static void word_padding(const wording *w) {
                          : combine == TD_OP_MAX ? "-INFINITY"
                                                 : "0";
   MESSAGE("a zero from past the edge of \"%s\" changes the %s at %s, which %s", w->finding->ref, what, line_of(w, by),
-          harm_done(w));
+          sink_reached(w));
   if (by->op == TD_OP_UPDATE) FIX("give the atomic a .mask that is false for these elements");
   else
     FIX("select %s for these elements just before the %s, or state a .fill in the block spec of \"%s\" that does no "
@@ -156,7 +156,7 @@ static const char *operation(const wording *w) {
                          node->arg_count > 2 ? ", ..." : "");
 }
 
-void td_word_finding(td_arena *arena, const td_signature *signature, const td_fault *fault, td_finding *finding) {
+void td_write_message(td_arena *arena, const td_signature *signature, const td_fault *fault, td_finding *finding) {
   const wording *w = &(wording){arena, signature, fault, finding};
   const char *dtype = td_dtype_name(fault->node->type.dtype);
   switch (fault->kind) {
@@ -173,16 +173,16 @@ void td_word_finding(td_arena *arena, const td_signature *signature, const td_fa
         "the output .partial");
     break;
   case TD_FINDING_DIVISION_BY_ZERO:
-    MESSAGE("%s divides an integer by zero, and the result %s", operation(w), harm_done(w));
+    MESSAGE("%s divides an integer by zero, and the result %s", operation(w), sink_reached(w));
     FIX("divide by td_max(divisor, 1), or select another result where the divisor is 0");
     break;
   case TD_FINDING_INDEX_OVERFLOW:
-    MESSAGE("%s does not fit in %s, and the result %s", operation(w), dtype, harm_done(w));
+    MESSAGE("%s does not fit in %s, and the result %s", operation(w), dtype, sink_reached(w));
     FIX("%s", fault->node->type.dtype == TD_I64 ? "bring the operands into range first"
                                                 : "cast to TD_I64 before the arithmetic, and stay there");
     break;
   case TD_FINDING_NOT_FINITE:
-    MESSAGE("%s gives %s in %s, which %s", operation(w), fault->is_nan ? "NaN" : "an infinity", dtype, harm_done(w));
+    MESSAGE("%s gives %s in %s, which %s", operation(w), fault->is_nan ? "NaN" : "an infinity", dtype, sink_reached(w));
     FIX("keep the operands in range (subtract the maximum before td_exp, add a little before dividing), use a wider "
         "dtype, or select another result");
     break;
