@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "core/ir/build.h"
-
 bool td_is_leaf(const td_node *node) {
   return (node->op == TD_OP_CONST || node->op == TD_OP_SIZE || node->op == TD_OP_SCALAR) && node->type.rank == 0;
 }
@@ -62,9 +60,4 @@ td_node **td_find_alike(td_arena *arena, td_node_set *set, const td_node *node) 
   td_node **slot = probe(set, node);
   set->count += !*slot;
   return slot;
-}
-
-td_node *td_shared_node(td_numbering *numbering, td_region *region, td_node *before, const td_node *model) {
-  numbering->ir->at = (td_ir_cursor){region, before, model->loc, model->origin};
-  return td_make_shared(numbering->ir, model);
 }

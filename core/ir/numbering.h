@@ -14,9 +14,4 @@ bool td_is_visible(const td_node *node, const td_region *region);
 /* The set's place for nodes like this one. It holds NULL if there is none yet, and must then be filled. */
 td_node **td_find_alike(td_arena *arena, td_node_set *set, const td_node *node);
 
-typedef struct td_numbering {
-  td_ir *ir;
-} td_numbering;
-td_node *td_shared_node(td_numbering *numbering, td_region *region, td_node *before, const td_node *model);
-
 #endif

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "core/base/error.h"
+#include "core/ir/build.h"
 #include "core/ir/canonical.h"
 #include "core/ir/ref.h"
 #include "core/ir/rules.h"
@@ -92,7 +93,8 @@ td_node *td_record(td_builder *b, td_node model) {
   model.loc = b->loc;
   if (op_class == TD_READS) model.attrs.bits = b->epoch;
   if (op_class == TD_PURE || op_class == TD_READS) {
-    node = td_shared_node(&b->numbering, region, NULL, &model);
+    b->ir->at = (td_ir_cursor){region, NULL, b->loc, NULL};
+    node = td_make_shared(b->ir, &model);
   } else {
     node = td_insert(region, NULL, td_node_copy(b->ir, &model));
     node->origin = node;
@@ -180,7 +182,7 @@ unsigned td_axes_in(td_builder *b, uint32_t given, int rank) {
 void td_start_kernel(td_builder *b, const char *name) {
   b->signature = TD_NEW(b->arena, td_signature, 1);
   b->signature->name = td_arena_string(b->arena, name ? name : "kernel");
-  b->numbering.ir = b->ir = td_ir_new(b->arena, b->signature);
+  b->ir = td_ir_new(b->arena, b->signature);
   b->open[0] = (struct td_open_region){&b->ir->top, ++b->last_serial};
 }
 

@@ -43,7 +43,6 @@ struct td_builder {
 
   td_ir *ir;
   td_signature *signature;
-  td_numbering numbering;
   td_traced_node *nodes; /* by id */
   int node_count;
   uint64_t epoch; /* changes at each effect; loads within one epoch are shared */

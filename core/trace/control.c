@@ -2,22 +2,24 @@
 #include "core/ir/text/syntax.h"
 #include "core/trace/builder.h"
 
-static td_node *axis_node(td_builder *b, td_axis_kind kind, td_val extent) {
-  uint32_t flags =
-      kind == TD_AXIS_PARALLEL ? 0 : TD_FLAG_GRID_AXIS | (kind == TD_AXIS_REDUCTION ? TD_FLAG_REDUCTION : 0);
-  return td_record(b, (td_node){.op = TD_OP_AXIS,
-                                .type = td_scalar_type(TD_I64),
-                                TD_ARGS(td_index_node(b, extent)),
-                                .attrs.flags = flags});
-}
+static const struct axis_kind {
+  const char *entry;
+  uint32_t flags;
+} axis_kinds[] = {
+    [TD_AXIS_PARALLEL] = {"parallel", 0},
+    [TD_AXIS_SEQUENTIAL] = {"sequential", TD_FLAG_GRID_AXIS},
+    [TD_AXIS_REDUCTION] = {"reduction", TD_FLAG_GRID_AXIS | TD_FLAG_REDUCTION},
+    [TD_AXIS_UNMARKED] = {"grid_axis", TD_FLAG_UNMARKED},
+};
 
 td_val td_trace_axis(td_builder *b, td_loc loc, td_axis_kind kind, td_val extent) {
-  TD_ENTER(b, loc,
-           kind == TD_AXIS_PARALLEL    ? "parallel"
-           : kind == TD_AXIS_REDUCTION ? "reduction"
-                                       : "sequential",
-           td_invalid(b));
-  return td_val_of(b, axis_node(b, kind, extent));
+  TD_ENTER(b, loc, "trace_axis", td_invalid(b));
+  if ((unsigned)kind >= TD_COUNT(axis_kinds)) td_reject(b, "%d is no kind of axis", (int)kind);
+  b->entry = axis_kinds[kind].entry;
+  return td_val_of(b, td_record(b, (td_node){.op = TD_OP_AXIS,
+                                             .type = td_scalar_type(TD_I64),
+                                             TD_ARGS(td_index_node(b, extent)),
+                                             .attrs.flags = axis_kinds[kind].flags}));
 }
 
 void td_trace_prefer(td_builder *b, td_loc loc, const char *option, int value) {

@@ -46,6 +46,9 @@
 
 /* ---- The grid. Each call adds an axis and gives the index along it. With none, the body runs once. ---- */
 
+/* Gives the results of a sequential axis, and is parallel where tandem proves that no point uses what another left in
+   scratch or in an output. td_explain says which. The extent is made of sizes and scalars. */
+#define td_grid_axis(b, extent) td_trace_axis(b, TD_HERE_, TD_AXIS_UNMARKED, TD_VAL_(extent))
 /* Points that differ on this axis are independent. The extent is made of sizes and scalars. */
 #define td_parallel(b, extent) td_trace_axis(b, TD_HERE_, TD_AXIS_PARALLEL, TD_VAL_(extent))
 /* Steps run in order, the last such axis fastest, and scratch lives through them. The extent may also use the indices

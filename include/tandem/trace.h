@@ -112,7 +112,7 @@ typedef struct td_dot_options {
   bool fast_accum __attribute__((aligned(8))) TD_ZERO; /* aligned, to lie past the older struct's padding */
 } td_dot_options;
 
-typedef enum td_axis_kind { TD_AXIS_PARALLEL, TD_AXIS_SEQUENTIAL, TD_AXIS_REDUCTION } td_axis_kind;
+typedef enum td_axis_kind { TD_AXIS_PARALLEL, TD_AXIS_SEQUENTIAL, TD_AXIS_REDUCTION, TD_AXIS_UNMARKED } td_axis_kind;
 
 /* Questions about the call. Each answer is recorded, and another answer traces the body again. */
 TD_API bool td_trace_has(td_builder *b, td_loc loc, const char *name);
