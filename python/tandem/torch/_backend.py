@@ -10,12 +10,13 @@ import torch
 from torch._decomp import get_decompositions
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._ops import OpOverload
 from torch.fx import GraphModule
 
 import tandem as td
 
-from ._program import Program
-from ._report import publish
+from ._graph import add_host_work, by_name, mark_recomputed, may_overflow
+from ._program import compile_graph
 
 # Ops that PyTorch can spell with those that have rules. Any other stays whole, so that PyTorch runs it as one kernel.
 _DECOMPOSED = """
@@ -35,9 +36,23 @@ _DECOMPOSED = """
 """
 
 
+def _decompose(op: OpOverload, decomposition: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """An op with a number beyond its dtype stays whole, for PyTorch to take or refuse."""
+    if isinstance(args[0], torch.Tensor) and may_overflow(op, by_name(op, args, kwargs), args[0].dtype):
+        return NotImplemented
+    return decomposition(*args, **kwargs)
+
+
 @functools.cache
 def _decompositions() -> dict[Any, Callable[..., Any]]:
-    return dict(get_decompositions([getattr(torch.ops.aten, name) for name in _DECOMPOSED.split()]))
+    table: dict[Any, Any] = get_decompositions([getattr(torch.ops.aten, name) for name in _DECOMPOSED.split()])
+    return {op: functools.partial(_decompose, op, decomposition) for op, decomposition in table.items()}
+
+
+def _partition(*args: Any, **kwargs: Any) -> tuple[GraphModule, GraphModule]:
+    forward, backward = min_cut_rematerialization_partition(*args, **kwargs)
+    mark_recomputed(forward.graph, backward.graph)
+    return forward, backward
 
 
 def backend(
@@ -54,16 +69,14 @@ def backend(
     if unknown := sorted((options or {}).keys() - known.keys()):
         raise ValueError(f"the tandem backend has no option {unknown[0]!r}; it has {', '.join(known)}")
 
-    def compile_graph(kind: str, graph: GraphModule, _: Sequence[Any]) -> Callable[[list[Any]], Any]:
-        program = Program(graph, kind, cast(td.Options, options or {}))
-        program.compile_ahead()
-        publish(program.report)
-        return program.function()
+    def compiler(kind: str, graph: GraphModule, _: Sequence[Any]) -> Callable[[list[Any]], Any]:
+        add_host_work(graph.graph)
+        return compile_graph(graph, kind, cast(td.Options, options or {}), {})
 
     return aot_autograd(
-        inference_compiler=functools.partial(compile_graph, "inference"),
-        fw_compiler=functools.partial(compile_graph, "forward"),
-        bw_compiler=functools.partial(compile_graph, "backward"),
+        inference_compiler=functools.partial(compiler, "inference"),
+        fw_compiler=functools.partial(compiler, "forward"),
+        bw_compiler=functools.partial(compiler, "backward"),
         decompositions=_decompositions(),
-        partition_fn=min_cut_rematerialization_partition,
+        partition_fn=_partition,
     )(module, example_inputs)

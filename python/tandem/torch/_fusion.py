@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ._sizes import Hint, Piece, Place, Sizes, innermost_first, reshaped_strides, shared_pieces, strides_at
 from ._steps import Call, Group, Product, Step, device_of
-from ._terms import Buffer, Term, View, in_order, load, rewrite, term, views_of
+from ._terms import Buffer, View, in_order, load, rewrite, views_of
 
 MOST_AXES = 8
 MOST_TERMS = 256
@@ -60,7 +60,12 @@ def _join(host: Group, guest: Group, hint: Hint) -> Group | None:
         whole = {view.buffer: view for view in host.loads if 0 not in view.strides}
         anchors = [(whole[view.buffer], view) for view in guest.loads if view.buffer in whole and 0 not in view.strides]
     if not anchors:
-        return None
+        are_parts_of_one_op = host.row and (host.sizes, host.row, host.origins) == (
+            guest.sizes,
+            guest.row,
+            guest.origins,
+        )
+        return _combined(host, guest) if are_parts_of_one_op else None
     ours, theirs = min(anchors, key=lambda pair: pair[0].strides.count(0))
     pieces = _common_axes(host, ours, guest, theirs, hint)
     if pieces is None or len(pieces) > MOST_AXES:
@@ -124,7 +129,8 @@ def _with_epilogues(steps: list[Step], hint: Hint) -> list[Step]:
 
 def _as_epilogue(gemm: Product, group: Group, hint: Hint) -> Product | None:
     leaves = [x for x in in_order(group.stores.values()) if x.op in ("load", "index", "size")]
-    if group.row or len(group.stores) > 1 or len(leaves) > MOST_EXTRAS + 1 or any(x.op != "load" for x in leaves):
+    extras = len(leaves) - 1 + len(views_of([gemm.epilogue]))
+    if group.row or len(group.stores) > 1 or extras > MOST_EXTRAS or any(x.op != "load" for x in leaves):
         return None
     source = next(view for view in group.loads if view.buffer is gemm.out.buffer)
     pieces = shared_pieces(
@@ -138,11 +144,7 @@ def _as_epilogue(gemm: Product, group: Group, hint: Hint) -> Product | None:
             return None
         moved[view.strides] = strides
     ((out, value),) = group.over(gemm.sizes, (), moved.__getitem__).stores.items()
-
-    def forward(x: Term) -> Term:
-        return term("product", x.dtype) if x is load(gemm.out) else x
-
-    (epilogue,) = rewrite([value], forward)
+    (epilogue,) = rewrite([value], lambda x: gemm.epilogue if x is load(gemm.out) else x)
     if any(view.buffer is gemm.out.buffer for view in views_of([epilogue])):
         return None
     return replace(gemm, out=out, epilogue=epilogue, origins=gemm.origins | group.origins)

@@ -14,7 +14,7 @@ import tandem as td
 
 from ._sizes import Hint, Size, Sizes, canonical
 from ._steps import Group, Product, device_of
-from ._terms import Term, View, in_order, number_of, rewrite, size_term, term
+from ._terms import Term, View, cast, in_order, number_of, rewrite, size_term, term, unwidened, working_dtype
 from ._tiling import STRIDED_BLOCK_ELEMENTS, Axis, choose_block
 
 _INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
@@ -60,6 +60,8 @@ class Launch:
     inputs: dict[str, Array]
     numbers: dict[str, Size]
     outputs: list[Array]
+    # Where a row of changing length lies in one block: the side at first and the size, of each of its axes.
+    growing_row: tuple[tuple[int, Size], ...] = ()
 
 
 def _array(view: View, sizes: Sizes) -> Array:
@@ -69,6 +71,7 @@ def _array(view: View, sizes: Sizes) -> Array:
 
 def _instructions(roots: Sequence[Term]) -> tuple[tuple[Instruction, ...], tuple[int, ...], list[View], list[Size]]:
     """Also gives the roots' numbers, and what the loads and the sizes stand for."""
+    roots = [unwidened(root) for root in roots]
     numbers = {x: n for n, x in enumerate(in_order(roots))}
     bound: dict[str, list[Any]] = {"load": [], "size": []}
     instructions = []
@@ -90,6 +93,8 @@ def _run(instructions: Sequence[Instruction], special: Callable[..., td.Value]) 
             values.append(td.full((), number_of(detail, dtype), dtype))
         elif op == "cast":
             values.append(operands[0].astype(dtype))
+        elif op == "bitcast":
+            values.append(operands[0].view(dtype))
         elif op in ("load", "size", "coordinate", "product", "reduce", "scan"):
             values.append(special(op, detail, *operands).astype(dtype))
         else:
@@ -199,7 +204,7 @@ def _fused_kernel(recipe: Recipe) -> td.Kernel:
 @functools.cache
 def _gemm_kernel(instructions: tuple[Instruction, ...], extras: int, dtype: torch.dtype) -> td.Kernel:
     def epilogue(product: td.Value, *inputs: td.Value) -> td.Value:
-        return _run(instructions, lambda op, detail: product if op == "product" else inputs[detail])[-1]
+        return _run(instructions, lambda op, detail: product if op == "product" else inputs[detail])[-1].astype(dtype)
 
     return td.gemm_with(epilogue, name=_name("gemm", instructions), inputs=_input_names(extras), output_dtype=dtype)
 
@@ -230,13 +235,23 @@ def fused_launch(group: Group, hint: Hint) -> Launch:
     for n, (axis, size) in enumerate(zip(recipe.axes, group.sizes, strict=True)):
         if (not axis.is_row or axis.is_cut or axis.grows) and not any(operand.varies[n] for operand in inputs):
             numbers[f"size{n}"] = canonical(size)
+    row = tuple(
+        (axis.side or 1, group.sizes[n] if axis.grows else 1) for n, axis in enumerate(recipe.axes) if axis.is_row
+    )
     return Launch(
         _name("fused", instructions),
         _fused_kernel(recipe),
         dict(zip(_input_names(len(loads)), (_array(view, group.sizes) for view in loads), strict=True)),
         numbers,
         [Array(view.memory.sizes, view) if group.cut else _array(view, group.sizes) for view in group.stores],
+        row if any(axis.grows for axis in recipe.axes) else (),
     )
+
+
+def _only_stores(gemm: Product) -> bool:
+    dtype = gemm.a.memory.dtype
+    total = term("product", working_dtype(dtype))
+    return gemm.out.memory.dtype == dtype and gemm.epilogue in (total, cast(total, dtype))
 
 
 def product_launch(gemm: Product) -> Launch:
@@ -245,7 +260,7 @@ def product_launch(gemm: Product) -> Launch:
     if gemm.bias:
         inputs["bias"] = _array(gemm.bias, gemm.sizes)
     name, kernel = "gemm", td.ops.gemm
-    if gemm.epilogue:
+    if not _only_stores(gemm):
         instructions, _, extras, _ = _instructions([gemm.epilogue])
         name, kernel = _name("gemm", instructions), _gemm_kernel(instructions, len(extras), gemm.out.memory.dtype)
         inputs |= dict(zip(_input_names(len(extras)), (_array(view, gemm.sizes) for view in extras), strict=True))

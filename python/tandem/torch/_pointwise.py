@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import torch
 
-from ._terms import NARROW_FLOATS, Operand, Term, Unsupported, apply, cast, constant, number_of, select
+from ._terms import NARROW_FLOATS, Operand, Term, Unsupported, apply, cast, constant, number_of, select, sign_bit
 
 Rule = Callable[..., Term]
 SomeRule = TypeVar("SomeRule", bound=Rule)
@@ -18,6 +18,8 @@ SomeRule = TypeVar("SomeRule", bound=Rule)
 ARITHMETIC: dict[str, Rule] = {}
 # Ops that give bool, whose operands take a common dtype.
 PREDICATES: dict[str, Rule] = {}
+# Where eager mode on the CPU differs from itself on a GPU.
+ON_CPU: dict[str, Rule] = {}
 
 # log2(P(X > x)) for a standard normal X and x >= 0, highest power first. The GELU made of it is within 1e-4 of the true
 # one, relative to the larger of that and f16's least normal number.
@@ -30,6 +32,13 @@ def _rule(*names: str, table: dict[str, Rule] = ARITHMETIC) -> Callable[[SomeRul
         return rule
 
     return register
+
+
+def keeps_precision(name: str, place: int, is_on_cpu: bool) -> bool:
+    """Whether ATen takes a number or a 0-d tensor beside narrow floats as an f32. Most of its ops round it first."""
+    if name in ("mul", "div", "true_divide", "floor_divide", "leaky_relu"):
+        return place == 1 or (name != "floor_divide" and not is_on_cpu)
+    return name in ("add", "sub", "atan2") and not is_on_cpu
 
 
 def _plain(op: str, *operands: Term, dtype: torch.dtype) -> Term:
@@ -56,7 +65,6 @@ _OTHER_NAME = {
     "minimum": "min",
     "clamp_min": "max",
     "clamp_max": "min",
-    "remainder": "mod",
     "fmod": "rem",
     "floor_divide": "floor_div",
     "fma": "fma",
@@ -68,7 +76,6 @@ _OTHER_NAME = {
     "bitwise_right_shift": "shr",
     "__lshift__": "shl",
     "__rshift__": "shr",
-    "copysign": "copysign",
 }
 ARITHMETIC |= {name: functools.partial(_plain, name) for name in _SAME_NAME.split()}
 ARITHMETIC |= {name: functools.partial(_plain, op) for name, op in _OTHER_NAME.items()}
@@ -89,20 +96,35 @@ def _exp(x: Term, *, dtype: torch.dtype) -> Term:
     return apply("exp", x) if dtype == torch.bfloat16 else quick("exp", dtype, x)
 
 
-def _scaled(x: Term, alpha: float) -> Term:
-    if not isinstance(alpha, int | float):
-        raise Unsupported("its factor changes from call to call")
-    return x if alpha == 1 else x * alpha
+def _known(x: Term) -> float:
+    """A constant's value, or NaN for any other term."""
+    return number_of(x.detail, x.dtype) if x.op == "constant" else math.nan
 
 
 @_rule("add")
-def _add(x: Term, y: Term, alpha: Term | float = 1, *, dtype: torch.dtype) -> Term:
-    return x + (y * alpha if isinstance(alpha, Term) else _scaled(y, alpha))
+def _add(x: Term, y: Term, alpha: Term, *, dtype: torch.dtype) -> Term:
+    if _known(alpha) == 1:
+        return x + y
+    return apply("fma", y, alpha, x) if dtype.is_floating_point else x + y * alpha
 
 
 @_rule("sub")
-def _sub(x: Term, y: Term, alpha: Term | float = 1, *, dtype: torch.dtype) -> Term:
-    return x - (y * alpha if isinstance(alpha, Term) else _scaled(y, alpha))
+def _sub(x: Term, y: Term, alpha: Term, *, dtype: torch.dtype) -> Term:
+    return x - y if _known(alpha) == 1 else _add(x, y, -alpha, dtype=dtype)
+
+
+@_rule("remainder")
+def _remainder(x: Term, y: Term, *, dtype: torch.dtype) -> Term:
+    """Unlike Python's, a zero has the dividend's sign."""
+    if not dtype.is_floating_point:
+        return apply("mod", x, y)
+    rest = apply("rem", x, y)
+    return select(select(y < 0, rest > 0, rest < 0), rest + y, rest)
+
+
+@_rule("copysign")
+def _copysign(x: Term, y: Term, *, dtype: torch.dtype) -> Term:
+    return select(sign_bit(y), -apply("abs", x), apply("abs", x))
 
 
 @_rule("div", "true_divide")
@@ -131,7 +153,7 @@ def _sign(x: Term, *, dtype: torch.dtype) -> Term:
 
 @_rule("pow")
 def _pow(x: Term, y: Term, *, dtype: torch.dtype) -> Term:
-    exponent = number_of(y.detail, y.dtype) if y.op == "constant" else math.nan
+    exponent = _known(y)
     if exponent in range(5 if dtype.is_floating_point else 64):
         return functools.reduce(Term.__mul__, [x] * int(exponent)) if exponent else constant(1, x.dtype)
     if not dtype.is_floating_point:
@@ -145,6 +167,17 @@ def _pow(x: Term, y: Term, *, dtype: torch.dtype) -> Term:
 def _clamp(x: Term, least: Term | None = None, most: Term | None = None, *, dtype: torch.dtype) -> Term:
     x = apply("max", x, least) if least else x
     return apply("min", x, most) if most else x
+
+
+@_rule("clamp", "hardtanh", "clamp_min", table=ON_CPU)
+def _clamp_on_cpu(x: Term, least: Term | None = None, most: Term | None = None, *, dtype: torch.dtype) -> Term:
+    """A zero at a bound keeps its sign."""
+    clamped = _clamp(x, least, most, dtype=dtype)
+    return select(apply("eq", x, clamped), x, clamped) if dtype.is_floating_point else clamped
+
+
+ON_CPU["clamp_max"] = lambda x, most, dtype: _clamp_on_cpu(x, None, most, dtype=dtype)
+ON_CPU["relu"] = lambda x, dtype: select(x < 0, 0, x)
 
 
 def _ignoring_nan(op: str, x: Term, y: Term, *, dtype: torch.dtype) -> Term:
@@ -210,4 +243,4 @@ def _gelu(x: Term, *, dtype: torch.dtype, approximate: str = "none") -> Term:
 
 @_rule("signbit", table=PREDICATES)
 def _signbit(x: Term, *, dtype: torch.dtype) -> Term:
-    return (apply("copysign", 1, x) if dtype.is_floating_point else x) < 0
+    return sign_bit(x) if dtype.is_floating_point else x < 0

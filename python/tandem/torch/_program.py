@@ -6,20 +6,22 @@ import functools
 import math
 import operator
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import sympy
 import torch
 from torch._C._dynamo.guards import _reinterpret_tensor
 from torch.fx import GraphModule, Node
 
 import tandem as td
 
+from ._builder import LONGEST_ROW
 from ._fusion import fuse
 from ._kernels import Array, Launch, fused_launch, product_launch
 from ._lowering import Lowering
-from ._report import Fallback, Fused, GraphReport
+from ._report import Fallback, Fused, GraphReport, publish
 from ._sizes import Size, Sizes, product, source_of
 from ._steps import Alias, Call, Group, Product, device_of
 from ._terms import Buffer
@@ -43,12 +45,15 @@ def _cuda_targets() -> dict[str, str | None]:
 
 
 def _with_strides(tensor: torch.Tensor, strides: tuple[int, ...]) -> torch.Tensor:
-    """PyTorch's ops now and then give other strides than they promise while tracing."""
+    """PyTorch's ops now and then give other strides than they promise while tracing, and so do saved-tensor hooks."""
     if all(
         size == 1 or ours == theirs for size, ours, theirs in zip(tensor.shape, strides, tensor.stride(), strict=True)
     ):
         return tensor
-    return tensor.new_empty_strided(tensor.shape, strides).copy_(tensor)
+    result = tensor.new_empty_strided(tensor.shape, strides)
+    distinct = tuple(slice(1 if stride == 0 else None) for stride in strides)
+    result[distinct] = tensor[distinct]
+    return result
 
 
 def _tuple(items: Iterable[str]) -> str:
@@ -69,22 +74,34 @@ def _plain_strides(array: Array) -> Sizes:
     return tuple(strides)
 
 
-class Program:
-    def __init__(self, module: GraphModule, kind: str, options: td.Options) -> None:
+def compile_graph(
+    module: GraphModule, kind: str, options: td.Options, hints: Mapping[sympy.Symbol, int]
+) -> Callable[[list[Any]], Any]:
+    program = _Program(module, kind, options, hints)
+    program.compile_ahead()
+    publish(program.report)
+    return program.function()
+
+
+class _Program:
+    def __init__(self, module: GraphModule, kind: str, options: td.Options, hints: Mapping[sympy.Symbol, int]) -> None:
         self._module, self._options = module, options
-        self._lowering = lowering = Lowering(module.graph)
+        self._lowering = lowering = Lowering(module.graph, hints)
         self._order = {node: n for n, node in enumerate(module.graph.nodes)}
         self._names: dict[str, Any] = {"math": math, "torch": torch, "with_strides": _with_strides}
         self._names |= {"empty": torch.empty_strided, "view": _reinterpret_tensor}
-        self._lines = [f"[{', '.join(buffer.name for buffer in lowering.inputs)}] = args", "args.clear()"]
-        self._lines += [f"{symbol} = {place}" for symbol, place in lowering.symbols.items()]
+        self._lines: list[str] = []
         self._entries: list[Fused | Fallback] = []
         self._launches: list[tuple[Launch, torch.device]] = []
 
         steps = fuse(lowering.steps, lowering.hint)
         last_use = {buffer: n for n, step in enumerate(steps) for buffer in (*step.writes, *step.reads)}
-        self._viewed = {buffer for step in steps if not isinstance(step, Call) for buffer in step.reads}
-        self._viewed |= {x.view.memory for step in steps if isinstance(step, Call) for x in step.aliases}
+        # The graph's views rest on the strides that tracing promised. Only the caller takes a tensor as it comes.
+        self._read = {buffer for step in steps[:-1] for buffer in step.reads}
+        self._read |= {x.view.memory for step in steps if isinstance(step, Call) for x in step.aliases}
+        if kind == "backward":  # Dynamo's guards hold the inputs of the others to their strides.
+            for buffer in lowering.inputs:
+                self._hold_to_strides(buffer)
         for n, step in enumerate(steps):
             if isinstance(step, Call):
                 self._call(step)
@@ -93,10 +110,28 @@ class Program:
             dead = [buffer.name for buffer in dict.fromkeys((*step.reads, *step.writes)) if last_use[buffer] == n]
             if dead and step is not steps[-1]:
                 self._lines.append(f"del {', '.join(dead)}")
-        source = "def run(args):\n" + "".join(f"    {line}\n" for line in self._lines)
+        source = "def run(args):\n" + "".join(f"    {line}\n" for line in (*self._preamble(), *self._lines))
         self.report = GraphReport(kind, tuple(self._entries), source)
 
+    def _preamble(self) -> list[str]:
+        """Names the inputs and sizes. A call with a row that has outgrown one block goes to another program."""
+        inputs, symbols = ", ".join(buffer.name for buffer in self._lowering.inputs), self._lowering.symbols
+        lines = [f"[{inputs}] = args", *(f"{symbol} = {place}" for symbol, place in symbols.items())]
+        if rows := dict.fromkeys(launch.growing_row for launch, _ in self._launches if launch.growing_row):
+            lines += [f"if {' or '.join(map(_outgrown, rows))}:", f"    del {inputs}"]
+            lines += [f"    return for_longer_rows({_sizes(tuple(symbols))})(args)"]
+        return [*lines, "args.clear()"]
+
     def function(self) -> Callable[[list[Any]], Any]:
+        longer: list[Callable[[list[Any]], Any]] = []
+        module, kind, options, symbols = self._module, self.report.kind, self._options, self._lowering.symbols
+
+        def for_longer_rows(sizes: tuple[int, ...]) -> Callable[[list[Any]], Any]:
+            if not longer:
+                longer.append(compile_graph(module, kind, options, dict(zip(symbols, sizes, strict=True))))
+            return longer[0]
+
+        self._names["for_longer_rows"] = for_longer_rows
         exec(compile(self.report.source, f"<tandem {self.report.kind} graph>", "exec"), self._names)
         # A boxed function takes a list and empties it, so that each input is freed after its last use.
         self._names["run"]._boxed_call = True
@@ -176,11 +211,14 @@ class Program:
             arguments += [f"**{self._argument(dict(node.kwargs), step)}"] if node.kwargs else []
             value = f"{self._global('op', node.target)}({', '.join(arguments)})"
         self._lines.append(f"{name} = {value}")
-        if step.buffer in self._viewed:
-            strides = _sizes(step.buffer.strides)
-            self._lines.append(f"if {name}.stride() != {strides}: {name} = with_strides({name}, {strides})")
+        self._hold_to_strides(step.buffer)
         if step.reason and _holds_tensors([node.meta.get("val"), *(x.meta.get("val") for x in step.inputs)]):
             self._entries.append(Fallback(str(node.target), step.reason))
+
+    def _hold_to_strides(self, buffer: Buffer) -> None:
+        if buffer in self._read and buffer.strides and self._lowering.is_known(*buffer.strides):
+            name, strides = buffer.name, _sizes(buffer.strides)
+            self._lines.append(f"if {name}.stride() != {strides}: {name} = with_strides({name}, {strides})")
 
     def _argument(self, x: Any, step: Call) -> str:
         if isinstance(x, Node):
@@ -198,6 +236,11 @@ class Program:
         if isinstance(x, slice):
             return f"slice{self._argument((x.start, x.stop, x.step), step)}"
         return repr(x) if x is None or type(x) in (bool, int, str) else self._global("constant", x)
+
+
+def _outgrown(row: tuple[tuple[int, Size], ...]) -> str:
+    elements = " * ".join(f"max({side}, {source_of(size)})" for side, size in row)
+    return f"{elements} > {max(LONGEST_ROW, math.prod(side for side, _ in row))}"
 
 
 def _picks(node: Node) -> bool:

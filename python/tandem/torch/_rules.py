@@ -13,11 +13,24 @@ from typing import Any, TypeAlias, TypeVar
 
 import torch
 
-from ._builder import Builder, Value
+from ._builder import LONGEST_ROW, Builder, Value
 from ._pointwise import quick
 from ._sizes import Sizes, dense_strides, product
 from ._steps import Product
-from ._terms import Term, Unsupported, View, apply, cast, constant, index, load, restride, select, size_term
+from ._terms import (
+    Term,
+    Unsupported,
+    apply,
+    cast,
+    constant,
+    index,
+    load,
+    restride,
+    select,
+    size_term,
+    term,
+    unwidened,
+)
 from ._terms import working_dtype as working
 
 
@@ -26,6 +39,7 @@ class Result:
     sizes: Sizes
     strides: Sizes
     dtype: torch.dtype
+    is_rounded: bool  # whether an epilogue must see a product in that dtype
 
 
 Axes: TypeAlias = int | Sequence[int] | None
@@ -49,7 +63,7 @@ def promoted(x: Any, dtype: torch.dtype, sizes: Sizes) -> Term:
         return x.broadcast(sizes) if x.dtype == dtype else cast(x.broadcast(sizes), dtype)
     if isinstance(x, complex):
         raise Unsupported("it has a complex number")
-    return constant(x, working(dtype)) if isinstance(x, int | float) else size_term(x, working(dtype))
+    return constant(x, dtype) if isinstance(x, int | float) else size_term(x, dtype)
 
 
 # Casts and new tensors
@@ -77,20 +91,24 @@ def _where(b: Builder, out: Result, condition: Value, x: Any, other: Any) -> Ter
 @_rule("full", "full_like", "new_full", "fill", "scalar_tensor")
 def _full(b: Builder, out: Result, **given: Any) -> Term:
     number = next(given[name] for name in ("fill_value", "value", "s") if name in given)
-    return cast(promoted(number, out.dtype, out.sizes), out.dtype)
+    return promoted(number, out.dtype, out.sizes)
 
 
 def _filled(number: int, b: Builder, out: Result, **_: Any) -> Term:
-    return constant(number, working(out.dtype))
+    return constant(number, out.dtype)
 
 
-RULES |= {name: functools.partial(_filled, 0) for name in ("zeros", "zeros_like", "new_zeros", "zero")}
+RULES |= {
+    name: functools.partial(_filled, 0) for name in ("zeros", "zeros_like", "new_zeros", "zero", "_efficientzerotensor")
+}
 RULES |= {name: functools.partial(_filled, 1) for name in ("ones", "ones_like", "new_ones")}
 
 
 @_rule("arange", "iota")
 def _arange(b: Builder, out: Result, start: Any = 0, step: Any = 1, **_: Any) -> Term:
     dtype = torch.float64 if isinstance(start, float) or isinstance(step, float) else torch.int64
+    if dtype.is_floating_point and not out.dtype.is_floating_point:
+        raise Unsupported("it counts integers with floats")
     steps = cast(index((int(out.sizes[0] != 1),)), dtype)
     return cast(steps * promoted(step, dtype, ()) + promoted(start, dtype, ()), out.dtype)
 
@@ -115,9 +133,14 @@ def _count(x: Value, axes: list[int], dtype: torch.dtype) -> Term:
     return size_term(product(*(x.sizes[axis] for axis in axes)), dtype)
 
 
+def _from_zero(how: str, total: Term) -> Term:
+    """Eager's sums start at +0, so they are never -0."""
+    return total + 0 if how == "sum" and total.dtype.is_floating_point else total
+
+
 def _combine(b: Builder, how: str, terms: Term, x: Value, axes: list[int]) -> Term:
     if terms.dtype != torch.bool:
-        return b.reduce(how, terms, x.sizes, axes)
+        return _from_zero(how, b.reduce(how, terms, x.sizes, axes))
     how = "max" if how in ("sum", "max") else "min"
     return cast(b.reduce(how, cast(terms, torch.int32), x.sizes, axes), torch.bool)
 
@@ -132,20 +155,31 @@ def _truth(how: str, b: Builder, out: Result, x: Value, dim: Axes = None, **_: A
     return cast(_fitted(_combine(b, how, cast(x.term, torch.bool), x, axes), x, axes, out), out.dtype)
 
 
-def _mean_of(b: Builder, terms: Term, x: Value, axes: list[int]) -> Term:
-    return b.reduce("sum", terms, x.sizes, axes) / _count(x, axes, terms.dtype)
-
-
 @_rule("mean")
 def _mean(b: Builder, out: Result, x: Value, dim: Axes = None, **_: Any) -> Term:
     axes = _axes(x, dim)
-    return _fitted(_mean_of(b, promoted(x, out.dtype, x.sizes), x, axes), x, axes, out)
+    total = _combine(b, "sum", promoted(x, out.dtype, x.sizes), x, axes)
+    return _fitted(total / _count(x, axes, total.dtype), x, axes, out)
+
+
+def _center(b: Builder, x: Value, axes: list[int]) -> Term:
+    """The mean, exact for a row of equal elements: a norm would blow its error up into a whole result."""
+    count, terms = product(*(x.sizes[axis] for axis in axes)), x.term
+    source = terms.detail.memory.dtype if terms.op == "load" else unwidened(terms).dtype
+    spare_bits = round(math.log2(torch.finfo(source).eps / torch.finfo(terms.dtype).eps))
+    if isinstance(count, int) and count <= 1 << spare_bits:
+        # Sums of so few equal narrow floats are exact. Those of bf16 need room below f32's greatest number.
+        if source == torch.bfloat16:
+            return b.reduce("sum", terms * 2.0**-spare_bits, x.sizes, axes) / (count * 2.0**-spare_bits)
+        return b.reduce("sum", terms, x.sizes, axes) / count
+    total, least, most = (b.reduce(how, terms, x.sizes, axes) for how in ("sum", "min", "max"))
+    return select(apply("eq", least, most), most, total / _count(x, axes, terms.dtype))
 
 
 @_rule("var_mean")
 def _var_mean(b: Builder, out: Result, x: Value, dim: Axes = None, **given: Any) -> tuple[Term, Term]:
     axes, correction = _axes(x, dim), given.get("correction", given.get("unbiased"))
-    mean = _mean_of(b, x.term, x, axes)
+    mean = _center(b, x, axes)
     deviation = x.term - mean
     freedom = _count(x, axes, mean.dtype) - promoted(1 if correction is None else correction, mean.dtype, ())
     variance = b.reduce("sum", deviation * deviation, x.sizes, axes) / apply("max", freedom, 0)
@@ -159,8 +193,7 @@ def _var(b: Builder, out: Result, **given: Any) -> Term:
 
 def _best(how: str, b: Builder, out: Result, x: Value, dim: Axes = None, **_: Any) -> tuple[Term, Term]:
     """The least or greatest element, and the first place that holds it."""
-    axes = _axes(x, dim)
-    values = cast(x.term, x.dtype)
+    axes, values = _axes(x, dim), x.term
     best = _combine(b, how, values, x, axes)
     is_best = apply("eq", values, best)
     if x.dtype.is_floating_point:
@@ -183,9 +216,9 @@ def _place_of_best(how: str, b: Builder, out: Result, **given: Any) -> Term:
 def _scan(how: str, b: Builder, out: Result, x: Value, dim: int, **_: Any) -> Term:
     if out.dtype == torch.bool:
         raise Unsupported("it scans bools")
-    if any(b.hint(x.sizes[axis]) > 1 << 16 for axis in _axes(x, dim)):
+    if any(b.hint(x.sizes[axis]) > LONGEST_ROW for axis in _axes(x, dim)):
         raise Unsupported("it scans a row too long for one block")
-    return b.scan(how, promoted(x, out.dtype, x.sizes), x.sizes, _axes(x, dim))
+    return _from_zero(how, b.scan(how, promoted(x, out.dtype, x.sizes), x.sizes, _axes(x, dim)))
 
 
 for _how in ("min", "max"):
@@ -228,7 +261,7 @@ def _layer_norm(
 ) -> tuple[Term, Term, Term]:
     axes = list(range(len(x.sizes) - len(normalized_shape), len(x.sizes)))
     share = 1 / _count(x, axes, x.term.dtype)
-    mean = b.reduce("sum", x.term, x.sizes, axes) * share
+    mean = _center(b, x, axes)
     deviation = x.term - mean
     scale = quick("rsqrt", out.dtype, b.reduce("sum", deviation * deviation, x.sizes, axes) * share + eps)
     result = deviation * scale
@@ -242,28 +275,25 @@ def _layer_norm(
 # Matrix products
 
 
-def _multiply(b: Builder, out: Result, left: Value, right: Value, bias: View | None = None) -> Term:
-    if not out.dtype.is_floating_point or left.dtype != out.dtype:
+@_rule(*PRODUCTS)
+def _multiply(b: Builder, out: Result, x: Value, beta: Any = 0, alpha: Any = 1, **given: Any) -> Term:
+    """beta x + alpha left right, rounded once. It gives a load of the whole result."""
+    left, right = given.get("mat1") or given.get("batch1") or x, given.get("mat2") or given["batch2"]
+    if not out.dtype.is_floating_point or any(each.dtype != out.dtype for each in (x, left, right)):
         raise Unsupported("it multiplies integers, or changes the dtype")
+    if alpha == 0 or not all(isinstance(factor, int | float) for factor in (alpha, beta)):
+        raise Unsupported("its factor is 0, or changes from call to call")
+    bias, epilogue = None, term("product", working(out.dtype))
+    if alpha != 1:
+        epilogue *= alpha
+    if beta != 0:
+        added = b.in_memory(x)
+        added = added.restrided((0,) * (len(out.sizes) - len(x.sizes)) + added.strides)
+        bias, epilogue = (added, epilogue) if alpha == beta == 1 else (None, epilogue + load(added) * beta)
     a, transposed = b.in_memory(left), b.in_memory(right)
     *batch, down, across = transposed.strides
     result = b.allocate(out.dtype, out.sizes, out.strides)
-    b.steps.append(
-        Product(out.sizes, left.sizes[-1], a, transposed.restrided([*batch, across, down]), bias, result, b.origins)
-    )
+    operands = a, transposed.restrided([*batch, across, down]), bias
+    epilogue = cast(epilogue, out.dtype) if out.is_rounded else epilogue
+    b.steps.append(Product(out.sizes, left.sizes[-1], *operands, result, b.origins, epilogue))
     return load(result)
-
-
-@_rule("mm", "bmm")
-def _mm(b: Builder, out: Result, x: Value, mat2: Value, **_: Any) -> Term:
-    return _multiply(b, out, x, mat2)
-
-
-@_rule("addmm", "baddbmm")
-def _addmm(b: Builder, out: Result, x: Value, beta: Any, alpha: Any, **given: Any) -> Term:
-    left, right = (given["mat1"], given["mat2"]) if "mat1" in given else (given["batch1"], given["batch2"])
-    if beta == alpha == 1:
-        bias = b.in_memory(x)
-        return _multiply(b, out, left, right, bias.restrided((0,) * (len(out.sizes) - len(x.sizes)) + bias.strides))
-    result = _multiply(b, out, left, right) * promoted(alpha, out.dtype, ())
-    return result if beta == 0 else result + promoted(x, out.dtype, out.sizes) * promoted(beta, out.dtype, ())

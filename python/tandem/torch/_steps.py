@@ -87,12 +87,11 @@ class Product:
     bias: View | None
     out: View
     origins: frozenset[Node]
-    epilogue: Term | None = None
+    epilogue: Term
 
     @property
     def reads(self) -> list[Buffer]:
-        extras = views_of([self.epilogue]) if self.epilogue else []
-        return [view.memory for view in (self.a, self.b, self.bias, *extras) if view]
+        return [view.memory for view in (self.a, self.b, self.bias, *views_of([self.epilogue])) if view]
 
     @property
     def writes(self) -> list[Buffer]:

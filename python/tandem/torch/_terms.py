@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import torch
+from torch._subclasses.fake_tensor import unset_fake_temporarily
 
 from ._sizes import Size, Sizes
 
@@ -53,7 +54,7 @@ class Term:
     """`op` is an elementwise op of the kernel language, or one of these, with its `detail`:
 
     constant: the number's repr     size: a Size         load, index: a View      coordinate: an axis
-    reduce, scan: how to combine the row                 cast                     product: a GEMM's sum
+    reduce, scan: how to combine the row                 cast, bitcast            product: a GEMM's sum
     """
 
     op: str
@@ -104,14 +105,18 @@ def working_dtype(dtype: torch.dtype) -> torch.dtype:
 
 
 def constant(number: float, dtype: torch.dtype) -> Term:
-    if dtype.is_floating_point:
+    """In the working dtype, but rounded to `dtype`."""
+    if dtype in NARROW_FLOATS:
+        with unset_fake_temporarily():
+            number = torch.tensor(float(number), dtype=torch.float64, device="cpu").to(dtype).item()
+    elif dtype.is_floating_point:
         number = float(number)
     elif dtype == torch.bool:
         number = int(bool(number))
     else:
         least = torch.iinfo(dtype).min
         number = (int(number) - least) % (1 << 8 * dtype.itemsize) + least
-    return term("constant", dtype, detail=repr(number))
+    return term("constant", working_dtype(dtype), detail=repr(number))
 
 
 def number_of(text: str, dtype: torch.dtype) -> float:
@@ -133,12 +138,23 @@ def index(strides: Sizes) -> Term:
 
 def cast(x: Term, dtype: torch.dtype) -> Term:
     """Rounds to `dtype`, and gives the result in its working dtype."""
-    if x.dtype == dtype:
+    if dtype in (x.dtype, unwidened(x).dtype):
         return x
-    if dtype == torch.uint8 and x.dtype.is_floating_point:
-        x = cast(x, torch.int64)  # PyTorch wraps negative values, where a direct cast would saturate.
-    result = term("cast", dtype, (x,))
-    return term("cast", torch.float32, (result,)) if dtype in NARROW_FLOATS else result
+    if dtype in NARROW_FLOATS:
+        return term("cast", torch.float32, (term("cast", dtype, (cast(x, torch.float32),)),))
+    if x.dtype.is_floating_point and dtype in (torch.uint8, torch.int8, torch.int16):
+        x = cast(x, torch.int64)  # PyTorch wraps around, where a direct cast would saturate.
+    return term("cast", dtype, (x,))
+
+
+def unwidened(x: Term) -> Term:
+    """The narrow float itself, if x was just rounded to one."""
+    return x.args[0] if x.op == "cast" and x.args[0].dtype in NARROW_FLOATS else x
+
+
+def sign_bit(x: Term) -> Term:
+    """A NaN's too."""
+    return term("bitcast", torch.int64 if x.dtype == torch.float64 else torch.int32, (x,)) < 0
 
 
 def _alike(operands: Iterable[Operand], dtype: torch.dtype) -> tuple[Term, ...]:

@@ -1,0 +1,147 @@
+"""Questions about a graph of ATen ops, and the changes that it gets before it is lowered."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any
+
+import torch
+from torch._ops import OpOverload
+from torch.fx import Graph, Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+from ._pointwise import ARITHMETIC, PREDICATES
+from ._rules import RULES
+from ._terms import NARROW_FLOATS
+
+_PRIMS = frozenset({"convert_element_type", "iota", "var", "fma", "clone", "signbit"})
+_OTHER_VIEWS = frozenset({"_unsafe_view", "unsafe_split", "unsafe_split_with_sizes"})
+_DIVISIONS = frozenset({"div", "floor_divide", "remainder", "fmod"})
+# Ops in which an operand's last bit can decide much more than the result's: they jump, end their domain, or cancel.
+_STEEP = {"floor", "ceil", "trunc", "round", "sign", "sgn", "floor_divide", "remainder", "fmod"}
+_STEEP |= {"asin", "acos", "atanh", "var"}
+# The numbers that ATen converts without a check, so that they wrap around or become infinite.
+_UNCHECKED_NUMBERS = frozenset({"self", "other"})
+
+
+def example_of(node: Node) -> Any:
+    return node.meta.get("val")
+
+
+def name_of(node: Node) -> str:
+    """The name by which the rules know an op, or "" for one of another library."""
+    if not isinstance(node.target, OpOverload):
+        return ""
+    name: str = node.target.overloadpacket.__name__
+    return name if node.target.namespace == "aten" or (node.target.namespace == "prims" and name in _PRIMS) else ""
+
+
+def has_rule(node: Node) -> bool:
+    return any(name_of(node) in table for table in (RULES, ARITHMETIC, PREDICATES))
+
+
+def may_view(node: Node) -> bool:
+    if node.target is operator.getitem:
+        return True
+    return isinstance(node.target, OpOverload) and (node.target.is_view or name_of(node) in _OTHER_VIEWS)
+
+
+def readers_of(node: Node) -> list[Node]:
+    """The nodes that use a node's elements, through views too."""
+    users = [user for user in node.users if not isinstance(example_of(user), torch.SymInt)]
+    return [reader for user in users for reader in (readers_of(user) if may_view(user) else [user])]
+
+
+def by_name(op: OpOverload, args: Any, kwargs: Any) -> dict[str, Any]:
+    """All of a call's arguments."""
+    schema = op._schema.arguments
+    defaults = {x.name: x.default_value for x in schema if x.has_default_value()}
+    return defaults | dict(zip((x.name for x in schema), args, strict=False)) | dict(kwargs)
+
+
+def may_overflow(op: OpOverload, given: dict[str, Any], dtype: torch.dtype) -> bool:
+    """Whether a bound, a factor or a fill may lie beyond the dtype. Each op and device has its own answer to that."""
+    numbers = (x.name for x in op._schema.arguments if "number" in str(x.type) and x.name not in _UNCHECKED_NUMBERS)
+    return not all(_holds(dtype, given[name]) for name in numbers)
+
+
+def _holds(dtype: torch.dtype, number: Any) -> bool:
+    if number is None or isinstance(number, complex) or dtype == torch.bool or dtype.is_complex:
+        return True
+    limits = torch.finfo(dtype) if dtype.is_floating_point else torch.iinfo(dtype)
+    if not isinstance(number, int | float):
+        return limits.max >= torch.iinfo(torch.int64).max
+    return limits.min <= number <= limits.max or (dtype.is_floating_point and not math.isfinite(number))
+
+
+# Narrow floats
+
+
+def must_round(node: Node) -> bool:
+    """A narrow float keeps the extra bits of f32 only on its way to a single reader that is as narrow, and smooth.
+
+    Readers that saw different values would disagree: the gradient of a maximum would find no element equal to it."""
+    dtype, readers = example_of(node).dtype, readers_of(node)
+    if dtype not in NARROW_FLOATS:
+        return False
+    if len(readers) != 1 or node.meta.get("tandem_recomputed"):
+        return True
+    (reader,) = readers
+    is_exponent = name_of(reader) == "pow" and isinstance(reader.args[1], Node)
+    is_steep = name_of(reader) in _STEEP or is_exponent or reader.kwargs.get("rounding_mode") is not None
+    return is_steep or getattr(example_of(reader), "dtype", None) != dtype
+
+
+def mark_recomputed(forward: Graph, backward: Graph) -> None:
+    """What both graphs compute has readers in each that the other does not show."""
+    shared = {node.name for node in forward.nodes} & {node.name for node in backward.nodes}
+    for node in (*forward.nodes, *backward.nodes):
+        node.meta["tandem_recomputed"] = node.name in shared
+
+
+# Work for the host
+
+
+def _scalar_on(device: torch.device, scalar: torch.Tensor) -> Any:
+    return torch.full((), scalar.item(), dtype=scalar.dtype, device=device)
+
+
+def _check_divisor(divisor: torch.Tensor | int, dtype: torch.dtype) -> None:
+    if not torch.as_tensor(divisor, device="cpu").to(dtype).all():
+        raise RuntimeError("ZeroDivisionError")
+
+
+HOST_WORK = (_scalar_on, _check_divisor)
+
+
+def add_host_work(graph: Graph) -> None:
+    moved: dict[tuple[Node, torch.device], Node] = {}
+    for node in list(graph.nodes):
+        if has_rule(node) and isinstance(result := example_of(node), torch.Tensor):
+            with graph.inserting_before(node):
+                if result.device.type == "cuda":
+                    _move_scalars(node, result.device, moved)
+                elif _may_divide_by_zero(node, result):
+                    graph.call_function(_check_divisor, (node.args[1], result.dtype))
+
+
+def _move_scalars(node: Node, device: torch.device, moved: dict[tuple[Node, torch.device], Node]) -> None:
+    """Gives an op on a GPU its 0-d CPU tensors on that GPU. Dynamic graphs hold Python's floats in such tensors."""
+    for source in node.all_input_nodes:
+        scalar = example_of(source)
+        if isinstance(scalar, torch.Tensor) and scalar.device.type == "cpu" and scalar.dim() == 0:
+            if (source, device) not in moved:
+                moved[source, device] = node.graph.call_function(_scalar_on, (device, source))
+                with scalar.fake_mode:
+                    moved[source, device].meta["val"] = torch.empty((), dtype=scalar.dtype, device=device)
+            node.replace_input_with(source, moved[source, device])
+
+
+def _may_divide_by_zero(node: Node, result: torch.Tensor) -> bool:
+    """Eager mode raises for that on the CPU, if the operands are integers."""
+    if name_of(node) not in _DIVISIONS or result.is_floating_point() or result.is_complex() or not result.is_cpu:
+        return False
+    divisor = node.args[1]
+    is_safe = isinstance(divisor, int) and divisor % (1 << 8 * result.dtype.itemsize) != 0
+    return not is_safe and not statically_known_true(result.numel() == 0)
