@@ -273,10 +273,10 @@ TEST(results, the_parts_of_a_split_axis_merge_in_ascending_order) {
 static void through_transforms(td_builder *b) {
   td_val i = td_parallel(b, td_cdiv(td_extent(b, "x", 0), 16));
   td_ref x = td_input(b, "x", TD_I32, .block = td_dims(16, 32), .index = td_dims(i, 0), .fill = td_number(-1),
-                      .transforms = {td_tile_view(8, 16), td_swizzle(64)});
+                      .transforms = {td_tile(8, 16), td_swizzle(64)});
   td_ref out = td_output(b, "out", TD_I32, .block = td_dims(16, 32), .index = td_dims(i, 0),
-                         .transforms = {td_transpose_axes(1, 0), td_tile_view(4, 2)});
-  td_ref s = td_scratch(b, "s", TD_I32, .block = td_dims(32, 16), .transforms = {td_tile_view(4, 8), td_swizzle(32)});
+                         .transforms = {td_transpose_axes(1, 0), td_tile(4, 2)});
+  td_ref s = td_scratch(b, "s", TD_I32, .block = td_dims(32, 16), .transforms = {td_tile(4, 8), td_swizzle(32)});
   td_store(td_permute_ref(s, 1, 0), td_load(x));
   td_atomic_add(td_at(s, td_ds(1, 16, 2)), td_transpose(td_load(td_at(x, TD_ALL, td_ds(0, 16)))));
   td_store(out, td_transpose(td_load(s)));
