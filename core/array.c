@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "core/base/integer.h"
-#include "core/device.h"
 
 /* Far past any memory, and small enough that sums of a few such counts cannot overflow. */
 #define MOST_BYTES ((int64_t)1 << 59)
@@ -44,15 +43,6 @@ const char *td_array_flaw(const td_array *array) {
                    reach > MOST_BYTES;
   }
   return reaches_far ? "has strides that reach past 2^59 bytes" : NULL;
-}
-
-const char *td_array_memory_flaw(const td_array *array) {
-  const char *flaw = td_array_flaw(array);
-  if (flaw) return flaw;
-  uint64_t start = td_array_origin(array, td_memory_is_handle(array->device));
-  if (array->data && !(start & (uint64_t)(td_dtype_size(array->dtype) - 1))) return NULL;
-  if (!td_array_elements(array)) return NULL;
-  return array->data ? "starts at an address that is no multiple of its element's size" : "has elements but no data";
 }
 
 td_span td_array_span(const td_array *array) {

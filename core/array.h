@@ -17,8 +17,6 @@ typedef struct td_extents_text {
 /* What makes a view unusable, worded to follow its name; NULL if nothing does. The rest of this file needs views that
    pass. It does not look at `data`. */
 const char *td_array_flaw(const td_array *array);
-/* The same, and that its elements have an address, aligned to their size. */
-const char *td_array_memory_flaw(const td_array *array);
 
 /* Both ends are `offset` for an empty array. */
 td_span td_array_span(const td_array *array);

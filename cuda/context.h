@@ -2,8 +2,8 @@
 #ifndef TD_CUDA_CONTEXT_H
 #define TD_CUDA_CONTEXT_H
 
-#include "core/device.h"
 #include "cuda/function.h"
+#include "device/driver.h"
 
 /* What td_cuda_leave must undo. */
 typedef struct td_cuda_visit {

@@ -2,7 +2,7 @@
 #ifndef TD_CUDA_DRIVER_H
 #define TD_CUDA_DRIVER_H
 
-#include "core/device.h"
+#include "device/driver.h"
 
 /* 0 where there is no driver that works. */
 int td_cuda_count(void);

@@ -2,7 +2,7 @@
 #ifndef TD_CUDA_NVRTC_H
 #define TD_CUDA_NVRTC_H
 
-#include "core/device.h"
+#include "device/driver.h"
 
 /* A compiler of cubins for compute capability 10 * major + minor. Where several are installed, the first call chooses
    one that a driver for CUDA `driver_major` can load; 0 is for any driver. */

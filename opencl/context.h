@@ -2,7 +2,7 @@
 #ifndef TD_OPENCL_CONTEXT_H
 #define TD_OPENCL_CONTEXT_H
 
-#include "core/device.h"
+#include "device/driver.h"
 #include "opencl/api.h"
 
 typedef struct td_opencl_functions {

@@ -2,7 +2,7 @@
 #ifndef TD_OPENCL_DRIVER_H
 #define TD_OPENCL_DRIVER_H
 
-#include "core/device.h"
+#include "device/driver.h"
 
 /* 0 where there is no loader. */
 int td_opencl_count(void);

@@ -85,7 +85,7 @@ static td_status compile(const td_device_compiler *compiler, td_arena *arena, co
   *binary = (td_binary){.log = ""};
   if (!compiler->identity[0]) return TD_OK; /* loading builds it */
   td_cl_program built = NULL;
-  td_status status = build(compiler->device, program, binary, &built, err);
+  td_status status = build((td_device *)compiler->state, program, binary, &built, err);
   if (status) return status;
   status = td_guarded(arena, keep_binary, &(compilation){built, binary}, err);
   td_cl.clReleaseProgram(built);
@@ -95,7 +95,7 @@ static td_status compile(const td_device_compiler *compiler, td_arena *arena, co
 td_status td_opencl_compiler(td_device *device, td_device_compiler *compiler, td_error *err) {
   (void)err;
   const td_opencl_state *state = device->state;
-  *compiler = (td_device_compiler){.device = device, .compile = compile};
+  *compiler = (td_device_compiler){.state = device, .compile = compile};
   if (!state->caches_programs)
     snprintf(compiler->identity, sizeof compiler->identity, "opencl %s %s %s", state->name, state->driver_version,
              build_options(state));

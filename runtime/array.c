@@ -5,6 +5,15 @@
 
 #include "core/base/error.h"
 
+const char *td_array_memory_flaw(const td_array *array) {
+  const char *flaw = td_array_flaw(array);
+  if (flaw) return flaw;
+  uint64_t start = td_array_origin(array, td_memory_is_handle(array->device));
+  if (array->data && !(start & (uint64_t)(td_dtype_size(array->dtype) - 1))) return NULL;
+  if (!td_array_elements(array)) return NULL;
+  return array->data ? "starts at an address that is no multiple of its element's size" : "has elements but no data";
+}
+
 td_status td_memory_alloc(td_device *device, int64_t bytes, void **data, td_error *err) {
   *data = NULL;
   if (!bytes) return TD_OK;

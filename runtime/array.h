@@ -3,10 +3,13 @@
 #define TD_RUNTIME_ARRAY_H
 
 #include "core/array.h"
-#include "core/device.h"
+#include "device/driver.h"
 
 /* Of every allocation, on the host as on a GPU. */
 enum { TD_MEMORY_ALIGNMENT = 256 };
+
+/* td_array_flaw, and that its elements have an address, aligned to their size. */
+const char *td_array_memory_flaw(const td_array *array);
 
 /* `device` is NULL for the host, or has a driver. No bytes give NULL. */
 td_status td_memory_alloc(td_device *device, int64_t bytes, void **data, td_error *err);

@@ -4,7 +4,7 @@
 #define TD_RUNTIME_CACHE_H
 
 #include "codegen/codegen.h"
-#include "core/device.h"
+#include "device/driver.h"
 
 /* The program's binary, from the cache or else from the compiler, in `arena`, whose guard must be set. */
 td_status td_compile_cached(const td_device_compiler *compiler, td_arena *arena, const td_program *program,

@@ -3,7 +3,7 @@
 #define TD_RUNTIME_DEVICE_H
 
 #include "codegen/codegen.h"
-#include "core/device.h"
+#include "device/driver.h"
 
 typedef struct td_named_target {
   const td_target *tables;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "blockspec/blockspec.h"
+#include "blockspec/proofs.h"
 #include "core/base/error.h"
 #include "core/base/file.h"
 #include "core/base/guard.h"
@@ -72,6 +73,7 @@ static td_status trace_and_bind(td_arena *arena, void *user, td_error *err) {
   td_status status = from->text ? td_trace_parse(arena, from->text, from->length, from->file, &instance->trace, err)
                                 : td_trace_body(arena, from->desc, from->args, &instance->trace, err);
   if (status) return status;
+  instance->inferred_axes = td_infer_axes(arena, &instance->trace);
   instance->bound = td_bind_blocks(arena, instance->trace.ir);
   instance->binder = td_binder_new(arena, &instance->trace);
   return TD_OK;

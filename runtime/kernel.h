@@ -14,6 +14,7 @@
 typedef struct td_instance {
   struct td_instance *older;
   td_trace trace;
+  const char *inferred_axes; /* for explain; NULL if every axis is marked */
   const td_ir *bound;
   const td_binder *binder;
   _Atomic(const td_interp_plan *) plan;                /* NULL until the interpreter first runs it */

@@ -3,16 +3,13 @@
 #define TD_RUNTIME_OPTIONS_H
 
 #include "codegen/codegen.h"
+#include "core/base/options.h"
 #include "core/base/text.h"
 #include "tandem/call.h"
 
 /* The fields that a td_config and a td_call_options share. */
 #define TD_CONFIG_NUMBERS(X) X(warps) X(stages) X(cluster) X(split)
 #define TD_CONFIG_SWITCHES(X) X(portable) X(overlap) X(watchdog)
-
-/* Copies a public struct that starts with its size and may be of an older or a newer version, or NULL, into one of
-   `size` bytes. `type` names it in errors. */
-td_status td_read_options(void *to, size_t size, const void *from, const char *type, td_error *err);
 
 /* The options' config, with TANDEM_CONFIG over it. Its `overlap` is a td_switch until td_generate_for settles it. */
 td_status td_config_of(const td_call_options *options, td_config *config, td_error *err);

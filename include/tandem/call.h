@@ -6,7 +6,13 @@
 
 /* Devices */
 
-typedef enum td_device_kind { TD_DEVICE_INTERP, TD_DEVICE_CHECKED, TD_DEVICE_CUDA, TD_DEVICE_OPENCL } td_device_kind;
+typedef enum td_device_kind {
+  TD_DEVICE_INTERP,
+  TD_DEVICE_CHECKED,
+  TD_DEVICE_CUDA,
+  TD_DEVICE_OPENCL,
+  TD_DEVICE_SIM
+} td_device_kind;
 
 /* It lasts as long as the process. */
 typedef struct td_device_info {
@@ -23,7 +29,9 @@ typedef struct td_device_info {
 
 /* `mode` is "interp", "checked", "cuda", "cuda:N", "opencl" or "opencl:N". NULL stands for the environment's
    TANDEM_MODE, else the first CUDA GPU, else "interp". A device that was asked for by name and is absent gives
-   TD_ERR_NO_DEVICE, never another device. One mode always gives one handle, which needs no closing. */
+   TD_ERR_NO_DEVICE, never another device. One mode always gives one handle, which needs no closing.
+   "sim:TARGET", such as "sim:sm_90a", runs a CUDA target's generated code on the CPU; it is never a default, and
+   td_device_at does not list it. */
 TD_API td_status td_device_open(const char *mode, td_device **device, td_error *err);
 /* Device `index` of all that can be opened here, the interpreter's two first; NULL past the last. */
 TD_API td_device *td_device_at(int index);
@@ -74,7 +82,7 @@ TD_API td_status td_kernel_create(const td_kernel_desc *desc, td_kernel **kernel
 #define td_kernel_new(function, kernel, ...)                                                      \
   td_kernel_create(TD_OPTIONS(td_kernel_desc, .body = (function), TD_REST_(__VA_ARGS__)), kernel, \
                    TD_FIRST_(__VA_ARGS__))
-/* No call may be using it, and no graph that captured it may run again. NULL is allowed. */
+/* No call may be in progress. Its code stays loaded while queued work or a CUDA graph needs it. NULL is allowed. */
 TD_API void td_kernel_free(td_kernel *kernel);
 
 /* The process's one kernel for this body and `user`: made at first use, found without a lock after that, and never to
@@ -94,7 +102,8 @@ TD_API td_status td_kernel_load(const char *path, td_kernel **kernel, td_error *
 typedef enum td_arg_kind { TD_ARG_ARRAY, TD_ARG_NEW_ARRAY, TD_ARG_INT, TD_ARG_UINT, TD_ARG_FLOAT } td_arg_kind;
 
 /* A value for the operand, scalar, size or compile-time parameter of that name. A list ends with a NULL name;
-   a kernel that takes nothing may be given NULL for one. */
+   a kernel that takes nothing may be given NULL for one. If its end is `td_bind_int(NULL, n)`, as a td_plan's is, the
+   last n values are only defaults, which a tuning may replace. */
 typedef struct td_arg {
   const char *name;
   td_arg_kind kind;
@@ -118,7 +127,8 @@ TD_DEFINE_BIND(td_bind_array, const td_array *, TD_ARG_ARRAY, array)
 TD_DEFINE_BIND(td_bind_int, int64_t, TD_ARG_INT, i)
 TD_DEFINE_BIND(td_bind_uint, uint64_t, TD_ARG_UINT, u)
 TD_DEFINE_BIND(td_bind_float, double, TD_ARG_FLOAT, f)
-/* An output that the call allocates, where its other arrays are. If it succeeds, `*value` is for td_array_free. */
+/* An output that the call allocates, where its other arrays are. It starts as zeros, at no cost if the kernel provably
+   writes all of it. If the call succeeds, `*value` is for td_array_free. */
 TD_DEFINE_BIND(td_bind_new, td_array *, TD_ARG_NEW_ARRAY, new_array)
 #undef TD_DEFINE_BIND
 
@@ -170,12 +180,12 @@ typedef struct td_call_options {
   const char *like TD_ZERO;             /* a target, such as "sm_90a", whose order of sums the interpreter follows */
   const struct td_debug *debug TD_ZERO; /* findings, printing and stepping; see tandem/debug.h */
   int warps TD_ZERO;                    /* that compute; a power of two */
-  int stages TD_ZERO;                   /* slots in a ring of copies */
-  int cluster TD_ZERO;                  /* blocks that share their loads: 1, 2, 4 or 8 */
-  int split TD_ZERO;                    /* parts of a reduction axis: 1, 2, 4 or 8 */
-  td_switch overlap TD_ZERO;            /* whether the launch may overlap the end of the one before it */
+  int stages TD_ZERO;                   /* of the pipeline: buffers for each copy */
+  int cluster TD_ZERO;                  /* blocks that share their loads by multicast: 1, 2, 4 or 8 */
+  int split TD_ZERO;                    /* split-K: parts of a reduction axis, 1, 2, 4 or 8 */
+  td_switch overlap TD_ZERO;            /* dependent launch: it may overlap the end of the one before it */
   const char *passes_off TD_ZERO;       /* "all", or some of "peel,promote,simplify,version,pipeline,roles" */
-  bool portable TD_ZERO;                /* use neither bulk copies nor matrix units that read shared memory */
+  bool portable TD_ZERO;                /* use neither TMA nor wgmma */
   bool watchdog TD_ZERO;                /* a barrier wait that takes seconds traps */
   /* Device memory for what does not fit on the chip, dense and 16-byte aligned; td_prepare says how much helps.
      Default: the device keeps one for each stream. */
@@ -184,10 +194,15 @@ typedef struct td_call_options {
   /* Gets each text that the kernel prints, with no newline at its end. Default: a line on stdout. */
   void (*print)(void *user, const char *text) TD_ZERO;
   void *print_user TD_ZERO;
+  /* Names, up to a NULL, of dense outputs that the caller has just allocated. They start as td_bind_new's do. */
+  const char *const *new_outputs TD_ZERO;
 } td_call_options;
 
 /* Runs a kernel. With arrays on a device, it queues the work on the stream and returns. Host arrays given to a device
-   go there and come back before it returns. A mix of the two is an error. */
+   go there and come back before it returns. A mix of the two is an error.
+
+   An input that overlaps an output, and is not its declared alias, is read as it was before the call. Outputs that
+   overlap each other or themselves are an error. */
 TD_API td_status td_call_with(td_kernel *kernel, const td_arg *args, const td_call_options *options, td_error *err);
 /* td_call(kernel, args, &err, .on = gpu, .stream = stream) */
 #define td_call(kernel, args, ...) td_call_with(kernel, TD_ARG_LIST_(args), TD_CALL_TAIL_(__VA_ARGS__))

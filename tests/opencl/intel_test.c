@@ -1,7 +1,7 @@
 /* The code for Intel's matrix units, with no Intel GPU: run on PoCL against a model of the instruction, and compiled by
    Intel's offline compiler. Neither shows what the hardware computes. */
 #include "codegen/codegen.h"
-#include "core/device.h"
+#include "device/driver.h"
 #include "examples/elements.h"
 #include "opencl/target.h"
 #include "tandem.h"

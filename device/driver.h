@@ -1,6 +1,6 @@
 /* What the runtime needs of a kind of device: memory, a compiler and launches. cuda/ and opencl/ each fill one in. */
-#ifndef TD_CORE_DEVICE_H
-#define TD_CORE_DEVICE_H
+#ifndef TD_DEVICE_DRIVER_H
+#define TD_DEVICE_DRIVER_H
 
 #include <stdatomic.h>
 
@@ -50,13 +50,14 @@ typedef struct td_device_compiler {
      cache of its own and its binaries are not worth storing. */
   char identity[256];
   int architecture;
-  td_device *device; /* for a compiler that needs one */
+  const void *state; /* the compiler's own */
   /* The binary lives in `arena`, whose guard must be set. */
   td_status (*compile)(const struct td_device_compiler *compiler, td_arena *arena, const struct td_program *program,
                        td_binary *binary, td_error *err);
 } td_device_compiler;
 
-/* A NULL stream is the device's default one. Copies return when they are done. */
+/* A NULL stream is the device's default one. Uploads and downloads return when they are done; the rest may only be
+   queued. Freeing and unloading are safe while queued work still uses the memory or the module. */
 typedef struct td_driver {
   bool memory_is_handle; /* an array's `data` is no address */
   /* Makes the context if there is none yet. */
@@ -69,6 +70,8 @@ typedef struct td_driver {
   td_status (*upload)(td_device *device, void *stream, td_pointer to, const void *from, int64_t bytes, td_error *err);
   td_status (*download)(td_device *device, void *stream, void *to, td_pointer from, int64_t bytes, td_error *err);
   td_status (*copy)(td_device *device, void *stream, td_pointer to, td_pointer from, int64_t bytes, td_error *err);
+  /* Optional: without it, zeros are uploaded. */
+  td_status (*zero)(td_device *device, void *stream, td_pointer to, int64_t bytes, td_error *err);
   td_status (*synchronize)(td_device *device, void *stream, td_error *err);
 
   td_status (*compiler)(td_device *device, td_device_compiler *compiler, td_error *err);
@@ -83,6 +86,8 @@ typedef struct td_driver {
   bool (*is_capturing)(td_device *device, void *stream);
   /* Whether `stream` stands for a different stream in each thread. */
   bool (*is_per_thread)(const void *stream);
+  /* A number that no other stream has or will have. Without it, the handle serves. */
+  td_status (*stream_id)(td_device *device, void *stream, uint64_t *id, td_error *err);
   /* Memory that exists between two places in a stream, and so belongs to the graph that captures them. */
   td_status (*borrow)(td_device *device, void *stream, int64_t bytes, void **data, td_error *err);
   void (*give_back)(td_device *device, void *stream, void *data);
