@@ -3,44 +3,60 @@
 
 #include <stdio.h>
 
-static bool read_flag(PyObject *framework, const char *name, bool *flag) {
-  PyObject *value = PyObject_GetAttrString(framework, name);
-  *flag = value == Py_True;
-  Py_XDECREF(value);
-  return value != NULL;
+static bool read_attribute(PyObject *object, const char *name, PyObject **value) {
+  if (!(*value = PyObject_GetAttrString(object, name))) return false;
+  if (*value == Py_None) Py_CLEAR(*value);
+  return true;
 }
 
-/* The table of C functions with which a type lends its tensors, in tens of nanoseconds; NULL if it has none. */
-static const dl_exchange *exchange_of(PyObject *type) {
-  PyObject *capsule = PyObject_GetAttrString(type, "__dlpack_c_exchange_api__");
-  const dl_exchange *exchange = capsule ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : NULL;
-  Py_XDECREF(capsule);
-  PyErr_Clear();
+/* The table of C functions with which a framework lends its tensors, in tens of nanoseconds; NULL if it has none. */
+static const dl_exchange *exchange_in(PyObject *capsule) {
+  static const char name[] = "dlpack_exchange_api";
+  const dl_exchange *exchange = PyCapsule_IsValid(capsule, name) ? PyCapsule_GetPointer(capsule, name) : NULL;
   while (exchange && exchange->major != DL_MAJOR) exchange = exchange->older;
   return exchange && exchange->borrow ? exchange : NULL;
 }
 
-static const td_py_kind *kind_of(PyObject *object) {
-  static td_py_kind *kinds; /* under the GIL */
-  PyObject *type = (PyObject *)Py_TYPE(object);
-  for (const td_py_kind *known = kinds; known; known = known->next)
-    if (known->type == type) return known;
-  td_py_kind kind = {.type = type, .framework = PyObject_CallFunctionObjArgs(td_py_hooks.framework_of, type, NULL)};
-  td_py_kind *kept = NULL;
-  if (kind.framework && read_flag(kind.framework, "has_streams", &kind.has_streams) &&
-      read_flag(kind.framework, "is_immutable", &kind.is_immutable) &&
-      (kind.is_negated = PyObject_GetAttrString(kind.framework, "is_negated")) && !(kept = PyMem_Malloc(sizeof *kept)))
-    PyErr_NoMemory();
-  if (!kept) {
-    Py_XDECREF(kind.framework);
-    Py_XDECREF(kind.is_negated);
+/* There are a handful of frameworks, so none is ever released. */
+static const td_py_framework *framework_for(PyObject *object) {
+  static td_py_framework *all; /* under the GIL */
+  for (const td_py_framework *known = all; known; known = known->next)
+    if (known->object == object) return known;
+  td_py_framework read = {.object = Py_NewRef(object)};
+  PyObject *exchange, *has_streams, *is_immutable;
+#define X(name) &&read_attribute(object, #name, &read.name)
+  if (!(read_attribute(object, "exchange", &exchange) && read_attribute(object, "has_streams", &has_streams) &&
+        read_attribute(object, "is_immutable", &is_immutable) TD_PY_FRAMEWORK_HOOKS(X)))
     return NULL;
-  }
-  Py_INCREF(type);
-  kind.exchange = kind.has_streams ? exchange_of(type) : NULL;
-  kind.next = kinds;
-  *kept = kind;
-  return kinds = kept;
+#undef X
+  read.exchange = exchange_in(exchange);
+  read.has_streams = has_streams == Py_True, read.is_immutable = is_immutable == Py_True;
+  td_py_framework *kept = PyMem_Malloc(sizeof *kept);
+  if (!kept) return (void *)PyErr_NoMemory();
+  read.next = all;
+  *kept = read;
+  return all = kept;
+}
+
+static const td_py_framework *framework_of(PyObject *array) {
+  enum { REMEMBERED = 8 };
+  static struct {
+    PyObject *type;
+    const td_py_framework *framework;
+  } recent[REMEMBERED]; /* under the GIL */
+  static unsigned misses;
+  PyObject *type = (PyObject *)Py_TYPE(array);
+  for (int n = 0; n < REMEMBERED; n++)
+    if (recent[n].type == type) return recent[n].framework;
+  PyObject *object = PyObject_CallFunctionObjArgs(td_py_hooks.framework_of, type, NULL);
+  const td_py_framework *framework = object ? framework_for(object) : NULL;
+  Py_XDECREF(object);
+  if (!framework) return NULL;
+  unsigned oldest = misses++ % REMEMBERED;
+  PyObject *evicted = recent[oldest].type;
+  recent[oldest].type = Py_NewRef(type), recent[oldest].framework = framework;
+  Py_XDECREF(evicted);
+  return framework;
 }
 
 static bool open_device(int type, int ordinal, td_device **device) {
@@ -94,12 +110,13 @@ static bool read_tensor(const dl_tensor *tensor, td_array *array) {
   return open_device(tensor->device_type, tensor->device_id, &array->device);
 }
 
-static bool begin_stream(td_py_stream *stream, const td_py_kind *kind, PyObject *object, int type, int ordinal) {
-  *stream = (td_py_stream){.kind = kind, .first = object};
+static bool begin_stream(td_py_stream *stream, const td_py_array *first, int type, int ordinal) {
+  const td_py_framework *framework = first->framework;
+  *stream = (td_py_stream){.framework = framework, .first = first->object};
   if (!open_device(type, ordinal, &stream->device)) return false;
   if (!stream->device) return true;
-  if (kind->exchange) return !kind->exchange->current_stream(type, ordinal, &stream->handle);
-  PyObject *handle = PyObject_CallMethod(kind->framework, "stream", "(O)", object);
+  if (framework->exchange) return !framework->exchange->current_stream(type, ordinal, &stream->handle);
+  PyObject *handle = PyObject_CallMethod(framework->object, "stream", "(O)", first->object);
   if (handle) stream->handle = PyLong_AsVoidPtr(handle);
   Py_XDECREF(handle);
   return !PyErr_Occurred();
@@ -122,10 +139,10 @@ static PyObject *export_capsule(PyObject *object, bool is_on_gpu, void *stream) 
 }
 
 /* After a refusal, exports the view that the framework offers in the array's place, if it has one. */
-static PyObject *export_disguised(const td_py_kind *kind, PyObject *object, bool is_on_gpu, void *stream, int *dtype) {
+static PyObject *export_disguised(const td_py_array *taken, bool is_on_gpu, void *stream, int *dtype) {
   PyObject *type, *refusal, *traceback, *view, *capsule = NULL;
   PyErr_Fetch(&type, &refusal, &traceback);
-  PyObject *disguise = PyObject_CallMethod(kind->framework, "disguise", "(O)", object);
+  PyObject *disguise = PyObject_CallMethod(taken->framework->object, "disguise", "(O)", taken->object);
   if (disguise == Py_None) {
     PyErr_Restore(type, refusal, traceback);
   } else {
@@ -157,51 +174,77 @@ static bool consume(PyObject *capsule, td_py_array *taken) {
   return read_tensor(&managed->tensor, &taken->array);
 }
 
-static bool take_by_protocol(const td_py_kind *kind, PyObject *object, td_py_stream *stream, td_py_array *taken) {
+static bool take_by_protocol(td_py_stream *stream, td_py_array *taken) {
+  PyObject *object = taken->object;
   int type, ordinal, true_dtype = 0;
   td_device *device;
   PyObject *place = PyObject_CallMethod(object, "__dlpack_device__", NULL);
   bool is_placed = place && PyArg_Parse(place, "(ii)", &type, &ordinal) && open_device(type, ordinal, &device);
   Py_XDECREF(place);
-  if (!is_placed || (!stream->kind && !begin_stream(stream, kind, object, type, ordinal))) return false;
+  if (!is_placed || (!stream->framework && !begin_stream(stream, taken, type, ordinal))) return false;
   bool is_on_gpu = device != NULL;
-  stream->must_wait |=
-      is_on_gpu && (!kind->has_streams || Py_TYPE(kind->framework) != Py_TYPE(stream->kind->framework));
+  stream->must_wait |= is_on_gpu && (!taken->framework->has_streams || taken->framework != stream->framework);
   PyObject *capsule = export_capsule(object, is_on_gpu, stream->handle);
   if (!capsule && PyErr_ExceptionMatches(PyExc_Exception))
-    capsule = export_disguised(kind, object, is_on_gpu, stream->handle, &true_dtype);
+    capsule = export_disguised(taken, is_on_gpu, stream->handle, &true_dtype);
   bool is_taken = capsule && consume(capsule, taken);
   Py_XDECREF(capsule);
   if (true_dtype) taken->array.dtype = (td_dtype)true_dtype;
   return is_taken;
 }
 
-static bool holds_its_values(const td_py_kind *kind, PyObject *object) {
-  if (kind->is_negated == Py_None) return true;
-  PyObject *answer = PyObject_CallFunctionObjArgs(kind->is_negated, object, NULL);
-  bool holds = answer == Py_False;
-  if (answer && !holds) PyErr_SetString(PyExc_BufferError, "a tensor is lazily negated; pass its resolve_neg()");
+/* -1 for a failure, which may also be the answer. */
+static long long ask(PyObject *question, PyObject *array) {
+  PyObject *answer = PyObject_CallFunctionObjArgs(question, array, NULL);
+  long long number = answer ? PyLong_AsLongLong(answer) : -1;
   Py_XDECREF(answer);
-  return holds;
+  return number;
+}
+
+/* A tensor with no memory is lent as its offset from NULL. Few true addresses are low enough to need the question. */
+static bool may_lack_memory(const td_py_array *taken, const dl_tensor *tensor) {
+  const uint64_t beyond_any_offset = UINT64_C(1) << 40;
+  uint64_t address = (uintptr_t)tensor->data + tensor->byte_offset;
+  if (address >= beyond_any_offset || !taken->framework->storage_offset) return false;
+  long long offset = ask(taken->framework->storage_offset, taken->object);
+  return offset < 0 || address == (uint64_t)offset * tensor->bits / 8;
+}
+
+static bool has_elements(const dl_tensor *tensor) {
+  for (int d = 0; d < tensor->rank; d++)
+    if (!tensor->shape[d]) return false;
+  return true;
+}
+
+/* False, with no exception, for an array that needs a closer look. A failed loan would tell less than the protocol. */
+static bool borrow(const td_py_stream *stream, const td_py_array *taken, dl_tensor *tensor) {
+  const td_py_framework *framework = taken->framework;
+  /* A loan orders nothing, so it serves only the framework whose stream the call uses. */
+  if (!framework->exchange || (stream->framework && stream->framework != framework)) return false;
+  bool is_plain = !(framework->is_negated && ask(framework->is_negated, taken->object)) &&
+                  !framework->exchange->borrow(taken->object, tensor) &&
+                  !(has_elements(tensor) && may_lack_memory(taken, tensor));
+  if (!is_plain) PyErr_Clear();
+  return is_plain;
+}
+
+static bool admit(const td_py_array *taken) {
+  if (!taken->framework->admit) return true;
+  PyObject *none = PyObject_CallFunctionObjArgs(taken->framework->admit, taken->object, NULL);
+  Py_XDECREF(none);
+  return none != NULL;
 }
 
 bool td_py_take_array(PyObject *object, td_py_stream *stream, td_py_array *taken) {
   taken->object = Py_NewRef(object);
   taken->versioned = NULL, taken->unversioned = NULL;
-  taken->is_output = false;
-  const td_py_kind *kind = kind_of(object);
-  if (!kind || !holds_its_values(kind, object)) return false;
-  taken->is_read_only = kind->is_immutable;
-  /* A loan orders nothing, so it serves only the framework whose stream the call uses. */
-  if (!kind->exchange || (stream->kind && stream->kind->exchange != kind->exchange))
-    return take_by_protocol(kind, object, stream, taken);
+  taken->is_output = taken->is_new = false;
+  if (!(taken->framework = framework_of(object))) return false;
+  taken->is_read_only = taken->framework->is_immutable;
   dl_tensor tensor;
-  if (kind->exchange->borrow(object, &tensor)) {
-    PyErr_Clear(); /* PyTorch's holds a backtrace of C++, where the protocol's gives the reason */
-    return take_by_protocol(kind, object, stream, taken);
-  }
+  if (!borrow(stream, taken, &tensor)) return admit(taken) && take_by_protocol(stream, taken);
   return read_tensor(&tensor, &taken->array) &&
-         (stream->kind || begin_stream(stream, kind, object, tensor.device_type, tensor.device_id));
+         (stream->framework || begin_stream(stream, taken, tensor.device_type, tensor.device_id));
 }
 
 void td_py_release_array(td_py_array *taken) {
@@ -222,10 +265,11 @@ PyObject *td_py_shape_of(const td_array *array) {
 PyObject *td_py_new_array(const td_py_stream *stream, const td_array *like) {
   static PyObject *empty;
   if (!empty && !(empty = PyUnicode_InternFromString("empty"))) return NULL;
-  PyObject *framework = stream->kind ? stream->kind->framework : td_py_hooks.default_framework;
+  PyObject *framework = stream->framework ? stream->framework->object : td_py_hooks.default_framework;
   PyObject *shape = td_py_shape_of(like), *dtype = PyLong_FromLong(like->dtype), *array = NULL;
   if (shape && dtype)
-    array = PyObject_CallMethodObjArgs(framework, empty, stream->kind ? stream->first : Py_None, shape, dtype, NULL);
+    array =
+        PyObject_CallMethodObjArgs(framework, empty, stream->framework ? stream->first : Py_None, shape, dtype, NULL);
   Py_XDECREF(shape);
   Py_XDECREF(dtype);
   return array;

@@ -69,12 +69,18 @@ static bool add_other_number(td_py_call *call, const char *name, PyObject *objec
   return added;
 }
 
+/* None is left out, unless the kernel names an integer that stands for it. */
+static bool add_none(td_py_call *call, const char *name) {
+  PyObject *stand_in = PyDict_GetItemString(call->nones, name), *number;
+  return !stand_in || (PyArg_ParseTuple(stand_in, "sO", &name, &number) && add_integer(call, name, number));
+}
+
 static bool add_value(td_py_call *call, const char *name, PyObject *object) {
   static PyObject *dlpack;
-  if (object == Py_None) return true;
+  if (object == Py_None) return add_none(call, name);
   if (PyLong_Check(object)) return add_integer(call, name, object);
   if (PyFloat_CheckExact(object)) return add_float(call, name, object);
-  bool is_like_first = call->stream.kind && call->stream.kind->type == (PyObject *)Py_TYPE(object);
+  bool is_like_first = call->stream.first && Py_TYPE(call->stream.first) == Py_TYPE(object);
   if (!is_like_first) {
     if (!dlpack && !(dlpack = PyUnicode_InternFromString("__dlpack__"))) return false;
     if (PyNumber_Check(object) && !PyObject_HasAttr((PyObject *)Py_TYPE(object), dlpack))
@@ -95,6 +101,7 @@ static bool add_given_outputs(td_py_call *call) {
     td_py_array *taken = object ? add_array(call, n ? numbered[n] : "out", object) : NULL;
     if (!taken) return false;
     taken->is_output = true;
+    call->out_count++;
   }
   return true;
 }
@@ -125,13 +132,13 @@ bool td_py_begin_call(td_py_call *call, PyObject *self, PyObject *args, PyObject
   memset(call, 0, offsetof(td_py_call, err));
   call->stream = (td_py_stream){0};
   call->needs_data = needs_data;
-  call->arg_count = call->array_count = call->output_count = call->loan_count = 0;
+  call->arg_count = call->array_count = call->output_count = call->loan_count = call->out_count = 0;
   call->out = NULL, call->args[0].name = NULL;
   if (!(call->program = launcher->program)) return td_py_refuse(TD_ERR_ARGUMENT, "the kernel was never initialised");
   if (td_py_is_tracing())
     return td_py_refuse(TD_ERR_KERNEL, "%U is called while a kernel is traced; a body calls plain functions",
                         call->program->name);
-  call->options = launcher->options;
+  call->options = launcher->options, call->nones = launcher->nones;
   Py_ssize_t count = PyTuple_Size(args), most = PyTuple_Size(launcher->inputs);
   if (count > most) {
     PyErr_Format(PyExc_TypeError, "%U takes %zd arguments by position, not %zd", call->program->name, most, count);
@@ -194,6 +201,7 @@ static td_py_array *array_named(td_py_call *call, const char *name) {
 static td_py_array *add_new_array(td_py_call *call, const td_operand_info *operand) {
   PyObject *object = td_py_new_array(&call->stream, &operand->array);
   td_py_array *made = object ? add_array(call, operand->name, object) : NULL;
+  if (made) made->is_new = true;
   Py_XDECREF(object);
   return made;
 }
@@ -289,21 +297,33 @@ static td_status run(td_py_call *call) {
   return !status && call->stream.must_wait ? td_synchronize(gpu, call->stream.handle, &call->err) : status;
 }
 
-/* Whether the call can go ahead without asking the kernel about its operands, which would match them a second time. */
+/* Whether `out=` gives all the outputs, so that the call can go ahead without asking the kernel about its operands,
+   which would match them a second time. */
 static bool is_complete(const td_py_call *call) {
   for (int n = 0; n < call->array_count; n++)
     if (call->arrays[n].is_read_only) return false;
-  return call->out && (call->program->op || call->program->is_traced) && !interprets_a_gpus_arrays(call);
+  return call->out_count && call->out_count == call->program->output_count && !interprets_a_gpus_arrays(call);
+}
+
+static bool make_call(td_py_call *call) {
+  int is_observed = td_py_is_observed(call);
+  bool skips_operands = !is_observed && is_complete(call);
+  if (is_observed < 0 || (!skips_operands && !td_py_add_outputs(call)) || (is_observed && !td_py_announce(call)))
+    return false;
+  td_status status;
+  TD_PY_WITHOUT_GIL(status = run(call));
+  bool succeeded = td_py_succeeded(call, status);
+  /* The call may have made a trace with more outputs, which are aliases. */
+  if (succeeded && skips_operands && !is_complete(call)) succeeded = td_py_add_outputs(call);
+  bool was_refused = status == TD_ERR_KERNEL || status == TD_ERR_ARGUMENT;
+  return !was_refused && td_py_mark_written(call) && succeeded;
 }
 
 static PyObject *call_launcher(PyObject *self, PyObject *args, PyObject *kwargs) {
   td_py_call call;
   PyObject *results = NULL;
-  if (td_py_begin_call(&call, self, args, kwargs, true) && (is_complete(&call) || td_py_add_outputs(&call))) {
-    td_status status;
-    TD_PY_WITHOUT_GIL(status = run(&call));
-    if (td_py_succeeded(&call, status)) results = call.out ? Py_NewRef(call.out) : td_py_results(&call);
-  }
+  if (td_py_begin_call(&call, self, args, kwargs, true) && make_call(&call))
+    results = call.out ? Py_NewRef(call.out) : td_py_results(&call);
   td_py_end_call(&call);
   return results;
 }
@@ -312,18 +332,18 @@ static PyObject *call_launcher(PyObject *self, PyObject *args, PyObject *kwargs)
 
 static int initialise(PyObject *self, PyObject *args, PyObject *kwargs) {
   static char *names[] = {
-      "",           "",         "on",      "like",     "warps",   "stages", "cluster",         "split",
+      "",           "",         "",        "on",       "like",    "warps",  "stages",          "cluster", "split",
       "passes_off", "portable", "overlap", "watchdog", "threads", "sample", "find_non_finite", NULL};
   td_py_launcher *launcher = (td_py_launcher *)self;
   td_call_options options = {.size = sizeof options, .print = td_py_print};
-  PyObject *program, *inputs, *mode = Py_None, *overlap = Py_None;
+  PyObject *program, *inputs, *nones, *mode = Py_None, *overlap = Py_None;
   int portable = 0, watchdog = 0, find_non_finite = 0;
   long long sample = 0;
   if (launcher->program) return td_py_refuse(TD_ERR_ARGUMENT, "a kernel is initialised once") - 1;
-  if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!O!|$OziiiizpOpiLp:options", names, td_py_program_type, &program,
-                                   &PyTuple_Type, &inputs, &mode, &options.like, &options.warps, &options.stages,
-                                   &options.cluster, &options.split, &options.passes_off, &portable, &overlap,
-                                   &watchdog, &options.threads, &sample, &find_non_finite) ||
+  if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!O!O!|$OziiiizpOpiLp:options", names, td_py_program_type, &program,
+                                   &PyTuple_Type, &inputs, &PyDict_Type, &nones, &mode, &options.like, &options.warps,
+                                   &options.stages, &options.cluster, &options.split, &options.passes_off, &portable,
+                                   &overlap, &watchdog, &options.threads, &sample, &find_non_finite) ||
       !open_mode(mode, &options.on) || (kwargs && !(launcher->settings = PyDict_Copy(kwargs))))
     return -1;
   int overlaps = PyObject_IsTrue(overlap);
@@ -334,7 +354,7 @@ static int initialise(PyObject *self, PyObject *args, PyObject *kwargs) {
   launcher->debug = (td_debug){sizeof(td_debug), .find_non_finite = find_non_finite, .sample = sample,
                                .on_progress = td_py_on_progress};
   launcher->program = (td_py_program *)Py_NewRef(program);
-  launcher->inputs = Py_NewRef(inputs);
+  launcher->inputs = Py_NewRef(inputs), launcher->nones = Py_NewRef(nones);
   return 0;
 }
 
@@ -350,6 +370,7 @@ static void deallocate(PyObject *self) {
   PyObject_GC_UnTrack(self);
   Py_XDECREF((PyObject *)launcher->program);
   Py_XDECREF(launcher->inputs);
+  Py_XDECREF(launcher->nones);
   Py_XDECREF(launcher->settings);
   PyObject_GC_Del(self);
   Py_DECREF((PyObject *)type);

@@ -11,7 +11,8 @@ typedef struct request {
   PyObject *own; /* the method's own arguments */
 } request;
 
-typedef enum needs { SHAPES, DATA, OUTPUTS } needs;
+/* Each includes those before it. */
+typedef enum needs { SHAPES, DATA, OUTPUTS, WRITES } needs;
 
 static bool make_plan(request *r) {
   td_py_call *call = &r->call;
@@ -30,8 +31,9 @@ static bool move_arrays(td_py_call *call, td_status (*move)(td_py_call *)) {
 
 static bool find_operands(td_py_call *call, needs need) {
   td_operand_info operands[TD_PY_MAX_ARRAYS];
-  if (need == OUTPUTS) return td_py_add_outputs(call);
-  return td_py_operands(call, operands) >= 0;
+  if (need < OUTPUTS) return td_py_operands(call, operands) >= 0;
+  int is_observed = need == WRITES ? td_py_is_observed(call) : 0;
+  return is_observed >= 0 && td_py_add_outputs(call) && (!is_observed || td_py_announce(call));
 }
 
 static PyObject *serve(PyObject *self, PyObject *given, needs need, PyObject *(*action)(request *)) {
@@ -39,9 +41,11 @@ static PyObject *serve(PyObject *self, PyObject *given, needs need, PyObject *(*
   PyObject *first_two = PyTuple_GetSlice(given, 0, 2), *args, *kwargs, *result = NULL;
   if (r.own && first_two && PyArg_ParseTuple(first_two, "O!O!", &PyTuple_Type, &args, &PyDict_Type, &kwargs)) {
     if (td_py_begin_call(&r.call, self, args, kwargs, need != SHAPES) && find_operands(&r.call, need) &&
-        (need == SHAPES || move_arrays(&r.call, td_py_lend_to_interpreter)) && make_plan(&r))
+        (need == SHAPES || move_arrays(&r.call, td_py_lend_to_interpreter)) && make_plan(&r)) {
       result = action(&r);
-    if (result && need == OUTPUTS && !move_arrays(&r.call, td_py_take_back)) Py_CLEAR(result);
+      if (need == WRITES && result && !move_arrays(&r.call, td_py_take_back)) Py_CLEAR(result);
+      if (need == WRITES && !td_py_mark_written(&r.call)) Py_CLEAR(result);
+    }
     td_py_end_call(&r.call);
   }
   Py_XDECREF(first_two);
@@ -65,13 +69,15 @@ static bool append(PyObject *list, PyObject *item) {
   return appended;
 }
 
+/* The dtype and shape of each, and the name of the input that it updates. */
 static PyObject *outputs(request *r) {
   td_operand_info operands[TD_PY_MAX_ARRAYS];
   int count = td_py_operands(&r->call, operands);
   PyObject *list = count < 0 ? NULL : PyList_New(0);
   for (int n = 0; list && n < count; n++) {
     const td_array *array = &operands[n].array;
-    if (operands[n].is_output && !append(list, Py_BuildValue("iN", (int)array->dtype, td_py_shape_of(array))))
+    const char *alias = operands[n].alias < 0 ? NULL : operands[operands[n].alias].name;
+    if (operands[n].is_output && !append(list, Py_BuildValue("iNz", (int)array->dtype, td_py_shape_of(array), alias)))
       Py_CLEAR(list);
   }
   return list;
@@ -156,13 +162,13 @@ static PyObject *tune(request *r) {
 static PyObject *diff(request *r) {
   td_diff_report *report = NULL;
   td_diff_options options = {sizeof options, .on = r->call.options.on, .report = &report, .call = &r->call.options};
-  int exact;
+  int exact, has_tolerance;
   long long sample;
   td_status status;
-  if (!PyArg_ParseTuple(r->own, "pdddLz", &exact, &options.absolute, &options.relative, &options.ulps, &sample,
-                        &options.reproducer))
+  if (!PyArg_ParseTuple(r->own, "ppdddLz", &exact, &has_tolerance, &options.absolute, &options.relative, &options.ulps,
+                        &sample, &options.reproducer))
     return NULL;
-  options.exact = exact, options.sample = sample;
+  options.exact = exact, options.has_tolerance = has_tolerance, options.sample = sample;
   TD_PY_WITHOUT_GIL(status = td_diff_with(r->kernel, r->args, &options, &r->call.err));
   bool agree =
       status ? td_py_fail(&r->call.err, report ? report->text : NULL, NULL) : td_py_succeeded(&r->call, status);
@@ -176,7 +182,7 @@ static PyObject *diff(request *r) {
   M(explain, explain, SHAPES) \
   M(save, save, SHAPES)       \
   M(compile, compile, SHAPES) \
-  M(prepare, prepare, OUTPUTS) M(view, view, OUTPUTS) M(time, seconds, DATA) M(tune, tune, DATA) M(diff, diff, OUTPUTS)
+  M(prepare, prepare, OUTPUTS) M(view, view, WRITES) M(time, seconds, DATA) M(tune, tune, DATA) M(diff, diff, WRITES)
 
 #define DEFINE(name, action, need) \
   static PyObject *py_##name(PyObject *self, PyObject *args) { return serve(self, args, need, action); }

@@ -56,8 +56,9 @@ typedef struct td_py_program {
   PyObject *name, *body;
   td_kernel *kernel;
   td_operator *op;
-  int input_count, output_count; /* of a template's body */
-  bool is_traced, gives_tuple;
+  int input_count;  /* of a template's body */
+  int output_count; /* for a kernel, the most of any trace so far */
+  bool gives_tuple;
   td_device *device; /* where its body asks to run */
 } td_py_program;
 
@@ -67,17 +68,23 @@ extern PyMethodDef td_py_program_functions[];
 
 /* arrays.c */
 
-/* How one type of array is taken. It lives as long as the process. */
-typedef struct td_py_kind {
-  PyObject *type, *framework, *is_negated;
+/* A Framework of _arrays.py, and its attributes; one that is None is NULL here. It lives as long as the process. */
+#define TD_PY_FRAMEWORK_HOOKS(X) \
+  X(admit) X(is_negated) X(storage_offset) X(is_grad_enabled) X(requires_grad) X(observers) X(mark_written)
+
+typedef struct td_py_framework {
+  PyObject *object;
+#define X(name) PyObject *name;
+  TD_PY_FRAMEWORK_HOOKS(X)
+#undef X
   const dl_exchange *exchange;
   bool has_streams, is_immutable;
-  struct td_py_kind *next;
-} td_py_kind;
+  struct td_py_framework *next;
+} td_py_framework;
 
 /* The stream of a call: the current one of its first array's framework. */
 typedef struct td_py_stream {
-  const td_py_kind *kind; /* NULL until the first array is taken */
+  const td_py_framework *framework; /* NULL until the first array is taken */
   PyObject *first;
   td_device *device;
   void *handle;
@@ -87,9 +94,10 @@ typedef struct td_py_stream {
 typedef struct td_py_array {
   td_array array;
   PyObject *object;
+  const td_py_framework *framework;
   dl_versioned *versioned;
   dl_unversioned *unversioned;
-  bool is_read_only, is_output;
+  bool is_read_only, is_output, is_new;
 } td_py_array;
 
 /* Release the array even if this fails. */
@@ -104,7 +112,8 @@ PyObject *td_py_shape_of(const td_array *array);
 typedef struct td_py_launcher {
   PyObject ob_base;
   td_py_program *program;
-  PyObject *inputs, *settings; /* the options point into the second */
+  PyObject *inputs, *nones;
+  PyObject *settings; /* the options point into it */
   td_call_options options;
   td_debug debug;
 } td_py_launcher;
@@ -116,6 +125,7 @@ typedef struct td_py_loan {
 
 typedef struct td_py_call {
   td_py_program *program;
+  PyObject *nones;
   td_call_options options;
   td_debug debug;
   td_findings *findings;
@@ -124,6 +134,7 @@ typedef struct td_py_call {
   bool needs_data;
   int arg_count, array_count, output_count, loan_count;
   PyObject *out; /* as it was given, or NULL */
+  int out_count;
   td_py_array *outputs[TD_PY_MAX_ARRAYS];
   td_arg args[TD_PY_MAX_ARGS + 1];
   td_py_array arrays[TD_PY_MAX_ARRAYS];
@@ -146,6 +157,15 @@ PyObject *td_py_results(const td_py_call *call);
    in the originals. Neither needs the GIL. */
 td_status td_py_lend_to_interpreter(td_py_call *call);
 td_status td_py_take_back(td_py_call *call);
+
+/* observe.c: what a framework must learn of a call. Only PyTorch asks. */
+
+/* Whether autograd, a tracer or a mode would see an op on the call's arrays; -1 for a failure. */
+int td_py_is_observed(const td_py_call *call);
+/* Tells them of the call, which has its outputs and has not run. They may refuse it. */
+bool td_py_announce(const td_py_call *call);
+/* Bumps the version counters of the outputs that the caller gave. An exception that is set stays. */
+bool td_py_mark_written(const td_py_call *call);
 
 /* inspect.c */
 

@@ -6,21 +6,22 @@
 
 PyTypeObject *td_py_program_type;
 
-/* A body returns whether a lone output comes in a tuple, and the mode that they ask for. */
+/* A body returns how many outputs it has, whether a lone one comes in a tuple, and the mode that it asks for. */
 static void kernel_body(td_builder *b) {
   td_py_program *program = (td_py_program *)td_trace_user(b);
   PyGILState_STATE gil = PyGILState_Ensure();
   PyObject *facts = td_py_trace(b, program->body, NULL, 0, NULL, 0);
-  int gives_tuple;
+  int output_count, gives_tuple;
   const char *mode;
   td_error err;
-  if (facts && !PyArg_ParseTuple(facts, "pz", &gives_tuple, &mode)) {
+  if (facts && !PyArg_ParseTuple(facts, "ipz", &output_count, &gives_tuple, &mode)) {
     td_py_keep_exception();
     td_trace_refuse(b, (td_loc){0}, "the mode that it asks for is no string");
   } else if (facts && mode && td_device_open(mode, &program->device, &err)) {
     td_trace_refuse(b, (td_loc){0}, "%s", err.message);
   } else if (facts) {
-    program->gives_tuple = gives_tuple, program->is_traced = true;
+    program->gives_tuple = gives_tuple;
+    if (output_count > program->output_count) program->output_count = output_count;
   }
   Py_XDECREF(facts);
   PyGILState_Release(gil);
@@ -93,7 +94,7 @@ static PyObject *ready_operator(PyObject *Py_UNUSED(module), PyObject *args) {
     if (!input || PyList_SetItem(inputs, n, input)) Py_CLEAR(inputs);
   }
   td_py_program *program = inputs ? new_program(name, NULL) : NULL;
-  if (program) program->op = td_operator_named(name);
+  if (program) program->op = td_operator_named(name), program->output_count = info->operand_count - info->input_count;
   return Py_BuildValue("NNs", program, inputs, info->usage);
 }
 

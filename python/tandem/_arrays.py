@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
-import math
+import re
 import sys
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,16 +29,31 @@ class ShapeDtypeStruct:
 
 
 class Framework:
-    """Serves any producer of DLPack tensors. The extension reads the flags once for each type of array."""
+    """Serves any producer of DLPack tensors. The extension reads the attributes once."""
 
     # Whether memory is freed in the order of `stream`. If not, a call waits for its work before it lets go of an array.
     has_streams = False
     is_immutable = False
-    # Tells of an array whose memory holds the negatives of its values, which DLPack cannot express.
+    # Raises BufferError for an array whose export would not mean what it does. None if there are no such arrays.
+    admit: Any = None
+
+    # The rest are written in C, so that a warm call runs no Python code. None stands for a question that has no point.
+    # DLPack's table of functions that lend an array. A loan is admitted unless it is negated or its storage is NULL.
+    exchange: Any = None
     is_negated: Any = None
+    storage_offset: Any = None
+    # A call is announced if an array needs a gradient, or if one of the observers gives other than its usual answer.
+    is_grad_enabled: Any = None
+    requires_grad: Any = None
+    observers: tuple[tuple[Callable[[], object], object], ...] = ()
+    # Gets a tuple of the caller's arrays that a call has written.
+    mark_written: Any = None
 
     def check(self, kind: type) -> None:
         """Raises BufferError for a type whose exports cannot be trusted."""
+
+    def announce(self, name: str, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+        """Learns of a call that is about to run, with those of its arrays that are this framework's. It may refuse."""
 
     def stream(self, like: Any) -> int:
         return 0
@@ -56,6 +72,13 @@ class Framework:
 
 
 class NumPy(Framework):
+    def check(self, kind: Any) -> None:
+        if kind.__array_ufunc__ is not np.ndarray.__array_ufunc__:
+            raise BufferError(
+                f"a {kind.__name__} has its own arithmetic, as for units, which a kernel would ignore; "
+                "pass np.asarray() of it"
+            )
+
     def empty(self, like: Any, shape: tuple[int, ...], code: int) -> Any:
         return np.empty(shape, by_code[code].dtype)
 
@@ -65,46 +88,17 @@ class NumPy(Framework):
         return array.view(f"u{array.itemsize}"), as_dtype(array.dtype)._code
 
 
-@functools.lru_cache(1024)
-def _dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(math.prod(max(side, 1) for side in shape[axis + 1 :]) for axis in range(len(shape)))
-
-
-class Torch(Framework):
-    has_streams = True
-
-    def __init__(self) -> None:
-        self.torch = sys.modules["torch"]
-        self.is_negated = self.torch.Tensor.is_neg
-        self.dtypes = {code: getattr(self.torch, dtype.name, None) for code, dtype in by_code.items()}
-        # Inductor's allocators skip the dispatcher, which costs a quarter of a launch. They are not public, so may go.
-        guards = getattr(getattr(self.torch._C, "_dynamo", None), "guards", None)
-        self.empty_on_cpu = getattr(guards, "_empty_strided_cpu", None)
-        self.empty_on_current_gpu = getattr(guards, "_empty_strided_cuda", None)
-        self.current_gpu = getattr(self.torch._C, "_cuda_getDevice", self.torch.cuda.current_device)
-
-    def check(self, kind: Any) -> None:
-        # A wrapper, such as a DTensor, exports its offset from NULL as an address.
-        if kind.__torch_dispatch__ is not self.torch.Tensor.__torch_dispatch__:
-            raise BufferError(f"a {kind.__name__} need not hold its own elements; pass a plain tensor")
-
-    def stream(self, like: Any) -> int:
-        return int(self.torch.cuda.current_stream(like.device).cuda_stream)
-
-    def empty(self, like: Any, shape: tuple[int, ...], code: int) -> Any:
-        if type(like) is self.torch.Tensor:
-            gpu = like.get_device()
-            quick = self.empty_on_cpu if gpu < 0 else gpu == self.current_gpu() and self.empty_on_current_gpu
-            if quick:
-                return quick(shape, _dense_strides(shape), self.dtypes[code])
-        return like.new_empty(shape, dtype=self.dtypes[code])
-
-    def disguise(self, array: Any) -> tuple[Any, int] | None:
-        return (array.detach(), as_dtype(array.dtype)._code) if array.requires_grad else None
+class MaskedNumPy(NumPy):
+    def admit(self, array: Any) -> None:
+        if np.ma.is_masked(array):
+            raise BufferError("an array has masked elements, which a kernel would use; pass its filled(), or its data")
 
 
 class CuPy(Framework):
     has_streams = True
+
+    def __init__(self) -> None:
+        self.exchange = getattr(sys.modules["cupy"].ndarray, "__dlpack_c_exchange_api__", None)
 
     def stream(self, like: Any) -> int:
         return int(sys.modules["cupy"].cuda.get_current_stream(like.device.id).ptr)
@@ -117,6 +111,13 @@ class CuPy(Framework):
 class Jax(Framework):
     is_immutable = True
 
+    def check(self, kind: type) -> None:
+        if issubclass(kind, sys.modules["jax"].core.Tracer):
+            raise BufferError(
+                "JAX is tracing, as under jit, grad or vmap, and a tracer has no elements; "
+                "call the kernel outside, or through jax.pure_callback"
+            )
+
     def empty(self, like: Any, shape: tuple[int, ...], code: int) -> Any:
         jax, dtype = sys.modules["jax"], by_code[code].dtype
         if jax.dtypes.canonicalize_dtype(dtype) != dtype:
@@ -125,14 +126,24 @@ class Jax(Framework):
 
 
 NUMPY = NumPy()
+_PACKAGE = re.compile(r"(numpy\.ma|numpy|torch|cupy|jax(?:lib)?)(?=\.|$)")
+
+
+@functools.cache
+def _framework_in(package: str) -> Framework:
+    """One object for each, since the extension keeps them."""
+    if package == "torch":
+        from ._tensors import Torch  # which imports torch
+
+        return Torch()
+    return {"numpy.ma": MaskedNumPy, "numpy": NumPy, "cupy": CuPy, "jax": Jax, "jaxlib": Jax}.get(package, Framework)()
 
 
 def framework_of(kind: type) -> Framework:
     """Raises TypeError for a type that is no array."""
     if not hasattr(kind, "__dlpack__"):
         raise TypeError(f"a kernel takes numbers and arrays that support DLPack, not {kind.__name__}")
-    homes = {base.__module__.partition(".")[0] for base in kind.__mro__}
-    known = {"numpy": NumPy, "torch": Torch, "cupy": CuPy, "jaxlib": Jax, "jax": Jax}
-    framework = next((known[home] for home in known if home in homes), Framework)()
+    homes = {home[0] for base in kind.__mro__ if (home := _PACKAGE.match(base.__module__))}
+    framework = _framework_in(max(homes, key=len, default=""))
     framework.check(kind)
     return framework

@@ -51,9 +51,16 @@ class Kernel(_native.Launcher):
     `out=` gives it arrays to write instead, and `on=` a mode. Other keywords are sizes, scalars and parameters. The
     methods take the arguments of a call; those that run nothing take a ShapeDtypeStruct for an array."""
 
-    def __init__(self, program: _native.Program, inputs: Sequence[str], **options: Unpack[Options]) -> None:
-        super().__init__(program, tuple(inputs), **options)
-        self._program, self._inputs, self._options = program, inputs, options
+    def __init__(
+        self,
+        program: _native.Program,
+        inputs: Sequence[str],
+        nones: Mapping[str, tuple[str, int]] | None = None,
+        **options: Unpack[Options],
+    ) -> None:
+        """An argument that is None is left out, unless `nones` gives the name and the integer that stand for it."""
+        self._program, self._inputs, self._nones, self._options = program, tuple(inputs), dict(nones or {}), options
+        super().__init__(program, self._inputs, self._nones, **options)
         self._origin: Kernel | None = None  # of one that `options` made
 
     def __repr__(self) -> str:
@@ -68,12 +75,12 @@ class Kernel(_native.Launcher):
     def options(self, **options: Unpack[Options]) -> Kernel:
         """The same kernel, sharing all that is compiled, with these options for its calls."""
         merged: Options = {**self._options, **options}
-        kernel = Kernel(self._program, self._inputs, **merged)
+        kernel = Kernel(self._program, self._inputs, self._nones, **merged)
         kernel._origin = self._origin or self
         return kernel
 
     def output_shapes(self, /, *args: Any, **kwargs: Any) -> tuple[ShapeDtypeStruct, ...]:
-        return tuple(ShapeDtypeStruct(shape, by_code[code]) for code, shape in self._outputs(args, kwargs))
+        return tuple(ShapeDtypeStruct(shape, by_code[code]) for code, shape, _ in self._outputs(args, kwargs))
 
     def emit(self, /, *args: Any, target: str = "ir", **kwargs: Any) -> str:
         """The source for a target such as "sm_90a" or "opencl", or the kernel's own text for "ir"."""
@@ -116,7 +123,9 @@ class Kernel(_native.Launcher):
         """Checks and times each config of `space`, such as {"bm": [64, 128], "stages": [3, 4]}. From then on the
         fastest serves calls whose sizes, or those in `key`, round up to the same powers of two."""
         if not isinstance(space, str):
-            space = " ".join(f"{name}={','.join(str(int(n)) for n in values)}" for name, values in space.items())
+            space = " ".join(
+                f"{name}={','.join(str(operator.index(n)) for n in values)}" for name, values in space.items()
+            )
         sizes = key if isinstance(key, str) else ",".join(key)
         path = None if file is None else os.fspath(file)
         rows, best, bucket, kept_in, text = self._tune(args, kwargs, space, sizes or None, path, budget)
@@ -129,9 +138,9 @@ def assert_same(
     /,
     *args: Any,
     exact: bool = False,
-    atol: float = 0,
-    rtol: float = 0,
-    ulps: float = 0,
+    atol: float | None = None,
+    rtol: float | None = None,
+    ulps: float | None = None,
     sample: int = 0,
     reproducer: Path | None = None,
     **kwargs: Any,
@@ -139,8 +148,8 @@ def assert_same(
     """Makes a call on its device and in the interpreter, and returns the device's results if the two agree.
 
     Else it raises DifferenceError, an AssertionError, which names the first op that differs. Each element's tolerance
-    is derived from the kernel and the data, unless one above 0 is given or the bits must be `exact`. A keyword of
-    the kernel's own that has one of these names goes in a partial: `functools.partial(ops.attention, exact=True)`."""
+    is derived from the kernel and the data, unless one is given or the bits must be `exact`. A keyword of the kernel's
+    own that has one of these names goes in a partial: `functools.partial(ops.attention, exact=True)`."""
     __tracebackhide__ = True
     called: object = kernel
     if isinstance(kernel, functools.partial):
@@ -148,7 +157,8 @@ def assert_same(
     if not isinstance(called, Kernel):
         raise TypeError(f"assert_same takes a kernel, such as jit and pallas_call make, not {called!r}")
     folder = None if reproducer is None else os.fspath(reproducer)
-    return called._diff(args, kwargs, exact, atol, rtol, ulps, sample, folder)
+    has_tolerance = (atol, rtol, ulps) != (None, None, None)
+    return called._diff(args, kwargs, exact, has_tolerance, atol or 0, rtol or 0, ulps or 0, sample, folder)
 
 
 def name_of(function: Callable[..., Any]) -> str:
@@ -180,8 +190,16 @@ def _operand(name: str) -> Operand:
     return Operand(name)
 
 
+def _none_flag(parameter: inspect.Parameter) -> str | None:
+    """The argument that tells a trace that this one is None, where leaving it out would give it another value."""
+    cannot_be_none = parameter.annotation in (int, bool, float, "int", "bool", "float")
+    return None if parameter.default is None or cannot_be_none else f"{parameter.name}_is_none"
+
+
 def _argument(parameter: inspect.Parameter) -> Any:
     """What a function under jit gets for one of its parameters."""
+    if (flag := _none_flag(parameter)) and _native.has(flag):
+        return None
     name, default, is_class = parameter.name, parameter.default, isinstance(parameter.annotation, type)
     default = default.item() if isinstance(default, np.generic) else default
     stated = _NUMBER.fullmatch(parameter.annotation.__name__ if is_class else str(parameter.annotation))
@@ -198,8 +216,13 @@ def _argument(parameter: inspect.Parameter) -> Any:
     return _declare.scalar(name) if kind == "float" else _operand(name)
 
 
-def _body(function: Callable[..., Any], inputs: Sequence[str] | None) -> Callable[[], tuple[bool, str | None]]:
-    """What the extension calls to trace. It learns if a lone output comes in a tuple, and where calls ask to run."""
+def run_body(body: Callable[..., Any], *args: Any) -> Any:
+    """Every trace starts in this frame, which _tensors.py hides from torch.compile."""
+    return body(*args)
+
+
+def _body(function: Callable[..., Any], inputs: Sequence[str] | None) -> Callable[[], tuple[int, bool, str | None]]:
+    """What the extension calls to trace. It learns the outputs' count and form, and where calls ask to run."""
     parameters = [each for each in inspect.signature(function).parameters.values() if each.kind is not each.VAR_KEYWORD]
     if inputs is None and any(each.kind is each.VAR_POSITIONAL for each in parameters):
         raise TypeError("jit needs inputs=, the names of the arrays, for a function that takes *args")
@@ -208,7 +231,7 @@ def _body(function: Callable[..., Any], inputs: Sequence[str] | None) -> Callabl
     # The extension keeps one answer for all traces, so they must agree.
     settled: dict[str, Any] = {}
 
-    def body() -> tuple[bool, str | None]:
+    def body() -> tuple[int, bool, str | None]:
         if inputs is None:
             args = [_argument(each) for each in parameters if each.kind is not each.KEYWORD_ONLY]
         else:
@@ -233,9 +256,9 @@ def _body(function: Callable[..., Any], inputs: Sequence[str] | None) -> Callabl
             raise KernelError(
                 "a function under jit cannot return one output bare in one call and in a tuple in another"
             )
-        return settled.get("wraps", False), trace.mode
+        return len(trace.outputs), settled.get("wraps", False), trace.mode
 
-    return body
+    return functools.partial(run_body, body)
 
 
 @overload
@@ -268,7 +291,9 @@ def jit(
     if function is None:
         return functools.partial(jit, name=name, inputs=inputs, **options)
     program = _native.kernel(_body(function, inputs), name or name_of(function))
-    kernel = Kernel(program, _positional_names(function) if inputs is None else inputs, **options)
+    named = [x for x in inspect.signature(function).parameters.values() if inputs is None or x.kind is x.KEYWORD_ONLY]
+    nones = {each.name: (flag, 1) for each in named if (flag := _none_flag(each))}
+    kernel = Kernel(program, _positional_names(function) if inputs is None else inputs, nones, **options)
     return functools.update_wrapper(kernel, function, updated=())
 
 
@@ -288,7 +313,7 @@ def _template(function: Callable[..., Any], output_count: int) -> Callable[..., 
             raise KernelError(f"the body gives {len(results)} results for {output_count} outputs; see output_dtypes")
         return [handle(as_value(x)) for x in results]
 
-    return body
+    return functools.partial(run_body, body)
 
 
 def pointwise(

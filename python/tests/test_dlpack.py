@@ -1,6 +1,8 @@
 """The rules of DLPack, against a producer that is written here with ctypes."""
 
 import ctypes
+import gc
+import weakref
 from ctypes import POINTER, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p
 from typing import Any
 
@@ -171,29 +173,31 @@ def test_a_new_tensor_is_like_torchs_own(shape: tuple[int, ...]) -> None:
         result = td.pointwise(lambda x: x + 1)(given)
         assert (type(result), result.stride()) == (torch.Tensor, x.stride())
         assert torch.equal(result, x + 1)
-        assert result.resize_(100).numel() == 100
+        assert result.detach_().resize_(100).numel() == 100
 
 
-def test_a_lazily_negated_tensor_is_refused() -> None:
-    x = pytest.importorskip("torch").tensor([1j]).conj().imag
-    with pytest.raises(BufferError, match="resolve_neg"):
-        add(x, x)
-    assert add(x.resolve_neg(), x.resolve_neg()).tolist() == [-2]
-
-
-def test_a_tensor_with_no_plain_memory_is_refused() -> None:
-    torch = pytest.importorskip("torch")
-
-    class Wrapper(torch.Tensor):  # type: ignore[name-defined]
-        @classmethod
-        def __torch_dispatch__(cls, *_: object, **__: object) -> Any:
+def test_an_array_that_means_more_than_its_elements_is_refused() -> None:
+    class Metres(np.ndarray):
+        def __array_ufunc__(self, *args: Any, **kwargs: Any) -> Any:
             return NotImplemented
 
-    # Its address is its offset, which is not NULL.
-    with pytest.raises(BufferError, match="Wrapper"):
-        add(ZEROS, torch.Tensor._make_wrapper_subclass(Wrapper, (4,), (1,), storage_offset=2))
-    with pytest.raises(BufferError, match="layout"):
-        add(torch.ones(4).to_sparse(), ZEROS)
+    with pytest.raises(BufferError, match="asarray"):
+        add(ZEROS, ZEROS.view(Metres))
+    masked = np.ma.array(ZEROS + 1)
+    assert add(masked, masked).tolist() == [2] * 4
+    masked[1] = np.ma.masked
+    for call in lambda: td.ops.sum(masked), lambda: add(ZEROS, ZEROS, out=masked):
+        with pytest.raises(BufferError, match="filled"):
+            call()
+
+
+def test_the_types_of_past_arrays_are_not_kept() -> None:
+    kinds: weakref.WeakSet[type] = weakref.WeakSet()
+    for _ in range(100):
+        kinds.add(kind := type("Array", (np.ndarray,), {}))
+        assert add(ZEROS.view(kind), ZEROS + 1).tolist() == [1] * 4
+    gc.collect()
+    assert len(kinds) < 10
 
 
 def test_jax_arrays_never_change() -> None:
@@ -203,3 +207,7 @@ def test_jax_arrays_never_change() -> None:
     assert (add(x, x).tolist(), increment(x).tolist(), x.tolist()) == ([0, 2, 4, 6], [1, 2, 3, 4], [0, 1, 2, 3])
     with pytest.raises(td.ArgumentError, match="read-only"):
         add(x, x, out=x + 1)
+    for transform in jax.jit, jax.grad, jax.vmap:
+        with pytest.raises(BufferError, match="pure_callback"):
+            transform(td.ops.sum)(x)
+    assert jax.jit(lambda x: jax.pure_callback(add, x, x, x))(x).tolist() == [0, 2, 4, 6]

@@ -164,6 +164,18 @@ def test_an_input_that_is_left_out_keeps_its_place() -> None:
     assert affine(X, None, X).tolist() == (X * X).tolist()
 
 
+def test_none_reaches_a_function_that_can_take_it() -> None:
+    @td.jit
+    def clip(x: td.Operand, bias: Any, low: float | None = 2.0, high: Any = 7, *, scale: int = 2) -> None:
+        value = td.window(x)[...] + (0 if bias is None else td.window(bias)[...])
+        value = value if low is None else td.maximum(value, low)
+        td.output(x.shape, x.dtype)[...] = (value if high is None else td.minimum(value, high)) * scale
+
+    assert clip(X, X).tolist() == (2 * np.minimum(2 * X, 7)).tolist()
+    assert clip(X, None).tolist() == (2 * X.clip(2, 7)).tolist()
+    assert clip.options(on="checked")(X, None, None, high=None, scale=None).tolist() == (2 * X).tolist()
+
+
 def test_an_alias_needs_no_window() -> None:
     @td.jit(on="checked")
     def count(keys: td.Operand, counts: td.Operand) -> None:
@@ -384,11 +396,29 @@ def test_assert_same_passes_and_fails() -> None:
 
 
 def test_assert_same_passes_on_a_keyword_named_as_its_own() -> None:
-    @td.jit
+    @td.jit(on="interp", like="sm_90a")
     def flag(x: td.Operand, *, exact: bool = False) -> None:
         td.output(x.shape, x.dtype)[...] = td.window(x)[...] + exact
 
     assert td.assert_same(functools.partial(flag, exact=True), X, exact=True).tolist() == (X + 1).tolist()
+
+
+def test_assert_same_passes_only_what_it_could_check() -> None:
+    x = np.random.default_rng(0).standard_normal((4, 1000), np.float32)
+    total = td.ops.sum.options(on="interp", like="sm_90a")
+    assert td.assert_same(total, x).tolist() == td.assert_same(total, x, atol=1e-3).tolist() == total(x).tolist()
+    assert td.assert_same(total, x.round(), atol=0).tolist() == x.round().sum(axis=1).tolist()
+    for zero in "atol", "rtol", "ulps":
+        with pytest.raises(td.DifferenceError):
+            td.assert_same(total, x, **{zero: 0})  # type: ignore[arg-type]
+    with pytest.raises(td.NoDeviceError):
+        td.assert_same(td.ops.sum, x, on="interp")
+
+    def unbounded(x: td.Ref, out: td.Ref) -> None:
+        out[...] = 1 / (x[...] - x[...].mean(axis=1, keepdims=True)).sum(axis=1)
+
+    with pytest.raises(td.DifferenceError):
+        td.assert_same(td.pallas_call(unbounded, x[:, 0]).options(on="interp", like="sm_90a"), x)
 
 
 @td.pointwise

@@ -64,7 +64,8 @@ def test_threads_share_one_trace() -> None:
 def test_the_interpreter_takes_a_gpus_arrays_in_each_method() -> None:
     code = """
         from test_dlpack import GpuProducer
-        for kernel in (add.options(on="checked"), td.pointwise(lambda x, y: x + y).options(on="checked")):
+        for kernel in (add, td.pointwise(lambda x, y: x + y)):
+            kernel = kernel.options(on="checked", like="sm_90a")
             for method in (kernel, kernel.view, lambda *args, out: td.assert_same(kernel, *args, out=out)):
                 method(GpuProducer(), GpuProducer(3), out=(out := GpuProducer(2)))
                 assert out.memory[:8].tolist() == [0, 1, 4, 3, 8, 5, 12, 7]

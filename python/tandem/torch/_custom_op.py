@@ -7,8 +7,10 @@ from typing import Any
 
 import torch
 from torch._library.custom_ops import CustomOpDef
+from torch.autograd import forward_ad
 
 import tandem as td
+from tandem._tensors import refuse_tangents
 
 
 def custom_op(
@@ -45,6 +47,10 @@ def custom_op(
 
     def run(*args: Any) -> Any:
         tensors, numbers = split(args)
+        # An op gives new tensors, so a kernel that updates an input gets a copy.
+        updated = {alias for _, _, alias in kernel._outputs(tuple(tensors), numbers)}
+        for n in (n for n, name in enumerate(kernel._inputs) if name in updated):
+            tensors[n] = tensors[n].clone(memory_format=torch.contiguous_format)
         return _as_returned((on_host if tensors[0].is_cpu else kernel)(*tensors, **numbers))
 
     def infer(*args: Any) -> Any:
@@ -55,6 +61,7 @@ def custom_op(
 
     op = torch.library.custom_op(schema.name, run, mutates_args=(), schema=signature[signature.index("(") :])
     op.register_fake(fake or infer)
+    _guard_against_tangents(op)
     if isinstance(backward, td.Kernel):
         parameters = [f"Tensor grad{n}" for n in range(len(schema.returns))]
         parameters += [f"{kind} {name}" for kind, name in zip(kinds, names, strict=True)]
@@ -74,6 +81,20 @@ def _as_returned(results: Any) -> Any:
     if isinstance(results, torch.Tensor):
         return results
     return results[0] if len(results) == 1 else tuple(results)
+
+
+def _guard_against_tangents(op: CustomOpDef) -> None:
+    """PyTorch gives a custom op's result no tangent, which forward mode takes for a derivative of zero."""
+    unguarded = torch.library.get_kernel(op._qualname, "AutogradCPU")
+
+    def guarded(keys: Any, *args: Any) -> Any:
+        tensors = (x for x in args if isinstance(x, torch.Tensor))
+        if forward_ad._current_level >= 0 and any(forward_ad.unpack_dual(x).tangent is not None for x in tensors):
+            refuse_tangents(op._qualname)
+        return unguarded.call_boxed(keys, *args)
+
+    for key in "AutogradCPU", "AutogradCUDA":
+        op._lib.impl(op._name, guarded, key, with_keyset=True)
 
 
 def _register_backward(op: CustomOpDef, backward: Callable[..., Any], is_tensor: Sequence[bool]) -> None:
