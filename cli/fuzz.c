@@ -8,6 +8,7 @@
 
 #include "cli/command.h"
 #include "core/base/file.h"
+#include "core/base/interrupt.h"
 #include "core/base/system.h"
 #include "tools/fuzz/trial.h"
 
@@ -180,8 +181,10 @@ static cli_exit fuzz(const cli_line *line) {
   if (strlen(c.folder) > sizeof((fuzz_trial *)0)->save_as - 64)
     cli_fail(CLI_BAD_USAGE, "the name of --out is too long");
   /* The folder is made at the first failure, which is too late to learn that it cannot be. */
+  td_hold_interrupts();
   if (mkdir(c.folder, 0777) == 0) rmdir(c.folder);
   else if (errno != EEXIST && cli_has(line, "--out")) cli_check(td_file_error(&cli_error, "create", c.folder));
+  td_release_interrupts();
   if (line->word_count) c.replays = TD_NEW(&cli_arena, fuzz_recipe, line->word_count);
   for (int i = 0; i < line->word_count; i++) c.replays[i] = read_recipe(line->words[i]);
 

@@ -9,6 +9,7 @@
 
 #include "cli/command.h"
 #include "core/base/error.h"
+#include "core/base/interrupt.h"
 #include "tools/fuzz/trial.h"
 
 typedef struct message {
@@ -62,8 +63,7 @@ static _Noreturn void serve(const fuzz_workers *pool, int channel) {
   for (int i = 0; i < pool->count; i++)
     if (pool->workers[i].process) close(pool->workers[i].channel);
   own_channel = channel;
-  signal(SIGINT, SIG_DFL);
-  signal(SIGTERM, SIG_DFL);
+  td_catch_interrupts();
   fuzz_trial trial;
   while (receive_all(channel, &trial, sizeof trial)) {
     alarm((unsigned)pool->seconds);
@@ -101,7 +101,7 @@ fuzz_workers *fuzz_start_workers(int count, fuzz_subject subject, int seconds) {
 
 void fuzz_stop_workers(fuzz_workers *pool) {
   for (int i = 0; i < pool->count; i++)
-    if (pool->workers[i].is_busy && pool->workers[i].process) kill(pool->workers[i].process, SIGKILL);
+    if (pool->workers[i].is_busy && pool->workers[i].process) kill(pool->workers[i].process, SIGTERM);
   for (int i = 0; i < pool->count; i++)
     if (pool->workers[i].process) stop(&pool->workers[i]);
 }

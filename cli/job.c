@@ -1,11 +1,12 @@
 #include "cli/job.h"
 
 #include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "cli/files.h"
 #include "cli/value.h"
 #include "core/base/file.h"
+#include "core/base/system.h"
 #include "runtime/kernel.h"
 #include "tandem/npy.h"
 #include "tandem/ops.h"
@@ -22,12 +23,12 @@ const cli_option cli_mode_options[] = {
 
 const cli_option cli_config_options[] = {
     {"--warps", "N", "warps that compute"},
-    {"--stages", "N", "slots in a ring of copies"},
+    {"--stages", "N", "depth of the pipeline of loads"},
     {"--cluster", "N", "blocks that share their loads"},
-    {"--split", "N", "parts of a reduction axis"},
+    {"--split", "N", "parts of a reduction axis (split-K)"},
     {"--off", "PASSES", "all, or some of peel,promote,simplify,version,pipeline,roles"},
-    {"--portable", NULL, "use neither bulk copies nor matrix units that read shared memory"},
-    {"--overlap", "0|1", "whether the launch may overlap the end of the one before it"},
+    {"--portable", NULL, "use neither TMA nor wgmma"},
+    {"--overlap", "0|1", "programmatic dependent launch: overlap the end of the launch before"},
     {"--watchdog", NULL, "trap a barrier wait that takes seconds"},
     {0}};
 
@@ -97,6 +98,7 @@ static void open_kernel(loader *self) {
   if (!strpbrk(job->name, "./") || strchr(job->name, '='))
     cli_fail(CLI_BAD_USAGE, "\"%s\" is neither a .td file nor a ready op; those are%s", job->name, ready_names());
   cli_check(td_kernel_load(job->name, &job->kernel, &cli_error));
+  cli_note_input(job->name, CLI_OTHER_FILE, "the kernel");
   self->signature = td_kernel_file_signature(job->kernel);
   for (int i = 0; i < self->signature->operand_count; i++)
     if (self->signature->operands[i].is_output) add_output(job, self->signature->operands[i].name);
@@ -138,23 +140,12 @@ static const td_array *default_output(const loader *self, const char *name) {
   return cli_zeros(&operand->array, self->needs);
 }
 
-/* One spelling for all the paths to a file, which need not exist yet. */
-static const char *full_path(const char *path) {
-  char full[PATH_MAX];
-  if (realpath(path, full)) return td_arena_string(&cli_arena, full);
-  const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
-  if (!realpath(td_arena_format(&cli_arena, "%.*s.", (int)(name - path), path), full)) return path;
-  return td_arena_format(&cli_arena, "%s/%s", full, name);
-}
-
 /* Says so before the run, not after it, if an output has nowhere to go. */
-static void check_path(const cli_job *job, const cli_output *output) {
+static void check_path(const cli_output *output) {
   td_arg number;
   if (cli_read_number(output->name, output->path, &number))
     cli_fail(CLI_BAD_USAGE, "%s is an output: it takes a file to write, not the number %s", output->name, output->path);
-  for (const cli_output *earlier = job->outputs; earlier < output; earlier++)
-    if (earlier->path && !strcmp(full_path(earlier->path), full_path(output->path)))
-      cli_fail(CLI_BAD_USAGE, "%s and %s would both be written to %s", earlier->name, output->name, output->path);
+  cli_claim_output(output->path, CLI_ARRAY_FILE, output->name);
   cli_check(td_file_check_writable(output->path, &cli_error));
 }
 
@@ -167,11 +158,12 @@ static void bind_outputs(loader *self) {
     if (is_recipe && start) cli_fail(CLI_BAD_USAGE, "%s would start as both %s and %s", output->name, value, start);
     if (is_recipe) start = value;
     else output->path = value;
-    if (output->path && self->needs == CLI_ELEMENTS) check_path(job, output);
     if (start) add_arg(self, td_bind_array(output->name, output->array = read_array(self, output->name, start)));
   }
-  for (cli_output *output = job->outputs; output < job->outputs + job->output_count; output++)
+  for (cli_output *output = job->outputs; output < job->outputs + job->output_count; output++) {
+    if (output->path && self->needs == CLI_ELEMENTS) check_path(output);
     if (!output->array) add_arg(self, td_bind_array(output->name, output->array = default_output(self, output->name)));
+  }
 }
 
 static int count_option(const cli_line *line, const char *name) { return (int)cli_integer(line, name, 0, 1, INT_MAX); }
@@ -211,6 +203,7 @@ cli_job *cli_load_job(const cli_line *line, cli_job_needs needs) {
   TD_PUSH(&cli_arena, self.args, self.arg_count) = (td_arg){0};
   job->name = line->words[0];
   open_kernel(&self);
+  cli_note_input(td_environment("TANDEM_TUNING"), CLI_TUNING_FILE, "the timings");
   for (int i = 1; i < line->word_count; i++) add_assignment(&self.given, line->words[i]);
   for (int i = 0; cli_value_at(line, "--start", i); i++) {
     add_assignment(&self.starts, cli_value_at(line, "--start", i));

@@ -6,6 +6,7 @@
 #include "cli/command.h"
 #include "cli/value.h"
 #include "core/base/integer.h"
+#include "core/base/interrupt.h"
 #include "tandem.h"
 
 /* Each is `const cli_command cli_NAME`, in cli/NAME.c. */
@@ -88,6 +89,7 @@ static cli_exit dispatch(int count, char **args) {
 
 int main(int argc, char **argv) {
   static jmp_buf guard;
+  td_catch_interrupts();
   cli_arena.guard = &guard;
   if (setjmp(guard)) cli_fail(CLI_BROKEN, "out of memory");
   cli_exit status = dispatch(argc - 1, argv + 1);

@@ -4,7 +4,9 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "cli/files.h"
 #include "cli/job.h"
+#include "core/base/system.h"
 
 static const cli_option options[] = {
     {"--space", "CONFIGS", "a product such as 'bm=64,128 stages=3,4'; repeat it, or use ';', for a list"},
@@ -19,12 +21,14 @@ static cli_exit tune(const cli_line *line) {
   for (int n = 0; cli_value_at(line, "--space", n); n++) td_append(&space, "%s;", cli_value_at(line, "--space", n));
   if (!space.data) cli_fail(CLI_BAD_USAGE, "tune needs configs to try, as in --space 'bm=64,128 stages=3,4'");
   const cli_job *job = cli_load_job(line, CLI_ELEMENTS);
+  const char *file = cli_has(line, "--file") ? cli_value(line, "--file") : td_environment("TANDEM_TUNING");
+  if (file) cli_claim_output(file, CLI_TUNING_FILE, "the timings");
   double budget = cli_has(line, "--budget") ? fmax(cli_real(line, "--budget", 0), DBL_MIN) : 0; /* 0 is the default */
   td_tune_report *tuning;
   td_status status =
-      td_tune(job->kernel, job->args, &cli_error, .space = space.data, .key = cli_value(line, "--key"),
-              .file = cli_value(line, "--file"), .budget = budget, .jobs = (int)cli_integer(line, "--jobs", 0, 1, 1024),
-              .report = &tuning, .call = &job->options, .on_progress = cli_on_progress, .user = "tuning");
+      td_tune(job->kernel, job->args, &cli_error, .space = space.data, .key = cli_value(line, "--key"), .file = file,
+              .budget = budget, .jobs = (int)cli_integer(line, "--jobs", 0, 1, 1024), .report = &tuning,
+              .call = &job->options, .on_progress = cli_on_progress, .user = "tuning");
   cli_progress("", 0, 0);
   cli_check(status);
   fputs(tuning->text, stdout);

@@ -6,7 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/files.h"
 #include "core/base/integer.h"
+#include "core/base/random.h"
 #include "core/ir/scalar.h"
 #include "core/ir/text/tile_text.h"
 #include "tandem/npy.h"
@@ -134,17 +136,8 @@ static td_bits evaluate(td_op op, td_dtype dtype, td_dtype operand, td_bits x, t
   return td_scalar_eval((td_scalar_op){op, dtype, operand}, (td_bits[]){x, y});
 }
 
-/* SplitMix64's output function. */
-static uint64_t mix(uint64_t z) {
-  z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9u;
-  z = (z ^ z >> 27) * 0x94d049bb133111ebu;
-  return z ^ z >> 31;
-}
-
 /* In (0, 1). */
-static double next_uniform(uint64_t *state) {
-  return ((double)(mix(*state += 0x9e3779b97f4a7c15u) >> 12) + 0.5) * 0x1p-52;
-}
+static double next_uniform(uint64_t *state) { return ((double)(td_next_random(state) >> 12) + 0.5) * 0x1p-52; }
 
 /* The polar method. Its logarithm is tandem's own, so that every machine draws the same bits. */
 static double next_normal(uint64_t *state) {
@@ -160,7 +153,7 @@ static td_bits element_at(const recipe *made, int64_t index) {
   td_dtype dtype = made->array.dtype;
   if (made->kind == ARANGE) return evaluate(TD_OP_CAST, dtype, TD_I64, (td_bits)index, 0);
   if (made->kind != RANDOM) return made->constant;
-  uint64_t state = mix(made->seed + (uint64_t)index);
+  uint64_t state = td_mix_bits(made->seed + (uint64_t)index);
   if (made->is_normal) return td_bits_from_double(dtype, next_normal(&state));
   double span = made->high - made->low, fraction = next_uniform(&state);
   return td_bits_from_double(
@@ -196,8 +189,8 @@ td_array *cli_zeros(const td_array *like, cli_job_needs needs) {
 td_array *cli_read_array(const char *name, const char *text, uint64_t seed, cli_job_needs needs) {
   if (cli_is_recipe(text)) {
     recipe made = read_recipe(name, text);
-    for (const char *c = name; *c; c++) seed = mix(seed) + (unsigned char)*c;
-    made.seed = mix(seed);
+    for (const char *c = name; *c; c++) seed = td_mix_bits(seed) + (unsigned char)*c;
+    made.seed = td_mix_bits(seed);
     return make(&made, needs);
   }
   td_array *array = TD_NEW(&cli_arena, td_array, 1);
@@ -205,6 +198,7 @@ td_array *cli_read_array(const char *name, const char *text, uint64_t seed, cli_
   if (status == TD_ERR_FILE && !strchr(text, '.') && !strchr(text, '/'))
     cli_fail(CLI_BAD_USAGE, "%s=%s is not a number, a .npy file or a recipe such as random:f16:128x64", name, text);
   cli_check(status);
+  cli_note_input(text, CLI_ARRAY_FILE, name);
   return array;
 }
 

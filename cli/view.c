@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cli/files.h"
 #include "cli/job.h"
 #include "core/base/file.h"
 #include "tandem/debug.h"
@@ -21,6 +22,8 @@ static const char *default_path(const char *kernel) {
 static cli_exit view(const cli_line *line) {
   cli_job *job = cli_load_job(line, CLI_ELEMENTS);
   const char *path = cli_has(line, "--out") ? cli_value(line, "--out") : default_path(job->name);
+  cli_claim_output(path, CLI_PAGE_FILE, "the page");
+  cli_check(td_file_check_writable(path, &cli_error));
   td_findings *findings = NULL;
   td_debug debug = {.size = sizeof debug,
                     .findings = &findings,

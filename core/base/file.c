@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,28 +10,58 @@
 #include <unistd.h>
 
 #include "core/base/error.h"
+#include "core/base/interrupt.h"
 
 td_status td_file_error(td_error *err, const char *verb, const char *path) {
   if (errno == ENOMEM) return td_out_of_memory(err);
   return td_fail(err, TD_ERR_FILE, "cannot %s %s: %s", verb, path, strerror(errno));
 }
 
-/* Creates the draft beside the target, since a rename cannot cross file systems. Returns -1 with errno set. */
-static int create_draft(td_file *file, int permissions) {
+typedef struct descriptor_path {
+  char text[32];
+} descriptor_path;
+
+static descriptor_path path_of(int descriptor) {
+  descriptor_path path;
+  snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", descriptor);
+  return path;
+}
+
+static int folder_length(const char *path) {
+  const char *slash = strrchr(path, '/');
+  return slash ? (int)(slash + 1 - path) : 0;
+}
+
+/* Gives a name to the draft that is open as `unnamed`, or creates one if that is -1. It is beside the target, since a
+   rename cannot cross file systems. Returns its descriptor, or -1 with errno set. */
+static int name_draft(td_file *file, int unnamed, int permissions) {
   static atomic_uint serial;
-  const char *slash = strrchr(file->target, '/');
-  int folder_length = slash ? (int)(slash + 1 - file->target) : 0;
-  size_t capacity = (size_t)folder_length + 48;
+  size_t capacity = strlen(file->target) + 48;
   char *draft = malloc(capacity);
   if (!draft) return -1;
+  td_hold_interrupts();
   int descriptor;
   do {
-    snprintf(draft, capacity, "%.*s.tandem-%ld-%u.tmp", folder_length, file->target, (long)getpid(), serial++);
-    descriptor = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, permissions);
+    snprintf(draft, capacity, "%.*s.tandem-%ld-%u.tmp", folder_length(file->target), file->target, (long)getpid(),
+             serial++);
+    if (unnamed < 0) descriptor = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, permissions);
+    else descriptor = linkat(AT_FDCWD, path_of(unnamed).text, AT_FDCWD, draft, AT_SYMLINK_FOLLOW) ? -1 : unnamed;
   } while (descriptor < 0 && errno == EEXIST);
-  if (descriptor < 0) free(draft);
-  else file->draft = draft;
-  return descriptor;
+  if (descriptor >= 0) {
+    file->draft = draft;
+    return descriptor;
+  }
+  td_release_interrupts();
+  free(draft);
+  return -1;
+}
+
+/* A draft with no name vanishes however the process ends. NFS has no such files, and naming one later needs /proc. */
+static int create_draft(td_file *file, int permissions) {
+  char folder[PATH_MAX];
+  snprintf(folder, sizeof folder, "%.*s.", folder_length(file->target), file->target);
+  int descriptor = access("/proc/self/fd", X_OK) ? -1 : open(folder, O_WRONLY | O_TMPFILE | O_CLOEXEC, permissions);
+  return descriptor >= 0 ? descriptor : name_draft(file, -1, permissions);
 }
 
 td_status td_file_begin(td_file *file, const char *path, int permissions, td_error *err) {
@@ -57,13 +88,11 @@ td_status td_file_begin(td_file *file, const char *path, int permissions, td_err
 }
 
 td_status td_file_commit(td_file *file, td_error *err) {
-  bool written = !ferror(file->stream);
+  bool written = !ferror(file->stream) && !fflush(file->stream);
+  if (written && file->target && !file->draft) written = name_draft(file, fileno(file->stream), 0) >= 0;
   written &= fclose(file->stream) == 0;
   file->stream = NULL;
-  if (written && file->draft && (written = rename(file->draft, file->target) == 0)) {
-    free(file->draft);
-    file->draft = NULL;
-  }
+  if (written && file->draft) written = rename(file->draft, file->target) == 0;
   td_status status = written ? TD_OK : td_file_error(err, "write", file->path);
   td_file_abandon(file);
   return status;
@@ -71,7 +100,10 @@ td_status td_file_commit(td_file *file, td_error *err) {
 
 void td_file_abandon(td_file *file) {
   if (file->stream) fclose(file->stream);
-  if (file->draft) unlink(file->draft);
+  if (file->draft) {
+    unlink(file->draft); /* after a commit it is gone already */
+    td_release_interrupts();
+  }
   free(file->draft);
   free(file->target);
   *file = (td_file){0};

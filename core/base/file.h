@@ -10,7 +10,8 @@
 typedef struct td_file {
   FILE *stream;
   const char *path;
-  char *target, *draft; /* both NULL where `path` is a pipe or a device, which is written in place */
+  char *target; /* NULL where `path` is a pipe or a device, which is written in place */
+  char *draft;  /* NULL while it has no name. While it has one, interrupts are held */
 } td_file;
 
 /* Starts a replacement for `path`, or for the file that it links to, which keeps its permissions. A new file gets

@@ -5,11 +5,13 @@
 #include "tandem/call.h"
 
 typedef struct td_export_options {
-  size_t size TD_ZERO;                 /* of this struct; the macro sets it */
-  const char *name TD_ZERO;            /* of the C function; default: the last part of the path */
-  const char *targets TD_ZERO;         /* CUDA targets with commas between them; default "sm_80,sm_90a,sm_100,sm_120" */
+  size_t size TD_ZERO;      /* of this struct; the macro sets it */
+  const char *name TD_ZERO; /* of the C function; default: the last part of the path */
+  /* CUDA targets with commas between them. Default: those of sm_80, sm_90a, sm_100 and sm_120 that NVRTC has. */
+  const char *targets TD_ZERO;
   const char *tuning TD_ZERO;          /* a tuning file, whose fastest configs then serve their buckets; default none */
   const td_call_options *call TD_ZERO; /* the generator's options */
+  td_error *warning TD_ZERO; /* receives which default targets were left out; its status is TD_OK if none was */
 } td_export_options;
 
 /* Writes PATH.h and PATH.c, for the trace that these arguments give. The function there takes any sizes, strides and

@@ -176,12 +176,13 @@ TEST(cache, survives_a_writer_that_is_killed) {
     _exit(0);
   }
   int status;
-  const char *draft = "";
   CHECK(waitpid(writer, &status, 0) == writer);
   if (!WIFSIGNALED(status) && test_is_instrumented()) SKIP("the sanitizer holds signals back");
   CHECK(WIFSIGNALED(status));
   CHECK_INT(entries(NULL), 0);
-  CHECK_INT(find_files(getenv("TANDEM_CACHE_DIR"), "kernels/.tandem-*", &draft), 1);
+  /* What it leaves on a file system that has no files without a name. */
+  const char *draft = test_format("%s/kernels/.tandem-1-0.tmp", getenv("TANDEM_CACHE_DIR"));
+  test_write_file(draft, "x", 1);
   utime(draft, &(struct utimbuf){1, 1});
   CHECK(misses("x"));
   CHECK(!misses("x"));

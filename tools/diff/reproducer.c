@@ -11,6 +11,7 @@
 #include "core/base/file.h"
 #include "core/base/guard.h"
 #include "core/base/integer.h"
+#include "core/base/interrupt.h"
 #include "core/ir/scalar.h"
 #include "runtime/array.h"
 #include "runtime/options.h"
@@ -121,18 +122,31 @@ static td_status fill_draft(td_arena *arena, void *user, td_error *err) {
   return TD_OK;
 }
 
+/* Nothing here may jump to the arena's guard, since interrupts are held. */
+static td_status write_draft(draft *d, size_t room, td_error *err) {
+  for (int number = 0;; number++) {
+    snprintf(d->folder, room, "%s.draft%d", d->final_name, number);
+    if (mkdir(d->folder, 0777) == 0) break;
+    if (errno != EEXIST || number == MOST_NAMES_TRIED) return td_file_error(err, "create", d->final_name);
+  }
+  td_status status = td_guarded(d->comparison->arena, fill_draft, d, err);
+  while (status && d->made_count) remove(d->made[--d->made_count]);
+  if (status) rmdir(d->folder);
+  return status;
+}
+
 td_status td_write_reproducer(const td_comparison *c, const char *report, const char **folder, td_error *err) {
   int length = (int)strlen(c->options.reproducer);
   while (length > 1 && c->options.reproducer[length - 1] == '/') length--;
-  draft d = {c, report, td_arena_format(c->arena, "%.*s", length, c->options.reproducer), NULL, NULL, 0};
-  for (int number = 0; !d.folder || mkdir(d.folder, 0777) != 0; number++) {
-    if (d.folder && (errno != EEXIST || number == MOST_NAMES_TRIED)) return td_file_error(err, "create", d.final_name);
-    d.folder = td_arena_format(c->arena, "%s.draft%d", d.final_name, number);
-  }
-  td_status status = td_guarded(c->arena, fill_draft, &d, err);
+  size_t room = (size_t)length + 32;
+  draft d = {.comparison = c,
+             .report = report,
+             .final_name = td_arena_format(c->arena, "%.*s", length, c->options.reproducer),
+             .folder = TD_NEW(c->arena, char, room)};
+  td_hold_interrupts();
+  td_status status = write_draft(&d, room, err);
+  td_release_interrupts();
   if (!status) *folder = d.final_name;
-  while (status && d.made_count) remove(d.made[--d.made_count]);
-  if (status) rmdir(d.folder);
   return status;
 }
 

@@ -8,6 +8,7 @@
 #include "core/base/error.h"
 #include "core/base/file.h"
 #include "core/base/guard.h"
+#include "core/base/interrupt.h"
 #include "core/ir/text/syntax.h"
 #include "cuda/nvrtc.h"
 #include "runtime/cache.h"
@@ -114,13 +115,29 @@ static td_status add_target(gathering *g, const char *target, const td_choice *c
   return status ? status : add_form(g, g->call.instance, &key, NULL, err);
 }
 
+/* The default leaves out a target that this NVRTC lacks. Its first form fails, so nothing of it has been added. */
+static td_status add_each_target(gathering *g, const td_choice *choices, td_error *err) {
+  td_text added = {.arena = g->arena}, left_out = {.arena = g->arena};
+  td_error why;
+  char *rest = td_arena_string(g->arena, g->options.targets ? g->options.targets : "sm_80,sm_90a,sm_100,sm_120");
+  for (const char *target; (target = strsep(&rest, ","));) {
+    td_status status = add_target(g, target, choices, &why);
+    bool is_left_out = status == TD_ERR_NO_DEVICE && !g->options.targets && added.length;
+    if (status && !is_left_out) return td_fail(err, status, "%s", why.message);
+    td_text *list = is_left_out ? &left_out : &added;
+    td_append(list, "%s%s", list->length ? "," : "", target);
+  }
+  g->e.targets = added.data;
+  g->e.left_out = left_out.data;
+  return TD_OK;
+}
+
 static td_status add_targets(gathering *g, td_error *err) {
   td_tuning_records records = {0};
   td_status status = g->options.tuning ? td_read_records(g->arena, g->options.tuning, true, &records, err) : TD_OK;
   if (status) return status;
   const td_choice *choices = td_choices_from(g->arena, g->call.instance, &records, NULL);
-  for (char *rest = td_arena_string(g->arena, g->e.targets); rest && !status;)
-    status = add_target(g, strsep(&rest, ","), choices, err);
+  status = add_each_target(g, choices, err);
   if (status || !g->options.tuning) return status;
   for (int n = 0; n < g->e.form_count; n++)
     if (g->e.forms[n].choice) return TD_OK;
@@ -154,9 +171,11 @@ static td_status write_files(const char *const paths[2], const td_text texts[2],
     fwrite(texts[n].data, 1, texts[n].length, files[n].stream);
     if (fflush(files[n].stream) || ferror(files[n].stream)) status = td_file_error(err, "write", paths[n]);
   }
+  td_hold_interrupts();
   for (int n = 0; n < 2; n++)
     if (status) td_file_abandon(&files[n]);
     else status = td_file_commit(&files[n], err);
+  td_release_interrupts();
   return status;
 }
 
@@ -195,7 +214,6 @@ static td_status gather_and_write(td_arena *arena, void *user, td_error *err) {
   const char *slash = strrchr(g->path, '/'), *stem = slash ? slash + 1 : g->path;
   g->arena = arena;
   g->e = (td_exported){.name = g->options.name ? g->options.name : stem,
-                       .targets = g->options.targets ? g->options.targets : "sm_80,sm_90a,sm_100,sm_120",
                        .header = td_arena_format(arena, "%s.h", stem),
                        .example = &g->call.binding};
   const char *flaw = name_flaw(arena, g->e.name);
@@ -209,6 +227,9 @@ static td_status gather_and_write(td_arena *arena, void *user, td_error *err) {
   if (!status) status = check_replaceable(paths[1], err);
   if (!status) status = add_targets(g, err);
   if (status) return status;
+  if (g->e.left_out)
+    td_fail(g->options.warning, TD_ERR_NO_DEVICE,
+            "left out %s, which this NVRTC cannot compile for; a newer CUDA toolkit can", g->e.left_out);
   td_text texts[] = {{.arena = arena}, {.arena = arena}};
   td_write_export_header(&texts[0], &g->e);
   td_write_export_source(&texts[1], &g->e);
@@ -219,6 +240,7 @@ td_status td_export_with(td_kernel *kernel, const td_arg *args, const char *path
                          td_error *err) {
   gathering g = {.kernel = kernel, .args = args, .path = path ? path : ""};
   td_status status = td_read_options(&g.options, sizeof g.options, options, "td_export_options", err);
+  if (!status && g.options.warning) *g.options.warning = (td_error){0};
   if (!status) status = td_resolve(kernel, args, g.options.call, TD_TO_LOOK, &g.call, err);
   return status ? status : td_with_arena(gather_and_write, &g, err);
 }

@@ -20,6 +20,7 @@ typedef struct td_exported_form {
 
 typedef struct td_exported {
   const char *name, *targets, *header; /* the last is a file's name */
+  const char *left_out;                /* default targets that the NVRTC lacks, or NULL */
   const td_instance **traces;          /* the default first; all have the same operands */
   const td_binding *example;           /* the arguments that it was made for, bound to the default trace */
   td_symbol *numbers;                  /* that the caller gives: sizes that no array does, then scalars */

@@ -71,6 +71,7 @@ void td_write_export_header(td_text *out, const td_exported *e) {
   int rank = 1;
   for (int n = 0; n < signature->operand_count; n++) rank = (int)td_larger(rank, signature->operands[n].rank);
   td_append(out, TD_EXPORT_MARK " (format 1) for %s. It needs NVIDIA's driver and nothing else.\n", e->targets);
+  if (e->left_out) td_append(out, "   Left out, since the NVRTC that made it lacks them: %s.\n", e->left_out);
   td_append(out, "   Build its .c file as C11 with gcc or clang, and link with -pthread -ldl -lm. */\n");
   td_append(out, "#ifndef TANDEM_EXPORTED_%s\n#define TANDEM_EXPORTED_%s\n\n", name, name);
   td_append(out, "#include <stdbool.h>\n#include <stdint.h>\n\n#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n");

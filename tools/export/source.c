@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "codegen/analysis/range.h"
+#include "codegen/codegen.h"
 #include "core/base/integer.h"
 #include "core/ir/ref.h"
 #include "core/ir/text/print.h"
