@@ -298,3 +298,14 @@ TEST(tolerance, a_missed_store_shows_though_the_output_held_the_right_values) {
               TD_ERR_DIFFERENT,
               "never stored by the device; only in blocks that hang over the array's edge; only at 96 to 99");
 }
+
+TEST(tolerance, a_missed_store_shows_outside_the_sample) {
+  td_kernel *kernel = td_kernel_of(twisted_relu);
+  td_array zeros = td_array_of(test_alloc(4000), TD_F32, 1000);
+  const td_arg *args = td_args(td_bind("x", normal_array(TD_F32, -100, TD_SHAPE(1000))), td_bind("out", &zeros));
+  td_reference *reference;
+  CHECK_OK(td_reference_new(resolved(kernel, args, PLAIN), 2, &reference, ERR));
+  test_defer(free_reference, reference);
+  CHECK_OK(td_reference_check(reference, resolved(kernel, args, PLAIN), ERR));
+  CHECK_ERROR(td_reference_check(reference, resolved(kernel, args, SKIPS_A_STORE), ERR), TD_ERR_DIFFERENT, "96 to 111");
+}

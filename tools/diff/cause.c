@@ -4,9 +4,10 @@
 
 #include "core/base/guard.h"
 #include "core/base/integer.h"
-#include "tools/diff/bounds/rewrite.h"
+#include "core/ir/shorthand.h"
+#include "tools/diff/bounds/twins.h"
 #include "tools/diff/comparison.h"
-#include "tools/diff/place.h"
+#include "tools/diff/elements.h"
 
 enum { MOST_EVENTS = 1 << 20, MOST_LOGGED_ELEMENTS = 1 << 24 };
 
@@ -34,9 +35,26 @@ typedef struct search {
 
 static bool is_store(const td_node *node) { return node->op == TD_OP_WRITE || node->op == TD_OP_UPDATE; }
 
-static td_node *put_tagged(td_cursor *at, td_node *number, const td_node *node) {
-  return td_put_op(at, TD_OP_ADD, td_put_op(at, TD_OP_SHL, number, td_put_index(at, ID_BITS)),
-                   td_put_index(at, node->id));
+/* To the grid's body, after its POINTs. */
+static void go_into_grid(td_ir *ir) {
+  td_node *grid = ir->top.last;
+  ir->at = (td_ir_cursor){grid->body, grid->body->first, grid->loc, NULL};
+  TD_EACH(node, grid->body)
+    if (node->op == TD_OP_POINT) ir->at.before = node->next;
+}
+
+/* The grid point as one number, in row-major order. */
+static td_node *make_point_number(td_ir *ir) {
+  const td_node *grid = ir->top.last;
+  td_node *position = i64(ir, 0);
+  go_into_grid(ir);
+  TD_EACH(node, grid->body)
+    if (node->op == TD_OP_POINT) position = add(ir, mul(ir, position, grid->args[node->attrs.axis]), node);
+  return position;
+}
+
+static td_node *make_tagged(td_ir *ir, td_node *value, const td_node *node) {
+  return with(ir, TD_OP_ADD, with(ir, TD_OP_SHL, value, ID_BITS), node->id);
 }
 
 static const td_node *tagged_node(const search *s, int64_t tagged) { return s->nodes[tagged & ((1 << ID_BITS) - 1)]; }
@@ -58,8 +76,7 @@ static td_status find_writer(search *s, td_error *err) {
   td_ir *ir = td_private_form(c);
   td_node **twins = TD_NEW(c->arena, td_node *, ir->node_count), **nodes = td_list_nodes(ir);
   s->nodes = TD_NEW(c->arena, td_node *, ir->node_count);
-  td_cursor at = td_cursor_in_grid(ir);
-  td_node *point = td_put_op(&at, TD_OP_ADD, td_put_point_number(&at), td_put_index(&at, 1));
+  td_node *point = with(ir, TD_OP_ADD, make_point_number(ir), 1);
   for (td_node *node; (node = *nodes); nodes++) {
     s->nodes[node->id] = node;
     if (node->op == TD_OP_ARRAY && node->attrs.index == s->operand)
@@ -67,9 +84,9 @@ static td_status find_writer(search *s, td_error *err) {
     if (node->op == TD_OP_WINDOW && twins[node->args[0]->id])
       twins[node->id] = td_twin_memory(ir, node, TD_I64, twins[node->args[0]->id]);
     if (!is_store(node) || !twins[node->args[TD_ACCESS_MEMORY]->id]) continue;
-    at = td_cursor_after(ir, node);
+    td_go_beside(ir, node);
     td_node *twin =
-        td_put_twin_access(&at, node, twins[node->args[TD_ACCESS_MEMORY]->id], put_tagged(&at, point, node));
+        td_make_twin_access(ir, node, twins[node->args[TD_ACCESS_MEMORY]->id], make_tagged(ir, point, node));
     if (node->op == TD_OP_UPDATE) twin->attrs.combine = TD_OP_MAX;
   }
   td_array writers = td_dense_like(c->arena, &c->before.arrays[s->operand], TD_I64);
@@ -85,7 +102,7 @@ static td_status find_writer(search *s, td_error *err) {
   td_bits extents[TD_MAX_RANK];
   td_formula_eval(td_formula_new(c->arena, ir, grid->args, grid->arg_count), &binding, extents);
   td_array points = td_array_view(NULL, TD_U8, grid->arg_count, (const int64_t *)extents);
-  s->report->point = td_place_at(&points, s->point).index;
+  s->report->point = td_element_at(&points, s->point).index;
   return TD_OK;
 }
 
@@ -93,38 +110,38 @@ typedef struct logbook {
   td_node *window, *capacity, *length;
 } logbook;
 
-static td_node *put_length_access(td_cursor *at, td_op op, const logbook *l, td_node *value) {
-  return td_put(at, op, td_scalar_type(TD_I64), TD_ACCESS_DIMS, (td_node *[TD_ACCESS_DIMS]){l->length, value});
+static td_node *make_length_access(td_ir *ir, td_op op, const logbook *l, td_node *value) {
+  return td_make(ir, op, td_scalar_type(TD_I64), TD_ACCESS_DIMS, (td_node *[TD_ACCESS_DIMS]){l->length, value});
 }
 
 static logbook new_log(search *s, td_ir *ir, int kind) {
   td_dtype dtype = kind == TRAIL ? TD_I64 : (td_dtype)kind;
   td_type whole = {.dtype = dtype, .rank = 1};
-  td_cursor at = td_cursor_before(ir, ir->top.last);
-  logbook l = {.capacity = td_put_index(&at, s->capacity[kind])};
-  td_node *array = td_put(&at, TD_OP_ARRAY, whole, 1, &l.capacity);
+  td_go_before(ir, ir->top.last);
+  logbook l = {.capacity = i64(ir, s->capacity[kind])};
+  td_node *array = td_make(ir, TD_OP_ARRAY, whole, 1, &l.capacity);
   array->name = td_arena_format(ir->arena, "logged_%s", kind == TRAIL ? "ops" : td_dtype_name(dtype));
-  array->attrs.index = s->logs[kind] = td_add_output(ir, array->name, dtype);
+  array->attrs.index = s->logs[kind] = td_add_output(ir, array->name, dtype, 1);
   s->arrays[kind] = td_dense_like(ir->arena, &(td_array){.rank = 1, .shape = {s->capacity[kind]}}, dtype);
 
-  at = td_cursor_in_grid(ir);
-  l.window = td_put(&at, TD_OP_WINDOW, whole, 2, (td_node *[]){array, td_put_index(&at, 0)});
-  l.length = td_put(&at, TD_OP_SCRATCH, td_scalar_type(TD_I64), 0, NULL);
+  go_into_grid(ir);
+  l.window = td_make(ir, TD_OP_WINDOW, whole, 2, (td_node *[]){array, i64(ir, 0)});
+  l.length = td_make(ir, TD_OP_SCRATCH, td_scalar_type(TD_I64), 0, NULL);
   l.length->name = "logged";
-  put_length_access(&at, TD_OP_WRITE, &l, td_put_index(&at, 0));
+  make_length_access(ir, TD_OP_WRITE, &l, i64(ir, 0));
   return l;
 }
 
-static void put_entry(td_cursor *at, const logbook *l, td_node *value, td_node *is_wanted) {
+static void make_entry(td_ir *ir, const logbook *l, td_node *value, td_node *is_wanted) {
   int64_t count = td_type_elements(&value->type);
   if (value->type.rank > 1)
-    value = td_put(at, TD_OP_RESHAPE, (td_type){value->type.dtype, 1, {(int32_t)count}}, 1, &value);
-  td_node *zero = td_put_index(at, 0), *start = put_length_access(at, TD_OP_READ, l, zero);
+    value = td_make(ir, TD_OP_RESHAPE, (td_type){value->type.dtype, 1, {(int32_t)count}}, 1, &value);
+  td_node *zero = i64(ir, 0), *start = make_length_access(ir, TD_OP_READ, l, zero);
   td_node *args[TD_ACCESS_DIMS + TD_DIM_ARGS] = {l->window, value, is_wanted, NULL, start, zero, l->capacity};
-  td_node *write = td_put(at, TD_OP_WRITE, value->type, TD_COUNT(args), args);
+  td_node *write = td_make(ir, TD_OP_WRITE, value->type, TD_COUNT(args), args);
   write->attrs.axes[0] = value->type.rank ? 0 : -1;
   write->attrs.steps[0] = 1;
-  put_length_access(at, TD_OP_WRITE, l, td_put_op(at, TD_OP_ADD, start, td_put_index(at, count)));
+  make_length_access(ir, TD_OP_WRITE, l, with(ir, TD_OP_ADD, start, count));
 }
 
 static td_node *loop_around(const td_node *node) {
@@ -155,16 +172,15 @@ static td_ir *with_logs(search *s) {
   logbook logs[TD_DTYPE_COUNT];
   for (int kind = 0; kind < TD_DTYPE_COUNT; kind++)
     if (kinds >> kind & 1) logs[kind] = new_log(s, ir, kind);
-  td_cursor at = td_cursor_in_grid(ir);
-  td_node *is_wanted = td_put_op(&at, TD_OP_EQ, td_put_point_number(&at), td_put_index(&at, s->point));
+  td_node *is_wanted = with(ir, TD_OP_EQ, make_point_number(ir), s->point);
   for (td_node *node; (node = *nodes); nodes++) {
     if (node->op == TD_OP_FOR) node->attrs.flags &= ~(uint32_t)TD_FLAG_REDUCTION;
     if (node->op == TD_OP_SCRATCH) node->attrs.combine = TD_OP_NONE;
     if (!logged[node->id]) continue;
-    at = td_cursor_after(ir, node);
+    td_go_beside(ir, node);
     td_node *loop = loop_around(node);
-    put_entry(&at, &logs[TRAIL], put_tagged(&at, loop ? loop : td_put_index(&at, 0), node), is_wanted);
-    put_entry(&at, &logs[node->type.dtype], node, is_wanted);
+    make_entry(ir, &logs[TRAIL], make_tagged(ir, loop ? loop : i64(ir, 0), node), is_wanted);
+    make_entry(ir, &logs[node->type.dtype], node, is_wanted);
   }
   return ir;
 }
@@ -216,7 +232,7 @@ static bool find_first_difference(search *s) {
     for (int64_t i = 0; i < count; i++)
       if (td_judge_element(c, s->logs[dtype], starts[dtype] + i, &element) == s->verdict && failed++ == 0) {
         first = element;
-        in_tile = td_place_at(&tile, i).index;
+        in_tile = td_element_at(&tile, i).index;
       }
     starts[dtype] += count;
     if (!failed) continue;

@@ -9,11 +9,13 @@
 #include "core/ir/scalar.h"
 #include "runtime/array.h"
 #include "tools/diff/bounds/bounds.h"
-#include "tools/diff/place.h"
+#include "tools/diff/elements.h"
 
 enum { GUARD_BYTES = 16 * TD_MEMORY_ALIGNMENT };
 /* What a kernel reads beside an input is NaN, and shows if it is copied to beside an output. */
 enum { AROUND_INPUTS = 0xff, AROUND_OUTPUTS = 0xa5 };
+/* Every dtype but bool holds it, or a number near it. */
+enum { UNLIKELY_RESULT = 109 };
 
 td_ir *td_private_form(const td_comparison *c) { return td_bind_blocks(c->arena, c->call.instance->trace.ir); }
 
@@ -80,7 +82,7 @@ static bool has_hopper_dot_of_8_bit_floats(const td_order *order) {
 
 /* A derived tolerance follows the device's order from the start where no bound would serve: one on tensor cores for
    8-bit floats is too loose, and none covers a branch or an address that a sum decides. Sets `steering`. */
-static td_error_flow *choose_order(td_comparison *c, const td_ir *ir) {
+static td_error_flow *choose_order(td_comparison *c, td_ir *ir) {
   bool derives = !c->options.exact && !c->options.has_tolerance;
   c->follows_order |= c->options.exact || (td_can_settle(c) && has_hopper_dot_of_8_bit_floats(c->order));
   td_error_flow *flow = td_find_error_flow(ir, derives, (td_known_order){c->order, c->follows_order});
@@ -106,7 +108,7 @@ td_status td_interpret_form(const td_comparison *c, const td_ir *ir, const td_bi
 
 static td_array unwritten(td_arena *arena, const td_array *output, td_dtype dtype) {
   td_array twin = td_dense_like(arena, output, dtype), everywhere = twin;
-  everywhere.data = &(td_bits){td_bits_from_double(dtype, -1)};
+  everywhere.data = &(td_bits){td_bits_from_double(dtype, TD_NOT_WRITTEN)};
   memset(everywhere.strides, 0, sizeof everywhere.strides);
   td_copy_elements(&twin, &everywhere);
   return twin;
@@ -127,13 +129,11 @@ static bool is_only_stored(const td_comparison *c, int operand) {
    with no bound may be under a mask that is uncertain, and the caller would get that value back. */
 static void spoil(td_comparison *c, int operand) {
   const td_array *array = &c->before.arrays[operand];
-  size_t size = (size_t)td_dtype_size(array->dtype);
   td_bits flipped = array->dtype == TD_BOOL ? 1 : ~(td_bits)0;
-  TD_EACH_PLACE(place, array) {
-    double allowed = td_allowed_at(&c->allowed[operand], place.position);
+  TD_EACH_ELEMENT(at, array) {
+    double allowed = td_allowed_at(&c->allowed[operand], at.position);
     if (allowed < 0 || isinf(allowed)) continue;
-    td_bits bits = td_bits_at(&c->expected.arrays[operand], place.offset) ^ flipped;
-    memcpy(td_array_address(array) + place.offset * (int64_t)size, &bits, size);
+    td_set_bits_at(array, at.offset, td_bits_at(&c->expected.arrays[operand], at.offset) ^ flipped);
   }
 }
 
@@ -171,7 +171,7 @@ static td_status refuse_empty_sample(const td_comparison *c, td_error *err) {
 static td_status interpret(td_comparison *c, td_ir *ir, const td_coords *point, td_error *err) {
   const td_signature *signature = c->call.signature;
   int twins[TD_MAX_OPERANDS];
-  if (!td_propagate_bounds(choose_order(c, ir), ir, twins))
+  if (!td_propagate_bounds(choose_order(c, ir), twins))
     return td_fail(err, TD_ERR_UNSUPPORTED,
                    "kernel \"%s\": a derived tolerance takes one more operand for each output, and %d is the most; "
                    "compare exactly, or state a tolerance",
@@ -229,5 +229,36 @@ td_status td_comparison_run(td_comparison *c, const td_resolved *call, td_error 
   if (!status && memory) status = td_synchronize(memory, call->options.stream, err);
   if (!status && memory) status = copy_stage(c, stage, NULL, &c->actual, err);
   td_stage_free(&c->remote);
+  return status;
+}
+
+/* The sample's bounds stand in for those of the other elements, with a wide margin. */
+static void mark_stores(td_comparison *c, int operand) {
+  td_array *allowed = &c->allowed[operand];
+  const td_array *before = &c->before.arrays[operand];
+  double margin = 0;
+  TD_EACH_ELEMENT(at, before) margin = fmax(margin, 16 * td_allowed_at(allowed, at.position));
+  TD_EACH_ELEMENT(at, before) {
+    double old = td_bits_to_double(before->dtype, td_bits_at(before, at.offset));
+    double stored = td_bits_to_double(before->dtype, td_bits_at(&c->actual.arrays[operand], at.offset));
+    if (td_allowed_at(allowed, at.position) >= 0 || !(fabs(stored - old) > margin)) continue;
+    td_set_bits_at(&c->expected.arrays[operand], at.offset, td_bits_at(&c->actual.arrays[operand], at.offset));
+    td_set_bits_at(allowed, at.position, td_bits_from_double(allowed->dtype, TD_MUST_CHANGE));
+  }
+}
+
+td_status td_comparison_find_stores(td_comparison *c, td_error *err) {
+  int count = c->call.signature->operand_count;
+  /* The caller's array may hold the right values already. */
+  for (int n = 0; n < count; n++) {
+    const td_array *before = &c->before.arrays[n];
+    if (!c->allowed[n].data || !is_only_stored(c, n)) continue;
+    TD_EACH_ELEMENT(at, before)
+    if (td_allowed_at(&c->allowed[n], at.position) < 0)
+      td_set_bits_at(before, at.offset, td_bits_from_double(before->dtype, UNLIKELY_RESULT));
+  }
+  td_status status = td_comparison_run(c, &c->call, err);
+  for (int n = 0; n < count && !status; n++)
+    if (c->allowed[n].data) mark_stores(c, n);
   return status;
 }

@@ -13,11 +13,14 @@ typedef struct td_comparison {
   td_stage remote;                   /* the same on the device, while it runs */
   const td_order *order;             /* the device's; NULL for the interpreter's own */
   bool follows_order;                /* the interpreter adds in that order too */
-  /* For each output, dense: the difference that an element may show, or -1 if the interpreter did not write it. With
-     no `data`, nothing is known of what was written, and nothing may differ. */
+  /* For each output, dense: the difference that an element may show, or TD_NOT_WRITTEN by the interpreter. With no
+     `data`, nothing is known of what was written, and nothing may differ. */
   td_array allowed[TD_MAX_OPERANDS];
   const td_node *steering; /* an op whose control flow or addresses may differ with no fault; or NULL */
 } td_comparison;
+
+/* Entries of `allowed` that are no difference. The second is for an element outside the sample. */
+enum { TD_NOT_WRITTEN = -1, TD_MUST_CHANGE = -2 };
 
 /* comparison.c. Set `arena` and `options` in a zeroed comparison, and end it whether these fail or not. */
 
@@ -33,6 +36,9 @@ td_status td_comparison_settle(td_comparison *c, td_error *err);
 static inline bool td_can_settle(const td_comparison *c) {
   return c->order && c->call.device->driver && !c->follows_order;
 }
+/* After a sampled td_comparison_expect, runs the call itself in full, and marks each element outside the sample that it
+   clearly changes. A later run that leaves such an element as it was is wrong. */
+td_status td_comparison_find_stores(td_comparison *c, td_error *err);
 /* Fills `actual` by running `call` on the copied arrays. It may be another trace with operands of the same names. */
 td_status td_comparison_run(td_comparison *c, const td_resolved *call, td_error *err);
 void td_comparison_end(td_comparison *c);

@@ -7,7 +7,7 @@
 #include "core/base/integer.h"
 #include "core/ir/scalar.h"
 #include "tools/diff/comparison.h"
-#include "tools/diff/place.h"
+#include "tools/diff/elements.h"
 
 /* Numbers the values of a dtype in ascending order. */
 static td_bits rank_of(td_dtype dtype, td_bits bits) {
@@ -21,13 +21,13 @@ static double difference_of(td_dtype dtype, const td_diff_element *e) {
   return isnan(e->expected - e->actual) ? INFINITY : fabs(e->expected - e->actual);
 }
 
-static td_verdict judge_element(const td_comparison *c, int operand, const td_place *place, td_diff_element *e) {
+static td_verdict judge_element(const td_comparison *c, int operand, const td_element *at, td_diff_element *e) {
   td_dtype dtype = c->actual.arrays[operand].dtype;
-  td_bits expected = td_bits_at(&c->expected.arrays[operand], place->offset);
-  td_bits actual = td_bits_at(&c->actual.arrays[operand], place->offset);
+  td_bits expected = td_bits_at(&c->expected.arrays[operand], at->offset);
+  td_bits actual = td_bits_at(&c->actual.arrays[operand], at->offset);
   if (expected == actual) return TD_SAME;
-  double derived = td_allowed_at(&c->allowed[operand], place->position);
-  *e = (td_diff_element){place->index, td_bits_to_double(dtype, expected), td_bits_to_double(dtype, actual),
+  double derived = td_allowed_at(&c->allowed[operand], at->position);
+  *e = (td_diff_element){at->index, td_bits_to_double(dtype, expected), td_bits_to_double(dtype, actual),
                          fmax(derived, 0), INFINITY};
   if (isnan(e->expected) && isnan(e->actual)) return TD_SAME;
   td_bits from = rank_of(dtype, expected), to = rank_of(dtype, actual);
@@ -42,8 +42,8 @@ static td_verdict judge_element(const td_comparison *c, int operand, const td_pl
 }
 
 td_verdict td_judge_element(const td_comparison *c, int operand, int64_t position, td_diff_element *element) {
-  td_place place = td_place_at(&c->actual.arrays[operand], position);
-  return judge_element(c, operand, &place, element);
+  td_element at = td_element_at(&c->actual.arrays[operand], position);
+  return judge_element(c, operand, &at, element);
 }
 
 typedef struct range {
@@ -69,19 +69,23 @@ static pattern new_pattern(const td_comparison *c, int operand) {
 
 static void include(range *r, int64_t value) { *r = (range){td_smaller(r->low, value), td_larger(r->high, value)}; }
 
-static void add_to_pattern(const td_comparison *c, int operand, const td_place *place, pattern *p) {
+static bool is_untouched(const td_comparison *c, int operand, const td_element *at) {
+  return td_bits_at(&c->actual.arrays[operand], at->offset) == td_bits_at(&c->before.arrays[operand], at->offset);
+}
+
+static void add_to_pattern(const td_comparison *c, int operand, const td_element *at, pattern *p) {
   const td_array *array = &c->actual.arrays[operand];
   bool is_at_edge = false;
   for (int axis = 0; axis < array->rank; axis++) {
-    int64_t index = place->index.at[axis], side = p->sides[axis];
+    int64_t index = at->index.at[axis], side = p->sides[axis];
     include(&p->indices[axis], index);
     if (!side) continue;
     include(&p->in_block[axis], index % side);
     is_at_edge |= array->shape[axis] > side && index / side == array->shape[axis] / side;
   }
   p->at_edge += is_at_edge;
-  p->untouched += td_bits_at(array, place->offset) == td_bits_at(&c->before.arrays[operand], place->offset);
-  p->unexpected += td_allowed_at(&c->allowed[operand], place->position) < 0;
+  p->untouched += is_untouched(c, operand, at);
+  p->unexpected += td_allowed_at(&c->allowed[operand], at->position) == TD_NOT_WRITTEN;
 }
 
 static bool is_band(range r, int64_t extent) { return 2 * (r.high - r.low + 1) <= extent; }
@@ -117,14 +121,15 @@ td_diff_output *td_judge_output(const td_comparison *c, int operand) {
   o->name = td_arena_string(c->arena, c->call.signature->operands[operand].name);
   o->dtype = array->dtype;
   pattern p = new_pattern(c, operand);
-  TD_EACH_PLACE(place, array) {
-    double allowed = td_allowed_at(&c->allowed[operand], place.position);
-    if (allowed < 0 && c->options.sample) continue;
+  TD_EACH_ELEMENT(at, array) {
+    double allowed = td_allowed_at(&c->allowed[operand], at.position);
+    bool is_missed = allowed == TD_MUST_CHANGE && is_untouched(c, operand, &at);
+    if (allowed < 0 && c->options.sample && !is_missed) continue;
     o->compared++;
     if (isinf(allowed)) o->unbounded++;
     else if (allowed > o->largest_allowed) o->largest_allowed = allowed;
     td_diff_element e;
-    td_verdict v = judge_element(c, operand, &place, &e);
+    td_verdict v = judge_element(c, operand, &at, &e);
     if (v == TD_SAME) continue;
     o->unequal++;
     o->most_ulps = fmax(o->most_ulps, e.ulps);
@@ -133,7 +138,7 @@ td_diff_output *td_judge_output(const td_comparison *c, int operand) {
     if (v != TD_WRONG) continue;
     o->failed++;
     keep_if_worst(o, &e);
-    add_to_pattern(c, operand, &place, &p);
+    add_to_pattern(c, operand, &at, &p);
   }
   o->pattern = o->failed ? pattern_text(c->arena, array, o, &p) : "";
   return o;

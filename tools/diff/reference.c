@@ -20,7 +20,10 @@ static td_status expect(td_arena *arena, void *user, td_error *err) {
   c->arena = arena;
   td_status status = td_comparison_begin(c, r->call, err);
   if (status) return status;
-  if (c->options.sample && !td_comparison_expect(c, td_private_form(c), NULL, NULL)) return TD_OK;
+  if (c->options.sample && !td_comparison_expect(c, td_private_form(c), NULL, NULL)) {
+    td_comparison_find_stores(c, NULL); /* if the call cannot run as it is given, its check will say why */
+    return TD_OK;
+  }
   c->options.sample = 0;
   return td_comparison_expect(c, td_private_form(c), NULL, err);
 }

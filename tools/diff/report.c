@@ -7,7 +7,7 @@
 #include "core/ir/text/print.h"
 #include "tools/diff/bounds/bounds.h"
 #include "tools/diff/comparison.h"
-#include "tools/diff/place.h"
+#include "tools/diff/elements.h"
 
 void td_append_coords(td_text *out, const td_coords *coords) {
   td_append(out, "[");

@@ -5,7 +5,7 @@
 #define TD_TOOLS_DIFF_BOUNDS_BOUNDS_H
 
 #include "core/ir/order.h"
-#include "tools/diff/bounds/rewrite.h"
+#include "tools/diff/bounds/twins.h"
 
 /* What is known of how the device adds. */
 typedef struct td_known_order {
@@ -14,7 +14,7 @@ typedef struct td_known_order {
 } td_known_order;
 
 typedef struct td_bounds {
-  td_cursor at;
+  td_ir *ir;      /* whose cursor says where the ops go */
   td_dtype dtype; /* of every bound: f32, or f64 in a kernel that has any */
   td_known_order device;
   td_node **of; /* by node id: a tile of the node's shape, or NULL if the modes must agree */
@@ -39,12 +39,12 @@ td_node *td_bound_unless(td_bounds *s, td_node *bound, td_node *incoming);
 typedef struct td_error_flow td_error_flow;
 
 /* Changes nothing. With `derive` false, nothing may differ. */
-td_error_flow *td_find_error_flow(const td_ir *ir, bool derive, td_known_order device);
+td_error_flow *td_find_error_flow(td_ir *ir, bool derive, td_known_order device);
 /* The first op whose control flow or addresses may differ between modes, or NULL. No bound covers what follows it. */
 const td_node *td_find_steering(const td_error_flow *flow);
-/* Gives the outputs of the flow's `ir` a twin that the kernel fills with the bound of each element that it writes;
+/* Gives the outputs of the flow's kernel a twin that the kernel fills with the bound of each element that it writes;
    `twins` gets their operand numbers, or -1. Where nothing may differ, a twin only marks what was written. Returns
    false if the twins that matter do not fit in the signature. */
-bool td_propagate_bounds(td_error_flow *flow, td_ir *ir, int twins[TD_MAX_OPERANDS]);
+bool td_propagate_bounds(td_error_flow *flow, int twins[TD_MAX_OPERANDS]);
 
 #endif

@@ -6,10 +6,20 @@
 
 #include "core/ir/scalar.h"
 
-#define OP(op, ...) td_put_op(&s->at, TD_OP_##op, __VA_ARGS__)
+#define OP(op, ...) elementwise(s, TD_OP_##op, TD_NODES(__VA_ARGS__))
 
-static td_node *number(td_bounds *s, double value) { return td_put_number(&s->at, s->dtype, value); }
-static td_node *real(td_bounds *s, td_node *x) { return td_put_cast(&s->at, x, s->dtype); }
+static td_node *elementwise(td_bounds *s, td_op op, int count, td_node *const *args) {
+  return td_make_map(s->ir, op, td_ops[op].result == TD_GIVES_BOOL ? TD_BOOL : args[count - 1]->type.dtype, count,
+                     args);
+}
+
+static td_node *converted(td_bounds *s, td_node *x, td_dtype dtype) {
+  return td_make_map(s->ir, TD_OP_CAST, dtype, 1, &x);
+}
+static td_node *real(td_bounds *s, td_node *x) { return converted(s, x, s->dtype); }
+static td_node *number(td_bounds *s, double value) {
+  return td_make_constant(s->ir, s->dtype, td_bits_from_double(s->dtype, value));
+}
 static td_node *magnitude(td_bounds *s, td_node *x) { return OP(ABS, real(s, x)); }
 static td_node *times(td_bounds *s, td_node *x, double factor) { return OP(MUL, x, number(s, factor)); }
 /* Either may be NULL, which is zero. */
@@ -25,10 +35,7 @@ static td_node *infinite_if_nan(td_bounds *s, td_node *bound) {
   return OP(SELECT, OP(EQ, bound, bound), bound, number(s, INFINITY));
 }
 
-static td_node *shaped(td_bounds *s, td_node *x, const td_node *like) {
-  if (td_same_shape(&x->type, &like->type)) return x;
-  return td_put(&s->at, TD_OP_BROADCAST, td_with_dtype(like->type, s->dtype), 1, &x);
-}
+static td_node *shaped(td_bounds *s, td_node *x, const td_node *like) { return td_make_full(s->ir, x, &like->type); }
 
 static td_node *of_arg_or_zero(td_bounds *s, const td_node *node, int i) {
   return of_arg(s, node, i) ? of_arg(s, node, i) : shaped(s, number(s, 0), node->args[i]);
@@ -61,7 +68,8 @@ static td_node *unless_overflows(td_bounds *s, td_node *bound, td_node *size, td
 static td_node *unless_wraps(td_bounds *s, td_node *bound, td_node *x) {
   td_dtype dtype = x->type.dtype;
   td_node *room = td_dtype_in(dtype, TD_SIGNED) ? OP(MAX, x, OP(NOT, x)) : OP(MIN, x, OP(NOT, x));
-  if (td_dtype_in(dtype, TD_SIGNED)) room = OP(SUB, td_put_bits(&s->at, dtype, td_identity(TD_OP_MIN, dtype)), room);
+  if (td_dtype_in(dtype, TD_SIGNED))
+    room = OP(SUB, td_make_constant(s->ir, dtype, td_identity(TD_OP_MIN, dtype)), room);
   return OP(SELECT, OP(LE, bound, real(s, room)), bound, number(s, INFINITY));
 }
 
@@ -129,12 +137,12 @@ static td_node *from_corners(td_bounds *s, td_node *node, td_node *incoming) {
     td_node *x = node->args[i], *bound = of_arg(s, node, i);
     if (!bound) continue;
     varied |= 1 << i;
-    ends[i][0] = td_put_cast(&s->at, OP(SUB, real(s, x), bound), x->type.dtype);
-    ends[i][1] = td_put_cast(&s->at, OP(NEG, OP(SUB, OP(NEG, real(s, x)), bound)), x->type.dtype); /* keeps -0 */
+    ends[i][0] = converted(s, OP(SUB, real(s, x), bound), x->type.dtype);
+    ends[i][1] = converted(s, OP(NEG, OP(SUB, OP(NEG, real(s, x)), bound)), x->type.dtype); /* keeps -0 */
   }
   for (int corner = 0; corner <= varied; corner++) {
     if (corner & ~varied) continue;
-    td_node *result = td_put_like(&s->at, node, node->type.dtype);
+    td_node *result = td_make_retyped(s->ir, node, node->type.dtype);
     for (int i = 0; i < node->arg_count; i++)
       if (ends[i][0]) result->args[i] = ends[i][corner >> i & 1];
     result = real(s, result);
@@ -279,7 +287,7 @@ static td_node *of_reordering(td_bounds *s, td_node *total, td_node *magnitudes,
 }
 
 static td_node *fold(td_bounds *s, const td_node *like, td_op combine, td_node *x) {
-  td_node *folded = td_put_like(&s->at, like, s->dtype);
+  td_node *folded = td_make_retyped(s->ir, like, s->dtype);
   folded->attrs.combine = combine;
   folded->args[0] = x;
   return folded;
@@ -318,7 +326,7 @@ static td_node *of_fold(td_bounds *s, td_node *node) {
 
 static td_node *dot(td_bounds *s, const td_node *like, td_node *a, td_node *b, td_node *acc) {
   td_node *args[] = {a, b, acc ? acc : shaped(s, number(s, 0), like)};
-  return td_put(&s->at, TD_OP_DOT, td_with_dtype(like->type, s->dtype), 3, args);
+  return td_make(s->ir, TD_OP_DOT, td_with_dtype(like->type, s->dtype), 3, args);
 }
 
 static td_node *of_dot(td_bounds *s, td_node *node) {
@@ -351,7 +359,7 @@ static td_node *of_dot(td_bounds *s, td_node *node) {
 static td_node *of_rearrangement(td_bounds *s, td_node *node) {
   td_node *args[2];
   for (int i = 0; i < node->arg_count; i++) args[i] = of_arg_or_zero(s, node, i);
-  td_node *bound = td_put_like(&s->at, node, s->dtype);
+  td_node *bound = td_make_retyped(s->ir, node, s->dtype);
   for (int i = 0; i < node->arg_count; i++) bound->args[i] = args[i];
   return bound;
 }

@@ -2,6 +2,8 @@
  * twins. */
 #include <math.h>
 
+#include "core/ir/scalar.h"
+#include "core/ir/shorthand.h"
 #include "tools/diff/bounds/bounds.h"
 
 struct td_error_flow {
@@ -55,26 +57,26 @@ static bool spread(td_error_flow *flow, const td_node *node) {
 
 static td_node *of(const td_error_flow *flow, const td_node *node) { return node ? flow->bounds.of[node->id] : NULL; }
 
-static td_node *zero(td_error_flow *flow) { return td_put_number(&flow->bounds.at, flow->bounds.dtype, 0); }
+static td_node *zero(td_error_flow *flow) { return td_make_constant(flow->bounds.ir, flow->bounds.dtype, 0); }
+
+static td_node *unbounded(td_error_flow *flow) {
+  return td_make_constant(flow->bounds.ir, flow->bounds.dtype, td_bits_from_double(flow->bounds.dtype, INFINITY));
+}
 
 static td_node *of_or_zero(td_error_flow *flow, const td_node *node) {
   return of(flow, node) ? of(flow, node) : zero(flow);
-}
-
-static td_node *filled(td_error_flow *flow, const td_node *like, td_node *x) {
-  if (td_same_shape(&x->type, &like->type)) return x;
-  return td_put(&flow->bounds.at, TD_OP_BROADCAST, td_with_dtype(like->type, x->type.dtype), 1, &x);
 }
 
 static td_node *of_read(td_error_flow *flow, td_node *read) {
   td_node *twin =
       has(flow, holder_of(flow, td_access_memory(read))) ? flow->twins[read->args[TD_ACCESS_MEMORY]->id] : NULL;
   td_node *bound = of_or_zero(flow, read->args[TD_ACCESS_VALUE]);
-  if (twin) bound = td_put_twin_access(&flow->bounds.at, read, twin, bound);
-  if (twin) bound = td_put_op(&flow->bounds.at, TD_OP_MAX, bound, zero(flow)); /* an unwritten output's is negative */
+  if (twin) bound = td_make_twin_access(flow->bounds.ir, read, twin, bound);
+  if (twin)
+    bound = td_make_binary(flow->bounds.ir, TD_OP_MAX, bound, zero(flow)); /* an unwritten output's is negative */
   for (int i = TD_ACCESS_MASK; i < read->arg_count; i++)
     bound = td_bound_unless(&flow->bounds, bound, of(flow, read->args[i]));
-  return filled(flow, read, bound);
+  return td_make_full(flow->bounds.ir, bound, &read->type);
 }
 
 static void track_store(td_error_flow *flow, td_node *store, td_node *twin) {
@@ -82,22 +84,22 @@ static void track_store(td_error_flow *flow, td_node *store, td_node *twin) {
   td_node *value = store->args[TD_ACCESS_VALUE], *mask = store->args[TD_ACCESS_MASK], *bound = of_or_zero(flow, value);
   bool derives = has(flow, td_access_memory(store));
   if (derives && is_reordered(flow, store))
-    bound = td_put_op(&s->at, TD_OP_ADD, bound, td_bound_of_accumulating(s, store));
-  if (derives && is_exchange(store)) bound = td_put_number(&s->at, s->dtype, INFINITY);
+    bound = td_make_binary(s->ir, TD_OP_ADD, bound, td_bound_of_accumulating(s, store));
+  if (derives && is_exchange(store)) bound = unbounded(flow);
   if (of(flow, mask)) {
     bound = td_bound_unless(s, bound, of(flow, mask));
-    mask = td_put_op(&s->at, TD_OP_OR, mask, td_put_cast(&s->at, of(flow, mask), TD_BOOL));
+    mask = td_make_binary(s->ir, TD_OP_OR, mask, cast(s->ir, of(flow, mask), TD_BOOL));
   }
-  if (store->op == TD_OP_UPDATE) td_put_twin_access(&s->at, store, twin, zero(flow))->attrs.combine = TD_OP_MAX;
+  if (store->op == TD_OP_UPDATE) td_make_twin_access(s->ir, store, twin, zero(flow))->attrs.combine = TD_OP_MAX;
   if (store->op == TD_OP_UPDATE && !derives) return;
-  td_node *twin_store = td_put_twin_access(&s->at, store, twin, bound);
+  td_node *twin_store = td_make_twin_access(s->ir, store, twin, bound);
   twin_store->args[TD_ACCESS_MASK] = mask;
   if (store->op == TD_OP_UPDATE) twin_store->attrs.combine = TD_OP_ADD;
 }
 
 static void track(td_error_flow *flow, td_ir *ir, td_node *node) {
   td_bounds *s = &flow->bounds;
-  s->at = td_cursor_after(ir, node);
+  td_go_beside(ir, node);
   if (node->op == TD_OP_SCRATCH) {
     if (has(flow, node)) flow->twins[node->id] = td_twin_memory(ir, node, s->dtype, NULL);
   } else if (node->op == TD_OP_WINDOW) {
@@ -106,7 +108,7 @@ static void track(td_error_flow *flow, td_ir *ir, td_node *node) {
   } else if (node->op == TD_OP_WRITE || node->op == TD_OP_UPDATE) {
     td_node *twin = flow->twins[node->args[TD_ACCESS_MEMORY]->id];
     if (twin) track_store(flow, node, twin);
-    if (has(flow, node)) s->of[node->id] = filled(flow, node, td_put_number(&s->at, s->dtype, INFINITY));
+    if (has(flow, node)) s->of[node->id] = td_make_full(ir, unbounded(flow), &node->type);
   } else if (has(flow, node) && node->op != TD_OP_ARRAY) {
     s->of[node->id] = node->op == TD_OP_READ ? of_read(flow, node) : td_bound_of_value(s, node);
   }
@@ -117,13 +119,13 @@ static bool is_steered(const td_error_flow *flow, const td_node *node) {
   return node->body && any_arg_has(flow, node, 0);
 }
 
-td_error_flow *td_find_error_flow(const td_ir *ir, bool derive, td_known_order device) {
+td_error_flow *td_find_error_flow(td_ir *ir, bool derive, td_known_order device) {
   td_error_flow *flow = TD_NEW(ir->arena, td_error_flow, 1);
-  *flow =
-      (td_error_flow){.bounds = {.dtype = TD_F32, .device = device, .of = TD_NEW(ir->arena, td_node *, ir->node_count)},
-                      .nodes = td_list_nodes(ir),
-                      .may_differ = TD_NEW(ir->arena, bool, ir->node_count),
-                      .twins = TD_NEW(ir->arena, td_node *, ir->node_count)};
+  *flow = (td_error_flow){
+      .bounds = {.ir = ir, .dtype = TD_F32, .device = device, .of = TD_NEW(ir->arena, td_node *, ir->node_count)},
+      .nodes = td_list_nodes(ir),
+      .may_differ = TD_NEW(ir->arena, bool, ir->node_count),
+      .twins = TD_NEW(ir->arena, td_node *, ir->node_count)};
   TD_EACH(node, &ir->top) {
     const td_operand *operand = node->op == TD_OP_ARRAY ? &ir->signature->operands[node->attrs.index] : NULL;
     if (operand && operand->is_output && operand->alias >= 0) flow->aliases[operand->alias] = node;
@@ -143,7 +145,8 @@ const td_node *td_find_steering(const td_error_flow *flow) {
   return *node;
 }
 
-bool td_propagate_bounds(td_error_flow *flow, td_ir *ir, int twins[TD_MAX_OPERANDS]) {
+bool td_propagate_bounds(td_error_flow *flow, int twins[TD_MAX_OPERANDS]) {
+  td_ir *ir = flow->bounds.ir;
   for (int i = 0; i < TD_MAX_OPERANDS; i++) twins[i] = -1;
   for (int with_error = 1; with_error >= 0; with_error--)
     for (td_node **node = flow->nodes; *node; node++) {

@@ -1,24 +1,26 @@
 /* Visiting the elements of a host array in row-major order. */
-#ifndef TD_TOOLS_DIFF_PLACE_H
-#define TD_TOOLS_DIFF_PLACE_H
+#ifndef TD_TOOLS_DIFF_ELEMENTS_H
+#define TD_TOOLS_DIFF_ELEMENTS_H
+
+#include <string.h>
 
 #include "core/array.h"
 #include "core/base/dtype.h"
 #include "tandem/debug.h"
 
-typedef struct td_place {
+typedef struct td_element {
   int64_t position, count; /* in row-major order, and of all the elements */
   int64_t offset;          /* in elements, by the array's strides */
   td_coords index;
-} td_place;
+} td_element;
 
-static inline td_place td_place_at(const td_array *array, int64_t position) {
-  td_place place = {position, td_array_elements(array), 0, {.rank = array->rank}};
+static inline td_element td_element_at(const td_array *array, int64_t position) {
+  td_element at = {position, td_array_elements(array), 0, {.rank = array->rank}};
   for (int axis = array->rank - 1; axis >= 0 && position; position /= array->shape[axis--]) {
-    place.index.at[axis] = position % array->shape[axis];
-    place.offset += place.index.at[axis] * array->strides[axis];
+    at.index.at[axis] = position % array->shape[axis];
+    at.offset += at.index.at[axis] * array->strides[axis];
   }
-  return place;
+  return at;
 }
 
 static inline int64_t td_offset_of(const td_array *array, const td_coords *index) {
@@ -27,20 +29,20 @@ static inline int64_t td_offset_of(const td_array *array, const td_coords *index
   return offset;
 }
 
-static inline void td_next_place(const td_array *array, td_place *place) {
-  place->position++;
+static inline void td_next_element(const td_array *array, td_element *at) {
+  at->position++;
   for (int axis = array->rank - 1; axis >= 0; axis--) {
-    if (++place->index.at[axis] < array->shape[axis]) {
-      place->offset += array->strides[axis];
+    if (++at->index.at[axis] < array->shape[axis]) {
+      at->offset += array->strides[axis];
       return;
     }
-    place->offset -= (array->shape[axis] - 1) * array->strides[axis];
-    place->index.at[axis] = 0;
+    at->offset -= (array->shape[axis] - 1) * array->strides[axis];
+    at->index.at[axis] = 0;
   }
 }
 
-#define TD_EACH_PLACE(place, array) \
-  for (td_place place = td_place_at(array, 0); place.position < place.count; td_next_place(array, &place))
+#define TD_EACH_ELEMENT(at, array) \
+  for (td_element at = td_element_at(array, 0); at.position < at.count; td_next_element(array, &at))
 
 static inline td_bits td_bits_at(const td_array *array, int64_t offset) {
   const void *first = td_array_address(array);
@@ -50,6 +52,10 @@ static inline td_bits td_bits_at(const td_array *array, int64_t offset) {
   case 4: return ((const uint32_t *)first)[offset];
   default: return ((const uint64_t *)first)[offset];
   }
+}
+
+static inline void td_set_bits_at(const td_array *array, int64_t offset, td_bits bits) {
+  memcpy(td_array_address(array) + offset * td_dtype_size(array->dtype), &bits, (size_t)td_dtype_size(array->dtype));
 }
 
 /* An entry of a td_comparison's `allowed`. */
