@@ -4,7 +4,8 @@
 #include "cli/job.h"
 
 static const cli_option options[] = {
-    {"--target", "TARGET", "ir, lowered[:TARGET], sm_80, sm_90a (the default), sm_100, sm_120, opencl or opencl-intel"},
+    {"--target", "TARGET",
+     "ir, lowered[:TARGET][@PASS], sm_80, sm_90a (the default), sm_100, sm_120, opencl or opencl-intel"},
     {0}};
 
 static cli_exit emit(const cli_line *line) {

@@ -43,8 +43,8 @@ static void check_against(const use *output, const use *other) {
   /* An array is replaced only under its own name. Timings are added to. */
   bool is_in_place = other->format == output->format && (is_same_entry || output->format == CLI_TUNING_FILE);
   if (!is_in_place)
-    cli_fail(CLI_BAD_USAGE, "%s would be written to %s, and so replace %s, which holds %s; name another file",
-             output->role, output->path, other->path, other->role);
+    cli_fail(CLI_BAD_USAGE, "%s would be written to %s, and so replace the file that holds %s; name another",
+             output->role, output->path, other->role);
 }
 
 /* A name with no ending, or one that is a number, claims no format. */

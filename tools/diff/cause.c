@@ -102,7 +102,7 @@ static td_status find_writer(search *s, td_error *err) {
   td_bits extents[TD_MAX_RANK];
   td_formula_eval(td_formula_new(c->arena, ir, grid->args, grid->arg_count), &binding, extents);
   td_array points = td_array_view(NULL, TD_U8, grid->arg_count, (const int64_t *)extents);
-  s->report->point = td_element_at(&points, s->point).index;
+  s->report->point = td_cursor_at(&points, s->point).index;
   return TD_OK;
 }
 
@@ -232,7 +232,7 @@ static bool find_first_difference(search *s) {
     for (int64_t i = 0; i < count; i++)
       if (td_judge_element(c, s->logs[dtype], starts[dtype] + i, &element) == s->verdict && failed++ == 0) {
         first = element;
-        in_tile = td_element_at(&tile, i).index;
+        in_tile = td_cursor_at(&tile, i).index;
       }
     starts[dtype] += count;
     if (!failed) continue;

@@ -51,7 +51,7 @@ static td_status keep_report(td_arena *arena, void *user, td_error *err) {
 static td_coords first_unchecked(const td_comparison *c, int operand) {
   int64_t position = 0;
   while (td_judge_element(c, operand, position, &(td_diff_element){0}) != TD_UNCHECKED) position++;
-  return td_element_at(&c->actual.arrays[operand], position).index;
+  return td_cursor_at(&c->actual.arrays[operand], position).index;
 }
 
 /* Of the worst element of the first output that is wrong, or else of an element that is unchecked. */

@@ -8,14 +8,14 @@
 #include "core/base/dtype.h"
 #include "tandem/debug.h"
 
-typedef struct td_element {
+typedef struct td_array_cursor {
   int64_t position, count; /* in row-major order, and of all the elements */
   int64_t offset;          /* in elements, by the array's strides */
   td_coords index;
-} td_element;
+} td_array_cursor;
 
-static inline td_element td_element_at(const td_array *array, int64_t position) {
-  td_element at = {position, td_array_elements(array), 0, {.rank = array->rank}};
+static inline td_array_cursor td_cursor_at(const td_array *array, int64_t position) {
+  td_array_cursor at = {position, td_array_elements(array), 0, {.rank = array->rank}};
   for (int axis = array->rank - 1; axis >= 0 && position; position /= array->shape[axis--]) {
     at.index.at[axis] = position % array->shape[axis];
     at.offset += at.index.at[axis] * array->strides[axis];
@@ -29,7 +29,7 @@ static inline int64_t td_offset_of(const td_array *array, const td_coords *index
   return offset;
 }
 
-static inline void td_next_element(const td_array *array, td_element *at) {
+static inline void td_advance_cursor(const td_array *array, td_array_cursor *at) {
   at->position++;
   for (int axis = array->rank - 1; axis >= 0; axis--) {
     if (++at->index.at[axis] < array->shape[axis]) {
@@ -42,7 +42,7 @@ static inline void td_next_element(const td_array *array, td_element *at) {
 }
 
 #define TD_EACH_ELEMENT(at, array) \
-  for (td_element at = td_element_at(array, 0); at.position < at.count; td_next_element(array, &at))
+  for (td_array_cursor at = td_cursor_at(array, 0); at.position < at.count; td_advance_cursor(array, &at))
 
 static inline td_bits td_bits_at(const td_array *array, int64_t offset) {
   const void *first = td_array_address(array);

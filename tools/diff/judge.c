@@ -21,7 +21,7 @@ static double difference_of(td_dtype dtype, const td_diff_element *e) {
   return isnan(e->expected - e->actual) ? INFINITY : fabs(e->expected - e->actual);
 }
 
-static td_verdict judge_element(const td_comparison *c, int operand, const td_element *at, td_diff_element *e) {
+static td_verdict judge_element(const td_comparison *c, int operand, const td_array_cursor *at, td_diff_element *e) {
   td_dtype dtype = c->actual.arrays[operand].dtype;
   td_bits expected = td_bits_at(&c->expected.arrays[operand], at->offset);
   td_bits actual = td_bits_at(&c->actual.arrays[operand], at->offset);
@@ -42,7 +42,7 @@ static td_verdict judge_element(const td_comparison *c, int operand, const td_el
 }
 
 td_verdict td_judge_element(const td_comparison *c, int operand, int64_t position, td_diff_element *element) {
-  td_element at = td_element_at(&c->actual.arrays[operand], position);
+  td_array_cursor at = td_cursor_at(&c->actual.arrays[operand], position);
   return judge_element(c, operand, &at, element);
 }
 
@@ -69,11 +69,11 @@ static pattern new_pattern(const td_comparison *c, int operand) {
 
 static void include(range *r, int64_t value) { *r = (range){td_smaller(r->low, value), td_larger(r->high, value)}; }
 
-static bool is_untouched(const td_comparison *c, int operand, const td_element *at) {
+static bool is_untouched(const td_comparison *c, int operand, const td_array_cursor *at) {
   return td_bits_at(&c->actual.arrays[operand], at->offset) == td_bits_at(&c->before.arrays[operand], at->offset);
 }
 
-static void add_to_pattern(const td_comparison *c, int operand, const td_element *at, pattern *p) {
+static void add_to_pattern(const td_comparison *c, int operand, const td_array_cursor *at, pattern *p) {
   const td_array *array = &c->actual.arrays[operand];
   bool is_at_edge = false;
   for (int axis = 0; axis < array->rank; axis++) {
