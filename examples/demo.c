@@ -1,4 +1,5 @@
-/* What `make run` runs: PReLU and a GEMM in the interpreter and on every GPU, compared and timed. */
+/* What `make run` runs: PReLU and a GEMM, timed in the interpreter and on every GPU. Then the interpreter predicts each
+   bit that a GPU computes. */
 #include "examples/support.h"
 
 enum { SAMPLES = 1000, GPU_CALLS = 50 };
@@ -7,7 +8,7 @@ typedef struct job {
   const char *title, *op;
   td_array inputs[2];
   double (*expected)(const td_array *inputs, int64_t index);
-  double allowed;     /* between any two results */
+  double allowed;     /* from the f64 loop */
   double work;        /* in a call */
   const char *a_rate; /* the unit of a billion of that each second */
 } job;
@@ -21,8 +22,8 @@ static double expected_gemm(const td_array *in, int64_t index) {
   return dot_of_rows(&in[0], index / in[1].shape[0], &in[1], index % in[1].shape[0]);
 }
 
-/* Prints the time of a warm call, and returns the result on the host. */
-static td_array run(const job *j, td_device *device, int calls) {
+/* Prints the time of a warm call, and how far a sample of its result is from a plain loop. */
+static bool time_on(const job *j, td_device *device, int calls) {
   td_operator *op = td_operator_named(j->op);
   const char *const *names = td_operator_describe(op)->operands;
   td_array in[2], out, result;
@@ -34,52 +35,61 @@ static td_array run(const job *j, td_device *device, int calls) {
   double start = now();
   for (int i = 0; i < calls; i++) check(td_apply(op, td_args(first, second, td_bind("out", &out)), &err, .on = device));
   check(td_synchronize(device, NULL, &err));
-  double seconds = (now() - start) / calls;
-  printf("  %-9s %9.3f ms %9.1f %-7s  ", td_device_describe(device)->mode, seconds * 1e3, j->work / seconds * 1e-9,
-         j->a_rate);
+  double seconds = (now() - start) / calls, difference = 0;
 
   check(td_array_clone(NULL, &out, &result, &err));
-  td_array_free(&in[0]), td_array_free(&in[1]), td_array_free(&out);
-  return result;
-}
-
-static bool report(const job *j, double difference, const char *from) {
-  printf("largest difference from %s %.2g%s\n", from, difference, difference <= j->allowed ? "" : ": TOO LARGE");
+  for (int64_t i = 0, count = td_array_elements(&result); i < count; i += count / SAMPLES | 1)
+    difference = worse(difference, get_element(&result, i), j->expected(j->inputs, i));
+  printf("  %-9s %9.3f ms %9.1f %-7s  %s\n", td_device_describe(device)->mode, seconds * 1e3, j->work / seconds * 1e-9,
+         j->a_rate, difference <= j->allowed ? "within f16's rounding of an f64 loop" : "WRONG");
+  td_array_free(&in[0]), td_array_free(&in[1]), td_array_free(&out), td_array_free(&result);
   return difference <= j->allowed;
 }
 
-static bool run_everywhere(job j, td_device *interpreter) {
-  printf("%s\n", j.title);
-  td_array reference = run(&j, interpreter, 1);
-  int64_t count = td_array_elements(&reference);
-  double difference = 0;
-  for (int64_t i = 0; i < count; i += count / SAMPLES | 1)
-    difference = worse(difference, get_element(&reference, i), j.expected(j.inputs, i));
-  bool passed = report(&j, difference, "a sampled f64 loop");
+/* Runs the op on the device, and in the interpreter in the device's order of sums. */
+static bool predict(const job *j, td_device *device) {
+  td_operator *op = td_operator_named(j->op);
+  const char *const *names = td_operator_describe(op)->operands;
+  td_arg first = td_bind(names[0], &j->inputs[0]), second = td_bind(names[1], &j->inputs[1]);
+  td_array like, out;
+  td_plan plan;
+  check(td_operator_output(op, td_args(first, second), "out", &like, &err));
+  check(td_array_alloc(NULL, like.dtype, like.rank, like.shape, &out, &err));
+  check(td_operator_plan(op, td_args(first, second, td_bind("out", &out)), &plan, &err));
 
+  td_diff_report *report;
+  td_status status = td_diff(plan.kernel, plan.args, &err, .on = device, .exact = true, .report = &report);
+  /* Only Hopper's tensor cores have a model of their rounding. */
+  if (status == TD_ERR_UNSUPPORTED) status = td_diff(plan.kernel, plan.args, &err, .on = device, .report = &report);
+  if (status != TD_ERR_DIFFERENT) check(status);
+  fputs(report->text, stdout);
+  td_diff_report_free(report);
+  td_array_free(&out);
+  return status == TD_OK;
+}
+
+static td_device *gpu_at(int index) {
   td_device *device;
-  for (int n = 0; (device = td_device_at(n)); n++) {
-    if (!td_device_describe(device)->is_gpu) continue;
-    td_array result = run(&j, device, GPU_CALLS);
-    difference = 0;
-    for (int64_t i = 0; i < count; i++)
-      difference = worse(difference, get_element(&result, i), get_element(&reference, i));
-    passed &= report(&j, difference, "the interpreter");
-    td_array_free(&result);
-  }
-  td_array_free(&reference), td_array_free(&j.inputs[0]), td_array_free(&j.inputs[1]);
-  return passed;
+  for (int n = 0; (device = td_device_at(n)); n++)
+    if (td_device_describe(device)->is_gpu && index-- == 0) break;
+  return device;
+}
+
+/* It is slow, so it gets the first rows alone. */
+static td_device *stand_in_for_a_gpu(job *prelu, job *gemm) {
+  td_device *device;
+  if (td_device_open("sim:sm_90a", &device, NULL) && td_device_open("opencl", &device, NULL)) return NULL;
+  printf("No GPU was found, so %s stands in for one, on smaller arrays.\n", td_device_describe(device)->mode);
+  prelu->inputs[0].shape[0] = 1;
+  gemm->inputs[0].shape[0] = gemm->inputs[1].shape[0] = 128;
+  return device;
 }
 
 int main(void) {
-  td_device *interpreter, *device;
+  td_device *interpreter, *gpu;
   check(td_device_open("interp", &interpreter, &err));
-  int gpus = 0;
-  for (int n = 0; (device = td_device_at(n)); n++) {
-    const td_device_info *info = td_device_describe(device);
-    if (info->is_gpu) printf("%s is %s\n", info->mode, info->name), gpus++;
-  }
-  if (!gpus) printf("No GPU was found, so the interpreter runs alone.\n");
+  for (int n = 0; (gpu = gpu_at(n)); n++)
+    printf("%s is %s\n", td_device_describe(gpu)->mode, td_device_describe(gpu)->name);
 
   /* Each allowance is one step of f16 at the largest results. */
   job prelu = {.title = "PReLU, f16, 32 x 64 x 56 x 56",
@@ -96,7 +106,19 @@ int main(void) {
               .allowed = 0x1p-4,
               .work = 2.0 * 1024 * 2048 * 4096,
               .a_rate = "GFLOP/s"};
-  bool passed = run_everywhere(prelu, interpreter);
-  passed &= run_everywhere(gemm, interpreter);
+  job *jobs[] = {&prelu, &gemm};
+  bool passed = true;
+  for (int i = 0; i < 2; i++) {
+    puts(jobs[i]->title);
+    passed &= time_on(jobs[i], interpreter, 1);
+    for (int n = 0; (gpu = gpu_at(n)); n++) passed &= time_on(jobs[i], gpu, GPU_CALLS);
+  }
+
+  puts("\nThe interpreter predicts the bits of the generated code.");
+  gpu = gpu_at(0) ? gpu_at(0) : stand_in_for_a_gpu(&prelu, &gemm);
+  if (!gpu) puts("There is no device to show that on.");
+  for (int n = 1; gpu; gpu = gpu_at(n++))
+    for (int i = 0; i < 2; i++) passed &= predict(jobs[i], gpu);
+  for (int i = 0; i < 2; i++) td_array_free(&jobs[i]->inputs[0]), td_array_free(&jobs[i]->inputs[1]);
   return passed ? EXIT_SUCCESS : EXIT_FAILURE;
 }
