@@ -23,7 +23,11 @@ static bool add_integer(td_py_call *call, const char *name, PyObject *number) {
   int overflow;
   td_arg arg = td_bind_int(name, PyLong_AsLongLongAndOverflow(number, &overflow));
   if (overflow) arg = td_bind_uint(name, PyLong_AsUnsignedLongLong(number));
-  return !PyErr_Occurred() && add_arg(call, arg);
+  if (!PyErr_Occurred()) return add_arg(call, arg);
+  if (!overflow) return false;
+  PyErr_Clear();
+  return td_py_refuse(TD_ERR_ARGUMENT, "%U: \"%s\" is an integer of more than 64 bits; pass float() of it to round it",
+                      call->program->name, name);
 }
 
 static bool read_shape_struct(PyObject *object, td_array *array) {
@@ -132,7 +136,7 @@ bool td_py_begin_call(td_py_call *call, PyObject *self, PyObject *args, PyObject
   memset(call, 0, offsetof(td_py_call, err));
   call->stream = (td_py_stream){0};
   call->needs_data = needs_data;
-  call->arg_count = call->array_count = call->output_count = call->loan_count = call->out_count = 0;
+  call->arg_count = call->array_count = call->output_count = call->loan_count = call->out_count = call->new_count = 0;
   call->out = NULL, call->args[0].name = NULL;
   if (!(call->program = launcher->program)) return td_py_refuse(TD_ERR_ARGUMENT, "the kernel was never initialised");
   if (td_py_is_tracing())
@@ -217,6 +221,16 @@ static td_py_array *copy_for_alias(td_py_call *call, const td_operand_info *oper
   return td_py_succeeded(call, status) ? made : NULL;
 }
 
+/* The library zeroes it, unless the kernel writes all of it. */
+static td_py_array *add_new_output(td_py_call *call, const td_operand_info *operand) {
+  td_py_array *made = add_new_array(call, operand);
+  if (!made) return NULL;
+  call->new_outputs[call->new_count++] = operand->name;
+  call->new_outputs[call->new_count] = NULL;
+  call->options.new_outputs = call->new_outputs;
+  return made;
+}
+
 bool td_py_add_outputs(td_py_call *call) {
   td_operand_info operands[TD_PY_MAX_ARRAYS];
   int count = td_py_operands(call, operands);
@@ -236,7 +250,7 @@ bool td_py_add_outputs(td_py_call *call) {
     } else if (!output && call->out) {
       return td_py_refuse(TD_ERR_ARGUMENT, "%U: out= lacks an array for \"%s\"", call->program->name, operand->name);
     } else if (!output) {
-      output = add_new_array(call, operand);
+      output = add_new_output(call, operand);
     }
     if (!output) return false;
     output->is_output = true;

@@ -1,4 +1,6 @@
-/* The parts of the DLPack 1.3 ABI that a consumer needs. Distributions still ship headers without them. */
+/* The parts of the DLPack 1.3 ABI that a consumer needs. They are declared here, as the drivers' are, so that a C
+   compiler alone builds the package: distributions ship older headers. test_dlpack.py holds them to the upstream one.
+ */
 #ifndef TD_PYTHON_DLPACK_H
 #define TD_PYTHON_DLPACK_H
 

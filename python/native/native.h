@@ -134,7 +134,8 @@ typedef struct td_py_call {
   bool needs_data;
   int arg_count, array_count, output_count, loan_count;
   PyObject *out; /* as it was given, or NULL */
-  int out_count;
+  int out_count, new_count;
+  const char *new_outputs[TD_PY_MAX_ARRAYS + 1];
   td_py_array *outputs[TD_PY_MAX_ARRAYS];
   td_arg args[TD_PY_MAX_ARGS + 1];
   td_py_array arrays[TD_PY_MAX_ARRAYS];

@@ -24,7 +24,6 @@ _C: Any = torch._C
 _AS_AN_OP = "make the kernel an op with tandem.torch.custom_op"
 _DTYPES = {code: getattr(torch, dtype.name) for code, dtype in by_code.items()}
 _TRACING_MODES = tuple(_C._TorchDispatchModeKey.__members__.values())  # fake, proxy and functional
-_is_pre_dispatch = functools.partial(_C._dispatch_tls_is_dispatch_key_included, _C.DispatchKey.PreDispatch)
 
 
 class _NoGradient(torch.autograd.Function):
@@ -83,10 +82,9 @@ def _show_to_modes(call: str, inputs: Sequence[torch.Tensor], outputs: Sequence[
 
 
 def _is_traced() -> bool:
-    has_modes = _C._len_torch_dispatch_stack() > 0
-    return bool(
-        _C._is_tracing() or _is_pre_dispatch() or (has_modes and any(map(_C._get_dispatch_mode, _TRACING_MODES)))
-    )
+    if _C._is_tracing() or _C._dispatch_tls_is_dispatch_key_included(_C.DispatchKey.PreDispatch):
+        return True
+    return _C._len_torch_dispatch_stack() > 0 and any(map(_C._get_dispatch_mode, _TRACING_MODES))
 
 
 def _why_not_plain(x: torch.Tensor) -> str | None:
@@ -122,7 +120,7 @@ class Torch(Framework):
     observers = (
         (_C._len_torch_dispatch_stack, 0),
         (_C._is_tracing, False),
-        (_is_pre_dispatch, False),
+        (_C._is_torch_function_mode_enabled, False),  # as it is in a trace before dispatch, and quicker to ask
         (functools.partial(getattr, forward_ad, "_current_level"), -1),
     )
     mark_written = staticmethod(_C._increment_version)

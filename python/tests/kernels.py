@@ -30,6 +30,13 @@ def increment(x: td.Operand) -> None:
     td.output(x.shape, x.dtype, block=(128,), index=i, alias=x)[...] = before[...] + 1
 
 
+histogram = td.pallas_call(
+    lambda keys, out: td.atomic_add(out, keys[...], 1),
+    td.ShapeDtypeStruct((64,), td.int32),
+    out_specs=td.BlockSpec(partial=True),
+)
+
+
 def run(function: Callable[..., Any], *arrays: Any, like: Any = X) -> Any:
     """The value of a function of whole arrays."""
 

@@ -1,11 +1,12 @@
 """Arrays on a GPU, and each framework's current stream."""
 
+import gc
 import os
 from typing import Any
 
 import numpy as np
 import pytest
-from kernels import add, increment, run_examples
+from kernels import add, histogram, increment, run_examples
 
 import tandem as td
 
@@ -65,6 +66,64 @@ def test_a_graph_captures_calls(torch: Any) -> None:
         x.fill_(value)
         graph.replay()
         assert out.tolist() == [3 * value] * COUNT
+
+
+def affine(x: Any, shift: int) -> Any:
+    """Its kernel is dropped as soon as it is launched."""
+    return td.pallas_call(lambda x, out: td.store(out, x[...] * 2 + shift), x)(x)
+
+
+def test_a_graph_outlives_its_kernels(torch: Any) -> None:
+    x = torch.ones(COUNT, device="cuda")
+    affine(x, 1)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        out = td.pointwise(lambda x: -x)(affine(x, 1))
+        gc.collect()
+    for shift in range(2, 5):
+        assert affine(x, shift)[0] == 2 + shift
+    gc.collect()
+    x.fill_(3)
+    graph.replay()
+    assert out.tolist() == [-7] * COUNT
+
+
+def test_queued_work_outlives_its_kernels_and_temporaries(torch: Any) -> None:
+    with torch.cuda.stream(torch.cuda.Stream()):
+        x = torch.ones(COUNT, device="cuda")
+        affine(x, 1)
+        torch.cuda._sleep(10 * SPIN_CYCLES)
+        out = affine(affine(x + 1, 1), 1)
+        gc.collect()
+        reused = [torch.full_like(x, -1) for _ in range(4)]
+        assert (out.tolist(), sum(reused)[0]) == ([11] * COUNT, -4)
+
+
+def test_each_replay_zeroes_a_new_output_and_copies_an_overlapped_input(torch: Any) -> None:
+    keys, x = torch.tensor([0, 1, 1, 3], device="cuda"), torch.zeros(COUNT + 1, device="cuda")
+    histogram.prepare(keys)
+    add(x[:-1], x[:-1], out=x[1:])
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        counts = histogram(keys)
+        add(x[:-1], x[:-1], out=x[1:])
+    for _ in range(2):
+        x.copy_(torch.arange(COUNT + 1))
+        graph.replay()
+        assert counts.tolist() == [1, 2, 0, 1] + [0] * 60
+        assert x[1:].tolist() == list(range(0, 2 * COUNT, 2))
+
+
+def test_autograd_sees_a_call_on_the_gpu(torch: Any) -> None:
+    w, x = torch.ones(COUNT, device="cuda", requires_grad=True), torch.ones(COUNT, device="cuda")
+    loss = (w * x).sum()
+    increment(x)
+    with pytest.raises(RuntimeError, match="inplace"):
+        loss.backward()
+    with pytest.raises(td.UnsupportedError, match="no gradient"):
+        add(w, x).sum().backward()
+    view = x[4:]
+    x.untyped_storage().resize_(0)
+    with pytest.raises(BufferError, match="freed"):
+        add(view, view)
 
 
 def test_the_readmes_gemm(torch: Any) -> None:

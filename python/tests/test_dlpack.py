@@ -1,15 +1,18 @@
 """The rules of DLPack, against a producer that is written here with ctypes."""
 
 import ctypes
+import functools
 import gc
+import subprocess
 import weakref
 from ctypes import POINTER, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p
+from pathlib import Path
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 import pytest
-from kernels import add, increment
+from kernels import ROOT, add, histogram, increment
 
 import tandem as td
 
@@ -80,6 +83,25 @@ class OldProducer(Producer):
 
 
 ZEROS = np.zeros(4, np.float32)
+SAME_ABI = """
+#define SAME(a, b) _Static_assert((int)(a) == (int)(b), #a);
+#define AT(ours, a, theirs, b) SAME(offsetof(ours, a), offsetof(theirs, b)) \
+                               SAME(sizeof(((ours *)0)->a), sizeof(((theirs *)0)->b))
+#define TENSOR(a, b) AT(dl_tensor, a, DLTensor, b)
+#define VERSIONED(a, b) AT(dl_versioned, a, DLManagedTensorVersioned, b)
+#define EXCHANGE(a, b) AT(dl_exchange, a, DLPackExchangeAPI, b)
+TENSOR(data, data) TENSOR(device_type, device.device_type) TENSOR(device_id, device.device_id) TENSOR(rank, ndim)
+TENSOR(code, dtype.code) TENSOR(bits, dtype.bits) TENSOR(lanes, dtype.lanes)
+TENSOR(shape, shape) TENSOR(strides, strides) TENSOR(byte_offset, byte_offset)
+AT(dl_unversioned, tensor, DLManagedTensor, dl_tensor) AT(dl_unversioned, deleter, DLManagedTensor, deleter)
+VERSIONED(major, version.major) VERSIONED(deleter, deleter) VERSIONED(flags, flags) VERSIONED(tensor, dl_tensor)
+EXCHANGE(major, header.version.major) EXCHANGE(older, header.prev_api)
+EXCHANGE(borrow, dltensor_from_py_object_no_sync) EXCHANGE(current_stream, current_work_stream)
+SAME(DL_MAJOR, DLPACK_MAJOR_VERSION) SAME(DL_CPU, kDLCPU) SAME(DL_CUDA, kDLCUDA) SAME(DL_CUDA_HOST, kDLCUDAHost)
+SAME(DL_CUDA_MANAGED, kDLCUDAManaged) SAME(DL_INT, kDLInt) SAME(DL_UINT, kDLUInt) SAME(DL_FLOAT, kDLFloat)
+SAME(DL_BFLOAT, kDLBfloat) SAME(DL_BOOL, kDLBool) SAME(DL_E4M3FN, kDLFloat8_e4m3fn) SAME(DL_E5M2, kDLFloat8_e5m2)
+SAME(DL_READ_ONLY, DLPACK_FLAG_BITMASK_READ_ONLY) SAME(DL_IS_COPY, DLPACK_FLAG_BITMASK_IS_COPIED)
+"""
 
 
 @pytest.mark.parametrize(("kind", "used"), [(Producer, '"used_dltensor_versioned"'), (OldProducer, '"used_dltensor"')])
@@ -174,6 +196,25 @@ def test_a_new_tensor_is_like_torchs_own(shape: tuple[int, ...]) -> None:
         assert (type(result), result.stride()) == (torch.Tensor, x.stride())
         assert torch.equal(result, x + 1)
         assert result.detach_().resize_(100).numel() == 100
+
+
+@pytest.mark.parametrize("framework", ["numpy", "torch"])
+@pytest.mark.parametrize("on", ["interp", "checked"])
+def test_a_new_output_starts_as_zeros_and_a_given_one_as_it_is(framework: str, on: str) -> None:
+    space = pytest.importorskip(framework)
+    keys = space.asarray([0, 1, 1, 3])
+    count = histogram.options(on=on, like="sm_90a")
+    for call in count, functools.partial(td.assert_same, count):
+        for _ in range(3):
+            space.full((64,), 1234, dtype=space.int32)  # freed at once, for the output to reuse
+            assert call(keys).tolist() == [1, 2, 0, 1] + [0] * 60
+    assert count(keys, out=space.ones(64, dtype=space.int32)).tolist() == [2, 3, 1, 2] + [1] * 60
+
+
+def test_the_declarations_have_the_layout_of_dlpacks_own() -> None:
+    upstream = Path(pytest.importorskip("torch").__file__).parent / "include/ATen/dlpack.h"
+    headers = ["-include", upstream, "-include", ROOT / "python/native/dlpack.h"]
+    subprocess.run(["cc", "-fsyntax-only", *headers, "-x", "c", "-"], input=SAME_ABI, text=True, check=True)
 
 
 def test_an_array_that_means_more_than_its_elements_is_refused() -> None:

@@ -245,6 +245,7 @@ def test_a_value_cannot_outlive_its_trace() -> None:
         (lambda: add(X, X, X), TypeError, "2 arguments by position"),
         (lambda: add(X, X, x=X), td.ArgumentError, "given twice"),
         (lambda: add(X, [1.0]), TypeError, "not list"),
+        (lambda: doubled(-(2**63) - 1), td.ArgumentError, "more than 64 bits"),
         (lambda: add(X, X, blok=4), td.ArgumentError, "blok"),
         (lambda: add(X, X, out=X[:4].copy()), td.ArgumentError, "out"),
         (lambda: td.pointwise(lambda x: (x, x), output_dtypes=[None] * 2)(X, out=X.copy()), td.ArgumentError, "out1"),
