@@ -10,8 +10,8 @@ from . import _arrays, _errors, _native, _nvrtc, _source, ops
 from ._arrays import ShapeDtypeStruct
 from ._control import cond, debug_check, debug_print, fori_loop, is_first, is_last, loop, when, while_loop
 from ._declare import (
-    WHOLE, Operand, SwizzleTransform, TilingTransform, TransposeTransform, num_programs, output, parallel, param,
-    prefer, program_id, reduction, require, scalar, scratch, sequential, size, window,
+    WHOLE, Operand, SwizzleTransform, TilingTransform, TransposeTransform, grid_axis, num_programs, output, parallel,
+    param, prefer, program_id, reduction, require, scalar, scratch, sequential, size, window,
 )
 from ._dtypes import (
     DType, bfloat16, bool_, dtype, float8_e4m3fn, float8_e5m2, float16, float32, float64, int8, int16, int32, int64,
@@ -53,10 +53,10 @@ __all__ = [
     "cosh", "cummax", "cummin", "cumprod", "cumsum", "debug_check", "debug_print", "devices", "div", "div_approx",
     "divide", "dot", "ds", "dslice", "dtype", "erf", "erfc", "exp", "exp2", "exp2_approx", "exp_approx",
     "expand_dims", "expm1", "float16", "float32", "float64", "float8_e4m3fn", "float8_e5m2", "floor",
-    "floor_divide", "fma", "fori_loop", "full", "full_like", "gemm_with", "inf", "int16", "int32", "int64", "int8",
-    "iota", "is_first", "is_last", "isfinite", "isinf", "isnan", "jit", "load", "load_kernel", "log", "log1p",
-    "log2", "log2_approx", "log_approx", "logical_and", "logical_not", "logical_or", "logical_xor", "loop",
-    "matmul", "max", "maximum", "mean", "min", "minimum", "mod", "mul_high", "multiply", "nan", "negative",
+    "floor_divide", "fma", "fori_loop", "full", "full_like", "gemm_with", "grid_axis", "inf", "int16", "int32",
+    "int64", "int8", "iota", "is_first", "is_last", "isfinite", "isinf", "isnan", "jit", "load", "load_kernel",
+    "log", "log1p", "log2", "log2_approx", "log_approx", "logical_and", "logical_not", "logical_or", "logical_xor",
+    "loop", "matmul", "max", "maximum", "mean", "min", "minimum", "mod", "mul_high", "multiply", "nan", "negative",
     "num_programs", "ones", "ones_like", "ops", "output", "pallas_call", "parallel", "param", "pi", "pointwise",
     "population_count", "power", "prefer", "prod", "program_id", "random_bits", "random_normal", "random_uniform",
     "reciprocal", "reduction", "rem", "require", "reshape", "round", "rsqrt", "rsqrt_approx", "run_scoped",

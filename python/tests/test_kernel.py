@@ -292,7 +292,8 @@ def test_a_race_is_found_at_its_line_and_drawn() -> None:
     def total(x_ref: td.Ref, sum_ref: td.Ref) -> None:
         sum_ref[...] = x_ref[...]
 
-    racy = td.pallas_call(total, X[:4], grid=2, in_specs=[td.BlockSpec((4,), lambda i: i)], interpret="checked")
+    spec = td.BlockSpec((4,), lambda i: i)
+    racy = td.pallas_call(total, X[:4], grid=2, in_specs=[spec], dimension_semantics=["parallel"], interpret="checked")
     with pytest.raises(td.FindingError, match=r"sum_ref\[...\] = x_ref") as caught:
         racy(X)
     (finding,) = caught.value.findings

@@ -69,7 +69,13 @@ def test_a_write_counts_when_a_later_trace_adds_it():
 
 
 def test_a_write_counts_when_the_call_fails_and_not_when_nothing_runs():
-    racy = td.pallas_call(lambda x, out: td.store(out, x[...]), torch.zeros(4), grid=2, interpret="checked")
+    racy = td.pallas_call(
+        lambda x, out: td.store(out, x[...]),
+        torch.zeros(4),
+        grid=2,
+        dimension_semantics=["parallel"],
+        interpret="checked",
+    )
     x, out = torch.ones(4), torch.zeros(4)
     increment.prepare(out)
     increment.time(out)

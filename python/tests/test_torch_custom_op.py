@@ -85,6 +85,12 @@ def test_refuses_a_signature(signature: str) -> None:
 
 
 def test_a_kernel_keeps_the_mode_that_it_names() -> None:
-    racy = td.pallas_call(lambda x, out: td.store(out, x[...]), torch.zeros(4), grid=2, interpret="checked")
+    racy = td.pallas_call(
+        lambda x, out: td.store(out, x[...]),
+        torch.zeros(4),
+        grid=2,
+        dimension_semantics=["parallel"],
+        interpret="checked",
+    )
     with pytest.raises(td.FindingError, match="race"):
         tandem.torch.custom_op("tandem_test::racy(Tensor x) -> Tensor", racy)(torch.zeros(4))
