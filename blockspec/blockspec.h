@@ -55,5 +55,7 @@ static inline td_node *td_access_memory(const td_node *access) {
   td_node *memory = access->args[TD_ACCESS_MEMORY];
   return memory->op == TD_OP_WINDOW ? memory->args[0] : memory;
 }
+/* Where a WINDOW would start along a dimension if it did not move back inside its array. */
+const td_node *td_unmoved_start(const td_node *window, int dim);
 
 #endif

@@ -37,6 +37,11 @@ static td_node *moved_inside(td_lowering *l, td_node *start, td_node *extent, in
   return td_lower_pure(l, (td_node){.op = TD_OP_SELECT, .type = start->type, .arg_count = 3, .args = args});
 }
 
+const td_node *td_unmoved_start(const td_node *window, int dim) {
+  const td_node *start = window->args[1 + dim];
+  return start->op == TD_OP_SELECT && start->origin->op == TD_OP_BLOCK ? start->args[2] : start;
+}
+
 static td_node *window_start(td_lowering *l, const td_node *block, int d, td_node *extent, int32_t side) {
   td_node *index = l->values[td_block_args(block, TD_BLOCK_INDICES)[d]->id];
   td_node *offset = l->values[td_block_args(block, TD_BLOCK_OFFSETS)[d]->id];

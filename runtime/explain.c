@@ -100,6 +100,7 @@ static td_status write_explanation(td_arena *arena, void *user, td_error *err) {
   td_append(&out, "Kernel \"%s\" for %s\n", e->call.signature->name,
             e->target ? e->target : e->call.device->info.target);
   explain_operands(&out, e);
+  if (e->call.instance->inferred_axes) td_append(&out, "\nUnmarked axes\n%s", e->call.instance->inferred_axes);
   explain_launch(&out, e, report);
   td_append(&out, "\nDecisions\n");
   if (!explain_remarks(&out, program, false)) td_append(&out, "  none\n");

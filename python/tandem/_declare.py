@@ -145,7 +145,12 @@ def reduction(extent: Size) -> Value:
     return _add_axis(2, extent)
 
 
-def _grid_axis(axis: int) -> tuple[Value, Size]:
+def grid_axis(extent: Size) -> Value:
+    """Adds an unmarked grid axis: sequential, or parallel where that provably gives the same results."""
+    return _add_axis(3, extent)
+
+
+def _declared_axis(axis: int) -> tuple[Value, Size]:
     grid = current_trace().grid
     if not -len(grid) <= axis < len(grid):
         raise KernelError(f"there is no axis {axis} in a grid of rank {len(grid)}")
@@ -153,11 +158,11 @@ def _grid_axis(axis: int) -> tuple[Value, Size]:
 
 
 def program_id(axis: int) -> Value:
-    return _grid_axis(axis)[0]
+    return _declared_axis(axis)[0]
 
 
 def num_programs(axis: int) -> Any:
-    return _grid_axis(axis)[1]
+    return _declared_axis(axis)[1]
 
 
 def _declare(

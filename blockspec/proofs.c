@@ -1,0 +1,282 @@
+#include "blockspec/proofs.h"
+
+#include <inttypes.h>
+
+#include "blockspec/symbolic.h"
+#include "core/base/error.h"
+#include "core/base/guard.h"
+
+/* Accesses are compared two by two only where that makes no more pairs than this. */
+enum { MOST_PAIRS = 4096 };
+
+typedef struct accesses {
+  td_element *items;
+  int count;
+} accesses;
+
+/* -1 for scratch. */
+static int operand_of(const td_node *access) {
+  const td_node *memory = td_access_memory(access);
+  return memory->op == TD_OP_ARRAY ? memory->attrs.index : -1;
+}
+
+/* In program order. `input`, unless it is -1, is an operand that lies in the same memory. */
+static accesses accesses_to(td_prover *p, const td_node *memory, int input) {
+  accesses all = {0};
+  TD_WALK(node, p->grid->body) {
+    if (!td_is_access(node) || (td_access_memory(node) != memory && (input < 0 || operand_of(node) != input))) continue;
+    td_element element = td_element_of(p, node);
+    TD_PUSH(p->arena, all.items, all.count) = element;
+  }
+  return all;
+}
+
+static td_loops parallel_loops(const td_prover *p) { return ((td_loops)1 << p->grid->arg_count) - 1; }
+
+/* Unmarked axes. They are analysed as sequential ones, since that is what they mean. */
+
+typedef struct unmarked_axis {
+  td_node *axis;
+  td_loops bit;
+  const td_node *write, *other; /* traced accesses that make it sequential, or NULL */
+  const char *memory;           /* the name of what they touch */
+  bool is_scratch;
+} unmarked_axis;
+
+typedef struct inference {
+  const td_ir *traced;
+  unmarked_axis axes[TD_MAX_RANK];
+  int count;
+  td_loops parallel; /* those axes for which no dependence has been found */
+} inference;
+
+/* Atomics may come in any order, but not on scratch, of which each parallel point has its own. */
+static bool may_conflict(const td_node *write, const td_node *other) {
+  return write->op == TD_OP_WRITE ||
+         (write->op == TD_OP_UPDATE && (other->op != TD_OP_UPDATE || operand_of(write) < 0));
+}
+
+static void make_sequential(inference *f, td_loops loops, const td_node *write, const td_node *other) {
+  int operand = operand_of(write);
+  for (unmarked_axis *a = f->axes; a < f->axes + f->count; a++) {
+    if (!(a->bit & loops & f->parallel)) continue;
+    a->write = write->origin, a->other = other->origin, a->is_scratch = operand < 0;
+    a->memory = operand < 0 ? td_access_memory(write)->name : f->traced->signature->operands[operand].name;
+  }
+  f->parallel &= ~loops;
+}
+
+static void find_dependences(inference *f, td_prover *p, const td_node *memory, int input, td_loops suspects) {
+  if (!(suspects & f->parallel)) return;
+  accesses all = accesses_to(p, memory, input);
+  if (all.count) suspects &= ~td_loops_in_step(p, all.items, all.count, parallel_loops(p));
+  bool are_few = (int64_t)all.count * all.count <= MOST_PAIRS;
+  for (const td_element *a = all.items; a && a < all.items + all.count; a++)
+    for (const td_element *b = all.items; b < all.items + all.count && suspects & f->parallel; b++) {
+      if (!may_conflict(a->access, b->access)) continue;
+      td_loops in_step = are_few ? td_pair_in_step(p, a, b, parallel_loops(p)) : 0;
+      make_sequential(f, suspects & ~in_step, a->access, b->access);
+    }
+}
+
+/* The body runs only where every extent is positive, and so is each factor of one. */
+static void assume_some_steps(td_prover *p, const td_node *extent) {
+  td_poly steps = td_symbolic_value(p, extent);
+  if (steps.count != 1 || steps.terms[0].coefficient < 0) return;
+  TD_EACH_UNKNOWN(u, steps) p->unknowns[u]->is_positive = p->unknowns[u]->is_natural;
+}
+
+static td_status analyse_axes(td_arena *arena, void *user, td_error *err) {
+  (void)err;
+  inference *f = user;
+  td_prover *p = td_prover_new(arena, td_bind_blocks(arena, f->traced), NULL);
+  for (int i = 0; i < p->grid->arg_count; i++) assume_some_steps(p, p->grid->args[i]);
+  TD_WALK(loop, p->grid->body)
+    for (unmarked_axis *a = f->axes; loop->op == TD_OP_FOR && a < f->axes + f->count; a++) {
+      if (loop->origin != a->axis) continue;
+      f->parallel |= a->bit = td_loop_bit(loop);
+      assume_some_steps(p, loop->args[1]);
+    }
+  TD_WALK(node, &p->ir->top) {
+    const td_operand *operand = node->op == TD_OP_ARRAY ? &p->ir->signature->operands[node->attrs.index] : NULL;
+    if (operand && operand->is_output) find_dependences(f, p, node, operand->alias, TD_ALL_LOOPS);
+    if (node->op == TD_OP_SCRATCH && !(node->attrs.flags & TD_FLAG_LOCAL))
+      find_dependences(f, p, node, -1, td_loops_that_carry(p, node));
+  }
+  return TD_OK;
+}
+
+static void explain_axis(td_text *out, const unmarked_axis *a) {
+  td_append(out, "  ");
+  if (a->axis->loc.file) td_append(out, "%s:%d: ", a->axis->loc.file, a->axis->loc.line);
+  td_append(out, "axis %d is %s: ", a->axis->attrs.axis, a->write ? "sequential" : "parallel");
+  if (!a->write) {
+    td_append(out, "no point along it uses what another left\n");
+    return;
+  }
+  if (a->is_scratch) td_append(out, "the scratch \"%s\" may carry values from one step to the next", a->memory);
+  else
+    td_append(out, "an element of \"%s\" that one step writes at line %d, another may %s at line %d", a->memory,
+              a->write->loc.line, a->other->op == TD_OP_LOAD ? "read" : "write", a->other->loc.line);
+  td_append(out, "\n    if its points are independent, mark it: td_parallel, or \"parallel\" in dimension_semantics\n");
+}
+
+const char *td_infer_axes(td_arena *arena, td_trace *trace) {
+  inference f = {.traced = trace->ir};
+  TD_EACH(node, &trace->ir->top) {
+    if (node->op != TD_OP_AXIS || !(node->attrs.flags & TD_FLAG_UNMARKED)) continue;
+    node->attrs.flags = TD_FLAG_GRID_AXIS;
+    f.axes[f.count++].axis = node;
+  }
+  if (!f.count) return NULL;
+  if (td_with_arena(analyse_axes, &f, NULL)) longjmp(*arena->guard, TD_ERR_MEMORY);
+
+  td_text text = {.arena = arena};
+  bool some_are_sequential = false;
+  for (const unmarked_axis *a = f.axes; a < f.axes + f.count; a++) {
+    if (a->write) some_are_sequential = true;
+    else a->axis->attrs.flags = 0;
+    explain_axis(&text, a);
+  }
+  /* A reduction axis can be split only if it is the one sequential axis. */
+  TD_EACH(node, &trace->ir->top)
+    if (node->op == TD_OP_AXIS && some_are_sequential) node->attrs.flags &= ~(uint32_t)TD_FLAG_REDUCTION;
+  return text.data;
+}
+
+/* Proofs about one call. */
+
+typedef struct question {
+  const td_ir *bound;
+  const td_binding *binding;
+  int input, output;
+  uint64_t outputs;
+  bool is_safe;
+} question;
+
+static td_status find_outputs_to_clear(td_arena *arena, void *user, td_error *err) {
+  (void)err;
+  question *q = user;
+  td_prover *p = td_prover_new(arena, q->bound, q->binding);
+  TD_EACH(node, &q->bound->top) {
+    const td_operand *operand = node->op == TD_OP_ARRAY ? &q->bound->signature->operands[node->attrs.index] : NULL;
+    if (operand && operand->is_output && operand->alias < 0 && !td_is_written_in_full(p, node))
+      q->outputs |= (uint64_t)1 << node->attrs.index;
+  }
+  return TD_OK;
+}
+
+td_status td_outputs_to_clear(const td_ir *bound, const td_binding *binding, uint64_t *outputs, td_error *err) {
+  question q = {.bound = bound, .binding = binding};
+  td_status status = td_with_arena(find_outputs_to_clear, &q, err);
+  *outputs = q.outputs;
+  return status;
+}
+
+/* Whether no run of `read` touches an element that a run of `write` has touched, or is touching. */
+static bool reads_first(td_prover *p, const td_element *read, const td_element *write) {
+  td_loops in_step = td_pair_in_step(p, read, write, 0);
+  if (in_step == TD_ALL_LOOPS) return true;
+  if (parallel_loops(p) & ~in_step) return false;
+  for (const td_node *loop = write->access->region->owner; loop != p->grid; loop = loop->region->owner) {
+    if (loop->op == TD_OP_IF || !td_is_inside(read->access, loop) || td_loop_bit(loop) & in_step) continue;
+    int counter = loop->op == TD_OP_FOR ? td_counter_of(p, loop) : 0;
+    if (!counter || !(td_proves_natural(p, td_at_last_step(p, counter), &write->known) ||
+                      td_proves_natural(p, td_at_first_step(counter), &read->known)))
+      return false;
+  }
+  return read < write;
+}
+
+static td_status compare_reads_with_writes(td_arena *arena, void *user, td_error *err) {
+  (void)err;
+  question *q = user;
+  td_prover *p = td_prover_new(arena, q->bound, q->binding);
+  const td_node *output = q->bound->top.first;
+  while (output->op != TD_OP_ARRAY || output->attrs.index != q->output) output = output->next;
+  accesses all = accesses_to(p, output, q->input);
+  int pairs = 0;
+  for (const td_element *read = all.items; read && read < all.items + all.count; read++)
+    for (int n = 0; operand_of(read->access) == q->input && n < all.count; n++)
+      if (all.items[n].access->op != TD_OP_READ && (++pairs > MOST_PAIRS || !reads_first(p, read, &all.items[n])))
+        return TD_OK;
+  q->is_safe = true;
+  return TD_OK;
+}
+
+td_status td_may_run_in_place(const td_ir *bound, const td_binding *binding, int input, int output, bool *may,
+                              td_error *err) {
+  question q = {bound, binding, .input = input, .output = output};
+  const td_operand *operands = bound->signature->operands;
+  td_status status = TD_OK;
+  if (operands[input].rank == operands[output].rank) status = td_with_arena(compare_reads_with_writes, &q, err);
+  *may = q.is_safe;
+  return status;
+}
+
+static bool is_ruled_out(td_prover *p, const td_node *access) {
+  const td_poly zero = {0};
+  td_inequalities needed = td_element_of(p, access).conditions;
+  for (int i = 0; i < needed.count; i++)
+    if (td_proves_below(p, needed.items[i], zero, &needed)) return true;
+  for (const td_node *loop = access; loop != p->grid; loop = loop->region->owner)
+    if (loop->op == TD_OP_FOR &&
+        td_proves_at_most(p, td_symbolic_value(p, loop->args[1]), td_symbolic_value(p, loop->args[0]), NULL))
+      return true;
+  return false;
+}
+
+static bool has_a_zero(td_prover *p, const td_node *grid_or_array) {
+  for (int i = 0; i < grid_or_array->arg_count; i++)
+    if (td_poly_equal(td_symbolic_value(p, grid_or_array->args[i]), td_poly_constant(0))) return true;
+  return false;
+}
+
+static td_status check_window(td_prover *p, const td_node *access, td_error *err) {
+  const td_node *window = access->args[TD_ACCESS_MEMORY], *array = window->args[0];
+  for (int d = 0; d < array->arg_count; d++) {
+    int64_t start, extent;
+    bool has_halo = window->attrs.starts[d] || window->attrs.steps[d];
+    if (has_halo || !td_poly_is_constant(td_symbolic_value(p, window->args[1 + d]), &start) ||
+        !td_poly_is_constant(td_extent_of(p, array, d), &extent))
+      continue;
+    bool is_outside = start >= extent || start <= -(window->type.shape[d] ? window->type.shape[d] : extent);
+    if (!is_outside || has_a_zero(p, array) || has_a_zero(p, p->grid) || is_ruled_out(p, access)) continue;
+    return td_fail_at(err, TD_ERR_ARGUMENT, window->loc, p->ir->signature->name,
+                      "the block of \"%s\" lies wholly outside the array: along axis %d it starts at %" PRId64
+                      ", and the extent is %" PRId64 ". An index counts blocks, not elements, and not from the end%s",
+                      p->ir->signature->operands[array->attrs.index].name, d, start, extent,
+                      access->op == TD_OP_READ ? "; to read a constant there, state a fill" : "");
+  }
+  return TD_OK;
+}
+
+static td_status check_windows(td_arena *arena, void *user, td_error *err) {
+  const question *q = user;
+  td_prover *p = td_prover_new(arena, q->bound, q->binding);
+  td_status status = TD_OK;
+  TD_WALK(node, p->grid->body)
+    if (!status && td_is_access(node) && operand_of(node) >= 0 && !(node->attrs.flags & TD_FLAG_FILL_STATED))
+      status = check_window(p, node, err);
+  return status;
+}
+
+/* Made of sizes and scalars. Only a division by one of those stands outside the top region, so the search is short. */
+static bool is_uniform(const td_node *node, int depth) {
+  if (!node->region->owner) return true;
+  bool uniform = depth > 0 && td_is_elementwise(node->op);
+  for (int i = 0; uniform && i < node->arg_count; i++) uniform = is_uniform(node->args[i], depth - 1);
+  return uniform;
+}
+
+/* Most kernels have no such window, and their calls allocate nothing here. */
+td_status td_check_windows(const td_ir *bound, const td_binding *binding, td_error *err) {
+  TD_WALK(node, bound->top.last->body)
+    for (int i = 1; node->op == TD_OP_WINDOW && i < node->arg_count; i++) {
+      int64_t start = 1;
+      td_is_const_int(node->args[i], &start);
+      if (start && is_uniform(node->args[i], 12))
+        return td_with_arena(check_windows, &(question){.bound = bound, .binding = binding}, err);
+    }
+  return TD_OK;
+}
