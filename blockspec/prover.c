@@ -61,12 +61,26 @@ static bool holds_without_latest(proof *s, td_poly value) {
   return u->kind == TD_REMAINDER && holds_at(s, &c, td_poly_sub(u->x, td_poly_mul(u->y, td_poly_unknown((int)u->tag))));
 }
 
+/* Among integers, 52 - 8x >= 0 says no less than 6 - x >= 0. */
+static td_poly in_lowest_terms(td_poly value) {
+  int64_t divisor = 0;
+  for (int i = 0; i < value.count && value.terms[i].factors[0]; i++)
+    for (int64_t other = value.terms[i].coefficient, rest; other; divisor = other, other = rest)
+      rest = other == -1 ? 0 : divisor % other;
+  if (divisor == INT64_MIN) return value;
+  divisor = divisor < 0 ? -divisor : divisor;
+  int64_t offset = td_poly_offset(value);
+  value.count -= offset != 0;
+  for (int i = 0; i < value.count; i++) value.terms[i].coefficient /= divisor;
+  return td_poly_plus(value, offset / divisor - (offset % divisor < 0));
+}
+
 static bool holds(proof *s, td_poly value) {
   int64_t number;
   if (td_poly_is_constant(value, &number)) return number >= 0;
   if (value.overflowed || s->depth == DEEPEST || ++s->steps > MOST_STEPS) return false;
   s->depth++;
-  bool result = holds_without_latest(s, value);
+  bool result = holds_without_latest(s, in_lowest_terms(value));
   s->depth--;
   return result;
 }
