@@ -43,10 +43,24 @@ const td_step *td_step_if(td_worker *worker, const td_step *step) {
   return step + 1;
 }
 
+static const td_step *fail(td_worker *worker, const td_fault *fault) {
+  td_record_fault(&worker->arena, &worker->faults, fault);
+  td_stop(worker, TD_ERR_FINDING);
+  return NULL;
+}
+
+static __attribute__((cold, noinline)) const td_step *fail_on_step(td_worker *worker, const td_step *step) {
+  td_fault fault = td_fault_at(worker, TD_FINDING_LOOP_STEP, step->node);
+  fault.index = td_int_of(worker, step->args[2]);
+  return fail(worker, &fault);
+}
+
+/* A loop from n to n is empty whatever its step, which is often a share of a length of 0. */
 const td_step *td_step_for_loop(td_worker *worker, const td_step *step) {
   int64_t begin = td_int_of(worker, step->args[0]), end = td_int_of(worker, step->args[1]);
   worker->values[step->id].bits = (td_bits)begin;
-  if (begin >= end || td_int_of(worker, step->args[2]) <= 0) return step->jump;
+  if (td_int_of(worker, step->args[2]) < 1 && begin != end) return fail_on_step(worker, step);
+  if (begin >= end) return step->jump;
   const td_order *order = worker->run->options.order;
   if (step->node->attrs.flags & TD_FLAG_REDUCTION && order && order->parts > 1) {
     worker->part_steps = td_divide_up(end - begin, order->parts);
@@ -106,7 +120,5 @@ const td_step *td_step_assert(td_worker *worker, const td_step *step) {
   for (int64_t n = 0; n < count; n++) fault.count += !holds[n];
   if (type->rank) fault.in_block.rank = type->rank;
   td_unravel(type, first - holds, fault.in_block.at);
-  td_record_fault(&worker->arena, &worker->faults, &fault);
-  td_stop(worker, TD_ERR_FINDING);
-  return NULL;
+  return fail(worker, &fault);
 }

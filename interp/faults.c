@@ -45,13 +45,16 @@ static bool is_repeat(const td_fault *a, const td_fault *b) {
   return a->node == b->node || (here.file && there.file && here.line == there.line && !strcmp(here.file, there.file));
 }
 
+/* A thread may meet one of these at a later point before it turns to an earlier one. Only the earliest counts. */
+static bool stops_run(td_finding_kind kind) { return kind == TD_FINDING_ASSERTION || kind == TD_FINDING_LOOP_STEP; }
+
 void td_record_fault(td_arena *arena, td_faults *faults, const td_fault *fault) {
   for (int n = 0; n < faults->count; n++) {
     td_fault *known = &faults->items[n];
     if (!is_repeat(known, fault)) continue;
     int64_t count = known->count + fault->count;
     if (compare_faults(fault, known) < 0) *known = *fault;
-    known->count = count;
+    if (!stops_run(fault->kind)) known->count = count;
     return;
   }
   TD_PUSH(arena, faults->items, faults->count) = *fault;

@@ -1,4 +1,8 @@
-/* What a thread records of each thing that it finds wrong. Faults become findings once the run is over. */
+/* What a thread records of each thing that it finds wrong. Faults become findings once the run is over.
+
+   A new finding needs a td_finding_kind in tandem/debug.h, a row in interp/messages.c, and a call of td_record_fault
+   from interp/check/, where td_check_step sees every op. One that matters only if its value is used is a td_taint_kind.
+ */
 #ifndef TD_INTERP_FAULTS_H
 #define TD_INTERP_FAULTS_H
 
@@ -7,7 +11,7 @@
 
 struct td_worker;
 
-/* What a bad value went on to do. */
+/* Where a tainted value becomes a finding. */
 typedef enum td_sink_kind { TD_NO_SINK, TD_SINK_STORE, TD_SINK_ADDRESS, TD_SINK_CONTROL } td_sink_kind;
 
 /* The fields that td_finding also has mean the same. */
@@ -20,9 +24,10 @@ typedef struct td_fault {
   td_coords point, other_point, in_block, in_array;
   int64_t count;
   td_sink_kind sink;
-  const td_node *corrupted_at; /* of padding: the sum or dot that it spoilt, or NULL */
+  const td_node *corrupted_at; /* of padding: the op whose result it changed, or NULL */
+  bool is_mean;                /* that op divides a sum by the number of its terms */
   bool is_nan;                 /* else an infinity */
-  int64_t index, high;         /* what was out of range, and the end of the range */
+  int64_t index, high;         /* what was out of range, and the end of the range; or a loop's step */
   double operands[2];          /* of the op that went wrong */
 } td_fault;
 

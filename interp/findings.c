@@ -19,21 +19,6 @@ struct td_findings {
   const char *json;
 };
 
-const char *td_finding_kind_name(td_finding_kind kind) {
-  static const char *const names[] = {[TD_FINDING_WINDOW_OUT_OF_RANGE] = "window-out-of-range",
-                                      [TD_FINDING_INDEX_OUT_OF_RANGE] = "index-out-of-range",
-                                      [TD_FINDING_UNINITIALIZED] = "uninitialized",
-                                      [TD_FINDING_UNWRITTEN] = "unwritten",
-                                      [TD_FINDING_RACE] = "race",
-                                      [TD_FINDING_OVERLAP] = "overlap",
-                                      [TD_FINDING_PADDING] = "padding",
-                                      [TD_FINDING_DIVISION_BY_ZERO] = "division-by-zero",
-                                      [TD_FINDING_INDEX_OVERFLOW] = "index-overflow",
-                                      [TD_FINDING_NOT_FINITE] = "not-finite",
-                                      [TD_FINDING_ASSERTION] = "assertion"};
-  return (unsigned)kind < TD_COUNT(names) ? names[kind] : NULL;
-}
-
 int td_findings_count(const td_findings *findings) { return findings ? findings->count : 0; }
 
 const td_finding *td_findings_at(const td_findings *findings, int index) {

@@ -1,4 +1,4 @@
-/* What each kind of finding says is wrong, and what would fix it. */
+/* Each kind of finding: its name, what it says is wrong, and what would fix it. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -42,7 +42,7 @@ static void word_window(const wording *w) {
     MESSAGE("the window of \"%s\" starts at %" PRId64
             " along dimension %d and misses the array, whose extent is %" PRId64,
             w->finding->ref, f->index, f->dim, f->high);
-    FIX("shorten the grid or correct the offset, or declare a .halo if the window is meant to lie outside");
+    FIX("shorten the grid or correct the offset, or state a .fill if the window is meant to lie outside");
     return;
   }
   int64_t block = f->index / side, blocks = td_divide_up(f->high, side);
@@ -55,7 +55,7 @@ static void word_window(const wording *w) {
         side);
   else
     FIX("give the grid axis an extent of td_cdiv(extent, %" PRId64
-        "), check the order of the indices, or clamp this one",
+        "), check the order of the indices, or state a .fill",
         side);
 }
 
@@ -74,7 +74,8 @@ static void word_uninitialized(const wording *w) {
   else MESSAGE("\"%s\" is read before it is written, and the value %s", w->finding->ref, sink_reached(w));
   if (f->ref->op == TD_OP_SCRATCH) FIX("store to it first; for an accumulator, under TD_WHEN(td_is_first(step))");
   else if (f->node->op == TD_OP_UPDATE)
-    FIX("give the output its starting values in an input, and name that as its .alias");
+    FIX("declare the output .partial, so that a new one starts as zeros, or name an input with its starting values as "
+        "its .alias");
   else
     FIX("store to it first, under TD_WHEN(td_is_first(step)), or name an input with its starting values as its .alias");
 }
@@ -110,16 +111,30 @@ static void word_overlap(const wording *w) {
   else FIX("pass separate arrays, or to work in place declare the output with .alias = \"%s\"", other);
 }
 
-static td_op combine_of(const td_node *fold) { return fold->op == TD_OP_DOT ? TD_OP_ADD : fold->attrs.combine; }
+static td_op combine_of(const td_node *fold) {
+  return fold->op == TD_OP_DOT ? TD_OP_ADD : td_is_elementwise(fold->op) ? fold->op : fold->attrs.combine;
+}
 
-/* Of a dot, a reduction, a scan or an atomic. */
+/* Of an op that combines elements. */
 static const char *fold_name(const td_node *fold) {
   switch (combine_of(fold)) {
   case TD_OP_ADD: return fold->op == TD_OP_DOT ? "dot" : "sum";
-  case TD_OP_MUL: return "product";
+  case TD_OP_MUL:
+  case TD_OP_FMA: return "product";
   case TD_OP_MIN: return "minimum";
   case TD_OP_MAX: return "maximum";
-  default: return "atomic";
+  default: return fold->op == TD_OP_UPDATE ? "atomic" : td_ops[fold->op].name;
+  }
+}
+
+static const char *identity_of(td_op combine) {
+  switch (combine) {
+  case TD_OP_ADD: return "0";
+  case TD_OP_MUL:
+  case TD_OP_FMA: return "1";
+  case TD_OP_MIN: return "INFINITY";
+  case TD_OP_MAX: return "-INFINITY";
+  default: return "a neutral value";
   }
 }
 
@@ -130,19 +145,18 @@ static void word_padding(const wording *w) {
     FIX("state a .fill in the block spec of \"%s\" if that is meant, or else mask these elements", w->finding->ref);
     return;
   }
-  td_op combine = combine_of(by);
-  const char *what = fold_name(by);
-  const char *identity = combine == TD_OP_MUL   ? "1"
-                         : combine == TD_OP_MIN ? "INFINITY"
-                         : combine == TD_OP_MAX ? "-INFINITY"
-                                                : "0";
+  const char *what = w->fault->is_mean ? "mean" : fold_name(by);
   MESSAGE("a zero from past the edge of \"%s\" changes the %s at %s, which %s", w->finding->ref, what, line_of(w, by),
           sink_reached(w));
-  if (by->op == TD_OP_UPDATE) FIX("give the atomic a .mask that is false for these elements");
+  if (w->fault->is_mean)
+    FIX("divide the sum by the number of real elements, or state a .fill in the block spec of \"%s\" if the padding is "
+        "meant to count",
+        w->finding->ref);
+  else if (by->op == TD_OP_UPDATE) FIX("give the atomic a .mask that is false for these elements");
   else
     FIX("select %s for these elements just before the %s, or state a .fill in the block spec of \"%s\" that does no "
         "harm",
-        identity, what, w->finding->ref);
+        identity_of(combine_of(by)), what, w->finding->ref);
 }
 
 static const char *operation(const wording *w) {
@@ -156,39 +170,66 @@ static const char *operation(const wording *w) {
                          node->arg_count > 2 ? ", ..." : "");
 }
 
+static const char *dtype_of(const wording *w) { return td_dtype_name(w->fault->node->type.dtype); }
+
+static void word_unwritten(const wording *w) {
+  MESSAGE("%" PRId64 " of the %" PRId64 " elements of \"%s\" %s never written", w->fault->count, w->fault->high,
+          w->finding->ref, w->fault->count == 1 ? "is" : "are");
+  FIX("make the grid cover the array (td_cdiv, not a division that rounds down) and store on every path, or declare "
+      "the output .partial");
+}
+
+static void word_division(const wording *w) {
+  MESSAGE("%s divides an integer by zero, and the result %s", operation(w), sink_reached(w));
+  FIX("divide by td_max(divisor, 1), or select another result where the divisor is 0");
+}
+
+static void word_overflow(const wording *w) {
+  MESSAGE("%s does not fit in %s, and the result %s", operation(w), dtype_of(w), sink_reached(w));
+  if (w->fault->node->type.dtype == TD_I64) FIX("bring the operands into range first");
+  else FIX("cast to TD_I64 before the arithmetic, and stay there");
+}
+
+static void word_not_finite(const wording *w) {
+  MESSAGE("%s gives %s in %s, which %s", operation(w), w->fault->is_nan ? "NaN" : "an infinity", dtype_of(w),
+          sink_reached(w));
+  FIX("keep the operands in range (subtract the maximum before td_exp, add a little before dividing), use a wider "
+      "dtype, or select another result");
+}
+
+static void word_assertion(const wording *w) {
+  const char *text = w->fault->node->attrs.text;
+  MESSAGE("%s", text ? text : "it does not hold");
+  w->finding->fix = "";
+}
+
+static void word_loop_step(const wording *w) {
+  MESSAGE("the loop's step is %" PRId64 ", but must be at least 1", w->fault->index);
+  FIX("a loop only counts up: compute a falling index from a rising one, or step by td_max(step, 1)");
+}
+
+static const struct {
+  const char *name;
+  void (*word)(const wording *w);
+} kinds[] = {
+    [TD_FINDING_WINDOW_OUT_OF_RANGE] = {"window-out-of-range", word_window},
+    [TD_FINDING_INDEX_OUT_OF_RANGE] = {"index-out-of-range", word_index},
+    [TD_FINDING_UNINITIALIZED] = {"uninitialized", word_uninitialized},
+    [TD_FINDING_UNWRITTEN] = {"unwritten", word_unwritten},
+    [TD_FINDING_RACE] = {"race", word_race},
+    [TD_FINDING_OVERLAP] = {"overlap", word_overlap},
+    [TD_FINDING_PADDING] = {"padding", word_padding},
+    [TD_FINDING_DIVISION_BY_ZERO] = {"division-by-zero", word_division},
+    [TD_FINDING_INDEX_OVERFLOW] = {"index-overflow", word_overflow},
+    [TD_FINDING_NOT_FINITE] = {"not-finite", word_not_finite},
+    [TD_FINDING_ASSERTION] = {"assertion", word_assertion},
+    [TD_FINDING_LOOP_STEP] = {"loop-step", word_loop_step},
+};
+
+const char *td_finding_kind_name(td_finding_kind kind) {
+  return (unsigned)kind < TD_COUNT(kinds) ? kinds[kind].name : NULL;
+}
+
 void td_write_message(td_arena *arena, const td_signature *signature, const td_fault *fault, td_finding *finding) {
-  const wording *w = &(wording){arena, signature, fault, finding};
-  const char *dtype = td_dtype_name(fault->node->type.dtype);
-  switch (fault->kind) {
-  case TD_FINDING_WINDOW_OUT_OF_RANGE: word_window(w); break;
-  case TD_FINDING_INDEX_OUT_OF_RANGE: word_index(w); break;
-  case TD_FINDING_UNINITIALIZED: word_uninitialized(w); break;
-  case TD_FINDING_RACE: word_race(w); break;
-  case TD_FINDING_OVERLAP: word_overlap(w); break;
-  case TD_FINDING_PADDING: word_padding(w); break;
-  case TD_FINDING_UNWRITTEN:
-    MESSAGE("%" PRId64 " of the %" PRId64 " elements of \"%s\" %s never written", fault->count, fault->high,
-            finding->ref, fault->count == 1 ? "is" : "are");
-    FIX("make the grid cover the array (td_cdiv, not a division that rounds down) and store on every path, or declare "
-        "the output .partial");
-    break;
-  case TD_FINDING_DIVISION_BY_ZERO:
-    MESSAGE("%s divides an integer by zero, and the result %s", operation(w), sink_reached(w));
-    FIX("divide by td_max(divisor, 1), or select another result where the divisor is 0");
-    break;
-  case TD_FINDING_INDEX_OVERFLOW:
-    MESSAGE("%s does not fit in %s, and the result %s", operation(w), dtype, sink_reached(w));
-    FIX("%s", fault->node->type.dtype == TD_I64 ? "bring the operands into range first"
-                                                : "cast to TD_I64 before the arithmetic, and stay there");
-    break;
-  case TD_FINDING_NOT_FINITE:
-    MESSAGE("%s gives %s in %s, which %s", operation(w), fault->is_nan ? "NaN" : "an infinity", dtype, sink_reached(w));
-    FIX("keep the operands in range (subtract the maximum before td_exp, add a little before dividing), use a wider "
-        "dtype, or select another result");
-    break;
-  case TD_FINDING_ASSERTION:
-    MESSAGE("%s", fault->node->attrs.text ? fault->node->attrs.text : "it does not hold");
-    finding->fix = "";
-    break;
-  }
+  kinds[fault->kind].word(&(wording){arena, signature, fault, finding});
 }

@@ -288,6 +288,8 @@ const td_interp_plan *td_interp_prepare(td_arena *arena, const td_ir *bound) {
     plan->nodes[node->id] = node;
     if (td_is_elementwise(node->op) && !selects_by_comparison(node))
       p.mapped_groups += td_type_elements(&node->type) / TD_GROUP;
+    if (node->op == TD_OP_UPDATE && td_picks(node->attrs.combine))
+      plan->picks_atomically |= td_access_memory(node)->op == TD_OP_ARRAY;
     if (node->attrs.transforms) p.stored[node->id] = td_stored_new(arena, node);
     if (node->op == TD_OP_SCRATCH && node->attrs.combine) TD_PUSH(arena, plan->combined, plan->combined_count) = node;
     if (node->op != TD_OP_ARRAY && (node->op != TD_OP_WINDOW || node->attrs.transforms))

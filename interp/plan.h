@@ -81,12 +81,15 @@ struct td_interp_plan {
   const td_node *axes[TD_MAX_RANK]; /* the POINT or FOR of each grid axis */
   const td_node **combined;         /* the scratch that the parts of a split reduction axis merge */
   int combined_count;
-  int64_t largest_tile; /* in elements */
-  int64_t work_bytes;   /* that one dot or sum needs in the default order */
-  int64_t cost;         /* roughly, the elements that one parallel point computes */
-  bool is_serial;       /* it prints, or the order of its atomics shows */
+  int64_t largest_tile;  /* in elements */
+  int64_t work_bytes;    /* that one dot or sum needs in the default order */
+  int64_t cost;          /* roughly, the elements that one parallel point computes */
+  bool is_serial;        /* it prints, or the order of its atomics shows */
+  bool picks_atomically; /* it takes an atomic minimum or maximum in an output */
   td_listing listings[TD_PURPOSE_COUNT];
 };
+
+static inline bool td_picks(td_op op) { return op == TD_OP_MIN || op == TD_OP_MAX; }
 
 /* Whether the op's result only looks at its first argument's elements. */
 static inline bool td_is_view(td_op op) {

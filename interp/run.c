@@ -160,10 +160,11 @@ static void equip(team *t, td_worker *worker) {
 
 static int most_threads(const td_run *run) {
   if (is_forked_child || run->plan->is_serial || run->debug.on_op || run->debug.on_window) return 1;
+  if (run->options.checked && run->plan->picks_atomically) return 1; /* one checker follows which element leads */
   return (int)td_smaller(run->options.threads > 0 ? run->options.threads : td_interp_threads(), MOST_THREADS);
 }
 
-/* What a thread met past a failed assertion, another number of threads would never have run. */
+/* What a thread met past a finding that stops the run, another number of threads would never have run. */
 static void gather_faults(team *t) {
   td_faults all = {0};
   int64_t last = t->run.last_point < 0 ? INT64_MAX : t->run.last_point;

@@ -16,7 +16,7 @@ typedef struct td_coords {
 } td_coords;
 
 typedef enum td_finding_kind {
-  TD_FINDING_WINDOW_OUT_OF_RANGE, /* an index map puts a whole window outside its array */
+  TD_FINDING_WINDOW_OUT_OF_RANGE, /* an index map puts a whole window outside its array, with no `fill` */
   TD_FINDING_INDEX_OUT_OF_RANGE,  /* a slice, gather or scatter leaves its ref and is not masked */
   TD_FINDING_UNINITIALIZED,       /* scratch or output was read before it was written, and the value mattered */
   TD_FINDING_UNWRITTEN,           /* elements of an output were never written */
@@ -26,7 +26,8 @@ typedef enum td_finding_kind {
   TD_FINDING_DIVISION_BY_ZERO,    /* of integers, and the value mattered */
   TD_FINDING_INDEX_OVERFLOW,      /* integer arithmetic wrapped around on its way to an address */
   TD_FINDING_NOT_FINITE,          /* with `find_non_finite`: the op that made a NaN or infinity in an output */
-  TD_FINDING_ASSERTION            /* the kernel's own */
+  TD_FINDING_ASSERTION,           /* the kernel's own */
+  TD_FINDING_LOOP_STEP            /* a loop's computed step is below 1; the plain interpreter reports it too */
 } td_finding_kind;
 
 /* "race", "window-out-of-range" and so on; NULL for a value that is no kind. */
@@ -37,7 +38,7 @@ typedef struct td_finding {
   td_finding_kind kind;
   td_loc loc;
   const char *source;    /* the text of that line, if its file can be read */
-  td_loc other_loc;      /* the other access of a race, or where a bad value did its harm; else its file is NULL */
+  td_loc other_loc;      /* the other access of a race, or where a bad value took effect; else its file is NULL */
   const char *ref;       /* the name of the operand or scratch */
   int dim;               /* the array's dimension along which a window or an index is out of range; else -1 */
   td_coords point;       /* along all the grid's axes, in the order of their declaration */
@@ -112,7 +113,7 @@ typedef struct td_debug {
   bool find_non_finite TD_ZERO;
 
   /* Run only these points, each with all its sequential steps: `point_count` rows of `point_rank` indices, one for each
-     parallel axis. Unwritten output is then no finding. */
+     parallel axis. Unwritten output is then no finding, nor is padding in an atomic minimum or maximum. */
   const int64_t *points TD_ZERO;
   int point_count TD_ZERO, point_rank TD_ZERO;
   /* Or run only so many points, spread over the grid, the first and the last among them. */

@@ -28,9 +28,11 @@ void td_check_window(td_checker *checker, const td_node *window) {
   const td_memory *array = &worker->run->arrays[window->args[0]->attrs.index];
   bool *is_lost = &checker->taints[window->id].is_lost;
   *is_lost = array->low == array->high;
+  bool may_miss = window->origin->attrs.flags & TD_FLAG_FILL_STATED;
   for (int d = 0; d < window->type.rank && !*is_lost; d++) {
     int64_t start = td_window_first(worker, window, d);
     bool is_tainted = td_check_scalar(checker, window, window->args[1 + d], TD_SINK_ADDRESS);
+    if (may_miss) continue;
     *is_lost = start >= array->shape[d] + window->attrs.steps[d] ||
                start <= -window->attrs.starts[d] - td_window_side(worker, window, d);
     if (!*is_lost || is_tainted) continue;
@@ -68,7 +70,8 @@ static inline td_taint new_taint(event *e, td_taint_kind kind, int64_t element) 
 }
 
 static td_taint taint_of_arg(const event *e, const td_node *arg, int64_t n) {
-  return td_is_tainted(e->checker, arg) ? e->checker->taints[arg->id].elements[arg->type.rank ? n : 0] : 0;
+  td_taint taint = td_is_tainted(e->checker, arg) ? e->checker->taints[arg->id].elements[arg->type.rank ? n : 0] : 0;
+  return td_is_suspect(taint) ? taint : 0;
 }
 
 static td_taint taint_of_address(const event *e, int64_t n) {
@@ -90,7 +93,7 @@ static void record_out_of_range(const event *e, int64_t element, int dim, int64_
   td_record_fault(&e->worker->arena, &e->worker->faults, &fault);
 }
 
-/* An index that is itself in kind is reported for that, or is padding and no fault. */
+/* An index that is itself tainted is reported for that, or is padding and no fault. */
 static void judge_dimension(const event *e, int d, uint8_t *fates, bool is_lost) {
   td_node **dim = td_access_dim(e->node, d);
   int64_t extent = e->numbered.shape[d];
@@ -141,11 +144,12 @@ static const int64_t *numbers_of(const event *e) {
   return numbers;
 }
 
-/* Padding may be an index or a mask: it passes to what is loaded, and does harm only if something is stored by it. */
+/* Padding may be an index or a mask: it passes to what is loaded, and is a finding only if something is stored by it.
+ */
 static void check_addresses(const event *e) {
   const td_node *mask = e->node->args[TD_ACCESS_MASK];
-  td_sink addresses = {e->checker, e->node, .sink = TD_SINK_ADDRESS},
-          masks = {e->checker, e->node, .sink = TD_SINK_CONTROL};
+  td_sink addresses = {e->checker, e->node, .kind = TD_SINK_ADDRESS},
+          masks = {e->checker, e->node, .kind = TD_SINK_CONTROL};
   for (int64_t n = 0; n < e->count; n++) {
     td_taint address = taint_of_address(e, n), steering = taint_of_arg(e, mask, n);
     if (fate_at(e, n) != MASKED && !td_is_from_padding(address)) td_add_to_sink(&addresses, address);
@@ -220,9 +224,34 @@ static bool exchanges(const td_node *access) {
 static inline td_taint taint_to_store(const event *e, const td_reader *value, int64_t n) {
   td_taint taint = td_worse(td_taint_at(value, n), e->is_choice_tainted ? taint_of_choice(e, n) : 0);
   taint = td_worse(taint, taint_of_arg(e, e->node->args[TD_ACCESS_EXPECTED], n));
-  bool adds =
-      e->node->op == TD_OP_UPDATE && (e->node->attrs.combine == TD_OP_ADD || e->node->attrs.combine == TD_OP_OR);
-  return td_kind_of(taint) == TD_PADDING && adds && td_is_zero_at(value, n) ? 0 : taint;
+  td_op combine = e->node->attrs.combine;
+  bool adds = combine == TD_OP_ADD || combine == TD_OP_OR || combine == TD_OP_XOR;
+  return adds && td_kind_of(taint) == TD_PADDING && td_is_zero_at(value, n) ? 0 : taint;
+}
+
+/* An element's taint after an atomic minimum or maximum. Padding corrupts it only while it is ahead of every real
+ * value. */
+static td_taint after_pick(const event *e, const td_reader *value, int64_t n, td_taint held, td_taint stored) {
+  td_dtype dtype = value->dtype;
+  td_op combine = e->node->attrs.combine;
+  td_reader olds = td_reader_of(e->checker, e->node, NULL);
+  td_bits old = td_bits_at(&olds, n), own = td_bits_at(value, n);
+  td_bits best = td_scalar_eval((td_scalar_op){combine, dtype, dtype}, (td_bits[]){old, own});
+  if (td_is_padding(stored))
+    return td_same_number(dtype, best, old) ? held : td_worse(held, td_corrupted(e->checker, stored, e->node));
+  const td_node *by =
+      td_kind_of(held) == TD_CORRUPTED ? e->checker->origins[td_origin_number(held)].corrupted_at : NULL;
+  bool overtakes = by && by->op == TD_OP_UPDATE && by->attrs.combine == combine && td_same_number(dtype, best, own);
+  return overtakes ? stored : td_worse(held, stored);
+}
+
+/* The taint of an element of scratch that held `held`, once this access has stored to it. */
+static td_taint after_store(const event *e, const td_reader *value, int64_t n, td_taint held, td_taint stored) {
+  if (e->node->op == TD_OP_WRITE || exchanges(e->node)) return stored;
+  if (held == NEVER_WRITTEN) held = taint_of_arg(e, e->node, n);
+  if (!td_is_suspect(held)) held = 0;
+  if (td_picks(e->node->attrs.combine)) return after_pick(e, value, n, held, stored);
+  return td_is_suspect(stored) ? td_worse(held, td_corrupted(e->checker, stored, e->node)) : held;
 }
 
 static void store_scratch(const event *e, bool is_tainted) {
@@ -252,8 +281,7 @@ static void store_scratch(const event *e, bool is_tainted) {
   for (int64_t n = 0; n < e->count; n++) {
     if (numbers && numbers[n] == TD_NOWHERE) continue;
     td_taint *taint = &taints[numbers ? numbers[n] : n], stored = is_tainted ? taint_to_store(e, &value, n) : 0;
-    if (!replaces && !exchanges(e->node))
-      stored = td_worse(td_corrupted(e->checker, stored, e->node), taint_of_arg(e, e->node, n));
+    stored = after_store(e, &value, n, *taint, stored);
     scratch->tainted_count += (stored != 0) - (*taint != 0);
     *taint = stored;
   }
@@ -265,7 +293,7 @@ static void load_unwritten_output(event *e) {
   td_shadow *shadow = e->worker->run->shadows->of_operand[e->step->access->operand];
   const int64_t *numbers = numbers_of(e);
   td_taint *taints = td_open_taints(e->checker, e->node);
-  td_sink sink = {e->checker, e->node, .sink = TD_SINK_STORE};
+  td_sink sink = {e->checker, e->node, .kind = TD_SINK_STORE};
   for (int64_t n = 0; n < e->count; n++) {
     if (numbers[n] == TD_NOWHERE || td_shadow_is_written_by(shadow, numbers[n], e->worker->point)) continue;
     if (e->node->op == TD_OP_READ || exchanges(e->node)) taints[n] = new_taint(e, TD_UNWRITTEN, n);
@@ -274,12 +302,64 @@ static void load_unwritten_output(event *e) {
   td_flush_sink(&sink);
 }
 
-static void store_output(const event *e) {
-  td_reader value = td_reader_of(e->checker, e->node->args[TD_ACCESS_VALUE], td_spare(e->worker, 2));
-  td_sink sink = {e->checker, e->node, .sink = TD_SINK_STORE};
+static void load_leading_padding(const event *e) {
+  const td_taint *leading = e->checker->leading[e->step->access->operand];
+  const int64_t *numbers = numbers_of(e);
+  td_taint *taints = td_open_taints(e->checker, e->node);
   for (int64_t n = 0; n < e->count; n++)
-    if (fate_at(e, n) == TAKES_PART) td_add_to_sink(&sink, taint_to_store(e, &value, n));
+    if (numbers[n] != TD_NOWHERE) taints[n] = td_worse(taints[n], leading[numbers[n]]);
+}
+
+/* A later grid point may overtake the padding, so its origin must outlast this one. */
+static void set_leading(const event *e, int64_t element, td_taint taint) {
+  td_checker *checker = e->checker;
+  int operand = e->step->access->operand;
+  if (taint && !checker->leading[operand])
+    checker->leading[operand] =
+        TD_NEW(&e->worker->arena, td_taint, e->worker->run->shadows->of_operand[operand]->elements);
+  if (taint && td_origin_number(taint) >= checker->lasting_origins) checker->lasting_origins = checker->origin_count;
+  if (checker->leading[operand]) checker->leading[operand][element] = taint;
+}
+
+/* An output may be the accumulator of a mean. One taint stands for its whole window. */
+static void follow_padded_sum(const event *e) {
+  td_taint *kept = &e->checker->taints[e->step->access->memory->id].padded_sum;
+  if (e->node->op == TD_OP_READ) {
+    td_taint *taints = *kept ? td_open_taints(e->checker, e->node) : NULL;
+    for (int64_t n = 0; taints && n < e->count; n++) taints[n] = td_worse(taints[n], *kept);
+    return;
+  }
+  td_reader value = td_reader_of(e->checker, e->node->args[TD_ACCESS_VALUE], NULL);
+  *kept = 0;
+  for (int64_t n = 0, count = value.taint_step ? e->count : 1; n < count && !*kept; n++)
+    if (td_kind_of(td_taint_at(&value, n)) == TD_PADDED_SUM && fate_at(e, n) == TAKES_PART)
+      *kept = td_taint_at(&value, n);
+}
+
+static void store_output(const event *e) {
+  td_taint *const *leading = &e->checker->leading[e->step->access->operand];
+  bool picks = td_picks(e->node->attrs.combine), replaces = e->node->op == TD_OP_WRITE || exchanges(e->node);
+  const int64_t *numbers = picks || *leading ? numbers_of(e) : NULL;
+  td_reader value = td_reader_of(e->checker, e->node->args[TD_ACCESS_VALUE], td_spare(e->worker, 2));
+  td_sink sink = {e->checker, e->node, .kind = TD_SINK_STORE};
+  for (int64_t n = 0; n < e->count; n++) {
+    if (fate_at(e, n) != TAKES_PART) continue;
+    td_taint stored = taint_to_store(e, &value, n), padding = picks && td_is_padding(stored) ? stored : 0;
+    if (!padding) td_add_to_sink(&sink, stored);
+    if (picks) set_leading(e, numbers[n], after_pick(e, &value, n, *leading ? (*leading)[numbers[n]] : 0, padding));
+    else if (replaces && numbers) set_leading(e, numbers[n], 0);
+  }
   td_flush_sink(&sink);
+}
+
+void td_check_leading_padding(td_checker *checker, int operand) {
+  const td_taint *leading = checker->leading[operand];
+  for (int64_t n = 0; leading && n < checker->worker->run->shadows->of_operand[operand]->elements; n++) {
+    if (!leading[n]) continue;
+    td_sink sink = {checker, checker->origins[td_origin_number(leading[n])].corrupted_at, .kind = TD_SINK_STORE};
+    td_add_to_sink(&sink, leading[n]);
+    td_flush_sink(&sink);
+  }
 }
 
 static void number_elements(event *e) {
@@ -318,7 +398,10 @@ void td_check_access(td_checker *checker, const td_step *step) {
     const td_operand *operand = &worker->run->plan->ir->signature->operands[access->operand];
     bool is_unwritten = td_check_races(checker, step, &e.numbered, is_box ? &box : NULL);
     if (is_unwritten && node->op != TD_OP_WRITE && td_starts_unwritten(operand)) load_unwritten_output(&e);
-    if (is_tainted && node->op != TD_OP_READ) store_output(&e);
+    if (checker->has_taints) follow_padded_sum(&e);
+    bool has_leading = checker->leading[access->operand] != NULL;
+    if (has_leading && node->op != TD_OP_WRITE) load_leading_padding(&e);
+    if ((is_tainted || has_leading) && node->op != TD_OP_READ) store_output(&e);
   }
   td_settle_taints(checker, node);
 }

@@ -74,11 +74,18 @@ td_checker *td_checker_new(td_worker *worker) {
 void td_check_point(td_checker *checker) {
   if (checker->lasting_origins < 0) checker->lasting_origins = checker->origin_count;
   checker->origin_count = checker->lasting_origins;
+  const td_run *run = checker->worker->run;
+  for (int n = 0; n < run->plan->ir->signature->operand_count; n++) {
+    if (!run->shadows->windows[n]) continue;
+    td_taints *array = &checker->taints[run->shadows->windows[n]->args[0]->id];
+    array->lineage = (td_lineage){.terms = 1};
+    array->padded_sum = 0;
+  }
 }
 
 bool td_check_scalar(td_checker *checker, const td_node *user, const td_node *scalar, td_sink_kind sink_kind) {
-  if (!td_is_tainted(checker, scalar)) return false;
-  td_sink sink = {checker, user, .sink = sink_kind};
+  if (!td_is_tainted(checker, scalar) || !td_is_suspect(checker->taints[scalar->id].elements[0])) return false;
+  td_sink sink = {checker, user, .kind = sink_kind};
   td_add_to_sink(&sink, checker->taints[scalar->id].elements[0]);
   td_flush_sink(&sink);
   return true;
@@ -100,8 +107,9 @@ static void check_extents(td_checker *checker, const td_node *grid) {
 void td_check_step(td_checker *checker, const td_step *step) {
   const td_node *node = step->node;
   td_op op = node->op;
-  bool is_reduction = op == TD_OP_REDUCE || op == TD_OP_SCAN || op == TD_OP_DOT;
+  bool is_reduction = td_is_reduction(op);
   checker->taints[step->id].is_tainted = false;
+  td_follow_lineage(checker, node);
   if (td_is_view(op) || op == TD_OP_CONCAT) {
     if (has_tainted_argument(checker, node)) td_check_view(checker, node);
   } else if (td_is_elementwise(op) || is_reduction) {
@@ -142,6 +150,7 @@ void td_check_end(td_worker *worker, bool is_complete) {
   drop_consequences_of_races(&worker->faults);
   for (int n = 0; is_complete && n < signature->operand_count; n++) {
     const td_shadow *shadow = run->shadows->of_operand[n];
+    td_check_leading_padding(worker->checker, n);
     if (!shadow || !td_starts_unwritten(&signature->operands[n])) continue;
     int64_t first = 0, count = td_shadow_count_unwritten(shadow, &first);
     if (!count) continue;

@@ -1,8 +1,9 @@
 /* Taints through views and elementwise ops, and those that such ops make. */
+#include "interp/check/elementwise.h"
+
 #include <math.h>
 
 #include "core/ir/numbering.h"
-#include "interp/check/checker.h"
 
 static td_tile_view taint_tile(td_checker *checker, const td_node *node) {
   td_type type = td_with_dtype(node->type, TD_U64);
@@ -26,43 +27,29 @@ void td_check_view(td_checker *checker, const td_node *node) {
   td_settle_taints(checker, node);
 }
 
-typedef struct elementwise {
-  td_checker *checker;
-  const td_node *node;
-  int64_t count;
-  td_reader args[TD_MAX_ARITY], result;
-  int made, last_origin;
-} elementwise;
-
-static elementwise look_at(td_checker *checker, const td_node *node) {
-  elementwise e = {checker, node, td_type_elements(&node->type),
-                   .result = td_reader_of(checker, node, td_spare(checker->worker, 0))};
+static td_elementwise look_at(td_checker *checker, const td_node *node) {
+  td_elementwise e = {checker, node, td_type_elements(&node->type),
+                      .result = td_reader_of(checker, node, td_spare(checker->worker, 0))};
   for (int n = 0; n < node->arg_count; n++)
     e.args[n] = td_reader_of(checker, node->args[n], td_spare(checker->worker, n + 1));
   return e;
 }
 
-static double number_at(const td_reader *reader, int64_t n) {
-  return td_bits_to_double(reader->dtype, td_bits_at(reader, n));
-}
-
-/* An element that is already in kind keeps its first cause. */
-static void make_taint(elementwise *e, td_taint_kind kind, int64_t n) {
+/* An element that is already suspect keeps its first cause. */
+static void make_taint(td_elementwise *e, td_taint_kind kind, int64_t n) {
   td_taint *taints = td_open_taints(e->checker, e->node);
-  if (taints[n]) return;
+  if (td_is_suspect(taints[n])) return;
   if (e->made++ < TD_DESCRIBED) {
     e->last_origin = td_new_origin(e->checker, e->node, n);
     td_origin *origin = &e->checker->origins[e->last_origin];
-    origin->is_nan = isnan(number_at(&e->result, n));
+    origin->is_nan = isnan(td_number_at(&e->result, n));
     for (int arg = 0; arg < 2 && arg < e->node->arg_count && td_is_elementwise(e->node->op); arg++)
-      origin->operands[arg] = number_at(&e->args[arg], n);
+      origin->operands[arg] = td_number_at(&e->args[arg], n);
   }
   taints[n] = td_taint_of(kind, e->last_origin, n);
 }
 
-/* Whether each element of the result meets one of its own. Padding that meets a repeated one, such as a row's mean,
-   still stands for no real element; padding that is added to an accumulator has gone into a real one. */
-static bool is_full(const elementwise *e, int arg) {
+static bool is_full(const td_elementwise *e, int arg) {
   const td_node *x = e->node->args[arg];
   const td_tile_view *tile = td_tile_of(e->checker->worker, x);
   for (int axis = 0; axis < e->node->type.rank; axis++)
@@ -70,13 +57,8 @@ static bool is_full(const elementwise *e, int arg) {
   return true;
 }
 
-static bool accumulates(td_op op) {
-  return op == TD_OP_ADD || op == TD_OP_SUB || op == TD_OP_MUL || op == TD_OP_MIN || op == TD_OP_MAX ||
-         op == TD_OP_AND || op == TD_OP_OR || op == TD_OP_XOR || op == TD_OP_FMA;
-}
-
 /* Whether this operand decides the result, whatever the other one is. */
-static bool absorbs(const elementwise *e, int arg, int64_t n, td_taint_kind other) {
+static bool absorbs(const td_elementwise *e, int arg, int64_t n, td_taint_kind other) {
   td_op op = e->node->op;
   if (op == TD_OP_OR) return e->result.dtype == TD_BOOL && !td_is_zero_at(&e->args[arg], n);
   if ((op != TD_OP_AND && op != TD_OP_MUL) || !td_is_zero_at(&e->args[arg], n)) return false;
@@ -84,51 +66,33 @@ static bool absorbs(const elementwise *e, int arg, int64_t n, td_taint_kind othe
   return !td_dtype_in(e->result.dtype, TD_FLOAT) || (other <= TD_CORRUPTED && td_is_zero_at(&e->result, n));
 }
 
-/* Whether this operand was loaded from the memory that the result goes back to. */
-static bool is_state(const elementwise *e, int arg) {
-  const td_node *x = e->node->args[arg];
-  return x->op == TD_OP_READ && td_access_memory(x) == e->checker->worker->run->shadows->stored_to[e->node->id];
-}
-
-/* Padding that loses a comparison leaves a running best as it was. */
-static td_taint choose(const elementwise *e, int64_t n, const td_taint *taints) {
-  int chosen = td_bits_at(&e->args[0], n) ? 1 : 2;
-  return td_kind_of(taints[0]) == TD_PADDING && is_state(e, chosen) ? taints[chosen]
-                                                                    : td_worse(taints[0], taints[chosen]);
-}
-
-static td_taint flow(const elementwise *e, int64_t n, const td_taint *taints, const bool *is_accumulator) {
+static td_taint flow(const td_elementwise *e, int64_t n, const td_taint *taints) {
   td_op op = e->node->op;
-  if (op == TD_OP_SELECT) return choose(e, n, taints);
+  if (op == TD_OP_SELECT) return td_flow_select(e, n, taints);
   td_taint worst = td_worse(taints[0], td_worse(taints[1], taints[2]));
   td_taint_kind kind = td_kind_of(worst);
   if (kind == TD_WRAPPED && (op == TD_OP_AND || op == TD_OP_XOR || op == TD_OP_SHR)) return 0; /* a hash */
-  if (kind == TD_NOT_FINITE && isfinite(number_at(&e->result, n))) return 0;
-  for (int arg = 0; arg < e->node->arg_count && accumulates(op); arg++) {
+  if (kind == TD_NOT_FINITE && isfinite(td_number_at(&e->result, n))) return 0;
+  if (kind <= TD_PADDED_SUM) return td_flow_padded_sum(e, n, taints);
+  for (int arg = 0; arg < e->node->arg_count && td_accumulates(op); arg++)
     if (td_kind_of(taints[arg]) < kind && td_kind_of(taints[arg]) <= TD_PADDING && absorbs(e, arg, n, kind))
-      return taints[arg];
-    if (kind == TD_PADDING && !taints[arg] && is_accumulator[arg] &&
-        td_magnitude(e->result.dtype, td_bits_at(&e->result, n)) ==
-            td_magnitude(e->result.dtype, td_bits_at(&e->args[arg], n)))
-      return 0;
-  }
-  return worst;
+      return taints[arg] ? taints[arg] : td_masked(e, n, arg, worst);
+  return td_is_padding(worst) ? td_flow_padding(e, n, taints, worst) : worst;
 }
 
-static void pass_on(const elementwise *e) {
-  bool is_accumulator[TD_MAX_ARITY] = {false};
+static void pass_on(td_elementwise *e) {
   int arity = e->node->arg_count;
-  for (int arg = e->node->op == TD_OP_FMA ? 2 : 0; arg < arity; arg++) is_accumulator[arg] = is_full(e, arg);
+  for (int arg = 0; arg < arity; arg++) e->is_full[arg] = is_full(e, arg);
   td_taint *result = td_open_taints(e->checker, e->node);
   for (int64_t n = 0; n < e->count; n++) {
     td_taint taints[TD_MAX_ARITY] = {td_taint_at(&e->args[0], n), arity > 1 ? td_taint_at(&e->args[1], n) : 0,
                                      arity > 2 ? td_taint_at(&e->args[2], n) : 0};
-    if (taints[0] | taints[1] | taints[2]) result[n] = flow(e, n, taints, is_accumulator);
+    if (taints[0] | taints[1] | taints[2]) result[n] = flow(e, n, taints);
   }
   td_settle_taints(e->checker, e->node);
 }
 
-static void find_zero_divisors(elementwise *e) {
+static void find_zero_divisors(td_elementwise *e) {
   if (!e->args[1].element_step && td_bits_at(&e->args[1], 0)) return;
   for (int64_t n = 0; n < e->count; n++)
     if (!td_bits_at(&e->args[1], n)) make_taint(e, TD_DIVIDED_BY_ZERO, n);
@@ -142,7 +106,7 @@ static bool may_wrap(const td_checker *checker, const td_node *node) {
   return op == TD_OP_ADD || op == TD_OP_SUB || op == TD_OP_MUL || op == TD_OP_NEG || op == TD_OP_SHL;
 }
 
-static inline bool wraps(const elementwise *e, int64_t n) {
+static inline bool wraps(const td_elementwise *e, int64_t n) {
   int64_t a = td_signed_at(&e->args[0], n), b = td_signed_at(&e->args[e->node->arg_count - 1], n),
           result = td_signed_at(&e->result, n);
   switch (e->node->op) {
@@ -158,7 +122,7 @@ static inline bool wraps(const elementwise *e, int64_t n) {
 void td_check_elementwise(td_checker *checker, const td_node *node, bool has_tainted_argument) {
   bool divides = td_may_divide_by_zero(node), is_index = may_wrap(checker, node);
   if (!has_tainted_argument && !divides && !is_index) return;
-  elementwise e = look_at(checker, node);
+  td_elementwise e = look_at(checker, node);
   if (has_tainted_argument) pass_on(&e);
   if (divides) find_zero_divisors(&e);
   for (int64_t n = 0; is_index && n < e.count; n++)
@@ -176,7 +140,7 @@ static inline int wildness(const td_reader *reader, int64_t n) {
 
 void td_check_non_finite(td_checker *checker, const td_node *node) {
   if (!td_dtype_in(node->type.dtype, TD_FLOAT)) return;
-  elementwise e = look_at(checker, node);
+  td_elementwise e = look_at(checker, node);
   int anywhere = -1; /* the wildest operand of a sum or a dot */
   for (int64_t n = 0; n < e.count; n++) {
     int result = wildness(&e.result, n), given = 0;

@@ -1,4 +1,4 @@
-/* Taints through reductions, scans and dots: where padding vanishes or spoils a result, or a total wraps. */
+/* Taints through reductions, scans and dots: where padding vanishes or corrupts a result, or a total wraps. */
 #include <math.h>
 
 #include "core/base/integer.h"
@@ -9,23 +9,24 @@ typedef struct line {
   td_taint worst;   /* of the elements that are not padding */
   td_taint padding; /* the first */
   td_taint harmful; /* the first padding that is not the identity */
-  bool has_real;
+  td_taint masked;  /* the first TD_MASKED */
+  bool has_real, has_unmasked;
   td_bits best; /* the minimum or maximum of the real elements */
 } line;
-
-static bool picks(td_op combine) { return combine == TD_OP_MIN || combine == TD_OP_MAX; }
 
 static void take(line *l, const td_node *node, const td_reader *x, int64_t n, td_bits identity) {
   td_taint taint = td_taint_at(x, n);
   td_bits bits = td_bits_at(x, n);
   td_op combine = node->attrs.combine;
-  if (td_kind_of(taint) == TD_PADDING) {
-    if (!l->padding) l->padding = taint;
+  if (td_is_padding(taint)) {
+    if (td_kind_of(taint) > td_kind_of(l->padding)) l->padding = taint;
     if (!l->harmful && (combine == TD_OP_ADD ? td_magnitude(x->dtype, bits) : bits != identity)) l->harmful = taint;
     return;
   }
+  if (td_kind_of(taint) == TD_MASKED) l->masked = l->masked ? l->masked : taint;
+  else l->has_unmasked = true;
   if (td_kind_of(taint) > td_kind_of(l->worst)) l->worst = taint;
-  if (picks(combine))
+  if (td_picks(combine))
     l->best =
         l->has_real ? td_scalar_eval((td_scalar_op){combine, x->dtype, x->dtype}, (td_bits[]){l->best, bits}) : bits;
   l->has_real = true;
@@ -36,19 +37,20 @@ static td_taint verdict(td_checker *checker, const line *l, const td_node *node,
   if (!l->has_real) return l->padding;
   td_taint taint = l->worst;
   if (td_kind_of(taint) == TD_NOT_FINITE && isfinite(td_bits_to_double(dtype, result))) taint = 0;
-  if (!l->harmful) return taint;
-  if (picks(node->attrs.combine)) {
-    double best = td_bits_to_double(dtype, l->best);
-    if (td_dtype_in(dtype, TD_FLOAT) ? isnan(best) || best == td_bits_to_double(dtype, result) : l->best == result)
-      return taint;
+  bool sums = node->op == TD_OP_REDUCE && node->attrs.combine == TD_OP_ADD;
+  if (!sums && !td_is_suspect(taint)) taint = 0;
+  if (sums && l->has_unmasked && (l->padding || l->masked)) {
+    td_lineage_of(checker, node)->padded_side = node->args[0]->type.shape[node->attrs.axis];
+    taint = td_worse(taint, td_as_kind(l->padding ? l->padding : l->masked, TD_PADDED_SUM));
   }
+  if (!l->harmful || (td_picks(node->attrs.combine) && td_same_number(dtype, l->best, result))) return taint;
   return td_worse(taint, td_corrupted(checker, l->harmful, node));
 }
 
 /* A tile that is all zeros of padding is what a loop over slices of a ragged block meets at its end. */
 static bool is_all_zero_padding(const td_reader *x, int64_t count) {
   for (int64_t n = 0; n < count; n++)
-    if (td_kind_of(td_taint_at(x, n)) != TD_PADDING || !td_is_zero_at(x, n)) return false;
+    if (!td_is_padding(td_taint_at(x, n)) || !td_is_zero_at(x, n)) return false;
   return true;
 }
 
@@ -60,10 +62,14 @@ static void check_lines(td_checker *checker, const td_node *node) {
   const td_type *type = &node->args[0]->type;
   td_reader x = td_reader_of(checker, node->args[0], td_spare(checker->worker, 0));
   td_reader result = td_reader_of(checker, node, td_spare(checker->worker, 1));
-  if (node->attrs.combine == TD_OP_ADD && is_all_zero_padding(&x, td_type_elements(type))) return;
+
   td_around around = td_around_axis(type, node->attrs.axis);
   td_bits identity = td_identity(node->attrs.combine, type->dtype);
   td_taint *taints = td_open_taints(checker, node);
+  if (node->attrs.combine == TD_OP_ADD && is_all_zero_padding(&x, td_type_elements(type))) {
+    for (int64_t n = td_type_elements(&node->type); n--;) taints[n] = td_as_kind(td_taint_at(&x, 0), TD_EMPTY_SUM);
+    return;
+  }
   for (int64_t n = 0; n < around.outer * around.inner; n++) {
     int64_t first = line_start(around, n), end = first + around.side * around.inner;
     td_taint any = 0;
@@ -87,7 +93,7 @@ static exact combined(td_op combine, exact total, int64_t term) {
 
 void td_check_index_sum(td_checker *checker, const td_node *node) {
   td_op combine = node->attrs.combine;
-  if (picks(combine)) return;
+  if (td_picks(combine)) return;
   td_reader x = td_reader_of(checker, node->args[0], td_spare(checker->worker, 0));
   td_reader result = td_reader_of(checker, node, td_spare(checker->worker, 1));
   td_around around = td_around_axis(&node->args[0]->type, node->attrs.axis);
@@ -99,7 +105,7 @@ void td_check_index_sum(td_checker *checker, const td_node *node) {
       if ((node->op == TD_OP_REDUCE && k + 1 < around.side) || total == td_signed_at(&result, to)) continue;
       if (origin < 0) origin = td_new_origin(checker, node, -1);
       td_taint *taints = td_open_taints(checker, node);
-      if (!taints[to]) taints[to] = td_taint_of(TD_WRAPPED, (int)origin, to);
+      if (!td_is_suspect(taints[to])) taints[to] = td_taint_of(TD_WRAPPED, (int)origin, to);
     }
   }
 }
@@ -135,7 +141,7 @@ static void taint_results(const product *p, const factor *own, const factor *oth
     results[n] = td_worse(results[n], taint);
 }
 
-/* Padding spoils a result only through a term whose other factor is not zero. */
+/* Padding corrupts a result only through a term whose other factor is not zero. */
 static void corrupt_results(const product *p, const factor *own, factor *other, int64_t number) {
   read_elements(p->checker, other);
   int64_t left = other->lines;
@@ -172,7 +178,7 @@ static void check_factor(const product *p, const factor *own, factor *other) {
     for (int64_t k = 0; k < p->depth; k++) {
       int64_t at = element_of(own, number, k);
       td_taint taint = own->reader.taints[at];
-      if (!taint) continue;
+      if (!td_is_suspect(taint)) continue;
       if (td_is_from_padding(taint))
         may_corrupt |= td_kind_of(taint) == TD_CORRUPTED || !td_is_zero_at(&own->reader, at);
       else if (td_kind_of(taint) > td_kind_of(worst)) worst = taint;
@@ -189,6 +195,8 @@ static void check_dot(td_checker *checker, const td_node *node) {
   int64_t count = td_type_elements(&node->type);
   if (td_is_tainted(checker, node->args[2])) td_copy_taints(checker, node, node->args[2]);
   td_taint *results = td_open_taints(checker, node);
+  for (int64_t at = td_is_tainted(checker, node->args[2]) ? count : 0; at--;)
+    if (!td_is_suspect(results[at])) results[at] = 0;
 
   if (!td_is_tainted(checker, a) && !td_is_tainted(checker, b)) return;
   factor rows = {a, td_spare(checker->worker, 0), td_reader_of(checker, a, NULL), 0, m, k, 1, n};

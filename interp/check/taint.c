@@ -1,7 +1,7 @@
-/* Keeping taints, and turning one that does harm into a fault. */
-#include "interp/check/checker.h"
+/* Keeping taints, and turning one that reaches a sink into a fault. */
+#include <math.h>
 
-#include "core/base/integer.h"
+#include "interp/check/checker.h"
 
 /* Past this many in one parallel point, an op reuses its last origin, so that a long loop takes no more memory. */
 enum { MOST_ORIGINS = 1 << 13 };
@@ -15,6 +15,12 @@ td_reader td_reader_of(const td_checker *checker, const td_node *node, void *spa
                      .taint_step = is_tainted && node->type.rank,
                      .elements = is_uniform || !spare ? tile->data : td_elements(&node->type, tile, spare),
                      .element_step = is_uniform ? 0 : td_sizes[node->type.dtype]};
+}
+
+bool td_same_number(td_dtype dtype, td_bits a, td_bits b) {
+  if (!td_dtype_in(dtype, TD_FLOAT)) return a == b;
+  double x = td_bits_to_double(dtype, a), y = td_bits_to_double(dtype, b);
+  return x == y || (isnan(x) && isnan(y));
 }
 
 td_taint *td_open_taints(td_checker *checker, const td_node *node) {
@@ -57,9 +63,10 @@ int td_new_origin(td_checker *checker, const td_node *node, int64_t element) {
 }
 
 td_taint td_corrupted(td_checker *checker, td_taint padding, const td_node *by) {
-  if (td_kind_of(padding) != TD_PADDING) return padding;
+  if (!padding || td_kind_of(padding) > TD_PADDING) return padding;
   td_origin source = checker->origins[td_origin_number(padding)];
   source.corrupted_at = by;
+  source.is_mean = td_kind_of(padding) == TD_PADDED_SUM;
   int number = checker->taints[by->id].last_origin;
   const td_origin *last = number < checker->origin_count ? &checker->origins[number] : NULL;
   if (!last || last->corrupted_at != by || last->node != source.node || last->element != source.element ||
@@ -104,10 +111,11 @@ void td_flush_sink(td_sink *sink) {
   td_fault fault = td_fault_at(worker, kinds[td_kind_of(sink->first)], origin->node);
   fault.point = origin->point;
   fault.other = sink->at;
-  fault.sink = sink->sink;
+  fault.sink = sink->kind;
   fault.corrupted_at = origin->corrupted_at;
   fault.count = sink->count;
   fault.is_nan = origin->is_nan;
+  fault.is_mean = origin->is_mean;
   memcpy(fault.operands, origin->operands, sizeof fault.operands);
   td_place_fault(&fault, origin, (uint32_t)sink->first);
   td_record_fault(&worker->arena, &worker->faults, &fault);
@@ -116,8 +124,8 @@ void td_flush_sink(td_sink *sink) {
 
 void td_add_to_sink(td_sink *sink, td_taint taint) {
   td_taint_kind kind = td_kind_of(taint);
-  if (!kind || (kind == TD_WRAPPED && sink->sink != TD_SINK_ADDRESS) ||
-      (kind == TD_NOT_FINITE && sink->sink != TD_SINK_STORE))
+  if (!td_is_suspect(taint) || (kind == TD_WRAPPED && sink->kind != TD_SINK_ADDRESS) ||
+      (kind == TD_NOT_FINITE && sink->kind != TD_SINK_STORE))
     return;
   const td_origin *origins = sink->checker->origins;
   if (sink->count && (kind != td_kind_of(sink->first) ||

@@ -1,0 +1,78 @@
+/* What each value was computed from, which tells a fold or a mean over padding from other arithmetic. */
+#include <math.h>
+
+#include "interp/check/checker.h"
+
+static td_lineage merged(td_lineage a, td_lineage b) {
+  return (td_lineage){a.arrays | b.arrays, fmax(a.terms, b.terms), a.padded_side ? a.padded_side : b.padded_side};
+}
+
+static td_lineage no_longer_a_sum(td_lineage x) { return (td_lineage){.arrays = x.arrays, .terms = x.terms > 0}; }
+
+bool td_is_running_value(const td_checker *checker, const td_node *user, int arg) {
+  const td_node *x = user->args[arg];
+  return x->op == TD_OP_READ && td_access_memory(x) == checker->worker->run->shadows->stored_to[user->id];
+}
+
+/* A factor below a half may be the inverse of the true length. */
+static bool is_coefficient(const td_node *x) {
+  return x->op == TD_OP_CONST && fabs(td_bits_to_double(x->type.dtype, x->attrs.bits)) >= 0.5;
+}
+
+bool td_keeps_sums(const td_node *node) {
+  td_op op = node->op;
+  if (op == TD_OP_MUL) return is_coefficient(node->args[0]) || is_coefficient(node->args[1]);
+  return op == TD_OP_ADD || op == TD_OP_SUB || op == TD_OP_NEG || op == TD_OP_CAST || op == TD_OP_SELECT ||
+         op == TD_OP_CONCAT || td_is_view(op);
+}
+
+/* Terms add up in an accumulator, and between partial sums. A plain `x + y` is one term of whatever sums it later. */
+static td_lineage of_addition(const td_checker *checker, const td_node *node) {
+  int last = node->arg_count - 1;
+  td_lineage a = *td_lineage_of(checker, node->args[0]), b = *td_lineage_of(checker, node->args[last]);
+  if (node->op == TD_OP_FMA) a = no_longer_a_sum(merged(a, *td_lineage_of(checker, node->args[1])));
+  td_lineage sum = merged(a, b);
+  if ((a.terms > 1 && b.terms > 1) || td_is_running_value(checker, node, 0) || td_is_running_value(checker, node, last))
+    sum.terms = a.terms + b.terms;
+  return sum;
+}
+
+static td_lineage of_value(const td_checker *checker, const td_node *node) {
+  if (node->op == TD_OP_ADD || node->op == TD_OP_FMA) return of_addition(checker, node);
+  td_lineage all = {0};
+  for (int n = 0; n < node->arg_count; n++) all = merged(all, *td_lineage_of(checker, node->args[n]));
+  if (node->op == TD_OP_REDUCE && node->attrs.combine == TD_OP_ADD) {
+    int32_t side = node->args[0]->type.shape[node->attrs.axis];
+    return side > 1 ? (td_lineage){.terms = all.terms * side} : all;
+  }
+  bool masks_by_index = node->op == TD_OP_SELECT && !td_lineage_of(checker, node->args[0])->terms;
+  if (masks_by_index || td_is_reduction(node->op)) all.arrays = 0;
+  return td_keeps_sums(node) ? all : no_longer_a_sum(all);
+}
+
+static void follow_access(td_checker *checker, const td_node *node) {
+  const td_node *memory = td_access_memory(node);
+  td_lineage *own = td_lineage_of(checker, node), *contents = td_lineage_of(checker, memory);
+  bool is_masked = node->args[TD_ACCESS_MASK] != NULL;
+  if (memory->op == TD_OP_ARRAY &&
+      !checker->worker->run->plan->ir->signature->operands[memory->attrs.index].is_output) {
+    *own = (td_lineage){.terms = 1};
+    if (!is_masked && !(node->attrs.flags & TD_FLAG_FILL_STATED))
+      own->arrays = checker->worker->run->arrays[memory->attrs.index].shares;
+    return;
+  }
+  *own = *contents;
+  if (node->op == TD_OP_READ) return;
+  td_lineage stored = *td_lineage_of(checker, node->args[TD_ACCESS_VALUE]);
+  bool is_covered = memory->op == TD_OP_ARRAY || td_type_elements(&node->type) == td_type_elements(&memory->type);
+  bool replaces = node->op == TD_OP_WRITE && !is_masked && is_covered;
+  *contents = replaces ? stored : merged(*contents, stored);
+}
+
+void td_follow_lineage(td_checker *checker, const td_node *node) {
+  td_op op = node->op;
+  if (td_is_access(node)) follow_access(checker, node);
+  else if (op == TD_OP_SCRATCH) *td_lineage_of(checker, node) = (td_lineage){0};
+  else if (td_is_elementwise(op) || td_is_view(op) || td_is_reduction(op) || op == TD_OP_CONCAT)
+    *td_lineage_of(checker, node) = of_value(checker, node);
+}
