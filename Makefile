@@ -55,7 +55,7 @@ say = $(if $(V),,@printf '  %-5s %s\n' $1 $@;) mkdir -p $(@D);
 link = $(call say,LINK) $(CC) $(LINK) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(LIBS)
 archive = $(call say,AR) rm -f $@; $(AR) qcs $@ $(filter %.o,$^)
 
-LIBRARY_FOLDERS := core blockspec interp codegen cuda opencl runtime tools ops
+LIBRARY_FOLDERS := core blockspec interp codegen $(wildcard device sim) cuda opencl runtime tools ops
 # Only the command fuzzes.
 COMMAND_SOURCES := $(call sources,cli tools/fuzz)
 LIBRARY_SOURCES := $(filter-out $(COMMAND_SOURCES),$(call sources,$(LIBRARY_FOLDERS)))

@@ -3,6 +3,7 @@
 #define TD_CODEGEN_CODEGEN_H
 
 #include "blockspec/binding.h"
+#include "codegen/remarks.h"
 #include "core/ir/order.h"
 
 /* Sizes and grids below this leave room for index arithmetic in 32 bits. */
@@ -29,7 +30,7 @@ typedef struct td_config {
   int32_t cluster;     /* blocks that share their loads */
   int32_t split;       /* parts of a reduction axis */
   uint32_t passes_off; /* one bit for each td_optional_pass */
-  uint8_t portable;    /* use neither bulk copies nor matrix units that read shared memory */
+  uint8_t portable;    /* use neither TMA nor wgmma */
   uint8_t overlap;     /* let the launch overlap the end of the one before it */
   uint8_t watchdog;    /* a barrier wait that takes seconds traps */
   uint8_t unused;
@@ -54,7 +55,7 @@ typedef struct td_facts {
 void td_facts_of(const td_signature *signature, const td_binding *binding, int64_t points, bool data_is_handle,
                  td_facts *facts);
 
-/* How a bulk copy sees an operand. Its dimensions are the operand's axes in the order of `axes`, the fastest first. The
+/* How a TMA copy sees an operand. Its dimensions are the operand's axes in the order of `axes`, the fastest first. The
    stride of an axis of extent 1 may be anything in the array, and the launch must replace it with one that is legal. */
 typedef struct td_tensor_map {
   int operand, rank;
@@ -77,18 +78,11 @@ typedef struct td_parameter {
   td_tensor_map map;
 } td_parameter;
 
-/* A decision or a slow path, for `tandem explain`. */
-typedef struct td_remark {
-  td_loc loc;
-  const char *text;
-  const char *advice; /* the change that avoids a slow path; NULL if this is none */
-} td_remark;
-
 /* The launch is one-dimensional, and is skipped if there are no tasks. Any number of clusters gives the right result,
    since each loops over the tasks. One for each task is fastest; if `persistent`, as many as the device holds. */
 typedef struct td_program {
   const char *entry, *source;
-  const char *lowered; /* the IR's text before expansion, if asked for */
+  const char *lowered; /* the IR's text, where the request asked for it */
   td_parameter *parameters;
   int parameter_count;
   const td_formula *formula; /* result 0 is the number of tasks */
@@ -109,7 +103,8 @@ typedef struct td_generate_request {
   const td_target *target;
   const td_facts *facts;
   td_config config;
-  bool keep_lowered;
+  const char *print_after; /* a pass, or "all"; NULL for none */
+  const char *only;        /* for tests: run just these passes, with commas between them, and write no source */
 } td_generate_request;
 
 /* The program lives in `arena`, whose guard this sets and clears. It needs no device and no toolkit. A config that the

@@ -6,7 +6,7 @@
 
 td_node *td_make_instruction(td_compiler *c, td_instruction instruction, int count, td_node *const *args) {
   td_node *node = td_make_statement(c->ir, TD_OP_INSTRUCTION, count, args);
-  node->attrs.index = (int32_t)instruction;
+  node->attrs.instruction = (int32_t)instruction;
   return node;
 }
 
@@ -17,7 +17,7 @@ td_node *td_make_id(td_compiler *c, td_instruction instruction) {
   if (*id && (*id)->region == c->kernel->body) return *id;
   *id = td_node_new(c->ir, TD_OP_ID, td_scalar_type(TD_I32), 0, NULL);
   (*id)->name = names[instruction];
-  (*id)->attrs.index = (int32_t)instruction;
+  (*id)->attrs.instruction = (int32_t)instruction;
   /* No launch has more blocks than tasks. */
   int32_t blocks = c->facts->has_large_size ? INT32_MAX : (int32_t)TD_LARGE_SIZE - 1;
   bool of_thread = instruction == TD_DO_THREAD || instruction == TD_DO_WARP;
@@ -43,18 +43,6 @@ td_op_order *td_reported_order(td_compiler *c, const td_node *node) {
     if (order->ops[i].op == node->origin) return &order->ops[i];
   TD_PUSH(c->arena, order->ops, order->op_count) = (td_op_order){.op = node->origin};
   return &order->ops[order->op_count - 1];
-}
-
-void td_remark_here(td_compiler *c, const char *advice, const char *format, ...) {
-  td_text text = {.arena = c->arena};
-  va_list args;
-  va_start(args, format);
-  td_append_list(&text, format, args);
-  va_end(args);
-  td_program *program = c->program;
-  for (int i = 0; i < program->remark_count; i++)
-    if (program->remarks[i].loc.line == c->ir->at.loc.line && strcmp(program->remarks[i].text, text.data) == 0) return;
-  TD_PUSH(c->arena, program->remarks, program->remark_count) = (td_remark){c->ir->at.loc, text.data, advice};
 }
 
 _Noreturn void td_give_up(td_compiler *c, td_status status, const char *format, ...) {

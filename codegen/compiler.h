@@ -9,36 +9,49 @@
 #include "core/ir/range.h"
 #include "core/ir/shorthand.h"
 
-/* The generator's flags on a node. */
+/* The generator's flags on a node: id, name. */
+/* clang-format off */
+#define TD_LOWERED_FLAGS(X) \
+  X(TASKS,       tasks)       /* FOR: over the parallel points */ \
+  X(INDEPENDENT, independent) /* a loop in whose steps an access never meets an element twice */ \
+  X(INSIDE,      inside)      /* an access whose coordinates are known to be in range */ \
+  X(ALIGNED,     aligned)     /* an access whose start and bounds lie where vectors start */ \
+  X(TMA,         tma)         /* a copy by TMA and not by cp.async, or an access that is to become one */ \
+  X(1D,          1d)          /* a TMA copy of a run of bytes, with no tensor map */ \
+  X(MULTICAST,   multicast)   /* a TMA load that the blocks of a cluster share */ \
+  X(OVERWRITE,   overwrite)   /* MMA and its VAR: the accumulator starts from zero */ \
+  X(ALONE,       alone)       /* PRODUCE: only the producer's thread comes here */ \
+  X(DRAINS,      drains)      /* MMA_WAIT: for what a loop has left in flight */
+
 enum {
-  TD_FLAG_TASKS = TD_FLAG_LOWERED,            /* FOR: over the parallel points */
-  TD_FLAG_INDEPENDENT = TD_FLAG_LOWERED << 1, /* a loop in whose steps an access never meets an element twice */
-  TD_FLAG_INSIDE = TD_FLAG_LOWERED << 2,      /* an access whose coordinates are known to be in range */
-  TD_FLAG_BULK = TD_FLAG_LOWERED << 3,        /* a copy that one thread starts for all, or an access to become one */
-  TD_FLAG_MULTICAST = TD_FLAG_LOWERED << 4,   /* a bulk copy that the blocks of a cluster share */
-  TD_FLAG_OVERWRITE = TD_FLAG_LOWERED << 5,   /* MMA: the accumulator starts from zero */
-  TD_FLAG_ALIGNED = TD_FLAG_LOWERED << 6,     /* an access whose start and bounds lie where vectors start */
-  TD_FLAG_ALONE = TD_FLAG_LOWERED << 7,       /* PRODUCE: only the producing thread comes here */
-  TD_FLAG_DRAINS = TD_FLAG_LOWERED << 8       /* MMA_WAIT: for what a loop has left running */
+#define X(id, name) TD_FLAG_NUMBER_##id,
+  TD_LOWERED_FLAGS(X)
+#undef X
+#define X(id, name) TD_FLAG_##id = TD_FLAG_LOWERED << TD_FLAG_NUMBER_##id,
+  TD_LOWERED_FLAGS(X)
+#undef X
 };
+/* clang-format on */
 
 /* What an attempt to compile may use. Each that overflows shared memory tightens these for the next. */
 typedef struct td_allowance {
   int stages;
   int64_t scratch_bytes, operand_bytes; /* a buffer that is larger goes to the workspace */
-  bool has_bulk_loads;                  /* whose buffers no other can share */
+  bool has_tma_loads;                   /* whose buffers no other can share */
 } td_allowance;
 
-static inline td_allowance td_full_allowance(const td_target *target, bool has_bulk_loads) {
-  return (td_allowance){INT32_MAX, target->shared_bytes, target->shared_bytes, has_bulk_loads};
+static inline td_allowance td_full_allowance(const td_target *target, bool has_tma_loads) {
+  return (td_allowance){INT32_MAX, target->shared_bytes, target->shared_bytes, has_tma_loads};
 }
 
 typedef struct td_compiler {
   td_arena *arena;
+  const td_ir *bound;
   const td_target *target;
   const td_facts *facts;
   td_config config;
   td_allowance allowance;
+  bool overflows; /* shared memory does, and the allowance has been tightened */
   td_program *program;
   td_error *err;
 
@@ -54,7 +67,7 @@ typedef struct td_compiler {
   bool is_written[TD_MAX_OPERANDS]; /* by this kernel, under any name */
 
   td_node *merged; /* the branch that finishes a split reduction, or NULL */
-  int owners;      /* the blocks among which its warps are dealt */
+  int owners;      /* the blocks among which its warps are assigned */
 
   struct td_ring **rings;
   int ring_count;
@@ -69,7 +82,7 @@ static inline bool td_pass_is_on(const td_compiler *c, td_optional_pass pass) {
   return !(c->config.passes_off >> pass & 1);
 }
 static inline int td_thread_count(const td_compiler *c) { return 1 << c->thread_bits; }
-/* Padding mostly takes no registers, but a matrix unit's does. */
+/* Padding mostly takes no registers, but a tensor core's does. */
 static inline bool td_is_too_big(const td_compiler *c, const td_type *type) {
   return td_type_elements(type) > c->tile_limit || td_padded_elements(type) > c->tile_limit * (c->has_dots ? 1 : 2);
 }
@@ -85,8 +98,8 @@ const td_layout *td_intern_layout(td_compiler *c, td_layout layout);
 
 /* The order that the program reports for the traced op behind `node`. */
 td_op_order *td_reported_order(td_compiler *c, const td_node *node);
-/* Adds a remark about the cursor's line. `advice` is NULL unless this is a slow path. */
-void td_remark_here(td_compiler *c, const char *advice, const char *format, ...) TD_PRINTF(3);
+/* Adds a remark at the cursor's line. It names what `subject`, which may be NULL, moves or is made from. */
+void td_remark_on(td_compiler *c, td_remark_kind kind, const td_node *subject, const char *format, ...) TD_PRINTF(4);
 /* Ends the compilation with an error about the cursor's line. */
 _Noreturn void td_give_up(td_compiler *c, td_status status, const char *format, ...) TD_PRINTF(3);
 

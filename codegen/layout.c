@@ -17,30 +17,30 @@ int64_t td_padded_elements(const td_type *type) {
   return (int64_t)1 << bits;
 }
 
-typedef struct dealer {
+typedef struct layout_builder {
   td_layout layout;
-  int dealt;
+  int assigned;
   int next[TD_MAX_RANK];
-} dealer;
+} layout_builder;
 
-static void deal(dealer *d, int axis, int end_bit, int thread_bits) {
-  while (d->dealt < thread_bits && d->next[axis] < end_bit)
-    d->layout.threads[d->dealt++] = td_basis_of(axis, d->next[axis]++);
+static void assign_bits(layout_builder *d, int axis, int end_bit, int thread_bits) {
+  while (d->assigned < thread_bits && d->next[axis] < end_bit)
+    d->layout.threads[d->assigned++] = td_basis_of(axis, d->next[axis]++);
 }
 
 td_layout td_blocked_layout(const td_type *type, int fast_axis, int vector, int thread_bits) {
-  dealer d = {.layout = td_uniform_layout()};
+  layout_builder d = {.layout = td_uniform_layout()};
   if (type->rank == 0) return d.layout;
   int fast_bits = td_log2_up(type->shape[fast_axis]);
   int spare_bits = (int)td_larger(td_log2_up(td_padded_elements(type)) - thread_bits, 0);
   d.next[fast_axis] = (int)td_smaller(td_log2_up(vector), td_smaller(fast_bits, spare_bits));
-  deal(&d, fast_axis, fast_bits, (int)td_smaller(COALESCED_BITS, thread_bits));
+  assign_bits(&d, fast_axis, fast_bits, (int)td_smaller(COALESCED_BITS, thread_bits));
   /* Warps go to other rows first, where a row's reduction needs none of them, and to bits that divide their side, where
      they leave no thread in the padding. */
   for (int axis = type->rank - 1; axis >= 0; axis--)
-    if (axis != fast_axis) deal(&d, axis, __builtin_ctz((unsigned)type->shape[axis]), thread_bits);
-  deal(&d, fast_axis, fast_bits, thread_bits);
-  for (int axis = type->rank - 1; axis >= 0; axis--) deal(&d, axis, td_log2_up(type->shape[axis]), thread_bits);
+    if (axis != fast_axis) assign_bits(&d, axis, __builtin_ctz((unsigned)type->shape[axis]), thread_bits);
+  assign_bits(&d, fast_axis, fast_bits, thread_bits);
+  for (int axis = type->rank - 1; axis >= 0; axis--) assign_bits(&d, axis, td_log2_up(type->shape[axis]), thread_bits);
   return d.layout;
 }
 
@@ -122,9 +122,9 @@ td_registers td_registers_of(const td_type *type, const td_layout *layout) {
   return registers;
 }
 
-bool td_register_index(const td_registers *registers, int number, td_spot *index) {
+bool td_register_index(const td_registers *registers, int number, td_coord *index) {
   bool exists = true;
-  *index = (td_spot){{0}};
+  *index = (td_coord){{0}};
   for (int axis = registers->type.rank - 1; axis >= 0; axis--) {
     for (uint32_t left = registers->bits[axis]; left; left &= left - 1, number >>= 1)
       if (number & 1) index->at[axis] |= (int32_t)(left & -left);
@@ -133,7 +133,7 @@ bool td_register_index(const td_registers *registers, int number, td_spot *index
   return exists;
 }
 
-int td_register_at(const td_registers *registers, const td_spot *index) {
+int td_register_at(const td_registers *registers, const td_coord *index) {
   int number = 0, place = 1;
   for (int axis = registers->type.rank - 1; axis >= 0; axis--) {
     if (index->at[axis] >= registers->type.shape[axis]) return -1;

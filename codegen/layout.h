@@ -53,15 +53,15 @@ typedef struct td_registers {
 } td_registers;
 
 /* An index into a tile. */
-typedef struct td_spot {
+typedef struct td_coord {
   int32_t at[TD_MAX_RANK];
-} td_spot;
+} td_coord;
 
 td_registers td_registers_of(const td_type *type, const td_layout *layout);
 /* The index that a register holds in thread 0. Returns false for a register in the padding. */
-bool td_register_index(const td_registers *registers, int number, td_spot *index);
+bool td_register_index(const td_registers *registers, int number, td_coord *index);
 /* The register that holds `index` in thread 0, or -1 if that lies in the padding. */
-int td_register_at(const td_registers *registers, const td_spot *index);
+int td_register_at(const td_registers *registers, const td_coord *index);
 /* How many elements from index 0 along `axis` one thread holds in a row: a power of two. */
 int td_register_run(const td_registers *registers, int axis);
 

@@ -39,7 +39,7 @@ td_buffer *td_buffer_new(td_compiler *c, td_storage storage, bool is_operand) {
 
 td_node *td_make_buffer(td_compiler *c, const td_type *type, td_storage storage, bool is_operand) {
   td_node *buffer = td_make(c->ir, TD_OP_SCRATCH, *type, 0, NULL);
-  buffer->attrs.detail = td_buffer_new(c, storage, is_operand);
+  buffer->attrs.buffer = td_buffer_new(c, storage, is_operand);
   return buffer;
 }
 
@@ -94,7 +94,7 @@ td_node *td_make_pointer(td_ir *ir, td_node *memory, td_node *bytes, int64_t ski
   int64_t fixed;
   if (td_is_const_int(bytes, &fixed)) bytes = i32(ir, 0), skip = (int64_t)((uint64_t)skip + (uint64_t)fixed);
   td_node *pointer = td_make(ir, TD_OP_POINTER, td_scalar_type(TD_U8), TD_NODES(memory, bytes));
-  pointer->attrs.bits = (td_bits)skip;
+  pointer->attrs.skip = skip;
   return pointer;
 }
 

@@ -7,27 +7,33 @@
 
 enum {
   TD_WORD_BYTES = 4,
-  TD_VECTOR_BYTES = 16,                /* the most that a thread moves at once */
-  TD_MAX_SWIZZLE = 128,                /* bytes */
-  TD_COPY_BUFFER = TD_ACCESS_EXPECTED, /* the argument of a copy that names its buffer */
-  TD_LOG_OPERAND = -1                  /* the index of the ARRAY that print and assert write */
+  TD_VECTOR_BYTES = 16,             /* the most that a thread moves at once */
+  TD_MAX_SWIZZLE = 128,             /* bytes */
+  TD_COPY_BUFFER = TD_ACCESS_VALUE, /* a copy has its buffer where an access has its value */
+  TD_LOG_OPERAND = -1               /* the index of the ARRAY that print and assert write */
 };
 
-/* The detail of a SCRATCH: memory of one block of threads. */
+/* What a SCRATCH becomes: memory of one block of threads. */
 typedef struct td_buffer {
   td_storage storage;
-  int slots;          /* copies of the storage, for a ring */
-  bool is_spilled;    /* to the workspace; else it is in shared memory */
-  bool is_operand;    /* of a dot, and so the last to be spilled */
-  bool is_fixed;      /* it cannot be spilled */
-  bool is_permanent;  /* asynchronous work uses it past its last mention */
-  bool is_sequenced;  /* its own accesses are already kept apart */
-  bool needs_publish; /* a bulk copy or a matrix unit reads it */
+  int slots;              /* copies of the storage, for a ring */
+  bool is_spilled;        /* to the workspace; else it is in shared memory */
+  bool is_operand;        /* of a dot, and so the last to be spilled */
+  bool is_fixed;          /* it cannot be spilled */
+  bool is_permanent;      /* asynchronous work uses it past its last mention */
+  bool is_sequenced;      /* its own accesses are already kept apart */
+  bool needs_proxy_fence; /* TMA or wgmma reads it */
   int64_t offset;
 } td_buffer;
 
+/* Shared by all the POINTERs that one access to a tile became. */
+typedef struct td_touch {
+  td_node *memory;
+  bool writes;
+} td_touch;
+
 static inline td_buffer *td_buffer_of(const td_node *memory) {
-  return memory->op == TD_OP_SCRATCH ? (td_buffer *)memory->attrs.detail : NULL;
+  return memory->op == TD_OP_SCRATCH ? memory->attrs.buffer : NULL;
 }
 static inline td_node *td_without_slot(td_node *memory) { return memory->op == TD_OP_SLOT ? memory->args[0] : memory; }
 static inline td_node *td_memory_of(const td_node *access) { return td_without_slot(access->args[TD_ACCESS_MEMORY]); }

@@ -28,13 +28,6 @@ int *td_count_uses(td_ir *ir) {
   return uses;
 }
 
-td_node **td_nodes_in_order(td_ir *ir, int *count) {
-  td_node **nodes = TD_NEW(ir->arena, td_node *, ir->node_count);
-  *count = 0;
-  TD_WALK(node, &ir->top) nodes[(*count)++] = node;
-  return nodes;
-}
-
 static bool is_empty(const td_region *region) { return !region || !region->first; }
 
 static void sweep_region(td_region *region, int *uses) {
@@ -121,7 +114,7 @@ bool td_may_depend(td_compiler *c, const td_node *node, const td_node *source) {
   return false;
 }
 
-static bool can_replay(td_compiler *c, search *s, const td_node *scope) {
+static bool can_remat(td_compiler *c, search *s, const td_node *scope) {
   for (int next = 0; next < s->count; next++) {
     const td_node *value = s->met[next];
     if (value->op == TD_OP_FOR || !td_is_inside(value, scope)) continue;
@@ -131,65 +124,65 @@ static bool can_replay(td_compiler *c, search *s, const td_node *scope) {
   return true;
 }
 
-bool td_can_replay(td_compiler *c, const td_node *scope, const td_node *value) {
+bool td_can_remat(td_compiler *c, const td_node *scope, const td_node *value) {
   search *s = search_new(c);
   meet(c, s, value);
-  return can_replay(c, s, scope);
+  return can_remat(c, s, scope);
 }
 
-bool td_can_replay_inputs(td_compiler *c, const td_node *scope, td_node *statement) {
+bool td_can_remat_inputs(td_compiler *c, const td_node *scope, td_node *statement) {
   search *s = search_new(c);
   TD_WITHIN(node, statement)
     for (int i = 0; i < node->arg_count; i++)
       if (node->args[i] && !td_is_inside(node->args[i], statement)) meet(c, s, node->args[i]);
-  return can_replay(c, s, scope);
+  return can_remat(c, s, scope);
 }
 
-static bool lacks_copy(const td_replay *replay, const td_node *value) {
-  return value && !td_lookup(&replay->copies, value) && td_is_inside(value, replay->scope) &&
-         !(replay->keeps_scalars && value->type.rank == 0);
+static bool lacks_copy(const td_remat *remat, const td_node *value) {
+  return value && !td_lookup(&remat->copies, value) && td_is_inside(value, remat->scope) &&
+         !(remat->keeps_scalars && value->type.rank == 0);
 }
 
-static td_node *replay_node(td_replay *replay, const td_node *node) {
-  td_node *copy = td_node_copy(replay->ir, node);
-  for (int i = 0; i < node->arg_count; i++) copy->args[i] = td_replay_value(replay, node->args[i]);
-  if (replay->overruns && copy->op == TD_OP_READ) copy->attrs.flags &= ~(uint32_t)TD_FLAG_INSIDE;
-  td_remember(replay->ir->arena, &replay->copies, node, copy);
-  return td_place(replay->ir, copy);
+static td_node *remat_node(td_remat *remat, const td_node *node) {
+  td_node *copy = td_node_copy(remat->ir, node);
+  for (int i = 0; i < node->arg_count; i++) copy->args[i] = td_remat_value(remat, node->args[i]);
+  if (remat->overruns && copy->op == TD_OP_READ) copy->attrs.flags &= ~(uint32_t)TD_FLAG_INSIDE;
+  td_remember(remat->ir->arena, &remat->copies, node, copy);
+  return td_place(remat->ir, copy);
 }
 
-static td_node *replay_after_arguments(td_node *node, void *state) {
-  td_replay *replay = state;
+static td_node *remat_after_arguments(td_node *node, void *state) {
+  td_remat *remat = state;
   for (int i = 0; i < node->arg_count; i++)
-    if (lacks_copy(replay, node->args[i])) return node->args[i];
-  replay_node(replay, node);
+    if (lacks_copy(remat, node->args[i])) return node->args[i];
+  remat_node(remat, node);
   return NULL;
 }
 
-td_node *td_replay_value(td_replay *replay, td_node *value) {
-  if (lacks_copy(replay, value)) td_work_back(replay->ir->arena, value, replay_after_arguments, replay);
-  td_node *copy = value ? td_lookup(&replay->copies, value) : NULL;
+td_node *td_remat_value(td_remat *remat, td_node *value) {
+  if (lacks_copy(remat, value)) td_work_back(remat->ir->arena, value, remat_after_arguments, remat);
+  td_node *copy = value ? td_lookup(&remat->copies, value) : NULL;
   return copy ? copy : value;
 }
 
-static td_node *replay_whole(td_replay *replay, const td_node *node) {
-  td_node *copy = replay_node(replay, node);
+static td_node *remat_whole(td_remat *remat, const td_node *node) {
+  td_node *copy = remat_node(remat, node);
   const td_region *from[] = {node->body, node->other};
   td_region *to[] = {copy->body, copy->other};
   for (int i = 0; i < 2; i++) {
     if (!from[i]) continue;
-    td_go_into(replay->ir, to[i]);
-    TD_EACH(inner, from[i]) replay_whole(replay, inner);
-    td_go_past(replay->ir, copy);
+    td_go_into(remat->ir, to[i]);
+    TD_EACH(inner, from[i]) remat_whole(remat, inner);
+    td_go_past(remat->ir, copy);
   }
   return copy;
 }
 
-td_node *td_replay_statement(td_replay *replay, td_node *statement) {
+td_node *td_remat_statement(td_remat *remat, td_node *statement) {
   /* Inputs go first, so that none is made in one region and then wanted in another. */
   TD_WITHIN(node, statement)
     for (int i = 0; i < node->arg_count; i++)
       if (node->args[i] && node->args[i] != statement && !td_is_inside(node->args[i], statement))
-        td_replay_value(replay, node->args[i]);
-  return replay_whole(replay, statement);
+        td_remat_value(remat, node->args[i]);
+  return remat_whole(remat, statement);
 }

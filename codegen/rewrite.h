@@ -13,8 +13,6 @@ void td_rewrite(td_compiler *c, td_rewriter *rewriter, void *state);
 void td_sweep(td_ir *ir);
 /* The number of uses of each node, by its id. */
 int *td_count_uses(td_ir *ir);
-/* Every node, in program order. */
-td_node **td_nodes_in_order(td_ir *ir, int *count);
 
 void td_move_here(td_ir *ir, td_node *node);
 /* Moves all of a region's nodes to the cursor. */
@@ -34,21 +32,21 @@ int td_loop_depth(const td_compiler *c, const td_node *node);
 /* Whether `node` may change with `source`. What comes from a var, or from memory that changes, may do so. */
 bool td_may_depend(td_compiler *c, const td_node *node, const td_node *source);
 
-/* Computing values again somewhere else. */
-typedef struct td_replay {
+/* Rematerialisation: computing values again somewhere else. */
+typedef struct td_remat {
   td_ir *ir;
   const td_node *scope; /* what lies outside this node is used as it is */
   bool keeps_scalars;   /* and so, if this is set, are values of rank 0 */
   bool overruns;        /* the index may lie past its loop's end, where loads must test their bounds again */
   td_table copies;      /* start it with what stands for a loop's index */
-} td_replay;
+} td_remat;
 
 /* Whether `value` is made, within `scope`, from loop indices, read-only arrays and pure ops that report no order. */
-bool td_can_replay(td_compiler *c, const td_node *scope, const td_node *value);
+bool td_can_remat(td_compiler *c, const td_node *scope, const td_node *value);
 /* The same for all that a statement and its regions take from the rest of `scope`. */
-bool td_can_replay_inputs(td_compiler *c, const td_node *scope, td_node *statement);
-td_node *td_replay_value(td_replay *replay, td_node *value);
+bool td_can_remat_inputs(td_compiler *c, const td_node *scope, td_node *statement);
+td_node *td_remat_value(td_remat *remat, td_node *value);
 /* Copies a statement with its regions to the cursor, after what it takes from the rest of the scope. */
-td_node *td_replay_statement(td_replay *replay, td_node *statement);
+td_node *td_remat_statement(td_remat *remat, td_node *statement);
 
 #endif

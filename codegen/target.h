@@ -22,47 +22,47 @@
   X(PAIR_F16)          /* (f32, f32) both rounded, in one word */ \
   X(PAIR_BF16) \
   \
-  X(LOAD_MATRICES)     /* (pointer) four words: lane l names row l % 8 of 16 bytes in matrix l / 8, and gets word l % 4 */ \
-  X(LOAD_TRANSPOSED)   /*   of row l / 4 of each matrix; or of each matrix's transpose, as 16-bit elements */ \
+  X(LOAD_MATRICES)     /* ldmatrix (pointer): lane l names row l % 8 of 16 bytes in matrix l / 8, and gets word l % 4 */ \
+  X(LOAD_TRANSPOSED)   /*   of row l / 4 of each of four matrices; or of each one's transpose, as 16-bit elements */ \
   \
-  X(STORE_MATRICES)    /* (pointer, vector) the reverse of LOAD_MATRICES */ \
+  X(STORE_MATRICES)    /* stmatrix (pointer, vector) */ \
   \
-  X(ASYNC_COPY)        /* (bytes, to, from, condition) zeros where the condition fails */ \
+  X(ASYNC_COPY)        /* cp.async (bytes, to, from, condition): zeros where the condition fails */ \
   X(ASYNC_COMMIT)      /* closes a group of them */ \
   X(ASYNC_WAIT)        /* (groups) until at most so many are running */ \
   \
-  X(BULK_LOAD)         /* (to, map, ring barrier, coordinates...) */ \
-  X(BULK_STORE)        /* (map, from, coordinates...) */ \
-  X(BULK_LOAD_RUN)     /* (to, from, bytes, ring barrier) all multiples of 16 */ \
-  X(BULK_STORE_RUN)    /* (to, from, bytes) */ \
-  X(BULK_COMMIT) \
-  X(BULK_WAIT)         /* (groups) until at most so many still read shared memory */ \
-  X(BULK_PREFETCH)     /* (map) */ \
-  X(PUBLISH)           /* shows this thread's writes of shared memory to bulk copies and matrix units */ \
-  X(RING_INIT)         /* (barrier, arrivals) */ \
-  X(RING_START)        /* every thread of the block waits until the barriers are ready */ \
-  X(RING_EXPECT)       /* (barrier, bytes) arrives, and has the barrier wait for the bytes too */ \
-  X(RING_ARRIVE)       /* (barrier) */ \
-  X(RING_WAIT)         /* (barrier, parity) */ \
-  X(RING_WAIT_WATCHED) /* the same, but traps after some seconds */ \
+  X(TMA_LOAD)          /* (to, map, mbarrier, coordinates...) */ \
+  X(TMA_STORE)         /* (map, from, coordinates...) */ \
+  X(TMA_LOAD_1D)       /* (to, from, bytes, mbarrier) all multiples of 16 */ \
+  X(TMA_STORE_1D)      /* (to, from, bytes) */ \
+  X(TMA_COMMIT)        /* closes a group of stores */ \
+  X(TMA_WAIT)          /* (groups) until at most so many still read shared memory */ \
+  X(TMA_PREFETCH)      /* (map) */ \
+  X(PROXY_FENCE)       /* shows this thread's writes of shared memory to TMA and wgmma */ \
+  X(MBARRIER_INIT)     /* (mbarrier, arrivals) */ \
+  X(BLOCK_START)       /* every thread of the block waits until the mbarriers are ready */ \
+  X(MBARRIER_EXPECT)   /* (mbarrier, bytes) arrives, and has it wait for the bytes too */ \
+  X(MBARRIER_ARRIVE)   /* (mbarrier) */ \
+  X(MBARRIER_WAIT)     /* (mbarrier, parity) */ \
+  X(MBARRIER_WAIT_WATCHED) /* the same, but traps after some seconds */ \
   X(WARP)              /* the warp's number, known to be the same in all its lanes */ \
   X(WARP_SYNC) \
-  X(GROW_REGISTERS)    /* (count) for each thread of a group of warps */ \
+  X(GROW_REGISTERS)    /* setmaxnreg (count), for each thread of a warpgroup */ \
   X(SHRINK_REGISTERS) \
   \
-  X(BULK_MULTICAST)    /* (to, map, ring barrier, mask of blocks, coordinates...) */ \
-  X(RING_ARRIVE_AT)    /* (barrier, block of the cluster) */ \
-  X(SEND)              /* (pointer, vector, barrier, block) stores there, and counts the bytes on that barrier */ \
-  X(CLUSTER_START)     /* RING_START, for every thread of the cluster */ \
+  X(TMA_MULTICAST)     /* (to, map, mbarrier, mask of blocks, coordinates...) */ \
+  X(MBARRIER_ARRIVE_AT) /* (mbarrier, block of the cluster) */ \
+  X(DSMEM_STORE)       /* st.async (pointer, vector, mbarrier, block): stores there, and counts the bytes there */ \
+  X(CLUSTER_START)     /* BLOCK_START, for every thread of the cluster */ \
   \
-  X(MMA_BEGIN)         /* these serve matrix units that read shared memory */ \
+  X(MMA_FENCE)         /* these serve an asynchronous tensor core that reads shared memory, as wgmma does */ \
   X(MMA_COMMIT) \
   X(MMA_WAIT)          /* (groups) */ \
   X(MMA_DRAIN)         /* until none runs, where they began in a loop that has ended */ \
   X(PIN)               /* (var) no access to it moves across this */ \
   X(READY)             /* (word) it is computed by now */ \
   \
-  X(FOLLOW_LAUNCH)     /* waits for the launch before this one, and lets the next one start */
+  X(DEPENDENT_LAUNCH)  /* waits for the launch before this one, and lets the next one start */
 /* clang-format on */
 
 typedef enum td_instruction {
@@ -112,6 +112,13 @@ typedef struct td_matrix_form {
   td_shared_operand a, b;
 } td_matrix_form;
 
+/* How a dot runs on a tensor core. */
+typedef struct td_mma {
+  td_matrix_form form;
+  bool is_swapped;              /* it multiplies the transposes, b's first, into the transposed var */
+  const td_layout *operands[2]; /* of those in registers */
+} td_mma;
+
 struct td_matrix_unit {
   const char *name;
   td_dtype operand, accumulator; /* an operand of f32 means tf32 */
@@ -127,7 +134,7 @@ struct td_matrix_unit {
 };
 
 /* Memory is spelt as pointers to bytes. $0 is a name, unless the comment says otherwise. */
-typedef struct td_syntax {
+typedef struct td_source_syntax {
   const char *dialect;           /* what core/scalar/dialect.h asks for */
   const char *prelude;           /* defines td_u32x2 and td_u32x4, with members x, y, z and w */
   const char *entry;             /* ($0 name, $1 threads, $2 blocks to fit on a core) up to the parameter list */
@@ -139,11 +146,11 @@ typedef struct td_syntax {
   const char *global_space, *shared_space; /* qualifiers of a pointer's target */
   const char *vector;                      /* ($0 type, $* words) */
   const char *wide_suffix;                 /* of a 64-bit literal */
-} td_syntax;
+} td_source_syntax;
 
 struct td_target {
   const char *name;
-  const td_syntax *syntax;
+  const td_source_syntax *syntax;
   td_spelling instructions[TD_INSTRUCTION_COUNT];
   const td_atomic_spelling *atomics;           /* ends with a NULL `use` */
   const td_matrix_unit *units;                 /* the best first; ends with a NULL name */

@@ -9,7 +9,7 @@
 #define PTX_OF_NUMBER(text) "asm volatile(\"" text "\" :: \"n\"($0) : \"memory\")"
 
 /* clang-format off */
-static const td_syntax syntax = {
+static const td_source_syntax syntax = {
     .dialect = td_cuda_dialect,
     .prelude = CODE(struct __align__(8) td_u32x2 { td_u32 x, y; };)
                CODE(struct __align__(16) td_u32x4 { td_u32 x, y, z, w; };)
@@ -62,23 +62,23 @@ static const td_syntax syntax = {
   [TD_DO_ASYNC_COMMIT] = {.use = PTX("cp.async.commit_group;")}, \
   [TD_DO_ASYNC_WAIT] = {.use = PTX_OF_NUMBER("cp.async.wait_group %0;")}
 
-/* A bulk copy is a family of functions, one for each rank. Its coordinates are the operands from %4 on. */
-#define BULK(name, rank, parameters, places, inputs, instruction, before, after, arguments, operands) \
+/* A TMA copy is a family of functions, one for each rank. Its coordinates are the operands from %4 on. */
+#define TMA(name, rank, parameters, places, inputs, instruction, before, after, arguments, operands) \
   "TD_FN void " name "(" arguments parameters ") {\n" \
   "  asm volatile(\"cp.async.bulk.tensor." rank "d." instruction " " before places after ";\"\n" \
   "    :: " operands inputs " : \"memory\");\n}\n"
 #define FOR_EACH_RANK(name, ...) \
-  BULK(name, "2", ", int i, int j", "%4, %5", ", \"r\"(i), \"r\"(j)", __VA_ARGS__) \
-  BULK(name, "3", ", int i, int j, int k", "%4, %5, %6", ", \"r\"(i), \"r\"(j), \"r\"(k)", __VA_ARGS__) \
-  BULK(name, "4", ", int i, int j, int k, int l", "%4, %5, %6, %7", \
+  TMA(name, "2", ", int i, int j", "%4, %5", ", \"r\"(i), \"r\"(j)", __VA_ARGS__) \
+  TMA(name, "3", ", int i, int j, int k", "%4, %5, %6", ", \"r\"(i), \"r\"(j), \"r\"(k)", __VA_ARGS__) \
+  TMA(name, "4", ", int i, int j, int k, int l", "%4, %5, %6, %7", \
        ", \"r\"(i), \"r\"(j), \"r\"(k), \"r\"(l)", __VA_ARGS__) \
-  BULK(name, "5", ", int i, int j, int k, int l, int m", "%4, %5, %6, %7, %8", \
+  TMA(name, "5", ", int i, int j, int k, int l, int m", "%4, %5, %6, %7, %8", \
        ", \"r\"(i), \"r\"(j), \"r\"(k), \"r\"(l), \"r\"(m)", __VA_ARGS__)
 #define LOAD "shared::cluster.global.mbarrier::complete_tx::bytes"
 #define LOAD_ARGUMENTS "char *to, const td_tensor_map &map, char *barrier"
 #define LOAD_OPERANDS "\"r\"(shared_address(to)), \"l\"(&map), \"r\"(shared_address(barrier))"
 
-#define RING_WAIT(name, watch) {#name "($0, $1)", CODE( \
+#define MBARRIER_WAIT(name, watch) {#name "($0, $1)", CODE( \
   TD_FN void name(char *barrier, int parity) { \
     td_u32 done; \
     td_i64 start = 0; \
@@ -88,7 +88,7 @@ static const td_syntax syntax = {
       watch \
     } while (!done); \
   })}
-#define ON_BARRIER(name, text) {#name "($0, $1)", CODE( \
+#define ON_MBARRIER(name, text) {#name "($0, $1)", CODE( \
   TD_FN void name(char *barrier, int value) { \
     asm volatile(text :: "r"(shared_address(barrier)), "r"(value) : "memory"); \
   })}
@@ -99,54 +99,54 @@ static const td_syntax syntax = {
       asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" \
                    :: "r"(shared_address(row)), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w) : "memory"); \
     })}, \
-  [TD_DO_BULK_LOAD] = {"bulk_load($*)", \
-    FOR_EACH_RANK("bulk_load", LOAD, "[%0], [%1, {", "}], [%2]", LOAD_ARGUMENTS, LOAD_OPERANDS ", \"n\"(0)")}, \
-  [TD_DO_BULK_MULTICAST] = {"bulk_multicast($*)", \
-    FOR_EACH_RANK("bulk_multicast", LOAD ".multicast::cluster", "[%0], [%1, {", "}], [%2], %3", \
+  [TD_DO_TMA_LOAD] = {"tma_load($*)", \
+    FOR_EACH_RANK("tma_load", LOAD, "[%0], [%1, {", "}], [%2]", LOAD_ARGUMENTS, LOAD_OPERANDS ", \"n\"(0)")}, \
+  [TD_DO_TMA_MULTICAST] = {"tma_multicast($*)", \
+    FOR_EACH_RANK("tma_multicast", LOAD ".multicast::cluster", "[%0], [%1, {", "}], [%2], %3", \
                   LOAD_ARGUMENTS ", td_u16 blocks", LOAD_OPERANDS ", \"h\"(blocks)")}, \
-  [TD_DO_BULK_STORE] = {"bulk_store($*)", \
-    FOR_EACH_RANK("bulk_store", "global.shared::cta.bulk_group", "[%1, {", "}], [%0]", \
+  [TD_DO_TMA_STORE] = {"tma_store($*)", \
+    FOR_EACH_RANK("tma_store", "global.shared::cta.bulk_group", "[%1, {", "}], [%0]", \
                   "const td_tensor_map &map, char *from", \
                   "\"r\"(shared_address(from)), \"l\"(&map), \"n\"(0), \"n\"(0)")}, \
-  [TD_DO_BULK_LOAD_RUN] = {"bulk_load_run($*)", CODE( \
-    TD_FN void bulk_load_run(char *to, const char *from, int bytes, char *barrier) { \
+  [TD_DO_TMA_LOAD_1D] = {"tma_load_1d($*)", CODE( \
+    TD_FN void tma_load_1d(char *to, const char *from, int bytes, char *barrier) { \
       asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" \
                    :: "r"(shared_address(to)), "l"(from), "r"(bytes), "r"(shared_address(barrier)) : "memory"); \
     })}, \
-  [TD_DO_BULK_STORE_RUN] = {"bulk_store_run($*)", CODE( \
-    TD_FN void bulk_store_run(char *to, const char *from, int bytes) { \
+  [TD_DO_TMA_STORE_1D] = {"tma_store_1d($*)", CODE( \
+    TD_FN void tma_store_1d(char *to, const char *from, int bytes) { \
       asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;" \
                    :: "l"(to), "r"(shared_address(from)), "r"(bytes) : "memory"); \
     })}, \
-  [TD_DO_BULK_COMMIT] = {.use = PTX("cp.async.bulk.commit_group;")}, \
-  [TD_DO_BULK_WAIT] = {.use = PTX_OF_NUMBER("cp.async.bulk.wait_group.read %0;")}, \
-  [TD_DO_BULK_PREFETCH] = {.use = "asm volatile(\"prefetch.tensormap [%0];\" :: \"l\"(&$0) : \"memory\")"}, \
-  [TD_DO_PUBLISH] = {.use = PTX("fence.proxy.async.shared::cta;")}, \
-  [TD_DO_RING_INIT] = ON_BARRIER(ring_init, "mbarrier.init.shared::cta.b64 [%0], %1;"), \
-  [TD_DO_RING_START] = {.use = PTX("fence.mbarrier_init.release.cluster; bar.sync 0;")}, \
+  [TD_DO_TMA_COMMIT] = {.use = PTX("cp.async.bulk.commit_group;")}, \
+  [TD_DO_TMA_WAIT] = {.use = PTX_OF_NUMBER("cp.async.bulk.wait_group.read %0;")}, \
+  [TD_DO_TMA_PREFETCH] = {.use = "asm volatile(\"prefetch.tensormap [%0];\" :: \"l\"(&$0) : \"memory\")"}, \
+  [TD_DO_PROXY_FENCE] = {.use = PTX("fence.proxy.async.shared::cta;")}, \
+  [TD_DO_MBARRIER_INIT] = ON_MBARRIER(mbarrier_init, "mbarrier.init.shared::cta.b64 [%0], %1;"), \
+  [TD_DO_BLOCK_START] = {.use = PTX("fence.mbarrier_init.release.cluster; bar.sync 0;")}, \
   [TD_DO_CLUSTER_START] = {.use = PTX("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.release; " \
                                "barrier.cluster.wait.acquire;")}, \
-  [TD_DO_RING_EXPECT] = ON_BARRIER(ring_expect, "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"), \
-  [TD_DO_RING_ARRIVE] = {.use = "asm volatile(\"mbarrier.arrive.shared::cta.b64 _, [%0];\" " \
+  [TD_DO_MBARRIER_EXPECT] = ON_MBARRIER(mbarrier_expect, "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"), \
+  [TD_DO_MBARRIER_ARRIVE] = {.use = "asm volatile(\"mbarrier.arrive.shared::cta.b64 _, [%0];\" " \
                          ":: \"r\"(shared_address($0)) : \"memory\")"}, \
-  [TD_DO_RING_ARRIVE_AT] = ON_BARRIER(ring_arrive_at, \
+  [TD_DO_MBARRIER_ARRIVE_AT] = ON_MBARRIER(mbarrier_arrive_at, \
     "{.reg .b32 at; mapa.shared::cluster.u32 at, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [at];}"), \
-  [TD_DO_SEND] = {"send($*)", CODE( \
-    TD_FN void send(char *to, td_u32x4 v, char *barrier, int block) { \
+  [TD_DO_DSMEM_STORE] = {"dsmem_store($*)", CODE( \
+    TD_FN void dsmem_store(char *to, td_u32x4 v, char *barrier, int block) { \
       asm volatile("{.reg .b32 to, at; mapa.shared::cluster.u32 to, %0, %2; mapa.shared::cluster.u32 at, %1, %2; " \
                    "st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [to], {%3, %4, %5, %6}, [at];}" \
                    :: "r"(shared_address(to)), "r"(shared_address(barrier)), "r"(block), \
                       "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w) : "memory"); \
     })}, \
-  [TD_DO_RING_WAIT] = RING_WAIT(ring_wait, ), \
-  [TD_DO_RING_WAIT_WATCHED] = RING_WAIT(ring_wait_watched, \
+  [TD_DO_MBARRIER_WAIT] = MBARRIER_WAIT(mbarrier_wait, ), \
+  [TD_DO_MBARRIER_WAIT_WATCHED] = MBARRIER_WAIT(mbarrier_wait_watched, \
     if (!done && !start) start = clock64(); \
     if (!done && clock64() - start > 8000000000LL) __trap();), \
   [TD_DO_WARP] = {.use = "__shfl_sync(~0u, threadIdx.x / 32, 0)"}, \
   [TD_DO_WARP_SYNC] = {.use = "__syncwarp()"}, \
   [TD_DO_GROW_REGISTERS] = {.use = PTX_OF_NUMBER("setmaxnreg.inc.sync.aligned.u32 %0;")}, \
   [TD_DO_SHRINK_REGISTERS] = {.use = PTX_OF_NUMBER("setmaxnreg.dec.sync.aligned.u32 %0;")}, \
-  [TD_DO_MMA_BEGIN] = {.use = PTX("wgmma.fence.sync.aligned;")}, \
+  [TD_DO_MMA_FENCE] = {.use = PTX("wgmma.fence.sync.aligned;")}, \
   [TD_DO_MMA_COMMIT] = {.use = PTX("wgmma.commit_group.sync.aligned;")}, \
   [TD_DO_MMA_WAIT] = {.use = PTX_OF_NUMBER("wgmma.wait_group.sync.aligned %0;")}, \
   /* ptxas 13.0 may move a read of the accumulator above such a wait in one basic block. So the wait gets a loop of \
@@ -164,7 +164,7 @@ static const td_syntax syntax = {
     "template <class T, int n> TD_FN void pin(T (&r)[n]) {\n#pragma unroll\n" \
     "  for (int i = 0; i < n; i++) pin_one(r[i]);\n}\n"}, \
   [TD_DO_READY] = {.use = "asm volatile(\"\" :: \"r\"($0))"}, \
-  [TD_DO_FOLLOW_LAUNCH] = {.use = PTX("griddepcontrol.wait; griddepcontrol.launch_dependents;")}
+  [TD_DO_DEPENDENT_LAUNCH] = {.use = PTX("griddepcontrol.wait; griddepcontrol.launch_dependents;")}
 
 #define ATOMIC(op, name, dtypes, type) {TD_OP_##op, dtypes, #name "((" #type " *)$0, (" #type ")$1)"}
 #define ON_BITS(op, name) ATOMIC(op, name, WORDS, td_u32), ATOMIC(op, name, DOUBLE_WORDS, td_u64)
@@ -185,7 +185,7 @@ static const td_atomic_spelling atomics[] = {
    .overrides = td_cuda_overrides, .generation = (capability), .warp_bits = 5, .lane_bits = 5, .max_threads = 1024, \
    .register_file = 65536, .tile_registers = 128, .shared_bytes = (int64_t)(kilobytes) << 10}
 
-/* Later GPUs have bulk copies too, but that path has run on Hopper alone. */
+/* Later GPUs have TMA copies too, but that path has run on Hopper alone. */
 static const td_target targets[] = {
     TARGET("sm_80", 80, 163, td_ampere_units, AMPERE_INSTRUCTIONS),
     TARGET("sm_86", 86, 99, td_ampere_units, AMPERE_INSTRUCTIONS),

@@ -54,8 +54,8 @@ static matrix transposed(matrix of) { return (matrix){of.data, of.column_stride,
 
 static void copy_matrix(td_dtype dtype, int64_t rows, int64_t columns, matrix to, matrix from) {
   td_copy_tile(&(td_type){dtype, 2, {(int32_t)rows, (int32_t)columns}},
-               &(td_tile){.data = to.data, .strides = {to.row_stride, to.column_stride}},
-               &(td_tile){.data = from.data, .strides = {from.row_stride, from.column_stride}});
+               &(td_tile_view){.data = to.data, .strides = {to.row_stride, to.column_stride}},
+               &(td_tile_view){.data = from.data, .strides = {from.row_stride, from.column_stride}});
 }
 
 /* Copies a part of an operand into rows of the accumulator's dtype, `pitch` bytes apart. */
@@ -159,7 +159,7 @@ static void multiply_like_hopper(const td_isa *isa, const dot *d) {
   copy_matrix(TD_F32, d->m, d->n, d->c, sums);
 }
 
-static matrix matrix_at(const td_tile *tile, const td_type *type, const int64_t *batch) {
+static matrix matrix_at(const td_tile_view *tile, const td_type *type, const int64_t *batch) {
   matrix at = {tile->data, tile->strides[type->rank - 2], tile->strides[type->rank - 1]};
   for (int axis = 0; axis < type->rank - 2; axis++)
     if (type->shape[axis] > 1) at.data += batch[axis] * tile->strides[axis];
@@ -171,7 +171,7 @@ const td_step *td_step_dot(td_worker *worker, const td_step *step) {
   const td_isa *isa = worker->run->plan->isa;
   const td_type *type = &node->type;
   const td_step *next;
-  const td_tile *out = td_result_tile(worker, step, &next), *acc = td_tile_of(worker, node->args[2]);
+  const td_tile_view *out = td_result_tile(worker, step, &next), *acc = td_tile_of(worker, node->args[2]);
   if (!td_same_view(out, acc, type)) td_copy_tile(type, out, acc);
 
   bool is_tf32 = node->attrs.flags & TD_FLAG_TF32 && a->type.dtype == TD_F32;

@@ -19,7 +19,6 @@ typedef struct td_tile_view {
   int memory;                   /* the td_access.memory_code of what it looks into; 0 for a buffer of its own */
   int64_t strides[TD_MAX_RANK]; /* in bytes */
 } td_tile_view;
-typedef td_tile_view td_tile;
 
 static inline td_bits td_load_bits(const char *from, int size) {
   union {

@@ -18,9 +18,9 @@
     .shared_space = "__local ", \
     .vector = "(($0)($*))", \
     .wide_suffix = "L"}
-static const td_syntax plain = SYNTAX("");
-static const td_syntax lanes_of_8 = SYNTAX(" __attribute__((intel_reqd_sub_group_size(8)))");
-static const td_syntax lanes_of_16 = SYNTAX(" __attribute__((intel_reqd_sub_group_size(16)))");
+static const td_source_syntax plain = SYNTAX("");
+static const td_source_syntax lanes_of_8 = SYNTAX(" __attribute__((intel_reqd_sub_group_size(8)))");
+static const td_source_syntax lanes_of_16 = SYNTAX(" __attribute__((intel_reqd_sub_group_size(16)))");
 
 /* These need no cl_khr_fp16, and many devices have an instruction for each. */
 static const td_scalar_override *conversions(int generation) {

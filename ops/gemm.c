@@ -3,7 +3,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
 
 enum { A, B, BIAS, SCALE, GROUP_ENDS, FIRST_EXTRA, MAX_EXTRAS = 6 };
 enum { TRANSPOSE_A, TRANSPOSE_B };
@@ -72,25 +71,6 @@ static int choose_block(const td_array *a, const td_array *out, bool may_split, 
     if (clocks < least) least = clocks, best = i;
   }
   return best;
-}
-
-/* The estimates cost more than the rest of a warm call, and a program has few shapes, so each thread keeps some. */
-static int choose_block_again(const td_array *a, const td_array *out, bool may_split, bool straddles) {
-  enum { KEY_WORDS = 5, SLOT_BITS = 4 };
-  static _Thread_local struct choice {
-    int64_t key[KEY_WORDS];
-    int block;
-  } choices[1 << SLOT_BITS];
-  int64_t key[KEY_WORDS] = {td_array_elements(out), out->shape[out->rank - 2], out->shape[out->rank - 1],
-                            a->shape[a->rank - 1], 4 * a->dtype + 2 * straddles + may_split};
-  uint64_t hash = 0;
-  for (int i = 0; i < KEY_WORDS; i++) hash = (hash + (uint64_t)key[i]) * 0x9e3779b97f4a7c15u;
-  struct choice *choice = &choices[hash >> (64 - SLOT_BITS)];
-  if (memcmp(choice->key, key, sizeof key) != 0) {
-    memcpy(choice->key, key, sizeof key);
-    choice->block = choose_block(a, out, may_split, straddles);
-  }
-  return choice->block;
 }
 
 /* The rows of a that one matrix of b multiplies. */
@@ -310,7 +290,7 @@ static td_status plan(td_request *request) {
   td_plan_aliases(request);
 
   bool may_split = !request->arrays[GROUP_ENDS], straddles = has_straddling_rows(request->arrays[B]);
-  td_plan_number(request, "block_shape", choose_block_again(request->arrays[A], out, may_split, straddles));
+  td_plan_number(request, "block_shape", choose_block(request->arrays[A], out, may_split, straddles));
   return TD_OK;
 }
 

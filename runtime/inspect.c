@@ -40,9 +40,12 @@ static td_status emit_lowered(td_arena *arena, void *user, td_error *err) {
   emission *e = user;
   td_variant_key key;
   td_program program;
-  td_status status = td_resolved_key(&e->call, e->target, &key, err);
+  int length = (int)strcspn(e->target, "@");
+  const char *target = length ? td_arena_format(arena, "%.*s", length - 1, e->target + 1) : "sm_90a";
+  const char *pass = e->target[length] ? e->target + length + 1 : "pipeline";
+  td_status status = td_resolved_key(&e->call, target, &key, err);
   if (status) return status;
-  status = td_generate_for(arena, e->call.instance, &key, true, &program, err);
+  status = td_generate_for(arena, e->call.instance, &key, pass, &program, err);
   return status ? status : hand_over(program.lowered, e->text, err);
 }
 
@@ -53,9 +56,8 @@ td_status td_emit_with(td_kernel *kernel, const td_arg *args, const char *target
   td_status status = td_resolve(kernel, args, options, TD_TO_LOOK, &e.call, err);
   if (status) return status;
   if (!strcmp(e.target, "ir")) return td_with_arena(emit_trace, &e, err);
-  if (!strcmp(e.target, "lowered")) e.target = "lowered:sm_90a";
-  if (!strncmp(e.target, "lowered:", 8)) {
-    e.target += 8;
+  if (!strncmp(e.target, "lowered", 7) && strchr(":@", e.target[7])) {
+    e.target += 7;
     return td_with_arena(emit_lowered, &e, err);
   }
   const td_variant *variant;

@@ -44,11 +44,11 @@ static td_config with_preferences(td_config config, const td_signature *signatur
   return config;
 }
 
-td_status td_generate_for(td_arena *arena, const td_instance *instance, const td_variant_key *key, bool keep_lowered,
-                          td_program *program, td_error *err) {
+td_status td_generate_for(td_arena *arena, const td_instance *instance, const td_variant_key *key,
+                          const char *print_after, td_program *program, td_error *err) {
   static const unsigned attempts[] = {~0u, ~(1u << TD_PREFER_CLUSTER),
                                       ~(1u << TD_PREFER_CLUSTER | 1u << TD_PREFER_SPLIT), 0};
-  td_generate_request request = {instance->bound, key->target.tables, &key->facts, .keep_lowered = keep_lowered};
+  td_generate_request request = {instance->bound, key->target.tables, &key->facts, .print_after = print_after};
   td_error why = {.status = TD_ERR_UNSUPPORTED};
   for (int n = 0; n < TD_COUNT(attempts) && why.status == TD_ERR_UNSUPPORTED; n++) {
     td_config config = with_preferences(key->config, instance->bound->signature, attempts[n]);
@@ -69,7 +69,7 @@ static td_status wrap_formula(td_arena *arena, void *user, td_error *err) {
 static td_status generate(const td_instance *instance, td_variant *v, td_error *err) {
   const td_program *program = &v->program;
   td_error why;
-  td_status status = td_generate_for(&v->arena, instance, &v->key, false, &v->program, &why);
+  td_status status = td_generate_for(&v->arena, instance, &v->key, NULL, &v->program, &why);
   if (!status && (program->parameter_count > TD_MAX_PARAMETERS || program->formula_count > TD_MAX_PARAMETERS))
     status = td_fail(&why, TD_ERR_UNSUPPORTED, "\"%s\" needs %d parameters, and a launch holds %d; split the kernel",
                      program->entry, program->parameter_count, TD_MAX_PARAMETERS);

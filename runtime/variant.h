@@ -35,8 +35,8 @@ typedef struct td_variant {
 td_status td_variant_for(td_instance *instance, const td_variant_key *key, td_build_stage stage,
                          const td_variant **variant, td_error *err);
 /* td_generate with the kernel's own preferences, less those that the target cannot hold. Nothing keeps the program. */
-td_status td_generate_for(td_arena *arena, const td_instance *instance, const td_variant_key *key, bool keep_lowered,
-                          td_program *program, td_error *err);
+td_status td_generate_for(td_arena *arena, const td_instance *instance, const td_variant_key *key,
+                          const char *print_after, td_program *program, td_error *err);
 void td_free_variants(td_instance *instance);
 
 #endif

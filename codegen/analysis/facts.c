@@ -2,7 +2,7 @@
 #include "codegen/memory.h"
 #include "core/array.h"
 
-static const int64_t BULK_STRIDE_LIMIT = (int64_t)1 << 40;
+static const int64_t TMA_STRIDE_LIMIT = (int64_t)1 << 40;
 
 static uint8_t multiple_up_to_a_vector(uint64_t bits) {
   bits |= TD_VECTOR_BYTES;
@@ -28,7 +28,7 @@ static td_operand_facts facts_of(const td_array *array, bool data_is_handle) {
     forward &= array->shape[axis] > 0;
     if (axis == unit_axis || array->shape[axis] == 1) continue;
     address_bits |= (uint64_t)array->strides[axis] * size;
-    forward &= array->strides[axis] > 0 && array->strides[axis] < BULK_STRIDE_LIMIT >> __builtin_ctzll(size);
+    forward &= array->strides[axis] > 0 && array->strides[axis] < TMA_STRIDE_LIMIT >> __builtin_ctzll(size);
   }
   return (td_operand_facts){
       .unit_axis = (int8_t)unit_axis,

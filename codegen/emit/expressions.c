@@ -91,7 +91,7 @@ static const char *base_of(td_writer *w, td_node *memory) {
 
 static const char *pointer_text(td_writer *w, const td_node *pointer) {
   const td_buffer *buffer = td_buffer_of(pointer->args[0]);
-  td_bits wrapped = pointer->attrs.bits + (td_bits)(buffer ? buffer->offset : 0);
+  td_bits wrapped = (td_bits)pointer->attrs.skip + (td_bits)(buffer ? buffer->offset : 0);
   long long skip = (long long)wrapped;
   td_text out = {.arena = w->c->arena};
   td_append(&out, "(%s", base_of(w, pointer->args[0]));
@@ -116,7 +116,7 @@ const char *td_use(td_writer *w, td_node *node) {
 }
 
 const char *td_pointee(td_writer *w, td_node *pointer, const td_type *type) {
-  const td_syntax *syntax = w->c->target->syntax;
+  const td_source_syntax *syntax = w->c->target->syntax;
   const td_buffer *buffer = td_buffer_of(pointer->args[0]);
   const char *space = buffer && !buffer->is_spilled ? syntax->shared_space : syntax->global_space;
   return TD_FORMAT(w, "*(%s%s *)%s", space, td_type_name(w, type), td_use(w, pointer));
@@ -124,7 +124,7 @@ const char *td_pointee(td_writer *w, td_node *pointer, const td_type *type) {
 
 const char *td_register_text(td_writer *w, const td_node *get_or_set) {
   td_node *var = get_or_set->args[0];
-  return var->type.rank ? TD_FORMAT(w, "%s[%d]", td_use(w, var), get_or_set->attrs.index) : td_use(w, var);
+  return var->type.rank ? TD_FORMAT(w, "%s[%d]", td_use(w, var), get_or_set->attrs.register_number) : td_use(w, var);
 }
 
 static const char **use_all(td_writer *w, int count, td_node *const *args) {
@@ -181,7 +181,7 @@ static const char *join_text(td_writer *w, const td_node *join, const char **par
 }
 
 static const char *part_text(td_writer *w, const td_node *part, const char *whole) {
-  int number = part->attrs.index;
+  int number = part->attrs.part;
   if (part->args[0]->type.rank) return TD_FORMAT(w, "%s.%c", whole, "xyzw"[number]);
   const char *type = td_type_name(w, &part->type);
   if (number == 0) return TD_FORMAT(w, "(%s)%s", type, whole);
@@ -199,14 +199,14 @@ static const char *loose_expression(td_writer *w, const td_node *node, const cha
 
 const char *td_expression(td_writer *w, const td_node *node, bool enclosed) {
   if (node->op == TD_OP_ID || node->op == TD_OP_INSTRUCTION || node->op == TD_OP_COMPUTE)
-    return td_call_text(w, (td_instruction)node->attrs.index, node->arg_count, node->args);
+    return td_call_text(w, (td_instruction)node->attrs.instruction, node->arg_count, node->args);
   const char **args = use_all(w, node->arg_count, node->args), *loose = loose_expression(w, node, args);
   if (node->type.dtype == TD_F64) w->c->program->uses_f64 = true;
   if (loose) return enclosed ? TD_FORMAT(w, "(%s)", loose) : loose;
   switch (node->op) {
   case TD_OP_GET: return td_register_text(w, node);
   case TD_OP_FETCH: return td_pointee(w, node->args[0], &node->type);
-  case TD_OP_MODIFY: return td_spell(w, node->attrs.text, node->arg_count, args);
+  case TD_OP_MODIFY: return td_spell(w, node->attrs.atomic->use, node->arg_count, args);
   case TD_OP_ADDRESS: return TD_FORMAT(w, "(td_i64)(size_t)%s", args[0]);
   case TD_OP_JOIN: return join_text(w, node, args);
   case TD_OP_PART: return part_text(w, node, args[0]);

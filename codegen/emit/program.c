@@ -23,7 +23,7 @@ static void add_parameter(td_writer *w, td_text *out, td_parameter parameter, co
 
 static td_node **write_parameters(td_writer *w, td_text *out, int *count) {
   td_compiler *c = w->c;
-  const td_syntax *syntax = c->target->syntax;
+  const td_source_syntax *syntax = c->target->syntax;
   td_node **scalars = NULL;
   TD_PUSH(c->arena, scalars, *count) = c->kernel->args[0];
   for (int i = 0; i < w->parameter_count; i++) {
@@ -31,7 +31,7 @@ static td_node **write_parameters(td_writer *w, td_text *out, int *count) {
     td_parameter parameter = {.kind = TD_PARAMETER_ARRAY, .index = node->attrs.index, .dtype = node->type.dtype};
     const char *spelling = syntax->pointer_parameter;
     if (node->op == TD_OP_TENSOR_MAP) {
-      parameter = (td_parameter){.kind = TD_PARAMETER_TENSOR_MAP, .map = *(const td_tensor_map *)node->attrs.detail};
+      parameter = (td_parameter){.kind = TD_PARAMETER_TENSOR_MAP, .map = *node->attrs.tensor_map};
       spelling = syntax->map_parameter;
     } else if (node->op != TD_OP_ARRAY) {
       parameter.kind = TD_PARAMETER_SCALAR, parameter.index = *count;

@@ -54,12 +54,12 @@ static bool is_same_form(const td_matrix_form *x, const td_matrix_form *y) {
 }
 
 static void write_multiply(td_writer *w, const td_node *node) {
-  const td_matrix_form *form = node->attrs.detail;
+  const td_matrix_form *form = &node->attrs.mma->form;
   int number = 0;
   while (number < w->form_count && !is_same_form(w->forms[number], form)) number++;
   if (number == w->form_count) TD_PUSH(w->c->arena, w->forms, w->form_count) = form;
   td_text call = {.arena = w->c->arena};
-  td_append(&call, "multiply%d(%s + %d", number, td_use(w, node->args[0]), node->attrs.index);
+  td_append(&call, "multiply%d(%s + %d", number, td_use(w, node->args[0]), node->attrs.register_number);
   for (int i = 1; i < node->arg_count; i++) td_append(&call, ", %s", td_use(w, node->args[i]));
   td_append(&call, ")");
   write_line(w, node, call.data);

@@ -1,7 +1,7 @@
 /* Turns the parallel axes into one loop over tasks, which the blocks of a launch share out. */
-#include "codegen/analysis/bulk.h"
+#include "codegen/analysis/tma.h"
 
-enum { BAND = 8 };
+enum { RASTER_GROUP = 8 };
 
 /* Whether the loops and branches around `node` may go another way at another value of `point`. */
 static bool path_depends(td_compiler *c, const td_node *node, const td_node *point) {
@@ -11,7 +11,7 @@ static bool path_depends(td_compiler *c, const td_node *node, const td_node *poi
 }
 
 static bool can_multicast(td_compiler *c, const td_node *node, const td_node *point) {
-  if (node->op != TD_OP_COPY_IN || !td_has_flag(node, TD_FLAG_BULK)) return false;
+  if (node->op != TD_OP_COPY_IN || !td_has_flag(node, TD_FLAG_TMA)) return false;
   return td_can_share_copy(c, node, c->config.cluster) && !td_may_depend(c, node, point);
 }
 
@@ -33,7 +33,7 @@ static bool can_repeat_a_point(td_compiler *c) {
 
 /* The point along whose axis neighbours share the most bytes, or NULL. */
 static td_node *choose_cluster_point(td_compiler *c) {
-  if (c->config.cluster < 2 || c->merged || !td_target_has(c->target, TD_DO_BULK_MULTICAST) || !can_repeat_a_point(c))
+  if (c->config.cluster < 2 || c->merged || !td_target_has(c->target, TD_DO_TMA_MULTICAST) || !can_repeat_a_point(c))
     return NULL;
   td_node *best = NULL;
   int64_t most = 0;
@@ -42,7 +42,7 @@ static td_node *choose_cluster_point(td_compiler *c) {
     if (point->op != TD_OP_POINT) continue;
     TD_WALK(node, c->grid->body) {
       if (node->op == TD_OP_COPY_IN && path_depends(c, node, point)) shared = INT64_MIN;
-      if (can_multicast(c, node, point)) shared += td_bulk_bytes(c, node);
+      if (can_multicast(c, node, point)) shared += td_tma_bytes(c, node);
     }
     if (shared > most) best = point, most = shared;
   }
@@ -54,14 +54,14 @@ static td_node *choose_cluster_point(td_compiler *c) {
 /* Blocks that stay let the copies of one task overlap the end of another. That pays only if all tasks are as long: the
    hardware balances uneven ones better. */
 static bool should_persist(td_compiler *c) {
-  bool has_bulk_loads = false;
+  bool has_tma_loads = false;
   TD_WALK(node, c->grid->body) {
-    if (node->op != TD_OP_COPY_IN || !td_has_flag(node, TD_FLAG_BULK)) continue;
-    has_bulk_loads = true;
+    if (node->op != TD_OP_COPY_IN || !td_has_flag(node, TD_FLAG_TMA)) continue;
+    has_tma_loads = true;
     TD_EACH(point, c->grid->body)
       if (point->op == TD_OP_POINT && path_depends(c, node, point)) return false;
   }
-  return has_bulk_loads;
+  return has_tma_loads;
 }
 
 static td_node *bounded(td_compiler *c, td_node *count) {
@@ -85,27 +85,27 @@ static td_node *below(td_ir *ir, td_node *index, const td_node *extent) {
   return with(ir, TD_OP_MIN, index, td_range_of(ir->ranges, extent).high - 1);
 }
 
-/* Walks down a band of a few columns before the next, so that the tasks that run together cover a squarish patch and
-   find each other's loads in the cache. */
-static void walk_in_bands(td_compiler *c, td_node *const *extents, td_node **indices) {
+/* Grouped rasterisation: walks down a few columns before the next few, so that the tasks that run together cover a
+   squarish patch and find each other's loads in the cache. */
+static void rasterize_in_groups(td_compiler *c, td_node *const *extents, td_node **indices) {
   td_ir *ir = c->ir;
   td_node *place = td_make_binary(ir, TD_OP_MOD, c->grid, bounded(c, mul(ir, extents[0], extents[1])));
-  td_node *per_band = bounded(c, with(ir, TD_OP_MUL, extents[0], BAND));
-  td_node *first = with(ir, TD_OP_MUL, td_make_binary(ir, TD_OP_FLOOR_DIV, place, per_band), BAND);
-  td_node *within = td_make_binary(ir, TD_OP_MOD, place, per_band);
-  td_node *width = with(ir, TD_OP_MAX, with(ir, TD_OP_MIN, sub(ir, extents[1], first), BAND), 1);
+  td_node *per_group = bounded(c, with(ir, TD_OP_MUL, extents[0], RASTER_GROUP));
+  td_node *first = with(ir, TD_OP_MUL, td_make_binary(ir, TD_OP_FLOOR_DIV, place, per_group), RASTER_GROUP);
+  td_node *within = td_make_binary(ir, TD_OP_MOD, place, per_group);
+  td_node *width = with(ir, TD_OP_MAX, with(ir, TD_OP_MIN, sub(ir, extents[1], first), RASTER_GROUP), 1);
   indices[0] = below(ir, td_make_binary(ir, TD_OP_FLOOR_DIV, within, width), extents[0]);
   indices[1] = below(ir, add(ir, first, td_make_binary(ir, TD_OP_MOD, within, width)), extents[1]);
 }
 
-static void split_task(td_compiler *c, td_node *const *extents, int rank, bool in_bands, td_node **indices) {
+static void split_task(td_compiler *c, td_node *const *extents, int rank, bool in_groups, td_node **indices) {
   td_node *rest = c->grid;
   for (int axis = rank - 1; axis > 0; axis--) {
     indices[axis] = td_make_binary(c->ir, TD_OP_MOD, rest, extents[axis]);
     rest = td_make_binary(c->ir, TD_OP_FLOOR_DIV, rest, extents[axis]);
   }
   if (rank) indices[0] = below(c->ir, rest, extents[0]);
-  if (in_bands) walk_in_bands(c, extents + rank - 2, indices + rank - 2);
+  if (in_groups) rasterize_in_groups(c, extents + rank - 2, indices + rank - 2);
 }
 
 static td_node *replace_point(td_compiler *c, td_node *node, void *indices) {
@@ -124,7 +124,7 @@ void td_distribute(td_compiler *c) {
   c->program->config.cluster = cluster;
   c->program->cluster = c->merged ? c->program->order.parts : cluster;
   c->program->persistent = !c->merged && should_persist(c);
-  bool in_bands = shares_loads_both_ways(c);
+  bool in_groups = shares_loads_both_ways(c);
 
   td_go_before(ir, c->kernel);
   td_node *tasks = i64(ir, 1);
@@ -142,7 +142,7 @@ void td_distribute(td_compiler *c) {
   c->grid = td_open_for(ir, first, tasks, with(ir, TD_OP_FLOOR_DIV, blocks, c->program->cluster));
   c->grid->attrs.flags = TD_FLAG_TASKS;
   c->grid->name = "task";
-  split_task(c, extents, grid->arg_count, in_bands, indices);
+  split_task(c, extents, grid->arg_count, in_groups, indices);
   if (cluster_point) {
     td_node *own = add(ir, with(ir, TD_OP_MUL, indices[cluster_axis], cluster), with(ir, TD_OP_MOD, block, cluster));
     td_node *last = with(ir, TD_OP_SUB, with(ir, TD_OP_MAX, grid->args[cluster_axis], 1), 1);

@@ -1,9 +1,9 @@
-/* Gives the bulk copies a thread of their own. It walks the same loops as the threads that compute, as far ahead of
-   them as the rings allow. */
+/* Warp specialisation: a producer warp issues the TMA loads. It walks the same loops as the consumer warpgroups, as far
+   ahead of them as the rings allow. */
 #include "codegen/schedule/rings.h"
 
 enum {
-  GROUP_THREADS = 128,     /* that change their registers together */
+  GROUP_THREADS = 128,     /* a warpgroup changes its registers together */
   PRODUCER_REGISTERS = 40, /* for each thread */
   MOST_REGISTERS = 240,
   REGISTER_STEP = 8
@@ -12,7 +12,7 @@ enum {
 typedef struct splitter {
   td_compiler *c;
   td_table followed; /* the nodes of the task loop that one thread can follow alone */
-  td_replay replay;
+  td_remat remat;
 } splitter;
 
 static bool is_known(const splitter *s, const td_node *value) {
@@ -32,7 +32,7 @@ static void find_followed(splitter *s) {
 }
 
 static bool can_produce(const splitter *s, const td_ring *ring) {
-  if (!ring->is_bulk || !td_lookup(&s->followed, ring->produce->region->owner)) return false;
+  if (!ring->is_tma || !td_lookup(&s->followed, ring->produce->region->owner)) return false;
   TD_WALK(node, ring->produce->body)
     for (int i = 0; i < node->arg_count; i++)
       if (!is_known(s, node->args[i]) && !td_is_inside(node->args[i], ring->produce)) return false;
@@ -42,16 +42,16 @@ static bool can_produce(const splitter *s, const td_ring *ring) {
 /* Copies all that can be followed; the sweep takes away what no copy needs. */
 static void follow(splitter *s, td_node *node) {
   td_compiler *c = s->c;
-  td_ring *ring = node->op == TD_OP_PRODUCE ? (td_ring *)node->attrs.detail : NULL;
+  td_ring *ring = node->op == TD_OP_PRODUCE ? node->attrs.ring : NULL;
   if (ring && ring->has_producer) {
-    ring->produce = td_replay_statement(&s->replay, node);
+    ring->produce = td_remat_statement(&s->remat, node);
     ring->produce->attrs.flags |= TD_FLAG_ALONE;
     td_remove(node);
   }
   if (!td_lookup(&s->followed, node)) return;
   td_node *copy = td_make_like(c->ir, node);
-  for (int i = 0; i < node->arg_count; i++) copy->args[i] = td_replay_value(&s->replay, node->args[i]);
-  td_remember(c->arena, &s->replay.copies, node, copy);
+  for (int i = 0; i < node->arg_count; i++) copy->args[i] = td_remat_value(&s->remat, node->args[i]);
+  td_remember(c->arena, &s->remat.copies, node, copy);
   td_region *from[] = {node->body, node->other}, *to[] = {copy->body, copy->other};
   for (int i = 0; i < 2 && from[i]; i++) {
     td_go_into(c->ir, to[i]);
@@ -73,7 +73,7 @@ static int registers_to_compute(td_compiler *c) {
 void td_assign_roles(td_compiler *c) {
   td_ir *ir = c->ir;
   if (!c->ring_count || td_thread_count(c) + GROUP_THREADS > c->target->max_threads) return;
-  splitter s = {.c = c, .replay = {.ir = c->ir, .scope = c->grid}};
+  splitter s = {.c = c, .remat = {.ir = c->ir, .scope = c->grid}};
   find_followed(&s);
   bool has_work = false;
   for (int i = 0; i < c->ring_count; i++) has_work |= c->rings[i]->has_producer = can_produce(&s, c->rings[i]);
@@ -88,5 +88,6 @@ void td_assign_roles(td_compiler *c) {
   if (registers) td_make_instruction(c, TD_DO_SHRINK_REGISTERS, TD_NODES(i32(ir, PRODUCER_REGISTERS)));
   td_open_if(ir, with(ir, TD_OP_EQ, td_make_id(c, TD_DO_THREAD), td_thread_count(c)));
   follow(&s, c->grid);
-  td_remark_here(c, NULL, "one warp copies while %d compute", c->program->config.warps);
+  td_remark_on(c, TD_REMARK_PRODUCER_WARP, NULL,
+               "warp specialisation: a producer warp issues TMA loads for %d consumer warps", c->program->config.warps);
 }

@@ -1,14 +1,16 @@
 /* A block whose row fills the registers has its core to itself. If that row may start anywhere, threads would move it
-   an element at a time, while nothing else runs. So bulk copies move its middle, from an aligned element on,
+   an element at a time, while nothing else runs. So TMA copies move its middle, from an aligned element on,
    through a buffer; they overlap the work on other rows. Threads move only the two ends.
 
    Shared memory holds few such buffers, so a further load is a guest in another row's. Each load starts as soon as the
    row before it has left the buffer, which may be in the task before. */
+#include "codegen/analysis/bounds.h"
+#include "codegen/analysis/rows.h"
 #include "codegen/schedule/rings.h"
 
 /* Of shared memory, for barriers and for threads to exchange sums. */
 enum { SPARE_BYTES = 4096 };
-/* A bulk copy needs only vectors, but is faster from the start of a sector of the cache, and in whole lines. */
+/* A TMA copy needs only vectors, but is faster from the start of a sector of the cache, and in whole lines. */
 enum { SECTOR_BYTES = 32, LINE_BYTES = 128 };
 
 /* With its addresses and what is made of it, a row of over a quarter of the registers leaves none for another block. */
@@ -24,7 +26,7 @@ static bool varies_by_task(td_compiler *c, const td_node *access) {
 }
 
 void td_choose_streams(td_compiler *c) {
-  if (c->has_dots || c->merged || !td_has_bulk_copies(c)) return;
+  if (c->has_dots || c->merged || !td_has_tma(c)) return;
   const int *uses = td_count_uses(c->ir);
   int64_t room = c->target->shared_bytes - SPARE_BYTES;
   TD_EACH(access, c->grid->body) {
@@ -34,7 +36,7 @@ void td_choose_streams(td_compiler *c) {
     bool is_free = access->op == TD_OP_WRITE ? td_is_only_touch(c, uses, access)
                                              : td_is_read_only(c, td_memory_of(access)) && varies_by_task(c, access);
     if (!is_free || bytes > td_smaller(room, c->allowance.scratch_bytes)) continue;
-    access->attrs.flags |= TD_FLAG_BULK | TD_FLAG_INSIDE;
+    access->attrs.flags |= TD_FLAG_TMA | TD_FLAG_INSIDE;
     room -= bytes;
   }
 }
@@ -83,8 +85,8 @@ static void find_rows(td_compiler *c, streamer *s) {
     td_go_before(c->ir, access);
     if (!td_has_flag(access, TD_FLAG_INSIDE) || !can_stream(c, access)) continue;
     bool can_run_ahead =
-        access->op == TD_OP_READ && td_is_read_only(c, td_memory_of(access)) && td_can_replay(c, c->grid, access);
-    bool is_host = td_has_flag(access, TD_FLAG_BULK) && (can_run_ahead || access->op == TD_OP_WRITE);
+        access->op == TD_OP_READ && td_is_read_only(c, td_memory_of(access)) && td_can_remat(c, c->grid, access);
+    bool is_host = td_has_flag(access, TD_FLAG_TMA) && (can_run_ahead || access->op == TD_OP_WRITE);
     if (!is_host && (!can_run_ahead || td_vector_width(c, access) == elements_in(TD_VECTOR_BYTES, access))) continue;
     td_go_before(c->ir, c->grid);
     td_type middle = {access->type.dtype, 1, {middle_of(access)}};
@@ -93,7 +95,7 @@ static void find_rows(td_compiler *c, streamer *s) {
   }
   for (row *r = s->rows; r < s->rows + s->count; r++) r->partner = r;
   for (row *r = s->rows; r < s->rows + s->count; r++) {
-    if (r->buffer) td_keep_for_bulk_stores(r->buffer);
+    if (r->buffer) td_keep_for_tma_stores(r->buffer);
     row *host = r->buffer ? NULL : host_for(s, r);
     if (host) host->partner = r, r->partner = host, r->buffer = host->buffer;
   }
@@ -113,34 +115,34 @@ static void mark_spent(td_ir *ir, row *r) {
   r->spent = td_make_statement(ir, TD_OP_BARRIER, 0, NULL);
 }
 
-static void copy_middle(td_compiler *c, const td_node *access, td_op op, td_node *buffer, const td_ring *barriers) {
+static void copy_middle(td_compiler *c, const td_node *access, td_op op, td_node *buffer, td_ring *barriers) {
   td_node *middle = td_node_copy(c->ir, access);
   int axis = td_fast_axis(c, access);
   td_advance_access(c->ir, middle, axis, make_head(c, access));
   middle->type.shape[axis] = middle_of(access);
   middle->layout = NULL;
-  middle->attrs.flags = TD_FLAG_BULK | TD_FLAG_INSIDE;
-  middle->attrs.detail = barriers;
+  middle->attrs.flags = TD_FLAG_TMA | TD_FLAG_1D | TD_FLAG_INSIDE;
+  middle->attrs.ring = barriers;
   td_make_copy(c->ir, op, middle, buffer);
 }
 
-static void start_load(td_compiler *c, const streamer *s, const row *r, td_node *task) {
+static void start_load(td_compiler *c, streamer *s, const row *r, td_node *task) {
   td_ir *ir = c->ir;
   td_node *leader = td_open_leader(c);
   td_open_if(ir, less(ir, task, c->grid->args[1]));
-  if (!is_load(r->partner)) td_make_instruction(c, TD_DO_BULK_WAIT, TD_NODES(i32(ir, 0)));
-  td_replay replay = {.ir = c->ir, .scope = c->grid};
-  td_remember(c->arena, &replay.copies, c->grid, task);
-  td_node *access = td_replay_value(&replay, r->access), *slot = i32(ir, r - s->rows);
+  if (!is_load(r->partner)) td_make_instruction(c, TD_DO_TMA_WAIT, TD_NODES(i32(ir, 0)));
+  td_remat remat = {.ir = c->ir, .scope = c->grid};
+  td_remember(c->arena, &remat.copies, c->grid, task);
+  td_node *access = td_remat_value(&remat, r->access), *slot = i32(ir, r - s->rows);
   td_node *bytes = i32(ir, td_buffer_of(r->buffer)->storage.bytes);
-  td_make_instruction(c, TD_DO_RING_EXPECT, TD_NODES(td_ring_barrier(ir, &s->barriers, slot, false), bytes));
-  access->attrs.index = (int32_t)(r - s->rows);
+  td_make_instruction(c, TD_DO_MBARRIER_EXPECT, TD_NODES(td_ring_mbarrier(ir, &s->barriers, slot, false), bytes));
+  access->attrs.mbarrier = (int32_t)(r - s->rows);
   copy_middle(c, access, TD_OP_COPY_IN, r->buffer, &s->barriers);
   td_go_past(ir, leader);
   td_make_instruction(c, TD_DO_WARP_SYNC, 0, NULL);
 }
 
-static void schedule_load(td_compiler *c, const streamer *s, row *r) {
+static void schedule_load(td_compiler *c, streamer *s, row *r) {
   td_go_before(c->ir, r->access);
   if (is_load(r->partner) && r->partner >= r) {
     td_go_before(c->ir, c->grid);
@@ -172,7 +174,7 @@ static td_node *access_ends(td_compiler *c, const td_node *access) {
 }
 
 /* Rows that one op combines are read together, so the waits for them all come first. */
-static void await_load(td_compiler *c, const streamer *s, row *r) {
+static void await_load(td_compiler *c, streamer *s, row *r) {
   const row *first = s->rows;
   while (first < r && (!first->spent || td_comes_before(first->spent, r->access) ||
                        (r->start && !td_comes_before(r->start, first->access))))
@@ -203,7 +205,7 @@ static td_node *load_row(td_compiler *c, const row *r) {
 static void store_row(td_compiler *c, const row *r) {
   /* A guest has seen to both. */
   if (r->partner == r) {
-    td_wait_for_bulk_stores(c, 0);
+    td_wait_for_tma_stores(c, 0);
     td_make_statement(c->ir, TD_OP_BARRIER, 0, NULL);
   }
   access_middle(c, r, r->access->args[TD_ACCESS_VALUE]);
@@ -212,7 +214,7 @@ static void store_row(td_compiler *c, const row *r) {
   td_open_leader(c);
   copy_middle(c, r->access, TD_OP_COPY_OUT, r->buffer, NULL);
   td_go_after(c->ir, c->grid);
-  td_wait_for_bulk_stores(c, 0);
+  td_wait_for_tma_stores(c, 0);
 }
 
 static td_node *replace_access(td_compiler *c, td_node *node, void *state) {
@@ -220,7 +222,8 @@ static td_node *replace_access(td_compiler *c, td_node *node, void *state) {
   const row *r = s->rows, *end = r + s->count;
   while (r < end && r->access != node) r++;
   if (r == end || !r->buffer) return node;
-  td_remark_here(c, NULL, "a bulk copy %s the row, all but its ends", is_load(r) ? "loads" : "stores");
+  td_remark_on(c, is_load(r) ? TD_REMARK_TMA_LOAD : TD_REMARK_TMA_STORE, node, "TMA %s the row, all but its ends",
+               is_load(r) ? "loads" : "stores");
   if (is_load(r)) return load_row(c, r);
   store_row(c, r);
   return NULL;
@@ -230,8 +233,8 @@ static void declare_barriers(td_compiler *c, streamer *s) {
   td_ir *ir = c->ir;
   td_go_before(ir, c->grid);
   s->barriers.slots = s->count;
-  td_make_ring_barriers(c, &s->barriers, 1);
-  td_make_instruction(c, TD_DO_RING_START, 0, NULL);
+  td_make_mbarriers(c, &s->barriers, 1);
+  td_make_instruction(c, TD_DO_BLOCK_START, 0, NULL);
   td_node *lap = td_make_var(ir, td_scalar_type(TD_I32), "lap");
   td_go_before(ir, c->grid->body->first);
   s->lap = td_make_get(ir, lap);

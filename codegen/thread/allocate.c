@@ -5,16 +5,16 @@
 
 enum { LEAST_WORTH_SPILLING = 1024 };
 
-typedef struct tenant {
+typedef struct live_range {
   td_node *node;
   td_buffer *buffer;
   int first, last; /* positions in program order */
-} tenant;
+} live_range;
 
 typedef struct allocator {
   td_compiler *c;
   int *starts, *ends; /* of each node, with its regions */
-  tenant *tenants;
+  live_range *ranges;
   int count;
 } allocator;
 
@@ -27,20 +27,20 @@ static int number_region(allocator *a, const td_region *region, int position) {
   return position;
 }
 
-static tenant *tenant_for(allocator *a, td_node *node) {
+static live_range *range_for(allocator *a, td_node *node) {
   for (int i = 0; i < a->count; i++)
-    if (a->tenants[i].node == node) return &a->tenants[i];
+    if (a->ranges[i].node == node) return &a->ranges[i];
   td_buffer *buffer = td_buffer_of(node);
-  TD_PUSH(a->c->arena, a->tenants, a->count) =
-      (tenant){node, buffer, buffer->is_permanent ? 0 : INT32_MAX, buffer->is_permanent ? INT32_MAX : 0};
-  return &a->tenants[a->count - 1];
+  TD_PUSH(a->c->arena, a->ranges, a->count) =
+      (live_range){node, buffer, buffer->is_permanent ? 0 : INT32_MAX, buffer->is_permanent ? INT32_MAX : 0};
+  return &a->ranges[a->count - 1];
 }
 
 /* A buffer that is declared outside a loop lives through all of it. */
 static void note_use(allocator *a, td_node *buffer, const td_node *use) {
   for (const td_node *owner = use->region->owner; !td_is_inside(buffer, owner); owner = owner->region->owner)
     if (owner->op != TD_OP_IF) use = owner;
-  tenant *t = tenant_for(a, buffer);
+  live_range *t = range_for(a, buffer);
   t->first = (int)td_smaller(t->first, a->starts[use->id]);
   t->last = (int)td_larger(t->last, a->ends[use->id]);
 }
@@ -48,8 +48,8 @@ static void note_use(allocator *a, td_node *buffer, const td_node *use) {
 static int64_t bytes_of(const td_buffer *buffer) { return td_slot_bytes(buffer) * buffer->slots; }
 
 /* The strictest alignment first, and then the largest, leaves the fewest gaps. */
-static int compare_tenants(const void *first, const void *second) {
-  const tenant *a = first, *b = second;
+static int compare_ranges(const void *first, const void *second) {
+  const live_range *a = first, *b = second;
   int64_t order = td_buffer_alignment(b->buffer) - td_buffer_alignment(a->buffer);
   if (!order) order = bytes_of(b->buffer) - bytes_of(a->buffer);
   if (!order) order = a->node->id - b->node->id;
@@ -57,10 +57,10 @@ static int compare_tenants(const void *first, const void *second) {
 }
 
 static int64_t lowest_free_offset(const allocator *a, int placed) {
-  const tenant *t = &a->tenants[placed];
+  const live_range *t = &a->ranges[placed];
   int64_t offset = 0;
   for (int i = 0; i < placed; i++) {
-    const tenant *other = &a->tenants[i];
+    const live_range *other = &a->ranges[i];
     int64_t end = other->buffer->offset + bytes_of(other->buffer);
     if (other->buffer->is_spilled != t->buffer->is_spilled || other->last <= t->first || t->last <= other->first)
       continue;
@@ -71,14 +71,14 @@ static int64_t lowest_free_offset(const allocator *a, int placed) {
   return offset;
 }
 
-/* Gives up first the stages past two, then large scratch, then the second stage. Then it starts again without bulk
+/* Gives up first the stages past two, then large scratch, then the second stage. Then it starts again without TMA
    loads, since a spilled operand changes a dot's unit, and that must not follow from an array's address. */
 static void tighten(const allocator *a, int64_t needed) {
   td_compiler *c = a->c;
   int stages = c->program->config.stages;
   int64_t largest[2] = {0};
   for (int i = 0; i < a->count; i++) {
-    const td_buffer *buffer = a->tenants[i].buffer;
+    const td_buffer *buffer = a->ranges[i].buffer;
     if (!buffer->is_spilled && !buffer->is_fixed)
       largest[buffer->is_operand] = td_larger(largest[buffer->is_operand], buffer->storage.bytes);
   }
@@ -88,11 +88,11 @@ static void tighten(const allocator *a, int64_t needed) {
                (long long)needed, c->target->name, (long long)c->target->shared_bytes);
   if (c->ring_count && !c->config.stages && stages > (spills_scratch ? 2 : 1)) c->allowance.stages = stages - 1;
   else if (spills_scratch) c->allowance.scratch_bytes = largest[0] - 1;
-  else if (td_has_bulk_ring(c)) c->allowance = td_full_allowance(c->target, false);
+  else if (td_has_tma_ring(c)) c->allowance = td_full_allowance(c->target, false);
   else c->allowance.operand_bytes = largest[1] - 1;
 }
 
-bool td_allocate(td_compiler *c) {
+void td_allocate(td_compiler *c) {
   allocator a = {
       .c = c, .starts = TD_NEW(c->arena, int, c->ir->node_count), .ends = TD_NEW(c->arena, int, c->ir->node_count)};
   number_region(&a, c->kernel->body, 0);
@@ -100,21 +100,20 @@ bool td_allocate(td_compiler *c) {
     for (int i = 0; i < node->arg_count; i++)
       if (node->args[i] && node->args[i]->op == TD_OP_POINTER && td_buffer_of(node->args[i]->args[0]))
         note_use(&a, node->args[i]->args[0], node);
-  if (a.count) qsort(a.tenants, (size_t)a.count, sizeof *a.tenants, compare_tenants);
+  if (a.count) qsort(a.ranges, (size_t)a.count, sizeof *a.ranges, compare_ranges);
 
   td_program *program = c->program;
   for (int i = 0; i < a.count; i++) {
-    td_buffer *buffer = a.tenants[i].buffer;
+    td_buffer *buffer = a.ranges[i].buffer;
     int64_t *total = buffer->is_spilled ? &program->workspace_bytes : &program->shared_bytes;
     buffer->offset = lowest_free_offset(&a, i);
     *total = td_larger(*total, buffer->offset + bytes_of(buffer));
-    c->ir->at.loc = a.tenants[i].node->loc;
+    c->ir->at.loc = a.ranges[i].node->loc;
     if (buffer->is_spilled)
-      td_remark_here(c, "use smaller blocks, or atomics on an output", "%lld bytes are kept in global memory",
-                     (long long)bytes_of(buffer));
+      td_remark_on(c, TD_REMARK_SPILLED, a.ranges[i].node, "%lld bytes are kept in global memory",
+                   (long long)bytes_of(buffer));
   }
   c->ir->at.loc = (td_loc){0};
-  if (program->shared_bytes <= c->target->shared_bytes) return true;
-  tighten(&a, program->shared_bytes);
-  return false;
+  c->overflows = program->shared_bytes > c->target->shared_bytes;
+  if (c->overflows) tighten(&a, program->shared_bytes);
 }

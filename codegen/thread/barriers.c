@@ -18,7 +18,7 @@ static void add_all(td_compiler *c, pending *p, const pending *more) {
 }
 
 static const td_touch *touch_of(const td_node *node, int i) {
-  return node->args[i] && node->args[i]->op == TD_OP_POINTER ? node->args[i]->attrs.detail : NULL;
+  return node->args[i] && node->args[i]->op == TD_OP_POINTER ? node->args[i]->attrs.touch : NULL;
 }
 
 static bool overlap(const td_compiler *c, const td_node *first, const td_node *second) {

@@ -90,4 +90,6 @@ static td_node *lift(td_compiler *c, td_node *node, void *state) {
   return NULL;
 }
 
-void td_lift_barriers(td_compiler *c) { td_rewrite(c, lift, NULL); }
+void td_lift_barriers(td_compiler *c) {
+  if (c->target->loops_over_threads) td_rewrite(c, lift, NULL);
+}

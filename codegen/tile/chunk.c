@@ -9,7 +9,7 @@
 enum {
   PIECE_ELEMENTS = 16, /* for each thread */
   DEEPEST_CUT = 256,   /* rearrangements one inside another, each of which takes stack */
-  LEAST_DOT_ROWS = 64, /* a matrix unit may pad a dot's operands to this */
+  LEAST_DOT_ROWS = 64, /* a tensor core may pad a dot's operands to this */
   LEAST_DOT_DEPTH = 32 /* and pieces of a dot must not cut one of its steps */
 };
 
@@ -253,8 +253,8 @@ static td_node *fold_piece(job *j, td_node *value) {
   td_node *fold = td_make_like(j->k->c->ir, j->root);
   fold->args[0] = value;
   fold->type = value->type;
-  fold->attrs.starts[0] = j->sides.shape[axis];
-  fold->attrs.starts[1] = (int32_t)td_divide_up(j->root->args[0]->type.shape[axis], j->sides.shape[axis]);
+  fold->attrs.piece_side = j->sides.shape[axis];
+  fold->attrs.piece_count = (int32_t)td_divide_up(j->root->args[0]->type.shape[axis], j->sides.shape[axis]);
   return fold;
 }
 
@@ -375,8 +375,8 @@ static td_node *chunk(td_compiler *c, td_node *node, void *state) {
   td_node *replacement = chunk_node(state, node);
   c->ir->at.loc = node->loc;
   if (replacement != node)
-    td_remark_here(c, "use smaller blocks", "the %s is too big for registers, and loops over pieces",
-                   td_ops[node->op].name);
+    td_remark_on(c, TD_REMARK_CHUNKED, node, "the %s is too big for registers, and loops over pieces",
+                 td_ops[node->op].name);
   return replacement;
 }
 

@@ -1,6 +1,6 @@
-/* Gives each dot a matrix unit and a layout for its accumulator, and puts its operands where that unit reads them, by
+/* Gives each dot a tensor core and a layout for its accumulator, and puts its operands where that unit reads them, by
    the best copy that is legal. A dot that no unit takes becomes a loop of multiply-adds. */
-#include "codegen/analysis/bulk.h"
+#include "codegen/analysis/tma.h"
 
 enum { LEAST_ASYNC_BYTES = 4, LEAST_COLUMNS_TO_SHARE = 64, MOST_JOINED_STEPS = 4 };
 
@@ -11,7 +11,7 @@ typedef struct lowering {
   td_table in_place; /* the SETs that an MMA has already done */
 } lowering;
 
-/* One dot on a matrix unit. Axes 0 and 1 of a fragment are the last two of a tile. */
+/* One dot on a tensor core. Axes 0 and 1 of a fragment are the last two of a tile. */
 typedef struct plan {
   td_mma *mma;
   const td_matrix_unit *unit;
@@ -45,10 +45,10 @@ static void report_unit(td_compiler *c, const td_node *dot, const td_matrix_unit
   int known = c->program->order.op_count;
   td_op_order *order = td_reported_order(c, dot);
   order->unit = c->program->order.op_count > known || order->unit == rounding ? rounding : TD_UNIT_UNMEASURED;
-  if (unit) td_remark_here(c, NULL, "the dot runs on %s", unit->name);
+  if (unit) td_remark_on(c, TD_REMARK_TENSOR_CORE, dot, "the dot runs on %s", unit->name);
   else
-    td_remark_here(c, c->target->units ? "give both operands one dtype of 16 bits or fewer, or ask for tf32" : NULL,
-                   "the dot is a loop of multiply-adds");
+    td_remark_on(c, c->target->units ? TD_REMARK_NO_TENSOR_CORE : TD_REMARK_FMA_LOOP, dot,
+                 "the dot is a loop of multiply-adds");
 }
 
 static td_layout fragment_layout(const td_matrix_unit *unit, const td_fragment *fragment, int rank) {
@@ -104,27 +104,27 @@ static bool copy_in(td_compiler *c, const td_node *read, td_node *buffer, int fa
                          : td_fast_axis(c, read) != fast_axis          ? "its stride along k is not 1"
                                                                        : NULL;
   bool can_copy = !obstacle;
-  const char *advice = "load dense blocks of a read-only array whose rows are aligned to 16 bytes";
-  if (can_copy && !c->allowance.has_bulk_loads) {
-    obstacle = "shared memory cannot keep a buffer for each load", advice = "use smaller blocks";
-  } else if (can_copy && td_has_bulk_copies(c) && !(obstacle = td_bulk_obstacle(c, read))) {
-    td_make_copy(c->ir, TD_OP_COPY_IN, read, buffer)->attrs.flags |= TD_FLAG_BULK;
-    td_remark_here(c, NULL, "the load is a bulk copy, with a swizzle of %d bytes",
-                   td_buffer_of(buffer)->storage.swizzle);
+  td_remark_kind kind = TD_REMARK_NO_TMA;
+  if (can_copy && !c->allowance.has_tma_loads) {
+    obstacle = "shared memory cannot keep a buffer for each load", kind = TD_REMARK_NO_ROOM_FOR_TMA;
+  } else if (can_copy && td_has_tma(c) && !(obstacle = td_tma_obstacle(c, read))) {
+    td_make_copy(c->ir, TD_OP_COPY_IN, read, buffer)->attrs.flags |= TD_FLAG_TMA;
+    td_remark_on(c, TD_REMARK_TMA_LOAD, read, "TMA loads it, with a swizzle of %d bytes",
+                 td_buffer_of(buffer)->storage.swizzle);
     return true;
   }
   int width = td_vector_width(c, read);
   can_copy &=
       td_target_has(c->target, TD_DO_ASYNC_COPY) && width * td_dtype_size(read->type.dtype) >= LEAST_ASYNC_BYTES;
   if (obstacle && td_target_has(c->target, TD_DO_ASYNC_COPY))
-    td_remark_here(c, advice, "the load is %s, because %s", can_copy ? "not a bulk copy" : "not asynchronous",
-                   obstacle);
+    td_remark_on(c, can_copy ? kind : TD_REMARK_SYNCHRONOUS_LOAD, read, "the load %s, because %s",
+                 can_copy ? "takes cp.async and not TMA" : "is synchronous", obstacle);
   if (!can_copy) return false;
   /* A small tile leaves threads idle rather than take narrower copies. */
   int busy_bits = (int)td_smaller(c->thread_bits, td_log2_up(td_padded_elements(&read->type) / width));
   td_node *copy = td_make_copy(c->ir, TD_OP_COPY_IN, read, buffer);
   copy->layout = td_intern_layout(c, td_blocked_layout(&read->type, fast_axis, width, busy_bits));
-  copy->attrs.bits = (td_bits)width;
+  copy->attrs.vector = (int16_t)width;
   return true;
 }
 
@@ -138,9 +138,9 @@ static td_node *stage(td_compiler *c, const plan *p, td_node *value, int side) {
 
   td_ir_cursor saved = c->ir->at;
   td_go_after(c->ir, value);
-  td_storage storage = td_panel_storage(&padded, fast_axis, is_read ? value->attrs.index : 0);
+  td_storage storage = td_panel_storage(&padded, fast_axis, is_read ? value->attrs.stated_swizzle : 0);
   td_node *buffer = td_make_buffer(c, &value->type, storage, true);
-  td_buffer_of(buffer)->needs_publish = p->unit->reads_shared;
+  td_buffer_of(buffer)->needs_proxy_fence = p->unit->reads_shared;
   if (!copy_in(c, value, buffer, fast_axis)) td_make_write(c->ir, buffer, &value->type, NULL, value);
   c->ir->at = saved;
   int step_bytes = p->unit->k * (fast_axis == k_axis ? td_dtype_size(value->type.dtype) : storage.swizzle);
@@ -174,7 +174,7 @@ static td_node *operand_step(td_ir *ir, td_node *operand, int k_axis, int k, int
 
 static td_node *make_mma(td_ir *ir, const plan *p, td_node *var, td_node *a, td_node *b) {
   td_node *mma = td_make_statement(ir, TD_OP_MMA, TD_NODES(var, a, b));
-  mma->attrs.detail = p->mma;
+  mma->attrs.mma = p->mma;
   return mma;
 }
 
@@ -240,7 +240,7 @@ static td_node *set_in_place(const lowering *l, td_node *dot, const td_matrix_un
   if (get->op != TD_OP_GET || get->id >= l->counted || get->region != dot->region) return NULL;
   if (l->uses[get->id] != 1 || l->uses[dot->id] != 1) return NULL;
   td_node *var = get->args[0], *next = get->next;
-  const td_mma *earlier = var->attrs.detail;
+  const td_mma *earlier = var->attrs.mma;
   if (earlier && earlier->form.unit != unit) return NULL;
   while (next && !td_mentions(next, var)) next = next->next;
   return next && next->op == TD_OP_SET && next->args[1] == dot ? next : NULL;
@@ -258,7 +258,7 @@ static td_node *swapped(td_compiler *c, const td_node *dot) {
   copy->type.shape[0] = dot->type.shape[1], copy->type.shape[1] = dot->type.shape[0];
   for (int side = 0; side < 2; side++)
     copy->args[side] = td_make_transposed(c->ir, dot->args[1 - side], other_way_round);
-  td_remark_here(c, NULL, "the dot's rows do not fill the unit's, so its operands are swapped");
+  td_remark_on(c, TD_REMARK_SWAPPED, dot, "the dot's rows do not fill the tensor core's, so its operands are swapped");
   return copy;
 }
 
@@ -281,7 +281,7 @@ static td_node *lower_dot(td_compiler *c, td_node *dot, void *state) {
     plan p = plan_dot(c, l, &dot->type, unit);
     p.mma->is_swapped = swaps;
     var->layout = td_intern_layout(c, swaps ? td_renamed_layout(&p.layout, other_way_round) : p.layout);
-    var->attrs.detail = p.mma;
+    var->attrs.mma = p.mma;
     multiply_on_unit(c, &p, dot, var);
   } else {
     multiply_in_loop(c, dot, var);

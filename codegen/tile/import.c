@@ -17,20 +17,24 @@ static void import_access(td_compiler *c, td_node *copy, const td_node *access) 
   const td_node *window = access->args[TD_ACCESS_MEMORY];
   if (window->op != TD_OP_WINDOW) return;
   /* No kernel can see how a GPU stores its block, so of the stated transforms only the swizzle's width binds. */
-  if (window->attrs.transforms) copy->attrs.index = td_storage_of(&window->type, window->attrs.transforms).swizzle;
+  if (window->attrs.transforms)
+    copy->attrs.stated_swizzle = (int16_t)td_storage_of(&window->type, window->attrs.transforms).swizzle;
   if (access->op != TD_OP_READ) c->is_written[window->args[0]->attrs.index] = true;
 }
 
 static td_node *import_node(td_compiler *c, td_table *copies, const td_node *node) {
   if (node->op == TD_OP_CONST) return td_make_constant(c->ir, node->type.dtype, node->attrs.bits);
   if (node->op == TD_OP_WINDOW) return td_lookup(copies, node->args[0]);
+  /* A step below 1 is a finding in the interpreter. Here it counts as 1, so that every loop ends. */
+  td_node *step = node->op == TD_OP_FOR ? with(c->ir, TD_OP_MAX, td_lookup(copies, node->args[2]), 1) : NULL;
   td_node *copy = node->op == TD_OP_POINT ? td_make(c->ir, TD_OP_POINT, node->type, 1, &c->grid->args[node->attrs.axis])
                                           : td_make_like(c->ir, node);
   copy->attrs = node->attrs;
   for (int i = 0; i < node->arg_count; i++) copy->args[i] = node->args[i] ? td_lookup(copies, node->args[i]) : NULL;
+  if (step) copy->args[2] = step;
   if (node->op == TD_OP_GRID) c->grid = copy;
   if (node->op == TD_OP_SCRATCH)
-    copy->attrs.detail = td_buffer_new(c, td_storage_of(&node->type, node->attrs.transforms), false);
+    copy->attrs.buffer = td_buffer_new(c, td_storage_of(&node->type, node->attrs.transforms), false);
   if (td_is_access(node)) import_access(c, copy, node);
   /* Only global memory has atomics on every target. */
   if (node->op == TD_OP_UPDATE && td_buffer_of(td_memory_of(copy))) td_buffer_of(td_memory_of(copy))->is_spilled = true;
@@ -67,7 +71,8 @@ static void describe_sizes(td_compiler *c, const td_ir *bound) {
   }
 }
 
-void td_import(td_compiler *c, const td_ir *bound) {
+void td_import(td_compiler *c) {
+  const td_ir *bound = c->bound;
   c->ir = td_ir_new(c->arena, bound->signature);
   c->ranges = c->ir->ranges = td_ranges_new(c->arena);
   describe_sizes(c, bound);

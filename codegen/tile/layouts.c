@@ -1,6 +1,6 @@
 /* Gives every tile a layout.
 
-   Forward, matrix units and reductions anchor what is computed from them. Backward, each use demands a layout: a value
+   Forward, tensor cores and reductions anchor what is computed from them. Backward, each use demands a layout: a value
    with no anchor is computed once in each layout demanded, and an anchored one is converted through a buffer. */
 #include "codegen/passes.h"
 
@@ -18,7 +18,7 @@ typedef struct assigner {
   int count;
   td_node **transfers; /* the accesses to arrays that neighbouring threads can share; one of each kind */
   int transfer_count;
-  td_table from_matrix; /* the nodes whose anchor is a matrix unit */
+  td_table from_matrix; /* the nodes whose anchor is a tensor core */
   td_table demands;
 } assigner;
 
@@ -49,7 +49,7 @@ static int long_fast_axis(const td_compiler *c, const td_node *access) {
   return axis >= 0 && access->type.shape[axis] > 1 ? axis : -1;
 }
 
-/* Of the operands' anchors, a matrix unit's wins. */
+/* Of the operands' anchors, a tensor core's wins. */
 static const td_layout *inherit(assigner *s, td_node *node) {
   const td_node *best = NULL;
   for (int i = 0; i < node->arg_count; i++) {
@@ -89,7 +89,7 @@ static const td_layout *anchor_of(assigner *s, td_node *node, bool settles) {
   case TD_OP_REDUCE:
   case TD_OP_SCAN:
     if (!(from = inherit(s, node)) && settles) from = usual_layout(s, &node->args[0]->type, -1);
-    node->attrs.detail = from;
+    node->attrs.input_layout = from;
     return from && node->op == TD_OP_REDUCE ? td_intern_layout(c, td_layout_without_axis(from, node->attrs.axis))
                                             : from;
   case TD_OP_WRITE:
@@ -125,8 +125,8 @@ static const td_layout *operand_layout(td_compiler *c, const td_node *node, int 
   td_layout layout = node->layout ? *node->layout : td_uniform_layout();
   switch (node->op) {
   case TD_OP_SET: return node->args[0]->layout;
-  case TD_OP_MMA: return i ? ((const td_mma *)node->attrs.detail)->operands[i - 1] : NULL;
-  case TD_OP_REDUCE: return node->attrs.detail;
+  case TD_OP_MMA: return i ? node->attrs.mma->operands[i - 1] : NULL;
+  case TD_OP_REDUCE: return node->attrs.input_layout;
   case TD_OP_TRANSPOSE: return td_intern_layout(c, transposed(&layout, node, true));
   case TD_OP_RESHAPE: return td_intern_layout(c, td_reshaped_layout(&layout, &node->type, &node->args[0]->type));
   case TD_OP_BROADCAST:
@@ -168,7 +168,8 @@ static td_node *write_for_conversion(td_compiler *c, td_node *value, const td_la
   if (has_conflicts) gather_rows(&storage, type, wanted->threads[0]);
   td_node *buffer = td_make_buffer(c, type, storage, false);
   td_make_write(c->ir, buffer, type, NULL, value)->layout = value->layout;
-  td_remark_here(c, NULL, "%lld elements change threads through memory", (long long)td_type_elements(type));
+  td_remark_on(c, TD_REMARK_LAYOUT_CONVERSION, value, "a layout conversion moves %lld elements through shared memory",
+               (long long)td_type_elements(type));
   return buffer;
 }
 

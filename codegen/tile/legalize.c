@@ -72,7 +72,7 @@ static td_node *legalize_reshape(td_compiler *c, td_node *reshape) {
   if (td_reshape_keeps_axes(&from->type, &reshape->type, places))
     return is_plain_read(from) ? reread_renamed(c->ir, from, &reshape->type, places) : reshape;
   if (td_reshape_keeps_bits(&from->type, &reshape->type) && !td_is_too_big(c, &from->type)) return reshape;
-  td_remark_here(c, "give both shapes sides that are powers of two", "the reshape goes through memory");
+  td_remark_on(c, TD_REMARK_RESHAPE_IN_MEMORY, from, "the reshape goes through shared memory");
   td_type flat = {from->type.dtype, 1, {(int32_t)td_type_elements(&from->type)}};
   td_node *buffer = td_make_plain_buffer(c, &flat);
   td_make_write(c->ir, buffer, &from->type, (td_node *[]){td_make_position(c->ir, &from->type)}, from);

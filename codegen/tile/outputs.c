@@ -67,7 +67,7 @@ static void keep_in_registers(td_compiler *c, td_node *loop, const td_node *writ
     node->attrs = (td_attrs){0};
   }
   ir->at.loc = store->loc;
-  td_remark_here(c, NULL, "the output stays in registers through the loop");
+  td_remark_on(c, TD_REMARK_OUTPUT_IN_REGISTERS, store, "the output stays in registers through the loop");
 }
 
 static td_node *promote_outputs(td_compiler *c, td_node *loop, void *state) {

@@ -16,12 +16,12 @@ static bool overtakes_a_read(td_compiler *c, td_node *branch) {
 }
 
 static bool move_out(td_compiler *c, td_node *loop, td_node *branch, td_node *index, td_node *before) {
-  if (!td_can_replay_inputs(c, loop, branch)) return false;
+  if (!td_can_remat_inputs(c, loop, branch)) return false;
   c->ir->at = (td_ir_cursor){loop->region, before, branch->loc, branch->origin};
-  td_replay replay = {.ir = c->ir, .scope = loop};
-  td_remember(c->arena, &replay.copies, loop, td_replay_value(&replay, index));
+  td_remat remat = {.ir = c->ir, .scope = loop};
+  td_remember(c->arena, &remat.copies, loop, td_remat_value(&remat, index));
   td_node *guard = less(c->ir, loop->args[0], loop->args[1]);
-  td_replay_statement(&replay, branch)->args[0] = guard;
+  td_remat_statement(&remat, branch)->args[0] = guard;
   td_remove(branch);
   return true;
 }

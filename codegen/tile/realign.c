@@ -1,5 +1,6 @@
 /* A long row that may start anywhere is stored through a buffer, shifted so that all but its two ends go out as aligned
    vectors. Memory takes parts of a line several times more slowly than whole ones. The cache does as much for loads. */
+#include "codegen/analysis/rows.h"
 #include "codegen/passes.h"
 
 enum { LEAST_ROW_BYTES = 4096 };
@@ -11,28 +12,8 @@ typedef struct row {
   td_node *origin; /* the coordinate of the buffer's first element, which is aligned */
 } row;
 
-bool td_is_row(td_compiler *c, const td_node *access) {
-  const td_node *array = td_memory_of(access);
-  if (array->op != TD_OP_ARRAY || td_is_misaligned(c, array) || !td_is_dense(access)) return false;
-  int axis = td_fast_axis(c, access);
-  return axis >= 0 && td_type_elements(&access->type) == access->type.shape[axis] &&
-         td_dtype_size(access->type.dtype) <= TD_WORD_BYTES;
-}
-
-td_node *td_make_misalignment(td_compiler *c, const td_node *access, int bytes) {
-  td_operand_facts facts = td_facts_for(c, td_memory_of(access));
-  int size = td_dtype_size(access->type.dtype);
-  if (facts.alignment == TD_VECTOR_BYTES)
-    return with(c->ir, TD_OP_AND, td_access_dim(access, facts.unit_axis)[TD_DIM_START], bytes / size - 1);
-  td_node *address = td_make_like(c->ir, access);
-  address->op = TD_OP_LOCATE, address->type = td_scalar_type(TD_I64), address->layout = NULL;
-  address->args[TD_ACCESS_VALUE] = NULL;
-  for (int d = 0; d < td_access_rank(access); d++) address->attrs.axes[d] = -1;
-  return with(c->ir, TD_OP_FLOOR_DIV, with(c->ir, TD_OP_AND, address, bytes - 1), size);
-}
-
 static bool is_worth_realigning(td_compiler *c, const td_node *write) {
-  if (write->op != TD_OP_WRITE || c->merged || td_has_flag(write, TD_FLAG_BULK) || !td_is_row(c, write)) return false;
+  if (write->op != TD_OP_WRITE || c->merged || td_has_flag(write, TD_FLAG_TMA) || !td_is_row(c, write)) return false;
   td_operand_facts facts = td_facts_for(c, td_memory_of(write));
   int64_t bytes = td_type_elements(&write->type) * td_dtype_size(write->type.dtype);
   const td_node *start = td_access_dim(write, facts.unit_axis)[TD_DIM_START];
@@ -89,8 +70,7 @@ static td_node *realign(td_compiler *c, td_node *write, void *state) {
   store_part(c, &r, low, r.vector, low, td_make_binary(ir, TD_OP_MIN, first, high));
   store_part(c, &r, end, r.vector, end, high);
   store_part(c, &r, r.origin, shifted.shape[r.axis], first, end);
-  td_remark_here(c, "give the array rows that start at multiples of 16 bytes",
-                 "the store is realigned in shared memory");
+  td_remark_on(c, TD_REMARK_REALIGNED_STORE, write, "the store is realigned in shared memory");
   return NULL;
 }
 

@@ -1,4 +1,4 @@
-/* Folds, shares values that are computed twice, and hoists: out of loops, and onto the host. */
+/* Folds, eliminates common subexpressions, and hoists: out of loops, and onto the host. */
 #include "codegen/passes.h"
 
 typedef enum stage {
@@ -81,4 +81,4 @@ void td_simplify(td_compiler *c) { td_rewrite(c, simplify, &(simplifier){.stage 
 
 void td_simplify_scalars(td_compiler *c) { td_rewrite(c, simplify, &(simplifier){.stage = SCALARS}); }
 
-void td_share_values(td_compiler *c) { td_rewrite(c, simplify, &(simplifier){.stage = THREAD}); }
+void td_simplify_thread(td_compiler *c) { td_rewrite(c, simplify, &(simplifier){.stage = THREAD}); }

@@ -1,4 +1,4 @@
-/* Cuts a reduction axis into parts, one for each block of a cluster, and merges them through shared memory. */
+/* Split-K: cuts a reduction axis into parts, one for each block of a cluster, and merges them through DSMEM. */
 #include "codegen/passes.h"
 
 static td_node *reduction_loop(const td_compiler *c) {
@@ -9,7 +9,7 @@ static td_node *reduction_loop(const td_compiler *c) {
 
 static const char *obstacle(const td_compiler *c, td_node *loop) {
   if (!loop) return "the kernel has no reduction axis";
-  if (!td_target_has(c->target, TD_DO_SEND)) return "the target has no clusters";
+  if (!td_target_has(c->target, TD_DO_DSMEM_STORE)) return "the target has no clusters";
   TD_EACH(node, c->grid->body) {
     if (node->op == TD_OP_SCRATCH) return "its scratch is not in registers";
     if (node->op == TD_OP_VAR && (td_dtype_size(node->type.dtype) != TD_WORD_BYTES || !node->type.rank))
@@ -31,7 +31,7 @@ void td_split(td_compiler *c) {
   if (parts > TD_MAX_CLUSTER || !td_is_power_of_two(parts))
     td_give_up(c, TD_ERR_UNSUPPORTED, "split is %d, but it must be 1, 2, 4 or 8", parts);
   if (obstacle(c, loop)) {
-    td_remark_here(c, NULL, "nothing is split, because %s", obstacle(c, loop));
+    td_remark_on(c, TD_REMARK_NOT_SPLIT, NULL, "there is no split-K, because %s", obstacle(c, loop));
     return;
   }
   c->program->order.parts = c->program->config.split = parts;
@@ -56,33 +56,4 @@ void td_split(td_compiler *c) {
   td_node *steps = with(ir, TD_OP_CDIV, loop->args[1], parts);
   loop->args[0] = mul(ir, part, steps);
   loop->args[1] = td_make_binary(ir, TD_OP_MIN, add(ir, loop->args[0], steps), loop->args[1]);
-}
-
-/* The warps of the last step can go to different blocks if none needs another's data, or must follow the first step. */
-static bool warps_are_independent(const td_compiler *c) {
-  bool is_visited[TD_MAX_OPERANDS] = {0};
-  TD_WALK(node, c->grid->body) {
-    if (node == c->merged) break;
-    const td_node *array = td_is_access(node) ? td_memory_of(node) : NULL;
-    if (array && array->op == TD_OP_ARRAY && array->attrs.index != TD_LOG_OPERAND)
-      is_visited[array->attrs.index] = true;
-  }
-  TD_WALK(node, c->merged->body) {
-    if ((node->body && node->op != TD_OP_IF) || node->op == TD_OP_MMA) return false;
-    if (node->op == TD_OP_SCRATCH || node->op == TD_OP_REDUCE || node->op == TD_OP_SCAN) return false;
-    if (!td_is_access(node) || td_is_read_only(c, td_memory_of(node))) continue;
-    const td_node *array = td_memory_of(node);
-    if (node->op != TD_OP_WRITE || array->attrs.index == TD_LOG_OPERAND || is_visited[array->attrs.index]) return false;
-    if (td_facts_for(c, array).shares_memory) return false;
-    is_visited[array->attrs.index] = true;
-  }
-  return true;
-}
-
-void td_choose_owners(td_compiler *c) {
-  if (!c->merged) return;
-  c->owners = warps_are_independent(c) ? c->program->order.parts : 1;
-  td_go_before(c->ir, c->merged);
-  td_remark_here(c, NULL, "the reduction axis is split in %d, and %s", c->program->order.parts,
-                 c->owners > 1 ? "every block merges some warps' sums" : "the first block merges the sums");
 }

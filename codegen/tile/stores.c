@@ -1,12 +1,13 @@
-/* A tile whose layout scatters each warp over many rows, as a matrix unit's does, is stored through shared memory: one
-   panel after another, by bulk copies where they are legal and otherwise by threads in a better layout. */
-#include "codegen/analysis/bulk.h"
+/* The epilogue's stores. A tile whose layout scatters each warp over many rows, as a tensor core's does, is stored
+   through shared memory: one panel after another, by TMA copies where they are legal and otherwise by threads in a
+   better layout. */
+#include "codegen/analysis/tma.h"
 
 enum { LEAST_TILE_TO_STAGE = 2048, WHOLE_LINE_BYTES = 64 };
 
 typedef struct stager {
   const int *uses;
-  bool has_bulk_stores;
+  bool has_tma_stores;
 } stager;
 
 /* The bytes that one instruction of one warp writes side by side. */
@@ -33,14 +34,14 @@ static bool is_worth_staging(td_compiler *c, const td_node *write) {
          panel_side(write, axis) * size % WHOLE_LINE_BYTES == 0 && contiguous_bytes(c, write, axis) < WHOLE_LINE_BYTES;
 }
 
-static bool can_store_in_bulk(td_compiler *c, const stager *s, const td_node *write) {
-  if (!td_has_bulk_copies(c) || td_bulk_obstacle(c, write) || !td_is_only_touch(c, s->uses, write)) return false;
+static bool can_store_by_tma(td_compiler *c, const stager *s, const td_node *write) {
+  if (!td_has_tma(c) || td_tma_obstacle(c, write) || !td_is_only_touch(c, s->uses, write)) return false;
   for (int d = 0; d < td_access_rank(write); d++)
     if (td_range_of(c->ranges, td_access_dim(write, d)[TD_DIM_START]).low < 0) return false;
   return true;
 }
 
-static void store_panel(td_compiler *c, td_node *write, td_node *buffer, int start, bool in_bulk) {
+static void store_panel(td_compiler *c, td_node *write, td_node *buffer, int start, bool by_tma) {
   td_ir *ir = c->ir;
   const td_type *panel = &buffer->type;
   int axis = td_fast_axis(c, write);
@@ -51,10 +52,10 @@ static void store_panel(td_compiler *c, td_node *write, td_node *buffer, int sta
   td_node *store = td_node_copy(ir, write);
   store->type = *panel;
   td_advance_access(ir, store, axis, i64(ir, start));
-  if (in_bulk) {
+  if (by_tma) {
     td_make_statement(ir, TD_OP_BARRIER, 0, NULL);
     td_node *leader = td_open_leader(c);
-    td_make_copy(ir, TD_OP_COPY_OUT, store, buffer)->attrs.flags |= TD_FLAG_BULK;
+    td_make_copy(ir, TD_OP_COPY_OUT, store, buffer)->attrs.flags |= TD_FLAG_TMA;
     td_go_past(ir, leader);
     return;
   }
@@ -75,22 +76,23 @@ static td_node *stage_store(td_compiler *c, td_node *write, void *state) {
   if (storage.bytes > c->allowance.scratch_bytes) return write;
 
   /* With two buffers in turn, one panel is written while the last one leaves. */
-  bool in_bulk = can_store_in_bulk(c, s, write);
+  bool by_tma = can_store_by_tma(c, s, write);
   int panels = (int)td_divide_up(side, width), buffer_count = panels % 2 ? 1 : 2;
   td_node *buffers[2];
   for (int i = 0; i < buffer_count; i++) {
     buffers[i] = td_make_buffer(c, &panel, storage, false);
-    if (in_bulk) td_keep_for_bulk_stores(buffers[i]);
+    if (by_tma) td_keep_for_tma_stores(buffers[i]);
   }
   for (int i = 0; i < panels; i++) {
-    if (in_bulk) {
-      td_wait_for_bulk_stores(c, buffer_count - 1);
+    if (by_tma) {
+      td_wait_for_tma_stores(c, buffer_count - 1);
       td_make_statement(c->ir, TD_OP_BARRIER, 0, NULL);
     }
-    store_panel(c, write, buffers[i % buffer_count], (int)td_smaller((int64_t)i * width, side - width), in_bulk);
+    store_panel(c, write, buffers[i % buffer_count], (int)td_smaller((int64_t)i * width, side - width), by_tma);
   }
-  s->has_bulk_stores |= in_bulk;
-  td_remark_here(c, NULL, "the store goes through shared memory%s", in_bulk ? " and a bulk copy" : "");
+  s->has_tma_stores |= by_tma;
+  td_remark_on(c, by_tma ? TD_REMARK_TMA_STORE : TD_REMARK_STAGED_STORE, write,
+               "the store goes through shared memory%s", by_tma ? " and TMA" : "");
   return NULL;
 }
 
@@ -98,5 +100,5 @@ void td_stage_stores(td_compiler *c) {
   stager s = {.uses = td_count_uses(c->ir)};
   td_rewrite(c, stage_store, &s);
   td_go_after(c->ir, c->grid);
-  if (s.has_bulk_stores) td_wait_for_bulk_stores(c, 0);
+  if (s.has_tma_stores) td_wait_for_tma_stores(c, 0);
 }

@@ -3,7 +3,7 @@
 #define TD_CORE_IR_IR_H
 
 #include "core/base/arena.h"
-#include "core/ir/op.h"
+#include "core/ir/attributes.h"
 
 /* A tile's type. Its shape is a constant, every side is at least 1, and sides past the rank are 0. */
 typedef struct td_type {
@@ -18,33 +18,6 @@ typedef struct td_region {
   td_node *first, *last;
   td_node *owner; /* NULL for the top region */
 } td_region;
-
-enum {
-  TD_FLAG_TF32 = 1 << 0,        /* DOT: the f32 operands lose their low 13 bits */
-  TD_FLAG_GRID_AXIS = 1 << 1,   /* FOR: a sequential grid axis; `axis` counts all the grid's axes */
-  TD_FLAG_REDUCTION = 1 << 2,   /* FOR: a grid axis that may be split */
-  TD_FLAG_FILL_STATED = 1 << 3, /* READ: the kernel asked for its fill */
-  TD_FLAG_MOVE_INSIDE = 1 << 4, /* WINDOW: the last one moves back inside the array along the bit set `axis` */
-  TD_FLAG_LOCAL = 1 << 5,       /* SCRATCH: new each time that the kernel passes here */
-  TD_FLAG_FIRST = 1 << 6,       /* EQ (index, begin): td_is_first of a grid axis */
-  TD_FLAG_LAST = 1 << 7,        /* EQ (index, end - 1): td_is_last of a grid axis */
-  TD_FLAG_FAST_ACCUM = 1 << 8,  /* DOT: fp8 sums may stay in a tensor core's short accumulator for all of k */
-  TD_FLAG_UNMARKED = 1 << 9,    /* AXIS: td_infer_axes has yet to make it parallel or sequential */
-  TD_FLAG_LOWERED = 1 << 16     /* this bit and those above are the generator's */
-};
-
-/* The constants of an op; core/ir/op.h says which it has. The others are zero, so that attributes compare as bytes. */
-typedef struct td_attrs {
-  td_bits bits;
-  const char *text;
-  const struct td_stack *transforms; /* as stated by the kernel, or NULL */
-  const void *detail;                /* of a lowered op */
-  int32_t index, axis;
-  td_op combine;
-  uint32_t flags;
-  int8_t axes[TD_MAX_RANK];
-  int32_t starts[TD_MAX_RANK], steps[TD_MAX_RANK];
-} td_attrs;
 
 struct td_node {
   td_op op;

@@ -7,37 +7,37 @@
 #define TD_LOWERED_OPS(X) \
   X(STRIDE,      stride,      TD_PURE)        /* of operand `index` along axis, in elements */ \
   X(KERNEL,      kernel,      TD_EFFECT)      /* body runs on the device, and the rest of the top region on the host */ \
-  X(ID,          id,          TD_DECLARATION) /* what instruction `index` says of the thread; starts[0..1] bound it */ \
+  X(ID,          id,          TD_DECLARATION) /* what `instruction` says of the thread */ \
   X(VAR,         var,         TD_DECLARATION) /* a value in registers that loops and branches carry */ \
-  X(GET,         get,         TD_READS)       /* (var); of one thread, register `index` */ \
-  X(SET,         set,         TD_EFFECT)      /* (var, value); of one thread, register `index` */ \
+  X(GET,         get,         TD_READS)       /* (var); of one thread, one register */ \
+  X(SET,         set,         TD_EFFECT)      /* (var, value); of one thread, one register */ \
   X(LOOP,        loop,        TD_EFFECT)      /* body, again and again */ \
   X(LEAVE,       leave,       TD_EFFECT)      /* (bool) leaves the LOOP that holds it directly */ \
   X(PIECE,       piece,       TD_PURE)        /* (x) from starts, in x's own threads; past x's end it is undefined */ \
   X(SLOT,        slot,        TD_PURE)        /* (buffer, number) */ \
-  X(COPY_IN,     copy_in,     TD_EFFECT)      /* an access into the buffer at TD_COPY_BUFFER, by runs of `bits` */ \
-  X(COPY_OUT,    copy_out,    TD_EFFECT)      /* an access that writes an array from there */ \
+  X(COPY_IN,     copy_in,     TD_EFFECT)      /* an asynchronous load into the buffer at TD_COPY_BUFFER: TMA or cp.async */ \
+  X(COPY_OUT,    copy_out,    TD_EFFECT)      /* a TMA store from there */ \
   X(LOCATE,      locate,      TD_PURE)        /* an access of rank 0 that only gives its address, as an i64 */ \
   X(MMA,         mma,         TD_EFFECT)      /* (var, a, b) var += a b; each operand is a tile or a buffer */ \
-  X(MMA_WAIT,    mma_wait,    TD_EFFECT)      /* (var) until at most `index` MMAs are running */ \
+  X(MMA_WAIT,    mma_wait,    TD_EFFECT)      /* (var) until at most `in_flight` MMAs are running */ \
   X(PRODUCE,     produce,     TD_EFFECT)      /* body fills the next slot of a ring */ \
-  X(ACQUIRE,     acquire,     TD_EFFECT)      /* (position) until a ring's slot is free; `bits` bytes will come */ \
-  X(AWAIT,       await,       TD_EFFECT)      /* (position) until it is full */ \
+  X(ACQUIRE,     acquire,     TD_EFFECT)      /* (position) until a ring's slot is free: its "empty" mbarrier */ \
+  X(AWAIT,       await,       TD_EFFECT)      /* (position) until it is full: its "full" mbarrier */ \
   X(RELEASE,     release,     TD_EFFECT)      /* (position) frees it */ \
-  X(MERGE,       merge,       TD_EFFECT)      /* (var, parity) combines it across the parts of a split, for its owner */ \
+  X(MERGE,       merge,       TD_EFFECT)      /* (var, parity) combines it across the parts of split-K, for its owner */ \
   X(OWNS,        owns,        TD_DECLARATION) /* whether this block finishes this warp's share of a split */ \
   X(BARRIER,     barrier,     TD_EFFECT)      /* of the threads that compute */ \
-  X(INSTRUCTION, instruction, TD_EFFECT)      /* (arguments...) row `index` of the target's table */ \
-  X(TENSOR_MAP,  tensor_map,  TD_DECLARATION) /* how bulk copies see an operand */ \
-  X(POINTER,     pointer,     TD_PURE)        /* (array or buffer, bytes) and `bits` bytes further */ \
+  X(INSTRUCTION, instruction, TD_EFFECT)      /* (arguments...) row `instruction` of the target's table */ \
+  X(TENSOR_MAP,  tensor_map,  TD_DECLARATION) /* how TMA sees an operand */ \
+  X(POINTER,     pointer,     TD_PURE)        /* (array or buffer, bytes) and `skip` bytes further */ \
   X(ADDRESS,     address,     TD_PURE)        /* (pointer) as a number */ \
   X(FETCH,       fetch,       TD_READS)       /* (pointer, condition, value otherwise) */ \
   X(PUT,         put,         TD_EFFECT)      /* (pointer, condition, value) */ \
-  X(MODIFY,      modify,      TD_EFFECT)      /* (pointer, value, expected?) text is an atomic of the target */ \
+  X(MODIFY,      modify,      TD_EFFECT)      /* (pointer, value, expected?) an atomic of the target */ \
   X(JOIN,        join,        TD_PURE)        /* (parts...) elements into a word, or words into a vector */ \
-  X(PART,        part,        TD_PURE)        /* (word or vector) part `index` */ \
+  X(PART,        part,        TD_PURE)        /* (word or vector) one part of it */ \
   X(COMPUTE,     compute,     TD_PURE)        /* (arguments...) an instruction with no effect */ \
-  X(MULTIPLY,    multiply,    TD_EFFECT)      /* (var, operands...) one matrix instruction, from register `index` */
+  X(MULTIPLY,    multiply,    TD_EFFECT)      /* (var, operands...) one matrix instruction */
 /* clang-format on */
 
 #endif

@@ -28,7 +28,8 @@ static uint64_t mix(uint64_t hash, uint64_t word) {
 static uint64_t hash_of(const td_node *node) {
   const td_attrs *attrs = &node->attrs;
   uint64_t hash = mix(mix(mix(node->op, node->type.dtype), attrs->bits), (uint64_t)attrs->index);
-  hash = mix(hash, (uintptr_t)attrs->detail);
+  /* Each stands for its whole union. */
+  hash = mix(mix(hash, (uintptr_t)attrs->buffer), (uint64_t)attrs->skip);
   for (int axis = 0; axis < node->type.rank; axis++)
     hash = mix(mix(hash, (uint64_t)node->type.shape[axis]), (uint64_t)attrs->starts[axis]);
   for (int i = 0; i < node->arg_count; i++) hash = mix(hash, node->args[i] ? (uint64_t)node->args[i]->id + 1 : 0);

@@ -23,3 +23,10 @@ void td_work_back(td_arena *arena, td_node *node, td_visitor *visitor, void *sta
     top = first ? td_arena_copy(arena, &(work_item){first, top}, sizeof *top) : top->waiting;
   }
 }
+
+td_node **td_nodes_in_order(td_ir *ir, int *count) {
+  td_node **nodes = TD_NEW(ir->arena, td_node *, ir->node_count);
+  *count = 0;
+  TD_WALK(node, &ir->top) nodes[(*count)++] = node;
+  return nodes;
+}

@@ -15,6 +15,9 @@ static inline void *td_lookup(const td_table *table, const td_node *node) {
 }
 void td_remember(td_arena *arena, td_table *table, const td_node *node, void *value);
 
+/* Every node, in program order. */
+td_node **td_nodes_in_order(td_ir *ir, int *count);
+
 /* Does a node's work and returns NULL, or returns a node whose work must come first. */
 typedef td_node *td_visitor(td_node *node, void *state);
 /* Stands in for recursion over arguments, since a chain of ops can be far deeper than the stack. */

@@ -56,7 +56,7 @@ static const td_program *check_split(int parts, int bm, int depth, ending end) {
 
 MODE_TEST_IN(split, into_any_number_of_parts, ON_CUDA) {
   for (int parts = 2; parts <= 8; parts *= 2)
-    CHECK_CONTAINS(remarks_of(check_split(parts, parts == 4 ? 16 : SIDE, 11 * SIDE - 8, STORE)), "every block merges");
+    CHECK(remarks(check_split(parts, parts == 4 ? 16 : SIDE, 11 * SIDE - 8, STORE), TD_REMARK_SHARED_MERGE));
 }
 
 MODE_TEST_IN(split, into_more_parts_than_steps, ON_CUDA) {
@@ -66,7 +66,7 @@ MODE_TEST_IN(split, into_more_parts_than_steps, ON_CUDA) {
 
 MODE_TEST_IN(split, has_one_owner_if_warps_depend_on_each_other, ON_CUDA) {
   for (ending end = SUM_ROWS; end <= MULTIPLY_AGAIN; end++)
-    CHECK_CONTAINS(remarks_of(check_split(4, SIDE, 3 * SIDE, end)), "the first block merges");
+    CHECK(remarks(check_split(4, SIDE, 3 * SIDE, end), TD_REMARK_FIRST_BLOCK_MERGES));
 }
 
 static void column_maxima(td_builder *b) {

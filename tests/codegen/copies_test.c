@@ -102,7 +102,7 @@ MODE_TEST_IN(copies, are_not_bulk_where_that_would_spill_an_operand, IN_INTERP |
   const td_program *program = GENERATED(dots_in_a_row, td_args(BIND(x), BIND(w)), "sm_90a", .warps = 8);
   CHECK_INT(program->workspace_bytes, 0);
   CHECK_CONTAINS(program->source, "wgmma");
-  CHECK_CONTAINS(remarks_of(program), "cannot keep a buffer for each load");
+  CHECK(remarks(program, TD_REMARK_NO_ROOM_FOR_TMA));
 }
 
 /* The page's number comes out of a tile, whose load is known to be inside the table at every real step. */

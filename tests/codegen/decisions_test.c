@@ -13,10 +13,8 @@ static const td_program *gemm_for(const char *target, const td_call_options *opt
 
 TEST(decisions, gemm_on_hopper) {
   const td_program *program = gemm_for("sm_90a", NULL);
-  const char *remarks = remarks_of(program);
-  CHECK_CONTAINS(remarks, "the load is a bulk copy, with a swizzle of 128 bytes");
-  CHECK_CONTAINS(remarks, "one warp copies while 8 compute");
-  CHECK_CONTAINS(remarks, "the store goes through shared memory and a bulk copy");
+  CHECK_INT(remarks(program, TD_REMARK_TMA_LOAD), 2);
+  CHECK(remarks(program, TD_REMARK_PRODUCER_WARP) && remarks(program, TD_REMARK_TMA_STORE));
   CHECK_CONTAINS(program->source, "wgmma.mma_async.sync.aligned.m64n256k16");
   CHECK_CONTAINS(program->source, "wgmma.wait_group.sync.aligned %0;\" :: \"n\"(1)");
   CHECK(program->persistent);
@@ -49,10 +47,9 @@ TEST(decisions, gemm_of_few_rows) {
   td_array a = td_array_of(NULL, TD_F16, 16, 4096), b = td_array_of(NULL, TD_F16, 2048, 4096);
   td_plan plan;
   CHECK_OK(td_operator_plan(td_operator_named("gemm"), td_args(td_bind("a", &a), td_bind("b", &b)), &plan, ERR));
-  const char *remarks = remarks_of(generated_program(plan.kernel, plan.args, "sm_90a", NULL));
-  CHECK_CONTAINS(remarks, "the reduction axis is split");
+  CHECK(generated_program(plan.kernel, plan.args, "sm_90a", NULL)->order.parts > 1);
   const td_arg *args = td_args(td_bind("a", &a), td_bind("b", &b), td_bind("bm", 16), td_bind("bn", 64));
-  CHECK_CONTAINS(remarks_of(GENERATED(gemm_plain, args, "sm_90a")), "its operands are swapped");
+  CHECK(remarks(GENERATED(gemm_plain, args, "sm_90a"), TD_REMARK_SWAPPED));
 }
 
 static const td_program *gemm_in_blocks(int bm, int bn, int cluster) {
@@ -61,29 +58,39 @@ static const td_program *gemm_in_blocks(int bm, int bn, int cluster) {
                    "sm_90a", .cluster = cluster);
 }
 
+static const char *thread_ir(const td_arg *args, const char *target) {
+  char *text;
+  CHECK_OK(td_emit(td_kernel_of(gemm_plain), args, test_format("lowered:%s@expand", target), &text, ERR));
+  test_defer(free, text);
+  return text;
+}
+
 TEST(decisions, gemm_with_odd_sides) {
   CHECK_CONTAINS(gemm_in_blocks(88, 128, 1)->source, "m64n88k16");
   const td_program *program = gemm_in_blocks(128, 200, 4);
   CHECK_INT(program->cluster, 4);
   /* Four panels of 64 columns leave, and the four steps of a block of K are one call. */
-  CHECK_INT(occurrences(program->source, "bulk_store(out"), 4);
+  td_array a = td_array_of(NULL, TD_F16, 4096, 4096);
+  const char *text = thread_ir(td_args(td_bind("a", &a), td_bind("b", &a), td_bind("bn", 200)), "sm_90a");
+  CHECK_INT(occurrences(text, " TMA_STORE"), 4);
+  CHECK_INT(occurrences(text, "multiply %"), 1);
   CHECK_INT(occurrences(program->source, "wgmma.mma_async"), 4);
-  CHECK_INT(occurrences(program->source, " multiply0(acc"), 1);
 }
 
 TEST(decisions, a_step_waits_ahead_of_its_last_multiply) {
-  const char *source = gemm_for("sm_80", NULL)->source, *wait = strstr(source, "multiply0(acc");
-  CHECK(wait && (wait = strstr(wait, "cp.async.wait_group")));
-  CHECK_CONTAINS(wait, "multiply0(acc");
-  CHECK(!strstr(wait, "load_matrices("));
+  td_array a = td_array_of(NULL, TD_F16, 4096, 4096);
+  const char *wait = strstr(thread_ir(td_args(td_bind("a", &a), td_bind("b", &a)), "sm_80"), "multiply %");
+  CHECK(wait && (wait = strstr(wait, " ASYNC_WAIT")));
+  CHECK_CONTAINS(wait, "multiply %");
+  CHECK(!strstr(wait, " LOAD_MATRICES"));
 }
 
 TEST(decisions, attention) {
   td_array q = td_array_of(NULL, TD_F16, 8, 4096, 128);
   const td_program *program = GENERATED(
       attention, td_args(td_bind("q", &q), td_bind("k", &q), td_bind("v", &q), td_bind("causal", 1)), "sm_90a");
-  CHECK(!strstr(remarks_of(program), "change threads"));
-  CHECK_CONTAINS(remarks_of(program), "one warp copies");
+  CHECK(!remarks(program, TD_REMARK_LAYOUT_CONVERSION));
+  CHECK(remarks(program, TD_REMARK_PRODUCER_WARP));
   /* Its tasks are uneven. */
   CHECK(!program->persistent);
 }

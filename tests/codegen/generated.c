@@ -2,7 +2,9 @@
 
 #include <string.h>
 
+#include "blockspec/blockspec.h"
 #include "runtime/call.h"
+#include "tests/support/cleanups.h"
 
 const td_program *generated_program(td_kernel *kernel, const td_arg *args, const char *target,
                                     const td_call_options *options) {
@@ -13,10 +15,31 @@ const td_program *generated_program(td_kernel *kernel, const td_arg *args, const
   return &variant->program;
 }
 
-const char *remarks_of(const td_program *program) {
-  const char *text = "";
-  for (int i = 0; i < program->remark_count; i++) text = test_format("%s%s\n", text, program->remarks[i].text);
-  return text;
+int remarks(const td_program *program, td_remark_kind kind) {
+  int count = 0;
+  for (int i = 0; i < program->remark_count; i++) count += program->remarks[i].kind == kind;
+  return count;
+}
+
+const char *ir_after(const char *passes, const char *target, const char *lines) {
+  td_arena *arena = test_alloc(sizeof *arena);
+  test_defer(test_free_arena, arena);
+  const char *text = test_format("tandem 1\nkernel \"k\"\n%s", lines), *last = strrchr(passes, ',');
+  td_trace trace;
+  td_named_target named;
+  CHECK_OK(td_trace_parse(arena, text, strlen(text), NULL, &trace, ERR));
+  CHECK_OK(td_find_target(target, &named, ERR));
+  td_facts facts = {0};
+  for (int i = 0; i < trace.ir->signature->operand_count; i++)
+    facts.operands[i] = (td_operand_facts){.unit_axis = (int8_t)(trace.ir->signature->operands[i].rank - 1),
+                                           .alignment = 16,
+                                           .row_multiple = 16,
+                                           .forward = true};
+  td_generate_request request = {td_bind_blocks(arena, trace.ir), named.tables, &facts,
+                                 .print_after = last ? last + 1 : passes, .only = passes};
+  td_program program;
+  CHECK_OK(td_generate(arena, &request, &program, ERR));
+  return program.lowered;
 }
 
 int occurrences(const char *text, const char *part) {

@@ -11,8 +11,10 @@ const td_program *generated_program(td_kernel *kernel, const td_arg *args, const
 #define GENERATED(body, args, ...)                                    \
   generated_program(td_kernel_of(body), args, TD_FIRST_(__VA_ARGS__), \
                     TD_OPTIONS(td_call_options, TD_REST_(__VA_ARGS__)))
-/* All of a program's remarks, one to a line. */
-const char *remarks_of(const td_program *program);
+/* How many of a program's remarks are of this kind. */
+int remarks(const td_program *program, td_remark_kind kind);
+/* Runs just these passes, with commas between them, on the lines of a .td file, whose arrays are dense and aligned. */
+const char *ir_after(const char *passes, const char *target, const char *lines);
 int occurrences(const char *text, const char *part);
 
 /* In a kernel: stores all of "out", which takes the value's shape and so need not be bound. */

@@ -117,9 +117,9 @@ static td_node *check_passes(bench *b, td_node *value, int draws) {
     wanted[draw] = evaluate(b, value);
   }
   td_narrow(c);
-  td_share_values(c);
+  td_simplify_thread(c);
   td_multiply_to_divide(c);
-  td_share_values(c);
+  td_simplify_thread(c);
   for (int draw = 0; draw < draws; draw++) {
     for (int i = 0; i < LEAVES; i++) b->values[i] = leaves[draw][i];
     CHECK_BITS(evaluate(b, use->args[0]), wanted[draw]);

@@ -19,16 +19,16 @@ static td_layout random_layout(const td_type *type, int thread_bits) {
 /* The row-major place of the element in a thread's register, or -1 in the padding. */
 static int64_t held(const td_type *type, const td_layout *layout, int thread, int number) {
   td_registers registers = td_registers_of(type, layout);
-  td_spot spot;
-  if (!td_register_index(&registers, number, &spot)) return -1;
-  CHECK_INT(td_register_at(&registers, &spot), number);
+  td_coord coord;
+  if (!td_register_index(&registers, number, &coord)) return -1;
+  CHECK_INT(td_register_at(&registers, &coord), number);
   for (int i = 0; i < TD_MAX_THREAD_BITS; i++)
     if (thread >> i & 1 && layout->threads[i].axis != TD_REPLICATED)
-      spot.at[layout->threads[i].axis] += 1 << layout->threads[i].bit;
+      coord.at[layout->threads[i].axis] += 1 << layout->threads[i].bit;
   int64_t place = 0;
   for (int axis = 0; axis < type->rank; axis++) {
-    if (spot.at[axis] >= type->shape[axis]) return -1;
-    place = place * type->shape[axis] + spot.at[axis];
+    if (coord.at[axis] >= type->shape[axis]) return -1;
+    place = place * type->shape[axis] + coord.at[axis];
   }
   return place;
 }

@@ -1,4 +1,4 @@
-/* Long unaligned rows, which move by bulk copies. */
+/* Long unaligned rows, which move by TMA copies. */
 #include <string.h>
 
 #include "tests/codegen/generated.h"
@@ -13,7 +13,7 @@ static void subtract_top(td_builder *b) {
   td_store(out, td_sub(x, td_reduce_max(x)));
 }
 
-static const char *check_rows(td_dtype dtype, array_layout x_layout, array_layout out_layout, int rows) {
+static const td_program *check_rows(td_dtype dtype, array_layout x_layout, array_layout out_layout, int rows) {
   test_note("%s, layouts %d and %d, %d rows", td_dtype_name(dtype), x_layout, out_layout, rows);
   td_array *x = small_integers(LAID_OUT(x_layout, dtype, rows, LENGTH));
   td_array *out = LAID_OUT(out_layout, dtype, rows, LENGTH);
@@ -21,20 +21,20 @@ static const char *check_rows(td_dtype dtype, array_layout x_layout, array_layou
   RUN_WITH(subtract_top, args, );
   const double *values = harness_doubles(x);
   EXPECT_EACH(out, values[k] - 3);
-  return remarks_of(GENERATED(subtract_top, args, "sm_90a"));
+  return GENERATED(subtract_top, args, "sm_90a");
 }
 
 MODE_TEST_IN(streams, start_at_any_element, IN_INTERP | IN_CUDA) {
   static const td_dtype dtypes[] = {TD_I8, TD_F16, TD_F32};
   for (int i = 0; i < 3; i++) {
-    const char *remarks = check_rows(dtypes[i], UNALIGNED, DENSE, test_is_instrumented() ? 2 : 33);
-    CHECK_CONTAINS(remarks, "a bulk copy loads");
-    CHECK_CONTAINS(remarks, "a bulk copy stores");
+    const td_program *program = check_rows(dtypes[i], UNALIGNED, DENSE, test_is_instrumented() ? 2 : 33);
+    CHECK(remarks(program, TD_REMARK_TMA_LOAD));
+    CHECK(remarks(program, TD_REMARK_TMA_STORE));
   }
 }
 
 MODE_TEST_IN(streams, run_ahead_of_their_tasks, IN_CUDA) {
-  CHECK_CONTAINS(check_rows(TD_F16, DENSE, UNALIGNED, MORE_THAN_A_WAVE), "a bulk copy loads");
+  CHECK(remarks(check_rows(TD_F16, DENSE, UNALIGNED, MORE_THAN_A_WAVE), TD_REMARK_TMA_LOAD));
 }
 
 /* The row's place is known only once another row has been read, so no copy can start a task ahead. */
@@ -56,7 +56,7 @@ MODE_TEST_IN(streams, leave_to_threads_a_row_whose_place_a_task_works_out, IN_IN
   RUN_WITH(follow_top, args, );
   const double *rows = harness_doubles(x), *added = harness_doubles(table) + (ptrdiff_t)3 * LENGTH;
   EXPECT_EACH(out, rows[k] + added[k % LENGTH]);
-  CHECK_INT(occurrences(remarks_of(GENERATED(follow_top, args, "sm_90a")), "a bulk copy loads"), 1);
+  CHECK_INT(remarks(GENERATED(follow_top, args, "sm_90a"), TD_REMARK_TMA_LOAD), 1);
 }
 
 TEST(streams, leave_aligned_rows_to_threads) {
@@ -91,7 +91,7 @@ MODE_TEST_IN(streams, take_turns_in_their_buffers, IN_INTERP | IN_CUDA) {
     RUN_WITH(scale_and_shift, args, );
     EXPECT_EACH(out, (values[k] - 3) * scales[k % LENGTH] + (form == WEIGHT_ALONE ? 0 : shifts[k % LENGTH]));
     const td_program *program = GENERATED(scale_and_shift, args, "sm_90a");
-    CHECK(occurrences(remarks_of(program), "a bulk copy loads") >= 2);
+    CHECK(remarks(program, TD_REMARK_TMA_LOAD) >= 2);
     CHECK(program->shared_bytes < 5 * LENGTH);
   }
 }

@@ -24,7 +24,7 @@ typedef struct coordinate {
   int64_t fixed;
 } coordinate;
 
-static coordinate coordinate_of(const td_locator *l, int dim, int number, const td_spot *spot) {
+static coordinate coordinate_of(const td_locator *l, int dim, int number, const td_coord *coord) {
   td_ir *ir = l->e->c->ir;
   int axis = l->access->attrs.axes[dim], step = l->access->attrs.steps[dim];
   coordinate at = {td_element(l->e, td_access_dim(l->access, dim)[TD_DIM_START], number), 0};
@@ -32,7 +32,7 @@ static coordinate coordinate_of(const td_locator *l, int dim, int number, const 
   if (td_is_const_int(at.varying, &start) && start >= 0 && start < TD_LARGE_SIZE) at = (coordinate){i64(ir, 0), start};
   if (axis < 0) return at;
   return (coordinate){add(ir, at.varying, with(ir, TD_OP_MUL, l->offsets[axis], step)),
-                      at.fixed + (int64_t)step * spot->at[axis]};
+                      at.fixed + (int64_t)step * coord->at[axis]};
 }
 
 static td_node *stride_of(td_expander *e, const td_node *array, int dim) {
@@ -127,34 +127,34 @@ static td_node *buffer_pointer(const td_locator *l, td_node *memory, const coord
   return td_make_pointer(ir, td_without_slot(memory), offset, skip);
 }
 
-td_node *td_pointer_at(const td_locator *l, int number, const td_spot *spot) {
+td_node *td_pointer_at(const td_locator *l, int number, const td_coord *coord) {
   coordinate at[TD_MAX_RANK];
-  for (int d = 0; d < td_access_rank(l->access); d++) at[d] = coordinate_of(l, d, number, spot);
+  for (int d = 0; d < td_access_rank(l->access); d++) at[d] = coordinate_of(l, d, number, coord);
   td_node *memory = l->access->args[TD_ACCESS_MEMORY];
   td_node *pointer = memory->op == TD_OP_ARRAY ? array_pointer(l, memory, at) : buffer_pointer(l, memory, at);
-  pointer->attrs.detail = l->touch;
+  pointer->attrs.touch = l->touch;
   return pointer;
 }
 
 td_node *td_first_pointer(td_expander *e, const td_node *access) {
   td_locator l = td_locate(e, access, td_uniform_layout(), NULL);
   l.touch = NULL;
-  return td_pointer_at(&l, 0, &(td_spot){{0}});
+  return td_pointer_at(&l, 0, &(td_coord){{0}});
 }
 
-td_node *td_holds(const td_locator *l, const td_spot *spot, bool alone) {
+td_node *td_holds(const td_locator *l, const td_coord *coord, bool alone) {
   td_compiler *c = l->e->c;
   td_node *holds = td_is_first_in(c, alone ? td_thread_bits_on(&l->layout, TD_REPLICATED, c->thread_bits) : 0);
   for (int axis = 0; axis < l->access->type.rank; axis++)
-    holds = both(c->ir, holds, with(c->ir, TD_OP_LT, l->offsets[axis], l->access->type.shape[axis] - spot->at[axis]));
+    holds = both(c->ir, holds, with(c->ir, TD_OP_LT, l->offsets[axis], l->access->type.shape[axis] - coord->at[axis]));
   return holds;
 }
 
-td_node *td_takes_part(const td_locator *l, int number, const td_spot *spot) {
+td_node *td_takes_part(const td_locator *l, int number, const td_coord *coord) {
   td_ir *ir = l->e->c->ir;
   td_node *mask = l->access->args[TD_ACCESS_MASK], *takes_part = truth(ir, true);
   for (int d = 0; !td_has_flag(l->access, TD_FLAG_INSIDE) && d < td_access_rank(l->access); d++) {
-    coordinate at = coordinate_of(l, d, number, spot);
+    coordinate at = coordinate_of(l, d, number, coord);
     td_node **dim = td_access_dim(l->access, d), *sum = with(ir, TD_OP_ADD, at.varying, at.fixed);
     takes_part = both(ir, takes_part, both(ir, at_most(ir, dim[TD_DIM_LOW], sum), less(ir, sum, dim[TD_DIM_HIGH])));
   }
@@ -164,10 +164,10 @@ td_node *td_takes_part(const td_locator *l, int number, const td_spot *spot) {
 /* The longest run along `axis`, up to `length`, over which the registers of `value` are one and the same. */
 static int constant_run(td_expander *e, td_node *value, int axis, int length) {
   if (!value || value->type.rank == 0) return length;
-  TD_EACH_REGISTER(r, spot, &td_tile_of(e, value)->registers) {
-    for (td_spot first = spot; length > 1; length /= 2) {
-      first.at[axis] = spot.at[axis] & -length;
-      if (td_element_by_spot(e, value, &first) == td_element(e, value, r)) break;
+  TD_EACH_REGISTER(r, coord, &td_expanded_of(e, value)->registers) {
+    for (td_coord first = coord; length > 1; length /= 2) {
+      first.at[axis] = coord.at[axis] & -length;
+      if (td_element_by_coord(e, value, &first) == td_element(e, value, r)) break;
     }
   }
   return length;

@@ -10,7 +10,7 @@ static const td_atomic_spelling *spelling_of(const td_compiler *c, td_op combine
 static td_node *make_modify(td_compiler *c, const td_atomic_spelling *spelling, td_node *pointer, td_node *value,
                             td_node *expected) {
   td_node *modify = td_make(c->ir, TD_OP_MODIFY, value->type, TD_NODES(pointer, value, expected));
-  modify->attrs.text = spelling->use;
+  modify->attrs.atomic = spelling;
   c->program->uses_64_bit_atomics |= td_dtype_size(value->type.dtype) == 8;
   return modify;
 }
@@ -79,19 +79,19 @@ void td_expand_update(td_expander *e, const td_node *update) {
 
   td_node *compared = update->args[TD_ACCESS_EXPECTED];
   const td_atomic_spelling *native = spelling_of(c, compared ? TD_OP_EQ : update->attrs.combine, dtype);
-  td_tile *tile = td_tile_new(e, update);
+  td_expanded *tile = td_expanded_new(e, update);
   td_locator l = td_locate(e, update, td_layout_of(update), td_make_id(c, TD_DO_THREAD));
-  TD_EACH_REGISTER(r, spot, &tile->registers) {
+  TD_EACH_REGISTER(r, coord, &tile->registers) {
     td_node *value = td_element(e, update->args[TD_ACCESS_VALUE], r),
             *expected = compared ? td_element(e, compared, r) : NULL;
     td_node *result = td_make_var(ir, td_scalar_type(dtype), "old");
-    td_node *takes_part = both(ir, td_holds(&l, &spot, true), td_takes_part(&l, r, &spot));
+    td_node *takes_part = both(ir, td_holds(&l, &coord, true), td_takes_part(&l, r, &coord));
     if (native) {
       td_node *branch = td_open_if(ir, takes_part);
-      td_make_set(ir, result, make_modify(c, native, td_pointer_at(&l, r, &spot), value, expected));
+      td_make_set(ir, result, make_modify(c, native, td_pointer_at(&l, r, &coord), value, expected));
       td_go_past(ir, branch);
     } else {
-      update_by_swapping(c, update->attrs.combine, takes_part, td_pointer_at(&l, r, &spot), value, expected, result);
+      update_by_swapping(c, update->attrs.combine, takes_part, td_pointer_at(&l, r, &coord), value, expected, result);
     }
     tile->at[r] = td_make_get(ir, result);
   }

@@ -10,13 +10,13 @@ static void expand_async(td_expander *e, const td_node *copy) {
   td_locator from = td_locate(e, copy, *copy->layout, id), to = td_locate(e, write, *copy->layout, id);
   td_registers registers = td_registers_of(&copy->type, copy->layout);
   /* A step that runs ahead may start at a rounder place than the others, but its layout is made for their width. */
-  int axis = td_fast_axis(c, copy), run = (int)copy->attrs.bits;
-  TD_EACH_REGISTER(r, spot, &registers) {
-    if (spot.at[axis] % run) continue;
+  int axis = td_fast_axis(c, copy), run = copy->attrs.vector;
+  TD_EACH_REGISTER(r, coord, &registers) {
+    if (coord.at[axis] % run) continue;
     td_node *bytes = i32(c->ir, (int64_t)run * td_dtype_size(copy->type.dtype)),
-            *takes_part = td_takes_part(&from, r, &spot);
-    td_node *target = td_pointer_at(&to, r, &spot), *source = td_pointer_at(&from, r, &spot);
-    td_node *branch = td_open_if(c->ir, td_holds(&to, &spot, true));
+            *takes_part = td_takes_part(&from, r, &coord);
+    td_node *target = td_pointer_at(&to, r, &coord), *source = td_pointer_at(&from, r, &coord);
+    td_node *branch = td_open_if(c->ir, td_holds(&to, &coord, true));
     td_make_instruction(c, TD_DO_ASYNC_COPY, TD_NODES(bytes, target, source, takes_part));
     td_go_past(c->ir, branch);
   }
@@ -26,16 +26,16 @@ static void expand_async(td_expander *e, const td_node *copy) {
 static td_node *tensor_map_for(td_compiler *c, const td_tensor_map *map) {
   td_ir *ir = c->ir;
   TD_EACH(node, &ir->top)
-    if (node->op == TD_OP_TENSOR_MAP && memcmp(node->attrs.detail, map, sizeof *map) == 0) return node;
+    if (node->op == TD_OP_TENSOR_MAP && memcmp(node->attrs.tensor_map, map, sizeof *map) == 0) return node;
   td_ir_cursor saved = ir->at;
   td_go_before(ir, c->kernel);
   td_node *node = td_make(ir, TD_OP_TENSOR_MAP, td_scalar_type(TD_U8), 0, NULL);
-  node->attrs.detail = td_arena_copy(c->arena, map, sizeof *map);
+  node->attrs.tensor_map = td_arena_copy(c->arena, map, sizeof *map);
   node->name = td_arena_format(c->arena, "%s_map", ir->signature->operands[map->operand].name);
 
   td_go_after(ir, td_make_id(c, TD_DO_THREAD));
   td_open_leader(c);
-  td_make_instruction(c, TD_DO_BULK_PREFETCH, 1, &node);
+  td_make_instruction(c, TD_DO_TMA_PREFETCH, 1, &node);
   ir->at = saved;
   return node;
 }
@@ -61,7 +61,7 @@ static td_node *box_coordinate(td_ir *ir, td_node *start, td_node *offset) {
 
 static void copy_box(td_compiler *c, const td_node *copy, td_node *map, td_node *row, int panel) {
   td_ir *ir = c->ir;
-  const td_tensor_map *shape = map->attrs.detail;
+  const td_tensor_map *shape = map->attrs.tensor_map;
   td_node *memory = copy->args[TD_COPY_BUFFER], *offset = with(ir, TD_OP_MUL, row, shape->swizzle);
   const td_buffer *buffer = td_buffer_of(td_without_slot(memory));
   if (memory->op == TD_OP_SLOT) offset = add(ir, offset, with(ir, TD_OP_MUL, memory->args[1], td_slot_bytes(buffer)));
@@ -70,7 +70,7 @@ static void copy_box(td_compiler *c, const td_node *copy, td_node *map, td_node 
   bool is_load = copy->op == TD_OP_COPY_IN, is_shared = td_has_flag(copy, TD_FLAG_MULTICAST);
   td_node *args[4 + TD_MAX_RANK] = {is_load ? pointer : map, is_load ? map : pointer};
   int count = 2;
-  if (is_load) args[count++] = td_ring_barrier(ir, copy->attrs.detail, memory->args[1], false);
+  if (is_load) args[count++] = td_ring_mbarrier(ir, copy->attrs.ring, memory->args[1], false);
   if (is_shared) args[count++] = i32(ir, (1 << c->program->cluster) - 1);
   for (int i = 0; i < shape->rank; i++) {
     td_node *further = i == 0                                 ? i32(ir, (int64_t)panel * shape->box[0])
@@ -78,7 +78,7 @@ static void copy_box(td_compiler *c, const td_node *copy, td_node *map, td_node 
                                                               : row;
     args[count++] = box_coordinate(ir, td_access_dim(copy, shape->axes[i])[TD_DIM_START], further);
   }
-  td_make_instruction(c, is_shared ? TD_DO_BULK_MULTICAST : is_load ? TD_DO_BULK_LOAD : TD_DO_BULK_STORE, count, args);
+  td_make_instruction(c, is_shared ? TD_DO_TMA_MULTICAST : is_load ? TD_DO_TMA_LOAD : TD_DO_TMA_STORE, count, args);
 }
 
 /* In a cluster, each block loads its share of the rows for all. */
@@ -94,29 +94,28 @@ static void copy_boxes(td_compiler *c, const td_node *copy) {
       copy_box(c, copy, map, with(c->ir, TD_OP_ADD, first_row, row), panel);
 }
 
-/* Its buffer has no slots, so a load names its barrier by `index`. */
 static void copy_run(td_expander *e, const td_node *copy) {
   td_compiler *c = e->c;
   td_node *array = td_first_pointer(e, copy),
           *buffer = td_make_pointer(c->ir, copy->args[TD_COPY_BUFFER], i32(c->ir, 0), 0);
-  td_node *bytes = i32(c->ir, td_bulk_bytes(c, copy));
+  td_node *bytes = i32(c->ir, td_tma_bytes(c, copy));
   if (copy->op == TD_OP_COPY_OUT) {
-    td_make_instruction(c, TD_DO_BULK_STORE_RUN, TD_NODES(array, buffer, bytes));
+    td_make_instruction(c, TD_DO_TMA_STORE_1D, TD_NODES(array, buffer, bytes));
     return;
   }
-  td_node *barrier = td_ring_barrier(c->ir, copy->attrs.detail, i32(c->ir, copy->attrs.index), false);
-  td_make_instruction(c, TD_DO_BULK_LOAD_RUN, TD_NODES(buffer, array, bytes, barrier));
+  td_node *barrier = td_ring_mbarrier(c->ir, copy->attrs.ring, i32(c->ir, copy->attrs.mbarrier), false);
+  td_make_instruction(c, TD_DO_TMA_LOAD_1D, TD_NODES(buffer, array, bytes, barrier));
 }
 
 void td_expand_copy(td_expander *e, const td_node *copy) {
-  if (!td_has_flag(copy, TD_FLAG_BULK)) expand_async(e, copy);
-  else if (td_copies_run(copy)) copy_run(e, copy);
+  if (!td_has_flag(copy, TD_FLAG_TMA)) expand_async(e, copy);
+  else if (td_has_flag(copy, TD_FLAG_1D)) copy_run(e, copy);
   else copy_boxes(e->c, copy);
-  if (copy->op == TD_OP_COPY_OUT) td_make_instruction(e->c, TD_DO_BULK_COMMIT, 0, NULL);
+  if (copy->op == TD_OP_COPY_OUT) td_make_instruction(e->c, TD_DO_TMA_COMMIT, 0, NULL);
 }
 
 static void expand_produce(td_compiler *c, td_node *produce, const td_ring *ring) {
-  if (!ring->is_bulk || td_has_flag(produce, TD_FLAG_ALONE)) {
+  if (!ring->is_tma || td_has_flag(produce, TD_FLAG_ALONE)) {
     td_splice_here(c->ir, produce->body);
     return;
   }
@@ -131,30 +130,31 @@ static void expand_release(td_compiler *c, const td_ring *ring, td_node *barrier
   td_make_instruction(c, TD_DO_WARP_SYNC, 0, NULL);
   td_node *lane = with(c->ir, TD_OP_AND, td_make_id(c, TD_DO_THREAD), (1 << c->target->warp_bits) - 1);
   td_open_if(c->ir, with(c->ir, TD_OP_LT, lane, ring->is_multicast ? c->program->cluster : 1));
-  if (ring->is_multicast) td_make_instruction(c, TD_DO_RING_ARRIVE_AT, TD_NODES(barrier, lane));
-  else td_make_instruction(c, TD_DO_RING_ARRIVE, 1, &barrier);
+  if (ring->is_multicast) td_make_instruction(c, TD_DO_MBARRIER_ARRIVE_AT, TD_NODES(barrier, lane));
+  else td_make_instruction(c, TD_DO_MBARRIER_ARRIVE, 1, &barrier);
 }
 
-void td_wait_for_barrier(td_compiler *c, td_node *barrier, td_node *parity) {
-  td_make_instruction(c, c->config.watchdog ? TD_DO_RING_WAIT_WATCHED : TD_DO_RING_WAIT, TD_NODES(barrier, parity));
+void td_wait_for_mbarrier(td_compiler *c, td_node *barrier, td_node *parity) {
+  td_make_instruction(c, c->config.watchdog ? TD_DO_MBARRIER_WAIT_WATCHED : TD_DO_MBARRIER_WAIT,
+                      TD_NODES(barrier, parity));
 }
 
 void td_expand_ring_op(td_compiler *c, td_node *node) {
-  const td_ring *ring = node->attrs.detail;
+  const td_ring *ring = node->attrs.ring;
   if (node->op == TD_OP_PRODUCE) {
     expand_produce(c, node, ring);
     return;
   }
   td_node *slot = td_ring_slot(c->ir, ring, node->args[0]),
-          *barrier = td_ring_barrier(c->ir, ring, slot, node->op != TD_OP_AWAIT);
+          *barrier = td_ring_mbarrier(c->ir, ring, slot, node->op != TD_OP_AWAIT);
   if (node->op == TD_OP_RELEASE) {
     expand_release(c, ring, barrier);
     return;
   }
   /* A new barrier counts as having finished the phase before its first, so the first lap finds every slot empty. */
   td_node *parity = with(c->ir, TD_OP_XOR, td_ring_parity(c->ir, ring, node->args[0]), node->op == TD_OP_ACQUIRE);
-  td_wait_for_barrier(c, barrier, parity);
-  if (node->attrs.bits)
-    td_make_instruction(c, TD_DO_RING_EXPECT,
-                        TD_NODES(td_ring_barrier(c->ir, ring, slot, false), i32(c->ir, (int64_t)node->attrs.bits)));
+  td_wait_for_mbarrier(c, barrier, parity);
+  if (node->attrs.expected_bytes)
+    td_make_instruction(c, TD_DO_MBARRIER_EXPECT,
+                        TD_NODES(td_ring_mbarrier(c->ir, ring, slot, false), i32(c->ir, node->attrs.expected_bytes)));
 }

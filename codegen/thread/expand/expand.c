@@ -3,9 +3,9 @@
 
 td_layout td_layout_of(const td_node *node) { return node->layout ? *node->layout : td_uniform_layout(); }
 
-td_tile *td_tile_new(td_expander *e, const td_node *node) {
+td_expanded *td_expanded_new(td_expander *e, const td_node *node) {
   td_layout layout = td_layout_of(node);
-  td_tile *tile = TD_NEW(e->c->arena, td_tile, 1);
+  td_expanded *tile = TD_NEW(e->c->arena, td_expanded, 1);
   tile->registers = td_registers_of(&node->type, &layout);
   tile->at = TD_NEW(e->c->arena, td_node *, tile->registers.count);
   td_remember(e->c->arena, &e->tiles, node, tile);
@@ -13,12 +13,12 @@ td_tile *td_tile_new(td_expander *e, const td_node *node) {
 }
 
 td_node *td_element(const td_expander *e, td_node *value, int number) {
-  return value->type.rank ? td_tile_of(e, value)->at[number] : value;
+  return value->type.rank ? td_expanded_of(e, value)->at[number] : value;
 }
 
-td_node *td_element_by_spot(td_expander *e, td_node *value, const td_spot *spot) {
+td_node *td_element_by_coord(td_expander *e, td_node *value, const td_coord *coord) {
   if (value->type.rank == 0) return value;
-  int number = td_register_at(&td_tile_of(e, value)->registers, spot);
+  int number = td_register_at(&td_expanded_of(e, value)->registers, coord);
   return number < 0 ? td_make_constant(e->c->ir, value->type.dtype, 0) : td_element(e, value, number);
 }
 
@@ -68,8 +68,8 @@ static int twin_of(const td_expander *e, const td_node *node, int number) {
 }
 
 static void expand_elementwise(td_expander *e, const td_node *node) {
-  td_tile *tile = td_tile_new(e, node);
-  TD_EACH_REGISTER(r, spot, &tile->registers) {
+  td_expanded *tile = td_expanded_new(e, node);
+  TD_EACH_REGISTER(r, coord, &tile->registers) {
     td_node *args[3];
     int twin = twin_of(e, node, r);
     for (int i = 0; i < node->arg_count; i++) args[i] = td_element(e, node->args[i], r);
@@ -79,39 +79,39 @@ static void expand_elementwise(td_expander *e, const td_node *node) {
 
 static void expand_iota(td_expander *e, const td_node *iota) {
   td_compiler *c = e->c;
-  td_tile *tile = td_tile_new(e, iota);
+  td_expanded *tile = td_expanded_new(e, iota);
   int axis = iota->attrs.axis;
   td_node *offset = cast(c->ir, td_thread_offset(c, td_make_id(c, TD_DO_THREAD), iota->layout, axis), iota->type.dtype);
-  TD_EACH_REGISTER(r, spot, &tile->registers) {
-    td_spot first = {{0}};
-    first.at[axis] = spot.at[axis];
+  TD_EACH_REGISTER(r, coord, &tile->registers) {
+    td_coord first = {{0}};
+    first.at[axis] = coord.at[axis];
     int twin = td_register_at(&tile->registers, &first);
-    tile->at[r] = twin < r ? tile->at[twin] : with(c->ir, TD_OP_ADD, offset, spot.at[axis]);
+    tile->at[r] = twin < r ? tile->at[twin] : with(c->ir, TD_OP_ADD, offset, coord.at[axis]);
   }
 }
 
 /* The layouts were chosen so that these ops only rename registers. */
 static void expand_rearrangement(td_expander *e, const td_node *node) {
   td_node *from = node->args[0];
-  td_tile *tile = td_tile_new(e, node);
-  TD_EACH_REGISTER(r, spot, &tile->registers) {
-    td_spot source = {{0}};
+  td_expanded *tile = td_expanded_new(e, node);
+  TD_EACH_REGISTER(r, coord, &tile->registers) {
+    td_coord source = {{0}};
     for (int axis = 0; node->op != TD_OP_RESHAPE && axis < from->type.rank; axis++) {
-      if (node->op == TD_OP_TRANSPOSE) source.at[node->attrs.axes[axis]] = spot.at[axis];
-      else if (node->op == TD_OP_PIECE) source.at[axis] = spot.at[axis] + node->attrs.starts[axis];
-      else if (from->type.shape[axis] > 1) source.at[axis] = spot.at[axis];
+      if (node->op == TD_OP_TRANSPOSE) source.at[node->attrs.axes[axis]] = coord.at[axis];
+      else if (node->op == TD_OP_PIECE) source.at[axis] = coord.at[axis] + node->attrs.starts[axis];
+      else if (from->type.shape[axis] > 1) source.at[axis] = coord.at[axis];
     }
-    tile->at[r] = node->op == TD_OP_RESHAPE ? td_element(e, from, r) : td_element_by_spot(e, from, &source);
+    tile->at[r] = node->op == TD_OP_RESHAPE ? td_element(e, from, r) : td_element_by_coord(e, from, &source);
   }
 }
 
 static void expand_var(td_expander *e, const td_node *var) {
-  td_tile *tile = td_tile_new(e, var);
+  td_expanded *tile = td_expanded_new(e, var);
   tile->places = TD_NEW(e->c->arena, int, tile->registers.count);
   int count = 0;
-  if (var->attrs.detail) count = td_place_accumulator(var, tile);
+  if (var->attrs.mma) count = td_place_accumulator(var, tile);
   else
-    TD_EACH_REGISTER(r, spot, &tile->registers) tile->places[r] = count++;
+    TD_EACH_REGISTER(r, coord, &tile->registers) tile->places[r] = count++;
   tile->array = td_make_var(e->c->ir, (td_type){var->type.dtype, 1, {count}}, var->name);
   tile->array->attrs.flags = var->attrs.flags;
 }
@@ -126,12 +126,12 @@ static bool changes_nothing(const td_node *set, const td_node *array) {
 
 static void expand_get_or_set(td_expander *e, const td_node *node) {
   td_ir *ir = e->c->ir;
-  td_tile *var = td_tile_of(e, node->args[0]), *tile = node->op == TD_OP_GET ? td_tile_new(e, node) : NULL;
+  td_expanded *var = td_expanded_of(e, node->args[0]), *tile = node->op == TD_OP_GET ? td_expanded_new(e, node) : NULL;
   if (!tile && changes_nothing(node, var->array)) return;
-  TD_EACH_REGISTER(r, spot, &var->registers) {
+  TD_EACH_REGISTER(r, coord, &var->registers) {
     td_node *part = tile ? tile->at[r] = td_make(ir, TD_OP_GET, td_scalar_type(node->type.dtype), 1, &var->array)
                          : td_make_set(ir, var->array, td_element(e, node->args[1], r));
-    part->attrs.index = var->places[r];
+    part->attrs.register_number = var->places[r];
   }
 }
 
@@ -172,7 +172,7 @@ static td_node *expand(td_compiler *c, td_node *node, void *state) {
     if (!td_is_elementwise(node->op)) return node;
     expand_elementwise(e, node);
   }
-  return node->type.dtype && node->type.rank == 0 ? td_tile_of(e, node)->at[0] : NULL;
+  return node->type.dtype && node->type.rank == 0 ? td_expanded_of(e, node)->at[0] : NULL;
 }
 
 void td_expand(td_compiler *c) {

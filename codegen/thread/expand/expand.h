@@ -9,13 +9,13 @@ void td_expand(td_compiler *c);
 /* The rest serves the files of this folder. */
 
 /* What a tile became: a scalar for each register, NULL for one in the padding. */
-typedef struct td_tile {
+typedef struct td_expanded {
   td_registers registers;
   td_node **at;
   /* Of a var instead: the array that it became, and each register's place in that. */
   td_node *array;
   int *places;
-} td_tile;
+} td_expanded;
 
 typedef struct td_expander {
   td_compiler *c;
@@ -24,18 +24,20 @@ typedef struct td_expander {
 } td_expander;
 
 /* Runs over the registers that exist, declaring their number and their index. */
-#define TD_EACH_REGISTER(number, spot, registers)                                                        \
-  for (int number = 0; number < (registers)->count; number++)                                            \
-    for (td_spot spot, *spot##_once = &spot; spot##_once && td_register_index(registers, number, &spot); \
-         spot##_once = NULL)
+#define TD_EACH_REGISTER(number, coord, registers)                                                             \
+  for (int number = 0; number < (registers)->count; number++)                                                  \
+    for (td_coord coord, *coord##_once = &coord; coord##_once && td_register_index(registers, number, &coord); \
+         coord##_once = NULL)
 
 td_layout td_layout_of(const td_node *node);
-td_tile *td_tile_new(td_expander *e, const td_node *node);
-static inline td_tile *td_tile_of(const td_expander *e, const td_node *node) { return td_lookup(&e->tiles, node); }
+td_expanded *td_expanded_new(td_expander *e, const td_node *node);
+static inline td_expanded *td_expanded_of(const td_expander *e, const td_node *node) {
+  return td_lookup(&e->tiles, node);
+}
 /* A register of a tile, or the value itself if it has rank 0. */
 td_node *td_element(const td_expander *e, td_node *value, int number);
 /* The same by index; zero in the padding. */
-td_node *td_element_by_spot(td_expander *e, td_node *value, const td_spot *spot);
+td_node *td_element_by_coord(td_expander *e, td_node *value, const td_coord *coord);
 /* The bits of `id` that `mask` picks, packed together. */
 td_node *td_gather_bits(td_ir *ir, td_node *id, uint32_t mask);
 /* What thread `id` adds to the index along `axis` of each of its registers; i32. */
@@ -59,11 +61,11 @@ typedef struct td_locator {
 
 td_touch *td_touch_new(td_compiler *c, td_node *memory, bool writes);
 td_locator td_locate(td_expander *e, const td_node *access, td_layout layout, td_node *id);
-td_node *td_pointer_at(const td_locator *l, int number, const td_spot *spot);
+td_node *td_pointer_at(const td_locator *l, int number, const td_coord *coord);
 /* Whether this thread has the element at all: it is not in the padding, and if `alone`, no other thread has it too. */
-td_node *td_holds(const td_locator *l, const td_spot *spot, bool alone);
+td_node *td_holds(const td_locator *l, const td_coord *coord, bool alone);
 /* Whether the element is in range, and its mask holds. */
-td_node *td_takes_part(const td_locator *l, int number, const td_spot *spot);
+td_node *td_takes_part(const td_locator *l, int number, const td_coord *coord);
 /* How many registers in a row along the access's fast axis one instruction can move. */
 int td_run_length(td_expander *e, const td_node *access);
 /* To an access's first element, for a use that needs no barrier. */
@@ -76,13 +78,13 @@ void td_expand_write(td_expander *e, const td_node *write);
 void td_expand_update(td_expander *e, const td_node *update);
 void td_expand_reduce(td_expander *e, const td_node *reduce);
 void td_expand_scan(td_expander *e, const td_node *scan);
-/* Gives the number of registers that a matrix unit's accumulator needs. */
-int td_place_accumulator(const td_node *var, td_tile *tile);
+/* Gives the number of registers that a tensor core's accumulator needs. */
+int td_place_accumulator(const td_node *var, td_expanded *tile);
 void td_expand_mma(td_expander *e, const td_node *mma);
 void td_expand_mma_wait(td_expander *e, const td_node *wait);
 void td_expand_copy(td_expander *e, const td_node *copy);
 void td_expand_ring_op(td_compiler *c, td_node *node);
-void td_wait_for_barrier(td_compiler *c, td_node *barrier, td_node *parity);
+void td_wait_for_mbarrier(td_compiler *c, td_node *barrier, td_node *parity);
 void td_expand_merge(td_expander *e, const td_node *merge);
 td_node *td_owns_its_warp(td_compiler *c);
 

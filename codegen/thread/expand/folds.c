@@ -37,13 +37,13 @@ static td_node **exchange(td_compiler *c, td_node *const *values, int count, uin
   const td_touch *write = td_touch_new(c, buffer, true), *read = td_touch_new(c, buffer, false);
   for (int i = 0; i < count; i++) {
     td_node *pointer = td_make_pointer(ir, buffer, own, (int64_t)i * writers * size);
-    pointer->attrs.detail = write;
+    pointer->attrs.touch = write;
     td_make_statement(ir, TD_OP_PUT, TD_NODES(pointer, writes, values[i]));
   }
   td_node **seen = TD_NEW(c->arena, td_node *, count * peers);
   for (int i = 0; i < count * peers; i++) {
     td_node *pointer = td_make_pointer(ir, buffer, group, ((int64_t)(i / peers) * writers + i % peers) * size);
-    pointer->attrs.detail = read;
+    pointer->attrs.touch = read;
     seen[i] = td_make_fetch(ir, pointer, truth(ir, true), td_make_constant(ir, dtype, 0));
   }
   return seen;
@@ -61,16 +61,12 @@ static void report_digit(td_op_order *order, int64_t stride, int64_t count) {
   order->digits[order->digit_count++] = (td_order_digit){stride, count};
 }
 
-/* Chunking leaves the side of a piece and the number of pieces here. */
-static int32_t piece_side(const td_node *fold) { return fold->attrs.starts[0]; }
-static int32_t piece_count(const td_node *fold) { return fold->attrs.starts[1]; }
-
 static void report_reduction(td_compiler *c, const td_node *reduce, const td_registers *registers,
                              const td_layout *layout) {
   int axis = reduce->attrs.axis;
   td_op_order *order = td_reported_order(c, reduce);
   order->digit_count = 0;
-  if (piece_count(reduce) > 1) report_digit(order, piece_side(reduce), piece_count(reduce));
+  if (reduce->attrs.piece_count > 1) report_digit(order, reduce->attrs.piece_side, reduce->attrs.piece_count);
   for (uint32_t left = registers->bits[axis]; left; left &= left - 1) report_digit(order, left & -left, 2);
   for (int i = 0; i < c->thread_bits; i++) {
     td_basis basis = layout->threads[i];
@@ -79,14 +75,15 @@ static void report_reduction(td_compiler *c, const td_node *reduce, const td_reg
   }
 }
 
-static td_node *fold_registers(td_ir *ir, const td_node *reduce, const td_tile *input, td_spot spot, td_node *offset) {
+static td_node *fold_registers(td_ir *ir, const td_node *reduce, const td_expanded *input, td_coord coord,
+                               td_node *offset) {
   int axis = reduce->attrs.axis, count = 0;
   uint32_t bits = input->registers.bits[axis], index = 0;
   td_node **values = TD_NEW(ir->arena, td_node *, 1 << __builtin_popcount(bits));
   td_node *identity = td_make_constant(ir, reduce->type.dtype, td_identity(reduce->attrs.combine, reduce->type.dtype));
   do {
-    spot.at[axis] = (int32_t)index;
-    int number = td_register_at(&input->registers, &spot), left = input->registers.type.shape[axis] - spot.at[axis];
+    coord.at[axis] = (int32_t)index;
+    int number = td_register_at(&input->registers, &coord), left = input->registers.type.shape[axis] - coord.at[axis];
     values[count++] = number < 0 ? NULL : choose(ir, with(ir, TD_OP_LT, offset, left), input->at[number], identity);
     index = (index - bits) & bits;
   } while (index);
@@ -96,14 +93,14 @@ static td_node *fold_registers(td_ir *ir, const td_node *reduce, const td_tile *
 void td_expand_reduce(td_expander *e, const td_node *reduce) {
   td_compiler *c = e->c;
   const td_layout *layout = reduce->args[0]->layout;
-  td_tile *input = td_tile_of(e, reduce->args[0]), *tile = td_tile_new(e, reduce);
+  td_expanded *input = td_expanded_of(e, reduce->args[0]), *tile = td_expanded_new(e, reduce);
   td_op combine = reduce->attrs.combine;
   report_reduction(c, reduce, &input->registers, layout);
 
   td_node **values = TD_NEW(c->arena, td_node *, tile->registers.count);
   td_node *offset = td_thread_offset(c, td_make_id(c, TD_DO_THREAD), layout, reduce->attrs.axis);
   int count = 0;
-  TD_EACH_REGISTER(r, spot, &tile->registers) values[count++] = fold_registers(c->ir, reduce, input, spot, offset);
+  TD_EACH_REGISTER(r, coord, &tile->registers) values[count++] = fold_registers(c->ir, reduce, input, coord, offset);
 
   uint32_t left = td_thread_bits_on(layout, reduce->attrs.axis, c->thread_bits);
   uint32_t replicas = td_thread_bits_on(layout, TD_REPLICATED, c->thread_bits);
@@ -122,7 +119,7 @@ void td_expand_reduce(td_expander *e, const td_node *reduce) {
     replicas |= bits;
   }
   count = 0;
-  TD_EACH_REGISTER(r, spot, &tile->registers) tile->at[r] = values[count++];
+  TD_EACH_REGISTER(r, coord, &tile->registers) tile->at[r] = values[count++];
 }
 
 /* A scan doubles its runs at each bit, in one order whatever the layout. Padding only reaches what lies after it. */
@@ -130,44 +127,44 @@ typedef struct scanner {
   td_compiler *c;
   td_op combine;
   int axis;
-  td_tile *tile;    /* each element, scanned within its run */
-  td_node **totals; /* of each run, at the run's first register */
+  td_expanded *tile; /* each element, scanned within its run */
+  td_node **totals;  /* of each run, at the run's first register */
 } scanner;
 
-static int first_of_run(const scanner *s, td_spot spot, int run) {
-  spot.at[s->axis] &= -run;
-  return td_register_at(&s->tile->registers, &spot);
+static int first_of_run(const scanner *s, td_coord coord, int run) {
+  coord.at[s->axis] &= -run;
+  return td_register_at(&s->tile->registers, &coord);
 }
 
 static void join_runs_in_registers(scanner *s, int run) {
-  td_tile *tile = s->tile;
-  TD_EACH_REGISTER(r, spot, &tile->registers)
-    if (spot.at[s->axis] & run)
-      tile->at[r] = td_make_binary(s->c->ir, s->combine, s->totals[first_of_run(s, spot, 2 * run)], tile->at[r]);
-  TD_EACH_REGISTER(r, spot, &tile->registers) {
-    if (spot.at[s->axis] % (2 * run) != run) continue;
-    td_node **total = &s->totals[first_of_run(s, spot, 2 * run)];
+  td_expanded *tile = s->tile;
+  TD_EACH_REGISTER(r, coord, &tile->registers)
+    if (coord.at[s->axis] & run)
+      tile->at[r] = td_make_binary(s->c->ir, s->combine, s->totals[first_of_run(s, coord, 2 * run)], tile->at[r]);
+  TD_EACH_REGISTER(r, coord, &tile->registers) {
+    if (coord.at[s->axis] % (2 * run) != run) continue;
+    td_node **total = &s->totals[first_of_run(s, coord, 2 * run)];
     *total = td_make_binary(s->c->ir, s->combine, *total, s->totals[r]);
   }
 }
 
 static void join_runs_in_threads(scanner *s, int run, uint32_t bit, uint32_t replicas) {
   td_compiler *c = s->c;
-  td_tile *tile = s->tile;
+  td_expanded *tile = s->tile;
   td_node **own = TD_NEW(c->arena, td_node *, tile->registers.count),
           **other = TD_NEW(c->arena, td_node *, tile->registers.count);
   td_node *is_earlier = td_is_first_in(c, bit);
   int count = 0;
-  TD_EACH_REGISTER(r, spot, &tile->registers)
-    if (spot.at[s->axis] % run == 0) own[count++] = s->totals[r];
+  TD_EACH_REGISTER(r, coord, &tile->registers)
+    if (coord.at[s->axis] % run == 0) own[count++] = s->totals[r];
   td_node **seen = bit < 1u << c->target->lane_bits ? NULL : exchange(c, own, count, bit, replicas);
-  TD_EACH_REGISTER(r, spot, &tile->registers) {
-    if (spot.at[s->axis] % run == 0) {
+  TD_EACH_REGISTER(r, coord, &tile->registers) {
+    if (coord.at[s->axis] % run == 0) {
       other[r] = seen ? choose(c->ir, is_earlier, seen[1], seen[0]) : shuffle(c, s->totals[r], (int)bit);
       s->totals[r] = td_make_binary(c->ir, s->combine, s->totals[r], other[r]);
       if (seen) seen += 2;
     }
-    td_node *carried = td_make_binary(c->ir, s->combine, other[first_of_run(s, spot, run)], tile->at[r]);
+    td_node *carried = td_make_binary(c->ir, s->combine, other[first_of_run(s, coord, run)], tile->at[r]);
     tile->at[r] = choose(c->ir, is_earlier, tile->at[r], carried);
   }
 }
@@ -175,9 +172,9 @@ static void join_runs_in_threads(scanner *s, int run, uint32_t bit, uint32_t rep
 void td_expand_scan(td_expander *e, const td_node *scan) {
   td_compiler *c = e->c;
   int axis = scan->attrs.axis, side = scan->type.shape[axis];
-  scanner s = {c, scan->attrs.combine, axis, td_tile_new(e, scan), NULL};
+  scanner s = {c, scan->attrs.combine, axis, td_expanded_new(e, scan), NULL};
   s.totals = TD_NEW(c->arena, td_node *, s.tile->registers.count);
-  TD_EACH_REGISTER(r, spot, &s.tile->registers) s.totals[r] = s.tile->at[r] = td_element(e, scan->args[0], r);
+  TD_EACH_REGISTER(r, coord, &s.tile->registers) s.totals[r] = s.tile->at[r] = td_element(e, scan->args[0], r);
 
   for (int bit = 0; bit < td_log2_up(side); bit++) {
     int thread_bit = 0;
@@ -190,6 +187,6 @@ void td_expand_scan(td_expander *e, const td_node *scan) {
 
   td_op_order *order = td_reported_order(c, scan);
   order->digit_count = 0;
-  for (int64_t run = 1; run < td_larger(side, piece_side(scan)); run *= 2) report_digit(order, run, 2);
-  if (piece_count(scan) > 1) report_digit(order, piece_side(scan), piece_count(scan));
+  for (int64_t run = 1; run < td_larger(side, scan->attrs.piece_side); run *= 2) report_digit(order, run, 2);
+  if (scan->attrs.piece_count > 1) report_digit(order, scan->attrs.piece_side, scan->attrs.piece_count);
 }

@@ -3,34 +3,34 @@
 
 enum { MOST_OPERAND_ARGS = 8, MOST_FRAGMENT = 32 };
 
-static td_spot fragment_spot(const td_fragment *fragment, td_spot spot, int rank, int member) {
+static td_coord fragment_coord(const td_fragment *fragment, td_coord coord, int rank, int member) {
   for (int i = 0; i < fragment->register_bits; i++)
-    if (member >> i & 1) spot.at[rank - 2 + fragment->registers[i].axis] += 1 << fragment->registers[i].bit;
-  return spot;
+    if (member >> i & 1) coord.at[rank - 2 + fragment->registers[i].axis] += 1 << fragment->registers[i].bit;
+  return coord;
 }
 
 /* Turns an index into the var into one into the instructions' result, or back. */
-static td_spot turned(const td_mma *mma, td_spot spot) {
-  return mma->is_swapped ? (td_spot){{spot.at[1], spot.at[0]}} : spot;
+static td_coord turned(const td_mma *mma, td_coord coord) {
+  return mma->is_swapped ? (td_coord){{coord.at[1], coord.at[0]}} : coord;
 }
 
-static bool starts_instruction(const td_mma *mma, td_spot spot, int rank) {
-  spot = turned(mma, spot);
-  return spot.at[rank - 2] % mma->form.unit->m == 0 && spot.at[rank - 1] % mma->form.columns == 0;
+static bool starts_instruction(const td_mma *mma, td_coord coord, int rank) {
+  coord = turned(mma, coord);
+  return coord.at[rank - 2] % mma->form.unit->m == 0 && coord.at[rank - 1] % mma->form.columns == 0;
 }
 
-int td_place_accumulator(const td_node *var, td_tile *tile) {
-  const td_mma *mma = var->attrs.detail;
+int td_place_accumulator(const td_node *var, td_expanded *tile) {
+  const td_mma *mma = var->attrs.mma;
   const td_matrix_form *form = &mma->form;
   const td_fragment *fragment = form->unit->c;
   int rank = var->type.rank, count = 0;
-  TD_EACH_REGISTER(r, spot, &tile->registers) {
-    if (!starts_instruction(mma, spot, rank)) continue;
+  TD_EACH_REGISTER(r, coord, &tile->registers) {
+    if (!starts_instruction(mma, coord, rank)) continue;
     for (int column = 0; column < form->columns; column += form->unit->n) {
-      td_spot corner = turned(mma, spot);
+      td_coord corner = turned(mma, coord);
       corner.at[rank - 1] += column;
       for (int member = 0; member < 1 << fragment->register_bits; member++, count++) {
-        td_spot at = turned(mma, fragment_spot(fragment, corner, rank, member));
+        td_coord at = turned(mma, fragment_coord(fragment, corner, rank, member));
         int number = td_register_at(&tile->registers, &at);
         if (number >= 0) tile->places[number] = count;
       }
@@ -39,12 +39,12 @@ int td_place_accumulator(const td_node *var, td_tile *tile) {
   return count;
 }
 
-static int add_words(td_expander *e, td_node *operand, const td_fragment *fragment, td_spot corner, td_node **args) {
+static int add_words(td_expander *e, td_node *operand, const td_fragment *fragment, td_coord corner, td_node **args) {
   td_node *elements[MOST_FRAGMENT];
   int count = 1 << fragment->register_bits, per_word = TD_WORD_BYTES / td_dtype_size(operand->type.dtype);
   for (int member = 0; member < count; member++) {
-    td_spot at = fragment_spot(fragment, corner, operand->type.rank, member);
-    elements[member] = td_element_by_spot(e, operand, &at);
+    td_coord at = fragment_coord(fragment, corner, operand->type.rank, member);
+    elements[member] = td_element_by_coord(e, operand, &at);
   }
   for (int i = 0; i < count; i += per_word)
     args[i / per_word] = td_as_unsigned(e->c->ir, td_pack(e->c, elements + i, per_word));
@@ -52,9 +52,9 @@ static int add_words(td_expander *e, td_node *operand, const td_fragment *fragme
 }
 
 /* The corner's own offset stays apart as a constant. It is added before the swizzle, which the unit applies itself. */
-static int add_address(td_expander *e, const td_node *mma, int side, td_spot corner, td_node **args) {
+static int add_address(td_expander *e, const td_node *mma, int side, td_coord corner, td_node **args) {
   td_compiler *c = e->c;
-  const td_mma *plan = mma->attrs.detail;
+  const td_mma *plan = mma->attrs.mma;
   td_node *memory = mma->args[1 + side];
   td_layout groups = *plan->operands[side];
   int lane_bits = c->target->warp_bits;
@@ -62,7 +62,7 @@ static int add_address(td_expander *e, const td_node *mma, int side, td_spot cor
 
   td_node *access = td_make_read(c->ir, memory, &memory->type, NULL);
   td_locator l = td_locate(e, access, groups, with(c->ir, TD_OP_MUL, td_make_id(c, TD_DO_WARP), 1 << lane_bits));
-  args[0] = td_pointer_at(&l, 0, &(td_spot){{0}});
+  args[0] = td_pointer_at(&l, 0, &(td_coord){{0}});
   td_storage storage = td_buffer_of(td_without_slot(memory))->storage;
   storage.swizzle = 0;
   args[1] = i32(c->ir, td_storage_offset(&storage, (int64_t[]){corner.at[0], corner.at[1]}));
@@ -72,15 +72,15 @@ static int add_address(td_expander *e, const td_node *mma, int side, td_spot cor
 
 static bool is_in_registers(const td_node *operand) { return td_without_slot((td_node *)operand)->op != TD_OP_SCRATCH; }
 
-static td_node *make_multiply(td_expander *e, const td_node *mma, int number, td_spot spot, int k) {
+static td_node *make_multiply(td_expander *e, const td_node *mma, int number, td_coord coord, int k) {
   td_ir *ir = e->c->ir;
-  const td_matrix_form *form = &((const td_mma *)mma->attrs.detail)->form;
-  const td_tile *sum = td_tile_of(e, mma->args[0]);
+  const td_matrix_form *form = &mma->attrs.mma->form;
+  const td_expanded *sum = td_expanded_of(e, mma->args[0]);
   td_node *args[2 + 2 * MOST_OPERAND_ARGS] = {sum->array};
   int rank = sum->registers.type.rank, count = 1;
   for (int side = 0; side < 2; side++) {
     td_node *operand = mma->args[1 + side];
-    td_spot corner = turned(mma->attrs.detail, spot);
+    td_coord corner = turned(mma->attrs.mma, coord);
     corner.at[rank - 1 - side] = k;
     count += is_in_registers(operand)
                  ? add_words(e, operand, side ? form->unit->b : form->unit->a, corner, args + count)
@@ -88,21 +88,21 @@ static td_node *make_multiply(td_expander *e, const td_node *mma, int number, td
   }
   if (form->unit->reads_shared) args[count++] = i32(ir, k > 0 || !td_has_flag(mma, TD_FLAG_OVERWRITE));
   td_node *multiply = td_make_statement(ir, TD_OP_MULTIPLY, count, args);
-  multiply->attrs.index = sum->places[number];
-  multiply->attrs.detail = form;
+  multiply->attrs.register_number = sum->places[number];
+  multiply->attrs.mma = mma->attrs.mma;
   return multiply;
 }
 
 void td_expand_mma(td_expander *e, const td_node *mma) {
   td_compiler *c = e->c;
-  const td_matrix_form *form = &((const td_mma *)mma->attrs.detail)->form;
-  td_tile *sum = td_tile_of(e, mma->args[0]);
+  const td_matrix_form *form = &mma->attrs.mma->form;
+  td_expanded *sum = td_expanded_of(e, mma->args[0]);
   int rank = sum->registers.type.rank, count = 0;
   td_node **multiplies = NULL;
   for (int k = 0; k < mma->args[1]->type.shape[rank - 1]; k += form->steps * form->unit->k)
-    TD_EACH_REGISTER(r, spot, &sum->registers)
-      if (starts_instruction(mma->attrs.detail, spot, rank))
-        TD_PUSH(c->arena, multiplies, count) = make_multiply(e, mma, r, spot, k);
+    TD_EACH_REGISTER(r, coord, &sum->registers)
+      if (starts_instruction(mma->attrs.mma, coord, rank))
+        TD_PUSH(c->arena, multiplies, count) = make_multiply(e, mma, r, coord, k);
   if (!form->unit->reads_shared) return;
 
   /* Once the unit has begun, no other instruction may touch a register that it uses. */
@@ -111,15 +111,15 @@ void td_expand_mma(td_expander *e, const td_node *mma) {
                   : 0;
   for (int i = 0; i < count; i++)
     for (int word = 0; word < words; word++) td_make_instruction(c, TD_DO_READY, 1, &multiplies[i]->args[1 + word]);
-  bool runs_on = mma->next->attrs.index > 0;
-  if (!td_has_flag(mma, TD_FLAG_OVERWRITE) && !runs_on) td_make_instruction(c, TD_DO_PIN, 1, &sum->array);
-  td_make_instruction(c, TD_DO_MMA_BEGIN, 0, NULL);
+  bool stays_in_flight = mma->next->attrs.in_flight > 0;
+  if (!td_has_flag(mma, TD_FLAG_OVERWRITE) && !stays_in_flight) td_make_instruction(c, TD_DO_PIN, 1, &sum->array);
+  td_make_instruction(c, TD_DO_MMA_FENCE, 0, NULL);
   for (int i = 0; i < count; i++) td_move_here(c->ir, multiplies[i]);
   td_make_instruction(c, TD_DO_MMA_COMMIT, 0, NULL);
 }
 
 void td_expand_mma_wait(td_expander *e, const td_node *wait) {
   if (td_has_flag(wait, TD_FLAG_DRAINS)) td_make_instruction(e->c, TD_DO_MMA_DRAIN, 0, NULL);
-  else td_make_instruction(e->c, TD_DO_MMA_WAIT, TD_NODES(i32(e->c->ir, wait->attrs.index)));
-  if (wait->attrs.index == 0) td_make_instruction(e->c, TD_DO_PIN, 1, &td_tile_of(e, wait->args[0])->array);
+  else td_make_instruction(e->c, TD_DO_MMA_WAIT, TD_NODES(i32(e->c->ir, wait->attrs.in_flight)));
+  if (wait->attrs.in_flight == 0) td_make_instruction(e->c, TD_DO_PIN, 1, &td_expanded_of(e, wait->args[0])->array);
 }

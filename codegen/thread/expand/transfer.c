@@ -9,7 +9,7 @@ td_node *td_make_fetch(td_ir *ir, td_node *pointer, td_node *condition, td_node 
 
 static td_node *byte_pointer(td_ir *ir, const td_node *pointer, int byte) {
   td_node *copy = td_make_like(ir, pointer);
-  copy->attrs.bits += (td_bits)byte;
+  copy->attrs.skip = (int64_t)((uint64_t)copy->attrs.skip + (uint64_t)byte);
   return copy;
 }
 
@@ -37,19 +37,19 @@ typedef struct bundle {
   td_layout addressing; /* which element each thread gives the address of */
 } bundle;
 
-static td_spot member_of(const bundle *b, td_spot spot, int member) {
+static td_coord member_of(const bundle *b, td_coord coord, int member) {
   for (int i = 0; i < b->bit_count; i++)
-    if (member >> i & 1) spot.at[b->bits[i].axis] |= 1 << b->bits[i].bit;
-  return spot;
+    if (member >> i & 1) coord.at[b->bits[i].axis] |= 1 << b->bits[i].bit;
+  return coord;
 }
 
-static bool leads_bundle(const bundle *b, const td_spot *spot) {
+static bool leads_bundle(const bundle *b, const td_coord *coord) {
   for (int i = 0; i < b->bit_count; i++)
-    if (spot->at[b->bits[i].axis] >> b->bits[i].bit & 1) return false;
+    if (coord->at[b->bits[i].axis] >> b->bits[i].bit & 1) return false;
   return true;
 }
 
-/* Takes the lowest index bit that is still free, since matrix units want those in neighbouring registers. */
+/* Takes the lowest index bit that is still free, since tensor cores want those in neighbouring registers. */
 static bool take_lowest(bundle *b, td_registers *free) {
   int best = -1;
   for (int axis = 0; axis < free->type.rank; axis++)
@@ -112,7 +112,7 @@ static bundle bundle_of(td_expander *e, const td_node *access) {
 
 void td_expand_read(td_expander *e, const td_node *read) {
   td_compiler *c = e->c;
-  td_tile *tile = td_tile_new(e, read);
+  td_expanded *tile = td_expanded_new(e, read);
   bundle b = bundle_of(e, read);
   td_locator l = td_locate(e, read, b.addressing, td_make_id(c, TD_DO_THREAD));
   int count = 1 << b.bit_count;
@@ -120,19 +120,19 @@ void td_expand_read(td_expander *e, const td_node *read) {
   for (int i = 0; i < count; i++) elements[i] = read->args[TD_ACCESS_VALUE];
   td_node *fill = td_pack(c, elements, count);
 
-  TD_EACH_REGISTER(r, spot, &tile->registers) {
-    if (!leads_bundle(&b, &spot)) continue;
-    td_node *pointer = td_pointer_at(&l, r, &spot), *packed;
+  TD_EACH_REGISTER(r, coord, &tile->registers) {
+    if (!leads_bundle(&b, &coord)) continue;
+    td_node *pointer = td_pointer_at(&l, r, &coord), *packed;
     if (b.is_matrices) {
       packed = td_make_instruction(c, b.is_transposed ? TD_DO_LOAD_TRANSPOSED : TD_DO_LOAD_MATRICES, 1, &pointer);
       packed->type = fill->type;
     } else {
-      td_node *condition = both(c->ir, td_holds(&l, &spot, false), td_takes_part(&l, r, &spot));
+      td_node *condition = both(c->ir, td_holds(&l, &coord, false), td_takes_part(&l, r, &coord));
       packed = (td_is_misaligned(c, td_memory_of(read)) ? fetch_bytes : td_make_fetch)(c->ir, pointer, condition, fill);
     }
     td_unpack(c->ir, packed, read->type.dtype, count, elements);
     for (int i = 0; i < count; i++) {
-      td_spot member = member_of(&b, spot, i);
+      td_coord member = member_of(&b, coord, i);
       tile->at[td_register_at(&tile->registers, &member)] = elements[i];
     }
   }
@@ -146,23 +146,23 @@ void td_expand_write(td_expander *e, const td_node *write) {
   td_locator l = td_locate(e, write, b.addressing, td_make_id(c, TD_DO_THREAD));
   int count = 1 << b.bit_count;
 
-  TD_EACH_REGISTER(r, spot, &registers) {
-    if (!leads_bundle(&b, &spot)) continue;
+  TD_EACH_REGISTER(r, coord, &registers) {
+    if (!leads_bundle(&b, &coord)) continue;
     td_node *elements[TD_VECTOR_BYTES];
     for (int i = 0; i < count; i++) {
-      td_spot member = member_of(&b, spot, i);
-      elements[i] = td_element_by_spot(e, write->args[TD_ACCESS_VALUE], &member);
+      td_coord member = member_of(&b, coord, i);
+      elements[i] = td_element_by_coord(e, write->args[TD_ACCESS_VALUE], &member);
     }
-    td_node *packed = td_pack(c, elements, count), *pointer = td_pointer_at(&l, r, &spot);
+    td_node *packed = td_pack(c, elements, count), *pointer = td_pointer_at(&l, r, &coord);
     if (b.is_matrices) {
       td_make_instruction(c, TD_DO_STORE_MATRICES, TD_NODES(pointer, packed));
       continue;
     }
-    td_node *condition = both(c->ir, td_holds(&l, &spot, true), td_takes_part(&l, r, &spot));
+    td_node *condition = both(c->ir, td_holds(&l, &coord, true), td_takes_part(&l, r, &coord));
     if (is_number(condition, false)) continue;
     if (td_is_misaligned(c, td_memory_of(write))) put_bytes(c->ir, pointer, condition, packed);
     else td_make_statement(c->ir, TD_OP_PUT, TD_NODES(pointer, condition, packed));
   }
   const td_buffer *buffer = td_buffer_of(td_memory_of(write));
-  if (buffer && buffer->needs_publish) td_make_instruction(c, TD_DO_PUBLISH, 0, NULL);
+  if (buffer && buffer->needs_proxy_fence) td_make_instruction(c, TD_DO_PROXY_FENCE, 0, NULL);
 }

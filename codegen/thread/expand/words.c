@@ -1,4 +1,4 @@
-/* Packing elements into the words and vectors that memory and matrix units take. */
+/* Packing elements into the words and vectors that memory and tensor cores take. */
 #include "codegen/thread/expand/expand.h"
 
 td_type td_packed_type(td_dtype dtype, int count) {
@@ -10,7 +10,7 @@ td_type td_packed_type(td_dtype dtype, int count) {
 /* The value that these are all the parts of, in order; or NULL. */
 static td_node *whole_of(td_node *const *parts, int count, const td_type *type) {
   for (int i = 0; i < count; i++)
-    if (parts[i]->op != TD_OP_PART || parts[i]->attrs.index != i || parts[i]->args[0] != parts[0]->args[0]) return NULL;
+    if (parts[i]->op != TD_OP_PART || parts[i]->attrs.part != i || parts[i]->args[0] != parts[0]->args[0]) return NULL;
   td_node *whole = parts[0]->args[0];
   return whole->type.dtype == type->dtype && td_same_shape(&whole->type, type) ? whole : NULL;
 }
@@ -30,7 +30,7 @@ static td_node *pack_word(td_compiler *c, td_node *const *elements, int count) {
   if ((dtype == TD_F16 || dtype == TD_BF16) && td_target_has(c->target, pair) && is_rounded_f32(elements[0]) &&
       is_rounded_f32(elements[1])) {
     td_node *word = td_make(c->ir, TD_OP_COMPUTE, type, TD_NODES(elements[0]->args[0], elements[1]->args[0]));
-    word->attrs.index = (int32_t)pair;
+    word->attrs.instruction = (int32_t)pair;
     return word;
   }
   td_bits bits = 0;
@@ -54,7 +54,7 @@ td_node *td_pack(td_compiler *c, td_node *const *elements, int count) {
 
 static td_node *make_part(td_ir *ir, td_node *whole, td_dtype dtype, int number) {
   td_node *part = td_make(ir, TD_OP_PART, td_scalar_type(dtype), 1, &whole);
-  part->attrs.index = number;
+  part->attrs.part = number;
   return part;
 }
 

@@ -263,7 +263,7 @@ static void read_arguments(parser *p, td_node *node) {
     if (count == MAX_ARGS) FAIL(p, p->lexer.at, "no op takes more than %d arguments", MAX_ARGS);
     args[count++] = read_argument(p);
   }
-  node->arg_count = count > td_syntax[node->op].optional_to ? count : td_syntax[node->op].optional_to;
+  node->arg_count = count > td_op_syntaxes[node->op].optional_to ? count : td_op_syntaxes[node->op].optional_to;
   node->args = td_arena_copy(p->arena, args, (size_t)node->arg_count * sizeof(td_node *));
 }
 
@@ -325,7 +325,7 @@ static td_op read_op(parser *p) {
 
 static bool read_flag(parser *p, td_node *node) {
   for (int bit = 0; bit < 32; bit++) {
-    if (!(td_syntax[node->op].flags >> bit & 1) || !accept(p, td_flag_word(bit))) continue;
+    if (!(td_op_syntaxes[node->op].flags >> bit & 1) || !accept(p, td_flag_word(bit))) continue;
     node->attrs.flags |= 1u << bit;
     return true;
   }
@@ -333,7 +333,7 @@ static bool read_flag(parser *p, td_node *node) {
 }
 
 static bool read_attribute(parser *p, td_node *node, td_stack *stack) {
-  unsigned has = td_syntax[node->op].attributes;
+  unsigned has = td_op_syntaxes[node->op].attributes;
   td_attrs *attrs = &node->attrs;
   int32_t axes[TD_MAX_RANK];
   if (has & TD_HAS_AXIS && accept(p, "axis")) attrs->axis = read_one(p, TD_MAX_RANK - 1);

@@ -129,7 +129,7 @@ static void print_values(printer *p, td_node *const *nodes, int count) {
 
 static void print_arguments(printer *p, const td_node *node) {
   int count = node->arg_count;
-  while (td_syntax[node->op].optional_to && count && !node->args[count - 1]) count--;
+  while (td_op_syntaxes[node->op].optional_to && count && !node->args[count - 1]) count--;
   if (count) td_append(p->out, " ");
   print_values(p, node->args, count);
 }
@@ -174,7 +174,7 @@ static void print_block(printer *p, const td_node *block) {
 }
 
 static void print_axis_lists(printer *p, const td_node *node) {
-  unsigned has = td_syntax[node->op].attributes;
+  unsigned has = td_op_syntaxes[node->op].attributes;
   int count = node->op == TD_OP_VIEW ? node->arg_count - 1 : node->type.rank;
   int32_t axes[TD_MAX_RANK];
   for (int axis = 0; axis < TD_MAX_RANK; axis++) axes[axis] = (int32_t)node->attrs.axes[axis];
@@ -185,7 +185,7 @@ static void print_axis_lists(printer *p, const td_node *node) {
 
 static void print_attributes(printer *p, const td_node *node) {
   const td_attrs *attrs = &node->attrs;
-  unsigned has = td_syntax[node->op].attributes;
+  unsigned has = td_op_syntaxes[node->op].attributes;
   uint32_t flags = attrs->flags;
   if (attrs->combine) td_append(p->out, " combine(%s)", td_ops[attrs->combine].name);
   if (flags & TD_FLAG_MOVE_INSIDE) {
@@ -201,11 +201,8 @@ static void print_attributes(printer *p, const td_node *node) {
     const td_transform *transform = &attrs->transforms->transforms[i];
     print_list(p, td_transform_words[transform->kind], transform->values, transform->count);
   }
-  for (int bit = 0; bit < 32; bit++) {
-    if (!(flags >> bit & 1)) continue;
-    if (td_flag_word(bit)) td_append(p->out, " %s", td_flag_word(bit));
-    else td_append(p->out, " flag(%d)", bit);
-  }
+  for (int bit = 0; bit < 32; bit++)
+    if (flags >> bit & 1 && td_flag_word(bit)) td_append(p->out, " %s", td_flag_word(bit));
   if (attrs->text) {
     td_append(p->out, " ");
     td_append_quoted(p->out, attrs->text);
@@ -254,7 +251,6 @@ static void print_node(printer *p, const td_node *node) {
   if (node->op == TD_OP_BLOCK) print_block(p, node);
   else {
     if (node->op != TD_OP_WHILE) print_arguments(p, node);
-    if (node->attrs.index && !has_operand) td_append(p->out, " index(%d)", node->attrs.index);
     print_axis_lists(p, node);
   }
   print_attributes(p, node);

@@ -6,7 +6,7 @@
 #include "core/base/integer.h"
 #include "core/ir/rules.h"
 
-const td_op_syntax td_syntax[TD_OP_COUNT] = {
+const td_op_syntax td_op_syntaxes[TD_OP_COUNT] = {
     [TD_OP_IOTA] = {.attributes = TD_HAS_AXIS},
     [TD_OP_TRANSPOSE] = {.attributes = TD_HAS_AXES},
     [TD_OP_SLICE] = {.attributes = TD_HAS_STARTS | TD_HAS_STEPS},

@@ -24,7 +24,7 @@ typedef struct td_op_syntax {
   int optional_to; /* it has this many arguments, and those that are NULL at the end are not written */
 } td_op_syntax;
 
-extern const td_op_syntax td_syntax[TD_OP_COUNT];
+extern const td_op_syntax td_op_syntaxes[TD_OP_COUNT];
 
 /* The word for the flag 1 << bit, or NULL if it has none. */
 const char *td_flag_word(int bit);

@@ -1,16 +1,12 @@
-#include "codegen/analysis/bulk.h"
+#include "codegen/analysis/tma.h"
 
-enum { MAX_BULK_RANK = 5, MAX_BOX_SIDE = 256, BOX_ALIGNMENT = 128 };
+enum { MAX_TMA_RANK = 5, MAX_BOX_SIDE = 256, BOX_ALIGNMENT = 128 };
 
-bool td_has_bulk_copies(const td_compiler *c) {
-  return td_target_has(c->target, TD_DO_BULK_LOAD) && !c->config.portable;
-}
+bool td_has_tma(const td_compiler *c) { return td_target_has(c->target, TD_DO_TMA_LOAD) && !c->config.portable; }
 
 static const td_storage *storage_of(const td_node *copy) {
   return &td_buffer_of(td_without_slot(copy->args[TD_COPY_BUFFER]))->storage;
 }
-
-bool td_copies_run(const td_node *copy) { return !storage_of(copy)->swizzle; }
 
 int td_copy_rows(const td_compiler *c, const td_node *copy) { return copy->type.shape[1 - td_fast_axis(c, copy)]; }
 
@@ -28,10 +24,10 @@ bool td_can_share_copy(const td_compiler *c, const td_node *copy, int blocks) {
   return td_box_rows(rows) && rows * storage_of(copy)->swizzle % BOX_ALIGNMENT == 0;
 }
 
-const char *td_bulk_obstacle(td_compiler *c, const td_node *access) {
+const char *td_tma_obstacle(td_compiler *c, const td_node *access) {
   const td_node *array = td_memory_of(access);
   td_operand_facts facts = td_facts_for(c, array);
-  if (access->type.rank != 2 || td_access_rank(access) > MAX_BULK_RANK) return "it has too many axes";
+  if (access->type.rank != 2 || td_access_rank(access) > MAX_TMA_RANK) return "it has too many axes";
   if (td_fast_axis(c, access) < 0) return "no axis of the block has a stride of 1";
   if (!facts.forward) return "the array is empty, or has a stride that is not positive";
   if (facts.alignment < TD_VECTOR_BYTES) return "the array's address or a stride is not a multiple of 16 bytes";
@@ -50,14 +46,14 @@ const char *td_bulk_obstacle(td_compiler *c, const td_node *access) {
 td_node *td_make_copy(td_ir *ir, td_op op, const td_node *access, td_node *buffer) {
   td_node *copy = td_make_like(ir, access);
   copy->op = op;
-  copy->args[TD_ACCESS_VALUE] = NULL;
   copy->args[TD_COPY_BUFFER] = buffer;
   return copy;
 }
 
-int64_t td_bulk_bytes(const td_compiler *c, const td_node *copy) {
+int64_t td_tma_bytes(const td_compiler *c, const td_node *copy) {
   int64_t row_bytes = (int64_t)copy->type.shape[td_fast_axis(c, copy)] * td_dtype_size(copy->type.dtype);
-  return td_copies_run(copy) ? row_bytes : td_copy_rows(c, copy) * td_round_up(row_bytes, storage_of(copy)->swizzle);
+  return td_has_flag(copy, TD_FLAG_1D) ? row_bytes
+                                       : td_copy_rows(c, copy) * td_round_up(row_bytes, storage_of(copy)->swizzle);
 }
 
 bool td_is_only_touch(const td_compiler *c, const int *uses, const td_node *write) {
@@ -65,13 +61,13 @@ bool td_is_only_touch(const td_compiler *c, const int *uses, const td_node *writ
   return uses[array->id] == 1 && !td_facts_for(c, array).shares_memory && !td_loop_depth(c, write);
 }
 
-void td_keep_for_bulk_stores(td_node *buffer) {
-  td_buffer *detail = td_buffer_of(buffer);
-  detail->is_permanent = detail->is_sequenced = detail->needs_publish = true;
+void td_keep_for_tma_stores(td_node *buffer) {
+  td_buffer *kept = buffer->attrs.buffer;
+  kept->is_permanent = kept->is_sequenced = kept->needs_proxy_fence = true;
 }
 
-void td_wait_for_bulk_stores(td_compiler *c, int running) {
+void td_wait_for_tma_stores(td_compiler *c, int running) {
   td_node *leader = td_open_leader(c);
-  td_make_instruction(c, TD_DO_BULK_WAIT, TD_NODES(i32(c->ir, running)));
+  td_make_instruction(c, TD_DO_TMA_WAIT, TD_NODES(i32(c->ir, running)));
   td_go_past(c->ir, leader);
 }

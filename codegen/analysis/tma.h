@@ -1,29 +1,28 @@
-/* Bulk copies: one thread has the hardware move a box between an array and a swizzled buffer, or a run of bytes
+/* TMA copies: one thread has the hardware move a box between an array and a swizzled buffer, or a run of bytes
    between an array and a plain one. */
-#ifndef TD_CODEGEN_ANALYSIS_BULK_H
-#define TD_CODEGEN_ANALYSIS_BULK_H
+#ifndef TD_CODEGEN_ANALYSIS_TMA_H
+#define TD_CODEGEN_ANALYSIS_TMA_H
 
 #include "codegen/passes.h"
 
-bool td_has_bulk_copies(const td_compiler *c);
-/* NULL if a dense access to an array can be a bulk copy; else why not. */
-const char *td_bulk_obstacle(td_compiler *c, const td_node *access);
+bool td_has_tma(const td_compiler *c);
+/* NULL if a dense access to an array can be a TMA copy; else why not. */
+const char *td_tma_obstacle(td_compiler *c, const td_node *access);
 /* A COPY_IN or COPY_OUT that moves what `access` does, through `buffer`. */
 td_node *td_make_copy(td_ir *ir, td_op op, const td_node *access, td_node *buffer);
-bool td_copies_run(const td_node *copy);
 /* A box copy's side across its fast axis. */
 int td_copy_rows(const td_compiler *c, const td_node *copy);
 /* The rows of one box, when `rows` are copied; 0 if no box divides them. */
 int td_box_rows(int rows);
 /* Whether each of so many blocks can load an equal share of the rows. */
 bool td_can_share_copy(const td_compiler *c, const td_node *copy, int blocks);
-/* What a bulk copy brings in: whole rows of whole panels. */
-int64_t td_bulk_bytes(const td_compiler *c, const td_node *copy);
+/* What a TMA copy brings in: whole rows of whole panels. */
+int64_t td_tma_bytes(const td_compiler *c, const td_node *copy);
 
-/* Nothing waits for a bulk store to land, so it must be the block's one access to its array. */
+/* Nothing waits for a TMA store to land, so it must be the block's one access to its array. */
 bool td_is_only_touch(const td_compiler *c, const int *uses, const td_node *write);
-void td_keep_for_bulk_stores(td_node *buffer);
+void td_keep_for_tma_stores(td_node *buffer);
 /* Thread 0 waits until at most so many still read their buffers. */
-void td_wait_for_bulk_stores(td_compiler *c, int running);
+void td_wait_for_tma_stores(td_compiler *c, int running);
 
 #endif
