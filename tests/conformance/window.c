@@ -37,6 +37,7 @@ typedef struct window_case {
   const term *keep; /* of ACCUM: the block starts again where this is 0 */
   window in, out;
   term terms[MAX_TERMS];
+  bool has_fill; /* not in the error cases, since a window with a fill may miss its array */
 } window_case;
 
 /* Reading */
@@ -108,10 +109,10 @@ static td_val evaluate(const program *p, const term *t) {
   }
 }
 
-static td_spec spec_of(const program *p, const window *w) {
+static td_spec spec_of(const program *p, const window *w, bool has_fill) {
   td_dims none = {.count = w->rank, .stated = true};
-  td_spec spec = {sizeof spec,  .block = none,    .index = none,       .offset = none,
-                  .halo = none, .halo_end = none, .fill = td_number(0)};
+  td_spec spec = {sizeof spec, .block = none, .index = none, .offset = none, .halo = none, .halo_end = none};
+  if (has_fill) spec.fill = td_number(0);
   for (int d = 0; d < w->rank; d++) {
     const struct dim *dim = &w->dims[d];
     td_val index = evaluate(p, dim->index), zero = td_number(0);
@@ -139,7 +140,7 @@ static void window_kernel(td_builder *b) {
     step = td_add(td_mul(step, c->grid[d]), p.point[d]);
   }
   if (c->table_length) p.table = td_input(b, "table", TD_I32);
-  td_spec in = spec_of(&p, &c->in), out = spec_of(&p, &c->out);
+  td_spec in = spec_of(&p, &c->in, c->has_fill), out = spec_of(&p, &c->out, c->has_fill);
   out.partial = true;
   /* A case may add to what the output held before, which a kernel has to say. */
   if (c->body == ACCUM) td_input(b, out.alias = "before", TD_I32);
@@ -175,6 +176,7 @@ static td_status call(trial *t, window_case *c, const td_array *out, const td_de
 static void check_values(trial *t, window_case *c, const td_array *out) {
   int count = (int)count_elements(t->in, out->rank, out->shape);
   read_between(t->in, count, count);
+  c->has_fill = true;
   bool ran = trial_ok(t, call(t, c, out, NULL));
   for (int k = 0; k < count; k++) {
     if (accept_word(t->in, "?")) continue;
