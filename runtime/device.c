@@ -15,6 +15,7 @@
 #include "opencl/driver.h"
 #include "opencl/target.h"
 #include "runtime/launch.h"
+#include "sim/driver.h"
 #include "tools/diff/diff.h"
 
 /* The kinds of device that have a driver. */
@@ -63,6 +64,11 @@ static td_status open_mode(const char *mode, const char *source, td_device **dev
     *device = interpreter(mode[0] == 'c');
     return TD_OK;
   }
+  if (!strncmp(mode, "sim:", 4)) {
+    td_named_target target;
+    td_status status = td_find_target(mode + 4, &target, err);
+    return status ? status : td_sim_open(target.tables, device, err);
+  }
   for (int kind = 0; kind < TD_COUNT(kinds); kind++) {
     size_t length = strlen(kinds[kind].name);
     if (strncmp(mode, kinds[kind].name, length) != 0) continue;
@@ -70,7 +76,7 @@ static td_status open_mode(const char *mode, const char *source, td_device **dev
     int ordinal = *rest == ':' ? small_number(rest + 1, &rest) : 0;
     if (ordinal >= 0 && !*rest) return open_kind(kind, ordinal, device, err);
   }
-  return td_fail(err, TD_ERR_ARGUMENT, "%s\"%s\" is no mode; use interp, checked, cuda[:N] or opencl[:N]", source,
+  return td_fail(err, TD_ERR_ARGUMENT, "%s\"%s\" is no mode; use interp, checked, cuda[:N], opencl[:N] or sim:TARGET", source,
                  mode);
 }
 
@@ -110,6 +116,7 @@ td_status td_synchronize(td_device *device, void *stream, td_error *err) {
 
 void td_release_devices(void) {
   td_device *device;
+  for (int n = 0; (device = td_sim_opened(n)); n++) td_free_workspaces(device);
   for (int kind = 0; kind < TD_COUNT(kinds); kind++)
     for (int ordinal = 0; was_opened[kind] && ordinal < kinds[kind].count(); ordinal++) {
       if (kinds[kind].open(ordinal, &device, NULL)) continue;

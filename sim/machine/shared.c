@@ -1,0 +1,101 @@
+/* Shared memory, with a shadow that finds races: an access must follow the last write, and a write the reads since. */
+#include "sim/machine/machine.h"
+
+enum { READERS = 4 };
+
+typedef struct cell {
+  sim_stamp write, reads[READERS]; /* the last read by each quarter of the block's warps */
+} cell;
+
+/* A chunk has one cell until it is touched in part, and then one for each byte. */
+typedef enum chunk_state { UNTOUCHED, WHOLE, SPLIT } chunk_state;
+typedef struct sim_shadow {
+  uint8_t *states;
+  cell *whole, **split;
+} sim_shadow;
+
+void td_sim_clear_shared(sim_machine *m, sim_block *block) {
+  size_t chunks = (size_t)td_divide_up(m->program->shared_bytes, SIM_CHUNK);
+  if (!block->shadow) {
+    block->shared = TD_NEW(m->arena, char, chunks *SIM_CHUNK);
+    block->shadow = TD_NEW(m->arena, sim_shadow, 1);
+    *block->shadow = (sim_shadow){TD_NEW(m->arena, uint8_t, chunks), TD_NEW(m->arena, cell, chunks),
+                                  TD_NEW(m->arena, cell *, chunks)};
+  }
+  memset(block->shared, td_sim_random(m, 2) ? 0xff : 0x7b, chunks * SIM_CHUNK); /* NaNs, or huge numbers */
+  memset(block->shadow->states, UNTOUCHED, chunks);
+}
+
+sim_block *td_sim_block_at(const sim_warp *w, uint32_t address, int bytes) {
+  const sim_machine *m = w->machine;
+  uint32_t rank = address >> SIM_RANK_SHIFT, offset = sim_offset(address);
+  if (rank >= (uint32_t)m->blocks || (int64_t)offset + bytes > m->program->shared_bytes)
+    td_sim_fault(w, "out of bounds: it touches byte %d of %d in the shared memory of rank %u of %d", (int)offset,
+                 (int)m->program->shared_bytes, rank, m->blocks);
+  if (address & ((uint32_t)bytes - 1))
+    td_sim_fault(w, "misaligned: byte %u of shared memory is no multiple of %d", offset, bytes);
+  sim_block *block = &w->block->cluster->blocks[rank];
+  if (!block->running) td_sim_fault(w, "early exit: it touches the shared memory of rank %u, which has exited", rank);
+  return block;
+}
+
+static const char *source_of(const sim_warp *w, sim_stamp stamp) {
+  return td_sim_describe(w->machine, &w->machine->code->instructions[stamp.pc]);
+}
+
+static _Noreturn void report_race(const sim_warp *w, uint32_t address, sim_stamp now, sim_stamp earlier) {
+  const sim_machine *m = w->machine;
+  const char *who = earlier.actor < sim_thread_actors(m)
+                        ? td_arena_format(m->arena, " in thread %d, with no barrier between them",
+                                          earlier.actor % m->program->threads)
+                        : ", and nothing here has waited for that";
+  td_sim_fault(w, "race: it %s byte %u of shared memory, which is %s by %s%s",
+               now.flags & SIM_WRITES ? "writes" : "reads", sim_offset(address),
+               earlier.flags & SIM_WRITES ? "written" : "read", source_of(w, earlier), who);
+}
+
+static void check_async_access(const sim_warp *w, uint32_t lane, uint32_t address, sim_stamp now, sim_stamp write) {
+  if (!(write.flags & SIM_ASYNC_PROXY) && sim_clock_of(w, lane)[write.actor].fenced < write.time)
+    td_sim_fault(w, "proxy fence: no fence.proxy.async shows it byte %u of shared memory as written by %s",
+                 sim_offset(address), source_of(w, write));
+  if (now.swizzle && write.swizzle && now.swizzle != write.swizzle && !(now.flags & SIM_WRITES))
+    td_sim_fault(w, "swizzle: it reads with a span of %d bytes what %s wrote with one of %d", now.swizzle,
+                 source_of(w, write), write.swizzle);
+}
+
+static inline void touch(const sim_warp *w, uint32_t lane, uint32_t address, sim_stamp now, cell *c, int reader) {
+  if (!sim_follows(w, lane, c->write) && !(now.flags & c->write.flags & SIM_ATOMIC))
+    report_race(w, address, now, c->write);
+  if (now.flags & SIM_ASYNC_PROXY) check_async_access(w, lane, address, now, c->write);
+  if (!(now.flags & SIM_WRITES)) {
+    c->reads[reader] = now;
+    return;
+  }
+  for (int i = 0; i < READERS; i++)
+    if (!sim_follows(w, lane, c->reads[i])) report_race(w, address, now, c->reads[i]);
+  *c = (cell){.write = now};
+}
+
+static void split(const sim_warp *w, sim_shadow *shadow, uint32_t chunk) {
+  if (!shadow->split[chunk]) shadow->split[chunk] = TD_NEW(w->machine->arena, cell, SIM_CHUNK);
+  for (int i = 0; i < SIM_CHUNK; i++) shadow->split[chunk][i] = shadow->whole[chunk];
+  shadow->states[chunk] = SPLIT;
+}
+
+char *td_sim_shared(const sim_warp *w, uint32_t lane, uint32_t address, int bytes, sim_stamp stamp) {
+  sim_block *block = td_sim_block_at(w, address, bytes);
+  sim_shadow *shadow = block->shadow;
+  uint32_t offset = sim_offset(address), chunk = offset / SIM_CHUNK;
+  int reader = w->index * READERS / w->machine->warps;
+  if (shadow->states[chunk] == UNTOUCHED) shadow->whole[chunk] = (cell){0}, shadow->states[chunk] = WHOLE;
+  if (shadow->states[chunk] == WHOLE && bytes < SIM_CHUNK) split(w, shadow, chunk);
+  if (shadow->states[chunk] == WHOLE) {
+    touch(w, lane, address, stamp, &shadow->whole[chunk], reader);
+  } else {
+    for (int i = 0; i < bytes; i++)
+      touch(w, lane, address, stamp, &shadow->split[chunk][offset % SIM_CHUNK + (uint32_t)i], reader);
+    if (bytes == SIM_CHUNK && stamp.flags & SIM_WRITES)
+      shadow->whole[chunk] = (cell){.write = stamp}, shadow->states[chunk] = WHOLE;
+  }
+  return block->shared + offset;
+}
