@@ -152,9 +152,9 @@ TEST(export, checks_its_arguments_and_chooses_by_size_and_layout) {
   td_array shifted = *x, reversed = *x, transposed = *x, narrow = *x, odd = *x;
   shifted.offset = 2, reversed.offset = 512L * 128, reversed.strides[0] = -64;
   transposed.strides[0] = 1, transposed.strides[1] = 600;
-  const td_array *slow[] = {&shifted, &reversed, &transposed, out};
+  const td_array *slow[] = {&shifted, &reversed, &transposed};
   memset(test_mock()->parameter_sizes, 0, sizeof test_mock()->parameter_sizes);
-  for (int n = 0; n < 4; n++) {
+  for (int n = 0; n < 3; n++) {
     test_note("layout %d", n);
     CHECK(!scale(as_exported(slow[n]), as_exported(out), 1000, 0.25f, NULL));
     CHECK(test_mock()->latest.code != fast.code);
@@ -166,6 +166,39 @@ TEST(export, checks_its_arguments_and_chooses_by_size_and_layout) {
   CHECK_CONTAINS(scale(as_exported(x), as_exported(out), -1, 1, NULL), "the size limit is negative");
   CHECK_CONTAINS(scale(as_exported(&odd), as_exported(out), 1000, 1, NULL), "no multiple of its element's size");
   CHECK_CONTAINS(scale(as_exported(x), NULL, 1000, 1, NULL), "\"int\" is NULL");
+}
+
+/* out = x, and rest = -x. */
+static void copy_twice(td_builder *b) {
+  td_val x = td_load(td_input(b, "x", TD_F16, .shape = td_dims(8, 32), .block = td_dims(8, 32)));
+  td_store(td_output(b, "out", TD_F16, .shape = td_dims(8, 32), .block = td_dims(8, 32)), x);
+  td_store(td_output(b, "rest", TD_F16, .shape = td_dims(8, 32), .block = td_dims(8, 32)), td_neg(x));
+}
+
+TEST(export, copies_an_overlapped_input_and_refuses_outputs_that_overlap) {
+  WITH_NVRTC_ON_THE_MOCK();
+  td_device *gpu = test_open_gpu("cuda");
+  char *data = test_matrix(gpu, 9, 96)->data;
+  td_array like = td_array_of(NULL, TD_F16, 8, 32);
+  CHECK_OK(
+      td_export(td_kernel_of(copy_twice), td_args(td_bind("x", &like)), test_path("sum"), ERR, .targets = "sm_90a"));
+  gemm_fn *run;
+  load_export("sum", (void *)&run);
+  test_own_stream(gpu);
+  mock_state *mock = test_mock();
+  long allocations = mock->allocations, bytes = mock->bytes;
+
+  /* Three bands of columns of one matrix interleave, and share nothing. */
+  exported_array x = {data, {8, 32}, {96, 1}}, out = x, rest = x, next_row = x, sliding = x;
+  out.data = data + 64, rest.data = data + 128, next_row.data = data + 192;
+  CHECK(!run(&x, &out, &rest, NULL));
+  CHECK_INT(mock->allocations, allocations);
+  CHECK(!run(&x, &next_row, &rest, NULL));
+  CHECK_INT(mock->allocations, allocations + 1);
+  CHECK_INT(mock->bytes, bytes);
+  CHECK_CONTAINS(run(&out, &x, &next_row, NULL), "\"out\" and \"rest\" overlap");
+  sliding.strides[0] = 31;
+  CHECK_CONTAINS(run(&x, &sliding, &rest, NULL), "\"out\" overlap each other");
 }
 
 TEST(export, on_a_gpu_that_it_was_not_made_for_says_so) {

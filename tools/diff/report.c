@@ -36,7 +36,7 @@ static const char *why_op_is_inexact(const td_comparison *c, const td_node *node
   if (node->op == TD_OP_UPDATE && td_rounds(node->attrs.combine, node->type.dtype))
     return "is an atomic sum of floats, whose order is not fixed";
   if (node->op == TD_OP_DOT && order && order->unit == TD_UNIT_UNMEASURED)
-    return "runs on a matrix unit whose rounding has not been measured";
+    return "runs on tensor cores whose rounding has not been measured";
   return NULL;
 }
 

@@ -16,6 +16,12 @@ static const char driver_text[] = {
 static const char function_text[] = {
 #include "embed/cuda/function.h.inc"
 };
+static const char integer_text[] = {
+#include "embed/core/base/integer.h.inc"
+};
+static const char strided_text[] = {
+#include "embed/core/strided.h.inc"
+};
 static const char dialect_text[] = {
 #include "embed/core/scalar/dialect.h.inc"
 };
@@ -233,7 +239,7 @@ static void write_operands(writer *w) {
   const td_signature *signature = td_exported_signature(w->e, 0);
   td_open(w->out, "static const tdx_operand tdx_operands[] =");
   for (const td_operand *o = signature->operands; o < signature->operands + signature->operand_count; o++)
-    td_line(w->out, "{\"%s\", %d, %d, %d},", o->name, o->rank, td_dtype_size(o->dtype), o->is_output);
+    td_line(w->out, "{\"%s\", %d, %d, %d, %d},", o->name, o->rank, td_dtype_size(o->dtype), o->is_output, o->alias);
   td_line(w->out, "{0},");
   close_table(w);
 }
@@ -315,6 +321,8 @@ void td_write_export_source(td_text *out, const td_exported *e) {
   append_file(out, driver_text);
   td_append(out, "static td_cuda_functions td_cu;\n\n");
   append_file(out, function_text);
+  append_file(out, integer_text);
+  append_file(out, strided_text);
   append_file(out, dialect_text);
   td_scalar_source(out, w.functions, w.function_count, NULL);
   write_limits(out, e);

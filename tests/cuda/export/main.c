@@ -49,6 +49,16 @@ static int count_wrong(const gemm_array *a, int64_t skip, const gemm_array *out)
   return wrong;
 }
 
+/* The output lies over the first operand, which is read as it was. */
+static void multiply_over_an_input(uint16_t *inputs, uint16_t *outputs, bool checks) {
+  gemm_array a = {outputs, {MOST_ROWS, K}, {K, 1}}, b = {inputs, {N, K}, {K, 1}},
+             out = {outputs, {MOST_ROWS, N}, {N, 1}};
+  DRIVER(cuMemcpyDtoDAsync_v2, (void *, void *, size_t, void *), outputs, inputs, sizeof host, NULL);
+  const char *failure = gemm(&a, &b, &out, NULL);
+  if (failure) quit(failure);
+  if (checks && count_wrong(&a, 0, &out)) quit("wrong results over an input");
+}
+
 int main(int count, char **words) {
   (void)words;
   void *context;
@@ -70,6 +80,7 @@ int main(int count, char **words) {
     if (failure) quit(failure);
     if (count == 1 && count_wrong(&a, skip, &out)) quit(skip ? "wrong results when unaligned" : "wrong results");
   }
+  multiply_over_an_input(inputs, outputs, count == 1);
   gemm_unload();
   puts("done");
   return 0;

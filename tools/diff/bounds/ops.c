@@ -342,7 +342,7 @@ static td_node *of_dot(td_bounds *s, td_node *node) {
   if (bounds[1]) passed = dot(s, node, plus(s, sizes[0], bounds[0]), bounds[1], passed);
   if (!is_float(node->type.dtype)) return unless_wraps(s, passed, node);
 
-  /* Matrix units cut rather than round, and those for 8-bit floats keep few bits. */
+  /* Tensor cores truncate rather than round, and those for 8-bit floats keep few bits. */
   const td_op_order *order = td_order_for(s->device.order, node);
   double unit =
       td_is_8_bit_float_dot(node) && !(order && order->unit == TD_UNIT_FMA) ? 0x1p-13 : epsilon(node->type.dtype);
