@@ -122,7 +122,8 @@ class Jax(Framework):
         jax, dtype = sys.modules["jax"], by_code[code].dtype
         if jax.dtypes.canonicalize_dtype(dtype) != dtype:
             raise ArgumentError(f"an output is {dtype}, which JAX has only under jax_enable_x64")
-        return jax.numpy.empty(shape, dtype, device=like.device).block_until_ready()
+        with jax.ensure_compile_time_eval():  # under jax.jit, a call on constants gives a constant
+            return jax.numpy.empty(shape, dtype, device=like.device).block_until_ready()
 
 
 NUMPY = NumPy()
@@ -142,7 +143,8 @@ def _framework_in(package: str) -> Framework:
 def framework_of(kind: type) -> Framework:
     """Raises TypeError for a type that is no array."""
     if not hasattr(kind, "__dlpack__"):
-        raise TypeError(f"a kernel takes numbers and arrays that support DLPack, not {kind.__name__}")
+        advice = "; torch.fx can trace it as a tandem.torch.custom_op" if kind.__module__.startswith("torch.fx") else ""
+        raise TypeError(f"a kernel takes numbers and arrays that support DLPack, not {kind.__name__}{advice}")
     homes = {home[0] for base in kind.__mro__ if (home := _PACKAGE.match(base.__module__))}
     framework = _framework_in(max(homes, key=len, default=""))
     framework.check(kind)

@@ -89,13 +89,16 @@ def _is_traced() -> bool:
 
 def _why_not_plain(x: torch.Tensor) -> str | None:
     if _C._functorch.is_functorch_wrapped_tensor(x) or torch._is_functional_tensor(x):
-        return f"is wrapped by a transform such as vmap, grad or functionalize; {_AS_AN_OP}"
+        return (
+            f"is wrapped by a transform of torch.func; for vmap or functionalize, {_AS_AN_OP}, "
+            "and for grad or jvp, call it in a torch.autograd.Function that has a setup_context"
+        )
     if x.is_nested:
         return "is nested; pass its values(), or each of its unbind()"
     if x.layout != torch.strided:
         return f"has the layout {x.layout}; pass its to_dense()"
     if x.is_meta:
-        return f"is on the meta device, and has no elements; use the kernel's output_shapes, or {_AS_AN_OP}"
+        return f"is on the meta device; give output_shapes a ShapeDtypeStruct in its place, or {_AS_AN_OP}"
     if x.is_neg():
         return "is lazily negated; pass its resolve_neg()"
     if x._is_zerotensor():
@@ -112,7 +115,7 @@ def _dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
 
 class Torch(Framework):
     has_streams = True
-    exchange = torch.Tensor.__dlpack_c_exchange_api__
+    exchange = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
     is_negated = staticmethod(torch.Tensor.is_neg)
     storage_offset = staticmethod(torch.Tensor.storage_offset)
     is_grad_enabled = staticmethod(torch.is_grad_enabled)

@@ -238,3 +238,4 @@ def test_jax_arrays_never_change() -> None:
         with pytest.raises(BufferError, match="pure_callback"):
             transform(td.ops.sum)(x)
     assert jax.jit(lambda x: jax.pure_callback(add, x, x, x))(x).tolist() == [0, 2, 4, 6]
+    assert jax.jit(lambda y: y + add(x, x) + increment(x))(x).tolist() == [1, 5, 9, 13]

@@ -143,9 +143,12 @@ def test_a_backward_that_needs_no_kernels_gradient_works():
 
 def test_a_users_function_gives_both_derivatives():
     class Double(torch.autograd.Function):
-        forward = backward = jvp = staticmethod(lambda ctx, x: double(x))
+        forward = staticmethod(lambda x: double(x))
+        setup_context = staticmethod(lambda ctx, inputs, output: None)
+        backward = jvp = staticmethod(lambda ctx, x: Double.apply(x))
 
     assert torch.autograd.gradcheck(Double.apply, leaf().double(), check_forward_ad=True)
+    assert torch.func.grad(lambda x: Double.apply(x).sum())(torch.ones(2)).tolist() == [2, 2]
 
 
 @pytest.mark.parametrize("write", [increment, lambda w: increment(w[:2]), lambda w: double(torch.ones(4), out=w)])
@@ -172,6 +175,7 @@ TRACERS = {
     "make_fx": lambda f, x: make_fx(f)(x),
     "make_fx before dispatch": lambda f, x: make_fx(f, pre_dispatch=True)(x),
     "make_fx on fakes": lambda f, x: make_fx(f, tracing_mode="fake")(x),
+    "symbolic_trace": lambda f, x: torch.fx.symbolic_trace(Module(f)),
     "jit.trace": lambda f, x: torch.jit.trace(f, x),
     "export": lambda f, x: torch.export.export(Module(f), (x,)).module(),
     "functionalize": lambda f, x: torch.func.functionalize(f),
@@ -184,7 +188,7 @@ TRACERS = {
 def test_a_tracer_refuses_a_kernel_and_takes_its_op(trace):
     x, other = torch.ones(8), torch.full((8,), 5.0)
     for kernel in double, lambda x: double(x, out=torch.empty_like(x)):
-        with pytest.raises((td.UnsupportedError, BufferError), match="custom_op"):
+        with pytest.raises((td.UnsupportedError, BufferError, TypeError), match="custom_op"):
             trace(after_a_view(kernel), x)(other)
     assert trace(after_a_view(double_op), x)(other).tolist() == [12] * 4
 
@@ -198,7 +202,7 @@ def test_fakes_and_gradient_transforms_are_refused():
     with FakeTensorMode(allow_non_fake_inputs=True), pytest.raises(td.UnsupportedError, match="custom_op"):
         double(x)
     for transform in torch.func.grad, torch.func.jacfwd:
-        with pytest.raises(BufferError, match="custom_op"):
+        with pytest.raises(BufferError, match="setup_context"):
             transform(lambda x: double(x).sum())(x)
 
 
