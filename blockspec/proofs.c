@@ -1,9 +1,6 @@
 #include "blockspec/proofs.h"
 
-#include <inttypes.h>
-
 #include "blockspec/symbolic.h"
-#include "core/base/error.h"
 #include "core/base/guard.h"
 
 /* Accesses are compared two by two only where that makes no more pairs than this. */
@@ -212,71 +209,4 @@ td_status td_may_run_in_place(const td_ir *bound, const td_binding *binding, int
   if (operands[input].rank == operands[output].rank) status = td_with_arena(compare_reads_with_writes, &q, err);
   *may = q.is_safe;
   return status;
-}
-
-static bool is_ruled_out(td_prover *p, const td_node *access) {
-  const td_poly zero = {0};
-  td_inequalities needed = td_element_of(p, access).conditions;
-  for (int i = 0; i < needed.count; i++)
-    if (td_proves_below(p, needed.items[i], zero, &needed)) return true;
-  for (const td_node *loop = access; loop != p->grid; loop = loop->region->owner)
-    if (loop->op == TD_OP_FOR &&
-        td_proves_at_most(p, td_symbolic_value(p, loop->args[1]), td_symbolic_value(p, loop->args[0]), NULL))
-      return true;
-  return false;
-}
-
-static bool has_a_zero(td_prover *p, const td_node *grid_or_array) {
-  for (int i = 0; i < grid_or_array->arg_count; i++)
-    if (td_poly_equal(td_symbolic_value(p, grid_or_array->args[i]), td_poly_constant(0))) return true;
-  return false;
-}
-
-static td_status check_window(td_prover *p, const td_node *access, td_error *err) {
-  const td_node *window = access->args[TD_ACCESS_MEMORY], *array = window->args[0];
-  for (int d = 0; d < array->arg_count; d++) {
-    int64_t start, extent;
-    bool has_halo = window->attrs.starts[d] || window->attrs.steps[d];
-    if (has_halo || !td_poly_is_constant(td_symbolic_value(p, window->args[1 + d]), &start) ||
-        !td_poly_is_constant(td_extent_of(p, array, d), &extent))
-      continue;
-    bool is_outside = start >= extent || start <= -(window->type.shape[d] ? window->type.shape[d] : extent);
-    if (!is_outside || has_a_zero(p, array) || has_a_zero(p, p->grid) || is_ruled_out(p, access)) continue;
-    return td_fail_at(err, TD_ERR_ARGUMENT, window->loc, p->ir->signature->name,
-                      "the block of \"%s\" lies wholly outside the array: along axis %d it starts at %" PRId64
-                      ", and the extent is %" PRId64 ". An index counts blocks, not elements, and not from the end%s",
-                      p->ir->signature->operands[array->attrs.index].name, d, start, extent,
-                      access->op == TD_OP_READ ? "; to read a constant there, state a fill" : "");
-  }
-  return TD_OK;
-}
-
-static td_status check_windows(td_arena *arena, void *user, td_error *err) {
-  const question *q = user;
-  td_prover *p = td_prover_new(arena, q->bound, q->binding);
-  td_status status = TD_OK;
-  TD_WALK(node, p->grid->body)
-    if (!status && td_is_access(node) && operand_of(node) >= 0 && !(node->attrs.flags & TD_FLAG_FILL_STATED))
-      status = check_window(p, node, err);
-  return status;
-}
-
-/* Made of sizes and scalars. Only a division by one of those stands outside the top region, so the search is short. */
-static bool is_uniform(const td_node *node, int depth) {
-  if (!node->region->owner) return true;
-  bool uniform = depth > 0 && td_is_elementwise(node->op);
-  for (int i = 0; uniform && i < node->arg_count; i++) uniform = is_uniform(node->args[i], depth - 1);
-  return uniform;
-}
-
-/* Most kernels have no such window, and their calls allocate nothing here. */
-td_status td_check_windows(const td_ir *bound, const td_binding *binding, td_error *err) {
-  TD_WALK(node, bound->top.last->body)
-    for (int i = 1; node->op == TD_OP_WINDOW && i < node->arg_count; i++) {
-      int64_t start = 1;
-      td_is_const_int(node->args[i], &start);
-      if (start && is_uniform(node->args[i], 12))
-        return td_with_arena(check_windows, &(question){.bound = bound, .binding = binding}, err);
-    }
-  return TD_OK;
 }

@@ -20,7 +20,8 @@ td_status td_outputs_to_clear(const td_ir *bound, const td_binding *binding, uin
 td_status td_may_run_in_place(const td_ir *bound, const td_binding *binding, int input, int output, bool *may,
                               td_error *err);
 
-/* Fails with TD_ERR_ARGUMENT if sizes and scalars alone put a window that the call uses wholly outside its array. */
+/* Fails with TD_ERR_ARGUMENT if sizes and scalars alone put a window that the call uses, or a constant index, wholly
+ * outside its array. */
 td_status td_check_windows(const td_ir *bound, const td_binding *binding, td_error *err);
 
 #endif

@@ -2,6 +2,7 @@
 #include "blockspec/symbolic.h"
 
 enum { MOST_UNKNOWNS = 4096, DEEPEST = 48, FUEL = 1000 };
+#define LARGEST_STRIDE ((int64_t)1 << 44)
 
 /* For each axis of a tile, 1 + the axis of the access that it runs along; 0 where its side is 1. */
 typedef union lane_map {
@@ -164,7 +165,10 @@ static td_poly arithmetic(td_prover *p, td_op op, td_poly x, td_poly y) {
                                                          : no_value;
 }
 
+/* Numbers far beyond any array are those of a hash, which is meant to wrap. */
 static bool fits(const td_prover *p, td_poly value, td_dtype dtype) {
+  for (int i = 0; i < value.count; i++)
+    if (value.terms[i].coefficient > LARGEST_STRIDE || value.terms[i].coefficient < -LARGEST_STRIDE) return false;
   if (dtype == TD_I64) return true;
   bool is_signed = td_dtype_in(dtype, TD_SIGNED);
   int64_t end = (int64_t)1 << (8 * td_sizes[dtype] - is_signed);

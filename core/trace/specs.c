@@ -86,11 +86,6 @@ static td_node *const *aliased_extents(const td_builder *b, int index) {
 static void set_sides(td_builder *b, td_node *block, const td_spec *spec) {
   for (int d = 0; d < td_block_rank(block); d++) {
     td_val_kind kind = is_stated(&spec->block) ? spec->block.at[d].kind : TD_VAL_WHOLE;
-    int64_t index = 0;
-    if (kind == TD_VAL_WHOLE && td_is_const_int(td_block_args(block, TD_BLOCK_INDICES)[d], &index) && index)
-      td_reject(b,
-                "the block of \"%s\" is the whole of axis %d, so its index %" PRId64 " lies outside the array; use 0",
-                block->name, d, index);
     block->attrs.axes[d] = (int8_t)(kind == TD_VAL_SQUEEZED ? -1 : block->type.rank++);
     if (kind == TD_VAL_SQUEEZED || (kind == TD_VAL_WHOLE && !block->attrs.transforms)) continue;
     td_node *side =

@@ -156,10 +156,3 @@ TEST(proofs, refuse_a_block_that_misses_its_array) {
   CHECK_OK(check_block(8, -1, 1));
   CHECK_OK(check_block(0, 1, 0));
 }
-
-static void second_whole_block(td_builder *b) { td_input(b, "x", TD_F16, .shape = td_dims(8), .index = td_dims(1)); }
-
-TEST(proofs, a_whole_axis_has_one_block) {
-  td_trace trace;
-  CHECK_ERROR(try_tracing(second_whole_block, NULL, &trace), TD_ERR_KERNEL, "outside");
-}

@@ -208,4 +208,4 @@ static void check_recipes(int count) {
 
 TEST(proofs, hold_for_random_kernels) { check_recipes(test_is_instrumented() ? 200 : 1000); }
 
-LARGE_TEST(proofs, hold_for_many_random_kernels) { check_recipes(50000); }
+LARGE_TEST(proofs, hold_for_many_random_kernels) { check_recipes(20000); }

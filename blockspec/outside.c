@@ -1,0 +1,90 @@
+/* Refuses a call whose sizes and scalars put a block, or a constant index, wholly outside its array. */
+#include <inttypes.h>
+
+#include "blockspec/proofs.h"
+#include "blockspec/symbolic.h"
+#include "core/base/error.h"
+#include "core/base/guard.h"
+
+enum { LONGEST_FORMULA = 12 };
+
+/* Whether a value is made of sizes and scalars. Only a division by one of those stands outside the top region. */
+static bool is_uniform(const td_node *node, int depth) {
+  if (!node->region->owner) return true;
+  bool uniform = depth > 0 && td_is_elementwise(node->op);
+  for (int i = 0; uniform && i < node->arg_count; i++) uniform = is_uniform(node->args[i], depth - 1);
+  return uniform;
+}
+
+/* Where an access's block starts along a dimension, or its constant index if the block spans the array there. NULL
+   where that varies or is 0, or where the kernel has said what lies outside. */
+static const td_node *fixed_start(const td_node *access, int dim) {
+  const td_node *window = access->args[TD_ACCESS_MEMORY];
+  if (window->op != TD_OP_WINDOW || access->attrs.flags & TD_FLAG_FILL_STATED) return NULL;
+  bool has_halo = window->attrs.starts[dim] || window->attrs.steps[dim], is_whole = !window->type.shape[dim];
+  const td_node *start = is_whole ? td_access_dim(access, dim)[TD_DIM_START] : window->args[1 + dim];
+  bool is_fixed = start->op == TD_OP_CONST ? start->attrs.bits != 0 : !is_whole && is_uniform(start, LONGEST_FORMULA);
+  return is_fixed && !has_halo ? start : NULL;
+}
+
+static bool has_a_zero(td_prover *p, const td_node *grid_or_array) {
+  for (int i = 0; i < grid_or_array->arg_count; i++)
+    if (td_poly_equal(td_symbolic_value(p, grid_or_array->args[i]), td_poly_constant(0))) return true;
+  return false;
+}
+
+/* An index under a test of data, as in an unrolled `if (i < length) x[i]`, is left to the checked mode. */
+static bool is_ruled_out(td_prover *p, const td_node *access, bool is_index) {
+  if (has_a_zero(p, p->grid) || has_a_zero(p, td_access_memory(access))) return true;
+  td_inequalities needed = td_element_of(p, access).conditions;
+  for (int i = 0; i < needed.count; i++) {
+    if (td_proves_below(p, needed.items[i], td_poly_constant(0), &needed)) return true;
+    TD_EACH_UNKNOWN(u, needed.items[i])
+    if (is_index && p->unknowns[u]->kind == TD_OPAQUE) return true;
+  }
+  for (const td_node *loop = access; loop != p->grid; loop = loop->region->owner)
+    if (loop->op == TD_OP_FOR &&
+        td_proves_at_most(p, td_symbolic_value(p, loop->args[1]), td_symbolic_value(p, loop->args[0]), NULL))
+      return true;
+  return false;
+}
+
+static td_status check_access(td_prover *p, const td_node *access, int dim, td_error *err) {
+  const td_node *window = access->args[TD_ACCESS_MEMORY], *array = td_access_memory(access);
+  int64_t start, extent, side = window->type.shape[dim];
+  bool is_index = !side;
+  if (!td_poly_is_constant(td_symbolic_value(p, fixed_start(access, dim)), &start) ||
+      !td_poly_is_constant(td_extent_of(p, array, dim), &extent))
+    return TD_OK;
+  bool is_outside = start >= extent || (!is_index && start <= -side);
+  if (!is_outside || is_ruled_out(p, access, is_index)) return TD_OK;
+  return td_fail_at(err, TD_ERR_ARGUMENT, is_index ? access->loc : window->loc, p->ir->signature->name,
+                    "the %s of \"%s\" lies wholly outside the array: along axis %d it starts at element %" PRId64
+                    ", and the extent is %" PRId64 "; %s%s",
+                    is_index ? "slice" : "block", p->ir->signature->operands[array->attrs.index].name, dim, start,
+                    extent, is_index ? "correct the index, or mask the access" : "its index counts blocks from 0",
+                    access->op == TD_OP_READ ? ". To read a constant there, state a fill" : "");
+}
+
+typedef struct call {
+  const td_ir *bound;
+  const td_binding *binding;
+} call;
+
+/* An arena is empty until it is used, so the usual call, which has no fixed start, allocates nothing. */
+static td_status check_accesses(td_arena *arena, void *user, td_error *err) {
+  const call *c = user;
+  td_prover *p = NULL;
+  TD_WALK(node, c->bound->top.last->body)
+    for (int dim = 0; td_is_access(node) && dim < td_access_rank(node); dim++) {
+      if (!fixed_start(node, dim)) continue;
+      if (!p) p = td_prover_new(arena, c->bound, c->binding);
+      td_status status = check_access(p, node, dim, err);
+      if (status) return status;
+    }
+  return TD_OK;
+}
+
+td_status td_check_windows(const td_ir *bound, const td_binding *binding, td_error *err) {
+  return td_with_arena(check_accesses, &(call){bound, binding}, err);
+}
