@@ -68,7 +68,6 @@ static td_node *lower_common_op(td_lowering *l, const td_node *node) {
                    .name = node->name};
   for (int i = 0; i < node->arg_count; i++) args[i] = l->values[node->args[i]->id];
   if (td_is_leaf(node) || (td_is_elementwise(node->op) && node->type.rank == 0)) return td_lower_pure(l, model);
-  if (node->op == TD_OP_FOR) args[2] = td_lower_binary(l, TD_OP_MAX, args[2], td_lower_int(l, 1));
   td_node *lowered = l->values[node->id] = td_lower_append(l, model);
   bool tests_first = node->op == TD_OP_WHILE;
   if (tests_first) lowered->other = lower_region(l, node->other, lowered);
