@@ -128,7 +128,7 @@ class GridSpec:
 
 @dataclass(frozen=True, kw_only=True)
 class CompilerParams:
-    dimension_semantics: Sequence[str] | None = None
+    dimension_semantics: Sequence[str | None] | None = None
 
 
 def _one_each(given: Any, count: int, what: str, things: str) -> list[Any]:
@@ -154,7 +154,7 @@ class _Call:
     results: Sequence[Any]
     gives_tuple: bool
     spec: GridSpec
-    semantics: Sequence[str] | None
+    semantics: Sequence[str | None] | None
     aliases: Mapping[int, int]
     line: tuple[str, int]
 
@@ -204,9 +204,9 @@ class _Call:
     def _grid(self) -> list[Any]:
         extents = self.spec.grid if isinstance(self.spec.grid, Sequence) else [self.spec.grid]
         kinds = _one_each(self.semantics, len(extents), "dimension_semantics", "grid axes")
-        if unknown := [kind for kind in kinds if kind and kind not in _AXES]:
+        if unknown := [kind for kind in kinds if kind is not None and kind not in _AXES]:
             raise KernelError(f"pallas_call: {unknown[0]!r} is no kind of axis; use {', '.join(_AXES)}")
-        return [_AXES[kind or "parallel"](extent) for kind, extent in zip(kinds, extents, strict=True)]
+        return [_AXES.get(kind, _declare.grid_axis)(extent) for kind, extent in zip(kinds, extents, strict=True)]
 
     def _aliased_inputs(self, arrays: Sequence[Operand]) -> dict[int, Operand]:
         for source, result in self.aliases.items():
@@ -227,7 +227,7 @@ def pallas_call(
     scratch_shapes: Sequence[Scratch | ShapeDtypeStruct] = (),
     num_scalar_prefetch: int = 0,
     grid_spec: GridSpec | None = None,
-    dimension_semantics: Sequence[str] | None = None,
+    dimension_semantics: Sequence[str | None] | None = None,
     compiler_params: CompilerParams | None = None,
     input_output_aliases: Mapping[int, int] | None = None,
     interpret: bool | str = False,
@@ -235,8 +235,9 @@ def pallas_call(
 ) -> Kernel:
     """Makes a function of arrays from a kernel, which takes a ref for each input, output and scratch.
 
-    `out_shape` is anything with a shape and a dtype, or a sequence of such. Each grid axis is "parallel" unless
-    `dimension_semantics` calls it "sequential". `interpret` is True for the interpreter, or "checked".
+    `out_shape` is anything with a shape and a dtype, or a sequence of such. The grid runs as if in row-major
+    order: an axis that `dimension_semantics` does not mark is parallel only where no point uses what another left.
+    `interpret` is True for the interpreter, or "checked".
 
     Keep the result and call it again, or put the function that makes it under `jit`: each new one is traced anew."""
     spec = GridSpec(
@@ -253,7 +254,10 @@ def pallas_call(
     gives_tuple = isinstance(out_shape, Sequence)
     likes = out_shape if gives_tuple else [out_shape]
     results = [ShapeDtypeStruct(*_shape_and_dtype(like, "each out_shape")) for like in likes]
-    semantics = dimension_semantics or (compiler_params.dimension_semantics if compiler_params else None)
+    semantics = compiler_params.dimension_semantics if compiler_params else None
+    if dimension_semantics and semantics and list(dimension_semantics) != list(semantics):
+        raise TypeError("pallas_call: dimension_semantics differs from that in compiler_params; give only one")
+    semantics = dimension_semantics or semantics
     call = _Call(kernel, results, gives_tuple, spec, semantics, input_output_aliases or {}, locate())
     mode = interpret if isinstance(interpret, str) else "interp" if interpret else None
     if trace := active_trace.get():
