@@ -13,6 +13,7 @@
 #include "core/base/error.h"
 #include "core/base/guard.h"
 #include "core/base/integer.h"
+#include "core/base/options.h"
 #include "core/base/system.h"
 #include "interp/check/check.h"
 #include "interp/fast_forward.h"
@@ -241,15 +242,13 @@ td_status td_interp_run(const td_interp_plan *plan, const td_binding *binding, c
   team t = {.run = {.plan = plan, .binding = binding, .last_point = INT64_MAX}};
   td_run *run = &t.run;
   if (options) run->options = *options;
-  const td_debug *debug = run->options.debug;
-  if (debug && debug->size < offsetof(td_debug, find_non_finite))
-    return td_fail(err, TD_ERR_ARGUMENT, "td_debug: its size is %zu; set it to sizeof(td_debug)", debug->size);
-  if (debug) memcpy(&run->debug, debug, debug->size < sizeof *debug ? debug->size : sizeof *debug);
+  td_status status = td_read_options(&run->debug, sizeof run->debug, run->options.debug, "td_debug", err);
+  if (status) return status;
   if (run->debug.findings) *run->debug.findings = NULL;
   bool is_checking = run->options.checked || run->debug.on_window;
   run->listing = &plan->listings[run->debug.on_op ? TD_FOR_WATCHING : is_checking ? TD_FOR_CHECKING : TD_FOR_SPEED];
 
-  td_status status = td_guarded(&t.arena, run_team, &t, err);
+  status = td_guarded(&t.arena, run_team, &t, err);
   for (int n = 0; n < t.worker_count; n++) {
     free(t.workers[n].workspace);
     td_arena_free(&t.workers[n].arena);

@@ -1,4 +1,4 @@
-/* Windows and accesses: their ranges, what they read that nothing wrote, and the taints that they load and store. */
+/* Accesses: their ranges, what they read that nothing wrote, and the taints that they load and store. */
 #include "core/base/integer.h"
 #include "interp/check/checker.h"
 
@@ -22,30 +22,6 @@ typedef struct event {
 } event;
 
 static fate fate_at(const event *e, int64_t n) { return e->fates ? e->fates[n] : TAKES_PART; }
-
-void td_check_window(td_checker *checker, const td_node *window) {
-  td_worker *worker = checker->worker;
-  const td_memory *array = &worker->run->arrays[window->args[0]->attrs.index];
-  bool *is_lost = &checker->taints[window->id].is_lost;
-  *is_lost = array->low == array->high;
-  bool may_miss = window->origin->attrs.flags & TD_FLAG_FILL_STATED;
-  for (int d = 0; d < window->type.rank && !*is_lost; d++) {
-    int64_t start = td_window_first(worker, window, d);
-    bool is_tainted = td_check_scalar(checker, window, window->args[1 + d], TD_SINK_ADDRESS);
-    if (may_miss) continue;
-    *is_lost = start >= array->shape[d] + window->attrs.steps[d] ||
-               start <= -window->attrs.starts[d] - td_window_side(worker, window, d);
-    if (!*is_lost || is_tainted) continue;
-    td_fault fault = td_fault_at(worker, TD_FINDING_WINDOW_OUT_OF_RANGE, window);
-    fault.ref = window;
-    fault.dim = d;
-    fault.index = start;
-    fault.high = array->shape[d];
-    fault.in_array.rank = window->type.rank;
-    for (int n = 0; n < window->type.rank; n++) fault.in_array.at[n] = td_window_first(worker, window, n);
-    td_record_fault(&worker->arena, &worker->faults, &fault);
-  }
-}
 
 static td_origin origin_here(const event *e, int64_t element) {
   const td_access *access = e->step->access;

@@ -1,6 +1,5 @@
+/* Sets the checks up, sends each step to the one for its op, and concludes. */
 #include "interp/check/checker.h"
-
-#include "core/base/integer.h"
 
 static bool mark(bool *marks, const td_node *node) {
   bool is_new = node && !marks[node->id];

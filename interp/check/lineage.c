@@ -4,7 +4,8 @@
 #include "interp/check/checker.h"
 
 static td_lineage merged(td_lineage a, td_lineage b) {
-  return (td_lineage){a.arrays | b.arrays, fmax(a.terms, b.terms), a.padded_side ? a.padded_side : b.padded_side};
+  return (td_lineage){a.arrays | b.arrays, a.terms > b.terms ? a.terms : b.terms,
+                      a.padded_side ? a.padded_side : b.padded_side};
 }
 
 static td_lineage no_longer_a_sum(td_lineage x) { return (td_lineage){.arrays = x.arrays, .terms = x.terms > 0}; }
@@ -54,11 +55,10 @@ static void follow_access(td_checker *checker, const td_node *node) {
   const td_node *memory = td_access_memory(node);
   td_lineage *own = td_lineage_of(checker, node), *contents = td_lineage_of(checker, memory);
   bool is_masked = node->args[TD_ACCESS_MASK] != NULL;
-  if (memory->op == TD_OP_ARRAY &&
-      !checker->worker->run->plan->ir->signature->operands[memory->attrs.index].is_output) {
+  const td_run *run = checker->worker->run;
+  if (memory->op == TD_OP_ARRAY && !run->plan->ir->signature->operands[memory->attrs.index].is_output) {
     *own = (td_lineage){.terms = 1};
-    if (!is_masked && !(node->attrs.flags & TD_FLAG_FILL_STATED))
-      own->arrays = checker->worker->run->arrays[memory->attrs.index].shares;
+    if (!is_masked && !(node->attrs.flags & TD_FLAG_FILL_STATED)) own->arrays = run->arrays[memory->attrs.index].shares;
     return;
   }
   *own = *contents;
