@@ -324,3 +324,23 @@ TEST(checked, a_fault_late_in_a_long_loop_keeps_its_cause) {
   CHECK_COORDS(finding->in_array, "3");
   CHECK_INT(finding->count, 1);
 }
+
+static void stepping(td_builder *b) {
+  td_ref out = td_output(b, "out", TD_I64);
+  td_store(out, 0);
+  TD_FOR(b, n, 0, td_scalar(b, "end", TD_I64), td_scalar(b, "step", TD_I64)) td_store(out, td_add(td_load(out), n));
+}
+
+TEST(checked, a_step_below_one_fails_in_both_modes_unless_the_loop_is_from_n_to_n) {
+  td_arg out = td_bind("out", zeros(TD_I64, 1));
+  CHECK_CLEAN(stepping, out, td_bind("end", 9), td_bind("step", 1));
+  CHECK_CLEAN(stepping, out, td_bind("end", -9), td_bind("step", 2));
+  CHECK_CLEAN(stepping, out, td_bind("end", 0), td_bind("step", 0));
+  for (int end = -9; end <= 9; end += 18)
+    for (int step = -3; step <= 0; step += 3) {
+      const td_arg *args = td_args(out, td_bind("end", end), td_bind("step", step));
+      CHECK_CONTAINS(only_finding(td_kernel_of(stepping), args, TD_FINDING_LOOP_STEP)->source, "TD_FOR");
+      CHECK_ERROR(td_call(td_kernel_of(stepping), args, ERR, .on = device_named("interp")), TD_ERR_FINDING,
+                  "loop-step");
+    }
+}
