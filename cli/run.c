@@ -4,6 +4,7 @@
 #include "cli/debugger.h"
 #include "cli/job.h"
 #include "cli/value.h"
+#include "core/array.h"
 #include "core/base/system.h"
 
 static const cli_option options[] = {
@@ -60,7 +61,8 @@ static void print_findings(const td_findings *findings) {
 
 static void print_outputs(const cli_job *job, FILE *to) {
   for (const cli_output *output = job->outputs; output < job->outputs + job->output_count; output++) {
-    const char *type = cli_array_type(output->array);
+    const char *type = td_arena_format(&cli_arena, "%s%s", td_dtype_name(output->array->dtype),
+                                       td_array_shape_text(output->array).text);
     if (output->path) fprintf(stderr, "%s: %s -> %s\n", output->name, type, output->path);
     else fprintf(to, "%s: %s\n%s\n", output->name, type, cli_array_text(output->array));
   }

@@ -1,7 +1,6 @@
 #include "cli/value.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -200,14 +199,6 @@ td_array *cli_read_array(const char *name, const char *text, uint64_t seed, cli_
   cli_check(status);
   cli_note_input(text, CLI_ARRAY_FILE, name);
   return array;
-}
-
-const char *cli_array_type(const td_array *array) {
-  td_text text = {.arena = &cli_arena};
-  td_append(&text, "%s[", td_dtype_name(array->dtype));
-  for (int axis = 0; axis < array->rank; axis++) td_append(&text, "%s%" PRId64, axis ? ", " : "", array->shape[axis]);
-  td_append(&text, "]");
-  return text.data;
 }
 
 const char *cli_array_text(const td_array *array) {

@@ -14,8 +14,6 @@ bool cli_is_recipe(const char *text);
 td_array *cli_read_array(const char *name, const char *text, uint64_t seed, cli_job_needs needs);
 /* Zeros of the dtype and shape of `like`. */
 td_array *cli_zeros(const td_array *like, cli_job_needs needs);
-/* "f16[128, 64]" */
-const char *cli_array_type(const td_array *array);
 /* A dense host array as NumPy would print it. */
 const char *cli_array_text(const td_array *array);
 

@@ -5,6 +5,7 @@
 #include "core/base/guard.h"
 #include "core/base/integer.h"
 #include "core/ir/shorthand.h"
+#include "interp/findings.h"
 #include "tools/diff/bounds/twins.h"
 #include "tools/diff/comparison.h"
 #include "tools/diff/elements.h"
@@ -74,10 +75,12 @@ static td_status rehearse(search *s, const td_ir *ir, td_binding binding, const 
 static td_status find_writer(search *s, td_error *err) {
   const td_comparison *c = s->outer;
   td_ir *ir = td_private_form(c);
-  td_node **twins = TD_NEW(c->arena, td_node *, ir->node_count), **nodes = td_list_nodes(ir);
+  int count;
+  td_node **twins = TD_NEW(c->arena, td_node *, ir->node_count), **nodes = td_nodes_in_order(ir, &count);
   s->nodes = TD_NEW(c->arena, td_node *, ir->node_count);
   td_node *point = with(ir, TD_OP_ADD, make_point_number(ir), 1);
-  for (td_node *node; (node = *nodes); nodes++) {
+  for (int n = 0; n < count; n++) {
+    td_node *node = nodes[n];
     s->nodes[node->id] = node;
     if (node->op == TD_OP_ARRAY && node->attrs.index == s->operand)
       twins[node->id] = td_twin_memory(ir, node, TD_I64, NULL);
@@ -162,10 +165,11 @@ static bool is_logged(const td_node *node, const bool *logged) {
 /* The kernel with its logs, or NULL if they do not fit in a signature. A reduction axis is no longer split. */
 static td_ir *with_logs(search *s) {
   td_ir *ir = td_private_form(s->outer);
-  td_node **nodes = td_list_nodes(ir);
+  int count;
+  td_node **nodes = td_nodes_in_order(ir, &count);
   bool *logged = TD_NEW(ir->arena, bool, ir->node_count);
   unsigned kinds = 1u << TRAIL;
-  for (td_node **node = nodes; *node; node++)
+  for (td_node **node = nodes; node < nodes + count; node++)
     if ((logged[(*node)->id] = is_logged(*node, logged))) kinds |= 1u << (*node)->type.dtype;
   if (2 * (ir->signature->operand_count + __builtin_popcount(kinds)) > TD_MAX_OPERANDS) return NULL;
 
@@ -173,7 +177,8 @@ static td_ir *with_logs(search *s) {
   for (int kind = 0; kind < TD_DTYPE_COUNT; kind++)
     if (kinds >> kind & 1) logs[kind] = new_log(s, ir, kind);
   td_node *is_wanted = with(ir, TD_OP_EQ, make_point_number(ir), s->point);
-  for (td_node *node; (node = *nodes); nodes++) {
+  for (int n = 0; n < count; n++) {
+    td_node *node = nodes[n];
     if (node->op == TD_OP_FOR) node->attrs.flags &= ~(uint32_t)TD_FLAG_REDUCTION;
     if (node->op == TD_OP_SCRATCH) node->attrs.combine = TD_OP_NONE;
     if (!logged[node->id]) continue;
@@ -243,7 +248,7 @@ static bool find_first_difference(search *s) {
     if (loop_around(node)) td_append(s->out, ", at index %" PRId64 " of its loop", tagged >> ID_BITS);
     td_append(s->out, "\n    %" PRId64 " of its %" PRId64 " elements %s; ", failed, count,
               is_wrong ? "are wrong" : "do");
-    td_append_coords(s->out, &in_tile);
+    td_append(s->out, "%s", td_coords_text(c->arena, &in_tile, "[]"));
     td_append_element(s->out, c, s->logs[dtype], &first);
     return true;
   }
@@ -280,10 +285,8 @@ static td_status investigate(td_arena *arena, void *user, td_error *err) {
   if (s->outer->call.signature->operand_count == TD_MAX_OPERANDS) return TD_OK;
   td_status status = find_writer(s, err);
   if (status || !s->writer) return status;
-  td_append(s->out, "  grid point ");
-  td_append_coords(s->out, &s->report->point);
-  td_append(s->out, " wrote %s element, by the %s\n", s->verdict == TD_WRONG ? "the worst" : "such an",
-            td_op_text(arena, s->writer));
+  td_append(s->out, "  grid point %s wrote %s element, by the %s\n", td_coords_text(arena, &s->report->point, "[]"),
+            s->verdict == TD_WRONG ? "the worst" : "such an", td_op_text(arena, s->writer));
 
   bool is_whole = false;
   if ((status = size_logs(s, &is_whole, err)) || (!s->capacity[TRAIL] && !is_whole)) return status;

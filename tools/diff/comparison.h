@@ -78,7 +78,6 @@ td_status td_write_reproducer(const td_comparison *c, const char *report, const 
 
 /* report.c */
 
-void td_append_coords(td_text *out, const td_coords *coords);
 /* "dot at gemm.c:12" */
 const char *td_op_text(td_arena *arena, const td_node *node);
 /* Why the modes need not agree to the bit, or NULL. */

@@ -5,15 +5,10 @@
 
 #include "core/base/error.h"
 #include "core/ir/text/print.h"
+#include "interp/findings.h"
 #include "tools/diff/bounds/bounds.h"
 #include "tools/diff/comparison.h"
 #include "tools/diff/elements.h"
-
-void td_append_coords(td_text *out, const td_coords *coords) {
-  td_append(out, "[");
-  for (int axis = 0; axis < coords->rank; axis++) td_append(out, "%s%" PRId64, axis ? ", " : "", coords->at[axis]);
-  td_append(out, "]");
-}
 
 const char *td_op_text(td_arena *arena, const td_node *node) {
   td_text out = {.arena = arena};
@@ -76,8 +71,7 @@ static void append_output(const td_comparison *c, int operand, const td_diff_out
   td_append(out, "\n");
   if (o->failed) td_append(out, "    where: %s\n", o->pattern);
   for (int i = 0; i < o->worst_count; i++) {
-    td_append(out, "    ");
-    td_append_coords(out, &o->worst[i].index);
+    td_append(out, "    %s", td_coords_text(c->arena, &o->worst[i].index, "[]"));
     td_append_element(out, c, operand, &o->worst[i]);
   }
 }

@@ -8,9 +8,9 @@
 
 struct td_error_flow {
   td_bounds bounds;
-  td_node **nodes;
-  bool *may_differ; /* by node id; of a WRITE or an UPDATE, this is about what it gives, not what it stores */
-  td_node **twins;  /* by the id of an ARRAY, a SCRATCH or a WINDOW */
+  td_node **nodes, **end; /* in program order, before any was added */
+  bool *may_differ;       /* by node id; of a WRITE or an UPDATE, this is about what it gives, not what it stores */
+  td_node **twins;        /* by the id of an ARRAY, a SCRATCH or a WINDOW */
   const td_node *aliases[TD_MAX_OPERANDS]; /* by input: the ARRAY of the output that shares its memory */
 };
 
@@ -123,33 +123,35 @@ td_error_flow *td_find_error_flow(td_ir *ir, bool derive, td_known_order device)
   td_error_flow *flow = TD_NEW(ir->arena, td_error_flow, 1);
   *flow = (td_error_flow){
       .bounds = {.ir = ir, .dtype = TD_F32, .device = device, .of = TD_NEW(ir->arena, td_node *, ir->node_count)},
-      .nodes = td_list_nodes(ir),
       .may_differ = TD_NEW(ir->arena, bool, ir->node_count),
       .twins = TD_NEW(ir->arena, td_node *, ir->node_count)};
+  int count;
+  flow->nodes = td_nodes_in_order(ir, &count);
+  flow->end = flow->nodes + count;
   TD_EACH(node, &ir->top) {
     const td_operand *operand = node->op == TD_OP_ARRAY ? &ir->signature->operands[node->attrs.index] : NULL;
     if (operand && operand->is_output && operand->alias >= 0) flow->aliases[operand->alias] = node;
   }
   for (bool is_spreading = derive; is_spreading;) {
     is_spreading = false;
-    for (td_node **node = flow->nodes; *node; node++) is_spreading |= spread(flow, *node);
+    for (td_node **node = flow->nodes; node < flow->end; node++) is_spreading |= spread(flow, *node);
   }
-  for (td_node **node = flow->nodes; *node; node++)
+  for (td_node **node = flow->nodes; node < flow->end; node++)
     if (has(flow, *node) && (*node)->type.dtype == TD_F64) flow->bounds.dtype = TD_F64;
   return flow;
 }
 
 const td_node *td_find_steering(const td_error_flow *flow) {
-  td_node **node = flow->nodes;
-  while (*node && !is_steered(flow, *node)) node++;
-  return *node;
+  for (td_node **node = flow->nodes; node < flow->end; node++)
+    if (is_steered(flow, *node)) return *node;
+  return NULL;
 }
 
 bool td_propagate_bounds(td_error_flow *flow, int twins[TD_MAX_OPERANDS]) {
   td_ir *ir = flow->bounds.ir;
   for (int i = 0; i < TD_MAX_OPERANDS; i++) twins[i] = -1;
   for (int with_error = 1; with_error >= 0; with_error--)
-    for (td_node **node = flow->nodes; *node; node++) {
+    for (td_node **node = flow->nodes; node < flow->end; node++) {
       td_node *array = *node;
       if (array->op != TD_OP_ARRAY || !ir->signature->operands[array->attrs.index].is_output) continue;
       if (has(flow, array) != with_error) continue;
@@ -158,6 +160,6 @@ bool td_propagate_bounds(td_error_flow *flow, int twins[TD_MAX_OPERANDS]) {
       flow->twins[array->id] = td_twin_memory(ir, array, flow->bounds.dtype, NULL);
       twins[array->attrs.index] = flow->twins[array->id]->attrs.index;
     }
-  for (td_node **node = flow->nodes; *node; node++) track(flow, ir, *node);
+  for (td_node **node = flow->nodes; node < flow->end; node++) track(flow, ir, *node);
   return true;
 }

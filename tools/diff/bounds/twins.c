@@ -1,11 +1,5 @@
 #include "tools/diff/bounds/twins.h"
 
-td_node **td_list_nodes(const td_ir *ir) {
-  td_node **nodes = TD_NEW(ir->arena, td_node *, ir->node_count + 1), **next = nodes;
-  TD_WALK(node, &ir->top) *next++ = node;
-  return nodes;
-}
-
 void td_go_beside(td_ir *ir, td_node *node) {
   td_go_after(ir, node);
   ir->at.origin = NULL;

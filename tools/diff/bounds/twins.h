@@ -5,9 +5,8 @@
 
 #include "blockspec/blockspec.h"
 #include "core/ir/build.h"
+#include "core/ir/table.h"
 
-/* The nodes in program order, as they are now, with a NULL at the end. */
-td_node **td_list_nodes(const td_ir *ir);
 /* As td_go_after, but what is made is no part of that node: no order of sums applies to it. */
 void td_go_beside(td_ir *ir, td_node *node);
 /* The same op and attributes as `node`, in another dtype. The caller then replaces arguments. */
