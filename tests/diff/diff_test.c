@@ -124,7 +124,7 @@ static void invert_noise(td_builder *b) {
   td_val x = td_load(td_input(b, "x", TD_F32, .shape = td_dims(32, ROW), .block = td_dims(32, ROW)));
   td_val mean = td_div(td_sum(x, .axes = td_axes(1), .keep_dims = true), ROW);
   td_val noise = td_sum(td_sub(x, mean), .axes = td_axes(1));
-  td_val inverse = td_div(1, noise);
+  td_val inverse = td_div(td_param(b, "numerator", 1), noise);
   td_store(td_output(b, "out", TD_F32, .shape = td_dims(32), .block = td_dims(32)), inverse);
 }
 
@@ -145,6 +145,22 @@ MODE_TEST_IN(diff, settles_elements_with_no_bound_in_the_order_of_the_device, IN
   CHECK_OK(td_diff(td_kernel_of(invert_noise), args, ERR, IN_THIS_MODE, .report = report));
   CHECK_INT((*report)->outputs[0]->unequal, 0);
   CHECK_INT((*report)->outputs[0]->unbounded, 0);
+}
+
+MODE_TEST_IN(diff, a_reference_settles_its_own_trace_and_no_other, IN_DEVICES) {
+  td_resolved *own = test_alloc(sizeof *own), *other = test_alloc(sizeof *other);
+  td_kernel *kernel = td_kernel_of(invert_noise);
+  td_arg x = td_bind("x", NORMAL(TD_F32, 32, ROW));
+  td_call_options on = {.size = sizeof on, .on = test_device()};
+  CHECK_OK(td_resolve(kernel, td_args(x), &on, TD_TO_TUNE, own, ERR));
+  CHECK_OK(td_resolve(kernel, td_args(x, td_bind("numerator", 2)), &on, TD_TO_TUNE, other, ERR));
+  td_reference *reference;
+  CHECK_OK(td_reference_new(own, 0, &reference, ERR));
+  test_defer(free_reference, reference);
+  for (own->config.warps = 1; own->config.warps <= 2; own->config.warps++)
+    CHECK_OK(td_reference_check(reference, own, ERR));
+  CHECK_ERROR(td_reference_check(reference, other, ERR), TD_ERR_UNSUPPORTED, "");
+  CHECK(td_reference_was_inconclusive(reference));
 }
 
 TEST(diff, a_tolerance_of_zero_allows_nothing) {

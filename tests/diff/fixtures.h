@@ -6,6 +6,7 @@
 #include "tandem/diff.h"
 #include "tandem/kernel.h"
 #include "tests/support/modes.h"
+#include "tools/diff/diff.h"
 
 /* Dense, in a bell of variance 1 around `mean`, with the same bits on any machine. It lasts until the case ends. */
 static inline td_array *normal_array(td_dtype dtype, double mean, int rank, const int64_t *shape) {
@@ -22,6 +23,7 @@ static inline td_array *normal_array(td_dtype dtype, double mean, int rank, cons
 }
 #define NORMAL(dtype, ...) normal_array(dtype, 0, TD_SHAPE(__VA_ARGS__))
 
+static inline void free_reference(void *reference) { td_reference_free(reference); }
 static inline void free_report(void *report) { td_diff_report_free(*(td_diff_report **)report); }
 
 /* A place for one report, which is freed when the case ends. */

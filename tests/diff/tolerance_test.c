@@ -2,11 +2,8 @@
    same kernel, picked by the parameter "twist". */
 #include "core/base/integer.h"
 #include "tests/diff/fixtures.h"
-#include "tools/diff/diff.h"
 
 typedef enum twist { PLAIN, BACKWARDS, DROPS_A_STEP, ONE_ELEMENT_OFF, SKIPS_A_STORE } twist;
-
-static void free_reference(void *reference) { td_reference_free(reference); }
 
 static td_resolved *resolved(td_kernel *kernel, const td_arg *args, twist t) {
   td_arg all[8] = {td_bind("twist", (int)t)};
