@@ -75,11 +75,11 @@ static td_device *gpu_at(int index) {
   return device;
 }
 
-/* It is slow, so it gets the first rows alone. */
+/* The simulator is slow, so it gets the first rows alone. */
 static td_device *stand_in_for_a_gpu(job *prelu, job *gemm) {
   td_device *device;
-  if (td_device_open("sim:sm_90a", &device, NULL) && td_device_open("opencl", &device, NULL)) return NULL;
-  printf("No GPU was found, so %s stands in for one, on smaller arrays.\n", td_device_describe(device)->mode);
+  check(td_device_open("sim:sm_90a", &device, &err));
+  puts("No GPU was found, so a simulated H100 runs that code, on smaller arrays.");
   prelu->inputs[0].shape[0] = 1;
   gemm->inputs[0].shape[0] = gemm->inputs[1].shape[0] = 128;
   return device;
@@ -116,7 +116,6 @@ int main(void) {
 
   puts("\nThe interpreter predicts the bits of the generated code.");
   gpu = gpu_at(0) ? gpu_at(0) : stand_in_for_a_gpu(&prelu, &gemm);
-  if (!gpu) puts("There is no device to show that on.");
   for (int n = 1; gpu; gpu = gpu_at(n++))
     for (int i = 0; i < 2; i++) passed &= predict(jobs[i], gpu);
   for (int i = 0; i < 2; i++) td_array_free(&jobs[i]->inputs[0]), td_array_free(&jobs[i]->inputs[1]);

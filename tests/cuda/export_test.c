@@ -227,6 +227,11 @@ TEST(export, its_header_shows_the_views_that_an_operator_planned) {
 
 static void print_one(td_builder *b) { td_print(b, "one"); }
 
+static void read_block_3(td_builder *b) {
+  td_ref x = td_input(b, "x", TD_F32, .shape = td_dims(td_size(b, "n")), .block = td_dims(4), .index = td_dims(3));
+  td_store(td_output(b, "out", TD_F32, .shape = td_dims(4), .block = td_dims(4)), td_load(x));
+}
+
 TEST(export, a_refusal_writes_nothing) {
   td_kernel *kernel = td_kernel_of(add_one);
   const td_arg *args = td_args(td_bind("x", counting(NULL, 8)));
@@ -243,6 +248,7 @@ TEST(export, a_refusal_writes_nothing) {
   CHECK_ERROR(td_export(kernel, args, path, ERR, .targets = "hopper"), TD_ERR_ARGUMENT, "is no target");
   CHECK_ERROR(td_export(kernel, args, path, ERR, .tuning = test_path("absent")), TD_ERR_FILE, "absent");
   CHECK_ERROR(td_export(td_kernel_of(print_one), NULL, path, ERR), TD_ERR_UNSUPPORTED, "prints or asserts");
+  CHECK_ERROR(td_export(td_kernel_of(read_block_3), args, path, ERR), TD_ERR_ARGUMENT, "outside");
   CHECK(access(test_path("k.h"), F_OK) && access(test_path("k.c"), F_OK));
 }
 

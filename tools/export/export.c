@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "blockspec/proofs.h"
 #include "core/base/error.h"
 #include "core/base/file.h"
 #include "core/base/guard.h"
@@ -225,6 +226,7 @@ static td_status gather_and_write(td_arena *arena, void *user, td_error *err) {
   const char *paths[] = {td_arena_format(arena, "%s.h", g->path), td_arena_format(arena, "%s.c", g->path)};
   td_status status = check_replaceable(paths[0], err);
   if (!status) status = check_replaceable(paths[1], err);
+  if (!status) status = td_check_windows(g->call.instance->bound, &g->call.binding, err);
   if (!status) status = add_targets(g, err);
   if (status) return status;
   if (g->e.left_out)
