@@ -15,13 +15,13 @@ from torch.fx import GraphModule
 
 import tandem as td
 
-from ._graph import add_host_work, by_name, mark_recomputed, may_overflow
+from ._graph import add_host_work, by_name, mark_recomputed, may_overflow, save_sums
 from ._program import compile_graph
 
 # Ops that PyTorch can spell with those that have rules. Any other stays whole, so that PyTorch runs it as one kernel.
 _DECOMPOSED = """
-    addcdiv addcmul addmv addr alias_copy aminmax binary_cross_entropy binary_cross_entropy_backward
-    binary_cross_entropy_with_logits celu count_nonzero deg2rad diagonal_copy dot elu elu_backward expand_copy eye frac
+    addcdiv addcmul addmv addr alias_copy aminmax binary_cross_entropy_backward
+    binary_cross_entropy_with_logits celu count_nonzero deg2rad diagonal_copy dot elu elu_backward expand_copy eye
     gelu_backward glu hardshrink hardsigmoid hardsigmoid_backward hardswish hardswish_backward hardtanh_backward
     heaviside huber_loss huber_loss_backward isneginf isposinf leaky_relu_backward lerp linalg_vector_norm linspace
     log_sigmoid_backward log_sigmoid_forward logaddexp logaddexp2 logit logit_backward logsumexp masked_fill mish
@@ -29,7 +29,7 @@ _DECOMPOSED = """
     native_group_norm native_group_norm_backward native_layer_norm_backward norm permute_copy rad2deg rsub
     sigmoid_backward silu_backward sinc smooth_l1_loss smooth_l1_loss_backward soft_margin_loss
     soft_margin_loss_backward softplus softplus_backward softshrink special_entr special_xlog1py squeeze_copy std
-    std_mean t_copy tanh_backward threshold threshold_backward trace transpose_copy tril triu unsqueeze_copy vdot xlogy
+    std_mean t_copy tanh_backward trace transpose_copy tril triu unsqueeze_copy vdot xlogy
     _fused_rms_norm _fused_rms_norm_backward _log_softmax_backward_data _native_batch_norm_legit
     _native_batch_norm_legit_functional _native_batch_norm_legit_no_training _prelu_kernel_backward
     _softmax_backward_data
@@ -38,7 +38,8 @@ _DECOMPOSED = """
 
 def _decompose(op: OpOverload, decomposition: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """An op with a number beyond its dtype stays whole, for PyTorch to take or refuse."""
-    if isinstance(args[0], torch.Tensor) and may_overflow(op, by_name(op, args, kwargs), args[0].dtype):
+    dtype = kwargs.get("dtype") or getattr(args[0], "dtype", None)
+    if dtype and may_overflow(op, by_name(op, args, kwargs), dtype):
         return NotImplemented
     return decomposition(*args, **kwargs)
 
@@ -49,8 +50,9 @@ def _decompositions() -> dict[Any, Callable[..., Any]]:
     return {op: functools.partial(_decompose, op, decomposition) for op, decomposition in table.items()}
 
 
-def _partition(*args: Any, **kwargs: Any) -> tuple[GraphModule, GraphModule]:
-    forward, backward = min_cut_rematerialization_partition(*args, **kwargs)
+def _partition(joint: GraphModule, *args: Any, **kwargs: Any) -> tuple[GraphModule, GraphModule]:
+    save_sums(joint.graph)
+    forward, backward = min_cut_rematerialization_partition(joint, *args, **kwargs)
     mark_recomputed(forward.graph, backward.graph)
     return forward, backward
 

@@ -10,6 +10,7 @@ import torch
 from torch._ops import OpOverload
 from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.utils.checkpoint import CheckpointPolicy
 
 from ._pointwise import ARITHMETIC, PREDICATES
 from ._rules import RULES
@@ -20,7 +21,7 @@ _OTHER_VIEWS = frozenset({"_unsafe_view", "unsafe_split", "unsafe_split_with_siz
 _DIVISIONS = frozenset({"div", "floor_divide", "remainder", "fmod"})
 # Ops in which an operand's last bit can decide much more than the result's: they jump, end their domain, or cancel.
 _STEEP = {"floor", "ceil", "trunc", "round", "sign", "sgn", "floor_divide", "remainder", "fmod"}
-_STEEP |= {"asin", "acos", "atanh", "var"}
+_STEEP |= {"asin", "acos", "atanh", "var", "threshold"}
 # The numbers that ATen converts without a check, so that they wrap around or become infinite.
 _UNCHECKED_NUMBERS = frozenset({"self", "other"})
 
@@ -47,6 +48,10 @@ def may_view(node: Node) -> bool:
     return isinstance(node.target, OpOverload) and (node.target.is_view or name_of(node) in _OTHER_VIEWS)
 
 
+def needs_strides(node: Node) -> bool:
+    return may_view(node) or "as_strided" in name_of(node)
+
+
 def readers_of(node: Node) -> list[Node]:
     """The nodes that use a node's elements, through views too."""
     users = [user for user in node.users if not isinstance(example_of(user), torch.SymInt)]
@@ -62,20 +67,28 @@ def by_name(op: OpOverload, args: Any, kwargs: Any) -> dict[str, Any]:
 
 def may_overflow(op: OpOverload, given: dict[str, Any], dtype: torch.dtype) -> bool:
     """Whether a bound, a factor or a fill may lie beyond the dtype. Each op and device has its own answer to that."""
-    numbers = (x.name for x in op._schema.arguments if "number" in str(x.type) and x.name not in _UNCHECKED_NUMBERS)
+    numbers = [x.name for x in op._schema.arguments if "number" in str(x.type) and x.name not in _UNCHECKED_NUMBERS]
+    if op is torch.ops.aten.masked_fill.Tensor:
+        return not _holds(dtype, _limits(given["value"].dtype).max)
     return not all(_holds(dtype, given[name]) for name in numbers)
 
 
+def _limits(dtype: torch.dtype) -> torch.finfo | torch.iinfo:
+    if dtype.is_floating_point or dtype.is_complex:
+        return torch.finfo(dtype)
+    return torch.iinfo(torch.int8 if dtype == torch.bool else dtype)
+
+
 def _holds(dtype: torch.dtype, number: Any) -> bool:
-    if number is None or isinstance(number, complex) or dtype == torch.bool or dtype.is_complex:
+    if number is None or isinstance(number, complex) or dtype == torch.bool:
         return True
-    limits = torch.finfo(dtype) if dtype.is_floating_point else torch.iinfo(dtype)
+    limits = _limits(dtype)
     if not isinstance(number, int | float):
         return limits.max >= torch.iinfo(torch.int64).max
     return limits.min <= number <= limits.max or (dtype.is_floating_point and not math.isfinite(number))
 
 
-# Narrow floats
+# One value for all readers
 
 
 def must_round(node: Node) -> bool:
@@ -91,6 +104,13 @@ def must_round(node: Node) -> bool:
     is_exponent = name_of(reader) == "pow" and isinstance(reader.args[1], Node)
     is_steep = name_of(reader) in _STEEP or is_exponent or reader.kwargs.get("rounding_mode") is not None
     return is_steep or getattr(example_of(reader), "dtype", None) != dtype
+
+
+def save_sums(joint: Graph) -> None:
+    """Another kernel may add in another order, so the backward graph repeats a sum only if a checkpoint says so."""
+    for node in joint.nodes:
+        if name_of(node) in ("sum", "mean", "var"):
+            node.meta.setdefault("recompute", CheckpointPolicy.MUST_SAVE)
 
 
 def mark_recomputed(forward: Graph, backward: Graph) -> None:

@@ -19,6 +19,8 @@ from ._tiling import STRIDED_BLOCK_ELEMENTS, Axis, choose_block
 
 _INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
 DTYPES = frozenset({torch.bool, *_INTEGERS, torch.float16, torch.bfloat16, torch.float32, torch.float64})
+# For later graphs to share. Each graph holds on to its own.
+KEPT_KERNELS = 1024
 
 
 class Instruction(NamedTuple):
@@ -30,7 +32,7 @@ class Instruction(NamedTuple):
     detail: Any
 
 
-class Operand(NamedTuple):
+class Window(NamedTuple):
     dtype: torch.dtype
     varies: tuple[bool, ...]  # along each axis
 
@@ -40,8 +42,8 @@ class Recipe:
     """All that a fused kernel's code depends on."""
 
     axes: tuple[Axis, ...]
-    inputs: tuple[Operand, ...]
-    outputs: tuple[Operand, ...]
+    inputs: tuple[Window, ...]
+    outputs: tuple[Window, ...]
     instructions: tuple[Instruction, ...]
     results: tuple[int, ...]
 
@@ -150,7 +152,7 @@ class _Body:
                 sides[n] //= 2
         return [side if axis.side else None for side, axis in zip(sides, self.axes, strict=True)]
 
-    def _spec(self, operand: Operand, is_output: bool = False) -> dict[str, Any]:
+    def _spec(self, operand: Window, is_output: bool = False) -> dict[str, Any]:
         shape, block, index = [], [], []
         for n, varies in enumerate(operand.varies):
             counts_parts = is_output and self.axes[n].is_cut
@@ -193,7 +195,7 @@ def _input_names(count: int) -> list[str]:
     return [f"in{n}" for n in range(count)]
 
 
-@functools.cache
+@functools.lru_cache(KEPT_KERNELS)
 def _fused_kernel(recipe: Recipe) -> td.Kernel:
     def body(*arrays: td.Operand) -> list[td.Ref]:
         return _Body(recipe, arrays).outputs
@@ -201,7 +203,7 @@ def _fused_kernel(recipe: Recipe) -> td.Kernel:
     return td.jit(body, name=_name("fused", recipe.instructions), inputs=_input_names(len(recipe.inputs)))
 
 
-@functools.cache
+@functools.lru_cache(KEPT_KERNELS)
 def _gemm_kernel(instructions: tuple[Instruction, ...], extras: int, dtype: torch.dtype) -> td.Kernel:
     def epilogue(product: td.Value, *inputs: td.Value) -> td.Value:
         return _run(instructions, lambda op, detail: product if op == "product" else inputs[detail])[-1].astype(dtype)
@@ -226,7 +228,7 @@ def fused_launch(group: Group, hint: Hint) -> Launch:
         group = group.over((1,), (), lambda _: [1])
     instructions, results, loads, scalars = _instructions(rewrite(group.stores.values(), _spelled_out))
     inputs, outputs = (
-        tuple(Operand(view.memory.dtype, tuple(stride != 0 for stride in view.strides)) for view in views)
+        tuple(Window(view.memory.dtype, tuple(stride != 0 for stride in view.strides)) for view in views)
         for views in (loads, group.stores)
     )
     recipe = Recipe(choose_block(group, hint), inputs, outputs, instructions, results)

@@ -5,13 +5,25 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 
-from ._terms import NARROW_FLOATS, Operand, Term, Unsupported, apply, cast, constant, number_of, select, sign_bit
+from ._terms import (
+    NARROW_FLOATS,
+    Term,
+    TermLike,
+    Unsupported,
+    apply,
+    cast,
+    constant,
+    number_of,
+    select,
+    sign_bit,
+    views_of,
+)
 
-Rule = Callable[..., Term]
+Rule = Callable[..., Any]
 SomeRule = TypeVar("SomeRule", bound=Rule)
 
 # Ops whose operands take the result's dtype, by name. Keyword-only arguments come as they are, and `dtype` with them.
@@ -26,7 +38,7 @@ ON_CPU: dict[str, Rule] = {}
 _NORMAL_TAIL = (-0.0003202167, 0.0058244206, -0.048227675, -0.46413356, -1.1491704, -1.000121)
 
 
-def _rule(*names: str, table: dict[str, Rule] = ARITHMETIC) -> Callable[[SomeRule], SomeRule]:
+def rule_for(*names: str, table: dict[str, Rule] = ARITHMETIC) -> Callable[[SomeRule], SomeRule]:
     def register(rule: SomeRule) -> SomeRule:
         table.update(dict.fromkeys(names, rule))
         return rule
@@ -38,6 +50,8 @@ def keeps_precision(name: str, place: int, is_on_cpu: bool) -> bool:
     """Whether ATen takes a number or a 0-d tensor beside narrow floats as an f32. Most of its ops round it first."""
     if name in ("mul", "div", "true_divide", "floor_divide", "leaky_relu"):
         return place == 1 or (name != "floor_divide" and not is_on_cpu)
+    if name in ("threshold", "threshold_backward"):
+        return is_on_cpu
     return name in ("add", "sub", "atan2") and not is_on_cpu
 
 
@@ -85,12 +99,12 @@ PREDICATES |= {f"logical_{name}": functools.partial(_logical, name) for name in 
 PREDICATES |= {f"is{name}": functools.partial(_classify, f"is_{name}") for name in ("nan", "inf", "finite")}
 
 
-def quick(op: str, dtype: torch.dtype, *operands: Operand) -> Term:
+def quick(op: str, dtype: torch.dtype, *operands: TermLike) -> Term:
     """The hardware's own form of an op, if the result is narrow enough to hide the few ULPs of f32 that it is off."""
     return apply(f"{op}_approx" if dtype in NARROW_FLOATS else op, *operands)
 
 
-@_rule("exp")
+@rule_for("exp")
 def _exp(x: Term, *, dtype: torch.dtype) -> Term:
     """The quick form gives 0 below 2^-126, where bf16 still has numbers."""
     return apply("exp", x) if dtype == torch.bfloat16 else quick("exp", dtype, x)
@@ -101,19 +115,19 @@ def _known(x: Term) -> float:
     return number_of(x.detail, x.dtype) if x.op == "constant" else math.nan
 
 
-@_rule("add")
+@rule_for("add")
 def _add(x: Term, y: Term, alpha: Term, *, dtype: torch.dtype) -> Term:
     if _known(alpha) == 1:
         return x + y
     return apply("fma", y, alpha, x) if dtype.is_floating_point else x + y * alpha
 
 
-@_rule("sub")
+@rule_for("sub")
 def _sub(x: Term, y: Term, alpha: Term, *, dtype: torch.dtype) -> Term:
-    return x - y if _known(alpha) == 1 else _add(x, y, -alpha, dtype=dtype)
+    return x - y if _known(alpha) == 1 else _add(x, y, 0 - alpha, dtype=dtype)
 
 
-@_rule("remainder")
+@rule_for("remainder")
 def _remainder(x: Term, y: Term, *, dtype: torch.dtype) -> Term:
     """Unlike Python's, a zero has the dividend's sign."""
     if not dtype.is_floating_point:
@@ -122,36 +136,44 @@ def _remainder(x: Term, y: Term, *, dtype: torch.dtype) -> Term:
     return select(select(y < 0, rest > 0, rest < 0), rest + y, rest)
 
 
-@_rule("copysign")
+@rule_for("copysign")
 def _copysign(x: Term, y: Term, *, dtype: torch.dtype) -> Term:
     return select(sign_bit(y), -apply("abs", x), apply("abs", x))
 
 
-@_rule("div", "true_divide")
+@rule_for("div", "true_divide")
 def _div(x: Term, y: Term, *, dtype: torch.dtype, rounding_mode: str | None = None) -> Term:
     if rounding_mode == "floor":
         return apply("floor_div", x, y)
     if not dtype.is_floating_point:
         return apply("trunc_div", x, y)
-    return apply("trunc", cast(x / y, dtype)) if rounding_mode else x / y
+    if not rounding_mode:
+        return x / y
+    is_by_scalar = not any(any(view.strides) for view in views_of([y]))
+    return apply("trunc", x / y if is_by_scalar else cast(x / y, dtype))
 
 
-@_rule("reciprocal")
+@rule_for("frac")
+def _frac(x: Term, *, dtype: torch.dtype) -> Term:
+    return x - apply("trunc", x)
+
+
+@rule_for("reciprocal")
 def _reciprocal(x: Term, *, dtype: torch.dtype) -> Term:
     return 1 / x
 
 
-@_rule("abs")
+@rule_for("abs")
 def _abs(x: Term, *, dtype: torch.dtype) -> Term:
     return apply("abs", x) if dtype.is_signed else x
 
 
-@_rule("sign", "sgn")
+@rule_for("sign", "sgn")
 def _sign(x: Term, *, dtype: torch.dtype) -> Term:
     return x if dtype == torch.bool else cast(x > 0, x.dtype) - cast(x < 0, x.dtype)
 
 
-@_rule("pow")
+@rule_for("pow")
 def _pow(x: Term, y: Term, *, dtype: torch.dtype) -> Term:
     exponent = _known(y)
     if exponent in range(5 if dtype.is_floating_point else 64):
@@ -163,13 +185,21 @@ def _pow(x: Term, y: Term, *, dtype: torch.dtype) -> Term:
     return apply({0.5: "sqrt", -0.5: "rsqrt"}[exponent], x) if abs(exponent) == 0.5 else apply("pow", x, y)
 
 
-@_rule("clamp", "hardtanh")
+@rule_for("pow", table=ON_CPU)
+def _pow_on_cpu(x: Term, y: Term, *, dtype: torch.dtype) -> Term:
+    """f16 takes no square root, which differs at -0 and at minus infinity."""
+    return apply("pow", x, y) if dtype == torch.float16 and abs(_known(y)) == 0.5 else _pow(x, y, dtype=dtype)
+
+
+@rule_for("clamp", "hardtanh")
 def _clamp(x: Term, least: Term | None = None, most: Term | None = None, *, dtype: torch.dtype) -> Term:
+    if dtype.is_floating_point and constant(math.nan, dtype) in (least, most):
+        raise Unsupported("its bound is NaN")
     x = apply("max", x, least) if least else x
     return apply("min", x, most) if most else x
 
 
-@_rule("clamp", "hardtanh", "clamp_min", table=ON_CPU)
+@rule_for("clamp", "hardtanh", "clamp_min", table=ON_CPU)
 def _clamp_on_cpu(x: Term, least: Term | None = None, most: Term | None = None, *, dtype: torch.dtype) -> Term:
     """A zero at a bound keeps its sign."""
     clamped = _clamp(x, least, most, dtype=dtype)
@@ -188,46 +218,56 @@ def _ignoring_nan(op: str, x: Term, y: Term, *, dtype: torch.dtype) -> Term:
 ARITHMETIC |= {f"f{name}": functools.partial(_ignoring_nan, name) for name in ("min", "max")}
 
 
-@_rule("log10")
+@rule_for("log10")
 def _log10(x: Term, *, dtype: torch.dtype) -> Term:
     return apply("log2", x) * math.log10(2)
 
 
-@_rule("atan")
+@rule_for("atan")
 def _atan(x: Term, *, dtype: torch.dtype) -> Term:
     return apply("atan2", x, 1)
 
 
-@_rule("atanh")
+@rule_for("atanh")
 def _atanh(x: Term, *, dtype: torch.dtype) -> Term:
     return (apply("log1p", x) - apply("log1p", -x)) * 0.5
 
 
-@_rule("relu")
+@rule_for("relu")
 def _relu(x: Term, *, dtype: torch.dtype) -> Term:
     return apply("max", x, 0)
 
 
-@_rule("leaky_relu", "_prelu_kernel")
+@rule_for("threshold")
+def _threshold(x: Term, threshold: Term, value: Term, *, dtype: torch.dtype) -> Term:
+    return select(apply("le", x, threshold), value, x)
+
+
+@rule_for("threshold_backward")
+def _threshold_backward(gradient: Term, x: Term, threshold: Term, *, dtype: torch.dtype) -> Term:
+    return select(apply("le", x, threshold), 0, gradient)
+
+
+@rule_for("leaky_relu", "_prelu_kernel")
 def _leaky_relu(x: Term, slope: Term, *, dtype: torch.dtype) -> Term:
     return select(x > 0, x, x * slope)
 
 
-def _over_one_plus_exp(numerator: Operand, x: Term, dtype: torch.dtype) -> Term:
+def _over_one_plus_exp(numerator: TermLike, x: Term, dtype: torch.dtype) -> Term:
     return quick("div", dtype, numerator, 1 + quick("exp", dtype, x))
 
 
-@_rule("sigmoid")
+@rule_for("sigmoid")
 def _sigmoid(x: Term, *, dtype: torch.dtype) -> Term:
     return _over_one_plus_exp(1, -x, dtype)
 
 
-@_rule("silu")
+@rule_for("silu")
 def _silu(x: Term, *, dtype: torch.dtype) -> Term:
     return _over_one_plus_exp(x, -x, dtype)
 
 
-@_rule("gelu")
+@rule_for("gelu")
 def _gelu(x: Term, *, dtype: torch.dtype, approximate: str = "none") -> Term:
     if approximate == "tanh":
         scale = -2 * math.sqrt(2 / math.pi)
@@ -241,6 +281,6 @@ def _gelu(x: Term, *, dtype: torch.dtype, approximate: str = "none") -> Term:
     return x * select(x > 0, 1 - tail, tail)
 
 
-@_rule("signbit", table=PREDICATES)
+@rule_for("signbit", table=PREDICATES)
 def _signbit(x: Term, *, dtype: torch.dtype) -> Term:
     return sign_bit(x) if dtype.is_floating_point else x < 0

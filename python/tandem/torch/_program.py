@@ -19,6 +19,7 @@ import tandem as td
 
 from ._builder import LONGEST_ROW
 from ._fusion import fuse
+from ._graph import example_of, needs_strides
 from ._kernels import Array, Launch, fused_launch, product_launch
 from ._lowering import Lowering
 from ._report import Fallback, Fused, GraphReport, publish
@@ -56,6 +57,13 @@ def _with_strides(tensor: torch.Tensor, strides: tuple[int, ...]) -> torch.Tenso
     return result
 
 
+def _materialized(gradient: torch.Tensor) -> torch.Tensor:
+    """Autograd may pass zeros that have no memory, or a view that is yet to be negated."""
+    if gradient._is_zerotensor():
+        return torch.zeros(gradient.shape, dtype=gradient.dtype, device=gradient.device)
+    return gradient.resolve_neg() if gradient.is_neg() else gradient
+
+
 def _tuple(items: Iterable[str]) -> str:
     items = list(items)
     return f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"
@@ -89,18 +97,22 @@ class _Program:
         self._lowering = lowering = Lowering(module.graph, hints)
         self._order = {node: n for n, node in enumerate(module.graph.nodes)}
         self._names: dict[str, Any] = {"math": math, "torch": torch, "with_strides": _with_strides}
-        self._names |= {"empty": torch.empty_strided, "view": _reinterpret_tensor}
+        self._names |= {"empty": torch.empty_strided, "view": _reinterpret_tensor, "materialized": _materialized}
         self._lines: list[str] = []
         self._entries: list[Fused | Fallback] = []
         self._launches: list[tuple[Launch, torch.device]] = []
 
         steps = fuse(lowering.steps, lowering.hint)
         last_use = {buffer: n for n, step in enumerate(steps) for buffer in (*step.writes, *step.reads)}
-        # The graph's views rest on the strides that tracing promised. Only the caller takes a tensor as it comes.
-        self._read = {buffer for step in steps[:-1] for buffer in step.reads}
-        self._read |= {x.view.memory for step in steps if isinstance(step, Call) for x in step.aliases}
-        if kind == "backward":  # Dynamo's guards hold the inputs of the others to their strides.
+        # Kernels and views rest on the strides that tracing promised. PyTorch's other ops take a tensor as it comes.
+        self._viewed = {
+            x for step in steps if not isinstance(step, Call) or needs_strides(step.node) for x in step.reads
+        }
+        self._viewed |= {x.view.memory for step in steps if isinstance(step, Call) for x in step.aliases}
+        if kind == "backward":  # Dynamo's guards check the inputs of the other graphs.
             for buffer in lowering.inputs:
+                if buffer in self._viewed and buffer.name.startswith("_tangents"):
+                    self._lines.append(f"{buffer.name} = materialized({buffer.name})")
                 self._hold_to_strides(buffer)
         for n, step in enumerate(steps):
             if isinstance(step, Call):
@@ -212,11 +224,11 @@ class _Program:
             value = f"{self._global('op', node.target)}({', '.join(arguments)})"
         self._lines.append(f"{name} = {value}")
         self._hold_to_strides(step.buffer)
-        if step.reason and _holds_tensors([node.meta.get("val"), *(x.meta.get("val") for x in step.inputs)]):
+        if step.reason and _holds_tensors([example_of(x) for x in (node, *step.inputs)]):
             self._entries.append(Fallback(str(node.target), step.reason))
 
     def _hold_to_strides(self, buffer: Buffer) -> None:
-        if buffer in self._read and buffer.strides and self._lowering.is_known(*buffer.strides):
+        if buffer in self._viewed and buffer.strides and self._lowering.is_known(*buffer.strides):
             name, strides = buffer.name, _sizes(buffer.strides)
             self._lines.append(f"if {name}.stride() != {strides}: {name} = with_strides({name}, {strides})")
 

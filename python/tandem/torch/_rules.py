@@ -7,14 +7,14 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import torch
 
 from ._builder import LONGEST_ROW, Builder, Value
-from ._pointwise import quick
+from ._pointwise import Rule, quick, rule_for
 from ._sizes import Sizes, dense_strides, product
 from ._steps import Product
 from ._terms import (
@@ -43,18 +43,9 @@ class Result:
 
 
 Axes: TypeAlias = int | Sequence[int] | None
-Rule = Callable[..., Term | tuple[Term, ...]]
-SomeRule = TypeVar("SomeRule", bound=Rule)
 RULES: dict[str, Rule] = {}
 PRODUCTS = frozenset({"mm", "bmm", "addmm", "baddbmm"})
-
-
-def _rule(*names: str) -> Callable[[SomeRule], SomeRule]:
-    def register(rule: SomeRule) -> SomeRule:
-        RULES.update(dict.fromkeys(names, rule))
-        return rule
-
-    return register
+_rule = functools.partial(rule_for, table=RULES)
 
 
 def promoted(x: Any, dtype: torch.dtype, sizes: Sizes) -> Term:

@@ -62,37 +62,37 @@ class Term:
     args: tuple[Term, ...]
     detail: Any
 
-    def __add__(self, other: Operand) -> Term:
+    def __add__(self, other: TermLike) -> Term:
         return apply("add", self, other)
 
-    def __sub__(self, other: Operand) -> Term:
+    def __sub__(self, other: TermLike) -> Term:
         return apply("sub", self, other)
 
-    def __rsub__(self, other: Operand) -> Term:
+    def __rsub__(self, other: TermLike) -> Term:
         return apply("sub", other, self)
 
-    def __mul__(self, other: Operand) -> Term:
+    def __mul__(self, other: TermLike) -> Term:
         return apply("mul", self, other)
 
-    def __truediv__(self, other: Operand) -> Term:
+    def __truediv__(self, other: TermLike) -> Term:
         return apply("div", self, other)
 
-    def __rtruediv__(self, other: Operand) -> Term:
+    def __rtruediv__(self, other: TermLike) -> Term:
         return apply("div", other, self)
 
     def __neg__(self) -> Term:
         return apply("neg", self)
 
-    def __lt__(self, other: Operand) -> Term:
+    def __lt__(self, other: TermLike) -> Term:
         return apply("lt", self, other)
 
-    def __gt__(self, other: Operand) -> Term:
+    def __gt__(self, other: TermLike) -> Term:
         return apply("gt", self, other)
 
     __radd__, __rmul__ = __add__, __mul__
 
 
-Operand: TypeAlias = Term | float
+TermLike: TypeAlias = Term | float
 _interned: weakref.WeakValueDictionary[Hashable, Term] = weakref.WeakValueDictionary()
 
 
@@ -157,11 +157,11 @@ def sign_bit(x: Term) -> Term:
     return term("bitcast", torch.int64 if x.dtype == torch.float64 else torch.int32, (x,)) < 0
 
 
-def _alike(operands: Iterable[Operand], dtype: torch.dtype) -> tuple[Term, ...]:
+def _alike(operands: Iterable[TermLike], dtype: torch.dtype) -> tuple[Term, ...]:
     return tuple(x if isinstance(x, Term) else constant(x, dtype) for x in operands)
 
 
-def apply(op: str, *operands: Operand) -> Term:
+def apply(op: str, *operands: TermLike) -> Term:
     dtype = next(x.dtype for x in operands if isinstance(x, Term))
     args = _alike(operands, dtype)
     if dtype == torch.bool and op in _TESTS:
@@ -171,7 +171,7 @@ def apply(op: str, *operands: Operand) -> Term:
     return term(op, torch.bool if op in _TESTS else dtype, args)
 
 
-def select(condition: Term, x: Operand, y: Operand) -> Term:
+def select(condition: Term, x: TermLike, y: TermLike) -> Term:
     dtype = next(z.dtype for z in (x, y) if isinstance(z, Term))
     return term("select", dtype, (condition, *_alike((x, y), dtype)))
 
