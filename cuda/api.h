@@ -31,7 +31,10 @@
   X(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6) \
   X(CU_STREAM_NON_BLOCKING, 1) \
   X(CU_STREAM_CAPTURE_STATUS_NONE, 0) \
+  X(CU_STREAM_CAPTURE_STATUS_ACTIVE, 1) \
   X(CU_STREAM_CAPTURE_MODE_RELAXED, 2) \
+  X(CU_USER_OBJECT_NO_DESTRUCTOR_SYNC, 1) \
+  X(CU_GRAPH_USER_OBJECT_MOVE, 1) \
   X(CU_TENSOR_MAP_DATA_TYPE_UINT8, 0) \
   X(CU_TENSOR_MAP_DATA_TYPE_UINT16, 1) \
   X(CU_TENSOR_MAP_DATA_TYPE_UINT32, 2) \
@@ -58,6 +61,8 @@
   X(td_cu_event,              void *, CUevent) \
   X(td_cu_graph,              void *, CUgraph) \
   X(td_cu_graph_exec,         void *, CUgraphExec) \
+  X(td_cu_graph_node,         void *, CUgraphNode) \
+  X(td_cu_user_object,        void *, CUuserObject) \
   X(td_cu_result,             int, CUresult) \
   X(td_cu_device_attribute,   int, CUdevice_attribute) \
   X(td_cu_function_attribute, int, CUfunction_attribute) \
@@ -84,6 +89,7 @@
   X(cuDevicePrimaryCtxRetain, , (td_cu_context *, int)) \
   X(cuDevicePrimaryCtxRelease, _v2, (int)) \
   X(cuCtxGetCurrent, , (td_cu_context *)) \
+  X(cuCtxGetId, , (td_cu_context, unsigned long long *)) \
   X(cuCtxGetDevice, , (int *)) \
   X(cuCtxPushCurrent, _v2, (td_cu_context)) \
   X(cuCtxPopCurrent, _v2, (td_cu_context *)) \
@@ -94,9 +100,13 @@
   X(cuMemcpyHtoDAsync, _v2, (td_cu_pointer, const void *, size_t, td_cu_stream)) \
   X(cuMemcpyDtoHAsync, _v2, (void *, td_cu_pointer, size_t, td_cu_stream)) \
   X(cuMemcpyDtoDAsync, _v2, (td_cu_pointer, td_cu_pointer, size_t, td_cu_stream)) \
+  X(cuMemsetD8Async, , (td_cu_pointer, unsigned char, size_t, td_cu_stream)) \
   X(cuStreamCreate, , (td_cu_stream *, unsigned)) \
   X(cuStreamDestroy, _v2, (td_cu_stream)) \
   X(cuStreamSynchronize, , (td_cu_stream)) \
+  X(cuStreamGetId, , (td_cu_stream, unsigned long long *)) \
+  X(cuStreamGetCaptureInfo, _v2, (td_cu_stream, td_cu_capture_status *, uint64_t *, td_cu_graph *, \
+                                  const td_cu_graph_node **, size_t *)) \
   X(cuStreamIsCapturing, , (td_cu_stream, td_cu_capture_status *)) \
   X(cuStreamBeginCapture, _v2, (td_cu_stream, td_cu_capture_mode)) \
   X(cuStreamEndCapture, , (td_cu_stream, td_cu_graph *)) \
@@ -105,6 +115,9 @@
   X(cuGraphLaunch, , (td_cu_graph_exec, td_cu_stream)) \
   X(cuGraphDestroy, , (td_cu_graph)) \
   X(cuGraphExecDestroy, , (td_cu_graph_exec)) \
+  X(cuUserObjectCreate, , (td_cu_user_object *, void *, void (*)(void *), unsigned, unsigned)) \
+  X(cuUserObjectRelease, , (td_cu_user_object, unsigned)) \
+  X(cuGraphRetainUserObject, , (td_cu_graph, td_cu_user_object, unsigned, unsigned)) \
   X(cuEventCreate, , (td_cu_event *, unsigned)) \
   X(cuEventDestroy, _v2, (td_cu_event)) \
   X(cuEventRecord, , (td_cu_event, td_cu_stream)) \
@@ -122,6 +135,8 @@
 
 #define TD_NVRTC_FUNCTIONS(X) \
   X(nvrtcVersion, , (int *, int *)) \
+  X(nvrtcGetNumSupportedArchs, , (int *)) \
+  X(nvrtcGetSupportedArchs, , (int *)) \
   X(nvrtcCreateProgram, , (td_nvrtc_program *, const char *, const char *, int, const char *const *, \
                            const char *const *)) \
   X(nvrtcDestroyProgram, , (td_nvrtc_program *)) \

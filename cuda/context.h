@@ -21,7 +21,25 @@ static inline td_cu_pointer td_cuda_address(td_pointer pointer) {
   return (uintptr_t)pointer.data + (td_cu_pointer)pointer.offset;
 }
 
-/* Parts of the td_driver, in launch.c and graph.c. */
+enum { TD_MOST_TENSOR_MAPS = 128 };
+
+typedef struct td_cuda_module {
+  td_module base;
+  td_device *device; /* NULL once it has let go of its context, which then owns the module */
+  td_cu_module module;
+  td_cu_function function;
+  td_cuda_block block;
+  atomic_bool was_queued; /* outside a graph */
+  atomic_long graphs;     /* its launches in graphs that still exist */
+  struct td_cuda_module *next_orphan;
+} td_cuda_module;
+
+/* Keeps the module loaded for a launch on `stream`, and for the graph that may be capturing it. */
+td_cu_result td_cuda_hold(td_cuda_module *module, td_cu_stream stream);
+/* Unloads the modules whose last graph has gone. `released`, or NULL, is about to let go of its context. */
+void td_cuda_unload_orphans(const td_device *released);
+
+/* Parts of the td_driver, in module.c, launch.c and graph.c. */
 td_status td_cuda_load(td_device *device, const struct td_program *program, const td_binary *binary, td_module **module,
                        td_error *err);
 void td_cuda_unload(td_device *device, td_module *module);

@@ -61,6 +61,7 @@ static td_status primary_context(td_device *device, void **context, td_error *er
 
 static void release(td_device *device) {
   gpu *g = device->state;
+  td_cuda_unload_orphans(device);
   if (atomic_exchange(&g->context, NULL)) td_cu.cuDevicePrimaryCtxRelease(g->handle);
 }
 
@@ -132,7 +133,17 @@ static td_status copy(td_device *device, void *stream, td_pointer to, td_pointer
   td_status status = td_cuda_enter(device, true, &visit, err);
   if (status) return status;
   td_cu_result queued = td_cu.cuMemcpyDtoDAsync(td_cuda_address(to), td_cuda_address(from), (size_t)bytes, stream);
-  return finish(device, &visit, stream, queued, "copy", err);
+  td_cuda_leave(&visit);
+  return td_cuda_check(device, queued, "copy", err);
+}
+
+static td_status zero(td_device *device, void *stream, td_pointer to, int64_t bytes, td_error *err) {
+  td_cuda_visit visit;
+  td_status status = td_cuda_enter(device, false, &visit, err);
+  if (status) return status;
+  td_cu_result queued = td_cu.cuMemsetD8Async(td_cuda_address(to), 0, (size_t)bytes, stream);
+  td_cuda_leave(&visit);
+  return td_cuda_check(device, queued, "zero a new output", err);
 }
 
 static td_status synchronize(td_device *device, void *stream, td_error *err) {
@@ -146,7 +157,16 @@ static td_status find_compiler(td_device *device, td_device_compiler *compiler, 
   return td_nvrtc_compiler(g->capability, driver_version / 1000, compiler, err);
 }
 
-static bool is_per_thread(const void *stream) { return (uintptr_t)stream == TD_CU_STREAM_PER_THREAD; }
+static td_status stream_id(td_device *device, void *stream, uint64_t *id, td_error *err) {
+  td_cuda_visit visit;
+  td_status status = td_cuda_enter(device, false, &visit, err);
+  if (status) return status;
+  unsigned long long found = 0;
+  td_cu_result result = td_cu.cuStreamGetId(stream, &found);
+  td_cuda_leave(&visit);
+  *id = found;
+  return td_cuda_check(device, result, "identify the stream", err);
+}
 
 static const td_driver driver = {
     .context = primary_context,
@@ -156,13 +176,14 @@ static const td_driver driver = {
     .upload = upload,
     .download = download,
     .copy = copy,
+    .zero = zero,
     .synchronize = synchronize,
     .compiler = find_compiler,
     .load = td_cuda_load,
     .unload = td_cuda_unload,
     .launch = td_cuda_launch,
     .is_capturing = td_cuda_is_capturing,
-    .is_per_thread = is_per_thread,
+    .stream_id = stream_id,
     .borrow = td_cuda_borrow,
     .give_back = td_cuda_give_back,
     .record = td_cuda_record,

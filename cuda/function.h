@@ -61,7 +61,7 @@ static inline td_cu_result td_cuda_set_up(td_cu_function function, td_cuda_block
 /* For an array whose elements have `size` bytes, and whose strides count elements. */
 static inline td_cu_result td_cuda_encode_map(td_cuda_map map, void *address, int size, const int64_t *shape,
                                               const int64_t *strides, td_cu_tensor_map *encoded) {
-  /* A bulk copy only moves bits, so the element's size is all that its type must say. */
+  /* TMA only moves bits, so the element's size is all that its type must say. */
   static const td_cu_map_type types[] = {[1] = TD_CU_TENSOR_MAP_DATA_TYPE_UINT8,
                                          [2] = TD_CU_TENSOR_MAP_DATA_TYPE_UINT16,
                                          [4] = TD_CU_TENSOR_MAP_DATA_TYPE_UINT32,

@@ -21,7 +21,7 @@ td_status td_cuda_borrow(td_device *device, void *stream, int64_t bytes, void **
   td_cu_result result = td_cu.cuMemAllocAsync(&address, (size_t)bytes, stream);
   td_cuda_leave(&visit);
   *data = (void *)(uintptr_t)address;
-  return td_cuda_check(device, result, "add a workspace to the graph", err);
+  return td_cuda_check(device, result, "allocate memory on the stream", err);
 }
 
 void td_cuda_give_back(td_device *device, void *stream, void *data) {

@@ -84,8 +84,6 @@ typedef struct td_driver {
 
   /* The rest is NULL on a device without graphs. */
   bool (*is_capturing)(td_device *device, void *stream);
-  /* Whether `stream` stands for a different stream in each thread. */
-  bool (*is_per_thread)(const void *stream);
   /* A number that no other stream has or will have. Without it, the handle serves. */
   td_status (*stream_id)(td_device *device, void *stream, uint64_t *id, td_error *err);
   /* Memory that exists between two places in a stream, and so belongs to the graph that captures them. */
@@ -101,8 +99,8 @@ struct td_device {
   const td_driver *driver; /* NULL for the interpreter */
   void *state;             /* the driver's */
   const struct td_target *target;
-  int64_t cache_bytes;                       /* of its last level, which a fair timing must overflow */
-  _Atomic(struct td_workspace *) workspaces; /* the runtime's, one for each stream */
+  int64_t cache_bytes;                        /* of its last level, which a fair timing must overflow */
+  _Atomic(struct td_workspaces *) workspaces; /* the runtime's */
 };
 
 static inline bool td_memory_is_handle(const td_device *device) {

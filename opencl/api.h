@@ -54,6 +54,8 @@
                                    const td_cl_event *, td_cl_event *)) \
   X(int32_t, clEnqueueCopyBuffer, (td_cl_queue, td_cl_memory, td_cl_memory, size_t, size_t, size_t, uint32_t, \
                                    const td_cl_event *, td_cl_event *)) \
+  X(int32_t, clEnqueueFillBuffer, (td_cl_queue, td_cl_memory, const void *, size_t, size_t, size_t, uint32_t, \
+                                   const td_cl_event *, td_cl_event *)) \
   X(td_cl_program, clCreateProgramWithSource, (td_cl_context, uint32_t, const char **, const size_t *, int32_t *)) \
   X(td_cl_program, clCreateProgramWithBinary, (td_cl_context, uint32_t, const td_cl_device *, const size_t *, \
                                                const unsigned char **, int32_t *, int32_t *)) \

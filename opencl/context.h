@@ -13,6 +13,8 @@ typedef struct td_opencl_functions {
 
 /* Filled in before any OpenCL device exists. */
 extern td_opencl_functions td_cl;
+/* A driver's threads do not follow a fork, so in the child any call of it may wait for ever. */
+extern bool td_opencl_was_forked;
 
 /* A device's `state`. */
 typedef struct td_opencl_state {

@@ -16,6 +16,7 @@
 enum { MOST_PLATFORMS = 16, MOST_DEVICES = 64 };
 
 td_opencl_functions td_cl;
+bool td_opencl_was_forked;
 static td_device devices[MOST_DEVICES];
 static td_opencl_state states[MOST_DEVICES];
 static int device_count;
@@ -41,6 +42,12 @@ static int32_t start(td_opencl_state *state) {
 }
 
 td_status td_opencl_queue(td_device *device, void *stream, td_cl_queue *queue, td_error *err) {
+  *queue = NULL;
+  if (td_opencl_was_forked)
+    return td_fail(err, TD_ERR_NO_DEVICE,
+                   "%s: this process was forked after OpenCL had started, and its drivers do not survive that; fork "
+                   "first, or start a new process (in Python, multiprocessing's \"spawn\")",
+                   device->info.mode);
   td_opencl_state *state = device->state;
   int32_t result = state->queue ? 0 : start(state);
   *queue = stream ? stream : state->queue;
@@ -55,6 +62,7 @@ static td_status find_context(td_device *device, void **context, td_error *err) 
 }
 
 static void release(td_device *device) {
+  if (td_opencl_was_forked) return;
   td_opencl_state *state = device->state;
   td_cl_queue queue = atomic_exchange(&state->queue, NULL);
   if (queue) {
@@ -78,7 +86,7 @@ static td_status alloc(td_device *device, int64_t bytes, void **data, td_error *
 
 static void free_memory(td_device *device, void *data) {
   (void)device;
-  td_cl.clReleaseMemObject(data);
+  if (!td_opencl_was_forked) td_cl.clReleaseMemObject(data);
 }
 
 /* Waits for work that was queued with the result `queued`. */
@@ -109,7 +117,15 @@ static td_status copy(td_device *device, void *stream, td_pointer to, td_pointer
   if (status) return status;
   int32_t queued = td_cl.clEnqueueCopyBuffer(queue, from.data, to.data, (size_t)from.offset, (size_t)to.offset,
                                              (size_t)bytes, 0, NULL, NULL);
-  return finish(device, queue, queued, "copy", err);
+  return td_opencl_check(device, queued, "copy", err);
+}
+
+static td_status zero(td_device *device, void *stream, td_pointer to, int64_t bytes, td_error *err) {
+  td_cl_queue queue;
+  td_status status = td_opencl_queue(device, stream, &queue, err);
+  if (status) return status;
+  int32_t queued = td_cl.clEnqueueFillBuffer(queue, to.data, "", 1, (size_t)to.offset, (size_t)bytes, 0, NULL, NULL);
+  return td_opencl_check(device, queued, "zero a new output", err);
 }
 
 static td_status synchronize(td_device *device, void *stream, td_error *err) {
@@ -127,6 +143,7 @@ static const td_driver driver = {
     .upload = upload,
     .download = download,
     .copy = copy,
+    .zero = zero,
     .synchronize = synchronize,
     .compiler = td_opencl_compiler,
     .load = td_opencl_load,
@@ -243,7 +260,12 @@ static td_status list_devices(td_error *err) {
                  "the CPU");
 }
 
-static void search(void) { list_devices(&absence); }
+static void note_fork(void) { td_opencl_was_forked = true; }
+
+static void search(void) {
+  pthread_atfork(NULL, NULL, note_fork);
+  list_devices(&absence);
+}
 
 int td_opencl_count(void) {
   pthread_once(&searched, search);

@@ -135,8 +135,10 @@ td_status td_opencl_load(td_device *device, const td_program *program, const td_
 void td_opencl_unload(td_device *device, td_module *module) {
   (void)device;
   opencl_module *m = (opencl_module *)module;
-  td_cl.clReleaseKernel(m->kernel);
-  td_cl.clReleaseProgram(m->program);
+  if (!td_opencl_was_forked) {
+    td_cl.clReleaseKernel(m->kernel);
+    td_cl.clReleaseProgram(m->program);
+  }
   pthread_mutex_destroy(&m->arguments);
   free(m);
 }

@@ -1,14 +1,16 @@
 /* From an operator and its arguments to a call of its kernel. */
 #include "ops/operator.h"
-#include "ops/recent.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "runtime/call.h"
+#include "runtime/options.h"
+
 /* A plan keeps room for the operands and for what an operator adds. */
-enum { MAX_OTHER_ARGS = 24 };
+enum { MAX_OTHER_ARGS = 24, MAX_ARGS = TD_MAX_OP_OPERANDS + TD_MAX_SETTINGS + MAX_OTHER_ARGS };
 _Static_assert(TD_MAX_OP_OPERANDS + TD_MAX_CHOICES + MAX_OTHER_ARGS < sizeof((td_plan *)0)->args / sizeof(td_arg),
                "a plan holds every argument");
 
@@ -167,7 +169,7 @@ td_array *td_plan_view(td_request *request, int operand) {
 }
 
 void td_plan_number(td_request *request, const char *name, int64_t value) {
-  request->choices[request->choice_count++] = td_bind_int(name, value);
+  request->choices[request->choice_count++] = td_bind_default(name, value);
 }
 
 static bool same_view(const td_array *a, const td_array *b) { return td_same_start(a, b) && td_laid_out_alike(a, b); }
@@ -217,21 +219,22 @@ static void list_arguments(const td_request *request) {
     if (request->arrays[i]) *next++ = td_bind_array(op->info.operands[i], request->arrays[i]);
     else if (request->given[i]) *next++ = *request->given[i];
   }
-  for (int i = 0; i < request->choice_count; i++)
-    if (!request->other_count || !has_argument(request->args, request->choices[i].name)) *next++ = request->choices[i];
   for (const td_arg *arg = request->args; request->other_count && arg->name; arg++)
     if (operand_named(op, arg->name) < 0 && setting_named(op, arg->name) < 0) *next++ = *arg;
+  for (int i = 0; i < request->choice_count; i++)
+    if (!has_argument(request->args, request->choices[i].name)) *next++ = request->choices[i];
   *next = (td_arg){0};
-  request->plan->kernel = op->kernel ? op->kernel : td_kernel_shared(op->body, op->info.name, op);
+}
+
+static td_kernel *kernel_of(const td_operator *op) {
+  return op->kernel ? op->kernel : td_kernel_shared(op->body, op->info.name, op);
 }
 
 static td_status plan_call(td_request *request, td_plan *plan) {
   request->plan = plan;
-  if (!td_recall_plan(request)) {
-    if (infer_outputs(request) || make_plan(request)) return TD_ERR_ARGUMENT;
-    td_remember_plan(request);
-  }
+  if (infer_outputs(request) || make_plan(request)) return TD_ERR_ARGUMENT;
   list_arguments(request);
+  plan->kernel = kernel_of(request->op);
   return TD_OK;
 }
 
@@ -252,32 +255,73 @@ td_status td_operator_output(td_operator *op, const td_arg *args, const char *na
   return TD_OK;
 }
 
-td_status td_apply_with(td_operator *op, const td_arg *args, const td_call_options *options, td_error *err) {
-  td_request request;
-  if (begin(&request, op, args, err)) return TD_ERR_ARGUMENT;
+static td_status require_outputs(td_request *request) {
+  const td_operator_info *info = &request->op->info;
+  for (int i = info->input_count; i < info->operand_count; i++)
+    if (!request->given[i])
+      return infer_outputs(request)
+                 ? TD_ERR_ARGUMENT
+                 : td_reject_call(request, "\"%s\" is missing; it takes %s", info->operands[i], info->usage);
+  return TD_OK;
+}
 
-  int first = op->info.input_count, count = op->info.operand_count - first;
-  td_array made[TD_MAX_OUTPUTS];
-  unsigned is_made = 0;
-  td_status status = TD_OK;
-  for (int i = 0; i < count && !status; i++) {
-    const td_array *wanted = &request.outputs[i];
-    if (request.arrays[first + i]) continue;
-    if (!is_made && (status = infer_outputs(&request))) break;
-    if (request.given[first + i])
-      status = td_array_alloc(wanted->device, wanted->dtype, wanted->rank, wanted->shape, &made[i], err);
-    else
-      status = td_reject_call(&request, "\"%s\" is missing; it takes %s", op->info.operands[first + i], op->info.usage);
-    if (!status) request.arrays[first + i] = &made[i], is_made |= 1u << i;
-  }
-
+typedef struct application {
+  const td_operator *op;
   td_plan plan;
-  if (!status) status = plan_call(&request, &plan);
-  if (!status) status = td_call_with(plan.kernel, plan.args, options, err);
+} application;
+
+static td_status plan_application(void *user, const td_arg **args, td_error *err) {
+  application *a = user;
+  td_request request;
+  if (begin(&request, a->op, *args, err) || require_outputs(&request)) return TD_ERR_ARGUMENT;
+  *args = a->plan.args;
+  return plan_call(&request, &a->plan);
+}
+
+static td_status apply(const td_operator *op, const td_arg *args, const td_call_options *options, td_error *err) {
+  application a;
+  a.op = op;
+  return td_call_planned(kernel_of(op), args, options, &(td_planner){plan_application, &a}, err);
+}
+
+/* The kernel sees only a view of each output, so new ones are allocated here. */
+static td_status allocate_and_apply(const td_operator *op, const td_arg *args, const td_call_options *given,
+                                    td_error *err) {
+  td_request request;
+  td_call_options options;
+  if (begin(&request, op, args, err) || infer_outputs(&request)) return TD_ERR_ARGUMENT;
+  td_status status = td_read_options(&options, sizeof options, given, "td_call_options", err);
+  if (status) return status;
+
+  td_arg bound[MAX_ARGS + 1] = {0};
+  for (int i = 0; args[i].name; i++) {
+    if (i == MAX_ARGS) return td_reject_call(&request, "the call has more than %d arguments", MAX_ARGS);
+    bound[i] = args[i];
+  }
+  td_array made[TD_MAX_OUTPUTS];
+  const char *names[2 * TD_MAX_OUTPUTS + 1] = {0};
+  int count = 0;
+  for (td_arg *arg = bound; arg->name && !status; arg++) {
+    if (arg->kind != TD_ARG_NEW_ARRAY) continue;
+    const td_array *wanted = &request.outputs[operand_named(op, arg->name) - op->info.input_count];
+    status = td_array_alloc(wanted->device, wanted->dtype, wanted->rank, wanted->shape, &made[count], err);
+    names[count] = arg->name;
+    *arg = td_bind_array(arg->name, &made[count++]);
+  }
+  for (int i = 0; i < TD_MAX_OUTPUTS && options.new_outputs && options.new_outputs[i]; i++)
+    names[count + i] = options.new_outputs[i];
+  options.new_outputs = names;
+  if (!status) status = apply(op, bound, &options, err);
   for (int i = 0; i < count; i++) {
-    if (!(is_made >> i & 1)) continue;
     if (status) td_array_free(&made[i]);
-    else *request.given[first + i]->value.new_array = made[i];
+    else *request.given[operand_named(op, names[i])]->value.new_array = made[i];
   }
   return status;
+}
+
+td_status td_apply_with(td_operator *op, const td_arg *args, const td_call_options *options, td_error *err) {
+  const td_arg *arg = args;
+  while (arg && arg->name && arg->kind != TD_ARG_NEW_ARRAY) arg++;
+  bool is_all_bound = op && arg && !arg->name;
+  return (is_all_bound ? apply : allocate_and_apply)(op, args, options, err);
 }

@@ -1,4 +1,4 @@
-/* What every operator is made of. This folder uses the public headers alone, as any user's code would. */
+/* What every operator is made of. Kernels and plans use the public headers alone, as any user's code would. */
 #ifndef TD_OPS_OPERATOR_H
 #define TD_OPS_OPERATOR_H
 
@@ -55,7 +55,7 @@ TD_READY_OPERATORS(X)
 
 /* A copy of `model` that owns its names and a kernel. */
 td_status td_operator_clone(const td_operator *model, td_operator **op, td_error *err);
-/* Copies a descriptor that starts with its size, and may come from an older or a newer header. */
+/* td_read_options for a descriptor that the function `what` requires. */
 td_status td_read_desc(void *to, size_t size, const void *desc, const char *what, td_error *err);
 
 /* Each returns TD_ERR_ARGUMENT, with a message that starts with the name. */

@@ -1,8 +1,11 @@
 /* The ready operators, and the lives of those that templates make. */
-#include "ops/recent.h"
+#include "ops/operator.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+#include "core/base/error.h"
+#include "core/base/options.h"
 
 #define X(name) &td_##name##_operator,
 static td_operator *const ready[] = {TD_READY_OPERATORS(X)};
@@ -20,15 +23,9 @@ td_operator *td_operator_named(const char *name) {
 const td_operator_info *td_operator_describe(const td_operator *op) { return op ? &op->info : NULL; }
 
 td_status td_read_desc(void *to, size_t size, const void *desc, const char *what, td_error *err) {
-  size_t given = desc ? *(const size_t *)desc : 0;
-  if (given < sizeof given || given > 1 << 16)
-    return td_reject_for(err, what, "the descriptor is NULL, or its `size` is not set");
-  memset(to, 0, size);
-  memcpy(to, desc, given < size ? given : size);
-  for (size_t i = size; i < given; i++)
-    if (((const char *)desc)[i])
-      return td_reject_for(err, what, "the descriptor sets a field that needs a newer tandem");
-  return TD_OK;
+  td_error why;
+  if (!desc) return td_reject_for(err, what, "the descriptor is NULL");
+  return td_read_options(to, size, desc, "descriptor", &why) ? td_reject_for(err, what, "%s", why.message) : TD_OK;
 }
 
 /* Copies a string to `*at`, and moves that past it. */
@@ -48,11 +45,7 @@ td_status td_operator_clone(const td_operator *model, td_operator **op, td_error
         return td_reject_for(err, info->name, "two operands are named \"%s\"", info->operands[i]);
   }
   td_operator *copy = malloc(bytes);
-  if (!copy) {
-    td_reject_for(err, info->name, "out of memory");
-    if (err) err->status = TD_ERR_MEMORY;
-    return TD_ERR_MEMORY;
-  }
+  if (!copy) return td_out_of_memory(err);
 
   *copy = *model;
   char *at = (char *)(copy + 1);
@@ -70,7 +63,6 @@ td_status td_operator_clone(const td_operator *model, td_operator **op, td_error
 
 void td_operator_free(td_operator *op) {
   if (!op || !op->kernel) return;
-  td_forget_plans();
   td_kernel_free(op->kernel);
   free(op);
 }

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "core/base/error.h"
 
@@ -26,6 +27,16 @@ td_status td_memory_alloc(td_device *device, int64_t bytes, void **data, td_erro
 void td_memory_free(td_device *device, void *data) {
   if (!device) free(data);
   else if (data) device->driver->free(device, data);
+}
+
+td_status td_memory_borrow(td_device *device, void *stream, int64_t bytes, void **data, td_error *err) {
+  if (device && device->driver->borrow) return device->driver->borrow(device, stream, bytes, data, err);
+  return td_memory_alloc(device, bytes, data, err);
+}
+
+void td_memory_give_back(td_device *device, void *stream, void *data) {
+  if (device && device->driver->give_back) device->driver->give_back(device, stream, data);
+  else td_memory_free(device, data);
 }
 
 td_status td_array_alloc(td_device *device, td_dtype dtype, int rank, const int64_t *shape, td_array *array,
@@ -60,7 +71,10 @@ static td_status move_span(const td_array *to, const td_array *from, void *strea
   int64_t bytes = span.high - span.low;
   td_pointer target = {to->data, span.low}, source = {from->data, td_array_span(from).low};
   td_device *to_device = td_array_device(to), *from_device = td_array_device(from);
-  if (to_device && from_device) return to_device->driver->copy(to_device, stream, target, source, bytes, err);
+  if (to_device && from_device) {
+    td_status status = to_device->driver->copy(to_device, stream, target, source, bytes, err);
+    return status ? status : td_synchronize(to_device, stream, err);
+  }
   if (to_device)
     return to_device->driver->upload(to_device, stream, target, (char *)source.data + source.offset, bytes, err);
   return from_device->driver->download(from_device, stream, (char *)target.data + target.offset, source, bytes, err);
@@ -89,6 +103,41 @@ td_status td_array_move(const td_array *to, const td_array *from, void *stream, 
   if (!status && to_device) status = move_span(to, &to_image, stream, err);
   free(to_image.data);
   free(from_image.data);
+  return status;
+}
+
+td_status td_array_snapshot(const td_array *from, void *stream, td_array *copy, td_error *err) {
+  td_device *device = td_array_device(from);
+  td_footprint place = td_footprint_of(from, td_memory_is_handle(device));
+  int64_t low = td_array_span(from).low, bytes = (int64_t)(place.end - place.begin);
+  int64_t lead = (int64_t)(place.begin % TD_MEMORY_ALIGNMENT);
+  void *data;
+  td_status status = td_memory_borrow(device, stream, lead + bytes, &data, err);
+  if (status) return status;
+  if (device)
+    status = device->driver->copy(device, stream, (td_pointer){data, lead}, (td_pointer){from->data, low}, bytes, err);
+  else memcpy((char *)data + lead, (char *)from->data + low, (size_t)bytes);
+  if (status) td_memory_give_back(device, stream, data);
+  *copy = *from;
+  copy->data = data;
+  copy->offset += lead - low;
+  return status;
+}
+
+td_status td_array_zero(const td_array *array, void *stream, td_error *err) {
+  td_device *device = td_array_device(array);
+  td_span span = td_array_span(array);
+  td_pointer start = {array->data, span.low};
+  int64_t bytes = span.high - span.low;
+  if (!bytes) return TD_OK;
+  if (!device) {
+    memset((char *)start.data + start.offset, 0, (size_t)bytes);
+    return TD_OK;
+  }
+  if (device->driver->zero) return device->driver->zero(device, stream, start, bytes, err);
+  void *zeros = calloc((size_t)bytes, 1);
+  td_status status = zeros ? device->driver->upload(device, stream, start, zeros, bytes, err) : td_out_of_memory(err);
+  free(zeros);
   return status;
 }
 

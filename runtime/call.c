@@ -5,39 +5,11 @@
 #include "core/base/error.h"
 #include "runtime/array.h"
 #include "runtime/launch.h"
+#include "runtime/layer.h"
+#include "runtime/operands.h"
 #include "runtime/options.h"
-#include "runtime/recent.h"
 #include "runtime/stage.h"
-#include "tools/diff/diff.h"
-#include "tools/tune/choice.h"
-#include "tools/tune/space.h"
-
-static const char *place_name(const td_device *memory) { return memory ? memory->info.mode : "the host"; }
-
-/* Checks each array by itself, and finds the one place where they all are. */
-static td_status check_arrays(const char *kernel, const td_arg *args, td_purpose purpose, td_device **memory,
-                              td_error *err) {
-  const td_arg *first = NULL;
-  *memory = NULL;
-  for (const td_arg *arg = args; arg && arg->name; arg++) {
-    if (arg->kind != TD_ARG_ARRAY && arg->kind != TD_ARG_NEW_ARRAY) continue;
-    const td_array *array = arg->value.array;
-    if (array && arg->kind == TD_ARG_NEW_ARRAY) continue;
-    bool needs_data = purpose == TD_TO_RUN || (purpose >= TD_TO_TIME && array && array->data);
-    const char *flaw = !array ? "is NULL" : needs_data ? td_array_memory_flaw(array) : td_array_flaw(array);
-    if (flaw) return td_fail(err, TD_ERR_ARGUMENT, "kernel \"%s\": the array for \"%s\" %s", kernel, arg->name, flaw);
-    if (!first) {
-      first = arg;
-      *memory = td_array_device(array);
-    } else if (td_array_device(array) != *memory) {
-      return td_fail(err, TD_ERR_ARGUMENT,
-                     "kernel \"%s\": \"%s\" is on %s but \"%s\" is on %s; a call's arrays must all be in one place, "
-                     "and td_array_clone moves one",
-                     kernel, arg->name, place_name(td_array_device(array)), first->name, place_name(*memory));
-    }
-  }
-  return TD_OK;
-}
+#include "runtime/warm.h"
 
 static const char *first_array_name(const td_arg *args) {
   while (args->kind != TD_ARG_ARRAY) args++;
@@ -52,122 +24,78 @@ static td_status choose_device(const char *kernel, const td_arg *args, td_resolv
                  kernel, first_array_name(args), call->memory->info.mode, call->device->info.mode);
 }
 
-static bool is_same_view(const td_array *a, const td_array *b) {
-  if (!td_array_elements(a) || !a->data || !b->data) return true;
-  bool same_start = td_memory_is_handle(a->device) ? a->data == b->data && a->offset == b->offset
-                                                   : td_array_address(a) == td_array_address(b);
-  return same_start && td_same_layout(a, b);
-}
-
-static td_status check_outputs(const td_arg *args, td_purpose purpose, td_resolved *call, td_error *err) {
-  const td_signature *signature = call->signature;
-  for (int n = 0; n < signature->operand_count; n++) {
-    const td_operand *operand = &signature->operands[n];
-    const td_array **array = &call->binding.arrays[n];
-    bool is_unbound = *array == &call->unbound[n];
-    if (is_unbound) call->unbound[n].device = call->memory;
-    bool lacks_data = purpose >= TD_TO_TIME && !(*array)->data && td_array_elements(*array);
-    if (lacks_data && !operand->is_output)
-      return td_fail(err, TD_ERR_ARGUMENT, "kernel \"%s\": the array for \"%s\" %s", signature->name, operand->name,
-                     td_array_memory_flaw(*array));
-    if (!operand->is_output || (operand->alias < 0 && !is_unbound)) continue;
-    bool is_absent = is_unbound ? !td_arg_named(args, operand->name) : lacks_data;
-    if (operand->alias < 0) {
-      if (is_absent && purpose == TD_TO_RUN)
-        return td_fail_at(err, TD_ERR_ARGUMENT, operand->loc, signature->name,
-                          "the output \"%s\" has no array; bind one of %s%s, or let td_bind_new allocate it",
-                          operand->name, td_dtype_name(operand->dtype), td_array_shape_text(*array).text);
-    } else if (is_absent) {
-      *array = call->binding.arrays[operand->alias];
-    } else if (is_unbound || !is_same_view(*array, call->binding.arrays[operand->alias])) {
-      return td_fail_at(
-          err, TD_ERR_ARGUMENT, operand->loc, signature->name,
-          "the output \"%s\" is declared an alias of \"%s\", but the call gives it other memory; bind the "
-          "same array to both, or leave \"%s\" out",
-          operand->name, signature->operands[operand->alias].name, operand->name);
-    }
-  }
-  return TD_OK;
-}
-
-static td_status trace_and_bind(td_kernel *kernel, const td_arg *args, td_resolved *call, td_error *err) {
-  td_status status = td_instance_for(kernel, args, &call->instance, err);
-  if (status) return status;
-  call->signature = call->instance->trace.ir->signature;
-  return td_bind_call(call->instance->binder, args, &call->binding, call->unbound, &call->points, err);
-}
-
-/* A choice was measured at one size of its bucket. Where the kernel refuses it at this one, the call goes untuned. */
-static td_status follow_tuning(td_kernel *kernel, const td_arg *args, td_resolved *call, td_error *err) {
-  const td_choice *choice;
-  td_status status = td_choice_for(call, &choice, err);
-  if (status || !choice) return status;
-  td_arg merged[TD_MOST_MERGED_ARGS];
-  if (choice->params[0].name) {
-    if (!td_merge_args(choice->params, args, merged)) return TD_OK;
-    if (trace_and_bind(kernel, merged, call, NULL)) return trace_and_bind(kernel, args, call, err);
-  }
-  call->is_tuned = strcmp(choice->text, TD_DEFAULT_CONFIG) != 0;
-  call->config = choice->config;
-  return TD_OK;
-}
-
-/* A choice was measured on one layout too, and may not fit the device on this one. */
-static bool is_refused_as_tuned(td_resolved *call) {
-  if (!call->is_tuned || !call->device->driver) return false;
-  const td_variant *variant;
-  return td_resolved_variant(call, NULL, TD_GENERATED, &variant, NULL) == TD_ERR_UNSUPPORTED;
-}
-
-static td_status resolve_untuned(td_kernel *kernel, const td_arg *args, td_purpose purpose, td_resolved *call,
-                                 td_error *err) {
-  td_status status = trace_and_bind(kernel, args, call, err);
-  return status ? status : check_outputs(args, purpose, call, err);
-}
-
-static td_status resolve_tuned(td_kernel *kernel, const td_arg *args, td_purpose purpose, td_resolved *call,
-                               td_error *err) {
-  td_config asked = call->config;
-  td_status status = trace_and_bind(kernel, args, call, err);
-  if (!status) status = follow_tuning(kernel, args, call, err);
-  if (!status) status = check_outputs(args, purpose, call, err);
-  if (status || !is_refused_as_tuned(call)) return status;
-  call->config = asked;
-  call->is_tuned = false;
-  return resolve_untuned(kernel, args, purpose, call, err);
-}
-
-td_status td_resolve(td_kernel *kernel, const td_arg *args, const td_call_options *options, td_purpose purpose,
-                     td_resolved *call, td_error *err) {
+/* All that needs no trace. */
+static td_status begin(td_kernel *kernel, const td_arg *args, const td_call_options *options, td_purpose purpose,
+                       td_resolved *call, td_error *err) {
+  call->device = NULL;
+  call->instance = NULL;
   if (!kernel) {
     td_fail(err, TD_ERR_MEMORY, "the kernel is NULL: creating it failed, or memory ran out");
     return TD_ERR_MEMORY;
   }
-  const char *name = kernel->desc.name;
-  call->device = NULL;
-  call->is_tuned = false;
-  call->variant = NULL;
   td_status status = td_read_options(&call->options, sizeof call->options, options, "td_call_options", err);
   if (!status) status = td_config_of(&call->options, &call->config, err);
-  if (!status) status = check_arrays(name, args, purpose, &call->memory, err);
-  if (!status && purpose != TD_TO_LOOK) status = choose_device(name, args, call, err);
-  if (status) return status;
-  if (purpose == TD_TO_LOOK || purpose == TD_TO_TUNE) return resolve_untuned(kernel, args, purpose, call, err);
+  if (!status) status = td_check_arrays(kernel->desc.name, args, purpose, &call->memory, err);
+  return status || purpose == TD_TO_LOOK ? status : choose_device(kernel->desc.name, args, call, err);
+}
 
-  td_call_key key;
-  td_call_key_of(call, args, &key);
-  if (td_recall_call(kernel->recent_calls, &key, args, call)) return check_outputs(args, purpose, call, err);
-  status = resolve_tuned(kernel, args, purpose, call, err);
-  if (!status && call->memory) status = td_resolved_variant(call, NULL, TD_NOT_BUILT, &call->variant, err);
-  if (!status) td_remember_call(kernel->recent_calls, &key, args, call);
+td_status td_resolve_as_stated(td_kernel *kernel, const td_arg *args, td_purpose purpose, td_resolved *call,
+                               td_error *err) {
+  call->variant = NULL;
+  td_status status = td_instance_for(kernel, args, &call->instance, err);
+  if (status) return status;
+  call->signature = call->instance->trace.ir->signature;
+  status = td_bind_call(call->instance->binder, args, &call->binding, call->own, &call->points, err);
+  if (!status) status = td_check_operands(args, purpose, call, err);
+  if (status) td_release(call);
   return status;
+}
+
+static td_status resolve_afresh(td_kernel *kernel, const td_arg *args, td_purpose purpose, td_resolved *call,
+                                td_error *err) {
+  td_status status = td_resolve_as_stated(kernel, args, purpose, call, err);
+  if (status || purpose == TD_TO_LOOK || purpose == TD_TO_TUNE) return status;
+  status = td_layer_above.adjust(kernel, args, purpose, call, err);
+  bool will_launch = purpose == TD_TO_RUN && call->memory && call->points;
+  if (!status && will_launch) status = td_resolved_variant(call, NULL, TD_GENERATED, &call->variant, err);
+  if (!status && will_launch) td_formula_eval(call->variant->program.formula, &call->binding, call->launch_scalars);
+  if (status) td_release(call);
+  return status;
+}
+
+/* The key is of the arguments as they were given, so a warm call needs no plan. */
+static td_status resolve_to_run(td_kernel *kernel, const td_arg *args, const td_call_options *options,
+                                const td_planner *planner, td_resolved *call, td_error *err) {
+  td_call_key key;
+  td_status status = begin(kernel, args, options, TD_TO_RUN, call, err);
+  if (!status) td_call_key_of(call, args, planner != NULL, &key);
+  if (!status && td_recall_call(kernel->warm, &key, args, call)) return TD_OK;
+  const td_arg *planned = args;
+  /* A planner knows best what is wrong with its arguments. */
+  td_status refusal = planner ? planner->plan(planner->user, &planned, err) : TD_OK;
+  if (refusal || status) return refusal ? refusal : status;
+  status = resolve_afresh(kernel, planned, TD_TO_RUN, call, err);
+  if (!status) td_remember_call(kernel->warm, &key, args, call);
+  return status;
+}
+
+td_status td_resolve(td_kernel *kernel, const td_arg *args, const td_call_options *options, td_purpose purpose,
+                     td_resolved *call, td_error *err) {
+  if (purpose == TD_TO_RUN) return resolve_to_run(kernel, args, options, NULL, call, err);
+  td_status status = begin(kernel, args, options, purpose, call, err);
+  return status ? status : resolve_afresh(kernel, args, purpose, call, err);
+}
+
+void td_release(td_resolved *call) {
+  td_instance_release(call->instance);
+  call->instance = NULL;
 }
 
 void td_resolved_copy(td_resolved *to, const td_resolved *from) {
   *to = *from;
   to->variant = NULL;
   for (int n = 0; n < from->signature->operand_count; n++)
-    if (from->binding.arrays[n] == &from->unbound[n]) to->binding.arrays[n] = &to->unbound[n];
+    if (from->binding.arrays[n] == &from->own[n]) to->binding.arrays[n] = &to->own[n];
 }
 
 td_status td_resolved_key(const td_resolved *call, const char *target, td_variant_key *key, td_error *err) {
@@ -218,56 +146,102 @@ static td_status refuse_interpreter_options(const td_resolved *call, td_error *e
                  call->signature->name, option, call->device->info.mode);
 }
 
-td_status td_run(const td_resolved *call, td_error *err) {
+static td_status run_in_place(const td_resolved *call, td_error *err) {
+  if (call->device->driver) return td_launch_call(call, err);
   const td_variant *like = NULL;
-  td_status status = TD_OK;
-  if (call->device->driver) {
-    if ((status = refuse_interpreter_options(call, err))) return status;
-    return call->memory ? td_launch_call(call, err) : td_launch_from_host(call, err);
-  }
-  if (call->options.like) status = td_resolved_variant(call, call->options.like, TD_GENERATED, &like, err);
+  td_status status =
+      call->options.like ? td_resolved_variant(call, call->options.like, TD_GENERATED, &like, err) : TD_OK;
   return status ? status : td_run_interpreter(call, like ? &like->program.order : NULL, err);
 }
 
-static bool is_new(const td_resolved *call, int operand) {
-  return call->binding.arrays[operand] == &call->unbound[operand];
+static td_status run_on_snapshots(const td_resolved *call, td_error *err) {
+  td_resolved changed = *call;
+  td_array snapshots[TD_MAX_OPERANDS];
+  int count = 0;
+  td_status status = TD_OK;
+  for (int n = 0; n < call->signature->operand_count && !status; n++) {
+    if (!(call->operands.snapshots >> n & 1)) continue;
+    status = td_array_snapshot(call->binding.arrays[n], call->options.stream, &snapshots[count], err);
+    if (!status) changed.binding.arrays[n] = &snapshots[count++];
+  }
+  if (!status) status = run_in_place(&changed, err);
+  while (count) td_memory_give_back(call->memory, call->options.stream, snapshots[--count].data);
+  return status;
+}
+
+td_status td_run(const td_resolved *call, td_error *err) {
+  td_status status = call->device->driver ? refuse_interpreter_options(call, err) : TD_OK;
+  if (status) return status;
+  if (call->device->driver && !call->memory) return td_launch_from_host(call, err);
+  /* The checked mode reports such an overlap, which is seldom meant. */
+  bool needs_snapshots = call->operands.snapshots && call->device->info.kind != TD_DEVICE_CHECKED;
+  return (needs_snapshots ? run_on_snapshots : run_in_place)(call, err);
+}
+
+static td_status start_new_outputs(td_resolved *call, td_error *err) {
+  td_status status = TD_OK;
+  for (int n = 0; n < call->signature->operand_count && !status; n++) {
+    td_array *own = &call->own[n];
+    if (call->operands.allocated >> n & 1)
+      status = td_array_alloc(call->memory, own->dtype, own->rank, own->shape, own, err);
+    if (!status && call->operands.zeroed >> n & 1)
+      status = td_array_zero(call->binding.arrays[n], call->options.stream, err);
+  }
+  return status;
+}
+
+static td_status run_and_release(td_resolved *call, const td_arg *args, td_run_fn *run, const void *user,
+                                 td_error *err) {
+  td_status status = call->operands.allocated || call->operands.zeroed ? start_new_outputs(call, err) : TD_OK;
+  if (!status) status = run(call, user, err);
+  for (int n = 0; call->operands.allocated && n < call->signature->operand_count; n++) {
+    if (!(call->operands.allocated >> n & 1)) continue;
+    if (status) td_array_free(&call->own[n]);
+    else *td_arg_named(args, call->signature->operands[n].name)->value.new_array = call->own[n];
+  }
+  td_release(call);
+  return status;
 }
 
 td_status td_call_by(td_kernel *kernel, const td_arg *args, const td_call_options *options, td_run_fn *run,
                      const void *user, td_error *err) {
   td_resolved call;
-  td_status status = td_resolve(kernel, args, options, TD_TO_RUN, &call, err);
-  if (status) return status;
-  for (int n = 0; n < call.signature->operand_count && !status; n++) {
-    td_array *array = &call.unbound[n];
-    if (is_new(&call, n)) status = td_array_alloc(call.memory, array->dtype, array->rank, array->shape, array, err);
-  }
-  if (!status) status = run(&call, user, err);
-  for (int n = 0; n < call.signature->operand_count; n++) {
-    if (!is_new(&call, n)) continue;
-    if (status) td_array_free(&call.unbound[n]);
-    else *td_arg_named(args, call.signature->operands[n].name)->value.new_array = call.unbound[n];
-  }
-  return status;
+  td_status status = resolve_to_run(kernel, args, options, NULL, &call, err);
+  return status ? status : run_and_release(&call, args, run, user, err);
+}
+
+td_status td_call_planned(td_kernel *kernel, const td_arg *args, const td_call_options *options,
+                          const td_planner *planner, td_error *err) {
+  td_resolved call;
+  td_status status = resolve_to_run(kernel, args, options, planner, &call, err);
+  return status ? status : run_and_release(&call, args, td_layer_above.run, NULL, err);
 }
 
 td_status td_call_with(td_kernel *kernel, const td_arg *args, const td_call_options *options, td_error *err) {
-  return td_call_by(kernel, args, options, td_run_shadowed, NULL, err);
+  return td_call_planned(kernel, args, options, NULL, err);
+}
+
+static td_status build(const td_resolved *call, int64_t *workspace_bytes, td_error *err) {
+  const td_variant *variant;
+  if (call->device->driver) {
+    td_status status = td_resolved_variant(call, NULL, TD_LOADED, &variant, err);
+    if (!status && workspace_bytes) *workspace_bytes = td_workspace_wanted(variant);
+    return status;
+  }
+  const td_interp_plan *plan;
+  td_status status =
+      call->options.like ? td_resolved_variant(call, call->options.like, TD_GENERATED, &variant, err) : TD_OK;
+  return status ? status : td_instance_plan(call->instance, &plan, err);
 }
 
 td_status td_prepare_with(td_kernel *kernel, const td_arg *args, int64_t *workspace_bytes,
                           const td_call_options *options, td_error *err) {
   td_resolved call;
-  const td_interp_plan *plan;
-  const td_variant *variant;
   if (workspace_bytes) *workspace_bytes = 0;
   td_status status = td_resolve(kernel, args, options, TD_TO_PREPARE, &call, err);
-  if (status) return status;
-  if (!call.device->driver) {
-    if (call.options.like) status = td_resolved_variant(&call, call.options.like, TD_GENERATED, &variant, err);
-    return status ? status : td_instance_plan(call.instance, &plan, err);
-  }
-  status = td_resolved_variant(&call, NULL, TD_LOADED, &variant, err);
-  if (!status && workspace_bytes) *workspace_bytes = td_workspace_wanted(variant);
+  if (!status) status = build(&call, workspace_bytes, err);
+  td_release(&call);
+  /* Arguments that could run as they are make the first call a warm one. */
+  if (!status && !td_resolve(kernel, args, options, TD_TO_RUN, &call, NULL)) td_release(&call);
   return status;
 }

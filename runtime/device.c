@@ -14,9 +14,9 @@
 #include "interp/interp.h"
 #include "opencl/driver.h"
 #include "opencl/target.h"
-#include "runtime/launch.h"
+#include "runtime/layer.h"
+#include "runtime/workspace.h"
 #include "sim/driver.h"
-#include "tools/diff/diff.h"
 
 /* The kinds of device that have a driver. */
 static const struct {
@@ -76,15 +76,15 @@ static td_status open_mode(const char *mode, const char *source, td_device **dev
     int ordinal = *rest == ':' ? small_number(rest + 1, &rest) : 0;
     if (ordinal >= 0 && !*rest) return open_kind(kind, ordinal, device, err);
   }
-  return td_fail(err, TD_ERR_ARGUMENT, "%s\"%s\" is no mode; use interp, checked, cuda[:N], opencl[:N] or sim:TARGET", source,
-                 mode);
+  return td_fail(err, TD_ERR_ARGUMENT, "%s\"%s\" is no mode; use interp, checked, cuda[:N], opencl[:N] or sim:TARGET",
+                 source, mode);
 }
 
 td_status td_device_open(const char *mode, td_device **device, td_error *err) {
   *device = NULL;
   if (mode) return open_mode(mode, "", device, err);
   mode = td_environment("TANDEM_MODE");
-  if (mode && !td_shadow_period(mode)) return open_mode(mode, "TANDEM_MODE: ", device, err);
+  if (mode && !td_layer_above.has_mode(mode)) return open_mode(mode, "TANDEM_MODE: ", device, err);
   for (int ordinal = 0; ordinal < kinds[0].count(); ordinal++)
     if (!open_kind(0, ordinal, device, NULL)) return TD_OK;
   if (mode && open_mode("opencl", "", device, NULL))

@@ -11,11 +11,14 @@ td_status td_kernel_operands(td_kernel *kernel, const td_arg *args, td_operand_i
                              td_error *err) {
   td_resolved call;
   td_status status = td_resolve(kernel, args, NULL, TD_TO_LOOK, &call, err);
-  *count = status ? 0 : call.signature->operand_count;
-  for (int n = 0; n < *count && n < capacity; n++) {
+  for (int n = 0; !status && n < call.signature->operand_count && n < capacity; n++) {
     const td_operand *operand = &call.signature->operands[n];
-    operands[n] = (td_operand_info){operand->name, operand->is_output, operand->alias, *call.binding.arrays[n]};
+    const char *name = td_kernel_keep_name(kernel, operand->name);
+    operands[n] = (td_operand_info){name, operand->is_output, operand->alias, *call.binding.arrays[n]};
+    if (!name) status = td_out_of_memory(err);
   }
+  *count = status ? 0 : call.signature->operand_count;
+  td_release(&call);
   return status;
 }
 
@@ -49,20 +52,25 @@ static td_status emit_lowered(td_arena *arena, void *user, td_error *err) {
   return status ? status : hand_over(program.lowered, e->text, err);
 }
 
+static td_status emit(emission *e, td_error *err) {
+  if (!strcmp(e->target, "ir")) return td_with_arena(emit_trace, e, err);
+  if (!strncmp(e->target, "lowered", 7) && strchr(":@", e->target[7])) {
+    e->target += 7;
+    return td_with_arena(emit_lowered, e, err);
+  }
+  const td_variant *variant;
+  td_status status = td_resolved_variant(&e->call, e->target, TD_GENERATED, &variant, err);
+  return status ? status : hand_over(variant->program.source, e->text, err);
+}
+
 td_status td_emit_with(td_kernel *kernel, const td_arg *args, const char *target, char **text,
                        const td_call_options *options, td_error *err) {
   emission e = {.target = target ? target : "", .text = text};
   *text = NULL;
   td_status status = td_resolve(kernel, args, options, TD_TO_LOOK, &e.call, err);
-  if (status) return status;
-  if (!strcmp(e.target, "ir")) return td_with_arena(emit_trace, &e, err);
-  if (!strncmp(e.target, "lowered", 7) && strchr(":@", e.target[7])) {
-    e.target += 7;
-    return td_with_arena(emit_lowered, &e, err);
-  }
-  const td_variant *variant;
-  status = td_resolved_variant(&e.call, e.target, TD_GENERATED, &variant, err);
-  return status ? status : hand_over(variant->program.source, text, err);
+  if (!status) status = emit(&e, err);
+  td_release(&e.call);
+  return status;
 }
 
 td_status td_kernel_save(td_kernel *kernel, const td_arg *args, const char *path, td_error *err) {
@@ -80,8 +88,9 @@ td_status td_compile_with(td_kernel *kernel, const td_arg *args, const char *tar
   const td_variant *variant;
   td_status status = td_resolve(kernel, args, options, TD_TO_LOOK, &call, err);
   if (!status) status = td_resolved_key(&call, target, &key, err);
-  if (status) return status;
-  if (!key.target.capability)
-    return td_fail(err, TD_ERR_ARGUMENT, "only a device can compile for %s; use td_prepare on one", target);
-  return td_variant_for(call.instance, &key, TD_COMPILED, &variant, err);
+  if (!status && !key.target.capability)
+    status = td_fail(err, TD_ERR_ARGUMENT, "only a device can compile for %s; use td_prepare on one", target);
+  if (!status) status = td_variant_for(call.instance, &key, TD_COMPILED, &variant, err);
+  td_release(&call);
+  return status;
 }

@@ -9,12 +9,16 @@
 #include "core/base/file.h"
 #include "core/base/guard.h"
 #include "runtime/device.h"
+#include "runtime/layer.h"
 #include "runtime/options.h"
-#include "runtime/recent.h"
-#include "runtime/variant.h"
-#include "tools/tune/choice.h"
+#include "runtime/warm.h"
 
 enum { LARGEST_TEXT = 256 << 20, SHARED_LISTS = 61 };
+
+typedef struct td_kept_name {
+  struct td_kept_name *next;
+  char text[];
+} td_kept_name;
 
 static td_kernel *new_kernel(const td_kernel_desc *desc) {
   const char *name = desc->name ? desc->name : "kernel";
@@ -24,6 +28,7 @@ static td_kernel *new_kernel(const td_kernel_desc *desc) {
   kernel->desc = *desc;
   kernel->desc.name = memcpy(kernel->name, name, bytes);
   pthread_mutex_init(&kernel->tracing, NULL);
+  pthread_mutex_init(&kernel->lock, NULL);
   return kernel;
 }
 
@@ -42,20 +47,40 @@ void td_instance_clear(td_instance *instance) {
   pthread_mutex_destroy(&instance->lock);
 }
 
-static void free_instance(td_instance *instance) {
-  td_instance_clear(instance);
-  free(instance);
+static void free_instances(td_instance *instance) {
+  for (td_instance *older; instance; instance = older) {
+    older = instance->older;
+    td_instance_clear(instance);
+    free(instance);
+  }
 }
 
 void td_kernel_free(td_kernel *kernel) {
   if (!kernel) return;
-  for (td_instance *instance = kernel->instances, *older; instance; instance = older) {
-    older = instance->older;
-    free_instance(instance);
+  free_instances(kernel->instances);
+  for (td_kept_name *name = kernel->names, *next; name; name = next) {
+    next = name->next;
+    free(name);
   }
+  td_layer_above.forget_kernel(kernel->layer_state);
   pthread_mutex_destroy(&kernel->tracing);
-  free(kernel->recent_calls);
+  pthread_mutex_destroy(&kernel->lock);
+  free(kernel->warm);
   free(kernel);
+}
+
+const char *td_kernel_keep_name(td_kernel *kernel, const char *name) {
+  size_t bytes = strlen(name) + 1;
+  pthread_mutex_lock(&kernel->lock);
+  td_kept_name *kept = kernel->names;
+  while (kept && strcmp(kept->text, name) != 0) kept = kept->next;
+  if (!kept && (kept = malloc(sizeof *kept + bytes))) {
+    memcpy(kept->text, name, bytes);
+    kept->next = kernel->names;
+    kernel->names = kept;
+  }
+  pthread_mutex_unlock(&kernel->lock);
+  return kept ? kept->text : NULL;
 }
 
 /* Where a trace comes from: the kernel's body and these arguments, or a text. */
@@ -79,42 +104,68 @@ static td_status trace_and_bind(td_arena *arena, void *user, td_error *err) {
   return TD_OK;
 }
 
-static td_status add_instance(td_kernel *kernel, source *from, td_error *err) {
-  if (!kernel->recent_calls) kernel->recent_calls = td_recent_calls_new();
-  if (!kernel->recent_calls) return td_out_of_memory(err);
-  td_instance *instance = from->instance = calloc(1, sizeof *instance);
-  if (!instance) return td_out_of_memory(err);
-  pthread_mutex_init(&instance->lock, NULL);
-  td_status status = td_guarded(&instance->arena, trace_and_bind, from, err);
-  if (status) {
-    free_instance(instance);
-    return status;
+static bool is_outgrown(const td_instance *instance) { return instance->growth >= TD_MOST_GROWTH; }
+
+/* Returns the instances that had to make room. With the lock held, nobody can pin one that has no pin. */
+static td_instance *link_instance(td_kernel *kernel, td_instance *added) {
+  td_instance *dropped = NULL;
+  int kept = 1;
+  pthread_mutex_lock(&kernel->lock);
+  added->older = kernel->instances;
+  kernel->instances = added;
+  for (td_instance **link = &added->older, *instance; (instance = *link);) {
+    if (instance->pins || (kept < TD_MOST_TRACES && !is_outgrown(instance))) {
+      kept++;
+      link = &instance->older;
+    } else {
+      *link = instance->older;
+      instance->older = dropped;
+      dropped = instance;
+    }
   }
-  instance->older = kernel->instances;
-  kernel->instances = instance;
-  return TD_OK;
+  pthread_mutex_unlock(&kernel->lock);
+  return dropped;
 }
 
-static td_instance *find_instance(td_kernel *kernel, const td_arg *args, const td_instance *tried) {
-  td_instance *instance = kernel->instances;
-  while (instance && (instance == tried || !td_trace_matches(&instance->trace, args))) instance = instance->older;
-  return instance;
+static td_status add_instance(td_kernel *kernel, source *from, td_error *err) {
+  if (!kernel->warm) kernel->warm = td_warm_calls_new();
+  td_instance *instance = from->instance = kernel->warm ? malloc(sizeof *instance) : NULL;
+  if (!instance) return td_out_of_memory(err);
+  const td_instance *parsed = kernel->parsed ? kernel->parsed : &(td_instance){0};
+  *instance = (td_instance){.pins = 1,
+                            .trace = parsed->trace,
+                            .inferred_axes = parsed->inferred_axes,
+                            .bound = parsed->bound,
+                            .binder = parsed->binder};
+  pthread_mutex_init(&instance->lock, NULL);
+  td_status status = kernel->parsed ? TD_OK : td_guarded(&instance->arena, trace_and_bind, from, err);
+  free_instances(status ? instance : link_instance(kernel, instance));
+  return status;
+}
+
+/* What is found moves to the front, so a search is as long as the number of traces in use, however many are kept. */
+static td_instance *find_and_pin(td_kernel *kernel, const td_arg *args) {
+  pthread_mutex_lock(&kernel->lock);
+  td_instance **link = &kernel->instances, *found;
+  while ((found = *link) && (is_outgrown(found) || !td_trace_matches(&found->trace, args))) link = &found->older;
+  if (found) {
+    td_instance_pin(found);
+    *link = found->older;
+    found->older = kernel->instances;
+    kernel->instances = found;
+  }
+  pthread_mutex_unlock(&kernel->lock);
+  return found;
 }
 
 td_status td_instance_for(td_kernel *kernel, const td_arg *args, td_instance **instance, td_error *err) {
-  td_instance *recent = *instance = kernel->recent;
-  if (recent && td_trace_matches(&recent->trace, args)) return TD_OK;
-  td_status status = TD_OK;
-  if (!(*instance = find_instance(kernel, args, recent))) {
-    pthread_mutex_lock(&kernel->tracing);
-    source from = {.desc = &kernel->desc, .args = args, .instance = find_instance(kernel, args, recent)};
-    if (!from.instance) status = add_instance(kernel, &from, err);
-    pthread_mutex_unlock(&kernel->tracing);
-    if (status) return status;
-    *instance = from.instance;
-  }
-  atomic_store_explicit(&kernel->recent, *instance, memory_order_release);
-  return TD_OK;
+  if ((*instance = find_and_pin(kernel, args))) return TD_OK;
+  pthread_mutex_lock(&kernel->tracing);
+  source from = {.desc = &kernel->desc, .args = args, .instance = find_and_pin(kernel, args)};
+  td_status status = from.instance ? TD_OK : add_instance(kernel, &from, err);
+  pthread_mutex_unlock(&kernel->tracing);
+  if (!status) *instance = from.instance;
+  return status;
 }
 
 static td_status make_plan(td_arena *arena, void *user, td_error *err) {
@@ -138,6 +189,7 @@ td_status td_kernel_parse(const char *text, size_t length, const char *file, td_
   td_status status =
       add_instance(*kernel, &(source){.text = text ? text : "", .length = text ? length : 0, .file = file}, err);
   if (!status) {
+    (*kernel)->parsed = (*kernel)->instances;
     (*kernel)->desc.name = td_kernel_file_signature(*kernel)->name;
     return TD_OK;
   }
@@ -157,7 +209,7 @@ td_status td_kernel_load(const char *path, td_kernel **kernel, td_error *err) {
 }
 
 const td_signature *td_kernel_file_signature(const td_kernel *kernel) {
-  return kernel->desc.body ? NULL : kernel->instances->trace.ir->signature;
+  return kernel->parsed ? kernel->parsed->trace.ir->signature : NULL;
 }
 
 static _Atomic(td_kernel *) shared[SHARED_LISTS];
@@ -183,6 +235,6 @@ void td_shutdown(void) {
       next = kernel->next_shared;
       td_kernel_free(kernel);
     }
-  td_forget_tuning_files();
+  td_layer_above.shutdown();
   td_release_devices();
 }

@@ -1,5 +1,5 @@
-/* A kernel and its traces. Its lists only grow, and each entry is whole before it is linked in, so a warm call reads
-   them with no lock. */
+/* A kernel, and its cache of traces. A trace stays while a call or the cache of warm calls pins it; of the others,
+   those used longest ago are dropped. */
 #ifndef TD_RUNTIME_KERNEL_H
 #define TD_RUNTIME_KERNEL_H
 
@@ -10,35 +10,52 @@
 #include "core/ir/trace.h"
 #include "interp/interp.h"
 
-/* One trace, and all that is made from it. */
+/* For a kernel, and for a trace. A trace that outgrows its limit is replaced by a fresh one. */
+enum { TD_MOST_TRACES = 256, TD_MOST_GROWTH = 256 };
+
+/* One trace, and all that is made from it. That only grows, and each part is whole before it is linked in, so it is
+   read with no lock. */
 typedef struct td_instance {
   struct td_instance *older;
+  atomic_int pins;
+  atomic_int growth; /* one for each program, and for each later addition to `layer_state` */
   td_trace trace;
   const char *inferred_axes; /* for explain; NULL if every axis is marked */
   const td_ir *bound;
   const td_binder *binder;
-  _Atomic(const td_interp_plan *) plan;                /* NULL until the interpreter first runs it */
-  _Atomic(struct td_variant *) variants;               /* runtime/variant.h */
-  _Atomic(struct td_choice *) choices;                 /* tools/tune/choice.h */
-  _Atomic(const struct td_tuning_table *) tables_seen; /* the tuning files that `choices` has taken in */
-  pthread_mutex_t lock;                                /* for changing any of those, and for the arena */
+  _Atomic(const td_interp_plan *) plan;  /* NULL until the interpreter first runs it */
+  _Atomic(struct td_variant *) variants; /* runtime/variant.h */
+  _Atomic(void *) layer_state;           /* in the arena; runtime/layer.h */
+  pthread_mutex_t lock;                  /* for changing any of those, and for the arena */
   td_arena arena;
 } td_instance;
 
 struct td_kernel {
-  td_kernel_desc desc; /* with no body if it came from text, and then it has one instance */
-  _Atomic(td_instance *) instances, recent;
-  _Atomic(struct td_recent_calls *) recent_calls; /* NULL until the first trace */
+  td_kernel_desc desc;                  /* with no body if it came from text */
+  const td_instance *parsed;            /* of that text; it is pinned for good, and later instances share its trace */
+  _Atomic(struct td_warm_calls *) warm; /* NULL until the first trace */
   pthread_mutex_t tracing;
+  pthread_mutex_t lock;   /* for the two lists; it is never held for long */
+  td_instance *instances; /* the latest to be looked up first */
+  struct td_kept_name *names;
+  void *layer_state;
   struct td_kernel *next_shared;
   char name[];
 };
 
-/* The trace for these arguments, made now if there is none yet. */
+/* Pins the trace for these arguments, which is made now if there is none. */
 td_status td_instance_for(td_kernel *kernel, const td_arg *args, td_instance **instance, td_error *err);
+/* Another pin on an instance that has one. */
+static inline void td_instance_pin(td_instance *instance) { instance->pins++; }
+/* NULL is allowed. Freeing a kernel frees its instances, pinned or not. */
+static inline void td_instance_release(td_instance *instance) {
+  if (instance) instance->pins--;
+}
 td_status td_instance_plan(td_instance *instance, const td_interp_plan **plan, td_error *err);
 /* Frees all that an instance holds, but not the struct. */
 void td_instance_clear(td_instance *instance);
+/* A copy of a name that lasts as long as the kernel; NULL if memory ran out. */
+const char *td_kernel_keep_name(td_kernel *kernel, const char *name);
 /* What a kernel that came from text takes; NULL for a C body, where that depends on the call. */
 const td_signature *td_kernel_file_signature(const td_kernel *kernel);
 

@@ -2,23 +2,13 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "codegen/log.h"
 #include "core/base/error.h"
 #include "core/base/guard.h"
 #include "core/base/integer.h"
+#include "core/overlap.h"
 #include "runtime/array.h"
-#include "runtime/recent.h"
-
-/* Launches on one stream run in turn, so they can share one. It lasts until td_shutdown. */
-typedef struct td_workspace {
-  struct td_workspace *older;
-  void *stream;
-  pthread_t thread; /* that made it */
-  void *data;
-  int64_t bytes;
-} td_workspace;
 
 bool td_is_capturing(const td_resolved *call) {
   const td_driver *driver = call->device->driver;
@@ -42,36 +32,6 @@ int64_t td_workspace_wanted(const td_variant *variant) {
   return each ? each * td_smaller(variant->module->resident_clusters, td_larger(TD_WORKSPACE_LIMIT / each, 1)) : 0;
 }
 
-static td_status stream_workspace(td_device *device, void *stream, int64_t bytes, void **data, td_error *err) {
-  bool per_thread = device->driver->is_per_thread && device->driver->is_per_thread(stream);
-  td_workspace *kept = device->workspaces;
-  for (; kept; kept = kept->older)
-    if (kept->stream == stream && kept->bytes >= bytes &&
-        (!per_thread || pthread_equal(kept->thread, pthread_self()))) {
-      *data = kept->data;
-      return TD_OK;
-    }
-  /* A smaller one may be in use, so it stays. Doubling bounds what that wastes. */
-  if (bytes < TD_WORKSPACE_LIMIT) bytes = (int64_t)1 << td_log2_up(bytes);
-  if (!(kept = malloc(sizeof *kept))) return td_out_of_memory(err);
-  td_status status = td_memory_alloc(device, bytes, data, err);
-  if (status) {
-    free(kept);
-    return status;
-  }
-  *kept = (td_workspace){device->workspaces, stream, pthread_self(), *data, bytes};
-  while (!atomic_compare_exchange_weak(&device->workspaces, &kept->older, kept)) continue;
-  return TD_OK;
-}
-
-void td_free_workspaces(td_device *device) {
-  for (td_workspace *kept = atomic_exchange(&device->workspaces, NULL), *older; kept; kept = older) {
-    older = kept->older;
-    td_memory_free(device, kept->data);
-    free(kept);
-  }
-}
-
 static td_status use_given_workspace(const td_resolved *call, td_launch *launch, td_error *err) {
   const td_array *given = call->options.workspace;
   const char *flaw = td_array_memory_flaw(given), *kernel = call->signature->name;
@@ -81,6 +41,8 @@ static td_status use_given_workspace(const td_resolved *call, td_launch *launch,
   if (!flaw && !td_array_is_compact(given)) flaw = "is not dense";
   if (!flaw && is_handle && span.low) flaw = "does not start where its buffer does";
   if (!flaw && !is_handle && ((uintptr_t)given->data + (uintptr_t)span.low) % 16) flaw = "is not aligned to 16 bytes";
+  for (int n = 0; !flaw && n < call->signature->operand_count; n++)
+    if (td_arrays_overlap(given, call->binding.arrays[n], is_handle)) flaw = "overlaps one of the call's arrays";
   if (flaw) return td_fail(err, TD_ERR_ARGUMENT, "kernel \"%s\": the workspace %s", kernel, flaw);
   int64_t bytes = span.high - span.low, each = cluster_workspace(launch->program);
   if (bytes < each)
@@ -97,20 +59,18 @@ static td_status launch_with_workspace(const td_resolved *call, const td_variant
                                        td_error *err) {
   td_device *device = call->device;
   int64_t each = cluster_workspace(launch->program);
-  bool is_borrowed = false;
-  td_status status = TD_OK;
-  if (each && call->options.workspace) {
-    status = use_given_workspace(call, launch, err);
-  } else if (each) {
-    launch->clusters = td_smaller(launch->clusters, td_workspace_wanted(variant) / each);
-    /* A graph may be replayed on any stream, so it cannot share this one's. */
-    is_borrowed = td_is_capturing(call);
-    status = (is_borrowed ? device->driver->borrow : stream_workspace)(device, launch->stream, launch->clusters * each,
-                                                                       &launch->workspace.data, err);
+  if (!each || call->options.workspace) {
+    td_status status = each ? use_given_workspace(call, launch, err) : TD_OK;
+    return status ? status : device->driver->launch(device, variant->module, launch, err);
   }
+  launch->clusters = td_smaller(launch->clusters, td_workspace_wanted(variant) / each);
+  int64_t bytes = launch->clusters * each;
+  if (!td_is_capturing(call)) return td_launch_in_workspace(device, variant->module, launch, bytes, err);
+  /* A graph may be replayed on any stream, so it cannot share this one's. */
+  td_status status = td_memory_borrow(device, launch->stream, bytes, &launch->workspace.data, err);
   if (status) return status;
   status = device->driver->launch(device, variant->module, launch, err);
-  if (is_borrowed) device->driver->give_back(device, launch->stream, launch->workspace.data);
+  td_memory_give_back(device, launch->stream, launch->workspace.data);
   return status;
 }
 
@@ -156,13 +116,15 @@ static td_status launch_with_log(const td_resolved *call, const td_variant *vari
 td_status td_launch_call(const td_resolved *call, td_error *err) {
   if (!call->points) return TD_OK;
   const td_variant *variant = call->variant;
-  if (!variant || variant->stage < TD_LOADED) {
-    td_status status = td_resolved_variant(call, NULL, TD_LOADED, &variant, err);
-    if (status) return status;
-  }
+  td_status status = !variant ? td_resolved_variant(call, NULL, TD_LOADED, &variant, err)
+                     : variant->stage < TD_LOADED
+                         ? td_variant_for(call->instance, &variant->key, TD_LOADED, &variant, err)
+                         : TD_OK;
+  if (status) return status;
   const td_program *program = &variant->program;
-  td_bits scalars[TD_MAX_PARAMETERS];
-  td_recent_formula_eval(variant->formula, &call->binding, scalars);
+  td_bits own_scalars[TD_MAX_PARAMETERS];
+  if (!call->variant) td_formula_eval(program->formula, &call->binding, own_scalars);
+  const td_bits *scalars = call->variant ? call->launch_scalars : own_scalars;
   td_launch launch = {.program = program,
                       .binding = &call->binding,
                       .scalars = scalars,

@@ -3,14 +3,11 @@
 #define TD_RUNTIME_LAUNCH_H
 
 #include "runtime/call.h"
-
-/* Where a workspace would have more bytes, fewer blocks are launched; one cluster always is. */
-enum { TD_WORKSPACE_LIMIT = 256 << 20 };
+#include "runtime/workspace.h"
 
 td_status td_launch_call(const td_resolved *call, td_error *err);
 /* The bytes with which a loaded variant runs at full speed; 0 if it needs no workspace. */
 int64_t td_workspace_wanted(const td_variant *variant);
-void td_free_workspaces(td_device *device);
 bool td_is_capturing(const td_resolved *call);
 /* The error for work that cannot be done while the call's stream is being captured, or TD_OK. */
 td_status td_refuse_capture(const td_resolved *call, const char *work, td_error *err);

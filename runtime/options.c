@@ -1,12 +1,33 @@
 #include "runtime/options.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "core/base/error.h"
 #include "core/base/integer.h"
 #include "core/base/system.h"
+
+/* The ready operators have a few dozen. A name that does not fit counts as stated. */
+static char default_names[128][32];
+static atomic_int default_count;
+static pthread_mutex_t adding_default = PTHREAD_MUTEX_INITIALIZER;
+
+td_arg td_bind_default(const char *name, int64_t value) {
+  for (int n = 0, count = default_count; n < count; n++)
+    if (!strcmp(default_names[n], name)) return td_bind_int(default_names[n], value);
+  size_t bytes = strlen(name) + 1;
+  pthread_mutex_lock(&adding_default);
+  if (default_count < TD_COUNT(default_names) && bytes <= sizeof *default_names) {
+    name = memcpy(default_names[default_count], name, bytes);
+    default_count++;
+  }
+  pthread_mutex_unlock(&adding_default);
+  return td_bind_int(name, value);
+}
+
+bool td_is_default(const td_arg *arg) { return (uintptr_t)arg->name - (uintptr_t)default_names < sizeof default_names; }
 
 static bool is_word(const char *text, size_t length, const char *word) {
   return strlen(word) == length && !memcmp(text, word, length);

@@ -11,6 +11,11 @@
 #define TD_CONFIG_NUMBERS(X) X(warps) X(stages) X(cluster) X(split)
 #define TD_CONFIG_SWITCHES(X) X(portable) X(overlap) X(watchdog)
 
+/* A parameter that an operator's plan chose and its caller did not state, so that a tuning may replace it. It is told
+   by the address of its name, which stays the same when a list is copied. */
+td_arg td_bind_default(const char *name, int64_t value);
+bool td_is_default(const td_arg *arg);
+
 /* The options' config, with TANDEM_CONFIG over it. Its `overlap` is a td_switch until td_generate_for settles it. */
 td_status td_config_of(const td_call_options *options, td_config *config, td_error *err);
 /* Whether each number is in its range. */

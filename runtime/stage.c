@@ -1,47 +1,36 @@
 #include "runtime/stage.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "core/base/error.h"
-#include "core/base/integer.h"
 #include "runtime/array.h"
 #include "runtime/launch.h"
 
-/* The bytes that some operands span. `base` is their cl_mem, or NULL where `span` holds addresses. */
+/* The bytes that some operands span. */
 typedef struct region {
-  void *base;
-  td_span span;
+  td_footprint bytes;
   uint64_t operands; /* one bit for each */
-  bool has_data;
+  bool has_data, is_apart;
 } region;
 
-static int64_t origin_of(const td_array *array) {
-  return td_memory_is_handle(array->device) ? 0 : (int64_t)(intptr_t)array->data;
-}
-
-static region region_of(const td_array *array, int operand) {
+static region region_of(const td_resolved *call, int operand) {
+  const td_array *array = call->binding.arrays[operand];
+  if (array->data)
+    return (region){td_footprint_of(array, td_memory_is_handle(call->memory)), (uint64_t)1 << operand, true,
+                    call->operands.snapshots >> operand & 1};
   td_span span = td_array_span(array);
-  return (region){td_memory_is_handle(array->device) ? array->data : NULL,
-                  {origin_of(array) + span.low, origin_of(array) + span.high},
-                  (uint64_t)1 << operand,
-                  array->data != NULL};
+  return (region){{NULL, (uint64_t)span.low, (uint64_t)span.high}, (uint64_t)1 << operand, false, true};
 }
 
-static bool overlap(const region *a, const region *b) {
-  return a->has_data && b->has_data && a->base == b->base && a->span.low < b->span.high && b->span.low < a->span.high;
-}
-
-/* The regions stay disjoint: a new one swallows all those that it overlaps. */
+/* A new region swallows all those that it meets. */
 static int find_regions(const td_resolved *call, region *regions) {
   int count = 0;
   for (int n = 0; n < call->signature->operand_count; n++) {
     if (!td_array_elements(call->binding.arrays[n])) continue;
-    region added = region_of(call->binding.arrays[n], n);
+    region added = region_of(call, n);
     for (int r = count - 1; r >= 0; r--) {
-      if (!overlap(&regions[r], &added)) continue;
-      added.span =
-          (td_span){td_smaller(added.span.low, regions[r].span.low), td_larger(added.span.high, regions[r].span.high)};
+      const td_footprint *other = &regions[r].bytes;
+      if (added.is_apart || regions[r].is_apart || !td_footprints_meet(other, &added.bytes)) continue;
+      if (other->begin < added.bytes.begin) added.bytes.begin = other->begin;
+      if (other->end > added.bytes.end) added.bytes.end = other->end;
       added.operands |= regions[r].operands;
       regions[r] = regions[--count];
     }
@@ -52,7 +41,9 @@ static int find_regions(const td_resolved *call, region *regions) {
 
 static td_status stage_region(const td_resolved *call, const region *from, int64_t margin, td_stage *stage,
                               td_error *err) {
-  int64_t lead = margin + (from->span.low & (TD_MEMORY_ALIGNMENT - 1)), bytes = from->span.high - from->span.low;
+  uint64_t begin = from->bytes.begin;
+  int64_t lead = margin + (int64_t)(begin % TD_MEMORY_ALIGNMENT), bytes = (int64_t)(from->bytes.end - begin);
+  bool is_handle = td_memory_is_handle(call->memory);
   void **buffer = &stage->buffers[stage->buffer_count];
   td_status status = td_memory_alloc(stage->memory, lead + bytes + margin, buffer, err);
   if (status) return status;
@@ -60,14 +51,13 @@ static td_status stage_region(const td_resolved *call, const region *from, int64
   stage->bytes += bytes;
   for (int n = 0; n < call->signature->operand_count; n++) {
     if (!(from->operands >> n & 1)) continue;
-    const td_array *array = call->binding.arrays[n];
     stage->arrays[n].data = *buffer;
-    stage->arrays[n].offset = lead + origin_of(array) + array->offset - from->span.low;
+    stage->arrays[n].offset = lead + (int64_t)(td_array_origin(call->binding.arrays[n], is_handle) - begin);
   }
   if (!from->has_data) return TD_OK;
-  td_array source = td_array_of(from->base ? from->base : (void *)(intptr_t)from->span.low, TD_U8, bytes);
+  td_array source = td_array_of(is_handle ? (void *)from->bytes.handle : (void *)(uintptr_t)begin, TD_U8, bytes);
   td_array target = td_array_of(*buffer, TD_U8, bytes);
-  source.offset = from->base ? from->span.low : 0;
+  source.offset = is_handle ? (int64_t)begin : 0;
   source.device = call->memory;
   target.offset = lead;
   target.device = stage->memory;
@@ -106,6 +96,7 @@ td_status td_stage_room(const td_resolved *call, td_device *memory, int64_t marg
 void td_stage_bind(const td_stage *stage, td_resolved *call) {
   call->memory = stage->memory;
   call->variant = NULL;
+  call->operands.snapshots = 0;
   for (int n = 0; n < call->signature->operand_count; n++) call->binding.arrays[n] = &stage->arrays[n];
 }
 

@@ -5,7 +5,7 @@
 #include "core/array.h"
 #include "runtime/call.h"
 
-/* Operands whose spans overlap share one allocation. */
+/* Operands whose spans overlap share one allocation, but for inputs that the call must read from a snapshot. */
 typedef struct td_stage {
   td_device *memory; /* NULL for the host */
   int buffer_count;

@@ -9,7 +9,6 @@
 #include "cuda/nvrtc.h"
 #include "runtime/cache.h"
 #include "runtime/options.h"
-#include "runtime/recent.h"
 
 static td_variant *find(td_instance *instance, const td_variant_key *key) {
   for (td_variant *v = instance->variants; v; v = v->older)
@@ -29,6 +28,7 @@ static td_variant *find_or_add(td_instance *instance, const td_variant_key *key)
     pthread_mutex_init(&v->building, NULL);
     v->older = instance->variants;
     instance->variants = v;
+    instance->growth++;
   }
   pthread_mutex_unlock(&instance->lock);
   return v;
@@ -59,13 +59,6 @@ td_status td_generate_for(td_arena *arena, const td_instance *instance, const td
   return td_fail(err, why.status, "%s", why.message);
 }
 
-static td_status wrap_formula(td_arena *arena, void *user, td_error *err) {
-  (void)err;
-  td_variant *v = user;
-  v->formula = td_recent_formula_new(arena, v->program.formula);
-  return TD_OK;
-}
-
 static td_status generate(const td_instance *instance, td_variant *v, td_error *err) {
   const td_program *program = &v->program;
   td_error why;
@@ -73,7 +66,6 @@ static td_status generate(const td_instance *instance, td_variant *v, td_error *
   if (!status && (program->parameter_count > TD_MAX_PARAMETERS || program->formula_count > TD_MAX_PARAMETERS))
     status = td_fail(&why, TD_ERR_UNSUPPORTED, "\"%s\" needs %d parameters, and a launch holds %d; split the kernel",
                      program->entry, program->parameter_count, TD_MAX_PARAMETERS);
-  if (!status) status = td_guarded(&v->arena, wrap_formula, v, &why);
   if (status) {
     td_arena_free(&v->arena);
     if (status == TD_ERR_UNSUPPORTED && !v->refusal) v->refusal = strdup(why.message);

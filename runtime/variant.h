@@ -20,12 +20,11 @@ typedef struct td_variant {
   struct td_variant *older;
   td_variant_key key;
   _Atomic td_build_stage stage;
-  _Atomic(char *) refusal;           /* why the target cannot hold it, once the generator has said so */
-  td_program program;                /* TD_GENERATED */
-  struct td_recent_formula *formula; /* TD_GENERATED: the program's */
-  bool has_log;                      /* TD_GENERATED: the kernel prints or asserts */
-  const char *report;                /* TD_COMPILED: what the compiler said */
-  td_module *module;                 /* TD_LOADED */
+  _Atomic(char *) refusal; /* why the target cannot hold it, once the generator has said so */
+  td_program program;      /* TD_GENERATED */
+  bool has_log;            /* TD_GENERATED: the kernel prints or asserts */
+  const char *report;      /* TD_COMPILED: what the compiler said */
+  td_module *module;       /* TD_LOADED */
   pthread_mutex_t building;
   td_arena arena;
 } td_variant;

@@ -97,8 +97,8 @@ static void compare_with_a_bare_launch(const work *w) {
     check(td_synchronize(gpu, stream, &err));
   }
   double theirs = median(seconds[0], ROUNDS), ours = median(seconds[1], ROUNDS);
-  printf("warm launch, %-18s %6.2f us, cuLaunchKernelEx %.2f us: %+.2f us (goal: +1 at most)\n", w->name, ours * 1e6,
-         theirs * 1e6, (ours - theirs) * 1e6);
+  printf("warm launch, %-18s %6.2f us, cuLaunchKernelEx %.2f us: %+.2f us\n", w->name, ours * 1e6, theirs * 1e6,
+         (ours - theirs) * 1e6);
 }
 
 /* The driver's own share of a launch with bulk copies, which the bare launch above does not pay. */
@@ -172,22 +172,20 @@ static double seconds_for_triton(void) {
 static void compile_load_and_tune(const td_arg *args) {
   setenv("TANDEM_CACHE_MIB", "0", 1);
   double cold = seconds_to_prepare(args), triton = seconds_for_triton();
-  if (triton > 0)
-    printf("cold compile of the GEMM: %.3f s, Triton %.3f s: %.2f (goal: 0.7 at most)\n", cold, triton, cold / triton);
+  if (triton > 0) printf("cold compile of the GEMM: %.3f s, Triton %.3f s: %.2f\n", cold, triton, cold / triton);
   else printf("cold compile of the GEMM: %.3f s; bench/launch/triton_compile.py could not run\n", cold);
 
   unsetenv("TANDEM_CACHE_MIB");
   seconds_to_prepare(args);
-  printf("tracing the GEMM and loading it from the disk cache: %.2f ms (goal: under 10)\n",
-         seconds_to_prepare(args) * 1e3);
+  printf("tracing the GEMM and loading it from the disk cache: %.2f ms\n", seconds_to_prepare(args) * 1e3);
 
   setenv("TANDEM_CACHE_MIB", "0", 1);
   td_tune_report *tuning;
   double start = td_now();
   check(td_tune(td_kernel_of(gemm_plain), args, &err, .space = "bm=64,128 bn=64,128,256 cluster=1,2", .key = "m",
                 .report = &tuning));
-  printf("tuning one bucket of the GEMM, %d configs, empty cache: %.2f s (goal: under 10)\n%s", tuning->trial_count,
-         td_now() - start, tuning->text);
+  printf("tuning one bucket of the GEMM, %d configs, empty cache: %.2f s\n%s", tuning->trial_count, td_now() - start,
+         tuning->text);
   td_tune_report_free(tuning);
 }
 

@@ -102,8 +102,7 @@ TD_API td_status td_kernel_load(const char *path, td_kernel **kernel, td_error *
 typedef enum td_arg_kind { TD_ARG_ARRAY, TD_ARG_NEW_ARRAY, TD_ARG_INT, TD_ARG_UINT, TD_ARG_FLOAT } td_arg_kind;
 
 /* A value for the operand, scalar, size or compile-time parameter of that name. A list ends with a NULL name;
-   a kernel that takes nothing may be given NULL for one. If its end is `td_bind_int(NULL, n)`, as a td_plan's is, the
-   last n values are only defaults, which a tuning may replace. */
+   a kernel that takes nothing may be given NULL for one. */
 typedef struct td_arg {
   const char *name;
   td_arg_kind kind;
@@ -201,8 +200,8 @@ typedef struct td_call_options {
 /* Runs a kernel. With arrays on a device, it queues the work on the stream and returns. Host arrays given to a device
    go there and come back before it returns. A mix of the two is an error.
 
-   An input that overlaps an output, and is not its declared alias, is read as it was before the call. Outputs that
-   overlap each other or themselves are an error. */
+   An input that overlaps an output, and is not its declared alias, is read as it was before the call; the checked
+   mode reports it. Outputs that overlap each other or themselves are an error. */
 TD_API td_status td_call_with(td_kernel *kernel, const td_arg *args, const td_call_options *options, td_error *err);
 /* td_call(kernel, args, &err, .on = gpu, .stream = stream) */
 #define td_call(kernel, args, ...) td_call_with(kernel, TD_ARG_LIST_(args), TD_CALL_TAIL_(__VA_ARGS__))
@@ -233,7 +232,7 @@ TD_API td_status td_kernel_save(td_kernel *kernel, const td_arg *args, const cha
 
 /* The source for `target`: "sm_80", "sm_90a", "sm_100", "sm_120" or another "sm_N" from 80 up, "opencl" or
    "opencl-intel" ("opencl-intel8" for sub-groups of 8). "ir" gives the .td text, and "lowered" or "lowered:TARGET" the
-   generator's IR (default sm_90a). */
+   generator's IR (default sm_90a). "@PASS" after either gives it after that pass, and "@all" after each. */
 TD_API td_status td_emit_with(td_kernel *kernel, const td_arg *args, const char *target, char **text,
                               const td_call_options *options, td_error *err);
 #define td_emit(kernel, args, target, text, ...) \

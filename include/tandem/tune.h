@@ -14,9 +14,9 @@ TD_API td_status td_time_with(td_kernel *kernel, const td_arg *args, double *sec
 
 typedef enum td_trial_outcome {
   TD_TRIAL_TIMED,
-  TD_TRIAL_UNFIT,  /* the kernel, the generator or the device refused it */
+  TD_TRIAL_UNFIT,  /* the kernel, the generator or the device refused it, or no error bound could check it */
   TD_TRIAL_WRONG,  /* its outputs are not the interpreter's */
-  TD_TRIAL_UNTRIED /* time ran out, or tandem failed; a later td_tune tries it again */
+  TD_TRIAL_UNTRIED /* time ran out, tandem failed, or the call states another value; a later td_tune tries it */
 } td_trial_outcome;
 
 /* What became of one config. */
@@ -62,8 +62,8 @@ typedef struct td_tune_options {
 
 /* Checks and times each config that the tuning file does not know yet, and adds it to the file. From then on the
    fastest serves this kernel's calls that have the same dtypes, ranks, parameters, options and model of device, and
-   sizes in the same bucket; its values replace theirs. It works on copies: the caller's arrays do not change, and
-   outputs may be left out. */
+   sizes in the same bucket that divide into blocks as these do. It never replaces a value that a call states. It works
+   on copies: the caller's arrays do not change, and outputs may be left out. */
 TD_API td_status td_tune_with(td_kernel *kernel, const td_arg *args, const td_tune_options *options, td_error *err);
 /* td_tune(kernel, args, &err, .on = gpu, .space = "bm=64,128 bn=128,256", .key = "m") */
 #define td_tune(kernel, args, ...) \

@@ -4,6 +4,7 @@
 
 #if __has_include(<cuda.h>) && __has_include(<nvrtc.h>)
 #include <cuda.h>
+#include <cudaTypedefs.h>
 #include <nvrtc.h>
 #include <string.h>
 
@@ -38,9 +39,9 @@ TEST(cuda_api, layouts) {
 }
 
 TEST(cuda_api, symbols) {
-  /* CUDA 12.8 gave the timer a second version. The first is what older drivers have, and all still export it. */
+  /* Later toolkits gave two functions new versions. Ours are what older drivers have, and all still export them. */
 #define X(name, version, parameters) \
-  if (strcmp(#name, "cuEventElapsedTime") != 0) CHECK_STR(#name #version, SYMBOL_OF(name));
+  if (!strstr("cuEventElapsedTime cuStreamGetCaptureInfo", #name)) CHECK_STR(#name #version, SYMBOL_OF(name));
   TD_CUDA_FUNCTIONS(X)
   TD_NVRTC_FUNCTIONS(X)
 #undef X
@@ -55,6 +56,8 @@ TEST(cuda_api, symbols) {
 #define td_cu_event CUevent
 #define td_cu_graph CUgraph
 #define td_cu_graph_exec CUgraphExec
+#define td_cu_graph_node CUgraphNode
+#define td_cu_user_object CUuserObject
 #define td_cu_result CUresult
 #define td_cu_device_attribute CUdevice_attribute
 #define td_cu_function_attribute CUfunction_attribute
@@ -68,6 +71,10 @@ TEST(cuda_api, symbols) {
 #define td_cu_launch_config CUlaunchConfig
 #define td_cu_tensor_map CUtensorMap
 #define td_nvrtc_program nvrtcProgram
+
+/* CUDA 13's header declares that older version only for the driver's own build. */
+#undef cuStreamGetCaptureInfo
+#define cuStreamGetCaptureInfo (*(PFN_cuStreamGetCaptureInfo_v11030)NULL)
 
 #define X(name, version, parameters) _Static_assert(_Generic(&name, RESULT(*) parameters : 1, default : 0), #name);
 #define RESULT CUresult

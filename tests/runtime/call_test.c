@@ -250,11 +250,12 @@ TEST(call, reports_the_shapes_of_outputs) {
   CHECK_INT(operands[1].array.shape[0], 1LL << 40);
 }
 
-TEST(stage, keeps_alignment_and_overlap) {
+TEST(stage, keeps_alignment_and_interleaving) {
   td_array x = *counting(NULL, 64), out = x;
-  x.shape[0] = out.shape[0] = 40;
+  x.shape[0] = out.shape[0] = 20;
+  x.strides[0] = out.strides[0] = 2;
   x.offset = 4;
-  out.offset = 4 + 20 * 4;
+  out.offset = 4 + 21 * 4;
   td_resolved call;
   td_stage stage;
   CHECK_OK(td_resolve(td_kernel_of(add_one), td_args(td_bind("x", &x), td_bind("out", &out)),
@@ -263,7 +264,7 @@ TEST(stage, keeps_alignment_and_overlap) {
   CHECK_INT(stage.buffer_count, 1);
   CHECK_INT(stage.bytes, 60 * 4);
   CHECK_INT((uintptr_t)td_array_address(&stage.arrays[0]) % 256, 4);
-  CHECK_INT(td_array_address(&stage.arrays[1]) - td_array_address(&stage.arrays[0]), 20 * 4);
-  check_counts_from(&stage.arrays[1], 22);
+  CHECK_INT(td_array_address(&stage.arrays[1]) - td_array_address(&stage.arrays[0]), 21 * 4);
+  CHECK_FLOAT(((float *)td_array_address(&stage.arrays[1]))[38], 61);
   td_stage_free(&stage);
 }

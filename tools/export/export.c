@@ -109,7 +109,8 @@ static td_status add_target(gathering *g, const char *target, const td_choice *c
   char usual_name[16];
   td_cuda_target_name(key.target.capability, usual_name);
   for (const td_choice *choice = choices; choice && !status; choice = choice->older)
-    if (!strcmp(choice->target, usual_name) && !memcmp(&choice->asked, &g->call.config, sizeof choice->asked))
+    if (!strcmp(choice->target, usual_name) && !memcmp(&choice->asked, &g->call.config, sizeof choice->asked) &&
+        !td_overridden_name(choice->params, &choice->config, g->args, &g->call.config))
       status = add_tuned_form(g, key, choice, err);
   if (!status) status = add_form(g, g->call.instance, &key, NULL, err);
   key.facts = weakest_facts(g->call.signature);
@@ -244,5 +245,7 @@ td_status td_export_with(td_kernel *kernel, const td_arg *args, const char *path
   td_status status = td_read_options(&g.options, sizeof g.options, options, "td_export_options", err);
   if (!status && g.options.warning) *g.options.warning = (td_error){0};
   if (!status) status = td_resolve(kernel, args, g.options.call, TD_TO_LOOK, &g.call, err);
-  return status ? status : td_with_arena(gather_and_write, &g, err);
+  if (!status) status = td_with_arena(gather_and_write, &g, err);
+  td_release(&g.call);
+  return status;
 }

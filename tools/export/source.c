@@ -9,6 +9,7 @@
 #include "core/ir/text/print.h"
 #include "runtime/launch.h"
 #include "tools/export/export.h"
+#include "tools/tune/sizes.h"
 
 static const char driver_text[] = {
 #include "embed/cuda/api.h.inc"
@@ -210,6 +211,34 @@ static void write_programs(writer *w) {
   close_table(w);
 }
 
+static int trace_of(const writer *w, int form) { return w->e->programs[w->e->forms[form].program].trace; }
+
+static bool has_bucket(const writer *w, int form) {
+  const td_choice *choice = w->e->forms[form].choice;
+  return choice && (choice->size_count || trace_of(w, form));
+}
+
+/* A config with a trace of its own serves the sizes at which it was checked, but for those that only count blocks. */
+static void write_checked_sizes(writer *w, int trace, const td_choice *choice) {
+  const td_size_uses *uses = td_find_size_uses(w->arena, w->e->traces[trace]->bound);
+  const td_signature *given = td_exported_signature(w->e, 0), *own = td_exported_signature(w->e, trace);
+  int64_t checked[TD_MAX_SIZES];
+  bool is_indexed_alike = own->size_count == given->size_count;
+  for (int n = 0; n < given->size_count; n++) {
+    checked[n] = td_checked_size(choice, given->sizes[n].name);
+    is_indexed_alike = is_indexed_alike && !strcmp(own->sizes[n].name, given->sizes[n].name);
+  }
+  for (int n = 0; n < given->size_count; n++) {
+    if (is_indexed_alike && uses->is_free[n]) continue;
+    td_text differs = {.arena = w->arena};
+    td_append(&differs, "sizes[%d] != %" PRId64, n, checked[n]);
+    for (int twin = 0; is_indexed_alike && !uses->is_stepped[n] && twin < given->size_count; twin++)
+      if (uses->is_free[twin] && checked[twin] == checked[n])
+        td_append(&differs, " && sizes[%d] != sizes[%d]", n, twin);
+    td_line(w->out, "if (%s) return false;", differs.data);
+  }
+}
+
 static void write_bucket(writer *w, int form, const td_choice *choice) {
   td_open(w->out, "\nstatic bool tdx_bucket_%d(const int64_t *sizes)", form);
   for (int n = 0; n < choice->size_count; n++) {
@@ -218,6 +247,8 @@ static void write_bucket(writer *w, int form, const td_choice *choice) {
     td_line(w->out, "if (sizes[%d] < %" PRIu64 " || sizes[%d] > %" PRIu64 ") return false;", index,
             most > 1 ? most / 2 + 1 : 0, index, most > INT64_MAX ? (uint64_t)INT64_MAX : most);
   }
+  if (trace_of(w, form)) write_checked_sizes(w, trace_of(w, form), choice);
+  td_line(w->out, "(void)sizes;");
   td_line(w->out, "return true;");
   td_close(w->out);
 }
@@ -225,12 +256,12 @@ static void write_bucket(writer *w, int form, const td_choice *choice) {
 static void write_forms(writer *w) {
   const td_exported_form *forms = w->e->forms;
   for (int n = 0; n < w->e->form_count; n++)
-    if (forms[n].choice && forms[n].choice->size_count) write_bucket(w, n, forms[n].choice);
+    if (has_bucket(w, n)) write_bucket(w, n, forms[n].choice);
   td_open(w->out, "\nstatic const tdx_form tdx_forms[] =");
   for (int n = 0; n < w->e->form_count; n++) {
     const td_choice *choice = forms[n].choice;
     td_line(w->out, "{%d, %s, %s},", forms[n].program, choice ? quoted(w->arena, choice->device) : "NULL",
-            choice && choice->size_count ? td_arena_format(w->arena, "tdx_bucket_%d", n) : "NULL");
+            has_bucket(w, n) ? td_arena_format(w->arena, "tdx_bucket_%d", n) : "NULL");
   }
   close_table(w);
 }

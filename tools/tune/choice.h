@@ -24,10 +24,12 @@ typedef struct td_choice {
   const char *text;
   const td_arg *params;
   td_config config;
+  const td_arg *checked; /* the sizes at which it was checked */
 } td_choice;
 
-/* The latest choice that serves the call, or NULL. It takes a lock only when a new tuning file has come into use. */
-td_status td_choice_for(const td_resolved *call, const td_choice **choice, td_error *err);
+/* Gives a call the config that was tuned for its bucket, unless that would override what it states, or was not checked
+   on sizes like its own, or is refused by the kernel or the device. */
+td_status td_follow_tuning(td_kernel *kernel, const td_arg *args, td_purpose purpose, td_resolved *call, td_error *err);
 /* Fills in all of the call's record but its config and its result, from an arena whose guard is set. `key` lists the
    sizes that make the bucket; NULL is all of them. */
 td_status td_describe_bucket(td_arena *arena, const td_resolved *call, const char *key, td_tuning_record *record,
@@ -36,11 +38,18 @@ td_status td_describe_bucket(td_arena *arena, const td_resolved *call, const cha
 td_choice *td_choices_from(td_arena *arena, const td_instance *instance, const td_tuning_records *records,
                            td_choice *older);
 /* Makes the record's config the choice for its bucket, which is the call's. */
-td_status td_choose(const td_resolved *call, const td_tuning_record *record, td_error *err);
+td_status td_choose(td_kernel *kernel, const td_resolved *call, const td_tuning_record *record, td_error *err);
+/* What td_choose gave a kernel. */
+void td_free_winners(void *list);
 void td_forget_tuning_files(void);
-/* A number that changes whenever some call may have a new choice. */
-uint64_t td_tuning_epoch(void);
 
+/* A parameter or an option that a call states in `args` and `asked`, and a config would change; or NULL. */
+const char *td_overridden_name(const td_arg *params, const td_config *config, const td_arg *args,
+                               const td_config *asked);
+/* What a size was when the choice was checked, or -1. */
+int64_t td_checked_size(const td_choice *choice, const char *name);
+/* Whether two calls have the same operands, with the same shapes. */
+bool td_same_arrays(const td_resolved *a, const td_resolved *b);
 /* Whether one trace can stand in for the other, given the same arrays. */
 bool td_same_operands(const td_signature *a, const td_signature *b);
 /* Writes `args` with `params` added, or in place of those of the same names. False if there are too many. */

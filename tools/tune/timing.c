@@ -125,5 +125,6 @@ td_status td_time_with(td_kernel *kernel, const td_arg *args, double *seconds, c
   *seconds = status ? 0 : td_timer_seconds(&timer);
   td_timer_free(&timer);
   td_rotation_free(&rotation);
+  td_release(&call);
   return status;
 }

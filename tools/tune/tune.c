@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/array.h"
 #include "core/base/error.h"
 #include "core/base/file.h"
 #include "core/base/guard.h"
@@ -26,8 +25,9 @@ enum { DEFAULT_BUDGET_SECONDS = 60, SAMPLED_POINTS = 64, MOST_JOBS = 64 };
 
 typedef struct candidate {
   td_trial trial;
-  bool is_open;      /* it is still in the running, and has no outcome yet */
-  bool is_yardstick; /* it is recalled, and is timed again only to put new timings on the file's scale */
+  const char *checked_at; /* the sizes in its record */
+  bool is_open;           /* it is still in the running, and has no outcome yet */
+  bool is_yardstick;      /* it is recalled, and is timed again only to put new timings on the file's scale */
   td_resolved *call;
   td_timer timer;
 } candidate;
@@ -106,19 +106,25 @@ static td_status recall(tuner *t, td_error *err) {
     const td_tuning_record *known = &records.items[n];
     if (!td_same_bucket(known, &t->record)) continue;
     t->sizes_differ |= strcmp(known->columns[TD_COLUMN_SIZES], t->record.columns[TD_COLUMN_SIZES]) != 0;
-    t->record.columns[TD_COLUMN_SIZES] = known->columns[TD_COLUMN_SIZES];
-    for (candidate *c = t->candidates; c < t->candidates + t->count; c++)
-      if (!strcmp(c->trial.config, known->columns[TD_COLUMN_CONFIG]))
-        c->trial.is_recalled = td_read_result(known->columns[TD_COLUMN_RESULT], &c->trial);
+    for (candidate *c = t->candidates; c < t->candidates + t->count; c++) {
+      if (!c->is_open || strcmp(c->trial.config, known->columns[TD_COLUMN_CONFIG]) != 0) continue;
+      c->trial.is_recalled = td_read_result(known->columns[TD_COLUMN_RESULT], &c->trial);
+      c->is_open = false;
+      c->checked_at = known->columns[TD_COLUMN_SIZES];
+    }
   }
   return TD_OK;
 }
 
-static td_status check_same_operands(const td_resolved *base, const td_resolved *call, td_error *err) {
-  bool same = td_same_operands(base->signature, call->signature);
-  for (int n = 0; same && n < base->signature->operand_count; n++)
-    same = td_same_extents(base->binding.arrays[n], call->binding.arrays[n]);
-  return same ? TD_OK : td_fail(err, TD_ERR_ARGUMENT, "it changes the kernel's operands, or their order");
+static candidate new_candidate(const tuner *t, const char *text) {
+  td_config config = t->base.config;
+  const td_arg *params = td_apply_config(t->arena, text, &t->base.instance->trace, &config);
+  const char *stated = td_overridden_name(params, &config, t->args, &t->base.config);
+  candidate c = {.trial = {.config = text, .outcome = TD_TRIAL_UNTRIED},
+                 .checked_at = t->record.columns[TD_COLUMN_SIZES],
+                 .is_open = !stated};
+  if (stated) c.trial.reason = td_arena_format(t->arena, "the call states \"%s\"; leave that out to tune it", stated);
+  return c;
 }
 
 /* The kernel's body runs here, on the calling thread. */
@@ -130,7 +136,8 @@ static td_status trace_candidate(tuner *t, candidate *c, td_error *err) {
   c->call = TD_NEW(t->arena, td_resolved, 1);
   td_status status = td_resolve(t->kernel, merged, &t->base.options, TD_TO_TUNE, c->call, err);
   c->call->config = config;
-  return status ? status : check_same_operands(&t->base, c->call, err);
+  if (status || td_same_arrays(&t->base, c->call)) return status;
+  return td_fail(err, TD_ERR_ARGUMENT, "it changes the kernel's operands, or their order");
 }
 
 /* Only warms the variants: a failure shows again, with its reason, when the candidate is checked. */
@@ -184,9 +191,10 @@ static td_status check_and_sample(tuner *t, candidate *c, td_error *err) {
   }
   td_error why;
   c->timer = (td_timer){.call = c->call, .rotation = &t->rotation};
-  if ((!c->is_yardstick && td_reference_check(t->reference, c->call, &why)) || td_timer_sample(&c->timer, &why))
-    return settle(t, c, &why, err);
-  return TD_OK;
+  bool fails = !c->is_yardstick && td_reference_check(t->reference, c->call, &why);
+  /* The default is what the call gets anyway, so it stands even where no error bound could check it. */
+  if (fails && c == t->candidates && td_reference_was_inconclusive(t->reference)) fails = false;
+  return fails || td_timer_sample(&c->timer, &why) ? settle(t, c, &why, err) : TD_OK;
 }
 
 /* One more sample of each candidate that could still win. Taking turns spreads any drift of the clock over them all. */
@@ -234,6 +242,7 @@ static td_status measure(tuner *t, td_error *err) {
 static td_tuning_record record_of(const tuner *t, const candidate *c) {
   td_tuning_record record = t->record;
   record.columns[TD_COLUMN_CONFIG] = c->trial.config;
+  record.columns[TD_COLUMN_SIZES] = c->checked_at;
   record.columns[TD_COLUMN_RESULT] = td_result_text(t->arena, &c->trial);
   return record;
 }
@@ -282,7 +291,7 @@ static td_status tune(td_arena *arena, void *user, td_error *err) {
   const td_trial **trials = TD_NEW(arena, const td_trial *, space.count);
   t->candidates = TD_NEW(arena, candidate, space.count);
   for (; t->count < space.count; t->count++) {
-    t->candidates[t->count].trial = (td_trial){.config = space.configs[t->count], .outcome = TD_TRIAL_UNTRIED};
+    t->candidates[t->count] = new_candidate(t, space.configs[t->count]);
     trials[t->count] = &t->candidates[t->count].trial;
   }
   *t->tuning =
@@ -290,7 +299,7 @@ static td_status tune(td_arena *arena, void *user, td_error *err) {
 
   if ((status = recall(t, err))) return status;
   bool has_work = false;
-  for (candidate *c = t->candidates; c < t->candidates + t->count; c++) has_work |= c->is_open = !c->trial.is_recalled;
+  for (candidate *c = t->candidates; c < t->candidates + t->count; c++) has_work |= c->is_open;
   if (has_work && (status = measure(t, err))) return status;
   const candidate *best = fastest(t);
   if (!best)
@@ -300,7 +309,7 @@ static td_status tune(td_arena *arena, void *user, td_error *err) {
   t->tuning->best = &best->trial;
   t->tuning->text = table_text(t);
   td_tuning_record chosen = record_of(t, best);
-  return td_choose(&t->base, &chosen, err);
+  return td_choose(t->kernel, &t->base, &chosen, err);
 }
 
 static td_status resolve_base(tuner *t, const td_tune_options *options, td_error *err) {
@@ -320,13 +329,15 @@ td_status td_tune_with(td_kernel *kernel, const td_arg *args, const td_tune_opti
   td_status status = resolve_base(&t, options, err);
   if (status) return status;
   owned_report *made = calloc(1, sizeof *made);
-  if (!made) return td_out_of_memory(err);
-  t.arena = &made->arena;
-  t.tuning = &made->tuning;
-  status = td_guarded(t.arena, tune, &t, err);
-  for (int n = 0; n < t.count; n++) td_timer_free(&t.candidates[n].timer);
+  if (made) t.arena = &made->arena, t.tuning = &made->tuning;
+  status = made ? td_guarded(t.arena, tune, &t, err) : td_out_of_memory(err);
   td_rotation_free(&t.rotation);
   td_reference_free(t.reference);
+  for (int n = 0; n < t.count; n++) {
+    td_timer_free(&t.candidates[n].timer);
+    if (t.candidates[n].call) td_release(t.candidates[n].call);
+  }
+  td_release(&t.base);
   if (!status && t.options.report) *t.options.report = t.tuning;
   else td_tune_report_free(t.tuning);
   return status;

@@ -265,6 +265,7 @@ td_status td_view_with(td_kernel *kernel, const td_arg *args, char **html, const
   status = run_checked(&self, kernel, args, &options, err);
   if (status == TD_OK) status = td_guarded(&self.arena, write_page, &self, err);
   td_arena_free(&self.arena);
+  td_release(&call);
   if (callers.findings && status == TD_OK) *callers.findings = self.findings;
   else td_findings_free(self.findings);
   return status;

@@ -18,22 +18,34 @@ enum { HEADER_BYTES = 256, LAUNCH_MICROSECONDS = 5 };
 typedef struct module {
   int gpu, shared_bytes;
   uint64_t code;
+  atomic_long last_launch; /* outside a graph, counted in `queued` */
 } module;
+typedef struct user_object {
+  atomic_int references;
+  void *user;
+  void (*destroy)(void *);
+} user_object;
+typedef struct graph {
+  long launches;
+  int object_count;
+  user_object *objects[256];
+} graph;
 typedef struct stream {
-  bool is_capturing;
-  long captured, microseconds;
+  graph *capture; /* NULL unless it is capturing */
+  long microseconds;
+  unsigned long long id;
 } stream;
 
 static int contexts[MOCK_GPUS];
 static atomic_int captures;
+static atomic_long queued, finished; /* launches; only freeing memory waits for them all */
+static atomic_ullong stream_ids = TD_CU_STREAM_PER_THREAD;
 static _Thread_local td_cu_context stack[8];
 static _Thread_local int depth;
 static _Thread_local td_cu_capture_mode capture_mode;
 
 static int current_gpu(void) { return depth ? (int)((int *)stack[depth - 1] - contexts) : -1; }
-static bool is_capturing(td_cu_stream s) {
-  return (uintptr_t)s > TD_CU_STREAM_PER_THREAD && ((stream *)s)->is_capturing;
-}
+static bool is_capturing(td_cu_stream s) { return (uintptr_t)s > TD_CU_STREAM_PER_THREAD && ((stream *)s)->capture; }
 static int setting(const char *name, int usual) {
   const char *text = getenv(name);
   return text ? (int)strtol(text, NULL, 10) : usual;
@@ -128,6 +140,12 @@ td_cu_result cuCtxGetCurrent(td_cu_context *context) {
   return 0;
 }
 
+td_cu_result cuCtxGetId(td_cu_context context, unsigned long long *id) {
+  if (!context && !depth) return INVALID_CONTEXT;
+  *id = 1 + (unsigned long long)(context ? (int *)context - contexts : current_gpu());
+  return 0;
+}
+
 td_cu_result cuCtxGetDevice(int *device) {
   *device = current_gpu();
   return needs_context();
@@ -170,6 +188,7 @@ td_cu_result cuMemAlloc_v2(td_cu_pointer *address, size_t bytes) {
 
 td_cu_result cuMemFree_v2(td_cu_pointer address) {
   td_cu_result result = needs_no_capture();
+  finished = queued;
   return result ? result : release(address);
 }
 
@@ -199,12 +218,35 @@ td_cu_result cuMemcpyDtoHAsync_v2(void *to, td_cu_pointer from, size_t bytes, td
 }
 
 td_cu_result cuMemcpyDtoDAsync_v2(td_cu_pointer to, td_cu_pointer from, size_t bytes, td_cu_stream s) {
-  return copy((void *)(uintptr_t)to, (void *)(uintptr_t)from, bytes, s);
+  return is_capturing(s) ? needs_context() : copy((void *)(uintptr_t)to, (void *)(uintptr_t)from, bytes, s);
+}
+
+td_cu_result cuMemsetD8Async(td_cu_pointer to, unsigned char value, size_t bytes, td_cu_stream s) {
+  if (is_capturing(s)) mock_cuda.captured_fills++;
+  else memset((void *)(uintptr_t)to, value, bytes);
+  mock_cuda.fills++;
+  return needs_context();
 }
 
 td_cu_result cuStreamCreate(td_cu_stream *s, unsigned flags) {
   (void)flags;
-  return create(s, sizeof(stream));
+  td_cu_result result = create(s, sizeof(stream));
+  if (!result) ((stream *)*s)->id = ++stream_ids;
+  return result;
+}
+
+td_cu_result cuStreamGetId(td_cu_stream s, unsigned long long *id) {
+  static _Thread_local unsigned long long own;
+  if (!own) own = ++stream_ids;
+  *id = (uintptr_t)s > TD_CU_STREAM_PER_THREAD ? ((stream *)s)->id : (uintptr_t)s == TD_CU_STREAM_PER_THREAD ? own : 1;
+  return needs_context();
+}
+
+td_cu_result cuStreamGetCaptureInfo_v2(td_cu_stream s, td_cu_capture_status *status, uint64_t *id,
+                                       td_cu_graph *captured, const td_cu_graph_node **dependencies, size_t *count) {
+  (void)id, (void)dependencies, (void)count;
+  if (is_capturing(s)) *captured = ((stream *)s)->capture;
+  return cuStreamIsCapturing(s, status);
 }
 
 td_cu_result cuStreamDestroy_v2(td_cu_stream s) { return destroy(s); }
@@ -221,20 +263,16 @@ td_cu_result cuStreamIsCapturing(td_cu_stream s, td_cu_capture_status *status) {
 td_cu_result cuStreamBeginCapture_v2(td_cu_stream s, td_cu_capture_mode mode) {
   (void)mode;
   if (!s || is_capturing(s)) return ILLEGAL_IN_CAPTURE;
-  *(stream *)s = (stream){.is_capturing = true};
   captures++;
-  return 0;
+  return create((void **)&((stream *)s)->capture, sizeof(graph));
 }
 
-/* A graph is the number of its launches. */
-td_cu_result cuStreamEndCapture(td_cu_stream s, td_cu_graph *graph) {
+td_cu_result cuStreamEndCapture(td_cu_stream s, td_cu_graph *captured) {
   if (!is_capturing(s)) return INVALID_VALUE;
-  ((stream *)s)->is_capturing = false;
+  *captured = ((stream *)s)->capture;
+  ((stream *)s)->capture = NULL;
   captures--;
-  td_cu_result result = create(graph, sizeof(long));
-  if (result) return result;
-  *(long *)*graph = ((stream *)s)->captured;
-  return 0;
+  return needs_context();
 }
 
 td_cu_result cuThreadExchangeStreamCaptureMode(td_cu_capture_mode *mode) {
@@ -244,21 +282,48 @@ td_cu_result cuThreadExchangeStreamCaptureMode(td_cu_capture_mode *mode) {
   return 0;
 }
 
-td_cu_result cuGraphInstantiateWithFlags(td_cu_graph_exec *exec, td_cu_graph graph, unsigned long long flags) {
-  td_cu_result result = flags ? INVALID_VALUE : create(exec, sizeof(long));
+td_cu_result cuUserObjectCreate(td_cu_user_object *object, void *user, void (*destructor)(void *), unsigned references,
+                                unsigned flags) {
+  td_cu_result result =
+      flags == TD_CU_USER_OBJECT_NO_DESTRUCTOR_SYNC ? create(object, sizeof(user_object)) : INVALID_VALUE;
+  if (!result) *(user_object *)*object = (user_object){(int)references, user, destructor};
+  return result;
+}
+
+td_cu_result cuUserObjectRelease(td_cu_user_object released, unsigned count) {
+  user_object *object = released;
+  if ((object->references -= (int)count)) return 0;
+  object->destroy(object->user);
+  return destroy(object);
+}
+
+td_cu_result cuGraphRetainUserObject(td_cu_graph holder, td_cu_user_object object, unsigned count, unsigned flags) {
+  graph *g = holder;
+  if (count != 1 || flags != TD_CU_GRAPH_USER_OBJECT_MOVE || g->object_count == 256) return INVALID_VALUE;
+  g->objects[g->object_count++] = object;
+  return 0;
+}
+
+td_cu_result cuGraphInstantiateWithFlags(td_cu_graph_exec *exec, td_cu_graph source, unsigned long long flags) {
+  td_cu_result result = flags ? INVALID_VALUE : create(exec, sizeof(graph));
   if (result) return result;
-  *(long *)*exec = *(long *)graph;
+  graph *g = memcpy(*exec, source, sizeof *g);
+  for (int n = 0; n < g->object_count; n++) g->objects[n]->references++;
   return 0;
 }
 
 td_cu_result cuGraphLaunch(td_cu_graph_exec exec, td_cu_stream s) {
-  ((stream *)s)->microseconds += LAUNCH_MICROSECONDS * *(long *)exec;
+  ((stream *)s)->microseconds += LAUNCH_MICROSECONDS * ((graph *)exec)->launches;
   return needs_context();
 }
 
-td_cu_result cuGraphDestroy(td_cu_graph graph) { return destroy(graph); }
+td_cu_result cuGraphDestroy(td_cu_graph destroyed) {
+  graph *g = destroyed;
+  while (g->object_count) cuUserObjectRelease(g->objects[--g->object_count], 1);
+  return destroy(g);
+}
 
-td_cu_result cuGraphExecDestroy(td_cu_graph_exec exec) { return destroy(exec); }
+td_cu_result cuGraphExecDestroy(td_cu_graph_exec exec) { return cuGraphDestroy(exec); }
 
 td_cu_result cuEventCreate(td_cu_event *event, unsigned flags) {
   (void)flags;
@@ -283,7 +348,7 @@ td_cu_result cuModuleLoadData(td_cu_module *loaded, const void *image) {
   if (memcmp(image, "\177ELF", 4) != 0) return TD_CUDA_ERROR_INVALID_IMAGE;
   uint64_t code = 0;
   for (size_t n = 0; n < sizeof(Elf64_Ehdr); n++) code = code * 31 + ((const unsigned char *)image)[n];
-  *(module *)(*loaded = malloc(sizeof(module))) = (module){current_gpu(), 48 << 10, code};
+  *(module *)(*loaded = malloc(sizeof(module))) = (module){current_gpu(), 48 << 10, code, 0};
   mock_cuda.modules++;
   mock_cuda.loads++;
   return 0;
@@ -291,6 +356,9 @@ td_cu_result cuModuleLoadData(td_cu_module *loaded, const void *image) {
 
 td_cu_result cuModuleUnload(td_cu_module loaded) {
   if (((module *)loaded)->gpu != current_gpu()) return INVALID_CONTEXT;
+  td_cu_result result = needs_no_capture();
+  if (result) return result;
+  mock_cuda.early_unloads += ((module *)loaded)->last_launch > finished;
   free(loaded);
   mock_cuda.modules--;
   return 0;
@@ -338,14 +406,15 @@ td_cu_result cuOccupancyMaxActiveClusters(int *count, td_cu_function function, c
 }
 
 td_cu_result cuLaunchKernelEx(const td_cu_launch_config *config, td_cu_function function, void **values, void **extra) {
-  const module *loaded = function;
+  module *loaded = function;
   if (loaded->gpu != current_gpu()) return depth ? INVALID_HANDLE : INVALID_CONTEXT;
   if (extra || !config->grid[0] || config->grid[0] > INT32_MAX || config->grid[1] * config->grid[2] != 1 ||
       !config->block[0] || config->block[0] > 1024 || config->block[1] * config->block[2] != 1 ||
       (int)config->shared_bytes > loaded->shared_bytes)
     return INVALID_VALUE;
   if (!cluster_of(config)) return BAD_CLUSTER;
-  if (is_capturing(config->stream)) ((stream *)config->stream)->captured++;
+  if (is_capturing(config->stream)) ((stream *)config->stream)->capture->launches++;
+  else loaded->last_launch = ++queued;
   atomic_fetch_add_explicit(&mock_cuda.launches, 1, memory_order_relaxed);
   if (!mock_cuda.keeps_launches) return 0;
   const td_cu_launch_attribute *overlap = attribute(config, TD_CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);

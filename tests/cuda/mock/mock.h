@@ -34,7 +34,8 @@ typedef struct mock_launch {
 
 typedef struct mock_state {
   atomic_long contexts, modules, objects, bytes; /* that are alive */
-  atomic_long loads, launches, allocations, captured_allocations, broken_captures;
+  atomic_long loads, launches, allocations, captured_allocations, fills, captured_fills;
+  atomic_long broken_captures, early_unloads; /* the second, of modules with queued work */
   /* The test sets these. With the first, the latest launch is kept. */
   bool keeps_launches;
   size_t parameter_sizes[MOCK_PARAMETERS];
@@ -42,7 +43,8 @@ typedef struct mock_state {
   mock_launch latest;
 } mock_state;
 
-/* The library exports one of those under this name. It reads MOCK_CUDA_VERSION and MOCK_CUDA_MAJOR. */
+/* The library exports one of those under this name. It reads MOCK_CUDA_VERSION, MOCK_CUDA_MAJOR and
+   MOCK_NVRTC_VERSION, where 1204 is 12.4. */
 #define MOCK_STATE_SYMBOL "mock_cuda"
 
 #endif

@@ -11,7 +11,26 @@ TD_NVRTC_FUNCTIONS(X)
 
 /* No real one has this version, so the disk cache never takes these cubins for its. */
 int nvrtcVersion(int *major, int *minor) {
-  *major = 99, *minor = 0;
+  const char *text = getenv("MOCK_NVRTC_VERSION");
+  int version = text ? (int)strtol(text, NULL, 10) : 9900;
+  *major = version / 100, *minor = version % 100;
+  return 0;
+}
+
+/* Those from 100 up came with NVRTC 12.8. */
+static const int architectures[] = {80, 86, 89, 90, 100, 120};
+
+int nvrtcGetNumSupportedArchs(int *count) {
+  int major, minor;
+  nvrtcVersion(&major, &minor);
+  *count = 100 * major + minor >= 1208 ? 6 : 4;
+  return 0;
+}
+
+int nvrtcGetSupportedArchs(int *supported) {
+  int count;
+  nvrtcGetNumSupportedArchs(&count);
+  memcpy(supported, architectures, (size_t)count * sizeof *supported);
   return 0;
 }
 
