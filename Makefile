@@ -59,19 +59,22 @@ LIBRARY_FOLDERS := core blockspec interp codegen $(wildcard device sim) cuda ope
 # Only the command fuzzes.
 COMMAND_SOURCES := $(call sources,cli tools/fuzz)
 LIBRARY_SOURCES := $(filter-out $(COMMAND_SOURCES),$(call sources,$(LIBRARY_FOLDERS)))
-SOURCES := $(LIBRARY_SOURCES) $(COMMAND_SOURCES) $(call sources,examples bench tests)
+# The GPT-2 example reads JSON with Jansson. Without that, it and its tests are left out.
+JANSSON := $(shell pkg-config --libs jansson 2>/dev/null)
+LEFT_OUT := $(if $(JANSSON),,examples/gpt2/% tests/kernels/gpt2_test.c $(BUILD)/examples/gpt2)
+SOURCES := $(LIBRARY_SOURCES) $(COMMAND_SOURCES) $(filter-out $(LEFT_OUT),$(call sources,examples bench tests))
 LIBRARY := $(BUILD)/libtandem.a
 
 # An example or a benchmark is one file, or a folder with a main.c.
 programs = $(patsubst %.c,$(BUILD)/%,$(wildcard $1/*.c)) $(patsubst %/main.c,$(BUILD)/%,$(wildcard $1/*/main.c))
-EXAMPLES := $(call programs,examples)
+EXAMPLES := $(filter-out $(LEFT_OUT),$(call programs,examples))
 BENCHMARKS := $(call programs,bench)
 
 .PHONY: all library run bench clean help
 all: library $(BUILD)/tandem $(EXAMPLES) ## the libraries, the command and the examples
 library: $(LIBRARY) $(BUILD)/libtandem.so
 
-run: $(BUILD)/examples/demo ## PReLU and a GEMM in the interpreter and on every GPU, compared and timed
+run: $(BUILD)/examples/demo ## PReLU and a GEMM in the interpreter and on every GPU, timed and compared bit for bit
 	@$<
 
 bench: $(BENCHMARKS) ## every benchmark, one after another
@@ -97,6 +100,9 @@ $(BUILD)/tandem: $(call objects,$(COMMAND_SOURCES)) $(LIBRARY)
 
 $(EXAMPLES) $(BENCHMARKS): $(BUILD)/%: $$(call objects,$$(wildcard $$*.c $$*/*.c)) $(LIBRARY)
 	$(link)
+
+$(BUILD)/examples/gpt2: LIBS += $(JANSSON)
+$(BUILD)/obj/examples/gpt2/%.o: INCLUDES += $(shell pkg-config --cflags jansson)
 
 # `#include "embed/PATH.inc"` gives the bytes of the file PATH as a list of characters, with a NUL at the end.
 EMBEDDED := $(addprefix build/generated/,$(sort $(shell grep -ho 'embed/[a-zA-Z0-9_./-]*\.inc' $(SOURCES))))

@@ -6,7 +6,7 @@ TANDEM_CACHE_DIR ?= $(CURDIR)/build/cache
 
 # These folders hold no cases: the harness, libFuzzer targets, and programs built against an installed library.
 NOT_CASES := tests/support/% tests/fuzz/% tests/install/% %/main.c
-TEST_SOURCES := $(filter-out $(NOT_CASES),$(call sources,tests))
+TEST_SOURCES := $(filter-out $(NOT_CASES) $(LEFT_OUT),$(call sources,tests))
 HARNESS := $(BUILD)/obj/tests/support/shim.o $(BUILD)/tests/libsupport.a
 # The makers' OpenCL drivers leak, and some refuse to load beside a sanitizer.
 INSTRUMENTED := TEST_INSTRUMENTED=1 TANDEM_OPENCL_LOADER=/dev/null
@@ -26,7 +26,7 @@ test-%: $(BUILD)/tests/% ## the tests of one folder, as in `make test-core`
 
 $(BUILD)/tests/cli: | $(BUILD)/tandem
 
-test-kernels: $(BUILD)/examples/gpt2
+test-kernels: $(filter %/gpt2,$(EXAMPLES))
 $(BUILD)/tests/codegen: $(call objects,tests/kernels/harness.c tests/kernels/references.c)
 
 CASES ?= tests/pallas-cases

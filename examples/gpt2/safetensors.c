@@ -1,7 +1,6 @@
 #include "examples/gpt2/safetensors.h"
 #include "examples/support.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -18,53 +17,43 @@ safetensors safetensors_open(const char *path) {
     stop("%s is cut short, or is no safetensors file", path);
   file.data_start = sizeof length + length;
   file.bytes = mmap(NULL, file.size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-  file.header = calloc(length + 1, 1);
-  if (file.bytes == MAP_FAILED || !file.header) stop("%s: %s", path, strerror(errno));
+  if (file.bytes == MAP_FAILED) stop("%s: %s", path, strerror(errno));
   close(descriptor);
-  for (size_t from = sizeof length, to = 0; from < file.data_start; from++)
-    if (!isspace((unsigned char)file.bytes[from])) file.header[to++] = file.bytes[from];
+  json_error_t why;
+  if (!(file.header = json_loadb(file.bytes + sizeof length, length, 0, &why)))
+    stop("%s: its header: %s", path, why.text);
   return file;
 }
 
 void safetensors_close(safetensors *file) {
   munmap(file->bytes, file->size);
-  free(file->header);
+  json_decref(file->header);
 }
 
-/* What follows `key` in the object that starts at `entry`, or "". */
-static const char *field(const char *entry, const char *key) {
-  const char *found = strstr(entry, key);
-  return found && found < entry + strcspn(entry, "}") ? found + strlen(key) : "";
+/* A list of numbers that are not negative. Returns its length, or -1. */
+static int read_list(const json_t *list, size_t capacity, int64_t *values) {
+  if (!json_is_array(list) || json_array_size(list) > capacity) return -1;
+  for (size_t i = 0; i < json_array_size(list); i++)
+    if (!json_is_integer(json_array_get(list, i)) || (values[i] = json_integer_value(json_array_get(list, i))) < 0)
+      return -1;
+  return (int)json_array_size(list);
 }
 
-/* Reads "1,2,3]". Returns the count, or -1. */
-static int read_list(const char *text, int capacity, int64_t *values) {
-  int count = 0;
-  for (char *end; *text != ']'; text = end + (*end == ',')) {
-    if (count == capacity || !isdigit((unsigned char)*text)) return -1;
-    values[count++] = strtoll(text, &end, 10);
-  }
-  return count;
-}
-
-static td_dtype read_dtype(const char *text) {
-  if (strncmp(text, "F32\"", 4) == 0) return TD_F32;
-  return strncmp(text, "F16\"", 4) == 0 ? TD_F16 : strncmp(text, "BF16\"", 5) == 0 ? TD_BF16 : TD_NO_DTYPE;
+static td_dtype read_dtype(const char *name) {
+  if (!name) return TD_NO_DTYPE;
+  return !strcmp(name, "F32") ? TD_F32 : !strcmp(name, "F16") ? TD_F16 : !strcmp(name, "BF16") ? TD_BF16 : TD_NO_DTYPE;
 }
 
 bool safetensors_find(const safetensors *file, const char *name, td_array *array) {
-  const char *entry = NULL;
-  for (int prefixed = 0; prefixed <= 1 && !entry; prefixed++) {
-    char key[160];
-    snprintf(key, sizeof key, "\"%s%s\":{", prefixed ? "transformer." : "", name);
-    entry = strstr(file->header, key);
-  }
-  if (!entry) return false;
+  char prefixed[160];
+  snprintf(prefixed, sizeof prefixed, "transformer.%s", name);
+  const json_t *entry = json_object_get(file->header, name);
+  if (!entry && !(entry = json_object_get(file->header, prefixed))) return false;
 
   int64_t shape[TD_MAX_RANK], range[2];
-  td_dtype dtype = read_dtype(field(entry, "\"dtype\":\""));
-  int rank = read_list(field(entry, "\"shape\":["), TD_MAX_RANK, shape);
-  if (!dtype || rank < 0 || read_list(field(entry, "\"data_offsets\":["), 2, range) != 2)
+  td_dtype dtype = read_dtype(json_string_value(json_object_get(entry, "dtype")));
+  int rank = read_list(json_object_get(entry, "shape"), TD_MAX_RANK, shape);
+  if (!dtype || rank < 0 || read_list(json_object_get(entry, "data_offsets"), 2, range) != 2)
     stop("%s: \"%s\" is not described as an array of F32, F16 or BF16", file->path, name);
   double bytes = td_dtype_size(dtype);
   for (int d = 0; d < rank; d++) bytes *= (double)shape[d];

@@ -2,11 +2,13 @@
 #ifndef EXAMPLES_GPT2_SAFETENSORS_H
 #define EXAMPLES_GPT2_SAFETENSORS_H
 
+#include <jansson.h>
+
 #include "tandem.h"
 
 typedef struct safetensors {
   const char *path;
-  char *header; /* its JSON, less the spaces */
+  json_t *header;
   char *bytes;
   size_t size, data_start;
 } safetensors;

@@ -48,7 +48,8 @@ typedef struct small_model {
 } small_model;
 
 static small_model write_model(size_t missing_bytes) {
-  file_writer w = {.header = "{\"__metadata__\": {\"format\": \"pt\"}", .data = test_alloc(sizeof(float) << 19)};
+  file_writer w = {.header = "{\"__metadata__\": {\"format\": \"pt\", \"note\": \"} \\\"wte.weight\\\":{\"}",
+                   .data = test_alloc(sizeof(float) << 19)};
   small_model m = {.words = add_array(&w, "wte.weight", VOCABULARY, WIDTH, -0.5, 0.5)};
   m.places = add_array(&w, "wpe.weight", CONTEXT, WIDTH, -0.5, 0.5);
   for (struct block *b = m.blocks; b < m.blocks + LAYERS; b++) {
@@ -178,4 +179,6 @@ TEST(gpt2, refuses_bad_input) {
   CHECK_CONTAINS(gpt2(false, test_format("%s 1", folder)), "do not fit the model's context of 16");
   test_write_file(test_path("model.safetensors"), "not a model", 11);
   CHECK_CONTAINS(gpt2(false, test_format("%s 1", folder)), "no safetensors file");
+  test_write_file(test_path("model.safetensors"), "\5\0\0\0\0\0\0\0{\"a\":", 13);
+  CHECK_CONTAINS(gpt2(false, test_format("%s 1", folder)), "its header: ");
 }
