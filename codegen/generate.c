@@ -25,6 +25,7 @@ static const pass passes[] = {
     {"split", td_split, ALWAYS},
     {"simplify", td_simplify, TD_PASS_SIMPLIFY},
     {"outputs", td_promote_outputs, TD_PASS_PROMOTE},
+    {"accumulate", td_accumulate_in_f32, ALWAYS},
     {"legalize", td_legalize, ALWAYS},
     {"chunk", td_chunk, ALWAYS},
     {"dots", td_lower_dots, ALWAYS},

@@ -16,6 +16,7 @@ void td_promote(td_compiler *c);
 void td_split(td_compiler *c);
 void td_simplify(td_compiler *c);
 void td_promote_outputs(td_compiler *c);
+void td_accumulate_in_f32(td_compiler *c);
 void td_legalize(td_compiler *c);
 void td_chunk(td_compiler *c);
 void td_lower_dots(td_compiler *c);
@@ -44,5 +45,8 @@ void td_lift_barriers(td_compiler *c);
 
 /* `value` with its axis axes[n] as axis n. A load is loaded again that way. */
 td_node *td_make_transposed(td_ir *ir, td_node *value, const int8_t *axes);
+
+/* Whether a dot is one whose partial sums td_accumulate_in_f32 promotes. */
+bool td_promotes_sums(const td_compiler *c, const td_node *dot);
 
 #endif

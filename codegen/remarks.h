@@ -8,6 +8,7 @@
 /* clang-format off */
 #define TD_REMARKS(X) \
   X(TENSOR_CORE,        NULL) \
+  X(PROMOTED_SUMS,      NULL) \
   X(SWAPPED,            NULL) \
   X(FMA_LOOP,           NULL) \
   X(NO_TENSOR_CORE,     "give both operands one dtype of 16 bits or fewer, or ask for tf32") \

@@ -21,6 +21,8 @@ const char td_cuda_dialect[] = "#define TD_FN static __device__ __forceinline__\
 #define CLASS_bf16 "h"
 #define CLASS_f32 "f"
 #define CLASS_f64 "d"
+#define CLASS_i64 "l"
+#define CLASS_u64 "l"
 
 /* clang-format off */
 #define FUNCTION(name, result, parameters, body) \
@@ -46,10 +48,25 @@ const char td_cuda_dialect[] = "#define TD_FN static __device__ __forceinline__\
            "td_u16 r;\n  asm(\"cvt.rn.satfinite." #type "x2.f32 %0, %1, %1;\" : \"=h\"(r) : \"f\"(a));\n" \
            "  return (td_" #type ")(r + (fabsf(a) " overflows "));")
 
+/* ptxas 13.0 drops the negation of an operand when it fuses two of these into one of three operands. It does not
+   look through a permutation of bytes, even one that moves none. */
+#define UNFUSED(op, type, kind) \
+  FUNCTION(#op "_" #type, type, "td_" #type " a, td_" #type " b", \
+           "td_u32 r;\n  asm(\"" #op "." #kind "32 %0, %1, %2; prmt.b32 %0, %0, 0, 0x3210;\" : \"=r\"(r) " \
+           ": \"r\"((td_u32)a), \"r\"((td_u32)b));\n  return (td_" #type ")r;")
+/* And NVVM cannot make these narrower. */
+#define WIDE(op, type, kind) \
+  PTX(#op "_" #type, type, "td_" #type " a, td_" #type " b", #op "." #kind "64 %0, %1, %2;", "\"l\"(a), \"l\"(b)")
+#define EXTREMES(op) \
+  UNFUSED(op, i8, s), UNFUSED(op, i16, s), UNFUSED(op, i32, s), WIDE(op, i64, s), \
+  UNFUSED(op, u8, u), UNFUSED(op, u16, u), UNFUSED(op, u32, u), WIDE(op, u64, u)
+
 /* A device takes the rows from those of its own generation to the end. */
-enum { FROM_SM90 = 0, FROM_SM89 = 4, FROM_SM80 = 7 };
+enum { FROM_SM90 = 0, FROM_SM89 = 20, FROM_SM80 = 23 };
 static const td_scalar_override overrides[] = {
     [FROM_SM90] =
+    EXTREMES(min),
+    EXTREMES(max),
     BINARY("add_bf16", bf16, "add.rn.bf16"),
     BINARY("sub_bf16", bf16, "sub.rn.bf16"),
     BINARY("mul_bf16", bf16, "mul.rn.bf16"),
@@ -69,10 +86,10 @@ static const td_scalar_override overrides[] = {
     CAST(f32, bf16, "cvt.rn.bf16.f32"),
     EXPRESSION("cast_f32_to_i32", i32, "td_f32 a", "__float2int_rz(a)"),
     EXPRESSION("cast_f32_to_u32", u32, "td_f32 a", "__float2uint_rz(a)"),
-    EXPRESSION("cast_f32_to_i16", i16, "td_f32 a", "(td_i16)min(max(__float2int_rz(a), -32768), 32767)"),
-    EXPRESSION("cast_f32_to_u16", u16, "td_f32 a", "(td_u16)min(__float2uint_rz(a), 65535u)"),
-    EXPRESSION("cast_f32_to_i8", i8, "td_f32 a", "(td_i8)min(max(__float2int_rz(a), -128), 127)"),
-    EXPRESSION("cast_f32_to_u8", u8, "td_f32 a", "(td_u8)min(__float2uint_rz(a), 255u)"),
+    EXPRESSION("cast_f32_to_i16", i16, "td_f32 a", "(td_i16)td_min_i32(td_max_i32(__float2int_rz(a), -32768), 32767)"),
+    EXPRESSION("cast_f32_to_u16", u16, "td_f32 a", "(td_u16)td_min_u32(__float2uint_rz(a), 65535u)"),
+    EXPRESSION("cast_f32_to_i8", i8, "td_f32 a", "(td_i8)td_min_i32(td_max_i32(__float2int_rz(a), -128), 127)"),
+    EXPRESSION("cast_f32_to_u8", u8, "td_f32 a", "(td_u8)td_min_u32(__float2uint_rz(a), 255u)"),
     EXPRESSION("mul_high_i32", i32, "td_i32 a, td_i32 b", "__mulhi(a, b)"),
     EXPRESSION("mul_high_u32", u32, "td_u32 a, td_u32 b", "__umulhi(a, b)"),
     BINARY("add_f16", f16, "add.rn.f16"),

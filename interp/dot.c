@@ -40,7 +40,7 @@ int64_t td_dot_work_bytes(const td_node *node, const td_op_order *order) {
   int last = node->type.rank - 1;
   int64_t m = node->type.shape[last - 1], n = node->type.shape[last], k = node->args[0]->type.shape[last];
   if (uses_hopper(node, order))
-    return (m * k + k * n + m * n) * (int64_t)sizeof(float) + (int64_t)td_hopper_workspace(m, k);
+    return (m * k + k * n + 2 * m * n) * (int64_t)sizeof(float) + (int64_t)td_hopper_workspace(m, k);
   int64_t columns = td_smaller(td_round_up(n, TD_MAX_DOT_COLUMNS), PACKED_COLUMNS);
   return (columns * td_smaller(k, TD_DEPTH) + TD_MAX_DOT_COLUMNS * TD_PITCH) * td_sizes[node->type.dtype];
 }
@@ -149,13 +149,19 @@ static void multiply_packed(const dot *d) {
       multiply_block(d, k, td_smaller(TD_DEPTH, d->k - k), column, td_smaller(PACKED_COLUMNS, d->n - column));
 }
 
-static void multiply_like_hopper(const td_isa *isa, const dot *d) {
-  float *a = (float *)(void *)d->work, *b = a + d->m * d->k, *c = b + d->k * d->n;
-  matrix sums = {(char *)c, d->n * d->size, d->size};
-  widen(d, &d->a, d->a.at, d->m, d->k, (char *)a, d->k * d->size);
-  widen(d, &d->b, d->b.at, d->k, d->n, (char *)b, d->n * d->size);
+static void multiply_like_hopper(const td_isa *isa, const dot *d, bool promotes) {
+  int64_t count = d->m * d->n, stretch = promotes ? TD_PROMOTION_DEPTH : d->k;
+  float *a = (float *)(void *)d->work, *b = a + d->m * d->k, *total = b + d->k * d->n, *partial = total + count;
+  matrix sums = {(char *)total, d->n * d->size, d->size};
   copy_matrix(TD_F32, d->m, d->n, sums, d->c);
-  td_hopper_dot(isa, d->a.dtype, a, b, c, d->m, d->n, d->k, c + d->m * d->n);
+  for (int64_t k = 0; k < d->k; k += stretch) {
+    int64_t depth = td_smaller(stretch, d->k - k);
+    widen(d, &d->a, matrix_from(d->a.at, 0, k), d->m, depth, (char *)a, depth * d->size);
+    widen(d, &d->b, matrix_from(d->b.at, k, 0), depth, d->n, (char *)b, d->n * d->size);
+    if (promotes) memset(partial, 0, (size_t)count * sizeof *partial);
+    td_hopper_dot(isa, d->a.dtype, a, b, promotes ? partial : total, d->m, d->n, depth, partial + count);
+    for (int64_t i = 0; promotes && i < count; i++) total[i] += partial[i];
+  }
   copy_matrix(TD_F32, d->m, d->n, d->c, sums);
 }
 
@@ -186,14 +192,14 @@ const td_step *td_step_dot(td_worker *worker, const td_step *step) {
            .b = {.dtype = b->type.dtype, .widen = step->widenings[1], .is_tf32 = is_tf32},
            .work = worker->work,
            .spare = worker->spare};
-  bool is_hopper = uses_hopper(node, td_order_of(worker->run->options.order, node));
+  const td_op_order *order = td_order_of(worker->run->options.order, node);
   for (int64_t first = 0, count = td_type_elements(type); first < count; first += d.m * d.n) {
     int64_t batch[TD_MAX_RANK];
     td_unravel(type, first, batch);
     d.a.at = matrix_at(td_tile_of(worker, a), &a->type, batch);
     d.b.at = matrix_at(td_tile_of(worker, b), &b->type, batch);
     d.c = matrix_at(out, type, batch);
-    if (is_hopper) multiply_like_hopper(isa, &d);
+    if (uses_hopper(node, order)) multiply_like_hopper(isa, &d, order->promotes);
     else multiply_packed(&d);
   }
   return next;

@@ -22,9 +22,27 @@ static const td_source_syntax plain = SYNTAX("");
 static const td_source_syntax lanes_of_8 = SYNTAX(" __attribute__((intel_reqd_sub_group_size(8)))");
 static const td_source_syntax lanes_of_16 = SYNTAX(" __attribute__((intel_reqd_sub_group_size(16)))");
 
-/* These need no cl_khr_fp16, and many devices have an instruction for each. */
-static const td_scalar_override *conversions(int generation) {
+/* NVIDIA's OpenCL ends in the same assembler as CUDA, whose fusion of these is avoided as in cuda/dialect.c. */
+/* clang-format off */
+#define UNFUSED(op, type, comparison) {"td_" #op "_" #type, \
+    "TD_FN td_" #type " td_" #op "_" #type "(td_" #type " a, td_" #type " b) {\n" \
+    "  td_" #type " r = a " comparison " b ? a : b;\n#ifdef cl_nv_pragma_unroll\n  td_u32 low = (td_u32)r;\n" \
+    "  __asm__(\"prmt.b32 %0, %0, 0, 0x3210;\" : \"+r\"(low));\n" \
+    "  r = (td_" #type ")((td_u64)r >> 32 << 32 | low);\n#endif\n  return r;\n}\n"}
+#define EXTREMES(type) UNFUSED(min, type, "<"), UNFUSED(max, type, ">")
+/* clang-format on */
+
+static const td_scalar_override *overrides(int generation) {
   static const td_scalar_override rows[] = {
+      EXTREMES(i8),
+      EXTREMES(i16),
+      EXTREMES(i32),
+      EXTREMES(i64),
+      EXTREMES(u8),
+      EXTREMES(u16),
+      EXTREMES(u32),
+      EXTREMES(u64),
+      /* These need no cl_khr_fp16, and many devices have an instruction for each. */
       {"td_cast_f16_to_f32", "TD_FN td_f32 td_cast_f16_to_f32(td_f16 a) { return vload_half(0, (const half *)&a); }\n"},
       {"td_cast_f32_to_f16", "TD_FN td_f16 td_cast_f32_to_f16(td_f32 a) {\n"
                              "  td_f16 r;\n  vstore_half_rte(a, 0, (half *)&r);\n  return r;\n}\n"},
@@ -33,16 +51,23 @@ static const td_scalar_override *conversions(int generation) {
   return rows;
 }
 
-#define ATOMIC(op, name, dtypes, type) {TD_OP_##op, dtypes, #name "((volatile __global " #type " *)$0, (" #type ")$1)"}
+#define ATOMIC(op, name, dtypes, type) \
+  { TD_OP_##op, dtypes, #name "((volatile __global " #type " *)$0, (" #type ")$1)" }
 enum { WORDS = 1u << TD_I32 | 1u << TD_U32, DOUBLE_WORDS = 1u << TD_I64 | 1u << TD_U64 };
 static const td_atomic_spelling atomics[] = {
     {TD_OP_EQ, WORDS, "atomic_cmpxchg((volatile __global uint *)$0, (uint)$2, (uint)$1)"},
     {TD_OP_EQ, DOUBLE_WORDS, "atom_cmpxchg((volatile __global ulong *)$0, (ulong)$2, (ulong)$1)"},
-    ATOMIC(NONE, atomic_xchg, WORDS, uint), ATOMIC(ADD, atomic_add, WORDS, uint), ATOMIC(AND, atomic_and, WORDS, uint),
-    ATOMIC(OR, atomic_or, WORDS, uint), ATOMIC(XOR, atomic_xor, WORDS, uint),
-    ATOMIC(MIN, atomic_min, 1u << TD_I32, int), ATOMIC(MIN, atomic_min, 1u << TD_U32, uint),
-    ATOMIC(MAX, atomic_max, 1u << TD_I32, int), ATOMIC(MAX, atomic_max, 1u << TD_U32, uint),
-    ATOMIC(NONE, atom_xchg, DOUBLE_WORDS, ulong), ATOMIC(ADD, atom_add, DOUBLE_WORDS, ulong),
+    ATOMIC(NONE, atomic_xchg, WORDS, uint),
+    ATOMIC(ADD, atomic_add, WORDS, uint),
+    ATOMIC(AND, atomic_and, WORDS, uint),
+    ATOMIC(OR, atomic_or, WORDS, uint),
+    ATOMIC(XOR, atomic_xor, WORDS, uint),
+    ATOMIC(MIN, atomic_min, 1u << TD_I32, int),
+    ATOMIC(MIN, atomic_min, 1u << TD_U32, uint),
+    ATOMIC(MAX, atomic_max, 1u << TD_I32, int),
+    ATOMIC(MAX, atomic_max, 1u << TD_U32, uint),
+    ATOMIC(NONE, atom_xchg, DOUBLE_WORDS, ulong),
+    ATOMIC(ADD, atom_add, DOUBLE_WORDS, ulong),
     {0}};
 
 /* PoCL 3.1 can lose stores when related branches stand on either side of a lone barrier, but not of two. And
@@ -59,20 +84,22 @@ static const char any_definition[] =
     "  __asm__ volatile(\"{.reg .pred p; setp.ne.u32 p, %0, 0; vote.sync.any.pred p, p, -1; selp.u32 %0, 1, 0, p;}\"\n"
     "                   : \"+r\"(holds));\n#endif\n  return (td_bool)holds;\n}\n";
 
-#define EVERYWHERE \
-    .atomics = atomics, .max_threads = 256, .register_file = 65536, .shared_bytes = 32 << 10, .declares_shared = true, \
-    .loops_over_threads = true, .overrides = conversions, \
-    .instructions[TD_DO_THREAD].use = "get_local_id(0)", \
-    .instructions[TD_DO_BLOCK].use = "get_group_id(0)", \
-    .instructions[TD_DO_BLOCK_COUNT].use = "get_num_groups(0)", \
-    .instructions[TD_DO_BARRIER] = {"td_barrier()", barrier_definition}, \
-    .instructions[TD_DO_ANY] = {"td_any($0)", any_definition}
-#define INTEL(label, spelling, bits, matrix_units) { \
+#define EVERYWHERE                                                                                                   \
+  .atomics = atomics, .max_threads = 256, .register_file = 65536, .shared_bytes = 32 << 10, .declares_shared = true, \
+  .loops_over_threads = true, .overrides = overrides, .instructions[TD_DO_THREAD].use = "get_local_id(0)",           \
+  .instructions[TD_DO_BLOCK].use = "get_group_id(0)", .instructions[TD_DO_BLOCK_COUNT].use = "get_num_groups(0)",    \
+  .instructions[TD_DO_BARRIER] = {"td_barrier()", barrier_definition},                                               \
+  .instructions[TD_DO_ANY] = {"td_any($0)", any_definition}
+#define INTEL(label, spelling, bits, matrix_units)                                                    \
+  {                                                                                                   \
     EVERYWHERE, .name = (label), .syntax = &(spelling), .units = (matrix_units), .warp_bits = (bits), \
-    .lane_bits = (bits), .tile_registers = 64, .instructions[TD_DO_SHUFFLE].use = "intel_sub_group_shuffle_xor($0, $1)"}
+                .lane_bits = (bits), .tile_registers = 64,                                            \
+                .instructions[TD_DO_SHUFFLE].use = "intel_sub_group_shuffle_xor($0, $1)"              \
+  }
 
 /* With no sub-groups there are no lanes to cross, and every exchange goes through local memory. */
-static const td_target portable = {EVERYWHERE, .name = "opencl", .syntax = &plain, .warp_bits = 5, .tile_registers = 32};
+static const td_target portable = {EVERYWHERE, .name = "opencl", .syntax = &plain, .warp_bits = 5,
+                                   .tile_registers = 32};
 static const td_target intel_8 = INTEL("opencl-intel8", lanes_of_8, 3, td_intel_units_8);
 static const td_target intel_16 = INTEL("opencl-intel", lanes_of_16, 4, td_intel_units_16);
 /* clang-format on */

@@ -5,7 +5,7 @@
 #include <math.h>
 
 enum { A, B, BIAS, SCALE, GROUP_ENDS, FIRST_EXTRA, MAX_EXTRAS = 6 };
-enum { TRANSPOSE_A, TRANSPOSE_B };
+enum { TRANSPOSE_A, TRANSPOSE_B, FAST_ACCUM };
 
 /* The kernel */
 
@@ -60,8 +60,10 @@ static double estimate_clocks(const struct block_shape *block, const td_array *o
   return (double)waves * ((double)pieces(steps, block->parts) * per_step + fixed);
 }
 
-static int choose_block(const td_array *a, const td_array *out, bool may_split, bool straddles) {
-  int size = td_dtype_size(a->dtype), most_elements = size <= 2 ? 128 * 256 : size == 4 ? 128 * 128 : 64 * 64, best = 0;
+static int choose_block(const td_array *a, const td_array *out, bool may_split, bool straddles, bool promotes) {
+  int size = td_dtype_size(a->dtype), best = 0;
+  /* Partial sums that are promoted take as many registers again. */
+  int most_elements = size == 8 ? 64 * 64 : size == 4 || promotes ? 128 * 128 : 128 * 256;
   int64_t steps = pieces(a->shape[a->rank - 1], STEP_BYTES / size);
   double least = INFINITY;
   for (int i = 0; i < BLOCK_SHAPES; i++) {
@@ -168,6 +170,7 @@ static void gemm(td_builder *b) {
   td_tiling tiling = {0};
   for (int d = 0; d < rows; d++) td_tile_axis(b, &tiling, shape.at[d], 0);
   bool tf32 = td_param(b, "tf32", 0) && dtype == TD_F32;
+  bool fast_accum = td_param(b, "dot.fast_accum", 0);
   int size = td_dtype_size(dtype);
   if (size == 0) return;
   struct block_shape block = block_shapes[(unsigned)td_param(b, "block_shape", BLOCK_SHAPES - 1) % BLOCK_SHAPES];
@@ -204,7 +207,8 @@ static void gemm(td_builder *b) {
                           .combine = may_split ? "add" : NULL);
 
   TD_WHEN(td_is_first(step)) td_store(acc, 0);
-  td_store(acc, td_dot(td_load(inputs[A]), td_transpose(td_load(inputs[B])), .acc = td_load(acc), .tf32 = tf32));
+  td_store(acc, td_dot(td_load(inputs[A]), td_transpose(td_load(inputs[B])), .acc = td_load(acc), .tf32 = tf32,
+                       .fast_accum = fast_accum));
   TD_WHEN(td_is_last(step)) {
     td_val mask = is_grouped ? rows_in_group(b, g, first_row, bm) : (td_val){0};
     td_store(out, td_cast(finish(b, td_load(acc), inputs), td_dtype_of(out)), .mask = mask);
@@ -290,19 +294,23 @@ static td_status plan(td_request *request) {
   td_plan_aliases(request);
 
   bool may_split = !request->arrays[GROUP_ENDS], straddles = has_straddling_rows(request->arrays[B]);
-  td_plan_number(request, "block_shape", choose_block(request->arrays[A], out, may_split, straddles));
+  bool is_fp8 = request->arrays[A]->dtype == TD_E4M3 || request->arrays[A]->dtype == TD_E5M2;
+  bool promotes = is_fp8 && !request->settings[FAST_ACCUM];
+  if (is_fp8 && !promotes) td_plan_number(request, "dot.fast_accum", 1);
+  td_plan_number(request, "block_shape", choose_block(request->arrays[A], out, may_split, straddles, promotes));
   return TD_OK;
 }
 
 td_operator td_gemm_operator = {
     .info = {"gemm",
-             "a= b= [bias=] [scale=] [group_ends=] [transpose_a=1] [transpose_b=1] [tf32=1] out=: a[M, K] b[N, K]^T * "
-             "scale + bias",
+             "a= b= [bias=] [scale=] [group_ends=] [transpose_a=1] [transpose_b=1] [tf32=1] [fast_accum=1] out=: "
+             "a[M, K] b[N, K]^T * scale + bias",
              5,
              6,
              {"a", "b", "bias", "scale", "group_ends", "out"}},
     .optional = 1 << BIAS | 1 << SCALE | 1 << GROUP_ENDS,
-    .settings = {[TRANSPOSE_A] = {"transpose_a", 0}, [TRANSPOSE_B] = {"transpose_b", 0}},
+    .settings =
+        {[TRANSPOSE_A] = {"transpose_a", 0}, [TRANSPOSE_B] = {"transpose_b", 0}, [FAST_ACCUM] = {"fast_accum", 0}},
     .infer = infer,
     .plan = plan,
     .body = gemm,

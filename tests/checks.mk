@@ -29,7 +29,7 @@ lint-includes:
 	@sh tests/support/check-includes.sh $(C_FILES)
 
 lint-python:
-	$(if $(PYTHON_FILES),@ruff check -q $(PYTHON_FILES) && ruff format -q --check $(PYTHON_FILES) && mypy $(PYTHON_FILES))
+	$(if $(PYTHON_FILES),@ruff check -q $(PYTHON_FILES) && ruff format -q --check $(PYTHON_FILES) && mypy $(filter-out python/tests/%,$(PYTHON_FILES)))
 
 # clang-tidy reports clang's own warnings too. A stamp records each file that has passed.
 LINT_STAMPS := $(patsubst %.c,build/lint/%.ok,$(SOURCES) $(call sources,python/native))

@@ -51,9 +51,11 @@ def our_gemm(t: Tensors) -> Work:
     return Call("gemm", "cuda" if b.is_cuda else "interp", {"a": t["a"], "b": b, "out": t["out"]})
 
 
-def scaled_mm(t: Tensors) -> Work:
+def scaled_mm(t: Tensors, fast_accum: bool = False) -> Work:
     one = torch.ones((), device=t["a"].device)
-    return lambda: torch._scaled_mm(t["a"], t["b"].T, one, one, out_dtype=t["out"].dtype, out=t["out"])
+    return lambda: torch._scaled_mm(
+        t["a"], t["b"].T, one, one, out_dtype=t["out"].dtype, use_fast_accum=fast_accum, out=t["out"]
+    )
 
 
 def baseline(t: Tensors) -> Work:
@@ -94,8 +96,8 @@ def gemm(m: int, n: int = 2048, k: int = 4096, dtype: str = "f16", goal: float =
         "b": Operand(dtype, (n, k)),
         "out": Operand("bf16" if is_fp8 else dtype, (m, n)),
     }
-    # Hopper's tensor cores keep about 14 bits of a sum of 8-bit floats.
-    slack = 0.05 if is_fp8 else 1e-3
+    # Hopper's tensor cores keep about 14 bits of each partial sum of 8-bit floats.
+    slack = 5e-3 if is_fp8 else 1e-3
     peer = CUBLAS_LT if is_fp8 else CUBLAS
     return Row(f"gemm {dtype} {m}x{n}x{k}", "gemm", operands, peer, goal, product, slack, 2 * m * n * k)
 
@@ -131,7 +133,9 @@ def gemm_rows() -> Iterator[Row]:
     yield from (gemm(n, n, n, "bf16", 0.93) for n in (4096, 8192))
     yield gemm(2048, 11008, 4096, "bf16", 0.93)
     yield gemm(1000, 3000, 5000, "bf16", 0.93)
-    yield gemm(4096, 4096, 4096, "e4m3", 0.93)
+    yield (fp8 := gemm(4096, 4096, 4096, "e4m3", 0.93))
+    fast = Peer("cuBLASLt", lambda t: scaled_mm(t, fast_accum=True))
+    yield replace(fp8, name=f"{fp8.name} fast_accum", peer=fast, slack=0.05, settings="fast_accum=1")
     yield replace(gemm(4096, goal=0.5), name="portable M=4096", settings="portable")
     yield replace(
         plain,

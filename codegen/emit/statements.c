@@ -5,11 +5,19 @@
 
 enum { LONGEST_INLINE = 60, USE_HORIZON = 12 };
 
+/* NVRTC copies the name into the PTX with no escapes, so only plain characters may stand in it. */
+static const char *plain_path(td_writer *w, const char *path) {
+  char *plain = td_arena_string(w->c->arena, path);
+  for (char *at = plain; *at; at++)
+    if (*at == '"' || *at == '\\' || (unsigned char)*at < ' ') *at = '_';
+  return plain;
+}
+
 static void mark_line(td_writer *w, td_loc loc) {
   bool same_file = loc.file && w->next_line.file && strcmp(loc.file, w->next_line.file) == 0;
   if (loc.file && loc.line > 0 && (!same_file || loc.line != w->next_line.line)) {
     td_append(&w->body, "#line %d%s", loc.line, same_file ? "" : " ");
-    if (!same_file) td_append_quoted(&w->body, loc.file);
+    if (!same_file) td_append_quoted(&w->body, plain_path(w, loc.file));
     td_append(&w->body, "\n");
     w->next_line = loc;
   }

@@ -45,6 +45,7 @@ static void report_unit(td_compiler *c, const td_node *dot, const td_matrix_unit
   int known = c->program->order.op_count;
   td_op_order *order = td_reported_order(c, dot);
   order->unit = c->program->order.op_count > known || order->unit == rounding ? rounding : TD_UNIT_UNMEASURED;
+  order->promotes = td_promotes_sums(c, dot);
   if (unit) td_remark_on(c, TD_REMARK_TENSOR_CORE, dot, "the dot runs on %s", unit->name);
   else
     td_remark_on(c, c->target->units ? TD_REMARK_NO_TENSOR_CORE : TD_REMARK_FMA_LOOP, dot,
@@ -246,11 +247,6 @@ static td_node *set_in_place(const lowering *l, td_node *dot, const td_matrix_un
   return next && next->op == TD_OP_SET && next->args[1] == dot ? next : NULL;
 }
 
-static bool is_zero(const td_node *value) {
-  while (value->op == TD_OP_BROADCAST) value = value->args[0];
-  return value->op == TD_OP_CONST && value->attrs.bits == 0;
-}
-
 static const int8_t other_way_round[] = {1, 0};
 
 static td_node *swapped(td_compiler *c, const td_node *dot) {
@@ -272,7 +268,7 @@ static td_node *lower_dot(td_compiler *c, td_node *dot, void *state) {
   td_node *set = set_in_place(l, dot, unit),
           *var = set ? dot->args[2]->args[0] : td_make_var(c->ir, dot->type, "product");
   if (set) td_remember(c->arena, &l->in_place, set, set);
-  else if (unit && unit->reads_shared && is_zero(dot->args[2])) var->attrs.flags |= TD_FLAG_OVERWRITE;
+  else if (unit && unit->reads_shared && td_is_zero(dot->args[2])) var->attrs.flags |= TD_FLAG_OVERWRITE;
   else td_make_set(c->ir, var, dot->args[2]);
 
   if (unit) {

@@ -73,13 +73,23 @@ static td_node *fold_integers(td_ir *ir, td_op op, td_node *a, td_node *b) {
   }
 }
 
+/* A select between two integers by their own order is a minimum or a maximum, which a target may have to spell with
+   care. Left as it is, the device's compiler would find that out by itself. */
+static td_node *fold_select(td_ir *ir, td_node *test, td_node *yes, td_node *no) {
+  if (yes == no) return yes;
+  if (test->op == TD_OP_NOT) return fold_select(ir, test->args[0], no, yes);
+  if ((test->op != TD_OP_LT && test->op != TD_OP_LE) || !td_dtype_in(yes->type.dtype, TD_INTEGER)) return NULL;
+  if (test->args[0] == yes && test->args[1] == no) return td_make_binary(ir, TD_OP_MIN, yes, no);
+  return test->args[0] == no && test->args[1] == yes ? td_make_binary(ir, TD_OP_MAX, yes, no) : NULL;
+}
+
 static td_node *fold_with_ranges(td_ir *ir, const td_node *node) {
   td_node *const *args = node->args, *simpler = fold_constants(ir, node);
   if (simpler) return simpler;
   td_range range = td_range_of(ir->ranges, node);
   if (range.low == range.high) return number(ir, node->type.dtype, range.low);
   if ((simpler = unchanged_argument(node))) return simpler;
-  if (node->op == TD_OP_SELECT) return args[1] == args[2] ? args[1] : NULL;
+  if (node->op == TD_OP_SELECT) return fold_select(ir, args[0], args[1], args[2]);
   bool repeats = args[0]->op == node->op;
   if (repeats && (node->op == TD_OP_CAST || node->op == TD_OP_BITCAST)) return fold_cast_of_cast(ir, node);
   if (repeats && node->op == TD_OP_NOT) return args[0]->args[0];

@@ -95,3 +95,8 @@ bool td_is_const_int(const td_node *node, int64_t *value) {
   if (value) *value = td_bits_to_int(node->type.dtype, node->attrs.bits);
   return true;
 }
+
+bool td_is_zero(const td_node *value) {
+  while (value->op == TD_OP_BROADCAST) value = value->args[0];
+  return value->op == TD_OP_CONST && value->attrs.bits == 0;
+}

@@ -123,6 +123,8 @@ td_node *td_walk_next(const td_region *within, const td_node *node);
 bool td_is_inside(const td_node *node, const td_node *owner);
 /* Whether `node` is an integer or bool constant; if so, and `value` is given, stores it. */
 bool td_is_const_int(const td_node *node, int64_t *value);
+/* Whether `value` is a constant, perhaps broadcast, with no bit set. */
+bool td_is_zero(const td_node *value);
 
 #define TD_EACH(node, region) for (td_node *node = (region)->first; node; node = node->next)
 /* The body may remove or move `node`. */

@@ -4,7 +4,7 @@
 
 #include "core/ir/ir.h"
 
-enum { TD_MAX_ORDER_DIGITS = 40 };
+enum { TD_MAX_ORDER_DIGITS = 40, TD_PROMOTION_DEPTH = 128 };
 
 /* The part index / stride % count of an index along the axis that is reduced or scanned. */
 typedef struct td_order_digit {
@@ -12,9 +12,9 @@ typedef struct td_order_digit {
 } td_order_digit;
 
 typedef enum td_dot_unit {
-  TD_UNIT_FMA,       /* acc = fma(a, b, acc) for ascending k, in acc's dtype; also any unit for integers */
+  TD_UNIT_FMA,       /* acc = fma(a, b, acc) for ascending k, in acc's dtype; also any tensor core for integers */
   TD_UNIT_HOPPER,    /* Hopper's tensor core: steps of 32 bytes of k, ascending, the last filled with zeros */
-  TD_UNIT_UNMEASURED /* a matrix unit whose rounding is not known */
+  TD_UNIT_UNMEASURED /* a tensor core whose rounding is not known */
 } td_dot_unit;
 
 /* The digits of a REDUCE or a SCAN cover its axis, which the identity pads to their product.
@@ -29,6 +29,7 @@ typedef struct td_op_order {
   int digit_count;
   td_order_digit digits[TD_MAX_ORDER_DIGITS];
   td_dot_unit unit; /* of a DOT */
+  bool promotes;    /* it sums each TD_PROMOTION_DEPTH of k from zero, and adds that to its accumulator */
 } td_op_order;
 
 typedef struct td_order {

@@ -93,3 +93,15 @@ MODE_TEST_IN(found, read_before_the_last_wait, IN_INTERP | IN_CUDA) {
   CHECK_OK(td_call(found("read_before_the_last_wait"), args, ERR, .warps = 8, .stages = 4, .watchdog = true));
   for (int i = 0; i < M * N; i++) CHECK_INT(sums[i], F16_768);
 }
+
+/* ptxas 13.0 dropped a negation when it fused two maxima. */
+MODE_TEST(found, negated_maximum) {
+  enum { ROWS = 64, COLUMNS = 12 };
+  td_array *in0 = UNIFORM(ARRAY(TD_F32, ROWS, COLUMNS), -200, 200), *out1 = ARRAY(TD_I64, COLUMNS);
+  harness_run(TEST_HERE, found("negated_maximum"), td_args(BIND(in0), BIND(out1)), NULL);
+  int first_least[COLUMNS] = {0};
+  for (int j = 0; j < COLUMNS; j++)
+    for (int i = 0; i < ROWS; i++)
+      if (ceil(trunc(AT(in0, i, j)) / 2) < ceil(trunc(AT(in0, first_least[j], j)) / 2)) first_least[j] = i;
+  EXPECT_EACH(out1, first_least[k]);
+}

@@ -24,7 +24,9 @@ static void check_gemm(check_fn *check, td_dtype dtype, int m, int n, int k) {
   td_dtype result = td_dtype_size(dtype) == 1 ? TD_BF16 : dtype;
   td_arg out = td_bind("out", NORMAL(result, m, n)), a = td_bind("a", NORMAL(dtype, m, k));
   td_arg b = td_bind("b", NORMAL(dtype, n, k));
-  check(test_format("gemm_%s_%d", td_dtype_name(dtype), m), "gemm", td_args(out, a, b));
+  const char *name = test_format("gemm_%s_%d", td_dtype_name(dtype), m);
+  check(name, "gemm", td_args(out, a, b, td_bind("fast_accum", 1)));
+  if (result != dtype && check == check_exact) check(test_format("%s_promoted", name), "gemm", td_args(out, a, b));
 }
 
 static void check_rows(check_fn *check, td_dtype dtype, int rows, int length) {

@@ -1,4 +1,6 @@
 /* Dots of every dtype, size and batch, and the transforms that they accept. */
+#include <math.h>
+
 #include "tests/kernels/references.h"
 
 /* b is [.., N, K], or with "kn" [.., K, N]. */
@@ -150,4 +152,31 @@ MODE_TEST(dot, along_a_split_reduction_axis) {
                 TD_OPTIONS(td_call_options, .split = 4));
     EXPECT_GEMM(a, b, out);
   }
+}
+
+static void long_fp8_dot(td_builder *b) {
+  td_val step = td_sequential(b, td_cdiv(td_extent(b, "a", 1), 320));
+  td_ref lhs = td_input(b, "a", TD_E4M3, .block = td_dims(64, 320), .index = td_dims(0, step));
+  td_ref rhs = td_input(b, "b", TD_E4M3, .block = td_dims(8, 320), .index = td_dims(0, step));
+  td_ref out = td_output(b, "out", TD_F32, .block = td_dims(64, 8));
+  TD_WHEN(td_is_first(step)) td_store(out, 0);
+  bool fast = td_param(b, "fast", 0);
+  td_store(out, td_dot(td_load(lhs), td_transpose(td_load(rhs)), .acc = td_load(out), .fast_accum = fast));
+}
+
+/* Sums of one sign lose the most to a short accumulator. */
+static double fp8_drift(bool fast) {
+  enum { DEPTH = 4096 };
+  td_array *a = UNIFORM(ARRAY(TD_E4M3, 8, DEPTH), 0, 2), *b = UNIFORM(ARRAY(TD_E4M3, 8, DEPTH), 0, 2);
+  td_array *out = ARRAY(TD_F32, 8, 8);
+  harness_run(TEST_HERE, td_kernel_of(long_fp8_dot), td_args(BIND(a), BIND(b), BIND(out), td_bind("fast", (int)fast)),
+              TD_OPTIONS(td_call_options, .like = test_mode_is(IN_INTERP) ? "sm_90a" : NULL));
+  double *wanted = reference_product(a, b, out).values, worst = 0;
+  for (int k = 0; k < 8 * 8; k++) worst = fmax(worst, fabs(get_element(out, k) / wanted[k] - 1));
+  return worst;
+}
+
+MODE_TEST(dot, of_8_bit_floats_does_not_drift) {
+  CHECK(fp8_drift(false) < 0.003);
+  if (test_mode_is(IN_INTERP)) CHECK(fp8_drift(true) > 0.02);
 }

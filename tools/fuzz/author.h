@@ -99,6 +99,7 @@ void fuzz_elementwise(fuzz_author *a);
 void fuzz_convert(fuzz_author *a);
 void fuzz_rearrange(fuzz_author *a);
 void fuzz_reduce(fuzz_author *a);
+void fuzz_extremes(fuzz_author *a);
 
 /* memory.c */
 typedef enum fuzz_memory { FUZZ_INPUT, FUZZ_OUTPUT, FUZZ_SCRATCH } fuzz_memory;

@@ -3,7 +3,7 @@
 
 typedef struct product {
   td_dtype dtype, result;
-  bool tf32, suits_tensor_cores;
+  bool tf32, fast_accum, suits_tensor_cores;
   int batch, m, n, k; /* a batch of 0 is none */
 } product;
 
@@ -16,10 +16,12 @@ static product draw_product(fuzz_author *a) {
                                        TD_F32, TD_F64)};
   p.result = p.dtype == TD_F64 ? TD_F64 : td_dtype_in(p.dtype, TD_INTEGER) ? TD_I32 : TD_F32;
   p.tf32 = p.dtype == TD_F32 && chance(a, 2);
+  p.fast_accum = td_dtype_size(p.dtype) == 1 && chance(a, 3);
   p.suits_tensor_cores = chance(a, 2);
   p.m = p.suits_tensor_cores ? PICK(a, 64, 16, 128, 8, 32) : PICK(a, 2, 1, 5, 16, 17, 40, 65);
   p.n = p.suits_tensor_cores ? PICK(a, 16, 8, 64, 128, 32, 176) : PICK(a, 2, 1, 3, 8, 20, 33, 72);
-  p.k = p.suits_tensor_cores ? PICK(a, 32, 64, 128) : PICK(a, 2, 1, 7, 16, 20, 48, 70);
+  p.k =
+      p.suits_tensor_cores ? PICK(a, 32, 64, 128, 256 / td_dtype_size(p.dtype)) : PICK(a, 2, 1, 7, 16, 20, 48, 70, 150);
   if (p.m * p.n <= 64 * 64 && chance(a, 6)) p.batch = 1 + draw(a, 3);
   return p;
 }
@@ -87,7 +89,7 @@ static td_val summed_in_loop(fuzz_author *a, const product *p, const operand *si
       x[i] = td_load(fuzz_strip_at(strips[i], &sides[i].stored, sides[i].summed, step));
       if (sides[i].is_transposed) x[i] = td_transpose(x[i]);
     }
-    td_store(total, td_dot(x[0], x[1], .acc = td_load(total), .tf32 = p->tf32));
+    td_store(total, td_dot(x[0], x[1], .acc = td_load(total), .tf32 = p->tf32, .fast_accum = p->fast_accum));
   }
   return td_load(total);
 }
@@ -100,7 +102,7 @@ static void sum_over_grid(fuzz_author *a, const product *p, td_val x, td_val y, 
   td_type stored = td_with_dtype(*result, chance(a, 2) ? p->dtype : p->result);
   td_ref out = fuzz_window(a, true, &stored, &(td_spec){0});
   TD_WHEN(fuzz_at_end(a, false)) td_store(total, 0);
-  td_store(total, td_dot(x, y, .acc = td_load(total), .tf32 = p->tf32));
+  td_store(total, td_dot(x, y, .acc = td_load(total), .tf32 = p->tf32, .fast_accum = p->fast_accum));
   TD_WHEN(fuzz_at_end(a, true)) td_store(out, td_cast(td_load(total), stored.dtype));
 }
 
@@ -112,7 +114,8 @@ void fuzz_dot(fuzz_author *a) {
     td_val earlier = fuzz_pick(a);
     td_type type = fuzz_type_of(earlier);
     if (type.rank == 2 && type.shape[0] <= 128 && type.shape[1] <= 256) {
-      p = (product){p.dtype, p.result, p.tf32, p.suits_tensor_cores, 0, type.shape[0], p.n, type.shape[1]};
+      p = (product){p.dtype, p.result,      p.tf32, p.fast_accum, p.suits_tensor_cores,
+                    0,       type.shape[0], p.n,    type.shape[1]};
       left = computed(a, td_cast(earlier, p.dtype));
     }
   }
@@ -127,5 +130,7 @@ void fuzz_dot(fuzz_author *a) {
   if (!left.kind) left = operand_value(a, &sides[0]);
   td_val right = operand_value(a, &sides[1]);
   if (use == 3) sum_over_grid(a, &p, left, right, &result);
-  else fuzz_push(a, td_dot(left, right, .acc = use == 1 ? fuzz_partner(a, &result) : (td_val){0}, .tf32 = p.tf32));
+  else
+    fuzz_push(a, td_dot(left, right, .acc = use == 1 ? fuzz_partner(a, &result) : (td_val){0}, .tf32 = p.tf32,
+                        .fast_accum = p.fast_accum));
 }

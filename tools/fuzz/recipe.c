@@ -5,20 +5,13 @@
 
 #define HEADING "# choices 1:"
 
-uint64_t fuzz_random(uint64_t *state) {
-  uint64_t x = *state += 0x9e3779b97f4a7c15u;
-  x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9u;
-  x = (x ^ x >> 27) * 0x94d049bb133111ebu;
-  return x ^ x >> 31;
-}
-
 fuzz_recipe fuzz_recipe_of(uint64_t seed, uint64_t index) {
-  uint64_t state = fuzz_random(&seed) ^ index << 20;
-  int steps = 1 + (int)(fuzz_random(&state) % FUZZ_STEPS);
+  uint64_t state = td_next_random(&seed) ^ index << 20;
+  int steps = 1 + (int)(td_next_random(&state) % FUZZ_STEPS);
   fuzz_recipe recipe = {0};
   for (int list = 0; list < FUZZ_LISTS; list++) {
     if (list >= FUZZ_FIRST_STEP + steps && list < FUZZ_FIRST_RESULT) continue;
-    for (int i = 0; i < FUZZ_CHOICES; i++) recipe.choices[list][i] = (uint16_t)fuzz_random(&state);
+    for (int i = 0; i < FUZZ_CHOICES; i++) recipe.choices[list][i] = (uint16_t)td_next_random(&state);
   }
   return recipe;
 }

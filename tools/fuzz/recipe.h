@@ -4,6 +4,7 @@
 #ifndef TD_TOOLS_FUZZ_RECIPE_H
 #define TD_TOOLS_FUZZ_RECIPE_H
 
+#include "core/base/random.h"
 #include "core/base/text.h"
 #include "tandem/base.h"
 
@@ -16,8 +17,6 @@ typedef struct fuzz_recipe {
   uint8_t cuts[FUZZ_CUTS]; /* made afterwards, by the id of a node; see tools/fuzz/prune.h */
 } fuzz_recipe;
 
-/* The next number of a seeded sequence. */
-uint64_t fuzz_random(uint64_t *state);
 /* Kernel number `index` of a seed, the same on every machine. */
 fuzz_recipe fuzz_recipe_of(uint64_t seed, uint64_t index);
 /* Makes each choice of one list the simplest. False if all were. */

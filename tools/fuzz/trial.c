@@ -32,17 +32,17 @@ typedef struct attempt {
 
 static td_bits random_element(const fuzz_array *array, uint64_t *state) {
   td_dtype dtype = array->array.dtype;
-  uint64_t bits = fuzz_random(state);
+  uint64_t bits = td_next_random(state);
   if (array->contents == FUZZ_INDICES) return bits % (uint64_t)array->limit;
   if (dtype == TD_BOOL) return bits & 1;
   if (!td_dtype_in(dtype, TD_FLOAT)) {
-    int64_t any = (int64_t)bits >> (bits % 4 ? 0 : fuzz_random(state) % 64),
+    int64_t any = (int64_t)bits >> (bits % 4 ? 0 : td_next_random(state) % 64),
             moderate = (int64_t)(bits % 41) - (td_dtype_in(dtype, TD_SIGNED) ? 20 : 0);
     return td_bits_from_int(dtype, array->contents == FUZZ_ANY_BITS ? any : moderate);
   }
   static const double specials[] = {0, -0.0, INFINITY, -INFINITY, NAN, 1, -1, 0.5};
   if (array->contents == FUZZ_MODERATE) return td_bits_from_double(dtype, (double)(int64_t)bits * 0x1p-61);
-  return bits % 8 ? td_bits_from_int(dtype, (int64_t)fuzz_random(state))
+  return bits % 8 ? td_bits_from_int(dtype, (int64_t)td_next_random(state))
                   : td_bits_from_double(dtype, specials[bits / 8 % 8]);
 }
 

@@ -245,3 +245,22 @@ void fuzz_reduce(fuzz_author *a) {
   /* As in a softmax, the result often meets the whole tile again. */
   fuzz_push(a, options.keep_dims && !chance(a, 3) ? fuzz_merge(a, td_cast(x, td_dtype_of(result)), result) : result);
 }
+
+/* Minima and maxima of integers, some of them negated, which a GPU fuses into instructions of three operands. */
+void fuzz_extremes(fuzz_author *a) {
+  td_val x = fuzz_pick(a);
+  td_type type = td_with_dtype(fuzz_type_of(x), (td_dtype)PICK(a, TD_I32, TD_I32, TD_U32, TD_I16, TD_I8, TD_I64));
+  x = td_cast(x, type.dtype);
+  bool is_max = chance(a, 2);
+  for (int count = draw(a, 5); count; count--) {
+    td_val y = fuzz_partner(a, &type);
+    if (!chance(a, 3)) x = td_neg(x);
+    if (!chance(a, 3)) y = td_neg(y);
+    x = chance(a, 3) ? td_select(is_max ? td_gt(x, y) : td_le(x, y), x, y) : is_max ? td_max(x, y) : td_min(x, y);
+  }
+  if (type.rank && !chance(a, 3)) {
+    td_reduce_options options = {.size = sizeof options, .axes = fuzz_axes_of(1 << draw(a, type.rank))};
+    x = td_trace_reduce(HERE, is_max ? "max" : "min", td_neg(x), &options);
+  }
+  fuzz_push(a, x);
+}
