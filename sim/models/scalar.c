@@ -106,6 +106,18 @@ static void from_e4m3_pair(sim_warp *w) {
   }
 }
 
+/* Each digit of the selector picks one of eight bytes, or with its top bit that byte's sign. */
+static void permute_bytes(sim_warp *w) {
+  SIM_EACH_LANE(lane, w->lanes) {
+    td_bits bytes = sim_slot(w, 2)[lane] << 32 | (uint32_t)sim_slot(w, 1)[lane], result = 0;
+    for (int i = 0; i < 4; i++) {
+      td_bits digit = sim_slot(w, 3)[lane] >> 4 * i, byte = bytes >> 8 * (digit & 7) & 0xff;
+      result |= (digit & 8 ? (byte >> 7) * 0xff : byte) << 8 * i;
+    }
+    sim_slot(w, 0)[lane] = result;
+  }
+}
+
 #define OP(name, modifiers, id, types) \
   { name, modifiers, NULL, 2, SIM_RESULT, 80, TD_OP_##id, types }
 #define MODEL(name, model, operands, generation) SIM_OPCODE(name, "", model, operands, SIM_RESULT, generation)
@@ -136,6 +148,7 @@ const sim_opcode td_sim_scalar_opcodes[] = {
     OP("setp.ne", "", NE, TD_INTEGER),
     OP("setp.lt", "", LT, TD_NUMERIC),
     OP("setp.le", "", LE, TD_NUMERIC),
+    MODEL("prmt", permute_bytes, 4, 80),
     MODEL("selp", td_sim_select, 4, 80),
     /* The approximate ones are the host's, which keep the same bounds and not the same bits. */
     OP("div.full", "", DIV_APPROX, TD_ONLY_F32),
