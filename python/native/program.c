@@ -148,8 +148,8 @@ static void deallocate(PyObject *self) {
   td_py_program *program = (td_py_program *)self;
   PyTypeObject *type = Py_TYPE(self);
   PyObject_GC_UnTrack(self);
-  td_kernel_free(program->kernel);
-  td_operator_free(program->op);
+  /* These wait for queued work that uses the kernel. */
+  TD_PY_WITHOUT_GIL(td_kernel_free(program->kernel); td_operator_free(program->op));
   Py_XDECREF(program->name);
   Py_XDECREF(program->body);
   PyObject_GC_Del(self);

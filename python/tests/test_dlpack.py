@@ -1,6 +1,7 @@
 """The rules of DLPack, against a producer that is written here with ctypes."""
 
 import ctypes
+import functools
 import gc
 import subprocess
 import weakref
@@ -11,7 +12,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 import pytest
-from kernels import ROOT, add, increment
+from kernels import ROOT, add, histogram, increment
 
 import tandem as td
 
@@ -195,6 +196,19 @@ def test_a_new_tensor_is_like_torchs_own(shape: tuple[int, ...]) -> None:
         assert (type(result), result.stride()) == (torch.Tensor, x.stride())
         assert torch.equal(result, x + 1)
         assert result.detach_().resize_(100).numel() == 100
+
+
+@pytest.mark.parametrize("framework", ["numpy", "torch"])
+@pytest.mark.parametrize("on", ["interp", "checked"])
+def test_a_new_output_starts_as_zeros_and_a_given_one_as_it_is(framework: str, on: str) -> None:
+    space = pytest.importorskip(framework)
+    keys = space.asarray([0, 1, 1, 3])
+    count = histogram.options(on=on, like="sm_90a")
+    for call in count, functools.partial(td.assert_same, count):
+        for _ in range(3):
+            space.full((64,), 1234, dtype=space.int32)  # freed at once, for the output to reuse
+            assert call(keys).tolist() == [1, 2, 0, 1] + [0] * 60
+    assert count(keys, out=space.ones(64, dtype=space.int32)).tolist() == [2, 3, 1, 2] + [1] * 60
 
 
 def test_the_declarations_have_the_layout_of_dlpacks_own() -> None:
