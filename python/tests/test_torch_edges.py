@@ -115,7 +115,18 @@ def test_gradients_that_are_not_in_memory(device: str) -> None:
     torch.testing.assert_close(torch.autograd.grad(function(leaf), leaf, torch._neg_view(x))[0], -x * x.cos())
 
 
+def test_as_strided_counts_from_the_storage_of_a_changed_input(device: str) -> None:
+    def changed(x: Tensor, y: Tensor) -> Tensor:
+        return x.copy_(y).as_strided((2,), (1,), 4) * 2
+
+    assert compiled(changed)(torch.zeros(8, device=device)[3:7], torch.arange(4.0, device=device)).tolist() == [2, 4]
+
+
 # Special values
+
+
+def test_a_long_scan_does_not_drift(device: str) -> None:
+    runs_in_tandem(lambda x: x.cumsum(0), torch.full((16384,), 0.1, device=device), kernels=1, rtol=1e-5, atol=0)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64], ids=str)
@@ -226,6 +237,14 @@ def test_a_row_of_two_axes_that_trade_lengths(device: str) -> None:
     function = compiled(lambda x: x.sum((0, 2)), dynamic=True, on="interp")
     for shape in (4000, 3, 2), (2, 3, 30000):
         assert function(torch.ones(shape, device=device)).tolist() == [shape[0] * shape[2]] * 3
+
+
+def test_a_dynamic_row_of_seven_axes(device: str) -> None:
+    x = torch.ones([4] * 8, device=device)
+    assert (
+        compiled(lambda x: x[:, 1:, 1:, 1:, 1:, 1:, 1:, 1:].sum((1, 2, 3, 4, 5, 6, 7)), dynamic=True)(x).tolist()
+        == [3**7] * 4
+    )
 
 
 def test_a_row_that_becomes_empty(device: str) -> None:

@@ -48,6 +48,11 @@ def may_view(node: Node) -> bool:
     return isinstance(node.target, OpOverload) and (node.target.is_view or name_of(node) in _OTHER_VIEWS)
 
 
+def counts_from_storage(node: Node) -> bool:
+    """An as_strided with an offset. Calls may differ in where a tensor lies in its storage."""
+    return "as_strided" in str(node.target) and bool(len(node.args) > 3 or node.kwargs)
+
+
 def needs_strides(node: Node) -> bool:
     return may_view(node) or "as_strided" in name_of(node)
 
@@ -84,7 +89,7 @@ def _holds(dtype: torch.dtype, number: Any) -> bool:
         return True
     limits = _limits(dtype)
     if not isinstance(number, int | float):
-        return limits.max >= torch.iinfo(torch.int64).max
+        return bool(limits.max >= torch.iinfo(torch.int64).max)
     return limits.min <= number <= limits.max or (dtype.is_floating_point and not math.isfinite(number))
 
 

@@ -18,7 +18,18 @@ from torch.fx import Graph, Node
 from torch.fx.node import map_arg
 
 from ._builder import Builder, Value, view_of
-from ._graph import HOST_WORK, by_name, example_of, has_rule, may_overflow, may_view, must_round, name_of, readers_of
+from ._graph import (
+    HOST_WORK,
+    by_name,
+    counts_from_storage,
+    example_of,
+    has_rule,
+    may_overflow,
+    may_view,
+    must_round,
+    name_of,
+    readers_of,
+)
 from ._kernels import DTYPES
 from ._pointwise import ARITHMETIC, ON_CPU, PREDICATES, keeps_precision
 from ._rules import PRODUCTS, RULES, Result, promoted
@@ -151,10 +162,8 @@ class Lowering:
             return base if base in self._bases else None
         if not isinstance(target, OpOverload) or target.namespace not in ("aten", "prims"):
             return None
-        if not may_view(node):
+        if not may_view(node) or counts_from_storage(node):
             return None
-        if "as_strided" in target.name() and (len(node.args) > 3 or node.kwargs):
-            return None  # Its offset counts from the start of a storage, and calls may differ in that.
         whole, example = example_of(base), example_of(node)
         is_list = isinstance(example, list | tuple)
         if self._objection([whole, example]) or (is_list and any(x.target is not operator.getitem for x in node.users)):
@@ -239,6 +248,8 @@ class Lowering:
             raise Unsupported("it gives no new plain tensor")
         if any(isinstance(x, torch.Tensor) and x.device != first.device for x in examples):
             raise Unsupported("its tensors are on several devices")
+        if name == "copy" and any(map(counts_from_storage, node.graph.nodes)):
+            raise Unsupported("as_strided may need the copy at its offset in a storage")
 
         args, kwargs = map_arg((node.args, node.kwargs), self._argument)
         assert isinstance(node.target, OpOverload)
@@ -282,4 +293,5 @@ def _pointwise(node: Node, out: Result, given: dict[str, Any]) -> Term:
     operands = [given[x.name] for x in schema if not x.kwarg_only or x.name == "alpha"]
     options = {x.name: given[x.name] for x in schema if x.kwarg_only and x.name != "alpha"}
     rule = (is_on_cpu and ON_CPU.get(name)) or ARITHMETIC.get(name) or PREDICATES[name]
-    return rule(*(None if x is None else operand(x, n) for n, x in enumerate(operands)), dtype=dtype, **options)
+    result: Term = rule(*(None if x is None else operand(x, n) for n, x in enumerate(operands)), dtype=dtype, **options)
+    return result

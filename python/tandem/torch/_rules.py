@@ -209,7 +209,10 @@ def _scan(how: str, b: Builder, out: Result, x: Value, dim: int, **_: Any) -> Te
         raise Unsupported("it scans bools")
     if any(b.hint(x.sizes[axis]) > LONGEST_ROW for axis in _axes(x, dim)):
         raise Unsupported("it scans a row too long for one block")
-    return _from_zero(how, b.scan(how, promoted(x, out.dtype, x.sizes), x.sizes, _axes(x, dim)))
+    # Eager mode on the CPU runs along a row of f32 in f64, so a long one does not drift.
+    dtype = torch.float64 if out.dtype == torch.float32 and b.device.type == "cpu" else working(out.dtype)
+    totals = b.scan(how, cast(promoted(x, out.dtype, x.sizes), dtype), x.sizes, _axes(x, dim))
+    return _from_zero(how, cast(totals, working(out.dtype)))
 
 
 for _how in ("min", "max"):

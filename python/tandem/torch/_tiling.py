@@ -43,7 +43,8 @@ def _row_axis(group: Group, axis: int, hint: Hint) -> Axis:
         return Axis(side, is_row=True, is_cut=True, is_ragged=not isinstance(size, int) or size % side != 0)
     if isinstance(size, int):
         return Axis(size, is_row=True)
-    return Axis(max(_power_of_two(hint(size)), LEAST_SIDE), is_row=True, is_ragged=True, grows=True)
+    least = LEAST_SIDE if axis == max(group.row) else 1
+    return Axis(max(_power_of_two(hint(size)), least), is_row=True, is_ragged=True, grows=True)
 
 
 def choose_block(group: Group, hint: Hint) -> tuple[Axis, ...]:
