@@ -306,9 +306,9 @@ def test_a_race_is_found_at_its_line_and_drawn() -> None:
 
 def test_a_bad_window_is_blamed_on_its_spec() -> None:
     line = inspect.stack()[0].lineno + 1
-    spec = td.BlockSpec((8,), lambda: 3)
+    spec = td.BlockSpec((8,), lambda i: i + 3)
     with pytest.raises(td.FindingError) as caught:
-        copy_with(spec)
+        td.pallas_call(lambda x, out: td.store(out, x[...]), X, grid=1, in_specs=[spec], interpret="checked")(X)
     assert (caught.value.findings[0].kind, caught.value.findings[0].line) == ("window-out-of-range", line)
 
 
