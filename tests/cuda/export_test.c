@@ -201,6 +201,20 @@ TEST(export, copies_an_overlapped_input_and_refuses_outputs_that_overlap) {
   CHECK_CONTAINS(run(&x, &sliding, &rest, NULL), "\"out\" overlap each other");
 }
 
+TEST(export, by_default_leaves_out_the_targets_that_its_nvrtc_lacks) {
+  ON_THE_MOCK(test_mock_compiler_setting(), "TANDEM_CACHE_MIB=0", "MOCK_NVRTC_VERSION=1204");
+  const td_arg *args = td_args(td_bind("x", counting(NULL, 8)));
+  td_error warning;
+  CHECK_OK(td_export(td_kernel_of(add_one), args, test_path("k"), ERR, .warning = &warning));
+  CHECK_INT(warning.status, TD_ERR_NO_DEVICE);
+  CHECK_CONTAINS(warning.message, " sm_100,sm_120,");
+  CHECK_CONTAINS(test_read_file(test_path("k.h"), NULL), " for sm_80,sm_90a.");
+  CHECK_ERROR(td_export(td_kernel_of(add_one), args, test_path("k"), ERR, .targets = "sm_80,sm_100"), TD_ERR_NO_DEVICE,
+              "sm_100");
+  CHECK_OK(td_export(td_kernel_of(add_one), args, test_path("k"), ERR, .targets = "sm_80", .warning = &warning));
+  CHECK_INT(warning.status, TD_OK);
+}
+
 TEST(export, on_a_gpu_that_it_was_not_made_for_says_so) {
   WITH_NVRTC_ON_THE_MOCK();
   const char *(*load)(void);

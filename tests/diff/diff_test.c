@@ -231,6 +231,22 @@ MODE_TEST_IN(diff, acts_as_one_call_on_arrays_in_place, IN_COMPARED) {
   CHECK_FLOAT(get_element(host, 69), 2 * last);
 }
 
+static void double_each(td_builder *b) {
+  td_val n = td_size(b, "n"), i = td_parallel(b, td_cdiv(n, 32));
+  td_ref x = td_input(b, "x", TD_F32, .shape = td_dims(n), .block = td_dims(32), .index = td_dims(i));
+  td_store(td_output(b, "y", TD_F32, .shape = td_dims(n), .block = td_dims(32), .index = td_dims(i)),
+           td_mul(td_load(x), 2));
+}
+
+MODE_TEST_IN(diff, reads_an_input_as_it_was_where_an_output_overlaps_it, IN_COMPARED) {
+  td_array *all = NORMAL(TD_F32, 101), x = *all, y = *all;
+  x.shape[0] = y.shape[0] = 100;
+  y.offset = sizeof(float);
+  double first_of_a_block = get_element(all, 64);
+  CHECK_OK(td_diff(td_kernel_of(double_each), td_args(td_bind("x", &x), td_bind("y", &y)), ERR, IN_THIS_MODE));
+  CHECK_FLOAT(get_element(all, 65), 2 * first_of_a_block);
+}
+
 MODE_TEST_IN(diff, takes_empty_arrays_and_new_outputs, IN_COMPARED) {
   for (int n = 0; n < 6; n += 5) {
     td_array *out = test_alloc(sizeof *out);
