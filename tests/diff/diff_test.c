@@ -9,6 +9,7 @@
 #include "tests/support/cleanups.h"
 
 #define IN_COMPARED (IN_INTERP | IN_DEVICES)
+#define LIKE_AN_H100 .on = td_device_at(0), .call = TD_OPTIONS(td_call_options, .like = "sm_90a")
 
 static int64_t small_or(int64_t small, int64_t usual) { return test_is_instrumented() ? small : usual; }
 
@@ -54,6 +55,23 @@ MODE_TEST_IN(diff, a_gemm_of_8_bit_floats_has_a_tight_tolerance, IN_CUDA | IN_OP
   td_diff_report **report = report_slot();
   CHECK_OK(td_diff(plan->kernel, plan->args, ERR, IN_THIS_MODE, .report = report));
   CHECK_MSG((*report)->outputs[0]->largest_allowed < 0.05 * sqrt((double)k), "%s", (*report)->text);
+}
+
+/* On terms of one sign the short accumulator drifts most. */
+TEST(diff, bounds_a_dot_of_8_bit_floats_tighter_where_it_promotes) {
+  int64_t k = small_or(1024, 4096);
+  double allowed[2];
+  for (int fast = 0; fast < 2; fast++) {
+    td_plan *plan = test_alloc(sizeof *plan);
+    const td_arg *args = td_args(td_bind("a", normal_array(TD_E4M3, 2, TD_SHAPE(8, k))),
+                                 td_bind("b", normal_array(TD_E4M3, 2, TD_SHAPE(8, k))),
+                                 td_bind("out", NORMAL(TD_BF16, 8, 8)), td_bind("fast_accum", fast));
+    CHECK_OK(td_operator_plan(td_operator_named("gemm"), args, plan, ERR));
+    td_diff_report **report = report_slot();
+    CHECK_OK(td_diff(plan->kernel, plan->args, ERR, LIKE_AN_H100, .report = report));
+    allowed[fast] = (*report)->outputs[0]->largest_allowed;
+  }
+  CHECK_MSG(allowed[0] < 0.03 * 4 * (double)k && allowed[0] < allowed[1] / 3, "%g and %g", allowed[0], allowed[1]);
 }
 
 static void add_into_total(td_builder *b) {
@@ -107,8 +125,6 @@ MODE_TEST_IN(diff, follows_the_order_of_a_sum_that_steers_a_store, IN_DEVICES) {
 }
 
 /* With no device, to follow the target's order would be to compare the interpreter with itself. */
-#define LIKE_AN_H100 .on = td_device_at(0), .call = TD_OPTIONS(td_call_options, .like = "sm_90a")
-
 TEST(diff, is_inconclusive_where_rounding_steers_and_there_is_no_device) {
   td_arg x = td_bind("x", NORMAL(TD_F32, 40, ROW)), out = td_bind("out", NORMAL(TD_I32, 40, 2));
   td_diff_report **report = report_slot();

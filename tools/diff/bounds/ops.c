@@ -342,13 +342,20 @@ static td_node *of_dot(td_bounds *s, td_node *node) {
   if (bounds[1]) passed = dot(s, node, plus(s, sizes[0], bounds[0]), bounds[1], passed);
   if (!is_float(node->type.dtype)) return unless_wraps(s, passed, node);
 
-  /* Tensor cores truncate rather than round, and those for 8-bit floats keep few bits. */
+  /* Tensor cores truncate rather than round, and those for 8-bit floats keep 13 bits. Where such a dot promotes its
+     partial sums to f32, each has few terms, and the accumulator is none of them. */
   const td_op_order *order = td_order_for(s->device.order, node);
-  double unit =
-      td_is_8_bit_float_dot(node) && !(order && order->unit == TD_UNIT_FMA) ? 0x1p-13 : epsilon(node->type.dtype);
+  bool is_short = td_is_8_bit_float_dot(node) && !(order && order->unit == TD_UNIT_FMA);
+  bool promotes = is_short && !(node->attrs.flags & TD_FLAG_FAST_ACCUM);
   double n = node->args[0]->type.shape[node->type.rank - 1] + 1;
   td_node *total = plus(s, dot(s, node, sizes[0], sizes[1], sizes[2]), passed);
-  td_node *own = plus(s, of_reordering(s, node, total, n, unit), number(s, n * least(node->type.dtype)));
+  td_node *own = of_reordering(s, node, total, n, is_short && !promotes ? 0x1p-13 : epsilon(node->type.dtype));
+  own = plus(s, own, number(s, n * least(node->type.dtype)));
+  if (promotes) {
+    td_node *sum = dot(s, node, real(s, node->args[0]), real(s, node->args[1]), NULL);
+    td_node *terms = dot(s, node, plus(s, sizes[0], bounds[0]), plus(s, sizes[1], bounds[1]), NULL);
+    own = plus(s, own, of_reordering(s, sum, terms, fmin(n, TD_PROMOTION_DEPTH + 1), 0x1p-13));
+  }
   own = unless_overflows(s, own, total, node->type.dtype);
   if (!td_adds_error(node, s->device)) own = only_if(s, passed, own);
   td_node *bound = infinite_if_nan(s, plus(s, passed, own));
