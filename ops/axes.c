@@ -95,3 +95,22 @@ td_ref td_broadcast_input(td_builder *b, const char *name, const td_tiling *tili
   }
   return td_input(b, name, TD_NO_DTYPE, .shape = shape, .block = block, .index = index, .move_inside = move_inside);
 }
+
+td_val td_inside_array(td_builder *b, const td_tiling *tiling) {
+  td_val inside = td_full(b, TD_BOOL, TD_NO_DIMS, true);
+  for (int d = 0; d < tiling->block.count; d++) {
+    td_val side = tiling->block.at[d];
+    if (side.kind == TD_VAL_SQUEEZED) continue;
+    td_val place = td_add(td_mul(tiling->index.at[d], side), td_arange(b, side));
+    inside = td_and(td_expand(inside, -1), td_lt(place, tiling->shape.at[d]));
+  }
+  return inside;
+}
+
+td_val td_template_result(td_builder *b, td_val result, td_dtype dtype, td_val inside) {
+  if (td_holds_floats(dtype)) return result;
+  td_trace_elementwise(b, true);
+  result = td_trace_convert(b, (td_loc){0}, result, dtype, inside);
+  td_trace_elementwise(b, false);
+  return result;
+}

@@ -25,5 +25,10 @@ typedef struct td_tiling {
 void td_tile_axis(td_builder *b, td_tiling *tiling, td_val extent, int side);
 /* The window of an input whose axes are the last ones of the tiling. Where its extent is 1, so is its block's side. */
 td_ref td_broadcast_input(td_builder *b, const char *name, const td_tiling *tiling);
+/* Which elements of the block lie inside the array. */
+td_val td_inside_array(td_builder *b, const td_tiling *tiling);
+/* What a template's body gave, for an output whose dtype its author did not state. A float is refused where that is an
+   integer, and an integer that does not fit, among the elements `inside`, fails the call. */
+td_val td_template_result(td_builder *b, td_val result, td_dtype dtype, td_val inside);
 
 #endif

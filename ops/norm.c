@@ -43,7 +43,7 @@ static void norm(td_builder *b) {
 static td_status infer(td_request *request) {
   int axis;
   if (td_infer_like_x(request) || td_row_axis(request, &axis)) return TD_ERR_ARGUMENT;
-  int64_t length = request->arrays[X]->rank ? request->arrays[X]->shape[axis] : 1;
+  int64_t length = td_row_length(request->arrays[X], axis);
   for (int i = WEIGHT; i < request->op->info.input_count; i++) {
     const td_array *array = request->arrays[i];
     if (array && td_expect_float(request, i)) return TD_ERR_ARGUMENT;

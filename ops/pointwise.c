@@ -52,16 +52,23 @@ void td_pointwise_body(td_builder *b) {
       continue;
     }
     values[i] = load_array(b, inputs[i], &tiling);
-    if (!(desc->unpromoted >> i & 1)) values[i] = td_cast(td_cast(values[i], common), td_working_dtype(common));
+    if (desc->unpromoted >> i & 1) continue;
+    /* An integer of rank 0 takes the dtype of narrower arrays, which may not hold it. */
+    if (!td_holds_floats(common)) values[i] = td_trace_convert(b, TD_HERE_, values[i], common, (td_val){0});
+    values[i] = td_cast(td_cast(values[i], common), td_working_dtype(common));
   }
 
+  td_val inside = td_inside_array(b, &tiling);
+  td_trace_elementwise(b, true);
   desc->body(b, values, results, desc->user);
+  td_trace_elementwise(b, false);
 
   for (int i = 0; i < op->info.operand_count - op->info.input_count; i++) {
     if (results[i].kind == TD_VAL_NONE) td_refuse(b, "the body did not set the output \"%s\"", outputs[i]);
     td_ref out = td_output(b, outputs[i], TD_NO_DTYPE, .shape = shape, .block = tiling.block, .index = tiling.index,
                            .alias = td_alias_of(b, i));
-    td_store(out, td_cast(results[i], td_dtype_of(out)));
+    td_val result = desc->output_dtypes[i] ? results[i] : td_template_result(b, results[i], td_dtype_of(out), inside);
+    td_store(out, td_cast(result, td_dtype_of(out)));
   }
 }
 

@@ -48,9 +48,10 @@ static td_status infer(td_request *request) {
   int axis;
   if (td_row_axis(request, &axis) || (kind == MEAN && td_expect_float(request, 0))) return TD_ERR_ARGUMENT;
   *out = *request->arrays[0];
-  if (kind > MEAN && out->rank && out->shape[axis] == 0)
-    return td_reject_call(request, "\"x\" is %s, and axis %d has no element to pick", td_shape_in_words(out).text,
-                          axis);
+  if (kind > MEAN && td_row_length(out, axis) == 0)
+    return td_reject_call(request, "\"x\" is %s, which has no element to pick along \"axis\"",
+                          td_shape_in_words(out).text);
+  if (axis == TD_ALL_AXES) out->rank = 0;
   if (out->rank) td_move_axis(out, axis, out->rank - 1), out->rank--;
   if (kind >= ARGMIN) out->dtype = TD_I64;
   else if (!td_holds_floats(out->dtype)) out->dtype = working_dtype(kind, out->dtype);

@@ -14,11 +14,15 @@ enum {
 td_status td_row_axis(td_request *request, int *axis) {
   int rank = request->arrays[0]->rank ? request->arrays[0]->rank : 1;
   int64_t given = request->settings[0];
-  if (given < -rank || given >= rank)
+  if (given != TD_ALL_AXES && (given < -rank || given >= rank))
     return td_reject_call(request, "\"axis\" is %" PRId64 ", but \"x\" has rank %d, so it must be from %d to %d", given,
                           request->arrays[0]->rank, -rank, rank - 1);
   *axis = (int)(given < 0 ? given + rank : given);
   return TD_OK;
+}
+
+int64_t td_row_length(const td_array *x, int axis) {
+  return axis == TD_ALL_AXES || x->rank == 0 ? td_array_elements(x) : x->shape[axis];
 }
 
 td_status td_infer_like_x(td_request *request) {
@@ -32,10 +36,24 @@ static void append_axis(td_array *view) {
   view->rank++;
 }
 
+/* Makes x, and an out of its shape, one row in row-major order. False if their strides do not allow it. */
+static bool merge_into_one_row(td_array *x, td_array *out) {
+  td_array order = td_array_view(NULL, x->dtype, x->rank, x->shape), lone = *x;
+  if (td_array_elements(x) == 0) x->rank = 1, x->shape[0] = 0, out->rank = out->rank != 0, out->shape[0] = 0;
+  else td_merge_axes((td_array *[]){x, out->rank ? out : &lone, &order}, 3, x->rank);
+  return x->rank == 1;
+}
+
 td_status td_rows_plan(td_request *request) {
   int axis;
   if (td_row_axis(request, &axis)) return TD_ERR_ARGUMENT;
   td_array *x = td_plan_view(request, 0), *out = td_plan_view(request, request->op->info.input_count);
+  if (axis == TD_ALL_AXES && !merge_into_one_row(x, out)) {
+    td_plan_aliases(request);
+    td_plan_number(request, "scattered", 1);
+    return TD_OK;
+  }
+  if (axis == TD_ALL_AXES) axis = 0;
   if (x->rank == 0) append_axis(x);
   td_move_axis(x, axis, x->rank - 1);
   if (out->rank < x->rank) append_axis(out);
@@ -50,7 +68,18 @@ td_status td_rows_plan(td_request *request) {
   return TD_OK;
 }
 
+static td_rows declare_scattered_row(td_builder *b, td_dtype working, bool reduces) {
+  td_dims shape = td_operand_shape(b, "x");
+  td_rows rows = {
+      .builder = b, .working = working, .length = td_number(1), .is_scattered = true, .count = 1, .piece = PIECE};
+  for (int d = 0; d < shape.count; d++) rows.length = td_mul(rows.length, shape.at[d]);
+  rows.x = td_input(b, "x", TD_NO_DTYPE);
+  rows.out = td_output(b, "out", TD_NO_DTYPE, .shape = reduces ? TD_NO_DIMS : shape, .alias = td_alias_of(b, 0));
+  return rows;
+}
+
 td_rows td_declare_rows(td_builder *b, td_dtype working, bool reduces) {
+  if (td_param(b, "scattered", 0)) return declare_scattered_row(b, working, reduces);
   td_dims shape = td_operand_shape(b, "x");
   int last = shape.count > 1 ? shape.count - 1 : 1;
   td_rows rows = {
@@ -93,7 +122,19 @@ static td_val piece_mask(const td_rows *rows, td_val start) {
   return td_lt(td_add(start, td_arange(rows->builder, rows->piece)), rows->length);
 }
 
+static td_ref scattered_piece(const td_rows *rows, td_ref ref, td_val start) {
+  td_val place = td_expand(td_add(start, td_arange(rows->builder, rows->piece)), 0);
+  td_dims shape = td_shape_of(ref);
+  td_index indices[TD_MAX_RANK];
+  for (int d = shape.count - 1; d >= 0; d--) {
+    indices[d] = (td_index){.start = td_mod(place, shape.at[d]), .stride = 1};
+    place = td_floor_div(place, shape.at[d]);
+  }
+  return td_trace_view(TD_HERE_, ref, indices, shape.count);
+}
+
 static td_ref piece_view(const td_rows *rows, td_ref ref, td_val start) {
+  if (rows->is_scattered) return scattered_piece(rows, ref, start);
   td_index columns = td_ds(start, rows->piece);
   return td_rank_of(ref) == 1 ? td_at(ref, columns) : td_at(ref, TD_ALL, columns);
 }

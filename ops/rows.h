@@ -8,8 +8,10 @@
 #define TD_AXIS_SETTING \
   { "axis", -1 }
 
-/* The axis of x that the request names, from 0. An x of rank 0 counts as one row of one element. */
+/* The axis of x that the request names, from 0, or TD_ALL_AXES. An x of rank 0 counts as one row of one element. */
 td_status td_row_axis(td_request *request, int *axis);
+/* The elements in a row of x along that axis. */
+int64_t td_row_length(const td_array *x, int axis);
 /* For an x of floats, and an output like it. */
 td_status td_infer_like_x(td_request *request);
 /* Moves that axis last in x and out, and merges the others. An out that lacks it gets it, with an extent of 1. */
@@ -22,9 +24,10 @@ typedef struct td_rows {
   td_ref x, out;
   td_dtype working;
   td_val length;
-  td_val tile; /* the rows, in the working dtype, if they are one tile */
-  int count;   /* rows in a block */
-  int piece;   /* elements in a piece; 0 if the rows are one tile */
+  td_val tile;       /* the rows, in the working dtype, if they are one tile */
+  bool is_scattered; /* all of x is one row, which no one stride walks */
+  int count;         /* rows in a block */
+  int piece;         /* elements in a piece; 0 if the rows are one tile */
 } td_rows;
 
 /* If it `reduces`, a row of out is one element. */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "core/base/error.h"
+#include "core/base/options.h"
 #include "core/ir/build.h"
 #include "core/ir/canonical.h"
 #include "core/ir/ref.h"
@@ -11,9 +12,10 @@
 
 static const char *keep_file(td_builder *b, const char *file) {
   for (int i = b->file_count - 1; i >= 0; i--)
-    if (strcmp(b->files[i], file) == 0) return b->files[i];
+    if (strcmp(b->files[i].name, file) == 0) return b->files[i].name;
   const char *copy = td_arena_string(b->arena, file);
-  return TD_PUSH(b->arena, b->files, b->file_count) = copy;
+  TD_PUSH(b->arena, b->files, b->file_count) = (td_source_file){.name = copy};
+  return copy;
 }
 
 void td_begin_entry(td_builder *b, td_loc loc, const char *entry) {
@@ -41,7 +43,7 @@ void td_reject(td_builder *b, const char *format, ...) {
   longjmp(b->guard, 1);
 }
 
-void td_reject_call(td_builder *b, const char *format, ...) {
+void td_reject_argument(td_builder *b, const char *format, ...) {
   va_list args;
   va_start(args, format);
   write_error(b, TD_ERR_ARGUMENT, format, args);
@@ -61,6 +63,16 @@ const void *td_trace_user(const td_builder *b) { return b ? b->user : NULL; }
 
 const char *td_trace_error(const td_builder *b) { return b && b->error.status ? b->error.message : NULL; }
 
+void td_trace_elementwise(td_builder *b, bool is_on) {
+  if (b) b->is_elementwise = is_on;
+}
+
+void td_refuse_in_template(td_builder *b) {
+  if (b->is_elementwise)
+    td_reject(b, "a template's body must be elementwise: it sees one padded block of merged axes, so it cannot combine "
+                 "elements, move them, or use their places or their number; write a kernel, or pass the result in");
+}
+
 const char *td_keep_name(td_builder *b, const char *name) {
   if (!td_is_name(name))
     td_reject(b, "\"%.80s\" is no name: use up to %d letters, digits, _ and dots, with a letter or _ first",
@@ -74,12 +86,8 @@ void td_claim_name(td_builder *b, const char *name) {
 }
 
 void td_read_op_options(td_builder *b, void *to, size_t size, const void *from) {
-  size_t given = from ? *(const size_t *)from : 0;
-  if (from && given < sizeof given) td_reject(b, "the options' `size` must be set to the size of their struct");
-  for (size_t i = size; i < given; i++)
-    if (((const char *)from)[i]) td_reject(b, "an option is newer than this version of the library");
-  memset(to, 0, size);
-  if (from) memcpy(to, from, given < size ? given : size);
+  td_error why;
+  if (td_read_options(to, size, from, "struct of options", &why)) td_reject(b, "%s", why.message);
 }
 
 td_node *td_record(td_builder *b, td_node model) {
@@ -100,7 +108,10 @@ td_node *td_record(td_builder *b, td_node model) {
     node->origin = node;
     b->epoch += op_class == TD_EFFECT;
   }
-  if (node->id == b->node_count) TD_PUSH(b->arena, b->nodes, b->node_count) = (td_traced_node){node, b->entry};
+  if (node->id == b->node_count) {
+    td_traced_node described = td_describe_node(b, node);
+    TD_PUSH(b->arena, b->nodes, b->node_count) = described;
+  }
   return node;
 }
 
@@ -152,8 +163,9 @@ td_node *td_node_of(td_builder *b, td_val x, td_dtype dtype) {
   if (x.kind == TD_VAL_INVALID && x.as.u == TD_ERR_MEMORY) longjmp(b->guard, TD_ERR_MEMORY);
   if (x.kind == TD_VAL_INVALID && !x.builder)
     td_reject(b, "a value comes from an op on numbers alone that has no result; start from td_full to see why");
+  if (x.kind == TD_VAL_SIDE) td_refuse_in_template(b);
   if (x.kind == TD_VAL_SQUEEZED || x.kind == TD_VAL_WHOLE) td_reject(b, "TD_SQUEEZED and TD_WHOLE belong in a .block");
-  td_node *node = node_of_handle(b, x.kind == TD_VAL_NONE ? NULL : x.builder, x.as.u, "value");
+  td_node *node = node_of_handle(b, x.kind == TD_VAL_NONE || x.kind == TD_VAL_SIDE ? NULL : x.builder, x.as.u, "value");
   if (!td_is_value(node)) td_reject(b, "a value is needed here");
   return node;
 }
@@ -171,9 +183,10 @@ int td_axis_in(td_builder *b, int axis, int rank) {
 }
 
 unsigned td_axes_in(td_builder *b, uint32_t given, int rank) {
+  if (given == TD_ALL_AXES) return (1u << rank) - 1;
   unsigned axes = 0;
   if (given && (!(given & TD_AXIS_SET) || (int32_t)given >> TD_MAX_RANK == -1))
-    td_reject(b, "a set of axes is wanted, not the number %d; write td_axes(%d)", (int32_t)given, (int32_t)given);
+    td_reject(b, "a set of axes is wanted, not the number %d; write td_axes(%d)", (int16_t)given, (int16_t)given);
   for (int bit = 0; bit < 32; bit++)
     if ((given & ~TD_AXIS_SET) >> bit & 1) axes |= 1u << td_axis_in(b, bit < 16 ? bit : bit - 32, rank);
   return axes;
@@ -193,8 +206,9 @@ static void start(td_builder *b, const char *name) {
 
 static void finish_kernel(td_builder *b) {
   td_need_closed(b, NULL);
-  td_require_pins(b);
+  td_record_requirements(b);
   td_need_operands_of_extents(b);
+  td_drop_unused(b);
   TD_WALK(node, &b->ir->top)
     if (node->op == TD_OP_LOAD) node->attrs.bits = 0;
   td_violation fault = td_verify_trace(b->arena, b->ir);

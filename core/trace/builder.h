@@ -9,6 +9,7 @@
 #include "core/ir/text/print.h"
 #include "core/ir/trace.h"
 #include "core/ir/verify.h"
+#include "core/trace/tokens.h"
 
 /* Where a call gives a size: the extent of array `name` along `axis`, or the number `name` if that is -1. */
 typedef struct td_size_source {
@@ -24,10 +25,25 @@ typedef struct td_pin {
   td_loc loc;
 } td_pin;
 
+/* A require that may have arisen inside a region, and is recorded at the end. */
+typedef struct td_requirement {
+  const td_node *condition;
+  const char *text;
+  td_loc loc;
+} td_requirement;
+
 typedef struct td_traced_node {
   td_node *node;
   const char *entry; /* the macro that made it */
+  bool is_on_host;   /* see td_trace_is_on_host */
+  bool is_wide_data; /* it has 64 bits because data or a cast has, and not just because indices do */
 } td_traced_node;
+
+typedef struct td_source_file {
+  const char *name;
+  const td_token *tokens; /* NULL if it has none */
+  bool is_read;
+} td_source_file;
 
 struct td_builder {
   td_arena *arena;
@@ -38,8 +54,11 @@ struct td_builder {
 
   const char *entry; /* the macro that is running, without its td_ */
   td_loc loc;
-  const char **files;
+  td_source_file *files;
   int file_count;
+
+  bool is_elementwise; /* see td_trace_elementwise */
+  bool is_exact;       /* numbers alone are i64 or f64 */
 
   td_ir *ir;
   td_signature *signature;
@@ -56,7 +75,8 @@ struct td_builder {
 
   struct td_question *questions;
   td_pin *pins;
-  int question_count, pin_count;
+  td_requirement *requirements;
+  int question_count, pin_count, requirement_count;
   td_size_source sources[TD_MAX_SIZES];
 };
 
@@ -77,9 +97,12 @@ void td_note_failure(td_builder *b);
 void td_start_kernel(td_builder *b, const char *name);
 /* Fails with TD_ERR_KERNEL, or for the call's fault with TD_ERR_ARGUMENT. */
 _Noreturn void td_reject(td_builder *b, const char *format, ...) TD_PRINTF(2);
-_Noreturn void td_reject_call(td_builder *b, const char *format, ...) TD_PRINTF(2);
+_Noreturn void td_reject_argument(td_builder *b, const char *format, ...) TD_PRINTF(2);
 /* Makes the next failure point at the line and the macro that made `node`. */
 void td_blame(td_builder *b, const td_node *node);
+
+/* For an op that is not elementwise. */
+void td_refuse_in_template(td_builder *b);
 
 /* A copy of a name that the text form can hold. */
 const char *td_keep_name(td_builder *b, const char *name);
@@ -114,8 +137,22 @@ unsigned td_axes_in(td_builder *b, uint32_t given, int rank);
 td_node *td_constant(td_builder *b, td_dtype dtype, td_bits bits);
 td_node *td_convert(td_builder *b, td_node *x, td_dtype dtype);
 /* Operands that already agree in dtype; their shapes broadcast. Those past the op's arity are NULL. */
-td_node *td_apply(td_builder *b, td_op op, td_node *x, td_node *y, td_node *z);
+td_node *td_elementwise(td_builder *b, td_op op, td_node *x, td_node *y, td_node *z);
+static inline td_node *td_unary(td_builder *b, td_op op, td_node *x) { return td_elementwise(b, op, x, NULL, NULL); }
+static inline td_node *td_binary(td_builder *b, td_op op, td_node *x, td_node *y) {
+  return td_elementwise(b, op, x, y, NULL);
+}
 void td_need_dtype(td_builder *b, td_dtype dtype);
+
+/* convert.c */
+td_traced_node td_describe_node(const td_builder *b, td_node *node);
+
+/* statement.c */
+/* Looks over the C statement of the region that opens at the current line. */
+void td_check_region_source(td_builder *b);
+
+/* unused.c */
+void td_drop_unused(td_builder *b);
 
 /* tiles.c */
 /* Widens `*shape` to what it and `other` broadcast to. */
@@ -124,6 +161,8 @@ td_node *td_reshaped(td_builder *b, td_node *x, const td_type *shape);
 td_node *td_spread(td_builder *b, td_node *x, const td_type *shape);
 /* The same, but that NULL and rank 0 stay as they are. */
 td_node *td_beside(td_builder *b, td_node *x, const td_type *shape);
+/* A side of a tile, as the body may know it. */
+td_val td_side_of(td_builder *b, int32_t side);
 void td_need_count(td_builder *b, const char *what, int count, int most);
 void td_read_permutation(td_builder *b, const td_type *type, const int *axes, int count, int8_t *result);
 int32_t td_stride_of(td_builder *b, const td_index *index);
@@ -138,8 +177,10 @@ td_dtype td_ask_dtype(td_builder *b, const char *operand);
 int64_t td_pinned_value(td_builder *b, const td_node *node);
 /* The same as a side of a tile. Sizes that give 0 give a side of 1, which hangs over the empty array. */
 int32_t td_pinned_side(td_builder *b, const td_node *node);
-/* Adds a require for each pin, so that the IR alone says what it assumes. */
-void td_require_pins(td_builder *b);
+/* td_require from any region, of a condition on sizes and scalars. */
+void td_require_at_launch(td_builder *b, const td_node *condition, const char *text);
+/* Records those, and a require for each pin, so that the IR alone says what it assumes. */
+void td_record_requirements(td_builder *b);
 void td_need_operands_of_extents(td_builder *b);
 
 /* control.c */

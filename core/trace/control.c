@@ -16,6 +16,7 @@ td_val td_trace_axis(td_builder *b, td_loc loc, td_axis_kind kind, td_val extent
   TD_ENTER(b, loc, "trace_axis", td_invalid(b));
   if ((unsigned)kind >= TD_COUNT(axis_kinds)) td_reject(b, "%d is no kind of axis", (int)kind);
   b->entry = axis_kinds[kind].entry;
+  td_refuse_in_template(b);
   return td_val_of(b, td_record(b, (td_node){.op = TD_OP_AXIS,
                                              .type = td_scalar_type(TD_I64),
                                              TD_ARGS(td_index_node(b, extent)),
@@ -34,9 +35,9 @@ static td_node *at_end(td_builder *b, td_op end, td_val value) {
     return td_record(b, (td_node){.op = end, .type = td_scalar_type(TD_BOOL), TD_ARGS(index)});
   if (index->op != TD_OP_FOR)
     td_reject(b, "takes the index of a grid axis or of a TD_FOR; compare other values with td_eq");
-  if (end == TD_OP_FIRST) return td_apply(b, TD_OP_EQ, index, index->args[0], NULL);
-  td_node *step = td_apply(b, TD_OP_MAX, index->args[2], td_constant(b, TD_I64, 1), NULL);
-  return td_apply(b, TD_OP_LE, td_apply(b, TD_OP_SUB, index->args[1], index, NULL), step, NULL);
+  if (end == TD_OP_FIRST) return td_binary(b, TD_OP_EQ, index, index->args[0]);
+  td_node *step = td_binary(b, TD_OP_MAX, index->args[2], td_constant(b, TD_I64, 1));
+  return td_binary(b, TD_OP_LE, td_elementwise(b, TD_OP_SUB, index->args[1], index, NULL), step);
 }
 
 td_val td_trace_is_first(td_loc loc, td_val index) {
@@ -56,6 +57,7 @@ static void switch_to(td_builder *b, td_region *region) {
 
 static td_val open_region(td_builder *b, td_node model) {
   if (b->depth == TD_MAX_NESTING) td_reject(b, "regions nest more than %d deep", TD_MAX_NESTING);
+  td_check_region_source(b);
   td_node *node = td_record(b, model);
   node->body = td_region_new(b->ir, node);
   if (node->op != TD_OP_FOR) node->other = td_region_new(b->ir, node);
@@ -126,6 +128,17 @@ void td_trace_end(td_val region) {
   TD_ENTER(b, (td_loc){0}, "trace_end", );
   td_node *node = innermost(b, region);
   if (node->op == TD_OP_WHILE && b->open[b->depth].region != node->body) td_reject(b, "it ends with no td_trace_do");
+  b->depth--;
+  b->epoch++;
+}
+
+void td_trace_discard(td_val region) {
+  td_builder *b = region.builder;
+  TD_ENTER(b, (td_loc){0}, "trace_discard", );
+  td_node *node = innermost(b, region);
+  td_region *outer = node->region;
+  td_remove(node);
+  node->region = outer; /* so that what it holds is still known to be out of sight */
   b->depth--;
   b->epoch++;
 }

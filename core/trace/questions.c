@@ -104,12 +104,12 @@ static int64_t ask(td_builder *b, topic about, const char *name, int fallback) {
   }
   td_question question = {about, td_keep_name(b, name), fallback, NULL, 0};
   if (!answer(&question, b->args, &question.answer)) {
-    if (about == PARAM) td_reject_call(b, "the parameter \"%s\" must be a whole number that fits in an int", name);
+    if (about == PARAM) td_reject_argument(b, "the parameter \"%s\" must be a whole number that fits in an int", name);
     const td_arg *arg = td_arg_named(b->args, name);
     const char *what = about == RANK ? "rank" : "dtype";
     if (arg && arg->kind == TD_ARG_ARRAY)
-      td_reject_call(b, "\"%s\" is no valid array: it needs a dtype, and a rank from 0 to %d", name, TD_MAX_RANK);
-    td_reject_call(b, "the kernel needs the %s of \"%s\", but the call gives no array of that name", what, name);
+      td_reject_argument(b, "\"%s\" is no valid array: it needs a dtype, and a rank from 0 to %d", name, TD_MAX_RANK);
+    td_reject_argument(b, "the kernel needs the %s of \"%s\", but the call gives no array of that name", what, name);
   }
   TD_PUSH(b->arena, b->questions, b->question_count) = question;
   return question.answer;
@@ -210,6 +210,7 @@ td_val td_trace_size(td_builder *b, td_loc loc, const char *name) {
 
 td_val td_trace_extent(td_builder *b, td_loc loc, const char *operand, int axis) {
   TD_ENTER(b, loc, "extent", td_invalid(b));
+  td_refuse_in_template(b);
   return td_val_of(b, td_extent_node(b, operand, axis));
 }
 
@@ -234,15 +235,15 @@ static td_size_source known_source(td_builder *b, const td_node *size) {
   int64_t value;
   if (!source.name && td_extent_in_name(name, operand) >= 0) td_ask_rank(b, operand);
   if (!source.name)
-    td_reject_call(b,
-                   "size \"%s\" must be a constant here, but no array declared so far gives it; pass an array that "
-                   "has it in its .shape and declare that first, or use td_extent",
-                   name);
+    td_reject_argument(b,
+                       "size \"%s\" must be a constant here, but no array declared so far gives it; pass an array that "
+                       "has it in its .shape and declare that first, or use td_extent",
+                       name);
   if (read_size(b->args, source, &value)) return source;
-  if (source.axis < 0) td_reject_call(b, "size \"%s\" must be a whole number that is not negative", name);
+  if (source.axis < 0) td_reject_argument(b, "size \"%s\" must be a whole number that is not negative", name);
   int rank = td_ask_rank(b, source.name);
-  if (rank > source.axis) td_reject_call(b, "\"%s\" has a negative extent", source.name);
-  td_reject_call(b, "\"%s\" has rank %d, but the kernel needs its axis %d", source.name, rank, source.axis);
+  if (rank > source.axis) td_reject_argument(b, "\"%s\" has a negative extent", source.name);
+  td_reject_argument(b, "\"%s\" has rank %d, but the kernel needs its axis %d", source.name, rank, source.axis);
 }
 
 static const term *term_of(td_builder *b, const td_node *node, int *budget) {
@@ -319,6 +320,7 @@ int64_t td_trace_static(td_loc loc, td_val x) {
 
 /* The same expression in the top region; a pin may have been made inside another. */
 static td_node *retraced(td_builder *b, const td_node *node) {
+  if (!node->region->owner) return b->nodes[node->id].node;
   td_node *args[3], model = {.op = node->op, .type = node->type, .arg_count = node->arg_count, .attrs = node->attrs};
   for (int i = 0; i < node->arg_count; i++) args[i] = retraced(b, node->args[i]);
   model.args = args;
@@ -329,13 +331,26 @@ static int by_text(const void *a, const void *b) {
   return strcmp(((const td_pin *)a)->text, ((const td_pin *)b)->text);
 }
 
-void td_require_pins(td_builder *b) {
+void td_require_at_launch(td_builder *b, const td_node *condition, const char *text) {
+  if (condition->op == TD_OP_CONST && !condition->attrs.bits) td_reject(b, "it is required that %s", text);
+  for (int i = 0; i < b->requirement_count; i++)
+    if (b->requirements[i].condition == condition) return;
+  if (condition->op != TD_OP_CONST)
+    TD_PUSH(b->arena, b->requirements, b->requirement_count) = (td_requirement){condition, text, b->loc};
+}
+
+void td_record_requirements(td_builder *b) {
   if (b->pin_count) qsort(b->pins, (size_t)b->pin_count, sizeof *b->pins, by_text);
   for (int i = 0; i < b->pin_count; i++) {
     const td_pin *pinned = &b->pins[i];
     b->loc = pinned->loc;
     td_node *value = td_constant(b, pinned->node->type.dtype, pinned->bits);
-    td_node *holds = td_apply(b, TD_OP_EQ, retraced(b, pinned->node), value, NULL);
+    td_node *holds = td_binary(b, TD_OP_EQ, retraced(b, pinned->node), value);
     td_record(b, (td_node){.op = TD_OP_REQUIRE, TD_ARGS(holds), .attrs.text = pinned->text});
+  }
+  for (int i = 0; i < b->requirement_count; i++) {
+    const td_requirement *needed = &b->requirements[i];
+    b->loc = needed->loc;
+    td_record(b, (td_node){.op = TD_OP_REQUIRE, TD_ARGS(retraced(b, needed->condition)), .attrs.text = needed->text});
   }
 }

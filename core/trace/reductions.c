@@ -27,15 +27,21 @@ static const reduction *reduction_named(td_builder *b, const char *name, bool sc
   for (const reduction *r = reductions; name && r < reductions + TD_COUNT(reductions); r++) {
     if (strcmp(name, r->name) != 0 || (scans && !r->scan_entry)) continue;
     b->entry = scans ? r->scan_entry : r->entry;
+    td_refuse_in_template(b);
     return r;
   }
   td_reject(b, "there is none named \"%.40s\"", name ? name : "");
 }
 
+static td_dtype dtype_of_total(td_dtype dtype) {
+  if (dtype == TD_BOOL) return TD_I32;
+  return td_dtype_in(dtype, TD_INTEGER) && td_dtype_size(dtype) < 4 ? TD_I64 : dtype;
+}
+
 /* A REDUCE or a SCAN along each of `axes`, the last first. */
 static td_node *fold(td_builder *b, td_op op, td_op combine, td_node *x, unsigned axes) {
   bool is_arithmetic = combine == TD_OP_ADD || combine == TD_OP_MUL;
-  td_dtype dtype = is_arithmetic && x->type.dtype == TD_BOOL ? TD_I32 : x->type.dtype;
+  td_dtype dtype = is_arithmetic ? dtype_of_total(x->type.dtype) : x->type.dtype;
   x = td_convert(b, x, is_arithmetic && td_dtype_in(dtype, TD_FLOAT) && dtype != TD_F64 ? TD_F32 : dtype);
   for (int axis = x->type.rank - 1; axis >= 0; axis--) {
     if (!(axes >> axis & 1) || x->type.shape[axis] == 1) continue;
@@ -48,9 +54,9 @@ static td_node *fold(td_builder *b, td_op op, td_op combine, td_node *x, unsigne
 
 /* The least position that holds the best value. With a NaN about, that is the best, and nothing else equals it. */
 static td_node *best_position(td_builder *b, td_op combine, td_node *x, unsigned axes) {
-  td_node *is_best = td_apply(b, TD_OP_EQ, x, fold(b, TD_OP_REDUCE, combine, x, axes), NULL);
+  td_node *is_best = td_binary(b, TD_OP_EQ, x, fold(b, TD_OP_REDUCE, combine, x, axes));
   if (td_dtype_in(x->type.dtype, TD_FLOAT))
-    is_best = td_apply(b, TD_OP_OR, is_best, td_apply(b, TD_OP_NE, x, x, NULL), NULL);
+    is_best = td_binary(b, TD_OP_OR, is_best, td_elementwise(b, TD_OP_NE, x, x, NULL));
   td_node *position = td_constant(b, TD_I32, 0);
   td_bits count = 1;
   for (int axis = x->type.rank - 1; axis >= 0; axis--) {
@@ -58,10 +64,10 @@ static td_node *best_position(td_builder *b, td_op combine, td_node *x, unsigned
     td_node *index =
         td_record(b, (td_node){.op = TD_OP_IOTA, .type = td_with_dtype(x->type, TD_I32), .attrs.axis = axis});
     position =
-        td_apply(b, TD_OP_ADD, position, td_apply(b, TD_OP_MUL, index, td_constant(b, TD_I32, count), NULL), NULL);
+        td_binary(b, TD_OP_ADD, position, td_elementwise(b, TD_OP_MUL, index, td_constant(b, TD_I32, count), NULL));
     count *= (td_bits)x->type.shape[axis];
   }
-  td_node *candidates = td_apply(b, TD_OP_SELECT, is_best, position, td_constant(b, TD_I32, count));
+  td_node *candidates = td_elementwise(b, TD_OP_SELECT, is_best, position, td_constant(b, TD_I32, count));
   return td_convert(b, fold(b, TD_OP_REDUCE, TD_OP_MIN, candidates, axes), TD_I64);
 }
 
@@ -70,9 +76,8 @@ static td_node *reduce(td_builder *b, const char *name, td_val value, const td_r
   td_reduce_options options;
   td_read_op_options(b, &options, sizeof options, given);
   td_node *x = td_node_of(b, value, TD_NO_DTYPE);
-  unsigned axes = options.axes ? td_axes_in(b, options.axes, x->type.rank) : (1u << x->type.rank) - 1;
-  if (r->result == TRUTH && x->type.dtype != TD_BOOL)
-    x = td_apply(b, TD_OP_NE, x, td_constant(b, x->type.dtype, 0), NULL);
+  unsigned axes = td_axes_in(b, options.axes ? options.axes : TD_ALL_AXES, x->type.rank);
+  if (r->result == TRUTH && x->type.dtype != TD_BOOL) x = td_binary(b, TD_OP_NE, x, td_constant(b, x->type.dtype, 0));
   x = r->result == POSITION ? best_position(b, r->combine, x, axes) : fold(b, TD_OP_REDUCE, r->combine, x, axes);
   td_type shape = {0};
   for (int axis = 0; axis < x->type.rank; axis++)
@@ -114,6 +119,7 @@ static int32_t rows_of(const td_node *x) { return x->type.shape[x->type.rank - 2
 static int32_t columns_of(const td_node *x) { return x->type.shape[x->type.rank - 1]; }
 
 static td_node *dot(td_builder *b, td_node *x, td_node *y, const td_dot_options *given) {
+  td_refuse_in_template(b);
   td_dot_options options;
   td_read_op_options(b, &options, sizeof options, given);
   td_node model = {.op = TD_OP_DOT, TD_ARGS(x, y, x), .attrs.flags = options.tf32 ? TD_FLAG_TF32 : 0};

@@ -96,6 +96,7 @@ static td_node *view_of(td_builder *b, td_node *ref, const td_index *indices, in
 td_ref td_trace_view(td_loc loc, td_ref ref, const td_index *indices, int count) {
   td_builder *b = ref.builder;
   TD_ENTER(b, loc, "at", td_invalid_ref(b));
+  td_refuse_in_template(b);
   return td_ref_of(b, view_of(b, td_ref_node(b, ref), indices, count));
 }
 
@@ -113,6 +114,7 @@ static td_node *permuted(td_builder *b, td_node *ref, const int *axes, int count
 td_ref td_trace_permute_ref(td_loc loc, td_ref ref, const int *axes, int count) {
   td_builder *b = ref.builder;
   TD_ENTER(b, loc, "permute_ref", td_invalid_ref(b));
+  td_refuse_in_template(b);
   return td_ref_of(b, permuted(b, td_ref_node(b, ref), axes, count));
 }
 
@@ -125,7 +127,7 @@ static td_dims shape_of(td_builder *b, const td_node *ref) {
   td_dims shape = {.count = ref->type.rank, .stated = true};
   for (int axis = 0; axis < shape.count; axis++)
     shape.at[axis] =
-        ref->type.shape[axis] ? td_int_number(ref->type.shape[axis]) : td_val_of(b, whole_extent(ref, axis));
+        ref->type.shape[axis] ? td_side_of(b, ref->type.shape[axis]) : td_val_of(b, whole_extent(ref, axis));
   return shape;
 }
 
@@ -151,7 +153,7 @@ static td_node *load(td_builder *b, td_ref handle, const td_access_options *give
   if (other->type.dtype != ref->type.dtype)
     td_reject(b, ".other is %s and the ref holds %s; use td_cast", td_dtype_name(other->type.dtype),
               td_dtype_name(ref->type.dtype));
-  return td_apply(b, TD_OP_SELECT, mask, value, other);
+  return td_elementwise(b, TD_OP_SELECT, mask, value, other);
 }
 
 td_val td_trace_load(td_loc loc, td_ref ref, const td_access_options *options) {

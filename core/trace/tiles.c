@@ -59,7 +59,8 @@ static td_type type_of(td_builder *b, const td_dims *dims, td_dtype dtype, int64
   int open_axis = -1;
   int64_t known = 1;
   for (int axis = 0; axis < type.rank; axis++) {
-    td_node *side = td_index_node(b, dims->at[axis]);
+    td_val given = dims->at[axis];
+    td_node *side = td_index_node(b, given.kind == TD_VAL_SIDE ? td_int_number(given.as.i) : given);
     int64_t value = 0;
     bool is_open = elements && open_axis < 0 && td_is_const_int(side, &value) && value == -1;
     if (is_open) open_axis = axis;
@@ -88,6 +89,7 @@ td_val td_trace_full(td_builder *b, td_loc loc, td_dtype dtype, td_dims shape, t
 
 td_val td_trace_iota(td_builder *b, td_loc loc, td_dims shape, int axis) {
   TD_ENTER(b, loc, "iota", td_invalid(b));
+  td_refuse_in_template(b);
   td_type type = type_of(b, &shape, TD_I64, 0);
   return td_val_of(
       b, td_record(b, (td_node){.op = TD_OP_IOTA, .type = type, .attrs.axis = td_axis_in(b, axis, type.rank)}));
@@ -103,6 +105,7 @@ td_val td_trace_broadcast(td_loc loc, td_val x, td_dims shape) {
 td_val td_trace_reshape(td_loc loc, td_val x, td_dims shape) {
   td_builder *b = x.builder;
   TD_ENTER(b, loc, "reshape", td_invalid(b));
+  td_refuse_in_template(b);
   td_node *tile = tile_of(b, x);
   td_type type = type_of(b, &shape, TD_NO_DTYPE, td_type_elements(&tile->type));
   return td_val_of(b, td_reshaped(b, tile, &type));
@@ -119,6 +122,7 @@ static td_node *expand(td_builder *b, td_node *x, int axis) {
 td_val td_trace_expand(td_loc loc, td_val x, int axis) {
   td_builder *b = x.builder;
   TD_ENTER(b, loc, "expand", td_invalid(b));
+  td_refuse_in_template(b);
   return td_val_of(b, expand(b, tile_of(b, x), axis));
 }
 
@@ -153,6 +157,7 @@ static td_node *permute(td_builder *b, td_node *x, const int *axes, int count) {
 td_val td_trace_permute(td_loc loc, td_val x, const int *axes, int count) {
   td_builder *b = x.builder;
   TD_ENTER(b, loc, count ? "permute" : "transpose", td_invalid(b));
+  td_refuse_in_template(b);
   return td_val_of(b, permute(b, tile_of(b, x), axes, count));
 }
 
@@ -185,6 +190,7 @@ static td_node *slice(td_builder *b, td_node *x, const td_index *indices, int co
 td_val td_trace_slice(td_loc loc, td_val x, const td_index *indices, int count) {
   td_builder *b = x.builder;
   TD_ENTER(b, loc, "slice", td_invalid(b));
+  td_refuse_in_template(b);
   return td_val_of(b, slice(b, tile_of(b, x), indices, count));
 }
 
@@ -197,17 +203,22 @@ static td_node *concat(td_builder *b, td_node *x, td_node *y, int axis) {
 td_val td_trace_concat(td_loc loc, td_val x, td_val y, int axis) {
   td_builder *b = td_either_builder(x.builder, y.builder);
   TD_ENTER(b, loc, "concat", td_invalid(b));
+  td_refuse_in_template(b);
   return td_val_of(b, concat(b, tile_of(b, x), tile_of(b, y), axis));
 }
 
-static td_dims shape_of(const td_type *type) {
+td_val td_side_of(td_builder *b, int32_t side) {
+  return b->is_elementwise ? (td_val){.builder = b, .kind = TD_VAL_SIDE, .as.i = side} : td_int_number(side);
+}
+
+static td_dims shape_of(td_builder *b, const td_type *type) {
   td_dims shape = {.count = type->rank, .stated = true};
-  for (int axis = 0; axis < type->rank; axis++) shape.at[axis] = td_int_number(type->shape[axis]);
+  for (int axis = 0; axis < type->rank; axis++) shape.at[axis] = td_side_of(b, type->shape[axis]);
   return shape;
 }
 
 td_dims td_trace_shape(td_val x) {
-  if (!x.builder) return (td_dims){.stated = true};
+  if (!x.builder || x.kind == TD_VAL_SIDE) return (td_dims){.stated = true};
   TD_ENTER(x.builder, x.builder->loc, "shape_of", td_invalid_dims());
-  return shape_of(&tile_of(x.builder, x)->type);
+  return shape_of(x.builder, &tile_of(x.builder, x)->type);
 }

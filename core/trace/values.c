@@ -20,7 +20,7 @@ td_node *td_convert(td_builder *b, td_node *x, td_dtype dtype) {
   return td_record(b, (td_node){.op = TD_OP_CAST, .type = type, TD_ARGS(x)});
 }
 
-td_node *td_apply(td_builder *b, td_op op, td_node *x, td_node *y, td_node *z) {
+td_node *td_elementwise(td_builder *b, td_op op, td_node *x, td_node *y, td_node *z) {
   td_node *args[] = {x, y, z};
   const td_op_info *info = &td_ops[op];
   td_type type = {0};
@@ -50,8 +50,9 @@ static void unify(td_builder *b, const td_val *values, int count, td_node **node
   for (int i = 0; i < count; i++)
     if (!td_is_number(values[i])) dtype = common_dtype(b, dtype, td_node_of(b, values[i], TD_NO_DTYPE)->type.dtype);
   for (int i = 0; !dtype && i < count; i++)
-    if (values[i].kind == TD_VAL_FLOAT) dtype = TD_F32;
+    if (values[i].kind == TD_VAL_FLOAT) dtype = b->is_exact ? TD_F64 : TD_F32;
   bool are_all_integers = !dtype;
+  if (are_all_integers && b->is_exact) dtype = TD_I64;
   for (int i = 0; are_all_integers && i < count; i++) {
     td_dtype alone = td_node_of(b, values[i], TD_NO_DTYPE)->type.dtype;
     if (alone > dtype) dtype = alone;
@@ -61,9 +62,6 @@ static void unify(td_builder *b, const td_val *values, int count, td_node **node
 
 /* Ops that are made of others. */
 
-static td_node *unary(td_builder *b, td_op op, td_node *x) { return td_apply(b, op, x, NULL, NULL); }
-static td_node *binary(td_builder *b, td_op op, td_node *x, td_node *y) { return td_apply(b, op, x, y, NULL); }
-
 static td_node *like(td_builder *b, const td_node *x, double value) {
   return td_constant(b, x->type.dtype, td_bits_from_double(x->type.dtype, value));
 }
@@ -72,42 +70,48 @@ static td_node *at_least_f32(td_builder *b, td_node *x) {
   return x->type.dtype == TD_F64 ? x : td_convert(b, x, TD_F32);
 }
 
-static td_node *greater(td_builder *b, td_node **x) { return binary(b, TD_OP_LT, x[1], x[0]); }
-static td_node *greater_or_equal(td_builder *b, td_node **x) { return binary(b, TD_OP_LE, x[1], x[0]); }
+static td_node *greater(td_builder *b, td_node **x) { return td_binary(b, TD_OP_LT, x[1], x[0]); }
+static td_node *greater_or_equal(td_builder *b, td_node **x) { return td_binary(b, TD_OP_LE, x[1], x[0]); }
 static td_node *clamp(td_builder *b, td_node **x) {
-  return binary(b, TD_OP_MIN, binary(b, TD_OP_MAX, x[0], x[1]), x[2]);
+  return td_binary(b, TD_OP_MIN, td_binary(b, TD_OP_MAX, x[0], x[1]), x[2]);
 }
-static td_node *is_nan(td_builder *b, td_node **x) { return binary(b, TD_OP_NE, x[0], x[0]); }
+static td_node *is_nan(td_builder *b, td_node **x) { return td_binary(b, TD_OP_NE, x[0], x[0]); }
 
 static td_node *against_infinity(td_builder *b, td_op comparison, td_node *x) {
-  td_node *magnitude = unary(b, TD_OP_ABS, at_least_f32(b, x));
-  return binary(b, comparison, magnitude, like(b, magnitude, INFINITY));
+  td_node *magnitude = td_unary(b, TD_OP_ABS, at_least_f32(b, x));
+  return td_binary(b, comparison, magnitude, like(b, magnitude, INFINITY));
 }
 static td_node *is_inf(td_builder *b, td_node **x) { return against_infinity(b, TD_OP_EQ, x[0]); }
 static td_node *is_finite(td_builder *b, td_node **x) { return against_infinity(b, TD_OP_LT, x[0]); }
 
 static td_node *sigmoid(td_builder *b, td_node **x) {
   td_node *wide = td_dtype_in(x[0]->type.dtype, TD_FLOAT) ? at_least_f32(b, x[0]) : x[0];
-  td_node *decay = unary(b, TD_OP_EXP, unary(b, TD_OP_NEG, wide)), *one = like(b, wide, 1);
-  return td_convert(b, binary(b, TD_OP_DIV, one, binary(b, TD_OP_ADD, one, decay)), x[0]->type.dtype);
+  td_node *decay = td_unary(b, TD_OP_EXP, td_unary(b, TD_OP_NEG, wide)), *one = like(b, wide, 1);
+  return td_convert(b, td_binary(b, TD_OP_DIV, one, td_binary(b, TD_OP_ADD, one, decay)), x[0]->type.dtype);
 }
 
-static td_node *scaled(td_builder *b, td_node *x, double factor) { return binary(b, TD_OP_MUL, x, like(b, x, factor)); }
-static td_node *exp_approx(td_builder *b, td_node **x) { return unary(b, TD_OP_EXP2_APPROX, scaled(b, x[0], M_LOG2E)); }
-static td_node *log_approx(td_builder *b, td_node **x) { return scaled(b, unary(b, TD_OP_LOG2_APPROX, x[0]), M_LN2); }
+static td_node *scaled(td_builder *b, td_node *x, double factor) {
+  return td_binary(b, TD_OP_MUL, x, like(b, x, factor));
+}
+static td_node *exp_approx(td_builder *b, td_node **x) {
+  return td_unary(b, TD_OP_EXP2_APPROX, scaled(b, x[0], M_LOG2E));
+}
+static td_node *log_approx(td_builder *b, td_node **x) {
+  return scaled(b, td_unary(b, TD_OP_LOG2_APPROX, x[0]), M_LN2);
+}
 
 static td_node *random_uniform(td_builder *b, td_node **x) {
-  td_node *bits = binary(b, TD_OP_RANDOM_BITS, x[0], x[1]);
-  return scaled(b, td_convert(b, binary(b, TD_OP_SHR, bits, td_constant(b, TD_U32, 8)), TD_F32), 0x1p-24);
+  td_node *bits = td_binary(b, TD_OP_RANDOM_BITS, x[0], x[1]);
+  return scaled(b, td_convert(b, td_binary(b, TD_OP_SHR, bits, td_constant(b, TD_U32, 8)), TD_F32), 0x1p-24);
 }
 
 /* Box and Muller's method. The angle comes from the complement of the seed. */
 static td_node *random_normal(td_builder *b, td_node **x) {
   td_node *first = random_uniform(b, x);
-  td_node *second = random_uniform(b, (td_node *[]){unary(b, TD_OP_NOT, x[0]), x[1]});
+  td_node *second = random_uniform(b, (td_node *[]){td_unary(b, TD_OP_NOT, x[0]), x[1]});
   td_node *radius =
-      unary(b, TD_OP_SQRT, scaled(b, unary(b, TD_OP_LOG, binary(b, TD_OP_SUB, like(b, first, 1), first)), -2));
-  return binary(b, TD_OP_MUL, radius, unary(b, TD_OP_COS, scaled(b, second, 2 * M_PI)));
+      td_unary(b, TD_OP_SQRT, scaled(b, td_unary(b, TD_OP_LOG, td_binary(b, TD_OP_SUB, like(b, first, 1), first)), -2));
+  return td_binary(b, TD_OP_MUL, radius, td_unary(b, TD_OP_COS, scaled(b, second, 2 * M_PI)));
 }
 
 static const struct composite {
@@ -149,9 +153,13 @@ static td_node *random_key(td_builder *b, td_val x) {
 
 static td_node *trace_conversion(td_builder *b, td_op op, const request *r) {
   td_need_dtype(b, r->dtype);
-  if (op == TD_OP_CAST) return td_convert(b, exactly(b, r->args[0]), r->dtype);
-  td_node *x = td_node_of(b, r->args[0], TD_NO_DTYPE);
-  return td_record(b, (td_node){.op = op, .type = td_with_dtype(x->type, r->dtype), TD_ARGS(x)});
+  td_node *x = op == TD_OP_CAST ? exactly(b, r->args[0]) : td_node_of(b, r->args[0], TD_NO_DTYPE);
+  td_node *result = op == TD_OP_CAST
+                        ? td_convert(b, x, r->dtype)
+                        : td_record(b, (td_node){.op = op, .type = td_with_dtype(x->type, r->dtype), TD_ARGS(x)});
+  bool widens_data = result != x && !td_is_leaf(result) && x->type.dtype != TD_BOOL && td_dtype_size(r->dtype) == 8;
+  b->nodes[result->id].is_wide_data |= widens_data;
+  return result;
 }
 
 static td_node *trace_request(td_builder *b, const request *r) {
@@ -174,7 +182,7 @@ static td_node *trace_request(td_builder *b, const request *r) {
   } else {
     unify(b, r->args, arity, x);
   }
-  return composite ? composite->trace(b, x) : td_apply(b, op, x[0], x[1], x[2]);
+  return composite ? composite->trace(b, x) : td_elementwise(b, op, x[0], x[1], x[2]);
 }
 
 static td_val trace_in(td_builder *b, td_loc loc, const request *r) {
@@ -188,14 +196,29 @@ static const td_node *trace_alone(td_builder *b, const request *r) {
   return trace_request(b, r);
 }
 
+/* Whether the op is on numbers that have no dtype, and means the same at every width. */
+static bool gives_number(const request *r) {
+  static const char *const of_one_width[] = {"cast", "clz", "popcount", "mul_high", "approx", "random"};
+  for (int i = 0; i < TD_COUNT(of_one_width); i++)
+    if (strstr(r->name, of_one_width[i])) return false;
+  for (int i = strcmp(r->name, "select") == 0; i < r->count; i++)
+    if (!td_is_number(r->args[i])) return false;
+  return true;
+}
+
 /* Numbers carry no builder, so an op on them alone is folded in one of its own. */
 static td_val fold_numbers(const request *r) {
   td_arena arena = {0};
-  td_builder b = {.arena = &arena};
+  td_builder b = {.arena = &arena, .is_exact = gives_number(r)};
   arena.guard = &b.guard;
   const td_node *node = trace_alone(&b, r);
   td_val result = {.kind = TD_VAL_INVALID, .as.u = b.error.status};
   if (node && node->op == TD_OP_CONST) result = (td_val){NULL, TD_VAL_CONSTANT, node->type.dtype, {node->attrs.bits}};
+  if (b.is_exact && td_dtype_size(result.dtype) == 8)
+    result = (td_val){.kind = result.dtype == TD_F64   ? TD_VAL_FLOAT
+                              : result.dtype == TD_I64 ? TD_VAL_INT
+                                                       : TD_VAL_UINT,
+                      .as = result.as};
   td_arena_free(&arena);
   return result;
 }
@@ -224,6 +247,7 @@ td_val td_trace_named(td_val x, const char *name) {
 }
 
 td_dtype td_trace_dtype(td_val x) {
+  if (x.kind == TD_VAL_SIDE) return TD_I64;
   if (!x.builder)
     return x.kind == TD_VAL_CONSTANT ? x.dtype : x.kind == TD_VAL_INT || x.kind == TD_VAL_UINT ? TD_I32 : TD_F32;
   TD_ENTER(x.builder, x.builder->loc, "dtype_of", TD_F32);

@@ -2,7 +2,8 @@
    docs/language.md is the manual.
 
    - A C number will do as an elementwise operand, a stored value, a size or an index. It takes the other operand's
-     dtype, and alone it is i32 or f32. In an option, wrap it: `.fill = td_number(-INFINITY)`.
+     dtype, and alone it is i32 or f32. An op on numbers gives a number. In an option, wrap it:
+     `.fill = td_number(-INFINITY)`.
    - Sizes and indices are i64. Dtypes meet only through td_cast, except that integers widen.
    - Shapes broadcast as in NumPy, and an axis may be negative to count from the end.
    - Options, in brackets below, may be left out. C++ wants them in the order shown.
@@ -129,7 +130,7 @@
 /* td_atomic_cas(ref, expected, x, [.mask, .old]) stores x where the ref holds the bits of `expected`. */
 #define td_atomic_cas(...) TD_CAS_(__VA_ARGS__, )
 
-/* ---- Control. State crosses a region's edge only in refs. Leaving by break, return or goto is an error. ---- */
+/* ---- Control. State crosses a region's edge only in refs. Leaving a region by a jump is an error. ---- */
 
 /* TD_WHEN(condition) statement [else statement], on a bool of rank 0. Both statements are traced. */
 #define TD_WHEN(condition) TD_WHEN_(TD_SCOPE_, condition)
@@ -172,8 +173,9 @@
 
 /* A set of axes, for `.axes` and `.move_inside`. `|` joins two sets. */
 #define td_axes(...) td_axes_(TD_INTS_(__VA_ARGS__))
-/* td_sum(x, [.axes, .keep_dims]) and its like give x's dtype. Floats narrower than f32 are summed and multiplied in f32
-   and rounded once; bools are counted, as i32. A minimum or a maximum is NaN if any element is. */
+/* td_sum(x, [.axes, .keep_dims]) and its like give x's dtype, with these exceptions for sums and products: integers of
+   8 and 16 bits give i64, and bools i32. Floats narrower than f32 are summed and multiplied in f32 and rounded once.
+   A minimum or a maximum is NaN if any element is. With no `.axes`, or with TD_ALL_AXES, all axes are reduced. */
 #define td_sum(...) TD_REDUCE_("sum", __VA_ARGS__, )
 #define td_prod(...) TD_REDUCE_("prod", __VA_ARGS__, )
 #define td_reduce_min(...) TD_REDUCE_("min", __VA_ARGS__, )

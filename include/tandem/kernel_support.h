@@ -4,6 +4,8 @@
 
 #include "tandem/trace.h"
 
+#include <string.h>
+
 #define TD_JOIN_(a, b) TD_PASTE_(a, b)
 #define TD_PASTE_(a, b) a##b
 #define TD_PICK_(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, count, ...) count
@@ -122,8 +124,16 @@ static inline td_transform td_transform_(td_transform_kind kind, const int *valu
 /* An axis far out of range sets a bit that no rank has, so that it is reported. */
 static inline uint32_t td_axes_(const int *axes, int count) {
   uint32_t set = TD_AXIS_SET;
-  for (int i = 0; i < count; i++) set |= 1u << (axes[i] >= -16 && axes[i] < 14 ? (axes[i] + 32) % 32 : 14);
+  for (int i = 0; i < count; i++) set |= 1u << (axes[i] > -16 && axes[i] < 14 ? (axes[i] + 32) % 32 : 14);
   return set;
+}
+
+/* In the struct, `.axes = 0` looks like `.axes` left out, which means all of them. Only the options' text can tell. */
+static inline td_val td_reduce_(td_loc loc, const char *op, td_val x, const td_reduce_options *given,
+                                const char *text) {
+  td_reduce_options options = *given;
+  if (!options.axes && strstr(text, ".axes")) options.axes = TD_ALL_AXES & ~TD_AXIS_SET;
+  return td_trace_reduce(loc, op, x, &options);
 }
 
 /* The macros that take options pass one more, empty, argument to these, since ISO C wants something for `...`. */
@@ -134,7 +144,7 @@ static inline uint32_t td_axes_(const int *axes, int count) {
 #define TD_ATOMIC_(op, ref, x, ...) td_trace_atomic(TD_HERE_, op, ref, TD_VAL_(x), TD_ACCESS_(__VA_ARGS__))
 #define TD_CAS_(ref, expected, x, ...) \
   td_trace_atomic_cas(TD_HERE_, ref, TD_VAL_(expected), TD_VAL_(x), TD_ACCESS_(__VA_ARGS__))
-#define TD_REDUCE_(op, x, ...) td_trace_reduce(TD_HERE_, op, x, TD_OPTIONS(td_reduce_options, __VA_ARGS__))
+#define TD_REDUCE_(op, x, ...) td_reduce_(TD_HERE_, op, x, TD_OPTIONS(td_reduce_options, __VA_ARGS__), #__VA_ARGS__)
 #define TD_DOT_(a, b, ...) td_trace_dot(TD_HERE_, a, b, TD_OPTIONS(td_dot_options, __VA_ARGS__))
 #define TD_OP_(op, ...) td_trace_op(TD_HERE_, op, TD_VALS_(__VA_ARGS__))
 

@@ -79,11 +79,12 @@ TD_API td_status td_operator_plan(td_operator *op, const td_arg *args, td_plan *
 
 /* The pointwise template */
 
-/* Sets each output from the inputs, as if they were scalars. It is traced like any kernel's body. */
+/* Sets each output from the inputs, as if they were scalars: an op that is not elementwise is refused. */
 typedef void td_pointwise_fn(td_builder *b, const td_val *inputs, td_val *outputs, const void *user);
 
 /* Inputs are arrays that broadcast together, or numbers. They are promoted to a common dtype as PyTorch does it, and
-   the body sees floats narrower than f32 as f32. What it gives is cast to the outputs' dtypes. Strings are copied. */
+   the body sees floats narrower than f32 as f32. What it gives is cast to the outputs' dtypes; where one is not
+   stated, losing a fraction or an integer's high bits is an error. Strings are copied. */
 typedef struct td_pointwise_desc {
   size_t size TD_ZERO;                            /* of this struct; td_pointwise_new sets it */
   td_pointwise_fn *body TD_ZERO;                  /* required */
@@ -106,7 +107,7 @@ TD_API td_status td_pointwise_create(const td_pointwise_desc *desc, td_operator 
 /* The GEMM template */
 
 /* Gives a block of the result from that block of the product, which is f32 (f64 for f64, i32 for integers), and of each
-   further input, in its own dtype. The result is cast to the output's dtype. */
+   further input, in its own dtype. It is elementwise, and its result is cast, as a pointwise body's. */
 typedef td_val td_epilogue_fn(td_builder *b, td_val product, const td_val *inputs, const void *user);
 
 /* The operator takes what the ready gemm does, and the further inputs. Strings are copied. */

@@ -17,7 +17,8 @@ typedef enum td_val_kind {
   TD_VAL_CONSTANT, /* a number with a dtype, whose bits are `as.u` */
   TD_VAL_SQUEEZED, /* TD_SQUEEZED */
   TD_VAL_WHOLE,    /* TD_WHOLE */
-  TD_VAL_INVALID   /* what an op gives after an error */
+  TD_VAL_INVALID,  /* what an op gives after an error */
+  TD_VAL_SIDE      /* a side of a template's block, good only in the shape of td_full or td_broadcast */
 } td_val_kind;
 
 /* A scalar, a tile, or a number that stands for one. */
@@ -72,6 +73,8 @@ typedef struct td_transform {
 /* A set of axes, as td_axes makes it, has bit n for axis n and bit 32 - n for axis -n. It also has this bit, so that
    the number of an axis is not taken for one. */
 #define TD_AXIS_SET 0x8000u
+/* All axes, whatever the rank: as a set, and as the "axis" of a ready operator. */
+#define TD_ALL_AXES 0x18000u
 
 /* A block spec. Along each axis the window starts at index * block + offset - halo. */
 typedef struct td_spec {
@@ -100,7 +103,7 @@ typedef struct td_access_options {
 
 typedef struct td_reduce_options {
   size_t size;            /* sizeof this struct */
-  uint32_t axes TD_ZERO;  /* td_axes. Default: all */
+  uint32_t axes TD_ZERO;  /* td_axes, or TD_ALL_AXES. Default: all */
   bool keep_dims TD_ZERO; /* the reduced axes stay, with sides of 1 */
 } td_reduce_options;
 
@@ -161,6 +164,13 @@ TD_API void td_trace_atomic_cas(td_loc loc, td_ref ref, td_val expected, td_val 
 /* Values. `op` is the name of an elementwise macro of tandem/kernel.h without its td_, such as "add" or "select". */
 TD_API td_val td_trace_op(td_loc loc, const char *op, const td_val *args, int count);
 TD_API td_val td_trace_cast(td_loc loc, td_val x, td_dtype dtype);
+/* A cast that the kernel's author did not write, such as a binding's at a store. An integer that does not fit, where
+   the optional `mask` holds, fails the call; but arithmetic on indices, sizes and 32-bit data wraps to 32 bits, as it
+   does in Pallas. To a float it rounds, and refuses a call whose sizes and scalars overflow it. With no file in `loc`,
+   errors name the line that made x. */
+TD_API td_val td_trace_convert(td_builder *b, td_loc loc, td_val x, td_dtype dtype, td_val mask);
+/* Whether x is a scalar that the host computes from numbers, sizes and scalars, so that its dtype costs nothing. */
+TD_API bool td_trace_is_on_host(td_val x);
 TD_API td_val td_trace_bitcast(td_loc loc, td_val x, td_dtype dtype);
 TD_API td_val td_trace_full(td_builder *b, td_loc loc, td_dtype dtype, td_dims shape, td_val value);
 TD_API td_val td_trace_iota(td_builder *b, td_loc loc, td_dims shape, int axis);
@@ -178,7 +188,7 @@ TD_API td_val td_trace_scan(td_loc loc, const char *op, td_val x, int axis);
 TD_API td_val td_trace_dot(td_loc loc, td_val a, td_val b, const td_dot_options *options);
 TD_API td_val td_trace_named(td_val x, const char *name);
 TD_API td_dtype td_trace_dtype(td_val x);
-/* The sides are numbers, of kind TD_VAL_INT. */
+/* The sides are numbers, of kind TD_VAL_INT; under td_trace_elementwise, TD_VAL_SIDE. */
 TD_API td_dims td_trace_shape(td_val x);
 
 /* Control. td_trace_when, td_trace_for and td_trace_while open a region and return its handle, which for a counted loop
@@ -190,6 +200,11 @@ TD_API td_val td_trace_for(td_builder *b, td_loc loc, const char *name, td_val b
 TD_API td_val td_trace_while(td_builder *b, td_loc loc);
 TD_API void td_trace_do(td_val region, td_val condition);
 TD_API void td_trace_end(td_val region);
+/* In place of td_trace_end: takes the region and all that it holds out of the kernel again. */
+TD_API void td_trace_discard(td_val region);
+
+/* For templates. While it is on, ops that combine a block's elements, move them or tell their places are refused. */
+TD_API void td_trace_elementwise(td_builder *b, bool is_on);
 
 /* Looking inside. */
 TD_API void td_trace_print(td_builder *b, td_loc loc, const char *format, const td_val *values, int count);

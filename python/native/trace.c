@@ -205,6 +205,8 @@ static PyObject *declare(arguments *a) {
     "O&O&O&O&", REF, X, Y, Z) \
   F(op, from_value(td_trace_op(here, a.name, a.dims.at, a.dims.count)), "sO&", &a.name, DIMS) \
   F(cast, from_value(td_trace_cast(here, a.x, a.dtype)), "O&i", X, &a.dtype) \
+  F(convert, from_value(td_trace_convert(b, here, a.x, a.dtype, a.y)), "O&iO&", X, &a.dtype, Y) \
+  F(is_on_host, from_int(td_trace_is_on_host(a.x)), "O&", X) \
   F(bitcast, from_value(td_trace_bitcast(here, a.x, a.dtype)), "O&i", X, &a.dtype) \
   F(full, from_value(td_trace_full(b, here, a.dtype, a.dims, a.x)), "iO&O&", &a.dtype, DIMS, X) \
   F(iota, from_value(td_trace_iota(b, here, a.dims, a.n)), "O&i", DIMS, &a.n) \
@@ -230,6 +232,7 @@ static PyObject *declare(arguments *a) {
   F(begin_while, from_value(td_trace_while(b, here)), "|O&", X) \
   F(do, DONE(td_trace_do(a.x, a.y)), "O&O&", X, Y) \
   F(end, DONE(td_trace_end(a.x)), "O&", X) \
+  F(discard, DONE(td_trace_discard(a.x)), "O&", X) \
   F(print, DONE(td_trace_print(b, here, a.text, a.dims.at, a.dims.count)), "sO&", &a.text, DIMS) \
   F(check, DONE(td_trace_assert(b, here, a.x, a.text)), "O&s", X, &a.text)
 // clang-format on
@@ -257,7 +260,8 @@ static bool add_marker(PyObject *module, const char *name, td_val_kind kind) {
 }
 
 bool td_py_add_markers(PyObject *module) {
-  return add_marker(module, "SQUEEZED", TD_VAL_SQUEEZED) && add_marker(module, "WHOLE", TD_VAL_WHOLE);
+  return !PyModule_AddIntConstant(module, "ALL_AXES", TD_ALL_AXES) && add_marker(module, "SQUEEZED", TD_VAL_SQUEEZED) &&
+         add_marker(module, "WHOLE", TD_VAL_WHOLE);
 }
 
 /* The library's message matters where the exception is not raised, as in the tuner's table. */

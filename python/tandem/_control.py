@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
+
+import numpy as np
 
 from . import _native
 from ._dtypes import bool_
 from ._errors import KernelError, noting
-from ._math import asarray, zeros_like
-from ._refs import store, variable
-from ._values import Size, Value, ValueLike, as_value, handle
+from ._math import asarray, full
+from ._refs import Ref, store, variable
+from ._regions import call_in_region, open_blocks
+from ._values import Handle, Size, Value, ValueLike, as_value, handle, is_weak
 
 
 class when:
@@ -20,23 +24,37 @@ class when:
         self._condition = condition
 
     def __enter__(self) -> None:
-        self._region = _native.when(handle(asarray(self._condition, bool_)))
+        always_runs = not isinstance(self._condition, Value) and self._condition
+        self._blocks = [] if always_runs else open_blocks()
+        self._region = _open_branch(self._condition)
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        blocks, self._blocks = self._blocks, []
         if failure is None:
             _native.end(self._region)
+            for block in blocks:
+                block.check_branch()
 
     def __call__(self, body: Callable[[], object]) -> None:
-        if isinstance(self._condition, Value) or self._condition:
-            with self:
-                body()
+        if isinstance(self._condition, Value):
+            region = _open_branch(self._condition)
+            call_in_region(body)
+            _native.end(region)
+        elif self._condition:
+            body()
+
+
+def _open_branch(condition: ValueLike) -> Handle:
+    return _native.when(handle(asarray(condition, bool_)))
 
 
 def loop(start: Size, stop: Size, step: Size = 1) -> Iterator[Value]:
     """`for i in loop(0, n):` traces its body once. State crosses its edge only in refs, and it cannot be left early."""
-    index = _native.loop(handle(start), handle(stop), handle(step))
+    index, blocks = _native.loop(handle(start), handle(stop), handle(step)), open_blocks()
     yield Value(index)
     _native.end(index)
+    for block in blocks:
+        block.check_loop()
 
 
 def _map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
@@ -57,9 +75,49 @@ def _read(refs: Any) -> Any:
     return _map(lambda ref: ref[...], refs)
 
 
+def _breadth(x: Value) -> tuple[int, int]:
+    return "bif".index(x.dtype.kind.replace("u", "i")), x.dtype.itemsize
+
+
+class _State:
+    """The variables that carry values out of a region. Where `may_widen` allows, they take the dtype of what the region
+    gives. That is known only once it has been traced, so it is then traced again."""
+
+    def __init__(self, initial: Any, may_widen: Any) -> None:
+        self._initial, self._may_widen = initial, may_widen
+        self.refs = _map(variable, initial)
+
+    def close(self, region: Handle, results: Any) -> bool:
+        """Stores the results and ends the region; or discards it, starts anew with wider variables, and is False."""
+        outgrown: list[Ref] = []
+
+        def widest(ref: Ref, initial: ValueLike, may_widen: bool, result: ValueLike) -> Callable[[], ValueLike]:
+            held, given = ref[...], as_value(result)
+            follows = given._is_number and held.dtype.kind == "f"
+            if not may_widen or follows or _breadth(given) <= _breadth(held):
+                return lambda: initial
+            outgrown.append(ref)
+            dtype = given.dtype
+            return (lambda: initial * 1.0) if is_weak(given) else (lambda: asarray(initial, dtype))
+
+        starts = _map(widest, self.refs, self._initial, self._may_widen, results)
+        if outgrown:
+            _native.discard(region)
+            self._initial = _map(lambda start: start(), starts)
+            self.refs = _map(variable, self._initial)
+        else:
+            _write(self.refs, results)
+            _native.end(region)
+        return not outgrown
+
+
 def _write(refs: Any, values: Any) -> None:
-    with noting("State keeps the shape and the dtype of its initial value, or of what a cond's first branch gives."):
+    with noting("State keeps the shape and the dtype of its initial value; only a number of Python widens."):
         _map(store, refs, values)
+
+
+def _loop_state(init: Any) -> _State:
+    return _State(init, _map(lambda x: is_weak(x) and not isinstance(x, np.generic | np.ndarray), init))
 
 
 def fori_loop(lower: Size, upper: Size, body: Callable[[Any, Any], Any], init: Any, *, unroll: bool = False) -> Any:
@@ -68,41 +126,44 @@ def fori_loop(lower: Size, upper: Size, body: Callable[[Any, Any], Any], init: A
         for index in range(lower, upper):
             init = body(index, init)
         return init
-    refs = _map(variable, init)
-    for traced in loop(lower, upper):
-        _write(refs, body(traced, _read(refs)))
-    return _read(refs)
+    state = _loop_state(init)
+    while True:
+        region = _native.loop(handle(lower), handle(upper), 1)
+        if state.close(region, call_in_region(body, Value(region), _read(state.refs), repeats=True)):
+            return _read(state.refs)
 
 
 def while_loop(condition: Callable[[Any], ValueLike], body: Callable[[Any], Any], init: Any) -> Any:
     """`state = body(state)` for as long as `condition(state)` holds."""
-    refs = _map(variable, init)
-    region = _native.begin_while()
-    _native.do(region, handle(condition(_read(refs))))
-    _write(refs, body(_read(refs)))
-    _native.end(region)
-    return _read(refs)
+    state = _loop_state(init)
+
+    while True:
+        region = _native.begin_while()
+        _native.do(region, handle(call_in_region(condition, _read(state.refs), repeats=True)))
+        if state.close(region, call_in_region(body, _read(state.refs), repeats=True)):
+            return _read(state.refs)
 
 
 def cond(condition: ValueLike, if_true: Callable[..., Any], if_false: Callable[..., Any], *operands: Any) -> Any:
-    """`if_true(*operands)` or `if_false(*operands)`. The first is traced twice."""
+    """`if_true(*operands)` or `if_false(*operands)`, in the wider of their dtypes. Each may be traced again."""
     if not isinstance(condition, Value):
         return (if_true if condition else if_false)(*operands)
-    # The results' refs are declared ahead of the branch, so a branch that never runs shows their types.
-    with when(False):
-        types = _map(lambda x: _Type(asarray(x)), if_true(*operands))
-    refs = _map(lambda like: variable(zeros_like(like)), types)
-    region = _native.when(handle(asarray(condition, bool_)))
-    _write(refs, if_true(*operands))
-    _native.otherwise(region)
-    _write(refs, if_false(*operands))
-    _native.end(region)
-    return _read(refs)
+    # The results' variables are declared ahead of the branch, so a trial shows their types.
+    trial = _open_branch(condition)
+    makers = _map(_maker_of_zeros, call_in_region(if_true, *operands))
+    _native.discard(trial)
+    state = _State(_map(lambda make: make(), makers), _map(lambda _: True, makers))
+    while True:
+        region = _open_branch(condition)
+        _write(state.refs, if_true(*operands))
+        _native.otherwise(region)
+        if state.close(region, call_in_region(if_false, *operands)):
+            return _read(state.refs)
 
 
-class _Type:
-    def __init__(self, value: Value) -> None:
-        self.shape, self.dtype = value.shape, value.dtype
+def _maker_of_zeros(like: ValueLike) -> Callable[[], Value]:
+    value = as_value(like)
+    return functools.partial(full, value.shape, *((0.0,) if is_weak(value) else (0, value.dtype)))
 
 
 def is_first(index: Value) -> Value:

@@ -13,7 +13,7 @@ import numpy as np
 from . import _native
 from ._dtypes import DTypeLike, bool_, code_of, float32, int32
 from ._errors import KernelError
-from ._values import Shape, Size, Value, ValueLike, apply, as_value, dims, handle, promote
+from ._values import Shape, Size, Value, ValueLike, apply, as_value, dims, handle, promote, record, widened
 
 _Rest = ParamSpec("_Rest")
 
@@ -44,7 +44,8 @@ def _function(method: Callable[Concatenate[Value, _Rest], Value]) -> Callable[Co
 
 def _scan(op: str) -> Callable[..., Value]:
     def scan(x: Value, axis: int | None = None) -> Value:
-        return Value(_native.scan(op, handle(x.reshape(-1) if axis is None else x), axis or 0))
+        x = widened(as_value(x)) if op in ("sum", "prod") else as_value(x)
+        return record(lambda tile: _native.scan(op, tile, axis or 0), x.reshape(-1) if axis is None else x)
 
     return scan
 
@@ -154,11 +155,13 @@ def broadcasted_iota(dtype: DTypeLike, shape: Shape, dimension: int) -> Value:
 def arange(start: Size, stop: Size | None = None, step: int = 1, dtype: DTypeLike = int32) -> Value:
     """The bounds are constants; add a computed start to the result."""
     numbers = range(0, start, step) if stop is None else range(start, stop, step)
+    for end in (*numbers[:1], *numbers[-1:]):
+        full((), end, dtype)  # which refuses a number that the dtype cannot hold
     return (iota(len(numbers), 0) * numbers.step + numbers.start).astype(dtype)
 
 
 def broadcast_to(x: ValueLike, shape: Shape) -> Value:
-    return Value(_native.broadcast(handle(as_value(x)), dims(shape)))
+    return record(lambda tile: _native.broadcast(tile, dims(shape)), as_value(x))
 
 
 def concatenate(values: Sequence[Value], axis: int = 0) -> Value:
@@ -167,8 +170,8 @@ def concatenate(values: Sequence[Value], axis: int = 0) -> Value:
     tiles = [as_value(x) for x in promote(*values)]
     widest = builtins.max((x.dtype for x in tiles), key=lambda dtype: dtype.itemsize)
     # The tracer widens integers for elementwise ops alone.
-    parts = (handle(x.astype(widest) if x.dtype.kind in "iu" and np.can_cast(x.dtype, widest) else x) for x in tiles)
-    return Value(functools.reduce(lambda x, y: _native.concat(x, y, operator.index(axis)), parts))
+    parts = (x.astype(widest) if x.dtype.kind in "iu" and np.can_cast(x.dtype, widest) else x for x in tiles)
+    return functools.reduce(lambda x, y: record(lambda *both: _native.concat(*both, operator.index(axis)), x, y), parts)
 
 
 def stack(values: Sequence[Value], axis: int = 0) -> Value:

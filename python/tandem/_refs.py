@@ -6,18 +6,32 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from . import _native
-from ._dtypes import DType, by_code, int64
-from ._values import Handle, NotAValue, Value, ValueLike, as_value, handle, optional_handle, parse_index, sides
+from ._dtypes import DType, by_code, float64
+from ._values import (
+    Handle,
+    NotAValue,
+    Value,
+    ValueLike,
+    as_value,
+    convert,
+    handle,
+    is_weak,
+    optional_handle,
+    parse_index,
+    sides,
+    weak_float,
+)
 
 
 class Ref(NotAValue):
     """A window on an array, scratch, or a view of either. `ref[...]` loads, and `ref[...] = x` stores."""
 
-    __slots__ = ("_handle",)
+    __slots__ = ("_exact", "_handle")
     _advice = "load it with [...]"
 
     def __init__(self, traced: bytes) -> None:
         self._handle = traced
+        self._exact: Ref | None = None  # of a variable that holds a weak float: the same in float64
 
     @property
     def dtype(self) -> DType:
@@ -39,7 +53,7 @@ class Ref(NotAValue):
 
     def transpose(self, axes: Sequence[int]) -> Ref:
         """A view whose axis n is `axes[n]`."""
-        return Ref(_native.permute_ref(self._handle, axes))
+        return self if self._exact is not None and not axes else Ref(_native.permute_ref(self._handle, axes))
 
     def start(self, axis: int) -> Value:
         """Where a window starts along an axis of its array."""
@@ -77,35 +91,58 @@ def _view(ref: Ref, index: Any) -> tuple[Ref, list[int]]:
     return ref if is_whole else Ref(_native.view(ref._handle, indices)), added
 
 
-def _stored(ref: Ref, value: ValueLike) -> Handle:
-    """Indices are int64 here and int32 in Pallas, so an int64 narrows to any integer ref. Nothing else converts."""
-    narrows = isinstance(value, Value) and value.dtype is int64 and ref.dtype.kind in "iu"
-    return handle(as_value(value).astype(ref.dtype) if narrows else value)
+def _converts(x: Value, dtype: DType) -> bool:
+    """Whether a ref takes a value of another dtype: one of its kind that is narrower, or that has only its default
+    width, as a weak float and the int64 of an index have. The tracer sees to it that an integer fits."""
+    is_narrower = x.dtype.itemsize < dtype.itemsize
+    if x.dtype.kind == "f":
+        return dtype.kind == "f" and (is_narrower or x._is_number)
+    return x.dtype.kind in "iu" and dtype.kind in "iu" and (is_narrower or x.dtype.itemsize == 8)
+
+
+def _stored(ref: Ref, value: ValueLike, mask: ValueLike | None = None) -> Handle:
+    return handle(
+        convert(value, ref.dtype, mask) if isinstance(value, Value) and _converts(value, ref.dtype) else value
+    )
 
 
 def load(ref: Ref, index: Any = None, *, mask: ValueLike | None = None, other: ValueLike | None = None) -> Value:
     """`ref[index]`, or with no index all of the ref, with `other` where the mask is false."""
     view, added = _view(ref, ... if index is None else index)
 
-    def without_added_axes(x: ValueLike | None) -> Handle | None:
+    def without_added_axes(x: ValueLike | None) -> ValueLike | None:
         if added and isinstance(x, Value):
-            x = x.expand_dims(range(view.ndim + len(added) - x.ndim)).squeeze(added)
-        return optional_handle(x)
+            return x.expand_dims(range(view.ndim + len(added) - x.ndim)).squeeze(added)
+        return x
 
-    return Value(_native.load(view._handle, without_added_axes(mask), without_added_axes(other))).expand_dims(added)
+    mask, other = without_added_axes(mask), without_added_axes(other)
+
+    def loaded(ref: Ref) -> Handle:
+        return _native.load(ref._handle, optional_handle(mask), None if other is None else _stored(ref, other))
+
+    if view._exact is None:
+        return Value(loaded(view)).expand_dims(added)
+    return weak_float(loaded(view), loaded(view._exact), is_number=False).expand_dims(added)
 
 
-def _place_and_value(ref: Ref, index_and_value: Sequence[Any]) -> tuple[bytes, Handle]:
+def _place_and_value(ref: Ref, index_and_value: Sequence[Any]) -> tuple[Ref, ValueLike]:
     if len(index_and_value) not in (1, 2):
         raise TypeError("after the ref comes a value, or an index and a value; a mask goes by keyword")
     *index, value = index_and_value
-    view = _Viewer(ref)[index[0]] if index and index[0] is not None else _memory(ref)
-    return view._handle, _stored(ref, value)
+    return _Viewer(ref)[index[0]] if index and index[0] is not None else _memory(ref), value
 
 
 def store(ref: Ref, *index_and_value: Any, mask: ValueLike | None = None) -> None:
     """`store(ref, value)` or `store(ref, index, value)`, where the mask is true."""
-    _native.store(*_place_and_value(ref, index_and_value), optional_handle(mask))
+    view, value = _place_and_value(ref, index_and_value)
+    _native.store(view._handle, _stored(view, value, mask), optional_handle(mask))
+    if view._exact is not None:
+        store(view._exact, value, mask=mask)
+
+
+def _after_atomic(ref: Ref) -> None:
+    if ref._exact is not None:
+        store(ref._exact, load(ref).astype(ref.dtype))
 
 
 class _Atomic(Protocol):
@@ -115,7 +152,9 @@ class _Atomic(Protocol):
 def _atomic(op: str) -> _Atomic:
     def update(ref: Ref, *index_and_value: Any, mask: ValueLike | None = None, old: bool = False) -> Any:
         """Takes what `store` does, and updates each element. With `old`, which is slower, it gives what they held."""
-        before = _native.atomic(op, *_place_and_value(ref, index_and_value), optional_handle(mask), old)
+        view, value = _place_and_value(ref, index_and_value)
+        before = _native.atomic(op, view._handle, _stored(view, value, mask), optional_handle(mask), old)
+        _after_atomic(view)
         return Value(before) if old else None
 
     return update
@@ -128,9 +167,15 @@ atomic_and, atomic_or, atomic_xor = map(_atomic, ("and", "or", "xor"))
 def atomic_cas(ref: Ref, expected: ValueLike, value: ValueLike, *, mask: ValueLike | None = None) -> Value:
     """Stores `value` where the ref holds the bits of `expected`, and gives what it held."""
     place = _memory(ref)._handle
-    return Value(_native.atomic_cas(place, _stored(ref, expected), _stored(ref, value), optional_handle(mask)))
+    before = _native.atomic_cas(place, _stored(ref, expected, mask), _stored(ref, value, mask), optional_handle(mask))
+    _after_atomic(ref)
+    return Value(before)
 
 
 def variable(initial: ValueLike, name: str = "var") -> Ref:
     """A small ref that holds `initial` each time the kernel passes here: the state of a `loop` or a `when`."""
-    return Ref(_native.var(name, handle(as_value(initial))))
+    value = as_value(initial)
+    ref = Ref(_native.var(name, handle(value)))
+    if is_weak(value) and not value.ndim:
+        ref._exact = variable(value.astype(float64), name)
+    return ref

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import builtins
+import functools
+import itertools
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,7 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, TypeAlias
 import numpy as np
 
 from . import _native
-from ._dtypes import DType, DTypeLike, bool_, by_code, code_of, float32, int32, int64
+from ._dtypes import DType, DTypeLike, bool_, by_code, code_of, float32, float64, int32, int64
 from ._errors import KernelError, noting
 
 Handle: TypeAlias = bytes | int | float  # what the extension gives and takes for a value
@@ -21,6 +23,8 @@ ValueLike: TypeAlias = "Value | float | np.generic"
 Size: TypeAlias = "Value | int"
 Shape: TypeAlias = "Sequence[Size] | Size"
 Axes: TypeAlias = int | Sequence[int] | None
+
+clock = itertools.count()  # orders the making and reading of values, and the starts of regions
 
 
 class NotAValue:
@@ -71,43 +75,107 @@ def sides(handles: Iterable[Handle]) -> tuple[Any, ...]:
     return tuple(side if isinstance(side, int) else Value(side) for side in handles)
 
 
+def weak_float(rounded: Handle, exact: Handle, *, is_number: bool) -> Value:
+    """A float that has met no float dtype yet. It is traced twice, as the float32 that it is by default and as the
+    float64 that it may become, and the tracer drops what is not used. If it `is_number`, made of Python's numbers and
+    sizes and not of an array's integers, it becomes a narrow float beside one."""
+    value = Value(rounded)
+    value._exact, value._is_number = exact, is_number
+    return value
+
+
 def as_value(x: ValueLike) -> Value:
-    """Alone, a number of Python is bool, int32 or float32, and one of NumPy keeps its dtype."""
+    """Alone, a number of Python is bool, int32 or a weak float32, and one of NumPy keeps its dtype."""
     if isinstance(x, Value):
         return x
     number = handle(x)
     if isinstance(x, np.generic | np.ndarray):
         return Value(_native.full(code_of(x.dtype), [], number))
-    if isinstance(number, int) and not isinstance(number, bool):
-        return Value(_native.full((int32 if -(2**31) <= number < 2**31 else int64)._code, [], number))
-    return Value(_native.full((bool_ if isinstance(number, bool) else float32)._code, [], number))
+    if isinstance(number, int):
+        dtype = bool_ if isinstance(number, bool) else int32 if -(2**31) <= number < 2**31 else int64
+        return Value(_native.full(dtype._code, [], number))
+    return weak_float(_native.full(float32._code, [], number), _exact(x), is_number=True)
+
+
+def float_parameter(name: str) -> Value:
+    """The call's number of that name, as a weak float."""
+    exact = _native.scalar(name, float64._code)
+    return weak_float(_native.cast(exact, float32._code), exact, is_number=True)
+
+
+def is_weak(x: ValueLike) -> bool:
+    """Whether x is a number or a weak float."""
+    return not isinstance(x, Value) or x._exact is not None
+
+
+def _exact(x: ValueLike) -> Handle:
+    return handle(x.astype(float64)) if isinstance(x, Value) else _native.full(float64._code, [], float(handle(x)))
+
+
+def record(op: Callable[..., Handle], *args: ValueLike) -> Value:
+    """Records `op` of the arguments' handles. If they are weak floats, so is the result."""
+    has_float = builtins.any(isinstance(x, Value) or isinstance(handle(x), float) for x in args)
+    if not has_float or not builtins.all(map(is_weak, args)):
+        return Value(op(*map(handle, args)))
+    exact = op(*map(_exact, args))
+    is_float, is_on_host = _native.dtype(exact) == float64._code, _native.is_on_host(exact)
+    if not is_float:
+        return Value(exact if is_on_host else op(*map(handle, args)))
+    rounded = _native.cast(exact, float32._code) if is_on_host else op(*map(handle, args))
+    return weak_float(rounded, exact, is_number=builtins.all(x._is_number for x in args if isinstance(x, Value)))
 
 
 def apply(op: str, *args: ValueLike) -> Value:
     """Any elementwise op of the C language by its name, such as "mul_high", with no dtype converted."""
     if not builtins.any(isinstance(x, Value) for x in args):
         args = tuple(map(as_value, args))
-    return Value(_native.op(op, [handle(x) for x in args]))
+    if op.endswith("_approx"):
+        return Value(_native.op(op, [handle(x) for x in args]))
+    conditions = [handle(x) for x in args[: op == "select"]]
+    return record(lambda *operands: _native.op(op, [*conditions, *operands]), *args[len(conditions) :])
+
+
+def convert(x: Value, dtype: DType, mask: ValueLike | None = None) -> Value:
+    """A cast that the kernel did not write, so that a number out of range is an error."""
+    if x._exact is None and x.dtype is dtype:
+        return x
+    is_exact = x._exact is not None and (dtype is float64 or _native.is_on_host(x._exact))
+    return Value(_native.convert(_exact(x) if is_exact else handle(x), dtype._code, optional_handle(mask)))
+
+
+def _as_weak_float(x: Value) -> Value:
+    if x._exact is not None:
+        return x
+    rounded, exact = (_native.cast(x._handle, dtype._code) for dtype in (float32, float64))
+    return weak_float(rounded, exact, is_number=x.dtype is bool_ or bool(_native.is_on_host(exact)))
+
+
+def _promote_to_float(args: Sequence[ValueLike]) -> list[ValueLike]:
+    floats = [x for x in args if isinstance(x, Value) and x.dtype.kind == "f"]
+    if builtins.all(map(is_weak, floats)):
+        return [_as_weak_float(x) if isinstance(x, Value) else float(handle(x)) for x in args]
+    common, *others = sorted({x.dtype for x in floats if not x._is_number}, key=lambda dtype: -dtype.itemsize)
+    if others and others[0].itemsize == common.itemsize:
+        common = float32
+    return [convert(x, common) if isinstance(x, Value) else float(handle(x)) for x in args]
 
 
 def promote(*args: ValueLike, to_float: bool = False) -> list[ValueLike]:
     """Inserts the casts that JAX would. The tracer itself widens integers, and gives numbers their dtype."""
     dtypes = {x.dtype for x in args if isinstance(x, Value)}
     numbers = [handle(x) for x in args if not isinstance(x, Value)]
-    if floats := sorted((dtype for dtype in dtypes if dtype.kind == "f"), key=lambda dtype: -dtype.itemsize):
-        common = float32 if floats[1:] and floats[0].itemsize == floats[1].itemsize else floats[0]
-    elif to_float or builtins.any(isinstance(x, float) for x in numbers):
-        common = float32
-    elif integers := dtypes - {bool_}:
-        widest = builtins.max(integers, key=lambda dtype: dtype.itemsize)
-        args = tuple(x.astype(widest) if isinstance(x, Value) and x.dtype is bool_ else x for x in args)
-        return [int(x) if isinstance(x, bool) else x for x in args]
-    elif builtins.all(isinstance(x, bool) for x in numbers):
+    if to_float or builtins.any(d.kind == "f" for d in dtypes) or builtins.any(isinstance(x, float) for x in numbers):
+        return _promote_to_float(args)
+    integers = dtypes - {bool_}
+    if not integers and builtins.all(isinstance(x, bool) for x in numbers):
         return list(args)
-    else:
-        common = int32
-    convert = float if common.kind == "f" else int
-    return [x.astype(common) if isinstance(x, Value) else convert(handle(x)) for x in args]
+    widest = builtins.max(integers, key=lambda dtype: dtype.itemsize, default=int32)
+    return [(x.astype(widest) if x.dtype is bool_ else x) if isinstance(x, Value) else int(handle(x)) for x in args]
+
+
+def widened(x: Value) -> Value:
+    """What NumPy sums and multiplies: integers in 64 bits. The tracer widens those of 8 and 16 itself."""
+    return convert(x, int64) if x.dtype.kind in "iu" and x.dtype.itemsize == 4 else x
 
 
 @dataclass(frozen=True)
@@ -179,12 +247,20 @@ class Value:
     """A scalar or a tile. Where Python needs a number or a bool of one that is made of sizes, it gets this call's, and
     a call for which the answer differs traces the kernel again."""
 
-    __slots__ = ("_factors", "_handle")
+    __slots__ = ("_exact", "_factors", "_is_number", "_made", "_read", "_traced")
     __array_ufunc__ = None  # so that NumPy's scalars defer to the reflected operators
 
     def __init__(self, traced: Handle) -> None:
-        self._handle = traced
+        self._traced = traced
+        self._exact: Handle | None = None  # see weak_float
+        self._is_number = False
         self._factors: tuple[Value, Value, bool, bool] | None = None
+        self._made = self._read = next(clock)
+
+    @property
+    def _handle(self) -> Handle:
+        self._read = next(clock)
+        return self._traced
 
     @property
     def dtype(self) -> DType:
@@ -208,7 +284,7 @@ class Value:
 
     @property
     def mT(self) -> Value:
-        return Value(_native.permute(self._handle, []))
+        return record(lambda x: _native.permute(x, []), self)
 
     def __repr__(self) -> str:
         try:
@@ -239,10 +315,14 @@ class Value:
     def __getitem__(self, key: Any) -> Value:
         indices, added = parse_index(key, self.shape)
         is_whole = builtins.all(start is None for start, _, _ in indices)
-        return (self if is_whole else Value(_native.slice(self._handle, indices))).expand_dims(added)
+        return (self if is_whole else record(lambda x: _native.slice(x, indices), self)).expand_dims(added)
 
     def astype(self, dtype: DTypeLike) -> Value:
-        return self if self.dtype == dtype else Value(_native.cast(self._handle, code_of(dtype)))
+        if self.dtype == dtype and self._exact is None:
+            return self
+        if self._exact is not None and (float64 == dtype or _native.is_on_host(self._exact)):
+            return Value(_native.cast(self._exact, code_of(dtype)))
+        return Value(_native.cast(self._handle, code_of(dtype)))
 
     def view(self, dtype: DTypeLike) -> Value:
         """The same bits as another dtype of the same size."""
@@ -250,14 +330,14 @@ class Value:
 
     def named(self, name: str) -> Value:
         """Gives the value a name in the kernel's text and in the debugger."""
-        return Value(_native.named(self._handle, name))
+        return record(lambda x: _native.named(x, name), self)
 
     def reshape(self, *shape: Any) -> Value:
-        return Value(_native.reshape(self._handle, dims(shape[0] if len(shape) == 1 else shape)))
+        return record(lambda x: _native.reshape(x, dims(shape[0] if len(shape) == 1 else shape)), self)
 
     def transpose(self, *axes: Any) -> Value:
         order = axes[0] if len(axes) == 1 and isinstance(axes[0], Sequence) else axes
-        return Value(_native.permute(self._handle, order or range(self.ndim)[::-1])) if self.ndim else self
+        return record(lambda x: _native.permute(x, order or range(self.ndim)[::-1]), self) if self.ndim else self
 
     def swapaxes(self, axis1: int, axis2: int) -> Value:
         order = list(range(self.ndim))
@@ -266,10 +346,11 @@ class Value:
 
     def expand_dims(self, axis: int | Sequence[int]) -> Value:
         axes = _listed(axis)
-        result, rank = self, self.ndim + len(axes)
-        for added in sorted(n + rank if -rank <= n < 0 else n for n in axes):
-            result = Value(_native.expand(result._handle, added))
-        return result
+        if not axes:
+            return self
+        rank = self.ndim + len(axes)
+        added = sorted(n + rank if -rank <= n < 0 else n for n in axes)
+        return record(lambda x: functools.reduce(_native.expand, added, x), self)
 
     def squeeze(self, axis: Axes = None) -> Value:
         axes = None if axis is None else tuple(_listed(axis))
@@ -278,18 +359,24 @@ class Value:
     def _reduce(self, op: str, axis: Axes, keepdims: bool) -> Value:
         if isinstance(axis, Sequence) and not axis:
             return self[..., None]._reduce(op, -1, False)
-        return Value(_native.reduce(op, self._handle, axis_bits(axis), keepdims))
+        return record(lambda x: _native.reduce(op, x, axis_bits(axis), keepdims), self)
+
+    def _total(self, op: str, axis: Axes, dtype: DTypeLike, keepdims: bool) -> Value:
+        if dtype is None:
+            return widened(self)._reduce(op, axis, keepdims)
+        return self.astype(dtype)._reduce(op, axis, keepdims).astype(dtype)
 
     def sum(self, axis: Axes = None, dtype: DTypeLike = None, *, keepdims: bool = False) -> Value:
-        return (self if dtype is None else self.astype(dtype))._reduce("sum", axis, keepdims)
+        return self._total("sum", axis, dtype, keepdims)
 
     def prod(self, axis: Axes = None, dtype: DTypeLike = None, *, keepdims: bool = False) -> Value:
-        return (self if dtype is None else self.astype(dtype))._reduce("prod", axis, keepdims)
+        return self._total("prod", axis, dtype, keepdims)
 
     def mean(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
-        is_float = self.dtype.kind == "f"
-        total = self.sum(axis, self.dtype if is_float and self.dtype.itemsize > 2 else float32, keepdims=keepdims)
-        return (total / (self.size // total.size)).astype(self.dtype if is_float else float32)
+        if self.dtype.kind == "f" and self.dtype.itemsize < 4:
+            return self.astype(float32).mean(axis, keepdims=keepdims).astype(self.dtype)
+        total = as_value(promote(self, to_float=True)[0]).sum(axis, keepdims=keepdims)
+        return total / (self.size // total.size)
 
     def min(self, axis: Axes = None, *, keepdims: bool = False) -> Value:
         return self._reduce("min", axis, keepdims)
@@ -398,6 +485,8 @@ def dot(
     `total + dot(a, b)` is `dot(a, b, acc=total)`, which keeps the sum in the matrix units. Partial sums of 8-bit
     floats are promoted to float32 every 128 of k, unless `fast_accum` leaves them in the tensor core's 13 bits."""
     a, b = map(as_value, promote(a, b))
+    if float64 == preferred_element_type:
+        a, b = a.astype(float64), b.astype(float64)
     a, b = a.mT if trans_a else a, b.mT if trans_b else b
     lacking = [axis for axis, x in ((-2, a), (-1, b)) if x.ndim == 1]
     rows, columns = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b

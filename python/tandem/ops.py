@@ -5,7 +5,7 @@ from . import _kernel, _native
 
 def _ready(name: str) -> _kernel.Kernel:
     program, inputs, usage = _native.operator(name)
-    kernel = _kernel.Kernel(program, inputs)
+    kernel = _kernel.Kernel(program, inputs, {"axis": ("axis", _native.ALL_AXES)} if "axis=" in usage else None)
     kernel.__doc__, kernel.__module__ = usage, __name__
     return kernel
 

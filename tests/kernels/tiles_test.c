@@ -27,7 +27,8 @@ static void check_reductions(td_array *x, int axes) {
   int64_t shape[TD_MAX_RANK], count = td_array_elements(x);
   for (int d = 0; d < x->rank; d++) shape[d] = axes >> d & 1 ? 1 : x->shape[d];
   for (int64_t k = 0; k < count; k++) set_element(x, k, (double)test_random_int(-20, k % 3 ? -1 : 9));
-  td_array *sum = harness_array(x->dtype, DENSE, x->rank, shape), *prod = LIKE(sum, x->dtype);
+  td_array *sum = harness_array(x->dtype == TD_I16 ? TD_I64 : x->dtype, DENSE, x->rank, shape);
+  td_array *prod = LIKE(sum, sum->dtype);
   td_array *min = LIKE(sum, x->dtype), *max = LIKE(sum, x->dtype), *argmin = LIKE(sum, TD_I64),
            *argmax = LIKE(sum, TD_I64);
   td_array *any = LIKE(sum, TD_BOOL), *all = LIKE(sum, TD_BOOL);

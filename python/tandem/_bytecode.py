@@ -1,0 +1,113 @@
+"""What a function will do next, read from its bytecode, which is there even where its source is not."""
+
+from __future__ import annotations
+
+import bisect
+import dis
+import functools
+from collections.abc import Collection, Iterator
+from types import CodeType
+
+_ENDS = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE")
+_GOTOS = ("JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT")
+# These only tidy the stack, in ways that depend on where a jump came from.
+_TIDYING = ("NOP", "NOT_TAKEN", "EXTENDED_ARG", "SWAP", "POP_TOP", "POP_ITER", "POP_EXCEPT", "PRECALL")
+
+
+def _accesses(instruction: dis.Instruction) -> list[tuple[str, str]]:
+    """Each "LOAD" or "STORE" of a variable, with its name. One instruction may make two."""
+    words = instruction.opname.replace("DELETE", "STORE").split("_")
+    if not {"FAST", "DEREF", "CLOSURE"}.intersection(words) or "CLEAR" in words:
+        return []
+    names = instruction.argval if isinstance(instruction.argval, tuple) else [instruction.argval]
+    return list(zip((word for word in words if word in ("LOAD", "STORE")), names, strict=False))
+
+
+class Flow:
+    """The instructions of one function. A place among them is an index."""
+
+    def __init__(self, code: CodeType) -> None:
+        bytecode = dis.Bytecode(code)
+        self._instructions = list(bytecode)
+        self._offsets = [instruction.offset for instruction in self._instructions]
+        self._handlers = bytecode.exception_entries  # type: ignore[attr-defined]
+
+    def place(self, offset: int) -> int:
+        return bisect.bisect_right(self._offsets, offset) - 1
+
+    def _target(self, place: int) -> int | None:
+        instruction = self._instructions[place]
+        return self.place(instruction.argval) if instruction.opcode in dis.hasjrel else None
+
+    def after_for(self, place: int) -> int | None:
+        """Where the `for` whose next item is fetched here goes when there is none."""
+        return self._target(place) if self._instructions[place].opname == "FOR_ITER" else None
+
+    def after_with(self, place: int) -> int | None:
+        """The statement that follows the `with` that is entered here: where its handler goes on."""
+        inside = self._offsets[place + 1]
+        for entry in self._handlers:
+            handler = self.place(entry.target)
+            if entry.start <= inside < entry.end and self._instructions[handler + 1].opname == "WITH_EXCEPT_START":
+                return next(filter(None, map(self._target, range(handler, len(self._instructions)))))
+        return None
+
+    def _first_uses(
+        self, start: int, name: str, readers: Collection[str], stop: int | None
+    ) -> Iterator[tuple[str, int]]:
+        """On each path from `start`, short of `stop`, the first LOAD of one of `readers` or STORE of `name`."""
+        pending, seen = [start], {stop}
+        while pending:
+            if (place := pending.pop()) in seen:
+                continue
+            seen.add(place)
+            instruction = self._instructions[place]
+            uses = [how for how, what in _accesses(instruction) if (what in readers if how == "LOAD" else what == name)]
+            if uses:
+                yield uses[0], place
+                continue
+            if instruction.opname not in _ENDS + _GOTOS:
+                pending.append(place + 1)
+            if (target := self._target(place)) is not None:
+                pending.append(target)
+
+    def is_live(self, start: int, name: str, readers: Collection[str]) -> bool:
+        """Whether `name` may be read from here on, by loading one of `readers`, before it is set."""
+        return any(how == "LOAD" for how, _ in self._first_uses(start, name, readers, None))
+
+    def is_carried(self, head: int, name: str, readers: Collection[str]) -> bool:
+        """Whether a step of the loop at `head` that changed `name` may have read it first."""
+
+        def is_set_after(place: int) -> bool:
+            return any(self._first_uses(place + 1, name, (), head))
+
+        reads = [place for how, place in self._first_uses(head + 1, name, readers, head) if how == "LOAD"]
+        return any(map(is_set_after, reads)) if is_set_after(head) else bool(reads)
+
+    def _steps(self, place: int) -> Iterator[tuple[int, object]]:
+        """What happens from here on, for as long as no conditional jump is taken."""
+        seen = set()
+        while place not in seen:
+            seen.add(place)
+            instruction, target = self._instructions[place], self._target(place)
+            name = instruction.opname
+            if name in ("LOAD_CONST", "RETURN_CONST") and instruction.argval is not None:
+                yield place, ("LOAD_CONST", instruction.argval)
+            if name in _ENDS:
+                yield place, name.split("_")[0]
+                return
+            if accesses := _accesses(instruction):
+                yield from ((place, access) for access in accesses)
+            elif name not in (*_TIDYING, *_GOTOS, "LOAD_CONST"):
+                yield place, (name, instruction.argval)
+            place = target if name in _GOTOS and target is not None else place + 1
+
+    def goes_on_alike(self, first: int, second: int) -> bool:
+        """Whether the same happens from both places. The compiler may have copied the code that they share."""
+        for (place, step), (other_place, other_step) in zip(self._steps(first), self._steps(second), strict=False):
+            if place == other_place or step != other_step:
+                return place == other_place
+        return True
+
+
+flow_of = functools.lru_cache(maxsize=256)(Flow)
