@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "core/base/error.h"
+#include "core/overlap.h"
 
 const char *td_array_memory_flaw(const td_array *array) {
   const char *flaw = td_array_flaw(array);
@@ -150,5 +151,13 @@ td_status td_array_copy(const td_array *to, const td_array *from, td_error *err)
                    "td_array_copy: the destination is %s%s but the source is %s%s; they must match",
                    td_dtype_name(to->dtype), td_array_shape_text(to).text, td_dtype_name(from->dtype),
                    td_array_shape_text(from).text);
-  return td_array_move(to, from, NULL, err);
+  if (td_overlaps_itself(to))
+    return td_fail(err, TD_ERR_ARGUMENT, "td_array_copy: elements of the destination overlap each other");
+  td_device *device = td_array_device(to);
+  bool overlaps = device == td_array_device(from) && td_arrays_overlap(to, from, td_memory_is_handle(device));
+  td_array between = {0};
+  td_status status = overlaps ? td_array_clone(device, from, &between, err) : TD_OK;
+  if (!status) status = td_array_move(to, overlaps ? &between : from, NULL, err);
+  td_array_free(&between);
+  return status;
 }

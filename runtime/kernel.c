@@ -65,7 +65,7 @@ void td_kernel_free(td_kernel *kernel) {
   td_layer_above.forget_kernel(kernel->layer_state);
   pthread_mutex_destroy(&kernel->tracing);
   pthread_mutex_destroy(&kernel->lock);
-  free(kernel->warm);
+  td_warm_calls_free(kernel->warm);
   free(kernel);
 }
 

@@ -1,12 +1,12 @@
 #include "runtime/warm.h"
 
-#include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "core/array.h"
 #include "runtime/options.h"
 
-enum { SET_BITS = 4, WAYS = 4, SLOT_WORDS = 288, MOST_ARRAYS = 32, LAYOUT_WORDS = 2 * TD_MAX_RANK };
+enum { SET_BITS = 4, WAYS = 4, SLOT_WORDS = 960, MOST_ARRAYS = 32, LAYOUT_WORDS = 2 * TD_MAX_RANK };
 /* A slot's state is a sum of these. */
 enum { WRITER = 1, READER = 2 };
 
@@ -41,7 +41,15 @@ static _Atomic uint64_t epoch;
 
 void td_forget_warm_calls(void) { epoch++; }
 
-td_warm_calls *td_warm_calls_new(void) { return calloc(1, sizeof(td_warm_calls)); }
+/* Mapped, so that a kernel pays only for the pages of the slots that it fills. */
+td_warm_calls *td_warm_calls_new(void) {
+  void *pages = mmap(NULL, sizeof(td_warm_calls), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return pages == MAP_FAILED ? NULL : pages;
+}
+
+void td_warm_calls_free(td_warm_calls *warm) {
+  if (warm) munmap(warm, sizeof *warm);
+}
 
 /* Its bytes with their terminator, in whole words. NULL if they would pass `end`. */
 static uint64_t *put_name(uint64_t *word, const uint64_t *end, const char *name) {

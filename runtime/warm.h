@@ -5,7 +5,7 @@
 
 #include "runtime/call.h"
 
-enum { TD_CALL_KEY_WORDS = 160 };
+enum { TD_CALL_KEY_WORDS = 400 };
 
 /* All that decides how a call resolves. */
 typedef struct td_call_key {
@@ -16,8 +16,10 @@ typedef struct td_call_key {
 
 typedef struct td_warm_calls td_warm_calls;
 
-/* NULL if memory ran out. Free it with free(), along with the traces that it pins. */
+/* NULL if memory ran out. */
 td_warm_calls *td_warm_calls_new(void);
+/* Only along with the traces that it pins. NULL is allowed. */
+void td_warm_calls_free(td_warm_calls *warm);
 /* For a call whose device and config are known, and whose arrays have been checked. */
 void td_call_key_of(const td_resolved *call, const td_arg *args, bool is_planned, td_call_key *key);
 /* Neither waits: where another thread is in the way, they do nothing. `args` are those of the key. */

@@ -57,7 +57,7 @@ TD_API td_status td_array_alloc(td_device *device, td_dtype dtype, int rank, con
 TD_API td_status td_array_clone(td_device *device, const td_array *from, td_array *array, td_error *err);
 /* Frees an array that the library allocated, and zeroes `*array`. NULL or a zeroed array is left alone. */
 TD_API void td_array_free(td_array *array);
-/* Copies between arrays of one dtype and shape that do not overlap, with any strides and on any devices. It runs after
+/* Copies between arrays of one dtype and shape, with any strides and on any devices; they may overlap. It runs after
    the work on their default streams, and returns when it is done. No byte outside the elements of `to` changes; but on
    a device the gaps between them are read and written back, so nothing else may write there meanwhile. */
 TD_API td_status td_array_copy(const td_array *to, const td_array *from, td_error *err);

@@ -164,6 +164,112 @@ TEST(cuda_calls, workspaces_belong_to_a_stream_a_graph_or_the_caller) {
               "is not on the call's device");
 }
 
+static long allocations_for_a_call(const td_arg *args, td_cu_stream stream) {
+  long before = test_mock()->allocations;
+  CHECK_OK(td_call(td_kernel_of(add_one), args, ERR, .stream = stream));
+  return test_mock()->allocations - before;
+}
+
+TEST(cuda_calls, workspaces_are_bounded_and_never_follow_a_reused_handle) {
+  WITH_A_MOCK_COMPILER();
+  td_device *gpu = test_open_gpu("cuda");
+  const td_arg *args = add_one_args(gpu, 32);
+  td_resolved call;
+  CHECK_OK(td_prepare(td_kernel_of(add_one), args, NULL, ERR));
+  CHECK_OK(td_resolve(td_kernel_of(add_one), args, NULL, TD_TO_RUN, &call, ERR));
+  ((td_variant *)call.variant)->program.workspace_bytes = 1024;
+  td_cu_stream busy = test_own_stream(gpu), passing;
+  long before = test_mock()->bytes;
+  for (int n = 0; n < 3 * TD_MOST_WORKSPACES; n++) {
+    CHECK_INT(allocations_for_a_call(args, busy), n == 0);
+    CHECK_INT(td_cu.cuStreamCreate(&passing, 0), 0);
+    CHECK_INT(allocations_for_a_call(args, passing), 1);
+    CHECK_INT(allocations_for_a_call(args, passing), 0);
+    td_cu.cuStreamDestroy(passing);
+  }
+  CHECK_INT(test_mock()->bytes - before, TD_MOST_WORKSPACES * 1024);
+}
+
+TEST(cuda_calls, a_module_outlasts_its_kernel_for_a_graph_or_queued_work) {
+  WITH_A_MOCK_COMPILER();
+  td_device *gpu = test_open_gpu("cuda");
+  const td_arg *args = add_one_args(gpu, 64);
+  td_cu_stream stream = test_own_stream(gpu);
+  mock_state *mock = test_mock();
+  td_kernel *queued, *captured;
+  CHECK_OK(td_kernel_new(add_one, &queued, ERR));
+  CHECK_OK(td_kernel_new(add_one, &captured, ERR));
+  CHECK_OK(td_call(queued, args, ERR, .stream = stream));
+  test_begin_capture(stream);
+  CHECK_OK(td_call(captured, args, ERR, .stream = stream));
+  td_kernel_free(captured);
+  td_kernel_free(queued);
+  td_cu_graph graph;
+  td_cu_graph_exec runnable;
+  CHECK_INT(td_cu.cuStreamEndCapture(stream, &graph), 0);
+  CHECK_INT(td_cu.cuGraphInstantiateWithFlags(&runnable, graph, 0), 0);
+  td_cu.cuGraphDestroy(graph);
+  CHECK_OK(td_call(td_kernel_of(add_one), args, ERR));
+  CHECK_INT(mock->modules, 2);
+  td_cu.cuGraphExecDestroy(runnable);
+  CHECK_INT(mock->modules, 2); /* a graph's destructor may make no CUDA call */
+  CHECK_OK(td_call(td_kernel_of(add_one), args, ERR, .warps = 1));
+  CHECK_INT(mock->modules, 2);
+  CHECK(mock->loads == 4 && !mock->early_unloads && !mock->broken_captures);
+}
+
+TEST(cuda_calls, programs_of_one_trace_are_bounded) {
+  WITH_A_MOCK_COMPILER();
+  td_kernel *kernel = fresh_kernel(add_one, "add_one");
+  const td_arg *args = add_one_args(test_open_gpu("cuda"), 64);
+  for (int stages = 1; stages <= (test_is_instrumented() ? 2 : 3 * TD_MOST_GROWTH); stages++) {
+    CHECK_OK(td_call(kernel, args, ERR, .stages = stages));
+    CHECK(test_mock()->modules <= 2 * TD_MOST_GROWTH);
+  }
+  CHECK_INT(test_mock()->early_unloads, 0);
+}
+
+TEST(cuda_calls, only_a_new_output_that_is_not_fully_written_is_filled) {
+  WITH_A_MOCK_COMPILER();
+  td_device *gpu = test_open_gpu("cuda");
+  const char *out[] = {"out", NULL};
+  CHECK_OK(td_call(td_kernel_of(add_one), add_one_args(gpu, 70), ERR, .new_outputs = out));
+  td_array *x = test_matrix(gpu, 100, 100), made;
+  const char *operators[] = {"softmax", "sum", "rms_norm", "layer_norm", "argmax"};
+  for (size_t n = 0; n < sizeof operators / sizeof *operators; n++) {
+    CHECK_OK(td_apply(td_operator_named(operators[n]), td_args(td_bind("x", x), td_bind_new("out", &made)), ERR));
+    td_array_free(&made);
+  }
+  CHECK_OK(
+      td_apply(td_operator_named("gemm"), td_args(td_bind("a", x), td_bind("b", x), td_bind_new("out", &made)), ERR));
+  td_array_free(&made);
+  CHECK_INT(test_mock()->fills, 0);
+
+  td_cu_stream stream = test_own_stream(gpu);
+  test_begin_capture(stream);
+  td_array sum = *x;
+  sum.dtype = TD_F32, sum.rank = 1, sum.shape[0] = sum.strides[0] = 1;
+  CHECK_OK(
+      td_call(td_kernel_of(count_calls), td_args(td_bind("out", &sum)), ERR, .stream = stream, .new_outputs = out));
+  test_end_capture(stream);
+  CHECK(test_mock()->captured_fills == 1 && !test_mock()->broken_captures);
+}
+
+TEST(cuda_calls, a_warm_operator_or_call_in_place_allocates_nothing) {
+  WITH_A_MOCK_COMPILER();
+  td_device *gpu = test_open_gpu("cuda");
+  td_array *a = test_matrix(gpu, 256, 256), *out = test_matrix(gpu, 256, 256), *x = counting(gpu, 100);
+  int64_t on_host = 0, on_gpu = test_mock()->allocations;
+  for (int n = 0; n < 4; n++) {
+    if (n == 2) on_host = test_allocation_count();
+    CHECK_OK(td_apply(td_operator_named("gemm"), td_args(td_bind("a", a), td_bind("b", a), td_bind("out", out)), ERR,
+                      .new_outputs = (const char *[]){"out", NULL}));
+    CHECK_OK(td_call(td_kernel_of(add_one), td_args(td_bind("x", x), td_bind("out", x)), ERR));
+  }
+  CHECK_INT(test_allocation_count(), on_host);
+  CHECK_INT(test_mock()->allocations, on_gpu);
+}
+
 static void add_one_with_preferences(td_builder *b) {
   td_prefer(b, "warps", 2);
   td_prefer(b, "overlap", 1);

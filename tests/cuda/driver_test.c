@@ -1,4 +1,7 @@
 /* The binding by itself, on the mock, with programs made by hand. */
+#include <stdlib.h>
+#include <sys/stat.h>
+
 #include "codegen/codegen.h"
 #include "core/base/guard.h"
 #include "cuda/nvrtc.h"
@@ -147,4 +150,41 @@ TEST(nvrtc, gives_a_cubin_and_a_report_or_the_reason) {
 TEST(nvrtc, absent_says_so) {
   IN_OWN_PROCESS("TANDEM_NVRTC=/nonexistent/libnvrtc.so");
   CHECK_ERROR(td_with_arena(compile_source, "", ERR), TD_ERR_NO_DEVICE, "TANDEM_NVRTC is \"/nonexistent/libnvrtc.so\"");
+}
+
+TEST(nvrtc, one_before_12_4_is_refused) {
+  IN_OWN_PROCESS(test_mock_compiler_setting(), "MOCK_NVRTC_VERSION=1203");
+  td_device_compiler compiler;
+  CHECK_ERROR(td_nvrtc_compiler(90, 0, &compiler, ERR), TD_ERR_NO_DEVICE, "12.3");
+}
+
+TEST(nvrtc, says_which_target_it_lacks) {
+  IN_OWN_PROCESS(test_mock_compiler_setting(), "MOCK_NVRTC_VERSION=1204");
+  td_device_compiler compiler;
+  CHECK_OK(td_nvrtc_compiler(90, 0, &compiler, ERR));
+  CHECK_ERROR(td_nvrtc_compiler(120, 0, &compiler, ERR), TD_ERR_NO_DEVICE, "sm_120");
+}
+
+static void install_mock_nvrtc(const char *variable, int version) {
+  const char *home = test_path(test_format("nvrtc-%d", version));
+  size_t size;
+  const char *library = test_read_file(test_build_path("tests/mock-cuda.so"), &size);
+  CHECK(!mkdir(home, 0700) && !mkdir(test_format("%s/lib64", home), 0700));
+  test_write_file(test_format("%s/lib64/libnvrtc.so.%d", home, version / 100), library, size);
+  setenv(variable, home, 1);
+}
+
+TEST(nvrtc, is_the_newest_that_the_driver_can_use) {
+  if (test_is_instrumented()) SKIP("the search opens any real NVRTC too");
+  IN_OWN_PROCESS("TANDEM_NVRTC=");
+  td_device_compiler compiler;
+  install_mock_nvrtc("CUDA_HOME", 1290);
+  install_mock_nvrtc("CUDA_PATH", 1291);
+  CHECK_OK(td_nvrtc_compiler(90, 12, &compiler, ERR));
+  CHECK_CONTAINS(compiler.identity, "nvrtc 12.91 ");
+  install_mock_nvrtc("CUDA_HOME", 1390);
+  CHECK_OK(td_nvrtc_compiler(90, 13, &compiler, ERR));
+  CHECK_CONTAINS(compiler.identity, "nvrtc 13.90 ");
+  CHECK_OK(td_nvrtc_compiler(90, 12, &compiler, ERR));
+  CHECK_CONTAINS(compiler.identity, "nvrtc 12.91 ");
 }

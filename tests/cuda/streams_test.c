@@ -56,3 +56,48 @@ MODE_TEST_IN(streams, the_gpu_works_on_after_running_out_of_memory, IN_CUDA) {
   CHECK_OK(td_call(td_kernel_of(add_one), td_args(td_bind("x", x), td_bind("in_place", 1)), ERR));
   check_counts_from(x, 2);
 }
+
+static td_kernel *kernel_to_free(td_body_fn *body) {
+  td_kernel *kernel;
+  CHECK_OK(td_kernel_new(body, &kernel, ERR));
+  return kernel;
+}
+
+MODE_TEST_IN(streams, queued_work_and_graphs_outlive_their_kernels, IN_CUDA) {
+  td_cu_stream stream = test_own_stream(test_device());
+  td_array *x = counting(test_device(), 32);
+  const td_arg *in_place = td_args(td_bind("x", x), td_bind("in_place", 1));
+  td_kernel *queued = kernel_to_free(add_one), *captured = kernel_to_free(add_one), *slow = kernel_to_free(fill_slowly);
+  CHECK_OK(td_prepare(queued, in_place, NULL, ERR));
+  CHECK_OK(td_prepare(captured, in_place, NULL, ERR));
+  CHECK_OK(td_call(slow, td_args(td_bind("out", x), td_bind("steps", 20000000)), ERR, .stream = stream));
+  CHECK_OK(td_call(queued, in_place, ERR, .stream = stream));
+  td_kernel_free(queued);
+
+  test_begin_capture(stream);
+  CHECK_OK(td_call(captured, in_place, ERR, .stream = stream));
+  td_kernel_free(captured);
+  td_kernel_free(slow); /* no graph holds it, so it is unloaded in the middle of the capture */
+  td_cu_graph_exec graph = test_end_capture(stream);
+  CHECK_OK(td_prepare(fresh_kernel(add_one, "another"), in_place, NULL, ERR));
+  for (int n = 0; n < 3; n++) CHECK_INT(td_cu.cuGraphLaunch(graph, stream), 0);
+  CHECK_OK(td_synchronize(test_device(), stream, ERR));
+  check_counts_from(x, 5 + 1 + 3);
+}
+
+MODE_TEST_IN(streams, a_graph_zeroes_a_new_output_and_copies_an_overlapped_input_at_each_replay, IN_CUDA) {
+  td_cu_stream stream = test_own_stream(test_device());
+  td_array *buffer = counting(test_device(), 4097), x = *buffer, shifted, *sum = counting(test_device(), 1);
+  x.shape[0] = 4096;
+  shifted = x;
+  shifted.offset = sizeof(float);
+  test_begin_capture(stream);
+  CHECK_OK(td_call(td_kernel_of(add_one), td_args(td_bind("x", &x), td_bind("out", &shifted)), ERR, .stream = stream));
+  CHECK_OK(td_call(td_kernel_of(count_calls), td_args(td_bind("out", sum)), ERR, .stream = stream,
+                   .new_outputs = (const char *[]){"out", NULL}));
+  td_cu_graph_exec graph = test_end_capture(stream);
+  for (int n = 0; n < 3; n++) CHECK_INT(td_cu.cuGraphLaunch(graph, stream), 0);
+  CHECK_OK(td_synchronize(test_device(), stream, ERR));
+  check_counts_from(buffer, 1);
+  check_counts_from(sum, 1);
+}

@@ -16,6 +16,11 @@ static inline void add_one(td_builder *b) {
   td_store(out, td_add(td_load(x), 1));
 }
 
+/* Adds 1 to out, f32 [1]. */
+static inline void count_calls(td_builder *b) {
+  td_atomic_add(td_output(b, "out", TD_F32, .shape = td_dims(1), .partial = true), 1);
+}
+
 /* A kernel that has traced nothing, and lasts until the case ends. */
 static inline td_kernel *fresh_kernel(td_body_fn *body, const char *name) {
   td_kernel *kernel;

@@ -1,5 +1,6 @@
 #include "tandem.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -167,6 +168,110 @@ TEST(tune, a_choice_that_a_size_refuses_gives_way_to_the_default) {
   tuned(kernel, args, "block=128", NULL);
   CHECK_INT(block_in_use(kernel, 256, NULL), 128);
   CHECK_INT(block_in_use(kernel, 192, NULL), 32);
+}
+
+/* Tunes `space`, which is one config, and makes that the fastest. */
+static void adopt(td_kernel *kernel, const td_arg *args, const char *space) {
+  CHECK_INT(tuned(kernel, args, space, NULL)->trials[1]->outcome, TD_TRIAL_TIMED);
+  make_fastest(space);
+  CHECK_STR(tuned(kernel, args, space, NULL)->best->config, space);
+}
+
+static int64_t points_of(td_kernel *kernel, const td_arg *args) {
+  td_resolved call;
+  CHECK_OK(td_resolve(kernel, args, TD_OPTIONS(td_call_options, .on = td_device_at(0)), TD_TO_RUN, &call, ERR));
+  td_release(&call);
+  return call.points;
+}
+
+TEST(tune, never_overrides_what_a_call_states) {
+  td_kernel *kernel = fresh_kernel(add_one, "add_one");
+  td_arg x = td_bind("x", counting(NULL, 256)), out = td_bind("out", counting(NULL, 256));
+  adopt(kernel, td_args(x), "block=128");
+  CHECK_INT(points_of(kernel, td_args(x, out)), 2);
+  CHECK_INT(points_of(kernel, td_args(x, out, td_bind("block", 32))), 8);
+  CHECK_INT(tuned(kernel, td_args(x, td_bind("block", 32)), "block=128", NULL)->trials[1]->outcome, TD_TRIAL_UNTRIED);
+  td_tune_report *report;
+  CHECK_OK(td_tune(kernel, td_args(x), ERR, .on = td_device_at(0), .space = "warps=2,4", .file = own_file(),
+                   .call = TD_OPTIONS(td_call_options, .warps = 2), .report = &report));
+  test_defer(free_tuning, report);
+  CHECK(report->trials[1]->outcome == TD_TRIAL_TIMED && report->trials[2]->outcome == TD_TRIAL_UNTRIED);
+}
+
+TEST(tune, replaces_what_an_operator_chose_but_not_what_its_caller_did) {
+  td_arg x = td_bind("x", counting(NULL, 8192)), weight = td_bind("weight", counting(NULL, 1));
+  td_arg out = td_bind("out", counting(NULL, 8192));
+  td_operator *prelu = td_operator_named("prelu");
+  td_plan plan;
+  CHECK_OK(td_operator_plan(prelu, td_args(x, weight, out), &plan, ERR));
+  td_arg chosen = td_bind("block_columns", td_arg_named(plan.args, "block_columns")->value.i);
+  int64_t untuned = points_of(plan.kernel, plan.args);
+  adopt(plan.kernel, plan.args, "block_columns=256");
+  CHECK(untuned != 32 && points_of(plan.kernel, plan.args) == 32);
+  CHECK_OK(td_operator_plan(prelu, td_args(x, weight, out, chosen), &plan, ERR));
+  CHECK_INT(points_of(plan.kernel, plan.args), untuned);
+}
+
+/* Three kernels that are right for every size with their defaults, and only for some with other blocks. */
+
+static void add_one_but_for_a_remainder(td_builder *b) {
+  int block = td_param(b, "block", 1);
+  td_val n = td_size(b, "n"), i = td_parallel(b, td_floor_div(n, block));
+  td_ref x = td_input(b, "x", TD_F32, .shape = td_dims(n), .block = td_dims(block), .index = td_dims(i));
+  td_store(td_output(b, "out", TD_F32, .shape = td_dims(n), .block = td_dims(block), .index = td_dims(i)),
+           td_add(td_load(x), 1));
+}
+
+static void sum_but_for_a_remainder(td_builder *b) {
+  int block = td_param(b, "block", 1);
+  td_val n = td_size(b, "n");
+  td_ref x = td_input(b, "x", TD_F32, .shape = td_dims(n)), sum = td_var(b, "sum", td_full(b, TD_F32, td_dims(1), 0));
+  TD_FOR(b, i, 0, td_floor_div(n, block))
+    td_store(sum, td_add(td_load(sum), td_sum(td_load(td_at(x, td_ds(td_mul(i, block), block))))));
+  td_store(td_output(b, "out", TD_F32, .shape = td_dims(1)), td_load(sum));
+}
+
+static void sum_of_one_block(td_builder *b) {
+  td_ref x = td_input(b, "x", TD_F32, .shape = td_dims(td_size(b, "n")), .block = td_dims(td_param(b, "block", 256)),
+                      .fill = td_number(0));
+  td_store(td_output(b, "out", TD_F32, .shape = td_dims(1)), td_sum(td_load(x)));
+}
+
+TEST(tune, a_config_breaks_no_other_size_in_its_bucket) {
+  td_body_fn *bodies[] = {add_one_but_for_a_remainder, sum_but_for_a_remainder, sum_of_one_block};
+  for (int n = 0; n < 3; n++) {
+    td_kernel *kernel = fresh_kernel(bodies[n], "kernel");
+    remove(own_file());
+    adopt(kernel, td_args(td_bind("x", counting(NULL, 192))), n < 2 ? "block=64" : "block=192");
+    for (int size = 129; size <= 256; size++) {
+      test_note("kernel %d at %d", n, size);
+      td_array *out = counting(NULL, n ? 1 : size);
+      CHECK_OK(td_call(kernel, td_args(td_bind("x", counting(NULL, size)), td_bind("out", out)), ERR,
+                       .on = td_device_at(0)));
+      check_counts_from(out, n ? (float)(size * (size + 1)) / 2 : 2);
+    }
+    if (!n) CHECK_INT(block_in_use(kernel, 256, NULL), 64);
+  }
+}
+
+/* No bound carries over a bitcast of a rounded sum. */
+static void bits_of_a_sum(td_builder *b) {
+  td_ref x = td_input(b, "x", TD_F32, .block = td_dims(td_param(b, "summed", 64)));
+  td_store(td_output(b, "out", TD_I32, .shape = td_dims(1)), td_bitcast(td_sum(td_div(td_load(x), 3)), TD_I32));
+}
+
+TEST(tune, adopts_no_config_that_it_could_not_check) {
+  const td_tune_report *tuning =
+      tuned(fresh_kernel(bits_of_a_sum, "bits"), td_args(td_bind("x", counting(NULL, 64))), "summed=1", NULL);
+  CHECK(tuning->trials[1]->outcome != TD_TRIAL_TIMED && tuning->best == tuning->trials[0]);
+}
+
+TEST(tune, a_choice_outlasts_its_traces) {
+  td_kernel *kernel = fresh_kernel(add_one, "add_one");
+  td_arg x = td_bind("x", counting(NULL, 256)), out = td_bind("out", counting(NULL, 256));
+  adopt(kernel, td_args(x), "block=128");
+  for (int n = 0; n < TD_MOST_TRACES + 10; n++) points_of(kernel, td_args(x, out, td_bind("block", 300 + n)));
+  CHECK_INT(points_of(kernel, td_args(x, out)), 2);
 }
 
 TEST(tune, a_shipped_file_serves_a_program_that_never_tunes) {

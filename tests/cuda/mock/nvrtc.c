@@ -1,4 +1,5 @@
 /* A stand-in for NVRTC, in the mock driver's library. Its cubin is a header that follows from the source. */
+#include <dlfcn.h>
 #include <elf.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,9 +10,13 @@
 TD_NVRTC_FUNCTIONS(X)
 #undef X
 
-/* No real one has this version, so the disk cache never takes these cubins for its. */
+/* No real one has the default version, so the disk cache never takes these cubins for its. A copy of the library
+   under a folder "nvrtc-1204" is 12.4. */
 int nvrtcVersion(int *major, int *minor) {
-  const char *text = getenv("MOCK_NVRTC_VERSION");
+  static const char inside = 0;
+  Dl_info library;
+  const char *folder = dladdr(&inside, &library) ? strstr(library.dli_fname, "/nvrtc-") : NULL;
+  const char *text = folder ? folder + strlen("/nvrtc-") : getenv("MOCK_NVRTC_VERSION");
   int version = text ? (int)strtol(text, NULL, 10) : 9900;
   *major = version / 100, *minor = version % 100;
   return 0;
