@@ -247,6 +247,11 @@ def test_a_dynamic_row_of_seven_axes(device: str) -> None:
     )
 
 
+def test_a_divisor_may_equal_the_blocks_side(device: str) -> None:
+    x = randn(17, device=device)
+    torch.testing.assert_close(compiled(torch.var, dynamic=True)(x), x.var())
+
+
 def test_a_row_that_becomes_empty(device: str) -> None:
     def tail(x: Tensor) -> list[Tensor]:
         return [x[:, 4:] + 1, x[:, 4:].sum(1), x[:, 4:].softmax(1), x[:, 4:] @ x[:, 4:].t()]

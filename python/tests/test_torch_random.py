@@ -135,29 +135,32 @@ class Program:
         return [*results, *torch.autograd.grad(roots, leaves, weights, materialize_grads=True)]
 
     def in_float64(self, is_disturbed: bool) -> list[Tensor]:
-        def disturb(x: Tensor, n: int) -> Tensor:
-            """By up to one unit of the last place, in the dtype that value n has in eager mode."""
+        def disturb(x: Tensor, n: int, terms: int = 1) -> Tensor:
+            """By one rounding to the dtype that value n has in eager mode, or as a running sum of `terms` strays."""
             if not (is_disturbed and x.is_floating_point() and self.values[n].is_floating_point()):
                 return x
-            limits = torch.finfo(self.values[n].dtype)
-            unit = (x.detach().abs() + limits.tiny * (x != 0)) * limits.eps
+            dtype = self.values[n].dtype
+            error = max(torch.finfo(dtype).eps, terms**0.5 * torch.finfo(torch.promote_types(dtype, torch.float32)).eps)
+            unit = (x.detach().abs() + torch.finfo(dtype).tiny * (x != 0)) * error
             return x + unit * (2 * torch.rand_like(x) - 1)
 
-        def operand(x: Tensor, n: int) -> Tensor:
+        def operand(x: Tensor, n: int, terms: int = 1) -> Tensor:
             """All readers see one value, and each rounds its own part of the gradient."""
             if x.requires_grad:
-                (x := x.clone()).register_hook(lambda gradient: disturb(gradient, n))
+                (x := x.clone()).register_hook(lambda gradient: disturb(gradient, n, terms))
             return x
 
-        def result(step: Callable[[], Tensor], n: int) -> Tensor:
+        def result(step: Callable[[], Tensor], n: int, terms: int) -> Tensor:
             cancels = re.search(CANCELLING, self.steps[n - len(self.inputs)])
             with saved_tensors_hooks(lambda x: disturb(x.detach(), n) if cancels else x.detach(), lambda x: x):
                 x = step()
-            return operand(disturb(widened(x), n), n)
+            return operand(disturb(widened(x), n, terms), n)
 
         def wrap(step: str, n: int) -> str:
-            step = re.sub(r"\bv(\d+)", r"operand(v\1, \1)", step)
-            return f"result(lambda: {step}, {n})"
+            sides = [side for k in re.findall(r"\bv(\d+)", step) for side in self.values[int(k)].shape]
+            terms = max(sides) if re.search("@|baddbmm", step) else 1
+            step = re.sub(r"\bv(\d+)", rf"operand(v\1, \1, {terms})", step)
+            return f"result(lambda: {step}, {n}, {terms})"
 
         function = self.function(wrap, operand=operand, result=result, **dict.fromkeys(FLOATS, torch.float64))
         return self.run(
