@@ -267,10 +267,12 @@ PyObject *td_py_results(const td_py_call *call) {
   return results;
 }
 
-/* A GPU's arrays in the interpreter */
+/* A GPU's arrays in the interpreter or the simulator */
 
 static bool interprets_a_gpus_arrays(const td_py_call *call) {
-  return call->stream.device && call->options.on && !td_device_describe(call->options.on)->target;
+  if (!call->stream.device || !call->options.on) return false;
+  const td_device_info *mode = td_device_describe(call->options.on);
+  return !mode->target || mode->kind == TD_DEVICE_SIM;
 }
 
 td_status td_py_lend_to_interpreter(td_py_call *call) {

@@ -15,11 +15,10 @@ import numpy as np
 from . import _declare, _native
 from ._arrays import ShapeDtypeStruct
 from ._declare import Operand, Trace, active_trace
-from ._dtypes import DTypeLike, by_code, code_of, float32
+from ._dtypes import DTypeLike, by_code, code_of
 from ._errors import ArgumentError, KernelError, noting
-from ._math import asarray
 from ._reports import Device, Picture, Trial, Tuning
-from ._values import Handle, Value, as_value, handle
+from ._values import Handle, Value, as_value, float_parameter, handle
 
 Path: TypeAlias = str | os.PathLike[str]
 _OUTCOMES = ("timed", "unfit", "wrong", "untried")
@@ -30,7 +29,7 @@ _RESERVED = re.compile(r"on|out\d*")  # by a call's keywords and its outputs
 class Options(TypedDict, total=False):
     """The fields of td_call_options, and `find_non_finite` and `sample` of td_debug."""
 
-    on: str | None  # "interp", "checked", "cuda[:N]" or "opencl[:N]"
+    on: str | None  # "interp", "checked", "cuda[:N]", "opencl[:N]" or "sim:TARGET"
     like: str | None
     warps: int
     stages: int
@@ -210,10 +209,10 @@ def _argument(parameter: inspect.Parameter) -> Any:
     if not _native.has(name):
         if default is parameter.empty:
             raise TypeError(f"the kernel's argument {name!r} is missing")
-        return asarray(default, float32) if kind == "float" and isinstance(default, int | float) else default
+        return as_value(float(default)) if kind == "float" and isinstance(default, int | float) else default
     if kind in ("int", "bool"):
         return _argument(parameter.replace(default=0))
-    return _declare.scalar(name) if kind == "float" else _operand(name)
+    return float_parameter(name) if kind == "float" else _operand(name)
 
 
 def run_body(body: Callable[..., Any], *args: Any) -> Any:
@@ -286,7 +285,7 @@ def jit(
 
     The function is traced, and gets an Operand for each array, whose sizes are symbols: one trace serves all shapes.
     A parameter that is an int or a bool, by its annotation or its default, is a compile-time constant that the tuner
-    can set; a float is a float32 that each call supplies. `inputs` names the arrays of a function that takes *args;
+    can set; a float is a weak float that each call supplies. `inputs` names the arrays of a function that takes *args;
     one that a call leaves out ahead of another is None."""
     if function is None:
         return functools.partial(jit, name=name, inputs=inputs, **options)

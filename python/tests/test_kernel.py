@@ -118,7 +118,7 @@ def test_one_trace_serves_all_sizes_and_scalars() -> None:
     assert traces == [(4, False), (2, False), (4, True)]
 
 
-def test_a_float_is_a_float32_when_it_is_left_out_too() -> None:
+def test_a_float_is_weak_when_it_is_left_out_too() -> None:
     @td.jit
     def scale(x: td.Operand, factor: float = 0.1) -> None:
         td.require(factor > 0, "the factor is positive")
@@ -127,7 +127,7 @@ def test_a_float_is_a_float32_when_it_is_left_out_too() -> None:
 
     for x in X.astype(np.float16), X.astype(np.float64):
         for result in scale(x), scale(x, 0.1):
-            np.testing.assert_array_equal(result, x * np.float32(0.1), strict=True)
+            np.testing.assert_array_equal(result, x * 0.1, strict=True)
 
 
 def test_numpys_scalars_stand_for_pythons() -> None:

@@ -70,6 +70,8 @@ def test_the_interpreter_takes_a_gpus_arrays_in_each_method() -> None:
                 method(GpuProducer(), GpuProducer(3), out=(out := GpuProducer(2)))
                 assert out.memory[:8].tolist() == [0, 1, 4, 3, 8, 5, 12, 7]
             assert kernel.time(GpuProducer(), GpuProducer(), out=GpuProducer()) > 0
+        add(GpuProducer(), GpuProducer(), out=(out := GpuProducer()), on="sim:sm_90a")
+        assert out.memory[:5].tolist() == [0, 2, 4, 6, 4]
         print("<html" in add.view(GpuProducer(), GpuProducer(), out=GpuProducer()).html)
     """
     assert output_of(code, TANDEM_CUDA_DRIVER=str(MOCK_DRIVER)) == "True"
