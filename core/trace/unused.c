@@ -5,7 +5,7 @@
 static bool sets_variable(const td_node *node) {
   if (node->op != TD_OP_STORE) return false;
   const td_node *ref = node->args[0];
-  return ref->op == TD_OP_SCRATCH && ref->attrs.flags & TD_FLAG_LOCAL && ref->type.rank == 0;
+  return ref->op == TD_OP_SCRATCH && ref->attrs.flags & TD_FLAG_LOCAL;
 }
 
 static bool is_needed(const td_node *node, const bool *is_used) {

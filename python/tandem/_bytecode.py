@@ -17,7 +17,7 @@ _TIDYING = ("NOP", "NOT_TAKEN", "EXTENDED_ARG", "SWAP", "POP_TOP", "POP_ITER", "
 def _accesses(instruction: dis.Instruction) -> list[tuple[str, str]]:
     """Each "LOAD" or "STORE" of a variable, with its name. One instruction may make two."""
     words = instruction.opname.replace("DELETE", "STORE").split("_")
-    if not {"FAST", "DEREF", "CLOSURE"}.intersection(words) or "CLEAR" in words:
+    if not {"FAST", "DEREF", "CLOSURE", "GLOBAL"}.intersection(words) or "CLEAR" in words:
         return []
     names = instruction.argval if isinstance(instruction.argval, tuple) else [instruction.argval]
     return list(zip((word for word in words if word in ("LOAD", "STORE")), names, strict=False))
@@ -30,6 +30,7 @@ class Flow:
         bytecode = dis.Bytecode(code)
         self._instructions = list(bytecode)
         self._offsets = [instruction.offset for instruction in self._instructions]
+        self.globals_set = {each.argval for each in self._instructions if each.opname == "STORE_GLOBAL"}
         self._handlers = bytecode.exception_entries  # type: ignore[attr-defined]
 
     def place(self, offset: int) -> int:

@@ -12,7 +12,7 @@ from . import _native
 from ._dtypes import bool_
 from ._errors import KernelError, noting
 from ._math import asarray, full
-from ._refs import Ref, store, variable
+from ._refs import Ref, store, whole_variable
 from ._regions import call_in_region, open_blocks
 from ._values import Handle, Size, Value, ValueLike, as_value, handle, is_weak
 
@@ -85,7 +85,7 @@ class _State:
 
     def __init__(self, initial: Any, may_widen: Any) -> None:
         self._initial, self._may_widen = initial, may_widen
-        self.refs = _map(variable, initial)
+        self.refs = _map(whole_variable, initial)
 
     def close(self, region: Handle, results: Any) -> bool:
         """Stores the results and ends the region; or discards it, starts anew with wider variables, and is False."""
@@ -98,13 +98,13 @@ class _State:
                 return lambda: initial
             outgrown.append(ref)
             dtype = given.dtype
-            return (lambda: initial * 1.0) if is_weak(given) else (lambda: asarray(initial, dtype))
+            return (lambda: as_value(initial) * 1.0) if is_weak(given) else (lambda: asarray(initial, dtype))
 
         starts = _map(widest, self.refs, self._initial, self._may_widen, results)
         if outgrown:
             _native.discard(region)
             self._initial = _map(lambda start: start(), starts)
-            self.refs = _map(variable, self._initial)
+            self.refs = _map(whole_variable, self._initial)
         else:
             _write(self.refs, results)
             _native.end(region)

@@ -171,7 +171,8 @@ def concatenate(values: Sequence[Value], axis: int = 0) -> Value:
     widest = builtins.max((x.dtype for x in tiles), key=lambda dtype: dtype.itemsize)
     # The tracer widens integers for elementwise ops alone.
     parts = (x.astype(widest) if x.dtype.kind in "iu" and np.can_cast(x.dtype, widest) else x for x in tiles)
-    return functools.reduce(lambda x, y: record(lambda *both: _native.concat(*both, operator.index(axis)), x, y), parts)
+    join = functools.partial(record, lambda x, y: _native.concat(x, y, operator.index(axis)))
+    return functools.reduce(join, parts)
 
 
 def stack(values: Sequence[Value], axis: int = 0) -> Value:

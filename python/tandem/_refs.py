@@ -175,7 +175,13 @@ def atomic_cas(ref: Ref, expected: ValueLike, value: ValueLike, *, mask: ValueLi
 def variable(initial: ValueLike, name: str = "var") -> Ref:
     """A small ref that holds `initial` each time the kernel passes here: the state of a `loop` or a `when`."""
     value = as_value(initial)
+    return Ref(_native.var(name, handle(value))) if value.ndim else whole_variable(value, name)
+
+
+def whole_variable(initial: ValueLike, name: str = "var") -> Ref:
+    """One that is never indexed, and so can keep a weak float in both of its precisions."""
+    value = as_value(initial)
     ref = Ref(_native.var(name, handle(value)))
-    if is_weak(value) and not value.ndim:
-        ref._exact = variable(value.astype(float64), name)
+    if is_weak(value):
+        ref._exact = whole_variable(value.astype(float64), name)
     return ref

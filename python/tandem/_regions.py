@@ -4,9 +4,10 @@ a `when`, and a variable that a region rebinds and that is read after it or in i
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 from collections.abc import Callable, Iterator, Mapping
-from types import FrameType, FunctionType, ModuleType
+from types import CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from ._bytecode import flow_of
@@ -19,10 +20,23 @@ Path = tuple[Any, ...]  # a variable's name, then keys and attributes
 _DEEPEST = 4
 
 
-def _captured(function: FunctionType) -> Iterator[tuple[str, Any]]:
+def _globals_set(code: CodeType, namespace: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: namespace[name] for name in flow_of(code).globals_set if name in namespace}
+
+
+def _captured(function: object) -> dict[str, Any]:
+    """The variables outside a function that it can change."""
+    if isinstance(function, functools.partial):
+        return _captured(function.func) | {"args": function.args} | function.keywords
+    if isinstance(function, MethodType):
+        return _captured(function.__func__) | {"self": function.__self__}
+    if not isinstance(function, FunctionType):
+        return {}
+    variables = _globals_set(function.__code__, function.__globals__)
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # of a cell that is not bound yet
-            yield name, cell.cell_contents
+            variables[name] = cell.cell_contents
+    return variables
 
 
 def _leaves(path: Path, x: Any, *, in_object: bool = False) -> Iterator[tuple[Path, Any]]:
@@ -34,8 +48,10 @@ def _leaves(path: Path, x: Any, *, in_object: bool = False) -> Iterator[tuple[Pa
     elif isinstance(x, list | tuple | dict):
         for key, item in x.items() if isinstance(x, dict) else enumerate(x):
             yield from _leaves((*path, key), item, in_object=in_object)
+        if isinstance(x, list) and x and isinstance(x[-1], Value):
+            yield (*path, -1), x[-1]  # which appending rebinds
     elif isinstance(x, FunctionType):
-        for name, item in _captured(x):
+        for name, item in _captured(x).items():
             yield from _leaves((*path, name), item, in_object=in_object)
     elif hasattr(x, "__dict__") and not isinstance(x, type | ModuleType):
         yield from _leaves(path, dict(vars(x)), in_object=True)
@@ -107,17 +123,20 @@ class _Block:
     def __init__(self, frame: FrameType) -> None:
         self._frame, self._flow = frame, flow_of(frame.f_code)
         self._head = self._flow.place(frame.f_lasti)
-        self._bindings = _Bindings(frame.f_locals)
+        self._bindings = _Bindings(self._variables())
+
+    def _variables(self) -> dict[str, Any]:
+        return _globals_set(self._frame.f_code, self._frame.f_globals) | dict(self._frame.f_locals)
 
     def _readers(self, name: str) -> set[str]:
         """The variable, and the functions that have captured it."""
-        variables = self._frame.f_locals.items()
+        variables = self._variables().items()
         return {name} | {key for key, x in variables if isinstance(x, FunctionType) and name in x.__code__.co_freevars}
 
     def check_loop(self) -> None:
         if after := self._flow.after_for(self._head):
             self._bindings.check(
-                self._frame.f_locals,
+                self._variables(),
                 lambda name: self._flow.is_live(after, name, self._readers(name)),
                 lambda name: self._flow.is_carried(self._head, name, self._readers(name)),
             )
@@ -132,7 +151,7 @@ class _Block:
                 "condition is in the kernel. Put the rest under when(~condition), or use while_loop"
             )
         self._bindings.check(
-            self._frame.f_locals, lambda name: self._flow.is_live(after, name, self._readers(name)), lambda _: False
+            self._variables(), lambda name: self._flow.is_live(after, name, self._readers(name)), lambda _: False
         )
 
 
@@ -142,11 +161,7 @@ def open_blocks() -> list[_Block]:
 
 def call_in_region(body: Callable[..., Any], *args: Any, repeats: bool = False) -> Any:
     """Calls a function that is a region's body. What it rebinds with `nonlocal`, it rebinds to be read."""
-
-    def captured() -> dict[str, Any]:
-        return dict(_captured(body)) if isinstance(body, FunctionType) else {}
-
-    bindings = _Bindings(captured())
+    bindings = _Bindings(_captured(body))
     result = body(*args)
-    bindings.check(captured(), lambda _: True, lambda _: repeats)
+    bindings.check(_captured(body), lambda _: True, lambda _: repeats)
     return result

@@ -128,6 +128,10 @@ def record(op: Callable[..., Handle], *args: ValueLike) -> Value:
 def apply(op: str, *args: ValueLike) -> Value:
     """Any elementwise op of the C language by its name, such as "mul_high", with no dtype converted."""
     if not builtins.any(isinstance(x, Value) for x in args):
+        if builtins.all(type(x) is int for x in args) and isinstance(
+            number := _native.op(op, [handle(x) for x in args]), int
+        ):
+            return as_value(number)
         args = tuple(map(as_value, args))
     if op.endswith("_approx"):
         return Value(_native.op(op, [handle(x) for x in args]))
