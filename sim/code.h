@@ -21,10 +21,11 @@ typedef struct sim_site {
 } sim_site;
 
 typedef enum sim_opcode_flags {
-  SIM_RESULT = 1,   /* its first operand is written */
-  SIM_TOGETHER = 2, /* every lane of the warp must reach it */
-  SIM_ALIGNED = 4,  /* and they must not have drifted apart before; .aligned says so too */
-  SIM_WGMMA = 8     /* it keeps its registers until a wait */
+  SIM_RESULT = 1,         /* its first operand is written */
+  SIM_TOGETHER = 2,       /* every lane of the warp must reach it */
+  SIM_ALIGNED = 4,        /* and they must not have drifted apart before; .aligned says so too */
+  SIM_WGMMA = 8,          /* it keeps its registers until a wait */
+  SIM_ONE_GENERATION = 16 /* later ones lack it */
 } sim_opcode_flags;
 
 /* A PTX instruction that has a model. Each file of models/ ends with a table of these. */

@@ -1,5 +1,6 @@
 #include "sim/driver.h"
 
+#include <fenv.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -76,6 +77,14 @@ static td_status compiler(td_device *device, td_device_compiler *compiler, td_er
   return TD_OK;
 }
 
+/* A GPU knows nothing of how the caller's thread rounds, or whether it flushes subnormals. */
+static fenv_t use_default_floats(void) {
+  fenv_t callers;
+  fegetenv(&callers);
+  fesetenv(FE_DFL_ENV);
+  return callers;
+}
+
 static void unload(td_device *device, td_module *module) {
   (void)device;
   td_arena_free(&((sim_module *)module)->arena);
@@ -94,7 +103,9 @@ static td_status load(td_device *device, const td_program *program, const td_bin
   sim_module *m = calloc(1, sizeof *m);
   if (!m) return td_out_of_memory(err);
   m->base.resident_clusters = SIM_RESIDENT_CLUSTERS;
+  fenv_t callers = use_default_floats();
   td_status status = td_sim_compile(&m->arena, program, target->generation, &m->code, err);
+  fesetenv(&callers);
   if (status) unload(device, &m->base);
   else *module = &m->base;
   return status;
@@ -157,7 +168,9 @@ static td_status launch(td_device *device, td_module *module, const td_launch *l
   m.cluster_count = td_smaller(launch->clusters, INT32_MAX / td_larger(launch->program->cluster, 1));
   /* Different programs get different schedules from one seed. */
   m.random = ((seed ? strtoull(seed, NULL, 0) : 1) + ((uint64_t)code->count << 32)) * 0x9e3779b97f4a7c15u;
+  fenv_t callers = use_default_floats();
   td_status status = run(&m, launch);
+  fesetenv(&callers);
   td_arena_free(&arena);
   return status;
 }
@@ -177,7 +190,7 @@ static const td_driver driver = {.context = context,
 
 static struct {
   td_device device;
-  char mode[32];
+  char mode[32], name[32];
 } devices[MOST_DEVICES];
 static atomic_int device_count;
 static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
@@ -191,9 +204,10 @@ td_status td_sim_open(const td_target *target, td_device **device, td_error *err
   while (n < device_count && devices[n].device.target != target) n++;
   if (n == device_count) {
     snprintf(devices[n].mode, sizeof devices[n].mode, "sim:%s", target->name);
+    snprintf(devices[n].name, sizeof devices[n].name, "Simulated %s", target->name);
     devices[n].device.info = (td_device_info){.kind = TD_DEVICE_SIM,
                                               .mode = devices[n].mode,
-                                              .name = "GPU simulator",
+                                              .name = devices[n].name,
                                               .target = target->name,
                                               .memory_bytes = MEMORY_BYTES,
                                               .units = SIM_RESIDENT_CLUSTERS};

@@ -84,9 +84,9 @@ static sim_ptx look_up(sim_compiler *c, const char *mnemonic) {
   sim_ptx ptx = {.mnemonic = mnemonic};
   for (int i = 0; i < TD_COUNT(tables); i++)
     for (const sim_opcode *row = tables[i]; row->name; row++) {
-      if (row->name[0] != mnemonic[0] || !fits(row, &ptx)) continue;
-      bool is_hoppers_own = !strncmp(mnemonic, "wgmma", 5) || !strncmp(mnemonic, "setmaxnreg", 10);
-      if (c->generation >= row->generation && (!is_hoppers_own || c->generation == row->generation)) return ptx;
+      bool is_there =
+          row->flags & SIM_ONE_GENERATION ? c->generation == row->generation : c->generation >= row->generation;
+      if (is_there && row->name[0] == mnemonic[0] && fits(row, &ptx)) return ptx;
     }
   td_sim_refuse(c, "`%s` on sm_%d", mnemonic, c->generation);
 }
@@ -145,6 +145,7 @@ static void emit_scalar(assembler *a, const sim_ptx *ptx) {
   td_op op = ptx->opcode->op;
   if (a->count != 1 + (op ? td_ops[op].arity : 1) || a->slots[0] < 0)
     td_sim_refuse(a->c, "`%s` with these operands", ptx->mnemonic);
+  if (strstr(ptx->mnemonic, ".tf32")) td_sim_refuse(a->c, "`%s`", ptx->mnemonic);
   td_scalar_op scalar = {op, ptx->types[0], ptx->types[op == TD_OP_CAST]};
   int value = a->slots[1];
   if (op) value = td_sim_compute(a->c, scalar, a->slots + 1);

@@ -4,7 +4,7 @@
 
 enum { PINNED = -2, UNUSED = -1 };
 
-static bool is_wgmma(const sim_instruction *in) { return in->ptx && in->ptx->flags & SIM_WGMMA; }
+static bool is_wgmma(const sim_instruction *in) { return in->ptx && (in->ptx->flags & SIM_WGMMA); }
 
 /* For each slot, the last instruction that needs it. Arithmetic that nothing needs loses its model. */
 static int *find_deaths(sim_compiler *c) {

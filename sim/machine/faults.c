@@ -7,8 +7,7 @@
 enum { MOST_WAITS_LISTED = 4 };
 
 static const char *name_of(const sim_machine *m, const sim_instruction *in) {
-  if (in->ptx)
-    return td_arena_format(m->arena, "`%.40s%s`", in->ptx->mnemonic, strlen(in->ptx->mnemonic) > 40 ? "..." : "");
+  if (in->ptx) return td_arena_format(m->arena, "`%s`", in->ptx->opcode->name);
   return in->model == td_sim_load     ? "a load"
          : in->model == td_sim_store  ? "a store"
          : in->model == td_sim_branch ? "a loop"

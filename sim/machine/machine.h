@@ -14,7 +14,7 @@
 
 /* A shared address has its block's rank above its offset, and CUDA keeps the first kilobyte for itself. A generic
    address in one of the two windows is a shared one, or the number of a parameter that is a tensor map. */
-enum { SIM_RANK_SHIFT = 24, SIM_SHARED_START = 1024, SIM_CHUNK = 16 };
+enum { SIM_RANK_SHIFT = 24, SIM_SHARED_START = 1024, SIM_CHUNK = 16, SIM_QUARTERS = 4 };
 #define SIM_SHARED_WINDOW ((td_bits)1 << 62)
 #define SIM_MAP_WINDOW ((td_bits)1 << 61)
 
@@ -93,7 +93,8 @@ typedef struct sim_lanes_at {
 struct sim_warp {
   struct sim_machine *machine;
   struct sim_block *block;
-  int index, first_actor; /* in its block; of its lanes */
+  int index, quarter; /* in its block */
+  int first_actor;    /* its first lane's */
   sim_register *registers, *constants;
 
   const sim_instruction *at;

@@ -17,7 +17,12 @@ static void build_cluster(sim_machine *m, sim_cluster *cluster) {
                          .visits = TD_NEW(m->arena, sim_stamp, m->most_actors)};
     for (int index = 0; index < m->warps; index++) {
       sim_warp *w = &block->warps[index];
-      *w = (sim_warp){m,        block, index, (rank * m->warps + index) * SIM_LANES, .constants = m->code->constants,
+      *w = (sim_warp){m,
+                      block,
+                      index,
+                      index * SIM_QUARTERS / m->warps,
+                      (rank * m->warps + index) * SIM_LANES,
+                      .constants = m->code->constants,
                       .time = 1};
       w->registers = TD_NEW(m->arena, sim_register, m->code->registers);
       w->wgmma_registers = TD_NEW(m->arena, sim_wgmma_register, m->code->wgmma_registers);

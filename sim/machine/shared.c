@@ -1,16 +1,13 @@
 /* Shared memory, with a shadow that finds races: an access must follow the last write, and a write the reads since. */
 #include "sim/machine/machine.h"
 
-enum { READERS = 4 };
-
 typedef struct cell {
-  sim_stamp write, reads[READERS]; /* the last read by each quarter of the block's warps */
+  sim_stamp write, reads[SIM_QUARTERS]; /* the last read by each quarter of the block's warps */
 } cell;
 
-/* A chunk has one cell until it is touched in part, and then one for each byte. */
-typedef enum chunk_state { UNTOUCHED, WHOLE, SPLIT } chunk_state;
+/* A chunk has one cell until it is touched in part. Then it has one for each part of that size, its grain. */
 typedef struct sim_shadow {
-  uint8_t *states;
+  uint8_t *grains; /* 0 for a chunk that nothing has touched */
   cell *whole, **split;
 } sim_shadow;
 
@@ -23,7 +20,7 @@ void td_sim_clear_shared(sim_machine *m, sim_block *block) {
                                   TD_NEW(m->arena, cell *, chunks)};
   }
   memset(block->shared, td_sim_random(m, 2) ? 0xff : 0x7b, chunks * SIM_CHUNK); /* NaNs, or huge numbers */
-  memset(block->shadow->states, UNTOUCHED, chunks);
+  memset(block->shadow->grains, 0, chunks);
 }
 
 sim_block *td_sim_block_at(const sim_warp *w, uint32_t address, int bytes) {
@@ -63,39 +60,39 @@ static void check_async_access(const sim_warp *w, uint32_t lane, uint32_t addres
                  source_of(w, write), write.swizzle);
 }
 
-static inline void touch(const sim_warp *w, uint32_t lane, uint32_t address, sim_stamp now, cell *c, int reader) {
+static inline void touch(const sim_warp *w, uint32_t lane, uint32_t address, sim_stamp now, cell *c) {
   if (!sim_follows(w, lane, c->write) && !(now.flags & c->write.flags & SIM_ATOMIC))
     report_race(w, address, now, c->write);
   if (now.flags & SIM_ASYNC_PROXY) check_async_access(w, lane, address, now, c->write);
   if (!(now.flags & SIM_WRITES)) {
-    c->reads[reader] = now;
+    c->reads[w->quarter] = now;
     return;
   }
-  for (int i = 0; i < READERS; i++)
+  for (int i = 0; i < SIM_QUARTERS; i++)
     if (!sim_follows(w, lane, c->reads[i])) report_race(w, address, now, c->reads[i]);
   *c = (cell){.write = now};
 }
 
-static void split(const sim_warp *w, sim_shadow *shadow, uint32_t chunk) {
+static cell *cells_of(const sim_shadow *shadow, uint32_t chunk) {
+  return shadow->grains[chunk] == SIM_CHUNK ? &shadow->whole[chunk] : shadow->split[chunk];
+}
+
+static void split(const sim_warp *w, sim_shadow *shadow, uint32_t chunk, int grain) {
+  const cell *coarse = cells_of(shadow, chunk);
   if (!shadow->split[chunk]) shadow->split[chunk] = TD_NEW(w->machine->arena, cell, SIM_CHUNK);
-  for (int i = 0; i < SIM_CHUNK; i++) shadow->split[chunk][i] = shadow->whole[chunk];
-  shadow->states[chunk] = SPLIT;
+  for (int i = SIM_CHUNK / grain - 1; i >= 0; i--) shadow->split[chunk][i] = coarse[i * grain / shadow->grains[chunk]];
+  shadow->grains[chunk] = (uint8_t)grain;
 }
 
 char *td_sim_shared(const sim_warp *w, uint32_t lane, uint32_t address, int bytes, sim_stamp stamp) {
   sim_block *block = td_sim_block_at(w, address, bytes);
   sim_shadow *shadow = block->shadow;
   uint32_t offset = sim_offset(address), chunk = offset / SIM_CHUNK;
-  int reader = w->index * READERS / w->machine->warps;
-  if (shadow->states[chunk] == UNTOUCHED) shadow->whole[chunk] = (cell){0}, shadow->states[chunk] = WHOLE;
-  if (shadow->states[chunk] == WHOLE && bytes < SIM_CHUNK) split(w, shadow, chunk);
-  if (shadow->states[chunk] == WHOLE) {
-    touch(w, lane, address, stamp, &shadow->whole[chunk], reader);
-  } else {
-    for (int i = 0; i < bytes; i++)
-      touch(w, lane, address, stamp, &shadow->split[chunk][offset % SIM_CHUNK + (uint32_t)i], reader);
-    if (bytes == SIM_CHUNK && stamp.flags & SIM_WRITES)
-      shadow->whole[chunk] = (cell){.write = stamp}, shadow->states[chunk] = WHOLE;
-  }
+  if (!shadow->grains[chunk]) shadow->whole[chunk] = (cell){0}, shadow->grains[chunk] = SIM_CHUNK;
+  if (bytes < shadow->grains[chunk]) split(w, shadow, chunk, bytes);
+  int shift = __builtin_ctz(shadow->grains[chunk]);
+  cell *cells = cells_of(shadow, chunk) + (offset % SIM_CHUNK >> shift);
+  for (int i = 0; i < bytes >> shift; i++) touch(w, lane, address, stamp, &cells[i]);
+  if (bytes == SIM_CHUNK && stamp.flags & SIM_WRITES) shadow->whole[chunk] = *cells, shadow->grains[chunk] = SIM_CHUNK;
   return block->shared + offset;
 }

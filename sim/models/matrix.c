@@ -23,6 +23,8 @@ typedef struct sim_matrices {
 static void move_matrices(sim_warp *w, int registers, unsigned flags) {
   int count = sim_has(w, ".x4") ? 4 : sim_has(w, ".x2") ? 2 : 1;
   bool is_transposed = sim_has(w, ".trans");
+  if (!sim_has(w, ".m8n8.") || w->at->ptx->types[0] != TD_U16)
+    td_sim_fault(w, "not modelled: this shape, or this type");
   td_sim_expect_members(w, registers, count);
   char *rows[SIM_LANES];
   for (uint32_t lane = 0; lane < (uint32_t)(count * CORE_ROWS); lane++)
@@ -232,16 +234,16 @@ static void wgmma_fence(sim_warp *w) { w->fences++; }
 static void wgmma_commit(sim_warp *w) { td_sim_commit(w, SIM_WGMMAS); }
 static void wgmma_wait(sim_warp *w) { td_sim_wait_for_groups(w, SIM_WGMMAS); }
 
-#define MATRICES "x1 x2 x4 trans shared shared::cta"
+#define MATRICES "sync aligned x1 x2 x4 trans shared shared::cta"
 
 /* clang-format off */
 const sim_opcode td_sim_matrix_opcodes[] = {
-    SIM_OPCODE("ldmatrix.sync.aligned.m8n8", MATRICES, load_matrices, 2, SIM_RESULT, 80),
-    SIM_OPCODE("stmatrix.sync.aligned.m8n8", MATRICES, store_matrices, 2, 0, 90),
-    SIM_OPCODE("mma.sync.aligned", "row col", mma, 4, SIM_RESULT, 80),
-    SIM_OPCODE("wgmma.mma_async.sync.aligned", "", wgmma, 4, SIM_RESULT | SIM_WGMMA, 90),
-    SIM_OPCODE("wgmma.fence.sync.aligned", "", wgmma_fence, 0, 0, 90),
-    SIM_OPCODE("wgmma.commit_group.sync.aligned", "", wgmma_commit, 0, 0, 90),
-    SIM_OPCODE("wgmma.wait_group.sync.aligned", "", wgmma_wait, 1, 0, 90),
+    SIM_OPCODE("ldmatrix", MATRICES, load_matrices, 2, SIM_RESULT, 80),
+    SIM_OPCODE("stmatrix", MATRICES, store_matrices, 2, 0, 90),
+    SIM_OPCODE("mma.sync", "aligned row col", mma, 4, SIM_RESULT, 80),
+    SIM_OPCODE("wgmma.mma_async", "sync aligned", wgmma, 4, SIM_RESULT | SIM_WGMMA | SIM_ONE_GENERATION, 90),
+    SIM_OPCODE("wgmma.fence", "sync aligned", wgmma_fence, 0, SIM_ONE_GENERATION, 90),
+    SIM_OPCODE("wgmma.commit_group", "sync aligned", wgmma_commit, 0, SIM_ONE_GENERATION, 90),
+    SIM_OPCODE("wgmma.wait_group", "sync aligned", wgmma_wait, 1, SIM_ONE_GENERATION, 90),
     {0}};
 /* clang-format on */

@@ -84,7 +84,7 @@ const sim_opcode td_sim_warp_opcodes[] = {
     SIM_OPCODE("shfl.sync", "idx bfly", shuffle, 5, SIM_RESULT | SIM_TOGETHER, 80),
     SIM_OPCODE("vote.sync", "any all ballot", vote, 3, SIM_RESULT | SIM_TOGETHER, 80),
     SIM_OPCODE("elect.sync", "", elect, 2, SIM_RESULT | SIM_TOGETHER, 90),
-    SIM_OPCODE("setmaxnreg", "inc dec sync aligned", set_register_limit, 1, SIM_ALIGNED, 90),
+    SIM_OPCODE("setmaxnreg", "inc dec sync aligned", set_register_limit, 1, SIM_ALIGNED | SIM_ONE_GENERATION, 90),
     SIM_OPCODE("griddepcontrol.wait", "", follow_launch, 0, 0, 90),
     SIM_OPCODE("griddepcontrol.launch_dependents", "", hint, 0, 0, 90),
     SIM_OPCODE("prefetch.tensormap", "", hint, 1, 0, 90),
