@@ -212,7 +212,7 @@ TEST(tune, replaces_what_an_operator_chose_but_not_what_its_caller_did) {
   CHECK_INT(points_of(plan.kernel, plan.args), untuned);
 }
 
-/* Three kernels that are right for every size with their defaults, and only for some with other blocks. */
+/* Kernels that are right for every size with their defaults, and only for some with other blocks. */
 
 static void add_one_but_for_a_remainder(td_builder *b) {
   int block = td_param(b, "block", 1);
@@ -237,17 +237,26 @@ static void sum_of_one_block(td_builder *b) {
   td_store(td_output(b, "out", TD_F32, .shape = td_dims(1)), td_sum(td_load(x)));
 }
 
+static void sum_with_its_padding(td_builder *b) {
+  int block = td_param(b, "block", 1);
+  td_val n = td_size(b, "n"), i = td_parallel(b, td_cdiv(n, block));
+  td_ref x =
+      td_input(b, "x", TD_F32, .shape = td_dims(n), .block = td_dims(block), .index = td_dims(i), .fill = td_number(1));
+  td_atomic_add(td_output(b, "out", TD_F32, .shape = td_dims(1), .partial = true), td_sum(td_load(x)));
+}
+
 TEST(tune, a_config_breaks_no_other_size_in_its_bucket) {
-  td_body_fn *bodies[] = {add_one_but_for_a_remainder, sum_but_for_a_remainder, sum_of_one_block};
-  for (int n = 0; n < 3; n++) {
+  td_body_fn *bodies[] = {add_one_but_for_a_remainder, sum_but_for_a_remainder, sum_with_its_padding, sum_of_one_block};
+  for (int n = 0; n < 4; n++) {
     td_kernel *kernel = fresh_kernel(bodies[n], "kernel");
     remove(own_file());
-    adopt(kernel, td_args(td_bind("x", counting(NULL, 192))), n < 2 ? "block=64" : "block=192");
+    adopt(kernel, td_args(td_bind("x", counting(NULL, 192)), td_bind("out", counting(NULL, n ? 1 : 192))),
+          n < 3 ? "block=64" : "block=192");
     for (int size = 129; size <= 256; size++) {
       test_note("kernel %d at %d", n, size);
       td_array *out = counting(NULL, n ? 1 : size);
       CHECK_OK(td_call(kernel, td_args(td_bind("x", counting(NULL, size)), td_bind("out", out)), ERR,
-                       .on = td_device_at(0)));
+                       .on = td_device_at(0), .new_outputs = (const char *[]){"out", NULL}));
       check_counts_from(out, n ? (float)(size * (size + 1)) / 2 : 2);
     }
     if (!n) CHECK_INT(block_in_use(kernel, 256, NULL), 64);

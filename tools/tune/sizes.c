@@ -1,5 +1,6 @@
 #include "tools/tune/sizes.h"
 
+#include "blockspec/blockspec.h"
 #include "blockspec/proofs.h"
 
 /* A remainder matters in any division but one that rounds a parallel axis up, whose last block the store clips. */
@@ -12,19 +13,28 @@ static bool is_division(const td_node *node) {
   return divides && !node->type.rank && (node->type.dtype == TD_I64 || node->type.dtype == TD_I32);
 }
 
+/* An atomic or a scatter can carry a last block's padding to an element inside the array. */
+static bool may_store_padding(const td_node *node) {
+  if (node->op != TD_OP_WRITE || td_access_memory(node)->op != TD_OP_ARRAY) return node->op == TD_OP_UPDATE;
+  for (int dim = 0; dim < td_access_rank(node); dim++)
+    if (td_access_dim(node, dim)[TD_DIM_START]->type.rank) return true;
+  return false;
+}
+
 /* Returns those marks by id. Each node comes after its arguments, so one pass each way finds them all. */
 static uint8_t *mark_nodes(td_arena *arena, const td_ir *bound) {
   uint8_t *marks = TD_NEW(arena, uint8_t, bound->node_count);
   const td_node **order = NULL;
-  int count = 0;
+  int count = 0, feeds_grid = FEEDS_GRID;
   TD_WALK(node, &bound->top) {
+    if (may_store_padding(node)) feeds_grid = FEEDS_LOOP;
     TD_PUSH(arena, order, count) = node;
     if (node->op == TD_OP_SCALAR) marks[node->id] = READS_SCALAR;
     for (int i = 0; i < td_ops[node->op].arity; i++) marks[node->id] |= marks[node->args[i]->id];
   }
   while (count) {
     const td_node *node = order[--count];
-    int feeds = node->op == TD_OP_GRID        ? FEEDS_GRID
+    int feeds = node->op == TD_OP_GRID        ? feeds_grid
                 : node->op == TD_OP_FOR       ? FEEDS_LOOP
                 : td_is_elementwise(node->op) ? marks[node->id] & ~READS_SCALAR
                                               : 0;

@@ -292,7 +292,7 @@ td_cu_result cuUserObjectCreate(td_cu_user_object *object, void *user, void (*de
 
 td_cu_result cuUserObjectRelease(td_cu_user_object released, unsigned count) {
   user_object *object = released;
-  if ((object->references -= (int)count)) return 0;
+  if (atomic_fetch_sub(&object->references, (int)count) > (int)count) return 0;
   object->destroy(object->user);
   return destroy(object);
 }

@@ -35,7 +35,7 @@ int nvrtcGetNumSupportedArchs(int *count) {
 int nvrtcGetSupportedArchs(int *supported) {
   int count;
   nvrtcGetNumSupportedArchs(&count);
-  memcpy(supported, architectures, (size_t)count * sizeof *supported);
+  for (int n = 0; n < count; n++) supported[n] = architectures[n];
   return 0;
 }
 
