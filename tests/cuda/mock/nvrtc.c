@@ -44,7 +44,7 @@ int nvrtcCreateProgram(td_nvrtc_program *program, const char *source, const char
   (void)name, (void)header_count, (void)headers, (void)header_names;
   Elf64_Ehdr *cubin = *program = calloc(1, sizeof *cubin);
   if (!cubin) return TD_NVRTC_ERROR_OUT_OF_MEMORY;
-  memcpy(cubin->e_ident, ELFMAG, SELFMAG);
+  memcpy(cubin->e_ident, ELFMAG, sizeof ELFMAG);
   for (; *source; source++) cubin->e_entry = cubin->e_entry * 31 + (unsigned char)*source;
   return 0;
 }
