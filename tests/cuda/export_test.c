@@ -31,7 +31,7 @@ static void export_and_run_a_gemm(const char *target, const char *before, const 
   CHECK_STR(output_of(test_format("%s %s %s", before, test_path("program"), after)), "done\n");
 }
 
-MODE_TEST_IN(export, a_gemm_is_right_with_neither_tandem_nor_nvrtc, IN_CUDA) {
+MODE_TEST_IN(export, a_gemm_is_right_with_neither_tandem_nor_nvrtc, IN_GPU) {
   export_and_run_a_gemm(td_device_describe(test_device())->target, "", "");
 }
 

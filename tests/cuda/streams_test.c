@@ -18,7 +18,7 @@ static void fill_then_add_one(td_array *x, td_cu_stream stream, td_switch overla
                    .overlap = overlap));
 }
 
-MODE_TEST_IN(streams, work_is_ordered_on_the_callers_stream_and_in_its_graph, IN_CUDA) {
+MODE_TEST_IN(streams, work_is_ordered_on_the_callers_stream_and_in_its_graph, IN_GPU) {
   td_cu_stream stream = test_own_stream(test_device());
   for (int round = 0; round < 6; round++) {
     td_switch overlap = round % 2 ? TD_ON : TD_OFF;
@@ -33,7 +33,7 @@ MODE_TEST_IN(streams, work_is_ordered_on_the_callers_stream_and_in_its_graph, IN
   }
 }
 
-MODE_TEST_IN(streams, a_first_call_during_a_capture_uses_the_default_config, IN_CUDA) {
+MODE_TEST_IN(streams, a_first_call_during_a_capture_uses_the_default_config, IN_GPU) {
   td_cu_stream stream = test_own_stream(test_device());
   td_kernel *kernel = fresh_kernel(add_one, "add_one");
   td_array *x = counting(test_device(), 1);
@@ -49,7 +49,7 @@ MODE_TEST_IN(streams, a_first_call_during_a_capture_uses_the_default_config, IN_
   check_counts_from(x, 1 + 3);
 }
 
-MODE_TEST_IN(streams, the_gpu_works_on_after_running_out_of_memory, IN_CUDA) {
+MODE_TEST_IN(streams, the_gpu_works_on_after_running_out_of_memory, IN_GPU) {
   td_array huge, *x = counting(test_device(), 8);
   CHECK_ERROR(td_array_alloc(test_device(), TD_U8, TD_SHAPE(1LL << 42), &huge, ERR), TD_ERR_MEMORY,
               "could not allocate");
@@ -63,7 +63,7 @@ static td_kernel *kernel_to_free(td_body_fn *body) {
   return kernel;
 }
 
-MODE_TEST_IN(streams, queued_work_and_graphs_outlive_their_kernels, IN_CUDA) {
+MODE_TEST_IN(streams, queued_work_and_graphs_outlive_their_kernels, IN_GPU) {
   td_cu_stream stream = test_own_stream(test_device());
   td_array *x = counting(test_device(), 32);
   const td_arg *in_place = td_args(td_bind("x", x), td_bind("in_place", 1));
@@ -85,7 +85,7 @@ MODE_TEST_IN(streams, queued_work_and_graphs_outlive_their_kernels, IN_CUDA) {
   check_counts_from(x, 5 + 1 + 3);
 }
 
-MODE_TEST_IN(streams, a_graph_zeroes_a_new_output_and_copies_an_overlapped_input_at_each_replay, IN_CUDA) {
+MODE_TEST_IN(streams, a_graph_zeroes_a_new_output_and_copies_an_overlapped_input_at_each_replay, IN_GPU) {
   td_cu_stream stream = test_own_stream(test_device());
   td_array *buffer = counting(test_device(), 4097), x = *buffer, shifted, *sum = counting(test_device(), 1);
   x.shape[0] = 4096;

@@ -215,7 +215,7 @@ MODE_TEST_IN(call, is_never_taken_for_a_recent_one_that_differs, IN_INTERP | IN_
   }
 }
 
-MODE_TEST_IN(call, a_warm_launch_allocates_nothing, IN_OPENCL | IN_CUDA) {
+MODE_TEST_IN(call, a_warm_launch_allocates_nothing, IN_OPENCL | IN_GPU) {
   td_array *x = counting(test_device(), 100), *out = counting(test_device(), 100);
   const td_arg *args = td_args(td_bind("x", x), td_bind("out", out));
   td_kernel *kernel = fresh_kernel(add_one, "add_one");
