@@ -14,7 +14,8 @@ typedef struct td_target td_target;
 
 /* id, name. These passes only add speed: results stay right with any of them off. */
 #define TD_OPTIONAL_PASSES(X) \
-  X(PEEL, peel) X(PROMOTE, promote) X(SIMPLIFY, simplify) X(VERSION, version) X(PIPELINE, pipeline) X(ROLES, roles)
+  X(PEEL, peel)               \
+  X(PROMOTE, promote) X(SIMPLIFY, simplify) X(VERSION, version) X(PIPELINE, pipeline) X(ROLES, roles) X(BOXES, boxes)
 
 typedef enum td_optional_pass {
 #define X(id, name) TD_PASS_##id,

@@ -1,6 +1,7 @@
 /* Runs the passes, again with less to spend if shared memory overflows. */
 #include <string.h>
 
+#include "blockspec/boxes.h"
 #include "codegen/emit/emit.h"
 #include "codegen/inspect.h"
 #include "codegen/thread/expand/expand.h"
@@ -14,10 +15,16 @@ typedef struct pass {
   int option; /* the td_optional_pass that switches it off */
 } pass;
 
+static void import(td_compiler *c) {
+  int64_t largest_size = c->facts->has_large_size ? INT64_MAX : TD_LARGE_SIZE;
+  if (td_pass_is_on(c, TD_PASS_BOXES)) c->bound = td_find_boxes(c->arena, c->bound, largest_size, NULL)->ir;
+  td_import(c);
+}
+
 /* Each is in the file of its name, up to any dot. */
 static const pass passes[] = {
     /* tile/ */
-    {"import", td_import, ALWAYS},
+    {"import", import, ALWAYS},
     {"messages", td_lower_messages, ALWAYS},
     {"threads", td_choose_threads, ALWAYS},
     {"peel", td_peel, TD_PASS_PEEL},

@@ -1,0 +1,283 @@
+/* Pointer arithmetic. An index into a flat array that is a sum of coordinates times strides, where the host knows the
+   strides, is an element of a strided view. The host gives the view the extents that the call's coordinates reach, and
+   tests that it lies inside the array. */
+#include <string.h>
+
+#include "blockspec/boxing.h"
+#include "core/base/integer.h"
+#include "core/overlap.h"
+
+/* As many as a tensor map has. */
+enum { MOST_DIMS = 5 };
+
+typedef struct td_strided_view {
+  int array, operand, rank;
+  int first_size; /* its extents, and then its strides */
+  bool is_written;
+  int64_t largest_size;
+  const td_node *length; /* of the array */
+  struct strided_dim {
+    const td_node *stride, *start, *low, *high; /* the last two are the mask's, or NULL */
+    int64_t span;
+  } dims[MOST_DIMS];
+} td_strided_view;
+
+/* An index, dimension by dimension. */
+typedef struct split {
+  int rank;
+  td_monomial strides[MOST_DIMS];
+  td_poly coordinates[MOST_DIMS];
+} split;
+
+static td_poly poly_of_term(td_monomial term) { return (td_poly){.count = 1, .terms = {term}}; }
+
+static int degree_of(const td_monomial *term) {
+  int degree = 0;
+  while (degree < TD_MAX_DEGREE && term->factors[degree]) degree++;
+  return degree;
+}
+
+static td_monomial host_part(const td_boxing *x, const td_monomial *term, int64_t coefficient) {
+  td_monomial part = {coefficient, {0}};
+  for (int n = 0, kept = 0; n < degree_of(term); n++) {
+    const td_node *node = x->factors[term->factors[n]].node;
+    if (node && td_is_on_host(node)) part.factors[kept++] = term->factors[n];
+  }
+  return part;
+}
+
+/* 0 unless the stride divides the term. */
+static td_poly quotient_of(td_monomial term, const td_monomial *stride) {
+  if (term.coefficient % stride->coefficient) return (td_poly){0};
+  term.coefficient /= stride->coefficient;
+  td_poly quotient = poly_of_term(term), rest;
+  for (int n = 0; n < degree_of(stride); n++) quotient = td_poly_factor(quotient, stride->factors[n], &rest);
+  return quotient;
+}
+
+/* The longest stride that divides a term, or -1. */
+static int dimension_for(const split *s, const td_monomial *term) {
+  int best = -1;
+  for (int d = 0; d < s->rank; d++) {
+    if (!quotient_of(*term, &s->strides[d]).count) continue;
+    int gain = best < 0 ? 1 : degree_of(&s->strides[d]) - degree_of(&s->strides[best]);
+    if (gain > 0 || (!gain && s->strides[d].coefficient > s->strides[best].coefficient)) best = d;
+  }
+  return best;
+}
+
+static int add_dimension(split *s, td_monomial stride) {
+  for (int d = 0; d < s->rank; d++)
+    if (!memcmp(&s->strides[d], &stride, sizeof stride)) return d;
+  if (s->rank == MOST_DIMS) return -1;
+  s->strides[s->rank] = stride;
+  return s->rank++;
+}
+
+/* Each term that varies over the tile has a dimension. A scalar term joins one of those, or, like a batch's offset with
+   a stride of its own, may get another. */
+static bool split_index(const td_boxing *x, td_poly index, bool has_batches, split *s) {
+  *s = (split){0};
+  for (const td_monomial *term = index.terms; term < index.terms + index.count; term++)
+    if (td_axes_varying(x, poly_of_term(*term)) &&
+        (term->coefficient < 0 || add_dimension(s, host_part(x, term, term->coefficient)) < 0))
+      return false;
+  bool is_needed = s->rank > 1;
+  for (const td_monomial *term = index.terms; s->rank && term < index.terms + index.count; term++) {
+    td_monomial own = host_part(x, term, 1);
+    int d = dimension_for(s, term), degree = degree_of(&own);
+    bool is_batch = degree < degree_of(term) && degree > (d < 0 ? 0 : degree_of(&s->strides[d]));
+    if (is_batch && has_batches) d = add_dimension(s, own);
+    else if (d < 0) d = add_dimension(s, (td_monomial){1, {0}});
+    if (d < 0) return false;
+    s->coordinates[d] = td_poly_add(s->coordinates[d], quotient_of(*term, &s->strides[d]));
+    is_needed |= degree_of(&s->strides[d]) > 0;
+  }
+  return is_needed;
+}
+
+static int64_t saturated_sum(int64_t a, int64_t b) { return __builtin_add_overflow(a, b, &a) ? INT64_MAX : a; }
+
+/* The coordinates of the elements that take part. */
+static td_range reach_of(const struct strided_dim *dim, td_ranges *ranges) {
+  td_range reach = td_range_of(ranges, dim->start);
+  reach.high = saturated_sum(reach.high, dim->span);
+  if (dim->low) reach.low = td_larger(reach.low, td_range_of(ranges, dim->low).low);
+  if (dim->high) reach.high = td_smaller(reach.high, td_larger(td_range_of(ranges, dim->high).high, 0) - 1);
+  return reach;
+}
+
+/* The offset of the view's last element, leaving out one dimension; INT64_MAX if a coordinate may be negative. */
+static int64_t last_offset(const td_range *reaches, const int64_t *strides, int rank, int left_out) {
+  int64_t offset = 0, part;
+  for (int d = 0; d < rank; d++) {
+    if (d == left_out) continue;
+    if (reaches[d].low < 0 || __builtin_mul_overflow(reaches[d].high, strides[d], &part)) return INT64_MAX;
+    offset = saturated_sum(offset, part);
+  }
+  return offset;
+}
+
+/* One coordinate may be unbounded, as when it is loaded, if each of its slices lies wholly in the array or wholly out.
+ */
+static bool cut_at_end(td_range *reaches, const int64_t *strides, int rank, int64_t length) {
+  for (int d = 0; d < rank; d++) {
+    int64_t inner = last_offset(reaches, strides, rank, d);
+    if (inner >= strides[d] || inner >= length) continue;
+    int64_t last = (length - 1 - inner) / strides[d];
+    if (last < reaches[d].high && last < (length - 1) / strides[d]) continue;
+    reaches[d].high = td_smaller(reaches[d].high, last);
+    return true;
+  }
+  return false;
+}
+
+static td_array layout_of(const td_strided_view *view, const int64_t *sizes, td_array array, int64_t unit) {
+  array.rank = view->rank;
+  for (int d = 0; d < view->rank; d++) {
+    array.shape[d] = sizes[view->first_size + d];
+    array.strides[d] = array.shape[d] > 1 ? sizes[view->first_size + view->rank + d] * unit : 0;
+  }
+  return array;
+}
+
+bool td_view_fits(const td_strided_view *view, td_ranges *ranges, bool needs_all_inside, int64_t *sizes) {
+  int64_t *extents = sizes + view->first_size, *strides = extents + view->rank;
+  td_range reaches[MOST_DIMS], length = td_range_of(ranges, view->length);
+  for (int d = 0; d < view->rank; d++) {
+    td_range stride = td_range_of(ranges, view->dims[d].stride);
+    reaches[d] = reach_of(&view->dims[d], ranges);
+    if (stride.low < 0 || stride.low != stride.high || reaches[d].high < 0) return false;
+    strides[d] = stride.low;
+  }
+  bool is_inside = last_offset(reaches, strides, view->rank, -1) < length.low;
+  bool may_cut = !needs_all_inside && length.low == length.high;
+  if (!is_inside && !(may_cut && cut_at_end(reaches, strides, view->rank, length.low))) return false;
+  for (int d = 0; d < view->rank; d++) {
+    if (reaches[d].high >= view->largest_size) return false;
+    extents[d] = reaches[d].high + 1;
+  }
+  td_array layout = layout_of(view, sizes, (td_array){.dtype = TD_U8}, 1);
+  return !view->is_written || !td_overlaps_itself(&layout);
+}
+
+/* Makes `model` the access on such a view, but for its memory and its extents. NULL if the view does not fit. */
+static td_strided_view *plan_view(td_boxing *x, const td_node *access, const split *s, td_node *model) {
+  const td_node *array = td_access_memory(access);
+  td_strided_view view = {.array = array->attrs.index,
+                          .operand = x->signature->operand_count,
+                          .rank = s->rank,
+                          .first_size = x->signature->size_count,
+                          .is_written = access->op != TD_OP_READ,
+                          .largest_size = x->boxed->largest_size,
+                          .length = array->args[0]};
+  model->arg_count = TD_ACCESS_DIMS + s->rank * TD_DIM_ARGS;
+  memcpy(model->args, access->args, TD_ACCESS_DIMS * sizeof *model->args);
+  memset(model->attrs.axes, -1, (size_t)s->rank);
+  for (int d = 0; d < s->rank; d++) td_set_coordinate(x, model, d, s->coordinates[d]);
+  if (!td_spans_its_tile(model)) return NULL;
+  td_bound_by_mask(x, model);
+  bool has_runs = false;
+  for (int d = 0; d < s->rank; d++) {
+    td_node **dim = td_access_dim(model, d);
+    int axis = model->attrs.axes[d];
+    has_runs |= axis >= 0;
+    view.dims[d] = (struct strided_dim){td_poly_node(x, poly_of_term(s->strides[d])), dim[TD_DIM_START],
+                                        dim[TD_DIM_LOW], dim[TD_DIM_HIGH],
+                                        axis < 0 ? 0 : (int64_t)model->attrs.steps[d] * (x->shape.shape[axis] - 1)};
+  }
+  td_strided_view *kept = td_arena_copy(x->ir->arena, &view, sizeof view);
+  return has_runs && td_add_test(x, (td_host_test){.view = kept}) ? kept : NULL;
+}
+
+static td_node *declare_view(td_boxing *x, const td_strided_view *view, const td_node *old_window) {
+  td_ir *ir = x->ir;
+  td_signature *signature = x->signature;
+  td_operand *operand = &signature->operands[signature->operand_count++];
+  *operand = signature->operands[view->array];
+  operand->rank = view->rank;
+  operand->alias = -1;
+  operand->is_partial = operand->is_output;
+  td_node *array = td_node_new(ir, TD_OP_ARRAY, old_window->args[0]->type, view->rank, NULL);
+  array->attrs.index = view->operand;
+  array->loc = old_window->args[0]->loc, array->origin = old_window->args[0]->origin;
+  td_node *window = td_make(ir, TD_OP_WINDOW, (td_type){array->type.dtype, view->rank, {0}}, 1 + view->rank, NULL);
+  window->name = old_window->name, window->origin = old_window->origin;
+  window->args[0] = td_insert(&ir->top, x->grid, array);
+  for (int n = 0; n < 2 * view->rank; n++)
+    signature->sizes[signature->size_count++] = (td_symbol){n < view->rank ? "extent" : "stride", operand->loc, TD_I64};
+  for (int d = 0; d < view->rank; d++) {
+    td_node size = {.op = TD_OP_SIZE, .type = td_scalar_type(TD_I64), .attrs.index = view->first_size + d};
+    array->args[d] = td_make_shared(ir, &size);
+    window->args[1 + d] = i64(ir, 0);
+  }
+  TD_PUSH(ir->arena, x->boxed->views, x->boxed->view_count) = view;
+  return window;
+}
+
+/* A bound that the host knows is in the extent already. */
+static void move_to_view(td_boxing *x, td_node *access, const td_strided_view *view, const td_node *model) {
+  td_node *window = declare_view(x, view, access->args[TD_ACCESS_MEMORY]), *zero = i64(x->ir, 0);
+  memcpy(access->args, model->args, sizeof(td_access_args));
+  access->args[TD_ACCESS_MEMORY] = window;
+  access->arg_count = model->arg_count;
+  access->attrs = model->attrs;
+  for (int d = 0; d < view->rank; d++) {
+    td_node **dim = td_access_dim(access, d), *extent = window->args[0]->args[d], *high = dim[TD_DIM_HIGH];
+    td_range known = high ? td_range_of(x->call_ranges, high) : (td_range){0};
+    bool is_in_extent = !high || (td_is_on_host(high) && known.low == known.high);
+    dim[TD_DIM_LOW] = dim[TD_DIM_LOW] ? td_box_binary(x, TD_OP_MAX, dim[TD_DIM_LOW], zero) : zero;
+    dim[TD_DIM_HIGH] = is_in_extent ? extent : td_box_binary(x, TD_OP_MIN, extent, high);
+  }
+}
+
+/* Atomics that do not commute must be seen to meet, and so stay on one operand. */
+static bool is_on_flat_array(const td_node *access) {
+  const td_node *window = access->args[TD_ACCESS_MEMORY];
+  if (window->op != TD_OP_WINDOW || window->type.rank != 1 || window->attrs.transforms) return false;
+  td_node *const *dim = td_access_dim(access, 0);
+  bool is_float_sum = access->attrs.combine == TD_OP_ADD && td_dtype_in(access->type.dtype, TD_FLOAT);
+  return dim[TD_DIM_HIGH] == window->args[0]->args[0] && is_number(dim[TD_DIM_LOW], 0) &&
+         (access->op != TD_OP_UPDATE || is_float_sum);
+}
+
+const td_strided_view *td_try_view(td_boxing *x, td_node *access) {
+  if (!x->binding) return NULL;
+  bool has_room =
+      x->signature->operand_count < TD_MAX_OPERANDS && x->signature->size_count + 2 * MOST_DIMS <= TD_MAX_SIZES;
+  if (!has_room || !is_on_flat_array(access)) return NULL;
+  td_poly index = td_coordinate_poly(x, access, 0);
+  for (int has_batches = 1; has_batches >= 0 && !index.overflowed; has_batches--) {
+    split s;
+    td_access_args args = {0};
+    td_node model = *access;
+    model.args = args;
+    const td_strided_view *view = split_index(x, index, has_batches, &s) ? plan_view(x, access, &s, &model) : NULL;
+    if (!view) continue;
+    move_to_view(x, access, view, &model);
+    return view;
+  }
+  return NULL;
+}
+
+const td_binding *td_bind_views(const td_boxed *boxed, const td_binding *binding, td_boxed_binding *room) {
+  if (!boxed->view_count) return binding;
+  const td_signature *signature = boxed->ir->signature;
+  td_binding *to = &room->binding;
+  memcpy(to->sizes, binding->sizes, (size_t)signature->size_count * sizeof *to->sizes);
+  memcpy(to->scalars, binding->scalars, (size_t)signature->scalar_count * sizeof *to->scalars);
+  for (int n = 0; n < boxed->plain->operand_count; n++) {
+    to->arrays[n] = binding->arrays[n];
+    if (boxed->accessed >> n & 1 || to->arrays[n]->rank != 1) continue;
+    room->views[n] = *to->arrays[n];
+    room->views[n].shape[0] = 0;
+    to->arrays[n] = &room->views[n];
+  }
+  for (int n = 0; n < boxed->view_count; n++) {
+    const td_strided_view *view = boxed->views[n];
+    const td_array *flat = binding->arrays[view->array];
+    room->views[view->operand] = layout_of(view, to->sizes, *flat, flat->strides[0]);
+    to->arrays[view->operand] = &room->views[view->operand];
+  }
+  return to;
+}
