@@ -128,6 +128,7 @@ td_status td_check_operands(const td_arg *args, td_purpose purpose, td_resolved 
   call->operands = (td_operand_sets){0};
   td_status status = check_outputs(args, purpose, call, err);
   if (status || purpose == TD_TO_LOOK) return status;
+  status = td_check_windows(call->instance->bound, &call->binding, err);
   for (int n = 0; n < call->signature->operand_count && !status; n++)
     if (call->signature->operands[n].is_output) status = check_overlaps_of(call, n, err);
   return status || purpose != TD_TO_RUN ? status : find_outputs_to_zero(call, err);

@@ -283,7 +283,8 @@ TEST(checked, the_earliest_race_is_found_on_any_number_of_threads) {
 }
 
 static void wild_indices(td_builder *b) {
-  td_val at = td_scalar(b, "at", TD_I64);
+  /* With the grid's index in it, since a call is refused if a scalar alone misplaces a window. */
+  td_val at = td_add(td_scalar(b, "at", TD_I64), td_parallel(b, 1));
   td_ref x = td_input(b, "x", TD_I32, .block = td_dims(4, 4), .offset = td_dims(at, at));
   td_ref staged =
       td_input(b, "staged", TD_I32, .block = td_dims(4, 4), .index = td_dims(at, 0), .transforms = {td_tile(2, 2)});

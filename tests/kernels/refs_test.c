@@ -70,7 +70,8 @@ static void wild_indices(td_builder *b) {
   td_ref x = td_input(b, "x", TD_I32, .fill = td_number(-1)), out = td_output(b, "out", TD_I32, .partial = true);
   WHOLE_OUTPUT(b, "gathered", td_load(td_at(x, places)));
   WHOLE_OUTPUT(b, "in_a_view", td_load(td_at(td_at(x, td_ds(2, 4)), td_ds(td_min(far, 2), 4))));
-  WHOLE_OUTPUT(b, "in_a_window", td_load(td_input(b, "same", TD_I32, .block = td_dims(4), .index = td_dims(far))));
+  td_val block = td_add(far, td_parallel(b, 1)); /* a call is refused if `far` alone misplaces a window */
+  WHOLE_OUTPUT(b, "in_a_window", td_load(td_input(b, "same", TD_I32, .block = td_dims(4), .index = td_dims(block))));
   td_store(td_at(out, places), 7);
   td_store(td_at(out, td_ds(far, 4)), 8);
   td_atomic_add(td_at(out, places), 1);
