@@ -120,6 +120,7 @@ static fuzz_array *draw_window(fuzz_author *a, bool is_output, const td_type *bl
   }
   if (is_constant) spec->shape = shape;
   if (chance(a, 4)) spec->fill = td_cast(PICK(a, 1, -2, 0, 100), block->dtype);
+  else if (is_offset) spec->fill = td_cast(0, block->dtype); /* the offset may put it wholly outside */
   spec->move_inside = !is_output && chance(a, 8) ? fuzz_axes_of(draw(a, 1 << rank)) : 0;
   return array;
 }
