@@ -13,7 +13,7 @@
 #include "tools/fuzz/trial.h"
 
 static const cli_option options[] = {
-    {"--on", "MODE", "interp, checked, cuda[:N] or opencl[:N]"},
+    {"--on", "MODE", "interp, checked, cuda[:N], opencl[:N] or sim:TARGET"},
     {"--target", "TARGET", "use no device: only generate the code for sm_90a, opencl or the like"},
     {"--compile", NULL, "and pass it through NVRTC"},
     {"--seed", "S", "which series of kernels; default 1"},

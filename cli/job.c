@@ -17,7 +17,8 @@ const cli_option cli_job_options[] = {
     {0}};
 
 const cli_option cli_mode_options[] = {
-    {"--on", "MODE", "interp, checked, cuda[:N] or opencl[:N]; default TANDEM_MODE, else CUDA, else interp"},
+    {"--on", "MODE",
+     "interp, checked, cuda[:N], opencl[:N] or sim:TARGET; default TANDEM_MODE, else CUDA, else interp"},
     {"--threads", "N", "the most that the interpreter uses"},
     {0}};
 

@@ -20,11 +20,16 @@ TEST(fuzz, cannot_stop_the_generator) {
 }
 
 MODE_TEST_IN(fuzz, finds_no_difference, IN_OPENCL | IN_CUDA) {
-  check_passes(test_format("--on %s", td_device_describe(test_device())->mode), 1, 12);
+  check_passes(test_format("--on %s", td_device_describe(test_device())->mode), 1, test_mode_is(IN_SIM) ? 150 : 12);
 }
 
 LARGE_MODE_TEST_IN(fuzz, finds_no_difference_in_many, IN_OPENCL | IN_CUDA) {
   check_passes(test_format("--on %s", td_device_describe(test_device())->mode), 2, 300);
+}
+
+LARGE_TEST(fuzz, finds_no_difference_in_the_simulator) {
+  check_passes("--on sim:sm_90a", 2, 2000);
+  check_passes("--on sim:sm_80", 2, 2000);
 }
 
 TEST(fuzz, draws_the_same_kernels_with_any_number_of_jobs) {

@@ -77,7 +77,7 @@ MODE_TEST_IN(found, barrier_after_swaps, IN_DEVICES) {
   const td_arg *args =
       td_args(BIND(in0), BIND(out1), BIND(in3), BIND(out5), BIND(in6), BIND(in8), BIND(out10), BIND(out11),
               td_bind("g0", 6), td_bind("g1", 3), td_bind("g2", 3), td_bind("scalar", 1.5));
-  CHECK_OK(td_diff(found("barrier_after_swaps"), args, ERR, .exact = true, .skip_cause = true,
+  CHECK_OK(td_diff(found("barrier_after_swaps"), args, ERR, .exact = !test_mode_is(IN_SIM80), .skip_cause = true,
                    .call = TD_OPTIONS(td_call_options, .on = test_device(), .warps = 8)));
 }
 

@@ -3,7 +3,9 @@
 
 #include "tests/codegen/generated.h"
 
-enum { LENGTH = 16411, MORE_THAN_A_WAVE = 300 };
+enum { LENGTH = 16411 };
+
+static int more_than_a_wave(void) { return test_is_instrumented() ? 2 : test_mode_is(IN_SIM) ? 11 : 300; }
 
 static void subtract_top(td_builder *b) {
   td_val row = td_parallel(b, td_extent(b, "x", 0));
@@ -34,7 +36,7 @@ MODE_TEST_IN(streams, start_at_any_element, IN_INTERP | IN_CUDA) {
 }
 
 MODE_TEST_IN(streams, run_ahead_of_their_tasks, IN_CUDA) {
-  CHECK(remarks(check_rows(TD_F16, DENSE, UNALIGNED, MORE_THAN_A_WAVE), TD_REMARK_TMA_LOAD));
+  CHECK(remarks(check_rows(TD_F16, DENSE, UNALIGNED, more_than_a_wave()), TD_REMARK_TMA_LOAD));
 }
 
 /* The row's place is known only once another row has been read, so no copy can start a task ahead. */
@@ -50,7 +52,7 @@ static void follow_top(td_builder *b) {
 }
 
 MODE_TEST_IN(streams, leave_to_threads_a_row_whose_place_a_task_works_out, IN_INTERP | IN_CUDA) {
-  td_array *x = small_integers(ARRAY(TD_F16, test_is_instrumented() ? 2 : MORE_THAN_A_WAVE, LENGTH));
+  td_array *x = small_integers(ARRAY(TD_F16, more_than_a_wave(), LENGTH));
   td_array *table = small_integers(ARRAY(TD_F16, 4, LENGTH)), *out = ARRAY(TD_F16, x->shape[0], LENGTH);
   const td_arg *args = td_args(BIND(x), BIND(table), BIND(out));
   RUN_WITH(follow_top, args, );
@@ -80,7 +82,7 @@ static void scale_and_shift(td_builder *b) {
 }
 
 MODE_TEST_IN(streams, take_turns_in_their_buffers, IN_INTERP | IN_CUDA) {
-  int rows = test_is_instrumented() ? 2 : MORE_THAN_A_WAVE;
+  int rows = more_than_a_wave();
   td_array *x = small_integers(ARRAY(TD_F16, rows, LENGTH)), *weight = small_integers(ARRAY(TD_F16, LENGTH));
   td_array *bias = small_integers(LAID_OUT(UNALIGNED, TD_F16, LENGTH));
   const double *values = harness_doubles(x), *scales = harness_doubles(weight), *shifts = harness_doubles(bias);

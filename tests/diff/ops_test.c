@@ -73,7 +73,7 @@ static void check_recorded(const char *name, const char *op, const td_arg *args)
   const char *folder = getenv("TEST_RECORD"), *path = test_format("tests/diff/h100/%s.npy", name);
   test_note("%s", name);
   CHECK_OK(td_apply(td_operator_named(op), args, ERR, .like = "sm_90a"));
-  if (folder && test_mode_is(IN_CUDA)) {
+  if (folder && test_mode_is(IN_GPU)) {
     CHECK_OK(td_npy_save(test_format("%s/%s.npy", folder, name), out, ERR));
     return;
   }

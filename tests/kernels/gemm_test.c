@@ -76,8 +76,9 @@ MODE_TEST_IN(gemm, blocks_with_odd_sides, IN_INTERP | IN_CUDA | IN_PORTABLE) {
 static void multiply_in_listed_blocks(td_dtype dtype, td_dtype result) {
   enum { BLOCK_SHAPES = 20 };
   bool small = test_is_instrumented();
-  td_array *a = UNIFORM(ARRAY(dtype, small ? 9 : 530, small ? 16 : 656), -3, 3);
-  td_array *b = UNIFORM(ARRAY(dtype, small ? 8 : 280, a->shape[1]), -3, 3);
+  int m = small ? 9 : test_mode_is(IN_SIM90) ? 270 : test_mode_is(IN_SIM80) ? 70 : 530;
+  int n = small ? 8 : test_mode_is(IN_SIM80) ? 72 : 280, depth = small ? 16 : test_mode_is(IN_SIM80) ? 144 : 656;
+  td_array *a = UNIFORM(ARRAY(dtype, m, depth), -3, 3), *b = UNIFORM(ARRAY(dtype, n, depth), -3, 3);
   product p = reference_product(a, b, ARRAY(result, a->shape[0], b->shape[0]));
   for (int block_shape = 0; block_shape < BLOCK_SHAPES; block_shape++) {
     test_note("block_shape=%d", block_shape);
@@ -93,7 +94,9 @@ MODE_TEST_IN(gemm, every_block_in_i8, IN_INTERP | IN_CUDA) { multiply_in_listed_
 MODE_TEST_IN(gemm, every_block_in_e4m3, IN_INTERP | IN_CUDA) { multiply_in_listed_blocks(TD_E4M3, TD_BF16); }
 
 /* More tiles than a GPU has multiprocessors, so that a persistent block takes several. */
-MODE_TEST_IN(gemm, several_waves, IN_CUDA | IN_PORTABLE) { multiply(TD_F16, DENSE, 2400, 2040, 72); }
+MODE_TEST_IN(gemm, several_waves, IN_CUDA | IN_PORTABLE) {
+  multiply(TD_F16, DENSE, test_mode_is(IN_SIM) ? 600 : 2400, test_mode_is(IN_SIM) ? 520 : 2040, 72);
+}
 
 LARGE_MODE_TEST(gemm, served_sizes) {
   multiply(TD_F16, DENSE, 1, 2048, 4096);

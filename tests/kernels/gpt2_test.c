@@ -156,12 +156,16 @@ MODE_TEST_IN(gpt2, matches_plain_loops, IN_INTERP | IN_CHECKED | IN_OPENCL | IN_
   EXPECT_NEAR(logits, wanted[k], 1e-4);
 }
 
-/* The prompt has more than one block of queries and of keys. */
+/* The prompt has more than one block of queries and of keys. The simulator takes the small model. */
 MODE_TEST_IN(gpt2, has_the_bits_that_the_interpreter_predicts, IN_CUDA) {
   const td_device_info *gpu = td_device_describe(test_device());
   if (strcmp(gpu->target, "sm_90a") != 0) SKIP("only Hopper's tensor cores have been measured");
   const char *words = "--dtype f16 --exact --tokens 4 seed:1", *printed;
   for (int i = 0; i < 140; i++) words = test_format("%s %d", words, (int)test_random_int(0, 50256));
+  if (test_mode_is(IN_SIM)) {
+    write_model(0);
+    words = test_format("--dtype f16 --exact --tokens 4 '%s' %s", test_path("."), prompt);
+  }
   td_array *predicted = logits_of(test_format("--like sm_90a %s", words), &printed);
   td_array *logits = logits_of(test_format("--on %s %s", gpu->mode, words), &printed);
   CHECK(isfinite(get_element(logits, 0)));

@@ -11,8 +11,9 @@ td_status __real_td_device_open(const char *mode, td_device **device, td_error *
 /* In the order of the bits of test_modes. */
 static const struct {
   const char *name, *device;
-} all_modes[TEST_MODE_COUNT] = {{"interp", "interp"}, {"checked", "checked"}, {"opencl", "opencl"},
-                                {"cuda", "cuda"},     {"portable", "cuda"},   {"compile", "interp"}};
+} all_modes[TEST_MODE_COUNT] = {{"interp", "interp"},    {"checked", "checked"}, {"opencl", "opencl"},
+                                {"cuda", "cuda"},        {"portable", "cuda"},   {"compile", "interp"},
+                                {"sim90", "sim:sm_90a"}, {"sim80", "sim:sm_80"}};
 
 /* Both are zero outside a MODE_TEST. */
 static unsigned current_mode;
@@ -48,6 +49,7 @@ static void run_in_mode(const test_case *base) {
   const test_mode_case *test = (const test_mode_case *)base;
   test_defer(leave_mode, NULL);
   current_mode = 1u << test->mode;
+  if (test_mode_is(IN_SIM) && test_is_instrumented()) SKIP("under Valgrind or a sanitizer, only tests/sim/ simulates");
   if (test_mode_is(IN_DEVICES) && test_is_instrumented()) SKIP("drivers are not run under Valgrind or a sanitizer");
 
   const char *chosen = test_mode_is(IN_OPENCL) ? getenv("TEST_OPENCL") : NULL;
@@ -67,7 +69,7 @@ void test_register_modes(test_mode_case cases[TEST_MODE_COUNT], test_case base, 
     snprintf(test->name, sizeof test->name, "%s/%s", base.name, all_modes[mode].name);
     test->base.name = test->name;
     test->base.body = run_in_mode;
-    test->base.uses_device = IN_DEVICES >> mode & 1;
+    test->base.uses_device = (IN_DEVICES & ~IN_SIM) >> mode & 1;
     test_register(&test->base);
   }
 }
