@@ -76,7 +76,7 @@ typedef struct sim_code {
 td_status td_sim_compile(td_arena *arena, const td_program *program, int generation, sim_code *code, td_error *err);
 
 /* The models of C itself. A branch jumps in the lanes where its slot is zero. */
-sim_model td_sim_branch, td_sim_rejoin, td_sim_exit, td_sim_parameter, td_sim_shared_base;
+sim_model td_sim_branch, td_sim_no_op, td_sim_exit, td_sim_parameter, td_sim_shared_base;
 sim_model td_sim_move, td_sim_select, td_sim_load, td_sim_store;
 sim_model *td_sim_arithmetic(td_scalar_op op);
 

@@ -45,8 +45,8 @@ __UNARY(__cvta_generic_to_shared, size_t, void *, "cvta.to.shared.u64")
 __BINARY(__mulhi, int, "mul.hi.s32")
 __BINARY(__umulhi, unsigned, "mul.hi.u32")
 __BINARY(__umul64hi, unsigned long, "mul.hi.u64")
-template <class T> T min(T a, T b) { return a < b ? a : b; }
-template <class T> T max(T a, T b) { return a > b ? a : b; }
+#define min(a, b) ((a) < (b) ? (a) : (b))
+#define max(a, b) ((a) > (b) ? (a) : (b))
 
 void __trap() { asm("trap;"); }
 void __threadfence() { asm("fence.sc.gpu;"); }

@@ -48,7 +48,8 @@ static loop open_loop(sim_compiler *c) {
 static void close_loop(sim_compiler *c, loop l) {
   jump(c, l.top);
   td_sim_place(c, l.end);
-  td_sim_emit(c, td_sim_rejoin, 0, 0, NULL);
+  /* Here wait only the lanes that have left the loop, and none that skip a branch around it. */
+  td_sim_emit(c, td_sim_no_op, 0, 0, NULL);
   c->frame->loop_end = l.outer_end;
 }
 

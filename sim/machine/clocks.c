@@ -31,7 +31,7 @@ static int clocks_of(sim_warp *w, uint32_t lanes, sim_clock clocks[2]) {
 
 void td_sim_release(sim_warp *w, uint32_t lanes, sim_clock *to) {
   join(w, td_sim_clock(w->machine, to), lanes & w->further_lanes ? w->further : w->clock);
-  SIM_EACH_LANE(lane, lanes)(*to)[(uint32_t)w->first_actor + lane].done = w->time;
+  SIM_EACH_LANE(lane, lanes) (*to)[(uint32_t)w->first_actor + lane].done = w->time;
   w->time++;
 }
 

@@ -70,7 +70,7 @@ td_bits td_sim_uniform(const sim_warp *w, int operand) {
   const td_bits *values = sim_operand(w, operand, 0);
   td_bits first = values[__builtin_ctz(w->lanes)];
   SIM_EACH_LANE(lane, w->lanes)
-  if (values[lane] != first) td_sim_fault(w, "bad operand: its operand %d differs from lane to lane", operand);
+    if (values[lane] != first) td_sim_fault(w, "bad operand: its operand %d differs from lane to lane", operand);
   return first;
 }
 

@@ -17,13 +17,8 @@ static void build_cluster(sim_machine *m, sim_cluster *cluster) {
                          .visits = TD_NEW(m->arena, sim_stamp, m->most_actors)};
     for (int index = 0; index < m->warps; index++) {
       sim_warp *w = &block->warps[index];
-      *w = (sim_warp){m,
-                      block,
-                      index,
-                      index * SIM_QUARTERS / m->warps,
-                      (rank * m->warps + index) * SIM_LANES,
-                      .constants = m->code->constants,
-                      .time = 1};
+      *w = (sim_warp){m, block, index, .constants = m->code->constants, .time = 1};
+      w->quarter = index * SIM_QUARTERS / m->warps, w->first_actor = (rank * m->warps + index) * SIM_LANES;
       w->registers = TD_NEW(m->arena, sim_register, m->code->registers);
       w->wgmma_registers = TD_NEW(m->arena, sim_wgmma_register, m->code->wgmma_registers);
       td_sim_clock(m, &w->clock);
@@ -71,10 +66,11 @@ static bool was_awaited(const sim_machine *m, const sim_block *block, sim_stamp 
 static void leave_block(sim_warp *w) {
   const sim_machine *m = w->machine;
   const sim_block *block = w->block;
-  for (const sim_stamp *visit = block->visits; visit < block->visits + block->cluster->actors; visit++)
-    if (!was_awaited(m, block, *visit))
-      td_sim_fault((w->at = &m->code->instructions[visit->pc], w),
-                   "early exit: the block exits, and has not waited for this to be done with its shared memory");
+  for (const sim_stamp *visit = block->visits; visit < block->visits + block->cluster->actors; visit++) {
+    if (was_awaited(m, block, *visit)) continue;
+    w->at = &m->code->instructions[visit->pc];
+    td_sim_fault(w, "early exit: the block exits, and has not waited for this to be done with its shared memory");
+  }
   for (int index = 0; index < m->warps; index++)
     if (block->warps[index].queues[SIM_WGMMAS].issued !=
         block->warps[index / WARPGROUP * WARPGROUP].queues[SIM_WGMMAS].issued)
@@ -119,8 +115,7 @@ void td_sim_branch(sim_warp *w) {
   else if (staying != w->active) park(w, target, w->active & ~staying), w->active = staying;
 }
 
-/* Only the lanes that leave a loop wait here, and none that skip a branch around it. */
-void td_sim_rejoin(sim_warp *w) { (void)w; }
+void td_sim_no_op(sim_warp *w) { (void)w; }
 
 static void check_together(const sim_warp *w) {
   unsigned flags = w->at->ptx->flags;
@@ -161,8 +156,8 @@ void td_sim_run(sim_machine *m) {
   m->most_actors = m->blocks * (m->warps * (SIM_LANES + SIM_QUEUE_COUNT) + SIM_MOST_MBARRIERS);
   sim_cluster *resident[SIM_RESIDENT_CLUSTERS];
   /* Clusters start from any one on, going up or down. */
-  int64_t count = m->cluster_count, next = td_sim_random(m, (uint32_t)count),
-          step = td_sim_random(m, 2) ? 1 : count - 1;
+  int64_t count = m->cluster_count, next = td_sim_random(m, (uint32_t)count);
+  int64_t step = td_sim_random(m, 2) ? 1 : count - 1;
   for (int64_t left = count, running = 0; left || running;) {
     bool has_room = left && running < SIM_RESIDENT_CLUSTERS;
     if (has_room) resident[running++] = TD_NEW(m->arena, sim_cluster, 1);

@@ -35,13 +35,9 @@ static box run_at(const sim_warp *w, uint32_t lane, int operand) {
   uint32_t bytes = sim_word(w, 2, lane);
   td_dtype dtype = w->at->ptx->types[0] ? w->at->ptx->types[0] : TD_U8;
   if (bytes % SIM_CHUNK) td_sim_fault(w, "misaligned: a bulk copy of %u bytes", bytes);
-  return (box){{.address = sim_operand(w, operand, 0)[lane],
-                .extents = {bytes / (uint32_t)td_dtype_size(dtype)},
-                .rank = 1,
-                .swizzle = SIM_CHUNK,
-                .dtype = (uint8_t)dtype},
-               .row_bytes = bytes,
-               .bytes = bytes};
+  sim_tensor_map map = {.address = sim_operand(w, operand, 0)[lane], .rank = 1, .swizzle = SIM_CHUNK};
+  map.dtype = (uint8_t)dtype, map.extents[0] = bytes / (uint32_t)td_dtype_size(dtype);
+  return (box){map, .row_bytes = bytes, .bytes = bytes};
 }
 
 static box box_at(const sim_warp *w, uint32_t lane, int operand) {

@@ -99,8 +99,7 @@ static void arrive(sim_warp *w) {
   }
 }
 
-/* It tells only of the thread's copies, and of nothing else that it did. Without .noinc it adds the arrival that it
- * makes. */
+/* It tells of the thread's copies and of nothing else. Without .noinc it also adds the arrival that it makes. */
 static void arrive_after_copies(sim_warp *w) {
   sim_queue *queue = &w->queues[SIM_CP_ASYNC];
   td_sim_land(&queue->pieces, queue->issued);
@@ -117,7 +116,7 @@ static void wait(sim_warp *w) {
     uint32_t first = (uint32_t)__builtin_ctz(left), address = sim_word(w, 1, first), parity = sim_word(w, 2, first);
     same = 0;
     SIM_EACH_LANE(lane, left)
-    same |= (uint32_t)(sim_word(w, 1, lane) == address && sim_word(w, 2, lane) == parity) << lane;
+      same |= (uint32_t)(sim_word(w, 1, lane) == address && sim_word(w, 2, lane) == parity) << lane;
     sim_barrier *barrier = find(w, first, address);
     if (parity > 1 || owner(w, barrier) != w->block)
       td_sim_fault(w, "bad operand: a parity of %u, or another block's mbarrier", parity);

@@ -15,7 +15,7 @@ static inline void copy_element(void *to, const void *from, int size) {
   else memcpy(to, from, (size_t)size);
 }
 
-/* Between the first `count` slots and memory, at an address that is `base` further on. */
+/* Between `count` slots from `first` on, and memory at `base` past each lane's address. */
 static void transfer(sim_warp *w, int first, int count, int size, const td_bits *addresses, td_bits base,
                      unsigned flags) {
   SIM_EACH_LANE(lane, w->lanes) {
@@ -78,7 +78,9 @@ static void atomic(sim_warp *w) {
   }
 }
 
-static void to_shared(sim_warp *w) { SIM_EACH_LANE(lane, w->lanes) sim_slot(w, 0)[lane] = sim_word(w, 1, lane); }
+static void to_shared(sim_warp *w) {
+  SIM_EACH_LANE(lane, w->lanes) sim_slot(w, 0)[lane] = sim_word(w, 1, lane);
+}
 
 static void in_rank(sim_warp *w) {
   SIM_EACH_LANE(lane, w->lanes) {
@@ -87,9 +89,6 @@ static void in_rank(sim_warp *w) {
     sim_slot(w, 0)[lane] = rank << SIM_RANK_SHIFT | sim_word(w, 1, lane) % (1u << SIM_RANK_SHIFT);
   }
 }
-
-/* Memory here is sequentially consistent, and barriers order all of it. */
-static void fence(sim_warp *w) { (void)w; }
 
 #define SEMANTICS "relaxed acquire release acq_rel cta cluster gpu sys "
 #define SPACES "global shared shared::cta "
@@ -113,8 +112,9 @@ const sim_opcode td_sim_memory_opcodes[] = {
     SIM_OPCODE("cvta.to.shared", "", to_shared, 2, SIM_RESULT, 80),
     SIM_OPCODE("mapa.shared::cluster", "", in_rank, 3, SIM_RESULT, 90),
     SIM_OPCODE("fence.proxy.async", "shared::cta shared::cluster", td_sim_proxy_fence, 0, 0, 90),
-    SIM_OPCODE("fence.proxy.async.global", "", fence, 0, 0, 90),
-    SIM_OPCODE("fence.mbarrier_init.release.cluster", "", fence, 0, 0, 90),
-    SIM_OPCODE("fence", SEMANTICS "sc", fence, 0, 0, 80),
+    /* Memory here is sequentially consistent, and barriers order all of it. */
+    SIM_OPCODE("fence.proxy.async.global", "", td_sim_no_op, 0, 0, 90),
+    SIM_OPCODE("fence.mbarrier_init.release.cluster", "", td_sim_no_op, 0, 0, 90),
+    SIM_OPCODE("fence", SEMANTICS "sc", td_sim_no_op, 0, 0, 80),
     {0}};
 /* clang-format on */

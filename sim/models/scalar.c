@@ -70,7 +70,8 @@ void td_sim_move(sim_warp *w) {
   td_bits *to = sim_slot(w, 0);
   const td_bits *from = sim_slot(w, 1);
   if (w->lanes == SIM_ALL_LANES) memmove(to, from, sizeof(sim_register));
-  else SIM_EACH_LANE(lane, w->lanes) to[lane] = from[lane];
+  else
+    SIM_EACH_LANE(lane, w->lanes) to[lane] = from[lane];
 }
 
 void td_sim_select(sim_warp *w) {

@@ -1,14 +1,18 @@
 /* Where a thread is, and what the lanes of a warp do together. */
 #include "sim/machine/machine.h"
 
-static void give(sim_warp *w, td_bits value) { SIM_EACH_LANE(lane, w->lanes) sim_slot(w, 0)[lane] = value; }
+static void give(sim_warp *w, td_bits value) {
+  SIM_EACH_LANE(lane, w->lanes) sim_slot(w, 0)[lane] = value;
+}
 
 void td_sim_parameter(sim_warp *w) { give(w, w->machine->parameters[w->at->number]); }
 void td_sim_shared_base(sim_warp *w) {
   give(w, SIM_SHARED_WINDOW | (td_bits)w->block->rank << SIM_RANK_SHIFT | SIM_SHARED_START);
 }
 
-static void lane_number(sim_warp *w) { SIM_EACH_LANE(lane, w->lanes) sim_slot(w, 0)[lane] = lane; }
+static void lane_number(sim_warp *w) {
+  SIM_EACH_LANE(lane, w->lanes) sim_slot(w, 0)[lane] = lane;
+}
 static void thread_number(sim_warp *w) {
   SIM_EACH_LANE(lane, w->lanes) sim_slot(w, 0)[lane] = (td_bits)w->index * SIM_LANES + lane;
 }
@@ -67,8 +71,6 @@ static void set_register_limit(sim_warp *w) {
 
 static void follow_launch(sim_warp *w) { w->follows_launch = true; }
 static void trap(sim_warp *w) { td_sim_fault(w, "trap: the kernel stops itself"); }
-/* For an instruction that changes only the timing. */
-static void hint(sim_warp *w) { (void)w; }
 
 /* clang-format off */
 const sim_opcode td_sim_warp_opcodes[] = {
@@ -86,9 +88,10 @@ const sim_opcode td_sim_warp_opcodes[] = {
     SIM_OPCODE("elect.sync", "", elect, 2, SIM_RESULT | SIM_TOGETHER, 90),
     SIM_OPCODE("setmaxnreg", "inc dec sync aligned", set_register_limit, 1, SIM_ALIGNED | SIM_ONE_GENERATION, 90),
     SIM_OPCODE("griddepcontrol.wait", "", follow_launch, 0, 0, 90),
-    SIM_OPCODE("griddepcontrol.launch_dependents", "", hint, 0, 0, 90),
-    SIM_OPCODE("prefetch.tensormap", "", hint, 1, 0, 90),
-    SIM_OPCODE("nanosleep", "", hint, 1, 0, 80),
     SIM_OPCODE("trap", "", trap, 0, 0, 80),
+    /* These change only the timing. */
+    SIM_OPCODE("griddepcontrol.launch_dependents", "", td_sim_no_op, 0, 0, 90),
+    SIM_OPCODE("prefetch.tensormap", "", td_sim_no_op, 1, 0, 90),
+    SIM_OPCODE("nanosleep", "", td_sim_no_op, 1, 0, 80),
     {0}};
 /* clang-format on */
