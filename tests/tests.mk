@@ -27,7 +27,8 @@ test-%: $(BUILD)/tests/% ## the tests of one folder, as in `make test-core`
 $(BUILD)/tests/cli: | $(BUILD)/tandem
 
 test-kernels: $(filter %/gpt2,$(EXAMPLES))
-$(BUILD)/tests/codegen: $(call objects,tests/kernels/harness.c tests/kernels/references.c)
+$(BUILD)/tests/codegen $(BUILD)/tests/sim: $(call objects,tests/kernels/harness.c tests/kernels/references.c)
+$(BUILD)/tests/sim: $(call objects,tests/codegen/generated.c)
 
 CASES ?= tests/pallas-cases
 ON ?= interp
