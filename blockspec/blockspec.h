@@ -55,6 +55,12 @@ static inline td_node *td_access_memory(const td_node *access) {
   td_node *memory = access->args[TD_ACCESS_MEMORY];
   return memory->op == TD_OP_WINDOW ? memory->args[0] : memory;
 }
+/* Whether a kernel may write an operand's memory: it is an output, or an output is its alias. */
+static inline bool td_is_mutable(const td_signature *signature, int operand) {
+  for (int n = 0; n < signature->operand_count; n++)
+    if (signature->operands[n].is_output && (n == operand || signature->operands[n].alias == operand)) return true;
+  return false;
+}
 /* Where a WINDOW would start along a dimension if it did not move back inside its array. */
 const td_node *td_unmoved_start(const td_node *window, int dim);
 

@@ -42,6 +42,7 @@ static bool passes(const td_host_test *test, td_ranges *ranges, int64_t *sizes) 
 bool td_add_test(td_boxing *x, td_host_test test) {
   int64_t sizes[TD_MAX_SIZES];
   test.passed = passes(&test, x->call_ranges, sizes);
+  x->boxed->rests_on_tests |= test.passed;
   TD_PUSH(x->ir->arena, x->boxed->tests, x->boxed->test_count) = test;
   return test.passed;
 }
@@ -60,6 +61,7 @@ static void assume_value(td_ranges *ranges, const td_node *symbol, const td_bind
 }
 
 bool td_boxes_suit(td_arena *arena, const td_boxed *boxed, td_binding *binding) {
+  if (!boxed->test_count) return true;
   td_ranges ranges = {.arena = arena, .largest_size = INT64_MAX};
   for (int n = 0; n < boxed->symbol_count; n++) assume_value(&ranges, boxed->symbols[n], binding);
   for (const td_host_test *test = boxed->tests; test < boxed->tests + boxed->test_count; test++)

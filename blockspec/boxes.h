@@ -22,7 +22,8 @@ typedef struct td_boxed {
   const td_ir *ir; /* its signature adds an operand for each view, and sizes for their extents and strides */
   const td_signature *plain;
   int64_t largest_size;
-  uint64_t accessed; /* a bit for each operand that an access reaches directly */
+  bool rests_on_tests; /* the call passed some, so it is not the form that serves every call */
+  uint64_t accessed;   /* a bit for each operand that an access reaches directly */
   struct td_host_test *tests;
   const struct td_strided_view **views;
   const td_node **symbols; /* the SIZEs and SCALARs of the plain form */
@@ -37,12 +38,14 @@ const td_boxed *td_find_boxes(td_arena *arena, const td_ir *bound, int64_t large
    sizes of the views. `arena` is for its working, and needs its guard. */
 bool td_boxes_suit(td_arena *arena, const td_boxed *boxed, td_binding *binding);
 
-/* Fills `to` for the form's signature, from a binding that suits it. An operand that no access reaches is left empty,
-   so that it overlaps none of its views. */
 typedef struct td_boxed_binding {
   td_binding binding;
   td_array views[TD_MAX_OPERANDS];
 } td_boxed_binding;
+
+/* The binding for the form's signature, from one that suits it: that one itself, if the form has no views. */
 const td_binding *td_bind_views(const td_boxed *boxed, const td_binding *binding, td_boxed_binding *room);
+/* A bit for each view of an array that may be written and that is reached in another way too, and for those ways. */
+uint64_t td_views_that_meet(const td_boxed *boxed);
 
 #endif

@@ -2,7 +2,7 @@
 #include "blockspec/boxing.h"
 #include "core/base/integer.h"
 
-enum { FUEL = 200, MOST_FACTORS = 1024 };
+enum { FUEL = 200, MOST_FACTORS = 128 };
 
 static const td_poly no_value = {.overflowed = true};
 static const td_range anything = {INT64_MIN, INT64_MAX, 0, false}, natural = {0, INT64_MAX, 0, false};

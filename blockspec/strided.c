@@ -124,6 +124,8 @@ static bool cut_at_end(td_range *reaches, const int64_t *strides, int rank, int6
   for (int d = 0; d < rank; d++) {
     int64_t inner = last_offset(reaches, strides, rank, d);
     if (inner >= strides[d] || inner >= length) continue;
+    int64_t farthest = INT64_MAX / 2 / strides[d];
+    if (reaches[d].low < -farthest || reaches[d].high > farthest) continue; /* the index may wrap */
     int64_t last = (length - 1 - inner) / strides[d];
     if (last < reaches[d].high && last < (length - 1) / strides[d]) continue;
     reaches[d].high = td_smaller(reaches[d].high, last);
@@ -197,7 +199,7 @@ static td_node *declare_view(td_boxing *x, const td_strided_view *view, const td
   *operand = signature->operands[view->array];
   operand->rank = view->rank;
   operand->alias = -1;
-  operand->is_partial = operand->is_output;
+  operand->is_partial = operand->is_output = td_is_mutable(x->boxed->plain, view->array);
   td_node *array = td_node_new(ir, TD_OP_ARRAY, old_window->args[0]->type, view->rank, NULL);
   array->attrs.index = view->operand;
   array->loc = old_window->args[0]->loc, array->origin = old_window->args[0]->origin;
@@ -266,13 +268,7 @@ const td_binding *td_bind_views(const td_boxed *boxed, const td_binding *binding
   td_binding *to = &room->binding;
   memcpy(to->sizes, binding->sizes, (size_t)signature->size_count * sizeof *to->sizes);
   memcpy(to->scalars, binding->scalars, (size_t)signature->scalar_count * sizeof *to->scalars);
-  for (int n = 0; n < boxed->plain->operand_count; n++) {
-    to->arrays[n] = binding->arrays[n];
-    if (boxed->accessed >> n & 1 || to->arrays[n]->rank != 1) continue;
-    room->views[n] = *to->arrays[n];
-    room->views[n].shape[0] = 0;
-    to->arrays[n] = &room->views[n];
-  }
+  for (int n = 0; n < boxed->plain->operand_count; n++) to->arrays[n] = binding->arrays[n];
   for (int n = 0; n < boxed->view_count; n++) {
     const td_strided_view *view = boxed->views[n];
     const td_array *flat = binding->arrays[view->array];
@@ -280,4 +276,21 @@ const td_binding *td_bind_views(const td_boxed *boxed, const td_binding *binding
     to->arrays[view->operand] = &room->views[view->operand];
   }
   return to;
+}
+
+/* The plain operand that stands for an operand's memory. */
+static int owner_of(const td_boxed *boxed, int operand) {
+  const td_signature *plain = boxed->plain;
+  if (operand >= plain->operand_count) operand = boxed->views[operand - plain->operand_count]->array;
+  return plain->operands[operand].alias < 0 ? operand : plain->operands[operand].alias;
+}
+
+uint64_t td_views_that_meet(const td_boxed *boxed) {
+  const td_signature *signature = boxed->ir->signature;
+  uint64_t meeting = 0;
+  for (int view = boxed->plain->operand_count; view < signature->operand_count; view++)
+    for (int n = 0; signature->operands[view].is_output && n < view; n++)
+      if ((n >= boxed->plain->operand_count || boxed->accessed >> n & 1) && owner_of(boxed, n) == owner_of(boxed, view))
+        meeting |= (uint64_t)1 << n | (uint64_t)1 << view;
+  return meeting;
 }

@@ -1,14 +1,10 @@
 /* From nodes to polynomials. What is no sum or product becomes an unknown. */
 #include "blockspec/symbolic.h"
 
+#include "blockspec/lanes.h"
+
 enum { MOST_UNKNOWNS = 4096, DEEPEST = 48, FUEL = 1000 };
 #define LARGEST_STRIDE ((int64_t)1 << 44)
-
-/* For each axis of a tile, 1 + the axis of the access that it runs along; 0 where its side is 1. */
-typedef union lane_map {
-  uint8_t along[TD_MAX_RANK];
-  uint64_t all;
-} lane_map;
 
 static bool is_loop(const td_node *node) { return node->op == TD_OP_FOR || node->op == TD_OP_WHILE; }
 
@@ -20,10 +16,7 @@ td_loops td_loop_bit(const td_node *loop) {
 }
 
 static bool may_change(const td_signature *signature, const td_node *memory) {
-  if (memory->op == TD_OP_SCRATCH || signature->operands[memory->attrs.index].is_output) return true;
-  for (int i = 0; i < signature->operand_count; i++)
-    if (signature->operands[i].alias == memory->attrs.index) return true;
-  return false;
+  return memory->op == TD_OP_SCRATCH || td_is_mutable(signature, memory->attrs.index);
 }
 
 td_prover *td_prover_new(td_arena *arena, const td_ir *bound, const td_binding *binding) {
@@ -66,7 +59,7 @@ static td_poly unknown(td_prover *p, td_unknown model) {
   return td_poly_unknown(p->unknown_count - 1);
 }
 
-static td_poly opaque(td_prover *p, const td_node *node, lane_map lanes) {
+static td_poly opaque(td_prover *p, const td_node *node, td_lane_map lanes) {
   return unknown(
       p, (td_unknown){TD_OPAQUE, node, lanes.all, .varies_with = p->varies_with[node->id] | (lanes.all ? TD_LANES : 0),
                       .is_natural = node->op == TD_OP_SIZE || td_dtype_in(node->type.dtype, TD_UNSIGNED | TD_BOOLEAN)});
@@ -78,35 +71,10 @@ static td_poly lane(td_prover *p, int axis, int64_t side) {
                                  TD_LANES, .is_natural = true});
 }
 
-static lane_map own_lanes(const td_type *type) {
-  lane_map lanes = {.all = 0};
-  for (int axis = 0; axis < type->rank; axis++) lanes.along[axis] = (uint8_t)(type->shape[axis] > 1 ? axis + 1 : 0);
-  return lanes;
-}
+static td_poly value_at(td_prover *p, const td_node *node, td_lane_map lanes);
+static void add_condition(td_prover *p, td_inequalities *to, const td_node *node, bool truth, td_lane_map lanes);
 
-/* Steps from a node that only moves elements to its argument. A reshape may add and drop sides of 1. */
-static bool look_through(const td_node **at, lane_map *lanes) {
-  const td_node *node = *at;
-  if (node->op != TD_OP_BROADCAST && node->op != TD_OP_TRANSPOSE && node->op != TD_OP_RESHAPE) return false;
-  const td_type *from = &node->args[0]->type;
-  lane_map inner = {.all = 0};
-  for (int axis = 0, to = 0; axis < node->type.rank; axis++) {
-    if (node->type.shape[axis] == 1) continue;
-    if (node->op == TD_OP_TRANSPOSE) inner.along[node->attrs.axes[axis]] = lanes->along[axis];
-    if (node->op == TD_OP_BROADCAST && from->shape[axis] > 1) inner.along[axis] = lanes->along[axis];
-    if (node->op != TD_OP_RESHAPE) continue;
-    while (from->shape[to] == 1) to++;
-    if (from->shape[to] != node->type.shape[axis]) return false;
-    inner.along[to++] = lanes->along[axis];
-  }
-  *at = node->args[0], *lanes = inner;
-  return true;
-}
-
-static td_poly value_at(td_prover *p, const td_node *node, lane_map lanes);
-static void add_condition(td_prover *p, td_inequalities *to, const td_node *node, bool truth, lane_map lanes);
-
-static td_poly scalar_value(td_prover *p, const td_node *node) { return value_at(p, node, (lane_map){.all = 0}); }
+static td_poly scalar_value(td_prover *p, const td_node *node) { return value_at(p, node, (td_lane_map){.all = 0}); }
 
 static td_poly divided(td_prover *p, td_poly x, td_poly y, bool wants_remainder) {
   bool is_natural = td_proves_natural(p, x, NULL);
@@ -123,7 +91,7 @@ static td_poly extreme(td_prover *p, td_poly x, td_poly y, bool is_lesser) {
   return unknown(p, (td_unknown){is_lesser ? TD_LESSER : TD_GREATER, .x = x, .y = y});
 }
 
-static bool is_surely(td_prover *p, const td_node *condition, bool truth, lane_map lanes) {
+static bool is_surely(td_prover *p, const td_node *condition, bool truth, td_lane_map lanes) {
   td_inequalities all = {0};
   add_condition(p, &all, condition, truth, lanes);
   for (int i = 0; i < all.count; i++)
@@ -176,7 +144,7 @@ static bool fits(const td_prover *p, td_poly value, td_dtype dtype) {
          td_proves_below(p, value, td_poly_constant(end), NULL);
 }
 
-static td_poly elementwise_value(td_prover *p, const td_node *node, lane_map lanes) {
+static td_poly elementwise_value(td_prover *p, const td_node *node, td_lane_map lanes) {
   if (node->op == TD_OP_SELECT) {
     int arm = is_surely(p, node->args[0], true, lanes) ? 1 : is_surely(p, node->args[0], false, lanes) ? 2 : 0;
     return arm ? value_at(p, node->args[arm], lanes) : no_value;
@@ -212,7 +180,7 @@ static td_poly counter(td_prover *p, const td_node *loop) {
   return unknown(p, (td_unknown){TD_COUNTER, loop, 0, span, step, td_loop_bit(loop), .is_natural = true});
 }
 
-static td_poly derived_value(td_prover *p, const td_node *node, lane_map lanes) {
+static td_poly derived_value(td_prover *p, const td_node *node, td_lane_map lanes) {
   const td_binding *binding = p->binding;
   int axis = node->attrs.axis;
   switch (node->op) {
@@ -230,8 +198,8 @@ static td_poly derived_value(td_prover *p, const td_node *node, lane_map lanes) 
   }
 }
 
-static td_poly value_at(td_prover *p, const td_node *node, lane_map lanes) {
-  while (look_through(&node, &lanes)) continue;
+static td_poly value_at(td_prover *p, const td_node *node, td_lane_map lanes) {
+  while (td_look_through(&node, &lanes)) continue;
   if (node->type.rank == 0) lanes.all = 0;
   if (p->values[node->id]) return *p->values[node->id];
   td_poly value = no_value;
@@ -243,14 +211,14 @@ static td_poly value_at(td_prover *p, const td_node *node, lane_map lanes) {
   return value;
 }
 
-td_poly td_symbolic_value(td_prover *p, const td_node *node) { return value_at(p, node, own_lanes(&node->type)); }
+td_poly td_symbolic_value(td_prover *p, const td_node *node) { return value_at(p, node, td_own_lanes(&node->type)); }
 
 int td_counter_of(td_prover *p, const td_node *loop) { return counter(p, loop).terms[0].factors[0]; }
 
 static void add(td_prover *p, td_inequalities *to, td_poly value) { TD_PUSH(p->arena, to->items, to->count) = value; }
 
 /* Two integers differ in a known direction only if one is known to be the least. */
-static bool add_comparison(td_prover *p, td_inequalities *to, const td_node *node, bool truth, lane_map lanes) {
+static bool add_comparison(td_prover *p, td_inequalities *to, const td_node *node, bool truth, td_lane_map lanes) {
   td_op op = node->op;
   if ((op != TD_OP_LT && op != TD_OP_LE && op != TD_OP_EQ && op != TD_OP_NE) || !is_exact(node->args[0])) return false;
   td_poly up = td_poly_sub(value_at(p, node->args[1], lanes), value_at(p, node->args[0], lanes));
@@ -263,8 +231,8 @@ static bool add_comparison(td_prover *p, td_inequalities *to, const td_node *nod
   return true;
 }
 
-static void add_condition(td_prover *p, td_inequalities *to, const td_node *node, bool truth, lane_map lanes) {
-  while (look_through(&node, &lanes)) continue;
+static void add_condition(td_prover *p, td_inequalities *to, const td_node *node, bool truth, td_lane_map lanes) {
+  while (td_look_through(&node, &lanes)) continue;
   if (p->depth++ == 0) p->fuel = FUEL;
   bool is_compound = node->op == TD_OP_NOT || node->op == (truth ? TD_OP_AND : TD_OP_OR);
   if (is_compound && p->depth < DEEPEST && p->fuel-- > 0) {
@@ -278,7 +246,7 @@ static void add_condition(td_prover *p, td_inequalities *to, const td_node *node
 }
 
 void td_add_condition(td_prover *p, td_inequalities *to, const td_node *condition, bool truth) {
-  add_condition(p, to, condition, truth, own_lanes(&condition->type));
+  add_condition(p, to, condition, truth, td_own_lanes(&condition->type));
 }
 
 void td_add_bounds(td_prover *p, td_inequalities *to, td_poly coordinate, td_poly low, td_poly high) {

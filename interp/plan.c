@@ -24,12 +24,6 @@ typedef struct planner {
   const td_node **loops; /* those that are open, the outermost first */
 } planner;
 
-bool td_is_mutable(const td_signature *signature, int operand) {
-  for (int n = 0; n < signature->operand_count; n++)
-    if (signature->operands[n].is_output && (n == operand || signature->operands[n].alias == operand)) return true;
-  return false;
-}
-
 static bool is_loop(const td_node *node) {
   return node->op == TD_OP_GRID || node->op == TD_OP_FOR || node->op == TD_OP_WHILE;
 }

@@ -97,9 +97,6 @@ static inline bool td_is_view(td_op op) {
          op == TD_OP_BITCAST;
 }
 
-/* Whether the kernel may change an operand's memory: an output's, or that of an input which one aliases. */
-bool td_is_mutable(const td_signature *signature, int operand);
-
 /* Gives each step its buffer, and each READ what changes under it. */
 void td_plan_buffers(td_arena *arena, const td_interp_plan *plan, td_listing *listing, td_purpose purpose);
 

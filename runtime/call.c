@@ -46,6 +46,7 @@ td_status td_resolve_as_stated(td_kernel *kernel, const td_arg *args, td_purpose
   if (status) return status;
   call->signature = call->instance->trace.ir->signature;
   status = td_bind_call(call->instance->binder, args, &call->binding, call->own, &call->points, err);
+  if (!status) status = td_form_for(call->instance, &call->binding, call->points, &call->form, err);
   if (!status) status = td_check_operands(args, purpose, call, err);
   if (status) td_release(call);
   return status;
@@ -58,7 +59,10 @@ static td_status resolve_afresh(td_kernel *kernel, const td_arg *args, td_purpos
   status = td_layer_above.adjust(kernel, args, purpose, call, err);
   bool will_launch = purpose == TD_TO_RUN && call->memory && call->points;
   if (!status && will_launch) status = td_resolved_variant(call, NULL, TD_GENERATED, &call->variant, err);
-  if (!status && will_launch) td_formula_eval(call->variant->program.formula, &call->binding, call->launch_scalars);
+  if (!status && will_launch) {
+    td_boxed_binding room;
+    td_formula_eval(call->variant->program.formula, td_program_binding(call, &room), call->launch_scalars);
+  }
   if (status) td_release(call);
   return status;
 }
@@ -98,11 +102,36 @@ void td_resolved_copy(td_resolved *to, const td_resolved *from) {
     if (from->binding.arrays[n] == &from->own[n]) to->binding.arrays[n] = &to->own[n];
 }
 
+static td_form *form_in_use(const td_resolved *call) {
+  return call->config.passes_off >> TD_PASS_BOXES & 1 ? NULL : call->form;
+}
+
+const td_binding *td_program_binding(const td_resolved *call, td_boxed_binding *room) {
+  return form_in_use(call) ? td_bind_views(call->form->boxed, &call->binding, room) : &call->binding;
+}
+
+/* An array that is reached only through its views overlaps nothing. */
+static void find_facts(const td_resolved *call, const td_boxed *boxed, td_facts *facts) {
+  const td_signature *signature = boxed ? boxed->ir->signature : call->signature;
+  td_boxed_binding room;
+  const td_binding *binding = td_program_binding(call, &room);
+  for (int n = 0; boxed && boxed->view_count && n < call->signature->operand_count; n++) {
+    if (boxed->accessed >> n & 1) continue;
+    room.views[n] = *binding->arrays[n];
+    room.views[n].data = NULL;
+    room.binding.arrays[n] = &room.views[n];
+  }
+  td_facts_of(signature, binding, call->points, td_memory_is_handle(call->memory), facts);
+  uint64_t meeting = boxed ? td_views_that_meet(boxed) : 0;
+  for (int n = 0; n < signature->operand_count; n++) facts->operands[n].shares_memory |= meeting >> n & 1;
+}
+
 td_status td_resolved_key(const td_resolved *call, const char *target, td_variant_key *key, td_error *err) {
   key->device = target ? NULL : call->device;
   key->config = call->config;
   key->target = (td_named_target){.tables = key->device ? key->device->target : NULL};
-  td_facts_of(call->signature, &call->binding, call->points, td_memory_is_handle(call->memory), &key->facts);
+  key->boxed = form_in_use(call) && call->form->boxed->rests_on_tests ? call->form->boxed : NULL;
+  find_facts(call, key->boxed, &key->facts);
   /* An array with no data overlaps nothing, but in the real call an alias will. */
   for (int n = 0; n < call->signature->operand_count; n++) {
     int alias = call->signature->operands[n].alias;
@@ -118,9 +147,20 @@ td_status td_resolved_variant(const td_resolved *call, const char *target, td_bu
   return status ? status : td_variant_for(call->instance, &key, stage, variant, err);
 }
 
+/* Checks and callbacks see each op as the kernel wrote it. */
+static td_form *form_to_interpret(const td_resolved *call) {
+  td_debug debug;
+  bool is_watched =
+      call->options.debug &&
+      (td_read_options(&debug, sizeof debug, call->options.debug, "td_debug", NULL) || debug.on_op || debug.on_window);
+  return is_watched || call->device->info.kind == TD_DEVICE_CHECKED ? NULL : form_in_use(call);
+}
+
 td_status td_run_interpreter(const td_resolved *call, const td_order *order, td_error *err) {
   const td_interp_plan *plan;
-  td_status status = td_instance_plan(call->instance, &plan, err);
+  td_form *form = form_to_interpret(call);
+  td_boxed_binding room;
+  td_status status = td_plan_for(call->instance, form, &plan, err);
   if (status) return status;
   td_interp_options options = {.threads = call->options.threads,
                                .checked = call->device->info.kind == TD_DEVICE_CHECKED,
@@ -128,7 +168,7 @@ td_status td_run_interpreter(const td_resolved *call, const td_order *order, td_
                                .print = call->options.print,
                                .print_user = call->options.print_user,
                                .debug = call->options.debug};
-  return td_interp_run(plan, &call->binding, &options, err);
+  return td_interp_run(plan, form ? td_program_binding(call, &room) : &call->binding, &options, err);
 }
 
 static td_status refuse_interpreter_options(const td_resolved *call, td_error *err) {
@@ -231,7 +271,7 @@ static td_status build(const td_resolved *call, int64_t *workspace_bytes, td_err
   const td_interp_plan *plan;
   td_status status =
       call->options.like ? td_resolved_variant(call, call->options.like, TD_GENERATED, &variant, err) : TD_OK;
-  return status ? status : td_instance_plan(call->instance, &plan, err);
+  return status ? status : td_plan_for(call->instance, form_to_interpret(call), &plan, err);
 }
 
 td_status td_prepare_with(td_kernel *kernel, const td_arg *args, int64_t *workspace_bytes,

@@ -26,6 +26,7 @@ typedef struct td_resolved {
   td_device *memory; /* where its arrays are; NULL for the host */
   td_instance *instance;
   const td_signature *signature;
+  td_form *form; /* the binding has the sizes of its views too; NULL for the plain form */
   td_config config;
   int64_t points;
   td_operand_sets operands;
@@ -46,6 +47,8 @@ void td_release(td_resolved *call);
 /* The copy has no `variant`, so that it may be changed. */
 void td_resolved_copy(td_resolved *to, const td_resolved *from);
 
+/* The binding that the call's programs take. */
+const td_binding *td_program_binding(const td_resolved *call, td_boxed_binding *room);
 /* The call's program for its own device, or for the target of that name if one is given. */
 td_status td_resolved_variant(const td_resolved *call, const char *target, td_build_stage stage,
                               const td_variant **variant, td_error *err);

@@ -25,10 +25,14 @@ static long number_before(const char *report, const char *words) {
 
 static void explain_operands(td_text *out, const explanation *e) {
   td_append(out, "\nOperands\n");
-  for (int n = 0; n < e->call.signature->operand_count; n++) {
-    const td_array *array = e->call.binding.arrays[n];
+  const td_signature *signature = e->variant->key.boxed ? e->variant->key.boxed->ir->signature : e->call.signature;
+  td_boxed_binding room;
+  const td_binding *binding = td_program_binding(&e->call, &room);
+  for (int n = 0; n < signature->operand_count; n++) {
+    const td_array *array = binding->arrays[n];
     const td_operand_facts *facts = &e->variant->key.facts.operands[n];
-    td_append(out, "  %s: %s%s", e->call.signature->operands[n].name, td_dtype_name(array->dtype),
+    td_append(out, "  %s%s: %s%s", signature->operands[n].name,
+              n < e->call.signature->operand_count ? "" : ", viewed by its strides", td_dtype_name(array->dtype),
               td_array_shape_text(array).text);
     if (facts->unit_axis >= 0) td_append(out, ", contiguous along axis %d", facts->unit_axis);
     else if (array->rank) td_append(out, ", contiguous along no axis");
@@ -40,7 +44,8 @@ static void explain_launch(td_text *out, const explanation *e, const char *repor
   const td_program *program = &e->variant->program;
   const td_config *config = &program->config;
   td_bits scalars[TD_MAX_PARAMETERS];
-  td_formula_eval(program->formula, &e->call.binding, scalars);
+  td_boxed_binding room;
+  td_formula_eval(program->formula, td_program_binding(&e->call, &room), scalars);
   td_append(out, "\nLaunch\n  tasks      %" PRId64 ", %s\n", (int64_t)scalars[0],
             program->persistent    ? "shared among as many blocks as the device holds"
             : program->cluster > 1 ? "one for each cluster"

@@ -168,22 +168,6 @@ td_status td_instance_for(td_kernel *kernel, const td_arg *args, td_instance **i
   return status;
 }
 
-static td_status make_plan(td_arena *arena, void *user, td_error *err) {
-  (void)err;
-  td_instance *instance = user;
-  if (!instance->plan) instance->plan = td_interp_prepare(arena, instance->bound);
-  return TD_OK;
-}
-
-td_status td_instance_plan(td_instance *instance, const td_interp_plan **plan, td_error *err) {
-  if ((*plan = instance->plan)) return TD_OK;
-  pthread_mutex_lock(&instance->lock);
-  td_status status = td_guarded(&instance->arena, make_plan, instance, err);
-  pthread_mutex_unlock(&instance->lock);
-  *plan = instance->plan;
-  return status;
-}
-
 td_status td_kernel_parse(const char *text, size_t length, const char *file, td_kernel **kernel, td_error *err) {
   if (!(*kernel = new_kernel(&(td_kernel_desc){.size = sizeof(td_kernel_desc)}))) return td_out_of_memory(err);
   td_status status =

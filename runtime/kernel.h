@@ -18,12 +18,13 @@ enum { TD_MOST_TRACES = 256, TD_MOST_GROWTH = 256 };
 typedef struct td_instance {
   struct td_instance *older;
   atomic_int pins;
-  atomic_int growth; /* one for each program, and for each later addition to `layer_state` */
+  atomic_int growth; /* one for each program, and for each later form or addition to `layer_state` */
   td_trace trace;
   const char *inferred_axes; /* for explain; NULL if every axis is marked */
   const td_ir *bound;
   const td_binder *binder;
-  _Atomic(const td_interp_plan *) plan;  /* NULL until the interpreter first runs it */
+  _Atomic(const td_interp_plan *) plan;  /* of the plain form; NULL until it is first run */
+  _Atomic(struct td_form *) forms;       /* runtime/form.h */
   _Atomic(struct td_variant *) variants; /* runtime/variant.h */
   _Atomic(void *) layer_state;           /* in the arena; runtime/layer.h */
   pthread_mutex_t lock;                  /* for changing any of those, and for the arena */
@@ -51,7 +52,6 @@ static inline void td_instance_pin(td_instance *instance) { instance->pins++; }
 static inline void td_instance_release(td_instance *instance) {
   if (instance) instance->pins--;
 }
-td_status td_instance_plan(td_instance *instance, const td_interp_plan **plan, td_error *err);
 /* Frees all that an instance holds, but not the struct. */
 void td_instance_clear(td_instance *instance);
 /* A copy of a name that lasts as long as the kernel; NULL if memory ran out. */

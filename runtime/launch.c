@@ -123,10 +123,12 @@ td_status td_launch_call(const td_resolved *call, td_error *err) {
   if (status) return status;
   const td_program *program = &variant->program;
   td_bits own_scalars[TD_MAX_PARAMETERS];
-  if (!call->variant) td_formula_eval(program->formula, &call->binding, own_scalars);
+  td_boxed_binding room;
+  const td_binding *binding = td_program_binding(call, &room);
+  if (!call->variant) td_formula_eval(program->formula, binding, own_scalars);
   const td_bits *scalars = call->variant ? call->launch_scalars : own_scalars;
   td_launch launch = {.program = program,
-                      .binding = &call->binding,
+                      .binding = binding,
                       .scalars = scalars,
                       .clusters = (int64_t)scalars[0],
                       .stream = call->options.stream};

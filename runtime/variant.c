@@ -12,7 +12,7 @@
 
 static td_variant *find(td_instance *instance, const td_variant_key *key) {
   for (td_variant *v = instance->variants; v; v = v->older)
-    if (v->key.device == key->device && v->key.target.tables == key->target.tables &&
+    if (v->key.device == key->device && v->key.boxed == key->boxed && v->key.target.tables == key->target.tables &&
         v->key.target.capability == key->target.capability &&
         !memcmp(&v->key.config, &key->config, sizeof key->config) &&
         !memcmp(&v->key.facts, &key->facts, sizeof key->facts))
@@ -48,7 +48,8 @@ td_status td_generate_for(td_arena *arena, const td_instance *instance, const td
                           const char *print_after, td_program *program, td_error *err) {
   static const unsigned attempts[] = {~0u, ~(1u << TD_PREFER_CLUSTER),
                                       ~(1u << TD_PREFER_CLUSTER | 1u << TD_PREFER_SPLIT), 0};
-  td_generate_request request = {instance->bound, key->target.tables, &key->facts, .print_after = print_after};
+  td_generate_request request = {key->boxed ? key->boxed->ir : instance->bound, key->target.tables, &key->facts,
+                                 .print_after = print_after};
   td_error why = {.status = TD_ERR_UNSUPPORTED};
   for (int n = 0; n < TD_COUNT(attempts) && why.status == TD_ERR_UNSUPPORTED; n++) {
     td_config config = with_preferences(key->config, instance->bound->signature, attempts[n]);

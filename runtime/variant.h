@@ -3,7 +3,7 @@
 #define TD_RUNTIME_VARIANT_H
 
 #include "runtime/device.h"
-#include "runtime/kernel.h"
+#include "runtime/form.h"
 
 /* Each needs those before it. */
 typedef enum td_build_stage { TD_NOT_BUILT, TD_GENERATED, TD_COMPILED, TD_LOADED } td_build_stage;
@@ -11,6 +11,7 @@ typedef enum td_build_stage { TD_NOT_BUILT, TD_GENERATED, TD_COMPILED, TD_LOADED
 typedef struct td_variant_key {
   td_named_target target; /* its capability counts only with no device */
   td_device *device;      /* NULL for code that will not be launched */
+  const td_boxed *boxed;  /* NULL unless it rests on a test that the call passed; the generator finds the rest */
   td_config config;
   td_facts facts;
 } td_variant_key;

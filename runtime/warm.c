@@ -20,6 +20,7 @@ typedef struct slot {
   atomic_int state;
   int key_count;
   td_instance *instance; /* pinned */
+  td_form *form;
   const td_variant *variant;
   td_config config;
   int64_t points;
@@ -127,14 +128,17 @@ static int launch_scalar_count(const td_resolved *call) {
   return call->variant ? call->variant->program.formula->result_count : 0;
 }
 
+static int size_count(const td_resolved *call) { return call->form->boxed->ir->signature->size_count; }
+
 static void read_slot(const slot *s, const td_arg *args, td_resolved *call) {
   const td_signature *signature = call->signature = s->instance->trace.ir->signature;
   td_instance_pin(call->instance = s->instance);
+  call->form = s->form;
   call->variant = s->variant;
   call->config = s->config;
   call->points = s->points;
   call->operands = s->operands;
-  const uint64_t *word = take(s->words + s->key_count, call->binding.sizes, signature->size_count);
+  const uint64_t *word = take(s->words + s->key_count, call->binding.sizes, size_count(call));
   word = take(word, call->binding.scalars, signature->scalar_count);
   word = take(word, call->launch_scalars, launch_scalar_count(call));
   for (int n = 0; n < signature->operand_count; n++) {
@@ -185,12 +189,13 @@ static void write_slot(slot *s, const td_call_key *key, const operand_source *so
   td_instance_release(s->instance);
   td_instance_pin(s->instance = call->instance);
   s->key_count = key->count;
+  s->form = call->form;
   s->variant = call->variant;
   s->config = call->config;
   s->points = call->points;
   s->operands = call->operands;
   uint64_t *word = put(s->words, key->words, key->count);
-  word = put(word, call->binding.sizes, signature->size_count);
+  word = put(word, call->binding.sizes, size_count(call));
   word = put(word, call->binding.scalars, signature->scalar_count);
   word = put(word, call->launch_scalars, launch_scalar_count(call));
   for (int n = 0; n < signature->operand_count; n++) {
@@ -203,7 +208,7 @@ static void write_slot(slot *s, const td_call_key *key, const operand_source *so
 void td_remember_call(td_warm_calls *warm, const td_call_key *key, const td_arg *args, const td_resolved *call) {
   if (!key->count) return;
   operand_source sources[TD_MAX_OPERANDS];
-  int numbers = call->signature->size_count + call->signature->scalar_count + launch_scalar_count(call);
+  int numbers = size_count(call) + call->signature->scalar_count + launch_scalar_count(call);
   if (key->count + numbers + find_sources(args, call, sources) > SLOT_WORDS) return;
   uint64_t set = key->hash >> (64 - SET_BITS), way = warm->sets[set].written++ % WAYS;
   slot *s = &warm->slots[set][way];

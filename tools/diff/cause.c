@@ -274,7 +274,8 @@ static td_status compare_logs(search *s, td_error *err) {
   call->options.print = td_print_nothing;
   call->options.debug = NULL;
   bind_logs(s, &call->binding);
-  td_status status = td_comparison_begin(c, call, err);
+  td_status status = td_form_for(call->instance, &call->binding, call->points, &call->form, err);
+  if (!status) status = td_comparison_begin(c, call, err);
   if (!status) status = td_comparison_find_order(c, err);
   if (!status) status = td_comparison_expect(c, for_interpreter, &s->report->point, err);
   return status ? status : td_comparison_run(c, &c->call, err);

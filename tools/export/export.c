@@ -102,6 +102,7 @@ static td_facts weakest_facts(const td_signature *signature) {
 
 static td_status add_target(gathering *g, const char *target, const td_choice *choices, td_error *err) {
   td_variant_key key;
+  g->call.form = NULL; /* exported code makes none of a boxed form's tests */
   td_status status = td_resolved_key(&g->call, target, &key, err);
   if (status) return status;
   if (!key.target.capability)

@@ -107,6 +107,8 @@ typedef enum fuzz_memory { FUZZ_INPUT, FUZZ_OUTPUT, FUZZ_SCRATCH } fuzz_memory;
 bool fuzz_can_declare(const fuzz_author *a);
 const char *fuzz_name(fuzz_author *a, char *buffer, const char *stem);
 fuzz_array *fuzz_add_array(fuzz_author *a, td_dtype dtype, bool is_output);
+/* An input of `count` integers below `limit`. */
+td_ref fuzz_indices(fuzz_author *a, int count, int limit);
 /* `spec` brings the transforms, and gets the rest. */
 td_ref fuzz_window(fuzz_author *a, bool is_output, const td_type *block, td_spec *spec);
 /* An input in which `count` tiles of this type follow each other along `axis`; fuzz_strip_at gives one of them. */
@@ -118,6 +120,23 @@ void fuzz_store(fuzz_author *a, td_val x);
 void fuzz_through_scratch(fuzz_author *a);
 void fuzz_atomic(fuzz_author *a);
 void fuzz_in_place(fuzz_author *a);
+
+/* boxes.c */
+typedef enum fuzz_spelling { FUZZ_SLICES, FUZZ_INDEX_TILES, FUZZ_POINTERS, FUZZ_SPELLING_COUNT } fuzz_spelling;
+
+/* An input whose tiles follow each other along the axis `summed`, and with a grid axis along the other. */
+typedef struct fuzz_matrix {
+  td_type tile;
+  int summed;
+  fuzz_spelling spelling;
+  td_dtype dtype; /* of its indices */
+  td_ref ref;
+  td_val ends[2], pitch;
+  td_val start, kept; /* along the other axis: where a slice starts, and the indices, which may be gathered */
+} fuzz_matrix;
+
+fuzz_matrix fuzz_whole_matrix(fuzz_author *a, const td_type *tile, int summed, int steps);
+td_val fuzz_matrix_at(fuzz_author *a, const fuzz_matrix *m, td_val step);
 
 /* dots.c */
 void fuzz_dot(fuzz_author *a);

@@ -81,12 +81,17 @@ static td_val summed_in_loop(fuzz_author *a, const product *p, const operand *si
   char name[sizeof a->arrays[0].name];
   int steps = 1 + draw(a, 6);
   td_ref strips[2], total = td_var(a->b, fuzz_name(a, name, "acc"), td_full(a->b, p->result, fuzz_dims(result), 0));
-  for (int i = 0; i < 2; i++) strips[i] = fuzz_strip(a, &sides[i].stored, sides[i].summed, steps);
+  fuzz_matrix matrices[2] = {0};
+  for (int i = 0; i < 2; i++) {
+    if (p->batch || chance(a, 3)) strips[i] = fuzz_strip(a, &sides[i].stored, sides[i].summed, steps);
+    else matrices[i] = fuzz_whole_matrix(a, &sides[i].stored, sides[i].summed, steps);
+  }
   td_val end = chance(a, 2) ? fuzz_index(a, steps + 1) : td_number(steps);
   TD_FOR(a->b, step, 0, end) {
     td_val x[2];
     for (int i = 0; i < 2; i++) {
-      x[i] = td_load(fuzz_strip_at(strips[i], &sides[i].stored, sides[i].summed, step));
+      x[i] = matrices[i].tile.rank ? fuzz_matrix_at(a, &matrices[i], step)
+                                   : td_load(fuzz_strip_at(strips[i], &sides[i].stored, sides[i].summed, step));
       if (sides[i].is_transposed) x[i] = td_transpose(x[i]);
     }
     td_store(total, td_dot(x[0], x[1], .acc = td_load(total), .tf32 = p->tf32, .fast_accum = p->fast_accum));

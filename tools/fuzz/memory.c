@@ -25,7 +25,7 @@ fuzz_array *fuzz_add_array(fuzz_author *a, td_dtype dtype, bool is_output) {
   return array;
 }
 
-static td_ref indices_input(fuzz_author *a, int count, int limit) {
+td_ref fuzz_indices(fuzz_author *a, int count, int limit) {
   fuzz_array *table = fuzz_add_array(a, chance(a, 3) ? TD_I64 : TD_I32, false);
   table->array.rank = 1;
   table->array.shape[0] = count;
@@ -93,7 +93,7 @@ static td_val block_index(fuzz_author *a, bool is_output, const fuzz_axis *axis)
   if (is_output || !chance(a, 8)) return axis->index;
   if (chance(a, 2)) return td_floor_div(axis->index, 2);
   int count = (int)td_larger(axis->extent, 1);
-  return td_load(td_at(indices_input(a, count, count), axis->index));
+  return td_load(td_at(fuzz_indices(a, count, count), axis->index));
 }
 
 static fuzz_array *draw_window(fuzz_author *a, bool is_output, const td_type *block, td_spec *spec) {
@@ -182,7 +182,7 @@ static place permuted_place(fuzz_author *a, fuzz_memory memory, const td_type *t
 
 /* Indices that do not repeat, unless they are only read through. A few may be out of range. */
 static td_val gather_indices(fuzz_author *a, fuzz_memory memory, int count, int side) {
-  if (memory == FUZZ_INPUT && chance(a, 2)) return td_load(indices_input(a, count, side + chance(a, 4)));
+  if (memory == FUZZ_INPUT && chance(a, 2)) return td_load(fuzz_indices(a, count, side + chance(a, 4)));
   td_val turned = td_add(td_arange(a->b, count), fuzz_index(a, 5));
   turned = td_mod(turned, side + chance(a, 4));
   return chance(a, 2) ? td_sub(side - 1, turned) : turned;
@@ -233,6 +233,10 @@ static td_val load_from(fuzz_author *a, td_ref ref, const td_type *type) {
 
 td_val fuzz_load(fuzz_author *a, const td_type *type) {
   if (!fuzz_can_declare(a)) return fuzz_conform(a->value_count ? fuzz_pick(a) : fuzz_mask(a, type), type);
+  if (type->rank == 2 && chance(a, 6)) {
+    fuzz_matrix m = fuzz_whole_matrix(a, type, draw(a, 2), 3);
+    return fuzz_matrix_at(a, &m, fuzz_index(a, 3));
+  }
   if (type->rank == 0 || !chance(a, 8)) {
     place p = new_place(a, FUZZ_INPUT, type, 0);
     td_val x = load_from(a, p.ref, type);

@@ -22,6 +22,14 @@ static td_ref gemm_window(fuzz_author *a, bool is_output, td_dtype dtype, int ro
   return (is_output ? td_trace_output : td_trace_input)(a->b, HERE, array->name, dtype, &spec);
 }
 
+static td_val gemm_operand(fuzz_author *a, td_dtype dtype, int rows, int columns, const int *sides,
+                           const int64_t *extents) {
+  if (!chance(a, 3)) return td_load(gemm_window(a, false, dtype, rows, columns, sides, extents));
+  fuzz_matrix m =
+      fuzz_whole_matrix(a, &(td_type){dtype, 2, {sides[rows], sides[columns]}}, columns == K, a->axes[K].extent);
+  return fuzz_matrix_at(a, &m, a->axes[K].index);
+}
+
 void fuzz_gemm(fuzz_author *a) {
   td_dtype dtype = (td_dtype)PICK(a, TD_F16, TD_F16, TD_F16, TD_BF16, TD_E4M3, TD_I8);
   td_dtype sum = dtype == TD_I8 ? TD_I32 : TD_F32, stored = chance(a, 2) && dtype != TD_I8 ? TD_F16 : sum;
@@ -37,8 +45,8 @@ void fuzz_gemm(fuzz_author *a) {
     extents[axis] = (int64_t)blocks * sides[axis] - (chance(a, 2) ? draw(a, sides[axis]) : 0);
   }
   bool is_k_first = td_dtype_size(dtype) == 2 && chance(a, 4);
-  td_val x = td_load(gemm_window(a, false, dtype, M, K, sides, extents));
-  td_val y = td_load(gemm_window(a, false, dtype, is_k_first ? K : N, is_k_first ? N : K, sides, extents));
+  td_val x = gemm_operand(a, dtype, M, K, sides, extents);
+  td_val y = gemm_operand(a, dtype, is_k_first ? K : N, is_k_first ? N : K, sides, extents);
   td_ref out = gemm_window(a, true, stored, M, N, sides, extents);
   td_ref total =
       td_scratch(a->b, "total", sum, .block = td_dims(sides[M], sides[N]), .combine = a->has_reduction ? "add" : NULL);
