@@ -304,7 +304,7 @@ static td_status launch(td_py_call *call) {
                      : td_call_with(program->kernel, call->args, &call->options, &call->err);
 }
 
-static td_status run(td_py_call *call) {
+td_status td_py_run(td_py_call *call) {
   td_device *gpu = call->stream.device;
   if (!gpu || interprets_a_gpus_arrays(call)) call->options.debug = &call->debug;
   td_status status = td_py_lend_to_interpreter(call);
@@ -327,7 +327,7 @@ static bool make_call(td_py_call *call) {
   if (is_observed < 0 || (!skips_operands && !td_py_add_outputs(call)) || (is_observed && !td_py_announce(call)))
     return false;
   td_status status;
-  TD_PY_WITHOUT_GIL(status = run(call));
+  TD_PY_WITHOUT_GIL(status = td_py_run(call));
   bool succeeded = td_py_succeeded(call, status);
   /* The call may have made a trace with more outputs, which are aliases. */
   if (succeeded && skips_operands && !is_complete(call)) succeeded = td_py_add_outputs(call);
@@ -335,13 +335,28 @@ static bool make_call(td_py_call *call) {
   return !was_refused && td_py_mark_written(call) && succeeded;
 }
 
+/* An array could not be exported. If JAX is tracing it, the call becomes a part of JAX's program. */
+static PyObject *call_without_data(PyObject *self, PyObject *args, PyObject *kwargs) {
+  PyObject *type, *refusal, *traceback;
+  PyErr_Fetch(&type, &refusal, &traceback);
+  PyObject *results = PyObject_CallMethod(self, "_call_traced", "OO", args, kwargs ? kwargs : Py_None);
+  if (results == Py_None) {
+    Py_CLEAR(results);
+    PyErr_Restore(Py_XNewRef(type), Py_XNewRef(refusal), Py_XNewRef(traceback));
+  }
+  Py_XDECREF(type);
+  Py_XDECREF(refusal);
+  Py_XDECREF(traceback);
+  return results;
+}
+
 static PyObject *call_launcher(PyObject *self, PyObject *args, PyObject *kwargs) {
   td_py_call call;
   PyObject *results = NULL;
-  if (td_py_begin_call(&call, self, args, kwargs, true) && make_call(&call))
-    results = call.out ? Py_NewRef(call.out) : td_py_results(&call);
+  bool has_begun = td_py_begin_call(&call, self, args, kwargs, true);
+  if (has_begun && make_call(&call)) results = call.out ? Py_NewRef(call.out) : td_py_results(&call);
   td_py_end_call(&call);
-  return results;
+  return has_begun || !PyErr_ExceptionMatches(PyExc_BufferError) ? results : call_without_data(self, args, kwargs);
 }
 
 /* The type */

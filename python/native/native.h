@@ -158,6 +158,8 @@ PyObject *td_py_results(const td_py_call *call);
    in the originals. Neither needs the GIL. */
 td_status td_py_lend_to_interpreter(td_py_call *call);
 td_status td_py_take_back(td_py_call *call);
+/* Runs a call that has all its arrays, with no GIL. */
+td_status td_py_run(td_py_call *call);
 
 /* observe.c: what a framework must learn of a call. Only PyTorch asks. */
 
@@ -171,5 +173,9 @@ bool td_py_mark_written(const td_py_call *call);
 /* inspect.c */
 
 extern PyMethodDef td_py_launcher_methods[];
+
+/* xla.c */
+
+extern PyMethodDef td_py_xla_functions[];
 
 #endif

@@ -156,7 +156,9 @@ static void deallocate(PyObject *self) {
   Py_DECREF((PyObject *)type);
 }
 
-static PyMemberDef members[] = {{"name", T_OBJECT, offsetof(td_py_program, name), READONLY, NULL}, {0}};
+static PyMemberDef members[] = {{"name", T_OBJECT, offsetof(td_py_program, name), READONLY, NULL},
+                                {"gives_tuple", T_BOOL, offsetof(td_py_program, gives_tuple), READONLY, NULL},
+                                {0}};
 static PyType_Slot slots[] = {
     {Py_tp_traverse, TD_PY_SLOT(traverse)}, {Py_tp_dealloc, TD_PY_SLOT(deallocate)}, {Py_tp_members, members}, {0}};
 PyType_Spec td_py_program_spec = {"tandem._native.Program", sizeof(td_py_program), 0,

@@ -115,7 +115,7 @@ class Jax(Framework):
         if issubclass(kind, sys.modules["jax"].core.Tracer):
             raise BufferError(
                 "JAX is tracing, as under jit, grad or vmap, and a tracer has no elements; "
-                "call the kernel outside, or through jax.pure_callback"
+                "there a kernel can only be called"
             )
 
     def empty(self, like: Any, shape: tuple[int, ...], code: int) -> Any:

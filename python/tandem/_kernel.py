@@ -7,6 +7,7 @@ import inspect
 import operator
 import os
 import re
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias, TypedDict, Unpack, overload
 
@@ -77,6 +78,15 @@ class Kernel(_native.Launcher):
         kernel = Kernel(self._program, self._inputs, self._nones, **merged)
         kernel._origin = self._origin or self
         return kernel
+
+    def _call_traced(self, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> Any:
+        """The extension's last resort for arrays that it cannot read. None unless JAX is tracing one of them."""
+        jax, kwargs = sys.modules.get("jax"), kwargs or {}
+        if not jax or not any(isinstance(x, jax.core.Tracer) for x in (*args, *kwargs.values())):
+            return None
+        from .jax._ffi import call_traced
+
+        return call_traced(self, args, kwargs)
 
     def output_shapes(self, /, *args: Any, **kwargs: Any) -> tuple[ShapeDtypeStruct, ...]:
         return tuple(ShapeDtypeStruct(shape, by_code[code]) for code, shape, _ in self._outputs(args, kwargs))

@@ -1,0 +1,206 @@
+"""Takes over the lowering of pallas_call. That comes after vmap and differentiation, which so need nothing here."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+from jax._src.interpreters import mlir
+from jax._src.pallas import core as pallas_core
+from jax._src.pallas import pallas_call
+from jax._src.state import types
+
+import tandem as td
+from tandem._kernel import usable_names
+
+from . import _control, _primitives, _shapes  # noqa: F401, as they register their rules
+from ._dtypes import held_as
+from ._errors import unsupported
+from ._ffi import custom_call
+from ._jaxpr import Translation, opened
+from ._memory import Memory, new_scratch
+
+
+def enable(on: str | None = None) -> None:
+    """Makes each pallas_call that JAX lowers from now on a tandem kernel, whatever its `interpret`.
+
+    `on` is a mode such as "checked"; by default a kernel runs where a call of tandem's own on those arrays would."""
+    td.jit(lambda: None, on=on)  # which refuses a mode that is absent
+    _register(functools.partial(_lower, on=on))
+
+
+def disable() -> None:
+    """Gives pallas_call back to JAX."""
+    _register(pallas_call._pallas_call_lowering)
+
+
+def _register(rule: Any) -> None:
+    mlir.register_lowering(pallas_call.pallas_call_p, rule)
+    jax.clear_caches()
+
+
+def _line_of(jaxpr: Any) -> tuple[str, int] | None:
+    info = opened(jaxpr)[0].debug_info
+    is_the_users = info.func_filename and "jax/_src/" not in info.func_filename
+    return (info.func_filename, info.func_lineno or 0) if is_the_users else None
+
+
+def _accessed(jaxpr: Any, kinds: Any) -> set[int]:
+    """Which of a kernel's refs have effects of these kinds."""
+    refs = (getattr(x, "input", getattr(x, "input_index", None)) for x in jaxpr.effects if isinstance(x, kinds))
+    return {ref if isinstance(ref, int) else jaxpr.invars.index(ref) for ref in refs}
+
+
+def _transform(transform: Any) -> Any:
+    if not hasattr(td, name := type(transform).__name__.removeprefix("Gpu")):
+        unsupported(f"a block spec's {name}")
+    return getattr(td, name)(*vars(transform).values())
+
+
+def _window(t: Translation, mapping: Any, arguments: Sequence[Any]) -> dict[str, Any]:
+    """The options of td.window for a block spec."""
+
+    def axis(side: Any, index: td.Value, extent: int) -> tuple[Any, ...]:
+        if isinstance(side, pallas_core.Element):
+            whole_blocks = td.cdiv(extent + sum(side.padding), side.block_size) * side.block_size
+            return side.block_size, 0, t.wrapped(index, whole_blocks), *side.padding
+        size = None if isinstance(side, pallas_core.Squeezed) else side.block_size
+        return size, t.wrapped(index, td.cdiv(extent, size or 1)), 0, 0, 0
+
+    for side in mapping.block_shape:
+        if not isinstance(side, pallas_core.Blocked | pallas_core.Squeezed | pallas_core.Element):
+            unsupported(f"{type(side).__name__} in a block spec")
+    rows = map(axis, mapping.block_shape, t.evaluate(mapping.index_map_jaxpr, *arguments), mapping.array_aval.shape)
+    options = dict(zip(("block", "index", "offset", "halo", "halo_end"), zip(*rows, strict=True), strict=False))
+    return options | {"transforms": list(map(_transform, mapping.transforms))}
+
+
+@dataclass
+class _Call:
+    """The operands of a pallas_call are the grid's computed extents, the prefetched scalars, and the inputs. The
+    kernel's refs are those scalars, the inputs, the outputs and the scratch.
+
+    An aliased input and its output are two refs, and the first never shows what is stored to the second. So an output
+    aliases an operand of its own, which XLA's one buffer serves too: the library copies that only if a load could tell.
+    An input that the kernel stores to is one more output, for which XLA makes a copy if the array lives on."""
+
+    jaxpr: Any
+    grid: Any
+    aliases: dict[int, int]  # from an output to a ref
+    parallel: Sequence[bool]
+    is_on_gpu: bool
+
+    def __post_init__(self) -> None:
+        self.line = _line_of(self.jaxpr) or (self.jaxpr.debug_info.func_name, 0)
+        self.input_count = self.grid.num_index_operands + self.grid.num_inputs
+        self.stored = {n for n in _accessed(self.jaxpr, types.WriteEffect | types.AccumEffect) if n < self.input_count}
+        given = self.jaxpr.debug_info.safe_arg_names(len(self.jaxpr.invars))
+        self.names = usable_names([re.sub(r"\W+", "_", x).strip("_").removesuffix("_ref")[:40] for x in given])
+
+    def operands(self, arrays: Sequence[Any], is_checked: bool) -> tuple[list[Any], dict[str, int]]:
+        """XLA's operands, and which of them each input of the kernel is."""
+        first, arrays = self.grid.num_dynamic_grid_bounds, list(arrays)
+        operands = {f"grid.{n}": n for n in range(first)}
+        operands |= {name: first + n for n, name in enumerate(self.names[: self.input_count])}
+        loaded = _accessed(self.jaxpr, types.ReadEffect) | set(range(self.grid.num_index_operands))
+        for output, n in self.aliases.items():
+            # The checked mode makes no copy, but reports that one is needed.
+            needs_own = n in self.stored or (is_checked and n in loaded)
+            operands[f"initial.{output}"] = len(arrays) if needs_own else first + n
+            arrays += [arrays[first + n]] * needs_own
+        for n in sorted(self.stored & set(range(self.grid.num_index_operands))):  # index maps read the original
+            operands[f"stored.{n}"] = len(arrays)
+            arrays.append(arrays[first + n])
+        return arrays, operands
+
+    def _axes(self, t: Translation, arrays: dict[str, td.Operand]) -> list[td.Value]:
+        computed = (td.window(arrays[f"grid.{n}"])[...] for n in range(self.grid.num_dynamic_grid_bounds))
+        axes = []
+        for extent, is_parallel in zip(self.grid.grid, self.parallel, strict=True):
+            is_constant = isinstance(extent, int)
+            extent = extent if is_constant else next(computed)
+            declare = td.sequential if not is_constant else td.parallel if is_parallel else td.grid_axis
+            axes.append((declare(extent), extent))
+        t.axes = [axis for n, axis in enumerate(axes) if n not in self.grid.vmapped_dims]
+        t.named_axes = dict(zip(reversed(self.grid.grid_names or ()), reversed(axes), strict=False))
+        return [index for index, _ in axes]
+
+    def trace(self, arrays: dict[str, td.Operand]) -> None:
+        t, grid, count = Translation(self.is_on_gpu), self.grid, self.grid.num_index_operands
+        indices = self._axes(t, arrays)
+        tables = [Memory(td.window(arrays[name], shape=var.aval.shape)) for name, var in self._refs(0, count)]
+        arguments = [
+            t.note_least(x.astype(held_as(aval.dtype))) for x, aval in zip(indices, grid.index_map_avals, strict=False)
+        ]
+
+        def block(mapping: Any, source: str | None, *, is_output: bool) -> Memory:
+            array, options = mapping.array_aval, {}
+            with td.source_line(*_line_of(mapping.index_map_jaxpr) or self.line):
+                is_empty = 0 in mapping.transformed_block_aval.shape
+                options = {} if is_empty else _window(t, mapping, [*arguments, *tables])
+                if is_output:
+                    alias = arrays[source] if source else None
+                    ref = td.output(array.shape, held_as(array.dtype), alias=alias, partial=bool(source), **options)
+                else:
+                    ref = td.window(arrays[str(source)], shape=array.shape, **options)
+            return Memory(None if is_empty else ref, len(mapping.transforms))
+
+        outputs = [
+            block(mapping, f"initial.{n}" if n in self.aliases else None, is_output=True)
+            for n, mapping in enumerate(grid.block_mappings[grid.num_inputs :])
+        ]
+        inputs = [
+            block(mapping, self.names[n], is_output=n in self.stored)
+            for n, mapping in enumerate(grid.block_mappings[: grid.num_inputs], count)
+        ]
+        prefetched = [
+            Memory(td.output(x.ref.shape, x.ref.dtype, alias=arrays[f"stored.{n}"], partial=True))
+            if n in self.stored
+            else x
+            for n, x in enumerate(tables)
+        ]
+        scratch = [new_scratch(var.aval, name) for name, var in self._refs(self.input_count + len(outputs), None)]
+        t.evaluate(self.jaxpr, *prefetched, *inputs, *outputs, *scratch)
+
+    def _refs(self, start: int, stop: int | None) -> list[tuple[str, Any]]:
+        return list(zip(self.names, self.jaxpr.invars, strict=True))[start:stop]
+
+
+def _parallel_axes(grid: Any, compiler_params: Any, interpret: Any) -> list[bool]:
+    """Those that the program declares to be; the library finds which others can be. Triton has no other kind."""
+    is_triton = "triton" in type(compiler_params).__module__ and not interpret
+    marks = iter(getattr(compiler_params, "dimension_semantics", None) or ())
+    return [
+        is_triton or (n not in grid.vmapped_dims and "parallel" in str(next(marks, "")).lower())
+        for n in range(len(grid.grid))
+    ]
+
+
+def _lower(ctx: Any, *nodes: Any, on: str | None, jaxpr: Any, grid_mapping: Any, **params: Any) -> Any:
+    platforms = ctx.platforms or ctx.module_context.platforms
+    if not set(platforms) <= {"cpu", "cuda"}:
+        raise td.UnsupportedError(f"tandem runs Pallas for JAX's platforms cpu and cuda, not {', '.join(platforms)}")
+    aliases = {output: n for n, output in params["input_output_aliases"]}
+    parallel = _parallel_axes(grid_mapping, params["compiler_params"], params["interpret"])
+    call = _Call(jaxpr, grid_mapping, aliases, parallel, "cuda" in platforms)
+    name = re.sub(r"\W", "", params["name"] or jaxpr.debug_info.func_name, flags=re.ASCII)[:60] or "kernel"
+
+    def run(*given: Any) -> list[Any]:
+        is_checked = (on or os.environ.get("TANDEM_MODE")) == "checked"
+        arrays, operands = call.operands([x.astype(held_as(x.dtype)) for x in given], is_checked)
+
+        def body(*inputs: td.Operand) -> None:
+            with td.source_line(*call.line):
+                call.trace(dict(zip(operands, inputs, strict=True)))
+
+        kernel = td.jit(body, name=name, inputs=list(operands), on=on)
+        results = custom_call(kernel, arrays, operands, {})
+        return [x.astype(aval.dtype) for x, aval in zip(results, ctx.avals_out, strict=False)]
+
+    with td.source_line(*call.line):
+        return mlir.lower_fun(run, multiple_results=True)(ctx, *nodes)

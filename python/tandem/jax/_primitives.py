@@ -1,0 +1,275 @@
+"""Arithmetic: lax's elementwise ops, reductions and products."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from jax import lax
+from jax._src.pallas import utils
+
+import tandem as td
+
+from ._control import counted
+from ._dtypes import converted, is_emulated, round_fraction, with_kind
+from ._errors import unsupported
+from ._jaxpr import RULES, Empty, Equation, rule
+
+# fmt: off
+_SAME_NAME = (
+    "sub", "neg", "abs", "sign", "min", "max", "rem", "eq", "ne", "lt", "le", "gt", "ge", "and", "or", "xor", "not",
+    "clz", "is_finite", "floor", "ceil", "sqrt", "rsqrt", "exp", "expm1", "log", "log2", "log1p", "erf", "erfc", "sin",
+    "cos", "tan", "asin", "acos", "atan2", "sinh", "cosh", "tanh",
+)
+# fmt: on
+_OPS = {name: name for name in _SAME_NAME} | {
+    "logistic": "sigmoid",
+    "mulhi": "mul_high",
+    "population_count": "popcount",
+    "shift_left": "shl",
+}
+_REDUCTIONS = {"sum": 0, "prod": 1, "max": -math.inf, "min": math.inf, "and": True, "or": False, "xor": 0}
+
+
+@rule(*_OPS)
+def _elementwise(e: Equation, *args: td.Value) -> td.Value:
+    return td.apply(_OPS[e.name], *args)
+
+
+@rule("add", "add_any")
+def _add(e: Equation, x: td.Value, y: td.Value) -> td.Value:
+    return x | y if x.dtype is td.bool_ else x + y  # which keeps a dot's sum in the matrix units
+
+
+@rule("mul")
+def _mul(e: Equation, x: td.Value, y: td.Value) -> td.Value:
+    return td.apply("and" if e.dtype is td.bool_ else "mul", x.astype(e.dtype), y.astype(e.dtype))
+
+
+@rule("exp2")
+def _exp2(e: Equation, x: td.Value) -> td.Value:
+    """One instruction on a GPU. Like XLA's and Triton's, it gives no subnormal."""
+    return td.exp2_approx(x) if x.dtype is td.float32 else td.exp2(x)
+
+
+def _in_float32(function: Callable[..., td.Value]) -> Callable[..., td.Value]:
+    """A formula of several ops, rounded once for a narrow float."""
+    return lambda x: function(x.astype(td.float32) if x.dtype.itemsize < 4 else x).astype(x.dtype)
+
+
+def _log_of_double(x: td.Value, otherwise: td.Value) -> td.Value:
+    """What asinh and acosh come to where x * x would overflow."""
+    return td.where(x > 2.0**30, td.log(x) + math.log(2), otherwise)
+
+
+def _asinh(x: td.Value) -> td.Value:
+    size = abs(x)
+    return td.copysign(_log_of_double(size, td.log1p(size + x * x / (1 + td.sqrt(1 + x * x)))), x)
+
+
+def _acosh(x: td.Value) -> td.Value:
+    return _log_of_double(x, td.log1p(x - 1 + td.sqrt(x - 1) * td.sqrt(x + 1)))
+
+
+def _cbrt(x: td.Value) -> td.Value:
+    guess = td.copysign(abs(x) ** (1 / 3), x)
+    return td.where(td.isfinite(x) & (x != 0), guess + (x / (guess * guess) - guess) / 3, x)  # a step of Newton's
+
+
+def _nextafter(x: td.Value, toward: td.Value) -> td.Value:
+    bits, least = with_kind(x, "i"), td.ones((), f"int{8 * x.dtype.itemsize}").view(x.dtype)
+    moved = td.where((x < toward) == (x > 0), bits + 1, bits - 1).view(x.dtype)
+    moved = td.where(x == toward, toward, td.where(x == 0, td.copysign(least, toward), moved))
+    return td.where(td.isnan(x) | td.isnan(toward), x + toward, moved)
+
+
+def _total_order(x: td.Value) -> td.Value:
+    """Integers that compare as floats do in IEEE's totalOrder."""
+    if x.dtype.kind != "f":
+        return x
+    bits = with_kind(x, "i")
+    return td.where(bits < 0, bits ^ int(np.iinfo(bits.dtype).max), bits)
+
+
+def _shift_right(kind: str) -> Callable[..., td.Value]:
+    return lambda x, count: with_kind(with_kind(x, kind) >> with_kind(count, kind), x.dtype.kind)
+
+
+_FORMULAS: dict[str, Callable[..., td.Value]] = {
+    "acosh": _in_float32(_acosh),
+    "asinh": _in_float32(_asinh),
+    "atan": lambda x: td.arctan2(x, 1.0),
+    "atanh": _in_float32(lambda x: (td.log1p(x) - td.log1p(-x)) * 0.5),
+    "cbrt": _in_float32(_cbrt),
+    "clamp": lambda low, x, high: td.apply("min", td.apply("max", x, low), high),
+    "div": td.div,
+    "eq_to": lambda x, y: _total_order(x) == _total_order(y),
+    "le_to": lambda x, y: _total_order(x) <= _total_order(y),
+    "lt_to": lambda x, y: _total_order(x) < _total_order(y),
+    "nextafter": _nextafter,
+    "one_minus_square": lambda x: (1 + x) * (1 - x),
+    "pow": lambda x, y: td.apply("pow", x, y.astype(x.dtype)),
+    "shift_right_arithmetic": _shift_right("i"),
+    "shift_right_logical": _shift_right("u"),
+    "square": td.square,
+}
+_NEED_BITS = ("bitcast_convert_type", "clz", "nextafter", "population_count", "mulhi")
+_NEED_BITS += ("shift_right_arithmetic", "shift_right_logical")
+
+
+@rule(*_FORMULAS)
+def _formula(e: Equation, *args: td.Value) -> td.Value:
+    return _FORMULAS[e.name](*args)
+
+
+@rule("reciprocal")
+def _reciprocal(e: Equation, x: td.Value, *, approx: bool) -> td.Value:
+    return td.reciprocal(x, approx=approx and x.dtype is td.float32)
+
+
+@rule("integer_pow")
+def _integer_pow(e: Equation, x: td.Value, *, y: int) -> td.Value:
+    return x**y if y >= 0 else 1 / x**-y
+
+
+@rule("round")
+def _round(e: Equation, x: td.Value, *, rounding_method: Any) -> td.Value:
+    if rounding_method == lax.RoundingMethod.TO_NEAREST_EVEN:
+        return td.round(x)
+    whole = td.trunc(x)
+    return td.where(abs(x - whole) >= 0.5, whole + td.sign(x), whole)
+
+
+@rule("erf_inv")
+def _erf_inv(e: Equation, x: td.Value) -> Any:
+    return _in_float32(functools.partial(e.expand, utils.erf_inv_lowering_helper))(x)
+
+
+@rule("reduce_precision")
+def _reduce_precision(e: Equation, x: td.Value, *, exponent_bits: int, mantissa_bits: int) -> td.Value:
+    wide = x.astype(td.float32) if x.dtype.itemsize < 4 else x
+    info, bias = np.finfo(wide.dtype), 2 ** (exponent_bits - 1) - 1
+    rounded = round_fraction(wide, min(mantissa_bits, info.nmant), info.minexp)
+    if exponent_bits < info.nexp:
+        rounded = td.where(abs(rounded) >= 2.0 ** (bias + 1), rounded * math.inf, rounded)
+        rounded = td.where(abs(rounded) < 2.0 ** (1 - bias), rounded * 0, rounded)
+    return rounded.astype(x.dtype)
+
+
+@rule("select_n")
+def _select_n(e: Equation, which: td.Value, first: td.Value, *others: td.Value) -> td.Value:
+    for n, case in enumerate(others, 1):
+        first = td.apply("select", which if which.dtype is td.bool_ else which >= n, case, first)
+    return first
+
+
+@rule("convert_element_type")
+def _convert(e: Equation, x: td.Value) -> td.Value:
+    result = converted(x, e.result.dtype)
+    if x.dtype is td.bool_:
+        e.translation.predicates[id(result)] = result, x
+    return result
+
+
+@rule("bitcast_convert_type")
+def _bitcast(e: Equation, x: td.Value) -> td.Value:
+    """Between widths, the narrower type has one more axis, with the low bits first."""
+    before, after = x.dtype.itemsize, e.dtype.itemsize
+    if before == after:
+        return x.view(e.dtype)
+    wide, narrow = (np.dtype(f"u{size}") for size in (max(before, after), min(before, after)))
+    shifts = td.arange(0, 8 * wide.itemsize, 8 * narrow.itemsize, wide)
+    if before > after:
+        return (with_kind(x, "u")[..., None] >> shifts).astype(narrow).view(e.dtype)
+    return (with_kind(x, "u").astype(wide) << shifts).sum(-1, wide).view(e.dtype)
+
+
+def _refusing_emulated(function: Callable[..., Any]) -> Callable[..., Any]:
+    def guarded(e: Equation, *args: td.Value) -> Any:
+        for var in (*e.eqn.invars, *e.eqn.outvars):
+            if is_emulated(var.aval.dtype):
+                unsupported(f"{e.name} of {var.aval.dtype}", "; convert it to a wider type first")
+        return function(e, *args)
+
+    return guarded
+
+
+RULES.update({name: _refusing_emulated(RULES[name]) for name in _NEED_BITS})
+
+
+@rule("copy", "stop_gradient", "name", "pvary", "multiple_of", "max_contiguous", "layout_cast", "sharding_constraint")
+def _identity(e: Equation, x: td.Value) -> td.Value:
+    return x
+
+
+@rule("optimization_barrier", "device_put")
+def _identities(e: Equation, *args: td.Value) -> Sequence[td.Value]:
+    return args
+
+
+@rule(*(f"reduce_{op}" for op in _REDUCTIONS))
+def _reduce(e: Equation, x: td.Value | Empty, *, axes: Sequence[int]) -> td.Value:
+    op = e.name.removeprefix("reduce_")
+    if isinstance(x, Empty):
+        return td.full(e.result.shape, td.full((), _REDUCTIONS[op], td.float64), e.dtype)
+    if op not in ("and", "or", "xor"):
+        return getattr(x, op)(list(axes)).astype(e.dtype)
+    # A bitwise reduction takes each bit apart.
+    count = 1 if x.dtype is td.bool_ else 8 * x.dtype.itemsize
+    places = td.arange(count, dtype=f"uint{8 * x.dtype.itemsize}")
+    bits = x if x.dtype is td.bool_ else (with_kind(x, "u")[..., None] >> places & 1) == 1
+    bits = bits.sum(list(axes)) % 2 == 1 if op == "xor" else (bits.all if op == "and" else bits.any)(list(axes))
+    return bits if x.dtype is td.bool_ else (bits.astype(places.dtype) << places).sum(-1).astype(e.dtype)
+
+
+@rule("argmin", "argmax")
+def _arg_reduce(e: Equation, x: td.Value, *, axes: Sequence[int]) -> td.Value:
+    return getattr(x, e.name)(axes[0]).astype(e.dtype)
+
+
+def _tf32_is_allowed(e: Equation, precision: Any) -> bool:
+    """As XLA has it: on a GPU, unless the highest precision is asked for."""
+    if isinstance(precision, lax.DotAlgorithmPreset) and precision != lax.DotAlgorithmPreset.DEFAULT:
+        return precision == lax.DotAlgorithmPreset.TF32_TF32_F32
+    is_exact = isinstance(precision, lax.DotAlgorithm) or (
+        isinstance(precision, tuple) and lax.Precision.HIGHEST in precision
+    )
+    return e.translation.is_on_gpu and not is_exact
+
+
+def _as_matrices(x: td.Value, batch: Sequence[int], rows: Sequence[int], columns: Sequence[int]) -> td.Value:
+    shape, order = x.shape, [*batch, *rows, *columns]
+    wanted = (*(shape[n] for n in batch), math.prod(shape[n] for n in rows), math.prod(shape[n] for n in columns))
+    x = x if order == sorted(order) else x.transpose(order)
+    return x if x.shape == wanted else x.reshape(wanted)
+
+
+def _wide_integer_dot(a: td.Value, b: td.Value) -> td.Value:
+    total = td.variable(td.zeros((*a.shape[:-1], b.shape[-1]), a.dtype))
+    left, right = td.variable(a), td.variable(b)
+    with counted(0, a.shape[-1]) as k:
+        total[...] += left[..., td.ds(k, 1)] * right[..., td.ds(k, 1), :]
+    return total[...]
+
+
+@rule("dot_general")
+def _dot_general(e: Equation, a: Any, b: Any, *, dimension_numbers: Any, precision: Any) -> td.Value:
+    if isinstance(a, Empty):
+        return td.zeros(e.result.shape, e.dtype)
+    (a_summed, b_summed), (a_batch, b_batch) = dimension_numbers
+    a = _as_matrices(a, a_batch, [n for n in range(a.ndim) if n not in (*a_summed, *a_batch)], a_summed)
+    b = _as_matrices(b, b_batch, b_summed, [n for n in range(b.ndim) if n not in (*b_summed, *b_batch)])
+    if e.dtype.kind == "f":
+        if e.dtype is td.float64 or "f" not in (a.dtype.kind, b.dtype.kind):
+            a, b = a.astype(e.dtype), b.astype(e.dtype)
+        is_float32 = td.float32 in (a.dtype, b.dtype) and td.float64 not in (a.dtype, b.dtype)
+        product = td.dot(a, b, allow_tf32=is_float32 and _tf32_is_allowed(e, precision))
+    elif a.dtype is b.dtype and a.dtype in (td.int8, td.uint8) and e.dtype.itemsize <= 4:
+        product = td.dot(a, b)
+    else:
+        holder = td.int32 if e.dtype is td.bool_ else e.dtype
+        product = _wide_integer_dot(a.astype(holder), b.astype(holder))
+    return (product if product.shape == e.result.shape else product.reshape(e.result.shape)).astype(e.dtype)
