@@ -252,6 +252,15 @@ def test_a_divisor_may_equal_the_blocks_side(device: str) -> None:
     torch.testing.assert_close(compiled(torch.var, dynamic=True)(x), x.var())
 
 
+def test_a_dynamic_size_that_is_one_broadcasts(device: str) -> None:
+    def scaled(x: Tensor) -> list[Tensor]:
+        last = x.chunk(2)[1] + 1
+        return [x * last, torch.where(x > 0, last, x), torch.addmm(last, x[:, None], x[None]), last.expand(4, 3) * x]
+
+    x = randn(3, device=device)
+    torch.testing.assert_close(compiled(scaled, dynamic=True)(x), scaled(x))
+
+
 def test_a_row_that_becomes_empty(device: str) -> None:
     def tail(x: Tensor) -> list[Tensor]:
         return [x[:, 4:] + 1, x[:, 4:].sum(1), x[:, 4:].softmax(1), x[:, 4:] @ x[:, 4:].t()]

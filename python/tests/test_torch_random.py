@@ -35,8 +35,9 @@ TEMPLATES = """
     {x} * {y}; {x} * {other}; {x} * {number}; {x} / ({y}.abs() + 1); {x} / {number}; {x} ** 2; -{x}; {x} % {number}
     torch.maximum({x}, {y}); torch.where({x} > {y}, {x}, {number}); {x}.masked_fill({y} <= {number}, 2); {x} == {y}
     {x}.clamp(-1, 2); {x}.clamp(min={y}); {x}.relu(); {x}.abs(); {x}.sgn(); {x}.div(3, rounding_mode="floor")
-    {x}.sin(); {x}.sigmoid(); F.gelu({x}); F.silu({x}); F.softplus({x}); F.leaky_relu({x}, 0.1); {x}.tanh(); {x}.exp()
-    {x}.to({float}); {x}.to({float}); {x}.clamp(0, 99).to({integer}); {x}.type_as({y}); {x} & {y}; {x} >> 1; ~{x}
+    {x}.sin(); {x}.sigmoid(); gelu({x}); F.silu({x}); F.softplus({x}); F.leaky_relu({x}, 0.1); {x}.tanh(); {x}.exp()
+    {x}.to({float}); {x}.to({float}); {x}.clamp(0, 99).to({integer}); {x}.type_as({y}); {x} & {y}
+    ({x} + 0) >> 1; ~{x}
     {x}.permute({order}); {x}.reshape({shape}); {x}.contiguous(); {x}.contiguous(memory_format=torch.channels_last)
     {x}.transpose(0, {axis})[1:]; {x}[..., ::2]; {x}.select({axis}, -1); {x}.diagonal(); {x}.chunk(2, {axis})[1]
     {x}.expand({twice}); {x}.unfold({axis}, 2, 1); {x}.flatten(1); {x}.clone().mul_({y}); {x}.mT
@@ -51,6 +52,7 @@ TEMPLATES = """
 """
 # The gradients of these are differences of what they saved, such as 1 - y * y, so that is disturbed too.
 CANCELLING = r"tanh|sigmoid|silu|gelu|softmax|logsumexp|_norm|var|std"
+SUMMING = r"@|baddbmm|sum|mean|norm|var|std|softmax"
 
 
 def random_shape(rng: random.Random, elements: int) -> list[int]:
@@ -99,6 +101,11 @@ def random_step(rng: random.Random, values: list[Tensor]) -> str:
     )
 
 
+def exact_gelu(x: Tensor) -> Tensor:
+    """PyTorch's 1 + erf cancels to 0 below -8, even in float64."""
+    return x * 0.5 * torch.erfc(x * -(0.5**0.5))
+
+
 @dataclass
 class Program:
     inputs: list[Tensor]
@@ -114,7 +121,14 @@ class Program:
         return "\n    ".join([f"def program({', '.join(f'v{n}' for n in range(count))}):", *lines])
 
     def names(self) -> dict[str, Any]:
-        return {"torch": torch, "F": functional, "on": str(self.inputs[0].device), **FLOATS, **INTEGERS}
+        return {
+            "torch": torch,
+            "F": functional,
+            "gelu": functional.gelu,
+            "on": str(self.inputs[0].device),
+            **FLOATS,
+            **INTEGERS,
+        }
 
     def function(self, *wrap: Callable[[str, int], str], **names: Any) -> Any:
         exec(self.source(*wrap), names := self.names() | names)
@@ -158,11 +172,13 @@ class Program:
 
         def wrap(step: str, n: int) -> str:
             sides = [side for k in re.findall(r"\bv(\d+)", step) for side in self.values[int(k)].shape]
-            terms = max(sides) if re.search("@|baddbmm", step) else 1
+            terms = max(sides) if re.search(SUMMING, step) else 1
             step = re.sub(r"\bv(\d+)", rf"operand(v\1, \1, {terms})", step)
             return f"result(lambda: {step}, {n}, {terms})"
 
-        function = self.function(wrap, operand=operand, result=result, **dict.fromkeys(FLOATS, torch.float64))
+        function = self.function(
+            wrap, operand=operand, result=result, gelu=exact_gelu, **dict.fromkeys(FLOATS, torch.float64)
+        )
         return self.run(
             lambda *inputs: function(*(disturb(x, n) for n, x in enumerate(inputs))), list(map(widened, self.inputs))
         )

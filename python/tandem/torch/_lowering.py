@@ -248,6 +248,8 @@ class Lowering:
             raise Unsupported("it gives no new plain tensor")
         if any(isinstance(x, torch.Tensor) and x.device != first.device for x in examples):
             raise Unsupported("its tensors are on several devices")
+        if any(isinstance(x, torch.Tensor) and self._may_broadcast_by_guard(x, first) for x in examples):
+            raise Unsupported("it may broadcast a dynamic size that is 1")
         if name == "copy" and any(map(counts_from_storage, node.graph.nodes)):
             raise Unsupported("as_strided may need the copy at its offset in a storage")
 
@@ -272,6 +274,11 @@ class Lowering:
             self._homes[node] = result.detail
         else:
             self._define(node, result, b.origins)
+
+    def _may_broadcast_by_guard(self, operand: torch.Tensor, result: torch.Tensor) -> bool:
+        """A formula such as n // 2 stays one, even where a guard holds it to 1."""
+        pairs = zip(_sizes(operand)[::-1], _sizes(result)[::-1], strict=False)
+        return any(size not in (1, wanted) and self.hint(size) == 1 for size, wanted in pairs)
 
     def _argument(self, node: Node) -> Any:
         return self._value(node) if isinstance(example_of(node), torch.Tensor) else canonical(example_of(node))
