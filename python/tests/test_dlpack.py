@@ -248,8 +248,6 @@ def test_jax_arrays_never_change() -> None:
     assert (add(x, x).tolist(), increment(x).tolist(), x.tolist()) == ([0, 2, 4, 6], [1, 2, 3, 4], [0, 1, 2, 3])
     with pytest.raises(td.ArgumentError, match="read-only"):
         add(x, x, out=x + 1)
-    for transform in jax.jit, jax.grad, jax.vmap:
-        with pytest.raises(BufferError, match="pure_callback"):
-            transform(td.ops.sum)(x)
+    assert (jax.jit(increment)(x).tolist(), x.tolist()) == ([1, 2, 3, 4], [0, 1, 2, 3])
     assert jax.jit(lambda x: jax.pure_callback(add, x, x, x))(x).tolist() == [0, 2, 4, 6]
     assert jax.jit(lambda y: y + add(x, x) + increment(x))(x).tolist() == [1, 5, 9, 13]

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
+from jax._src import source_info_util
 from jax._src.interpreters import mlir
 from jax._src.pallas import core as pallas_core
 from jax._src.pallas import pallas_call
@@ -25,23 +26,36 @@ from ._ffi import custom_call
 from ._jaxpr import Translation, opened
 from ._memory import Memory, new_scratch
 
+_trace_kernel = pallas_call._trace_kernel_to_jaxpr
+
 
 def enable(on: str | None = None) -> None:
     """Makes each pallas_call that JAX lowers from now on a tandem kernel, whatever its `interpret`.
 
     `on` is a mode such as "checked"; by default a kernel runs where a call of tandem's own on those arrays would."""
     td.jit(lambda: None, on=on)  # which refuses a mode that is absent
-    _register(functools.partial(_lower, on=on))
+    _register(functools.partial(_lower, on=on), _trace_with_own_lines)
 
 
 def disable() -> None:
     """Gives pallas_call back to JAX."""
-    _register(pallas_call._pallas_call_lowering)
+    _register(pallas_call._pallas_call_lowering, _trace_kernel)
 
 
-def _register(rule: Any) -> None:
-    mlir.register_lowering(pallas_call.pallas_call_p, rule)
+def _register(lower: Any, trace: Any) -> None:
+    mlir.register_lowering(pallas_call.pallas_call_p, lower)
+    pallas_call._trace_kernel_to_jaxpr = trace
     jax.clear_caches()
+
+
+def _trace_with_own_lines(*args: Any, **kwargs: Any) -> Any:
+    """While JAX traces a backward pass it gives every op the line of the forward call, a kernel's ops too."""
+    state = source_info_util._source_info_context
+    outer, state.context = state.context, source_info_util.SourceInfo(None, state.context.name_stack)
+    try:
+        return _trace_kernel(*args, **kwargs)
+    finally:
+        state.context = outer
 
 
 def _line_of(jaxpr: Any) -> tuple[str, int] | None:
