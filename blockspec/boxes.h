@@ -19,7 +19,7 @@
 #include "blockspec/blockspec.h"
 
 typedef struct td_boxed {
-  const td_ir *ir; /* its signature adds an operand for each view, and sizes for their extents and strides */
+  const td_ir *ir; /* its signature adds an operand for each view, and sizes for their layouts */
   const td_signature *plain;
   int64_t largest_size;
   bool rests_on_tests; /* the call passed some, so it is not the form that serves every call */

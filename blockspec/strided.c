@@ -12,10 +12,10 @@ enum { MOST_DIMS = 5 };
 
 typedef struct td_strided_view {
   int array, operand, rank;
-  int first_size; /* its extents, and then its strides */
+  int first_size; /* its extents, then its strides, then its offset */
   bool is_written;
   int64_t largest_size;
-  const td_node *length; /* of the array */
+  const td_node *length, *offset; /* of the array, and of the view in it */
   struct strided_dim {
     const td_node *stride, *start, *low, *high; /* the last two are the mask's, or NULL */
     int64_t span;
@@ -26,7 +26,7 @@ typedef struct td_strided_view {
 typedef struct split {
   int rank;
   td_monomial strides[MOST_DIMS];
-  td_poly coordinates[MOST_DIMS];
+  td_poly coordinates[MOST_DIMS], offset;
 } split;
 
 static td_poly poly_of_term(td_monomial term) { return (td_poly){.count = 1, .terms = {term}}; }
@@ -74,8 +74,8 @@ static int add_dimension(split *s, td_monomial stride) {
   return s->rank++;
 }
 
-/* Each term that varies over the tile has a dimension. A scalar term joins one of those, or, like a batch's offset with
-   a stride of its own, may get another. */
+/* Each term that varies over the tile has a dimension. A scalar term joins one of those. With `has_batches`, one with a
+   stride of its own gets another instead, and one that the host knows is the view's offset. */
 static bool split_index(const td_boxing *x, td_poly index, bool has_batches, split *s) {
   *s = (split){0};
   for (const td_monomial *term = index.terms; term < index.terms + index.count; term++)
@@ -86,8 +86,12 @@ static bool split_index(const td_boxing *x, td_poly index, bool has_batches, spl
   for (const td_monomial *term = index.terms; s->rank && term < index.terms + index.count; term++) {
     td_monomial own = host_part(x, term, 1);
     int d = dimension_for(s, term), degree = degree_of(&own);
-    bool is_batch = degree < degree_of(term) && degree > (d < 0 ? 0 : degree_of(&s->strides[d]));
-    if (is_batch && has_batches) d = add_dimension(s, own);
+    bool is_apart = has_batches && degree > (d < 0 ? 0 : degree_of(&s->strides[d]));
+    if (is_apart && degree == degree_of(term)) {
+      s->offset = td_poly_add(s->offset, poly_of_term(*term));
+      continue;
+    }
+    if (is_apart) d = add_dimension(s, own);
     else if (d < 0) d = add_dimension(s, (td_monomial){1, {0}});
     if (d < 0) return false;
     s->coordinates[d] = td_poly_add(s->coordinates[d], quotient_of(*term, &s->strides[d]));
@@ -120,10 +124,10 @@ static int64_t last_offset(const td_range *reaches, const int64_t *strides, int 
 
 /* One coordinate may be unbounded, as when it is loaded, if each of its slices lies wholly in the array or wholly out.
  */
-static bool cut_at_end(td_range *reaches, const int64_t *strides, int rank, int64_t length) {
+static bool cut_at_end(td_range *reaches, const int64_t *strides, int rank, int64_t offset, int64_t length) {
   for (int d = 0; d < rank; d++) {
     int64_t inner = last_offset(reaches, strides, rank, d);
-    if (inner >= strides[d] || inner >= length) continue;
+    if (inner >= strides[d] - (reaches[d].low < 0 ? offset : 0) || inner >= length) continue;
     int64_t farthest = INT64_MAX / 2 / strides[d];
     if (reaches[d].low < -farthest || reaches[d].high > farthest) continue; /* the index may wrap */
     int64_t last = (length - 1 - inner) / strides[d];
@@ -136,6 +140,7 @@ static bool cut_at_end(td_range *reaches, const int64_t *strides, int rank, int6
 
 static td_array layout_of(const td_strided_view *view, const int64_t *sizes, td_array array, int64_t unit) {
   array.rank = view->rank;
+  array.offset += sizes[view->first_size + 2 * view->rank] * unit * td_dtype_size(array.dtype);
   for (int d = 0; d < view->rank; d++) {
     array.shape[d] = sizes[view->first_size + d];
     array.strides[d] = array.shape[d] > 1 ? sizes[view->first_size + view->rank + d] * unit : 0;
@@ -145,16 +150,18 @@ static td_array layout_of(const td_strided_view *view, const int64_t *sizes, td_
 
 bool td_view_fits(const td_strided_view *view, td_ranges *ranges, bool needs_all_inside, int64_t *sizes) {
   int64_t *extents = sizes + view->first_size, *strides = extents + view->rank;
-  td_range reaches[MOST_DIMS], length = td_range_of(ranges, view->length);
+  td_range reaches[MOST_DIMS], whole = td_range_of(ranges, view->length), offset = td_range_of(ranges, view->offset);
+  if (whole.low != whole.high || offset.low != offset.high || offset.low < 0 || offset.low >= whole.low) return false;
+  int64_t length = whole.low - offset.low;
+  strides[view->rank] = offset.low;
   for (int d = 0; d < view->rank; d++) {
     td_range stride = td_range_of(ranges, view->dims[d].stride);
     reaches[d] = reach_of(&view->dims[d], ranges);
     if (stride.low < 0 || stride.low != stride.high || reaches[d].high < 0) return false;
     strides[d] = stride.low;
   }
-  bool is_inside = last_offset(reaches, strides, view->rank, -1) < length.low;
-  bool may_cut = !needs_all_inside && length.low == length.high;
-  if (!is_inside && !(may_cut && cut_at_end(reaches, strides, view->rank, length.low))) return false;
+  bool is_inside = last_offset(reaches, strides, view->rank, -1) < length;
+  if (!is_inside && (needs_all_inside || !cut_at_end(reaches, strides, view->rank, offset.low, length))) return false;
   for (int d = 0; d < view->rank; d++) {
     if (reaches[d].high >= view->largest_size) return false;
     extents[d] = reaches[d].high + 1;
@@ -172,7 +179,8 @@ static td_strided_view *plan_view(td_boxing *x, const td_node *access, const spl
                           .first_size = x->signature->size_count,
                           .is_written = access->op != TD_OP_READ,
                           .largest_size = x->boxed->largest_size,
-                          .length = array->args[0]};
+                          .length = array->args[0],
+                          .offset = td_poly_node(x, s->offset)};
   model->arg_count = TD_ACCESS_DIMS + s->rank * TD_DIM_ARGS;
   memcpy(model->args, access->args, TD_ACCESS_DIMS * sizeof *model->args);
   memset(model->attrs.axes, -1, (size_t)s->rank);
@@ -206,7 +214,7 @@ static td_node *declare_view(td_boxing *x, const td_strided_view *view, const td
   td_node *window = td_make(ir, TD_OP_WINDOW, (td_type){array->type.dtype, view->rank, {0}}, 1 + view->rank, NULL);
   window->name = old_window->name, window->origin = old_window->origin;
   window->args[0] = td_insert(&ir->top, x->grid, array);
-  for (int n = 0; n < 2 * view->rank; n++)
+  for (int n = 0; n <= 2 * view->rank; n++)
     signature->sizes[signature->size_count++] = (td_symbol){n < view->rank ? "extent" : "stride", operand->loc, TD_I64};
   for (int d = 0; d < view->rank; d++) {
     td_node size = {.op = TD_OP_SIZE, .type = td_scalar_type(TD_I64), .attrs.index = view->first_size + d};
@@ -246,7 +254,7 @@ static bool is_on_flat_array(const td_node *access) {
 const td_strided_view *td_try_view(td_boxing *x, td_node *access) {
   if (!x->binding) return NULL;
   bool has_room =
-      x->signature->operand_count < TD_MAX_OPERANDS && x->signature->size_count + 2 * MOST_DIMS <= TD_MAX_SIZES;
+      x->signature->operand_count < TD_MAX_OPERANDS && x->signature->size_count + 2 * MOST_DIMS < TD_MAX_SIZES;
   if (!has_room || !is_on_flat_array(access)) return NULL;
   td_poly index = td_coordinate_poly(x, access, 0);
   for (int has_batches = 1; has_batches >= 0 && !index.overflowed; has_batches--) {

@@ -102,7 +102,7 @@ void td_resolved_copy(td_resolved *to, const td_resolved *from) {
     if (from->binding.arrays[n] == &from->own[n]) to->binding.arrays[n] = &to->own[n];
 }
 
-static td_form *form_in_use(const td_resolved *call) {
+static td_boxed_form *form_in_use(const td_resolved *call) {
   return call->config.passes_off >> TD_PASS_BOXES & 1 ? NULL : call->form;
 }
 
@@ -148,7 +148,7 @@ td_status td_resolved_variant(const td_resolved *call, const char *target, td_bu
 }
 
 /* Checks and callbacks see each op as the kernel wrote it. */
-static td_form *form_to_interpret(const td_resolved *call) {
+static td_boxed_form *form_to_interpret(const td_resolved *call) {
   td_debug debug;
   bool is_watched =
       call->options.debug &&
@@ -158,7 +158,7 @@ static td_form *form_to_interpret(const td_resolved *call) {
 
 td_status td_run_interpreter(const td_resolved *call, const td_order *order, td_error *err) {
   const td_interp_plan *plan;
-  td_form *form = form_to_interpret(call);
+  td_boxed_form *form = form_to_interpret(call);
   td_boxed_binding room;
   td_status status = td_plan_for(call->instance, form, &plan, err);
   if (status) return status;

@@ -26,7 +26,7 @@ typedef struct td_resolved {
   td_device *memory; /* where its arrays are; NULL for the host */
   td_instance *instance;
   const td_signature *signature;
-  td_form *form; /* the binding has the sizes of its views too; NULL for the plain form */
+  td_boxed_form *form; /* the binding has the sizes of its views too; NULL for the plain form */
   td_config config;
   int64_t points;
   td_operand_sets operands;

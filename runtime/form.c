@@ -7,7 +7,7 @@ typedef struct request {
   td_instance *instance;
   td_binding *binding;
   int64_t largest_size;
-  td_form *form;
+  td_boxed_form *form;
 } request;
 
 static td_status find_form(td_arena *arena, void *user, td_error *err) {
@@ -21,7 +21,7 @@ static td_status find_form(td_arena *arena, void *user, td_error *err) {
 static td_status add_form(td_arena *arena, void *user, td_error *err) {
   (void)err;
   const request *r = user;
-  td_form *form = TD_NEW(arena, td_form, 1);
+  td_boxed_form *form = TD_NEW(arena, td_boxed_form, 1);
   form->boxed = td_find_boxes(arena, r->instance->bound, r->largest_size, r->binding);
   form->older = r->instance->forms;
   r->instance->growth += form->older != NULL;
@@ -29,7 +29,7 @@ static td_status add_form(td_arena *arena, void *user, td_error *err) {
   return TD_OK;
 }
 
-td_status td_form_for(td_instance *instance, td_binding *binding, int64_t points, td_form **form, td_error *err) {
+td_status td_form_for(td_instance *instance, td_binding *binding, int64_t points, td_boxed_form **form, td_error *err) {
   bool is_large = points >= TD_LARGE_SIZE;
   for (int n = 0; n < instance->bound->signature->size_count; n++) is_large |= binding->sizes[n] >= TD_LARGE_SIZE;
   request r = {instance, binding, is_large ? INT64_MAX : TD_LARGE_SIZE, NULL};
@@ -57,7 +57,7 @@ static td_status make_plan(td_arena *arena, void *user, td_error *err) {
   return TD_OK;
 }
 
-td_status td_plan_for(td_instance *instance, td_form *form, const td_interp_plan **plan, td_error *err) {
+td_status td_plan_for(td_instance *instance, td_boxed_form *form, const td_interp_plan **plan, td_error *err) {
   planning p = form ? (planning){form->boxed->ir, &form->plan} : (planning){instance->bound, &instance->plan};
   if ((*plan = *p.plan)) return TD_OK;
   pthread_mutex_lock(&instance->lock);

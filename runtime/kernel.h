@@ -24,7 +24,7 @@ typedef struct td_instance {
   const td_ir *bound;
   const td_binder *binder;
   _Atomic(const td_interp_plan *) plan;  /* of the plain form; NULL until it is first run */
-  _Atomic(struct td_form *) forms;       /* runtime/form.h */
+  _Atomic(struct td_boxed_form *) forms; /* runtime/form.h */
   _Atomic(struct td_variant *) variants; /* runtime/variant.h */
   _Atomic(void *) layer_state;           /* in the arena; runtime/layer.h */
   pthread_mutex_t lock;                  /* for changing any of those, and for the arena */

@@ -20,7 +20,7 @@ typedef struct slot {
   atomic_int state;
   int key_count;
   td_instance *instance; /* pinned */
-  td_form *form;
+  td_boxed_form *form;
   const td_variant *variant;
   td_config config;
   int64_t points;

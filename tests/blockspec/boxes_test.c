@@ -77,6 +77,7 @@ static void random_access(td_builder *b) {
   td_val stride = pick(&m, 3) ? scalar(&m, "stride") : td_number(COLUMNS), first = columns;
   if (is_flat) first = td_add(td_mul(picked, stride), columns);
   if (is_flat && !pick(&m, 4)) first = td_add(first, td_mul(td_cast(m.point, m.dtype), scalar(&m, "batch")));
+  if (is_flat && !pick(&m, 4)) first = td_add(first, scalar(&m, "batch"));
   td_ref offsets = td_var(b, "offsets", first),
          total = td_var(b, "total", td_full(b, TD_I32, td_dims(height, width), 1));
   TD_FOR(b, step, 0, STEPS) {
