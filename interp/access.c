@@ -33,43 +33,108 @@ static void narrow_box(td_box *box, int axis, range indices) {
   if (!box->is_empty) box->type.shape[axis] = (int32_t)(end - box->first[axis]);
 }
 
-static bool mask_is(const td_tile_view *mask, const td_type *type, bool wanted) {
+static bool mask_is(const td_worker *worker, const td_step *step, bool wanted) {
+  const td_tile_view *mask = &worker->values[step->access->mask].tile;
   if (mask->form == TD_UNIFORM) return (*mask->data != 0) == wanted;
-  return mask->form == TD_DENSE && !memchr(mask->data, !wanted, (size_t)td_type_elements(type));
+  td_type distinct = td_distinct_part(td_with_dtype(step->node->type, TD_BOOL), mask);
+  return !memchr(td_elements(&distinct, mask, worker->spare), !wanted, (size_t)td_type_elements(&distinct));
 }
 
-bool td_find_box(const td_worker *worker, const td_step *step, const td_memory *memory, td_box *box) {
-  const td_access *access = step->access;
-  const td_type *type = &step->node->type;
-  box->is_empty = access->mask >= 0 && !mask_is(&worker->values[access->mask].tile, type, true);
-  box->is_whole = !box->is_empty;
-  if (box->is_empty) return mask_is(&worker->values[access->mask].tile, type, false);
-  if (access->is_gather) return false;
+static const char *element_of(const td_tile_view *tile, int rank, const int64_t *index) {
+  const char *at = tile->data;
+  for (int axis = 0; tile->form != TD_UNIFORM && axis < rank; axis++) at += index[axis] * tile->strides[axis];
+  return at;
+}
 
-  box->type = *type;
-  memset(box->first, 0, sizeof box->first);
+/* Narrows a box to the elements that lie within bounds. Each start is the same for all of them. */
+static void place_box(const td_worker *worker, const td_access *access, const td_memory *memory, td_box *box) {
+  int64_t starts[TD_MAX_RANK];
   memset(box->strides, 0, sizeof box->strides);
   for (int d = 0; d < access->rank; d++) {
     const td_reach *dim = &access->dims[d];
     range bounds = allowed(worker, dim, memory->shape[d]);
-    int64_t start = within_reach(td_int_of(worker, dim->start));
-    if (lies_inside(start, dim, bounds)) continue;
+    starts[d] = access->is_gather
+                    ? (int64_t)td_load_bits(element_of(&worker->values[dim->start].tile, box->type.rank, box->first),
+                                            sizeof *starts)
+                    : td_int_of(worker, dim->start);
+    if (lies_inside(starts[d], dim, bounds)) continue;
     box->is_whole = false;
     if (dim->axis < 0) box->is_empty = true;
-    else narrow_box(box, dim->axis, indices_inside(start, dim->step, bounds));
-    if (box->is_empty) return true;
+    else narrow_box(box, dim->axis, indices_inside(within_reach(starts[d]), dim->step, bounds));
+    if (box->is_empty) return;
   }
   box->offset = 0;
   for (int d = 0; d < access->rank; d++) {
     const td_reach *dim = &access->dims[d];
-    int64_t start = td_int_of(worker, dim->start);
     if (dim->axis >= 0) {
-      start += dim->step * box->first[dim->axis];
+      starts[d] += dim->step * box->first[dim->axis];
       if (box->type.shape[dim->axis] > 1) box->strides[dim->axis] += dim->step * memory->strides[d];
     }
-    box->offset += start * memory->strides[d];
+    box->offset += starts[d] * memory->strides[d];
+  }
+}
+
+/* Whether `count` values each exceed the one `distance` before it by `slope`. */
+static bool climbs_evenly(const int64_t *values, int64_t count, int64_t distance, int64_t slope) {
+  uint64_t differences = 0;
+  for (int64_t n = 0; n < count; n++)
+    differences |= (uint64_t)values[n + distance] - (uint64_t)values[n] - (uint64_t)slope;
+  return !differences;
+}
+
+/* Adds a dimension of a gather to a whole box, if its coordinates happen to be evenly spaced and all within bounds. */
+static bool add_even_dimension(const td_worker *worker, const td_step *step, const td_memory *memory, int d,
+                               td_box *box) {
+  const int64_t *coordinates = td_find_coordinates(worker, step, d);
+  range bounds = allowed(worker, &step->access->dims[d], memory->shape[d]), reach = {*coordinates, *coordinates};
+  if (reach.low < bounds.low || reach.high >= bounds.high) return false;
+  int64_t inner = 1;
+  for (int axis = box->type.rank - 1; axis >= 0; inner *= box->type.shape[axis--]) {
+    int64_t moves = box->type.shape[axis] - 1, last = coordinates[moves * inner];
+    if (!moves) continue;
+    if (last < bounds.low || last >= bounds.high) return false;
+    int64_t span = last - *coordinates, slope = span / moves;
+    *(span < 0 ? &reach.low : &reach.high) += span;
+    if (reach.low < bounds.low || reach.high >= bounds.high || !climbs_evenly(coordinates, moves * inner, inner, slope))
+      return false;
+    box->strides[axis] += slope * memory->strides[d];
+  }
+  box->offset += *coordinates * memory->strides[d];
+  return true;
+}
+
+bool td_find_box(const td_worker *worker, const td_step *step, const td_memory *memory, td_box *box) {
+  const td_access *access = step->access;
+  box->is_empty = access->mask >= 0 && !mask_is(worker, step, true);
+  box->is_whole = !box->is_empty;
+  if (box->is_empty) return mask_is(worker, step, false);
+  *box = (td_box){.is_whole = true, .type = step->node->type};
+  if (!access->is_gather) place_box(worker, access, memory, box);
+  for (int d = 0; access->is_gather && d < access->rank; d++)
+    if (!add_even_dimension(worker, step, memory, d, box)) return false;
+  return true;
+}
+
+bool td_gathers_rows(const td_worker *worker, const td_step *step) {
+  enum { SHORTEST_ROW = 16 };
+  const td_access *access = step->access;
+  int last = step->node->type.rank - 1;
+  if (!access->is_gather || step->node->type.shape[last] < SHORTEST_ROW) return false;
+  for (int d = -1; d < access->rank; d++) {
+    int id = d < 0 ? access->mask : access->dims[d].start;
+    if (id >= 0 && worker->values[id].tile.form != TD_UNIFORM && worker->values[id].tile.strides[last]) return false;
   }
   return true;
+}
+
+void td_find_row(const td_worker *worker, const td_step *step, const td_memory *memory, int64_t element, td_box *box) {
+  const td_access *access = step->access;
+  *box = (td_box){.type = step->node->type};
+  td_unravel(&box->type, element, box->first);
+  for (int axis = 0; axis < box->type.rank - 1; axis++) box->type.shape[axis] = 1;
+  box->is_empty = access->mask >= 0 && !*element_of(&worker->values[access->mask].tile, box->type.rank, box->first);
+  box->is_whole = !box->is_empty;
+  if (!box->is_empty) place_box(worker, access, memory, box);
 }
 
 /* Only the address changes from one execution to the next. The rest stays until td_own_tile replaces the tile. */
@@ -84,7 +149,7 @@ td_tile_view *td_find_whole(td_worker *worker, const td_step *step, const td_mem
     if (!lies_inside(start, dim, allowed(worker, dim, memory->shape[d]))) return NULL;
     offset += start * memory->strides[d];
   }
-  if (access->mask >= 0 && !mask_is(&worker->values[access->mask].tile, type, true)) return NULL;
+  if (access->mask >= 0 && !mask_is(worker, step, true)) return NULL;
   td_tile_view *tile = &worker->values[step->id].tile;
   if (!tile->memory) {
     *tile = (td_tile_view){.memory = access->memory_code};

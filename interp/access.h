@@ -31,8 +31,14 @@ td_tile_view *td_find_whole(td_worker *worker, const td_step *step, const td_mem
 /* An access to an array lies inside it along a dimension, and did at the start `before`. How often it can make that
    move again. */
 int64_t td_moves_inside(const td_worker *worker, const td_access *access, int dim, int64_t before);
-/* For an access to memory with these extents and strides. Returns false unless its elements form a box. */
+/* For an access to memory with these extents and strides. Returns false unless its elements form a box. It
+   overwrites spare tile 0. */
 bool td_find_box(const td_worker *worker, const td_step *step, const td_memory *memory, td_box *box);
+
+/* Whether this is a gather in which each row of the tile is a box; and that box, for the row that starts at `element`.
+ */
+bool td_gathers_rows(const td_worker *worker, const td_step *step);
+void td_find_row(const td_worker *worker, const td_step *step, const td_memory *memory, int64_t element, td_box *box);
 
 static inline td_tile_view td_part_in_box(td_tile_view tile, const td_box *box) {
   for (int axis = 0; axis < box->type.rank; axis++) tile.data += box->first[axis] * tile.strides[axis];

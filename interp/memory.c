@@ -69,7 +69,8 @@ static bool covers_block(const td_worker *worker, const td_step *step, const td_
   const td_access *access = step->access;
   const td_type *block = &access->stored->type;
   td_box box;
-  if (!td_find_box(worker, step, memory, &box) || !box.is_whole || access->count != td_type_elements(block))
+  if (access->is_gather || !td_find_box(worker, step, memory, &box) || !box.is_whole ||
+      access->count != td_type_elements(block))
     return false;
   td_tile_view in_block = {.data = tile->data};
   for (int d = 0; d < access->rank; d++) {
@@ -101,6 +102,26 @@ static void move_stored(td_worker *worker, const td_step *step, const td_memory 
   else scatter(storage, td_elements(type, &tile, td_spare(worker, ELEMENTS)), offsets, count, access->size);
 }
 
+static void move_box(const td_memory *memory, const td_box *box, const td_tile_view *tile, td_direction direction) {
+  if (box->is_empty) return;
+  td_tile_view there = tile_of_box(memory, box), here = td_part_in_box(*tile, box);
+  td_copy_tile(&box->type, direction == TD_INTO_MEMORY ? &there : &here, direction == TD_INTO_MEMORY ? &here : &there);
+}
+
+static void move_rows(td_worker *worker, const td_step *step, const td_memory *memory, const td_tile_view *tile,
+                      td_direction direction) {
+  const td_type *type = &step->node->type;
+  bool needs_fill = direction == TD_FROM_MEMORY;
+  for (int64_t first = 0, side = type->shape[type->rank - 1]; first < step->access->count; first += side) {
+    td_box box;
+    td_find_row(worker, step, memory, first, &box);
+    if (needs_fill && !box.is_whole)
+      td_fill(tile->data + first * step->access->size, worker->values[step->access->value].tile.data,
+              step->access->size, side);
+    move_box(memory, &box, tile, direction);
+  }
+}
+
 static void copy_in(td_worker *worker, const td_step *step, const td_memory *memory) {
   const td_access *access = step->access;
   const td_value *fill = &worker->values[access->value];
@@ -110,6 +131,8 @@ static void copy_in(td_worker *worker, const td_step *step, const td_memory *mem
     if (access->window && td_is_mutable(worker->run->plan->ir->signature, access->operand))
       stage(worker, access->window, access->stored);
     move_stored(worker, step, memory, *out, TD_FROM_MEMORY);
+  } else if (td_gathers_rows(worker, step)) {
+    move_rows(worker, step, memory, out, TD_FROM_MEMORY);
   } else if (!td_find_box(worker, step, memory, &box)) {
     td_find_offsets(worker, step, memory, offsets_room(worker));
     gather(out->data, memory->data, offsets_room(worker), access->count, fill->bits, access->size);
@@ -117,9 +140,7 @@ static void copy_in(td_worker *worker, const td_step *step, const td_memory *mem
     worker->values[step->id].bits = box.is_empty ? fill->bits : td_load_bits(memory->data + box.offset, access->size);
   } else {
     if (!box.is_whole) td_copy_tile(&step->node->type, out, &fill->tile);
-    if (box.is_empty) return;
-    td_tile_view to = td_part_in_box(*out, &box), from = tile_of_box(memory, &box);
-    td_copy_tile(&box.type, &to, &from);
+    move_box(memory, &box, out, TD_FROM_MEMORY);
   }
 }
 
@@ -152,13 +173,14 @@ const td_step *td_step_write(td_worker *worker, const td_step *step) {
   if (whole) {
     td_copy_tile(type, whole, &value);
     expect_next(worker, step, whole);
+  } else if (td_gathers_rows(worker, step)) {
+    move_rows(worker, step, memory, &value, TD_INTO_MEMORY);
   } else if (!td_find_box(worker, step, memory, &box)) {
     td_find_offsets(worker, step, memory, offsets_room(worker));
     scatter(memory->data, td_elements(type, &value, td_spare(worker, ELEMENTS)), offsets_room(worker), access->count,
             access->size);
-  } else if (!box.is_empty) {
-    td_tile_view to = tile_of_box(memory, &box), from = td_part_in_box(value, &box);
-    td_copy_tile(&box.type, &to, &from);
+  } else {
+    move_box(memory, &box, &value, TD_INTO_MEMORY);
   }
   return step + 1;
 }

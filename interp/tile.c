@@ -90,4 +90,10 @@ const char *td_elements(const td_type *type, const td_tile_view *tile, void *spa
   return spare;
 }
 
+td_type td_distinct_part(td_type type, const td_tile_view *tile) {
+  for (int axis = 0; axis < type.rank; axis++)
+    if (tile->form == TD_UNIFORM || !tile->strides[axis]) type.shape[axis] = 1;
+  return type;
+}
+
 void td_fill(char *to, const char *element, int size, int64_t count) { fill_bytes(to, element, size, count * size); }

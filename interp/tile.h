@@ -64,6 +64,9 @@ void td_copy_tile(const td_type *type, const td_tile_view *to, const td_tile_vie
 /* The elements in row-major order: where they are, or else copied to `spare`. */
 const char *td_elements(const td_type *type, const td_tile_view *tile, void *spare);
 
+/* `type`, with a side of 1 along each axis over which the tile only repeats. */
+td_type td_distinct_part(td_type type, const td_tile_view *tile);
+
 /* With `count` copies of an element. */
 void td_fill(char *to, const char *element, int size, int64_t count);
 

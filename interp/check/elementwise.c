@@ -119,8 +119,38 @@ static inline bool wraps(const td_elementwise *e, int64_t n) {
   }
 }
 
+/* The bits that the largest element of an i32 or an i64 needs besides its sign. */
+static int magnitude_of(td_worker *worker, const td_node *x) {
+  const td_tile_view *tile = td_tile_of(worker, x);
+  td_type type = td_distinct_part(x->type, tile);
+  const char *elements = td_elements(&type, tile, td_spare(worker, 0));
+  int64_t count = td_type_elements(&type);
+  uint64_t changes = 0; /* a bit for each pair of neighbouring bits that differ */
+  if (type.dtype == TD_I32)
+    for (int64_t n = 0; n < count; n++) {
+      uint32_t bits = (uint32_t)td_load_bits(elements + 4 * n, 4);
+      changes |= bits ^ bits << 1;
+    }
+  else
+    for (int64_t n = 0; n < count; n++) {
+      uint64_t bits = td_load_bits(elements + 8 * n, 8);
+      changes |= bits ^ bits << 1;
+    }
+  return 63 - __builtin_clzll(changes | 1);
+}
+
+/* Nearly all tiles of offsets are far from wrapping, which is quicker to see than that no element does. */
+static bool is_far_from_wrapping(td_worker *worker, const td_node *node) {
+  td_dtype dtype = node->type.dtype;
+  bool is_sum_or_product = node->op == TD_OP_ADD || node->op == TD_OP_SUB || node->op == TD_OP_MUL;
+  if (!node->type.rank || !is_sum_or_product || (dtype != TD_I32 && dtype != TD_I64)) return false;
+  int a = magnitude_of(worker, node->args[0]), b = magnitude_of(worker, node->args[1]);
+  return (node->op == TD_OP_MUL ? a + b : a > b ? a : b) < 8 * td_sizes[dtype] - 2;
+}
+
 void td_check_elementwise(td_checker *checker, const td_node *node, bool has_tainted_argument) {
-  bool divides = td_may_divide_by_zero(node), is_index = may_wrap(checker, node);
+  bool divides = td_may_divide_by_zero(node),
+       is_index = may_wrap(checker, node) && !is_far_from_wrapping(checker->worker, node);
   if (!has_tainted_argument && !divides && !is_index) return;
   td_elementwise e = look_at(checker, node);
   if (has_tainted_argument) pass_on(&e);

@@ -114,7 +114,9 @@ bool td_check_races(td_checker *checker, const td_step *step, const td_memory *n
                .worker = worker,
                .shadow = worker->run->shadows->of_operand[access->operand]};
   bool compares = step->node->op == TD_OP_WRITE && shares_elements(worker, access->window, numbered);
-  if (!box || compares) {
+  /* A scatter's races are met in the order of its elements. */
+  bool is_reordered = box && access->is_gather && !box->is_empty && box->strides[box->type.rank - 1] != 1;
+  if (!box || compares || is_reordered) {
     touch_each(&v, checker, step, numbered, compares);
   } else if (!box->is_empty) {
     int along = box->type.rank - 1;
