@@ -140,7 +140,7 @@ static void lower_host(td_lowering *l, const td_ir *traced, const uint8_t *level
     if (levels[node->id] == HOST || (levels[node->id] == REQUIRED && td_is_elementwise(node->op))) lower_node(l, node);
 
   TD_EACH(node, &traced->top) {
-    if (node->op != TD_OP_BLOCK) continue;
+    if (node->op != TD_OP_BLOCK || l->arrays[node->attrs.index]) continue;
     td_node *extents[TD_MAX_RANK];
     td_node array = {.op = TD_OP_ARRAY,
                      .type = td_scalar_type(node->type.dtype),

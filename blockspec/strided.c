@@ -78,10 +78,11 @@ static int add_dimension(split *s, td_monomial stride) {
    stride of its own gets another instead, and one that the host knows is the view's offset. */
 static bool split_index(const td_boxing *x, td_poly index, bool has_batches, split *s) {
   *s = (split){0};
-  for (const td_monomial *term = index.terms; term < index.terms + index.count; term++)
-    if (td_axes_varying(x, poly_of_term(*term)) &&
-        (term->coefficient < 0 || add_dimension(s, host_part(x, term, term->coefficient)) < 0))
-      return false;
+  for (int axis = 0; axis < x->shape.rank; axis++)
+    for (const td_monomial *term = index.terms; term < index.terms + index.count; term++)
+      if (td_axes_varying(x, poly_of_term(*term)) >> axis & 1 &&
+          (term->coefficient < 0 || add_dimension(s, host_part(x, term, term->coefficient)) < 0))
+        return false;
   bool is_needed = s->rank > 1;
   for (const td_monomial *term = index.terms; s->rank && term < index.terms + index.count; term++) {
     td_monomial own = host_part(x, term, 1);

@@ -112,7 +112,10 @@ static const char *placement_fault(kernel *k, const td_node *node) {
   }
   if (node->op == TD_OP_BLOCK) {
     const char *name = k->signature->operands[node->attrs.index].name;
-    TD_RULE(!k->blocks[node->attrs.index], "\"%s\" has two block specs", name);
+    const td_node *other = k->blocks[node->attrs.index];
+    for (int d = 0; other && d < td_block_rank(node); d++)
+      TD_RULE(node->args[d] == other->args[d],
+              "the windows on \"%s\" differ in its shape; state that only for the first", name);
     TD_RULE(latest(k, node->args, td_block_rank(node)) == BEFORE_LAUNCH,
             "the shape of \"%s\" must be made of sizes and scalars", name);
     TD_RULE(args <= BEFORE_STEP,

@@ -145,6 +145,12 @@ td_node *td_ref_node(td_builder *b, td_ref ref) {
   return node;
 }
 
+td_node *td_plain_ref_node(td_builder *b, td_ref ref) {
+  td_node *node = td_ref_node(b, ref);
+  if (b->nodes[node->id].strided) td_reject(b, "a strided view can only be indexed, once, and then loaded or stored");
+  return node;
+}
+
 static td_node *number_node(td_builder *b, td_val number, td_dtype dtype) {
   td_bits bits;
   td_number_fault fault;

@@ -32,11 +32,19 @@ typedef struct td_requirement {
   td_loc loc;
 } td_requirement;
 
+/* A td_strided, or once it has been indexed, the elements that were picked. */
+typedef struct td_strided_ref {
+  td_node *under; /* the flat ref, or the gather from it */
+  td_node *offset, *shape[TD_MAX_RANK], *strides[TD_MAX_RANK];
+  td_node *inside; /* which of the picked elements lie in the shape; NULL until it is indexed */
+} td_strided_ref;
+
 typedef struct td_traced_node {
   td_node *node;
-  const char *entry; /* the macro that made it */
-  bool is_on_host;   /* see td_trace_is_on_host */
-  bool is_wide_data; /* it has 64 bits because data or a cast has, and not just because indices do */
+  const char *entry;             /* the macro that made it */
+  bool is_on_host;               /* see td_trace_is_on_host */
+  bool is_wide_data;             /* it has 64 bits because data or a cast has, and not just because indices do */
+  const td_strided_ref *strided; /* of a ref that stands for one; else NULL */
 } td_traced_node;
 
 typedef struct td_source_file {
@@ -124,6 +132,8 @@ static inline td_dims td_invalid_dims(void) { return (td_dims){1, true, {td_int_
 td_val td_val_of(td_builder *b, const td_node *node);
 td_ref td_ref_of(td_builder *b, const td_node *node);
 td_node *td_ref_node(td_builder *b, td_ref ref);
+/* One that is no td_strided, nor a part of one. */
+td_node *td_plain_ref_node(td_builder *b, td_ref ref);
 /* A number becomes `dtype`, or i32 or f32 if that is TD_NO_DTYPE. Any other value keeps its own. */
 td_node *td_node_of(td_builder *b, td_val x, td_dtype dtype);
 /* An integer of any shape, as i64. */
@@ -146,6 +156,12 @@ void td_need_dtype(td_builder *b, td_dtype dtype);
 
 /* convert.c */
 td_traced_node td_describe_node(const td_builder *b, td_node *node);
+
+/* refs.c. The VIEW that td_at would record. `args` has room for its arguments. */
+td_node td_view_model(td_builder *b, td_node *ref, const td_index *indices, int count, td_node **args);
+
+/* strided.c. td_at, of a td_strided that has not been indexed. */
+td_node *td_part_of_strided(td_builder *b, td_node *ref, const td_index *given, int count);
 
 /* statement.c */
 /* Looks over the C statement of the region that opens at the current line. */

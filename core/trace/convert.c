@@ -113,5 +113,5 @@ td_traced_node td_describe_node(const td_builder *b, td_node *node) {
     is_on_host &= b->nodes[node->args[i]->id].is_on_host;
     is_wide_data |= b->nodes[node->args[i]->id].is_wide_data;
   }
-  return (td_traced_node){node, b->entry, is_on_host, is_wide_data && td_dtype_size(node->type.dtype) == 8};
+  return (td_traced_node){node, b->entry, is_on_host, is_wide_data && td_dtype_size(node->type.dtype) == 8, NULL};
 }

@@ -31,9 +31,19 @@ static td_node plain_view(td_node *ref, td_node **args) {
   return view;
 }
 
-/* The ref with every side a constant, as an access needs it. */
-static td_node *sized_ref(td_builder *b, td_ref handle) {
+/* A td_strided that has not been indexed; else NULL. */
+static const td_strided_ref *whole_strided(const td_builder *b, const td_node *ref) {
+  const td_strided_ref *strided = b->nodes[ref->id].strided;
+  return strided && !strided->inside ? strided : NULL;
+}
+
+/* The ref with every side a constant, as an access needs it. `*inside` gets the mask that it brings, or NULL. */
+static td_node *sized_ref(td_builder *b, td_ref handle, td_node **inside) {
   td_node *ref = td_ref_node(b, handle), *args[1 + TD_MAX_RANK];
+  if (whole_strided(b, ref)) ref = td_part_of_strided(b, ref, NULL, 0);
+  const td_strided_ref *picked = b->nodes[ref->id].strided;
+  *inside = picked ? picked->inside : NULL;
+  if (picked) return picked->under;
   if (td_type_elements(&ref->type) > 0) return ref;
   td_node view = plain_view(ref, args);
   for (int axis = 0; axis < ref->type.rank; axis++) view.type.shape[axis] = constant_side(b, ref, axis);
@@ -67,9 +77,9 @@ static void add_gather(td_builder *b, td_node *view, const td_type *gathered, in
   }
 }
 
-static td_node *view_of(td_builder *b, td_node *ref, const td_index *indices, int count) {
+td_node td_view_model(td_builder *b, td_node *ref, const td_index *indices, int count, td_node **args) {
   td_need_count(b, "indices", count, ref->type.rank);
-  td_node *args[1 + TD_MAX_RANK], view = plain_view(ref, args);
+  td_node view = plain_view(ref, args);
   td_type gathered = {0};
   unsigned dropped = 0;
   view.type = td_scalar_type(ref->type.dtype);
@@ -90,14 +100,20 @@ static td_node *view_of(td_builder *b, td_node *ref, const td_index *indices, in
         start ? td_pinned_side(b, td_index_node(b, indices[axis].size)) : ref->type.shape[axis];
   }
   if (gathered.rank) add_gather(b, &view, &gathered, gather_position(dropped));
-  return td_record(b, view);
+  return view;
+}
+
+static td_node *view_of(td_builder *b, td_ref handle, const td_index *indices, int count) {
+  td_node *ref = td_ref_node(b, handle), *args[1 + TD_MAX_RANK];
+  if (whole_strided(b, ref)) return td_part_of_strided(b, ref, indices, count);
+  return td_record(b, td_view_model(b, td_plain_ref_node(b, handle), indices, count, args));
 }
 
 td_ref td_trace_view(td_loc loc, td_ref ref, const td_index *indices, int count) {
   td_builder *b = ref.builder;
   TD_ENTER(b, loc, "at", td_invalid_ref(b));
   td_refuse_in_template(b);
-  return td_ref_of(b, view_of(b, td_ref_node(b, ref), indices, count));
+  return td_ref_of(b, view_of(b, ref, indices, count));
 }
 
 static td_node *permuted(td_builder *b, td_node *ref, const int *axes, int count) {
@@ -115,7 +131,7 @@ td_ref td_trace_permute_ref(td_loc loc, td_ref ref, const int *axes, int count) 
   td_builder *b = ref.builder;
   TD_ENTER(b, loc, "permute_ref", td_invalid_ref(b));
   td_refuse_in_template(b);
-  return td_ref_of(b, permuted(b, td_ref_node(b, ref), axes, count));
+  return td_ref_of(b, permuted(b, td_plain_ref_node(b, ref), axes, count));
 }
 
 td_dtype td_trace_ref_dtype(td_ref ref) {
@@ -125,9 +141,10 @@ td_dtype td_trace_ref_dtype(td_ref ref) {
 
 static td_dims shape_of(td_builder *b, const td_node *ref) {
   td_dims shape = {.count = ref->type.rank, .stated = true};
+  const td_strided_ref *strided = whole_strided(b, ref);
   for (int axis = 0; axis < shape.count; axis++)
-    shape.at[axis] =
-        ref->type.shape[axis] ? td_side_of(b, ref->type.shape[axis]) : td_val_of(b, whole_extent(ref, axis));
+    shape.at[axis] = ref->type.shape[axis] ? td_int_number(ref->type.shape[axis])
+                                           : td_val_of(b, strided ? strided->shape[axis] : whole_extent(ref, axis));
   return shape;
 }
 
@@ -141,11 +158,18 @@ static td_node *for_elements(td_builder *b, td_val x, td_dtype dtype, const td_n
   return x.kind ? td_beside(b, td_node_of(b, x, dtype), &ref->type) : NULL;
 }
 
+static td_node *mask_of(td_builder *b, td_val given, td_node *inside, const td_node *ref) {
+  td_node *mask = for_elements(b, given, TD_BOOL, ref);
+  /* The rules refuse a mask of another dtype. */
+  if (mask && inside && mask->type.dtype == TD_BOOL) return td_binary(b, TD_OP_AND, mask, inside);
+  return mask ? mask : inside;
+}
+
 static td_node *load(td_builder *b, td_ref handle, const td_access_options *given) {
   td_access_options options;
   td_read_op_options(b, &options, sizeof options, given);
   if (options.old) td_reject(b, ".old is for atomics");
-  td_node *ref = sized_ref(b, handle), *mask = for_elements(b, options.mask, TD_BOOL, ref);
+  td_node *inside, *ref = sized_ref(b, handle, &inside), *mask = mask_of(b, options.mask, inside, ref);
   td_node *other = for_elements(b, options.other, ref->type.dtype, ref);
   td_node *value = td_record(b, (td_node){.op = TD_OP_LOAD, .type = ref->type, TD_ARGS(ref, mask)});
   if (!other) return value;
@@ -168,9 +192,9 @@ static void record_write(td_builder *b, td_node model, td_ref handle, td_val val
   td_read_op_options(b, &options, sizeof options, given);
   if (options.other.kind) td_reject(b, ".other is for loads");
   if (options.old && model.op == TD_OP_STORE) td_reject(b, ".old is for atomics");
-  td_node *ref = sized_ref(b, handle);
+  td_node *inside, *ref = sized_ref(b, handle, &inside);
   td_node *args[] = {ref, td_beside(b, td_node_of(b, value, ref->type.dtype), &ref->type),
-                     for_elements(b, options.mask, TD_BOOL, ref), for_elements(b, expected, ref->type.dtype, ref)};
+                     mask_of(b, options.mask, inside, ref), for_elements(b, expected, ref->type.dtype, ref)};
   model.args = args;
   model.arg_count = model.op == TD_OP_STORE ? 3 : 4;
   if (model.op == TD_OP_ATOMIC) model.type = ref->type;

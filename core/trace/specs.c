@@ -48,7 +48,7 @@ static int rank_of(td_builder *b, const char *name, const td_spec *spec) {
                 lists[first].dims->count, lists[first].option, lists[i].dims->count, lists[i].option);
   }
   int input;
-  if (first < 0 && spec->alias && td_role_of_name(b->signature, spec->alias, &input) == td_operand_role)
+  if (first < 0 && td_role_of_name(b->signature, spec->alias ? spec->alias : name, &input) == td_operand_role)
     return b->signature->operands[input].rank;
   return first < 0 ? td_ask_rank(b, name) : lists[first].dims->count;
 }
@@ -74,11 +74,21 @@ static int add_operand(td_builder *b, td_operand operand, const char *alias) {
   return signature->operand_count - 1;
 }
 
-/* Those of the input that an operand aliases; NULL if there is none, or if the verifier is going to refuse it. */
-static td_node *const *aliased_extents(const td_builder *b, int index) {
+/* The operand of that name, if this is another window on it; else -1. */
+static int earlier_operand(td_builder *b, const char *name, bool is_output, const td_spec *spec) {
+  int index;
+  if (td_role_of_name(b->signature, name, &index) != td_operand_role) return -1;
   const td_operand *operand = &b->signature->operands[index];
+  if (operand->is_output != is_output) return -1;
+  if (spec->alias || spec->partial)
+    td_reject(b, "\"%s\" has a window already; .alias and .partial go with its first", name);
+  return index;
+}
+
+/* Those of an operand's first window; NULL if there is none, or if the verifier is going to refuse that rank. */
+static td_node *const *extents_of(const td_builder *b, int index, int rank) {
   TD_EACH(node, &b->ir->top)
-    if (node->op == TD_OP_BLOCK && node->attrs.index == operand->alias && td_block_rank(node) == operand->rank)
+    if (node->op == TD_OP_BLOCK && node->attrs.index == index && td_block_rank(node) == rank)
       return td_block_args(node, TD_BLOCK_EXTENTS);
   return NULL;
 }
@@ -100,19 +110,23 @@ static td_node *declare(td_builder *b, const char *given_name, td_dtype dtype, b
   const char *name = td_keep_name(b, given_name);
   if (spec.combine) td_reject(b, ".combine is for scratch");
   td_node *args[TD_BLOCK_ARGS * TD_MAX_RANK];
-  td_node block =
-      memory_model(b, TD_OP_BLOCK, name, dtype ? dtype : td_ask_dtype(b, spec.alias ? spec.alias : name), &spec);
+  int earlier = earlier_operand(b, name, is_output, &spec);
+  if (!dtype)
+    dtype = earlier >= 0 ? b->signature->operands[earlier].dtype : td_ask_dtype(b, spec.alias ? spec.alias : name);
+  td_node block = memory_model(b, TD_OP_BLOCK, name, dtype, &spec);
   int rank = rank_of(b, name, &spec);
   block.args = args;
   block.arg_count = TD_BLOCK_ARGS * rank;
   block.attrs.index =
-      add_operand(b, (td_operand){name, b->loc, block.type.dtype, rank, is_output, spec.partial, -1}, spec.alias);
+      earlier >= 0
+          ? earlier
+          : add_operand(b, (td_operand){name, b->loc, block.type.dtype, rank, is_output, spec.partial, -1}, spec.alias);
   block.attrs.axis = (int32_t)td_axes_in(b, spec.move_inside, rank);
   if (block.attrs.axis) block.attrs.flags |= TD_FLAG_MOVE_INSIDE;
-  td_node *const *aliased = aliased_extents(b, block.attrs.index);
+  td_node *const *known = extents_of(b, earlier >= 0 ? earlier : b->signature->operands[block.attrs.index].alias, rank);
   for (int d = 0; d < rank; d++) {
     td_node *extent = is_stated(&spec.shape) ? td_index_node(b, spec.shape.at[d])
-                      : aliased              ? aliased[d]
+                      : known                ? known[d]
                                              : td_extent_node(b, name, d);
     td_note_source(b, extent, name, d);
     td_block_args(&block, TD_BLOCK_EXTENTS)[d] = extent;
@@ -178,5 +192,5 @@ static td_node *window_start(td_builder *b, td_node *block, int axis) {
 td_val td_trace_window_start(td_loc loc, td_ref window, int axis) {
   td_builder *b = window.builder;
   TD_ENTER(b, loc, "window_start", td_invalid(b));
-  return td_val_of(b, window_start(b, td_ref_node(b, window), axis));
+  return td_val_of(b, window_start(b, td_plain_ref_node(b, window), axis));
 }

@@ -81,7 +81,8 @@
 /* td_input(b, name, dtype, [.shape, .block, .index, .offset, .halo, .halo_end, .fill, .transforms, .move_inside])
    A window on the call's array of that name; td_spec describes the options. TD_NO_DTYPE asks for the array's own dtype.
    An index may use grid indices, sizes, scalars, and integers loaded from other inputs. A tile's shape is a constant,
-   so a side that is made of sizes pins them: other values trace the body again. */
+   so a side that is made of sizes pins them: other values trace the body again. Declaring a name again gives that
+   array another window. */
 #define td_input(...) TD_DECLARE_(td_trace_input, __VA_ARGS__, )
 /* td_output(b, name, dtype, [the same, .alias, .partial])
    A window that may be stored to. Loads give what was last written, and elements never stored keep their value. */
@@ -111,6 +112,9 @@
 #define TD_ALL td_index_from_val_(td_marker_(TD_VAL_NONE, 0))
 /* td_permute_ref(ref, axis...) is a view whose axis n is the nth one listed. */
 #define td_permute_ref(ref, ...) td_trace_permute_ref(TD_HERE_, ref, TD_INTS_(__VA_ARGS__))
+/* td_strided(flat, shape, strides, offset) sees a ref of rank 1 as an array with that td_dims of extents, and of
+   strides in elements. All may be computed. One td_at indexes it; what lies outside its shape is masked off. */
+#define td_strided(flat, shape, strides, offset) td_trace_strided(TD_HERE_, flat, shape, strides, TD_VAL_(offset))
 /* Where the window of a td_input or td_output starts along an axis of its array. */
 #define td_window_start(window, axis) td_trace_window_start(TD_HERE_, window, axis)
 

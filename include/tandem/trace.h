@@ -151,6 +151,7 @@ TD_API td_ref td_trace_scratch(td_builder *b, td_loc loc, const char *name, td_d
 TD_API td_ref td_trace_var(td_builder *b, td_loc loc, const char *name, td_val initial);
 TD_API td_ref td_trace_view(td_loc loc, td_ref ref, const td_index *indices, int count);
 TD_API td_ref td_trace_permute_ref(td_loc loc, td_ref ref, const int *axes, int count);
+TD_API td_ref td_trace_strided(td_loc loc, td_ref flat, td_dims shape, td_dims strides, td_val offset);
 TD_API td_val td_trace_window_start(td_loc loc, td_ref window, int axis);
 TD_API td_dtype td_trace_ref_dtype(td_ref ref);
 TD_API td_dims td_trace_ref_shape(td_ref ref);

@@ -42,7 +42,8 @@ void td_check_start(td_worker *worker) {
   shadows->stored_to = TD_NEW(&worker->arena, const td_node *, run->plan->ir->node_count);
   TD_WALK(node, &run->plan->ir->top) {
     if (node->op == TD_OP_WRITE) shadows->stored_to[node->args[TD_ACCESS_VALUE]->id] = td_access_memory(node);
-    if (node->op == TD_OP_WINDOW) shadows->windows[node->args[0]->attrs.index] = node;
+    const td_node **window = node->op == TD_OP_WINDOW ? &shadows->windows[node->args[0]->attrs.index] : NULL;
+    if (window && (!*window || node->attrs.flags & TD_FLAG_MOVE_INSIDE)) *window = node;
     if (td_is_access(node) && td_access_memory(node)->op == TD_OP_ARRAY)
       ops[td_access_memory(node)->attrs.index] |= 1u << (node->op - TD_OP_READ);
   }

@@ -194,6 +194,7 @@ static PyObject *declare(arguments *a) {
   F(var, from_ref(td_trace_var(b, here, a.name, a.x)), "sO&", &a.name, X) \
   F(view, from_ref(td_trace_view(here, a.ref, a.indices.at, a.indices.count)), "O&O&", REF, to_indices, &a.indices) \
   F(permute_ref, from_ref(td_trace_permute_ref(here, a.ref, a.ints.at, a.ints.count)), "O&O&", REF, to_ints, &a.ints) \
+  F(strided, from_ref(td_trace_strided(here, a.ref, a.spec.shape, a.dims, a.x)), "O&O&O&O&", REF, SPEC(shape), DIMS, X) \
   F(window_start, from_value(td_trace_window_start(here, a.ref, a.n)), "O&i", REF, &a.n) \
   F(ref_dtype, from_int(td_trace_ref_dtype(a.ref)), "O&", REF) \
   F(ref_shape, from_dims(td_trace_ref_shape(a.ref)), "O&", REF) \

@@ -12,7 +12,6 @@ from . import _native
 from ._dtypes import DType, DTypeLike, by_code, code_of, float32
 from ._errors import KernelError
 from ._refs import Ref
-from ._source import locate
 from ._values import NotAValue, Shape, Size, Value, ValueLike, axis_bits, dims, handle, optional_handle
 
 WHOLE: Any = Value(_native.WHOLE)
@@ -188,14 +187,14 @@ def _declare(
     return Ref(_native.declare(role, name, code_of(dtype), lists, *rest))
 
 
-def _name_of(array: Operand) -> str:
+def _name_of(array: Operand | Ref) -> str:
     if not isinstance(array, Operand):
         raise TypeError(f"an array of the call, as a function under jit gets it, is needed, not {type(array).__name__}")
     return array._name
 
 
 def window(
-    array: Operand,
+    array: Operand | Ref,
     *,
     block: Block | None = None,
     shape: Shape | None = None,
@@ -207,18 +206,18 @@ def window(
     transforms: Sequence[Transform] = (),
     move_inside: Sequence[int] = (),
 ) -> Ref:
-    """The one window on an input. Along each axis it starts at `index * block + offset - halo`.
+    """A window on an input, or another on the result that `output` gave.
 
+    Along each axis it starts at `index * block + offset - halo`.
     The options are those of td_spec. A side of `block` may be WHOLE, or None to squeeze; `move_inside` lists axes."""
-    name, declared = _name_of(array), current_trace().inputs
-    if name in declared:
-        file, line = locate()
-        raise KernelError(
-            f"{file}:{line}: {name!r} has a window already, or an output that aliases it. An input has one window, "
-            "declared ahead of its alias; for a second, pass the array as two parameters"
-        )
-    declared.add(name)
-    return _declare("input", name, None, block, (shape, index, offset, halo, halo_end), fill, transforms, move_inside)
+    trace = current_trace()
+    spec = block, (shape, index, offset, halo, halo_end), fill, transforms, move_inside
+    for number, result in enumerate(trace.outputs):
+        if result is array:
+            return _declare("output", f"out{number or ''}", None, *spec)
+    name = _name_of(array)
+    trace.inputs.add(name)
+    return _declare("input", name, None, *spec)
 
 
 def ensure_window(array: Operand) -> None:

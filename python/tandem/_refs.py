@@ -55,6 +55,11 @@ class Ref(NotAValue):
         """A view whose axis n is `axes[n]`."""
         return self if self._exact is not None and not axes else Ref(_native.permute_ref(self._handle, axes))
 
+    def strided(self, shape: Sequence[ValueLike], strides: Sequence[ValueLike], offset: ValueLike = 0) -> Ref:
+        """A ref of rank 1 as an array whose shape and strides, in elements, may be computed. It can be indexed once,
+        and what lies outside its shape is masked off."""
+        return Ref(_native.strided(self._handle, [*map(handle, shape)], [*map(handle, strides)], handle(offset)))
+
     def start(self, axis: int) -> Value:
         """Where a window starts along an axis of its array."""
         return Value(_native.window_start(self._handle, axis))

@@ -264,7 +264,6 @@ def test_a_value_cannot_outlive_its_trace() -> None:
         (lambda: td.gemm_with(lambda product, bias: product), TypeError, "'bias', which ops.gemm has"),
         (lambda: add(X, X, block=np.complex64(4)), TypeError, "not complex"),
         (lambda: td.jit(lambda x: td.window(X))(X), TypeError, "an array of the call"),  # type: ignore[arg-type]
-        (lambda: td.jit(lambda x: td.pallas_call(add_kernel, x)(x, x))(X), td.KernelError, "as two parameters"),
         (lambda: td.pallas_call(add_kernel, X)(None, X, X), TypeError, "input 0 is None"),
         (lambda: td.pallas_call(add_kernel, X, grid=2, grid_spec=td.GridSpec()), TypeError, "grid= would be ignored"),
         (lambda: td.pallas_call(add_kernel, X, num_scalar_prefetch=3)(X, X), td.KernelError, "3 of 2 inputs"),
