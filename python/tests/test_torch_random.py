@@ -34,7 +34,7 @@ TEMPLATES = """
     {x} + {y}; {x} - {other}; torch.add({x}, {y}, alpha=3); {x} + {number}; {number} - {x}
     {x} * {y}; {x} * {other}; {x} * {number}; {x} / ({y}.abs() + 1); {x} / {number}; {x} ** 2; -{x}; {x} % {number}
     torch.maximum({x}, {y}); torch.where({x} > {y}, {x}, {number}); {x}.masked_fill({y} <= {number}, 2); {x} == {y}
-    {x}.clamp(-1, 2); {x}.clamp(min={y}); {x}.relu(); {x}.abs(); {x}.sgn(); {x}.div(3, rounding_mode="floor")
+    {x}.clamp(-1, 2); {x}.clamp(min={y}); {x}.relu(); {x}.abs(); {x}.sign(); {x}.div(3, rounding_mode="floor")
     {x}.sin(); {x}.sigmoid(); gelu({x}); F.silu({x}); F.softplus({x}); F.leaky_relu({x}, 0.1); {x}.tanh(); {x}.exp()
     {x}.to({float}); {x}.to({float}); {x}.clamp(0, 99).to({integer}); {x}.type_as({y}); {x} & {y}
     ({x} + 0) >> 1; ~{x}
@@ -172,7 +172,7 @@ class Program:
 
         def wrap(step: str, n: int) -> str:
             sides = [side for k in re.findall(r"\bv(\d+)", step) for side in self.values[int(k)].shape]
-            terms = max(sides) if re.search(SUMMING, step) else 1
+            terms = max(sides, default=1) if re.search(SUMMING, step) else 1
             step = re.sub(r"\bv(\d+)", rf"operand(v\1, \1, {terms})", step)
             return f"result(lambda: {step}, {n}, {terms})"
 
