@@ -35,8 +35,9 @@ static bool lies_within(td_range range, td_range wanted) {
 }
 
 static bool passes(const td_host_test *test, td_ranges *ranges, int64_t *sizes) {
-  return test->view ? td_view_fits(test->view, ranges, test->needs_all_inside, sizes)
-                    : lies_within(td_range_of(ranges, test->node), test->wanted);
+  if (test->view) return td_view_fits(test->view, ranges, test->kind == TD_VIEW_FITS_UNCUT, sizes);
+  td_range range = td_range_of(ranges, test->node);
+  return test->kind == TD_HAS_ONE_VALUE ? range.low == range.high : lies_within(range, test->wanted);
 }
 
 bool td_add_test(td_boxing *x, td_host_test test) {
@@ -49,7 +50,7 @@ bool td_add_test(td_boxing *x, td_host_test test) {
 
 bool td_keeps_to(td_boxing *x, const td_node *node, td_range wanted) {
   if (lies_within(td_range_of(x->ir->ranges, node), wanted)) return true;
-  return x->call_ranges && td_add_test(x, (td_host_test){.node = node, .wanted = wanted});
+  return x->call_ranges && td_add_test(x, (td_host_test){TD_KEEPS_TO_RANGE, .node = node, .wanted = wanted});
 }
 
 static void assume_value(td_ranges *ranges, const td_node *symbol, const td_binding *binding) {
@@ -136,8 +137,7 @@ static const td_node *unbroadcast(const td_node *node) {
 
 /* Whether the mask alone keeps a plain access inside its ref and its memory. */
 static bool is_guarded_by_mask(copier *c, const td_node *read) {
-  if (c->views[read->id])
-    return td_add_test(&c->x, (td_host_test){.view = c->views[read->id], .needs_all_inside = true});
+  if (c->views[read->id]) return td_add_test(&c->x, (td_host_test){TD_VIEW_FITS_UNCUT, .view = c->views[read->id]});
   if (!c->prover) c->prover = td_prover_new(c->x.ir->arena, c->plain, NULL);
   td_element e = td_element_of(c->prover, read);
   for (int i = e.conditions.count; i < e.known.count; i++)

@@ -15,12 +15,18 @@ typedef struct td_factor {
   unsigned axes; /* a bit for each axis of the access along which it varies */
 } td_factor;
 
-/* A range that a node keeps to in a call, without wrapping; or how a view fits its array. */
+/* All that a form takes from its call, it learns by one of these. */
 typedef struct td_host_test {
+  enum {
+    TD_KEEPS_TO_RANGE, /* `node` lies in `wanted`, and does not wrap */
+    TD_HAS_ONE_VALUE,  /* the host knows `node` exactly */
+    TD_VIEW_FITS,
+    TD_VIEW_FITS_UNCUT /* no element that takes part lies outside the array */
+  } kind;
   const td_node *node;
   td_range wanted;
   const struct td_strided_view *view;
-  bool needs_all_inside, passed;
+  bool passed;
 } td_host_test;
 
 typedef struct td_boxing {

@@ -198,7 +198,7 @@ static td_strided_view *plan_view(td_boxing *x, const td_node *access, const spl
                                         axis < 0 ? 0 : (int64_t)model->attrs.steps[d] * (x->shape.shape[axis] - 1)};
   }
   td_strided_view *kept = td_arena_copy(x->ir->arena, &view, sizeof view);
-  return has_runs && td_add_test(x, (td_host_test){.view = kept}) ? kept : NULL;
+  return has_runs && td_add_test(x, (td_host_test){TD_VIEW_FITS, .view = kept}) ? kept : NULL;
 }
 
 static td_node *declare_view(td_boxing *x, const td_strided_view *view, const td_node *old_window) {
@@ -235,8 +235,8 @@ static void move_to_view(td_boxing *x, td_node *access, const td_strided_view *v
   access->attrs = model->attrs;
   for (int d = 0; d < view->rank; d++) {
     td_node **dim = td_access_dim(access, d), *extent = window->args[0]->args[d], *high = dim[TD_DIM_HIGH];
-    td_range known = high ? td_range_of(x->call_ranges, high) : (td_range){0};
-    bool is_in_extent = !high || (td_is_on_host(high) && known.low == known.high);
+    bool is_in_extent =
+        !high || (td_is_on_host(high) && td_add_test(x, (td_host_test){TD_HAS_ONE_VALUE, .node = high}));
     dim[TD_DIM_LOW] = dim[TD_DIM_LOW] ? td_box_binary(x, TD_OP_MAX, dim[TD_DIM_LOW], zero) : zero;
     dim[TD_DIM_HIGH] = is_in_extent ? extent : td_box_binary(x, TD_OP_MIN, extent, high);
   }

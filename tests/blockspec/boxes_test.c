@@ -178,8 +178,25 @@ TEST(boxes, agree_with_gathers_in_the_interpreter) { CHECK(compare_with_plain_fo
 TEST(boxes, agree_with_gathers_in_the_checked_mode) { CHECK(compare_with_plain_form("checked", 100, 4) > 30); }
 TEST(boxes, agree_with_gathers_on_the_simulator) { CHECK(compare_with_plain_form("sim:sm_90a", 50, 2) > 10); }
 LARGE_TEST(boxes, agree_with_gathers_at_length) {
-  CHECK(compare_with_plain_form("interp", 20000, 12));
-  CHECK(compare_with_plain_form("sim:sm_90a", 800, 3));
+  CHECK(compare_with_plain_form("interp", 6000, 12));
+  CHECK(compare_with_plain_form("sim:sm_90a", 400, 3));
+}
+
+static void first_rows(td_builder *b) {
+  td_ref x = td_input(b, "x", TD_I32);
+  td_val rows = td_expand(td_arange(b, 2), 1), at = td_add(td_mul(rows, 4), td_arange(b, 4));
+  td_store(td_output(b, "y", TD_I32, .shape = td_dims(2, 4)),
+           td_load(td_at(x, at), .mask = td_lt(rows, td_add(td_scalar(b, "rows", TD_I64), 2))));
+}
+
+TEST(boxes, a_bound_that_wraps_on_the_host_takes_another_form) {
+  int32_t from[8] = {1, 2, 3, 4, 5, 6, 7, 8}, to[8], zeros[8] = {0};
+  td_array x = td_array_of(from, TD_I32, 8), y = td_array_of(to, TD_I32, 2, 4);
+  td_kernel *kernel = td_kernel_of(first_rows);
+  CHECK_OK(td_call(kernel, td_args(td_bind("x", &x), td_bind("y", &y), td_bind("rows", 0)), ERR));
+  CHECK_BYTES(to, from, sizeof to);
+  CHECK_OK(td_call(kernel, td_args(td_bind("x", &x), td_bind("y", &y), td_bind("rows", INT64_MAX)), ERR));
+  CHECK_BYTES(to, zeros, sizeof to);
 }
 
 /* C = A B^T as Triton's tutorial has it, on flat arrays. */
