@@ -106,7 +106,8 @@ static int64_t saturated_sum(int64_t a, int64_t b) { return __builtin_add_overfl
 /* The coordinates of the elements that take part. */
 static td_range reach_of(const struct strided_dim *dim, td_ranges *ranges) {
   td_range reach = td_range_of(ranges, dim->start);
-  reach.high = saturated_sum(reach.high, dim->span);
+  int64_t last_start = reach.high & (int64_t)(UINT64_MAX << reach.zeros);
+  reach.high = saturated_sum(td_larger(last_start, reach.low), dim->span);
   if (dim->low) reach.low = td_larger(reach.low, td_range_of(ranges, dim->low).low);
   if (dim->high) reach.high = td_smaller(reach.high, td_larger(td_range_of(ranges, dim->high).high, 0) - 1);
   return reach;

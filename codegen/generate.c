@@ -17,7 +17,8 @@ typedef struct pass {
 
 static void import(td_compiler *c) {
   int64_t largest_size = c->facts->has_large_size ? INT64_MAX : TD_LARGE_SIZE;
-  if (td_pass_is_on(c, TD_PASS_BOXES)) c->bound = td_find_boxes(c->arena, c->bound, largest_size, NULL)->ir;
+  if (td_pass_is_on(c, TD_PASS_BOXES) && !td_is_boxed(c->bound))
+    c->bound = td_find_boxes(c->arena, c->bound, largest_size, NULL)->ir;
   td_import(c);
 }
 

@@ -112,7 +112,8 @@ const td_binding *td_program_binding(const td_resolved *call, td_boxed_binding *
 
 /* An array that is reached only through its views overlaps nothing. */
 static void find_facts(const td_resolved *call, const td_boxed *boxed, td_facts *facts) {
-  const td_signature *signature = boxed ? boxed->ir->signature : call->signature;
+  td_signature signature = *(boxed ? boxed->ir->signature : call->signature);
+  signature.size_count = call->signature->size_count; /* a view's offset of 0 is no empty size */
   td_boxed_binding room;
   const td_binding *binding = td_program_binding(call, &room);
   for (int n = 0; boxed && boxed->view_count && n < call->signature->operand_count; n++) {
@@ -121,9 +122,9 @@ static void find_facts(const td_resolved *call, const td_boxed *boxed, td_facts 
     room.views[n].data = NULL;
     room.binding.arrays[n] = &room.views[n];
   }
-  td_facts_of(signature, binding, call->points, td_memory_is_handle(call->memory), facts);
+  td_facts_of(&signature, binding, call->points, td_memory_is_handle(call->memory), facts);
   uint64_t meeting = boxed ? td_views_that_meet(boxed) : 0;
-  for (int n = 0; n < signature->operand_count; n++) facts->operands[n].shares_memory |= meeting >> n & 1;
+  for (int n = 0; n < signature.operand_count; n++) facts->operands[n].shares_memory |= meeting >> n & 1;
 }
 
 td_status td_resolved_key(const td_resolved *call, const char *target, td_variant_key *key, td_error *err) {

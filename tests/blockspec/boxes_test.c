@@ -189,6 +189,25 @@ static void first_rows(td_builder *b) {
            td_load(td_at(x, at), .mask = td_lt(rows, td_add(td_scalar(b, "rows", TD_I64), 2))));
 }
 
+static void sum_of_strips(td_builder *b) {
+  td_ref x = td_input(b, "x", TD_I32, .block = td_dims(TD_WHOLE)),
+         sum = td_var(b, "sum", td_full(b, TD_I32, td_dims(2, 8), 0));
+  td_val n = td_scalar(b, "n", TD_I64), first = td_add(td_mul(td_expand(td_arange(b, 2), 1), n), td_arange(b, 8));
+  TD_FOR(b, start, 0, n, 8) td_store(sum, td_add(td_load(sum), td_load(td_at(x, td_add(first, start)))));
+  td_store(td_output(b, "y", TD_I32, .shape = td_dims(2, 8)), td_load(sum));
+}
+
+TEST(boxes, a_loop_in_whole_steps_needs_no_mask) {
+  td_array x = td_array_of(NULL, TD_I32, 64);
+  td_resolved call;
+  td_variant_key key;
+  CHECK_OK(td_resolve(td_kernel_of(sum_of_strips), td_args(td_bind("x", &x), td_bind("n", 32)), NULL, TD_TO_LOOK, &call,
+                      ERR));
+  CHECK_OK(td_resolved_key(&call, "sm_90a", &key, ERR));
+  CHECK(key.boxed && key.boxed->view_count == 1 && !key.facts.has_zero_size);
+  td_release(&call);
+}
+
 TEST(boxes, a_bound_that_wraps_on_the_host_takes_another_form) {
   int32_t from[8] = {1, 2, 3, 4, 5, 6, 7, 8}, to[8], zeros[8] = {0};
   td_array x = td_array_of(from, TD_I32, 8), y = td_array_of(to, TD_I32, 2, 4);
