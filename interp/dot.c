@@ -18,7 +18,8 @@ typedef struct matrix {
 typedef struct operand {
   matrix at;
   td_dtype dtype;
-  td_mapping widen;
+  const td_mapping *widen;
+  td_pack_loop *pack; /* may be NULL */
   bool is_tf32;
 } operand;
 
@@ -61,7 +62,9 @@ static void copy_matrix(td_dtype dtype, int64_t rows, int64_t columns, matrix to
 /* Copies a part of an operand into rows of the accumulator's dtype, `pitch` bytes apart. */
 static void widen(const dot *d, const operand *x, matrix from, int64_t rows, int64_t columns, char *to, int64_t pitch) {
   int64_t size = td_sizes[x->dtype];
-  if (size == d->size) {
+  if (x->pack && from.column_stride == size && columns % TD_PACK_COLUMNS == 0) {
+    x->pack(to, pitch, from.data, from.row_stride, rows, columns);
+  } else if (size == d->size) {
     copy_matrix(x->dtype, rows, columns, (matrix){to, pitch, size}, from);
   } else {
     bool is_flat = pitch == columns * d->size;
@@ -72,7 +75,7 @@ static void widen(const dot *d, const operand *x, matrix from, int64_t rows, int
     }
     is_flat &= from.row_stride == columns * size;
     for (int64_t row = 0; row < (is_flat ? 1 : rows); row++)
-      td_map_run(&x->widen, to + row * pitch, (const char *[]){from.data + row * from.row_stride}, (bool[]){false},
+      td_map_run(x->widen, to + row * pitch, (const char *[]){from.data + row * from.row_stride}, (bool[]){false},
                  is_flat ? rows * columns : columns, NULL);
   }
   for (int64_t row = 0; x->is_tf32 && row < rows; row++)
@@ -99,7 +102,7 @@ static void multiply_edge(const dot *d, int rows, int64_t columns, int64_t depth
                           matrix c, td_prefetch *ahead) {
   alignas(64) char sums[TD_MAX_DOT_ROWS * TD_MAX_DOT_COLUMNS * sizeof(float)] = {0};
   matrix whole = {sums, d->loops->columns * d->size, d->size};
-  td_dtype dtype = d->a.widen.scalar.result;
+  td_dtype dtype = d->a.widen->scalar.result;
   copy_matrix(dtype, rows, columns, whole, c);
   d->loops->multiply(rows, depth, strip, panel, sums, whole.row_stride, ahead);
   copy_matrix(dtype, rows, columns, c, whole);
@@ -172,6 +175,14 @@ static matrix matrix_at(const td_tile_view *tile, const td_type *type, const int
   return at;
 }
 
+static operand operand_of(const td_isa *isa, const td_step *step, int n) {
+  td_dtype dtype = step->node->args[n]->type.dtype;
+  return (operand){.dtype = dtype,
+                   .widen = &step->widenings[n],
+                   .pack = step->node->type.dtype == TD_F32 ? isa->packs[dtype] : NULL,
+                   .is_tf32 = step->node->attrs.flags & TD_FLAG_TF32 && dtype == TD_F32};
+}
+
 const td_step *td_step_dot(td_worker *worker, const td_step *step) {
   const td_node *node = step->node, *a = node->args[0], *b = node->args[1];
   const td_isa *isa = worker->run->plan->isa;
@@ -180,7 +191,6 @@ const td_step *td_step_dot(td_worker *worker, const td_step *step) {
   const td_tile_view *out = td_result_tile(worker, step, &next), *acc = td_tile_of(worker, node->args[2]);
   if (!td_same_view(out, acc, type)) td_copy_tile(type, out, acc);
 
-  bool is_tf32 = node->attrs.flags & TD_FLAG_TF32 && a->type.dtype == TD_F32;
   dot d = {.loops = type->dtype == TD_F32   ? &isa->dot_f32
                     : type->dtype == TD_F64 ? &isa->dot_f64
                                             : &isa->dot_i32,
@@ -188,8 +198,8 @@ const td_step *td_step_dot(td_worker *worker, const td_step *step) {
            .n = type->shape[type->rank - 1],
            .k = a->type.shape[type->rank - 1],
            .size = td_sizes[type->dtype],
-           .a = {.dtype = a->type.dtype, .widen = step->widenings[0], .is_tf32 = is_tf32},
-           .b = {.dtype = b->type.dtype, .widen = step->widenings[1], .is_tf32 = is_tf32},
+           .a = operand_of(isa, step, 0),
+           .b = operand_of(isa, step, 1),
            .work = worker->work,
            .spare = worker->spare};
   const td_op_order *order = td_order_of(worker->run->options.order, node);

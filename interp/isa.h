@@ -49,6 +49,14 @@ typedef struct td_dot_loops {
   void (*transpose)(int64_t depth, void *panel, const char *from, int64_t from_stride);
 } td_dot_loops;
 
+/* Reduces each of `rows` dense rows by folding its upper half onto its lower, again and again. `side` is a power of two
+   from TD_GROUP, and `spare` has room for half a row. */
+typedef void td_fold_loop(float *out, const float *in, int64_t rows, int64_t side, float *spare);
+
+/* Copies rows as f32. They are `stride` bytes apart and then `pitch`, and have a multiple of TD_PACK_COLUMNS. */
+enum { TD_PACK_COLUMNS = 16 };
+typedef void td_pack_loop(char *to, int64_t pitch, const char *from, int64_t stride, int64_t rows, int64_t columns);
+
 typedef struct td_isa {
   const char *name;
   /* NULL for an op and dtype that are too rare to deserve a loop. */
@@ -56,6 +64,8 @@ typedef struct td_isa {
   /* A select of 32 bits by a comparison of f32, with no bools between them. The comparison's operands come first. */
   td_loop *select_by_lt, *select_by_le;
   td_dot_loops dot_f32, dot_f64, dot_i32;
+  td_fold_loop *fold_add, *fold_min, *fold_max;
+  td_pack_loop *packs[TD_F64 + 1]; /* by dtype; NULL for the rarer ones */
 } td_isa;
 
 extern const td_isa td_isa_portable, td_isa_avx2, td_isa_avx512;

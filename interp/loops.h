@@ -122,6 +122,8 @@ static td_loop *find_loop(td_op op, td_dtype result, td_dtype operand) {
 #define ELEMENT uint32_t
 #include "interp/dot_loops.h"
 
+#include "interp/row_loops.h"
+
 #define DOT_LOOPS(suffix, Element) \
   { DOT_ROWS, 2 * VECTOR_BYTES / sizeof(Element), multiply_##suffix, transpose_##suffix }
 
@@ -131,4 +133,8 @@ const td_isa ISA = {ISA_NAME,
                     select_by_le_loop,
                     DOT_LOOPS(f32, float),
                     DOT_LOOPS(f64, double),
-                    DOT_LOOPS(i32, uint32_t)};
+                    DOT_LOOPS(i32, uint32_t),
+                    fold_add,
+                    fold_min,
+                    fold_max,
+                    {[TD_F16] = pack_f16, [TD_BF16] = pack_bf16, [TD_F32] = pack_f32}};

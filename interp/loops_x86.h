@@ -3,13 +3,16 @@
 
 #include "interp/isa.h"
 
+static inline void widen_8_f16(float *to, const char *from) {
+  _mm256_storeu_ps(to, _mm256_cvtph_ps(_mm_loadu_si128((const void *)from)));
+}
+
 static void widen_f16(void *out, const td_loop_operand *in, int64_t groups, const td_fetch *fetch) {
   td_fetch lines = *fetch;
   float *to = out;
   for (td_loop_operand from = *in; groups; groups--, to += TD_GROUP, from.data += from.advance, td_fetch_lines(&lines))
 #pragma GCC unroll 4
-    for (int n = 0; n < TD_GROUP; n += 8)
-      _mm256_storeu_ps(to + n, _mm256_cvtph_ps(_mm_loadu_si128((const void *)(from.data + 2 * n))));
+    for (int n = 0; n < TD_GROUP; n += 8) widen_8_f16(to + n, from.data + 2 * n);
 }
 
 /* The instruction keeps a NaN's payload and the scalar definition does not, so it is dropped first. */
@@ -49,5 +52,6 @@ static inline void transpose_8_by_8(float *to, int to_pitch, const char *from, i
 }
 
 #define WIDEN_F16 widen_f16
+#define WIDEN_8_F16 widen_8_f16
 #define NARROW_F16 narrow_f16
 #define TRANSPOSE_8_BY_8 transpose_8_by_8

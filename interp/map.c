@@ -111,6 +111,23 @@ void td_map_run(const td_mapping *mapping, char *out, const char *const *in, con
 /* For shorter rows, starting a loop costs more than copying them together first. */
 enum { LONG_ROW = 128 };
 
+/* Rows of whole groups need nothing between the walk and the loop. */
+static void map_rows_of_groups(const td_mapping *mapping, td_row_walk *walk, const bool *is_uniform) {
+  alignas(64) char group[TD_MAX_ARITY][TD_GROUP * sizeof(td_bits)];
+  const char *spread[TD_MAX_ARITY] = {NULL};
+  td_loop_operand operands[TD_MAX_ARITY];
+  for (int n = 0; n < mapping->arity; n++)
+    operands[n] = (td_loop_operand){group[n], TD_GROUP * walk->strides[n + 1][0]};
+  do {
+    for (int n = 0; n < mapping->arity; n++) {
+      const char *row = walk->row[n + 1];
+      if (!is_uniform[n]) operands[n].data = row;
+      else if (row != spread[n]) td_fill(group[n], spread[n] = row, td_sizes[mapping->operands[n]], TD_GROUP);
+    }
+    td_run_loop(mapping->loop, walk->row[0], operands, walk->sides[0] / TD_GROUP, NULL);
+  } while (td_next_row(walk));
+}
+
 /* Returns false, with nothing done, unless every tile has long rows with no gaps. */
 static bool map_rows(const td_mapping *mapping, const td_type *type, const td_tile_view *out,
                      const td_tile_view *const *in) {
@@ -118,14 +135,18 @@ static bool map_rows(const td_mapping *mapping, const td_type *type, const td_ti
   for (int n = 0; n < mapping->arity; n++) tiles[n + 1] = in[n];
   td_row_walk walk;
   td_start_walk(&walk, type, tiles, mapping->arity + 1);
-  if (walk.sides[0] < (mapping->widen ? 4 : 1) * LONG_ROW || walk.strides[0][0] != td_sizes[type->dtype]) return false;
+  bool is_of_groups = mapping->loop && !mapping->widen && walk.sides[0] % TD_GROUP == 0;
+  int64_t shortest = is_of_groups ? 2 * TD_GROUP : mapping->widen ? 4 * LONG_ROW : LONG_ROW;
+  if (walk.sides[0] < shortest || walk.strides[0][0] != td_sizes[type->dtype]) return false;
   bool is_uniform[TD_MAX_ARITY];
   for (int n = 0; n < mapping->arity; n++) {
     is_uniform[n] = walk.strides[n + 1][0] == 0;
     if (!is_uniform[n] && walk.strides[n + 1][0] != td_sizes[mapping->operands[n]]) return false;
   }
-  do td_map_run(mapping, walk.row[0], (const char *const *)&walk.row[1], is_uniform, walk.sides[0], NULL);
-  while (td_next_row(&walk));
+  if (is_of_groups) map_rows_of_groups(mapping, &walk, is_uniform);
+  else do
+      td_map_run(mapping, walk.row[0], (const char *const *)&walk.row[1], is_uniform, walk.sides[0], NULL);
+    while (td_next_row(&walk));
   return true;
 }
 

@@ -46,14 +46,25 @@ static const char *pad(const td_worker *worker, const td_node *node, int64_t pad
   return to;
 }
 
+static td_fold_loop *fold_loop(const td_isa *isa, const td_node *node) {
+  td_op op = node->type.dtype == TD_F32 ? node->attrs.combine : TD_OP_NONE;
+  return op == TD_OP_ADD ? isa->fold_add : op == TD_OP_MIN ? isa->fold_min : op == TD_OP_MAX ? isa->fold_max : NULL;
+}
+
 const td_step *td_step_reduce(td_worker *worker, const td_step *step) {
   const td_node *node = step->node;
   td_order_digit digits[TD_MAX_ORDER_DIGITS];
   int64_t side, size = td_sizes[node->type.dtype];
-  int digit_count = reduce_digits(node, td_order_of(worker->run->options.order, node), digits, &side);
+  const td_op_order *order = td_order_of(worker->run->options.order, node);
+  int digit_count = reduce_digits(node, order, digits, &side);
   td_around around = td_around_axis(&node->args[0]->type, node->attrs.axis);
   char *to = worker->work, *other = to + padded_bytes(node, side), *spare = other + padded_bytes(node, side);
   const char *from = pad(worker, node, side, other);
+  td_fold_loop *fold = fold_loop(worker->run->plan->isa, node);
+  if (fold && !order && around.inner == 1 && side >= TD_GROUP) {
+    fold((void *)td_own_tile(worker, step)->data, (const void *)from, around.outer, side, (void *)to);
+    return step + 1;
+  }
 
   for (int n = 0; n < digit_count; n++) {
     td_order_digit digit = digits[n];

@@ -55,6 +55,13 @@ static inline void fill_bytes(char *to, const char *element, int size, int64_t b
   static const td_bits spread[] = {[1] = 0x0101010101010101, [2] = 0x0001000100010001, [4] = 0x100000001, [8] = 1};
   td_bits word = td_load_bits(element, size) * spread[size], pattern[2] = {word, word};
   int64_t at = 0;
+  if (!word && bytes > 256) {
+    memset(to, 0, (size_t)bytes);
+    return;
+  }
+  for (; at + 64 <= bytes; at += 64)
+#pragma GCC unroll 4
+    for (int n = 0; n < 64; n += 16) memcpy(to + at + n, pattern, 16);
   for (; at + 16 <= bytes; at += 16) memcpy(to + at, pattern, 16);
   for (; at < bytes; at += size) td_store_bits(to + at, word, size);
 }

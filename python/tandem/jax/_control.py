@@ -215,9 +215,9 @@ def _axis_index(e: Equation, *, axis_name: Any) -> td.Value:
 
 @rule("debug_print")
 def _debug_print(
-    e: Equation, *values: td.Value, fmt: str, in_tree: Any, static_args: Any, has_placeholders: bool
+    e: Equation, *values: Any, fmt: str, in_tree: Any, static_args: Any, has_placeholders: bool
 ) -> None:
-    leaves: list[Any] = list(values)
+    leaves: list[Any] = [x.ref[...] if isinstance(x, Memory) else x for x in values]
     for n, x in sorted(dict(static_args).items()):
         leaves.insert(n, x)
     args, kwargs = jax.tree.unflatten(in_tree, leaves)
