@@ -180,13 +180,17 @@ def _while(e: Equation, *args: Any, cond_jaxpr: Any, body_jaxpr: Any, cond_ncons
             carries.update(t.evaluate(body_jaxpr, *body_consts, *carries.after(done)))
         return carries.after(td.maximum(trips, 0))
     state = [td.variable(x) for x in initial]
+    batch = opened(cond_jaxpr)[0].outvars[0].aval.shape  # under vmap, each member stops on its own
+    is_running = td.variable(td.zeros(batch, td.bool_))
     with region(opening := _native.begin_while()):
         [goes_on] = t.evaluate(cond_jaxpr, *cond_consts, *_read(state))
-        _native.do(opening, handle(goes_on.any() if goes_on.ndim else goes_on))
+        if batch:
+            is_running[...] = goes_on
+        _native.do(opening, handle(goes_on.any() if batch else goes_on))
         before = _read(state)
         after = t.evaluate(body_jaxpr, *body_consts, *before)
-        if goes_on.ndim:  # under vmap, each member of the batch stops on its own
-            masks = (goes_on.expand_dims(range(goes_on.ndim, x.ndim)) for x in before)
+        if batch:
+            masks = (is_running[...].expand_dims(range(len(batch), x.ndim)) for x in before)
             after = list(map(td.where, masks, after, before))
         _write(state, after)
     return _read(state)
@@ -214,9 +218,7 @@ def _axis_index(e: Equation, *, axis_name: Any) -> td.Value:
 
 
 @rule("debug_print")
-def _debug_print(
-    e: Equation, *values: Any, fmt: str, in_tree: Any, static_args: Any, has_placeholders: bool
-) -> None:
+def _debug_print(e: Equation, *values: Any, fmt: str, in_tree: Any, static_args: Any, has_placeholders: bool) -> None:
     leaves: list[Any] = [x.ref[...] if isinstance(x, Memory) else x for x in values]
     for n, x in sorted(dict(static_args).items()):
         leaves.insert(n, x)

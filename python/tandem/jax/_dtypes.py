@@ -30,6 +30,8 @@ def is_emulated(dtype: Any) -> bool:
 def held_as(dtype: Any) -> td.DType:
     if dtype.name in _NATIVE:
         return _NATIVE[dtype.name]
+    if dtype.name == "key<fry>":
+        return td.uint64
     if jnp.issubdtype(dtype, jnp.floating):
         return td.float32
     if jnp.issubdtype(dtype, jnp.integer):

@@ -14,6 +14,8 @@ import tandem as td
 from tandem import _native
 from tandem._dtypes import by_code
 
+from ._dtypes import held_as, is_emulated
+
 _TARGET = "tandem"
 for _platform, _handler in _native.xla_handlers().items():
     jax.ffi.register_ffi_target(_TARGET, _handler, platform=_platform)
@@ -37,7 +39,9 @@ def custom_call(
     identity: object = None,
 ) -> list[jax.Array]:
     """Calls a kernel on arrays that JAX may be tracing. `operands` says which of them each input is."""
-    shapes = {name: td.ShapeDtypeStruct(arrays[n].shape, arrays[n].dtype) for name, n in operands.items()}
+    if lacking := [x.dtype for x in arrays if is_emulated(x.dtype)]:
+        raise td.ArgumentError(f"tandem has no dtype {lacking[0]}")
+    shapes = {name: td.ShapeDtypeStruct(arrays[n].shape, held_as(arrays[n].dtype)) for name, n in operands.items()}
     arguments, order = {**shapes, **numbers}, tuple(operands.values())
     outputs = kernel._outputs((), arguments)
     text = kernel._emit((), arguments, "ir")

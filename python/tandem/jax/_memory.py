@@ -30,9 +30,8 @@ class Memory:
 
 
 def new_scratch(aval: Any, name: str) -> Memory:
-    if "sem" in aval.dtype.name or "barrier" in aval.dtype.name:
-        unsupported(f"a {aval.dtype} as scratch", "; it runs blocks, scratch and prefetch, and moves the data itself")
-    if 0 in aval.shape:
+    is_signal = "sem" in aval.dtype.name or "barrier" in aval.dtype.name
+    if is_signal or 0 in aval.shape:  # a semaphore is refused where it is used
         return Memory(None)
     if "Accumulator" in type(aval).__name__:
         return Memory(td.variable(td.zeros(aval.shape, held_as(aval.dtype)), name))

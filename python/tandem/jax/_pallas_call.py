@@ -19,8 +19,8 @@ from jax._src.state import types
 import tandem as td
 from tandem._kernel import usable_names
 
-from . import _control, _primitives, _shapes  # noqa: F401, as they register their rules
-from ._dtypes import held_as
+from . import _control, _primitives, _random, _shapes  # noqa: F401, as they register their rules
+from ._dtypes import held_as, is_emulated, is_key
 from ._errors import unsupported
 from ._ffi import custom_call
 from ._jaxpr import Translation, opened
@@ -29,12 +29,13 @@ from ._memory import Memory, new_scratch
 _trace_kernel = pallas_call._trace_kernel_to_jaxpr
 
 
-def enable(on: str | None = None) -> None:
+def enable(on: str | None = None, **options: Any) -> None:
     """Makes each pallas_call that JAX lowers from now on a tandem kernel, whatever its `interpret`.
 
-    `on` is a mode such as "checked"; by default a kernel runs where a call of tandem's own on those arrays would."""
-    td.jit(lambda: None, on=on)  # which refuses a mode that is absent
-    _register(functools.partial(_lower, on=on), _trace_with_own_lines)
+    `on` is a mode such as "checked"; by default a kernel runs where a call of tandem's own on those arrays would.
+    The options are those of td.Options, such as `like` and `find_non_finite`."""
+    td.jit(lambda: None, on=on, **options)  # which refuses a mode that is absent, and an unknown option
+    _register(functools.partial(_lower, options={"on": on, **options}), _trace_with_own_lines)
 
 
 def disable() -> None:
@@ -113,6 +114,8 @@ class _Call:
         self.line = _line_of(self.jaxpr) or (self.jaxpr.debug_info.func_name, 0)
         self.input_count = self.grid.num_index_operands + self.grid.num_inputs
         self.stored = {n for n in _accessed(self.jaxpr, types.WriteEffect | types.AccumEffect) if n < self.input_count}
+        used = _accessed(self.jaxpr, types.RefEffect) | set(range(self.grid.num_index_operands))
+        self.unused = set(self.aliases.values()) - used
         given = self.jaxpr.debug_info.safe_arg_names(len(self.jaxpr.invars))
         self.names = usable_names([re.sub(r"\W+", "_", x).strip("_").removesuffix("_ref")[:40] for x in given])
 
@@ -120,11 +123,10 @@ class _Call:
         """XLA's operands, and which of them each input of the kernel is."""
         first, arrays = self.grid.num_dynamic_grid_bounds, list(arrays)
         operands = {f"grid.{n}": n for n in range(first)}
-        operands |= {name: first + n for n, name in enumerate(self.names[: self.input_count])}
-        loaded = _accessed(self.jaxpr, types.ReadEffect) | set(range(self.grid.num_index_operands))
+        operands |= {name: first + n for n, name in enumerate(self.names[: self.input_count]) if n not in self.unused}
         for output, n in self.aliases.items():
-            # The checked mode makes no copy, but reports that one is needed.
-            needs_own = n in self.stored or (is_checked and n in loaded)
+            # The checked mode takes the shared buffer for a mistake.
+            needs_own = n in self.stored or (is_checked and n not in self.unused)
             operands[f"initial.{output}"] = len(arrays) if needs_own else first + n
             arrays += [arrays[first + n]] * needs_own
         for n in sorted(self.stored & set(range(self.grid.num_index_operands))):  # index maps read the original
@@ -153,7 +155,7 @@ class _Call:
         ]
 
         def block(mapping: Any, source: str | None, *, is_output: bool) -> Memory:
-            array, options = mapping.array_aval, {}
+            array = mapping.array_aval
             with td.source_line(*_line_of(mapping.index_map_jaxpr) or self.line):
                 is_empty = 0 in mapping.transformed_block_aval.shape
                 options = {} if is_empty else _window(t, mapping, [*arguments, *tables])
@@ -169,7 +171,7 @@ class _Call:
             for n, mapping in enumerate(grid.block_mappings[grid.num_inputs :])
         ]
         inputs = [
-            block(mapping, self.names[n], is_output=n in self.stored)
+            Memory(None) if n in self.unused else block(mapping, self.names[n], is_output=n in self.stored)
             for n, mapping in enumerate(grid.block_mappings[: grid.num_inputs], count)
         ]
         prefetched = [
@@ -195,7 +197,7 @@ def _parallel_axes(grid: Any, compiler_params: Any, interpret: Any) -> list[bool
     ]
 
 
-def _lower(ctx: Any, *nodes: Any, on: str | None, jaxpr: Any, grid_mapping: Any, **params: Any) -> Any:
+def _lower(ctx: Any, *nodes: Any, options: td.Options, jaxpr: Any, grid_mapping: Any, **params: Any) -> Any:
     platforms = ctx.platforms or ctx.module_context.platforms
     if not set(platforms) <= {"cpu", "cuda"}:
         raise td.UnsupportedError(f"tandem runs Pallas for JAX's platforms cpu and cuda, not {', '.join(platforms)}")
@@ -205,16 +207,20 @@ def _lower(ctx: Any, *nodes: Any, on: str | None, jaxpr: Any, grid_mapping: Any,
     name = re.sub(r"\W", "", params["name"] or jaxpr.debug_info.func_name, flags=re.ASCII)[:60] or "kernel"
 
     def run(*given: Any) -> list[Any]:
-        is_checked = (on or os.environ.get("TANDEM_MODE")) == "checked"
-        arrays, operands = call.operands([x.astype(held_as(x.dtype)) for x in given], is_checked)
+        is_checked = (options["on"] or os.environ.get("TANDEM_MODE")) == "checked"
+        arrays, operands = call.operands(
+            [x.astype(held_as(x.dtype)) if is_emulated(x.dtype) else x for x in given], is_checked
+        )
 
         def body(*inputs: td.Operand) -> None:
             with td.source_line(*call.line):
                 call.trace(dict(zip(operands, inputs, strict=True)))
 
-        kernel = td.jit(body, name=name, inputs=list(operands), on=on)
+        kernel = td.jit(body, name=name, inputs=list(operands), **options)
         results = custom_call(kernel, arrays, operands, {})
         return [x.astype(aval.dtype) for x, aval in zip(results, ctx.avals_out, strict=False)]
 
     with td.source_line(*call.line):
+        if any(is_key(aval.dtype) for aval in ctx.avals_out):
+            unsupported("random keys as an output", "; store their jax.random.key_data")
         return mlir.lower_fun(run, multiple_results=True)(ctx, *nodes)
