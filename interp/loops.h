@@ -1,6 +1,6 @@
 /* Template: one instruction set's elementwise loops, stamped out from the scalar definitions, and its td_isa.
    The including file defines ISA, ISA_NAME and what interp/dot_loops.h asks for. */
-#include "core/scalar/each.h"
+#include "core/ir/each_scalar.h"
 #include "interp/isa.h"
 
 /* A loop that calls the math library or divides integers has no vector form. */

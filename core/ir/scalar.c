@@ -1,6 +1,6 @@
 #include "core/ir/scalar.h"
 
-#include "core/scalar/each.h"
+#include "core/ir/each_scalar.h"
 
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
 #error "An element's bytes are taken to be the first ones of its td_bits."

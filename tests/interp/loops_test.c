@@ -1,5 +1,5 @@
 /* Every instruction set that this CPU has, against the scalar definitions. */
-#include "core/scalar/each.h"
+#include "core/ir/each_scalar.h"
 #include "interp/map.h"
 #include "tests/support/test.h"
 

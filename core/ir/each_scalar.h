@@ -3,8 +3,8 @@
      TD_SCALAR_FUNCTION(op, function, arity, result_dtype, operand_dtype, Result, First, Operand)
 
    and expand TD_SCALAR_FUNCTIONS. The last three are C types; First differs from Operand only for a select. */
-#ifndef TD_CORE_SCALAR_EACH_H
-#define TD_CORE_SCALAR_EACH_H
+#ifndef TD_CORE_IR_EACH_SCALAR_H
+#define TD_CORE_IR_EACH_SCALAR_H
 
 #include "core/ir/op.h"
 #include "core/scalar/functions.h"
