@@ -19,6 +19,7 @@
   X(TMA,         tma)         /* a copy by TMA and not by cp.async, or an access that is to become one */ \
   X(1D,          1d)          /* a TMA copy of a run of bytes, with no tensor map */ \
   X(MULTICAST,   multicast)   /* a TMA load that the blocks of a cluster share */ \
+  X(ANCHORS,     anchors)     /* SLICE and CONCAT: the layouts will say whether it stays in registers */ \
   X(OVERWRITE,   overwrite)   /* MMA and its VAR: the accumulator starts from zero */ \
   X(ALONE,       alone)       /* PRODUCE: only the producer's thread comes here */ \
   X(DRAINS,      drains)      /* MMA_WAIT: for what a loop has left in flight */

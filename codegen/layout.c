@@ -44,6 +44,14 @@ td_layout td_blocked_layout(const td_type *type, int fast_axis, int vector, int 
   return d.layout;
 }
 
+td_layout td_layout_for_halving(const td_layout *layout, const td_type *type, int axis, int fast_axis) {
+  td_layout raised = *layout;
+  int bit = td_log2_up(type->shape[axis]);
+  for (int i = TD_MAX_THREAD_BITS - 1; i >= (axis == fast_axis ? COALESCED_BITS : 0); i--)
+    if (raised.threads[i].axis == axis) raised.threads[i] = td_basis_of(axis, --bit);
+  return raised;
+}
+
 td_layout td_renamed_layout(const td_layout *layout, const int8_t *to) {
   td_layout renamed = *layout;
   for (int i = 0; i < TD_MAX_THREAD_BITS; i++) {
@@ -78,9 +86,17 @@ bool td_reshape_keeps_axes(const td_type *from, const td_type *to, int8_t *place
   return true;
 }
 
+/* The elements in the axes from `*axis` back to the next side that is no power of two. Padding lies only after them. */
+static int64_t next_unpadded_run(const td_type *type, int *axis) {
+  int64_t run = 1;
+  while (*axis >= 0 && td_is_power_of_two(run)) run *= type->shape[(*axis)--];
+  return run;
+}
+
 bool td_reshape_keeps_bits(const td_type *from, const td_type *to) {
-  int8_t places[TD_MAX_RANK];
-  return td_is_power_of_two(td_type_elements(from)) || td_reshape_keeps_axes(from, to, places);
+  for (int a = from->rank - 1, b = to->rank - 1; a >= 0 || b >= 0;)
+    if (next_unpadded_run(from, &a) != next_unpadded_run(to, &b)) return false;
+  return true;
 }
 
 td_layout td_layout_without_axis(const td_layout *layout, int axis) {

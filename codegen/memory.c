@@ -110,7 +110,7 @@ bool td_is_read_only(const td_compiler *c, const td_node *memory) {
 bool td_is_stable(const td_compiler *c, const td_node *node) {
   if (node->op == TD_OP_READ) return td_is_read_only(c, td_memory_of(node));
   bool reports_order = node->op == TD_OP_REDUCE || node->op == TD_OP_SCAN || node->op == TD_OP_DOT;
-  return td_ops[node->op].op_class == TD_PURE && !reports_order;
+  return td_ops[node->op].op_class == TD_PURE && !reports_order && !td_has_flag(node, TD_FLAG_ANCHORS);
 }
 
 bool td_is_misaligned(const td_compiler *c, const td_node *memory) {

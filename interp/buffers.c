@@ -58,7 +58,7 @@ static int64_t buffer_bytes(const td_step *step) {
   case TD_OP_ARRAY:
   case TD_OP_WRITE: return 0;
   default:
-    if (td_is_view(node->op) && node->op != TD_OP_RESHAPE) return 0;
+    if (td_is_view(node->op) && node->op != TD_OP_RESHAPE && !td_is_reversal(node)) return 0;
     return node->type.rank ? td_type_elements(&node->type) * size : 0;
   }
 }

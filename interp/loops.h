@@ -96,7 +96,7 @@ DEFINE_SELECT_BY(le)
    : (op) == TD_OP_SELECT ? IS_IN(operand, TD_UNSIGNED)  \
    : (op) == TD_OP_NEG || (op) == TD_OP_ABS              \
        ? IS_IN(operand, USUAL | TD_FLOAT)                \
-       : (op) == TD_OP_RANDOM_BITS || ((op) != TD_OP_BITCAST && IS_IN(operand, USUAL)))
+       : (op) == TD_OP_RANDOM_BITS || (op) == TD_OP_RANDOM_BITS64 || ((op) != TD_OP_BITCAST && IS_IN(operand, USUAL)))
 
 static td_loop *find_loop(td_op op, td_dtype result, td_dtype operand) {
 #ifdef WIDEN_F16

@@ -157,7 +157,11 @@ static const td_step *step_view(td_worker *worker, const td_step *step) {
     value->bits = td_load_bits(from->data, td_sizes[node->type.dtype]);
     return step + 1;
   }
-  if (node->op != TD_OP_RESHAPE) {
+  if (td_is_reversal(node)) {
+    /* A copy, so that no other step meets a negative stride. */
+    td_tile_view reversed = td_view_of(node, from);
+    td_copy_tile(&node->type, td_own_tile(worker, step), &reversed);
+  } else if (node->op != TD_OP_RESHAPE) {
     value->tile = td_view_of(node, from);
   } else {
     value->tile = (td_tile_view){.data = from->data, .memory = from->memory};

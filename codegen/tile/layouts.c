@@ -2,7 +2,7 @@
 
    Forward, tensor cores and reductions anchor what is computed from them. Backward, each use demands a layout: a value
    with no anchor is computed once in each layout demanded, and an anchored one is converted through a buffer. */
-#include "codegen/passes.h"
+#include "codegen/tile/slices.h"
 
 enum { LEAST_SIDE_TO_COALESCE = 8, LEAST_TILE_TO_COALESCE = 1024, BUFFER_VECTOR = 4 };
 
@@ -18,9 +18,17 @@ typedef struct assigner {
   int count;
   td_node **transfers; /* the accesses to arrays that neighbouring threads can share; one of each kind */
   int transfer_count;
+  td_node **halvings; /* the slices that take every other element, as the steps of a scan do; one of each shape */
+  int halving_count;
   td_table from_matrix; /* the nodes whose anchor is a tensor core */
   td_table demands;
 } assigner;
+
+static const td_node *halving_of(const assigner *s, const td_type *type) {
+  for (int i = 0; i < s->halving_count; i++)
+    if (td_same_shape(&s->halvings[i]->args[0]->type, type)) return s->halvings[i];
+  return NULL;
+}
 
 /* Tiles of one shape get one layout, so that few need converting. Its runs suit the arrays that such tiles visit. They
    follow from extents and never from addresses, since the order of a reduction follows from them. */
@@ -41,7 +49,16 @@ static const td_layout *usual_layout(assigner *s, const td_type *type, int fast_
     if (type->shape[axis] > 1 || axis == 0) fast_axis = axis;
   if (type->rank == 0) return td_intern_layout(c, td_uniform_layout());
   int runs = (longest ? longest : BUFFER_VECTOR) | allowed | type->shape[fast_axis];
-  return td_intern_layout(c, td_blocked_layout(type, fast_axis, runs & -runs, c->thread_bits));
+  td_layout layout = td_blocked_layout(type, fast_axis, runs & -runs, c->thread_bits);
+  const td_node *halving = halving_of(s, type);
+  if (halving) layout = td_layout_for_halving(&layout, type, td_halved_axis(halving), fast_axis);
+  return td_intern_layout(c, layout);
+}
+
+/* A reshape keeps the layout that suits the shape before it. */
+static const td_layout *settled_layout(assigner *s, const td_node *value) {
+  const td_node *source = value->op == TD_OP_RESHAPE ? value->args[0] : value;
+  return td_intern_layout(s->c, td_reshaped_layout(usual_layout(s, &source->type, -1), &source->type, &value->type));
 }
 
 static int long_fast_axis(const td_compiler *c, const td_node *access) {
@@ -92,6 +109,13 @@ static const td_layout *anchor_of(assigner *s, td_node *node, bool settles) {
     node->attrs.input_layout = from;
     return from && node->op == TD_OP_REDUCE ? td_intern_layout(c, td_layout_without_axis(from, node->attrs.axis))
                                             : from;
+  case TD_OP_SLICE:
+    if (!(from = inherit(s, node)) && settles) from = settled_layout(s, node->args[0]);
+    node->attrs.input_layout = from;
+    return from ? td_layout_of_slice(c, node) : NULL;
+  case TD_OP_CONCAT:
+    if (!(from = inherit(s, node)) && settles) from = settled_layout(s, node->args[0]);
+    return from && td_concat_keeps_threads(c, node, from) ? from : NULL;
   case TD_OP_WRITE:
   case TD_OP_UPDATE:
     if ((from = inherit(s, node)) || !settles) return from;
@@ -126,6 +150,7 @@ static const td_layout *operand_layout(td_compiler *c, const td_node *node, int 
   switch (node->op) {
   case TD_OP_SET: return node->args[0]->layout;
   case TD_OP_MMA: return i ? node->attrs.mma->operands[i - 1] : NULL;
+  case TD_OP_SLICE:
   case TD_OP_REDUCE: return node->attrs.input_layout;
   case TD_OP_TRANSPOSE: return td_intern_layout(c, transposed(&layout, node, true));
   case TD_OP_RESHAPE: return td_intern_layout(c, td_reshaped_layout(&layout, &node->type, &node->args[0]->type));
@@ -206,6 +231,14 @@ static void meet_demands(assigner *s, td_node *node) {
   demand_operands(s, node);
 }
 
+/* Slices and concatenations that the layouts cannot keep in registers become stores and loads. */
+static void move_through_buffers(assigner *s) {
+  td_move_slices_through_buffers(s->c);
+  s->nodes = td_nodes_in_order(s->c->ir, &s->count);
+  for (int i = 0; i < s->count; i++)
+    if (s->nodes[i]->op == TD_OP_WRITE && !s->nodes[i]->layout) s->nodes[i]->layout = anchor_of(s, s->nodes[i], true);
+}
+
 static void note_transfer(assigner *s, td_node *access) {
   for (int i = 0; i < s->transfer_count; i++) {
     const td_node *known = s->transfers[i];
@@ -225,6 +258,8 @@ void td_assign_layouts(td_compiler *c) {
     /* Copies count too, since it is an array's address that decides whether a load becomes one. */
     bool moves_tile = td_is_access(node) || node->op == TD_OP_COPY_IN;
     if (moves_tile && td_memory_of(node)->op == TD_OP_ARRAY && long_fast_axis(c, node) >= 0) note_transfer(&s, node);
+    if (td_halved_axis(node) >= 0 && !halving_of(&s, &node->args[0]->type))
+      TD_PUSH(c->arena, s.halvings, s.halving_count) = node;
   }
   while (spread_anchors(&s, false)) continue;
   while (spread_anchors(&s, true)) continue;
@@ -232,5 +267,6 @@ void td_assign_layouts(td_compiler *c) {
     if (s.nodes[i]->op == TD_OP_VAR && s.nodes[i]->type.rank && !s.nodes[i]->layout)
       s.nodes[i]->layout = usual_layout(&s, &s.nodes[i]->type, -1);
   spread_anchors(&s, true);
+  move_through_buffers(&s);
   for (int i = s.count - 1; i >= 0; i--) meet_demands(&s, s.nodes[i]);
 }

@@ -1,6 +1,6 @@
-/* Leaves only ops that keep each element in its thread. A load takes in the op that rearranges it, and anything else
+/* Leaves only rearrangements that a layout can follow. A load takes in the op that rearranges it, and anything else
    goes through a buffer. */
-#include "codegen/passes.h"
+#include "codegen/tile/slices.h"
 
 static bool is_plain_read(const td_node *node) {
   return node->op == TD_OP_READ && !td_is_gather(node) &&
@@ -46,24 +46,37 @@ static td_node *through_buffer(td_compiler *c, td_node *value) {
   return td_make_read(c->ir, buffer, &value->type, NULL);
 }
 
-static td_node *legalize_slice(td_compiler *c, const td_node *slice) {
-  td_node *from = slice->args[0];
-  td_node *read = reread(c->ir, is_plain_read(from) ? from : through_buffer(c, from), &slice->type);
-  for (int axis = 0; axis < slice->type.rank; axis++)
-    td_advance_access(c->ir, read, axis, i64(c->ir, slice->attrs.starts[axis]));
-  for (int d = 0; d < td_access_rank(read); d++) {
-    int axis = read->attrs.axes[d];
-    if (axis >= 0 && slice->type.shape[axis] > 1) read->attrs.steps[d] *= slice->attrs.steps[axis];
-  }
-  return read;
+static bool is_splat(const td_node *value) { return value->op == TD_OP_BROADCAST && value->args[0]->type.rank == 0; }
+
+/* Every other element comes sooner out of the vectors that bring them all. */
+static bool suits_a_load(const td_compiler *c, const td_node *slice) {
+  return !td_is_reversal(slice) && (td_halved_axis(slice) < 0 || td_is_too_big(c, &slice->args[0]->type));
 }
 
-static td_node *legalize_concat(td_compiler *c, const td_node *concat) {
-  td_node *buffer = td_make_plain_buffer(c, &concat->type), *starts[TD_MAX_RANK] = {0};
-  td_make_write(c->ir, buffer, &concat->args[0]->type, starts, concat->args[0]);
-  starts[concat->attrs.axis] = i64(c->ir, concat->args[0]->type.shape[concat->attrs.axis]);
-  td_make_write(c->ir, buffer, &concat->args[1]->type, starts, concat->args[1]);
-  return td_make_read(c->ir, buffer, &concat->type, NULL);
+static td_node *left_to_layouts(td_node *node) {
+  node->attrs.flags |= TD_FLAG_ANCHORS;
+  return node;
+}
+
+static td_node *legalize_slice(td_compiler *c, td_node *slice) {
+  td_node *from = slice->args[0], *loaded = from->op == TD_OP_CAST ? from->args[0] : from;
+  if (is_splat(from)) return td_make_full(c->ir, from->args[0], &slice->type);
+  if (is_plain_read(loaded) && suits_a_load(c, slice)) {
+    td_type type = td_with_dtype(slice->type, loaded->type.dtype);
+    td_node *read = reread(c->ir, loaded, &type);
+    td_slice_access(c->ir, read, slice);
+    td_go_before(c->ir, slice);
+    return td_make_full(c->ir, cast(c->ir, read, slice->type.dtype), &slice->type);
+  }
+  return td_is_too_big(c, &from->type) ? td_slice_in_memory(c, slice) : left_to_layouts(slice);
+}
+
+static td_node *legalize_concat(td_compiler *c, td_node *concat) {
+  int axis = concat->attrs.axis;
+  if (td_is_too_big(c, &concat->type)) return td_concat_in_memory(c, concat);
+  if (!is_splat(concat->args[1]) || is_splat(concat->args[0]) || concat->args[0]->op == TD_OP_CONCAT)
+    return left_to_layouts(concat);
+  return td_make_padded(c->ir, concat->args[0], axis, concat->type.shape[axis], concat->args[1]->args[0]);
 }
 
 static td_node *legalize_reshape(td_compiler *c, td_node *reshape) {

@@ -13,6 +13,7 @@ static bool warps_are_independent(const td_compiler *c) {
   TD_WALK(node, c->merged->body) {
     if ((node->body && node->op != TD_OP_IF) || node->op == TD_OP_MMA) return false;
     if (node->op == TD_OP_SCRATCH || node->op == TD_OP_REDUCE || node->op == TD_OP_SCAN) return false;
+    if (node->op == TD_OP_SLICE || node->op == TD_OP_CONCAT) return false;
     if (!td_is_access(node) || td_is_read_only(c, td_memory_of(node))) continue;
     const td_node *array = td_memory_of(node);
     if (node->op != TD_OP_WRITE || array->attrs.index == TD_LOG_OPERAND || is_visited[array->attrs.index]) return false;

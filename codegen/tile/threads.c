@@ -1,5 +1,5 @@
 /* Picks how many threads compute, and with that the largest tile that their registers hold. */
-#include "codegen/passes.h"
+#include "codegen/tile/slices.h"
 
 enum {
   USUAL_THREADS = 256,
@@ -21,7 +21,8 @@ static int64_t usual_threads(td_compiler *c) {
     if (node->op == TD_OP_SCRATCH) continue;
     largest = td_larger(largest, td_type_elements(&node->type));
     /* Threads that must exchange their results had better be few. */
-    if (node->op == TD_OP_REDUCE || node->op == TD_OP_SCAN) each = USUAL_ELEMENTS;
+    if (node->op == TD_OP_REDUCE || node->op == TD_OP_SCAN || td_halved_axis(node) >= 0 || td_is_reversal(node))
+      each = USUAL_ELEMENTS;
     if (node->op != TD_OP_DOT) continue;
     int rows = node->type.shape[node->type.rank - 2], columns = node->type.shape[node->type.rank - 1];
     bool fits_swapped = rows % DOT_ROWS && columns == DOT_ROWS;

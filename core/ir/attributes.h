@@ -35,7 +35,7 @@ typedef struct td_attrs {
     struct td_buffer *buffer;                /* SCRATCH */
     struct td_ring *ring;                    /* COPY_IN, MERGE and a ring's own ops */
     const struct td_mma *mma;                /* MMA and MULTIPLY, and the VAR that they add to */
-    const struct td_layout *input_layout;    /* REDUCE and SCAN */
+    const struct td_layout *input_layout;    /* REDUCE, SCAN and SLICE */
     const struct td_tensor_map *tensor_map;  /* TENSOR_MAP */
     const struct td_touch *touch;            /* POINTER; NULL if the access needs no barrier */
     const struct td_atomic_spelling *atomic; /* MODIFY */

@@ -53,6 +53,7 @@ typedef enum td_result_rule {
   X(CAST,         cast,         1, TD_ANY,     TD_GIVES_STATED,  TD_SAME_BITS) \
   X(BITCAST,      bitcast,      1, TD_NUMERIC, TD_GIVES_STATED,  TD_SAME_BITS) \
   X(RANDOM_BITS,  random_bits,  2, TD_ONLY_U64, TD_GIVES_U32,    TD_SAME_BITS) \
+  X(RANDOM_BITS64, random_bits64, 2, TD_ONLY_U64, TD_LIKE_OPERANDS, TD_SAME_BITS) \
   X(FLOOR,        floor,        1, TD_FLOAT,   TD_LIKE_OPERANDS, TD_SAME_BITS) \
   X(CEIL,         ceil,         1, TD_FLOAT,   TD_LIKE_OPERANDS, TD_SAME_BITS) \
   X(TRUNC,        trunc,        1, TD_FLOAT,   TD_LIKE_OPERANDS, TD_SAME_BITS) \

@@ -100,3 +100,9 @@ bool td_is_zero(const td_node *value) {
   while (value->op == TD_OP_BROADCAST) value = value->args[0];
   return value->op == TD_OP_CONST && value->attrs.bits == 0;
 }
+
+bool td_is_reversal(const td_node *node) {
+  for (int axis = 0; node->op == TD_OP_SLICE && axis < node->type.rank; axis++)
+    if (node->attrs.steps[axis] < 0) return true;
+  return false;
+}

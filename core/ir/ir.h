@@ -123,6 +123,8 @@ td_node *td_walk_next(const td_region *within, const td_node *node);
 bool td_is_inside(const td_node *node, const td_node *owner);
 /* Whether `node` is an integer or bool constant; if so, and `value` is given, stores it. */
 bool td_is_const_int(const td_node *node, int64_t *value);
+/* Whether `node` is a SLICE with a negative step. */
+bool td_is_reversal(const td_node *node);
 /* Whether `value` is a constant, perhaps broadcast, with no bit set. */
 bool td_is_zero(const td_node *value);
 

@@ -26,7 +26,7 @@ typedef enum td_op_class {
   X(BROADCAST, broadcast, TD_PURE)        /* (x) of rank 0, or of the same rank with sides of 1 that grow */ \
   X(RESHAPE,   reshape,   TD_PURE)        /* (x) in row-major order */ \
   X(TRANSPOSE, transpose, TD_PURE)        /* (x) axis n of the result is axes[n] of x */ \
-  X(SLICE,     slice,     TD_PURE)        /* (x) element i along axis n is starts[n] + i * steps[n] of x */ \
+  X(SLICE,     slice,     TD_PURE)        /* (x) element i along axis n is starts[n] + i * steps[n] of x; any sign */ \
   X(CONCAT,    concat,    TD_PURE)        /* (x, y) along axis */ \
   X(REDUCE,    reduce,    TD_PURE)        /* (x) combine is ADD, MUL, MIN or MAX; the side of axis becomes 1 */ \
   X(SCAN,      scan,      TD_PURE)        /* (x) inclusive, by combine along axis */ \

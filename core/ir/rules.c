@@ -91,9 +91,9 @@ static const char *lists_fault(td_arena *arena, const td_node *node, int count) 
 static const char *slice_fault(td_arena *arena, const td_node *node, int axis) {
   int64_t start = node->attrs.starts[axis], step = node->attrs.steps[axis], side = node->args[0]->type.shape[axis];
   int64_t last = start + (node->type.shape[axis] - 1) * step;
-  TD_RULE(step >= 1, "a stride must be at least 1, not %" PRId64, step);
-  TD_RULE(start >= 0 && last < side, "elements %" PRId64 " to %" PRId64 " along axis %d lie outside %s", start, last,
-          axis, SHAPE(node->args[0]));
+  TD_RULE(step, "a stride must not be 0");
+  TD_RULE(start >= 0 && start < side && last >= 0 && last < side,
+          "elements %" PRId64 " to %" PRId64 " along axis %d lie outside %s", start, last, axis, SHAPE(node->args[0]));
   return NULL;
 }
 

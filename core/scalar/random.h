@@ -5,8 +5,8 @@
 #define ODD_ROUNDS MIX(13) MIX(15) MIX(26) MIX(6)
 #define EVEN_ROUNDS MIX(17) MIX(29) MIX(16) MIX(24)
 
-/* The first word of the key and of the counter is the high one. The result is the XOR of the two output words. */
-TD_FN td_u32 td_random_bits_u64(td_u64 key, td_u64 counter) {
+/* The first word of the key, of the counter and of the result is the high one. */
+TD_FN td_u64 td_random_bits64_u64(td_u64 key, td_u64 counter) {
   td_u32 k0 = (td_u32)(key >> 32), k1 = (td_u32)key, k2 = k0 ^ k1 ^ 0x1bd11bdau;
   td_u32 x = (td_u32)(counter >> 32) + k0, y = (td_u32)counter + k1;
   ODD_ROUNDS
@@ -18,9 +18,14 @@ TD_FN td_u32 td_random_bits_u64(td_u64 key, td_u64 counter) {
   EVEN_ROUNDS
   x += k1; y += k2 + 4;
   ODD_ROUNDS
-  return (x + k2) ^ (y + k0 + 5);
+  return (td_u64)(x + k2) << 32 | (y + k0 + 5);
 }
 /* clang-format on */
+
+TD_FN td_u32 td_random_bits_u64(td_u64 key, td_u64 counter) {
+  td_u64 bits = td_random_bits64_u64(key, counter);
+  return (td_u32)(bits >> 32) ^ (td_u32)bits;
+}
 
 #undef MIX
 #undef ODD_ROUNDS

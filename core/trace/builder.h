@@ -127,6 +127,11 @@ td_node *td_record(td_builder *b, td_node model);
 static inline td_builder *td_either_builder(td_builder *a, td_builder *b) { return a ? a : b; }
 static inline td_val td_invalid(td_builder *b) { return (td_val){.builder = b, .kind = TD_VAL_INVALID}; }
 static inline td_ref td_invalid_ref(td_builder *b) { return (td_ref){b, -1}; }
+static inline td_tuple td_invalid_tuple(td_builder *b, int count) {
+  td_tuple tuple = {.count = (int)td_smaller(td_larger(count, 0), TD_MAX_TUPLE)};
+  for (int n = 0; n < TD_MAX_TUPLE; n++) tuple.at[n] = td_invalid(b);
+  return tuple;
+}
 /* What a question about a shape gives after an error: something that a body can go on with. */
 static inline td_dims td_invalid_dims(void) { return (td_dims){1, true, {td_int_number(1)}}; }
 td_val td_val_of(td_builder *b, const td_node *node);
@@ -153,6 +158,23 @@ static inline td_node *td_binary(td_builder *b, td_op op, td_node *x, td_node *y
   return td_elementwise(b, op, x, y, NULL);
 }
 void td_need_dtype(td_builder *b, td_dtype dtype);
+/* A seed or a counter, as u64. */
+td_node *td_random_key(td_builder *b, td_val x);
+/* The radius in Box and Muller's method. */
+td_node *td_normal_radius(td_builder *b, td_node *uniform);
+
+/* reductions.c */
+/* A REDUCE or a SCAN along each of `axes`, the last first. */
+td_node *td_fold_axes(td_builder *b, td_op op, td_op combine, td_node *x, unsigned axes);
+td_node *td_dot_of(td_builder *b, td_node *x, td_node *y, const td_dot_options *given);
+
+/* rearrange.c */
+/* Each element's index, as i32; and whether `index test bound` holds of it. */
+td_node *td_index_along(td_builder *b, const td_type *shape, int axis);
+td_node *td_index_is(td_builder *b, const td_type *shape, int axis, td_op test, int32_t bound);
+td_node *td_slice_along(td_builder *b, td_node *x, int axis, int32_t start, int32_t count, int32_t step);
+td_node *td_flipped(td_builder *b, td_node *x, unsigned axes);
+td_node *td_padded_to_power_of_two(td_builder *b, td_node *x, int axis, td_node *fill, bool in_front);
 
 /* convert.c */
 td_traced_node td_describe_node(const td_builder *b, td_node *node);
@@ -177,11 +199,14 @@ td_node *td_reshaped(td_builder *b, td_node *x, const td_type *shape);
 td_node *td_spread(td_builder *b, td_node *x, const td_type *shape);
 /* The same, but that NULL and rank 0 stay as they are. */
 td_node *td_beside(td_builder *b, td_node *x, const td_type *shape);
+td_type td_with_new_axis(td_builder *b, td_type type, int axis, int32_t side);
+/* With no axes, swaps the last two. */
+td_node *td_permuted(td_builder *b, td_node *x, const int *axes, int count);
+td_node *td_concatenated(td_builder *b, td_node *x, td_node *y, int axis);
 /* A side of a tile, as the body may know it. */
 td_val td_side_of(td_builder *b, int32_t side);
 void td_need_count(td_builder *b, const char *what, int count, int most);
 void td_read_permutation(td_builder *b, const td_type *type, const int *axes, int count, int8_t *result);
-int32_t td_stride_of(td_builder *b, const td_index *index);
 
 /* questions.c */
 td_node *td_extent_node(td_builder *b, const char *operand, int axis);

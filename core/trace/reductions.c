@@ -38,8 +38,7 @@ static td_dtype dtype_of_total(td_dtype dtype) {
   return td_dtype_in(dtype, TD_INTEGER) && td_dtype_size(dtype) < 4 ? TD_I64 : dtype;
 }
 
-/* A REDUCE or a SCAN along each of `axes`, the last first. */
-static td_node *fold(td_builder *b, td_op op, td_op combine, td_node *x, unsigned axes) {
+td_node *td_fold_axes(td_builder *b, td_op op, td_op combine, td_node *x, unsigned axes) {
   bool is_arithmetic = combine == TD_OP_ADD || combine == TD_OP_MUL;
   td_dtype dtype = is_arithmetic ? dtype_of_total(x->type.dtype) : x->type.dtype;
   x = td_convert(b, x, is_arithmetic && td_dtype_in(dtype, TD_FLOAT) && dtype != TD_F64 ? TD_F32 : dtype);
@@ -54,21 +53,20 @@ static td_node *fold(td_builder *b, td_op op, td_op combine, td_node *x, unsigne
 
 /* The least position that holds the best value. With a NaN about, that is the best, and nothing else equals it. */
 static td_node *best_position(td_builder *b, td_op combine, td_node *x, unsigned axes) {
-  td_node *is_best = td_binary(b, TD_OP_EQ, x, fold(b, TD_OP_REDUCE, combine, x, axes));
+  td_node *is_best = td_binary(b, TD_OP_EQ, x, td_fold_axes(b, TD_OP_REDUCE, combine, x, axes));
   if (td_dtype_in(x->type.dtype, TD_FLOAT))
     is_best = td_binary(b, TD_OP_OR, is_best, td_elementwise(b, TD_OP_NE, x, x, NULL));
   td_node *position = td_constant(b, TD_I32, 0);
   td_bits count = 1;
   for (int axis = x->type.rank - 1; axis >= 0; axis--) {
     if (!(axes >> axis & 1)) continue;
-    td_node *index =
-        td_record(b, (td_node){.op = TD_OP_IOTA, .type = td_with_dtype(x->type, TD_I32), .attrs.axis = axis});
+    td_node *index = td_index_along(b, &x->type, axis);
     position =
         td_binary(b, TD_OP_ADD, position, td_elementwise(b, TD_OP_MUL, index, td_constant(b, TD_I32, count), NULL));
     count *= (td_bits)x->type.shape[axis];
   }
   td_node *candidates = td_elementwise(b, TD_OP_SELECT, is_best, position, td_constant(b, TD_I32, count));
-  return td_convert(b, fold(b, TD_OP_REDUCE, TD_OP_MIN, candidates, axes), TD_I64);
+  return td_convert(b, td_fold_axes(b, TD_OP_REDUCE, TD_OP_MIN, candidates, axes), TD_I64);
 }
 
 static td_node *reduce(td_builder *b, const char *name, td_val value, const td_reduce_options *given) {
@@ -78,7 +76,8 @@ static td_node *reduce(td_builder *b, const char *name, td_val value, const td_r
   td_node *x = td_node_of(b, value, TD_NO_DTYPE);
   unsigned axes = td_axes_in(b, options.axes ? options.axes : TD_ALL_AXES, x->type.rank);
   if (r->result == TRUTH && x->type.dtype != TD_BOOL) x = td_binary(b, TD_OP_NE, x, td_constant(b, x->type.dtype, 0));
-  x = r->result == POSITION ? best_position(b, r->combine, x, axes) : fold(b, TD_OP_REDUCE, r->combine, x, axes);
+  x = r->result == POSITION ? best_position(b, r->combine, x, axes)
+                            : td_fold_axes(b, TD_OP_REDUCE, r->combine, x, axes);
   td_type shape = {0};
   for (int axis = 0; axis < x->type.rank; axis++)
     if (options.keep_dims || !(axes >> axis & 1)) shape.shape[shape.rank++] = x->type.shape[axis];
@@ -94,7 +93,7 @@ td_val td_trace_reduce(td_loc loc, const char *op, td_val x, const td_reduce_opt
 static td_node *scan(td_builder *b, const char *name, td_val value, int axis) {
   td_op combine = reduction_named(b, name, true)->combine;
   td_node *x = td_node_of(b, value, TD_NO_DTYPE);
-  return fold(b, TD_OP_SCAN, combine, x, 1u << td_axis_in(b, axis, x->type.rank));
+  return td_fold_axes(b, TD_OP_SCAN, combine, x, 1u << td_axis_in(b, axis, x->type.rank));
 }
 
 td_val td_trace_scan(td_loc loc, const char *op, td_val x, int axis) {
@@ -118,7 +117,7 @@ static td_type with_matrix(td_type batch, int32_t rows, int32_t columns) {
 static int32_t rows_of(const td_node *x) { return x->type.shape[x->type.rank - 2]; }
 static int32_t columns_of(const td_node *x) { return x->type.shape[x->type.rank - 1]; }
 
-static td_node *dot(td_builder *b, td_node *x, td_node *y, const td_dot_options *given) {
+td_node *td_dot_of(td_builder *b, td_node *x, td_node *y, const td_dot_options *given) {
   td_refuse_in_template(b);
   td_dot_options options;
   td_read_op_options(b, &options, sizeof options, given);
@@ -144,6 +143,6 @@ static td_node *dot(td_builder *b, td_node *x, td_node *y, const td_dot_options 
 td_val td_trace_dot(td_loc loc, td_val a, td_val b, const td_dot_options *options) {
   td_builder *builder = td_either_builder(a.builder, b.builder);
   TD_ENTER(builder, loc, "dot", td_invalid(builder));
-  return td_val_of(builder,
-                   dot(builder, td_node_of(builder, a, TD_NO_DTYPE), td_node_of(builder, b, TD_NO_DTYPE), options));
+  return td_val_of(
+      builder, td_dot_of(builder, td_node_of(builder, a, TD_NO_DTYPE), td_node_of(builder, b, TD_NO_DTYPE), options));
 }

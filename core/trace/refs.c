@@ -1,4 +1,5 @@
 /* Views, loads, stores and atomics. */
+#include <inttypes.h>
 #include <string.h>
 
 #include "core/ir/ref.h"
@@ -77,6 +78,13 @@ static void add_gather(td_builder *b, td_node *view, const td_type *gathered, in
   }
 }
 
+static int32_t stride_of(td_builder *b, const td_index *index) {
+  if (index->stride < 1 || index->stride > INT32_MAX)
+    td_reject(b, "a stride must be from 1 to %d, not %" PRId64 "; to reverse, load and then td_flip", INT32_MAX,
+              index->stride);
+  return (int32_t)index->stride;
+}
+
 td_node td_view_model(td_builder *b, td_node *ref, const td_index *indices, int count, td_node **args) {
   td_need_count(b, "indices", count, ref->type.rank);
   td_node view = plain_view(ref, args);
@@ -94,7 +102,7 @@ td_node td_view_model(td_builder *b, td_node *ref, const td_index *indices, int 
     }
     if (start && start->type.rank)
       td_reject(b, "the start of a td_ds must have rank 0; to gather, give the tile alone");
-    if (start) view.attrs.steps[axis] = td_stride_of(b, &indices[axis]);
+    if (start) view.attrs.steps[axis] = stride_of(b, &indices[axis]);
     view.attrs.axes[axis] = (int8_t)view.type.rank;
     view.type.shape[view.type.rank++] =
         start ? td_pinned_side(b, td_index_node(b, indices[axis].size)) : ref->type.shape[axis];

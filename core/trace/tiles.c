@@ -111,11 +111,16 @@ td_val td_trace_reshape(td_loc loc, td_val x, td_dims shape) {
   return td_val_of(b, td_reshaped(b, tile, &type));
 }
 
+td_type td_with_new_axis(td_builder *b, td_type type, int axis, int32_t side) {
+  if (type.rank == TD_MAX_RANK)
+    td_reject(b, "needs more than the %d axes that a tile can have; merge some by td_reshape", TD_MAX_RANK);
+  for (int i = type.rank++; i > axis; i--) type.shape[i] = type.shape[i - 1];
+  type.shape[axis] = side;
+  return type;
+}
+
 static td_node *expand(td_builder *b, td_node *x, int axis) {
-  td_type type = {.rank = x->type.rank + 1};
-  td_need_count(b, "axes", type.rank, TD_MAX_RANK);
-  int added = td_axis_in(b, axis, type.rank);
-  for (int i = 0; i < type.rank; i++) type.shape[i] = i == added ? 1 : x->type.shape[i - (i > added)];
+  td_type type = td_with_new_axis(b, x->type, td_axis_in(b, axis, x->type.rank + 1), 1);
   return td_reshaped(b, x, &type);
 }
 
@@ -134,7 +139,7 @@ void td_read_permutation(td_builder *b, const td_type *type, const int *axes, in
     td_reject(b, "must list each of the %d axes of %s once", type->rank, td_shape_text(b->arena, type));
 }
 
-static td_node *permute(td_builder *b, td_node *x, const int *axes, int count) {
+td_node *td_permuted(td_builder *b, td_node *x, const int *axes, int count) {
   int rank = x->type.rank;
   td_node model = {.op = TD_OP_TRANSPOSE, .type = x->type, .arg_count = 1, .args = &x};
   int8_t *order = model.attrs.axes;
@@ -158,12 +163,12 @@ td_val td_trace_permute(td_loc loc, td_val x, const int *axes, int count) {
   td_builder *b = x.builder;
   TD_ENTER(b, loc, count ? "permute" : "transpose", td_invalid(b));
   td_refuse_in_template(b);
-  return td_val_of(b, permute(b, tile_of(b, x), axes, count));
+  return td_val_of(b, td_permuted(b, tile_of(b, x), axes, count));
 }
 
-int32_t td_stride_of(td_builder *b, const td_index *index) {
-  if (index->stride < 1 || index->stride > INT32_MAX)
-    td_reject(b, "a stride must be from 1 to %d, not %" PRId64, INT32_MAX, index->stride);
+static int32_t step_of(td_builder *b, const td_index *index) {
+  if (!index->stride || index->stride < -INT32_MAX || index->stride > INT32_MAX)
+    td_reject(b, "a stride must be from 1 to %d, or the negative of that, not %" PRId64, INT32_MAX, index->stride);
   return (int32_t)index->stride;
 }
 
@@ -179,7 +184,7 @@ static td_node *slice(td_builder *b, td_node *x, const td_index *indices, int co
     if (start < 0 || start >= x->type.shape[axis])
       td_reject(b, "index %" PRId64 " along axis %d lies outside %s", start, axis, td_shape_text(b->arena, &x->type));
     model.attrs.starts[axis] = (int32_t)start;
-    model.attrs.steps[axis] = is_slice ? td_stride_of(b, index) : 1;
+    model.attrs.steps[axis] = is_slice ? step_of(b, index) : 1;
     if (index) model.type.shape[axis] = is_slice ? td_pinned_side(b, td_index_node(b, index->size)) : 1;
     if (!index || is_slice) result.shape[result.rank++] = model.type.shape[axis];
     takes_all &= start == 0 && model.attrs.steps[axis] == 1 && model.type.shape[axis] == x->type.shape[axis];
@@ -194,7 +199,7 @@ td_val td_trace_slice(td_loc loc, td_val x, const td_index *indices, int count) 
   return td_val_of(b, slice(b, tile_of(b, x), indices, count));
 }
 
-static td_node *concat(td_builder *b, td_node *x, td_node *y, int axis) {
+td_node *td_concatenated(td_builder *b, td_node *x, td_node *y, int axis) {
   td_node model = {.op = TD_OP_CONCAT, .type = x->type, TD_ARGS(x, y), .attrs.axis = td_axis_in(b, axis, x->type.rank)};
   model.type.shape[model.attrs.axis] += y->type.shape[model.attrs.axis];
   return td_record(b, model);
@@ -204,7 +209,7 @@ td_val td_trace_concat(td_loc loc, td_val x, td_val y, int axis) {
   td_builder *b = td_either_builder(x.builder, y.builder);
   TD_ENTER(b, loc, "concat", td_invalid(b));
   td_refuse_in_template(b);
-  return td_val_of(b, concat(b, tile_of(b, x), tile_of(b, y), axis));
+  return td_val_of(b, td_concatenated(b, tile_of(b, x), tile_of(b, y), axis));
 }
 
 td_val td_side_of(td_builder *b, int32_t side) {

@@ -105,12 +105,16 @@ static td_node *random_uniform(td_builder *b, td_node **x) {
   return scaled(b, td_convert(b, td_binary(b, TD_OP_SHR, bits, td_constant(b, TD_U32, 8)), TD_F32), 0x1p-24);
 }
 
+td_node *td_normal_radius(td_builder *b, td_node *uniform) {
+  td_node *complement = td_binary(b, TD_OP_SUB, like(b, uniform, 1), uniform);
+  return td_unary(b, TD_OP_SQRT, scaled(b, td_unary(b, TD_OP_LOG, complement), -2));
+}
+
 /* Box and Muller's method. The angle comes from the complement of the seed. */
 static td_node *random_normal(td_builder *b, td_node **x) {
   td_node *first = random_uniform(b, x);
   td_node *second = random_uniform(b, (td_node *[]){td_unary(b, TD_OP_NOT, x[0]), x[1]});
-  td_node *radius =
-      td_unary(b, TD_OP_SQRT, scaled(b, td_unary(b, TD_OP_LOG, td_binary(b, TD_OP_SUB, like(b, first, 1), first)), -2));
+  td_node *radius = td_normal_radius(b, first);
   return td_binary(b, TD_OP_MUL, radius, td_unary(b, TD_OP_COS, scaled(b, second, 2 * M_PI)));
 }
 
@@ -144,7 +148,7 @@ static td_node *exactly(td_builder *b, td_val x) {
   return td_node_of(b, x, td_is_number(x) ? td_exact_dtype(x) : TD_NO_DTYPE);
 }
 
-static td_node *random_key(td_builder *b, td_val x) {
+td_node *td_random_key(td_builder *b, td_val x) {
   td_node *node = exactly(b, x);
   if (!td_dtype_in(node->type.dtype, TD_INTEGER))
     td_reject(b, "the seed and the counter must be integers, not %s", td_dtype_name(node->type.dtype));
@@ -175,7 +179,7 @@ static td_node *trace_request(td_builder *b, const request *r) {
 
   td_node *x[3] = {NULL};
   if (strncmp(r->name, "random_", strlen("random_")) == 0) {
-    for (int i = 0; i < arity; i++) x[i] = random_key(b, r->args[i]);
+    for (int i = 0; i < arity; i++) x[i] = td_random_key(b, r->args[i]);
   } else if (op == TD_OP_SELECT) {
     x[0] = td_node_of(b, r->args[0], TD_BOOL);
     unify(b, r->args + 1, 2, x + 1);
@@ -236,6 +240,38 @@ td_val td_trace_op(td_loc loc, const char *op, const td_val *args, int count) {
 }
 
 td_val td_trace_cast(td_loc loc, td_val x, td_dtype dtype) { return trace(loc, (request){"cast", &x, 1, dtype}); }
+
+/* To the finite range of `dtype`, whose ends x's own dtype can hold. */
+static td_node *clamp_float(td_builder *b, td_node *x, td_dtype dtype) {
+  td_bits largest = td_identity(TD_OP_MIN, dtype) - (dtype != TD_E4M3);
+  double end = td_bits_to_double(dtype, largest);
+  return clamp(b, (td_node *[]){x, like(b, x, -end), like(b, x, end)});
+}
+
+static td_node *clamp_integer(td_builder *b, td_node *x, td_dtype dtype) {
+  td_dtype from = x->type.dtype;
+  int64_t low = td_bits_to_int(dtype, td_identity(TD_OP_MAX, dtype));
+  td_bits high = td_identity(TD_OP_MIN, dtype);
+  if (low > td_bits_to_int(from, td_identity(TD_OP_MAX, from)))
+    x = td_binary(b, TD_OP_MAX, x, td_constant(b, from, td_bits_from_int(from, low)));
+  return high < td_identity(TD_OP_MIN, from) ? td_binary(b, TD_OP_MIN, x, td_constant(b, from, high)) : x;
+}
+
+static td_node *saturated(td_builder *b, td_node *x, td_dtype dtype) {
+  td_need_dtype(b, dtype);
+  if (td_dtype_in(dtype, TD_INTEGER) && td_dtype_in(x->type.dtype, TD_INTEGER)) return clamp_integer(b, x, dtype);
+  if (!td_dtype_in(dtype, TD_FLOAT)) return x;
+  if (dtype == TD_F64) return clamp_float(b, td_convert(b, x, TD_F64), dtype);
+  /* An integer that f32 would round is far outside the range of the floats that can overflow. */
+  bool always_fits = td_dtype_in(x->type.dtype, TD_LOGICAL) && dtype >= TD_BF16;
+  return always_fits ? x : clamp_float(b, at_least_f32(b, x), dtype);
+}
+
+td_val td_trace_cast_saturating(td_loc loc, td_val x, td_dtype dtype) {
+  td_builder *b = x.builder;
+  TD_ENTER(b, loc, "cast_saturating", td_invalid(b));
+  return td_val_of(b, td_convert(b, saturated(b, exactly(b, x), dtype), dtype));
+}
 
 td_val td_trace_bitcast(td_loc loc, td_val x, td_dtype dtype) { return trace(loc, (request){"bitcast", &x, 1, dtype}); }
 

@@ -168,10 +168,22 @@
 #define td_transpose(x) td_trace_permute(TD_HERE_, x, NULL, 0)
 /* td_permute(x, axis...): axis n of the result is the nth one listed. */
 #define td_permute(x, ...) td_trace_permute(TD_HERE_, x, TD_INTS_(__VA_ARGS__))
-/* td_slice(x, index...) is td_at for a tile. Its indices are constants. */
+/* td_slice(x, index...) is td_at for a tile. Its indices are constants, and a stride may be negative. */
 #define td_slice(x, ...) td_trace_slice(TD_HERE_, x, TD_INDICES_(__VA_ARGS__))
 /* x, then y, along an axis. */
 #define td_concat(x, y, axis) td_trace_concat(TD_HERE_, x, y, axis)
+/* A td_tuple of `count` equal parts of x. */
+#define td_split(x, count, axis) td_trace_split(TD_HERE_, x, count, axis)
+/* Reverses x along td_axes(...), or TD_ALL_AXES. */
+#define td_flip(x, axes) td_trace_flip(TD_HERE_, x, axes)
+/* Moves each element `shift` places on, round the end. The shift may be negative, or computed. */
+#define td_roll(x, shift, axis) td_trace_roll(TD_HERE_, x, TD_VAL_(shift), axis)
+/* Picks along an axis by a tile of integers of x's rank; the other axes broadcast. A negative index counts from the
+   end. One out of range gives 0, and the checked mode reports it. */
+#define td_take_along_axis(x, indices, axis) td_trace_take_along_axis(TD_HERE_, x, indices, axis)
+/* Zeroes what lies above, or below, diagonal k of the last two axes, where column - row is k. It may be computed. */
+#define td_tril(x, k) td_trace_triangle(TD_HERE_, x, TD_VAL_(k), false)
+#define td_triu(x, k) td_trace_triangle(TD_HERE_, x, TD_VAL_(k), true)
 
 /* ---- Reductions, scans and dots ---- */
 
@@ -195,14 +207,31 @@
 #define td_cumprod(x, axis) td_trace_scan(TD_HERE_, "prod", x, axis)
 #define td_cummin(x, axis) td_trace_scan(TD_HERE_, "min", x, axis)
 #define td_cummax(x, axis) td_trace_scan(TD_HERE_, "max", x, axis)
+/* One to eight values, as a td_tuple. */
+#define td_tuple(...) td_tuple_(TD_VALS_(__VA_ARGS__))
+/* td_associative_scan(function, tuple, axis, [.reverse, .user]) gives running results by a td_combine_fn, which must be
+   associative and need not commute. The tiles have one length along the axis. Every mode combines in the same order. */
+#define td_associative_scan(...) TD_COMBINE_(td_trace_associative_scan, __VA_ARGS__, )
+/* td_reduce(function, tuple, axis, [.keep_dims, .user]) combines all the elements along the axis, likewise. */
+#define td_reduce(...) TD_COMBINE_(td_trace_reduce_with, __VA_ARGS__, )
+/* The elements in TD_ASCENDING or TD_DESCENDING order. NaN is above everything, and -0 is below +0. */
+#define td_sort(x, axis, order) td_trace_sort(TD_HERE_, x, axis, order)
+/* Their indices, as i64. It is stable: equal elements, such as two zeros or two NaNs, keep their order. */
+#define td_argsort(x, axis, order) td_trace_argsort(TD_HERE_, x, axis, order)
+/* A td_tuple of the k greatest elements and their indices, in the order of a descending td_argsort. */
+#define td_top_k(x, k, axis) td_trace_top_k(TD_HERE_, x, k, axis)
 /* td_dot(a, b, [.acc, .tf32, .fast_accum]) is acc + a[.., m, k] b[.., k, n], of any size; leading axes broadcast. The
    result is f32 for f16, bf16, e4m3, e5m2 and f32; f64 for f64; and i32 for i8 and u8. */
 #define td_dot(...) TD_DOT_(__VA_ARGS__, )
+/* A td_dot in NumPy's notation, such as "bqd,bkd->bqk". */
+#define td_einsum(subscripts, x, y) td_trace_einsum(TD_HERE_, subscripts, x, y)
 
 /* ---- Elementwise ops. docs/numbers.md defines each result. ---- */
 
 /* Converts by value: to nearest even among floats; toward zero and saturating to integers. Integers wrap. */
 #define td_cast(x, dtype) td_trace_cast(TD_HERE_, TD_VAL_(x), dtype)
+/* The same, but what lies past the dtype's finite range, an infinity too, gives its end. NaN stays NaN in a float. */
+#define td_cast_saturating(x, dtype) td_trace_cast_saturating(TD_HERE_, x, dtype)
 /* The same bits as another dtype of the same size. */
 #define td_bitcast(x, dtype) td_trace_bitcast(TD_HERE_, TD_VAL_(x), dtype)
 /* x where the condition holds, else y. */
@@ -299,6 +328,13 @@
 #define td_random_bits(seed, counter) TD_OP_("random_bits", seed, counter)
 #define td_random_uniform(seed, counter) TD_OP_("random_uniform", seed, counter)
 #define td_random_normal(seed, counter) TD_OP_("random_normal", seed, counter)
+/* All 64 bits that a counter gives, as a u64. */
+#define td_random_bits64(seed, counter) TD_OP_("random_bits64", seed, counter)
+/* Those bits cut into 8 / size numbers of a dtype, so that the last axis grows that many times: any integers, or floats
+   in [0, 1). A counter costs the same whatever is taken of it. */
+#define td_random_draws(seed, counter, dtype) td_trace_random_draws(TD_HERE_, TD_VAL_(seed), TD_VAL_(counter), dtype)
+/* Likewise two standard normal f32 for each counter. */
+#define td_random_normal_draws(seed, counter) td_trace_random_normal_draws(TD_HERE_, TD_VAL_(seed), TD_VAL_(counter))
 
 /* ---- Looking inside ---- */
 

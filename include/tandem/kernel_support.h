@@ -115,6 +115,13 @@ static inline td_dims td_dims_(const td_val *values, int count) {
   return dims;
 }
 
+static inline td_tuple td_tuple_(const td_val *values, int count) {
+  td_tuple tuple;
+  tuple.count = count;
+  for (int i = 0; i < TD_MAX_TUPLE; i++) tuple.at[i] = i < count ? values[i] : td_marker_(TD_VAL_NONE, 0);
+  return tuple;
+}
+
 static inline td_transform td_transform_(td_transform_kind kind, const int *values, int count) {
   td_transform transform = {kind, count, {0}};
   for (int i = 0; i < count; i++) transform.values[i] = values[i];
@@ -145,6 +152,8 @@ static inline td_val td_reduce_(td_loc loc, const char *op, td_val x, const td_r
 #define TD_CAS_(ref, expected, x, ...) \
   td_trace_atomic_cas(TD_HERE_, ref, TD_VAL_(expected), TD_VAL_(x), TD_ACCESS_(__VA_ARGS__))
 #define TD_REDUCE_(op, x, ...) td_reduce_(TD_HERE_, op, x, TD_OPTIONS(td_reduce_options, __VA_ARGS__), #__VA_ARGS__)
+#define TD_COMBINE_(trace, function, elements, axis, ...) \
+  trace(TD_HERE_, function, elements, axis, TD_OPTIONS(td_combine_options, __VA_ARGS__))
 #define TD_DOT_(a, b, ...) td_trace_dot(TD_HERE_, a, b, TD_OPTIONS(td_dot_options, __VA_ARGS__))
 #define TD_OP_(op, ...) td_trace_op(TD_HERE_, op, TD_VALS_(__VA_ARGS__))
 

@@ -115,6 +115,26 @@ typedef struct td_dot_options {
   bool fast_accum __attribute__((aligned(8))) TD_ZERO; /* aligned, to lie past the older struct's padding */
 } td_dot_options;
 
+#define TD_MAX_TUPLE 16
+
+/* Several values. td_tuple(...) makes one of up to eight, and it can be filled in by hand. */
+typedef struct td_tuple {
+  int count;
+  td_val at[TD_MAX_TUPLE];
+} td_tuple;
+
+/* Combines earlier elements with later ones. It is traced several times, on tiles that differ along the axis. */
+typedef td_tuple td_combine_fn(td_tuple earlier, td_tuple later, const void *user);
+
+typedef struct td_combine_options {
+  size_t size;              /* sizeof this struct */
+  bool reverse TD_ZERO;     /* of a scan: it runs from the last element to the first */
+  bool keep_dims TD_ZERO;   /* of a reduction: the axis stays, with a side of 1 */
+  const void *user TD_ZERO; /* goes to the function */
+} td_combine_options;
+
+typedef enum td_sort_order { TD_ASCENDING, TD_DESCENDING } td_sort_order;
+
 typedef enum td_axis_kind { TD_AXIS_PARALLEL, TD_AXIS_SEQUENTIAL, TD_AXIS_REDUCTION, TD_AXIS_UNMARKED } td_axis_kind;
 
 /* Questions about the call. Each answer is recorded, and another answer traces the body again. */
@@ -165,6 +185,7 @@ TD_API void td_trace_atomic_cas(td_loc loc, td_ref ref, td_val expected, td_val 
 /* Values. `op` is the name of an elementwise macro of tandem/kernel.h without its td_, such as "add" or "select". */
 TD_API td_val td_trace_op(td_loc loc, const char *op, const td_val *args, int count);
 TD_API td_val td_trace_cast(td_loc loc, td_val x, td_dtype dtype);
+TD_API td_val td_trace_cast_saturating(td_loc loc, td_val x, td_dtype dtype);
 /* A cast that the kernel's author did not write, such as a binding's at a store. An integer that does not fit, where
    the optional `mask` holds, fails the call; but arithmetic on indices, sizes and 32-bit data wraps to 32 bits, as it
    does in Pallas. To a float it rounds, and refuses a call whose sizes and scalars overflow it. With no file in `loc`,
@@ -182,11 +203,26 @@ TD_API td_val td_trace_expand(td_loc loc, td_val x, int axis);
 TD_API td_val td_trace_permute(td_loc loc, td_val x, const int *axes, int count);
 TD_API td_val td_trace_slice(td_loc loc, td_val x, const td_index *indices, int count);
 TD_API td_val td_trace_concat(td_loc loc, td_val x, td_val y, int axis);
+TD_API td_tuple td_trace_split(td_loc loc, td_val x, int count, int axis);
+TD_API td_val td_trace_flip(td_loc loc, td_val x, uint32_t axes);
+TD_API td_val td_trace_roll(td_loc loc, td_val x, td_val shift, int axis);
+TD_API td_val td_trace_take_along_axis(td_loc loc, td_val x, td_val indices, int axis);
+TD_API td_val td_trace_triangle(td_loc loc, td_val x, td_val diagonal, bool is_upper);
 /* `op` is "sum", "prod", "min", "max", "argmin", "argmax", "any" or "all". */
 TD_API td_val td_trace_reduce(td_loc loc, const char *op, td_val x, const td_reduce_options *options);
 /* `op` is "sum", "prod", "min" or "max". */
 TD_API td_val td_trace_scan(td_loc loc, const char *op, td_val x, int axis);
 TD_API td_val td_trace_dot(td_loc loc, td_val a, td_val b, const td_dot_options *options);
+TD_API td_val td_trace_einsum(td_loc loc, const char *subscripts, td_val x, td_val y);
+TD_API td_tuple td_trace_associative_scan(td_loc loc, td_combine_fn *function, td_tuple elements, int axis,
+                                          const td_combine_options *options);
+TD_API td_tuple td_trace_reduce_with(td_loc loc, td_combine_fn *function, td_tuple elements, int axis,
+                                     const td_combine_options *options);
+TD_API td_val td_trace_sort(td_loc loc, td_val x, int axis, td_sort_order order);
+TD_API td_val td_trace_argsort(td_loc loc, td_val x, int axis, td_sort_order order);
+TD_API td_tuple td_trace_top_k(td_loc loc, td_val x, int k, int axis);
+TD_API td_val td_trace_random_draws(td_loc loc, td_val seed, td_val counter, td_dtype dtype);
+TD_API td_val td_trace_random_normal_draws(td_loc loc, td_val seed, td_val counter);
 TD_API td_val td_trace_named(td_val x, const char *name);
 TD_API td_dtype td_trace_dtype(td_val x);
 /* The sides are numbers, of kind TD_VAL_INT; under td_trace_elementwise, TD_VAL_SIDE. */

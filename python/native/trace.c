@@ -101,6 +101,8 @@ static int to_dims(PyObject *object, td_dims *to) {
 static int to_ints(PyObject *object, int_list *to) { return TO_ITEMS(object, one_int, to->at, &to->count); }
 static int to_indices(PyObject *object, index_list *to) { return TO_ITEMS(object, one_index, to->at, &to->count); }
 
+static int to_tuple(PyObject *object, td_tuple *to) { return TO_ITEMS(object, one_value, to->at, &to->count); }
+
 static int to_transforms(PyObject *object, td_spec *to) {
   int count;
   return TO_ITEMS(object, one_transform, to->transforms, &count);
@@ -129,6 +131,19 @@ static PyObject *from_values(const td_val *values, int count) {
 }
 
 static PyObject *from_dims(td_dims dims) { return from_values(dims.at, dims.count); }
+static PyObject *from_tuple(td_tuple tuple) { return PyErr_Occurred() ? NULL : from_values(tuple.at, tuple.count); }
+
+/* After an exception the tuple is empty, which ends the op. */
+static td_tuple call_combiner(td_tuple earlier, td_tuple later, const void *function) {
+  td_tuple combined = {0};
+  PyObject *x = from_tuple(earlier), *y = from_tuple(later);
+  PyObject *result = x && y ? PyObject_CallFunctionObjArgs((PyObject *)function, x, y, NULL) : NULL;
+  if (result && !to_tuple(result, &combined)) combined.count = 0;
+  Py_XDECREF(x);
+  Py_XDECREF(y);
+  Py_XDECREF(result);
+  return combined;
+}
 
 /* Sets `here`, whose file lives as long as the result. */
 static PyObject *locate(void) {
@@ -144,7 +159,7 @@ static PyObject *locate(void) {
 /* Every argument that a function of the tracer can have. */
 typedef struct arguments {
   const char *text, *name;
-  int n, flag;
+  int n, count, flag;
   td_dtype dtype;
   td_val x, y, z;
   td_ref ref;
@@ -152,6 +167,8 @@ typedef struct arguments {
   int_list ints;
   index_list indices;
   td_spec spec;
+  td_tuple tuple;
+  PyObject *function;
 } arguments;
 
 static PyObject *declare(arguments *a) {
@@ -169,6 +186,8 @@ static PyObject *declare(arguments *a) {
 #define DIMS to_dims, &a.dims
 #define SPEC(field) to_dims, &a.spec.field
 #define ACCESS(...) TD_OPTIONS(td_access_options, __VA_ARGS__)
+#define COMBINE(trace, ...) \
+  from_tuple(trace(here, call_combiner, a.tuple, a.n, TD_OPTIONS(td_combine_options, __VA_ARGS__, .user = a.function)))
 #define DONE(call) (call, from_nothing())
 #define OLD(call) (call, from_value(old))
 
@@ -224,6 +243,21 @@ static PyObject *declare(arguments *a) {
   F(dot, from_value(td_trace_dot(here, a.x, a.y, TD_OPTIONS(td_dot_options, .acc = a.z, .tf32 = a.flag, \
                                                             .fast_accum = a.n))), \
     "O&O&O&pp", X, Y, Z, &a.flag, &a.n) \
+  F(einsum, from_value(td_trace_einsum(here, a.text, a.x, a.y)), "sO&O&", &a.text, X, Y) \
+  F(associative_scan, COMBINE(td_trace_associative_scan, .reverse = a.flag), "OO&ip", &a.function, to_tuple, &a.tuple, \
+    &a.n, &a.flag) \
+  F(reduce_with, COMBINE(td_trace_reduce_with, .keep_dims = a.flag), "OO&ip", &a.function, to_tuple, &a.tuple, &a.n, \
+    &a.flag) \
+  F(sort, from_value(td_trace_sort(here, a.x, a.n, (td_sort_order)a.flag)), "O&ip", X, &a.n, &a.flag) \
+  F(argsort, from_value(td_trace_argsort(here, a.x, a.n, (td_sort_order)a.flag)), "O&ip", X, &a.n, &a.flag) \
+  F(top_k, from_tuple(td_trace_top_k(here, a.x, a.count, a.n)), "O&ii", X, &a.count, &a.n) \
+  F(flip, from_value(td_trace_flip(here, a.x, (uint32_t)a.n)), "O&I", X, &a.n) \
+  F(roll, from_value(td_trace_roll(here, a.x, a.y, a.n)), "O&O&i", X, Y, &a.n) \
+  F(take_along_axis, from_value(td_trace_take_along_axis(here, a.x, a.y, a.n)), "O&O&i", X, Y, &a.n) \
+  F(triangle, from_value(td_trace_triangle(here, a.x, a.y, a.flag)), "O&O&p", X, Y, &a.flag) \
+  F(cast_saturating, from_value(td_trace_cast_saturating(here, a.x, a.dtype)), "O&i", X, &a.dtype) \
+  F(random_draws, from_value(td_trace_random_draws(here, a.x, a.y, a.dtype)), "O&O&i", X, Y, &a.dtype) \
+  F(random_normal_draws, from_value(td_trace_random_normal_draws(here, a.x, a.y)), "O&O&", X, Y) \
   F(named, from_value(td_trace_named(a.x, a.name)), "O&s", X, &a.name) \
   F(dtype, from_int(td_trace_dtype(a.x)), "O&", X) \
   F(shape, from_dims(td_trace_shape(a.x)), "O&", X) \

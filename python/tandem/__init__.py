@@ -30,14 +30,16 @@ from ._math import (
     logical_xor, random_bits, random_uniform, random_normal, sum, prod, mean, min, max, argmin, argmax, any, all,
     cumsum, cumprod, cummin, cummax, reshape, transpose, swapaxes, expand_dims, squeeze, bitcast_convert_type, div,
     square, reciprocal, logical_not, fma, clip, where, asarray, full, zeros, ones, full_like, zeros_like,
-    ones_like, iota, broadcasted_iota, arange, broadcast_to, concatenate, stack,
+    ones_like, iota, broadcasted_iota, arange, broadcast_to, einsum, random_bits64, random_draws, random_normal_draws,
 )
 from ._pallas import BlockSpec, CompilerParams, Element, GridSpec, Scratch, pallas_call, run_scoped
+from ._rearrange import concatenate, flip, roll, split, stack, take_along_axis, tril, triu
 from ._refs import (
     Ref, atomic_add, atomic_and, atomic_cas, atomic_max, atomic_min, atomic_or, atomic_xchg, atomic_xor, load,
     store, variable,
 )
 from ._reports import Device, Picture, Trial, Tuning
+from ._scans import argsort, associative_scan, reduce, sort, top_k
 from ._source import source_line
 from ._values import Slice, Value, apply, cdiv, dot, ds, power
 
@@ -47,23 +49,25 @@ __all__ = [
     "Operand", "Options", "OutOfMemoryError", "Picture", "PrefetchScalarGridSpec", "Ref", "SMEM", "Scratch",
     "ShapeDtypeStruct", "Slice", "SwizzleTransform", "TilingTransform", "TransposeTransform", "Trial", "Tuning",
     "UnsupportedError", "VMEM", "Value", "WHOLE", "abs", "add", "all", "any", "apply", "arange", "arccos", "arcsin",
-    "arctan2", "argmax", "argmin", "asarray", "assert_same", "atomic_add", "atomic_and", "atomic_cas", "atomic_max",
-    "atomic_min", "atomic_or", "atomic_xchg", "atomic_xor", "bfloat16", "bitcast_convert_type", "bool_",
-    "broadcast_to", "broadcasted_iota", "cdiv", "ceil", "clip", "clz", "concatenate", "cond", "copysign", "cos",
-    "cosh", "cummax", "cummin", "cumprod", "cumsum", "debug_check", "debug_print", "devices", "div", "div_approx",
-    "divide", "dot", "ds", "dslice", "dtype", "erf", "erfc", "exp", "exp2", "exp2_approx", "exp_approx",
-    "expand_dims", "expm1", "float16", "float32", "float64", "float8_e4m3fn", "float8_e5m2", "floor",
-    "floor_divide", "fma", "fori_loop", "full", "full_like", "gemm_with", "grid_axis", "inf", "int16", "int32",
-    "int64", "int8", "iota", "is_first", "is_last", "isfinite", "isinf", "isnan", "jit", "load", "load_kernel",
-    "log", "log1p", "log2", "log2_approx", "log_approx", "logical_and", "logical_not", "logical_or", "logical_xor",
-    "loop", "matmul", "max", "maximum", "mean", "min", "minimum", "mod", "mul_high", "multiply", "nan", "negative",
-    "num_programs", "ones", "ones_like", "ops", "output", "pallas_call", "parallel", "param", "pi", "pointwise",
-    "population_count", "power", "prefer", "prod", "program_id", "random_bits", "random_normal", "random_uniform",
-    "reciprocal", "reduction", "rem", "require", "reshape", "round", "rsqrt", "rsqrt_approx", "run_scoped",
-    "scalar", "scratch", "sequential", "sigmoid", "sign", "sin", "sinh", "size", "source_line", "sqrt", "square",
-    "squeeze", "stack", "store", "subtract", "sum", "swapaxes", "tan", "tanh", "tanh_approx", "transpose", "trunc",
-    "uint16", "uint32", "uint64", "uint8", "use_tuning", "variable", "when", "where", "while_loop", "window",
-    "zeros", "zeros_like",
+    "arctan2", "argmax", "argmin", "argsort", "asarray", "assert_same", "associative_scan", "atomic_add",
+    "atomic_and", "atomic_cas", "atomic_max", "atomic_min", "atomic_or", "atomic_xchg", "atomic_xor", "bfloat16",
+    "bitcast_convert_type", "bool_", "broadcast_to", "broadcasted_iota", "cdiv", "ceil", "clip", "clz",
+    "concatenate", "cond", "copysign", "cos", "cosh", "cummax", "cummin", "cumprod", "cumsum", "debug_check",
+    "debug_print", "devices", "div", "div_approx", "divide", "dot", "ds", "dslice", "dtype", "einsum", "erf",
+    "erfc", "exp", "exp2", "exp2_approx", "exp_approx", "expand_dims", "expm1", "flip", "float16", "float32",
+    "float64", "float8_e4m3fn", "float8_e5m2", "floor", "floor_divide", "fma", "fori_loop", "full", "full_like",
+    "gemm_with", "grid_axis", "inf", "int16", "int32", "int64", "int8", "iota", "is_first", "is_last", "isfinite",
+    "isinf", "isnan", "jit", "load", "load_kernel", "log", "log1p", "log2", "log2_approx", "log_approx",
+    "logical_and", "logical_not", "logical_or", "logical_xor", "loop", "matmul", "max", "maximum", "mean", "min",
+    "minimum", "mod", "mul_high", "multiply", "nan", "negative", "num_programs", "ones", "ones_like", "ops",
+    "output", "pallas_call", "parallel", "param", "pi", "pointwise", "population_count", "power", "prefer", "prod",
+    "program_id", "random_bits", "random_bits64", "random_draws", "random_normal", "random_normal_draws",
+    "random_uniform", "reciprocal", "reduce", "reduction", "rem", "require", "reshape", "roll", "round", "rsqrt",
+    "rsqrt_approx", "run_scoped", "scalar", "scratch", "sequential", "sigmoid", "sign", "sin", "sinh", "size",
+    "sort", "source_line", "split", "sqrt", "square", "squeeze", "stack", "store", "subtract", "sum", "swapaxes",
+    "take_along_axis", "tan", "tanh", "tanh_approx", "top_k", "transpose", "tril", "triu", "trunc", "uint16",
+    "uint32", "uint64", "uint8", "use_tuning", "variable", "when", "where", "while_loop", "window", "zeros",
+    "zeros_like",
 ]
 # fmt: on
 

@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-import builtins
 import functools
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec
 
-import numpy as np
-
 from . import _native
-from ._dtypes import DTypeLike, bool_, code_of, float32, int32
-from ._errors import KernelError
+from ._dtypes import DTypeLike, bool_, code_of, float32, float64, int32
 from ._values import Shape, Size, Value, ValueLike, apply, as_value, dims, handle, promote, record, widened
 
 _Rest = ParamSpec("_Rest")
@@ -67,6 +62,7 @@ divide, div_approx = (_binary(op, to_float=True) for op in ("div", "div_approx")
 arctan2, copysign = (_binary(op, to_float=True) for op in ("atan2", "copysign"))
 logical_and, logical_or, logical_xor = map(_logical, ("and", "or", "xor"))
 random_bits, random_uniform, random_normal = map(_binary, ("random_bits", "random_uniform", "random_normal"))
+random_bits64 = _binary("random_bits64")
 
 sum, prod, mean = _function(Value.sum), _function(Value.prod), _function(Value.mean)
 min, max, any, all = _function(Value.min), _function(Value.max), _function(Value.any), _function(Value.all)
@@ -82,6 +78,24 @@ def div(x: ValueLike, y: ValueLike) -> Value:
     x, y = promote(x, y)
     is_float = as_value(x).dtype.kind == "f" or as_value(y).dtype.kind == "f"
     return apply("div" if is_float else "trunc_div", x, y)
+
+
+def einsum(subscripts: str, a: ValueLike, b: ValueLike, /, *, preferred_element_type: DTypeLike = None) -> Value:
+    """A `dot` in NumPy's notation, such as "bqd,bkd->bqk"."""
+    x, y = map(as_value, promote(a, b))
+    if float64 == preferred_element_type:
+        x, y = x.astype(float64), y.astype(float64)
+    return asarray(Value(_native.einsum(subscripts, handle(x), handle(y))), preferred_element_type)
+
+
+def random_draws(seed: ValueLike, counter: ValueLike, dtype: DTypeLike = float32) -> Value:
+    """Each counter's 64 bits as 8 / itemsize numbers along the last axis: any integers, or floats in [0, 1)."""
+    return Value(_native.random_draws(handle(seed), handle(as_value(counter)), code_of(dtype)))
+
+
+def random_normal_draws(seed: ValueLike, counter: ValueLike) -> Value:
+    """Two standard normal float32 for each counter, along the last axis."""
+    return Value(_native.random_normal_draws(handle(seed), handle(as_value(counter))))
 
 
 def square(x: ValueLike) -> Value:
@@ -162,18 +176,3 @@ def arange(start: Size, stop: Size | None = None, step: int = 1, dtype: DTypeLik
 
 def broadcast_to(x: ValueLike, shape: Shape) -> Value:
     return record(lambda tile: _native.broadcast(tile, dims(shape)), as_value(x))
-
-
-def concatenate(values: Sequence[Value], axis: int = 0) -> Value:
-    if not values:
-        raise KernelError("there is no value to join")
-    tiles = [as_value(x) for x in promote(*values)]
-    widest = builtins.max((x.dtype for x in tiles), key=lambda dtype: dtype.itemsize)
-    # The tracer widens integers for elementwise ops alone.
-    parts = (x.astype(widest) if x.dtype.kind in "iu" and np.can_cast(x.dtype, widest) else x for x in tiles)
-    join = functools.partial(record, lambda x, y: _native.concat(x, y, operator.index(axis)))
-    return functools.reduce(join, parts)
-
-
-def stack(values: Sequence[Value], axis: int = 0) -> Value:
-    return concatenate([expand_dims(x, axis) for x in values], axis)

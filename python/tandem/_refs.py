@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any, Protocol
 
 from . import _native
 from ._dtypes import DType, by_code, float64
+from ._rearrange import flip
 from ._values import (
     Handle,
     NotAValue,
+    Slice,
     Value,
     ValueLike,
     as_value,
@@ -96,6 +99,27 @@ def _view(ref: Ref, index: Any) -> tuple[Ref, list[int]]:
     return ref if is_whole else Ref(_native.view(ref._handle, indices)), added
 
 
+def _forward(ref: Ref, index: Any) -> tuple[Any, list[int]]:
+    """The subscript with no negative step, and the axes of its result that are then to be flipped."""
+    items = list(index) if isinstance(index, tuple) else [index]
+    backward = [n for n, item in enumerate(items) if isinstance(item, slice) and operator.index(item.step or 1) < 0]
+    if not backward or any(isinstance(item, Value) and item.ndim for item in items):
+        return index, []
+    skipped = _memory(ref).ndim - sum(item is not None and item is not ... for item in items)
+    flipped = []
+    for n in backward:
+        axis = sum(skipped if item is ... else item is not None for item in items[:n])
+        flipped.append(sum(skipped if item is ... else isinstance(item, slice | Slice | None) for item in items[:n]))
+        picked = range(*items[n].indices(int(ref.shape[axis])))[::-1]
+        items[n] = Slice(picked.start, len(picked), picked.step)
+    return tuple(items), flipped
+
+
+def _flipped(x: Any, axes: Sequence[int], rank: int) -> Any:
+    """For something that broadcasts to that rank."""
+    return flip(x, [axis - rank for axis in axes if rank - axis <= x.ndim]) if isinstance(x, Value) else x
+
+
 def _converts(x: Value, dtype: DType) -> bool:
     """Whether a ref takes a value of another dtype: one of its kind that is narrower, or that has only its default
     width, as a weak float and the int64 of an index have. The tracer sees to it that an integer fits."""
@@ -113,7 +137,11 @@ def _stored(ref: Ref, value: ValueLike, mask: ValueLike | None = None) -> Handle
 
 def load(ref: Ref, index: Any = None, *, mask: ValueLike | None = None, other: ValueLike | None = None) -> Value:
     """`ref[index]`, or with no index all of the ref, with `other` where the mask is false."""
+    index, flipped = _forward(ref, index)
     view, added = _view(ref, ... if index is None else index)
+    if flipped:
+        mask, other = (_flipped(x, flipped, view.ndim + len(added)) for x in (mask, other))
+        return flip(load(ref, index, mask=mask, other=other), flipped)
 
     def without_added_axes(x: ValueLike | None) -> ValueLike | None:
         if added and isinstance(x, Value):
@@ -139,7 +167,11 @@ def _place_and_value(ref: Ref, index_and_value: Sequence[Any]) -> tuple[Ref, Val
 
 def store(ref: Ref, *index_and_value: Any, mask: ValueLike | None = None) -> None:
     """`store(ref, value)` or `store(ref, index, value)`, where the mask is true."""
-    view, value = _place_and_value(ref, index_and_value)
+    if len(index_and_value) == 2 and (forward := _forward(ref, index_and_value[0]))[1]:
+        view = _Viewer(ref)[forward[0]]
+        value, mask = (_flipped(x, forward[1], view.ndim) for x in (index_and_value[1], mask))
+    else:
+        view, value = _place_and_value(ref, index_and_value)
     _native.store(view._handle, _stored(view, value, mask), optional_handle(mask))
     if view._exact is not None:
         store(view._exact, value, mask=mask)

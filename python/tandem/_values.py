@@ -229,12 +229,12 @@ def parse_index(key: Any, shape: Sequence[Size]) -> tuple[list[Index], list[int]
     return indices, added
 
 
-def _listed(axes: Axes) -> list[int]:
+def listed_axes(axes: Axes) -> list[int]:
     return [] if axes is None else list(map(operator.index, axes if isinstance(axes, Sequence) else [axes]))
 
 
 def axis_bits(axes: Axes) -> int:
-    listed = _listed(axes)
+    listed = listed_axes(axes)
     if builtins.any(abs(axis) > 13 for axis in listed):
         raise KernelError(f"there is no axis {axes}")
     return builtins.sum({1 << axis % 32 for axis in listed}, 1 << 15) if listed else 0  # TD_AXIS_SET
@@ -321,7 +321,10 @@ class Value:
         is_whole = builtins.all(start is None for start, _, _ in indices)
         return (self if is_whole else record(lambda x: _native.slice(x, indices), self)).expand_dims(added)
 
-    def astype(self, dtype: DTypeLike) -> Value:
+    def astype(self, dtype: DTypeLike, *, saturate: bool = False) -> Value:
+        """With `saturate`, what lies past the dtype's finite range gives its end."""
+        if saturate:
+            return Value(_native.cast_saturating(self._handle if self._exact is None else self._exact, code_of(dtype)))
         if self.dtype == dtype and self._exact is None:
             return self
         if self._exact is not None and (float64 == dtype or _native.is_on_host(self._exact)):
@@ -349,7 +352,7 @@ class Value:
         return self.transpose(order)
 
     def expand_dims(self, axis: int | Sequence[int]) -> Value:
-        axes = _listed(axis)
+        axes = listed_axes(axis)
         if not axes:
             return self
         rank = self.ndim + len(axes)
@@ -357,7 +360,7 @@ class Value:
         return record(lambda x: functools.reduce(_native.expand, added, x), self)
 
     def squeeze(self, axis: Axes = None) -> Value:
-        axes = None if axis is None else tuple(_listed(axis))
+        axes = None if axis is None else tuple(listed_axes(axis))
         return self.reshape(np.broadcast_to(0, self.shape).squeeze(axes).shape)
 
     def _reduce(self, op: str, axis: Axes, keepdims: bool) -> Value:

@@ -179,13 +179,13 @@ static td_bits cast(td_dtype to, td_dtype from, td_bits bits) {
   return wrap(to, whole < least ? least : whole > most ? most : whole);
 }
 
-static uint32_t threefry(uint64_t key, uint64_t counter) {
+static uint64_t threefry(uint64_t key, uint64_t counter) {
   static const int turns[8] = {13, 15, 26, 6, 17, 29, 16, 24};
   uint32_t keys[3] = {(uint32_t)(key >> 32), (uint32_t)key, (uint32_t)(key >> 32 ^ key) ^ 0x1bd11bda};
   uint32_t x = (uint32_t)(counter >> 32), y = (uint32_t)counter;
   for (uint32_t round = 0;; round++) {
     if (round % 4 == 0) x += keys[round / 4 % 3], y += keys[(round / 4 + 1) % 3] + round / 4;
-    if (round == 20) return x ^ y;
+    if (round == 20) return (uint64_t)x << 32 | y;
     x += y;
     y = (y << turns[round % 8] | y >> (32 - turns[round % 8])) ^ x;
   }
@@ -196,7 +196,8 @@ td_bits reference_exact(td_scalar_op op, const td_bits *args) {
   if (op.op == TD_OP_SELECT) return args[0] ? args[1] : args[2];
   if (op.op == TD_OP_BITCAST) return args[0];
   if (op.op == TD_OP_CAST) return cast(op.result, dtype, args[0]);
-  if (op.op == TD_OP_RANDOM_BITS) return threefry(args[0], args[1]);
+  if (op.op == TD_OP_RANDOM_BITS64) return threefry(args[0], args[1]);
+  if (op.op == TD_OP_RANDOM_BITS) return (uint32_t)(threefry(args[0], args[1]) ^ threefry(args[0], args[1]) >> 32);
   if (!is_float(dtype)) return wrap(op.result, integer_op(op.op, dtype, args));
   double value = float_op(op.op, dtype, reference_value(dtype, args[0]), reference_value(dtype, args[1]),
                           reference_value(dtype, args[2]));

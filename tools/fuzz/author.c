@@ -147,13 +147,10 @@ static void take_step(fuzz_author *a) {
   static const struct {
     void (*take)(fuzz_author *a);
     int weight;
-  } steps[] = {{nothing, 1},       {fuzz_elementwise, 24},
-               {fuzz_convert, 5},  {fuzz_rearrange, 9},
-               {fuzz_reduce, 8},   {load, 2},
-               {fuzz_dot, 7},      {fuzz_through_scratch, 3},
-               {region, 6},        {carry, 2},
-               {fuzz_atomic, 3},   {fuzz_in_place, 2},
-               {fuzz_extremes, 4}, {look, 1}};
+  } steps[] = {
+      {nothing, 1},     {fuzz_elementwise, 24}, {fuzz_convert, 5},         {fuzz_rearrange, 9}, {fuzz_reduce, 8},
+      {load, 2},        {fuzz_dot, 7},          {fuzz_through_scratch, 3}, {region, 6},         {carry, 2},
+      {fuzz_atomic, 3}, {fuzz_in_place, 2},     {fuzz_extremes, 4},        {look, 1},           {fuzz_scan_or_sort, 8}};
   int total = 0;
   for (int i = 0; i < TD_COUNT(steps); i++) total += steps[i].weight;
   a->chooser.list = FUZZ_FIRST_STEP + a->next_step++;

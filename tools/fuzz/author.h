@@ -101,6 +101,9 @@ void fuzz_rearrange(fuzz_author *a);
 void fuzz_reduce(fuzz_author *a);
 void fuzz_extremes(fuzz_author *a);
 
+/* scans.c */
+void fuzz_scan_or_sort(fuzz_author *a);
+
 /* memory.c */
 typedef enum fuzz_memory { FUZZ_INPUT, FUZZ_OUTPUT, FUZZ_SCRATCH } fuzz_memory;
 

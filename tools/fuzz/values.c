@@ -162,7 +162,8 @@ void fuzz_convert(fuzz_author *a) {
   td_val x = fuzz_pick(a);
   td_dtype from = td_dtype_of(x);
   if (from == TD_BOOL || !chance(a, 3)) {
-    fuzz_push(a, td_cast(x, fuzz_dtype(a, TD_ANY & ~(1u << from))));
+    td_dtype dtype = fuzz_dtype(a, TD_ANY & ~(1u << from));
+    fuzz_push(a, chance(a, 4) ? td_cast_saturating(x, dtype) : td_cast(x, dtype));
     return;
   }
   unsigned same_size = 0;

@@ -105,6 +105,16 @@ static void expand_rearrangement(td_expander *e, const td_node *node) {
   }
 }
 
+static void expand_concat(td_expander *e, const td_node *concat) {
+  td_expanded *tile = td_expanded_new(e, concat);
+  int axis = concat->attrs.axis, head = concat->args[0]->type.shape[axis];
+  TD_EACH_REGISTER(r, coord, &tile->registers) {
+    bool is_tail = coord.at[axis] >= head;
+    coord.at[axis] -= is_tail * head;
+    tile->at[r] = td_element_by_coord(e, concat->args[is_tail], &coord);
+  }
+}
+
 static void expand_var(td_expander *e, const td_node *var) {
   td_expanded *tile = td_expanded_new(e, var);
   tile->places = TD_NEW(e->c->arena, int, tile->registers.count);
@@ -149,6 +159,8 @@ static td_node *expand(td_compiler *c, td_node *node, void *state) {
   case TD_OP_RESHAPE:
   case TD_OP_TRANSPOSE:
   case TD_OP_PIECE: expand_rearrangement(e, node); break;
+  case TD_OP_SLICE: td_expand_slice(e, node); break;
+  case TD_OP_CONCAT: expand_concat(e, node); break;
   case TD_OP_VAR: expand_var(e, node); break;
   case TD_OP_GET:
   case TD_OP_SET: expand_get_or_set(e, node); break;

@@ -78,6 +78,7 @@ void td_expand_write(td_expander *e, const td_node *write);
 void td_expand_update(td_expander *e, const td_node *update);
 void td_expand_reduce(td_expander *e, const td_node *reduce);
 void td_expand_scan(td_expander *e, const td_node *scan);
+void td_expand_slice(td_expander *e, const td_node *slice);
 /* Gives the number of registers that a tensor core's accumulator needs. */
 int td_place_accumulator(const td_node *var, td_expanded *tile);
 void td_expand_mma(td_expander *e, const td_node *mma);

@@ -1,17 +1,19 @@
-/* Reductions and scans, one bit of the index at a time: between registers, between lanes, or through shared memory. */
+/* Ops between threads. Reductions and scans take one bit of the index at a time: between registers, between lanes, or
+   through shared memory. */
 #include "codegen/thread/expand/expand.h"
+#include "codegen/tile/slices.h"
 
 /* A round of exchange reads each value from every peer, so more values take more rounds, of fewer peers. The order of
    the sum is the same either way. */
 static int bits_per_round(int values) { return (int)td_larger(3, td_smaller(5, 6 - td_log2_up(values))); }
 
-static td_node *shuffle_word(td_compiler *c, td_node *word, int lanes) {
-  td_node *other = td_make_instruction(c, TD_DO_SHUFFLE, TD_NODES(cast(c->ir, word, TD_U32), i32(c->ir, lanes)));
+static td_node *shuffle_word(td_compiler *c, td_node *word, td_node *lanes) {
+  td_node *other = td_make_instruction(c, TD_DO_SHUFFLE, TD_NODES(cast(c->ir, word, TD_U32), lanes));
   other->type = td_scalar_type(TD_U32);
   return other;
 }
 
-static td_node *shuffle(td_compiler *c, td_node *value, int lanes) {
+static td_node *shuffle(td_compiler *c, td_node *value, td_node *lanes) {
   td_ir *ir = c->ir;
   td_node *bits = td_as_unsigned(ir, value), *other = shuffle_word(c, bits, lanes);
   if (bits->type.dtype == TD_U64) {
@@ -19,6 +21,22 @@ static td_node *shuffle(td_compiler *c, td_node *value, int lanes) {
     other = td_make_binary(ir, TD_OP_OR, cast(ir, other, TD_U64), with(ir, TD_OP_SHL, high, 32));
   }
   return td_from_unsigned(ir, other, value->type.dtype);
+}
+
+void td_expand_slice(td_expander *e, const td_node *slice) {
+  td_compiler *c = e->c;
+  td_expanded *tile = td_expanded_new(e, slice);
+  td_slice_route route = td_route_of_slice(slice);
+  td_node *lanes =
+      with(c->ir, TD_OP_XOR, with(c->ir, TD_OP_AND, td_make_id(c, TD_DO_THREAD), route.cleared), route.flipped);
+  TD_EACH_REGISTER(r, coord, &tile->registers) {
+    for (int axis = 0; axis < slice->type.rank; axis++) {
+      int32_t index = slice->attrs.starts[axis] + coord.at[axis] * slice->attrs.steps[axis];
+      coord.at[axis] = index & ~(int32_t)td_index_bits_in_threads(slice->attrs.input_layout, axis);
+    }
+    td_node *value = td_element_by_coord(e, slice->args[0], &coord);
+    tile->at[r] = (route.cleared || route.flipped) && value->op != TD_OP_CONST ? shuffle(c, value, lanes) : value;
+  }
 }
 
 /* Shows each of `values` to the threads that differ only in `bits`: value i of the j-th of those threads is at
@@ -108,7 +126,7 @@ void td_expand_reduce(td_expander *e, const td_node *reduce) {
     uint32_t bits = left & -left;
     if (bits < 1u << c->target->lane_bits) {
       for (int i = 0; i < count; i++)
-        values[i] = td_make_binary(c->ir, combine, values[i], shuffle(c, values[i], (int)bits));
+        values[i] = td_make_binary(c->ir, combine, values[i], shuffle(c, values[i], i32(c->ir, bits)));
     } else {
       for (bits = left; __builtin_popcount(bits) > bits_per_round(count);) bits &= ~(1u << (31 - __builtin_clz(bits)));
       int peers = 1 << __builtin_popcount(bits);
@@ -160,7 +178,7 @@ static void join_runs_in_threads(scanner *s, int run, uint32_t bit, uint32_t rep
   td_node **seen = bit < 1u << c->target->lane_bits ? NULL : exchange(c, own, count, bit, replicas);
   TD_EACH_REGISTER(r, coord, &tile->registers) {
     if (coord.at[s->axis] % run == 0) {
-      other[r] = seen ? choose(c->ir, is_earlier, seen[1], seen[0]) : shuffle(c, s->totals[r], (int)bit);
+      other[r] = seen ? choose(c->ir, is_earlier, seen[1], seen[0]) : shuffle(c, s->totals[r], i32(c->ir, bit));
       s->totals[r] = td_make_binary(c->ir, s->combine, s->totals[r], other[r]);
       if (seen) seen += 2;
     }

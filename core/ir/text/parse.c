@@ -338,7 +338,8 @@ static bool read_attribute(parser *p, td_node *node, td_stack *stack) {
   int32_t axes[TD_MAX_RANK];
   if (has & TD_HAS_AXIS && accept(p, "axis")) attrs->axis = read_one(p, TD_MAX_RANK - 1);
   else if (has & TD_HAS_STARTS && accept(p, "starts")) read_list(p, attrs->starts, TD_MAX_RANK, 0, INT32_MAX);
-  else if (has & TD_HAS_STEPS && accept(p, "steps")) read_list(p, attrs->steps, TD_MAX_RANK, 1, INT32_MAX);
+  else if (has & TD_HAS_STEPS && accept(p, "steps"))
+    read_list(p, attrs->steps, TD_MAX_RANK, has & TD_HAS_STARTS ? -INT32_MAX : 1, INT32_MAX);
   else if (has & TD_HAS_TEXT && p->lexer.kind == TD_TOKEN_STRING) attrs->text = td_lexer_string(&p->lexer);
   else if (has & TD_HAS_AXES && accept(p, "axes")) {
     for (int i = read_list(p, axes, TD_MAX_RANK, -1, TD_MAX_RANK - 1); i--;) attrs->axes[i] = (int8_t)axes[i];
