@@ -34,7 +34,7 @@ typedef struct td_boxed {
    and serves every such call. It lives in `arena`, whose guard must be set, and shares the origins of `bound`. */
 const td_boxed *td_find_boxes(td_arena *arena, const td_ir *bound, int64_t largest_size, const td_binding *binding);
 
-/* A boxed form must not be boxed again, since its masks no longer say all that they did. */
+/* A boxed form must not be boxed again, since its masks no longer say all that they did. It alone has ranges. */
 static inline bool td_is_boxed(const td_ir *bound) { return bound->ranges != NULL; }
 
 /* Whether td_find_boxes would make this very form for `binding`, whose arrays it does not read. If so, it has set the

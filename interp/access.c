@@ -85,12 +85,17 @@ static bool climbs_evenly(const int64_t *values, int64_t count, int64_t distance
 /* Adds a dimension of a gather to a whole box, if its coordinates happen to be evenly spaced and all within bounds. */
 static bool add_even_dimension(const td_worker *worker, const td_step *step, const td_memory *memory, int d,
                                td_box *box) {
-  const int64_t *coordinates = td_find_coordinates(worker, step, d);
-  range bounds = allowed(worker, &step->access->dims[d], memory->shape[d]), reach = {*coordinates, *coordinates};
+  const td_reach *dim = &step->access->dims[d];
+  const td_tile_view *starts = &worker->values[dim->start].tile;
+  td_type type = td_with_dtype(box->type, TD_I64);
+  if (dim->axis < 0) type = td_distinct_part(type, starts);
+  const int64_t *coordinates =
+      dim->axis < 0 ? (const void *)td_elements(&type, starts, worker->spare) : td_find_coordinates(worker, step, d);
+  range bounds = allowed(worker, dim, memory->shape[d]), reach = {*coordinates, *coordinates};
   if (reach.low < bounds.low || reach.high >= bounds.high) return false;
   int64_t inner = 1;
-  for (int axis = box->type.rank - 1; axis >= 0; inner *= box->type.shape[axis--]) {
-    int64_t moves = box->type.shape[axis] - 1, last = coordinates[moves * inner];
+  for (int axis = type.rank - 1; axis >= 0; inner *= type.shape[axis--]) {
+    int64_t moves = type.shape[axis] - 1, last = coordinates[moves * inner];
     if (!moves) continue;
     if (last < bounds.low || last >= bounds.high) return false;
     int64_t span = last - *coordinates, slope = span / moves;
