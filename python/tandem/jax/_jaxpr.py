@@ -141,8 +141,10 @@ class Equation:
     def dtype(self) -> td.DType:
         return held_as(self.result.dtype)
 
-    def expand(self, function: Callable[..., Any], *operands: td.Value) -> Any:
-        """Translates a function of JAX's, in place of the primitive."""
+    def expand(self, function: Callable[..., Any], *operands: td.Value, mapped_axes: int = 0) -> Any:
+        """Translates a function of JAX's in place of the primitive, mapped over so many first axes of the operands."""
+        for _ in range(mapped_axes):
+            function = jax.vmap(function)
         jaxpr = jax.make_jaxpr(function)(*(jax.ShapeDtypeStruct(x.shape, x.dtype.dtype) for x in operands))
         results = self.translation.evaluate(jaxpr, *operands, has_own_lines=False)
         return results if self.eqn.primitive.multiple_results else results[0]

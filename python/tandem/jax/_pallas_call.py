@@ -19,7 +19,7 @@ from jax._src.state import types
 import tandem as td
 from tandem._kernel import usable_names
 
-from . import _control, _primitives, _random, _shapes  # noqa: F401, as they register their rules
+from . import _control, _primitives, _random, _reductions, _shapes  # noqa: F401, as they register their rules
 from ._dtypes import held_as, is_emulated, is_key
 from ._errors import unsupported
 from ._ffi import custom_call

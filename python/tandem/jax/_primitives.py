@@ -1,4 +1,4 @@
-"""Arithmetic: lax's elementwise ops, reductions and products."""
+"""Arithmetic: lax's elementwise ops and products."""
 
 from __future__ import annotations
 
@@ -31,7 +31,6 @@ _OPS = {name: name for name in _SAME_NAME} | {
     "population_count": "popcount",
     "shift_left": "shl",
 }
-_REDUCTIONS = {"sum": 0, "prod": 1, "max": -math.inf, "min": math.inf, "and": True, "or": False, "xor": 0}
 
 
 @rule(*_OPS)
@@ -208,26 +207,6 @@ def _identity(e: Equation, x: td.Value) -> td.Value:
 @rule("optimization_barrier", "device_put")
 def _identities(e: Equation, *args: td.Value) -> Sequence[td.Value]:
     return args
-
-
-@rule(*(f"reduce_{op}" for op in _REDUCTIONS))
-def _reduce(e: Equation, x: td.Value | Empty, *, axes: Sequence[int]) -> td.Value:
-    op = e.name.removeprefix("reduce_")
-    if isinstance(x, Empty):
-        return td.full(e.result.shape, td.full((), _REDUCTIONS[op], td.float64), e.dtype)
-    if op not in ("and", "or", "xor"):
-        return getattr(x, op)(list(axes)).astype(e.dtype)
-    # A bitwise reduction takes each bit apart.
-    count = 1 if x.dtype is td.bool_ else 8 * x.dtype.itemsize
-    places = td.arange(count, dtype=f"uint{8 * x.dtype.itemsize}")
-    bits = x if x.dtype is td.bool_ else (with_kind(x, "u")[..., None] >> places & 1) == 1
-    bits = bits.sum(list(axes)) % 2 == 1 if op == "xor" else (bits.all if op == "and" else bits.any)(list(axes))
-    return bits if x.dtype is td.bool_ else (bits.astype(places.dtype) << places).sum(-1).astype(e.dtype)
-
-
-@rule("argmin", "argmax")
-def _arg_reduce(e: Equation, x: td.Value, *, axes: Sequence[int]) -> td.Value:
-    return getattr(x, e.name)(axes[0]).astype(e.dtype)
 
 
 def _tf32_is_allowed(e: Equation, precision: Any) -> bool:

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
-
-import jax
 
 import tandem as td
 
@@ -27,34 +25,26 @@ def _words(e: Equation, key: td.Value) -> td.Value:
     return td.stack([key.astype(td.uint32), (key >> 32).astype(td.uint32)], -1)
 
 
-def _for_each(e: Equation, rank: int, function: Callable[..., Any], *operands: td.Value) -> td.Value:
-    """Applies one of the generator's own functions, which take a single key."""
-    for _ in range(rank):
-        function = jax.vmap(function)
-    result: td.Value = e.expand(function, *operands)
-    return result
-
-
 @rule("random_seed")
 def _seed(e: Equation, seeds: td.Value, *, impl: Any) -> td.Value:
-    return _packed(e, _for_each(e, seeds.ndim, impl.seed, seeds))
+    return _packed(e, e.expand(impl.seed, seeds, mapped_axes=seeds.ndim))
 
 
 @rule("random_split")
 def _split(e: Equation, key: td.Value, *, shape: Sequence[int]) -> td.Value:
-    return _packed(e, _for_each(e, key.ndim, lambda x: e.result.dtype._impl.split(x, shape), _words(e, key)))
+    return _packed(e, e.expand(lambda x: e.result.dtype._impl.split(x, shape), _words(e, key), mapped_axes=key.ndim))
 
 
 @rule("random_fold_in")
 def _fold_in(e: Equation, key: td.Value, data: td.Value) -> td.Value:
     key, data = (td.broadcast_to(x, e.result.shape) for x in (key, data))
-    return _packed(e, _for_each(e, key.ndim, e.result.dtype._impl.fold_in, _words(e, key), data))
+    return _packed(e, e.expand(e.result.dtype._impl.fold_in, _words(e, key), data, mapped_axes=key.ndim))
 
 
 @rule("random_bits")
-def _bits(e: Equation, key: td.Value, *, bit_width: int, shape: Sequence[int]) -> td.Value:
+def _bits(e: Equation, key: td.Value, *, bit_width: int, shape: Sequence[int]) -> Any:
     generator = e.eqn.invars[0].aval.dtype._impl
-    return _for_each(e, key.ndim, lambda x: generator.random_bits(x, bit_width, shape), _words(e, key))
+    return e.expand(lambda x: generator.random_bits(x, bit_width, shape), _words(e, key), mapped_axes=key.ndim)
 
 
 @rule("iota_2x32_shape")

@@ -115,9 +115,12 @@ def _pad(e: Equation, x: td.Value | Empty, fill: td.Value, *, padding_config: An
 
 @rule("roll")
 def _roll(e: Equation, x: td.Value, shift: td.Value, *, axis: int, stride: int | None, stride_axis: int) -> td.Value:
+    if not stride:
+        return td.roll(x, shift, axis)
     at = positions(x.shape)
-    at[axis] = (at[axis] - shift - (at[stride_axis] * stride if stride else 0)) % x.shape[axis]
-    return td.variable(x)[tuple(at)]
+    return td.take_along_axis(
+        x, td.broadcast_to((at[axis] - shift - at[stride_axis] * stride) % x.shape[axis], x.shape), axis
+    )
 
 
 def _clamped(starts: Sequence[td.Value], whole: Sequence[int], part: Sequence[int]) -> tuple[td.Slice, ...]:
@@ -212,20 +215,6 @@ def _scatter(
     return copy[...]
 
 
-def _flipped(x: td.Value, axes: Sequence[int]) -> td.Value:
-    at = [
-        side - 1 - own if n in axes else own
-        for n, (side, own) in enumerate(zip(x.shape, positions(x.shape), strict=True))
-    ]
-    return td.variable(x)[tuple(at)]
-
-
 @rule("rev")
 def _rev(e: Equation, x: td.Value, *, dimensions: Sequence[int]) -> td.Value:
-    return _flipped(x, dimensions)
-
-
-@rule("cumsum", "cumprod", "cummin", "cummax")
-def _cumulative(e: Equation, x: td.Value, *, axis: int, reverse: bool) -> td.Value:
-    running = getattr(td, e.name)(_flipped(x, [axis]) if reverse else x, axis).astype(e.dtype)
-    return _flipped(running, [axis]) if reverse else running
+    return td.flip(x, dimensions)
