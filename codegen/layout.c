@@ -44,8 +44,23 @@ td_layout td_blocked_layout(const td_type *type, int fast_axis, int vector, int 
   return d.layout;
 }
 
+/* The lowest bit of another axis that numbers registers, lies above any vector, and leaves no thread in the padding. */
+static td_basis spare_basis(const td_layout *layout, const td_type *type, int but_axis, int fast_axis) {
+  for (int axis = type->rank - 1; axis >= 0; axis--) {
+    uint32_t taken = td_index_bits_in_threads(layout, axis),
+             dividing = (uint32_t)(type->shape[axis] & -type->shape[axis]) - 1;
+    uint32_t spare = dividing & ~(axis == fast_axis ? taken | (taken - 1) : taken);
+    if (spare && axis != but_axis) return td_basis_of(axis, __builtin_ctz(spare));
+  }
+  return td_basis_of(TD_REPLICATED, 0);
+}
+
 td_layout td_layout_for_halving(const td_layout *layout, const td_type *type, int axis, int fast_axis) {
   td_layout raised = *layout;
+  for (int i = axis == fast_axis ? COALESCED_BITS : 0; i < TD_MAX_THREAD_BITS; i++) {
+    td_basis spare = spare_basis(&raised, type, axis, fast_axis);
+    if (raised.threads[i].axis == axis && spare.axis != TD_REPLICATED) raised.threads[i] = spare;
+  }
   int bit = td_log2_up(type->shape[axis]);
   for (int i = TD_MAX_THREAD_BITS - 1; i >= (axis == fast_axis ? COALESCED_BITS : 0); i--)
     if (raised.threads[i].axis == axis) raised.threads[i] = td_basis_of(axis, --bit);

@@ -30,8 +30,8 @@ static inline bool td_basis_is(td_basis basis, int axis, int bit) { return basis
 td_layout td_uniform_layout(void);
 /* Neighbouring threads hold neighbouring runs of `vector` elements along `fast_axis`. */
 td_layout td_blocked_layout(const td_type *type, int fast_axis, int vector, int thread_bits);
-/* The same, with the threads along `axis` moved to its highest bits, so that neighbours meet in registers. Those that
-   coalesce along `fast_axis` stay. */
+/* The same, with the threads along `axis` moved to other axes, or else to its highest bits, so that neighbours meet
+   in registers. Those that coalesce along `fast_axis` stay. */
 td_layout td_layout_for_halving(const td_layout *layout, const td_type *type, int axis, int fast_axis);
 /* Axis a becomes axis to[a], which may be TD_REPLICATED. */
 td_layout td_renamed_layout(const td_layout *layout, const int8_t *to);

@@ -5,6 +5,8 @@
 #include "examples/kernels/gemm.h"
 #include "examples/kernels/gemm_int4.h"
 #include "examples/kernels/rotary.h"
+#include "examples/kernels/selective_scan.h"
+#include "examples/kernels/top_k_sample.h"
 #include "tandem.h"
 
 #include <stdio.h>
@@ -74,6 +76,8 @@ TD_API const char *bench_choose(bench_call *call, const char *name, const char *
   if (strcmp(name, "rotary") == 0) call->kernel = td_kernel_of(rotary);
   if (strcmp(name, "cross_entropy") == 0) call->kernel = td_kernel_of(cross_entropy);
   if (strcmp(name, "gemm_int4") == 0) call->kernel = td_kernel_of(gemm_int4);
+  if (strcmp(name, "selective_scan") == 0) call->kernel = td_kernel_of(selective_scan);
+  if (strcmp(name, "top_k_sample") == 0) call->kernel = td_kernel_of(top_k_sample);
   if (!call->op && !call->kernel) return "no kernel has this name";
   call->options.size = sizeof call->options;
   td_status status = open_device(mode, &call->options.on, &call->err);

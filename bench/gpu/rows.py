@@ -1,5 +1,6 @@
 """What is measured: each row is one of our kernels, a peer, and a reference for the result."""
 
+import importlib
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -241,11 +242,9 @@ def attention_rows() -> Iterator[Row]:
     yield from (decoding((32, 8, 8192, 128), group) for group in (1, 4))
 
 
-def in_triton(kernel: str) -> Peer:
+def in_triton(kernel: str, module: str = "triton_examples") -> Peer:
     def bind(t: Tensors) -> Work:
-        from bench.gpu import triton_examples
-
-        work: Work = getattr(triton_examples, kernel)(t)
+        work: Work = getattr(importlib.import_module(f"bench.gpu.{module}"), kernel)(t)
         return work
 
     return Peer("Triton", bind)
@@ -289,6 +288,35 @@ def gemm_int4(m: int, n: int, k: int) -> Row:
     return Row(name, "gemm_int4", operands, in_triton("gemm_int4"), 0.9, reference, 1e-3, 2 * m * n * k)
 
 
+def selective_scan(batch: int, channels: int, time: int, states: int = 16) -> Row:
+    def reference(t: Tensors) -> torch.Tensor:
+        steps, rate = functional.softplus(t["delta"].float())[..., None], -t["a_log"].exp()
+        inputs, b, c = steps * t["x"][..., None], t["b"].float()[:, :, None], t["c"].float()[:, :, None]
+        h, outs = torch.zeros_like(rate), []
+        for n in range(time):
+            h = (steps[:, :, n] * rate).exp() * h + inputs[:, :, n] * b[:, n]
+            outs.append((h * c[:, n]).sum(-1))
+        return torch.stack(outs, -1)
+
+    x, b = Operand("bf16", (batch, channels, time)), Operand("bf16", (batch, time, states))
+    operands = {"x": x, "delta": x, "a_log": Operand("f32", (channels, states)), "b": b, "c": b, "out": x}
+    peer = in_triton("selective_scan", "triton_scans")
+    return Row(f"selective_scan {label(x.shape)}", "selective_scan", operands, peer, 1, reference, slack=1e-3)
+
+
+def top_k_sample(rows: int, tokens: int, k: int = 50) -> Iterator[Row]:
+    def reference(t: Tensors) -> torch.Tensor:
+        values, places = t["logits"].topk(k)
+        return places.gather(1, (values + t["noise"]).argmax(1, keepdim=True))[:, 0]
+
+    logits = Operand("f32", (rows, tokens))
+    operands = {"logits": logits, "noise": Operand("f32", (rows, k)), "out": Operand("i32", (rows,))}
+    for peer in in_triton("top_k_sample", "triton_scans"), Peer("PyTorch", lambda t: lambda: reference(t)):
+        yield Row(
+            f"top_k_sample {label(logits.shape)} beside {peer.name}", "top_k_sample", operands, peer, 1, reference
+        )
+
+
 def example_rows() -> Iterator[Row]:
     rows = (
         rotary(16384, 32, 128),
@@ -296,6 +324,8 @@ def example_rows() -> Iterator[Row]:
         *(gemm_int4(m, 11008, 4096) for m in (16, 2048)),
     )
     yield from (replace(row, family="examples") for row in rows)
+    yield selective_scan(8, 2048, 2048)
+    yield from top_k_sample(64, 128256)
 
 
 def all_rows() -> list[Row]:
@@ -313,6 +343,8 @@ def rehearsal_rows() -> list[Row]:
         small,
         replace(small, name="opencl prelu", on_opencl=True),
         softmax((8, 1000)),
+        replace(selective_scan(1, 8, 32), peer=COPY),
+        list(top_k_sample(2, 5000, 5))[-1],
         layer_norm((8, 1000)),
         attention(heads, True),
         example_attention(heads, False),
