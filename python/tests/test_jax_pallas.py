@@ -148,6 +148,14 @@ def test_named_axes_under_vmap():
     assert run("checked", jax.vmap(call), np.int32([0, 100]))[1].tolist() == [[100, 101, 102], [110, 111, 112]]
 
 
+def test_a_block_may_be_a_whole_array_of_any_size():
+    def kernel(x_ref, out_ref):
+        out_ref[...] = x_ref[pl.ds(8 * pl.program_id(0), 8), :128]
+
+    call = pallas_call(kernel, like((16, 128)), grid=2, out_specs=pl.BlockSpec((8, 128), lambda i: (i, 0)))
+    assert len(kernels_of(call, like((2**16, 2**16)), target="sm_90a")) == 1
+
+
 def test_views_of_views():
     def kernel(x_ref, out_ref, bits_ref):
         out_ref.reshape(4, 6).at[:, :3][...] = x_ref.reshape(2, 12).at[1].reshape(4, 3)[...]

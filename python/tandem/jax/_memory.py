@@ -64,7 +64,7 @@ def _is_tile(index: Any) -> bool:
 def _hangs_over(index: Any, side: int) -> bool:
     """Whether it is a constant that the language would refuse."""
     start, span = (index.start, (index.size - 1) * index.stride) if isinstance(index, td.Slice) else (index, 0)
-    return isinstance(start, int) and not 0 <= start < side - span
+    return isinstance(start, int) and not 0 <= start < int(side) - span
 
 
 def _through_indices(indices: Sequence[Any], at: Coordinates) -> Coordinates:
@@ -105,7 +105,7 @@ def _through(t: Translation, transform: Any, before: Any, at: Coordinates, is_ma
 
 def _gathered(t: Translation, ref: td.Ref, transforms: Sequence[Any], is_masked: bool) -> td.Ref:
     """Any chain of views is one gather."""
-    avals = [core.ShapedArray(ref.shape, ref.dtype.dtype)]
+    avals = [core.ShapedArray(tuple(map(int, ref.shape)), ref.dtype.dtype)]
     for transform in transforms:
         avals.append(transform.transform_type(avals[-1]))
     shape = avals.pop().shape

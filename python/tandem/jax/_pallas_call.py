@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import os
 import re
 from collections.abc import Sequence
@@ -26,6 +27,7 @@ from ._ffi import custom_call
 from ._jaxpr import Translation, opened
 from ._memory import Memory, new_scratch
 
+_LARGEST_BLOCK = 2**26  # elements; sides that are td.WHOLE do not count
 _trace_kernel = pallas_call._trace_kernel_to_jaxpr
 
 
@@ -79,12 +81,15 @@ def _transform(transform: Any) -> Any:
 
 def _window(t: Translation, mapping: Any, arguments: Sequence[Any]) -> dict[str, Any]:
     """The options of td.window for a block spec."""
+    is_huge = math.prod(mapping.transformed_block_aval.shape) > _LARGEST_BLOCK
 
     def axis(side: Any, index: td.Value, extent: int) -> tuple[Any, ...]:
         if isinstance(side, pallas_core.Element):
             whole_blocks = td.cdiv(extent + sum(side.padding), side.block_size) * side.block_size
             return side.block_size, 0, t.wrapped(index, whole_blocks), *side.padding
         size = None if isinstance(side, pallas_core.Squeezed) else side.block_size
+        if size == extent and is_huge:
+            return td.WHOLE, 0, 0, 0, 0
         return size, t.wrapped(index, td.cdiv(extent, size or 1)), 0, 0, 0
 
     for side in mapping.block_shape:
