@@ -233,7 +233,7 @@ static td_status bind_arguments(call *c) {
       if (!status && c->binding->sizes[index] < 0)
         status = FAIL(c, signature->sizes[index].loc, "size \"%s\" is %" PRId64 ", but a size is never negative",
                       arg->name, c->binding->sizes[index]);
-    } else if (!td_trace_asked(&c->binder->trace, arg->name)) {
+    } else if (!td_trace_asked(&c->binder->trace, arg->name) && strcmp(arg->name, TD_INVARIANT) != 0) {
       status = fail_with(c, explain_unknown, (int)(arg - c->args), NULL);
     }
     if (status) return status;

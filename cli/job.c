@@ -31,6 +31,7 @@ const cli_option cli_config_options[] = {
     {"--portable", NULL, "use neither TMA nor wgmma"},
     {"--overlap", "0|1", "programmatic dependent launch: overlap the end of the launch before"},
     {"--watchdog", NULL, "trap a barrier wait that takes seconds"},
+    {"--invariant", NULL, "a row's bits do not depend on the batch or on tuning"},
     {0}};
 
 typedef struct assignment {
@@ -184,7 +185,8 @@ td_call_options cli_call_options(const cli_line *line) {
                              .portable = cli_has(line, "--portable"),
                              .overlap = switch_option(line, "--overlap"),
                              .watchdog = cli_has(line, "--watchdog"),
-                             .threads = count_option(line, "--threads")};
+                             .threads = count_option(line, "--threads"),
+                             .invariant = cli_has(line, "--invariant")};
   if (cli_has(line, "--on")) cli_check(td_device_open(cli_value(line, "--on"), &options.on, &cli_error));
   return options;
 }

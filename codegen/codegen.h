@@ -34,7 +34,7 @@ typedef struct td_config {
   uint8_t portable;    /* use neither TMA nor wgmma */
   uint8_t overlap;     /* let the launch overlap the end of the one before it */
   uint8_t watchdog;    /* a barrier wait that takes seconds traps */
-  uint8_t unused;
+  uint8_t invariant;   /* no layout changes the order of a sum, and only a kernel's td_prefer splits an axis */
 } td_config;
 
 /* What the code may assume of an operand. */

@@ -45,6 +45,11 @@ td_op_order *td_reported_order(td_compiler *c, const td_node *node) {
   return &order->ops[order->op_count - 1];
 }
 
+bool td_folds_pairwise(const td_compiler *c, const td_node *reduce) {
+  bool rounds = reduce->attrs.combine == TD_OP_ADD || reduce->attrs.combine == TD_OP_MUL;
+  return c->config.invariant && rounds && td_dtype_in(reduce->type.dtype, TD_FLOAT);
+}
+
 _Noreturn void td_give_up(td_compiler *c, td_status status, const char *format, ...) {
   va_list args;
   va_start(args, format);

@@ -99,6 +99,8 @@ const td_layout *td_intern_layout(td_compiler *c, td_layout layout);
 
 /* The order that the program reports for the traced op behind `node`. */
 td_op_order *td_reported_order(td_compiler *c, const td_node *node);
+/* Whether a REDUCE must fold neighbours, then neighbouring pairs and so on, whatever its layout. */
+bool td_folds_pairwise(const td_compiler *c, const td_node *reduce);
 /* Adds a remark at the cursor's line. It names what `subject`, which may be NULL, moves or is made from. */
 void td_remark_on(td_compiler *c, td_remark_kind kind, const td_node *subject, const char *format, ...) TD_PRINTF(4);
 /* Ends the compilation with an error about the cursor's line. */

@@ -32,10 +32,13 @@ static const struct block_shape {
     { 96,  64, 128, 1, 1, 0,  330}, { 64, 128, 128, 1, 2, 0,  345}, { 88, 128, 128, 1, 2, 0,  415},
     {120, 128, 128, 1, 2, 0,  505}, {128, 128, 128, 1, 2, 0,  530}, {128, 128, 128, 1, 1, 0,  540},
     {128, 192, 128, 1, 2, 0,  801}, {128, 192, 128, 1, 1, 0,  800}, {128, 200, 128, 1, 4, 0,  840},
-    {128, 256, 128, 1, 2, 0, 1025}, {128, 256, 128, 1, 1, 0, 1024}};
+    {128, 256, 128, 1, 2, 0, 1025}, {128, 256, 128, 1, 1, 0, 1024},
+    /* An invariant call may not split K, and fills the GPU with narrow blocks of long steps. */
+    { 16,  16,1024, 1, 1, 0,   60}, { 16,  32, 512, 1, 1, 0,   75}, { 16,  64, 256, 1, 1, 0,  140},
+    { 64,  16, 512, 1, 1, 0,  150}, { 64,  32, 256, 1, 1, 0,  180}};
 /* clang-format on */
 
-enum { BLOCK_SHAPES = sizeof block_shapes / sizeof *block_shapes };
+enum { BLOCK_SHAPES = 20, INVARIANT_SHAPES = sizeof block_shapes / sizeof *block_shapes };
 
 static int64_t pieces(int64_t whole, int64_t piece) { return whole / piece + (whole % piece != 0); }
 
@@ -60,19 +63,31 @@ static double estimate_clocks(const struct block_shape *block, const td_array *o
   return (double)waves * ((double)pieces(steps, block->parts) * per_step + fixed);
 }
 
-static int choose_block(const td_array *a, const td_array *out, bool may_split, bool straddles, bool promotes) {
+static int choose_block(const td_array *a, const td_array *out, int shapes, bool may_split, bool straddles,
+                        bool promotes) {
   int size = td_dtype_size(a->dtype), best = 0;
   /* Partial sums that are promoted take as many registers again. */
   int most_elements = size == 8 ? 64 * 64 : size == 4 || promotes ? 128 * 128 : 128 * 256;
   int64_t steps = pieces(a->shape[a->rank - 1], STEP_BYTES / size);
   double least = INFINITY;
-  for (int i = 0; i < BLOCK_SHAPES; i++) {
+  for (int i = 0; i < shapes; i++) {
     const struct block_shape *block = &block_shapes[i];
     if (block->rows * block->columns > most_elements || (block->parts > 1 && !may_split)) continue;
     double clocks = estimate_clocks(block, out, steps, straddles);
     if (clocks < least) least = clocks, best = i;
   }
   return best;
+}
+
+/* The plan makes a choice for either kind of call. */
+static struct block_shape chosen_block(td_builder *b) {
+  static const char *const choices[] = {"block_shape", "invariant_shape"};
+  bool is_invariant = td_is_invariant(b);
+  td_has(b, choices[!is_invariant]);
+  struct block_shape block =
+      block_shapes[(unsigned)td_param(b, choices[is_invariant], BLOCK_SHAPES - 1) % INVARIANT_SHAPES];
+  if (is_invariant) block.parts = 1;
+  return block;
 }
 
 /* The rows of a that one matrix of b multiplies. */
@@ -173,10 +188,12 @@ static void gemm(td_builder *b) {
   bool fast_accum = td_param(b, "dot.fast_accum", 0);
   int size = td_dtype_size(dtype);
   if (size == 0) return;
-  struct block_shape block = block_shapes[(unsigned)td_param(b, "block_shape", BLOCK_SHAPES - 1) % BLOCK_SHAPES];
+  struct block_shape block = chosen_block(b);
   int bm = td_param(b, "bm", block.rows), bn = td_param(b, "bn", block.columns);
   bool is_listed = bm == block.rows && bn == block.columns;
   int bk = td_param(b, "bk", (is_listed ? block.step_bytes : STEP_BYTES) / size);
+  /* Tensor cores round, and sums of 8-bit floats are promoted, at distances from a step's start. */
+  if (td_is_invariant(b)) bk = (int)pieces(bk, STEP_BYTES / size) * (STEP_BYTES / size);
   td_tile_axis(b, &tiling, m, bm);
   td_tile_axis(b, &tiling, n, bn);
   td_val first_row = td_mul(tiling.index.at[rows], bm), steps = td_max(td_cdiv(k, bk), 1);
@@ -297,7 +314,9 @@ static td_status plan(td_request *request) {
   bool is_fp8 = request->arrays[A]->dtype == TD_E4M3 || request->arrays[A]->dtype == TD_E5M2;
   bool promotes = is_fp8 && !request->settings[FAST_ACCUM];
   if (is_fp8 && !promotes) td_plan_number(request, "dot.fast_accum", 1);
-  td_plan_number(request, "block_shape", choose_block(request->arrays[A], out, may_split, straddles, promotes));
+  const td_array *a = request->arrays[A];
+  td_plan_number(request, "block_shape", choose_block(a, out, BLOCK_SHAPES, may_split, straddles, promotes));
+  td_plan_number(request, "invariant_shape", choose_block(a, out, INVARIANT_SHAPES, false, straddles, promotes));
   return TD_OK;
 }
 

@@ -192,6 +192,12 @@ const char *td_alias_of(td_builder *b, int output) {
   return input >= 0 && input < op->info.input_count ? op->info.operands[input] : NULL;
 }
 
+int td_order_param(td_builder *b, const char *name, int fallback) {
+  if (!td_is_invariant(b)) return td_param(b, name, fallback);
+  td_has(b, name); /* which lets the call give it */
+  return fallback;
+}
+
 static td_status make_plan(td_request *request) {
   const td_operator *op = request->op;
   request->choice_count = 0;

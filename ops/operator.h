@@ -80,6 +80,11 @@ void td_plan_number(td_request *request, const char *name, int64_t value);
 void td_plan_aliases(td_request *request);
 const char *td_alias_of(td_builder *b, int output);
 
+/* Whether the call has that option. Plans do not know, and so every tool can take them as they are. */
+#define td_is_invariant(b) td_param(b, "invariant", 0)
+/* A parameter that would change the order of sums: an invariant call gets `fallback`, whatever it asks for. */
+int td_order_param(td_builder *b, const char *name, int fallback);
+
 /* A call compares dozens of names, and most differ at once. */
 static inline bool td_same_name(const char *a, const char *b) { return a[0] == b[0] && strcmp(a, b) == 0; }
 

@@ -7,6 +7,7 @@ enum {
   LONGEST_TILE = 65536,
   PIECE = 8192,
   STRIDED_ROWS = 32,
+  LEAST_STRIDED_ROWS = 8,
   WARPS = 8,
   LONGEST_IN_A_WARP = 1024
 };
@@ -83,12 +84,14 @@ td_rows td_declare_rows(td_builder *b, td_dtype working, bool reduces) {
   td_dims shape = td_operand_shape(b, "x");
   int last = shape.count > 1 ? shape.count - 1 : 1;
   td_rows rows = {
-      .builder = b, .working = working, .length = td_extent(b, "x", last), .piece = td_param(b, "piece", 0)};
+      .builder = b, .working = working, .length = td_extent(b, "x", last), .piece = td_order_param(b, "piece", 0)};
   if (!rows.piece && td_static(td_or(td_gt(rows.length, LONGEST_TILE), td_eq(rows.length, 0)))) rows.piece = PIECE;
   int64_t width = rows.piece ? rows.piece : td_static(rows.length);
   /* With a row for each warp, no sum has to cross warps. */
   int count = !rows.piece && width <= LONGEST_IN_A_WARP ? WARPS : 1;
   while (width > 0 && width * count <= BLOCK_ELEMENTS / 2) count *= 2;
+  /* A piece that may not be shorter still needs its neighbours. */
+  if (td_is_invariant(b) && td_has(b, "piece") && count < LEAST_STRIDED_ROWS) count = LEAST_STRIDED_ROWS;
   rows.count = td_param(b, "block_rows", count);
   if (rows.count < 1 || rows.piece < 0) {
     td_require(b, false, "block_rows must be above 0, and piece cannot be negative");

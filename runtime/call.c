@@ -35,6 +35,7 @@ static td_status begin(td_kernel *kernel, const td_arg *args, const td_call_opti
   }
   td_status status = td_read_options(&call->options, sizeof call->options, options, "td_call_options", err);
   if (!status) status = td_config_of(&call->options, &call->config, err);
+  if (td_asks_invariance(args)) call->config.invariant = TD_ON;
   if (!status) status = td_check_arrays(kernel->desc.name, args, purpose, &call->memory, err);
   return status || purpose == TD_TO_LOOK ? status : choose_device(kernel->desc.name, args, call, err);
 }
@@ -42,7 +43,7 @@ static td_status begin(td_kernel *kernel, const td_arg *args, const td_call_opti
 td_status td_resolve_as_stated(td_kernel *kernel, const td_arg *args, td_purpose purpose, td_resolved *call,
                                td_error *err) {
   call->variant = NULL;
-  td_status status = td_instance_for(kernel, args, &call->instance, err);
+  td_status status = td_instance_under(kernel, args, &call->config, &call->instance, err);
   if (status) return status;
   call->signature = call->instance->trace.ir->signature;
   status = td_bind_call(call->instance->binder, args, &call->binding, call->own, &call->points, err);

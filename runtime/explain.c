@@ -51,9 +51,9 @@ static void explain_launch(td_text *out, const explanation *e, const char *repor
             : program->cluster > 1 ? "one for each cluster"
                                    : "one for each block");
   td_append(out, "  threads    %d a block\n", program->threads);
-  td_append(out, "  config     warps=%d stages=%d cluster=%d split=%d%s%s%s\n", config->warps, config->stages,
+  td_append(out, "  config     warps=%d stages=%d cluster=%d split=%d%s%s%s%s\n", config->warps, config->stages,
             config->cluster, config->split, config->portable ? " portable" : "", program->overlap ? " overlap" : "",
-            config->watchdog ? " watchdog" : "");
+            config->watchdog ? " watchdog" : "", config->invariant ? " invariant" : "");
   long fixed_shared = number_before(report, " bytes smem"), registers = number_before(report, " registers");
   int64_t shared = program->shared_bytes + (fixed_shared > 0 ? fixed_shared : 0);
   if (shared) td_append(out, "  shared     %" PRId64 " bytes a block\n", shared);

@@ -168,6 +168,20 @@ td_status td_instance_for(td_kernel *kernel, const td_arg *args, td_instance **i
   return status;
 }
 
+td_status td_instance_under(td_kernel *kernel, const td_arg *args, const td_config *config, td_instance **instance,
+                            td_error *err) {
+  if (!config->invariant) return td_instance_for(kernel, args, instance, err);
+  size_t count = 0;
+  while (args && args[count].name) count++;
+  td_arg *told = calloc(count + 2, sizeof *told);
+  if (!told) return td_out_of_memory(err);
+  told[0] = td_bind_int(TD_INVARIANT, 1);
+  if (count) memcpy(told + 1, args, count * sizeof *args);
+  td_status status = td_instance_for(kernel, told, instance, err);
+  free(told);
+  return status;
+}
+
 td_status td_kernel_parse(const char *text, size_t length, const char *file, td_kernel **kernel, td_error *err) {
   if (!(*kernel = new_kernel(&(td_kernel_desc){.size = sizeof(td_kernel_desc)}))) return td_out_of_memory(err);
   td_status status =

@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 
 #include "blockspec/binder.h"
+#include "codegen/codegen.h"
 #include "core/ir/trace.h"
 #include "interp/interp.h"
 
@@ -46,6 +47,9 @@ struct td_kernel {
 
 /* Pins the trace for these arguments, which is made now if there is none. */
 td_status td_instance_for(td_kernel *kernel, const td_arg *args, td_instance **instance, td_error *err);
+/* The same, for a body that is told if the config is invariant. */
+td_status td_instance_under(td_kernel *kernel, const td_arg *args, const td_config *config, td_instance **instance,
+                            td_error *err);
 /* Another pin on an instance that has one. */
 static inline void td_instance_pin(td_instance *instance) { instance->pins++; }
 /* NULL is allowed. Freeing a kernel frees its instances, pinned or not. */

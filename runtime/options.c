@@ -8,6 +8,7 @@
 #include "core/base/error.h"
 #include "core/base/integer.h"
 #include "core/base/system.h"
+#include "core/ir/trace.h"
 
 /* The ready operators have a few dozen. A name that does not fit counts as stated. */
 static char default_names[128][32];
@@ -28,6 +29,11 @@ td_arg td_bind_default(const char *name, int64_t value) {
 }
 
 bool td_is_default(const td_arg *arg) { return (uintptr_t)arg->name - (uintptr_t)default_names < sizeof default_names; }
+
+bool td_asks_invariance(const td_arg *args) {
+  const td_arg *arg = td_arg_named(args, TD_INVARIANT);
+  return arg && (arg->kind == TD_ARG_INT || arg->kind == TD_ARG_UINT) && arg->value.i;
+}
 
 static bool is_word(const char *text, size_t length, const char *word) {
   return strlen(word) == length && !memcmp(text, word, length);
@@ -110,7 +116,7 @@ td_status td_read_config(const char *text, const char *source, td_config *config
     else if (!read_setting(text, length, config))
       status = td_fail(err, TD_ERR_ARGUMENT,
                        "%s: cannot read \"%.*s\"; it takes warps=N, stages=N, cluster=N, split=N, off=PASS,PASS, "
-                       "overlap=0 or 1, portable and watchdog, with spaces between them",
+                       "overlap=0 or 1, portable, watchdog and invariant, with spaces between them",
                        source, (int)length, text);
   }
   return status;

@@ -9,7 +9,7 @@
 
 /* The fields that a td_config and a td_call_options share. */
 #define TD_CONFIG_NUMBERS(X) X(warps) X(stages) X(cluster) X(split)
-#define TD_CONFIG_SWITCHES(X) X(portable) X(overlap) X(watchdog)
+#define TD_CONFIG_SWITCHES(X) X(portable) X(overlap) X(watchdog) X(invariant)
 
 /* A parameter that an operator's plan chose and its caller did not state, so that a tuning may replace it. It is told
    by the address of its name, which stays the same when a list is copied. */
@@ -18,6 +18,8 @@ bool td_is_default(const td_arg *arg);
 
 /* The options' config, with TANDEM_CONFIG over it. Its `overlap` is a td_switch until td_generate_for settles it. */
 td_status td_config_of(const td_call_options *options, td_config *config, td_error *err);
+/* Whether the arguments turn `invariant` on. */
+bool td_asks_invariance(const td_arg *args);
 /* Whether each number is in its range. */
 td_status td_check_config(const td_config *config, td_error *err);
 /* Appends " name=value" for each field that is not zero, in the form of TANDEM_CONFIG. */

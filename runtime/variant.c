@@ -41,6 +41,8 @@ static td_config with_preferences(td_config config, const td_signature *signatur
   TD_PREFERENCES(X)
 #undef X
   config.overlap = config.overlap == TD_ON;
+  int own_split = signature->preferences[TD_PREFER_SPLIT];
+  if (config.invariant) config.split = own_split ? own_split : 1;
   return config;
 }
 

@@ -271,8 +271,40 @@ static void reduce_rows(job *j, const piece *p) {
   j->accumulator = reduced;
 }
 
+static void reduce_piece_alone(job *j, const piece *p) {
+  td_ir *ir = j->k->c->ir;
+  int axis = j->root->attrs.axis;
+  td_node *value = cut_whole(j, j->root->args[0], p), *fold = td_make_like(ir, j->root);
+  piece place = *p;
+  place.shape.shape[axis] = 1;
+  place.offsets[axis] = with(ir, TD_OP_FLOOR_DIV, p->offsets[axis], j->sides.shape[axis]);
+  fold->args[0] = value, fold->type = place.shape;
+  td_make_write(ir, j->result, &place.shape, place.offsets, fold);
+}
+
+/* Each piece is a subtree of the pairwise order, and their results fold in the same way. Every such fold has the whole
+   axis as its `piece_side`, to report the order by. */
+static td_node *chunk_pairwise(chunker *k, td_node *reduce) {
+  td_compiler *c = k->c;
+  int axis = reduce->attrs.axis;
+  td_node *value = reduce->args[0];
+  td_type results = value->type;
+  job j = {.k = k, .root = reduce, .sides = piece_sides(c, results)};
+  if (j.sides.shape[axis] == 1 && results.shape[axis] > 1) j.sides.shape[axis] = 2;
+  reduce->attrs.piece_side = (int32_t)td_larger(reduce->attrs.piece_side, results.shape[axis]);
+  results.shape[axis] = (int32_t)td_divide_up(results.shape[axis], j.sides.shape[axis]);
+  j.result = td_make_plain_buffer(c, &results);
+  each_piece(&j, whole_of(c->ir, &value->type), &j.sides, 0, reduce_piece_alone);
+  value = td_make_read(c->ir, j.result, &results, NULL);
+  if (results.shape[axis] == 1) return value;
+  td_node *rest = td_node_copy(c->ir, reduce);
+  rest->args[0] = value;
+  return td_is_too_big(c, &results) ? chunk_pairwise(k, rest) : td_place(c->ir, rest);
+}
+
 static td_node *chunk_reduce(chunker *k, td_node *reduce) {
   td_compiler *c = k->c;
+  if (td_folds_pairwise(c, reduce)) return chunk_pairwise(k, reduce);
   const td_type *whole = &reduce->args[0]->type;
   job j = {.k = k, .root = reduce, .sides = piece_sides(c, *whole)};
   td_type rows = j.sides;

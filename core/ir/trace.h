@@ -23,6 +23,9 @@ td_status td_trace_parse(td_arena *arena, const char *text, size_t length, const
 /* Whether `args` answer each question as the traced call did, so that the body would give this trace again. It
    allocates nothing. */
 bool td_trace_matches(const td_trace *trace, const td_arg *args);
+/* The parameter that every kernel takes, and that stands for the option of the same name. */
+#define TD_INVARIANT "invariant"
+
 /* Whether the body asked about an argument of this name. */
 bool td_trace_asked(const td_trace *trace, const char *name);
 /* The argument of that name, or NULL. `args` may be NULL. */

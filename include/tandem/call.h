@@ -195,6 +195,10 @@ typedef struct td_call_options {
   void *print_user TD_ZERO;
   /* Names, up to a NULL, of dense outputs that the caller has just allocated. They start as td_bind_new's do. */
   const char *const *new_outputs TD_ZERO;
+  /* A row's bits in a ready operator depend on that row alone; see docs/ops.md. In any kernel, no option or layout
+     changes the order of a sum, `split` is ignored, and td_param(b, "invariant", 0) is 1. An argument or TANDEM_CONFIG
+     may say "invariant" too. */
+  bool invariant TD_ZERO;
 } td_call_options;
 
 /* Runs a kernel. With arrays on a device, it queues the work on the stream and returns. Host arrays given to a device

@@ -40,6 +40,7 @@ class Options(TypedDict, total=False):
     portable: bool
     overlap: bool | None  # None leaves it to the kernel
     watchdog: bool
+    invariant: bool
     threads: int
     find_non_finite: bool
     sample: int

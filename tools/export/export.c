@@ -80,7 +80,7 @@ static td_status add_tuned_form(gathering *g, td_variant_key key, const td_choic
   td_arg merged[TD_MOST_MERGED_ARGS];
   td_instance *instance;
   if (!td_merge_args(choice->params, g->args, merged)) return td_fail(err, TD_ERR_ARGUMENT, "too many arguments");
-  td_status status = td_instance_for(g->kernel, merged, &instance, err);
+  td_status status = td_instance_under(g->kernel, merged, &choice->config, &instance, err);
   if (status) return status;
   if (!td_same_operands(instance->trace.ir->signature, g->call.signature))
     return td_fail(err, TD_ERR_FILE, "%s: the config \"%s\" changes the kernel's operands", g->options.tuning,

@@ -108,20 +108,8 @@ static td_node *fold_registers(td_ir *ir, const td_node *reduce, const td_expand
   return fold_tree(ir, reduce->attrs.combine, values, count);
 }
 
-void td_expand_reduce(td_expander *e, const td_node *reduce) {
-  td_compiler *c = e->c;
-  const td_layout *layout = reduce->args[0]->layout;
-  td_expanded *input = td_expanded_of(e, reduce->args[0]), *tile = td_expanded_new(e, reduce);
-  td_op combine = reduce->attrs.combine;
-  report_reduction(c, reduce, &input->registers, layout);
-
-  td_node **values = TD_NEW(c->arena, td_node *, tile->registers.count);
-  td_node *offset = td_thread_offset(c, td_make_id(c, TD_DO_THREAD), layout, reduce->attrs.axis);
-  int count = 0;
-  TD_EACH_REGISTER(r, coord, &tile->registers) values[count++] = fold_registers(c->ir, reduce, input, coord, offset);
-
-  uint32_t left = td_thread_bits_on(layout, reduce->attrs.axis, c->thread_bits);
-  uint32_t replicas = td_thread_bits_on(layout, TD_REPLICATED, c->thread_bits);
+/* Folds each value over the threads that differ in the bits of `left`, the lowest first. */
+static void fold_threads(td_compiler *c, td_op combine, td_node **values, int count, uint32_t left, uint32_t replicas) {
   while (left) {
     uint32_t bits = left & -left;
     if (bits < 1u << c->target->lane_bits) {
@@ -136,6 +124,75 @@ void td_expand_reduce(td_expander *e, const td_node *reduce) {
     left &= ~bits;
     replicas |= bits;
   }
+}
+
+/* The bit of the thread's number that stands for a bit of the index, or 0. */
+static uint32_t thread_bit_for(const td_compiler *c, const td_layout *layout, int axis, int bit) {
+  for (int i = 0; i < c->thread_bits; i++)
+    if (td_basis_is(layout->threads[i], axis, bit)) return 1u << i;
+  return 0;
+}
+
+/* Folds the bits of the index in ascending order, wherever the layout puts them. That takes more shuffles. */
+static void reduce_pairwise(td_expander *e, const td_node *reduce) {
+  td_compiler *c = e->c;
+  const td_layout *layout = reduce->args[0]->layout;
+  td_expanded *input = td_expanded_of(e, reduce->args[0]), *tile = td_expanded_new(e, reduce);
+  const td_registers *registers = &input->registers;
+  int axis = reduce->attrs.axis, side = registers->type.shape[axis];
+  td_op combine = reduce->attrs.combine;
+  td_node **values = TD_NEW(c->arena, td_node *, registers->count),
+          **live = TD_NEW(c->arena, td_node *, registers->count);
+  td_node *offset = td_thread_offset(c, td_make_id(c, TD_DO_THREAD), layout, axis);
+  td_node *identity = td_make_constant(c->ir, reduce->type.dtype, td_identity(combine, reduce->type.dtype));
+  TD_EACH_REGISTER(r, coord, registers)
+    values[r] = choose(c->ir, with(c->ir, TD_OP_LT, offset, side - coord.at[axis]), input->at[r], identity);
+
+  uint32_t left = td_thread_bits_on(layout, axis, c->thread_bits);
+  uint32_t replicas = td_thread_bits_on(layout, TD_REPLICATED, c->thread_bits);
+  for (int bit = 0; left || 1 << bit < side; bit++) {
+    uint32_t bits = thread_bit_for(c, layout, axis, bit);
+    while (bits && thread_bit_for(c, layout, axis, bit + 1) > bits) bits |= thread_bit_for(c, layout, axis, ++bit);
+    int count = 0;
+    TD_EACH_REGISTER(r, coord, registers) {
+      if (coord.at[axis] % (2 << bit)) continue;
+      td_coord other = coord;
+      other.at[axis] += 1 << bit;
+      if (!bits && other.at[axis] < side)
+        values[r] = td_make_binary(c->ir, combine, values[r], values[td_register_at(registers, &other)]);
+      live[count++] = values[r];
+    }
+    fold_threads(c, combine, live, count, bits, replicas);
+    count = 0;
+    TD_EACH_REGISTER(r, coord, registers)
+      if (coord.at[axis] % (2 << bit) == 0) values[r] = live[count++];
+    left &= ~bits, replicas |= bits;
+  }
+  TD_EACH_REGISTER(r, coord, &tile->registers) tile->at[r] = values[td_register_at(registers, &coord)];
+
+  td_op_order *order = td_reported_order(c, reduce);
+  order->digit_count = 0;
+  for (int64_t run = 1; run < td_larger(side, reduce->attrs.piece_side); run *= 2) report_digit(order, run, 2);
+}
+
+void td_expand_reduce(td_expander *e, const td_node *reduce) {
+  td_compiler *c = e->c;
+  if (td_folds_pairwise(c, reduce)) {
+    reduce_pairwise(e, reduce);
+    return;
+  }
+  const td_layout *layout = reduce->args[0]->layout;
+  td_expanded *input = td_expanded_of(e, reduce->args[0]), *tile = td_expanded_new(e, reduce);
+  td_op combine = reduce->attrs.combine;
+  report_reduction(c, reduce, &input->registers, layout);
+
+  td_node **values = TD_NEW(c->arena, td_node *, tile->registers.count);
+  td_node *offset = td_thread_offset(c, td_make_id(c, TD_DO_THREAD), layout, reduce->attrs.axis);
+  int count = 0;
+  TD_EACH_REGISTER(r, coord, &tile->registers) values[count++] = fold_registers(c->ir, reduce, input, coord, offset);
+
+  fold_threads(c, combine, values, count, td_thread_bits_on(layout, reduce->attrs.axis, c->thread_bits),
+               td_thread_bits_on(layout, TD_REPLICATED, c->thread_bits));
   count = 0;
   TD_EACH_REGISTER(r, coord, &tile->registers) tile->at[r] = values[count++];
 }
