@@ -215,7 +215,8 @@ static td_status bind_number(call *c, const td_symbol *symbol, const td_arg *arg
 
 static td_status bind_arguments(call *c) {
   const td_signature *signature = c->signature;
-  uint64_t operands = 0, scalars = 0;
+  uint64_t operands = 0;
+  bool is_given[TD_MAX_SCALARS] = {0};
   for (const td_arg *arg = c->args; arg && arg->name; arg++) {
     int index;
     const char *role = td_role_of_name(signature, arg->name, &index);
@@ -226,7 +227,7 @@ static td_status bind_arguments(call *c) {
       operands |= (uint64_t)1 << index;
       status = bind_array(c, index, arg);
     } else if (role == td_scalar_role) {
-      scalars |= (uint64_t)1 << index;
+      is_given[index] = true;
       status = bind_number(c, &signature->scalars[index], arg, &c->binding->scalars[index]);
     } else if (role == td_size_role) {
       status = bind_number(c, &signature->sizes[index], arg, (td_bits *)&c->binding->sizes[index]);
@@ -243,7 +244,7 @@ static td_status bind_arguments(call *c) {
       return FAIL(c, signature->operands[i].loc, "the call gives no array for the input \"%s\"",
                   signature->operands[i].name);
   for (int i = 0; i < signature->scalar_count; i++)
-    if (!(scalars >> i & 1))
+    if (!is_given[i])
       return FAIL(c, signature->scalars[i].loc, "the call gives no number for the scalar \"%s\"",
                   signature->scalars[i].name);
   return TD_OK;

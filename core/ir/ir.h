@@ -72,7 +72,7 @@ typedef struct td_signature {
   int32_t preferences[TD_PREFERENCE_COUNT]; /* 0 where it has none */
 } td_signature;
 
-enum { TD_MAX_OPERANDS = 64, TD_MAX_SIZES = 256, TD_MAX_SCALARS = 64 };
+enum { TD_MAX_OPERANDS = 64, TD_MAX_SIZES = 256, TD_MAX_SCALARS = 128 };
 
 /* Where new nodes go, and the traced op that they stand for. */
 typedef struct td_ir_cursor {

@@ -101,6 +101,9 @@ TD_API td_status td_pause_read(td_pause *pause, int item, void *to, size_t bytes
 /* A live item as NumPy would print it, valid until the callback returns; NULL if it is not live or memory ran out. */
 TD_API const char *td_pause_text(td_pause *pause, int item);
 
+/* A NaN in each float of 16 bits or more. An integer narrower than 32 bits counts as poison only if all 8 bytes do. */
+#define TD_POISON UINT64_C(0xfff5fff5fff5fff5)
+
 /* What to watch in a call that runs in the interpreter. Zero asks for nothing. A callback that returns false stops the
    call with TD_ERR_CANCELLED. Callbacks are made on the calling thread. */
 typedef struct td_debug {
@@ -125,6 +128,14 @@ typedef struct td_debug {
   bool (*on_window)(void *user, const td_window *window) TD_ZERO;
   /* About ten times a second once the call has run that long, with the parallel points that are done. */
   bool (*on_progress)(void *user, int64_t done, int64_t total) TD_ZERO;
+
+  /* In the checked mode, hold a kernel to Triton's rules. The masked lanes of a load with no `other` are padding.
+     Stores of one value to an element do not race. A signed integer may wrap on its way to a remainder or an unsigned
+     type. */
+  bool triton_rules TD_ZERO;
+  /* A bit for each operand, in the order of their declaration, that was filled with TD_POISON when it was allocated. In
+     the checked mode an element that still holds it is unwritten. */
+  uint64_t poisoned TD_ZERO;
 } td_debug;
 
 #endif

@@ -147,12 +147,13 @@ static void load_padding(event *e) {
   const td_access *access = e->step->access;
   bool is_unasked = access->window && !(e->node->attrs.flags & TD_FLAG_FILL_STATED) &&
                     !e->checker->taints[access->window->id].is_lost;
-  const uint8_t *first = is_unasked && e->fates ? memchr(e->fates, PAST_EDGE, (size_t)e->count) : NULL;
+  int padded = td_masks_with_padding(e->worker->run, e->node) ? MASKED : PAST_EDGE;
+  const uint8_t *first = is_unasked && e->fates ? memchr(e->fates, padded, (size_t)e->count) : NULL;
   if (!first) return;
   td_taint *taints = td_open_taints(e->checker, e->node),
            padding = new_taint(e, TD_PADDING, first - e->fates) - (td_taint)(first - e->fates);
   for (int64_t n = first - e->fates, count = e->count; n < count; n++)
-    if (e->fates[n] == PAST_EDGE) taints[n] = access->is_gather ? new_taint(e, TD_PADDING, n) : padding + (td_taint)n;
+    if (e->fates[n] == padded) taints[n] = access->is_gather ? new_taint(e, TD_PADDING, n) : padding + (td_taint)n;
 }
 
 static void load_choice(const event *e) {
@@ -278,6 +279,33 @@ static void load_unwritten_output(event *e) {
   td_flush_sink(&sink);
 }
 
+/* Whether the aligned word around an element is poison too, as far as it lies in the array. */
+static bool is_amid_poison(const td_memory *array, int64_t offset) {
+  uintptr_t word = (uintptr_t)(array->data + offset) / sizeof(td_bits) * sizeof(td_bits);
+  return word >= array->low && word + sizeof(td_bits) <= array->high &&
+         td_load_bits((const char *)word, sizeof(td_bits)) == TD_POISON;
+}
+
+static void load_poison(event *e) {
+  const td_access *access = e->step->access;
+  const td_memory *array = &e->worker->run->arrays[access->operand];
+  td_reader loaded = td_reader_of(e->checker, e->node, td_spare(e->worker, 2));
+  bool may_be_chance = access->size < (td_dtype_in(loaded.dtype, TD_FLOAT) ? 2 : 4);
+  int64_t *offsets = (int64_t *)(void *)td_spare(e->worker, 1);
+  if (may_be_chance) td_find_offsets(e->worker, e->step, array, offsets);
+  td_bits poison = TD_POISON >> (64 - 8 * access->size);
+  td_sink sink = {e->checker, e->node, .kind = TD_SINK_STORE};
+  for (int64_t n = 0; n < e->count; n++) {
+    if (may_be_chance ? offsets[n] == TD_NOWHERE || !is_amid_poison(array, offsets[n])
+                      : td_bits_at(&loaded, n) != poison)
+      continue;
+    td_taint taint = new_taint(e, TD_UNWRITTEN, n);
+    if (e->node->op == TD_OP_READ || exchanges(e->node)) td_open_taints(e->checker, e->node)[n] = taint;
+    else td_add_to_sink(&sink, taint);
+  }
+  td_flush_sink(&sink);
+}
+
 static void load_leading_padding(const event *e) {
   const td_taint *leading = e->checker->leading[e->step->access->operand];
   const int64_t *numbers = numbers_of(e);
@@ -367,6 +395,7 @@ void td_check_access(td_checker *checker, const td_step *step) {
   if (e.is_choice_tainted) check_addresses(&e);
   if (node->op == TD_OP_READ) load_padding(&e);
   if (node->op == TD_OP_READ && e.is_choice_tainted) load_choice(&e);
+  if (node->op != TD_OP_WRITE && access->window && worker->run->debug.poisoned >> access->operand & 1) load_poison(&e);
   if (!access->window) {
     if (node->op != TD_OP_WRITE) load_scratch(&e);
     if (node->op != TD_OP_READ) store_scratch(&e, is_tainted);

@@ -34,13 +34,20 @@ static bool has_same_elements(const td_memory *a, const td_memory *b) {
          !memcmp(a->strides, b->strides, sizeof a->strides);
 }
 
+static bool replaces_masked_lanes(const td_node *node) {
+  return node->op == TD_OP_SELECT && node->args[1]->op == TD_OP_READ &&
+         node->args[1]->args[TD_ACCESS_MASK] == node->args[0];
+}
+
 void td_check_start(td_worker *worker) {
   td_run *run = worker->run;
   const td_signature *signature = run->plan->ir->signature;
   td_shadows *shadows = run->shadows = TD_NEW(&worker->arena, td_shadows, 1);
   unsigned ops[TD_MAX_OPERANDS] = {0};
   shadows->stored_to = TD_NEW(&worker->arena, const td_node *, run->plan->ir->node_count);
+  shadows->has_other = TD_NEW(&worker->arena, bool, run->plan->ir->node_count);
   TD_WALK(node, &run->plan->ir->top) {
+    if (replaces_masked_lanes(node)) shadows->has_other[node->args[1]->id] = true;
     if (node->op == TD_OP_WRITE) shadows->stored_to[node->args[TD_ACCESS_VALUE]->id] = td_access_memory(node);
     const td_node **window = node->op == TD_OP_WINDOW ? &shadows->windows[node->args[0]->attrs.index] : NULL;
     if (window && (!*window || node->attrs.flags & TD_FLAG_MOVE_INSIDE)) *window = node;
@@ -57,8 +64,10 @@ void td_check_start(td_worker *worker) {
       ops[n] |= ops[output->alias];
       shadows->of_operand[output->alias] = shadow;
     }
-    *shadow = td_shadow_new(&worker->arena, elements, ops[n], shadows->windows[n]->attrs.flags & TD_FLAG_MOVE_INSIDE);
+    bool keeps_values = run->debug.triton_rules || shadows->windows[n]->attrs.flags & TD_FLAG_MOVE_INSIDE;
+    *shadow = td_shadow_new(&worker->arena, elements, ops[n], keeps_values ? td_sizes[output->dtype] : 0);
   }
+  shadows->locks = td_locks_new(&worker->arena, run);
   shadows->makes_address = find_address_arithmetic(&worker->arena, run->plan);
   td_check_overlaps(worker);
 }

@@ -57,11 +57,15 @@ typedef struct td_origin {
   bool is_nan, is_mean;
 } td_origin;
 
+typedef struct td_locks td_locks;
+
 /* What the threads share. */
 typedef struct td_shadows {
   td_shadow *of_operand[TD_MAX_OPERANDS]; /* an aliased input has its output's; other inputs have none */
   const td_node *windows[TD_MAX_OPERANDS];
   bool *makes_address;       /* by node id */
+  bool *has_other;           /* by node id: a READ whose masked lanes a select replaces */
+  td_locks *locks;           /* NULL unless the kernel uses what an atomic returns */
   const td_node **stored_to; /* by node id: an ARRAY or a SCRATCH, or NULL */
 } td_shadows;
 
@@ -198,5 +202,16 @@ void td_check_overlaps(td_worker *worker);
    access is no box. Returns whether it touched an element that this point had not written. It overwrites spare tiles 0
    to 2. */
 bool td_check_races(td_checker *checker, const td_step *step, const td_memory *numbered, const td_box *box);
+
+td_locks *td_locks_new(td_arena *arena, const td_run *run);
+/* Sees each access to an output. It overwrites spare tiles 0 and 1. */
+void td_follow_locks(td_worker *worker, const td_step *step, const td_memory *numbered);
+/* Whether atomics order what this point does now after that visit. */
+bool td_comes_after(const td_worker *worker, td_visit earlier);
+
+/* Whether the masked lanes of this READ are padding. */
+static inline bool td_masks_with_padding(const td_run *run, const td_node *read) {
+  return run->debug.triton_rules && read->args[TD_ACCESS_MASK] && !run->shadows->has_other[read->id];
+}
 
 #endif

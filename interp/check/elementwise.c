@@ -66,12 +66,20 @@ static bool absorbs(const td_elementwise *e, int arg, int64_t n, td_taint_kind o
   return !td_dtype_in(e->result.dtype, TD_FLOAT) || (other <= TD_CORRUPTED && td_is_zero_at(&e->result, n));
 }
 
+/* Whether the op shows that its operand was meant to wrap. Triton's integers have a sign only where it matters. */
+static bool ends_hash(const td_elementwise *e) {
+  td_op op = e->node->op;
+  bool is_signless = op == TD_OP_REM || (op == TD_OP_CAST && td_dtype_in(e->result.dtype, TD_INTEGER & ~TD_SIGNED));
+  return op == TD_OP_AND || op == TD_OP_XOR || op == TD_OP_SHR ||
+         (is_signless && e->checker->worker->run->debug.triton_rules);
+}
+
 static td_taint flow(const td_elementwise *e, int64_t n, const td_taint *taints) {
   td_op op = e->node->op;
   if (op == TD_OP_SELECT) return td_flow_select(e, n, taints);
   td_taint worst = td_worse(taints[0], td_worse(taints[1], taints[2]));
   td_taint_kind kind = td_kind_of(worst);
-  if (kind == TD_WRAPPED && (op == TD_OP_AND || op == TD_OP_XOR || op == TD_OP_SHR)) return 0; /* a hash */
+  if (kind == TD_WRAPPED && ends_hash(e)) return 0;
   if (kind == TD_NOT_FINITE && isfinite(td_number_at(&e->result, n))) return 0;
   if (kind <= TD_PADDED_SUM) return td_flow_padded_sum(e, n, taints);
   for (int arg = 0; arg < e->node->arg_count && td_accumulates(op); arg++)

@@ -58,7 +58,8 @@ static void follow_access(td_checker *checker, const td_node *node) {
   const td_run *run = checker->worker->run;
   if (memory->op == TD_OP_ARRAY && !run->plan->ir->signature->operands[memory->attrs.index].is_output) {
     *own = (td_lineage){.terms = 1};
-    if (!is_masked && !(node->attrs.flags & TD_FLAG_FILL_STATED)) own->arrays = run->arrays[memory->attrs.index].shares;
+    bool may_be_padded = is_masked ? td_masks_with_padding(run, node) : !(node->attrs.flags & TD_FLAG_FILL_STATED);
+    if (may_be_padded) own->arrays = run->arrays[memory->attrs.index].shares;
     return;
   }
   *own = *contents;

@@ -9,6 +9,7 @@ typedef struct visitor {
   int64_t first, count; /* neighbouring elements that are yet to be touched */
   td_visit rival;       /* and a run of races that is yet to be recorded */
   int64_t race_element, race_count;
+  bool heeds_locks; /* not in an output that starts unwritten, where a point may read only what it wrote itself */
 } visitor;
 
 static td_coords point_of(const td_run *run, td_visit visit) {
@@ -51,6 +52,7 @@ static void record_race(visitor *v) {
 
 static void note_race(td_toucher *toucher, td_visit rival, int64_t element, int64_t count) {
   visitor *v = (visitor *)toucher;
+  if (v->heeds_locks && td_comes_after(v->worker, rival)) return;
   if (rival != v->rival) record_race(v);
   v->race_element = v->race_count ? td_smaller(v->race_element, element) : element;
   v->rival = rival;
@@ -86,20 +88,20 @@ static bool shares_elements(const td_worker *worker, const td_node *window, cons
   return false;
 }
 
-static void touch_each(visitor *v, td_checker *checker, const td_step *step, const td_memory *numbered, bool compares) {
-  int64_t *elements = (int64_t *)(void *)td_spare(v->worker, 1);
-  td_find_offsets(v->worker, step, numbered, elements);
-  td_reader stored = td_reader_of(checker, step->node->args[TD_ACCESS_VALUE], compares ? td_spare(v->worker, 2) : NULL);
-  for (int64_t n = 0, count = td_type_elements(&step->node->type); n < count; n++) {
-    if (elements[n] == TD_NOWHERE) continue;
-    if (!compares) {
-      touch(v, elements[n], 1);
-      continue;
-    }
-    td_bits value = td_bits_at(&stored, n);
-    v->toucher.value = &value;
-    td_shadow_touch(v->shadow, &v->toucher, elements[n], 1);
-    v->toucher.value = NULL;
+/* Neighbours in the tile that are neighbours in the array go together. */
+static void touch_runs(visitor *v, const td_step *step, const td_memory *numbered, bool compares) {
+  td_worker *worker = v->worker;
+  const td_access *access = step->access;
+  int64_t *elements = (int64_t *)(void *)td_spare(worker, 1);
+  td_find_offsets(worker, step, numbered, elements);
+  const char *values =
+      compares ? td_elements(&step->node->type, &worker->values[access->value].tile, td_spare(worker, 2)) : NULL;
+  for (int64_t first = 0, end; first < access->count; first = end) {
+    end = first + 1;
+    if (elements[first] == TD_NOWHERE) continue;
+    while (end < access->count && elements[end] == elements[end - 1] + 1) end++;
+    v->toucher.values = values ? values + first * access->size : NULL;
+    td_shadow_touch(v->shadow, &v->toucher, elements[first], end - first);
   }
 }
 
@@ -112,12 +114,15 @@ bool td_check_races(td_checker *checker, const td_step *step, const td_memory *n
                            .visit = td_visit_of(worker->point, step->id),
                            .race = note_race},
                .worker = worker,
+               .heeds_locks = !td_starts_unwritten(&worker->run->plan->ir->signature->operands[access->operand]),
                .shadow = worker->run->shadows->of_operand[access->operand]};
-  bool compares = step->node->op == TD_OP_WRITE && shares_elements(worker, access->window, numbered);
+  bool compares = step->node->op == TD_OP_WRITE &&
+                  (worker->run->debug.triton_rules || shares_elements(worker, access->window, numbered));
+  td_follow_locks(worker, step, numbered);
   /* A scatter's races are met in the order of its elements. */
   bool is_reordered = box && access->is_gather && !box->is_empty && box->strides[box->type.rank - 1] != 1;
   if (!box || compares || is_reordered) {
-    touch_each(&v, checker, step, numbered, compares);
+    touch_runs(&v, step, numbered, compares);
   } else if (!box->is_empty) {
     int along = box->type.rank - 1;
     while (along >= 0 && box->strides[along] != 1) along--;

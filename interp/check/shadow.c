@@ -1,8 +1,9 @@
 /* A record keeps the earliest writer, and the two earliest readers and atomics. So whichever thread comes first, the
-   earliest pair of points that race is reader. */
+   earliest pair of points that race is found. */
 #include "interp/check/shadow.h"
 
 #include <sched.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #include "core/base/integer.h"
@@ -18,11 +19,14 @@ static void ask_for_huge_pages(void *memory, size_t bytes) {
     madvise((char *)memory + skipped, (bytes - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
 }
 
-td_shadow td_shadow_new(td_arena *arena, int64_t elements, unsigned ops, bool keeps_values) {
-  td_shadow shadow = {.elements = elements, .words = 1};
+td_shadow td_shadow_new(td_arena *arena, int64_t elements, unsigned ops, int size) {
+  td_shadow shadow = {.elements = elements, .words = 1, .size = size};
   if (ops & 1) shadow.readers = (shadow.words += 2) - 2;
   if (ops >> (TD_OP_UPDATE - TD_OP_READ) & 1) shadow.atomics = (shadow.words += 2) - 2;
-  if (keeps_values) shadow.value = shadow.words++;
+  if (size) {
+    shadow.values = td_arena_alloc(arena, (size_t)elements, (size_t)size);
+    ask_for_huge_pages(shadow.values, (size_t)elements * (size_t)size);
+  }
   size_t chunks = (size_t)td_divide_up(elements, CHUNK), chunk_bytes = (size_t)(1 + shadow.words) * sizeof(uint64_t);
   shadow.chunks = td_arena_alloc(arena, chunks, chunk_bytes);
   ask_for_huge_pages(shadow.chunks, chunks * chunk_bytes);
@@ -59,11 +63,28 @@ static inline void join(td_visit pair[2], td_visit own) {
   pair[0] = first;
 }
 
+/* Whether a store gives these elements the values that their writer did. */
+static inline bool repeats(const td_shadow *shadow, const td_toucher *toucher, int64_t first, int64_t count) {
+  return !memcmp(shadow->values + first * shadow->size, toucher->values, (size_t)(count * shadow->size));
+}
+
+static inline bool is_compared(const td_toucher *toucher, const uint64_t *record) {
+  return toucher->values && record[0] && !is_same_point(record[0], toucher->visit);
+}
+
+/* Moves on past these elements, whose values it keeps if it has become their writer. */
+static inline void pass_values(td_shadow *shadow, td_toucher *toucher, td_visit writer, int64_t first, int64_t count) {
+  if (!toucher->values) return;
+  if (is_same_point(writer, toucher->visit))
+    memcpy(shadow->values + first * shadow->size, toucher->values, (size_t)(count * shadow->size));
+  toucher->values += count * shadow->size;
+}
+
 /* Returns the earliest visit that races with this one, or 0. */
-static inline td_visit visit_record(const td_shadow *shadow, td_toucher *toucher, uint64_t *record) {
+static inline td_visit visit_record(const td_shadow *shadow, td_toucher *toucher, uint64_t *record, bool is_repeat) {
   td_visit own = toucher->visit;
   bool is_own = is_same_point(record[0], own);
-  td_visit rival = is_own || (toucher->value && *toucher->value == record[shadow->value]) ? 0 : record[0];
+  td_visit rival = is_own || is_repeat ? 0 : record[0];
   if (shadow->readers && toucher->op != TD_OP_READ) rival = earlier(rival, other_than(record + shadow->readers, own));
   if (shadow->atomics && toucher->op != TD_OP_UPDATE) rival = earlier(rival, other_than(record + shadow->atomics, own));
   toucher->saw_unwritten |= !is_own;
@@ -72,7 +93,6 @@ static inline td_visit visit_record(const td_shadow *shadow, td_toucher *toucher
     return rival;
   }
   if (!is_own) record[0] = earlier(record[0], own);
-  if (toucher->value && is_same_point(record[0], own)) record[shadow->value] = *toucher->value;
   return rival;
 }
 
@@ -88,20 +108,27 @@ static void touch_part(td_shadow *shadow, td_toucher *toucher, int64_t first, in
       for (int word = 0; word < shadow->words; word++) records[n * shadow->words + word] = chunk[1 + word];
   }
   td_visit rivals[CHUNK];
-  for (int64_t n = 0; n < count; n++)
-    rivals[n] = visit_record(shadow, toucher, records + (first % CHUNK + n) * shadow->words);
+  for (int64_t n = 0; n < count; n++) {
+    uint64_t *record = records + (first % CHUNK + n) * shadow->words;
+    bool is_repeat = is_compared(toucher, record) && repeats(shadow, toucher, first + n, 1);
+    rivals[n] = visit_record(shadow, toucher, record, is_repeat);
+    pass_values(shadow, toucher, record[0], first + n, 1);
+  }
   unlock(chunk, records);
   for (int64_t n = 0; n < count; n++)
     if (rivals[n]) toucher->race(toucher, rivals[n], first + n, 1);
 }
 
-/* Returns false, with nothing done, if the chunk's elements already differ. */
+/* Returns false, with nothing done, if the chunk's elements differ, or are going to. */
 static inline bool touch_whole(td_shadow *shadow, td_toucher *toucher, int64_t first, int64_t count) {
   uint64_t *chunk = chunk_of(shadow, first), *records = lock(chunk);
-  td_visit rival = records ? 0 : visit_record(shadow, toucher, chunk + 1);
+  bool compares = is_compared(toucher, chunk + 1);
+  bool is_alike = !records && (!compares || repeats(shadow, toucher, first, count));
+  td_visit rival = is_alike ? visit_record(shadow, toucher, chunk + 1, compares) : 0;
+  if (is_alike) pass_values(shadow, toucher, chunk[1], first, count);
   unlock(chunk, records);
   if (rival) toucher->race(toucher, rival, first, count);
-  return !records;
+  return is_alike;
 }
 
 void td_shadow_touch(td_shadow *shadow, td_toucher *toucher, int64_t first, int64_t count) {

@@ -7,13 +7,15 @@
 /* Neighbouring elements share one record for as long as every access takes all of them or none. */
 typedef struct td_shadow {
   int64_t elements;
-  int words;                   /* in a record */
-  int readers, atomics, value; /* where those words are in a record, or 0; the writer is first */
+  int words;            /* in a record */
+  int readers, atomics; /* where those words are in a record, or 0; the writer is first */
   uint64_t *chunks;
+  char *values; /* what each element's writer stored, if stores are compared */
+  int size;     /* of one of those */
 } td_shadow;
 
-/* `ops` has bit n set for each op TD_OP_READ + n that reaches the output. */
-td_shadow td_shadow_new(td_arena *arena, int64_t elements, unsigned ops, bool keeps_values);
+/* `ops` has bit n set for each op TD_OP_READ + n that reaches the output. `size` is 0 unless stores are compared. */
+td_shadow td_shadow_new(td_arena *arena, int64_t elements, unsigned ops, int size);
 
 /* An access by a parallel point. Visits compare as their points do, and none is 0. */
 typedef uint64_t td_visit;
@@ -32,8 +34,8 @@ typedef struct td_toucher {
   uint64_t *spare; /* for a chunk's records, allocated ahead so that no lock is held if that fails */
   td_op op;
   td_visit visit;
-  const td_bits *value; /* if set, a store of the same value by another point is no race */
-  bool saw_unwritten;   /* it touched an element that its own point had not written */
+  const char *values; /* of the elements that it stores; if set, another point's store of the same value is no race */
+  bool saw_unwritten; /* it touched an element that its own point had not written */
   /* Called for `count` elements from `element` on, with no lock held. */
   void (*race)(struct td_toucher *toucher, td_visit other, int64_t element, int64_t count);
 } td_toucher;

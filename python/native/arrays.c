@@ -79,6 +79,8 @@ static bool open_device(int type, int ordinal, td_device **device) {
   return true;
 }
 
+bool td_py_open_gpu(int ordinal, td_device **device) { return open_device(DL_CUDA, ordinal, device); }
+
 static td_dtype dtype_of(const dl_tensor *tensor) {
   static const struct {
     uint8_t code, bits;

@@ -97,7 +97,7 @@ static bool add_given_outputs(td_py_call *call) {
 #define TEN(tens)                                                                                       \
   "out" #tens "0", "out" #tens "1", "out" #tens "2", "out" #tens "3", "out" #tens "4", "out" #tens "5", \
       "out" #tens "6", "out" #tens "7", "out" #tens "8", "out" #tens "9"
-  static const char *const numbered[] = {TEN(), TEN(1), TEN(2), TEN(3)};
+  static const char *const numbered[] = {TEN(), TEN(1), TEN(2), TEN(3), TEN(4), TEN(5), TEN(6)};
   const td_operator_info *info = td_operator_describe(call->program->op);
   bool is_tuple = PyTuple_Check(call->out), is_list = PyList_Check(call->out);
   Py_ssize_t count = is_tuple || is_list ? PySequence_Size(call->out) : 1;
@@ -365,19 +365,23 @@ static PyObject *call_launcher(PyObject *self, PyObject *args, PyObject *kwargs)
 /* The type */
 
 static int initialise(PyObject *self, PyObject *args, PyObject *kwargs) {
-  static char *names[] = {
-      "",           "",         "",        "on",       "like",    "warps",  "stages",          "cluster",   "split",
-      "passes_off", "portable", "overlap", "watchdog", "threads", "sample", "find_non_finite", "invariant", NULL};
+  // clang-format off
+  static char *names[] = {"", "", "", "on", "like", "warps", "stages", "cluster", "split", "passes_off", "portable",
+                          "overlap", "watchdog", "threads", "sample", "find_non_finite", "invariant", "triton_rules",
+                          "poisoned", NULL};
+  // clang-format on
   td_py_launcher *launcher = (td_py_launcher *)self;
   td_call_options options = {.size = sizeof options, .print = td_py_print};
   PyObject *program, *inputs, *nones, *mode = Py_None, *overlap = Py_None;
-  int portable = 0, watchdog = 0, find_non_finite = 0, invariant = 0;
+  int portable = 0, watchdog = 0, find_non_finite = 0, invariant = 0, triton_rules = 0;
+  unsigned long long poisoned = 0;
   long long sample = 0;
   if (launcher->program) return td_py_refuse(TD_ERR_ARGUMENT, "a kernel is initialised once") - 1;
-  if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!O!O!|$OziiiizpOpiLpp:options", names, td_py_program_type, &program,
-                                   &PyTuple_Type, &inputs, &PyDict_Type, &nones, &mode, &options.like, &options.warps,
-                                   &options.stages, &options.cluster, &options.split, &options.passes_off, &portable,
-                                   &overlap, &watchdog, &options.threads, &sample, &find_non_finite, &invariant) ||
+  if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O!O!O!|$OziiiizpOpiLpppK:options", names, td_py_program_type,
+                                   &program, &PyTuple_Type, &inputs, &PyDict_Type, &nones, &mode, &options.like,
+                                   &options.warps, &options.stages, &options.cluster, &options.split,
+                                   &options.passes_off, &portable, &overlap, &watchdog, &options.threads, &sample,
+                                   &find_non_finite, &invariant, &triton_rules, &poisoned) ||
       !open_mode(mode, &options.on) || (kwargs && !(launcher->settings = PyDict_Copy(kwargs))))
     return -1;
   int overlaps = PyObject_IsTrue(overlap);
@@ -385,8 +389,12 @@ static int initialise(PyObject *self, PyObject *args, PyObject *kwargs) {
   options.overlap = overlap == Py_None ? TD_DEFAULT : overlaps ? TD_ON : TD_OFF;
   options.portable = portable, options.watchdog = watchdog, options.invariant = invariant;
   launcher->options = options;
-  launcher->debug = (td_debug){sizeof(td_debug), .find_non_finite = find_non_finite, .sample = sample,
-                               .on_progress = td_py_on_progress};
+  launcher->debug = (td_debug){sizeof(td_debug),
+                               .find_non_finite = find_non_finite,
+                               .sample = sample,
+                               .on_progress = td_py_on_progress,
+                               .triton_rules = triton_rules,
+                               .poisoned = poisoned};
   launcher->program = (td_py_program *)Py_NewRef(program);
   launcher->inputs = Py_NewRef(inputs), launcher->nones = Py_NewRef(nones);
   return 0;

@@ -140,7 +140,9 @@ PyMODINIT_FUNC PyInit__native(void) {
   if (!td_py_program_type || PyModule_AddType(module, td_py_program_type) ||
       PyModule_AddType(module, (PyTypeObject *)launcher_type) || PyModule_AddFunctions(module, td_py_trace_functions) ||
       PyModule_AddFunctions(module, td_py_program_functions) || PyModule_AddFunctions(module, td_py_xla_functions) ||
-      !td_py_add_markers(module) || PyModule_AddStringConstant(module, "VERSION", TD_VERSION))
+      PyModule_AddFunctions(module, td_py_relaunch_functions) ||
+      PyModule_AddIntConstant(module, "POISON", (long)TD_POISON) || !td_py_add_markers(module) ||
+      PyModule_AddStringConstant(module, "VERSION", TD_VERSION))
     Py_CLEAR(module);
   Py_XDECREF(launcher_type);
   return module;

@@ -11,7 +11,7 @@
 #include "python/native/dlpack.h"
 #include "tandem.h"
 
-enum { TD_PY_MAX_ARRAYS = 32, TD_PY_MAX_ARGS = 128 };
+enum { TD_PY_MAX_ARRAYS = 64, TD_PY_MAX_ARGS = 256 };
 
 /* Python's slots hold functions as object pointers, which ISO C does not foresee. */
 #define TD_PY_SLOT(function) (__extension__(void *)(function))
@@ -100,6 +100,7 @@ typedef struct td_py_array {
   bool is_read_only, is_output, is_new;
 } td_py_array;
 
+bool td_py_open_gpu(int ordinal, td_device **device);
 /* Release the array even if this fails. */
 bool td_py_take_array(PyObject *object, td_py_stream *stream, td_py_array *taken);
 void td_py_release_array(td_py_array *taken);
@@ -169,6 +170,10 @@ int td_py_is_observed(const td_py_call *call);
 bool td_py_announce(const td_py_call *call);
 /* Bumps the version counters of the outputs that the caller gave. An exception that is set stays. */
 bool td_py_mark_written(const td_py_call *call);
+
+/* relaunch.c */
+
+extern PyMethodDef td_py_relaunch_functions[];
 
 /* inspect.c */
 

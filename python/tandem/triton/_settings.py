@@ -1,0 +1,28 @@
+"""What `enable` was asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import tandem as td
+
+if TYPE_CHECKING:
+    from ._launch import Launch
+
+
+@dataclass(eq=False)
+class Settings:
+    on: str = "interp"
+    options: td.Options = field(default_factory=td.Options)
+    waived: frozenset[str] = frozenset()
+    compares_configs: bool = False
+
+    def waives(self, kind: str, kernel: str) -> bool:
+        return kind in self.waived or f"{kind}:{kernel}" in self.waived
+
+
+current = Settings()
+# Each sees every launch before it runs.
+observers: list[Callable[[Launch], None]] = []
