@@ -69,7 +69,7 @@ def gemm(a: jax.Array, b: jax.Array) -> jax.Array:
 
 def paged() -> Case:
     arrays = normal(np.float32, (4, 8, 64), (2, 256, 16, 64), (2, 256, 16, 64))
-    tables, lengths = _random.permutation(256).reshape(4, 64).astype(np.int32), np.int32([1024, 700, 300, 900])
+    tables, lengths = _random.permutation(256).reshape(4, 64).astype(np.int32), [1024, 700, 300, 900]
     function = functools.partial(paged_attention.paged_attention, k_splits=4, interpret=True)
     return function, [*arrays, jnp.asarray(tables), jnp.asarray(lengths)]
 

@@ -124,6 +124,7 @@ def test_a_donated_alias_is_updated_in_place(mode):
 
 def test_prefetched_scalars_and_element_specs():
     def kernel(order_ref, x_ref, halo_ref, out_ref):
+        order_ref[0] += 1
         out_ref[...] = x_ref[...] + halo_ref[1:5] + order_ref[pl.program_id(0)]
 
     spec = pltpu.PrefetchScalarGridSpec(
@@ -191,6 +192,17 @@ def test_mosaic_gpus_transforms_reach_the_kernel():
     for mode in MODES:
         assert_close(run(mode, call, a, a), np.float32(a) @ np.float32(a) + a, 1e-4)
     assert kernels_of(call, a, a, target="ir")[0].count("swizzle(128)") == 2
+
+
+def test_the_tpus_and_tritons_own_functions():
+    def kernel(x_ref, out_ref):
+        halves = pltpu.bitcast(x_ref[...], jnp.int16)
+        swapped = pltpu.bitcast(pltpu.roll(pltpu.roll(halves, 2, 0), 3, 1), jnp.float32)
+        out_ref[...] = pltriton.approx_tanh(swapped)
+
+    x = normal(4, 8)
+    for mode in MODES:
+        assert_close(run(mode, pl.pallas_call(kernel, x), x), np.tanh(np.roll(x, (1, 3), (0, 1))), 1e-3)
 
 
 def test_derivatives_of_a_kernel():

@@ -103,12 +103,14 @@ def _cond(e: Equation, index: td.Value, *args: Any, branches: Sequence[Any], bra
 def _steps(body: Any, first: int, count: int) -> list[int | None]:
     """For each carry, the constant that every step adds to it, if that is all that happens to it."""
     body = opened(body)[0]
-    sums = {eqn.outvars[0]: eqn.invars for eqn in body.eqns if eqn.primitive.name == "add"}
+    sums = {id(eqn.outvars[0]): eqn.invars for eqn in body.eqns if eqn.primitive.name == "add"}
 
     def step(before: Any, after: Any) -> int | None:
         if after is before:
             return 0
-        x, y = (None, None) if isinstance(after, core.Literal) else sums.get(after, (None, None))
+        if id(after) not in sums:
+            return None
+        x, y = sums[id(after)]
         is_counter = x is before and isinstance(y, core.Literal) and before.aval.dtype.name in ("int32", "int64")
         return int(y.val) if is_counter and not y.aval.shape else None
 

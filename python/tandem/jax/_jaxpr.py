@@ -68,7 +68,7 @@ class Translation:
         index = index.astype(td.int64) if index.dtype.itemsize < 4 else index
         return td.where(index < 0, index + extent, index)
 
-    def constant(self, x: Any, aval: Any) -> td.Value | Empty:
+    def constant(self, x: Any, aval: Any) -> Any:
         dtype = held_as(aval.dtype)
         if 0 in aval.shape:
             return Empty(aval.shape)

@@ -159,7 +159,8 @@ def _load(e: Equation, memory: Memory, transforms: Any, mask: Any = None, other:
         return Empty(e.result.shape)
     ref = view(e.translation, memory, transforms, is_masked=mask is not None)
     other = None if mask is None or other is None else _as(td.asarray(other, e.dtype), ref.dtype)
-    return _as(td.load(ref, mask=mask, other=other), e.dtype)
+    loaded: td.Value = _as(td.load(ref, mask=mask, other=other), e.dtype)
+    return loaded
 
 
 def _swap(e: Equation, memory: Memory, transforms: Any, x: Any, mask: Any = None) -> Any:

@@ -35,9 +35,10 @@ def enable(on: str | None = None, **options: Any) -> None:
     """Makes each pallas_call that JAX lowers from now on a tandem kernel, whatever its `interpret`.
 
     `on` is a mode such as "checked"; by default a kernel runs where a call of tandem's own on those arrays would.
-    The options are those of td.Options, such as `like` and `find_non_finite`."""
-    td.jit(lambda: None, on=on, **options)  # which refuses a mode that is absent, and an unknown option
-    _register(functools.partial(_lower, options={"on": on, **options}), _trace_with_own_lines)
+    The options are a kernel's, such as `like` and `find_non_finite`."""
+    options["on"] = on
+    td.jit(lambda: None, **options)  # which refuses a mode that is absent, and an unknown option
+    _register(functools.partial(_lower, options=options), _trace_with_own_lines)
 
 
 def disable() -> None:
@@ -134,9 +135,6 @@ class _Call:
             needs_own = n in self.stored or (is_checked and n not in self.unused)
             operands[f"initial.{output}"] = len(arrays) if needs_own else first + n
             arrays += [arrays[first + n]] * needs_own
-        for n in sorted(self.stored & set(range(self.grid.num_index_operands))):  # index maps read the original
-            operands[f"stored.{n}"] = len(arrays)
-            arrays.append(arrays[first + n])
         return arrays, operands
 
     def _axes(self, t: Translation, arrays: dict[str, td.Operand]) -> list[td.Value]:
@@ -179,12 +177,8 @@ class _Call:
             Memory(None) if n in self.unused else block(mapping, self.names[n], is_output=n in self.stored)
             for n, mapping in enumerate(grid.block_mappings[: grid.num_inputs], count)
         ]
-        prefetched = [
-            Memory(td.output(x.ref.shape, x.ref.dtype, alias=arrays[f"stored.{n}"], partial=True))
-            if n in self.stored
-            else x
-            for n, x in enumerate(tables)
-        ]
+        # A store to a prefetched scalar lasts for one step.
+        prefetched = [Memory(td.variable(x.ref[...])) if n in self.stored else x for n, x in enumerate(tables)]
         scratch = [new_scratch(var.aval, name) for name, var in self._refs(self.input_count + len(outputs), None)]
         t.evaluate(self.jaxpr, *prefetched, *inputs, *outputs, *scratch)
 
@@ -212,7 +206,7 @@ def _lower(ctx: Any, *nodes: Any, options: td.Options, jaxpr: Any, grid_mapping:
     name = re.sub(r"\W", "", params["name"] or jaxpr.debug_info.func_name, flags=re.ASCII)[:60] or "kernel"
 
     def run(*given: Any) -> list[Any]:
-        is_checked = (options["on"] or os.environ.get("TANDEM_MODE")) == "checked"
+        is_checked = (options.get("on") or os.environ.get("TANDEM_MODE")) == "checked"
         arrays, operands = call.operands(
             [x.astype(held_as(x.dtype)) if is_emulated(x.dtype) else x for x in given], is_checked
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -115,8 +116,8 @@ _FORMULAS: dict[str, Callable[..., td.Value]] = {
     "shift_right_logical": _shift_right("u"),
     "square": td.square,
 }
-_NEED_BITS = ("bitcast_convert_type", "clz", "nextafter", "population_count", "mulhi")
-_NEED_BITS += ("shift_right_arithmetic", "shift_right_logical")
+_NEED_BITS = ["bitcast", "bitcast_convert_type", "clz", "nextafter", "population_count", "mulhi"]
+_NEED_BITS += ["shift_right_arithmetic", "shift_right_logical"]
 
 
 @rule(*_FORMULAS)
@@ -184,6 +185,20 @@ def _bitcast(e: Equation, x: td.Value) -> td.Value:
     if before > after:
         return (with_kind(x, "u")[..., None] >> shifts).astype(narrow).view(e.dtype)
     return (with_kind(x, "u").astype(wide) << shifts).sum(-1, wide).view(e.dtype)
+
+
+@rule("bitcast")
+def _bitcast_rows(e: Equation, x: td.Value) -> td.Value:
+    """The TPU's, which packs neighbouring rows."""
+    columns = x.mT.reshape(*x.shape[:-2], x.shape[-1], -1, e.dtype.itemsize // x.dtype.itemsize or 1)
+    return _bitcast(e, columns).reshape(*x.shape[:-2], x.shape[-1], -1).mT
+
+
+@rule("elementwise_inline_asm_p")
+def _inline_asm(e: Equation, x: td.Value, *_: td.Value, asm: str) -> list[td.Value]:
+    if not re.fullmatch(r"tanh\.approx\.\w+ \$0, \$1;", asm):
+        unsupported("elementwise_inline_asm")
+    return [td.tanh_approx(x.astype(td.float32)).astype(x.dtype)]
 
 
 def _refusing_emulated(function: Callable[..., Any]) -> Callable[..., Any]:
