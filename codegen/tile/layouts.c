@@ -112,7 +112,7 @@ static const td_layout *anchor_of(assigner *s, td_node *node, bool settles) {
   case TD_OP_SLICE:
     if (!(from = inherit(s, node)) && settles) from = settled_layout(s, node->args[0]);
     node->attrs.input_layout = from;
-    return from ? td_layout_of_slice(c, node) : NULL;
+    return from ? td_layout_of_slice(c, node, halving_of(s, &node->args[0]->type)) : NULL;
   case TD_OP_CONCAT:
     if (!(from = inherit(s, node)) && settles) from = settled_layout(s, node->args[0]);
     return from && td_concat_keeps_threads(c, node, from) ? from : NULL;

@@ -38,9 +38,9 @@ static bool needs_buffer(const td_compiler *c, const td_node *slice) {
 }
 
 /* The steps of a scan or a sort keep to one layout even through a buffer, since their results meet again. */
-const td_layout *td_layout_of_slice(td_compiler *c, const td_node *slice) {
+const td_layout *td_layout_of_slice(td_compiler *c, const td_node *slice, bool is_of_scan) {
   td_slice_route route = td_route_of_slice(slice);
-  bool is_step = td_halved_axis(slice) >= 0 || td_is_reversal(slice);
+  bool is_step = is_of_scan || td_is_reversal(slice);
   return !needs_buffer(c, slice) || (route.exists && is_step) ? td_intern_layout(c, route.layout) : NULL;
 }
 

@@ -14,7 +14,7 @@ typedef struct td_slice_route {
 
 /* These two are for a SLICE whose `input_layout` is set. The layout is NULL if the result may as well have any. */
 td_slice_route td_route_of_slice(const td_node *slice);
-const td_layout *td_layout_of_slice(td_compiler *c, const td_node *slice);
+const td_layout *td_layout_of_slice(td_compiler *c, const td_node *slice, bool is_of_scan);
 /* Whether a CONCAT only renames registers, if it and its operands have this layout. */
 bool td_concat_keeps_threads(const td_compiler *c, const td_node *concat, const td_layout *layout);
 /* The axis of which a SLICE takes every other element; -1 if there is none, or for another op. */

@@ -26,7 +26,9 @@ enum { TD_PY_MAX_ARRAYS = 64, TD_PY_MAX_ARGS = 256 };
 /* module.c */
 
 /* What the Python side supplies. */
-extern struct td_py_hooks { PyObject *error_for, *locate, *framework_of, *default_framework, *shape_type; } td_py_hooks;
+extern struct td_py_hooks {
+  PyObject *error_for, *locate, *framework_of, *default_framework, *shape_type, *several_kernels;
+} td_py_hooks;
 
 /* These set an exception and return false. A callback's own exception comes first, if it may be the cause. */
 bool td_py_fail(const td_error *err, const char *longer_message, const td_findings *findings);

@@ -79,5 +79,7 @@ SMEM = VMEM = Scratch
 dslice = ds
 matmul = dot
 
-_native.set_hooks(_errors.error_for, _source.locate, _arrays.framework_of, _arrays.NUMPY, ShapeDtypeStruct)
+_native.set_hooks(
+    _errors.error_for, _source.locate, _arrays.framework_of, _arrays.NUMPY, ShapeDtypeStruct, _errors.SeveralKernels
+)
 _nvrtc.load_wheels()

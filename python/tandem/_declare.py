@@ -6,13 +6,16 @@ import math
 from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 from . import _native
-from ._dtypes import DType, DTypeLike, by_code, code_of, float32
+from ._dtypes import DType, DTypeLike, by_code, code_of, float32, int64
 from ._errors import KernelError
 from ._refs import Ref
-from ._values import NotAValue, Shape, Size, Value, ValueLike, axis_bits, dims, handle, optional_handle
+from ._values import NotAValue, Shape, Size, Value, ValueLike, as_value, axis_bits, dims, handle, optional_handle
+
+if TYPE_CHECKING:
+    from ._sequence import Replay
 
 WHOLE: Any = Value(_native.WHOLE)
 """As a side of a block: the array's whole extent, which stays a size as long as the ref is sliced along it."""
@@ -77,6 +80,26 @@ class Operand(NotAValue):
         return math.prod(self.shape)
 
 
+class Pending(Operand):
+    """A result of a pallas_call under jit."""
+
+    def __init__(self, name: str, like: Any) -> None:
+        super().__init__(name)
+        self._like = like
+
+    @property
+    def dtype(self) -> DType:
+        return by_code[code_of(self._like.dtype)]
+
+    @property
+    def ndim(self) -> int:
+        return len(self._like.shape)
+
+    @property
+    def shape(self) -> tuple[Value, ...]:
+        return tuple(as_value(side).astype(int64) for side in self._like.shape)
+
+
 @dataclass
 class Trace:
     """What has been declared so far."""
@@ -84,7 +107,9 @@ class Trace:
     grid: list[tuple[Value, Size]] = field(default_factory=list)
     inputs: set[str] = field(default_factory=set)
     outputs: list[Ref] = field(default_factory=list)
-    has_call: bool = False
+    is_in_call: bool = False
+    results: list[Pending] = field(default_factory=list)  # of the pallas_call, once it is made
+    replay: Replay | None = None  # takes the calls of a function that makes several
     mode: str | None = None  # where a pallas_call asks to run
 
 

@@ -36,6 +36,13 @@ class KernelError(Error):
     """The kernel breaks a rule of the language."""
 
 
+class SeveralKernels(KernelError):
+    """A function under jit calls several kernels, and what was asked of it works on one."""
+
+    def __init__(self) -> None:
+        super().__init__("this function under jit calls several kernels, but this works on one; give it each of them")
+
+
 class ArgumentError(Error, ValueError):
     """An argument or an option is missing, or has the wrong dtype, rank, size or device."""
 

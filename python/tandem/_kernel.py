@@ -9,7 +9,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack, overload
 
 import numpy as np
 
@@ -17,9 +17,12 @@ from . import _declare, _native
 from ._arrays import ShapeDtypeStruct
 from ._declare import Operand, Trace, active_trace
 from ._dtypes import DTypeLike, by_code, code_of
-from ._errors import ArgumentError, KernelError, noting
+from ._errors import ArgumentError, KernelError, SeveralKernels, noting
 from ._reports import Device, Picture, Trial, Tuning
 from ._values import Handle, Value, as_value, float_parameter, handle
+
+if TYPE_CHECKING:
+    from ._sequence import Calls
 
 Path: TypeAlias = str | os.PathLike[str]
 _OUTCOMES = ("timed", "unfit", "wrong", "untried")
@@ -63,6 +66,7 @@ class Kernel(_native.Launcher):
         self._program, self._inputs, self._nones, self._options = program, tuple(inputs), dict(nones or {}), options
         super().__init__(program, self._inputs, self._nones, **options)
         self._origin: Kernel | None = None  # of one that `options` made
+        self._function: tuple[Callable[..., Any], str, Sequence[str] | None]  # that jit was given, its name and inputs
 
     def __repr__(self) -> str:
         return f"<tandem kernel {self._program.name}>"
@@ -89,16 +93,57 @@ class Kernel(_native.Launcher):
 
         return call_traced(self, args, kwargs)
 
+    @functools.cached_property
+    def _calls(self) -> Calls:
+        from ._sequence import Calls
+
+        return self._origin._calls if self._origin else Calls(*self._function)
+
+    def _call_several(self, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> Any:
+        """The extension's answer to SeveralKernels."""
+        from ._sequence import KernelSequence
+
+        self.__class__ = KernelSequence
+        return self._calls.run(self, args, kwargs or {})
+
+    def _call_in_trace(self, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> Any:
+        """What the extension makes of a call while a function is traced."""
+        trace, kwargs = active_trace.get(), kwargs or {}
+        takes_an_array = any(isinstance(x, Operand) for x in (*args, *kwargs.values()))
+        if not trace or trace.is_in_call or not takes_an_array or (trace.outputs and not trace.results):
+            raise KernelError(f"{self._program.name} is called while a kernel is traced; a body calls plain functions")
+        if not trace.replay:
+            raise SeveralKernels
+        return trace.replay.kernel_call(self, args, kwargs)
+
+    def _each(self, method: Callable[..., Any], args: Any, kwargs: Any, found: list[Any]) -> Any:
+        """Adds what a method that runs nothing gives for each kernel of a call. Gives the shapes of the results."""
+        try:
+            shapes = tuple(ShapeDtypeStruct(shape, by_code[code]) for code, shape, _ in self._outputs(args, kwargs))
+        except SeveralKernels:
+            return self._calls.run(self, args, kwargs, lambda kernel, /, *a, **k: kernel._each(method, a, k, found))
+        found.append(method(self, args, kwargs))
+        return shapes[0] if len(shapes) == 1 and not self._program.gives_tuple else shapes
+
+    def _texts(self, method: Callable[..., str], args: Any, kwargs: Any, target: str | None) -> str:
+        try:
+            return method(self, args, kwargs, target)
+        except SeveralKernels:
+            texts: list[str] = []
+            self._each(lambda *call: method(*call, target), args, kwargs, texts)
+            return "\n".join(texts)
+
     def output_shapes(self, /, *args: Any, **kwargs: Any) -> tuple[ShapeDtypeStruct, ...]:
-        return tuple(ShapeDtypeStruct(shape, by_code[code]) for code, shape, _ in self._outputs(args, kwargs))
+        shapes = self._each(lambda *_: None, args, kwargs, [])
+        return shapes if isinstance(shapes, tuple) else (shapes,)
 
     def emit(self, /, *args: Any, target: str = "ir", **kwargs: Any) -> str:
         """The source for a target such as "sm_90a" or "opencl", or the kernel's own text for "ir"."""
-        return self._emit(args, kwargs, target)
+        return self._texts(Kernel._emit, args, kwargs, target)
 
     def explain(self, /, *args: Any, target: str | None = None, **kwargs: Any) -> str:
         """What the compiler did and why, and each slow path with the change that avoids it."""
-        return self._explain(args, kwargs, target)
+        return self._texts(Kernel._explain, args, kwargs, target)
 
     def save(self, path: Path, /, *args: Any, **kwargs: Any) -> None:
         """Writes the trace for these arguments as a .td file, for td_kernel_load, `load_kernel` and the command."""
@@ -106,7 +151,7 @@ class Kernel(_native.Launcher):
 
     def compile(self, /, *args: Any, target: str, **kwargs: Any) -> None:
         """Compiles for a CUDA target into the disk cache. It needs NVRTC, and no GPU."""
-        self._compile(args, kwargs, target)
+        self._each(lambda kernel, *call: kernel._compile(*call, target), args, kwargs, [])
 
     def prepare(self, /, *args: Any, **kwargs: Any) -> None:
         """Traces, compiles and loads all that the call would, and runs nothing: do this before capturing a graph."""
@@ -168,7 +213,15 @@ def assert_same(
         raise TypeError(f"assert_same takes a kernel, such as jit and pallas_call make, not {called!r}")
     folder = None if reproducer is None else os.fspath(reproducer)
     has_tolerance = (atol, rtol, ulps) != (None, None, None)
-    return called._diff(args, kwargs, exact, has_tolerance, atol or 0, rtol or 0, ulps or 0, sample, folder)
+
+    def compare(one: Kernel, /, *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        try:
+            return one._diff(args, kwargs, exact, has_tolerance, atol or 0, rtol or 0, ulps or 0, sample, folder)
+        except SeveralKernels:
+            return one._calls.run(one, args, kwargs, compare)
+
+    return compare(called, *args, **kwargs)
 
 
 def name_of(function: Callable[..., Any]) -> str:
@@ -258,8 +311,10 @@ def _body(function: Callable[..., Any], inputs: Sequence[str] | None) -> Callabl
         finally:
             active_trace.reset(token)
         results = result if isinstance(result, tuple | list) else [result]
-        if result is not None and list(map(id, results)) != list(map(id, trace.outputs)):
-            raise KernelError("a function under jit is one kernel: it returns that kernel's outputs, in their order")
+        if result is not None and list(map(id, results)) != list(map(id, trace.results or trace.outputs)):
+            if trace.results and all(isinstance(x, Operand) for x in results):
+                raise SeveralKernels
+            raise KernelError("a function under jit returns its kernel's outputs, in their order")
         if settled.setdefault("mode", trace.mode) != trace.mode:
             raise KernelError("under jit, `interpret` cannot differ between calls; choose a call's mode with on=")
         if len(trace.outputs) == 1 and settled.setdefault("wraps", results is result) != (results is result):
@@ -292,7 +347,7 @@ def jit(
     inputs: Sequence[str] | None = None,
     **options: Unpack[Options],
 ) -> Any:
-    """Makes a kernel of a function that ends in one pallas_call, or that declares its grid and windows itself.
+    """Makes a kernel of a function that declares its grid and windows itself, or that calls pallas_calls and kernels.
 
     The function is traced, and gets an Operand for each array, whose sizes are symbols: one trace serves all shapes.
     A parameter that is an int or a bool, by its annotation or its default, is a compile-time constant that the tuner
@@ -304,6 +359,7 @@ def jit(
     named = [x for x in inspect.signature(function).parameters.values() if inputs is None or x.kind is x.KEYWORD_ONLY]
     nones = {each.name: (flag, 1) for each in named if (flag := _none_flag(each))}
     kernel = Kernel(program, _positional_names(function) if inputs is None else inputs, nones, **options)
+    kernel._function = function, name or name_of(function), inputs
     return functools.update_wrapper(kernel, function, updated=())
 
 

@@ -60,6 +60,7 @@ def set_hooks(
     framework_of: Callable[[type], object],
     default_framework: object,
     shape_type: type,
+    several_kernels: type[Exception],
     /,
 ) -> None: ...
 def dtype_named(name: str, /) -> tuple[int, int]: ...

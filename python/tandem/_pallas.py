@@ -9,9 +9,9 @@ from typing import Any
 
 from . import _declare
 from ._arrays import ShapeDtypeStruct
-from ._declare import Operand, Transform, active_trace, current_trace
+from ._declare import Operand, Pending, Transform, active_trace, current_trace
 from ._dtypes import DTypeLike
-from ._errors import KernelError
+from ._errors import KernelError, SeveralKernels
 from ._kernel import Kernel, jit, name_of, usable_names
 from ._refs import Ref
 from ._source import locate, source_line
@@ -149,7 +149,7 @@ def _ref_names(kernel: Callable[..., object]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class _Call:
+class Call:
     kernel: Callable[..., object]
     results: Sequence[Any]
     gives_tuple: bool
@@ -157,14 +157,21 @@ class _Call:
     semantics: Sequence[str | None] | None
     aliases: Mapping[int, int]
     line: tuple[str, int]
+    mode: str | None
 
     def __call__(self, *arrays: Operand) -> Any:
         trace = current_trace()
         if absent := [n for n, array in enumerate(arrays) if array is None]:
             raise TypeError(f"pallas_call: input {absent[0]} is None, or was left out")
-        if trace.has_call or not all(isinstance(array, Operand) for array in arrays):
-            raise KernelError("a function under jit is one kernel: it makes one pallas_call, of its own arguments")
-        trace.has_call = True
+        if trace.is_in_call or not all(isinstance(array, Operand) for array in arrays):
+            raise KernelError(
+                "under jit, a pallas_call takes the function's arrays and earlier results, outside any kernel"
+            )
+        if trace.replay:
+            return trace.replay.pallas_call(self, arrays)
+        if trace.results:
+            raise SeveralKernels
+        trace.is_in_call, trace.mode = True, self.mode
         default = BlockSpec()
         object.__setattr__(default, "_line", self.line)
         count = self.spec.num_scalar_prefetch
@@ -187,7 +194,7 @@ class _Call:
         in_specs = _one_each(self.spec.in_specs, len(arrays) - count, "in_specs", "inputs")
         inputs = [declare(_declare.window, spec, array) for spec, array in zip(in_specs, arrays[count:], strict=True)]
         out_specs = _one_each(self.spec.out_specs, len(self.results), "out_specs", "outputs")
-        aliases = self._aliased_inputs(arrays)
+        aliases = self.aliased_inputs(arrays)
         outputs = [
             declare(_declare.output, spec, result.shape, result.dtype, alias=aliases.get(n))
             for n, (spec, result) in enumerate(zip(out_specs, self.results, strict=True))
@@ -199,7 +206,9 @@ class _Call:
         _check_arity(self.kernel, refs, self.line, "a kernel gets a ref for each input, output and scratch")
         if self.kernel(*refs) is not None:
             raise KernelError("a kernel stores its results in its output refs, and returns nothing")
-        return tuple(outputs) if self.gives_tuple else outputs[0]
+        trace.is_in_call = False
+        trace.results = [Pending(f"out{n}", like) for n, like in enumerate(self.results)]
+        return tuple(trace.results) if self.gives_tuple else trace.results[0]
 
     def _grid(self) -> list[Any]:
         extents = self.spec.grid if isinstance(self.spec.grid, Sequence) else [self.spec.grid]
@@ -208,7 +217,7 @@ class _Call:
             raise KernelError(f"pallas_call: {unknown[0]!r} is no kind of axis; use {', '.join(_AXES)}")
         return [_AXES.get(kind, _declare.grid_axis)(extent) for kind, extent in zip(kinds, extents, strict=True)]
 
-    def _aliased_inputs(self, arrays: Sequence[Operand]) -> dict[int, Operand]:
+    def aliased_inputs(self, arrays: Sequence[Operand]) -> dict[int, Operand]:
         for source, result in self.aliases.items():
             if source not in range(len(arrays)) or result not in range(len(self.results)):
                 raise KernelError(f"pallas_call: there is no input {source} and output {result} to alias")
@@ -258,10 +267,9 @@ def pallas_call(
     if dimension_semantics and semantics and list(dimension_semantics) != list(semantics):
         raise TypeError("pallas_call: dimension_semantics differs from that in compiler_params; give only one")
     semantics = dimension_semantics or semantics
-    call = _Call(kernel, results, gives_tuple, spec, semantics, input_output_aliases or {}, locate())
     mode = interpret if isinstance(interpret, str) else "interp" if interpret else None
-    if trace := active_trace.get():
-        trace.mode = mode
+    call = Call(kernel, results, gives_tuple, spec, semantics, input_output_aliases or {}, locate(), mode)
+    if active_trace.get():
         return call  # type: ignore[return-value]
     names = _ref_names(kernel)
     inputs = names[: len(names) - len(results) - len(spec.scratch_shapes)]
