@@ -161,7 +161,7 @@ static td_tuple top_k(sorter *s, td_val value, int k, int axis) {
   x = sort_runs(s, x, run);
   while (x.keys->type.shape[s->axis] > run) x = keep_best(s, x, run);
   td_node *keys = leading(s, x.keys, k), *places = leading(s, x.places, k);
-  td_val values = values_of(s, keys, s->is_nan ? td_binary(b, TD_OP_LT, places, int32(b, 0)) : NULL);
+  td_val values = values_of(s, keys, s->is_nan ? td_binary(b, TD_OP_LT, places, int32(b, -NAN_MARK / 2)) : NULL);
   return (td_tuple){2, {values, indices_of(s, places)}};
 }
 

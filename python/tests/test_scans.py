@@ -261,3 +261,31 @@ def test_normal_draws_are_standard_and_independent():
     x = kernel(np.arange(1 << 14))
     assert abs(x.mean()) < 0.02 and abs(x.std() - 1) < 0.02 and abs((x**4).mean() - 3) < 0.2
     assert abs((x[::2] * x[1::2]).mean()) < 0.03
+
+
+def ragged(function, **options):
+    @td.jit
+    def kernel(x):
+        td.output(x.shape, x.dtype, block=16, index=0)[...] = function(td.window(x, block=16, index=0, **options)[...])
+
+    return kernel(-np.arange(1, 12, dtype=np.float32), on="checked")
+
+
+@pytest.mark.parametrize(
+    ("function", "fill"),
+    [
+        (lambda x: td.associative_scan(td.maximum, x, reverse=True), -np.inf),
+        (lambda x: td.reduce(td.multiply, x) * x, 1),
+        (lambda x: td.sort(-x), -np.inf),
+        (lambda x: td.top_k(x, 2)[0].min() + x, -np.inf),
+        (td.flip, 0),
+    ],
+)
+def test_the_checked_mode_follows_padding(function, fill):
+    ragged(function, fill=fill)
+    with pytest.raises(td.FindingError):
+        ragged(function)
+
+
+def test_padding_after_a_scan_is_no_finding():
+    same([ragged(lambda x: td.associative_scan(td.maximum, x))], [np.full(11, -1, np.float32)])

@@ -1,7 +1,9 @@
-/* The examples' rotary embedding, cross-entropy and int4 GEMM, against plain f64 loops. */
+/* The examples' rotary embedding, cross-entropy, int4 GEMM, selective scan and sampler, against plain f64 loops. */
 #include "examples/kernels/cross_entropy.h"
 #include "examples/kernels/gemm_int4.h"
 #include "examples/kernels/rotary.h"
+#include "examples/kernels/selective_scan.h"
+#include "examples/kernels/top_k_sample.h"
 #include "tests/kernels/harness.h"
 
 static double turned(const td_array *x, const td_array *cosines, const td_array *sines, int64_t k) {
@@ -57,4 +59,34 @@ MODE_TEST(examples, gemm_int4_unpacks_both_halves_of_each_byte) {
     RUN(gemm_int4, BIND(a), BIND(packed), BIND(scales), BIND(out));
     EXPECT_EACH(out, harness_rounded(TD_F16, int4_product(a, packed, scales, k / N, k % N)));
   }
+}
+
+MODE_TEST(examples, selective_scan_carries_its_state_over_ragged_blocks) {
+  enum { BATCH = 2, CHANNELS = 5, TIME = 15, STATES = 4 };
+  td_array *x = NORMAL(ARRAY(TD_F32, BATCH, CHANNELS, TIME)), *delta = NORMAL(LIKE(x, TD_F32)), *out = LIKE(x, TD_F32);
+  td_array *b = NORMAL(ARRAY(TD_F32, BATCH, TIME, STATES)), *c = NORMAL(LIKE(b, TD_F32));
+  td_array *a_log = NORMAL(ARRAY(TD_F32, CHANNELS, STATES));
+  RUN(selective_scan, BIND(x), BIND(delta), BIND(a_log), BIND(b), BIND(c), BIND(out), td_bind("bc", 4),
+      td_bind("bt", 6));
+  for (int row = 0; row < BATCH * CHANNELS; row++) {
+    double h[STATES] = {0};
+    for (int t = 0, n = row / CHANNELS, d = row % CHANNELS; t < TIME; t++) {
+      double step = log1p(exp(AT(delta, n, d, t))), sum = 0;
+      for (int s = 0; s < STATES; s++) {
+        h[s] = exp(-step * exp(AT(a_log, d, s))) * h[s] + step * AT(x, n, d, t) * AT(b, n, t, s);
+        sum += h[s] * AT(c, n, t, s);
+      }
+      CHECK_NEAR(AT(out, n, d, t), sum, 1e-4);
+    }
+  }
+}
+
+MODE_TEST(examples, top_k_sample_draws_among_the_greatest) {
+  td_array *logits = UNIFORM(ARRAY(TD_F16, 3, 75), -9, -5), *out = ARRAY(TD_I32, 3);
+  td_array *noise = VALUES(ARRAY(TD_F32, 3, 3), 0, 0, 0, 0, 3, 0, 0, 0, 5);
+  static const int best[] = {74, 10, 33}; /* the first two share a column */
+  for (int n = 0; n < 9; n++) set_element(logits, n / 3 * 75 + best[n % 3], -1 - n % 3);
+  RUN(top_k_sample, BIND(logits), BIND(noise), BIND(out), td_bind("temperature", 0.5), td_bind("columns", 16),
+      td_bind("lines", 2));
+  EXPECT_EACH(out, best[k]);
 }

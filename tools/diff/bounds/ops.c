@@ -163,11 +163,12 @@ static td_node *of_select(td_bounds *s, td_node *node) {
   return OP(SELECT, is_zero(s, of_arg(s, node, 0)), chosen, plus(s, gap, OP(MAX, a, b)));
 }
 
-/* A cast to bool is a comparison with zero. */
+/* A cast to bool is a comparison with zero. That of a value with itself is a test for NaN. */
 static td_node *of_comparison(td_bounds *s, td_node *node, td_node *incoming) {
   td_node *other = node->op == TD_OP_CAST ? number(s, 0) : real(s, node->args[1]);
   td_node *gap = magnitude(s, OP(SUB, real(s, node->args[0]), other));
-  td_node *may_flip = OP(OR, OP(LE, gap, incoming), OP(EQ, incoming, number(s, INFINITY)));
+  td_node *may_flip = OP(EQ, incoming, number(s, INFINITY));
+  if (node->op == TD_OP_CAST || node->args[0] != node->args[1]) may_flip = OP(OR, OP(LE, gap, incoming), may_flip);
   return only_if(s, incoming, real(s, may_flip));
 }
 
