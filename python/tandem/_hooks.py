@@ -25,6 +25,11 @@ def _start_jax(options: dict[str, Any]) -> None:
     importlib.import_module("tandem.jax").enable(options["on"])
 
 
+def _start_jax(options: dict[str, Any]) -> None:
+    shared = {name: x for name, x in options.items() if name in ("on", "like", "find_non_finite", "explain")}
+    importlib.import_module("tandem.jax").enable(**shared)
+
+
 # Each front end's start, after the first of the modules that it waits for.
 _FRONT_ENDS: dict[Callable[[dict[str, Any]], None], tuple[str, ...]] = {
     _start_triton: ("triton", "torch", "tandem.triton"),

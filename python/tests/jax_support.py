@@ -55,8 +55,7 @@ def kernels_of(function, *args, target):
     texts, real = [], _pallas_call.custom_call
 
     def spy(kernel, arrays, operands, numbers):
-        shapes = {name: tandem.ShapeDtypeStruct(arrays[n].shape, arrays[n].dtype) for name, n in operands.items()}
-        texts.append(kernel.emit(**shapes, target=target))
+        texts.append(kernel.emit(**_pallas_call.shapes_of(arrays, operands), target=target))
         return real(kernel, arrays, operands, numbers)
 
     with pytest.MonkeyPatch.context() as patch:

@@ -69,7 +69,7 @@ def narrowed(x: td.Value, dtype: Any) -> td.Value:
     """What an op on an emulated type gives, where the same op on the type that holds it gave x."""
     if x.dtype.kind == "f":
         return _round_float(x, dtype).astype(td.float32)
-    spare = 8 - jnp.iinfo(dtype).bits
+    spare = 8 - int(jnp.iinfo(dtype).bits)
     return x << spare >> spare
 
 

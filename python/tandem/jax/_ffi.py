@@ -30,6 +30,12 @@ def _key(call: str, identity: object) -> int:
     return (int(digest, 16) + alike.setdefault(identity, len(alike))) % 2**63
 
 
+def shapes_of(arrays: Sequence[Any], operands: Mapping[str, int]) -> dict[str, Any]:
+    if lacking := [x.dtype for x in arrays if is_emulated(x.dtype)]:
+        raise td.ArgumentError(f"tandem has no dtype {lacking[0]}")
+    return {name: td.ShapeDtypeStruct(arrays[n].shape, held_as(arrays[n].dtype)) for name, n in operands.items()}
+
+
 def custom_call(
     kernel: td.Kernel,
     arrays: Sequence[Any],
@@ -39,10 +45,7 @@ def custom_call(
     identity: object = None,
 ) -> list[jax.Array]:
     """Calls a kernel on arrays that JAX may be tracing. `operands` says which of them each input is."""
-    if lacking := [x.dtype for x in arrays if is_emulated(x.dtype)]:
-        raise td.ArgumentError(f"tandem has no dtype {lacking[0]}")
-    shapes = {name: td.ShapeDtypeStruct(arrays[n].shape, held_as(arrays[n].dtype)) for name, n in operands.items()}
-    arguments, order = {**shapes, **numbers}, tuple(operands.values())
+    arguments, order = {**shapes_of(arrays, operands), **numbers}, tuple(operands.values())
     outputs = kernel._outputs((), arguments)
     text = kernel._emit((), arguments, "ir")
     key = _key(repr((text, kernel._options, arguments, order)), identity)

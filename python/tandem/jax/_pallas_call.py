@@ -23,7 +23,7 @@ from tandem._kernel import usable_names
 from . import _control, _primitives, _random, _reductions, _shapes  # noqa: F401, as they register their rules
 from ._dtypes import held_as, is_emulated, is_key
 from ._errors import unsupported
-from ._ffi import custom_call
+from ._ffi import custom_call, shapes_of
 from ._jaxpr import Translation, opened
 from ._memory import Memory, new_scratch
 
@@ -31,14 +31,15 @@ _LARGEST_BLOCK = 2**26  # elements; sides that are td.WHOLE do not count
 _trace_kernel = pallas_call._trace_kernel_to_jaxpr
 
 
-def enable(on: str | None = None, **options: Any) -> None:
+def enable(on: str | None = None, *, explain: bool = False, **options: Any) -> None:
     """Makes each pallas_call that JAX lowers from now on a tandem kernel, whatever its `interpret`.
 
     `on` is a mode such as "checked"; by default a kernel runs where a call of tandem's own on those arrays would.
-    The options are a kernel's, such as `like` and `find_non_finite`."""
+    `explain` prints what the compiler does with each kernel, as `debug=True` does for one. The options are a kernel's,
+    such as `like` and `find_non_finite`."""
     options["on"] = on
     td.jit(lambda: None, **options)  # which refuses a mode that is absent, and an unknown option
-    _register(functools.partial(_lower, options=options), _trace_with_own_lines)
+    _register(functools.partial(_lower, options=options, explain=explain), _trace_with_own_lines)
 
 
 def disable() -> None:
@@ -196,7 +197,9 @@ def _parallel_axes(grid: Any, compiler_params: Any, interpret: Any) -> list[bool
     ]
 
 
-def _lower(ctx: Any, *nodes: Any, options: td.Options, jaxpr: Any, grid_mapping: Any, **params: Any) -> Any:
+def _lower(
+    ctx: Any, *nodes: Any, options: dict[str, Any], explain: bool, jaxpr: Any, grid_mapping: Any, **params: Any
+) -> Any:
     platforms = ctx.platforms or ctx.module_context.platforms
     if not set(platforms) <= {"cpu", "cuda"}:
         raise td.UnsupportedError(f"tandem runs Pallas for JAX's platforms cpu and cuda, not {', '.join(platforms)}")
@@ -216,6 +219,8 @@ def _lower(ctx: Any, *nodes: Any, options: td.Options, jaxpr: Any, grid_mapping:
                 call.trace(dict(zip(operands, inputs, strict=True)))
 
         kernel = td.jit(body, name=name, inputs=list(operands), **options)
+        if explain or params["debug"]:
+            print(kernel.explain(**shapes_of(arrays, operands)))
         results = custom_call(kernel, arrays, operands, {})
         return [x.astype(aval.dtype) for x, aval in zip(results, ctx.avals_out, strict=False)]
 

@@ -227,7 +227,7 @@ def _identities(e: Equation, *args: td.Value) -> Sequence[td.Value]:
 def _tf32_is_allowed(e: Equation, precision: Any) -> bool:
     """As XLA has it: on a GPU, unless the highest precision is asked for."""
     if isinstance(precision, lax.DotAlgorithmPreset) and precision != lax.DotAlgorithmPreset.DEFAULT:
-        return precision == lax.DotAlgorithmPreset.TF32_TF32_F32
+        return precision is lax.DotAlgorithmPreset.TF32_TF32_F32
     is_exact = isinstance(precision, lax.DotAlgorithm) or (
         isinstance(precision, tuple) and lax.Precision.HIGHEST in precision
     )
