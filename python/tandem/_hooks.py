@@ -22,10 +22,6 @@ def _start_triton(options: dict[str, Any]) -> None:
 
 
 def _start_jax(options: dict[str, Any]) -> None:
-    importlib.import_module("tandem.jax").enable(options["on"])
-
-
-def _start_jax(options: dict[str, Any]) -> None:
     shared = {name: x for name, x in options.items() if name in ("on", "like", "find_non_finite", "explain")}
     importlib.import_module("tandem.jax").enable(**shared)
 

@@ -93,3 +93,25 @@ def test_an_unknown_version_of_jax_is_refused(monkeypatch):
     monkeypatch.delitem(sys.modules, "tandem.jax")
     with pytest.raises(ImportError, match=r"0\.10"):
         __import__("tandem.jax")
+
+
+PROGRAM = """
+import jax, numpy as np
+from jax.experimental import pallas as pl
+
+def kernel(x_ref, out_ref):
+    out_ref[...] = x_ref[pl.ds(x_ref[0], 4)]
+
+call = jax.jit(pl.pallas_call(kernel, jax.ShapeDtypeStruct((4,), np.int32)))
+print(call(np.arange(4)))
+print(call(np.arange(4) + 1))
+"""
+
+
+def test_the_command_runs_a_program_unchanged(tmp_path):
+    (program := tmp_path / "program.py").write_text(PROGRAM)
+    command = [sys.executable, "-m", "tandem", "--on", "checked", "--explain", program]
+    ended = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (ended.returncode, ended.stdout.splitlines()[-1]) == (1, "[0 1 2 3]")
+    assert 'Kernel "kernel"' in ended.stdout
+    assert f"FindingError: {program}:6:" in ended.stderr
