@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import re
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -14,7 +15,8 @@ def definitions(folder: Path, pattern: str) -> Any:
     module = sys.modules[path.stem] = ModuleType(path.stem)
     for statement in ast.parse(path.read_text()).body:
         is_definition = isinstance(statement, ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef)
-        is_setting = isinstance(statement, ast.Assign) and "torch.rand" not in ast.unparse(statement)
+        first = statement.body[0] if isinstance(statement, ast.If) else statement
+        is_setting = isinstance(first, ast.Assign) and not re.search("torch.rand|__main__", ast.unparse(statement))
         if is_definition or is_setting:
             # What fails needs a demonstration's tensors, a GPU or pytest.
             with contextlib.suppress(NameError, AttributeError, RuntimeError, ImportError):
