@@ -13,9 +13,10 @@
 typedef struct td_target td_target;
 
 /* id, name. These passes only add speed: results stay right with any of them off. */
-#define TD_OPTIONAL_PASSES(X) \
-  X(PEEL, peel)               \
-  X(PROMOTE, promote) X(SIMPLIFY, simplify) X(VERSION, version) X(PIPELINE, pipeline) X(ROLES, roles) X(BOXES, boxes)
+#define TD_OPTIONAL_PASSES(X)                                                                                         \
+  X(PEEL, peel)                                                                                                       \
+  X(PROMOTE, promote) X(SIMPLIFY, simplify) X(VERSION, version) X(PIPELINE, pipeline) X(ROLES, roles) X(BOXES, boxes) \
+      X(SKEW, skew)
 
 typedef enum td_optional_pass {
 #define X(id, name) TD_PASS_##id,
@@ -69,6 +70,7 @@ typedef enum td_parameter_kind {
   TD_PARAMETER_SCALAR,     /* result `index` of the program's formula, in td_dtype_size(dtype) bytes */
   TD_PARAMETER_TENSOR_MAP, /* `map`, encoded */
   TD_PARAMETER_WORKSPACE,  /* device memory, 16-byte aligned: `workspace_bytes` for each block launched */
+  TD_PARAMETER_COUNTER,    /* a u32 that is 0 and that no other running launch has; or NULL */
   TD_PARAMETER_LOG         /* device memory for what the kernel prints and asserts; see codegen/log.h */
 } td_parameter_kind;
 
@@ -92,6 +94,7 @@ typedef struct td_program {
   int64_t shared_bytes; /* to ask for at the launch; 0 where the source declares its own */
   int64_t workspace_bytes;
   bool persistent, overlap;
+  bool draws_tasks; /* from a counter; without one, a cluster for each task is fastest */
   bool uses_f64, uses_64_bit_atomics;
   td_config config; /* with the generator's own choices filled in */
   td_order order;

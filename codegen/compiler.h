@@ -21,8 +21,13 @@
   X(MULTICAST,   multicast)   /* a TMA load that the blocks of a cluster share */ \
   X(ANCHORS,     anchors)     /* SLICE and CONCAT: the layouts will say whether it stays in registers */ \
   X(OVERWRITE,   overwrite)   /* MMA and its VAR: the accumulator starts from zero */ \
-  X(ALONE,       alone)       /* PRODUCE: only the producer's thread comes here */ \
-  X(DRAINS,      drains)      /* MMA_WAIT: for what a loop has left in flight */
+  X(PRODUCER,    producer)    /* a copy that a producer may issue */ \
+  X(PATCH,       patch)       /* IF: it gives an edge step its fill */ \
+  X(EARLY,       early)       /* a READ, or an IF around an MMA, that is for the next step */ \
+  X(LATE,        late)        /* a RELEASE or an MMA_WAIT that is for the step before */ \
+  X(CHAINED,     chained)     /* MMA: its accumulator is in flight already */ \
+  X(FENCES,      fences)      /* AWAIT: wgmma reads what cp.async wrote */ \
+  X(DRAINS,      drains)      /* MMA_WAIT: for an MMA of another basic block */
 
 enum {
 #define X(id, name) TD_FLAG_NUMBER_##id,
@@ -34,15 +39,19 @@ enum {
 };
 /* clang-format on */
 
+/* A loop over tasks that are drawn has a fourth argument: the var that holds its next index. */
+enum { TD_FOR_NEXT = 3 };
+
 /* What an attempt to compile may use. Each that overflows shared memory tightens these for the next. */
 typedef struct td_allowance {
   int stages;
   int64_t scratch_bytes, operand_bytes; /* a buffer that is larger goes to the workspace */
   bool has_tma_loads;                   /* whose buffers no other can share */
+  bool has_outer_stages;
 } td_allowance;
 
 static inline td_allowance td_full_allowance(const td_target *target, bool has_tma_loads) {
-  return (td_allowance){INT32_MAX, target->shared_bytes, target->shared_bytes, has_tma_loads};
+  return (td_allowance){INT32_MAX, target->shared_bytes, target->shared_bytes, has_tma_loads, true};
 }
 
 typedef struct td_compiler {
@@ -64,14 +73,16 @@ typedef struct td_compiler {
   int thread_bits;      /* log2 of the threads that compute */
   int producer_threads; /* and after them, those that only copy */
   int64_t tile_limit;   /* elements of the largest tile that registers hold */
-  bool has_dots;
+  int dot_count;
   bool is_written[TD_MAX_OPERANDS]; /* by this kernel, under any name */
 
   td_node *merged; /* the branch that finishes a split reduction, or NULL */
   int owners;      /* the blocks among which its warps are assigned */
 
   struct td_ring **rings;
-  int ring_count;
+  int ring_count, outer_stages;
+  bool has_uneven_tasks, has_waits;
+  struct td_ring *task_ring; /* if tasks are drawn from a counter */
   const td_layout **layouts;
   int layout_count;
   td_table replacements;
@@ -85,7 +96,7 @@ static inline bool td_pass_is_on(const td_compiler *c, td_optional_pass pass) {
 static inline int td_thread_count(const td_compiler *c) { return 1 << c->thread_bits; }
 /* Padding mostly takes no registers, but a tensor core's does. */
 static inline bool td_is_too_big(const td_compiler *c, const td_type *type) {
-  return td_type_elements(type) > c->tile_limit || td_padded_elements(type) > c->tile_limit * (c->has_dots ? 1 : 2);
+  return td_type_elements(type) > c->tile_limit || td_padded_elements(type) > c->tile_limit * (c->dot_count ? 1 : 2);
 }
 static inline bool td_has_flag(const td_node *node, uint32_t flag) { return node->attrs.flags & flag; }
 

@@ -47,6 +47,13 @@ td_node *td_make_plain_buffer(td_compiler *c, const td_type *type) {
   return td_make_buffer(c, type, td_storage_of(type, NULL), false);
 }
 
+td_node *td_make_view(td_ir *ir, td_node *buffer, const td_type *type, td_storage storage, int64_t skip) {
+  td_node *view = td_make(ir, TD_OP_SLOT, *type, TD_NODES(buffer, i32(ir, 0)));
+  view->attrs.view = td_arena_copy(ir->arena, &storage, sizeof storage);
+  view->attrs.skip = skip;
+  return view;
+}
+
 td_node *td_make_fixed_buffer(td_compiler *c, const td_type *type) {
   td_node *node = td_make_plain_buffer(c, type);
   td_buffer *buffer = td_buffer_of(node);
@@ -56,7 +63,7 @@ td_node *td_make_fixed_buffer(td_compiler *c, const td_type *type) {
 
 static td_node *make_access(td_ir *ir, td_op op, td_node *memory, const td_type *shape, td_node *const *starts,
                             td_node *value) {
-  const td_type *whole = &td_without_slot(memory)->type;
+  const td_type *whole = &memory->type;
   int rank = memory->op == TD_OP_ARRAY ? memory->arg_count : whole->rank;
   td_node *access = td_make(ir, op, td_with_dtype(*shape, whole->dtype), TD_ACCESS_DIMS + rank * TD_DIM_ARGS, NULL);
   access->args[TD_ACCESS_MEMORY] = memory;
@@ -99,12 +106,12 @@ td_node *td_make_pointer(td_ir *ir, td_node *memory, td_node *bytes, int64_t ski
 }
 
 td_operand_facts td_facts_for(const td_compiler *c, const td_node *array) {
-  if (array->attrs.index == TD_LOG_OPERAND) return (td_operand_facts){.alignment = 8, .row_multiple = 8};
+  if (array->attrs.index < 0) return (td_operand_facts){.alignment = 8, .row_multiple = 8};
   return c->facts->operands[array->attrs.index];
 }
 
 bool td_is_read_only(const td_compiler *c, const td_node *memory) {
-  return memory->op == TD_OP_ARRAY && memory->attrs.index != TD_LOG_OPERAND && !c->is_written[memory->attrs.index];
+  return memory->op == TD_OP_ARRAY && memory->attrs.index >= 0 && !c->is_written[memory->attrs.index];
 }
 
 bool td_is_stable(const td_compiler *c, const td_node *node) {
@@ -135,20 +142,39 @@ bool td_is_gather(const td_node *access) {
   return false;
 }
 
-bool td_is_dense(const td_node *access) {
-  int dims[TD_MAX_RANK] = {0};
+/* How many axes have no dimension; -1 if the access is no box. */
+static int loose_axes(const td_node *access) {
+  int dims[TD_MAX_RANK] = {0}, loose = 0;
   for (int d = 0; d < td_access_rank(access); d++) {
     if (access->attrs.axes[d] < 0) continue;
-    if (access->attrs.steps[d] != 1) return false;
-    dims[access->attrs.axes[d]]++;
+    if (access->attrs.steps[d] != 1 || dims[access->attrs.axes[d]]++) return -1;
   }
-  for (int axis = 0; axis < access->type.rank; axis++)
-    if (dims[axis] != 1) return false;
-  return !access->args[TD_ACCESS_MASK] && !td_is_gather(access);
+  for (int axis = 0; axis < access->type.rank; axis++) {
+    if (!dims[axis] && access->type.shape[axis] > 1) return -1;
+    loose += !dims[axis];
+  }
+  return td_is_gather(access) ? -1 : loose;
 }
 
-static const td_digit *fastest_digit(const td_buffer *buffer) {
-  const td_storage *storage = &buffer->storage;
+bool td_is_box(const td_node *access) { return loose_axes(access) >= 0; }
+
+bool td_is_dense(const td_node *access) { return !access->args[TD_ACCESS_MASK] && loose_axes(access) == 0; }
+
+bool td_has_own_bounds(const td_node *access, int dim) {
+  td_node **args = td_access_dim(access, dim);
+  return is_number(args[TD_DIM_LOW], 0) && args[TD_DIM_HIGH] == td_memory_of(access)->args[dim];
+}
+
+bool td_has_contiguous_rows(td_compiler *c, const td_node *access) {
+  int axis = td_fast_axis(c, access), dims = 0;
+  for (int d = 0; axis >= 0 && d < td_access_rank(access); d++) {
+    if (!td_is_constant_along(td_access_dim(access, d)[TD_DIM_START], axis)) return false;
+    dims += access->attrs.axes[d] == axis;
+  }
+  return dims == 1;
+}
+
+static const td_digit *fastest_digit(const td_storage *storage) {
   for (int i = storage->digit_count - 1; i >= 0; i--)
     if (storage->digits[i].count > 1) return storage->digits[i].divisor == 1 ? &storage->digits[i] : NULL;
   return NULL;
@@ -156,22 +182,22 @@ static const td_digit *fastest_digit(const td_buffer *buffer) {
 
 static int fast_dim(const td_compiler *c, const td_node *memory) {
   if (memory->op == TD_OP_ARRAY) return td_facts_for(c, memory).unit_axis;
-  const td_digit *digit = fastest_digit(td_buffer_of(memory));
+  const td_digit *digit = fastest_digit(td_storage_in(memory));
   return digit ? digit->axis : -1;
 }
 
 int td_fast_axis(const td_compiler *c, const td_node *access) {
-  int dim = fast_dim(c, td_memory_of(access));
+  int dim = fast_dim(c, access->args[TD_ACCESS_MEMORY]);
   return dim >= 0 && access->attrs.steps[dim] == 1 ? access->attrs.axes[dim] : -1;
 }
 
 int td_vector_width(td_compiler *c, const td_node *access) {
-  const td_node *memory = td_memory_of(access);
+  const td_node *memory = access->args[TD_ACCESS_MEMORY];
   int axis = td_fast_axis(c, access), size = td_dtype_size(memory->type.dtype);
   if (axis < 0 || size > 4) return 1;
   if (td_has_flag(access, TD_FLAG_ALIGNED)) return TD_VECTOR_BYTES / size;
   int64_t run = memory->op == TD_OP_ARRAY ? td_larger(td_facts_for(c, memory).alignment / size, 1)
-                                          : fastest_digit(td_buffer_of(memory))->count;
+                                          : fastest_digit(td_storage_in(memory))->count;
   run |= access->type.shape[axis] | TD_VECTOR_BYTES / size;
   td_node **dim = td_access_dim(access, fast_dim(c, memory));
   int width = td_known_multiple(c->ranges, dim[TD_DIM_START], (int)(run & -run));

@@ -10,6 +10,8 @@ enum {
   TD_VECTOR_BYTES = 16,             /* the most that a thread moves at once */
   TD_MAX_SWIZZLE = 128,             /* bytes */
   TD_COPY_BUFFER = TD_ACCESS_VALUE, /* a copy has its buffer where an access has its value */
+  TD_WARPGROUP_BITS = 7,            /* of the thread's number */
+  TD_COUNTER_OPERAND = -2,          /* the index of the ARRAY that tasks are drawn from */
   TD_LOG_OPERAND = -1               /* the index of the ARRAY that print and assert write */
 };
 
@@ -38,6 +40,12 @@ static inline td_buffer *td_buffer_of(const td_node *memory) {
 static inline td_node *td_without_slot(td_node *memory) { return memory->op == TD_OP_SLOT ? memory->args[0] : memory; }
 static inline td_node *td_memory_of(const td_node *access) { return td_without_slot(access->args[TD_ACCESS_MEMORY]); }
 
+/* How a buffer, or a view of one, is stored. */
+static inline const td_storage *td_storage_in(const td_node *memory) {
+  if (memory->op == TD_OP_SLOT && memory->attrs.view) return memory->attrs.view;
+  return &td_without_slot((td_node *)memory)->attrs.buffer->storage;
+}
+
 int64_t td_buffer_alignment(const td_buffer *buffer);
 int64_t td_slot_bytes(const td_buffer *buffer);
 /* A storage that is cut along `fast_axis` into swizzled panels, of `swizzle` bytes or, if 0, of the best width. */
@@ -46,6 +54,8 @@ td_storage td_panel_storage(const td_type *type, int fast_axis, int swizzle);
 td_buffer *td_buffer_new(td_compiler *c, td_storage storage, bool is_operand);
 td_node *td_make_buffer(td_compiler *c, const td_type *type, td_storage storage, bool is_operand);
 td_node *td_make_plain_buffer(td_compiler *c, const td_type *type);
+/* A buffer's bytes from `skip` on, seen as a tile of another type. */
+td_node *td_make_view(td_ir *ir, td_node *buffer, const td_type *type, td_storage storage, int64_t skip);
 /* Shared memory for the whole launch, as barriers and other blocks need. */
 td_node *td_make_fixed_buffer(td_compiler *c, const td_type *type);
 
@@ -68,12 +78,19 @@ bool td_may_overlap(const td_compiler *c, const td_node *a, const td_node *b);
 /* Whether `root` or a node in its regions may change `memory`. */
 bool td_may_write(const td_compiler *c, td_node *root, const td_node *memory);
 bool td_is_gather(const td_node *access);
-/* No mask, no gather, and each axis of the tile runs along one dimension in steps of 1. */
+/* No gather, and each axis of the tile that has several elements runs along one dimension in steps of 1. */
+bool td_is_box(const td_node *access);
+/* A box with no mask, and a dimension for every axis. */
 bool td_is_dense(const td_node *access);
+/* Whether nothing but the array's own edges bounds an access along a dimension. */
+bool td_has_own_bounds(const td_node *access, int dim);
+/* Whether it is a box, or gathers rows that each run along the fast axis. */
+bool td_has_contiguous_rows(td_compiler *c, const td_node *access);
 /* The tile's axis whose neighbours are neighbours in memory, or -1. */
 int td_fast_axis(const td_compiler *c, const td_node *access);
 /* How many elements along that axis make a run that is aligned, and that lies wholly in or wholly out of range. */
 int td_vector_width(td_compiler *c, const td_node *access);
+bool td_is_constant_along(const td_node *value, int axis);
 /* The longest runs along `axis`, up to `limit`, in which a mask is sure not to change. `mask` may be NULL. */
 int td_mask_run(td_compiler *c, const td_node *mask, int axis, int limit);
 

@@ -20,6 +20,9 @@ void td_accumulate_in_f32(td_compiler *c);
 void td_legalize(td_compiler *c);
 void td_chunk(td_compiler *c);
 void td_lower_dots(td_compiler *c);
+void td_legalize_reshapes(td_compiler *c);
+void td_place_loads(td_compiler *c);
+void td_prefetch(td_compiler *c);
 void td_assign_layouts(td_compiler *c);
 void td_choose_owners(td_compiler *c);
 void td_stage_stores(td_compiler *c);
@@ -28,11 +31,15 @@ void td_realign_stores(td_compiler *c);
 void td_version(td_compiler *c);
 void td_distribute(td_compiler *c);
 void td_simplify_scalars(td_compiler *c);
-void td_form_rings(td_compiler *c);
+void td_order_dots(td_compiler *c);
+void td_assign_stages(td_compiler *c);
 void td_overlap_launches(td_compiler *c);
 void td_stream_rows(td_compiler *c);
-void td_assign_roles(td_compiler *c);
-void td_pipeline(td_compiler *c);
+void td_split_off_producer(td_compiler *c);
+void td_copy_ahead(td_compiler *c);
+void td_skew_loops(td_compiler *c);
+void td_place_waits(td_compiler *c);
+void td_report_schedule(td_compiler *c);
 
 /* On the scalars of one thread, after td_expand. */
 void td_simplify_thread(td_compiler *c);
@@ -46,6 +53,10 @@ void td_lift_barriers(td_compiler *c);
 /* `value` with its axis axes[n] as axis n. A load is loaded again that way. */
 td_node *td_make_transposed(td_ir *ir, td_node *value, const int8_t *axes);
 
+/* Whether this is a reshape that merges a tile's leading axes into the rows of a matrix. */
+bool td_merges_rows(const td_node *node);
+/* Computes a stable value again, with all that it is made from, in another layout. */
+td_node *td_remat_in_layout(td_compiler *c, td_node *value, const td_layout *layout);
 /* Whether a dot is one whose partial sums td_accumulate_in_f32 promotes. */
 bool td_promotes_sums(const td_compiler *c, const td_node *dot);
 

@@ -34,6 +34,7 @@ static void print_attributes(td_text *out, const td_node *node) {
   case TD_OP_MULTIPLY: print_number(out, "register", attrs->register_number); break;
   case TD_OP_MMA: td_append(out, " %s", attrs->mma->form.unit->name); break;
   case TD_OP_MMA_WAIT: print_number(out, "in_flight", attrs->in_flight); break;
+  case TD_OP_RELEASE: print_number(out, "held", attrs->held); break;
   case TD_OP_ACQUIRE: print_number(out, "bytes", attrs->expected_bytes); break;
   case TD_OP_COPY_IN: print_number(out, "vector", attrs->vector); break;
   case TD_OP_POINTER: print_number(out, "skip", attrs->skip); break;

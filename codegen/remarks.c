@@ -12,8 +12,7 @@ static const char *const advice[] = {
 
 /* The operand, scratch or named value that a node moves or was made from; NULL if none is near. */
 static const char *name_behind(const td_compiler *c, const td_node *node, int depth) {
-  if (node->op == TD_OP_ARRAY)
-    return node->attrs.index == TD_LOG_OPERAND ? NULL : c->ir->signature->operands[node->attrs.index].name;
+  if (node->op == TD_OP_ARRAY) return node->attrs.index < 0 ? NULL : c->ir->signature->operands[node->attrs.index].name;
   if (node->name && node->type.rank) return node->name;
   const char *name = NULL;
   for (int i = 0; depth && !name && i < node->arg_count; i++) {

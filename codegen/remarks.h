@@ -13,6 +13,15 @@
   X(FMA_LOOP,           NULL) \
   X(NO_TENSOR_CORE,     "give both operands one dtype of 16 bits or fewer, or ask for tf32") \
   X(TMA_LOAD,           NULL) \
+  X(CP_ASYNC,           NULL) \
+  X(PATCHED,            NULL) \
+  X(PREFETCHED,         NULL) \
+  X(SKEWED,             NULL) \
+  X(DRAWN_TASKS,        NULL) \
+  X(LOOP,               NULL) \
+  X(SERIALISED,         "add to the dot's own accumulator, or give each step a second dot that does not depend on it") \
+  X(DUPLICATE_COPY,     "use the block in one shape, and with one swizzle") \
+  X(UNPROMOTED,         "read and write the scratch whole or in fixed slices, and keep it small") \
   X(NO_TMA,             "load dense blocks of a read-only array whose rows are aligned to 16 bytes") \
   X(SYNCHRONOUS_LOAD,   "load dense blocks of a read-only array whose rows are aligned to 16 bytes") \
   X(NO_ROOM_FOR_TMA,    "use smaller blocks") \

@@ -45,6 +45,8 @@
   X(MBARRIER_ARRIVE)   /* (mbarrier) */ \
   X(MBARRIER_WAIT)     /* (mbarrier, parity) */ \
   X(MBARRIER_WAIT_WATCHED) /* the same, but traps after some seconds */ \
+  X(ASYNC_ARRIVE)      /* (mbarrier) arrives once this thread's cp.async copies have landed */ \
+  X(DRAW)              /* (counter, last) gives its value and counts on, from `last` to 0 */ \
   X(WARP)              /* the warp's number, known to be the same in all its lanes */ \
   X(WARP_SYNC) \
   X(GROW_REGISTERS)    /* setmaxnreg (count), for each thread of a warpgroup */ \
@@ -58,7 +60,7 @@
   X(MMA_FENCE)         /* these serve an asynchronous tensor core that reads shared memory, as wgmma does */ \
   X(MMA_COMMIT) \
   X(MMA_WAIT)          /* (groups) */ \
-  X(MMA_DRAIN)         /* until none runs, where they began in a loop that has ended */ \
+  X(MMA_DRAIN)         /* (groups) the same, where they began in another basic block */ \
   X(PIN)               /* (var) no access to it moves across this */ \
   X(READY)             /* (word) it is computed by now */ \
   \
@@ -124,6 +126,8 @@ struct td_matrix_unit {
   td_dtype operand, accumulator; /* an operand of f32 means tf32 */
   int m, n, k;                   /* of the fragments */
   int thread_bits;               /* of the threads that work together */
+  int operand_bytes_per_clock;   /* multiply-adds of a whole multiprocessor, times the size of an operand; for `explain`
+                                  */
   int min_rows;                  /* a dot with fewer takes a later row of the table */
   /* A unit that reads shared memory runs asynchronously, and repeats its fragments over a number of columns. */
   bool reads_shared, reads_transposed;

@@ -34,18 +34,17 @@ static const char *lowered_fault(td_compiler *c, const td_node *node) {
   case TD_OP_COPY_OUT:
   case TD_OP_LOCATE: return access_fault(arena, node);
   case TD_OP_SCRATCH: TD_RULE(node->attrs.buffer, "it has no buffer"); break;
-  case TD_OP_SLOT: TD_RULE(is_op(node, 0, TD_OP_SCRATCH), "it is of no buffer"); break;
+  case TD_OP_SLOT:
+    TD_RULE(is_op(node, 0, TD_OP_SCRATCH), "it is of no buffer");
+    TD_RULE(!c->has_waits || node->args[0]->attrs.buffer->slots == 1 || node->args[1]->op != TD_OP_CONST,
+            "it has no token");
+    break;
   case TD_OP_GET: TD_RULE(is_op(node, 0, TD_OP_VAR) && fits(node, node->args[0]), "it does not fit a var"); break;
   case TD_OP_SET:
     TD_RULE(is_op(node, 0, TD_OP_VAR) && fits(node->args[1], node->args[0]), "its value does not fit a var");
     break;
   case TD_OP_LEAVE: TD_RULE(node->region->owner->op == TD_OP_LOOP, "it does not stand directly in a loop"); break;
-  case TD_OP_MMA:
-    TD_RULE(is_op(node, 0, TD_OP_VAR) && node->attrs.mma, "it has no accumulator, or no plan");
-    TD_RULE(!node->attrs.mma->form.unit->reads_shared || (node->next && node->next->op == TD_OP_MMA_WAIT),
-            "no wait follows it");
-    break;
-  case TD_OP_MMA_WAIT:
+  case TD_OP_MMA: TD_RULE(is_op(node, 0, TD_OP_VAR) && node->attrs.mma, "it has no accumulator, or no plan"); break;
   case TD_OP_MERGE:
   case TD_OP_MULTIPLY: TD_RULE(is_op(node, 0, TD_OP_VAR), "it has no accumulator"); break;
   case TD_OP_PRODUCE:

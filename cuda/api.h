@@ -124,6 +124,7 @@
   X(cuEventElapsedTime, , (float *, td_cu_event, td_cu_event)) \
   X(cuModuleLoadData, , (td_cu_module *, const void *)) \
   X(cuModuleUnload, , (td_cu_module)) \
+  X(cuModuleGetGlobal, _v2, (td_cu_pointer *, size_t *, td_cu_module, const char *)) \
   X(cuModuleGetFunction, , (td_cu_function *, td_cu_module, const char *)) \
   X(cuFuncSetAttribute, , (td_cu_function, td_cu_function_attribute, int)) \
   X(cuOccupancyMaxActiveBlocksPerMultiprocessor, , (int *, td_cu_function, int, size_t)) \

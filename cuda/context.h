@@ -21,7 +21,7 @@ static inline td_cu_pointer td_cuda_address(td_pointer pointer) {
   return (uintptr_t)pointer.data + (td_cu_pointer)pointer.offset;
 }
 
-enum { TD_MOST_TENSOR_MAPS = 128 };
+enum { TD_MOST_TENSOR_MAPS = 128, TD_STREAMS_WITH_COUNTERS = 256 };
 
 typedef struct td_cuda_module {
   td_module base;
@@ -32,10 +32,15 @@ typedef struct td_cuda_module {
   atomic_bool was_queued; /* outside a graph */
   atomic_long graphs;     /* its launches in graphs that still exist */
   struct td_cuda_module *next_orphan;
+  td_cu_pointer counters;                                      /* 0 unless it draws tasks */
+  _Atomic uint64_t counting_streams[TD_STREAMS_WITH_COUNTERS]; /* each one's id, plus 1 */
+  _Atomic int64_t captured_counters;
 } td_cuda_module;
 
 /* Keeps the module loaded for a launch on `stream`, and for the graph that may be capturing it. */
 td_cu_result td_cuda_hold(td_cuda_module *module, td_cu_stream stream);
+/* The address of a task counter for a launch on `stream`, or 0. */
+td_cu_pointer td_cuda_counter(td_cuda_module *module, td_cu_stream stream);
 /* Unloads the modules whose last graph has gone. `released`, or NULL, is about to let go of its context. */
 void td_cuda_unload_orphans(const td_device *released);
 

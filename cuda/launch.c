@@ -12,6 +12,7 @@ static td_status launch_in_context(td_device *device, td_cuda_module *m, const t
   const td_program *program = launch->program;
   const td_array *const *arrays = launch->binding->arrays;
   td_cu_tensor_map maps[TD_MOST_TENSOR_MAPS], *map = maps;
+  int64_t clusters = launch->clusters;
   uint64_t words[TD_MAX_PARAMETERS];
   void *values[TD_MAX_PARAMETERS];
   for (int n = 0; n < program->parameter_count; n++) {
@@ -23,6 +24,10 @@ static td_status launch_in_context(td_device *device, td_cuda_module *m, const t
       break;
     case TD_PARAMETER_SCALAR: words[n] = launch->scalars[p->index]; break;
     case TD_PARAMETER_WORKSPACE: words[n] = td_cuda_address(launch->workspace); break;
+    case TD_PARAMETER_COUNTER:
+      words[n] = td_cuda_counter(m, launch->stream);
+      if (!words[n] && !program->workspace_bytes) clusters = (int64_t)launch->scalars[0];
+      break;
     case TD_PARAMETER_LOG: words[n] = td_cuda_address(launch->log); break;
     case TD_PARAMETER_TENSOR_MAP: {
       td_cu_result result = encode_map(&p->map, arrays[p->map.operand], map);
@@ -32,7 +37,7 @@ static td_status launch_in_context(td_device *device, td_cuda_module *m, const t
     }
   }
   td_cu_launch_attribute attributes[2];
-  td_cu_launch_config config = td_cuda_launch_config(m->block, launch->clusters, launch->stream, attributes);
+  td_cu_launch_config config = td_cuda_launch_config(m->block, clusters, launch->stream, attributes);
   td_cu_result result = td_cuda_hold(m, launch->stream);
   if (!result) result = td_cu.cuLaunchKernelEx(&config, m->function, values, NULL);
   return td_cuda_check(device, result, "launch the kernel", err);

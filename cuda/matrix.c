@@ -108,14 +108,15 @@ static void define_wgmma(td_text *out, const char *function, const td_matrix_for
 #define MMA(type, sum, bits, order)                                                                                    \
   {                                                                                                                    \
     .name = "mma.sync", .operand = (type), .accumulator = (sum), .m = 16, .n = 8, .k = 256 / (bits), .thread_bits = 5, \
-    .a = &a##bits, .b = &b##bits, .c = &sums, .rounding = (order), .define = define_mma                                \
+    .operand_bytes_per_clock = 2048, .a = &a##bits, .b = &b##bits, .c = &sums, .rounding = (order),                    \
+    .define = define_mma                                                                                               \
   }
-#define WGMMA(type, sum, bits, order, least_rows)                                                                   \
-  {                                                                                                                 \
-    .name = "wgmma", .operand = (type), .accumulator = (sum), .m = 64, .n = 8, .k = 256 / (bits), .thread_bits = 7, \
-    .min_rows = (least_rows), .reads_shared = true, .reads_transposed = (bits) == 16,                               \
-    .column_multiple = (sum) == TD_I32 ? 16 : 8, .max_columns = 256, .a = &a##bits, .b = &b##bits, .c = &sums,      \
-    .rounding = (order), .define = define_wgmma                                                                     \
+#define WGMMA(type, sum, bits, order, least_rows)                                                                      \
+  {                                                                                                                    \
+    .name = "wgmma", .operand = (type), .accumulator = (sum), .m = 64, .n = 8, .k = 256 / (bits), .thread_bits = 7,    \
+    .operand_bytes_per_clock = 4096, .min_rows = (least_rows), .reads_shared = true, .reads_transposed = (bits) == 16, \
+    .column_multiple = (sum) == TD_I32 ? 16 : 8, .max_columns = 256, .a = &a##bits, .b = &b##bits, .c = &sums,         \
+    .rounding = (order), .define = define_wgmma                                                                        \
   }
 #define INTEGER_MMA MMA(TD_I8, TD_I32, 8, TD_UNIT_FMA), MMA(TD_U8, TD_I32, 8, TD_UNIT_FMA)
 #define FP8_MMA MMA(TD_E4M3, TD_F32, 8, TD_UNIT_UNMEASURED), MMA(TD_E5M2, TD_F32, 8, TD_UNIT_UNMEASURED)

@@ -6,6 +6,7 @@
 #include "core/base/error.h"
 #include "core/base/integer.h"
 #include "cuda/context.h"
+#include "cuda/target.h"
 
 /* Modules that their owners have let go of, and that graphs still held when we last looked. */
 static td_cuda_module *orphans;
@@ -76,6 +77,8 @@ td_cu_result td_cuda_hold(td_cuda_module *m, td_cu_stream stream) {
 
 static td_status prepare_function(td_device *device, const td_program *program, td_cuda_module *m, td_error *err) {
   td_cu_result result = td_cu.cuModuleGetFunction(&m->function, m->module, program->entry);
+  if (!result && program->draws_tasks)
+    result = td_cu.cuModuleGetGlobal(&m->counters, NULL, m->module, TD_CUDA_COUNTERS);
   if (result) return td_cuda_check(device, result, "find the kernel in its module", err);
   int resident;
   result = td_cuda_set_up(m->function, m->block, device->info.units, &resident);

@@ -5,6 +5,8 @@
 
 /* Generated code is written here as it will stand, and made a string by the preprocessor. */
 #define CODE(...) #__VA_ARGS__ "\n"
+#define NUMBER(macro) SPELLED(macro)
+#define SPELLED(number) #number
 #define PTX(text) "asm volatile(\"" text "\" ::: \"memory\")"
 #define PTX_OF_NUMBER(text) "asm volatile(\"" text "\" :: \"n\"($0) : \"memory\")"
 
@@ -68,6 +70,7 @@ static const td_source_syntax syntax = {
   "  asm volatile(\"cp.async.bulk.tensor." rank "d." instruction " " before places after ";\"\n" \
   "    :: " operands inputs " : \"memory\");\n}\n"
 #define FOR_EACH_RANK(name, ...) \
+  TMA(name, "1", ", int i", "%4", ", \"r\"(i)", __VA_ARGS__) \
   TMA(name, "2", ", int i, int j", "%4, %5", ", \"r\"(i), \"r\"(j)", __VA_ARGS__) \
   TMA(name, "3", ", int i, int j, int k", "%4, %5, %6", ", \"r\"(i), \"r\"(j), \"r\"(k)", __VA_ARGS__) \
   TMA(name, "4", ", int i, int j, int k, int l", "%4, %5, %6, %7", \
@@ -142,6 +145,10 @@ static const td_source_syntax syntax = {
   [TD_DO_MBARRIER_WAIT_WATCHED] = MBARRIER_WAIT(mbarrier_wait_watched, \
     if (!done && !start) start = clock64(); \
     if (!done && clock64() - start > 8000000000LL) __trap();), \
+  [TD_DO_ASYNC_ARRIVE] = {.use = "asm volatile(\"cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];\" " \
+                          ":: \"r\"(shared_address($0)) : \"memory\")"}, \
+  [TD_DO_DRAW] = {"(td_i32)atomicInc((td_u32 *)$0, $1)", \
+    "__device__ td_u32 " TD_CUDA_COUNTERS "[" NUMBER(TD_CUDA_COUNTER_COUNT) "];\n"}, \
   [TD_DO_WARP] = {.use = "__shfl_sync(~0u, threadIdx.x / 32, 0)"}, \
   [TD_DO_WARP_SYNC] = {.use = "__syncwarp()"}, \
   [TD_DO_GROW_REGISTERS] = {.use = PTX_OF_NUMBER("setmaxnreg.inc.sync.aligned.u32 %0;")}, \
@@ -151,11 +158,12 @@ static const td_source_syntax syntax = {
   [TD_DO_MMA_WAIT] = {.use = PTX_OF_NUMBER("wgmma.wait_group.sync.aligned %0;")}, \
   /* ptxas 13.0 may move a read of the accumulator above such a wait in one basic block. So the wait gets a loop of \
      its own, on a condition that never holds and that no compiler can know. */ \
-  [TD_DO_MMA_DRAIN] = {"drain()", CODE( \
-    TD_FN void drain() { \
+  [TD_DO_MMA_DRAIN] = {"drain<$0>()", CODE( \
+    template <int groups> TD_FN void drain() { \
       td_u32 multiprocessor; \
       do { \
-        asm volatile("wgmma.wait_group.sync.aligned 0; mov.u32 %0, %%smid;" : "=r"(multiprocessor) :: "memory"); \
+        asm volatile("wgmma.wait_group.sync.aligned %1; mov.u32 %0, %%smid;" \
+                     : "=r"(multiprocessor) : "n"(groups) : "memory"); \
       } while (__any_sync(~0u, multiprocessor == ~0u)); \
     })}, \
   [TD_DO_PIN] = {"pin($0)", \

@@ -4,6 +4,10 @@
 
 #include "codegen/codegen.h"
 
+/* The array of a module that draws tasks; see cuda/counters.c. */
+#define TD_CUDA_COUNTERS "td_task_counters"
+#define TD_CUDA_COUNTER_COUNT 4096
+
 /* The target for compute capability 10 * major + minor, or NULL below 80. Compile its source with --fmad=false, for
    sm_90a where the capability is 90. A tensor map is a 128-byte parameter. */
 const td_target *td_cuda_target(int capability);

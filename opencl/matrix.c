@@ -39,9 +39,9 @@ static void define(td_text *out, const char *function, const td_matrix_form *for
 
 #define UNIT(type, sum, bits, lanes, order)                                                                           \
   {                                                                                                                   \
-    .name = "Intel's matrix unit", .operand = (type), .accumulator = (sum), .m = 8, .n = (lanes), .k = 256 / (bits),  \
-    .thread_bits = (lanes) == 16 ? 4 : 3, .a = &a##bits##_in_##lanes, .b = &b##bits, .c = &sums, .rounding = (order), \
-    .define = define                                                                                                  \
+    .operand_bytes_per_clock = 2048, .name = "Intel's matrix unit", .operand = (type), .accumulator = (sum), .m = 8,  \
+    .n = (lanes), .k = 256 / (bits), .thread_bits = (lanes) == 16 ? 4 : 3, .a = &a##bits##_in_##lanes, .b = &b##bits, \
+    .c = &sums, .rounding = (order), .define = define                                                                 \
   }
 #define UNITS(lanes)                                                                                         \
   UNIT(TD_F16, TD_F32, 16, lanes, TD_UNIT_UNMEASURED), UNIT(TD_BF16, TD_F32, 16, lanes, TD_UNIT_UNMEASURED), \

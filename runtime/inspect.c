@@ -45,7 +45,7 @@ static td_status emit_lowered(td_arena *arena, void *user, td_error *err) {
   td_program program;
   int length = (int)strcspn(e->target, "@");
   const char *target = length ? td_arena_format(arena, "%.*s", length - 1, e->target + 1) : "sm_90a";
-  const char *pass = e->target[length] ? e->target + length + 1 : "pipeline";
+  const char *pass = e->target[length] ? e->target + length + 1 : "waits";
   td_status status = td_resolved_key(&e->call, target, &key, err);
   if (status) return status;
   status = td_generate_for(arena, e->call.instance, &key, pass, &program, err);

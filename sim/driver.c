@@ -127,6 +127,7 @@ static td_bits parameter(sim_machine *m, const td_launch *launch, int index) {
   switch (p->kind) {
   case TD_PARAMETER_ARRAY: return open_array(m, launch->binding->arrays[p->index]);
   case TD_PARAMETER_SCALAR: return launch->scalars[p->index];
+  case TD_PARAMETER_COUNTER: return open_region(m, (char *)TD_NEW(m->arena, uint32_t, 1), sizeof(uint32_t));
   case TD_PARAMETER_LOG: return open_region(m, address(launch->log), TD_LOG_WORDS * sizeof(uint64_t));
   case TD_PARAMETER_WORKSPACE:
     return open_region(m, address(launch->workspace),

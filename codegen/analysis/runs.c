@@ -7,6 +7,7 @@ enum { DEEPEST_MASK = 8 };
 static const td_node *same_along(const td_node *value, int *axis) {
   int8_t places[TD_MAX_RANK];
   if (value->op == TD_OP_BROADCAST) return value->args[0];
+  if (value->op == TD_OP_PIECE) return value->attrs.starts[*axis] % TD_VECTOR_BYTES ? NULL : value->args[0];
   if (value->op != TD_OP_RESHAPE || !td_reshape_keeps_axes(&value->type, &value->args[0]->type, places)) return NULL;
   *axis = places[*axis];
   return value->args[0];
@@ -52,3 +53,5 @@ static int mask_run(td_compiler *c, const td_node *mask, int axis, int limit, in
 int td_mask_run(td_compiler *c, const td_node *mask, int axis, int limit) {
   return mask && limit > 1 ? mask_run(c, mask, axis, limit, DEEPEST_MASK) : limit;
 }
+
+bool td_is_constant_along(const td_node *value, int axis) { return is_constant_along(value, axis, DEEPEST_MASK); }

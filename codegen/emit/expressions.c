@@ -38,7 +38,7 @@ static const char *stem_of(const td_writer *w, const td_node *node) {
   const td_signature *signature = w->c->ir->signature;
   if (node->op == TD_OP_CAST && !node->name && !node->region->owner) node = node->args[0];
   switch (node->op) {
-  case TD_OP_ARRAY: return signature->operands[node->attrs.index].name;
+  case TD_OP_ARRAY: return node->attrs.index < 0 ? node->name : signature->operands[node->attrs.index].name;
   case TD_OP_SIZE: return signature->sizes[node->attrs.index].name;
   case TD_OP_SCALAR: return signature->scalars[node->attrs.index].name;
   case TD_OP_GET: return node->args[0]->name ? node->args[0]->name : "var";
@@ -110,9 +110,7 @@ const char *td_use(td_writer *w, td_node *node) {
   if (node->op == TD_OP_CONST) return literal(w, node);
   if (node->op == TD_OP_POINTER) return pointer_text(w, node);
   TD_PUSH(w->c->arena, w->parameters, w->parameter_count) = node;
-  if (node->op != TD_OP_ARRAY || node->attrs.index != TD_LOG_OPERAND) return td_new_name(w, node);
-  td_remember(w->c->arena, &w->texts, node, TD_FORMAT(w, "messages"));
-  return "messages";
+  return td_new_name(w, node);
 }
 
 const char *td_pointee(td_writer *w, td_node *pointer, const td_type *type) {

@@ -37,8 +37,8 @@ static td_node **write_parameters(td_writer *w, td_text *out, int *count) {
       parameter.kind = TD_PARAMETER_SCALAR, parameter.index = *count;
       TD_PUSH(c->arena, scalars, *count) = node;
       spelling = TD_FORMAT(w, "%s $0", td_type_name(w, &node->type));
-    } else if (node->attrs.index == TD_LOG_OPERAND) {
-      parameter.kind = TD_PARAMETER_LOG;
+    } else if (node->attrs.index < 0) {
+      parameter.kind = node->attrs.index == TD_LOG_OPERAND ? TD_PARAMETER_LOG : TD_PARAMETER_COUNTER;
       spelling = syntax->plain_parameter;
     }
     add_parameter(w, out, parameter, spelling, td_use(w, node));
@@ -73,7 +73,7 @@ td_node **td_emit_program(td_compiler *c, int *count) {
   program->entry = TD_FORMAT(&w, "%s_kernel", td_identifier(&w, c->ir->signature->name));
   program->threads = td_thread_count(c) + c->producer_threads;
   define_what_is_used(&w, &out);
-  const char *threads = TD_FORMAT(&w, "%d", program->threads), *fit = c->has_dots ? "1" : "0";
+  const char *threads = TD_FORMAT(&w, "%d", program->threads), *fit = c->dot_count ? "1" : "0";
   td_append(&out, "\n%s(", td_spell(&w, c->target->syntax->entry, TD_TEXTS(program->entry, threads, fit)));
   td_node **scalars = write_parameters(&w, &out, count);
   td_open(&out, ")");

@@ -42,6 +42,7 @@ static void write_for(td_writer *w, const td_node *loop, const int *uses) {
   const char *index = td_new_name(w, loop), *next = TD_FORMAT(w, "%s += %s", index, step);
   if (td_range_of(w->c->ranges, loop).high > INT64_MAX - td_range_of(w->c->ranges, loop->args[2]).high)
     next = td_spell(w, "$0 = (td_u64)$1 - (td_u64)$0 > (td_u64)$2 ? $0 + $2 : $1", TD_TEXTS(index, end, step));
+  if (loop->arg_count > TD_FOR_NEXT) next = TD_FORMAT(w, "%s = %s", index, td_use(w, loop->args[TD_FOR_NEXT]));
   const char *head =
       td_spell(w, "for ($0 $1 = $2; $1 < $3; $4)", TD_TEXTS(td_type_name(w, &loop->type), index, begin, end, next));
   write_block(w, loop, head, loop->body, uses);

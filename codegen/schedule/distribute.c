@@ -51,17 +51,30 @@ static td_node *choose_cluster_point(td_compiler *c) {
   return best;
 }
 
-/* Blocks that stay let the copies of one task overlap the end of another. That pays only if all tasks are as long: the
-   hardware balances uneven ones better. */
-static bool should_persist(td_compiler *c) {
-  bool has_tma_loads = false;
-  TD_WALK(node, c->grid->body) {
-    if (node->op != TD_OP_COPY_IN || !td_has_flag(node, TD_FLAG_TMA)) continue;
-    has_tma_loads = true;
-    TD_EACH(point, c->grid->body)
-      if (point->op == TD_OP_POINT && path_depends(c, node, point)) return false;
+/* 1 if `value` grows with `point`, -1 if it shrinks, and 0 if neither is known. */
+static int trend(td_compiler *c, const td_node *value, const td_node *point, int depth) {
+  if (value == point) return 1;
+  if (!depth || !td_is_elementwise(value->op) || value->op == TD_OP_MOD || value->op == TD_OP_SELECT) return 0;
+  int first = trend(c, value->args[0], point, depth - 1);
+  if (first || value->arg_count < 2) return value->op == TD_OP_NEG ? -first : first;
+  return trend(c, value->args[1], point, depth - 1) * (value->op == TD_OP_SUB ? -1 : 1);
+}
+
+/* The last parallel axis along which tasks differ in length, or -1; and whether later ones along it are the longer. */
+static int uneven_axis(td_compiler *c, bool *grows) {
+  enum { DEEPEST_BOUND = 10 };
+  int axis = -1;
+  TD_EACH(point, c->grid->body) {
+    if (point->op != TD_OP_POINT) continue;
+    TD_WALK(node, c->grid->body) {
+      if (node->op != TD_OP_COPY_IN || !path_depends(c, node, point)) continue;
+      const td_node *loop = node->region->owner;
+      axis = point->attrs.axis;
+      *grows = loop->op == TD_OP_FOR &&
+               trend(c, loop->args[1], point, DEEPEST_BOUND) > trend(c, loop->args[0], point, DEEPEST_BOUND);
+    }
   }
-  return has_tma_loads;
+  return axis;
 }
 
 static td_node *bounded(td_compiler *c, td_node *count) {
@@ -98,6 +111,14 @@ static void rasterize_in_groups(td_compiler *c, td_node *const *extents, td_node
   indices[1] = below(ir, add(ir, first, td_make_binary(ir, TD_OP_MOD, within, width)), extents[1]);
 }
 
+/* A few neighbours along the axis before, such as heads, go through the uneven axis together. The last tasks of a
+   launch are then short ones, and what the neighbours share stays in the cache. */
+static void take_longest_first(td_compiler *c, td_node *const *extents, td_node **indices) {
+  td_node *swapped[2];
+  rasterize_in_groups(c, (td_node *[]){extents[1], extents[0]}, swapped);
+  indices[0] = swapped[1], indices[1] = swapped[0];
+}
+
 static void split_task(td_compiler *c, td_node *const *extents, int rank, bool in_groups, td_node **indices) {
   td_node *rest = c->grid;
   for (int axis = rank - 1; axis > 0; axis--) {
@@ -123,7 +144,9 @@ void td_distribute(td_compiler *c) {
   int cluster_axis = cluster_point ? cluster_point->attrs.axis : -1, cluster = cluster_point ? c->config.cluster : 1;
   c->program->config.cluster = cluster;
   c->program->cluster = c->merged ? c->program->order.parts : cluster;
-  c->program->persistent = !c->merged && should_persist(c);
+  bool grows = false;
+  int uneven = uneven_axis(c, &grows);
+  c->has_uneven_tasks = uneven >= 0;
   bool in_groups = shares_loads_both_ways(c);
 
   td_go_before(ir, c->kernel);
@@ -143,6 +166,11 @@ void td_distribute(td_compiler *c) {
   c->grid->attrs.flags = TD_FLAG_TASKS;
   c->grid->name = "task";
   split_task(c, extents, grid->arg_count, in_groups, indices);
+  if (uneven > 0 && uneven == grid->arg_count - 1 && !in_groups && !c->facts->has_large_size)
+    take_longest_first(c, extents + uneven - 1, indices + uneven - 1);
+  if (grows)
+    indices[uneven] = below(
+        ir, with(ir, TD_OP_MAX, sub(ir, with(ir, TD_OP_SUB, extents[uneven], 1), indices[uneven]), 0), extents[uneven]);
   if (cluster_point) {
     td_node *own = add(ir, with(ir, TD_OP_MUL, indices[cluster_axis], cluster), with(ir, TD_OP_MOD, block, cluster));
     td_node *last = with(ir, TD_OP_SUB, with(ir, TD_OP_MAX, grid->args[cluster_axis], 1), 1);

@@ -6,7 +6,7 @@
    row before it has left the buffer, which may be in the task before. */
 #include "codegen/analysis/bounds.h"
 #include "codegen/analysis/rows.h"
-#include "codegen/schedule/rings.h"
+#include "codegen/schedule/schedule.h"
 
 /* Of shared memory, for barriers and for threads to exchange sums. */
 enum { SPARE_BYTES = 4096 };
@@ -26,7 +26,7 @@ static bool varies_by_task(td_compiler *c, const td_node *access) {
 }
 
 void td_choose_streams(td_compiler *c) {
-  if (c->has_dots || c->merged || !td_has_tma(c)) return;
+  if (c->dot_count || c->merged || !td_has_tma(c)) return;
   const int *uses = td_count_uses(c->ir);
   int64_t room = c->target->shared_bytes - SPARE_BYTES;
   TD_EACH(access, c->grid->body) {
@@ -182,7 +182,7 @@ static void await_load(td_compiler *c, streamer *s, row *r) {
   td_go_before(c->ir, r->access);
   r->ends = access_ends(c, r->access);
   td_go_before(c->ir, first->access);
-  td_make_ring_op(c->ir, TD_OP_AWAIT, &s->barriers, with(c->ir, TD_OP_ADD, s->lap, r - s->rows));
+  td_wait_for_slot(c, &s->barriers, with(c->ir, TD_OP_ADD, s->lap, r - s->rows), false);
 }
 
 /* Reads or writes the buffer as if it held the whole row. The ends fall outside it. */
@@ -233,7 +233,7 @@ static void declare_barriers(td_compiler *c, streamer *s) {
   td_ir *ir = c->ir;
   td_go_before(ir, c->grid);
   s->barriers.slots = s->count;
-  td_make_mbarriers(c, &s->barriers, 1);
+  td_make_mbarriers(c, &s->barriers, 1, 1);
   td_make_instruction(c, TD_DO_BLOCK_START, 0, NULL);
   td_node *lap = td_make_var(ir, td_scalar_type(TD_I32), "lap");
   td_go_before(ir, c->grid->body->first);
@@ -242,7 +242,7 @@ static void declare_barriers(td_compiler *c, streamer *s) {
 }
 
 void td_stream_rows(td_compiler *c) {
-  if (c->has_dots) return;
+  if (c->dot_count) return;
   streamer *s = TD_NEW(c->arena, streamer, 1);
   find_rows(c, s);
   row *end = s->rows + s->count;

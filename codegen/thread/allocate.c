@@ -1,7 +1,7 @@
 /* Gives each buffer its offset in shared memory or the workspace. Those that are never live together may overlap. */
 #include <stdlib.h>
 
-#include "codegen/schedule/rings.h"
+#include "codegen/schedule/schedule.h"
 
 enum { LEAST_WORTH_SPILLING = 1024 };
 
@@ -83,12 +83,13 @@ static void tighten(const allocator *a, int64_t needed) {
       largest[buffer->is_operand] = td_larger(largest[buffer->is_operand], buffer->storage.bytes);
   }
   bool spills_scratch = largest[0] >= LEAST_WORTH_SPILLING || !largest[1];
-  if ((c->config.stages > 1 && c->ring_count && !spills_scratch) || (!largest[0] && !largest[1]))
+  if ((c->config.stages > 1 && c->ring_count && !spills_scratch && c->outer_stages < 2) || (!largest[0] && !largest[1]))
     td_give_up(c, TD_ERR_UNSUPPORTED, "with %d stages it needs %lld bytes of shared memory, and %s has %lld", stages,
                (long long)needed, c->target->name, (long long)c->target->shared_bytes);
-  if (c->ring_count && !c->config.stages && stages > (spills_scratch ? 2 : 1)) c->allowance.stages = stages - 1;
+  if (c->outer_stages > 1 && (stages <= 2 || c->config.stages)) c->allowance.has_outer_stages = false;
+  else if (c->ring_count && !c->config.stages && stages > (spills_scratch ? 2 : 1)) c->allowance.stages = stages - 1;
   else if (spills_scratch) c->allowance.scratch_bytes = largest[0] - 1;
-  else if (td_has_tma_ring(c)) c->allowance = td_full_allowance(c->target, false);
+  else if (td_has_mbarriers(c)) c->allowance = td_full_allowance(c->target, false);
   else c->allowance.operand_bytes = largest[1] - 1;
 }
 

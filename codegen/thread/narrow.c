@@ -44,7 +44,8 @@ static void narrow_loop(td_compiler *c, td_node *loop) {
   if (td_range_of(c->ranges, loop).high + td_range_of(c->ranges, loop->args[2]).high > INT32_MAX) return;
   td_go_before(ir, loop);
   td_node *begin = narrowed(ir, loop->args[0]), *end = narrowed(ir, loop->args[1]), *step = narrowed(ir, loop->args[2]);
-  td_node *narrower = td_open_for(ir, begin, end, step);
+  td_node *args[] = {begin, end, step, loop->args[loop->arg_count - 1]};
+  td_node *narrower = td_open_node(ir, TD_OP_FOR, TD_I32, loop->arg_count, args);
   narrower->attrs = loop->attrs;
   narrower->name = loop->name;
   td_remember(c->arena, &c->replacements, loop, cast(ir, narrower, TD_I64));

@@ -4,7 +4,7 @@
    by piece, back to loads or to a buffer where some value had to be kept whole. */
 #include <string.h>
 
-#include "codegen/passes.h"
+#include "codegen/analysis/tma.h"
 
 enum {
   PIECE_ELEMENTS = 16, /* for each thread */
@@ -360,6 +360,22 @@ static int64_t operand_bytes(td_type type, int outer_axis) {
   return td_padded_elements(&type) * td_dtype_size(type.dtype);
 }
 
+/* Loads that TMA can bring never pass through registers, and one that a loop keeps needs no second stage. */
+static bool loads_fit(const td_compiler *c, const td_node *dot) {
+  int64_t bytes = 0;
+  for (int side = 0; side < 2; side++) {
+    const td_node *load = dot->args[side];
+    if (load->op != TD_OP_READ || !td_is_read_only(c, td_memory_of(load)) || !td_is_box(load)) return false;
+    td_type type = load->type;
+    type.shape[type.rank - 2 + side] = (int32_t)td_round_up(type.shape[type.rank - 2 + side], LEAST_DOT_ROWS);
+    bytes += td_type_elements(&type) * td_dtype_size(type.dtype) * (load->region == dot->region ? 2 : 1);
+  }
+  bool suits_wgmma =
+      dot->type.rank == 2 && td_dtype_size(dot->args[0]->type.dtype) <= 2 && dot->type.shape[0] >= LEAST_DOT_ROWS;
+  return td_has_tma(c) && suits_wgmma && dot->args[0]->type.shape[1] % LEAST_DOT_DEPTH == 0 &&
+         !td_is_too_big(c, &dot->type) && bytes < c->target->shared_bytes;
+}
+
 static bool dot_is_too_big(const td_compiler *c, const td_node *dot, const td_type *result, int32_t depth) {
   int rank = result->rank;
   td_type a = td_with_dtype(*result, dot->args[0]->type.dtype), b = td_with_dtype(*result, dot->args[1]->type.dtype);
@@ -372,7 +388,7 @@ static td_node *chunk_dot(chunker *k, td_node *dot) {
   td_compiler *c = k->c;
   int rank = dot->type.rank;
   job j = {.k = k, .root = dot, .sides = dot->type, .depth = dot->args[0]->type.shape[rank - 1]};
-  if (!dot_is_too_big(c, dot, &j.sides, j.depth)) return dot;
+  if (!dot_is_too_big(c, dot, &j.sides, j.depth) || loads_fit(c, dot)) return dot;
   for (int axis = 0; axis < rank - 2; axis++)
     while (j.sides.shape[axis] > 1 && dot_is_too_big(c, dot, &j.sides, j.depth)) halve(&j.sides, axis);
   while (dot_is_too_big(c, dot, &j.sides, j.depth)) {

@@ -1,15 +1,27 @@
-/* Gives each dot a tensor core and a layout for its accumulator, and puts its operands where that unit reads them, by
-   the best copy that is legal. A dot that no unit takes becomes a loop of multiply-adds. */
-#include "codegen/analysis/tma.h"
+/* Gives each dot a tensor core and a layout for its accumulator, and puts its operands where that reads them. A dot
+   that no tensor core takes becomes a loop of multiply-adds. */
+#include "codegen/analysis/dependence.h"
+#include "codegen/passes.h"
 
-enum { LEAST_ASYNC_BYTES = 4, LEAST_COLUMNS_TO_SHARE = 64, MOST_JOINED_STEPS = 4 };
+enum { LEAST_COLUMNS_TO_SHARE = 64 };
+
+typedef struct dot_group {
+  int joined;      /* the id of the dot whose group it is now part of, or 0 */
+  bool keeps_rows; /* rows should stay within a warp, since each step reads across a result */
+} dot_group;
 
 typedef struct lowering {
   const int *uses;
   int counted;       /* nodes in `uses` */
-  bool keeps_rows;   /* rows should stay within a warp, since something reads across a dot's result */
+  dot_group *groups; /* by id */
+  bool keeps_rows;   /* of the dot at hand */
   td_table in_place; /* the SETs that an MMA has already done */
 } lowering;
+
+static int group_of(const lowering *l, int id) {
+  while (l->groups[id].joined) id = l->groups[id].joined;
+  return id;
+}
 
 /* One dot on a tensor core. Axes 0 and 1 of a fragment are the last two of a tile. */
 typedef struct plan {
@@ -17,6 +29,7 @@ typedef struct plan {
   const td_matrix_unit *unit;
   td_layout layout;
   int rows, columns; /* of the result, with what the instructions pad them to */
+  bool overwrites;
 } plan;
 
 /* A unit's rows are fixed and its columns are not, so a dot of few or ragged rows fits better the other way round. */
@@ -62,7 +75,7 @@ static td_layout fragment_layout(const td_matrix_unit *unit, const td_fragment *
 /* Deals the remaining thread bits out over the result, so that each group of threads has instructions of its own. */
 static plan plan_dot(td_compiler *c, const lowering *l, const td_type *result, const td_matrix_unit *unit) {
   int rank = result->rank, row = rank - 2, column = rank - 1;
-  plan p = {TD_NEW(c->arena, td_mma, 1), unit, fragment_layout(unit, unit->c, rank), 0, 0};
+  plan p = {.mma = TD_NEW(c->arena, td_mma, 1), .unit = unit, .layout = fragment_layout(unit, unit->c, rank)};
   int next[TD_MAX_RANK] = {0}, left[TD_MAX_RANK] = {0}, columns = result->shape[column];
   next[row] = td_log2_up(unit->m), next[column] = td_log2_up(unit->n);
   for (int i = unit->thread_bits; i < c->thread_bits; i++) {
@@ -95,70 +108,36 @@ static plan plan_dot(td_compiler *c, const lowering *l, const td_type *result, c
   return p;
 }
 
-static bool copy_in(td_compiler *c, const td_node *read, td_node *buffer, int fast_axis) {
-  if (read->op != TD_OP_READ || td_memory_of(read)->op != TD_OP_ARRAY || td_buffer_of(buffer)->is_spilled) return false;
-  const td_node *fill = read->args[TD_ACCESS_VALUE];
-  const char *obstacle = !td_is_read_only(c, td_memory_of(read))       ? "the kernel also writes the array"
-                         : td_is_misaligned(c, td_memory_of(read))     ? "its elements are not aligned"
-                         : !td_is_dense(read)                          ? "it is masked, strided or gathered"
-                         : fill->op != TD_OP_CONST || fill->attrs.bits ? "its fill is not zero"
-                         : td_fast_axis(c, read) != fast_axis          ? "its stride along k is not 1"
-                                                                       : NULL;
-  bool can_copy = !obstacle;
-  td_remark_kind kind = TD_REMARK_NO_TMA;
-  if (can_copy && !c->allowance.has_tma_loads) {
-    obstacle = "shared memory cannot keep a buffer for each load", kind = TD_REMARK_NO_ROOM_FOR_TMA;
-  } else if (can_copy && td_has_tma(c) && !(obstacle = td_tma_obstacle(c, read))) {
-    td_make_copy(c->ir, TD_OP_COPY_IN, read, buffer)->attrs.flags |= TD_FLAG_TMA;
-    td_remark_on(c, TD_REMARK_TMA_LOAD, read, "TMA loads it, with a swizzle of %d bytes",
-                 td_buffer_of(buffer)->storage.swizzle);
-    return true;
-  }
-  int width = td_vector_width(c, read);
-  can_copy &=
-      td_target_has(c->target, TD_DO_ASYNC_COPY) && width * td_dtype_size(read->type.dtype) >= LEAST_ASYNC_BYTES;
-  if (obstacle && td_target_has(c->target, TD_DO_ASYNC_COPY))
-    td_remark_on(c, can_copy ? kind : TD_REMARK_SYNCHRONOUS_LOAD, read, "the load %s, because %s",
-                 can_copy ? "takes cp.async and not TMA" : "is synchronous", obstacle);
-  if (!can_copy) return false;
-  /* A small tile leaves threads idle rather than take narrower copies. */
-  int busy_bits = (int)td_smaller(c->thread_bits, td_log2_up(td_padded_elements(&read->type) / width));
-  td_node *copy = td_make_copy(c->ir, TD_OP_COPY_IN, read, buffer);
-  copy->layout = td_intern_layout(c, td_blocked_layout(&read->type, fast_axis, width, busy_bits));
-  copy->attrs.vector = (int16_t)width;
-  return true;
+/* A load, or one whose leading axes a reshape merges. */
+static td_node *load_behind(td_node *value) {
+  if (td_merges_rows(value)) value = value->args[0];
+  return value->op == TD_OP_READ ? value : NULL;
 }
 
 /* Puts an operand in a buffer right where it is made, which may be outside the dot's loop. */
 static td_node *stage(td_compiler *c, const plan *p, td_node *value, int side) {
   int rank = value->type.rank, k_axis = side ? rank - 2 : rank - 1, outer_axis = side ? rank - 1 : rank - 2;
-  bool is_read = value->op == TD_OP_READ, any_way = !p->unit->reads_shared || p->unit->reads_transposed;
-  int fast_axis = is_read && any_way && td_fast_axis(c, value) == outer_axis ? outer_axis : k_axis;
+  td_node *read = load_behind(value);
+  int loaded_axis = read ? td_fast_axis(c, read) + rank - read->type.rank : -1;
+  bool any_way = !p->unit->reads_shared || p->unit->reads_transposed;
+  int fast_axis = any_way && loaded_axis == outer_axis && td_fast_axis(c, read) >= 0 ? outer_axis : k_axis;
   td_type padded = value->type;
   padded.shape[outer_axis] = side ? p->columns : p->rows;
+  if (read != value && fast_axis != rank - 1) read = NULL;
 
   td_ir_cursor saved = c->ir->at;
-  td_go_after(c->ir, value);
-  td_storage storage = td_panel_storage(&padded, fast_axis, is_read ? value->attrs.stated_swizzle : 0);
-  td_node *buffer = td_make_buffer(c, &value->type, storage, true);
+  td_go_after(c->ir, read ? read : value);
+  td_storage storage = td_panel_storage(&padded, fast_axis, read ? read->attrs.stated_swizzle : 0);
+  td_node *buffer = td_make_buffer(c, &value->type, storage, true), *memory = buffer;
   td_buffer_of(buffer)->needs_proxy_fence = p->unit->reads_shared;
-  if (!copy_in(c, value, buffer, fast_axis)) td_make_write(c->ir, buffer, &value->type, NULL, value);
+  if (read && read != value) {
+    td_storage unmerged = td_panel_storage(&read->type, read->type.rank - 1, storage.swizzle);
+    unmerged.digits[0].stride = storage.digits[0].stride;
+    memory = td_make_view(c->ir, buffer, &read->type, unmerged, 0);
+  }
+  td_make_write(c->ir, memory, &memory->type, NULL, read ? read : value);
   c->ir->at = saved;
-  int step_bytes = p->unit->k * (fast_axis == k_axis ? td_dtype_size(value->type.dtype) : storage.swizzle);
-  if (p->unit->reads_shared)
-    *(side ? &p->mma->form.b : &p->mma->form.a) =
-        (td_shared_operand){storage.swizzle, (int)storage.digits[0].stride, fast_axis != k_axis, step_bytes};
   return buffer;
-}
-
-/* The steps within one panel become one function. Each call names every sum, so fewer calls compile faster. */
-static void join_steps(td_matrix_form *form, int depth) {
-  if (!form->a.swizzle) return;
-  /* The lowest bit that is set in any of these is the largest power of two that divides them all. */
-  int steps = depth / form->unit->k | MOST_JOINED_STEPS;
-  if (!form->a.transposed) steps |= form->a.swizzle / form->a.step_bytes;
-  if (!form->b.transposed) steps |= form->b.swizzle / form->b.step_bytes;
-  form->steps = steps & -steps;
 }
 
 /* The operand from k to k + depth, in registers. */
@@ -187,13 +166,11 @@ static void multiply_on_unit(td_compiler *c, const plan *p, const td_node *dot, 
     td_node *value = dot->args[side];
     value = td_make_padded(ir, value, rank - 1 - side, depth, td_make_constant(ir, value->type.dtype, 0));
     /* What was just computed is best left in registers. */
-    bool is_fresh = value->op != TD_OP_READ && value->region == ir->at.region;
+    bool is_fresh = !load_behind(value) && value->region == ir->at.region;
     operands[side] = is_fresh && !(side && p->unit->reads_shared) ? value : stage(c, p, value, side);
   }
   if (p->unit->reads_shared) {
-    join_steps(&p->mma->form, depth);
-    make_mma(ir, p, var, operands[0], operands[1])->attrs.flags = var->attrs.flags & TD_FLAG_OVERWRITE;
-    td_make_statement(ir, TD_OP_MMA_WAIT, 1, &var);
+    make_mma(ir, p, var, operands[0], operands[1])->attrs.flags = p->overwrites ? TD_FLAG_OVERWRITE : 0;
     return;
   }
   for (int k = 0; k < depth; k += p->unit->k) {
@@ -235,16 +212,50 @@ static void multiply_in_loop(td_compiler *c, const td_node *dot, td_node *var) {
   td_go_past(ir, loop);
 }
 
-/* The SET in `var = dot(a, b, var)`, if nothing else sees the var meanwhile. */
-static td_node *set_in_place(const lowering *l, td_node *dot, const td_matrix_unit *unit) {
-  td_node *get = dot->args[2];
-  if (get->op != TD_OP_GET || get->id >= l->counted || get->region != dot->region) return NULL;
-  if (l->uses[get->id] != 1 || l->uses[dot->id] != 1) return NULL;
-  td_node *var = get->args[0], *next = get->next;
+/* The next node that has `value` as an argument, if that is in the same region. */
+static td_node *next_user(const td_node *value) {
+  td_node *node = value->next;
+  while (node && !td_mentions(node, value)) node = node->next;
+  return node;
+}
+
+/* The SET that takes a dot's result, perhaps after further dots have added to it, if nothing sees the var meanwhile. */
+static td_node *set_of(const lowering *l, td_node *dot) {
+  td_node *result = dot, *set = next_user(dot);
+  while (set && set->op == TD_OP_DOT && set->args[2] == result && l->uses[result->id] == 1)
+    set = next_user(result = set);
+  if (!set || set->op != TD_OP_SET || set->args[1] != result) return NULL;
+  for (td_node *node = dot; node != set; node = node->next)
+    if (node->op == TD_OP_LEAVE || td_mentions(node, set->args[0])) return NULL;
+  return set;
+}
+
+/* Whether `value` is what `var` holds at the cursor. */
+static bool is_current(const td_compiler *c, td_node *value, const td_node *var) {
+  if (value->op != TD_OP_GET || value->args[0] != var || value->region != c->ir->at.region) return false;
+  for (td_node *node = value; node != c->ir->at.before; node = node->next)
+    if (td_touches(c, node, var, true)) return false;
+  return true;
+}
+
+static bool can_add_to(const td_node *var, const td_mma *mma, const td_layout *layout) {
   const td_mma *earlier = var->attrs.mma;
-  if (earlier && earlier->form.unit != unit) return NULL;
-  while (next && !td_mentions(next, var)) next = next->next;
-  return next && next->op == TD_OP_SET && next->args[1] == dot ? next : NULL;
+  if (!earlier || !mma) return !earlier;
+  return earlier->form.unit == mma->form.unit && earlier->is_swapped == mma->is_swapped && var->layout == layout;
+}
+
+/* A dot adds in place wherever it can: to the var that its result is stored in, or to the product that it continues. */
+static td_node *choose_accumulator(td_compiler *c, lowering *l, td_node *dot, const td_mma *mma,
+                                   const td_layout *layout) {
+  td_node *set = set_of(l, dot), *start = dot->args[2];
+  if (set && can_add_to(set->args[0], mma, layout)) {
+    if (set->args[1] == dot) td_remember(c->arena, &l->in_place, set, set);
+    return set->args[0];
+  }
+  td_node *product = start->op == TD_OP_GET && start->args[0]->id >= l->counted ? start->args[0] : NULL;
+  if (product && product->region == dot->region && is_current(c, start, product) && can_add_to(product, mma, layout))
+    return product;
+  return td_make_var(c->ir, dot->type, "product");
 }
 
 static const int8_t other_way_round[] = {1, 0};
@@ -262,47 +273,60 @@ static td_node *lower_dot(td_compiler *c, td_node *dot, void *state) {
   lowering *l = state;
   if (td_lookup(&l->in_place, dot)) return NULL;
   if (dot->op != TD_OP_DOT) return dot;
+  l->keeps_rows = l->groups[group_of(l, dot->id)].keeps_rows;
   const td_matrix_unit *unit = choose_unit(c, l, dot);
   report_unit(c, dot, unit);
+  bool swaps = unit && should_swap(c, l, unit, &dot->type);
+  td_node *turned = swaps ? swapped(c, dot) : dot, *start = dot->args[2];
+  plan p = unit ? plan_dot(c, l, &turned->type, unit) : (plan){0};
+  const td_layout *layout =
+      unit ? td_intern_layout(c, swaps ? td_renamed_layout(&p.layout, other_way_round) : p.layout) : NULL;
+  if (unit) p.mma->is_swapped = swaps;
 
-  td_node *set = set_in_place(l, dot, unit),
-          *var = set ? dot->args[2]->args[0] : td_make_var(c->ir, dot->type, "product");
-  if (set) td_remember(c->arena, &l->in_place, set, set);
-  else if (unit && unit->reads_shared && td_is_zero(dot->args[2])) var->attrs.flags |= TD_FLAG_OVERWRITE;
-  else td_make_set(c->ir, var, dot->args[2]);
-
+  td_node *var = choose_accumulator(c, l, dot, p.mma, layout);
+  p.overwrites = unit && unit->reads_shared && td_is_zero(start);
+  if (p.overwrites && var->id >= l->counted) var->attrs.flags |= TD_FLAG_OVERWRITE;
+  if (!p.overwrites && !is_current(c, start, var)) td_make_set(c->ir, var, start);
   if (unit) {
-    bool swaps = should_swap(c, l, unit, &dot->type);
-    if (swaps) dot = swapped(c, dot);
-    plan p = plan_dot(c, l, &dot->type, unit);
-    p.mma->is_swapped = swaps;
-    var->layout = td_intern_layout(c, swaps ? td_renamed_layout(&p.layout, other_way_round) : p.layout);
+    var->layout = layout;
     var->attrs.mma = p.mma;
-    multiply_on_unit(c, &p, dot, var);
+    multiply_on_unit(c, &p, turned, var);
   } else {
     multiply_in_loop(c, dot, var);
   }
   return td_make_get(c->ir, var);
 }
 
-/* The other loads of a dot's loop would stall it just as its operands would, so they come ahead by copies too. */
-static td_node *copy_ahead(td_compiler *c, td_node *read, void *state) {
-  (void)state;
-  td_node *loop = read->region->owner;
-  if (read->op != TD_OP_READ || read->type.rank != 2 || loop->op != TD_OP_FOR) return read;
-  int axis = td_fast_axis(c, read);
-  if (axis < 0 || read->type.shape[axis] * td_dtype_size(read->type.dtype) < TD_VECTOR_BYTES) return read;
-  bool has_mma = false;
-  TD_EACH(node, loop->body) has_mma |= node->op == TD_OP_MMA;
-  if (!has_mma || !td_pass_is_on(c, TD_PASS_PIPELINE)) return read;
-  td_node *buffer = td_make_buffer(c, &read->type, td_panel_storage(&read->type, axis, 0), false);
-  return copy_in(c, read, buffer, axis) ? td_make_read(c->ir, buffer, &read->type, NULL) : read;
+static const td_node *loop_around(const td_node *node) {
+  const td_node *owner = node->region->owner;
+  while (owner->op == TD_OP_IF) owner = owner->region->owner;
+  return owner;
+}
+
+/* Dots of one loop whose results meet form a group, and take one kind of layout. Twice, for what vars carry round. */
+static void group_dots(td_compiler *c, lowering *l) {
+  td_table sources = {0};
+  for (int round = 0; round < 2; round++) {
+    TD_WALK(node, c->kernel->body) {
+      td_node *own = node->op == TD_OP_DOT ? node : NULL;
+      for (int i = 0; i < node->arg_count; i++) {
+        td_node *source = node->args[i] ? td_lookup(&sources, node->args[i]) : NULL;
+        if (!source || loop_around(source) != loop_around(node)) continue;
+        dot_group *from = &l->groups[group_of(l, source->id)];
+        int into = group_of(l, (own = own ? own : source)->id);
+        bool reads_across = node->op == TD_OP_REDUCE || node->op == TD_OP_SCAN || (node->op == TD_OP_DOT && i < 2);
+        l->groups[into].keeps_rows |= from->keeps_rows || reads_across;
+        if (from != &l->groups[into]) from->joined = into;
+      }
+      if (own) td_remember(c->arena, &sources, node->op == TD_OP_SET ? node->args[0] : node, own);
+    }
+  }
 }
 
 void td_lower_dots(td_compiler *c) {
+  if (!c->dot_count) return;
   lowering l = {.uses = td_count_uses(c->ir), .counted = c->ir->node_count};
-  TD_WALK(node, c->kernel->body) l.keeps_rows |= node->op == TD_OP_REDUCE;
+  l.groups = TD_NEW(c->arena, dot_group, l.counted);
+  group_dots(c, &l);
   td_rewrite(c, lower_dot, &l);
-  td_sweep(c->ir);
-  td_rewrite(c, copy_ahead, NULL);
 }

@@ -139,7 +139,7 @@ static bool spread_anchors(assigner *s, bool settles) {
 }
 
 static void demand_layout(assigner *s, td_node **use, const td_layout *layout) {
-  if (!*use || (*use)->type.rank == 0 || (*use)->op == TD_OP_SCRATCH || (*use)->op == TD_OP_VAR) return;
+  if (!*use || (*use)->type.rank == 0 || td_without_slot(*use)->op == TD_OP_SCRATCH || (*use)->op == TD_OP_VAR) return;
   demand *d = TD_NEW(s->c->arena, demand, 1);
   *d = (demand){layout, use, td_lookup(&s->demands, *use)};
   td_remember(s->c->arena, &s->demands, *use, d);
@@ -247,6 +247,15 @@ static void note_transfer(assigner *s, td_node *access) {
       return;
   }
   TD_PUSH(s->c->arena, s->transfers, s->transfer_count) = access;
+}
+
+td_node *td_remat_in_layout(td_compiler *c, td_node *value, const td_layout *layout) {
+  if (!value || !value->type.rank) return value;
+  td_node *copy = td_node_copy(c->ir, value);
+  copy->layout = layout;
+  for (int i = 0; i < copy->arg_count; i++)
+    copy->args[i] = td_remat_in_layout(c, value->args[i], operand_layout(c, copy, i));
+  return td_place(c->ir, copy);
 }
 
 void td_assign_layouts(td_compiler *c) {

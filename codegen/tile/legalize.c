@@ -92,12 +92,33 @@ static td_node *legalize_reshape(td_compiler *c, td_node *reshape) {
   return td_make_read(c->ir, buffer, &reshape->type, (td_node *[]){td_make_position(c->ir, &reshape->type)});
 }
 
+bool td_merges_rows(const td_node *node) {
+  if (node->op != TD_OP_RESHAPE || node->type.rank != 2 || node->args[0]->type.rank <= 2) return false;
+  const td_type *from = &node->args[0]->type;
+  return from->shape[from->rank - 1] == node->type.shape[1];
+}
+
+/* A dot's buffer takes such a load as it is, so this reshape waits until the dots have theirs. */
+static bool may_feed_a_dot(const td_compiler *c, const td_node *reshape) {
+  int8_t places[TD_MAX_RANK];
+  const td_node *from = reshape->args[0];
+  return c->dot_count && td_merges_rows(reshape) && from->op == TD_OP_READ && !td_is_too_big(c, &from->type) &&
+         !td_reshape_keeps_axes(&from->type, &reshape->type, places);
+}
+
+static td_node *legalize_merged_rows(td_compiler *c, td_node *node, void *state) {
+  (void)state;
+  return node->op == TD_OP_RESHAPE && may_feed_a_dot(c, node) ? legalize_reshape(c, node) : node;
+}
+
+void td_legalize_reshapes(td_compiler *c) { td_rewrite(c, legalize_merged_rows, NULL); }
+
 static td_node *legalize(td_compiler *c, td_node *node, void *state) {
   const int *uses = state;
   switch (node->op) {
   case TD_OP_SLICE: return legalize_slice(c, node);
   case TD_OP_CONCAT: return legalize_concat(c, node);
-  case TD_OP_RESHAPE: return legalize_reshape(c, node);
+  case TD_OP_RESHAPE: return may_feed_a_dot(c, node) ? node : legalize_reshape(c, node);
   case TD_OP_TRANSPOSE: return td_make_transposed(c->ir, node->args[0], node->attrs.axes);
   /* Only one of the threads that hold an element updates it, and the others must hear what it saw. */
   case TD_OP_UPDATE: return uses[node->id] ? through_buffer(c, td_make_like(c->ir, node)) : node;

@@ -7,6 +7,7 @@ static td_node *make_log(td_compiler *c) {
   td_go_before(c->ir, c->kernel);
   td_node *log = td_make(c->ir, TD_OP_ARRAY, td_scalar_type(TD_U64), TD_NODES(i64(c->ir, TD_LOG_WORDS)));
   log->attrs.index = TD_LOG_OPERAND;
+  log->name = "messages";
   c->ir->at = saved;
   return log;
 }

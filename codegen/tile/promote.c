@@ -97,7 +97,11 @@ static void store(td_ir *ir, const plan *p, const box *b, td_node *value) {
 static td_node *promote(td_compiler *c, td_node *node, void *state) {
   td_ir *ir = c->ir;
   plan *p = td_lookup(state, td_is_access(node) ? td_memory_of(node) : node);
-  if (!p || p->stays || p->least_read * MOST_SLICES < td_type_elements(&p->part)) return node;
+  if (!p || p->stays || p->least_read * MOST_SLICES < td_type_elements(&p->part)) {
+    if (node->op == TD_OP_SCRATCH)
+      td_remark_on(c, TD_REMARK_UNPROMOTED, node, "the scratch stays in memory, and not in registers");
+    return node;
+  }
   if (node->op == TD_OP_SCRATCH) {
     for (int n = 0; n < (p->side ? node->type.shape[p->axis] / p->side : 1); n++)
       (p->vars[n] = td_make_var(ir, p->part, node->name))->attrs.combine = node->attrs.combine;

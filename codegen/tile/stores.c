@@ -3,7 +3,7 @@
    better layout. */
 #include "codegen/analysis/tma.h"
 
-enum { LEAST_TILE_TO_STAGE = 2048, WHOLE_LINE_BYTES = 64 };
+enum { LEAST_TILE_TO_STAGE = 2048, WHOLE_LINE_BYTES = 64, MOST_INDEX_OPS = 64 };
 
 typedef struct stager {
   const int *uses;
@@ -26,31 +26,63 @@ static int panel_side(const td_node *write, int axis) {
   return side > width && span <= width && side % span == 0 ? width : side;
 }
 
-static bool is_worth_staging(td_compiler *c, const td_node *write) {
-  if (write->op != TD_OP_WRITE || td_memory_of(write)->op != TD_OP_ARRAY || write->type.rank != 2) return false;
-  if (!td_is_dense(write) || td_type_elements(&write->type) < LEAST_TILE_TO_STAGE) return false;
-  int size = td_dtype_size(write->type.dtype), axis = td_fast_axis(c, write);
-  return td_vector_width(c, write) * size == TD_VECTOR_BYTES &&
-         panel_side(write, axis) * size % WHOLE_LINE_BYTES == 0 && contiguous_bytes(c, write, axis) < WHOLE_LINE_BYTES;
+/* The indices and the mask of a scatter are computed again, in the layout that stores the rows. */
+static bool is_cheap_to_remat(const td_compiler *c, const td_node *value, int *room) {
+  if (!value || !value->type.rank) return true;
+  bool is_cheap = --*room > 0 && td_is_stable(c, value);
+  for (int i = 0; is_cheap && i < value->arg_count; i++) is_cheap = is_cheap_to_remat(c, value->args[i], room);
+  return is_cheap;
 }
 
-static bool can_store_by_tma(td_compiler *c, const stager *s, const td_node *write) {
-  if (!td_has_tma(c) || td_tma_obstacle(c, write) || !td_is_only_touch(c, s->uses, write)) return false;
+static bool is_worth_staging(td_compiler *c, const td_node *write) {
+  if (write->op != TD_OP_WRITE || td_memory_of(write)->op != TD_OP_ARRAY || write->type.rank < 2) return false;
+  if (!td_has_contiguous_rows(c, write) || td_type_elements(&write->type) < LEAST_TILE_TO_STAGE) return false;
+  for (int i = TD_ACCESS_MASK, room = MOST_INDEX_OPS; i < write->arg_count; i++)
+    if (!is_cheap_to_remat(c, write->args[i], &room)) return false;
+  int size = td_dtype_size(write->type.dtype), axis = td_fast_axis(c, write);
+  int width = td_mask_run(c, write->args[TD_ACCESS_MASK], axis, td_vector_width(c, write));
+  return width * size == TD_VECTOR_BYTES && panel_side(write, axis) * size % WHOLE_LINE_BYTES == 0 &&
+         contiguous_bytes(c, write, axis) < WHOLE_LINE_BYTES;
+}
+
+static bool can_store_by_tma(td_compiler *c, const stager *s, const td_node *write, const td_storage *storage) {
+  if (!td_has_tma(c) || !td_is_dense(write) || td_tma_obstacle(c, write, storage) ||
+      !td_is_only_touch(c, s->uses, write))
+    return false;
   for (int d = 0; d < td_access_rank(write); d++)
     if (td_range_of(c->ranges, td_access_dim(write, d)[TD_DIM_START]).low < 0) return false;
   return true;
+}
+
+static td_node *piece_of(td_ir *ir, td_node *tile, const td_type *panel, int axis, int start) {
+  if (!tile || !tile->type.rank) return tile;
+  td_node *piece = td_make(ir, TD_OP_PIECE, td_with_dtype(*panel, tile->type.dtype), 1, &tile);
+  piece->attrs.starts[axis] = start;
+  piece->layout = tile->layout;
+  return piece;
+}
+
+/* The same store in the layout that writes whole rows of a panel. */
+static td_node *in_rows(td_compiler *c, const td_node *write, const td_type *panel) {
+  td_node *store = td_node_copy(c->ir, write);
+  store->layout =
+      td_intern_layout(c, td_blocked_layout(panel, td_fast_axis(c, write), td_vector_width(c, write), c->thread_bits));
+  for (int i = TD_ACCESS_MASK; i < store->arg_count; i++)
+    store->args[i] = td_remat_in_layout(c, store->args[i], store->layout);
+  return store;
 }
 
 static void store_panel(td_compiler *c, td_node *write, td_node *buffer, int start, bool by_tma) {
   td_ir *ir = c->ir;
   const td_type *panel = &buffer->type;
   int axis = td_fast_axis(c, write);
-  td_node *value = td_make(ir, TD_OP_PIECE, *panel, 1, &write->args[TD_ACCESS_VALUE]);
-  value->attrs.starts[axis] = start;
-  value->layout = td_make_write(ir, buffer, panel, NULL, value)->layout = write->layout;
+  td_node *value = piece_of(ir, write->args[TD_ACCESS_VALUE], panel, axis, start);
+  td_make_write(ir, buffer, panel, NULL, value)->layout = value->layout;
 
   td_node *store = td_node_copy(ir, write);
   store->type = *panel;
+  for (int i = TD_ACCESS_MASK; i < store->arg_count; i++)
+    store->args[i] = piece_of(ir, store->args[i], panel, axis, start);
   td_advance_access(ir, store, axis, i64(ir, start));
   if (by_tma) {
     td_make_statement(ir, TD_OP_BARRIER, 0, NULL);
@@ -60,8 +92,8 @@ static void store_panel(td_compiler *c, td_node *write, td_node *buffer, int sta
     return;
   }
   td_node *rows = store->args[TD_ACCESS_VALUE] = td_make_read(ir, buffer, panel, NULL);
-  rows->layout = td_intern_layout(c, td_blocked_layout(panel, axis, td_vector_width(c, write), c->thread_bits));
-  td_place(ir, store)->layout = rows->layout;
+  rows->layout = store->layout;
+  td_place(ir, store);
 }
 
 static td_node *stage_store(td_compiler *c, td_node *write, void *state) {
@@ -76,19 +108,20 @@ static td_node *stage_store(td_compiler *c, td_node *write, void *state) {
   if (storage.bytes > c->allowance.scratch_bytes) return write;
 
   /* With two buffers in turn, one panel is written while the last one leaves. */
-  bool by_tma = can_store_by_tma(c, s, write);
+  bool by_tma = can_store_by_tma(c, s, write, &storage);
   int panels = (int)td_divide_up(side, width), buffer_count = panels % 2 ? 1 : 2;
   td_node *buffers[2];
   for (int i = 0; i < buffer_count; i++) {
     buffers[i] = td_make_buffer(c, &panel, storage, false);
     if (by_tma) td_keep_for_tma_stores(buffers[i]);
   }
+  td_node *store = in_rows(c, write, &panel);
   for (int i = 0; i < panels; i++) {
     if (by_tma) {
       td_wait_for_tma_stores(c, buffer_count - 1);
       td_make_statement(c->ir, TD_OP_BARRIER, 0, NULL);
     }
-    store_panel(c, write, buffers[i % buffer_count], (int)td_smaller((int64_t)i * width, side - width), by_tma);
+    store_panel(c, store, buffers[i % buffer_count], (int)td_smaller((int64_t)i * width, side - width), by_tma);
   }
   s->has_tma_stores |= by_tma;
   td_remark_on(c, by_tma ? TD_REMARK_TMA_STORE : TD_REMARK_STAGED_STORE, write,

@@ -40,7 +40,7 @@ static int64_t usual_threads(td_compiler *c) {
 
 void td_choose_threads(td_compiler *c) {
   const td_target *target = c->target;
-  TD_WALK(node, c->kernel->body) c->has_dots |= node->op == TD_OP_DOT;
+  TD_WALK(node, c->kernel->body) c->dot_count += node->op == TD_OP_DOT;
   c->tile_limit = capacity(target, DOT_THREADS);
 
   int64_t threads = (int64_t)c->config.warps * (1 << target->warp_bits);

@@ -1,6 +1,7 @@
 /* Mask versioning: where one test on scalars can show that a mask holds for a whole tile, the op gets a version without
    that mask. So blocks inside an array skip their bounds, and attention pays for its mask only on the diagonal. */
 #include "codegen/analysis/bounds.h"
+#include "codegen/analysis/dependence.h"
 #include "codegen/passes.h"
 
 enum { LEAST_TESTS_TO_SAVE = 8 };
@@ -23,7 +24,7 @@ static td_node *with_own_mask(td_compiler *c, const td_node *node, int at) {
   return copy;
 }
 
-static td_node *version_access(td_compiler *c, td_node *access) {
+static td_node *version_access(td_compiler *c, td_node *access, bool may_branch) {
   td_ir *ir = c->ir;
   td_node *unmasked = td_node_copy(ir, access);
   unmasked->attrs.flags |= TD_FLAG_INSIDE;
@@ -32,7 +33,8 @@ static td_node *version_access(td_compiler *c, td_node *access) {
   bool gains_width = td_vector_width(c, unmasked) > width, varies;
   td_node *inside = td_make_is_inside(c->ir, access, &varies);
   if (is_number(inside, true)) return td_place(ir, unmasked);
-  if (is_number(inside, false) || !varies || register_count(access) < (gains_width ? 2 : width * LEAST_TESTS_TO_SAVE))
+  if (!may_branch || is_number(inside, false) || !varies ||
+      register_count(access) < (gains_width ? 2 : width * LEAST_TESTS_TO_SAVE))
     return access;
 
   td_node *result = access->op == TD_OP_READ ? make_result(ir, access) : NULL, *branch = td_open_if(ir, inside);
@@ -66,11 +68,12 @@ static td_node *version_select(td_compiler *c, td_node *select) {
 }
 
 static td_node *version(td_compiler *c, td_node *node, void *state) {
-  (void)state;
   if (node->type.rank == 0) return node;
-  if (node->op == TD_OP_SELECT) return version_select(c, node);
+  bool may_branch = !c->dot_count || !((const bool *)state)[node->id];
+  if (node->op == TD_OP_SELECT && may_branch) return version_select(c, node);
   bool moves_tile = node->op == TD_OP_READ || node->op == TD_OP_WRITE;
-  return moves_tile && !td_has_flag(node, TD_FLAG_INSIDE | TD_FLAG_ALIGNED) ? version_access(c, node) : node;
+  return moves_tile && !td_has_flag(node, TD_FLAG_INSIDE | TD_FLAG_ALIGNED) ? version_access(c, node, may_branch)
+                                                                            : node;
 }
 
-void td_version(td_compiler *c) { td_rewrite(c, version, NULL); }
+void td_version(td_compiler *c) { td_rewrite(c, version, td_find_indices(c)); }

@@ -15,7 +15,7 @@ enum {
   TD_FLAG_LAST = 1 << 7,        /* EQ (index, end - 1): td_is_last of a grid axis */
   TD_FLAG_FAST_ACCUM = 1 << 8,  /* DOT: fp8 sums may stay in a tensor core's short accumulator for all of k */
   TD_FLAG_UNMARKED = 1 << 9,    /* AXIS: td_infer_axes has yet to make it parallel or sequential */
-  TD_FLAG_LOWERED = 1 << 16     /* this bit and those above are the generator's */
+  TD_FLAG_LOWERED = 1 << 12     /* this bit and those above are the generator's */
 };
 
 /* What an op does not have is zero, so that attributes compare as bytes. */
@@ -33,6 +33,7 @@ typedef struct td_attrs {
   /* A lowered op has at most one member of each union. */
   union {
     struct td_buffer *buffer;                /* SCRATCH */
+    const struct td_storage *view;           /* SLOT, if it sees its buffer in another shape */
     struct td_ring *ring;                    /* COPY_IN, MERGE and a ring's own ops */
     const struct td_mma *mma;                /* MMA and MULTIPLY, and the VAR that they add to */
     const struct td_layout *input_layout;    /* REDUCE, SCAN and SLICE */
@@ -41,10 +42,11 @@ typedef struct td_attrs {
     const struct td_atomic_spelling *atomic; /* MODIFY */
   };
   union {
-    int64_t skip;            /* POINTER: bytes */
+    int64_t skip;            /* POINTER and SLOT: bytes */
     int64_t expected_bytes;  /* ACQUIRE: that TMA will bring */
     int32_t instruction;     /* ID, INSTRUCTION and COMPUTE: a td_instruction */
     int32_t register_number; /* GET and SET of one thread; MULTIPLY: the first that it adds to */
+    int32_t held;            /* RELEASE: slots that have been awaited and not released */
     int32_t part;            /* PART */
     int32_t in_flight;       /* MMA_WAIT: the MMAs that may still run */
     struct {                 /* a REDUCE or a SCAN that was chunked, along its axis */

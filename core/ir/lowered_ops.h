@@ -14,16 +14,17 @@
   X(LOOP,        loop,        TD_EFFECT)      /* body, again and again */ \
   X(LEAVE,       leave,       TD_EFFECT)      /* (bool) leaves the LOOP that holds it directly */ \
   X(PIECE,       piece,       TD_PURE)        /* (x) from starts, in x's own threads; past x's end it is undefined */ \
-  X(SLOT,        slot,        TD_PURE)        /* (buffer, number) */ \
+  X(SLOT,        slot,        TD_PURE)        /* (buffer, token) one slot of it, or a view of that */ \
   X(COPY_IN,     copy_in,     TD_EFFECT)      /* an asynchronous load into the buffer at TD_COPY_BUFFER: TMA or cp.async */ \
   X(COPY_OUT,    copy_out,    TD_EFFECT)      /* a TMA store from there */ \
   X(LOCATE,      locate,      TD_PURE)        /* an access of rank 0 that only gives its address, as an i64 */ \
   X(MMA,         mma,         TD_EFFECT)      /* (var, a, b) var += a b; each operand is a tile or a buffer */ \
-  X(MMA_WAIT,    mma_wait,    TD_EFFECT)      /* (var) until at most `in_flight` MMAs are running */ \
+  X(MMA_READY,   mma_ready,   TD_EFFECT)      /* (var, a) these are complete in their registers by now */ \
+  X(MMA_WAIT,    mma_wait,    TD_EFFECT)      /* (vars and buffers...) until at most `in_flight` MMAs are running */ \
   X(PRODUCE,     produce,     TD_EFFECT)      /* body fills the next slot of a ring */ \
-  X(ACQUIRE,     acquire,     TD_EFFECT)      /* (position) until a ring's slot is free: its "empty" mbarrier */ \
-  X(AWAIT,       await,       TD_EFFECT)      /* (position) until it is full: its "full" mbarrier */ \
-  X(RELEASE,     release,     TD_EFFECT)      /* (position) frees it */ \
+  X(ACQUIRE,     acquire,     TD_EFFECT)      /* (position, mbarriers?) gives a ring's next slot, once it is empty */ \
+  X(AWAIT,       await,       TD_EFFECT)      /* (position, mbarriers?) gives its next slot, once it is full */ \
+  X(RELEASE,     release,     TD_EFFECT)      /* (position, mbarriers) frees its oldest slot */ \
   X(MERGE,       merge,       TD_EFFECT)      /* (var, parity) combines it across the parts of split-K, for its owner */ \
   X(OWNS,        owns,        TD_DECLARATION) /* whether this block finishes this warp's share of a split */ \
   X(BARRIER,     barrier,     TD_EFFECT)      /* of the threads that compute */ \

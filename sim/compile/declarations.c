@@ -101,6 +101,9 @@ void td_sim_declare_all(sim_compiler *c, const char *source) {
       sim_expect(c, ";");
     } else if (sim_accept(c, "struct")) {
       declare_struct(c);
+    } else if (sim_is(c->at + 2, "[")) {
+      /* An array of the module. A kernel can reach it only through a parameter. */
+      td_sim_skip_past(c, ";");
     } else {
       declare_function(c);
     }

@@ -162,9 +162,10 @@ static void write_parameter(writer *w, const td_parameter *p) {
             m->box[3], m->box[4]);
   else
     td_line(w->out, "{.kind = %s, .index = %d},",
-            p->kind == TD_PARAMETER_ARRAY    ? "TDX_ARRAY"
-            : p->kind == TD_PARAMETER_SCALAR ? "TDX_SCALAR"
-                                             : "TDX_WORKSPACE",
+            p->kind == TD_PARAMETER_ARRAY     ? "TDX_ARRAY"
+            : p->kind == TD_PARAMETER_SCALAR  ? "TDX_SCALAR"
+            : p->kind == TD_PARAMETER_COUNTER ? "TDX_NO_COUNTER"
+                                              : "TDX_WORKSPACE",
             p->index);
 }
 
@@ -203,8 +204,8 @@ static void write_programs(writer *w) {
     int cluster = (int)td_larger(p->cluster, 1);
     td_line(w->out, "{%d, tdx_cubin_%d, %s, {%d, %d, %" PRId64 ", %d}, %d, %d, %d, %" PRId64 ",",
             variant->key.target.capability, n, quoted(w->arena, p->entry), p->threads, cluster, p->shared_bytes,
-            p->overlap, p->persistent, variant->key.facts.has_zero_size, variant->key.facts.has_large_size,
-            p->workspace_bytes * cluster);
+            p->overlap, p->persistent && !p->draws_tasks, variant->key.facts.has_zero_size,
+            variant->key.facts.has_large_size, p->workspace_bytes * cluster);
     td_line(w->out, " tdx_bind_%d, tdx_formula_%d, tdx_facts_%d, tdx_parameters_%d, %d},", w->e->programs[n].trace, n,
             n, n, p->parameter_count);
   }

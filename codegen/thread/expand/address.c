@@ -105,7 +105,7 @@ static bool splits(const td_locator *l, const td_storage *storage, int dim, int6
 static td_node *buffer_pointer(const td_locator *l, td_node *memory, const coordinate *at) {
   td_ir *ir = l->e->c->ir;
   const td_buffer *buffer = td_buffer_of(td_without_slot(memory));
-  const td_storage *storage = &buffer->storage;
+  const td_storage *storage = td_storage_in(memory);
   td_node *varying[TD_MAX_RANK], *fixed[TD_MAX_RANK];
   for (int d = 0; d < td_access_rank(l->access); d++) {
     int64_t apart = splits(l, storage, d, at[d].fixed) ? at[d].fixed : 0;
@@ -114,6 +114,7 @@ static td_node *buffer_pointer(const td_locator *l, td_node *memory, const coord
   }
   td_node *offset = unswizzled(ir, storage, varying);
   int64_t skip = (int64_t)unswizzled(ir, storage, fixed)->attrs.bits;
+  if (memory->op == TD_OP_SLOT) skip += memory->attrs.skip;
   if (storage->swizzle) {
     int64_t within = skip & (td_buffer_alignment(buffer) - 1);
     skip -= within;

@@ -40,15 +40,18 @@ static td_node *tensor_map_for(td_compiler *c, const td_tensor_map *map) {
   return node;
 }
 
+/* A box's dimensions come in the order of the buffer's digits: the fast axis, then the tile's others from the last. */
 static td_tensor_map describe(td_compiler *c, const td_node *copy, int swizzle, int box_rows) {
   const td_node *array = td_memory_of(copy);
   td_tensor_map map = {.operand = array->attrs.index, .rank = 1, .swizzle = swizzle};
   map.axes[0] = td_facts_for(c, array).unit_axis;
   map.box[0] = swizzle / td_dtype_size(array->type.dtype);
-  for (int d = td_access_rank(copy) - 1; d >= 0; d--) {
-    if (d == map.axes[0]) continue;
-    map.axes[map.rank] = d;
-    map.box[map.rank++] = copy->attrs.axes[d] < 0 ? 1 : box_rows;
+  for (int axis = copy->type.rank - 1; axis >= -1; axis--) {
+    for (int d = td_access_rank(copy) - 1; d >= 0; d--) {
+      if (d == map.axes[0] || copy->attrs.axes[d] != axis) continue;
+      map.axes[map.rank] = d;
+      map.box[map.rank++] = axis < 0 ? 1 : axis == td_box_row_axis(c, copy) ? box_rows : copy->type.shape[axis];
+    }
   }
   return map;
 }
@@ -62,10 +65,12 @@ static td_node *box_coordinate(td_ir *ir, td_node *start, td_node *offset) {
 static void copy_box(td_compiler *c, const td_node *copy, td_node *map, td_node *row, int panel) {
   td_ir *ir = c->ir;
   const td_tensor_map *shape = map->attrs.tensor_map;
-  td_node *memory = copy->args[TD_COPY_BUFFER], *offset = with(ir, TD_OP_MUL, row, shape->swizzle);
+  td_node *memory = copy->args[TD_COPY_BUFFER], *offset = with(ir, TD_OP_MUL, row, td_row_bytes(c, copy));
   const td_buffer *buffer = td_buffer_of(td_without_slot(memory));
+  int row_axis = td_box_row_axis(c, copy);
   if (memory->op == TD_OP_SLOT) offset = add(ir, offset, with(ir, TD_OP_MUL, memory->args[1], td_slot_bytes(buffer)));
-  td_node *pointer = td_make_pointer(ir, td_without_slot(memory), offset, panel * buffer->storage.digits[0].stride);
+  td_node *pointer =
+      td_make_pointer(ir, td_without_slot(memory), offset, panel * td_storage_in(memory)->digits[0].stride);
 
   bool is_load = copy->op == TD_OP_COPY_IN, is_shared = td_has_flag(copy, TD_FLAG_MULTICAST);
   td_node *args[4 + TD_MAX_RANK] = {is_load ? pointer : map, is_load ? map : pointer};
@@ -73,9 +78,9 @@ static void copy_box(td_compiler *c, const td_node *copy, td_node *map, td_node 
   if (is_load) args[count++] = td_ring_mbarrier(ir, copy->attrs.ring, memory->args[1], false);
   if (is_shared) args[count++] = i32(ir, (1 << c->program->cluster) - 1);
   for (int i = 0; i < shape->rank; i++) {
-    td_node *further = i == 0                                 ? i32(ir, (int64_t)panel * shape->box[0])
-                       : copy->attrs.axes[shape->axes[i]] < 0 ? i32(ir, 0)
-                                                              : row;
+    td_node *further = i == 0 ? i32(ir, (int64_t)panel * shape->box[0])
+                       : row_axis < 0 || copy->attrs.axes[shape->axes[i]] != row_axis ? i32(ir, 0)
+                                                                                      : row;
     args[count++] = box_coordinate(ir, td_access_dim(copy, shape->axes[i])[TD_DIM_START], further);
   }
   td_make_instruction(c, is_shared ? TD_DO_TMA_MULTICAST : is_load ? TD_DO_TMA_LOAD : TD_DO_TMA_STORE, count, args);
@@ -85,7 +90,7 @@ static void copy_box(td_compiler *c, const td_node *copy, td_node *map, td_node 
 static void copy_boxes(td_compiler *c, const td_node *copy) {
   int shares = td_has_flag(copy, TD_FLAG_MULTICAST) ? c->program->cluster : 1;
   int rows = td_copy_rows(c, copy) / shares, box_rows = td_box_rows(rows);
-  int swizzle = td_buffer_of(td_without_slot(copy->args[TD_COPY_BUFFER]))->storage.swizzle;
+  int swizzle = td_storage_in(copy->args[TD_COPY_BUFFER])->swizzle;
   td_tensor_map shape = describe(c, copy, swizzle, box_rows);
   td_node *map = tensor_map_for(c, &shape);
   td_node *first_row = with(c->ir, TD_OP_MUL, with(c->ir, TD_OP_MOD, td_make_id(c, TD_DO_BLOCK), shares), rows);
@@ -114,19 +119,22 @@ void td_expand_copy(td_expander *e, const td_node *copy) {
   if (copy->op == TD_OP_COPY_OUT) td_make_instruction(e->c, TD_DO_TMA_COMMIT, 0, NULL);
 }
 
+/* With no producer, thread 0 issues TMA copies for all. */
 static void expand_produce(td_compiler *c, td_node *produce, const td_ring *ring) {
-  if (!ring->is_tma || td_has_flag(produce, TD_FLAG_ALONE)) {
-    td_splice_here(c->ir, produce->body);
-    return;
-  }
-  td_node *leader = td_open_leader(c);
+  td_node *leader = ring->is_tma && !ring->has_producer ? td_open_leader(c) : NULL;
   td_splice_here(c->ir, produce->body);
+  if (!leader) return;
   td_go_past(c->ir, leader);
   td_make_instruction(c, TD_DO_WARP_SYNC, 0, NULL);
 }
 
 /* One lane speaks for its warp, to each block that writes into the slot. */
-static void expand_release(td_compiler *c, const td_ring *ring, td_node *barrier) {
+static void expand_release(td_compiler *c, const td_node *release) {
+  td_ir *ir = c->ir;
+  const td_ring *ring = release->attrs.ring;
+  td_node *oldest = with(ir, TD_OP_SUB, td_make_get(ir, release->args[0]), release->attrs.held);
+  oldest = choose(ir, with(ir, TD_OP_LT, oldest, 0), with(ir, TD_OP_ADD, oldest, (int64_t)2 * ring->slots), oldest);
+  td_node *barrier = td_ring_mbarrier(ir, ring, td_ring_slot(ir, ring, oldest), true);
   td_make_instruction(c, TD_DO_WARP_SYNC, 0, NULL);
   td_node *lane = with(c->ir, TD_OP_AND, td_make_id(c, TD_DO_THREAD), (1 << c->target->warp_bits) - 1);
   td_open_if(c->ir, with(c->ir, TD_OP_LT, lane, ring->is_multicast ? c->program->cluster : 1));
@@ -134,27 +142,30 @@ static void expand_release(td_compiler *c, const td_ring *ring, td_node *barrier
   else td_make_instruction(c, TD_DO_MBARRIER_ARRIVE, 1, &barrier);
 }
 
-void td_wait_for_mbarrier(td_compiler *c, td_node *barrier, td_node *parity) {
-  td_make_instruction(c, c->config.watchdog ? TD_DO_MBARRIER_WAIT_WATCHED : TD_DO_MBARRIER_WAIT,
-                      TD_NODES(barrier, parity));
+/* Gives the position in `var`, and moves that on. */
+static td_node *take_position(td_ir *ir, const td_ring *ring, td_node *var) {
+  td_node *position = td_make_get(ir, var), *next = with(ir, TD_OP_ADD, position, 1);
+  td_make_set(ir, var, choose(ir, with(ir, TD_OP_EQ, next, (int64_t)2 * ring->slots), i32(ir, 0), next));
+  return position;
 }
 
-void td_expand_ring_op(td_compiler *c, td_node *node) {
+td_node *td_expand_ring_op(td_compiler *c, td_node *node) {
+  td_ir *ir = c->ir;
   const td_ring *ring = node->attrs.ring;
   if (node->op == TD_OP_PRODUCE) {
     expand_produce(c, node, ring);
-    return;
+    return NULL;
   }
-  td_node *slot = td_ring_slot(c->ir, ring, node->args[0]),
-          *barrier = td_ring_mbarrier(c->ir, ring, slot, node->op != TD_OP_AWAIT);
   if (node->op == TD_OP_RELEASE) {
-    expand_release(c, ring, barrier);
-    return;
+    expand_release(c, node);
+    return NULL;
   }
-  /* A new barrier counts as having finished the phase before its first, so the first lap finds every slot empty. */
-  td_node *parity = with(c->ir, TD_OP_XOR, td_ring_parity(c->ir, ring, node->args[0]), node->op == TD_OP_ACQUIRE);
-  td_wait_for_mbarrier(c, barrier, parity);
+  td_node *position = take_position(ir, ring, node->args[0]), *slot = td_ring_slot(ir, ring, position);
+  if (!ring->barriers) return slot;
+  td_wait_for_slot(c, ring, position, node->op == TD_OP_ACQUIRE);
+  if (td_has_flag(node, TD_FLAG_FENCES)) td_make_instruction(c, TD_DO_PROXY_FENCE, 0, NULL);
   if (node->attrs.expected_bytes)
     td_make_instruction(c, TD_DO_MBARRIER_EXPECT,
-                        TD_NODES(td_ring_mbarrier(c->ir, ring, slot, false), i32(c->ir, node->attrs.expected_bytes)));
+                        TD_NODES(td_ring_mbarrier(ir, ring, slot, false), i32(ir, node->attrs.expected_bytes)));
+  return slot;
 }

@@ -170,6 +170,7 @@ static td_node *expand(td_compiler *c, td_node *node, void *state) {
   case TD_OP_REDUCE: td_expand_reduce(e, node); break;
   case TD_OP_SCAN: td_expand_scan(e, node); break;
   case TD_OP_MMA: td_expand_mma(e, node); break;
+  case TD_OP_MMA_READY: td_expand_mma_ready(e, node); break;
   case TD_OP_MMA_WAIT: td_expand_mma_wait(e, node); break;
   case TD_OP_COPY_IN:
   case TD_OP_COPY_OUT: td_expand_copy(e, node); break;
@@ -179,7 +180,7 @@ static td_node *expand(td_compiler *c, td_node *node, void *state) {
   case TD_OP_PRODUCE:
   case TD_OP_ACQUIRE:
   case TD_OP_AWAIT:
-  case TD_OP_RELEASE: td_expand_ring_op(c, node); break;
+  case TD_OP_RELEASE: return td_expand_ring_op(c, node);
   default:
     if (!td_is_elementwise(node->op)) return node;
     expand_elementwise(e, node);

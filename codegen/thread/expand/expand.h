@@ -2,7 +2,7 @@
 #ifndef TD_CODEGEN_THREAD_EXPAND_EXPAND_H
 #define TD_CODEGEN_THREAD_EXPAND_EXPAND_H
 
-#include "codegen/schedule/rings.h"
+#include "codegen/schedule/schedule.h"
 
 void td_expand(td_compiler *c);
 
@@ -82,10 +82,11 @@ void td_expand_slice(td_expander *e, const td_node *slice);
 /* Gives the number of registers that a tensor core's accumulator needs. */
 int td_place_accumulator(const td_node *var, td_expanded *tile);
 void td_expand_mma(td_expander *e, const td_node *mma);
+void td_expand_mma_ready(td_expander *e, const td_node *ready);
 void td_expand_mma_wait(td_expander *e, const td_node *wait);
 void td_expand_copy(td_expander *e, const td_node *copy);
-void td_expand_ring_op(td_compiler *c, td_node *node);
-void td_wait_for_mbarrier(td_compiler *c, td_node *barrier, td_node *parity);
+/* Gives the token of an ACQUIRE or an AWAIT. */
+td_node *td_expand_ring_op(td_compiler *c, td_node *node);
 void td_expand_merge(td_expander *e, const td_node *merge);
 td_node *td_owns_its_warp(td_compiler *c);
 

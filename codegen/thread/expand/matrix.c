@@ -1,7 +1,7 @@
 /* Matrix instructions. An accumulator's registers go instruction by instruction, each in its fragments' order. */
 #include "codegen/thread/expand/expand.h"
 
-enum { MOST_OPERAND_ARGS = 8, MOST_FRAGMENT = 32 };
+enum { MOST_OPERAND_ARGS = 8, MOST_FRAGMENT = 32, MOST_JOINED_STEPS = 4 };
 
 static td_coord fragment_coord(const td_fragment *fragment, td_coord coord, int rank, int member) {
   for (int i = 0; i < fragment->register_bits; i++)
@@ -63,7 +63,7 @@ static int add_address(td_expander *e, const td_node *mma, int side, td_coord co
   td_node *access = td_make_read(c->ir, memory, &memory->type, NULL);
   td_locator l = td_locate(e, access, groups, with(c->ir, TD_OP_MUL, td_make_id(c, TD_DO_WARP), 1 << lane_bits));
   args[0] = td_pointer_at(&l, 0, &(td_coord){{0}});
-  td_storage storage = td_buffer_of(td_without_slot(memory))->storage;
+  td_storage storage = *td_storage_in(memory);
   storage.swizzle = 0;
   args[1] = i32(c->ir, td_storage_offset(&storage, (int64_t[]){corner.at[0], corner.at[1]}));
   td_remove(access);
@@ -72,7 +72,8 @@ static int add_address(td_expander *e, const td_node *mma, int side, td_coord co
 
 static bool is_in_registers(const td_node *operand) { return td_without_slot((td_node *)operand)->op != TD_OP_SCRATCH; }
 
-static td_node *make_multiply(td_expander *e, const td_node *mma, int number, td_coord coord, int k) {
+static td_node *make_multiply(td_expander *e, const td_node *mma, const td_mma *plan, int number, td_coord coord,
+                              int k) {
   td_ir *ir = e->c->ir;
   const td_matrix_form *form = &mma->attrs.mma->form;
   const td_expanded *sum = td_expanded_of(e, mma->args[0]);
@@ -89,37 +90,84 @@ static td_node *make_multiply(td_expander *e, const td_node *mma, int number, td
   if (form->unit->reads_shared) args[count++] = i32(ir, k > 0 || !td_has_flag(mma, TD_FLAG_OVERWRITE));
   td_node *multiply = td_make_statement(ir, TD_OP_MULTIPLY, count, args);
   multiply->attrs.register_number = sum->places[number];
-  multiply->attrs.mma = mma->attrs.mma;
+  multiply->attrs.mma = plan;
   return multiply;
+}
+
+/* The steps within one panel become one function. Each call names every sum, so fewer calls compile faster. */
+static int joined_steps(const td_matrix_form *form, int depth) {
+  if (!form->a.swizzle) return 1;
+  /* The lowest bit that is set in any of these is the largest power of two that divides them all. */
+  int steps = depth / form->unit->k | MOST_JOINED_STEPS;
+  if (!form->a.transposed) steps |= form->a.swizzle / form->a.step_bytes;
+  if (!form->b.transposed) steps |= form->b.swizzle / form->b.step_bytes;
+  return steps & -steps;
+}
+
+/* The MMA's plan, with what its descriptors say of the operands in shared memory. */
+static const td_mma *with_descriptors(td_arena *arena, const td_node *mma) {
+  td_mma *plan = td_arena_copy(arena, mma->attrs.mma, sizeof *plan);
+  td_matrix_form *form = &plan->form;
+  for (int side = 0; form->unit->reads_shared && side < 2; side++) {
+    if (is_in_registers(mma->args[1 + side])) continue;
+    const td_storage *storage = td_storage_in(mma->args[1 + side]);
+    bool transposed = storage->digits[0].axis != 1 - side;
+    int step_bytes = form->unit->k * (transposed ? storage->swizzle : td_dtype_size(form->unit->operand));
+    *(side ? &form->b : &form->a) =
+        (td_shared_operand){storage->swizzle, (int)storage->digits[0].stride, transposed, step_bytes};
+  }
+  form->steps = joined_steps(form, mma->args[1]->type.shape[mma->args[1]->type.rank - 1]);
+  return plan;
+}
+
+/* Once the tensor core has begun, no other instruction may touch a register that it uses. */
+void td_expand_mma_ready(td_expander *e, const td_node *ready) {
+  const td_mma *plan = ready->attrs.mma;
+  td_node *operand = ready->args[1], *words[MOST_OPERAND_ARGS];
+  const td_expanded *sum = td_expanded_of(e, ready->args[0]);
+  for (int k = 0; operand && is_in_registers(operand) && k < operand->type.shape[1]; k += plan->form.unit->k) {
+    TD_EACH_REGISTER(r, coord, &sum->registers) {
+      td_coord corner = turned(plan, coord);
+      if (!starts_instruction(plan, coord, 2) || corner.at[1]) continue;
+      corner.at[1] = k;
+      for (int i = 0, count = add_words(e, operand, plan->form.unit->a, corner, words); i < count; i++)
+        td_make_instruction(e->c, TD_DO_READY, 1, &words[i]);
+    }
+  }
+  if (!td_has_flag(ready, TD_FLAG_OVERWRITE | TD_FLAG_CHAINED)) td_make_instruction(e->c, TD_DO_PIN, 1, &sum->array);
 }
 
 void td_expand_mma(td_expander *e, const td_node *mma) {
   td_compiler *c = e->c;
-  const td_matrix_form *form = &mma->attrs.mma->form;
+  const td_mma *plan = with_descriptors(c->arena, mma);
+  const td_matrix_form *form = &plan->form;
   td_expanded *sum = td_expanded_of(e, mma->args[0]);
   int rank = sum->registers.type.rank, count = 0;
   td_node **multiplies = NULL;
   for (int k = 0; k < mma->args[1]->type.shape[rank - 1]; k += form->steps * form->unit->k)
     TD_EACH_REGISTER(r, coord, &sum->registers)
-      if (starts_instruction(mma->attrs.mma, coord, rank))
-        TD_PUSH(c->arena, multiplies, count) = make_multiply(e, mma, r, coord, k);
+      if (starts_instruction(plan, coord, rank))
+        TD_PUSH(c->arena, multiplies, count) = make_multiply(e, mma, plan, r, coord, k);
   if (!form->unit->reads_shared) return;
 
-  /* Once the unit has begun, no other instruction may touch a register that it uses. */
-  int words = is_in_registers(mma->args[1])
-                  ? (td_dtype_size(form->unit->operand) << form->unit->a->register_bits) / TD_WORD_BYTES
-                  : 0;
-  for (int i = 0; i < count; i++)
-    for (int word = 0; word < words; word++) td_make_instruction(c, TD_DO_READY, 1, &multiplies[i]->args[1 + word]);
-  bool stays_in_flight = mma->next->attrs.in_flight > 0;
-  if (!td_has_flag(mma, TD_FLAG_OVERWRITE) && !stays_in_flight) td_make_instruction(c, TD_DO_PIN, 1, &sum->array);
+  td_expand_mma_ready(e, mma);
   td_make_instruction(c, TD_DO_MMA_FENCE, 0, NULL);
   for (int i = 0; i < count; i++) td_move_here(c->ir, multiplies[i]);
   td_make_instruction(c, TD_DO_MMA_COMMIT, 0, NULL);
 }
 
+/* The buffers that it names are read until here, which allocation and barriers learn from a pointer to each. */
 void td_expand_mma_wait(td_expander *e, const td_node *wait) {
-  if (td_has_flag(wait, TD_FLAG_DRAINS)) td_make_instruction(e->c, TD_DO_MMA_DRAIN, 0, NULL);
-  else td_make_instruction(e->c, TD_DO_MMA_WAIT, TD_NODES(i32(e->c->ir, wait->attrs.in_flight)));
-  if (wait->attrs.in_flight == 0) td_make_instruction(e->c, TD_DO_PIN, 1, &td_expanded_of(e, wait->args[0])->array);
+  td_compiler *c = e->c;
+  td_node **args = TD_NEW(c->arena, td_node *, 1 + wait->arg_count);
+  int count = 0;
+  args[count++] = i32(c->ir, wait->attrs.in_flight);
+  for (int i = 0; i < wait->arg_count; i++) {
+    if (wait->args[i]->op != TD_OP_SCRATCH) continue;
+    args[count] = td_make_pointer(c->ir, wait->args[i], i32(c->ir, 0), 0);
+    args[count++]->attrs.touch = td_touch_new(c, wait->args[i], false);
+  }
+  td_make_instruction(c, td_has_flag(wait, TD_FLAG_DRAINS) ? TD_DO_MMA_DRAIN : TD_DO_MMA_WAIT, count, args);
+  for (int i = 0; i < wait->arg_count; i++)
+    if (wait->args[i]->op == TD_OP_VAR) td_make_instruction(c, TD_DO_PIN, 1, &td_expanded_of(e, wait->args[i])->array);
 }

@@ -87,9 +87,9 @@ void td_expand_merge(td_expander *e, const td_node *merge) {
   m.inbox =
       td_make_fixed_buffer(c, &(td_type){TD_U8, 1, {(int32_t)(c->program->order.parts * m.vectors * m.vector_bytes)}});
 
-  td_node *warp = td_make_id(c, TD_DO_WARP), *parity = td_make_get(ir, ring->tail),
+  td_node *warp = td_make_id(c, TD_DO_WARP), *parity = td_make_get(ir, ring->awaited),
           *other = with(ir, TD_OP_XOR, parity, 1);
-  td_make_set(ir, ring->tail, other);
+  td_make_set(ir, ring->awaited, other);
   m.lane = with(ir, TD_OP_AND, td_make_id(c, TD_DO_THREAD), lanes - 1);
   td_node *place = add(ir, with(ir, TD_OP_MUL, with(ir, TD_OP_FLOOR_DIV, warp, c->owners), lanes), m.lane);
   m.offset = with(ir, TD_OP_MUL, place, TD_VECTOR_BYTES);

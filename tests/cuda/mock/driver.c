@@ -364,6 +364,12 @@ td_cu_result cuModuleUnload(td_cu_module loaded) {
   return 0;
 }
 
+td_cu_result cuModuleGetGlobal_v2(td_cu_pointer *address, size_t *bytes, td_cu_module loaded, const char *name) {
+  (void)bytes, (void)name;
+  *address = (uintptr_t)loaded;
+  return 0;
+}
+
 td_cu_result cuModuleGetFunction(td_cu_function *function, td_cu_module loaded, const char *name) {
   *function = loaded;
   return *name ? needs_context() : INVALID_VALUE;

@@ -1,8 +1,6 @@
-/* Software pipelining. Copies that have no producer warp start some steps ahead of their use, and a wgmma stays in
-   flight into the next step. */
-#include "codegen/schedule/rings.h"
-
-static bool is_counted_loop(const td_node *node) { return node->op == TD_OP_FOR && !td_has_flag(node, TD_FLAG_TASKS); }
+/* Software pipelining with no producer: the threads that compute start each copy some steps ahead of its use. */
+#include "codegen/analysis/dependence.h"
+#include "codegen/schedule/schedule.h"
 
 static void make_barrier(td_ir *ir) { td_make_statement(ir, TD_OP_BARRIER, 0, NULL); }
 
@@ -12,13 +10,9 @@ static void wait_for_copies(td_compiler *c, int running, bool needs_fence) {
   make_barrier(c->ir);
 }
 
-static td_node *buffer_of_copy(const td_ring *ring, int i) {
-  return td_without_slot(ring->copies[i]->args[TD_COPY_BUFFER]);
-}
-
 static bool needs_proxy_fence(const td_ring *ring) {
   for (int i = 0; i < ring->copy_count; i++)
-    if (td_buffer_of(buffer_of_copy(ring, i))->needs_proxy_fence) return true;
+    if (td_buffer_of(td_ring_buffer(ring, i))->needs_proxy_fence) return true;
   return false;
 }
 
@@ -29,6 +23,15 @@ typedef struct ring_group {
   int count;
   bool has_async, needs_fence;
 } ring_group;
+
+static void mask_off(td_ir *ir, td_node *copy, td_node *condition) {
+  td_ir_cursor saved = ir->at;
+  td_go_before(ir, copy);
+  td_node **mask = &copy->args[TD_ACCESS_MASK];
+  *mask = *mask ? both(ir, *mask, condition) : condition;
+  if ((*mask)->type.rank) (*mask)->layout = copy->layout;
+  ir->at = saved;
+}
 
 /* Fills each ring for the step that lies `steps` after `index`. Past the loop's end a TMA copy is skipped. Any other
    copies zeros into a free slot, which needs no branch, so that it can mix with the arithmetic around it.
@@ -43,7 +46,7 @@ static td_node *produce_ahead(td_compiler *c, const ring_group *v, td_node *inde
     td_node *produce = td_remat_statement(&remat, v->rings[i]->produce);
     if (branch) td_go_past(c->ir, branch);
     TD_EACH(copy, produce->body)
-      if (copy->op == TD_OP_COPY_IN && !branch) copy->args[TD_ACCESS_MASK] = is_due;
+      if (copy->op == TD_OP_COPY_IN && !branch) mask_off(c->ir, copy, is_due);
   }
   return v->has_async ? td_make_instruction(c, TD_DO_ASYNC_COMMIT, 0, NULL) : NULL;
 }
@@ -83,7 +86,7 @@ static void run_ahead(td_compiler *c, const ring_group *v) {
 
   td_go_before(ir, loop->body->first);
   while (first_mma && first_mma->op != TD_OP_MMA) first_mma = first_mma->next;
-  if (first_mma && first_mma->next && first_mma->next->op != TD_OP_MMA_WAIT) td_go_after(ir, first_mma);
+  if (first_mma && !td_is_async_mma(first_mma)) td_go_after(ir, first_mma);
   td_node *commit = produce_ahead(c, v, loop, ahead);
   if (commit) wait_for_each_step(c, v, closing_mma(v, commit));
 
@@ -91,7 +94,7 @@ static void run_ahead(td_compiler *c, const ring_group *v) {
   if (v->has_async) wait_for_copies(c, 0, false);
   for (int i = 0; i < v->count; i++) {
     td_ring *ring = v->rings[i];
-    if (!ring->is_tma) td_make_set(ir, ring->head, td_make_get(ir, ring->tail));
+    if (!ring->is_tma) td_make_set(ir, ring->acquired, td_make_get(ir, ring->awaited));
     td_remove(ring->produce);
     ring->produce = NULL;
   }
@@ -101,7 +104,7 @@ static bool can_run_ahead(td_compiler *c, const td_ring *ring, td_node *loop) {
   if (!ring->produce || ring->produce->region != loop->body || ring->has_producer || ring->slots < 2) return false;
   /* The buffers must outlive a step. */
   td_go_before(c->ir, loop);
-  for (int i = 0; !ring->is_tma && i < ring->copy_count; i++) td_move_here(c->ir, buffer_of_copy(ring, i));
+  for (int i = 0; !ring->is_tma && i < ring->copy_count; i++) td_move_here(c->ir, td_ring_buffer(ring, i));
   return td_can_remat_inputs(c, loop, ring->produce);
 }
 
@@ -125,72 +128,11 @@ static void copy_and_wait(td_compiler *c, const td_ring *ring) {
   wait_for_copies(c, 0, needs_proxy_fence(ring));
 }
 
-static bool is_in_produced_ring(const td_compiler *c, const td_node *operand) {
-  for (int i = 0; operand->op == TD_OP_SLOT && i < c->ring_count; i++)
-    for (int copy = 0; copy < c->rings[i]->copy_count; copy++)
-      if (buffer_of_copy(c->rings[i], copy) == operand->args[0])
-        return c->rings[i]->has_producer && (c->rings[i]->slots > 1 || operand->region != c->ir->at.region);
-  return false;
-}
-
-static bool can_stay_in_flight(td_compiler *c, td_node *wait) {
-  td_node *loop = wait->region->owner, *mma = wait->prev, *var = wait->args[0];
-  td_go_before(c->ir, wait);
-  if (!is_counted_loop(loop) || td_is_inside(var, loop)) return false;
-  if (!is_in_produced_ring(c, mma->args[1]) || !is_in_produced_ring(c, mma->args[2])) return false;
-  TD_WALK(node, loop->body)
-    if (node != mma && node != wait && (node->op == TD_OP_MMA || (node->arg_count && node->args[0] == var)))
-      return false;
-  return true;
-}
-
-static void release_previous(td_ir *ir, td_ring *ring, td_node *condition, td_node *position) {
-  td_node *branch = td_open_if(ir, condition);
-  td_make_ring_op(ir, TD_OP_RELEASE, ring, td_ring_previous(ir, ring, position));
-  td_go_past(ir, branch);
-}
-
-/* Each step waits only for the step before, and so frees that step's slots and not its own. */
-static void leave_in_flight(td_ir *ir, td_node *wait) {
-  td_node *loop = wait->region->owner;
-  wait->attrs.in_flight = 1;
-  td_go_after(ir, loop);
-  td_node *last_wait = td_make_statement(ir, TD_OP_MMA_WAIT, 1, wait->args);
-  last_wait->attrs.flags = TD_FLAG_DRAINS;
-  for (td_node *release = wait->next, *next; release && release->op == TD_OP_RELEASE; release = next) {
-    td_ring *ring = release->attrs.ring;
-    next = release->next;
-    td_go_before(ir, release);
-    release_previous(ir, ring, less(ir, loop->args[0], loop), release->args[0]);
-    td_remove(release);
-    td_go_after(ir, last_wait);
-    td_node *has_run = less(ir, loop->args[0], loop->args[1]);
-    release_previous(ir, ring, has_run, td_make_get(ir, ring->tail));
-  }
-}
-
-/* Other blocks still arrive on this one's barriers, so it must outlive their last release. */
-static void drain(td_compiler *c, td_ring *ring) {
-  td_ir *ir = c->ir;
-  td_node *tasks = ring->has_producer ? ring->produce : c->grid;
-  while (!td_has_flag(tasks, TD_FLAG_TASKS)) tasks = tasks->region->owner;
-  td_go_after(ir, tasks);
-  td_node *produce = td_open_node(ir, TD_OP_PRODUCE, TD_NO_DTYPE, 0, NULL);
-  produce->attrs.ring = ring;
-  produce->attrs.flags = ring->has_producer ? TD_FLAG_ALONE : 0;
-  td_open_for(ir, i64(ir, 0), i64(ir, ring->slots), i64(ir, 1));
-  td_make_ring_op(ir, TD_OP_ACQUIRE, ring, td_ring_take(ir, ring, ring->head));
-}
-
-void td_pipeline(td_compiler *c) {
+void td_copy_ahead(td_compiler *c) {
   int count;
   td_node **nodes = td_nodes_in_order(c->ir, &count);
-  for (int i = 0; c->ring_count && i < count; i++) {
-    if (is_counted_loop(nodes[i])) pipeline_loop(c, nodes[i]);
-    if (nodes[i]->op == TD_OP_MMA_WAIT && can_stay_in_flight(c, nodes[i])) leave_in_flight(c->ir, nodes[i]);
-  }
-  for (int i = 0; i < c->ring_count; i++) {
-    if (!c->rings[i]->is_tma && c->rings[i]->produce) copy_and_wait(c, c->rings[i]);
-    if (c->rings[i]->is_multicast) drain(c, c->rings[i]);
-  }
+  for (int i = 0; c->ring_count && i < count; i++)
+    if (td_is_counted_loop(nodes[i])) pipeline_loop(c, nodes[i]);
+  for (int i = 0; i < c->ring_count; i++)
+    if (!c->rings[i]->barriers && c->rings[i]->produce) copy_and_wait(c, c->rings[i]);
 }

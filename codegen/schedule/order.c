@@ -1,0 +1,52 @@
+/* Issues independent dots together. An MMA moves up past the work on an earlier one's sums, as far as registers allow,
+   so that the tensor core has it to do in the meantime. */
+#include "codegen/analysis/dependence.h"
+#include "codegen/schedule/schedule.h"
+
+enum { FARTHEST = 3 }; /* MMAs that one may pass */
+
+int td_sum_registers(const td_node *var) { return td_registers_of(&var->type, var->layout).count; }
+
+int td_spare_registers(const td_compiler *c, const td_region *region) {
+  enum { FOR_THE_REST = 48 };
+  int spare = td_consumer_registers(c, false) - FOR_THE_REST;
+  for (const td_node *owner = region->owner; owner != c->grid; owner = owner->region->owner)
+    for (td_node *node = owner->prev; node; node = node->prev)
+      if (node->op == TD_OP_VAR && node->attrs.mma && td_mentions((td_node *)owner, node))
+        spare -= td_sum_registers(node);
+  return spare;
+}
+
+static int own_registers(const td_node *mma) {
+  return mma->args[0]->region == mma->region ? td_sum_registers(mma->args[0]) : 0;
+}
+
+static void hoist(td_compiler *c, td_node *mma, int spare) {
+  td_slice slice = td_slice_of(c, mma);
+  td_node *target = NULL;
+  int count = 0, passed = 0;
+  spare -= own_registers(mma);
+  for (td_node *node = mma->prev; node && passed < FARTHEST; node = node->prev) {
+    if (td_is_async_mma(node)) {
+      if ((spare -= own_registers(node)) < 0) break;
+      target = node, count = slice.count, passed++;
+    } else if (node->op == TD_OP_FOR || node->op == TD_OP_LOOP) {
+      break;
+    }
+    if (td_grow_slice(c, &slice, node) && (td_contains(node, TD_OP_MMA) || td_reads_sums(node))) break;
+  }
+  if (!target) return;
+  td_go_after(c->ir, target);
+  td_move_slice(c->ir, &slice, count);
+}
+
+void td_order_dots(td_compiler *c) {
+  int count, spare = 0;
+  td_node **nodes = td_nodes_in_order(c->ir, &count);
+  const td_region *region = NULL;
+  for (int i = 0; i < count; i++) {
+    if (!td_is_async_mma(nodes[i])) continue;
+    if (nodes[i]->region != region) spare = td_spare_registers(c, region = nodes[i]->region);
+    hoist(c, nodes[i], spare);
+  }
+}

@@ -1,0 +1,95 @@
+/* Reads the finished schedule, for `explain`: what a step of each loop costs, what overlaps, and what bounds it. */
+#include "codegen/analysis/dependence.h"
+#include "codegen/schedule/schedule.h"
+
+/* Rough rates of one multiprocessor in a clock. Copies are taken to come from the second-level cache. */
+enum { COPIED_BYTES = 64, LANES = 128, FUNCTION_COST = 8, LATENCY_CLOCKS = 600 };
+
+typedef struct step {
+  int64_t async_bytes, sync_bytes, multiply_adds, tensor_clocks, ops;
+  int waits_for_memory, mmas, lone_mmas;
+} step;
+
+static int64_t bytes_of(const td_node *node) { return td_type_elements(&node->type) * td_dtype_size(node->type.dtype); }
+
+static bool was_remarked(const td_compiler *c, td_remark_kind kind, td_loc loc) {
+  for (int i = 0; i < c->program->remark_count; i++)
+    if (c->program->remarks[i].kind == kind && c->program->remarks[i].loc.line == loc.line) return true;
+  return false;
+}
+
+static void count_load(td_compiler *c, step *s, const td_node *loop, const td_node *read) {
+  bool is_early = td_has_flag(read, TD_FLAG_EARLY);
+  *(is_early ? &s->async_bytes : &s->sync_bytes) += bytes_of(read);
+  if (is_early || td_has_flag(loop, TD_FLAG_INDEPENDENT)) return;
+  s->waits_for_memory = true;
+  if (read->type.rank && td_target_has(c->target, TD_DO_ASYNC_COPY) &&
+      !was_remarked(c, TD_REMARK_SYNCHRONOUS_LOAD, read->loc))
+    td_remark_on(c, TD_REMARK_SYNCHRONOUS_LOAD, read, "each step of the loop waits for this load");
+}
+
+/* Whether the tensor core has nothing else from these warps while they wait for this MMA. */
+static bool runs_alone(const td_node *mma) {
+  for (const td_node *node = mma->prev; node && node->op != TD_OP_MMA_WAIT; node = node->prev)
+    if (node->op == TD_OP_MMA || td_has_flag(node, TD_FLAG_EARLY)) return false;
+  const td_node *next = mma->next;
+  while (next && next->op != TD_OP_MMA && next->op != TD_OP_MMA_WAIT) next = next->next;
+  return next && next->op == TD_OP_MMA_WAIT && !next->attrs.in_flight && !td_has_flag(next, TD_FLAG_LATE);
+}
+
+static void count_mma(td_compiler *c, step *s, const td_node *mma) {
+  const td_matrix_unit *unit = mma->attrs.mma->form.unit;
+  const td_type *a = &mma->args[1]->type;
+  int64_t count = td_type_elements(&mma->args[0]->type) * a->shape[a->rank - 1];
+  s->multiply_adds += count;
+  s->tensor_clocks += count * td_dtype_size(unit->operand) / td_larger(unit->operand_bytes_per_clock, 1);
+  s->mmas++;
+  if (!td_is_async_mma(mma) || td_has_flag(mma->region->owner, TD_FLAG_EARLY) || !runs_alone(mma)) return;
+  s->lone_mmas++;
+  td_remark_on(c, TD_REMARK_SERIALISED, mma->args[0], "the dot is serialised: each warpgroup waits for it at once");
+}
+
+static void count_region(td_compiler *c, step *s, const td_node *loop, const td_region *region) {
+  TD_EACH(node, region) {
+    c->ir->at.loc = node->loc;
+    bool is_global = td_is_access(node) && td_memory_of(node)->op == TD_OP_ARRAY;
+    if (node->op == TD_OP_AWAIT)
+      for (int i = 0; i < node->attrs.ring->copy_count; i++) s->async_bytes += bytes_of(node->attrs.ring->copies[i]);
+    else if (node->op == TD_OP_MMA) count_mma(c, s, node);
+    else if (is_global && node->op == TD_OP_READ) count_load(c, s, loop, node);
+    else if (is_global || node->op == TD_OP_COPY_OUT) s->sync_bytes += bytes_of(node);
+    else if (node->op == TD_OP_REDUCE || node->op == TD_OP_SCAN) s->ops += td_type_elements(&node->args[0]->type);
+    else if (td_is_elementwise(node->op) && node->type.rank)
+      s->ops += td_type_elements(&node->type) * (td_ops[node->op].ulps || node->op == TD_OP_DIV ? FUNCTION_COST : 1);
+    /* Of a branch, the side that interior steps take. */
+    bool is_for_edges = node->op == TD_OP_IF && node->args[0]->op == TD_OP_NOT;
+    if (node->op == TD_OP_IF && !is_for_edges) count_region(c, s, loop, node->body);
+  }
+}
+
+static void report_loop(td_compiler *c, const td_node *loop) {
+  step s = {0};
+  count_region(c, &s, loop, loop->body);
+  if (!s.async_bytes && !s.sync_bytes && !s.mmas) return;
+  int64_t copies = (s.async_bytes + s.sync_bytes) / COPIED_BYTES, rest = s.ops / LANES;
+  int64_t most = td_larger(copies, td_larger(s.tensor_clocks, rest));
+  const char *bound = s.waits_for_memory && (s.mmas || most < LATENCY_CLOCKS) ? "the latency of its synchronous loads"
+                      : most == s.tensor_clocks                               ? "the tensor cores"
+                      : most == copies                                        ? "its copies"
+                                                                              : "its other arithmetic";
+  const char *overlap = !s.async_bytes                     ? "Nothing is loaded ahead"
+                        : !s.mmas || s.lone_mmas == s.mmas ? "Copies overlap the rest"
+                                                           : "Copies and dots overlap the rest";
+  c->ir->at.loc = loop->loc;
+  td_remark_on(
+      c, TD_REMARK_LOOP, NULL,
+      "a step moves %lld bytes (about %lld clocks), and has %lld multiply-adds on tensor cores (%lld) and %lld "
+      "other operations (%lld). %s. It is bound by %s",
+      (long long)(s.async_bytes + s.sync_bytes), (long long)copies, (long long)s.multiply_adds,
+      (long long)s.tensor_clocks, (long long)s.ops, (long long)rest, overlap, bound);
+}
+
+void td_report_schedule(td_compiler *c) {
+  TD_WALK(node, c->grid->body)
+    if (node->op == TD_OP_FOR || node->op == TD_OP_LOOP) report_loop(c, node);
+}

@@ -1,0 +1,188 @@
+/* Puts each asynchronous copy in a ring, and gives the rings their stages. A slot is awaited just ahead of its first
+   use, and released after the last. */
+#include "codegen/analysis/dependence.h"
+#include "codegen/schedule/schedule.h"
+
+enum { MAX_STAGES_WITH_MBARRIERS = 8, MAX_STAGES = 4, MOST_COPIES_TOGETHER = 4, SMALL_BUFFERS_BYTES = 1024 };
+
+static bool sums_are_read_between(td_node *first, const td_node *last) {
+  for (td_node *node = first; node != last; node = node->next)
+    if (td_reads_sums(node)) return true;
+  return false;
+}
+
+/* The copy must stand ahead of the ring's first use, for a thread that issues it there. */
+static bool move_ahead(td_compiler *c, td_node *copy, td_node *use) {
+  if (td_comes_before(copy, use)) return true;
+  td_slice slice = td_slice_of(c, copy);
+  for (td_node *node = copy->prev; node != use->prev; node = node->prev)
+    if (td_grow_slice(c, &slice, node) && node->op != TD_OP_SCRATCH && !td_is_stable(c, node)) return false;
+  td_go_before(c->ir, use);
+  td_move_slice(c->ir, &slice, slice.count);
+  return true;
+}
+
+/* Copies share a ring if they are wanted at one time, or if one is used only while the other's slot is held anyway. */
+static td_ring *ring_for(td_compiler *c, td_node *copy, td_node *first, const td_node *last) {
+  const uint32_t kind = TD_FLAG_TMA | TD_FLAG_PRODUCER;
+  for (int i = c->ring_count; i--;) {
+    td_ring *ring = c->rings[i];
+    if (ring->first_use->region != copy->region || (ring->copies[0]->attrs.flags ^ copy->attrs.flags) & kind) continue;
+    bool is_later = td_comes_before(ring->first_use, first);
+    bool is_together =
+        is_later ? !sums_are_read_between(ring->first_use, first) : !sums_are_read_between(first, ring->first_use);
+    bool is_nested = is_later && td_comes_before(last, ring->last_use);
+    /* A long row of dots must not hold all their operands at once. */
+    bool has_room = is_nested || ring->first_use == first || ring->copy_count < MOST_COPIES_TOGETHER;
+    if ((is_together || is_nested) && has_room && move_ahead(c, copy, ring->first_use)) return ring;
+  }
+  td_ring *ring = TD_NEW(c->arena, td_ring, 1);
+  ring->is_tma = td_has_flag(copy, TD_FLAG_TMA);
+  return TD_PUSH(c->arena, c->rings, c->ring_count) = ring;
+}
+
+static void join_ring(td_compiler *c, td_node *copy) {
+  td_node *first = NULL, *last = NULL, *buffer = td_without_slot(copy->args[TD_COPY_BUFFER]);
+  for (td_node *node = copy->next; node; node = node->next)
+    if (td_touches(c, node, buffer, false)) first = first ? first : node, last = node;
+  /* Its readers stood in a branch that turned out never to run. */
+  if (!last) {
+    td_remove(copy);
+    return;
+  }
+  td_ring *ring = ring_for(c, copy, first, last);
+  if (!ring->first_use || td_comes_before(first, ring->first_use)) ring->first_use = first;
+  if (!ring->last_use || td_comes_before(ring->last_use, last)) ring->last_use = last;
+  ring->is_multicast |= td_has_flag(copy, TD_FLAG_MULTICAST);
+  copy->attrs.ring = ring;
+  TD_PUSH(c->arena, ring->copies, ring->copy_count) = copy;
+}
+
+static int64_t stage_bytes(const td_ring *ring) {
+  int64_t bytes = 0;
+  for (int i = 0; i < ring->copy_count; i++) bytes += td_slot_bytes(td_buffer_of(td_ring_buffer(ring, i)));
+  return bytes;
+}
+
+static int64_t permanent_bytes(const td_compiler *c) {
+  int64_t bytes = SMALL_BUFFERS_BYTES;
+  TD_WALK(node, c->kernel->body)
+    if (td_buffer_of(node) && node->attrs.buffer->is_permanent) bytes += td_slot_bytes(node->attrs.buffer);
+  return bytes;
+}
+
+/* The innermost rings share what shared memory is left. The others get a second stage, for the next task, if that
+   leaves them two. Allocation has the last word, and may ask for fewer. */
+static void choose_stages(td_compiler *c) {
+  int deepest = 0, stages = MAX_STAGES_WITH_MBARRIERS;
+  int64_t room = c->target->shared_bytes - permanent_bytes(c), inner = 0, outer = 0;
+  for (int i = 0; i < c->ring_count; i++) deepest = (int)td_larger(deepest, td_loop_depth(c, c->rings[i]->copies[0]));
+  for (int i = 0; i < c->ring_count; i++) {
+    *(td_loop_depth(c, c->rings[i]->copies[0]) == deepest ? &inner : &outer) += stage_bytes(c->rings[i]);
+    if (!c->rings[i]->is_tma && !c->rings[i]->has_producer) stages = MAX_STAGES;
+  }
+  bool overlaps_tasks = c->program->persistent && td_pass_is_on(c, TD_PASS_PIPELINE);
+  int least = (int)td_larger(c->config.stages, 2);
+  c->outer_stages =
+      overlaps_tasks && outer && c->allowance.has_outer_stages && room - 2 * outer >= least * inner ? 2 : 1;
+  if (deepest == 0) stages = overlaps_tasks ? 2 : 1;
+  stages = c->config.stages ? c->config.stages
+                            : (int)td_smaller(stages, (room - c->outer_stages * outer) / td_larger(inner, 1));
+  if (!td_pass_is_on(c, TD_PASS_PIPELINE)) stages = 1;
+  c->program->config.stages = stages = (int)td_larger(td_smaller(stages, c->allowance.stages), 1);
+  for (int i = 0; i < c->ring_count; i++) {
+    td_ring *ring = c->rings[i];
+    ring->slots = td_loop_depth(c, ring->copies[0]) == deepest ? stages : ring->has_producer ? c->outer_stages : 1;
+  }
+}
+
+static void declare(td_compiler *c, td_ring *ring) {
+  td_go_before(c->ir, c->grid);
+  td_declare_ring(c, ring, ring->is_tma ? 1 : ring->has_producer ? 1 << TD_WARPGROUP_BITS : 0);
+  for (int i = 0; i < ring->copy_count; i++) {
+    td_node *node = td_ring_buffer(ring, i);
+    td_buffer *buffer = td_buffer_of(node);
+    buffer->slots = ring->slots;
+    buffer->is_sequenced = true;
+    buffer->is_permanent = ring->barriers != NULL;
+    if (ring->barriers) td_move_here(c->ir, node);
+  }
+}
+
+/* `memory`, which is a buffer or a view of one, in the slot that a token names. */
+static td_node *in_slot(td_ir *ir, td_node *memory, td_node *token) {
+  if (memory->op != TD_OP_SLOT) return td_make(ir, TD_OP_SLOT, memory->type, TD_NODES(memory, token));
+  td_node *view = td_make_like(ir, memory);
+  view->args[1] = token;
+  return view;
+}
+
+static void build_consumer(td_compiler *c, td_ring *ring) {
+  td_ir *ir = c->ir;
+  td_go_before(ir, ring->first_use);
+  td_node *token = td_make_ring_op(ir, TD_OP_AWAIT, ring);
+  bool needs_fence = false;
+  for (int i = 0; i < ring->copy_count; i++) {
+    td_node *buffer = td_ring_buffer(ring, i);
+    needs_fence |= buffer->attrs.buffer->needs_proxy_fence;
+    for (td_node *use = ring->first_use; use; use = td_walk_next(token->region, use))
+      for (int arg = 0; use->op != TD_OP_SLOT && arg < use->arg_count; arg++)
+        if (use->args[arg] && td_without_slot(use->args[arg]) == buffer)
+          use->args[arg] = in_slot(ir, use->args[arg], token);
+  }
+  if (needs_fence && !ring->is_tma) token->attrs.flags |= TD_FLAG_FENCES;
+  td_go_after(ir, ring->last_use);
+  if (ring->barriers) td_make_ring_op(ir, TD_OP_RELEASE, ring);
+}
+
+static void build_producer(td_compiler *c, td_ring *ring) {
+  td_ir *ir = c->ir;
+  td_node *last = ring->copies[0];
+  for (int i = 1; i < ring->copy_count; i++)
+    if (td_comes_before(last, ring->copies[i])) last = ring->copies[i];
+  td_go_after(ir, last);
+  ring->produce = td_open_node(ir, TD_OP_PRODUCE, TD_NO_DTYPE, 0, NULL);
+  ring->produce->attrs.ring = ring;
+  td_node *token = td_make_ring_op(ir, TD_OP_ACQUIRE, ring);
+  for (int i = 0; i < ring->copy_count; i++) {
+    td_node *copy = ring->copies[i];
+    if (ring->is_tma) token->attrs.expected_bytes += td_tma_bytes(c, copy);
+    copy->args[TD_COPY_BUFFER] = in_slot(ir, copy->args[TD_COPY_BUFFER], token);
+    td_move_here(ir, copy);
+    ir->at.loc = copy->loc;
+    td_remark_on(c, TD_REMARK_STAGES, copy, "its buffer has %d stage%s", ring->slots, ring->slots > 1 ? "s" : "");
+  }
+  if (!ring->is_tma && ring->has_producer)
+    td_make_instruction(c, TD_DO_ASYNC_ARRIVE, TD_NODES(td_ring_mbarrier(ir, ring, token, false)));
+}
+
+/* A merge has a slot for each warp, and its one position is the parity of the task. */
+static void declare_merge(td_compiler *c, td_node *merge) {
+  td_ring *ring = TD_NEW(c->arena, td_ring, 1);
+  td_go_before(c->ir, c->grid);
+  ring->slots = c->program->config.warps;
+  ring->awaited = td_make_var(c->ir, td_scalar_type(TD_I32), "parity");
+  td_make_mbarriers(c, ring, 1, 1);
+  merge->attrs.ring = ring;
+  merge->args[1] = ring->awaited;
+}
+
+void td_assign_stages(td_compiler *c) {
+  int count;
+  td_node **nodes = td_nodes_in_order(c->ir, &count);
+  for (int i = 0; i < count; i++)
+    if (nodes[i]->op == TD_OP_COPY_IN) join_ring(c, nodes[i]);
+  td_choose_producer(c);
+  choose_stages(c);
+  for (int i = 0; i < c->ring_count; i++) {
+    declare(c, c->rings[i]);
+    build_consumer(c, c->rings[i]);
+    build_producer(c, c->rings[i]);
+  }
+  for (int i = 0; i < count; i++)
+    if (nodes[i]->op == TD_OP_MERGE) declare_merge(c, nodes[i]);
+  td_go_before(c->ir, c->grid);
+  if (c->task_ring) td_declare_ring(c, c->task_ring, 1);
+  if (c->merged || td_has_mbarriers(c))
+    td_make_instruction(c, c->program->cluster > 1 ? TD_DO_CLUSTER_START : TD_DO_BLOCK_START, 0, NULL);
+}
