@@ -146,7 +146,7 @@ static td_ref factor(td_builder *b, const char *name, const td_tiling *out, td_v
                   .move_inside = out->moves_inside ? td_axes(rank - 2) : 0);
 }
 
-static td_val finish(td_builder *b, td_val product, const td_ref *inputs) {
+static td_val finish(td_builder *b, td_val product, const td_ref *inputs, const td_tiling *tiling) {
   const td_operator *op = td_user(b);
   td_dtype dtype = td_dtype_of(product);
   if (inputs[SCALE].builder) {
@@ -157,7 +157,11 @@ static td_val finish(td_builder *b, td_val product, const td_ref *inputs) {
   if (!op->desc.gemm.epilogue) return product;
   td_val extras[TD_MAX_INPUTS];
   for (int i = FIRST_EXTRA; i < op->info.input_count; i++) extras[i - FIRST_EXTRA] = td_load(inputs[i]);
-  return op->desc.gemm.epilogue(b, product, extras, op->desc.gemm.user);
+  td_val inside = td_inside_array(b, tiling);
+  td_trace_elementwise(b, true);
+  td_val result = op->desc.gemm.epilogue(b, product, extras, op->desc.gemm.user);
+  td_trace_elementwise(b, false);
+  return op->desc.gemm.output_dtype ? result : td_template_result(b, result, td_operand_dtype(b, "out"), inside);
 }
 
 /* The batches of a and b broadcast, unless those of b are groups. */
@@ -228,7 +232,7 @@ static void gemm(td_builder *b) {
                        .fast_accum = fast_accum));
   TD_WHEN(td_is_last(step)) {
     td_val mask = is_grouped ? rows_in_group(b, g, first_row, bm) : (td_val){0};
-    td_store(out, td_cast(finish(b, td_load(acc), inputs), td_dtype_of(out)), .mask = mask);
+    td_store(out, td_cast(finish(b, td_load(acc), inputs, &tiling), td_dtype_of(out)), .mask = mask);
   }
 }
 

@@ -501,7 +501,7 @@ NOT_ELEMENTWISE = [
 @pytest.mark.parametrize("body", NOT_ELEMENTWISE)
 def test_a_body_that_is_not_elementwise_is_refused(body):
     square = np.ones((4, 4), np.float32)
-    for kernel, arrays in [(td.pointwise(body), [square])]:
+    for kernel, arrays in (td.pointwise(body), [square]), (td.gemm_with(body), [square, square]):
         with pytest.raises(td.KernelError, match=r"test_language.py:\d+: .*elementwise"):
             kernel(*arrays)
 
@@ -524,3 +524,10 @@ def test_a_pointwise_result_is_never_cut():
     ]:
         with pytest.raises(td.FindingError, match="fits"):
             td.pointwise(body)(*arrays)
+
+
+def test_an_integer_products_epilogue_is_never_cut():
+    ones, half = np.ones((3, 3), np.int8), lambda product: product / 2
+    with pytest.raises(td.KernelError, match="would cut"):
+        td.gemm_with(half)(ones, ones)
+    assert td.gemm_with(half, output_dtype=td.float32)(ones, ones)[0, 0] == 1.5
