@@ -182,7 +182,7 @@ void td_assign_stages(td_compiler *c) {
   for (int i = 0; i < count; i++)
     if (nodes[i]->op == TD_OP_MERGE) declare_merge(c, nodes[i]);
   td_go_before(c->ir, c->grid);
-  if (c->task_ring) td_declare_ring(c, c->task_ring, 1);
+  if (c->task_ring) td_make_mbarriers(c, c->task_ring, 1, c->program->config.warps);
   if (c->merged || td_has_mbarriers(c))
     td_make_instruction(c, c->program->cluster > 1 ? TD_DO_CLUSTER_START : TD_DO_BLOCK_START, 0, NULL);
 }

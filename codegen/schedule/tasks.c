@@ -57,6 +57,7 @@ void td_draw_tasks(td_compiler *c, td_node *producer_loop) {
   td_ir *ir = c->ir;
   td_ring *ring = c->task_ring;
   td_go_before(ir, ring->barriers);
+  td_declare_ring(c, ring, 0);
   td_node *mailbox = td_make_fixed_buffer(c, &(td_type){TD_I32, 1, {TASK_SLOTS}});
 
   td_node *next = make_next(ir, producer_loop);
