@@ -47,11 +47,11 @@ typedef struct td_allowance {
   int stages;
   int64_t scratch_bytes, operand_bytes; /* a buffer that is larger goes to the workspace */
   bool has_tma_loads;                   /* whose buffers no other can share */
-  bool has_outer_stages;
+  bool has_outer_stages, has_staged_stores;
 } td_allowance;
 
 static inline td_allowance td_full_allowance(const td_target *target, bool has_tma_loads) {
-  return (td_allowance){INT32_MAX, target->shared_bytes, target->shared_bytes, has_tma_loads, true};
+  return (td_allowance){INT32_MAX, target->shared_bytes, target->shared_bytes, has_tma_loads, true, true};
 }
 
 typedef struct td_compiler {
@@ -81,6 +81,7 @@ typedef struct td_compiler {
 
   struct td_ring **rings;
   int ring_count, outer_stages;
+  int64_t staging_bytes; /* what the largest staged store takes of shared memory */
   bool has_uneven_tasks, has_waits;
   struct td_ring *task_ring; /* if tasks are drawn from a counter */
   const td_layout **layouts;

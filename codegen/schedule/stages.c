@@ -33,7 +33,8 @@ static td_ring *ring_for(td_compiler *c, td_node *copy, td_node *first, const td
         is_later ? !sums_are_read_between(ring->first_use, first) : !sums_are_read_between(first, ring->first_use);
     bool is_nested = is_later && td_comes_before(last, ring->last_use);
     /* A long row of dots must not hold all their operands at once. */
-    bool has_room = is_nested || ring->first_use == first || ring->copy_count < MOST_COPIES_TOGETHER;
+    bool has_room = is_nested || ring->first_use == first ||
+                    (c->allowance.has_tma_loads && ring->copy_count < MOST_COPIES_TOGETHER);
     if ((is_together || is_nested) && has_room && move_ahead(c, copy, ring->first_use)) return ring;
   }
   td_ring *ring = TD_NEW(c->arena, td_ring, 1);
@@ -88,7 +89,14 @@ static void choose_stages(td_compiler *c) {
   if (deepest == 0) stages = overlaps_tasks ? 2 : 1;
   stages = c->config.stages ? c->config.stages
                             : (int)td_smaller(stages, (room - c->outer_stages * outer) / td_larger(inner, 1));
-  if (!td_pass_is_on(c, TD_PASS_PIPELINE)) stages = 1;
+  if (!td_pass_is_on(c, TD_PASS_PIPELINE)) {
+    stages = 1;
+  } else if (deepest > 0 && stages == 1 && !c->config.stages && room + c->staging_bytes - outer >= 2 * inner &&
+             c->staging_bytes) {
+    /* A second stage helps every step, and a staged store only the last. */
+    c->allowance.has_staged_stores = false;
+    c->overflows = true;
+  }
   c->program->config.stages = stages = (int)td_larger(td_smaller(stages, c->allowance.stages), 1);
   for (int i = 0; i < c->ring_count; i++) {
     td_ring *ring = c->rings[i];

@@ -88,6 +88,7 @@ static void tighten(const allocator *a, int64_t needed) {
                (long long)needed, c->target->name, (long long)c->target->shared_bytes);
   if (c->outer_stages > 1 && (stages <= 2 || c->config.stages)) c->allowance.has_outer_stages = false;
   else if (c->ring_count && !c->config.stages && stages > (spills_scratch ? 2 : 1)) c->allowance.stages = stages - 1;
+  else if (spills_scratch && c->staging_bytes >= largest[0]) c->allowance.has_staged_stores = false;
   else if (spills_scratch) c->allowance.scratch_bytes = largest[0] - 1;
   else if (td_has_mbarriers(c)) c->allowance = td_full_allowance(c->target, false);
   else c->allowance.operand_bytes = largest[1] - 1;

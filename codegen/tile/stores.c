@@ -105,12 +105,13 @@ static td_node *stage_store(td_compiler *c, td_node *write, void *state) {
   td_type panel = write->type;
   int width = panel.shape[axis] = panel_side(write, axis);
   td_storage storage = td_panel_storage(&panel, axis, 0);
-  if (storage.bytes > c->allowance.scratch_bytes) return write;
+  if (!c->allowance.has_staged_stores || storage.bytes > c->allowance.scratch_bytes) return write;
 
   /* With two buffers in turn, one panel is written while the last one leaves. */
   bool by_tma = can_store_by_tma(c, s, write, &storage);
   int panels = (int)td_divide_up(side, width), buffer_count = panels % 2 ? 1 : 2;
   td_node *buffers[2];
+  c->staging_bytes = td_larger(c->staging_bytes, buffer_count * storage.bytes);
   for (int i = 0; i < buffer_count; i++) {
     buffers[i] = td_make_buffer(c, &panel, storage, false);
     if (by_tma) td_keep_for_tma_stores(buffers[i]);

@@ -16,7 +16,7 @@ TEST(decisions, gemm_on_hopper) {
   CHECK_INT(remarks(program, TD_REMARK_TMA_LOAD), 2);
   CHECK(remarks(program, TD_REMARK_PRODUCER_WARP) && remarks(program, TD_REMARK_TMA_STORE));
   CHECK_CONTAINS(program->source, "wgmma.mma_async.sync.aligned.m64n256k16");
-  CHECK_CONTAINS(program->source, "wgmma.wait_group.sync.aligned %0;\" :: \"n\"(1)");
+  CHECK(!remarks(program, TD_REMARK_SERIALISED));
   CHECK(program->persistent);
   CHECK_INT(program->config.stages, 4);
   CHECK_INT(program->workspace_bytes, 0);
@@ -92,7 +92,7 @@ TEST(decisions, attention) {
   CHECK(!remarks(program, TD_REMARK_LAYOUT_CONVERSION));
   CHECK(remarks(program, TD_REMARK_PRODUCER_WARP));
   /* Its tasks are uneven. */
-  CHECK(!program->persistent);
+  CHECK(program->persistent && remarks(program, TD_REMARK_DRAWN_TASKS));
 }
 
 TEST(decisions, attention_masks_only_its_diagonal) {
