@@ -79,21 +79,41 @@ static inline __attribute__((always_inline)) void copy_rows(td_row_walk *walk, i
   } while (td_next_row(walk));
 }
 
+static void copy_walk(td_row_walk *walk, td_dtype dtype) {
+  switch (td_sizes[dtype]) {
+  case 1: copy_rows(walk, 1); break;
+  case 2: copy_rows(walk, 2); break;
+  case 4: copy_rows(walk, 4); break;
+  default: copy_rows(walk, 8);
+  }
+}
+
 void td_copy_tile(const td_type *type, const td_tile_view *to, const td_tile_view *from) {
   td_row_walk walk;
   td_start_walk(&walk, type, (const td_tile_view *[]){to, from}, 2);
-  switch (td_sizes[type->dtype]) {
-  case 1: copy_rows(&walk, 1); break;
-  case 2: copy_rows(&walk, 2); break;
-  case 4: copy_rows(&walk, 4); break;
-  default: copy_rows(&walk, 8);
+  copy_walk(&walk, type->dtype);
+}
+
+/* A row costs as much as several elements, so very short ones give way to the longest axis. */
+static void lengthen_rows(td_row_walk *walk) {
+  enum { SHORT_ROW = 4 };
+  int longest = 0;
+  for (int axis = 1; walk->sides[0] <= SHORT_ROW && axis < walk->rank; axis++)
+    if (walk->sides[axis] > walk->sides[longest]) longest = axis;
+  int64_t *lists[] = {walk->sides, walk->strides[0], walk->strides[1]};
+  for (int n = 0; n < 3; n++) {
+    int64_t first = lists[n][0];
+    lists[n][0] = lists[n][longest], lists[n][longest] = first;
   }
 }
 
 const char *td_elements(const td_type *type, const td_tile_view *tile, void *spare) {
   if (tile->form == TD_DENSE) return tile->data;
   td_tile_view dense = td_dense_tile(spare, type);
-  td_copy_tile(type, &dense, tile);
+  td_row_walk walk;
+  td_start_walk(&walk, type, (const td_tile_view *[]){&dense, tile}, 2);
+  lengthen_rows(&walk);
+  copy_walk(&walk, type->dtype);
   return spare;
 }
 

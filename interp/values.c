@@ -160,7 +160,8 @@ static const td_step *step_view(td_worker *worker, const td_step *step) {
   if (td_is_reversal(node)) {
     /* A copy, so that no other step meets a negative stride. */
     td_tile_view reversed = td_view_of(node, from);
-    td_copy_tile(&node->type, td_own_tile(worker, step), &reversed);
+    reversed.form = TD_STRIDED;
+    td_elements(&node->type, &reversed, td_own_tile(worker, step)->data);
   } else if (node->op != TD_OP_RESHAPE) {
     value->tile = td_view_of(node, from);
   } else {

@@ -367,3 +367,16 @@ TEST(diff, survives_each_failed_allocation) {
       CHECK_INT(*options.report != NULL, status == TD_ERR_DIFFERENT);
     }
 }
+
+static void sort_sines(td_builder *b) {
+  td_val x = td_sin(td_load(td_input(b, "x", TD_F32)));
+  td_store(td_output(b, "out", TD_F32), td_concat(td_sort(x, 0, TD_ASCENDING), td_top_k(x, 5, 0).at[0], 0));
+}
+
+TEST(diff, bounds_the_values_of_a_sort) {
+  td_diff_report **report = report_slot();
+  const td_arg *args = td_args(td_bind("x", NORMAL(TD_F32, 50)), td_bind("out", NORMAL(TD_F32, 55)));
+  CHECK_OK(td_diff(td_kernel_of(sort_sines), args, ERR, LIKE_AN_H100, .report = report));
+  CHECK_INT((*report)->outputs[0]->unbounded, 0);
+  CHECK((*report)->outputs[0]->largest_allowed > 0 && (*report)->outputs[0]->largest_allowed < 1e-5);
+}
