@@ -360,11 +360,10 @@ static PyObject *call_launcher(PyObject *self, PyObject *args, PyObject *kwargs)
   bool has_begun = td_py_begin_call(&call, self, args, kwargs, true);
   if (has_begun && make_call(&call)) results = call.out ? Py_NewRef(call.out) : td_py_results(&call);
   td_py_end_call(&call);
-  if (!results && PyErr_ExceptionMatches(td_py_hooks.several_kernels)) {
-    PyErr_Clear();
-    return PyObject_CallMethod(self, "_call_several", "OO", args, kwargs ? kwargs : Py_None);
-  }
-  return has_begun || !PyErr_ExceptionMatches(PyExc_BufferError) ? results : call_without_data(self, args, kwargs);
+  if (!has_begun && PyErr_ExceptionMatches(PyExc_BufferError)) results = call_without_data(self, args, kwargs);
+  if (results || !PyErr_ExceptionMatches(td_py_hooks.several_kernels)) return results;
+  PyErr_Clear();
+  return PyObject_CallMethod(self, "_call_several", "OO", args, kwargs ? kwargs : Py_None);
 }
 
 /* The type */

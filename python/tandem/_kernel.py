@@ -103,7 +103,7 @@ class Kernel(_native.Launcher):
         """The extension's answer to SeveralKernels."""
         from ._sequence import KernelSequence
 
-        self.__class__ = KernelSequence
+        self.__class__ = (self._origin or self).__class__ = KernelSequence
         return self._calls.run(self, args, kwargs or {})
 
     def _call_in_trace(self, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> Any:
@@ -124,6 +124,16 @@ class Kernel(_native.Launcher):
             return self._calls.run(self, args, kwargs, lambda kernel, /, *a, **k: kernel._each(method, a, k, found))
         found.append(method(self, args, kwargs))
         return shapes[0] if len(shapes) == 1 and not self._program.gives_tuple else shapes
+
+    def _updated(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+        """The arguments that a call updates in place."""
+        try:
+            aliases = [alias for _, _, alias in self._outputs(tuple(args), kwargs) if alias]
+        except SeveralKernels:
+            found: list[list[Any]] = []
+            self._each(Kernel._updated, tuple(args), kwargs, found)
+            return [array for each in found for array in each]
+        return [kwargs[name] if name in kwargs else args[self._inputs.index(name)] for name in aliases]
 
     def _texts(self, method: Callable[..., str], args: Any, kwargs: Any, target: str | None) -> str:
         try:

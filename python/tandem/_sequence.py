@@ -11,13 +11,13 @@ import inspect
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 from . import _declare
 from ._arrays import ShapeDtypeStruct
 from ._declare import Operand, Pending, active_trace, current_trace
 from ._dtypes import uint8
-from ._errors import ArgumentError, KernelError
+from ._errors import ArgumentError, KernelError, SeveralKernels
 from ._kernel import Kernel, jit, pointwise
 from ._values import Value
 
@@ -171,6 +171,15 @@ class Calls:
             self._with_options[key] = kernel.options(**outer._options)
         return self._with_options[key]
 
+    def _plan(self, forms: Forms, named: dict[str, Any]) -> _Plan:
+        planner = self.traced(forms, None)
+        try:
+            ((_, shape, _),) = planner._outputs((), named)
+        except BufferError:  # as from the arrays that JAX traces
+            shapes = {key: ShapeDtypeStruct(x.shape, x.dtype) for key, x in named.items() if hasattr(x, "aval")}
+            ((_, shape, _),) = planner._outputs((), named | shapes)
+        return self._plans[shape[0]]
+
     def run(self, outer: Kernel, args: Sequence[Any], kwargs: Mapping[str, Any], runner: Runner | None = None) -> Any:
         named = dict(zip(outer._inputs, args, strict=False), **kwargs)
         if len(named) != len(args) + len(kwargs):
@@ -178,7 +187,7 @@ class Calls:
         out = named.pop("out", None)
         forms: Forms = ()
         while True:
-            plan = self._plans[self.traced(forms, None)._outputs((), named)[0][1][0]]
+            plan = self._plan(forms, named)
             returned = (plan.returns,) if isinstance(plan.returns, str) else plan.returns
             for step in plan.steps:
                 kernel = self._configured(step.kernel, outer)
@@ -232,3 +241,7 @@ class KernelSequence(Kernel):
         if active_trace.get():
             return self._call_in_trace(args, kwargs)
         return self._calls.run(self, args, kwargs)
+
+    def _outputs(self, *_: Any) -> NoReturn:
+        """Spares a trace that could only fail."""
+        raise SeveralKernels

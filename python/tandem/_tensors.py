@@ -17,7 +17,8 @@ from ._arrays import Framework
 from ._dtypes import by_code
 from ._dtypes import dtype as as_dtype
 from ._errors import UnsupportedError
-from ._kernel import run_body
+from ._kernel import Kernel, run_body
+from ._sequence import Calls, KernelSequence
 from ._source import locate
 
 _C: Any = torch._C
@@ -169,5 +170,6 @@ class Torch(Framework):
 # torch.compile breaks its graph at a kernel, and would then compile each function that the extension calls back.
 _dynamo = _C._dynamo.eval_frame
 _SKIP_WITH_CALLEES = _dynamo._FrameExecStrategy(_dynamo._FrameAction.SKIP, _dynamo._FrameAction.SKIP)
-for _callback in (run_body, Torch.admit, Torch.announce, Torch.empty):
+_SEVERAL = Kernel._call_several, KernelSequence.__call__, Calls.run
+for _callback in (run_body, Torch.admit, Torch.announce, Torch.empty, *_SEVERAL):
     _dynamo.set_code_exec_strategy(_callback.__code__, _SKIP_WITH_CALLEES)

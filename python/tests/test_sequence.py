@@ -112,3 +112,19 @@ def test_tools_take_each_kernel_in_turn():
 def test_a_computed_float_cannot_be_passed_on():
     with pytest.raises(td.KernelError):
         td.jit(lambda x, factor=1.0: times(x, factor * 2))(counting(4))
+
+
+def test_as_an_op_of_torch():
+    torch = pytest.importorskip("torch")
+    from tandem.torch import custom_op
+
+    kernel = td.jit(lambda x: summed(scaled(x, 2, input_output_aliases={0: 0}), 8))
+    op, x = custom_op("sequence::doubled_sum(Tensor x) -> Tensor", kernel), torch.ones(8)
+    assert torch.compile(lambda x: op(x) + total(x), backend="eager")(x) == 24 == op(x) + total(x)
+
+
+def test_under_jax_jit():
+    jax = pytest.importorskip("jax")
+    kernel = td.jit(lambda x: td.ops.sum(summed(x, 8)))
+    for _ in range(2):
+        assert jax.jit(lambda x: kernel(x + 1))(counting(20)) == counting(20).sum() + 20

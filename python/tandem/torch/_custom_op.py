@@ -48,8 +48,8 @@ def custom_op(
     def run(*args: Any) -> Any:
         tensors, numbers = split(args)
         # An op gives new tensors, so a kernel that updates an input gets a copy.
-        updated = {alias for _, _, alias in kernel._outputs(tuple(tensors), numbers)}
-        for n in (n for n, name in enumerate(kernel._inputs) if name in updated):
+        updated = set(map(id, kernel._updated(tensors, numbers)))
+        for n in (n for n, x in enumerate(tensors) if id(x) in updated):
             tensors[n] = tensors[n].clone(memory_format=torch.contiguous_format)
         return _as_returned((on_host if tensors[0].is_cpu else kernel)(*tensors, **numbers))
 
