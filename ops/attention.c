@@ -1,197 +1,291 @@
-/* Attention, forward: softmax(scale q k^T) v, with grouped heads and a cache that may be ragged or paged. */
-#include "ops/operator.h"
+/* Attention, forward: softmax(scale q k^T) v, with grouped heads and a cache that may be ragged or paged. Where few
+   queries meet many keys, those are split into parts, and a second launch merges their results. */
+#include "ops/scores.h"
 
 #include <float.h>
+#include <inttypes.h>
 #include <math.h>
 
-enum { Q, K, V, LENGTHS, TABLE, OUT };
-enum { CAUSAL };
-enum { BATCH, HEADS, ROWS, HEAD, RANK };
+enum { Q, K, V, LENGTHS, TABLE, MASK, QUERY_ENDS, KEY_ENDS, OUT, LSE };
+enum { CAUSAL, PARTS };
+typedef enum result { OUT_ALONE, WITH_LSE, IN_PARTS } result;
 
 /* The kernel */
 
-/* Where one step's keys and values are. */
-typedef struct cache_step {
-  td_val step, keys;
-  int side;
-  td_dims block, index;
-} cache_step;
+/* The columns of a tensor core's result that four neighbouring lanes hold. */
+enum { LANE_COLUMNS = 8 };
 
-/* A step never crosses the edge of a page. */
-static int keys_in_a_step(td_builder *b, int most) {
-  int side = td_param(b, "bk", most);
-  if (!td_has(b, "table") || side < 1) return side;
-  int64_t page = td_static(td_extent(b, "k", ROWS));
-  while (page % side) side--;
-  return side;
+static int usual_rows(const td_scores *s) { return s->dtype == TD_F32 || s->head_size > 128 ? 64 : 128; }
+
+static int queries_in_a_block(const td_scores *s) {
+  td_val queries = s->q.shape.at[TD_POSITIONS];
+  if (s->q.is_packed) queries = td_cdiv(queries, td_max(td_extent(s->builder, "query_ends", 0), 1));
+  return td_param(s->builder, "bq",
+                  td_static(td_le(queries, 16))   ? 16
+                  : td_static(td_le(queries, 64)) ? 64
+                                                  : usual_rows(s));
 }
 
-static td_val count_keys(td_builder *b, td_val batch, const td_ref *table) {
-  td_val room = td_extent(b, "k", ROWS);
-  if (table) room = td_mul(room, td_extent(b, "table", 1));
-  if (!td_has(b, "lengths")) return room;
-  return td_clamp(
-      td_load(td_at(td_input(b, "lengths", TD_NO_DTYPE, .shape = td_dims(td_extent(b, "q", BATCH))), batch)), 0, room);
+/* A step stays within a page, unless it must take the same keys as in any other call. Then it gathers them. */
+static int keys_in_a_step(const td_scores *s) {
+  td_builder *b = s->builder;
+  int rows = td_order_param(b, "bk", usual_rows(s));
+  if (!td_has(b, "table") || td_is_invariant(b) || rows < 1) return rows;
+  while (td_static(s->k.shape.at[TD_POSITIONS]) % rows) rows--;
+  return rows;
 }
 
-static td_dims index_of_step(td_builder *b, const cache_step *s, td_val batch, td_val head, const td_ref *table) {
-  if (!table) return td_dims(batch, head, s->step, 0);
-  td_val steps_in_a_page = td_max(td_floor_div(td_extent(b, "k", ROWS), s->side), 1);
-  td_val page = td_load(td_at(*table, batch, td_floor_div(s->step, steps_in_a_page)), .mask = td_gt(s->keys, 0),
+/* The step's rows of k or v. */
+static td_ref cache_block(const td_scores *s, const char *name) {
+  td_builder *b = s->builder;
+  const td_side *k = &s->k;
+  if (!td_has(b, "table")) return td_side_input(s, k, name, TD_ATTENTION_RANK);
+  td_val sequences = td_extent(b, s->q.is_packed ? "query_ends" : "q", 0), key = td_mul(k->block, k->rows);
+  td_ref table = td_input(b, "table", TD_NO_DTYPE, .shape = td_dims(sequences, td_extent(b, "table", 1)));
+  int64_t page_size = td_static(td_max(k->shape.at[TD_POSITIONS], 1));
+  bool gathers = k->rows > 0 && page_size % k->rows;
+  if (gathers) key = td_add(key, td_arange(b, k->rows));
+  td_val page = td_load(td_at(table, s->sequence, td_floor_div(key, page_size)), .mask = td_lt(key, k->count),
                         .other = td_number(0));
-  return td_dims(page, head, td_mod(s->step, steps_in_a_page), 0);
+  if (!gathers)
+    return td_input(
+        b, name, s->dtype, .shape = k->shape, .block = td_dims(TD_SQUEEZED, TD_SQUEEZED, k->rows, s->head_size),
+        .index = td_dims(page, k->head, td_floor_div(td_mod(key, page_size), k->rows), 0), .fill = td_number(0));
+  td_ref pages =
+      td_input(b, name, s->dtype, .shape = k->shape, .block = td_dims(TD_WHOLE, TD_SQUEEZED, TD_WHOLE, s->head_size),
+               .index = td_dims(0, k->head, 0, 0), .fill = td_number(0));
+  return td_at(pages, page, td_mod(key, page_size), TD_ALL);
 }
 
-/* What lies in a cache past its length may be NaN, which a weight of zero would not remove. */
-static td_val load_values(td_builder *b, td_ref v, const cache_step *s) {
-  if (!td_has(b, "lengths")) return td_load(v);
-  td_val key = td_add(td_iota(b, td_dims(s->side, 1), 0), td_mul(s->step, s->side));
-  return td_load(v, .mask = td_lt(key, s->keys));
+/* A part past the last block takes one step, which sees no key. */
+static td_blocks share_of(td_blocks all, td_val part, td_val parts) {
+  td_val each = td_cdiv(all.count, parts), before = td_mul(part, each);
+  return (td_blocks){td_add(all.first, before), td_max(td_min(each, td_sub(all.count, before)), 1)};
 }
 
-static td_val power_of_two(td_builder *b, td_val x) {
-  return td_param(b, "exact", td_operand_dtype(b, "q") == TD_F32) ? td_exp2(x) : td_exp2_approx(x);
+static td_ref part_output(const td_scores *s, const char *name, int rank, td_val part) {
+  td_builder *b = s->builder;
+  td_dims shape = td_dims(td_extent(b, "out", 0));
+  for (int d = 0; d < rank; d++) shape.at[shape.count++] = s->q.shape.at[d];
+  td_dims block = td_dims(TD_SQUEEZED, TD_SQUEEZED, TD_SQUEEZED, s->q.rows, s->head_size);
+  td_dims index = td_dims(part, s->q.batch, s->q.head, s->q.block, 0);
+  block.count = index.count = shape.count;
+  return td_output(b, name, TD_F32, .shape = shape, .block = block, .index = index);
 }
 
-static td_val base_two_scale(td_builder *b, int64_t head) {
-  if (!td_has(b, "scale")) return td_number(M_LOG2E / sqrt((double)head));
-  td_val scale = td_scalar(b, "scale", TD_F32);
-  td_require(b, td_gt(scale, 0), "the scale must be above 0");
-  return td_mul(scale, M_LOG2E);
+/* An invariant sum adds neighbours first, which would take a shuffle for each pair. So a row keeps a total for each of
+   LANE_COLUMNS until its last step. */
+static td_val row_totals(const td_scores *s, td_val weights, int totals) {
+  if (totals == 1) return td_sum(weights, .axes = td_axes(1), .keep_dims = true);
+  return td_sum(td_reshape(weights, td_dims(s->q.rows, -1, totals)), .axes = td_axes(1));
 }
 
 static void attention(td_builder *b) {
-  td_dtype dtype = td_operand_dtype(b, "q");
-  td_dims shape = td_operand_shape(b, "q");
-  td_val queries = shape.at[ROWS];
-  int64_t head = td_static(td_max(shape.at[HEAD], 1));
-  int most = dtype == TD_F32 || head > 128 ? 64 : 128;
-  int bq = td_param(b, "bq", td_static(td_le(queries, 16)) ? 16 : td_static(td_le(queries, 64)) ? 64 : most);
-  bool causal = td_param(b, "mask_later_keys", false);
-  td_val scale = base_two_scale(b, head);
+  result kind = (result)((const td_operator *)td_user(b))->desc.variant;
+  td_scores s = td_read_attention(b);
+  s.q.rows = queries_in_a_block(&s), s.k.rows = keys_in_a_step(&s);
+  td_parallel_queries(&s);
+  td_blocks blocks = td_blocks_to_visit(&s);
+  td_val part = {0};
+  if (kind == IN_PARTS) {
+    part = td_parallel(b, td_extent(b, "out", 0));
+    /* Which keys a part has must not depend on the block of queries. */
+    if (td_is_invariant(b)) blocks = (td_blocks){td_number(0), td_max(td_cdiv(s.k.count, s.k.rows), 1)};
+    blocks = share_of(blocks, part, td_max(td_extent(b, "out", 0), 1));
+    td_prefer(b, "overlap", 1);
+  }
+  td_val step = td_sequential(b, blocks.count);
+  s.k.block = td_add(blocks.first, step);
 
-  /* The last queries see the most keys, so their blocks start first. */
-  td_val batch = td_parallel(b, shape.at[BATCH]), h = td_parallel(b, shape.at[HEADS]), blocks = td_cdiv(queries, bq);
-  td_val i = td_sub(td_sub(blocks, 1), td_parallel(b, blocks));
-  td_ref pages, *table = NULL;
-  if (td_has(b, "table"))
-    pages = td_input(b, "table", TD_NO_DTYPE, .shape = td_dims(shape.at[BATCH], td_extent(b, "table", 1))),
-    table = &pages;
-  cache_step s = {.keys = count_keys(b, batch, table), .side = keys_in_a_step(b, most)};
-  td_val first_limit = td_add(td_add(td_mul(i, bq), 1), td_sub(s.keys, queries));
-  s.step = td_sequential(b, td_max(td_cdiv(causal ? td_min(td_add(first_limit, bq - 1), s.keys) : s.keys, s.side), 1));
-  td_val group = td_cdiv(shape.at[HEADS], td_max(td_extent(b, "k", HEADS), 1));
-  td_require(b, td_eq(td_mul(group, td_extent(b, "k", HEADS)), shape.at[HEADS]),
-             "the heads of k must divide those of q");
-  td_dims cache = td_operand_shape(b, "k");
-  cache.at[HEAD] = shape.at[HEAD];
-  if (!table) cache.at[BATCH] = shape.at[BATCH];
-  s.block = td_dims(TD_SQUEEZED, TD_SQUEEZED, s.side, head);
-  s.index = index_of_step(b, &s, batch, td_floor_div(h, group), table);
-
-  td_dims block = td_dims(TD_SQUEEZED, TD_SQUEEZED, bq, head), index = td_dims(batch, h, i, 0);
-  td_ref q = td_input(b, "q", dtype, .block = block, .index = index);
-  td_ref k = td_input(b, "k", dtype, .shape = cache, .block = s.block, .index = s.index);
-  td_ref v = td_input(b, "v", dtype, .shape = cache, .block = s.block, .index = s.index, .fill = td_number(0));
-  td_ref out = td_output(b, "out", dtype, .shape = shape, .block = block, .index = index);
-  td_ref top = td_scratch(b, "top", TD_F32, .block = td_dims(bq, 1));
-  td_ref total = td_scratch(b, "total", TD_F32, .block = td_dims(bq, 1));
-  td_ref acc = td_scratch(b, "acc", TD_F32, .block = td_dims(bq, head));
+  td_ref q = td_side_input(&s, &s.q, "q", TD_ATTENTION_RANK), k = cache_block(&s, "k"), v = cache_block(&s, "v"),
+         lse = {0};
+  td_ref out = kind == IN_PARTS ? part_output(&s, "out", TD_ATTENTION_RANK, part)
+                                : td_side_output(&s, &s.q, "out", TD_ATTENTION_RANK);
+  if (kind != OUT_ALONE)
+    lse = kind == IN_PARTS ? part_output(&s, "lse", TD_HEAD_SIZE, part) : td_side_output(&s, &s.q, "lse", TD_HEAD_SIZE);
+  int totals = td_is_invariant(b) ? LANE_COLUMNS : 1;
+  td_ref top = td_scratch(b, "top", TD_F32, .block = td_dims(s.q.rows, 1));
+  td_ref total = td_scratch(b, "total", TD_F32, .block = td_dims(s.q.rows, totals));
+  td_ref acc = td_scratch(b, "acc", TD_F32, .block = td_dims(s.q.rows, s.head_size));
 
   /* A finite start keeps a row with no visible key clear of inf - inf. */
-  TD_WHEN(td_is_first(s.step)) {
+  TD_WHEN(td_is_first(step)) {
     td_store(top, -FLT_MAX);
     td_store(total, 0);
     td_store(acc, 0);
   }
 
-  td_val key = td_add(td_iota(b, td_dims(1, s.side), 1), td_mul(s.step, s.side));
-  td_val limit = causal ? td_add(td_iota(b, td_dims(bq, 1), 0), first_limit) : s.keys;
-  td_val scores = td_select(td_lt(key, limit), td_dot(td_load(q), td_transpose(td_load(k))), -INFINITY);
-  td_val new_top = td_max(td_load(top), td_mul(td_reduce_max(scores, .axes = td_axes(1), .keep_dims = true), scale));
-  td_val weights = power_of_two(b, td_fma(scores, scale, td_neg(new_top)));
-  td_val fade = power_of_two(b, td_sub(td_load(top), new_top));
+  /* A step in which a row sees no key leaves its bits alone, so it does not matter which rows share a block. */
+  td_logits logits = td_logits_of(&s, td_dot(td_load(q), td_transpose(td_load(k))));
+  bool is_base_two = logits.scale.kind;
+  td_val greatest = td_reduce_max(logits.values, .axes = td_axes(1), .keep_dims = true);
+  td_val new_top = td_max(td_load(top), is_base_two ? td_mul(greatest, logits.scale) : greatest);
+  td_val weights = td_weights_of(&s, &logits, new_top), fall = td_sub(td_load(top), new_top);
+  td_val fade = td_power_of_two(&s, is_base_two ? fall : td_mul(fall, M_LOG2E));
   td_store(top, new_top);
-  td_store(total, td_fma(td_load(total), fade, td_sum(weights, .axes = td_axes(1), .keep_dims = true)));
-  td_store(acc, td_dot(td_cast(weights, dtype), load_values(b, v, &s), .acc = td_mul(td_load(acc), fade)));
+  td_store(total, td_fma(td_load(total), fade, row_totals(&s, weights, totals)));
+  td_store(acc, td_dot(td_cast(weights, s.dtype), td_side_load(&s.k, v), .acc = td_mul(td_load(acc), fade)));
 
-  TD_WHEN(td_is_last(s.step)) {
-    td_val sum = td_load(total);
-    td_store(out, td_cast(td_mul(td_load(acc), td_select(td_eq(sum, 0), 0, td_div(1, sum))), dtype));
+  TD_WHEN(td_is_last(step)) {
+    td_val sum = totals == 1 ? td_load(total) : row_totals(&s, td_load(total), 1);
+    td_side_store(&s.q, out, td_mul(td_load(acc), td_select(td_eq(sum, 0), 0, td_div(1, sum))));
+    if (lse.builder)
+      td_side_store(&s.q, lse, td_reshape(td_fma(td_load(top), is_base_two ? M_LN2 : 1, td_log(sum)), td_dims(-1)));
   }
 }
 
-/* The operator */
+/* Each task weighs one query's parts by their shares of its total. */
+static void merge(td_builder *b) {
+  td_dims shape = td_operand_shape(b, "parts"), rows = shape;
+  int64_t head_size = td_static(td_max(td_extent(b, "parts", 1 + TD_HEAD_SIZE), 1)), room = 4;
+  while (td_static(td_gt(shape.at[0], room))) room *= 2;
+  td_val batch = td_parallel(b, shape.at[1]), head = td_parallel(b, shape.at[2]), query = td_parallel(b, shape.at[3]);
+  td_prefer(b, "overlap", 1);
+  rows.count--;
+  td_ref parts =
+      td_input(b, "parts", TD_NO_DTYPE, .block = td_dims(room, TD_SQUEEZED, TD_SQUEEZED, TD_SQUEEZED, head_size),
+               .index = td_dims(0, batch, head, query, 0), .fill = td_number(0));
+  td_ref lse = td_input(b, "lse", TD_F32, .shape = rows, .block = td_dims(room, TD_SQUEEZED, TD_SQUEEZED, 1),
+                        .index = td_dims(0, batch, head, query), .fill = td_number(-INFINITY));
+  td_ref out = td_output(b, "out", TD_NO_DTYPE, .shape = td_dims(shape.at[1], shape.at[2], shape.at[3], shape.at[4]),
+                         .block = td_dims(TD_SQUEEZED, TD_SQUEEZED, TD_SQUEEZED, head_size),
+                         .index = td_dims(batch, head, query, 0));
 
-static td_status check_index(td_request *request, int operand, int rank, const char *wanted) {
-  const td_array *array = request->arrays[operand];
-  if (!array) return TD_OK;
-  if ((array->dtype == TD_I32 || array->dtype == TD_I64) && array->rank == rank &&
-      array->shape[0] == request->arrays[Q]->shape[BATCH])
-    return TD_OK;
-  return td_reject_call(request, "\"%s\" is %s%s, but must be i32 or i64 %s, and \"q\" is %s",
-                        request->op->info.operands[operand], td_dtype_name(array->dtype), td_shape_in_words(array).text,
-                        wanted, td_shape_in_words(request->arrays[Q]).text);
+  td_val logs = td_load(lse), weights = td_exp(td_sub(logs, td_max(td_reduce_max(logs), -FLT_MAX))),
+         total = td_sum(weights);
+  td_val sum = td_sum(td_mul(td_cast(td_load(parts), TD_F32), weights), .axes = td_axes(0));
+  td_store(out, td_cast(td_mul(sum, td_select(td_eq(total, 0), 0, td_div(1, total))), td_dtype_of(out)));
 }
 
-static const char *mismatch(const td_array *q, const td_array *k, bool is_paged) {
-  if (!is_paged && k->shape[BATCH] != q->shape[BATCH])
-    return "their batches must be equal, unless a \"table\" is given";
-  if (k->shape[HEAD] != q->shape[HEAD]) return "their head sizes must be equal";
-  if (k->shape[HEADS] ? q->shape[HEADS] % k->shape[HEADS] : q->shape[HEADS])
-    return "the heads of k must divide those of q";
-  return NULL;
+/* The operators */
+
+/* Like the choice of a GEMM's block, that of the parts is the same on every device. */
+enum {
+  BLOCKS_IN_A_WAVE = 132,
+  MOST_QUERIES_TO_SPLIT = 16,
+  MOST_KEYS_UNSPLIT = 2048,
+  LEAST_KEYS_IN_A_PART = 512,
+  MOST_PARTS = 1024
+};
+
+static bool groups_heads(const td_request *request) {
+  return request->arrays[Q]->shape[TD_POSITIONS] == 1 && request->arrays[K]->shape[TD_HEADS] &&
+         !request->arrays[QUERY_ENDS];
+}
+
+static int64_t count_parts(const td_request *request) {
+  const td_array *q = request->arrays[Q], *k = request->arrays[K], *table = request->arrays[TABLE];
+  if (request->settings[PARTS]) return request->settings[PARTS];
+  int64_t tasks = q->shape[TD_BATCH] * (groups_heads(request) ? k : q)->shape[TD_HEADS];
+  int64_t keys = k->shape[TD_POSITIONS] * (table ? table->shape[1] : 1);
+  if (request->arrays[QUERY_ENDS] || q->shape[TD_POSITIONS] > MOST_QUERIES_TO_SPLIT || keys <= MOST_KEYS_UNSPLIT ||
+      tasks < 1 || tasks > BLOCKS_IN_A_WAVE)
+    return 1;
+  return BLOCKS_IN_A_WAVE / tasks < keys / LEAST_KEYS_IN_A_PART ? BLOCKS_IN_A_WAVE / tasks
+                                                                : keys / LEAST_KEYS_IN_A_PART;
+}
+
+static td_array parts_like(const td_request *request, int rank) {
+  const int64_t *q = request->arrays[Q]->shape;
+  return td_array_view(NULL, TD_F32, 1 + rank, (const int64_t[]){count_parts(request), q[0], q[1], q[2], q[3]});
 }
 
 static td_status infer(td_request *request) {
-  const td_array *q = request->arrays[Q], *k = request->arrays[K], *v = request->arrays[V];
-  if (q->dtype != TD_F16 && q->dtype != TD_BF16 && q->dtype != TD_F32)
-    return td_reject_call(request, "\"q\" is %s, but must be f16, bf16 or f32", td_dtype_name(q->dtype));
-  for (int i = Q; i <= V; i++) {
-    if (td_expect_dtype_of(request, i, Q)) return TD_ERR_ARGUMENT;
-    if (request->arrays[i]->rank != RANK)
-      return td_reject_call(request, "\"%s\" has rank %d, but must be [batch, heads, length, head size]",
-                            request->op->info.operands[i], request->arrays[i]->rank);
-  }
-  const char *fault = mismatch(q, k, request->arrays[TABLE]);
-  if (fault)
-    return td_reject_call(request, "\"q\" is %s and \"k\" is %s, but %s", td_shape_in_words(q).text,
-                          td_shape_in_words(k).text, fault);
-  if (memcmp(k->shape, v->shape, RANK * sizeof k->shape[0]) != 0)
-    return td_reject_call(request, "\"v\" is %s, but must have the shape of \"k\", which is %s",
-                          td_shape_in_words(v).text, td_shape_in_words(k).text);
-  request->outputs[0] = *q;
-  return check_index(request, LENGTHS, 1, "[batch]") ? TD_ERR_ARGUMENT
-                                                     : check_index(request, TABLE, 2, "[batch, pages]");
-}
-
-/* One query sees every key, causal or not. Then the heads of a group become the rows of one block, and share each load
-   of the cache. */
-static td_status plan(td_request *request) {
+  if (td_check_attention(request)) return TD_ERR_ARGUMENT;
+  int64_t parts = request->settings[PARTS];
+  bool in_parts = request->op->desc.variant == IN_PARTS;
+  if (parts < in_parts || parts > MOST_PARTS)
+    return td_reject_call(request, "\"parts\" is %" PRId64 ", but must be from 1 to %d", parts, MOST_PARTS);
+  if (request->arrays[QUERY_ENDS] && (parts > 1 || in_parts))
+    return td_reject_call(request, "the keys of packed sequences cannot be split into parts");
   const td_array *q = request->arrays[Q];
-  int64_t cache_heads = request->arrays[K]->shape[HEADS];
-  if (q->shape[ROWS] != 1 || cache_heads == 0) {
-    td_plan_number(request, "mask_later_keys", request->settings[CAUSAL] != 0);
-    return TD_OK;
-  }
-  int64_t group = q->shape[HEADS] / cache_heads;
-  td_array *views[] = {td_plan_view(request, Q), td_plan_view(request, OUT)};
-  for (int i = 0; i < 2; i++) {
-    views[i]->shape[ROWS] = group, views[i]->strides[ROWS] = views[i]->strides[HEADS];
-    views[i]->shape[HEADS] = cache_heads, views[i]->strides[HEADS] *= group;
-  }
+  request->outputs[0] = in_parts ? parts_like(request, TD_ATTENTION_RANK) : *q;
+  request->outputs[1] =
+      in_parts ? parts_like(request, TD_HEAD_SIZE) : td_array_view(NULL, TD_F32, TD_HEAD_SIZE, q->shape);
   return TD_OK;
 }
 
+static void heads_to_rows(td_array *view, int heads, int64_t group) {
+  view->shape[heads + 1] = group, view->strides[heads + 1] = view->strides[heads];
+  view->shape[heads] /= group, view->strides[heads] *= group;
+}
+
+/* With one query, the heads of a group become the rows of one block, and share each load of the cache. */
+static td_status plan(td_request *request) {
+  bool groups = groups_heads(request) && request->arrays[Q]->shape[TD_HEADS];
+  if (groups) request->settings[CAUSAL] = false;
+  td_status status = td_plan_attention(request);
+  if (status || !groups) return status;
+  td_plan_number(request, "rows_are_heads", true);
+  int64_t group = request->arrays[Q]->shape[TD_HEADS] / request->arrays[K]->shape[TD_HEADS];
+  heads_to_rows(td_plan_view(request, Q), TD_HEADS, group);
+  if (request->arrays[MASK] && request->arrays[MASK]->shape[TD_HEADS] > 1)
+    heads_to_rows(td_plan_view(request, MASK), TD_HEADS, group);
+  for (int i = OUT; i < request->op->info.operand_count; i++)
+    heads_to_rows(td_plan_view(request, i), TD_HEADS + (request->op->desc.variant == IN_PARTS), group);
+  return TD_OK;
+}
+
+static bool splits(const td_request *request, bool is_invariant) { return !is_invariant && count_parts(request) > 1; }
+
+static td_status attend_in_parts(td_request *request, const td_call_options *options) {
+  td_array between[] = {parts_like(request, TD_ATTENTION_RANK), parts_like(request, TD_HEAD_SIZE)};
+  const td_launch_step steps[] = {
+      {&td_attention_parts_operator,
+       td_args(td_bind("out", &between[0]), td_bind("lse", &between[1]), td_bind("parts", between[0].shape[0])), true},
+      {&td_attention_merge_operator, td_args(td_bind("parts", &between[0]), td_bind("lse", &between[1])), false},
+      {0}};
+  return td_apply_in_steps(request, steps, between, 2, options);
+}
+
+#define ARGUMENTS                                                                                             \
+  "q= k= v= [lengths=] [table=] [mask=] [query_ends=] [key_ends=] [causal=1] [window=] [scale=] [soft_cap=] " \
+  "[exact=1] "
+#define OPERANDS \
+  { "q", "k", "v", "lengths", "table", "mask", "query_ends", "key_ends", "out", "lse" }
+#define FORWARD(kind) \
+  .optional = (1 << OUT) - (1 << LENGTHS), .infer = infer, .plan = plan, .body = attention, .desc.variant = (kind)
+
 td_operator td_attention_operator = {
-    .info = {"attention",
-             "q= k= v= [lengths=] [table=] [causal=1] [scale=] [exact=1] out=: softmax(scale q k^T) v",
-             5,
-             6,
-             {"q", "k", "v", "lengths", "table", "out"}},
-    .optional = 1 << LENGTHS | 1 << TABLE,
+    .info = {"attention", ARGUMENTS "[parts=] out=: softmax(scale q k^T) v", OUT, OUT + 1, OPERANDS},
+    .settings = {[CAUSAL] = {"causal", 0}, [PARTS] = {"parts", 0}},
+    .takes_steps = splits,
+    .apply_steps = attend_in_parts,
+    FORWARD(OUT_ALONE),
+};
+
+td_operator td_attention_with_lse_operator = {
+    .info = {"attention_with_lse", ARGUMENTS "out= lse=: attention, and the log of each softmax's sum", OUT, LSE + 1,
+             OPERANDS},
     .settings = {[CAUSAL] = {"causal", 0}},
-    .infer = infer,
-    .plan = plan,
-    .body = attention,
+    FORWARD(WITH_LSE),
+};
+
+td_operator td_attention_parts_operator = {
+    .info = {"attention_parts", ARGUMENTS "parts= out= lse=: attention to each part of the keys", OUT, LSE + 1,
+             OPERANDS},
+    .settings = {[CAUSAL] = {"causal", 0}, [PARTS] = {"parts", 0}},
+    FORWARD(IN_PARTS),
+};
+
+static td_status infer_merged(td_request *request) {
+  const td_array *parts = request->arrays[0], *lse = request->arrays[1], *out = request->arrays[2];
+  if (td_expect_float(request, 0) || (out && td_expect_float(request, 2))) return TD_ERR_ARGUMENT;
+  if (parts->rank != 1 + TD_ATTENTION_RANK || parts->dtype == TD_F64)
+    return td_reject_call(request,
+                          "\"parts\" is %s%s, but must be f16, bf16 or f32 [parts, batch, heads, queries, head size]",
+                          td_dtype_name(parts->dtype), td_shape_in_words(parts).text);
+  request->outputs[0] = td_array_view(NULL, (out ? out : parts)->dtype, TD_ATTENTION_RANK, parts->shape + 1);
+  td_array wanted = td_array_view(NULL, TD_F32, TD_ATTENTION_RANK, parts->shape);
+  return td_expect_like(request, "lse", lse, &wanted);
+}
+
+td_operator td_attention_merge_operator = {
+    .info = {"attention_merge",
+             "parts= lse= out=: attention to all keys, from that to each part of them",
+             2,
+             3,
+             {"parts", "lse", "out"}},
+    .infer = infer_merged,
+    .body = merge,
 };

@@ -9,9 +9,7 @@
 #include "runtime/call.h"
 #include "runtime/options.h"
 
-/* A plan keeps room for the operands and for what an operator adds. */
-enum { MAX_OTHER_ARGS = 24, MAX_ARGS = TD_MAX_OP_OPERANDS + TD_MAX_SETTINGS + MAX_OTHER_ARGS };
-_Static_assert(TD_MAX_OP_OPERANDS + TD_MAX_CHOICES + MAX_OTHER_ARGS < sizeof((td_plan *)0)->args / sizeof(td_arg),
+_Static_assert(TD_MAX_OP_OPERANDS + TD_MAX_CHOICES + TD_MAX_OTHER_ARGS < sizeof((td_plan *)0)->args / sizeof(td_arg),
                "a plan holds every argument");
 
 td_status td_reject_for(td_error *err, const char *name, const char *format, ...) {
@@ -49,10 +47,15 @@ td_status td_expect_dtype_of(td_request *request, int operand, int like) {
                         td_dtype_name(dtype), names[like], td_dtype_name(wanted));
 }
 
-static int operand_named(const td_operator *op, const char *name) {
+int td_operand_index(const td_operator *op, const char *name) {
   for (int i = 0; i < op->info.operand_count; i++)
     if (td_same_name(op->info.operands[i], name)) return i;
   return -1;
+}
+
+const td_array *td_operand_array(const td_request *request, const char *name) {
+  int operand = td_operand_index(request->op, name);
+  return operand < 0 ? NULL : request->arrays[operand];
 }
 
 static int setting_named(const td_operator *op, const char *name) {
@@ -94,7 +97,7 @@ static td_status sort_arguments(td_request *request) {
   const td_operator *op = request->op;
   request->other_count = 0;
   for (const td_arg *arg = request->args; arg->name; arg++) {
-    int operand = operand_named(op, arg->name), setting = operand < 0 ? setting_named(op, arg->name) : -1;
+    int operand = td_operand_index(op, arg->name), setting = operand < 0 ? setting_named(op, arg->name) : -1;
     if (operand >= 0) {
       if (take_operand(request, operand, arg)) return TD_ERR_ARGUMENT;
     } else if (setting >= 0) {
@@ -103,8 +106,8 @@ static td_status sort_arguments(td_request *request) {
       request->settings[setting] = arg->value.i;
     } else if (arg->kind == TD_ARG_ARRAY || arg->kind == TD_ARG_NEW_ARRAY) {
       return td_reject_call(request, "it has no operand \"%s\"; it takes %s", arg->name, op->info.usage);
-    } else if (++request->other_count > MAX_OTHER_ARGS) {
-      return td_reject_call(request, "the call has more than %d numbers that are not operands", MAX_OTHER_ARGS);
+    } else if (++request->other_count > TD_MAX_OTHER_ARGS) {
+      return td_reject_call(request, "the call has more than %d numbers that are not operands", TD_MAX_OTHER_ARGS);
     }
   }
   for (int i = 0; i < op->info.input_count; i++)
@@ -146,7 +149,7 @@ static td_status infer_outputs(td_request *request) {
   return TD_OK;
 }
 
-static td_status check_output(td_request *request, const char *name, const td_array *given, const td_array *wanted) {
+td_status td_expect_like(td_request *request, const char *name, const td_array *given, const td_array *wanted) {
   if (given->dtype != wanted->dtype)
     return td_reject_call(request, "\"%s\" is %s, but these inputs give %s", name, td_dtype_name(given->dtype),
                           td_dtype_name(wanted->dtype));
@@ -155,6 +158,11 @@ static td_status check_output(td_request *request, const char *name, const td_ar
   if (!same)
     return td_reject_call(request, "\"%s\" has the shape %s, but these inputs give %s", name,
                           td_shape_in_words(given).text, td_shape_in_words(wanted).text);
+  return TD_OK;
+}
+
+static td_status check_output(td_request *request, const char *name, const td_array *given, const td_array *wanted) {
+  if (td_expect_like(request, name, given, wanted)) return TD_ERR_ARGUMENT;
   for (int d = 0; d < given->rank; d++)
     if (given->strides[d] == 0 && given->shape[d] > 1 && td_array_elements(given) > 0)
       return td_reject_call(request, "\"%s\" has a stride of 0 along axis %d, so its elements overlap", name, d);
@@ -210,7 +218,7 @@ static td_status make_plan(td_request *request) {
       return TD_ERR_ARGUMENT;
     }
   }
-  return op->plan(request);
+  return op->plan ? op->plan(request) : TD_OK;
 }
 
 static bool has_argument(const td_arg *args, const char *name) {
@@ -226,7 +234,7 @@ static void list_arguments(const td_request *request) {
     else if (request->given[i]) *next++ = *request->given[i];
   }
   for (const td_arg *arg = request->args; request->other_count && arg->name; arg++)
-    if (operand_named(op, arg->name) < 0 && setting_named(op, arg->name) < 0) *next++ = *arg;
+    if (td_operand_index(op, arg->name) < 0 && setting_named(op, arg->name) < 0) *next++ = *arg;
   for (int i = 0; i < request->choice_count; i++)
     if (!has_argument(request->args, request->choices[i].name)) *next++ = request->choices[i];
   *next = (td_arg){0};
@@ -238,6 +246,9 @@ static td_kernel *kernel_of(const td_operator *op) {
 
 static td_status plan_call(td_request *request, td_plan *plan) {
   request->plan = plan;
+  if (!request->op->body)
+    return td_reject_call(request, "it is several kernels, so it has no plan; take those of %s",
+                          request->op->step_names);
   if (infer_outputs(request) || make_plan(request)) return TD_ERR_ARGUMENT;
   list_arguments(request);
   plan->kernel = kernel_of(request->op);
@@ -254,7 +265,7 @@ td_status td_operator_output(td_operator *op, const td_arg *args, const char *na
   td_request request;
   if (!name || !array) return td_reject_for(err, "td_operator_output", "the name or the array is NULL");
   if (begin(&request, op, args, err) || infer_outputs(&request)) return TD_ERR_ARGUMENT;
-  int output = operand_named(op, name) - op->info.input_count;
+  int output = td_operand_index(op, name) - op->info.input_count;
   if (output < 0) return td_reject_call(&request, "it has no output \"%s\"; it takes %s", name, op->info.usage);
   const td_array *wanted = &request.outputs[output];
   *array = td_array_view(NULL, wanted->dtype, wanted->rank, wanted->shape);
@@ -285,6 +296,16 @@ static td_status plan_application(void *user, const td_arg **args, td_error *err
 }
 
 static td_status apply(const td_operator *op, const td_arg *args, const td_call_options *options, td_error *err) {
+  if (op->apply_steps) {
+    td_request request;
+    td_call_options known;
+    td_config config;
+    if (begin(&request, op, args, err) || require_outputs(&request) || infer_outputs(&request)) return TD_ERR_ARGUMENT;
+    td_status status = td_read_options(&known, sizeof known, options, "td_call_options", err);
+    if (status || (status = td_config_of(&known, &config, err))) return status;
+    if (!op->body || op->takes_steps(&request, config.invariant || td_asks_invariance(args)))
+      return op->apply_steps(&request, &known);
+  }
   application a;
   a.op = op;
   return td_call_planned(kernel_of(op), args, options, &(td_planner){plan_application, &a}, err);
@@ -299,9 +320,9 @@ static td_status allocate_and_apply(const td_operator *op, const td_arg *args, c
   td_status status = td_read_options(&options, sizeof options, given, "td_call_options", err);
   if (status) return status;
 
-  td_arg bound[MAX_ARGS + 1] = {0};
+  td_arg bound[TD_MAX_OP_ARGS + 1] = {0};
   for (int i = 0; args[i].name; i++) {
-    if (i == MAX_ARGS) return td_reject_call(&request, "the call has more than %d arguments", MAX_ARGS);
+    if (i == TD_MAX_OP_ARGS) return td_reject_call(&request, "the call has more than %d arguments", TD_MAX_OP_ARGS);
     bound[i] = args[i];
   }
   td_array made[TD_MAX_OUTPUTS];
@@ -309,7 +330,7 @@ static td_status allocate_and_apply(const td_operator *op, const td_arg *args, c
   int count = 0;
   for (td_arg *arg = bound; arg->name && !status; arg++) {
     if (arg->kind != TD_ARG_NEW_ARRAY) continue;
-    const td_array *wanted = &request.outputs[operand_named(op, arg->name) - op->info.input_count];
+    const td_array *wanted = &request.outputs[td_operand_index(op, arg->name) - op->info.input_count];
     status = td_array_alloc(wanted->device, wanted->dtype, wanted->rank, wanted->shape, &made[count], err);
     names[count] = arg->name;
     *arg = td_bind_array(arg->name, &made[count++]);
@@ -320,7 +341,7 @@ static td_status allocate_and_apply(const td_operator *op, const td_arg *args, c
   if (!status) status = apply(op, bound, &options, err);
   for (int i = 0; i < count; i++) {
     if (status) td_array_free(&made[i]);
-    else *request.given[operand_named(op, names[i])]->value.new_array = made[i];
+    else *request.given[td_operand_index(op, names[i])]->value.new_array = made[i];
   }
   return status;
 }

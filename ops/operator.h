@@ -8,6 +8,8 @@
 #include <string.h>
 
 enum { TD_MAX_OP_OPERANDS = TD_MAX_INPUTS + TD_MAX_OUTPUTS, TD_MAX_SETTINGS = 4, TD_MAX_CHOICES = 16 };
+/* A plan keeps room for the operands and for what an operator adds. */
+enum { TD_MAX_OTHER_ARGS = 24, TD_MAX_OP_ARGS = TD_MAX_OP_OPERANDS + TD_MAX_SETTINGS + TD_MAX_OTHER_ARGS };
 
 /* One call, with its arguments sorted out. Lists are indexed like the operator's operands. */
 typedef struct td_request {
@@ -38,7 +40,12 @@ struct td_operator {
   /* Adds views and numbers to the plan. Operands that it does not add go in as they are. Both functions depend on
      layouts, settings and td_same_start alone, and a view keeps its array's start, so that plans can be recalled. */
   td_status (*plan)(td_request *request);
-  td_body_fn *body;  /* its td_user is the operator */
+  td_body_fn *body; /* its td_user is the operator */
+  /* For the calls that take several launches: those that `takes_steps` picks, or with no body all. Plans are of the
+     body, and with none the error gives `step_names`. */
+  bool (*takes_steps)(const td_request *request, bool is_invariant);
+  td_status (*apply_steps)(td_request *request, const td_call_options *options);
+  const char *step_names;
   td_kernel *kernel; /* of an operator made from a template; a ready one uses a shared kernel */
   union {
     td_pointwise_desc pointwise;
@@ -47,8 +54,12 @@ struct td_operator {
   } desc;        /* but for the strings, which `info` holds */
 };
 
+/* clang-format off */
 #define TD_READY_OPERATORS(X) \
-  X(argmax) X(argmin) X(attention) X(gemm) X(layer_norm) X(max) X(mean) X(min) X(prelu) X(rms_norm) X(softmax) X(sum)
+  X(argmax) X(argmin) X(attention) X(attention_backward) X(attention_backward_kv) X(attention_backward_q) \
+  X(attention_merge) X(attention_parts) X(attention_with_lse) X(gemm) X(grouped_gemm) X(layer_norm) X(max) X(mean) \
+  X(min) X(prelu) X(rms_norm) X(scaled_gemm) X(softmax) X(sum)
+/* clang-format on */
 #define X(name) extern td_operator td_##name##_operator;
 TD_READY_OPERATORS(X)
 #undef X
@@ -65,6 +76,25 @@ __attribute__((format(printf, 3, 4))) td_status td_reject_for(td_error *err, con
 td_status td_expect_float(td_request *request, int operand);
 /* Unless the operand has the dtype of `like`. */
 td_status td_expect_dtype_of(td_request *request, int operand, int like);
+/* Unless the operand has the dtype and the shape of `wanted`. */
+td_status td_expect_like(td_request *request, const char *name, const td_array *given, const td_array *wanted);
+
+/* -1, or NULL, if the operator has no such operand; NULL too if the call leaves it out. */
+int td_operand_index(const td_operator *op, const char *name);
+const td_array *td_operand_array(const td_request *request, const char *name);
+
+/* A step gets its own `args`, and those of the call's arrays that it has a name for. */
+typedef struct td_launch_step {
+  td_operator *op; /* NULL ends a list */
+  const td_arg *args;
+  bool takes_numbers; /* of the call */
+} td_launch_step;
+/* Lends memory, on the call's stream, to the `count` dense arrays that pass `between` the steps. */
+td_status td_apply_in_steps(td_request *request, const td_launch_step *steps, td_array *between, int count,
+                            const td_call_options *options);
+
+/* Whether the spans of two arrays meet. */
+bool td_spans_meet(const td_array *a, const td_array *b);
 
 typedef struct td_shape_words {
   char text[TD_MAX_RANK * 22 + 3];

@@ -53,7 +53,7 @@ class Call:
         self.handle = library().bench_new()
         self.tensors = tensors
         self.on_cuda = mode == "cuda"
-        self.do("choose", kernel.encode(), mode.encode(), b"cuda" if tensors["out"].is_cuda else None)
+        self.do("choose", kernel.encode(), mode.encode(), b"cuda" if any(t.is_cuda for t in tensors.values()) else None)
         for name, tensor in tensors.items():
             numbers = ct.c_int64 * tensor.dim()
             layout = tensor.dim(), numbers(*tensor.shape), numbers(*tensor.stride())

@@ -23,6 +23,7 @@ except ImportError:
     sys.exit(0)
 
 from bench.gpu.calls import Call, TandemError, Tensors, library
+from bench.gpu.llm_rows import llm_rows
 from bench.gpu.measure import Result, make_tensors, measure, operand_bytes
 from bench.gpu.rows import Row, all_rows, rehearsal_rows
 
@@ -124,7 +125,7 @@ def main() -> int:
 
     rows = [
         row
-        for row in (rehearsal_rows() if options.rehearse else all_rows())
+        for row in (rehearsal_rows() if options.rehearse else [*llm_rows(), *all_rows()])
         if not options.patterns or any(re.search(pattern, row.name) for pattern in options.patterns)
     ]
     if not rows:

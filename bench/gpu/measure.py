@@ -40,7 +40,10 @@ def make_tensors(row: Row, device: str) -> Tensors:
             values = torch.randn(shape, device=device).to(DTYPES[operand.dtype])
         return values.T if operand.transposed else values
 
-    return {name: make(operand) for name, operand in row.operands.items()}
+    tensors = {name: make(operand) for name, operand in row.operands.items()}
+    if row.prepare and device != "meta":
+        row.prepare(tensors)
+    return tensors
 
 
 def as_graph(calls: Sequence[Work]) -> Replay:
@@ -78,10 +81,10 @@ def by_the_clock(calls: Sequence[Work], idle: Work, wait: Work) -> Replay:
 
 
 def fault_in(row: Row, tensors: Tensors) -> str:
-    got, wanted = tensors["out"].float(), row.reference(tensors).float()
+    got, wanted = tensors[row.checked].float(), row.reference(tensors).float()
     allowed = torch.zeros((), device=got.device)
     if row.kernel != "prelu":
-        precision = torch.finfo(tensors["out"].dtype)
+        precision = torch.finfo(tensors[row.checked].dtype)
         allowed = precision.eps * (wanted.abs() + precision.tiny) + row.slack * wanted.square().mean().sqrt()
     wrong = ~((got - wanted).abs() <= allowed)
     if not (count := int(wrong.sum())):
@@ -108,7 +111,7 @@ def measure(row: Row, variants: Sequence[str], device: str) -> list[Result]:
 
     def poison() -> None:
         for tensors in sets:
-            tensors["out"].fill_(math.nan)
+            tensors[row.checked].fill_(math.nan)
         idle()
 
     def checked_replay(settings: str) -> tuple[Replay, str]:

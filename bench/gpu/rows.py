@@ -32,7 +32,7 @@ class Peer(NamedTuple):
 class Row:
     name: str
     kernel: str
-    operands: Mapping[str, Operand]  # the output is "out"
+    operands: Mapping[str, Operand]
     peer: Peer
     goal: float  # our speed over the peer's
     reference: Callable[[Tensors], torch.Tensor]
@@ -41,6 +41,8 @@ class Row:
     settings: str = ""
     on_opencl: bool = False
     family: str = ""  # rows that have a geometric mean
+    checked: str = "out"  # the output that the reference gives
+    prepare: Callable[[Tensors], object] | None = None  # fills the operands that cannot be drawn at random
 
 
 def label(shape: tuple[int, ...]) -> str:
@@ -130,6 +132,8 @@ def gemm_rows() -> Iterator[Row]:
     yield from (replace(gemm(m, goal=1), name=f"triton M={m}", family="triton", peer=TRITON) for m in sizes)
     for m in sizes:
         yield replace(gemm(m, goal=0), name=f"no_overlap M={m}", family="no_overlap", settings="overlap=0")
+    for m in sizes:
+        yield replace(gemm(m, goal=1), name=f"invariant M={m}", family="invariant", settings="invariant")
     yield from (replace(gemm(m), name=f"untuned M={m}") for m in (3, 48, 200, 700, 3000, 10000))
     yield from (gemm(n, n, n, "bf16", 0.93) for n in (4096, 8192))
     yield gemm(2048, 11008, 4096, "bf16", 0.93)

@@ -76,6 +76,30 @@ TD_API td_status td_operator_plan(td_operator *op, const td_arg *args, td_plan *
   td_apply(td_operator_named("attention"),                                                                             \
            td_args(td_bind("q", q), td_bind("k", k), td_bind("v", v), td_bind("causal", causal), td_bind("out", out)), \
            __VA_ARGS__)
+/* The same, and for each query the f32 log of its softmax's sum, [batch, heads, queries]. */
+#define td_attention_with_lse(q, k, v, causal, out, lse, ...)                                                         \
+  td_apply(td_operator_named("attention_with_lse"),                                                                   \
+           td_args(td_bind("q", q), td_bind("k", k), td_bind("v", v), td_bind("causal", causal), td_bind("out", out), \
+                   td_bind("lse", lse)),                                                                              \
+           __VA_ARGS__)
+/* From that `o` and `lse`, and the gradient of `o`, those of q, k and v. */
+#define td_attention_backward(q, k, v, causal, o, lse, grad, dq, dk, dv, ...)                                     \
+  td_apply(td_operator_named("attention_backward"),                                                               \
+           td_args(td_bind("q", q), td_bind("k", k), td_bind("v", v), td_bind("causal", causal), td_bind("o", o), \
+                   td_bind("lse", lse), td_bind("grad", grad), td_bind("dq", dq), td_bind("dk", dk),              \
+                   td_bind("dv", dv)),                                                                            \
+           __VA_ARGS__)
+/* bf16 from 8-bit floats a[M, K] and b[N, K], with f32 scales a_scale[M, K / 128] and b_scale[N / 128, K / 128]. */
+#define td_scaled_gemm(a, b, a_scale, b_scale, out, ...)                                                       \
+  td_apply(td_operator_named("scaled_gemm"),                                                                   \
+           td_args(td_bind("a", a), td_bind("b", b), td_bind("a_scale", a_scale), td_bind("b_scale", b_scale), \
+                   td_bind("out", out)),                                                                       \
+           __VA_ARGS__)
+/* The rows of a[M, K] from group_ends[g - 1] up to group_ends[g] meet b[g], of b[G, N, K]. */
+#define td_grouped_gemm(a, b, group_ends, out, ...)                                                           \
+  td_apply(td_operator_named("grouped_gemm"),                                                                 \
+           td_args(td_bind("a", a), td_bind("b", b), td_bind("group_ends", group_ends), td_bind("out", out)), \
+           __VA_ARGS__)
 
 /* The pointwise template */
 

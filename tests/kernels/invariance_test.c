@@ -101,6 +101,90 @@ MODE_TEST_IN(invariance, a_sum_in_pieces, IN_EVERY_ORDER) {
   expect_same(again, out);
 }
 
+MODE_TEST_IN(invariance, grouped_gemm, IN_EVERY_ORDER) {
+  td_array *a = NORMAL(ARRAY(TD_BF16, 150, 200)), *b = NORMAL(ARRAY(TD_BF16, 2, 64, 200)),
+           *out = ARRAY(TD_BF16, 150, 64);
+  APPLY_WITH(invariant(), "grouped_gemm", BIND(a), BIND(b), td_bind("group_ends", VALUES(ARRAY(TD_I32, 2), 7, 150)),
+             BIND(out));
+  td_array *row = ARRAY(TD_BF16, 1, 64);
+  APPLY_WITH(tuned(), "grouped_gemm", BIND(a), BIND(b), td_bind("group_ends", VALUES(ARRAY(TD_I32, 2), 0, 1)),
+             td_bind("a_rows", VALUES(ARRAY(TD_I32, 1), 99)), td_bind("out", row));
+  expect_same(row, slice(out, 0, 99, 1));
+}
+
+enum { BATCH, HEADS, POSITIONS };
+
+/* One sequence's cache in pages, which lie in the reverse order. */
+static td_array *in_pages(const td_array *cache, int64_t page) {
+  int64_t length = cache->shape[POSITIONS], count = (length + page - 1) / page;
+  td_array *pages = ARRAY(cache->dtype, count, cache->shape[HEADS], page, cache->shape[3]);
+  for (int64_t n = 0; n < count; n++) {
+    int64_t rows = n + 1 < count ? page : length - n * page;
+    CHECK_OK(td_array_copy(slice(slice(pages, BATCH, count - 1 - n, 1), POSITIONS, 0, rows),
+                           slice(cache, POSITIONS, n * page, rows), ERR));
+  }
+  return pages;
+}
+
+/* Against a batch of prompts: a step of decoding or a chunk, from a cache that is cut short, has a length, or is paged.
+ */
+static void check_attention(td_dtype dtype, int64_t length, int64_t head, td_arg feature) {
+  td_array *q = NORMAL(ARRAY(dtype, 2, 2, length, head)), *out = LIKE(q, dtype);
+  td_array *k = NORMAL(ARRAY(dtype, 2, 1, length, head)), *v = NORMAL(LIKE(k, dtype));
+  td_arg causal = td_bind("causal", 1);
+  APPLY_WITH(invariant(), "attention", BIND(q), BIND(k), BIND(v), BIND(out), causal, feature);
+  for (int draw = 0; draw < 2 * draws(); draw++) {
+    int64_t batch = test_random_int(0, 1), keys = test_random_int(length / 2, length);
+    int64_t queries = draw % 2 ? test_random_int(2, keys) : 1, page = draw % 4 == 1 ? 0 : PICK(16, 48, 128);
+    td_array *own_k = slice(k, BATCH, batch, 1), *own_v = slice(v, BATCH, batch, 1);
+    td_array *own_q = slice(slice(q, BATCH, batch, 1), POSITIONS, keys - queries, queries), *part = LIKE(own_q, dtype);
+    td_arg args[12] = {td_bind("q", own_q), td_bind("out", part), causal, feature, td_bind("bk", PICK(32, 128))},
+           *next = args + 5;
+    if (draw % 3 == 2) {
+      own_k = slice(own_k, POSITIONS, 0, keys), own_v = slice(own_v, POSITIONS, 0, keys), page = 0;
+    } else {
+      *next++ = td_bind("lengths", CONSTANT(ARRAY(TD_I32, 1), (double)keys));
+    }
+    if (page) {
+      own_k = in_pages(own_k, page), own_v = in_pages(own_v, page);
+      int64_t pages = own_k->shape[0];
+      *next++ = td_bind("table", harness_ramp(ARRAY(TD_I32, 1, pages), (double)pages - 1, -1));
+    }
+    if (draw % 5 == 3) *next++ = td_bind("query_ends", CONSTANT(ARRAY(TD_I32, 1), (double)queries));
+    *next++ = td_bind("k", own_k), *next++ = td_bind("v", own_v);
+    test_note("%d queries and %d keys, in pages of %d", (int)queries, (int)keys, (int)page);
+    harness_apply(TEST_HERE, td_operator_named("attention"), args,
+                  (td_call_options[]){draw < 4 ? invariant() : tuned()});
+    expect_same(part, slice(slice(out, BATCH, batch, 1), POSITIONS, keys - queries, queries));
+  }
+}
+
+MODE_TEST_IN(invariance, attention, IN_EVERY_ORDER) {
+  bool is_large = test_mode_is(IN_GPU);
+  check_attention(TD_F16,
+                  is_large                  ? 2500
+                  : test_mode_is(IN_INTERP) ? 300
+                                            : 150,
+                  is_large ? 128 : 64, td_bind("scale", 0.2));
+}
+
+MODE_TEST_IN(invariance, attention_in_a_window, IN_INTERP | IN_GPU) {
+  check_attention(TD_BF16, 400, 64, td_bind("window", 90));
+}
+MODE_TEST_IN(invariance, attention_in_f32, IN_INTERP | IN_GPU) {
+  check_attention(TD_F32, 150, 32, td_bind("soft_cap", 5));
+}
+
+TEST(invariance, keys_are_not_split) {
+  td_array *q = NORMAL(ARRAY(TD_F32, 1, 1, 1, 16)), *k = NORMAL(ARRAY(TD_F32, 1, 1, 5000, 16)),
+           *v = NORMAL(LIKE(k, TD_F32));
+  td_array *whole = LIKE(q, TD_F32), *out = LIKE(q, TD_F32);
+  APPLY_WITH(invariant(), "attention", BIND(q), BIND(k), BIND(v), td_bind("out", whole), td_bind("invariant", 1));
+  CHECK_OK(td_apply(td_operator_named("attention"), td_args(BIND(q), BIND(k), BIND(v), BIND(out), td_bind("parts", 4)),
+                    ERR, .invariant = true));
+  expect_same(out, whole);
+}
+
 static void tell(td_builder *b) {
   td_store(td_output(b, "out", TD_I32, .shape = TD_NO_DIMS), td_param(b, "invariant", 0));
 }

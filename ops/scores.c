@@ -1,0 +1,286 @@
+#include "ops/scores.h"
+
+#include <math.h>
+
+/* The grid */
+
+td_scores td_read_attention(td_builder *b) {
+  td_scores s = {.builder = b,
+                 .dtype = td_operand_dtype(b, "q"),
+                 .q = {.shape = td_operand_shape(b, "q"), .is_packed = td_has(b, "query_ends")},
+                 .k = {.shape = td_operand_shape(b, "k"), .is_packed = td_has(b, "key_ends")},
+                 .causal = td_param(b, "mask_later_keys", false),
+                 .rows_are_heads = td_param(b, "rows_are_heads", false)};
+  s.is_exact = td_param(b, "exact", s.dtype == TD_F32);
+  s.head_size = td_static(td_max(s.q.shape.at[TD_HEAD_SIZE], 1));
+  s.q.is_ragged = s.q.is_packed;
+  s.k.is_ragged = s.k.is_packed || td_has(b, "lengths") || td_has(b, "table");
+  s.k.shape.at[TD_HEAD_SIZE] = s.q.shape.at[TD_HEAD_SIZE];
+  if (!td_has(b, "table") && !s.q.is_packed) s.k.shape.at[TD_BATCH] = s.q.shape.at[TD_BATCH];
+
+  td_val heads = s.q.shape.at[TD_HEADS], cache_heads = s.k.shape.at[TD_HEADS];
+  s.group = td_cdiv(heads, td_max(cache_heads, 1));
+  td_require(b, td_eq(td_mul(s.group, cache_heads), heads), "the heads of k must divide those of q");
+  if (td_has(b, "window")) {
+    td_val window = td_scalar(b, "window", TD_I64);
+    td_require(b, td_gt(window, 0), "the window must be above 0");
+    s.window = td_clamp(window, 1, (int64_t)1 << 40);
+  }
+  return s;
+}
+
+static void place_side(td_side *side, td_segment segment) {
+  side->batch = td_number(0), side->first = segment.first, side->count = segment.rows;
+}
+
+static td_segments segments_of(const td_scores *s, const td_side *side) {
+  return td_declare_segments(s->builder, side == &s->q ? "query_ends" : "key_ends", side->shape.at[TD_POSITIONS]);
+}
+
+static void find_side(const td_scores *s, td_side *side) {
+  td_builder *b = s->builder;
+  if (side->is_packed) {
+    td_segments all = segments_of(s, side);
+    place_side(side, td_segment_at(&all, s->sequence));
+    return;
+  }
+  side->batch = s->sequence, side->first = td_number(0), side->count = side->shape.at[TD_POSITIONS];
+  if (side == &s->q) return;
+  if (td_has(b, "table")) side->count = td_mul(side->count, td_extent(b, "table", 1));
+  if (!td_has(b, "lengths")) return;
+  td_val sequences = td_extent(b, s->q.is_packed ? "query_ends" : "q", 0);
+  td_ref lengths = td_input(b, "lengths", TD_NO_DTYPE, .shape = td_dims(sequences));
+  side->count = td_clamp(td_load(td_at(lengths, s->sequence)), 0, side->count);
+}
+
+/* The last queries see the most keys, and the first keys the most queries, so those blocks start first. */
+static td_val parallel_blocks(const td_scores *s, td_val count) {
+  td_val index = td_parallel(s->builder, count);
+  return s->is_transposed ? index : td_sub(td_sub(count, 1), index);
+}
+
+static void parallel_side(td_scores *s, td_side *own, td_side *other) {
+  if (!own->is_packed) s->sequence = td_parallel(s->builder, own->shape.at[TD_BATCH]);
+  own->head = td_parallel(s->builder, own->shape.at[TD_HEADS]);
+  if (own->is_packed) {
+    td_segments all = segments_of(s, own);
+    td_val task = parallel_blocks(s, td_segment_tasks(&all, own->rows));
+    td_segment segment = td_segment_of_task(&all, own->rows, task, &own->block);
+    s->sequence = segment.index;
+    place_side(own, segment);
+  } else {
+    own->block = parallel_blocks(s, td_cdiv(own->shape.at[TD_POSITIONS], own->rows));
+    find_side(s, own);
+  }
+  find_side(s, other);
+}
+
+void td_parallel_queries(td_scores *s) {
+  parallel_side(s, &s->q, &s->k);
+  s->k.head = td_floor_div(s->q.head, s->group);
+}
+
+void td_parallel_keys(td_scores *s) {
+  s->is_transposed = true;
+  parallel_side(s, &s->k, &s->q);
+}
+
+static td_val block_start(const td_side *side) { return td_mul(side->block, side->rows); }
+
+/* The last query stands at the last key. */
+static td_val position_of(const td_scores *s, td_val query) {
+  return s->rows_are_heads ? td_sub(s->k.count, 1) : td_add(query, td_sub(s->k.count, s->q.count));
+}
+
+td_blocks td_blocks_to_visit(const td_scores *s) {
+  const td_side *own = s->is_transposed ? &s->k : &s->q, *other = s->is_transposed ? &s->q : &s->k;
+  /* The row of the other side that lies on the diagonal with the block's first, and how far the band reaches. */
+  td_val start = block_start(own), begin = td_number(0), end = other->count;
+  td_val diagonal = s->is_transposed ? td_add(start, td_sub(s->q.count, s->k.count)) : position_of(s, start);
+  td_val before = s->causal && s->is_transposed ? td_number(1) : s->window;
+  td_val after = s->causal && !s->is_transposed ? td_number(1) : s->window;
+  if (before.kind) begin = td_max(td_sub(td_add(diagonal, 1), before), 0);
+  if (after.kind) end = td_min(td_add(td_add(diagonal, own->rows - 1), after), end);
+
+  td_val first = td_floor_div(begin, other->rows), count = td_max(td_sub(td_cdiv(end, other->rows), first), 1);
+  return (td_blocks){first, own->is_packed ? td_select(td_lt(start, own->count), count, 0) : count};
+}
+
+/* Windows */
+
+static td_spec spec_of(const td_scores *s, const td_side *side, int rank) {
+  td_spec spec = {.size = sizeof spec,
+                  .shape = side->shape,
+                  .block = td_dims(TD_SQUEEZED, TD_SQUEEZED, side->rows, s->head_size),
+                  .index = td_dims(side->batch, side->head, side->block, 0),
+                  .offset = td_dims(0, 0, side->first, 0),
+                  .fill = td_number(0)};
+  spec.shape.count = spec.block.count = spec.index.count = spec.offset.count = rank;
+  return spec;
+}
+
+td_ref td_side_input(const td_scores *s, const td_side *side, const char *name, int rank) {
+  td_spec spec = spec_of(s, side, rank);
+  return td_input(s->builder, name, rank == TD_ATTENTION_RANK ? s->dtype : TD_F32, .shape = spec.shape,
+                  .block = spec.block, .index = spec.index, .offset = spec.offset, .fill = spec.fill);
+}
+
+td_ref td_side_output(const td_scores *s, const td_side *side, const char *name, int rank) {
+  td_spec spec = spec_of(s, side, rank);
+  return td_output(s->builder, name, rank == TD_ATTENTION_RANK ? s->dtype : TD_F32, .shape = spec.shape,
+                   .block = spec.block, .index = spec.index, .offset = spec.offset, .partial = side->is_packed);
+}
+
+static td_val own_rows(const td_side *side, td_ref ref) {
+  td_dims shape = td_rank_of(ref) == 1 ? td_dims(side->rows) : td_dims(side->rows, 1);
+  return td_lt(td_add(td_iota(ref.builder, shape, 0), block_start(side)), side->count);
+}
+
+td_val td_side_load(const td_side *side, td_ref ref) {
+  return td_load(ref, .mask = side->is_ragged ? own_rows(side, ref) : (td_val){0});
+}
+
+void td_side_store(const td_side *side, td_ref ref, td_val value) {
+  td_store(ref, td_cast(value, td_dtype_of(ref)), .mask = side->is_packed ? own_rows(side, ref) : (td_val){0});
+}
+
+/* Scores */
+
+td_val td_softmax_scale(const td_scores *s) {
+  if (!td_has(s->builder, "scale")) return td_number(1 / sqrt((double)s->head_size));
+  td_val scale = td_scalar(s->builder, "scale", TD_F32);
+  td_require(s->builder, td_gt(scale, 0), "the scale must be above 0");
+  return scale;
+}
+
+static td_val places(const td_scores *s, const td_side *side) {
+  int axis = (side == &s->k) != s->is_transposed;
+  return td_add(td_iota(s->builder, axis ? td_dims(1, side->rows) : td_dims(side->rows, 1), axis), block_start(side));
+}
+
+static td_val is_visible(const td_scores *s) {
+  td_val key = places(s, &s->k), position = position_of(s, places(s, &s->q));
+  td_val visible = td_lt(key, s->causal ? td_add(position, 1) : s->k.count);
+  if (!s->window.kind) return visible;
+  if (!s->causal) visible = td_and(visible, td_lt(key, td_add(position, s->window)));
+  return td_and(visible, td_gt(key, td_sub(position, s->window)));
+}
+
+static td_val load_mask(const td_scores *s) {
+  td_builder *b = s->builder;
+  td_dims block = td_dims(TD_SQUEEZED, TD_SQUEEZED, s->q.rows, s->k.rows);
+  td_dims index = td_dims(s->sequence, s->q.head, s->q.block, s->k.block);
+  for (int d = 0; d < TD_ATTENTION_RANK; d++) {
+    td_val extent = td_extent(b, "mask", d);
+    if (d < TD_POSITIONS) index.at[d] = td_min(index.at[d], td_sub(extent, 1));
+    else if (td_static(td_eq(extent, 1))) block.at[d] = td_number(1), index.at[d] = td_number(0);
+  }
+  td_val mask = td_load(td_input(b, "mask", TD_NO_DTYPE, .block = block, .index = index, .fill = td_number(0)));
+  return s->is_transposed ? td_transpose(mask) : mask;
+}
+
+td_logits td_logits_of(const td_scores *s, td_val products) {
+  td_builder *b = s->builder;
+  td_val scale = td_softmax_scale(s), mask = td_has(b, "mask") ? load_mask(s) : (td_val){0};
+  td_logits logits = {.values = products};
+  if (td_has(b, "soft_cap")) {
+    td_val cap = td_scalar(b, "soft_cap", TD_F32);
+    td_require(b, td_and(td_gt(cap, 0), td_is_finite(cap)), "the soft cap must be finite and above 0");
+    td_val x = td_mul(products, td_div(scale, cap));
+    logits.values = s->is_exact ? td_tanh(x) : td_tanh_approx(x);
+    logits.slope = td_fma(td_neg(logits.values), logits.values, 1);
+    scale = cap;
+  }
+  /* A bias may be the least float, which would overflow in base 2. */
+  bool has_bias = mask.kind && td_dtype_of(mask) != TD_BOOL;
+  if (has_bias) logits.values = td_fma(logits.values, scale, td_cast(mask, TD_F32));
+  else logits.scale = td_mul(scale, M_LOG2E);
+  if (mask.kind && !has_bias) logits.values = td_select(mask, logits.values, -INFINITY);
+  logits.values = td_select(is_visible(s), logits.values, -INFINITY);
+  return logits;
+}
+
+td_val td_power_of_two(const td_scores *s, td_val x) { return s->is_exact ? td_exp2(x) : td_exp2_approx(x); }
+
+td_val td_weights_of(const td_scores *s, const td_logits *logits, td_val shift) {
+  return td_power_of_two(s, logits->scale.kind ? td_fma(logits->values, logits->scale, td_neg(shift))
+                                               : td_mul(td_sub(logits->values, shift), M_LOG2E));
+}
+
+/* The call */
+
+enum { Q, K, V };
+
+static const char *mismatch(const td_request *request, int64_t sequences) {
+  const td_array *q = request->arrays[Q], *k = request->arrays[K];
+  bool packs_queries = td_operand_array(request, "query_ends"), packs_keys = td_operand_array(request, "key_ends");
+  if (packs_queries && q->shape[TD_BATCH] != 1) return "with \"query_ends\" the batch of q must be 1";
+  if (!td_operand_array(request, "table") && k->shape[TD_BATCH] != (packs_keys ? 1 : sequences))
+    return !packs_queries ? "their batches must be equal, unless a \"table\" is given"
+           : packs_keys   ? "with \"key_ends\" the batch of k must be 1"
+                        : "k must have a batch for each of \"query_ends\", unless \"key_ends\" or a \"table\" is given";
+  if (k->shape[TD_HEAD_SIZE] != q->shape[TD_HEAD_SIZE]) return "their head sizes must be equal";
+  if (k->shape[TD_HEADS] ? q->shape[TD_HEADS] % k->shape[TD_HEADS] : q->shape[TD_HEADS])
+    return "the heads of k must divide those of q";
+  return NULL;
+}
+
+static td_status check_mask(td_request *request) {
+  const td_array *mask = td_operand_array(request, "mask"), *table = td_operand_array(request, "table");
+  if (!mask) return TD_OK;
+  if (td_operand_array(request, "query_ends"))
+    return td_reject_call(request,
+                          "packed sequences take no \"mask\"; pad them to a batch, or use \"causal\" and \"window\"");
+  td_array scores = *request->arrays[Q];
+  scores.shape[TD_HEAD_SIZE] = request->arrays[K]->shape[TD_POSITIONS] * (table ? table->shape[1] : 1);
+  bool fits = mask->rank <= scores.rank && (mask->dtype == TD_BOOL || td_holds_floats(mask->dtype));
+  for (int d = 1; fits && d <= mask->rank; d++)
+    fits = mask->shape[mask->rank - d] == 1 || mask->shape[mask->rank - d] == scores.shape[scores.rank - d];
+  if (fits) return TD_OK;
+  return td_reject_call(request, "\"mask\" is %s%s, but must be bools or floats that broadcast to the scores' %s",
+                        td_dtype_name(mask->dtype), td_shape_in_words(mask).text, td_shape_in_words(&scores).text);
+}
+
+td_status td_check_attention(td_request *request) {
+  const td_array *q = request->arrays[Q], *k = request->arrays[K], *v = request->arrays[V];
+  if (q->dtype != TD_F16 && q->dtype != TD_BF16 && q->dtype != TD_F32)
+    return td_reject_call(request, "\"q\" is %s, but must be f16, bf16 or f32", td_dtype_name(q->dtype));
+  for (int i = Q; i <= V; i++) {
+    if (td_expect_dtype_of(request, i, Q)) return TD_ERR_ARGUMENT;
+    if (request->arrays[i]->rank != TD_ATTENTION_RANK)
+      return td_reject_call(request, "\"%s\" has rank %d, but must be [batch, heads, length, head size]",
+                            request->op->info.operands[i], request->arrays[i]->rank);
+  }
+  if (td_expect_indices(request, "query_ends", 1, -1, "[sequences]")) return TD_ERR_ARGUMENT;
+  const td_array *ends = td_operand_array(request, "query_ends");
+  if (td_operand_array(request, "key_ends") &&
+      (!ends || td_operand_array(request, "lengths") || td_operand_array(request, "table")))
+    return td_reject_call(request, "\"key_ends\" needs \"query_ends\", and excludes \"lengths\" and \"table\"");
+
+  int64_t sequences = (ends ? ends : q)->shape[0];
+  const char *fault = mismatch(request, sequences);
+  if (fault)
+    return td_reject_call(request, "\"q\" is %s and \"k\" is %s, but %s", td_shape_in_words(q).text,
+                          td_shape_in_words(k).text, fault);
+  if (memcmp(k->shape, v->shape, TD_ATTENTION_RANK * sizeof k->shape[0]) != 0)
+    return td_reject_call(request, "\"v\" is %s, but must have the shape of \"k\", which is %s",
+                          td_shape_in_words(v).text, td_shape_in_words(k).text);
+  if (td_expect_indices(request, "lengths", 1, sequences, "[sequences]") ||
+      td_expect_indices(request, "key_ends", 1, sequences, "[sequences]") ||
+      td_expect_indices(request, "table", 2, sequences, "[sequences, pages]"))
+    return TD_ERR_ARGUMENT;
+  return check_mask(request);
+}
+
+td_status td_plan_attention(td_request *request) {
+  td_plan_number(request, "mask_later_keys", request->settings[0] != 0);
+  if (!td_operand_array(request, "mask")) return TD_OK;
+  td_array *mask = td_plan_view(request, td_operand_index(request->op, "mask")), given = *mask;
+  mask->rank = TD_ATTENTION_RANK;
+  for (int d = 0; d < mask->rank; d++) {
+    int from = d - mask->rank + given.rank;
+    bool repeats = from < 0 || (given.strides[from] == 0 && given.shape[from] > 0);
+    mask->shape[d] = repeats ? 1 : given.shape[from], mask->strides[d] = repeats ? 0 : given.strides[from];
+  }
+  return TD_OK;
+}
