@@ -55,9 +55,9 @@ static const td_layout *usual_layout(assigner *s, const td_type *type, int fast_
   return td_intern_layout(c, layout);
 }
 
-/* A reshape keeps the layout that suits the shape before it. */
+/* A reshape keeps the layout that suits the shape before it, unless it ends a scan. */
 static const td_layout *settled_layout(assigner *s, const td_node *value) {
-  const td_node *source = value->op == TD_OP_RESHAPE ? value->args[0] : value;
+  const td_node *source = value->op == TD_OP_RESHAPE && !halving_of(s, &value->type) ? value->args[0] : value;
   return td_intern_layout(s->c, td_reshaped_layout(usual_layout(s, &source->type, -1), &source->type, &value->type));
 }
 

@@ -23,6 +23,7 @@ static inline void selective_scan(td_builder *b) {
   int bc = td_param(b, "bc", 32), bt = td_param(b, "bt", 16), states = (int)td_static(td_extent(b, "a_log", 1));
   td_dtype dtype = td_operand_dtype(b, "x");
   td_val batch = td_size(b, "batch"), channels = td_size(b, "channels"), time = td_size(b, "time");
+  td_prefer(b, "warps", 4);
   td_val n = td_parallel(b, batch);
   td_val d = td_parallel(b, td_cdiv(channels, bc));
   td_val t = td_sequential(b, td_cdiv(time, bt));

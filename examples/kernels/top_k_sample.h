@@ -16,6 +16,7 @@ static inline void top_k_sample(td_builder *b) {
   int k = (int)td_static(td_extent(b, "noise", 1)), tokens = (int)td_static(td_extent(b, "logits", 1));
   td_val rows = td_size(b, "rows");
   td_val i = td_parallel(b, rows);
+  td_prefer(b, "warps", 16);
   td_ref logits = td_input(b, "logits", TD_NO_DTYPE, .shape = td_dims(rows, tokens),
                            .block = td_dims(TD_SQUEEZED, TD_WHOLE), .index = td_dims(i, 0));
   td_ref noise =
@@ -23,12 +24,12 @@ static inline void top_k_sample(td_builder *b) {
   td_ref out = td_output(b, "out", TD_I32, .shape = td_dims(rows), .block = td_dims(TD_SQUEEZED), .index = td_dims(i));
 
   td_ref maxima = td_var(b, "maxima", td_full(b, TD_F32, td_dims(columns), -INFINITY));
-  TD_FOR(b, start, 0, tokens, lines * columns) {
-    td_val is_token = td_lt(td_add(start, td_arange(b, lines * columns)), tokens);
-    td_val piece = td_cast(td_load(td_at(logits, td_ds(start, lines * columns)), .mask = is_token), TD_F32);
-    piece = td_reshape(td_select(is_token, piece, -INFINITY), td_dims(lines, columns));
-    td_store(maxima, td_max(td_load(maxima), td_reduce_max(piece, .axes = td_axes(0))));
-  }
+  TD_FOR(b, start, 0, tokens, lines * columns)
+    for (int line = 0; line < lines; line++) {
+      td_val first = td_add(start, line * columns), is_token = td_lt(td_add(first, td_arange(b, columns)), tokens);
+      td_val piece = td_cast(td_load(td_at(logits, td_ds(first, columns)), .mask = is_token), TD_F32);
+      td_store(maxima, td_max(td_load(maxima), td_select(is_token, piece, -INFINITY)));
+    }
 
   td_val best_columns = td_top_k(td_load(maxima), k, 0).at[1];
   td_val line_starts = td_mul(td_arange(b, (tokens + columns - 1) / columns), columns);
