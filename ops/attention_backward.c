@@ -52,7 +52,7 @@ static void backward_q(td_builder *b) {
   td_val grad_of_weights = td_dot(td_load(grad), td_transpose(td_side_load(&s.k, v)));
   gradients g = differentiate(&s, products, grad_of_weights, td_expand(td_load(lse), 1), td_load(delta));
   td_store(acc, td_dot(g.products, keys, .acc = td_load(acc)));
-  TD_WHEN(td_is_last(step)) td_side_store(&s.q, dq, td_mul(td_load(acc), td_softmax_scale(&s)));
+  TD_WHEN(td_is_last(step)) td_side_store(&s.q, dq, td_mul(td_load(acc), s.scale));
 }
 
 /* Its tiles are [keys, queries], so that the weights and their gradient are left operands, which stay in registers. */
@@ -89,7 +89,7 @@ static void backward_kv(td_builder *b) {
   td_store(v_acc, td_dot(g.weights, grads, .acc = td_load(v_acc)));
   td_store(k_acc, td_dot(g.products, queries, .acc = td_load(k_acc)));
   TD_WHEN(td_is_last(step)) {
-    td_side_store(&s.k, dk, td_mul(td_load(k_acc), td_softmax_scale(&s)));
+    td_side_store(&s.k, dk, td_mul(td_load(k_acc), s.scale));
     td_side_store(&s.k, dv, td_load(v_acc));
   }
 }

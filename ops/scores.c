@@ -21,6 +21,8 @@ td_scores td_read_attention(td_builder *b) {
   td_val heads = s.q.shape.at[TD_HEADS], cache_heads = s.k.shape.at[TD_HEADS];
   s.group = td_cdiv(heads, td_max(cache_heads, 1));
   td_require(b, td_eq(td_mul(s.group, cache_heads), heads), "the heads of k must divide those of q");
+  s.scale = td_has(b, "scale") ? td_scalar(b, "scale", TD_F32) : td_number(1 / sqrt((double)s.head_size));
+  td_require(b, td_gt(s.scale, 0), "the scale must be above 0");
   if (td_has(b, "window")) {
     td_val window = td_scalar(b, "window", TD_I64);
     td_require(b, td_gt(window, 0), "the window must be above 0");
@@ -146,13 +148,6 @@ void td_side_store(const td_side *side, td_ref ref, td_val value) {
 
 /* Scores */
 
-td_val td_softmax_scale(const td_scores *s) {
-  if (!td_has(s->builder, "scale")) return td_number(1 / sqrt((double)s->head_size));
-  td_val scale = td_scalar(s->builder, "scale", TD_F32);
-  td_require(s->builder, td_gt(scale, 0), "the scale must be above 0");
-  return scale;
-}
-
 static td_val places(const td_scores *s, const td_side *side) {
   int axis = (side == &s->k) != s->is_transposed;
   return td_add(td_iota(s->builder, axis ? td_dims(1, side->rows) : td_dims(side->rows, 1), axis), block_start(side));
@@ -181,7 +176,7 @@ static td_val load_mask(const td_scores *s) {
 
 td_logits td_logits_of(const td_scores *s, td_val products) {
   td_builder *b = s->builder;
-  td_val scale = td_softmax_scale(s), mask = td_has(b, "mask") ? load_mask(s) : (td_val){0};
+  td_val scale = s->scale, mask = td_has(b, "mask") ? load_mask(s) : (td_val){0};
   td_logits logits = {.values = products};
   if (td_has(b, "soft_cap")) {
     td_val cap = td_scalar(b, "soft_cap", TD_F32);

@@ -23,6 +23,7 @@ typedef struct td_scores {
   int64_t head_size;
   td_val sequence, group; /* the query heads for each head of the cache */
   td_side q, k;
+  td_val scale;
   td_val window; /* absent if there is none */
   bool causal, is_exact;
   bool rows_are_heads; /* of one query */
@@ -57,7 +58,6 @@ td_logits td_logits_of(const td_scores *s, td_val products);
 /* exp(logits - shift), with the shift in their base. */
 td_val td_weights_of(const td_scores *s, const td_logits *logits, td_val shift);
 td_val td_power_of_two(const td_scores *s, td_val x);
-td_val td_softmax_scale(const td_scores *s);
 
 /* Checks q, k, v, and whichever of lengths, table, mask, query_ends and key_ends the operator has. */
 td_status td_check_attention(td_request *request);

@@ -12,7 +12,7 @@ typedef struct scene {
   int queries[SEQUENCES], keys[SEQUENCES]; /* of each sequence; those that are not packed have as many queries */
   int batch, room;                         /* sequences, and the keys that a cache holds if `keys` are its lengths */
   bool causal, packs_queries, packs_keys;
-  double soft_cap;
+  double scale, soft_cap;
   td_array *mask;
 } scene;
 
@@ -51,7 +51,7 @@ static void solve(problem *p) {
   const double *q = harness_doubles(p->q), *k = harness_doubles(p->k), *v = harness_doubles(p->v),
                *grad = harness_doubles(p->grad);
   int d = s->head;
-  double scale = 1 / sqrt(d), weights[MOST_KEYS], slopes[MOST_KEYS];
+  double scale = s->scale ? s->scale : 1 / sqrt(d), weights[MOST_KEYS], slopes[MOST_KEYS];
   for (int n = 0; n < s->batch; n++)
     for (int h = 0; h < p->q->shape[1]; h++)
       for (int i = 0; i < s->queries[n]; i++) {
@@ -111,6 +111,7 @@ static problem *pose(scene s) {
   *next++ = td_bind("q", p->q), *next++ = td_bind("k", p->k), *next++ = td_bind("v", p->v);
   *next++ = td_bind("causal", s.causal);
   if (s.window) *next++ = td_bind("window", s.window);
+  if (s.scale) *next++ = td_bind("scale", s.scale);
   if (s.soft_cap) *next++ = td_bind("soft_cap", s.soft_cap);
   if (s.mask) *next++ = td_bind("mask", s.mask);
   if (s.room) *next++ = td_bind("lengths", integers(s.keys, s.batch, false));
@@ -172,7 +173,7 @@ SCENE(no_keys, 0, TD_F32, .head = 16, .queries = {5}, .keys = {0})
 SCENE(no_queries, 0, TD_F32, .head = 16, .queries = {0}, .keys = {5})
 SCENE(wide_heads, 0, TD_F16, .head = 256, .queries = {70}, .keys = {70}, .causal = true)
 SCENE(window, 0, TD_F16, .head = 64, .queries = {300}, .keys = {420}, .window = 70, .causal = true)
-SCENE(window_on_both_sides, 0, TD_F32, .head = 16, .queries = {200}, .keys = {170}, .window = 33)
+SCENE(window_on_both_sides, 0, TD_F32, .head = 16, .queries = {200}, .keys = {170}, .window = 33, .scale = 0.4)
 SCENE(soft_cap, IN_OPENCL, TD_F32, .group = 2, .head = 16, .queries = {40}, .keys = {70}, .soft_cap = 1.5,
       .causal = true)
 SCENE(soft_cap_in_f16, 0, TD_F16, .head = 64, .queries = {40}, .keys = {70}, .soft_cap = 2)
@@ -181,7 +182,7 @@ SCENE(mask, 0, TD_F16, .head = 64, .queries = {140}, .keys = {130}, .batch = 2,
       .mask = UNIFORM(ARRAY(TD_BOOL, 2, 1, 140, 130), 0, 1))
 SCENE(mask_of_whole_rows, 0, TD_F32, .head = 16, .queries = {70}, .keys = {70},
       .mask = UNIFORM(ARRAY(TD_BOOL, 70, 1), 0, 1))
-SCENE(bias, 0, TD_F32, .group = 3, .head = 16, .queries = {70}, .keys = {90}, .soft_cap = 3,
+SCENE(bias, 0, TD_F32, .group = 3, .head = 16, .queries = {70}, .keys = {90}, .scale = 0.3, .soft_cap = 3,
       .mask = NORMAL(ARRAY(TD_F32, 3, 1, 90)))
 SCENE(decoding_with_a_bias, 0, TD_F16, .group = 2, .head = 64, .queries = {1}, .keys = {300}, .window = 150,
       .causal = true, .mask = NORMAL(ARRAY(TD_F16, 4, 1, 300)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
 
@@ -15,6 +16,7 @@ from torch.fx import GraphModule
 
 import tandem as td
 
+from ._attention import lower_attention
 from ._graph import add_host_work, by_name, mark_recomputed, may_overflow, save_sums
 from ._program import compile_graph
 
@@ -70,11 +72,14 @@ def backend(
     known = td.Options.__annotations__
     if unknown := sorted((options or {}).keys() - known.keys()):
         raise ValueError(f"the tandem backend has no option {unknown[0]!r}; it has {', '.join(known)}")
+    if {"invariant", "invariant=1"} & set(os.environ.get("TANDEM_CONFIG", "").split()):
+        options = {**(options or {}), "invariant": True}
 
     def compiler(kind: str, graph: GraphModule, _: Sequence[Any]) -> Callable[[list[Any]], Any]:
         add_host_work(graph.graph)
         return compile_graph(graph, kind, cast(td.Options, options or {}), {})
 
+    lower_attention(module, cast(td.Options, options or {}))
     return aot_autograd(
         inference_compiler=functools.partial(compiler, "inference"),
         fw_compiler=functools.partial(compiler, "forward"),

@@ -39,8 +39,8 @@ def view_of(buffer: Buffer, sizes: Sizes, strides: Sizes, offset: Size = 0) -> V
 
 
 class Builder:
-    def __init__(self, hint: Hint) -> None:
-        self.hint = hint
+    def __init__(self, hint: Hint, invariant: bool) -> None:
+        self.hint, self._invariant = hint, invariant
         self.steps: list[Step] = []
         # Of the node at hand: its device, and the nodes whose work its terms hold.
         self.device = torch.device("cpu")
@@ -91,7 +91,7 @@ class Builder:
         rows = self.hint(product(*group.sizes)) // length
         if len(group.sizes) - 1 not in group.row and self.hint(group.sizes[-1]) >= STRIDED_ROWS:
             return STRIDED_PART if may_grow or length > LONGEST_STRIDED_ROW else None
-        is_long = length > (LONG_ROW if rows < FEW_ROWS else LONGEST_ROW)
+        is_long = length > (LONG_ROW if rows < FEW_ROWS or self._invariant else LONGEST_ROW)
         return PART if is_long or (may_grow and len(group.row) == len(group.sizes)) else None
 
     def _reduce_parts(self, group: Group, part: int) -> Group:

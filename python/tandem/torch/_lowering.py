@@ -58,11 +58,11 @@ class Lowering:
 
     The steps suit the sizes in `hints`, or else those that the graph was traced with."""
 
-    def __init__(self, graph: Graph, hints: Mapping[sympy.Symbol, int]) -> None:
+    def __init__(self, graph: Graph, hints: Mapping[sympy.Symbol, int], invariant: bool) -> None:
         self.inputs: list[Buffer] = []
         self.symbols: dict[sympy.Symbol, str] = {}
         self._hints = {symbol: sympy.Integer(size) for symbol, size in hints.items()}
-        self._builder = Builder(self.hint)
+        self._builder = Builder(self.hint, invariant)
         self.steps = self._builder.steps
         self._values: dict[Node, Value | tuple[Term, ...]] = {}
         self._origins: dict[Node, frozenset[Node]] = {}

@@ -17,6 +17,7 @@ from torch.fx import GraphModule, Node
 
 import tandem as td
 
+from ._attention import NAMESPACE
 from ._builder import LONGEST_ROW
 from ._fusion import fuse
 from ._graph import example_of, needs_strides
@@ -94,7 +95,7 @@ def compile_graph(
 class _Program:
     def __init__(self, module: GraphModule, kind: str, options: td.Options, hints: Mapping[sympy.Symbol, int]) -> None:
         self._module, self._options = module, options
-        self._lowering = lowering = Lowering(module.graph, hints)
+        self._lowering = lowering = Lowering(module.graph, hints, options.get("invariant", False))
         self._order = {node: n for n, node in enumerate(module.graph.nodes)}
         self._names: dict[str, Any] = {"math": math, "torch": torch, "with_strides": _with_strides}
         self._names |= {"empty": torch.empty_strided, "view": _reinterpret_tensor, "materialized": _materialized}
@@ -224,7 +225,9 @@ class _Program:
             value = f"{self._global('op', node.target)}({', '.join(arguments)})"
         self._lines.append(f"{name} = {value}")
         self._hold_to_strides(step.buffer)
-        if step.reason and _holds_tensors([example_of(x) for x in (node, *step.inputs)]):
+        if getattr(node.target, "namespace", None) == NAMESPACE:
+            self._entries.append(Fused(str(node.target).split(".")[1], ("aten.scaled_dot_product_attention.default",)))
+        elif step.reason and _holds_tensors([example_of(x) for x in (node, *step.inputs)]):
             self._entries.append(Fallback(str(node.target), step.reason))
 
     def _hold_to_strides(self, buffer: Buffer) -> None:

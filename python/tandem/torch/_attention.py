@@ -1,0 +1,152 @@
+"""Sends scaled_dot_product_attention and its backward to the ready operators.
+
+It rewrites Dynamo's graph, since by the time of ATen's PyTorch has already chosen one of its own kernels."""
+
+from __future__ import annotations
+
+import ast
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.fx import GraphModule, Node
+from torch.fx.experimental.symbolic_shapes import guard_or_false
+from torch.fx.node import map_arg
+
+import tandem as td
+
+NAMESPACE = "tandem"
+_DTYPES = torch.float16, torch.bfloat16, torch.float32
+_PARAMETERS = "q", "k", "v", "attn_mask", "dropout_p", "is_causal"
+_RENAMED = {"query": "q", "key": "k", "value": "v"}
+_SCHEMA = "Tensor q, Tensor k, Tensor v, Tensor? mask, bool causal, float? scale, str options"
+
+
+@functools.cache
+def _operator(name: str, options: str) -> td.Kernel:
+    """An op's arguments cannot hold a dict, so the options come as its text."""
+    kernel: td.Kernel = getattr(td.ops, name)
+    return kernel.options(**ast.literal_eval(options))
+
+
+def _result(q: torch.Tensor, order: Sequence[int]) -> torch.Tensor:
+    return torch.empty_permuted(q.shape, order, dtype=q.dtype, device=q.device)
+
+
+def _result_and_lse(q: torch.Tensor, order: Sequence[int]) -> tuple[torch.Tensor, ...]:
+    return _result(q, order), q.new_empty(q.shape[:3], dtype=torch.float32)
+
+
+def _define(name: str, more: str, results: str, allocate: Any, by_name: Sequence[str] = ()) -> Any:
+    """`allocate` gets q, k, v and the `more` arguments, of which those in `by_name` go to the operator."""
+
+    def fake(q: Any, k: Any, v: Any, mask: Any, causal: bool, scale: float | None, options: str, *rest: Any) -> Any:
+        return allocate(q, k, v, *rest)
+
+    def run(q: Any, k: Any, v: Any, mask: Any, causal: bool, scale: float | None, options: str, *rest: Any) -> Any:
+        out, arrays = allocate(q, k, v, *rest), dict(zip(by_name, rest, strict=False))
+        return _operator(name, options)(q, k, v, mask=mask, causal=causal, scale=scale, out=out, **arrays)
+
+    op = torch.library.custom_op(
+        f"{NAMESPACE}::{name}", run, mutates_args=(), schema=f"({_SCHEMA}, {more}) -> {results}"
+    )
+    op.register_fake(fake)
+    return op
+
+
+_forward = _define("attention", "int[] order", "Tensor", lambda q, k, v, order: _result(q, order))
+_with_lse = _define(
+    "attention_with_lse", "int[] order", "(Tensor, Tensor)", lambda q, k, v, order: _result_and_lse(q, order)
+)
+_backward = _define(
+    "attention_backward",
+    "Tensor o, Tensor lse, Tensor grad",
+    "(Tensor, Tensor, Tensor)",
+    lambda q, k, v, *_: tuple(map(torch.empty_like, (q, k, v))),
+    ("o", "lse", "grad"),
+)
+
+
+def _remember(ctx: Any, inputs: Sequence[Any], output: Sequence[torch.Tensor]) -> None:
+    ctx.save_for_backward(*inputs[:4], *output)
+    ctx.settings = inputs[4:7]
+    ctx.mark_non_differentiable(output[1])
+
+
+def _differentiate(ctx: Any, grad: torch.Tensor, _: Any) -> tuple[torch.Tensor | None, ...]:
+    *inputs, o, lse = ctx.saved_tensors
+    return *_backward(*inputs, *ctx.settings, o, lse, grad), *[None] * 5
+
+
+_with_lse.register_autograd(_differentiate, setup_context=_remember)
+
+
+def _attend(
+    q: torch.Tensor,
+    k: torch.Tensor,
+    v: torch.Tensor,
+    mask: torch.Tensor | None,
+    causal: bool,
+    scale: float | None,
+    options: str,
+    order: Sequence[int],
+    dtype: torch.dtype,
+) -> Any:
+    """Under autocast, `dtype` is not the inputs'. PyTorch's causal mask starts at the first key, and not the last."""
+    q, k, v = q.to(dtype), k.to(dtype), v.to(dtype)
+    if causal and k.shape[2] != q.shape[2]:
+        k, v = k[:, :, : q.shape[2]], v[:, :, : q.shape[2]]
+    if torch.is_grad_enabled() and any(x.requires_grad for x in (q, k, v)):
+        return _with_lse(q, k, v, mask, causal, scale, options, order)[0]
+    return _forward(q, k, v, mask, causal, scale, options, order)
+
+
+def _is_plain(x: Any) -> bool:
+    is_fake = isinstance(x, torch._subclasses.FakeTensor) and not torch._C._functorch.is_functorch_wrapped_tensor(x)
+    return is_fake and x.layout == torch.strided and not x.is_nested and x.device.type in ("cpu", "cuda")
+
+
+def _suits(given: dict[str, Any], result: torch.Tensor) -> bool:
+    q, k, v, mask, scale = (given.get(name) for name in ("q", "k", "v", "attn_mask", "scale"))
+    tensors: list[Any] = [q, k, v, result]
+    if not all(_is_plain(x) and x.dim() == 4 for x in tensors) or result.dtype not in _DTYPES:
+        return False
+    if mask is not None and (not _is_plain(mask) or mask.requires_grad or given.get("is_causal")):
+        return False
+    numbers = given.get("dropout_p", 0), given.get("is_causal", False), 1 if scale is None else scale
+    if not all(isinstance(x, int | float) for x in numbers) or numbers[0] or not numbers[2] > 0:
+        return False
+    q, k, v = (x.shape for x in tensors[:3])
+    conditions = [q[0] == k[0], q[1] == result.shape[1], *(ours == theirs for ours, theirs in zip(k, v, strict=True))]
+    return all(map(guard_or_false, [*conditions, not numbers[1] or q[2] <= k[2]]))
+
+
+def _is_quicker(given: dict[str, Any], result: torch.Tensor) -> bool:
+    """Than PyTorch's own: the forward pass on tensor cores is, unless it has a mask to load."""
+    is_narrow = result.is_cuda and result.dtype != torch.float32
+    return is_narrow and not result.requires_grad and given.get("attn_mask") is None
+
+
+def _example(node: Node) -> Any:
+    return node.meta.get("example_value")
+
+
+def lower_attention(module: GraphModule, options: td.Options) -> None:
+    for graph in (each for each in module.modules() if isinstance(each, GraphModule)):
+        target = torch.nn.functional.scaled_dot_product_attention
+        for node in graph.graph.find_nodes(op="call_function", target=target):
+            given = dict(zip(_PARAMETERS, node.args, strict=False))
+            given |= {_RENAMED.get(name, name): x for name, x in node.kwargs.items()}
+            examples: Any = map_arg(given, _example)
+            result = _example(node)
+            is_wanted = _is_plain(result) and (options.get("invariant") or _is_quicker(examples, result))
+            if not (is_wanted and _suits(examples, result)):
+                continue
+            # Views of the result were traced with PyTorch's strides.
+            order = list(result.dim_order())
+            placed = {"on": "interp", **options} if result.is_cpu else {**options, "on": None}
+            settings = bool(given.get("is_causal")), given.get("scale"), repr(placed), order, result.dtype
+            node.target, node.kwargs = _attend, {}
+            node.args = (given["q"], given["k"], given["v"], given.get("attn_mask"), *settings)
+            graph.recompile()

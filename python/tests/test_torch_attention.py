@@ -1,0 +1,83 @@
+"""scaled_dot_product_attention under the backend."""
+
+import pytest
+import torch
+from torch.nn.functional import scaled_dot_product_attention as attend
+from torch_support import CPU_MODE, needs_cuda, on_each_device, randn
+
+import tandem.torch
+
+
+def invariant(function, dynamic=False):
+    torch.compiler.reset()
+    options = {"on": CPU_MODE, "invariant": True}
+    return torch.compile(function, backend="tandem", fullgraph=True, dynamic=dynamic, options=options)
+
+
+def heads(device, *counts, dtype=torch.float32):
+    """q, k and v of these heads and lengths, laid out as a model's projections give them."""
+    sizes = (*counts[:2],), (*counts[2:],), (*counts[2:],)
+    return [randn(2, length, count, 16, device=device, dtype=dtype).transpose(1, 2) for count, length in sizes]
+
+
+@on_each_device
+@pytest.mark.parametrize(
+    ("counts", "keywords"),
+    [
+        ((4, 9, 2, 9), {"is_causal": True, "enable_gqa": True}),
+        ((2, 5, 2, 9), {"is_causal": True, "scale": 0.5}),
+        ((2, 5, 2, 9), {"attn_mask": torch.arange(45).view(5, 9) % 4 != 0}),
+        ((2, 1, 2, 9), {"attn_mask": torch.arange(18.0).view(2, 1, 1, 9) / 9}),
+    ],
+)
+def test_both_passes_run_in_tandem(device, counts, keywords):
+    keywords = {name: x.to(device) if isinstance(x, torch.Tensor) else x for name, x in keywords.items()}
+
+    def layer(q, k, v):
+        return attend(q, k, v, **keywords).transpose(1, 2).flatten(2).sin()
+
+    inputs = [x.requires_grad_() for x in heads(device, *counts)]
+    with tandem.torch.report() as report:
+        actual, expected = ((y := f(*inputs), torch.autograd.grad(y.sum(), inputs)) for f in (invariant(layer), layer))
+    torch.testing.assert_close(actual, expected, atol=1e-5, rtol=1e-4)
+    assert {"attention_with_lse", "attention_backward"} <= {step.kernel for step in report.fused}
+    assert not [step for step in report.fallbacks if "attention" in step.op]
+
+
+@on_each_device
+def test_a_token_has_the_bits_of_its_prompt(device):
+    q, k, v = heads(device, 2, 40, 2, 40, dtype=torch.bfloat16)
+    prompt = invariant(lambda q, k, v: attend(q, k, v, is_causal=True))(q, k, v)
+    step = invariant(lambda q, k, v: attend(q, k, v), dynamic=True)
+    for n in 7, 30:
+        assert torch.equal(step(q[:, :, n : n + 1], k[:, :, : n + 1], v[:, :, : n + 1]), prompt[:, :, n : n + 1])
+
+
+def test_autocast():
+    def layer(q, k, v):
+        with torch.autocast("cpu", torch.bfloat16):
+            return attend(query=q, key=k, value=v)
+
+    inputs = heads("cpu", 2, 5, 2, 9)
+    with tandem.torch.report() as report:
+        torch.testing.assert_close(invariant(layer)(*inputs), layer(*inputs), atol=2e-2, rtol=2e-2)
+    assert not report.fallbacks
+
+
+@pytest.mark.parametrize("case", ["more queries than keys", "a bias that learns"])
+def test_what_the_operator_lacks_stays_with_torch(case):
+    keywords = {"is_causal": True} if "queries" in case else {"attn_mask": torch.randn(9, 5, requires_grad=True)}
+    inputs = heads("cpu", 2, 9, 2, 5)
+    with tandem.torch.report() as report:
+        torch.testing.assert_close(invariant(lambda *x: attend(*x, **keywords))(*inputs), attend(*inputs, **keywords))
+    assert not [step for step in report.fused if step.kernel.startswith("attention")]
+
+
+@needs_cuda
+def test_inference_on_tensor_cores_is_lowered_by_default():
+    inputs = heads("cuda", 2, 200, 2, 200, dtype=torch.float16)
+    torch.compiler.reset()
+    with tandem.torch.report() as report:
+        actual = torch.compile(lambda *x: attend(*x, is_causal=True), backend="tandem")(*inputs)
+    torch.testing.assert_close(actual, attend(*inputs, is_causal=True), atol=2e-3, rtol=2e-3)
+    assert not report.fallbacks
