@@ -132,7 +132,7 @@ def measure(program: Callable[[], None]) -> dict[str, tuple[float, list[torch.Te
     results = {}
     for name, (launch, tensors, before) in last_launches(program).items():
         taken = seconds(launch)
-        for tensor, saved in zip(tensors, before):
+        for tensor, saved in zip(tensors, before, strict=True):
             tensor.copy_(saved)
         with tandem.triton.record() as recorded:
             launch()
@@ -149,7 +149,11 @@ def compare(name: str) -> list[tuple[str, float, float, float]]:
     tandem.triton.disable()
 
     def error(kernel: str) -> float:
-        pairs = [(a.float(), b.float()) for a, b in zip(theirs[kernel][1], ours[kernel][1]) if a.is_floating_point()]
+        pairs = [
+            (a.float(), b.float())
+            for a, b in zip(theirs[kernel][1], ours[kernel][1], strict=True)
+            if a.is_floating_point()
+        ]
         return max(float((a - b).norm() / a.norm().clamp(1e-30)) for a, b in pairs)
 
     return [(f"{name}: {kernel}", theirs[kernel][0], ours[kernel][0], error(kernel)) for kernel in theirs]

@@ -1,4 +1,4 @@
-"""Starts each front end once the program has imported what it serves. `python -m tandem` does so for all its processes."""
+"""Starts each front end once the program has imported what it serves, in each process under `python -m tandem`."""
 
 from __future__ import annotations
 

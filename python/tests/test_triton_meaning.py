@@ -232,7 +232,7 @@ def _assembly(x, out, TEXT: tl.constexpr, PACK: tl.constexpr):
 @pytest.mark.parametrize(
     ("text", "dtype", "expected"),
     [
-        ("{ .reg .pred p; setp.gt.f32 p, $1, 2.; @p neg.f32 $0, $1; @!p ex2.approx.ftz.f32 $0, $1; }", "float32", [2, 4, -3, -4]),
+        ("{.reg .pred p; setp.gt.f32 p, $1, 2.; @p neg.f32 $0, $1; @!p mov.f32 $0, 9.;}", "float32", [9, 9, -3, -4]),
         ("mul.f16x2 $0, $1, $1;", "float16", [1, 4, 9, 16]),
         ("prmt.b32 $0, $1, 0, 0x4012; lop3.b32 $0, $0, 0x0f0f0f0f, 0x10101010, 0xea;", "uint8", [19, 18, 17, 16]),
     ],

@@ -37,7 +37,7 @@ class _Tuning:
             run()
             results = {name: pointer.tensor.clone() for name, pointer in written.items()}
         finally:
-            for memory, saved in zip(memories, before):
+            for memory, saved in zip(memories, before, strict=True):
                 memory.copy_(saved)
         sizes = [x.tensor.element_size() for x in call.pointers.values() if x.tensor.is_floating_point()]
         for name, result in results.items():

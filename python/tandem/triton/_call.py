@@ -94,7 +94,7 @@ class Call:
         for each in layout.operands:
             span = self.spans[each.leader]
             given[each.name] = (span if span.size else Span(0, 0, self.device)).flat(each.dtype)
-        given |= dict(zip(layout.grid_names, self.grid))
+        given |= dict(zip(layout.grid_names, self.grid, strict=False))
         given |= {layout.name_of(n): self._args[n] for n in self.function.numbers}
         given |= {f"{layout.name_of(n)}.offset": self.offsets[n] // at.unit for n, at in layout.places if at.unit}
         if self.function.takes_addresses:

@@ -111,7 +111,7 @@ def strays(call: Call, rows: Sequence[int]) -> list[td.Finding]:
     """The accesses that left their tensors, from the counts and the first places that the kernel has kept."""
     found: dict[object, td.Finding] = {}
     places, (x, y, _) = dict(call.layout.places), call.grid
-    for (root, n), count, first in zip(call.layout.watched, rows[::2], rows[1::2]):
+    for (root, n), count, first in zip(call.layout.watched, rows[::2], rows[1::2], strict=True):
         op, tensor = call.function.accesses[root][n], call.pointers[root].tensor
         if not count or (root, op.line) in found:
             continue

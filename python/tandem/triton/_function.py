@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import tandem as td
@@ -60,31 +60,32 @@ class Function:
         )
         self.follows_addresses = any(BY_ADDRESS in roots for roots in self.roots.values())
 
-    def _flows(self, op: Op) -> Iterable[tuple[Var, Var]]:
-        """Pairs of which the second may hold what the first did."""
+    def _passings(self, op: Op) -> list[tuple[list[Var], list[Var]]]:
+        """Lists of values, each with the list that may receive them."""
         blocks = [region[0] for region in op.regions if region]
         ends = [block.ops[-1].args for block in blocks]
         if op.name == "scf.for":
             state = blocks[0].args[1:]
-            return [*zip(op.args[3:], state), *zip(ends[0], state), *zip(state, op.results)]
+            return [(op.args[3:], state), (ends[0], state), (state, op.results)]
         if op.name == "scf.if":
-            return [pair for end in ends for pair in zip(end, op.results)]
+            return [(end, op.results) for end in ends]
         if op.name == "scf.while":
             before, after, passed = blocks[0].args, blocks[1].args, ends[0][1:]
-            return [*zip(op.args, before), *zip(ends[1], before), *zip(passed, after), *zip(passed, op.results)]
+            return [(op.args, before), (ends[1], before), (passed, after), (passed, op.results)]
         if op.name == "tt.call":
             callee = self.callees[op.text("callee")]
-            return [*zip(op.args, callee[0].args), *(pair for end in returned(callee) for pair in zip(end, op.results))]
+            return [(op.args, callee[0].args), *((end, op.results) for end in returned(callee))]
         if op.successors:
-            return [pair for block, passed in _ttir.branches(op) for pair in zip(passed, block.args)]
-        return [] if op.name == "tt.load" else [(arg, result) for arg in op.args for result in op.results]
+            return [(passed, block.args) for block, passed in _ttir.branches(op)]
+        return [] if op.name == "tt.load" else [([arg], [result]) for arg in op.args for result in op.results]
 
     def _find_roots(self) -> dict[Var, set[int]]:
         roots = defaultdict(set, {each.var: {n} for n, each in enumerate(self.parameters) if each.var.is_pointer})
         for op in self.ops:
             if op.name in ("tt.int_to_ptr", "tt.load") and op.result.is_pointer:
                 roots[op.result] = {BY_ADDRESS}
-        flows = [(a, b) for op in self.ops for a, b in self._flows(op) if a.is_pointer and b.is_pointer]
+        pairs = (pair for op in self.ops for lists in self._passings(op) for pair in zip(*lists, strict=True))
+        flows = [(a, b) for a, b in pairs if a.is_pointer and b.is_pointer]
         while not all(roots[a] <= roots[b] for a, b in flows):
             for a, b in flows:
                 roots[b] |= roots[a]

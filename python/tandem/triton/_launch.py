@@ -53,7 +53,7 @@ class Launch:
 def _leaves(name: str, triton_type: Any, arg: Any) -> Iterator[tuple[str, str, Any]]:
     """The parameters of TTIR that an argument comes to: their names, types and values."""
     if isinstance(triton_type, tuple):
-        for n, (inner, value) in enumerate(zip(triton_type, arg)):
+        for n, (inner, value) in enumerate(zip(triton_type, arg, strict=True)):
             yield from _leaves(f"{name}[{n}]", inner, value)
     elif triton_type.startswith("tensordesc"):
         flags = [arg.padding == "nan", *([arg.round_f32_to_tf32] if hasattr(arg, "round_f32_to_tf32") else [])]
@@ -110,7 +110,7 @@ class Launcher:
             leave(about)
 
     def _flattened(self, args: Sequence[Any]) -> list[tuple[str, str, Any]]:
-        pairs = zip(self._signature.items(), args)
+        pairs = zip(self._signature.items(), args, strict=True)
         return [leaf for (name, triton_type), arg in pairs for leaf in _leaves(str(name), triton_type, arg)]
 
     def _launch_afresh(self, grid: Sequence[int], stream: int, ttir: bytes, args: Sequence[Any]) -> None:

@@ -167,7 +167,7 @@ class _Machine:
             lanes = [[self._read(source, dtypes[0], 0)] for source in reversed(sources)]
         else:
             count = 2 if typed[-1].endswith("x2") else 1
-            lanes = [[self._read(*each, lane) for each in zip(sources, dtypes)] for lane in range(count)]
+            lanes = [[self._read(*each, lane) for each in zip(sources, dtypes, strict=True)] for lane in range(count)]
         guard = None if predicate is None else self._read(predicate, td.bool_, 0)
         result = _packed([flush(rule(*map(flush, args))) for args in lanes])
         self._write(to, result, ~guard if guard is not None and negated else guard)
@@ -192,7 +192,7 @@ def run(op: Op, *args: Value) -> list[Value]:
     # A constraint that is a number ties an input to that output.
     first = sum(each.startswith("=") for each in constraints)
     machine = _Machine({f"${n}": x for n, x in enumerate(inputs, first)})
-    machine.registers |= {f"${tie}": x for tie, x in zip(constraints[first:], inputs) if tie.isdigit()}
+    machine.registers |= {f"${tie}": x for tie, x in zip(constraints[first:], inputs, strict=False) if tie.isdigit()}
     for statement in re.sub(r"//[^\n]*", "", op.text("asm_string")).split(";"):
         if not _DECLARATION.fullmatch(statement):
             machine.run(statement.strip())

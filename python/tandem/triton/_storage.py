@@ -56,7 +56,7 @@ class Pointer:
 
     @classmethod
     def of(cls, argument: Any) -> Pointer | None:
-        """Triton takes a tensor, anything else that has a data_ptr, such as `triton.reinterpret` gives, or an address."""
+        """Triton takes a tensor, an address, or anything with a data_ptr, such as `triton.reinterpret` gives."""
         tensor = argument
         while not isinstance(tensor, torch.Tensor | None):
             tensor = getattr(tensor, "base", None)
@@ -74,10 +74,12 @@ class Pointer:
 
     @property
     def extents(self) -> list[tuple[int, int]]:
-        """The tensor's bytes as sizes and strides, the longest stride first. None are needed if it fills its storage."""
+        """The tensor's bytes as sizes and strides, the longest stride first; none if it fills its storage."""
         tensor, size = self.tensor, self.tensor.element_size()
         axes = [(size if tensor.numel() else 0, 1)]
-        for stride, side in sorted((stride * size, side) for stride, side in zip(tensor.stride(), tensor.shape)):
+        for stride, side in sorted(
+            (stride * size, side) for stride, side in zip(tensor.stride(), tensor.shape, strict=True)
+        ):
             inner_side, inner_stride = axes[-1]
             if side > 1 and stride >= inner_side * inner_stride > 0:
                 is_run = stride == inner_side * inner_stride
@@ -113,7 +115,7 @@ def tensors_at(numbers: Iterable[int] | np.ndarray[Any, Any]) -> list[torch.Tens
 
 
 class Addressed:
-    """The storages that a kernel may reach through a table of pointers. They are copied into one array for the launch."""
+    """The storages that a kernel may reach through a table of pointers. A launch copies them into one array."""
 
     def __init__(self, numbers: Sequence[int], tables: Sequence[torch.Tensor], device: torch.device) -> None:
         """A table may hold the address of another."""
@@ -133,7 +135,10 @@ class Addressed:
         self._copies = torch.empty(size, dtype=torch.uint8, device=device)
         self.span = Span.of(self._copies.untyped_storage())
         self.count = 1 << len(owners).bit_length()
-        rows = [(0, 0, 0), *((span.start, span.size, start) for span, start in zip(self._spans, self._starts))]
+        rows = [
+            (0, 0, 0),
+            *((span.start, span.size, start) for span, start in zip(self._spans, self._starts, strict=True)),
+        ]
         rows += [(2**63 - 1, 0, 0)] * (self.count - len(rows))
         self.regions = torch.tensor(rows, device=device).T.flatten()
 

@@ -1,6 +1,6 @@
 """TTIR's ops that move or combine the elements of a tile.
 
-`tl.sort` and `tl.flip` give a tile one axis for each bit of an index. A tile with more axes than tandem's is held flat."""
+`tl.sort` and `tl.flip` give a tile one axis for each bit of an index. One with too many axes is held flat."""
 
 from __future__ import annotations
 
@@ -88,7 +88,7 @@ def _dot(op: Op, a: Value, b: Value, acc: Value) -> Value:
 
 
 def _from_e2m1(pairs: Value) -> Value:
-    """Two 4-bit floats in each byte, along the last axis. At the bottom of an f16's exponent, they are 2^14 too small."""
+    """Two 4-bit floats in each byte, along the last axis. Put in an f16's low exponents, they are 2^14 too small."""
     codes = td.stack([pairs & 15, pairs >> 4], -1).reshape(*pairs.shape[:-1], -1).astype(td.uint16)
     return ((codes & 8) << 12 | (codes & 7) << 9).view(td.float16) * 2.0**14
 
@@ -162,7 +162,7 @@ def _fold_built_in(name: str, x: Value, fold: Callable[[str, Value], Value]) -> 
 
 def fold(op: Op, tiles: Sequence[Value], combine: Combiner) -> list[Value]:
     """tt.reduce or tt.scan. `combine` traces its region on the earlier elements and then the later ones."""
-    parts, axes = zip(*(_around(x, op.args[0].shape, op.integer("axis")) for x in tiles))
+    parts, axes = zip(*(_around(x, op.args[0].shape, op.integer("axis")) for x in tiles), strict=True)
     axis, is_scan, is_reversed = axes[0], op.name == "tt.scan", op.flag("reverse")
 
     def built_in(kind: str, x: Value) -> Value:

@@ -91,7 +91,7 @@ class Translator:
 
     def _program_number(self) -> Value:
         number = td.zeros((), td.int64)
-        for index, extent in zip(reversed(self._ids), reversed(self._extents)):
+        for index, extent in zip(reversed(self._ids), reversed(self._extents), strict=True):
             number = number * extent + index
         return number
 
@@ -113,7 +113,7 @@ class Translator:
                     results = self._run_op(op)
                 except NotImplementedError as lack:
                     op.refuse(lack)
-            self._values.update(zip(op.results, results if isinstance(results, list) else [results]))
+            self._values.update(zip(op.results, results if isinstance(results, list) else [results], strict=False))
         return block.ops[-1]
 
     def _run_op(self, op: Op) -> Any:
@@ -155,7 +155,7 @@ class Translator:
         prefix = op.text("prefix").replace("{}", "{ }").strip()
         if not op.args:
             td.debug_print(f"pid ({{}}, {{}}, {{}}) {prefix}", *ids)
-        for var, is_signed in zip(op.args, op.integers("isSigned")):
+        for var, is_signed in zip(op.args, op.integers("isSigned"), strict=True):
             x = self._values[var]
             x = x if is_signed or x.dtype.kind != "i" else _arithmetic.unsigned(x)
             td.debug_print(f"pid ({{}}, {{}}, {{}}) {prefix} {{}}", *ids, x)
@@ -190,7 +190,7 @@ class Translator:
 
     def _branch(self, condition: Value, *sides: Callable[[], None]) -> None:
         if self.lanes is not None:
-            for side, holds in zip(sides, (condition, ~condition)):
+            for side, holds in zip(sides, (condition, ~condition), strict=False):
                 with self._on_lanes(self.lanes & holds):
                     side()
             return
@@ -213,7 +213,7 @@ class Translator:
                 joins[block][0].set(td.asarray(True))
                 self._put(joins[block][1:], passed)
             else:
-                self._values.update({arg: self._passed(var, arg) for var, arg in zip(passed, block.args)})
+                self._values.update({arg: self._passed(var, arg) for var, arg in zip(passed, block.args, strict=True)})
                 run(block)
 
         def resume(block: Block) -> None:

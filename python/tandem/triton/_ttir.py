@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import re
 from collections import ChainMap
@@ -121,7 +122,7 @@ def _outermost(text: str) -> Iterator[re.Match[str]]:
 
 def _items(text: str) -> list[str]:
     cuts = [-1, *(token.start() for token in _outermost(text) if token[0] == ","), len(text)]
-    return [text[a + 1 : b].strip() for a, b in zip(cuts, cuts[1:])] if text.strip() else []
+    return [text[a + 1 : b].strip() for a, b in itertools.pairwise(cuts)] if text.strip() else []
 
 
 def _split_attributes(text: str) -> tuple[dict[str, str], str]:
@@ -186,7 +187,7 @@ class _Parser:
         types = signature.rpartition(" -> ")[2]
         groups = (group.partition(":") for group in _items(parts[1] or ""))
         names = [f"{name}#{n}" if count else name for name, _, count in groups for n in range(int(count or 1))]
-        for name, text in zip(names, _items(types[1:-1]) if types.startswith("(") else [types]):
+        for name, text in zip(names, _items(types[1:-1]) if types.startswith("(") else [types], strict=True):
             scope[name] = Var(*_type(text), op)
             op.results.append(scope[name])
         self.uses.append((op, _items(parts[3]), _items(parts[4] or ""), scope, siblings))

@@ -1,7 +1,7 @@
 """Memory from `torch.empty` that nothing has written.
 
 In the checked mode such memory starts as a pattern of bits, so that whatever writes it, a kernel or PyTorch, also marks
-it as written. The core reports a kernel that uses the pattern. This reports PyTorch's reading what a kernel left out."""
+it as written. The core reports a kernel that uses the pattern. This reports PyTorch's reading of it."""
 
 from __future__ import annotations
 
