@@ -77,6 +77,7 @@ static void place_box(const td_worker *worker, const td_access *access, const td
 /* Whether `count` values each exceed the one `distance` before it by `slope`. */
 static bool climbs_evenly(const int64_t *values, int64_t count, int64_t distance, int64_t slope) {
   uint64_t differences = 0;
+#pragma omp simd reduction(| : differences)
   for (int64_t n = 0; n < count; n++)
     differences |= (uint64_t)values[n + distance] - (uint64_t)values[n] - (uint64_t)slope;
   return !differences;

@@ -139,6 +139,7 @@ static void copy_in(td_worker *worker, const td_step *step, const td_memory *mem
   } else if (!step->node->type.rank) {
     worker->values[step->id].bits = box.is_empty ? fill->bits : td_load_bits(memory->data + box.offset, access->size);
   } else {
+    worker->read_whole_box = box.is_whole;
     if (!box.is_whole) td_copy_tile(&step->node->type, out, &fill->tile);
     move_box(memory, &box, out, TD_FROM_MEMORY);
   }
@@ -150,6 +151,7 @@ const td_step *td_step_read(td_worker *worker, const td_step *step) {
   const td_memory *memory = td_memory_of(worker, access, &room);
   bool changes = access->scratch_changes || memory->shares & access->operands_changing;
   const td_tile_view *in_place = changes ? NULL : td_find_whole(worker, step, memory);
+  worker->read_whole_box = in_place != NULL;
   if (in_place) expect_next(worker, step, in_place);
   else copy_in(worker, step, memory);
   return step + 1;

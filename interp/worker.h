@@ -59,6 +59,7 @@ struct td_worker {
   int64_t point;                  /* its place among the points that the run takes */
   int64_t part_steps;             /* in each part of a split reduction axis; 0 if nothing is split now */
   bool has_total;                 /* earlier parts have been merged */
+  bool read_whole_box;            /* the last READ took every element of its tile, as one box */
   bool reports_progress;
   unsigned polls;
   td_status status;

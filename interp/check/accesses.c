@@ -383,8 +383,10 @@ void td_check_access(td_checker *checker, const td_step *step) {
   event e = {checker, worker, step, node, .count = access->count};
   number_elements(&e);
   td_box box;
-  bool is_box = td_find_box(worker, step, &e.numbered, &box);
-  e.is_whole = is_box && box.is_whole;
+  bool has_shadow = access->window && worker->run->shadows->of_operand[access->operand];
+  bool is_known_whole = node->op == TD_OP_READ && !has_shadow && worker->read_whole_box;
+  bool is_box = !is_known_whole && td_find_box(worker, step, &e.numbered, &box);
+  e.is_whole = is_known_whole || (is_box && box.is_whole);
   for (int d = 0; checker->has_taints && d < access->rank; d++)
     e.has_tainted_start |= checker->taints[access->dims[d].start].is_tainted;
   e.is_choice_tainted = e.has_tainted_start || td_is_tainted(checker, node->args[TD_ACCESS_MASK]);
@@ -399,7 +401,7 @@ void td_check_access(td_checker *checker, const td_step *step) {
   if (!access->window) {
     if (node->op != TD_OP_WRITE) load_scratch(&e);
     if (node->op != TD_OP_READ) store_scratch(&e, is_tainted);
-  } else if (worker->run->shadows->of_operand[access->operand]) {
+  } else if (has_shadow) {
     const td_operand *operand = &worker->run->plan->ir->signature->operands[access->operand];
     bool is_unwritten = td_check_races(checker, step, &e.numbered, is_box ? &box : NULL);
     if (is_unwritten && node->op != TD_OP_WRITE && td_starts_unwritten(operand)) load_unwritten_output(&e);

@@ -108,7 +108,8 @@ static void find_zero_divisors(td_elementwise *e) {
 
 static bool may_wrap(const td_checker *checker, const td_node *node) {
   td_op op = node->op;
-  if (!td_must_not_wrap(checker, node)) return false;
+  bool is_pointer_sum = op == TD_OP_ADD && node->type.dtype == TD_I64 && checker->worker->run->debug.triton_rules;
+  if (is_pointer_sum || !td_must_not_wrap(checker, node)) return false;
   if (op == TD_OP_CAST)
     return td_dtype_in(node->args[0]->type.dtype, TD_SIGNED) && node->args[0]->type.dtype > node->type.dtype;
   return op == TD_OP_ADD || op == TD_OP_SUB || op == TD_OP_MUL || op == TD_OP_NEG || op == TD_OP_SHL;
@@ -134,17 +135,21 @@ static int magnitude_of(td_worker *worker, const td_node *x) {
   const char *elements = td_elements(&type, tile, td_spare(worker, 0));
   int64_t count = td_type_elements(&type);
   uint64_t changes = 0; /* a bit for each pair of neighbouring bits that differ */
-  if (type.dtype == TD_I32)
+  uint32_t narrow_changes = 0;
+  if (type.dtype == TD_I32) {
+#pragma omp simd reduction(| : narrow_changes)
     for (int64_t n = 0; n < count; n++) {
       uint32_t bits = (uint32_t)td_load_bits(elements + 4 * n, 4);
-      changes |= bits ^ bits << 1;
+      narrow_changes |= bits ^ bits << 1;
     }
-  else
+  } else {
+#pragma omp simd reduction(| : changes)
     for (int64_t n = 0; n < count; n++) {
       uint64_t bits = td_load_bits(elements + 8 * n, 8);
       changes |= bits ^ bits << 1;
     }
-  return 63 - __builtin_clzll(changes | 1);
+  }
+  return 63 - __builtin_clzll(changes | narrow_changes | 1);
 }
 
 /* Nearly all tiles of offsets are far from wrapping, which is quicker to see than that no element does. */

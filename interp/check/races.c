@@ -89,13 +89,11 @@ static bool shares_elements(const td_worker *worker, const td_node *window, cons
 }
 
 /* Neighbours in the tile that are neighbours in the array go together. */
-static void touch_runs(visitor *v, const td_step *step, const td_memory *numbered, bool compares) {
-  td_worker *worker = v->worker;
+static void touch_runs(visitor *v, const td_step *step, const td_memory *numbered) {
   const td_access *access = step->access;
-  int64_t *elements = (int64_t *)(void *)td_spare(worker, 1);
-  td_find_offsets(worker, step, numbered, elements);
-  const char *values =
-      compares ? td_elements(&step->node->type, &worker->values[access->value].tile, td_spare(worker, 2)) : NULL;
+  int64_t *elements = (int64_t *)(void *)td_spare(v->worker, 1);
+  td_find_offsets(v->worker, step, numbered, elements);
+  const char *values = v->toucher.values;
   for (int64_t first = 0, end; first < access->count; first = end) {
     end = first + 1;
     if (elements[first] == TD_NOWHERE) continue;
@@ -119,10 +117,12 @@ bool td_check_races(td_checker *checker, const td_step *step, const td_memory *n
   bool compares = step->node->op == TD_OP_WRITE &&
                   (worker->run->debug.triton_rules || shares_elements(worker, access->window, numbered));
   td_follow_locks(worker, step, numbered);
-  /* A scatter's races are met in the order of its elements. */
-  bool is_reordered = box && access->is_gather && !box->is_empty && box->strides[box->type.rank - 1] != 1;
-  if (!box || compares || is_reordered) {
-    touch_runs(&v, step, numbered, compares);
+  if (compares)
+    v.toucher.values = td_elements(&step->node->type, &worker->values[access->value].tile, td_spare(worker, 2));
+  /* A scatter's races, and values to compare, are met in the order of the tile's elements. */
+  bool is_in_order = box && box->is_whole && box->type.rank && box->strides[box->type.rank - 1] == 1;
+  if (!box || (!box->is_empty && (compares || access->is_gather) && !is_in_order)) {
+    touch_runs(&v, step, numbered);
   } else if (!box->is_empty) {
     int along = box->type.rank - 1;
     while (along >= 0 && box->strides[along] != 1) along--;

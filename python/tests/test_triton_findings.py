@@ -165,7 +165,7 @@ def test_only_unequal_stores_race():
 def test_memory_may_be_written_in_parts_and_read_where_it_is(dtype):
     out = torch.empty(384, dtype=dtype, device="cuda")
     _fill[(1,)](out, 0)
-    assert out[:128].sum() == 128
+    assert out.cpu()[:128].sum() == 128
     assert findings_of(torch.sum, out)[0].kind == "unwritten"
     _fill[(1,)](out[128:], 0)
     out[256:].zero_()

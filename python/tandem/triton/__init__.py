@@ -26,19 +26,24 @@ __all__ = ["Launch", "disable", "enable", "record"]
 
 
 def enable(
-    on: str | None = None, *, waive: Iterable[str] = (), all_configs: bool = False, **options: Unpack[td.Options]
+    on: str | None = None,
+    *,
+    waive: Iterable[str] = (),
+    all_configs: bool = False,
+    as_cuda: bool = False,
+    **options: Unpack[td.Options],
 ) -> None:
     """From now on Triton's kernels run in the mode `on`. Where there is no GPU, this stands in for one.
 
     The default is TANDEM_MODE, else "cuda" where there is a GPU, else "interp". `waive` lists the findings to ignore,
     each as "kind" or "kind:kernel". With `all_configs`, `triton.autotune` runs every config and compares their results.
-    The options are those of `Kernel.options`, such as `like`."""
+    With `as_cuda`, Triton's target is named "cuda" even with no GPU. The options are those of `Kernel.options`."""
     on = on or os.environ.get("TANDEM_MODE") or ("interp" if _stand_in.is_needed() else "cuda")
     td.jit(lambda: None, on=on, **options)  # which refuses a mode that cannot be opened, and an unknown option
     waived = frozenset([waive] if isinstance(waive, str) else waive)
     if unknown := {each.partition(":")[0] for each in waived} - _findings.FIXES.keys():
         raise td.ArgumentError(f"{unknown.pop()!r} is no kind of finding; they are {', '.join(_findings.FIXES)}")
-    _session.begin(_settings.Settings(on, options, waived, all_configs))
+    _session.begin(_settings.Settings(on, options, waived, all_configs, as_cuda))
 
 
 def disable() -> None:

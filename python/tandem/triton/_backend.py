@@ -20,7 +20,7 @@ from triton.language.extra.cuda import libdevice
 
 import tandem as td
 
-from . import _stand_in
+from . import _settings, _stand_in
 from ._launch import Launcher
 
 _C: Any = torch._C
@@ -177,8 +177,9 @@ class Driver(CudaDriver):  # type: ignore[misc]
 
     def get_current_target(self) -> Target:
         major, minor = self.get_device_capability(self.get_current_device())
-        # With no GPU, "cuda" would send programs to cuBLAS and to PTX that is not there.
-        return Target("cpu" if _stand_in.is_needed() else "cuda", 10 * major + minor, 32)
+        # With no GPU, "cuda" may send a program to read PTX, or to call libraries that need one.
+        is_cuda = _settings.current.as_cuda or not _stand_in.is_needed()
+        return Target("cuda" if is_cuda else "cpu", 10 * major + minor, 32)
 
     def get_empty_cache_for_benchmark(self) -> Any:
         return torch.empty(0) if _stand_in.is_needed() else super().get_empty_cache_for_benchmark()

@@ -38,7 +38,6 @@ def _forget(kind: type) -> None:
 def _install_backend() -> None:
     for patch in list(_stand_in.patches()) if _stand_in.is_needed() else ():
         _patch(_for_backend, *patch)
-    _forget(JITFunction)
     _for_backend.callback(backends.update, nvidia=backends["nvidia"])
     _for_backend.callback(backends.pop, _backend.NAME)
     backends["nvidia"] = Backend(_backend.OwnCompiler, backends["nvidia"].driver)
@@ -46,6 +45,7 @@ def _install_backend() -> None:
     ours = _backend.Driver()
     for name in "_default", "_active":
         _patch(_for_backend, driver, name, ours)
+    _for_backend.callback(gc.collect)  # a compiled kernel unloads itself through the active driver
     _for_backend.callback(_forget, JITFunction)
 
 
@@ -64,6 +64,8 @@ def _is_timed(settings: _settings.Settings) -> bool:
 def begin(settings: _settings.Settings) -> None:
     before, is_new = _settings.current, _backend.NAME not in backends
     _for_mode.close()
+    if is_new or settings.as_cuda != before.as_cuda:
+        _forget(JITFunction)
     if is_new:
         _install_backend()
     if is_new or _is_timed(settings) != _is_timed(before) or settings.compares_configs:

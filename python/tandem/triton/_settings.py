@@ -18,6 +18,7 @@ class Settings:
     options: td.Options = field(default_factory=td.Options)
     waived: frozenset[str] = frozenset()
     compares_configs: bool = False
+    as_cuda: bool = False
 
     def waives(self, kind: str, kernel: str) -> bool:
         return kind in self.waived or f"{kind}:{kernel}" in self.waived

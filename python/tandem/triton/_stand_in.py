@@ -18,6 +18,7 @@ from typing import Any
 import torch
 from torch.jit import _builtins
 from torch.utils import _device
+from triton._C.libtriton import nvidia
 
 _C: Any = torch._C
 _GPU, _HOST = torch.device("cuda", 0), torch.device("cpu")
@@ -217,6 +218,16 @@ def _generator_class(real: Any) -> Any:
     return type("StandIn", (type(real),), methods)("Generator", (real,), {})
 
 
+class _CublasLt:
+    """Triton's binding of cuBLAS, which programs take as a reference."""
+
+    def __init__(self, workspace: torch.Tensor) -> None:
+        """It needs none."""
+
+    def matmul(self, a: torch.Tensor, b: torch.Tensor, out: torch.Tensor) -> None:
+        out.copy_(a.float() @ b.float().T)
+
+
 def patches() -> Iterator[tuple[object, str, object]]:
     """What to set on which objects."""
     makers = [*_device._device_constructors(), *(getattr(torch, name) for name in _MORE_FACTORIES.split())]  # type: ignore[no-untyped-call]
@@ -236,6 +247,7 @@ def patches() -> Iterator[tuple[object, str, object]]:
     yield torch.accelerator, "__class__", _two_faced(torch.accelerator, _ACCELERATOR)
     nvtx = dict.fromkeys(("range_push", "range_pop", "mark"), _always(None)) | {"range": _Stream}
     yield torch.cuda.nvtx, "__class__", _two_faced(torch.cuda.nvtx, nvtx)
+    yield nvidia.cublas, "CublasLt", _CublasLt
     yield torch, "Generator", _generator_class(torch.Generator)
     yield torch, "load", _with_host(torch.load, "map_location", 1)
     yield _device.DeviceContext, "__init__", _with_host(_device.DeviceContext.__init__, "device", 1)

@@ -23,7 +23,7 @@ from ._storage import Span
 _C: Any = torch._C
 _BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _ALLOCATIONS = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"}
-_COPIES = {"clone", "_to_copy"}
+_COPIES = {"clone", "_to_copy", "copy_"}
 # They take only some elements of an operand, so their result says which.
 _SELECTIONS = {"where", "masked_fill", "tril", "triu", "index", "index_select", "gather", "masked_select", "take"}
 
@@ -49,7 +49,7 @@ class _Gap:
 
 # The storages that may hold the pattern, each with the gap that a kernel last left in it.
 _poisoned: weakref.WeakKeyDictionary[torch.UntypedStorage, _Gap | None] = weakref.WeakKeyDictionary()
-_unseen: dict[_Gap, None] = {}  # nothing has looked at their tensors since
+_unseen: dict[Any, None] = {}  # the gaps whose tensors nothing has looked at since, in order
 
 
 def _pattern(size: int) -> int:
@@ -76,6 +76,11 @@ def _tensors(tree: Any) -> Iterator[torch.Tensor]:
 
 def poisoned_operands(call: Call) -> int:
     """A bit for each operand that may hold the pattern."""
+    for root, pointer in call.pointers.items():
+        may_read = any(op.name != "tt.store" for op in call.function.accesses.get(root, ()))
+        storage = pointer.tensor.untyped_storage()
+        if may_read and storage in _poisoned and not (pointer.span.flat(td.int16) == _pattern(2)).any():
+            _unseen.pop(_poisoned.pop(storage), None)
     roots = {root for root, pointer in call.pointers.items() if pointer.tensor.untyped_storage() in _poisoned}
     layout = call.layout
     return sum(1 << n for n, each in enumerate(layout.operands) if roots.intersection(layout.members(each.leader)))
@@ -84,7 +89,7 @@ def poisoned_operands(call: Call) -> int:
 def note_launch(call: Call) -> None:
     tensors = {root: x.tensor for root, x in call.pointers.items() if x.tensor.untyped_storage() in _poisoned}
     for tensor in tensors.values():
-        _unseen.pop(_poisoned[tensor.untyped_storage()], None)  # type: ignore[arg-type]
+        _unseen.pop(_poisoned[tensor.untyped_storage()], None)
     for root in call.function.written.intersection(tensors):
         tensor, storage = tensors[root], tensors[root].untyped_storage()
         if (marks := _is_poison(tensor)).any():
@@ -98,19 +103,32 @@ def note_launch(call: Call) -> None:
 
 
 def take_unseen() -> list[td.Finding]:
-    """The gaps in results that no kernel and no op of PyTorch has taken since."""
+    """The gaps in results that nothing has used or sliced since."""
     gaps = [gap for gap in _unseen if not _settings.current.waives("unwritten", gap.kernel)]
     _unseen.clear()
     return [gap.finding("it is returned so") for gap in gaps]
 
 
-def _operands(op: Any, args: Any, kwargs: Any) -> Iterator[tuple[torch.Tensor, bool]]:
-    """Each tensor that an op takes, and whether it reads the elements and leaves them."""
-    takes_form = op.__name__.startswith("new_") or "_like" in op.__name__
+def _operands(op: Any, args: Any, kwargs: Any) -> Iterator[tuple[torch.Tensor, Any]]:
+    """Each tensor that an op takes, with its parameter."""
     for n, parameter in enumerate(op._schema.arguments):
         for x in _tensors(args[n] if n < len(args) else kwargs.get(parameter.name)):
-            if not parameter.alias_info or parameter.alias_info.is_write:
-                yield x, not parameter.alias_info and not takes_form
+            yield x, parameter
+
+
+def _judge(name: str, x: torch.Tensor, alias: Any, result: Any) -> None:
+    """An op has taken a tensor that may hold the pattern. `alias` is set if the op views or writes it."""
+    gap = _poisoned[x.untyped_storage()]
+    if name in _COPIES and not alias and result.dtype == x.dtype:
+        _poisoned.update((copy.untyped_storage(), gap) for copy in _tensors(result))
+        return
+    takes_form = name.startswith("new_") or name.endswith("_like") or name == "_unsafe_view"
+    is_whole_view = alias and not alias.is_write and isinstance(result, torch.Tensor) and result.numel() >= x.numel()
+    if gap is None or takes_form or is_whole_view:
+        return
+    _unseen.pop(gap, None)
+    if not alias and _is_poison(result if name in _SELECTIONS else x).any():
+        _findings.report([gap.finding(f"PyTorch's {name} then reads it")], gap.kernel)
 
 
 class Watcher(TorchDispatchMode):
@@ -132,20 +150,11 @@ class Watcher(TorchDispatchMode):
             for x in _tensors(result):
                 _poisoned[x.untyped_storage()] = None
                 Span.of(x.untyped_storage()).flat(td.int16).fill_(_pattern(2))
-        elif _poisoned and name != "_unsafe_view" and hasattr(op, "_schema"):
-            for x, is_read in _operands(op, args, kwargs or {}):
+        elif _poisoned and hasattr(op, "_schema"):
+            for x, parameter in _operands(op, args, kwargs or {}):
                 if x.untyped_storage() in _poisoned:
-                    self._judge(name, x, result, is_read=is_read)
+                    _judge(name, x, parameter.alias_info, result)
         return result
-
-    def _judge(self, name: str, x: torch.Tensor, result: Any, *, is_read: bool) -> None:
-        gap = _poisoned[x.untyped_storage()]
-        if gap is None:
-            _poisoned.update((copy.untyped_storage(), None) for copy in _tensors(result) if name in _COPIES)
-            return
-        _unseen.pop(gap, None)
-        if is_read and _is_poison(result if name in _SELECTIONS else x).any():
-            _findings.report([gap.finding(f"PyTorch's {name} then reads it")], gap.kernel)
 
 
 _frames = _C._dynamo.eval_frame
