@@ -38,7 +38,7 @@ static bool agree(td_dtype dtype, void *workspace) {
   static float modelled[M * N];
   memset(modelled, 0, sizeof modelled);
   memset(acc, 0, sizeof acc);
-  td_hopper_dot(td_isa_chosen(), dtype, a, b, modelled, M, N, K, workspace);
+  td_tensor_core_dot(td_isa_chosen(), TD_UNIT_HOPPER, dtype, a, b, modelled, M, N, K, workspace);
   plain_dot();
   for (int i = 0; i < M * N; i++)
     if (!(fabsf(modelled[i] - acc[i]) <= K * 4 * 0x1p-9f)) return false;
@@ -51,7 +51,7 @@ static double speed(td_dtype dtype, void *workspace) {
   for (int round = 0; round < ROUNDS; round++) {
     clock_t start = clock();
     for (int call = 0; call < CALLS; call++)
-      if (workspace) td_hopper_dot(td_isa_chosen(), dtype, a, b, acc, M, N, K, workspace);
+      if (workspace) td_tensor_core_dot(td_isa_chosen(), TD_UNIT_HOPPER, dtype, a, b, acc, M, N, K, workspace);
       else plain_dot();
     double rate = 1e-9 * CALLS * M * N * K * CLOCKS_PER_SEC / (double)(clock() - start);
     if (rate > best) best = rate;
@@ -61,7 +61,7 @@ static double speed(td_dtype dtype, void *workspace) {
 
 int main(void) {
   static const td_dtype dtypes[] = {TD_F16, TD_BF16, TD_F32, TD_E4M3, TD_E5M2};
-  void *workspace = malloc(td_hopper_workspace(M, K));
+  void *workspace = malloc(td_tensor_core_workspace(M, K));
   if (!workspace) return 1;
   printf("Hopper's tensor core on one core, blocks of %d x %d x %d\n", M, N, K);
   for (size_t i = 0; i < sizeof dtypes / sizeof *dtypes; i++) {

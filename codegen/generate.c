@@ -146,6 +146,7 @@ static void generate(td_arena *arena, td_arena *scratch, const td_generate_reque
                      .err = err};
     if (attempt(&c, request)) {
       if (!request->only) write_source(&c, arena);
+      program->order.approximator = request->target->approximator;
       keep_reports(program, arena);
       return;
     }

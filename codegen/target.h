@@ -160,6 +160,7 @@ struct td_target {
   const td_matrix_unit *units;                 /* the best first; ends with a NULL name */
   const td_scalar_override *(*overrides)(int); /* of `generation`; may be NULL */
   int generation;
+  td_approximator approximator;
 
   int warp_bits; /* log2 of the threads in what td_config calls a warp */
   int lane_bits; /* how many low bits of the thread's number SHUFFLE can cross */

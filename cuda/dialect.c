@@ -105,6 +105,8 @@ static const td_scalar_override overrides[] = {
     BINARY("max_f32", f32, "max.NaN.f32"),
     EXPRESSION("at_least_f32", f32, "td_f32 x, td_f32 least", "td_max_f32(x, least)"),
     EXPRESSION("at_most_f32", f32, "td_f32 x, td_f32 most", "td_min_f32(x, most)"),
+    /* ptxas does not look through a permutation of bytes, even one that moves none. */
+    PTX("opaque_f32", f32, "td_f32 a", "prmt.b32 %0, %1, 0, 0x3210;", INPUT(f32, a)),
     BINARY("div_approx_f32", f32, "div.full.f32"),
     UNARY("rsqrt_approx_f32", f32, "rsqrt.approx.f32"),
     UNARY("exp2_approx_f32", f32, "ex2.approx.ftz.f32"),

@@ -119,7 +119,7 @@ static void define_wgmma(td_text *out, const char *function, const td_matrix_for
     .rounding = (order), .define = define_wgmma                                                                        \
   }
 #define INTEGER_MMA MMA(TD_I8, TD_I32, 8, TD_UNIT_FMA), MMA(TD_U8, TD_I32, 8, TD_UNIT_FMA)
-#define FP8_MMA MMA(TD_E4M3, TD_F32, 8, TD_UNIT_UNMEASURED), MMA(TD_E5M2, TD_F32, 8, TD_UNIT_UNMEASURED)
+#define FP8_MMA(order) MMA(TD_E4M3, TD_F32, 8, order), MMA(TD_E5M2, TD_F32, 8, order)
 #define WIDE_MMA(order) MMA(TD_F16, TD_F32, 16, order), MMA(TD_BF16, TD_F32, 16, order), MMA(TD_F32, TD_F32, 32, order)
 
 /* Under half of wgmma's rows, mma.sync wastes less. But it rounds fp8 in another way, so fp8 keeps to wgmma. */
@@ -132,7 +132,9 @@ const td_matrix_unit td_hopper_units[] = {WGMMA(TD_F16, TD_F32, 16, TD_UNIT_HOPP
                                           WGMMA(TD_E5M2, TD_F32, 8, TD_UNIT_HOPPER, 1),
                                           WIDE_MMA(TD_UNIT_HOPPER),
                                           INTEGER_MMA,
-                                          FP8_MMA,
+                                          FP8_MMA(TD_UNIT_FP8_AS_F16),
                                           {0}};
-const td_matrix_unit td_fp8_units[] = {WIDE_MMA(TD_UNIT_UNMEASURED), INTEGER_MMA, FP8_MMA, {0}};
-const td_matrix_unit td_ampere_units[] = {WIDE_MMA(TD_UNIT_UNMEASURED), INTEGER_MMA, {0}};
+const td_matrix_unit td_ampere_units[] = {WIDE_MMA(TD_UNIT_AMPERE), INTEGER_MMA, {0}};
+const td_matrix_unit td_ada_units[] = {WIDE_MMA(TD_UNIT_AMPERE), INTEGER_MMA, FP8_MMA(TD_UNIT_AMPERE), {0}};
+const td_matrix_unit td_sm_100_units[] = {WIDE_MMA(TD_UNIT_BLACKWELL), INTEGER_MMA, FP8_MMA(TD_UNIT_FP8_AS_F16), {0}};
+const td_matrix_unit td_sm_120_units[] = {WIDE_MMA(TD_UNIT_BLACKWELL), INTEGER_MMA, FP8_MMA(TD_UNIT_BLACKWELL), {0}};

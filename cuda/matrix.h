@@ -5,6 +5,6 @@
 #include "codegen/target.h"
 
 /* Hopper's rounding has been measured, and only Hopper has wgmma. Ampere lacks fp8. */
-extern const td_matrix_unit td_hopper_units[], td_fp8_units[], td_ampere_units[];
+extern const td_matrix_unit td_hopper_units[], td_ada_units[], td_sm_100_units[], td_sm_120_units[], td_ampere_units[];
 
 #endif

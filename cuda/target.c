@@ -191,16 +191,17 @@ static const td_atomic_spelling atomics[] = {
 #define TARGET(label, capability, kilobytes, matrix_units, ...) \
   {.name = (label), .syntax = &syntax, .instructions = {__VA_ARGS__}, .atomics = atomics, .units = (matrix_units), \
    .overrides = td_cuda_overrides, .generation = (capability), .warp_bits = 5, .lane_bits = 5, .max_threads = 1024, \
-   .register_file = 65536, .tile_registers = 128, .shared_bytes = (int64_t)(kilobytes) << 10}
+   .register_file = 65536, .tile_registers = 128, .approximator = TD_BY_SPECIAL_UNIT, \
+   .shared_bytes = (int64_t)(kilobytes) << 10}
 
 /* Later GPUs have TMA copies too, but that path has run on Hopper alone. */
 static const td_target targets[] = {
     TARGET("sm_80", 80, 163, td_ampere_units, AMPERE_INSTRUCTIONS),
     TARGET("sm_86", 86, 99, td_ampere_units, AMPERE_INSTRUCTIONS),
-    TARGET("sm_89", 89, 99, td_fp8_units, AMPERE_INSTRUCTIONS),
+    TARGET("sm_89", 89, 99, td_ada_units, AMPERE_INSTRUCTIONS),
     TARGET("sm_90a", 90, 227, td_hopper_units, AMPERE_INSTRUCTIONS, HOPPER_INSTRUCTIONS),
-    TARGET("sm_100", 100, 227, td_fp8_units, AMPERE_INSTRUCTIONS),
-    TARGET("sm_120", 120, 99, td_fp8_units, AMPERE_INSTRUCTIONS)};
+    TARGET("sm_100", 100, 227, td_sm_100_units, AMPERE_INSTRUCTIONS),
+    TARGET("sm_120", 120, 99, td_sm_120_units, AMPERE_INSTRUCTIONS)};
 /* clang-format on */
 
 const td_target *td_cuda_target(int capability) {

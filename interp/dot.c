@@ -31,17 +31,17 @@ typedef struct dot {
   char *work, *spare;
 } dot;
 
-static bool uses_hopper(const td_node *node, const td_op_order *order) {
+static bool uses_tensor_core(const td_node *node, const td_op_order *order) {
   td_dtype dtype = node->args[0]->type.dtype;
-  return order && order->unit == TD_UNIT_HOPPER && node->type.dtype == TD_F32 &&
+  return order && td_is_modelled(order->unit) && node->type.dtype == TD_F32 &&
          (dtype != TD_F32 || node->attrs.flags & TD_FLAG_TF32);
 }
 
 int64_t td_dot_work_bytes(const td_node *node, const td_op_order *order) {
   int last = node->type.rank - 1;
   int64_t m = node->type.shape[last - 1], n = node->type.shape[last], k = node->args[0]->type.shape[last];
-  if (uses_hopper(node, order))
-    return (m * k + k * n + 2 * m * n) * (int64_t)sizeof(float) + (int64_t)td_hopper_workspace(m, k);
+  if (uses_tensor_core(node, order))
+    return (m * k + k * n + 2 * m * n) * (int64_t)sizeof(float) + (int64_t)td_tensor_core_workspace(m, k);
   int64_t columns = td_smaller(td_round_up(n, TD_MAX_DOT_COLUMNS), PACKED_COLUMNS);
   return (columns * td_smaller(k, TD_DEPTH) + TD_MAX_DOT_COLUMNS * TD_PITCH) * td_sizes[node->type.dtype];
 }
@@ -152,7 +152,8 @@ static void multiply_packed(const dot *d) {
       multiply_block(d, k, td_smaller(TD_DEPTH, d->k - k), column, td_smaller(PACKED_COLUMNS, d->n - column));
 }
 
-static void multiply_like_hopper(const td_isa *isa, const dot *d, bool promotes) {
+static void multiply_like_tensor_core(const td_isa *isa, const dot *d, const td_op_order *order) {
+  bool promotes = order->promotes;
   int64_t count = d->m * d->n, stretch = promotes ? TD_PROMOTION_DEPTH : d->k;
   float *a = (float *)(void *)d->work, *b = a + d->m * d->k, *total = b + d->k * d->n, *partial = total + count;
   matrix sums = {(char *)total, d->n * d->size, d->size};
@@ -162,7 +163,8 @@ static void multiply_like_hopper(const td_isa *isa, const dot *d, bool promotes)
     widen(d, &d->a, matrix_from(d->a.at, 0, k), d->m, depth, (char *)a, depth * d->size);
     widen(d, &d->b, matrix_from(d->b.at, k, 0), depth, d->n, (char *)b, d->n * d->size);
     if (promotes) memset(partial, 0, (size_t)count * sizeof *partial);
-    td_hopper_dot(isa, d->a.dtype, a, b, promotes ? partial : total, d->m, d->n, depth, partial + count);
+    td_tensor_core_dot(isa, order->unit, d->a.dtype, a, b, promotes ? partial : total, d->m, d->n, depth,
+                       partial + count);
     for (int64_t i = 0; promotes && i < count; i++) total[i] += partial[i];
   }
   copy_matrix(TD_F32, d->m, d->n, d->c, sums);
@@ -209,7 +211,7 @@ const td_step *td_step_dot(td_worker *worker, const td_step *step) {
     d.a.at = matrix_at(td_tile_of(worker, a), &a->type, batch);
     d.b.at = matrix_at(td_tile_of(worker, b), &b->type, batch);
     d.c = matrix_at(out, type, batch);
-    if (uses_hopper(node, order)) multiply_like_hopper(isa, &d, order->promotes);
+    if (uses_tensor_core(node, order)) multiply_like_tensor_core(isa, &d, order);
     else multiply_packed(&d);
   }
   return next;

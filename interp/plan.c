@@ -3,6 +3,7 @@
 
 #include "core/base/integer.h"
 #include "interp/fast_forward.h"
+#include "interp/special_unit.h"
 
 typedef struct node_facts {
   int uses;
@@ -19,6 +20,7 @@ typedef struct planner {
   const td_stored **stored; /* by node id */
   int64_t mapped_groups;    /* that the elementwise ops take in one pass */
   td_purpose purpose;
+  td_approximator approximator;
   node_facts *facts;
   td_listing *listing;
   const td_node **loops; /* those that are open, the outermost first */
@@ -148,6 +150,10 @@ static void plan_mapping(planner *p, td_step *step) {
   const td_node *node = step->node;
   int64_t count = td_type_elements(&node->type);
   step->mapping = td_mapping_of(p->plan->isa, node->op, node->type.dtype, node->args[node->arg_count - 1]->type.dtype);
+  if (p->approximator == TD_BY_SPECIAL_UNIT && td_special_unit_function(node->op)) {
+    step->mapping.function = td_special_unit_function(node->op);
+    step->mapping.loop = td_special_unit_loop(p->plan->isa, node->op);
+  }
   if (!step->mapping.loop || step->mapping.widen || count % TD_GROUP) return;
   step->run = td_step_map_groups;
   step->group_count = (int32_t)(count / TD_GROUP);
@@ -270,11 +276,12 @@ static void find_axes(td_interp_plan *plan) {
   }
 }
 
-const td_interp_plan *td_interp_prepare(td_arena *arena, const td_ir *bound) {
+static td_interp_plan *make_plan(td_arena *arena, const td_ir *bound, td_approximator approximator) {
   td_interp_plan *plan = TD_NEW(arena, td_interp_plan, 1);
   *plan = (td_interp_plan){.ir = bound, .isa = td_isa_chosen(), .grid = bound->top.last, .largest_tile = 1};
   plan->nodes = TD_NEW(arena, const td_node *, bound->node_count);
   planner p = {.arena = arena, .plan = plan, .stored = TD_NEW(arena, const td_stored *, bound->node_count)};
+  p.approximator = approximator;
   int node_count = 0, region_count = 0;
   TD_WALK(node, &bound->top) {
     node_count++;
@@ -305,5 +312,13 @@ const td_interp_plan *td_interp_prepare(td_arena *arena, const td_ir *bound) {
     td_plan_buffers(arena, plan, p.listing, p.purpose);
     p.listing->suits_fast_forward = p.purpose == TD_FOR_SPEED && td_suits_fast_forward(arena, plan, p.listing);
   }
+  return plan;
+}
+
+const td_interp_plan *td_interp_prepare(td_arena *arena, const td_ir *bound) {
+  td_interp_plan *plan = make_plan(arena, bound, TD_BY_DEFINITION);
+  TD_WALK(node, &bound->top)
+    if (td_is_approximate(node->op) && !plan->by_special_unit)
+      plan->by_special_unit = make_plan(arena, bound, TD_BY_SPECIAL_UNIT);
   return plan;
 }

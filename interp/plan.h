@@ -87,6 +87,7 @@ struct td_interp_plan {
   bool is_serial;        /* it prints, or the order of its atomics shows */
   bool picks_atomically; /* it takes an atomic minimum or maximum in an output */
   td_listing listings[TD_PURPOSE_COUNT];
+  const td_interp_plan *by_special_unit; /* the same with TD_BY_SPECIAL_UNIT; NULL if it has no `_approx` op */
 };
 
 static inline bool td_picks(td_op op) { return op == TD_OP_MIN || op == TD_OP_MAX; }

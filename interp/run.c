@@ -239,6 +239,8 @@ static td_status run_team(td_arena *arena, void *user, td_error *err) {
 
 td_status td_interp_run(const td_interp_plan *plan, const td_binding *binding, const td_interp_options *options,
                         td_error *err) {
+  const td_order *order = options ? options->order : NULL;
+  if (order && order->approximator == TD_BY_SPECIAL_UNIT && plan->by_special_unit) plan = plan->by_special_unit;
   team t = {.run = {.plan = plan, .binding = binding, .last_point = INT64_MAX}};
   td_run *run = &t.run;
   if (options) run->options = *options;

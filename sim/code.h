@@ -68,7 +68,7 @@ typedef struct sim_instruction {
 typedef struct sim_code {
   sim_instruction *instructions;
   sim_register *constants;
-  int count, registers;
+  int generation, count, registers;
   int wgmma_registers; /* come first */
 } sim_code;
 

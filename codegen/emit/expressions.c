@@ -154,13 +154,40 @@ static const char *operator_of(td_writer *w, const td_node *node) {
                                                                                                     : symbols[node->op];
 }
 
-static const char *function_call(td_writer *w, const td_node *node, const char **args) {
-  td_scalar_op op = {node->op, node->type.dtype, node->args[node->arg_count - 1]->type.dtype};
-  const char *name = td_scalar_name(w->c->arena, op);
+static const char *call_text(td_writer *w, const char *name, int count, const char **args) {
   int known = 0;
   while (known < w->function_count && strcmp(w->functions[known], name) != 0) known++;
   if (known == w->function_count) TD_PUSH(w->c->arena, w->functions, w->function_count) = name;
-  return td_spell(w, TD_FORMAT(w, "%s($*)", name), node->arg_count, args);
+  return td_spell(w, TD_FORMAT(w, "%s($*)", name), count, args);
+}
+
+/* Whether float arithmetic on a dot's results, at most `depth` ops of it, makes each element of a traced value. No
+   compiler can know those. A select may put constants among them, unless a reduction follows. */
+static bool comes_from_dot(const td_node *traced, int depth, bool is_reduced) {
+  td_op op = traced->op;
+  if (op == TD_OP_DOT) return true;
+  bool passes_on = op == TD_OP_SELECT ? is_reduced
+                                      : td_is_elementwise(op) || op == TD_OP_REDUCE || op == TD_OP_BROADCAST ||
+                                            op == TD_OP_RESHAPE || op == TD_OP_TRANSPOSE;
+  if (!depth || !passes_on || !td_dtype_in(traced->type.dtype, TD_FLOAT)) return false;
+  for (int i = 0; i < traced->arg_count; i++)
+    if (comes_from_dot(traced->args[i], depth - 1, is_reduced || op == TD_OP_REDUCE)) return true;
+  return false;
+}
+
+/* Hiding an operand costs an instruction, which the exponentials between the dots of an attention cannot spare. */
+static bool hides_operand(const td_node *node) {
+  enum { DEPTH = 12 };
+  const td_node *traced = node->origin;
+  return td_is_approximate(node->op) &&
+         !(traced && traced->op == node->op && comes_from_dot(traced->args[node->arg_count - 1], DEPTH, false));
+}
+
+static const char *function_call(td_writer *w, const td_node *node, const char **args) {
+  int last = node->arg_count - 1;
+  if (hides_operand(node)) args[last] = call_text(w, "td_opaque_f32", 1, &args[last]);
+  td_scalar_op op = {node->op, node->type.dtype, node->args[last]->type.dtype};
+  return call_text(w, td_scalar_name(w->c->arena, op), node->arg_count, args);
 }
 
 static const char *join_text(td_writer *w, const td_node *join, const char **parts) {

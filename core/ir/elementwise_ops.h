@@ -2,7 +2,7 @@
 #ifndef TD_CORE_IR_ELEMENTWISE_OPS_H
 #define TD_CORE_IR_ELEMENTWISE_OPS_H
 
-/* How far two modes may differ on an op. */
+/* How far two modes may differ on an op: in f64, where functions are each vendor's, or if it is approximate. */
 #define TD_SAME_BITS 0
 #define TD_ULPS(n) (n)
 
@@ -60,12 +60,12 @@ typedef enum td_result_rule {
   X(ROUND,        round,        1, TD_FLOAT,   TD_LIKE_OPERANDS, TD_SAME_BITS) \
   X(SQRT,         sqrt,         1, TD_FLOAT,   TD_LIKE_OPERANDS, TD_SAME_BITS) \
   X(RSQRT,        rsqrt,        1, TD_FLOAT,   TD_LIKE_OPERANDS, TD_SAME_BITS) \
-  X(EXP,          exp,          1, TD_FLOAT,   TD_LIKE_OPERANDS, TD_SAME_BITS) \
-  X(EXP2,         exp2,         1, TD_FLOAT,   TD_LIKE_OPERANDS, TD_SAME_BITS) \
-  X(LOG,          log,          1, TD_FLOAT,   TD_LIKE_OPERANDS, TD_SAME_BITS) \
-  X(LOG2,         log2,         1, TD_FLOAT,   TD_LIKE_OPERANDS, TD_SAME_BITS) \
-  X(TANH,         tanh,         1, TD_FLOAT,   TD_LIKE_OPERANDS, TD_SAME_BITS) \
-  X(ERF,          erf,          1, TD_FLOAT,   TD_LIKE_OPERANDS, TD_SAME_BITS) \
+  X(EXP,          exp,          1, TD_FLOAT,   TD_LIKE_OPERANDS, TD_ULPS(4))   \
+  X(EXP2,         exp2,         1, TD_FLOAT,   TD_LIKE_OPERANDS, TD_ULPS(4))   \
+  X(LOG,          log,          1, TD_FLOAT,   TD_LIKE_OPERANDS, TD_ULPS(4))   \
+  X(LOG2,         log2,         1, TD_FLOAT,   TD_LIKE_OPERANDS, TD_ULPS(4))   \
+  X(TANH,         tanh,         1, TD_FLOAT,   TD_LIKE_OPERANDS, TD_ULPS(6))   \
+  X(ERF,          erf,          1, TD_FLOAT,   TD_LIKE_OPERANDS, TD_ULPS(16))  \
   X(EXPM1,        expm1,        1, TD_FLOAT,   TD_LIKE_OPERANDS, TD_ULPS(4))   \
   X(LOG1P,        log1p,        1, TD_FLOAT,   TD_LIKE_OPERANDS, TD_ULPS(4))   \
   X(SIN,          sin,          1, TD_FLOAT,   TD_LIKE_OPERANDS, TD_ULPS(4))   \

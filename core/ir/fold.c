@@ -8,6 +8,7 @@
 #include "core/ir/shorthand.h"
 
 static td_node *fold_constants(td_ir *ir, const td_node *node) {
+  if (td_is_approximate(node->op)) return NULL;
   td_bits bits[TD_MAX_ARITY];
   for (int i = 0; i < node->arg_count; i++) {
     if (node->args[i]->op != TD_OP_CONST) return NULL;

@@ -12,10 +12,23 @@ typedef struct td_order_digit {
 } td_order_digit;
 
 typedef enum td_dot_unit {
-  TD_UNIT_FMA,       /* acc = fma(a, b, acc) for ascending k, in acc's dtype; also any tensor core for integers */
-  TD_UNIT_HOPPER,    /* Hopper's tensor core: steps of 32 bytes of k, ascending, the last filled with zeros */
-  TD_UNIT_UNMEASURED /* a tensor core whose rounding is not known */
+  TD_UNIT_FMA, /* acc = fma(a, b, acc) for ascending k, in acc's dtype; also any tensor core for integers */
+  /* Tensor cores take k in ascending steps, the last filled with zeros. interp/tensor_core.c has their parameters. */
+  TD_UNIT_AMPERE, /* and Ada */
+  TD_UNIT_HOPPER,
+  TD_UNIT_BLACKWELL,
+  TD_UNIT_FP8_AS_F16, /* mma.sync of 8-bit floats on sm_90 and sm_100, which ptxas makes of two for f16 and an add */
+  TD_UNIT_UNMEASURED  /* a tensor core whose rounding is not known */
 } td_dot_unit;
+
+static inline bool td_is_modelled(td_dot_unit unit) { return unit != TD_UNIT_FMA && unit != TD_UNIT_UNMEASURED; }
+
+/* What computes the `_approx` ops. */
+typedef enum td_approximator {
+  TD_BY_DEFINITION,   /* core/scalar */
+  TD_BY_SPECIAL_UNIT, /* NVIDIA's special function unit, as interp/special_unit.c models it */
+  TD_BY_UNMEASURED
+} td_approximator;
 
 /* The digits of a REDUCE or a SCAN cover its axis, which the identity pads to their product.
 
@@ -36,6 +49,7 @@ typedef struct td_order {
   td_op_order *ops;
   int op_count;
   int parts; /* of the reduction axis, each of cdiv(extent, parts) steps and merged in ascending order; 0 if whole */
+  td_approximator approximator;
 } td_order;
 
 #endif

@@ -39,17 +39,7 @@ td_scalar_fn *td_scalar_function(td_scalar_op op) { return functions[ROW(op.op, 
 td_bits td_scalar_eval(td_scalar_op op, const td_bits *args) { return td_scalar_function(op)(args); }
 
 int td_scalar_ulps(td_scalar_op op) {
-  int ulps = td_ops[op.op].ulps;
-  if (op.operand != TD_F64) return op.operand == TD_F32 ? ulps : ulps > 0;
-  switch (op.op) { /* ours in f32, but the vendor's in f64 */
-  case TD_OP_EXP:
-  case TD_OP_EXP2:
-  case TD_OP_LOG:
-  case TD_OP_LOG2: return 4;
-  case TD_OP_TANH: return 6;
-  case TD_OP_ERF: return 16;
-  default: return ulps;
-  }
+  return op.operand == TD_F64 || td_is_approximate(op.op) ? td_ops[op.op].ulps : 0;
 }
 
 double td_scalar_absolute_error(td_scalar_op op) { return op.op == TD_OP_LOG2_APPROX ? 0x1p-22 : 0; }

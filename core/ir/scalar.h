@@ -13,6 +13,9 @@ typedef struct td_scalar_op {
 
 typedef td_bits td_scalar_fn(const td_bits *args);
 
+/* An `_approx` op, whose bits are each target's own. */
+static inline bool td_is_approximate(td_op op) { return op >= TD_OP_DIV_APPROX && op <= TD_OP_TANH_APPROX; }
+
 /* For both, `op` must be one that the op table allows. */
 td_scalar_fn *td_scalar_function(td_scalar_op op);
 td_bits td_scalar_eval(td_scalar_op op, const td_bits *args);

@@ -56,6 +56,7 @@ typedef float td_f32;
 #define DTYPE F64
 #include "core/scalar/wide_float.h"
 #include "core/scalar/elementary.h"
+#include "core/scalar/trigonometric.h"
 
 #define DTYPE E4M3
 #include "core/scalar/narrow_float.h"

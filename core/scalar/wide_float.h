@@ -45,8 +45,15 @@ TD_FN T F(floor_div)(T a, T b) {
   return b == 0 ? a / b : nearly == 0 ? F(copysign)(0, a / b) : whole;
 }
 
+#if WIDTH == 64
 #define FROM_LIBRARY(name) \
   TD_FN T F(name)(T a) { return MATH(name)(a); }
+FROM_LIBRARY(exp)
+FROM_LIBRARY(exp2)
+FROM_LIBRARY(log)
+FROM_LIBRARY(log2)
+FROM_LIBRARY(tanh)
+FROM_LIBRARY(erf)
 FROM_LIBRARY(expm1)
 FROM_LIBRARY(log1p)
 FROM_LIBRARY(sin)
@@ -60,14 +67,7 @@ FROM_LIBRARY(erfc)
 TD_FN T F(atan2)(T a, T b) { return MATH(atan2)(a, b); }
 /* Libraries disagree on these two cases when the other operand is a signalling NaN. */
 TD_FN T F(pow)(T a, T b) { return MATH(pow)(b == 0 ? (T)1 : a, a == 1 ? (T)0 : b); }
-
-#if WIDTH == 64
-FROM_LIBRARY(exp)
-FROM_LIBRARY(exp2)
-FROM_LIBRARY(log)
-FROM_LIBRARY(log2)
-FROM_LIBRARY(tanh)
-FROM_LIBRARY(erf)
+#undef FROM_LIBRARY
 
 TD_FN td_f32 F(odd_f32)(T a) {
   td_f32 nearest = (td_f32)a;
@@ -94,7 +94,6 @@ TO_INTEGER(U32, 0u, 0xffffffffu)
 TO_INTEGER(U64, 0u, 0xffffffffffffffffu)
 
 #undef TO_INTEGER
-#undef FROM_LIBRARY
 #undef WIDTH
 #undef MATH
 #undef BITS

@@ -56,6 +56,7 @@ td_status td_sim_compile(td_arena *arena, const td_program *program, int generat
   jmp_buf *outer = arena->guard;
   sim_compiler c = {.arena = &work, .kept = arena, .program = program, .generation = generation, .err = err};
   td_status status = try_to_compile(&c, code);
+  code->generation = generation;
   arena->guard = outer;
   td_arena_free(&work);
   return status;

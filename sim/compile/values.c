@@ -1,4 +1,5 @@
 /* Slots, labels and instructions, and C's rules for values. */
+#include "interp/special_unit.h"
 #include "sim/compile/compiler.h"
 
 int td_sim_slots(sim_compiler *c, int count) {
@@ -33,6 +34,7 @@ sim_instruction *td_sim_emit(sim_compiler *c, sim_model *model, int results, int
 
 int td_sim_compute(sim_compiler *c, td_scalar_op op, const int *args) {
   td_scalar_fn *function = td_scalar_function(op);
+  if (function && td_special_unit_function(op.op)) function = td_special_unit_function(op.op);
   if (!function) td_sim_refuse(c, "the %s of %s", td_ops[op.op].name, op.operand ? td_dtype_name(op.operand) : "void");
   int arity = td_ops[op.op].arity, slots[1 + TD_MAX_ARITY], known = 0;
   td_bits bits[TD_MAX_ARITY];

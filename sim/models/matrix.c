@@ -57,7 +57,7 @@ static sim_matrices *matrices_for(sim_warp *w, int rows) {
   td_sim_expect_members(w, 0, ptx->n / 2);
   if (!m->matrices) {
     m->matrices = TD_NEW(m->arena, sim_matrices, 1);
-    m->matrices->workspace = TD_NEW(m->arena, char, td_hopper_workspace(ROWS, STEP_BYTES));
+    m->matrices->workspace = TD_NEW(m->arena, char, td_tensor_core_workspace(ROWS, STEP_BYTES));
     m->matrices->isa = td_isa_chosen();
   }
   return m->matrices;
@@ -113,14 +113,13 @@ static void widen(td_dtype dtype, const uint8_t *step, float *to, int stride) {
   for (int k = 0, count = STEP_BYTES / td_sizes[dtype]; k < count; k++) to[k * stride] = floats[k];
 }
 
-/* `rounding` is the dtype whose steps Hopper's unit takes. */
-static void multiply(const sim_warp *w, sim_matrices *x, td_dtype rounding) {
+static void multiply(const sim_warp *w, sim_matrices *x, td_dot_unit unit) {
   const sim_ptx *ptx = w->at->ptx;
   int n = ptx->n, depth = ptx->k;
   for (int row = 0; row < ROWS; row++) widen(ptx->types[1], x->a[row], x->wide_a + row * depth, 1);
   for (int column = 0; column < n; column++) widen(ptx->types[1], x->b[column], x->wide_b + column, n);
   if (ptx->types[0] == TD_F32)
-    td_hopper_dot(x->isa, rounding, x->wide_a, x->wide_b, x->sums.floats, ROWS, n, depth, x->workspace);
+    td_tensor_core_dot(x->isa, unit, ptx->types[1], x->wide_a, x->wide_b, x->sums.floats, ROWS, n, depth, x->workspace);
   for (int row = 0; ptx->types[0] == TD_I32 && row < ROWS; row++)
     for (int k = 0; k < depth; k++)
 #pragma omp simd
@@ -129,13 +128,17 @@ static void multiply(const sim_warp *w, sim_matrices *x, td_dtype rounding) {
   scatter_sums(w, x);
 }
 
-/* Only Hopper's rounding is known, so every generation gets it. There, mma.sync takes fp8 as f16. */
+static td_dot_unit unit_of_mma(int generation, td_dtype operands) {
+  if (generation < 90) return TD_UNIT_AMPERE;
+  if (generation < 120 && td_dtype_size(operands) == 1) return TD_UNIT_FP8_AS_F16;
+  return generation == 90 ? TD_UNIT_HOPPER : TD_UNIT_BLACKWELL;
+}
+
 static void mma(sim_warp *w) {
   sim_matrices *x = matrices_for(w, ROWS);
-  td_dtype operands = w->at->ptx->types[1];
   td_sim_expect_members(w, 0, 4), td_sim_expect_members(w, 3, 4);
   gather_fragment(w, 1, x->a, 2), gather_fragment(w, 2, x->b, 1), gather_sums(w, x, 3, true);
-  multiply(w, x, td_dtype_size(operands) == 1 ? TD_F16 : operands);
+  multiply(w, x, unit_of_mma(w->machine->code->generation, w->at->ptx->types[1]));
 }
 
 typedef struct descriptor {
@@ -227,7 +230,7 @@ static void wgmma(sim_warp *w) {
   else read_operand(w, 1, may_transpose && td_sim_uniform(w, 6), (uint32_t)w->index % 4 * ROWS, ROWS, x->a, stamp);
   read_operand(w, 2, may_transpose && td_sim_uniform(w, ptx->operand_count - 1), 0, (uint32_t)ptx->n, x->b, stamp);
   gather_sums(w, x, 0, td_sim_uniform(w, 3));
-  multiply(w, x, ptx->types[1]);
+  multiply(w, x, TD_UNIT_HOPPER);
 }
 
 static void wgmma_fence(sim_warp *w) { w->fences++; }

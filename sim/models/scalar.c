@@ -151,7 +151,7 @@ const sim_opcode td_sim_scalar_opcodes[] = {
     OP("setp.le", "", LE, TD_NUMERIC),
     MODEL("prmt", permute_bytes, 4, 80),
     MODEL("selp", td_sim_select, 4, 80),
-    /* The approximate ones are the host's, which keep the same bounds and not the same bits. */
+    /* These are the special function unit's, and not the definitions of core/scalar. */
     OP("div.full", "", DIV_APPROX, TD_ONLY_F32),
     OP("rsqrt.approx", "", RSQRT_APPROX, TD_ONLY_F32),
     OP("ex2.approx.ftz", "", EXP2_APPROX, TD_ONLY_F32),

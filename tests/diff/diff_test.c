@@ -27,7 +27,7 @@ MODE_TEST_IN(diff, a_gemm_agrees_both_ways, IN_COMPARED) {
   CHECK((*tolerant)->outputs[0]->largest_allowed < 0.01 * sqrt((double)k));
 }
 
-MODE_TEST_IN(diff, attention_is_exact_only_with_exact_ops, IN_COMPARED) {
+MODE_TEST_IN(diff, attention_is_exact_with_either_exponential, IN_COMPARED) {
   skip_unless_dots_are_exact();
   int64_t keys = small_or(20, 500), side = test_mode_is(IN_OPENCL) ? 16 : 64;
   for (int exact = 0; exact < 2; exact++) {
@@ -35,11 +35,10 @@ MODE_TEST_IN(diff, attention_is_exact_only_with_exact_ops, IN_COMPARED) {
         td_args(td_bind("q", NORMAL(TD_F16, 1, side, side)), td_bind("k", NORMAL(TD_F16, 1, keys, side)),
                 td_bind("v", NORMAL(TD_F16, 1, keys, side)), td_bind("out", NORMAL(TD_F16, 1, side, side)),
                 td_bind("bq", side), td_bind("bk", side), td_bind("head", side), td_bind("exact", exact));
-    CHECK_ERROR(td_diff(td_kernel_of(attention), args, ERR, IN_THIS_MODE, .exact = true),
-                exact ? TD_OK : TD_ERR_UNSUPPORTED, exact ? "" : "cannot be exact: the exp2_approx at ");
+    CHECK_OK(td_diff(td_kernel_of(attention), args, ERR, IN_THIS_MODE, .exact = true));
     td_diff_report **report = report_slot();
     CHECK_OK(td_diff(td_kernel_of(attention), args, ERR, IN_THIS_MODE, .report = report));
-    CHECK_INT(*(*report)->inexact != 0, !exact);
+    CHECK_INT(*(*report)->inexact, 0);
     CHECK_INT((*report)->outputs[0]->unbounded, 0);
     CHECK_MSG((*report)->outputs[0]->largest_allowed < 0.05 / sqrt((double)keys), "%s", (*report)->text);
   }

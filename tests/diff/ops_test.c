@@ -10,11 +10,7 @@ static void check_exact(const char *name, const char *op, const td_arg *args) {
   td_plan *plan = test_alloc(sizeof *plan);
   test_note("%s", name);
   CHECK_OK(td_operator_plan(td_operator_named(op), args, plan, ERR));
-  /* Of the portable matrix instructions, those for 8-bit floats round in a way that is not known. */
-  bool is_unmeasured = test_mode_is(IN_PORTABLE) && strstr(name, "e4m3");
-  CHECK_ERROR(td_diff(plan->kernel, plan->args, ERR, IN_THIS_MODE, .exact = true),
-              is_unmeasured ? TD_ERR_UNSUPPORTED : TD_OK, is_unmeasured ? "has not been measured" : "");
-  if (is_unmeasured) CHECK_OK(td_diff(plan->kernel, plan->args, ERR, IN_THIS_MODE));
+  CHECK_OK(td_diff(plan->kernel, plan->args, ERR, IN_THIS_MODE, .exact = true));
 }
 
 /* The first of `args` is the output. */
@@ -34,6 +30,7 @@ static void check_rows(check_fn *check, td_dtype dtype, int rows, int length) {
   td_arg weight = td_bind("weight", NORMAL(dtype, length)), bias = td_bind("bias", NORMAL(dtype, length));
   check("prelu", "prelu", td_args(out, x, weight));
   check("softmax", "softmax", td_args(out, x, td_bind("exact", 1)));
+  if (check == check_exact) check("default softmax", "softmax", td_args(out, x));
   check("layer_norm", "layer_norm", td_args(out, x, weight, bias));
 }
 
@@ -43,6 +40,7 @@ static void check_attention(check_fn *check, int heads, int queries, int keys, i
   td_arg k = td_bind("k", NORMAL(TD_F16, 1, heads, keys, head));
   td_arg v = td_bind("v", NORMAL(TD_F16, 1, heads, keys, head));
   check("attention", "attention", td_args(out, q, k, v, td_bind("causal", 1), td_bind("exact", 1)));
+  if (check == check_exact) check("default attention", "attention", td_args(out, q, k, v));
 }
 
 static void check_small_cases(check_fn *check) {
@@ -57,6 +55,7 @@ static void check_small_cases(check_fn *check) {
 MODE_TEST_IN(exact_ops, at_small_sizes, IN_DEVICES) {
   skip_unless_dots_are_exact();
   check_small_cases(check_exact);
+  check_rows(check_exact, TD_F16, 3, 777);
 }
 
 LARGE_MODE_TEST_IN(exact_ops, at_full_size, IN_CUDA) {
@@ -84,8 +83,9 @@ static void check_recorded(const char *name, const char *op, const td_arg *args)
   CHECK_BYTES(out->data, recorded->data, (size_t)(td_array_elements(out) * td_dtype_size(out->dtype)));
 }
 
-MODE_TEST_IN(exact_ops, give_the_bits_recorded_from_an_h100, IN_INTERP | IN_CUDA) {
-  skip_unless_dots_are_exact();
+MODE_TEST_IN(exact_ops, give_the_bits_recorded_from_an_h100, IN_INTERP | IN_GPU | IN_SIM90) {
+  const char *target = td_device_describe(test_device())->target;
+  if (target && strcmp(target, "sm_90a") != 0) SKIP("%s adds in another order", target);
   if (test_is_instrumented()) check_gemm(check_recorded, TD_F16, 1, 256, 4096);
   else check_small_cases(check_recorded);
 }

@@ -228,7 +228,7 @@ TEST(results, sums_and_scans_follow_a_stated_order) {
   td_op_order ops[] = {{.digit_count = 3, .digits = {{2, 3}, {6, 2}, {1, 2}}},
                        {.digit_count = 2, .digits = {{1, 4}, {4, 3}}}};
   run_in_order(ordered, td_args(td_bind("x", x), td_bind("sum", sum), td_bind("running", running)),
-               &(td_order){ops, 2, 0});
+               &(td_order){.ops = ops, .op_count = 2});
   for (int line = 0; line < 120; line++) {
     float v[12] = {[11] = -0.0f}, before = -0.0f, run = 0;
     for (int n = 0; n < 11; n++) v[n] = (float)get_element(x, (line / 3 * 11 + n) * 3 + line % 3);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "core/scalar/functions.h"
 #include "tests/scalar/reference.h"
@@ -10,8 +11,10 @@
 
 /* The distance from the true value, in ULPs, that docs/numbers.md states for our own f32 functions. */
 static const double own_bounds[TD_OP_COUNT] = {
-    [TD_OP_RSQRT] = 1.5, [TD_OP_EXP] = 1,    [TD_OP_EXP2] = 1, [TD_OP_LOG] = 1,
-    [TD_OP_LOG2] = 1.5,  [TD_OP_TANH] = 1.5, [TD_OP_ERF] = 1.5};
+    [TD_OP_RSQRT] = 1.5, [TD_OP_EXP] = 1,    [TD_OP_EXP2] = 1,  [TD_OP_LOG] = 1,   [TD_OP_LOG2] = 1.5,
+    [TD_OP_TANH] = 1.5,  [TD_OP_ERF] = 1.5,  [TD_OP_EXPM1] = 2, [TD_OP_LOG1P] = 2, [TD_OP_SIN] = 2,
+    [TD_OP_COS] = 2,     [TD_OP_TAN] = 3,    [TD_OP_ASIN] = 2,  [TD_OP_ACOS] = 2,  [TD_OP_SINH] = 2,
+    [TD_OP_COSH] = 2,    [TD_OP_ERFC] = 4.5, [TD_OP_ATAN2] = 2, [TD_OP_POW] = 1};
 
 static double bound_of(td_scalar_op op) {
   if (td_dtype_size(op.operand) < 4) return 0.501;
@@ -62,7 +65,7 @@ static double sweep_f32(td_op op, td_dtype result, td_bits stride) {
 TEST(scalar, f32_functions_keep_their_bounds) {
   td_bits stride = test_is_instrumented() ? 1000003 : 4099;
   for (td_op op = TD_OP_NONE; op < TD_OP_COUNT; op++)
-    if (own_bounds[op]) sweep_f32(op, TD_F32, stride);
+    if (own_bounds[op] && td_ops[op].arity == 1) sweep_f32(op, TD_F32, stride);
   for (td_dtype to = TD_E4M3; to <= TD_BF16; to++) sweep_f32(TD_OP_CAST, to, stride);
 }
 
@@ -74,6 +77,41 @@ EVERY_F32(log, TD_OP_LOG)
 EVERY_F32(log2, TD_OP_LOG2)
 EVERY_F32(tanh, TD_OP_TANH)
 EVERY_F32(erf, TD_OP_ERF)
+EVERY_F32(expm1, TD_OP_EXPM1)
+EVERY_F32(log1p, TD_OP_LOG1P)
+EVERY_F32(sin, TD_OP_SIN)
+EVERY_F32(cos, TD_OP_COS)
+EVERY_F32(tan, TD_OP_TAN)
+EVERY_F32(asin, TD_OP_ASIN)
+EVERY_F32(acos, TD_OP_ACOS)
+EVERY_F32(sinh, TD_OP_SINH)
+EVERY_F32(cosh, TD_OP_COSH)
+EVERY_F32(erfc, TD_OP_ERFC)
+
+/* Powers over the whole range of results, half of them of a base near 1, and angles all round the circle. */
+TEST(scalar, f32_functions_of_two_keep_their_bounds) {
+  for (int i = 0; i < (test_is_instrumented() ? 1000 : 300000); i++) {
+    double base = (float)exp2(test_random_uniform(-1, 1) * (i % 2 ? 1 : 140));
+    double power = test_random_uniform(-152, 130) / log2(base);
+    check((td_scalar_op){TD_OP_POW, TD_F32, TD_F32}, (sample){{TD_BITS32((float)base), TD_BITS32((float)power)}});
+    float y = (float)test_random_uniform(-1, 1), x = (float)test_random_uniform(-1, 1);
+    check((td_scalar_op){TD_OP_ATAN2, TD_F32, TD_F32}, (sample){{TD_BITS32(y), TD_BITS32(x)}});
+  }
+}
+
+TEST(scalar, a_power_that_f32_can_hold_is_exact) {
+  for (int base = 2; base < 4096; base++) {
+    CHECK_FLOAT(td_pow_f32((float)(base * base), 0.5f), base);
+    for (int64_t n = 1, power = -base; llabs(power) < 1 << 24; n++, power *= -base)
+      CHECK_FLOAT(td_pow_f32((float)-base, (float)n), (double)power);
+  }
+}
+
+/* No f32 comes nearer to a multiple of pi / 2. */
+TEST(scalar, the_hardest_angle_is_reduced_in_full) {
+  for (td_op op = TD_OP_SIN; op <= TD_OP_TAN; op++)
+    check((td_scalar_op){op, TD_F32, TD_F32}, (sample){{TD_BITS32(0x1.f37c8ap+95f)}});
+}
 
 LARGE_TEST(scalar, fma_of_every_8_bit_triple) {
   for (td_dtype dtype = TD_E4M3; dtype <= TD_E5M2; dtype++)

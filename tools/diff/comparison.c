@@ -10,6 +10,7 @@
 #include "runtime/array.h"
 #include "tools/diff/bounds/bounds.h"
 #include "tools/diff/elements.h"
+#include "tools/diff/verify.h"
 
 enum { GUARD_BYTES = 16 * TD_MEMORY_ALIGNMENT };
 /* What a kernel reads beside an input is NaN, and shows if it is copied to beside an output. */
@@ -70,13 +71,14 @@ td_status td_comparison_find_order(td_comparison *c, td_error *err) {
   if (!like && !c->call.device->driver) return TD_OK;
   const td_variant *variant;
   td_status status = td_resolved_variant(&c->call, like, TD_GENERATED, &variant, err);
-  if (!status) c->order = &variant->program.order;
-  return status;
+  if (status) return status;
+  c->order = &variant->program.order;
+  return td_verify_order(c->arena, c->call.device, c->call.instance->bound, &c->order, err);
 }
 
-static bool has_hopper_dot_of_8_bit_floats(const td_order *order) {
+static bool has_modelled_dot_of_8_bit_floats(const td_order *order) {
   for (int i = 0; order && i < order->op_count; i++)
-    if (order->ops[i].unit == TD_UNIT_HOPPER && td_is_8_bit_float_dot(order->ops[i].op)) return true;
+    if (td_is_modelled(order->ops[i].unit) && td_is_8_bit_float_dot(order->ops[i].op)) return true;
   return false;
 }
 
@@ -84,7 +86,7 @@ static bool has_hopper_dot_of_8_bit_floats(const td_order *order) {
    8-bit floats is too loose, and none covers a branch or an address that a sum decides. Sets `steering`. */
 static td_error_flow *choose_order(td_comparison *c, td_ir *ir) {
   bool derives = !c->options.exact && !c->options.has_tolerance;
-  c->follows_order |= c->options.exact || (td_can_settle(c) && has_hopper_dot_of_8_bit_floats(c->order));
+  c->follows_order |= c->options.exact || (td_can_settle(c) && has_modelled_dot_of_8_bit_floats(c->order));
   td_error_flow *flow = td_find_error_flow(ir, derives, (td_known_order){c->order, c->follows_order});
   c->steering = td_find_steering(flow);
   if (!c->steering || !td_can_settle(c)) return flow;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "core/base/error.h"
+#include "core/ir/scalar.h"
 #include "core/ir/text/print.h"
 #include "interp/findings.h"
 #include "tools/diff/bounds/bounds.h"
@@ -25,13 +26,13 @@ const char *td_op_text(td_arena *arena, const td_node *node) {
 
 static const char *why_op_is_inexact(const td_comparison *c, const td_node *node) {
   const td_op_order *order = td_order_for(c->order, node);
-  if (td_is_elementwise(node->op) && td_adds_error(node, (td_known_order){0}))
-    return td_ops[node->op].dtypes == TD_ONLY_F32 ? "is the hardware's own approximation"
-                                                  : "comes from each vendor's math library";
+  if (td_is_elementwise(node->op) && td_adds_error(node, (td_known_order){c->order, true}))
+    return td_is_approximate(node->op) ? "is an approximation that no model matches on this device"
+                                       : "comes from each vendor's math library";
   if (node->op == TD_OP_UPDATE && td_rounds(node->attrs.combine, node->type.dtype))
     return "is an atomic sum of floats, whose order is not fixed";
   if (node->op == TD_OP_DOT && order && order->unit == TD_UNIT_UNMEASURED)
-    return "runs on tensor cores whose rounding has not been measured";
+    return "runs on tensor cores whose rounding no model matches";
   return NULL;
 }
 

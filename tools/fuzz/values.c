@@ -129,7 +129,8 @@ static td_op draw_op(fuzz_author *a, bool exact) {
   td_op ops[TD_OP_COUNT];
   int count = 0;
   for (td_op op = TD_OP_NONE + 1; td_is_elementwise(op); op++)
-    if (td_ops[op].result != TD_GIVES_STATED && exact == (td_ops[op].ulps == 0)) ops[count++] = op;
+    if (td_ops[op].result != TD_GIVES_STATED && (exact ? !td_is_approximate(op) : td_ops[op].ulps > 0))
+      ops[count++] = op;
   return ops[draw(a, count)];
 }
 

@@ -119,9 +119,12 @@ bool td_is_8_bit_float_dot(const td_node *node) {
 }
 
 bool td_adds_error(const td_node *node, td_known_order device) {
+  bool is_followed = device.is_followed && device.order;
+  if (is_followed && node->op == TD_OP_TANH_APPROX) return device.order->approximator != TD_BY_DEFINITION;
+  if (is_followed && td_is_approximate(node->op)) return device.order->approximator == TD_BY_UNMEASURED;
   if (td_is_elementwise(node->op)) return td_scalar_ulps(scalar_op(node)) > 0;
   const td_op_order *order = td_order_for(device.order, node);
-  if (device.is_followed && order && order->unit != TD_UNIT_UNMEASURED) return false;
+  if (is_followed && order && order->unit != TD_UNIT_UNMEASURED) return false;
   if (node->op == TD_OP_DOT) return is_float(node->type.dtype);
   return (node->op == TD_OP_REDUCE || node->op == TD_OP_SCAN) && td_rounds(node->attrs.combine, node->type.dtype);
 }
@@ -236,12 +239,6 @@ static td_node *passed_on(td_bounds *s, td_node *node, td_node *incoming) {
   case TD_OP_BITCAST: return td_bound_unless(s, incoming, incoming);
   case TD_OP_SIN:
   case TD_OP_COS: return incoming;
-  case TD_OP_EXP: /* these are monotonic only to within their rounding */
-  case TD_OP_EXP2:
-  case TD_OP_LOG:
-  case TD_OP_LOG2:
-  case TD_OP_TANH:
-  case TD_OP_ERF: return plus(s, from_corners(s, node, incoming), only_if(s, incoming, ulps_of(s, node, 2)));
   case TD_OP_MOD:
   case TD_OP_REM: return unless_zero(s, of_remainder(s, node, incoming), node, 1);
   case TD_OP_ATAN2: return of_angle(s, node, incoming);
@@ -267,9 +264,13 @@ static td_node *of_elementwise(td_bounds *s, td_node *node) {
   for (int i = 0; i < node->arg_count; i++) incoming = plus(s, incoming, of_arg(s, node, i));
   td_node *bound = incoming ? passed_on(s, node, incoming) : NULL;
   td_scalar_op op = scalar_op(node);
-  if (td_scalar_ulps(op)) bound = with_ulps(s, bound, node, td_scalar_ulps(op));
+  bool adds_error = td_adds_error(node, s->device);
+  if (!adds_error && !(incoming && td_ops[op.op].ulps)) return bound;
+  /* A function with the same bits in both modes is still monotonic only to within its error. */
+  bool is_close = td_dtype_size(op.operand) < 4 || (op.op >= TD_OP_EXP && op.op <= TD_OP_ERF);
+  bound = with_ulps(s, bound, node, is_close && !adds_error ? 2 : td_ops[op.op].ulps);
   if (td_scalar_absolute_error(op) > 0) bound = plus(s, bound, number(s, td_scalar_absolute_error(op)));
-  return bound;
+  return adds_error ? bound : only_if(s, incoming, bound);
 }
 
 /* Sums, products and dots */
