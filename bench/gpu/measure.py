@@ -83,7 +83,7 @@ def by_the_clock(calls: Sequence[Work], idle: Work, wait: Work) -> Replay:
 def fault_in(row: Row, tensors: Tensors) -> str:
     got, wanted = tensors[row.checked].float(), row.reference(tensors).float()
     allowed = torch.zeros((), device=got.device)
-    if row.kernel != "prelu":
+    if row.kernel != "prelu" and tensors[row.checked].is_floating_point():
         precision = torch.finfo(tensors[row.checked].dtype)
         allowed = precision.eps * (wanted.abs() + precision.tiny) + row.slack * wanted.square().mean().sqrt()
     wrong = ~((got - wanted).abs() <= allowed)
@@ -111,7 +111,7 @@ def measure(row: Row, variants: Sequence[str], device: str) -> list[Result]:
 
     def poison() -> None:
         for tensors in sets:
-            tensors[row.checked].fill_(math.nan)
+            tensors[row.checked].fill_(math.nan if tensors[row.checked].is_floating_point() else -1)
         idle()
 
     def checked_replay(settings: str) -> tuple[Replay, str]:

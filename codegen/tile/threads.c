@@ -4,6 +4,7 @@
 enum {
   USUAL_THREADS = 256,
   USUAL_ELEMENTS = 16, /* for each thread: enough loads in flight, and few enough registers for many blocks */
+  SCAN_ELEMENTS = 32,  /* likewise, where each halving of the threads saves a step of a scan */
   DOT_THREADS = 128,   /* for every DOT_ROWS rows of a result, up to USUAL_THREADS */
   DOT_ROWS = 64,
   USUAL_VECTOR = 8,
@@ -21,8 +22,9 @@ static int64_t usual_threads(td_compiler *c) {
     if (node->op == TD_OP_SCRATCH) continue;
     largest = td_larger(largest, td_type_elements(&node->type));
     /* Threads that must exchange their results had better be few. */
-    if (node->op == TD_OP_REDUCE || node->op == TD_OP_SCAN || td_halved_axis(node) >= 0 || td_is_reversal(node))
-      each = USUAL_ELEMENTS;
+    if (node->op == TD_OP_REDUCE || node->op == TD_OP_SCAN || td_is_reversal(node))
+      each = td_larger(each, USUAL_ELEMENTS);
+    if (td_halved_axis(node) >= 0) each = SCAN_ELEMENTS;
     if (node->op != TD_OP_DOT) continue;
     int rows = node->type.shape[node->type.rank - 2], columns = node->type.shape[node->type.rank - 1];
     bool fits_swapped = rows % DOT_ROWS && columns == DOT_ROWS;
