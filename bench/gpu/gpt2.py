@@ -84,7 +84,7 @@ class Model:
         return logits
 
 
-def compare(model: Model, folder: str, prompt: int, steps: int, goal: float) -> bool:
+def compare(model: Model, folder: str, prompt: int, steps: int) -> bool:
     """Times the prompt if there is one step, else the steps after the first."""
     command = [sys.argv[1], "--on", MODE, "--dtype", "f16", "--tokens", str(steps), "--time", str(RUNS)]
     command += ["--logits", f"{folder}/logits.npy", folder, *map(str, model.tokens[:prompt].tolist())]
@@ -112,7 +112,7 @@ def compare(model: Model, folder: str, prompt: int, steps: int, goal: float) -> 
     is_right = math.isfinite(difference) and difference < 0.05
     what = f"a prompt of {prompt}" if steps == 1 else f"each of {steps - 1} tokens after {prompt}"
     print(
-        f"gpt2, {what}: {seconds * 1e6:.0f} us, PyTorch {peer * 1e6:.0f} us, speed {peer / seconds:.2f}, goal {goal}; "
+        f"gpt2, {what}: {seconds * 1e6:.0f} us, PyTorch {peer * 1e6:.0f} us, speed {peer / seconds:.2f}; "
         f"logits within {difference:.2g} of their deviation{'' if is_right else ': WRONG'}"
     )
     return is_right
@@ -129,7 +129,7 @@ def main() -> int:
     model = Model(weights)
     with tempfile.TemporaryDirectory() as folder:
         save(weights, Path(folder, "model.safetensors"))
-        cases = (CONTEXT, 1, 1.0), (16, 33, 1.2), (CONTEXT - 32, 33, 1.2)
+        cases = (CONTEXT, 1), (16, 33), (CONTEXT - 32, 33)
         passed = [compare(model, folder, *case) for case in cases]
     return 0 if all(passed) else 1
 

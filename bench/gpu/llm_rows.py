@@ -39,7 +39,6 @@ def backward(shape: Shape, causal: bool) -> Row:
         "attention_backward",
         operands | {"lse": Operand("f32", shape[:3])},
         Peer("cuDNN", lambda t: differentiate(t, torch.float16, SDPBackend.CUDNN_ATTENTION)),
-        0.9,
         reference,
         slack=0.05,  # as for the forward pass
         flops=10 * math.prod(shape) * shape[2] / (1 + causal),
@@ -58,7 +57,7 @@ def long_decoding(cache: Shape, group: int) -> Row:
         return work
 
     row = decoding(cache, group)
-    return replace(row, name=f"long {row.name}", peer=Peer("cuDNN", peer), goal=1)
+    return replace(row, name=f"long {row.name}", peer=Peer("cuDNN", peer))
 
 
 def paged(row: Row, page: int) -> Row:
@@ -81,7 +80,7 @@ def paged(row: Row, page: int) -> Row:
 
 def invariant(row: Row) -> Row:
     default = Peer("default", lambda t: Call(row.kernel, "cuda", t, row.settings))
-    return replace(row, name=f"invariant {row.name}", peer=default, goal=0.9, settings=f"{row.settings} invariant")
+    return replace(row, name=f"invariant {row.name}", peer=default, settings=f"{row.settings} invariant")
 
 
 def scaled_gemm(m: int, n: int, k: int) -> Row:
@@ -101,7 +100,7 @@ def scaled_gemm(m: int, n: int, k: int) -> Row:
         "out": Operand("bf16", (m, n)),
     }
     name = f"scaled_gemm {m}x{n}x{k}"
-    return Row(name, "scaled_gemm", operands, Peer("cuBLASLt", peer), 0.95, reference, 0.01, 2 * m * n * k)
+    return Row(name, "scaled_gemm", operands, Peer("cuBLASLt", peer), reference, 0.01, 2 * m * n * k)
 
 
 def experts(tokens: int, count: int, top: int, n: int, k: int) -> Row:
@@ -133,7 +132,7 @@ def experts(tokens: int, count: int, top: int, n: int, k: int) -> Row:
     }
     peer = Peer("Triton", lambda t: in_triton((128, 256, 8), t), lambda t: in_triton((64, 128, 4), t))
     name = f"grouped_gemm {tokens}x{n}x{k}, {top} of {count}"
-    return Row(name, "grouped_gemm", operands, peer, 1, reference, 1e-3, 2 * tokens * top * n * k, prepare=route)
+    return Row(name, "grouped_gemm", operands, peer, reference, 1e-3, 2 * tokens * top * n * k, prepare=route)
 
 
 def llm_rows() -> Iterator[Row]:

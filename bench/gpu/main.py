@@ -82,7 +82,7 @@ def supervise(rows: list[Row], variants: list[str], device: str, timeout: float)
                 return
             if len(left) == len(rows):
                 print(f"On {name}, torch {torch.__version__}. Speed is the peer's time over ours.")
-                print(f"{'':44}{'us':>9} {'':14}{'peer':>10}{'us':>9}{'speed':>7}{'goal':>6}")
+                print(f"{'':44}{'us':>9} {'':14}{'peer':>10}{'us':>9}{'speed':>7}")
             usable = True
             while left and usable:
                 results, usable = [Result("", fault=f"FAILED: no result in {timeout:g} s")], False
@@ -103,7 +103,7 @@ def describe(row: Row, result: Result) -> str:
         rate = f"{(row.flops or operand_bytes(row)) / result.seconds / 1e12:.{0 if row.flops else 2}f}"
         speed = result.peer_seconds / result.seconds
         text += f"{result.seconds * 1e6:9.1f} {rate:>5} {'TFLOP/s' if row.flops else 'TB/s':8}{row.peer.name:>10}"
-        text += f"{result.peer_seconds * 1e6:9.1f}{speed:7.2f}{row.goal:6.2f} {'under' if speed < row.goal else '':5}"
+        text += f"{result.peer_seconds * 1e6:9.1f}{speed:7.2f}"
     return f"{text} {result.settings} {result.fault}".rstrip()
 
 

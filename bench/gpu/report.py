@@ -16,9 +16,9 @@ from typing import NamedTuple
 DOCUMENT, PLOT = Path("docs/performance.md"), Path("docs/gemm.svg")
 NUMBER = r"(\d+(?:\.\d+)?)"
 CARD = re.compile(r"On (NVIDIA .+), torch (\S+)\. ")
-ROW = re.compile(rf"(\S.*?) +{NUMBER} +{NUMBER} (TFLOP/s|TB/s) +(\S.*?) +{NUMBER} +{NUMBER} +{NUMBER}(?: under)?$")
+ROW = re.compile(rf"(\S.*?) +{NUMBER} +{NUMBER} (TFLOP/s|TB/s) +(\S.*?) +{NUMBER} +{NUMBER}$")
 FAULT = re.compile(r"(\S.*?)  .*(?:WRONG|FAILED)")
-GPT2 = re.compile(rf"gpt2, (.+): {NUMBER} us, PyTorch {NUMBER} us, speed {NUMBER}, goal {NUMBER};.*deviation$")
+GPT2 = re.compile(rf"gpt2, (.+): {NUMBER} us, PyTorch {NUMBER} us, speed {NUMBER};.*deviation$")
 
 # Each table holds the rows whose names match.
 TABLES = {
@@ -36,7 +36,6 @@ class Line(NamedTuple):
     peer: str
     peer_time: float
     speed: float
-    goal: float
 
 
 def read(log: str) -> tuple[dict[str, Line], list[str]]:
@@ -60,11 +59,10 @@ def table(head: list[str], rows: Iterable[list[str]]) -> str:
 
 def table_of(lines: Mapping[str, Line], pattern: str) -> str:
     def cells(name: str, line: Line) -> list[str]:
-        speed = f"{line.speed:.2f}{' (under)' if line.speed < line.goal else ''}"
-        return [name, f"{line.time:g}", line.rate, line.peer, f"{line.peer_time:g}", speed, f"{line.goal:.2f}"]
+        return [name, f"{line.time:g}", line.rate, line.peer, f"{line.peer_time:g}", f"{line.speed:.2f}"]
 
     chosen = (cells(name, line) for name, line in lines.items() if re.match(pattern, name))
-    return table(["Work", "µs", "Rate", "Peer", "Peer's µs", "Speed", "Goal"], chosen)
+    return table(["Work", "µs", "Rate", "Peer", "Peer's µs", "Speed"], chosen)
 
 
 def by_rows(lines: Mapping[str, Line], family: str) -> dict[int, Line]:

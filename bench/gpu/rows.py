@@ -34,7 +34,6 @@ class Row:
     kernel: str
     operands: Mapping[str, Operand]
     peer: Peer
-    goal: float  # our speed over the peer's
     reference: Callable[[Tensors], torch.Tensor]
     slack: float = 0  # allowed beyond the output's own rounding, as a part of the reference's RMS
     flops: float = 0  # for a row that is not bound by memory
@@ -92,7 +91,7 @@ def product(t: Tensors) -> torch.Tensor:
     return t["a"].float() @ t["b"].float().T
 
 
-def gemm(m: int, n: int = 2048, k: int = 4096, dtype: str = "f16", goal: float = 0.9) -> Row:
+def gemm(m: int, n: int = 2048, k: int = 4096, dtype: str = "f16") -> Row:
     is_fp8 = dtype == "e4m3"
     operands = {
         "a": Operand(dtype, (m, k)),
@@ -102,7 +101,7 @@ def gemm(m: int, n: int = 2048, k: int = 4096, dtype: str = "f16", goal: float =
     # Hopper's tensor cores keep about 14 bits of each partial sum of 8-bit floats.
     slack = 5e-3 if is_fp8 else 1e-3
     peer = CUBLAS_LT if is_fp8 else CUBLAS
-    return Row(f"gemm {dtype} {m}x{n}x{k}", "gemm", operands, peer, goal, product, slack, 2 * m * n * k)
+    return Row(f"gemm {dtype} {m}x{n}x{k}", "gemm", operands, peer, product, slack, 2 * m * n * k)
 
 
 def gemm_rows() -> Iterator[Row]:
@@ -129,25 +128,24 @@ def gemm_rows() -> Iterator[Row]:
     served_large = (8828, 11006, 11938, 12251, 12853, 14915, 15813, 16294)
     sizes = (*served, *served_large)
     yield from (replace(gemm(m), name=f"served M={m}", family="served") for m in sizes)
-    yield from (replace(gemm(m, goal=1), name=f"triton M={m}", family="triton", peer=TRITON) for m in sizes)
+    yield from (replace(gemm(m), name=f"triton M={m}", family="triton", peer=TRITON) for m in sizes)
     for m in sizes:
-        yield replace(gemm(m, goal=0), name=f"no_overlap M={m}", family="no_overlap", settings="overlap=0")
+        yield replace(gemm(m), name=f"no_overlap M={m}", family="no_overlap", settings="overlap=0")
     for m in sizes:
-        yield replace(gemm(m, goal=1), name=f"invariant M={m}", family="invariant", settings="invariant")
+        yield replace(gemm(m), name=f"invariant M={m}", family="invariant", settings="invariant")
     yield from (replace(gemm(m), name=f"untuned M={m}") for m in (3, 48, 200, 700, 3000, 10000))
-    yield from (gemm(n, n, n, "bf16", 0.93) for n in (4096, 8192))
-    yield gemm(2048, 11008, 4096, "bf16", 0.93)
-    yield gemm(1000, 3000, 5000, "bf16", 0.93)
-    yield (fp8 := gemm(4096, 4096, 4096, "e4m3", 0.93))
+    yield from (gemm(n, n, n, "bf16") for n in (4096, 8192))
+    yield gemm(2048, 11008, 4096, "bf16")
+    yield gemm(1000, 3000, 5000, "bf16")
+    yield (fp8 := gemm(4096, 4096, 4096, "e4m3"))
     fast = Peer("cuBLASLt", lambda t: scaled_mm(t, fast_accum=True))
     yield replace(fp8, name=f"{fp8.name} fast_accum", peer=fast, slack=0.05, settings="fast_accum=1")
-    yield replace(gemm(4096, goal=0.5), name="portable M=4096", settings="portable")
+    yield replace(gemm(4096), name="portable M=4096", settings="portable")
     yield replace(
         plain,
         name="epilogue bias+gelu",
         kernel="gemm_gelu",
         operands=with_bias,
-        goal=0.93,
         reference=lambda t: functional.gelu(product(t) + t["bias"], approximate="tanh"),
     )
 
@@ -155,7 +153,7 @@ def gemm_rows() -> Iterator[Row]:
 def prelu(shape: tuple[int, ...], dtype: str) -> Row:
     operands = {"x": Operand(dtype, shape), "weight": Operand(dtype, shape[1:2]), "out": Operand(dtype, shape)}
     name = f"prelu {dtype} {label(shape)}"
-    return Row(name, "prelu", operands, COPY, 0.93, lambda t: functional.prelu(t["x"], t["weight"]))
+    return Row(name, "prelu", operands, COPY, lambda t: functional.prelu(t["x"], t["weight"]))
 
 
 def pointwise_rows() -> Iterator[Row]:
@@ -163,19 +161,19 @@ def pointwise_rows() -> Iterator[Row]:
     yield from (prelu(shape, dtype) for dtype in ("f16", "f32") for shape in shapes)
     square = Operand("f16", (8192, 8192))
     dense_add = Peer("dense add", lambda t: lambda: torch.add(t["x"], t["y"].T, out=t["out"]))
-    for name, y, peer, goal in (
-        ("broadcast", Operand("f16", (8192,)), COPY, 0.93),
-        ("transposed", square._replace(transposed=True), dense_add, 0.85),
+    for name, y, peer in (
+        ("broadcast", Operand("f16", (8192,)), COPY),
+        ("transposed", square._replace(transposed=True), dense_add),
     ):
         operands = {"x": square, "y": y, "out": square}
-        yield Row(f"add {name}", "add", operands, peer, goal, lambda t: t["x"] + t["y"])
+        yield Row(f"add {name}", "add", operands, peer, lambda t: t["x"] + t["y"])
     for shape in shapes:
-        yield replace(prelu(shape, "f16"), name=f"opencl prelu {label(shape)}", goal=0.85, on_opencl=True)
+        yield replace(prelu(shape, "f16"), name=f"opencl prelu {label(shape)}", on_opencl=True)
 
 
 def softmax(shape: tuple[int, int]) -> Row:
     operands = dict.fromkeys(("x", "out"), Operand("f16", shape))
-    return Row(f"softmax {label(shape)}", "softmax", operands, COPY, 0.85, lambda t: t["x"].float().softmax(-1))
+    return Row(f"softmax {label(shape)}", "softmax", operands, COPY, lambda t: t["x"].float().softmax(-1))
 
 
 def layer_norm(shape: tuple[int, int]) -> Row:
@@ -183,7 +181,7 @@ def layer_norm(shape: tuple[int, int]) -> Row:
         return functional.layer_norm(t["x"].float(), shape[1:], t["weight"].float(), t["bias"].float())
 
     operands = {**softmax(shape).operands, **dict.fromkeys(("weight", "bias"), Operand("f16", shape[1:]))}
-    return Row(f"layer_norm {label(shape)}", "layer_norm", operands, COPY, 0.85, reference, slack=1e-5)
+    return Row(f"layer_norm {label(shape)}", "layer_norm", operands, COPY, reference, slack=1e-5)
 
 
 def row_rows() -> Iterator[Row]:
@@ -210,7 +208,6 @@ def attention(shape: tuple[int, int, int, int], causal: bool, backend: SDPBacken
         "attention",
         dict.fromkeys(("q", "k", "v", "out"), Operand("f16", shape)),
         Peer("cuDNN" if is_cudnn else "FA2", peer),
-        0.8 if is_cudnn else 1.25,
         lambda t: run(t, torch.float32).reshape(t["out"].shape),
         slack=0.03,  # the weights are rounded to f16, and the first causal rows are far above the RMS
         flops=4 * math.prod(shape) * shape[2] / (1 + causal),
@@ -221,7 +218,7 @@ def attention(shape: tuple[int, int, int, int], causal: bool, backend: SDPBacken
 def example_attention(shape: tuple[int, int, int, int], causal: bool) -> Row:
     row = attention(shape, causal)
     operands = dict.fromkeys(row.operands, Operand("f16", (shape[0] * shape[1], *shape[2:])))
-    return replace(row, name=f"example {row.name}", kernel="attention_example", operands=operands, goal=0.65)
+    return replace(row, name=f"example {row.name}", kernel="attention_example", operands=operands)
 
 
 def decoding(cache: tuple[int, int, int, int], group: int) -> Row:
@@ -235,7 +232,7 @@ def decoding(cache: tuple[int, int, int, int], group: int) -> Row:
     query = Operand("f16", (cache[0], cache[1] * group, 1, cache[3]))
     operands = {"q": query, "k": Operand("f16", cache), "v": Operand("f16", cache), "out": query}
     name = f"decoding {label(cache)} groups of {group}"
-    return Row(name, "attention", operands, peer, 0.8, reference, slack=0.005)
+    return Row(name, "attention", operands, peer, reference, slack=0.005)
 
 
 def attention_rows() -> Iterator[Row]:
@@ -261,7 +258,7 @@ def rotary(tokens: int, heads: int, head: int) -> Row:
 
     x, angles = Operand("f16", (tokens, heads, head)), Operand("f32", (tokens, head // 2))
     operands = {"x": x, "cos": angles, "sin": angles, "out": x}
-    return Row(f"rotary {label(x.shape)}", "rotary", operands, in_triton("rotary"), 0.9, reference, slack=1e-5)
+    return Row(f"rotary {label(x.shape)}", "rotary", operands, in_triton("rotary"), reference, slack=1e-5)
 
 
 def cross_entropy(rows: int, classes: int) -> Row:
@@ -273,7 +270,7 @@ def cross_entropy(rows: int, classes: int) -> Row:
     logits, targets = Operand("bf16", (rows, classes)), Operand("i32", (rows,), below=classes)
     operands = {"logits": logits, "targets": targets, "loss": Operand("f32", (rows,)), "out": logits}
     name = f"cross_entropy {label(logits.shape)}"
-    return Row(name, "cross_entropy", operands, in_triton("cross_entropy"), 0.9, reference)
+    return Row(name, "cross_entropy", operands, in_triton("cross_entropy"), reference)
 
 
 def gemm_int4(m: int, n: int, k: int) -> Row:
@@ -289,7 +286,7 @@ def gemm_int4(m: int, n: int, k: int) -> Row:
         "out": Operand("f16", (m, n)),
     }
     name = f"gemm_int4 {m}x{n}x{k}"
-    return Row(name, "gemm_int4", operands, in_triton("gemm_int4"), 0.9, reference, 1e-3, 2 * m * n * k)
+    return Row(name, "gemm_int4", operands, in_triton("gemm_int4"), reference, 1e-3, 2 * m * n * k)
 
 
 def selective_scan(batch: int, channels: int, time: int, states: int = 16) -> Row:
@@ -305,7 +302,7 @@ def selective_scan(batch: int, channels: int, time: int, states: int = 16) -> Ro
     x, b = Operand("bf16", (batch, channels, time)), Operand("bf16", (batch, time, states))
     operands = {"x": x, "delta": x, "a_log": Operand("f32", (channels, states)), "b": b, "c": b, "out": x}
     peer = in_triton("selective_scan", "triton_scans")
-    return Row(f"selective_scan {label(x.shape)}", "selective_scan", operands, peer, 1, reference, slack=1e-3)
+    return Row(f"selective_scan {label(x.shape)}", "selective_scan", operands, peer, reference, slack=1e-3)
 
 
 def top_k_sample(rows: int, tokens: int, k: int = 50) -> Iterator[Row]:
@@ -316,9 +313,7 @@ def top_k_sample(rows: int, tokens: int, k: int = 50) -> Iterator[Row]:
     logits = Operand("f32", (rows, tokens))
     operands = {"logits": logits, "noise": Operand("f32", (rows, k)), "out": Operand("i32", (rows,))}
     for peer in in_triton("top_k_sample", "triton_scans"), Peer("PyTorch", lambda t: lambda: reference(t)):
-        yield Row(
-            f"top_k_sample {label(logits.shape)} beside {peer.name}", "top_k_sample", operands, peer, 1, reference
-        )
+        yield Row(f"top_k_sample {label(logits.shape)} beside {peer.name}", "top_k_sample", operands, peer, reference)
 
 
 def example_rows() -> Iterator[Row]:
