@@ -63,6 +63,15 @@ enum { HOLDS_NONE, HOLDS_FIRST, HOLDS_SECOND };
   }                                                                                                                \
   DEFINE_LOOP(function, IS_CHEAP(op, operand_dtype))
 TD_SCALAR_FUNCTIONS
+
+/* No vector instruction divides integers, but a quotient of doubles has the same whole part as one of 32 bits. */
+static inline td_i32 quick_trunc_div(td_i32 a, td_i32 b) {
+  td_i32 quotient = (td_i32)((double)a / (double)(b == 0 || b == -1 ? 1 : b));
+  return b == 0 ? -1 : b == -1 ? td_neg_i32(a) : quotient;
+}
+static inline td_i32 quick_rem(td_i32 a, td_i32 b) { return td_sub_i32(a, td_mul_i32(quick_trunc_div(a, b), b)); }
+TD_SCALAR_FUNCTION(TD_OP_TRUNC_DIV, quick_trunc_div, 2, TD_I32, TD_I32, td_i32, td_i32, td_i32)
+TD_SCALAR_FUNCTION(TD_OP_REM, quick_rem, 2, TD_I32, TD_I32, td_i32, td_i32, td_i32)
 #undef TD_SCALAR_FUNCTION
 
 #define DEFINE_SELECT_BY(comparison)                                                         \
@@ -99,6 +108,8 @@ DEFINE_SELECT_BY(le)
        : (op) == TD_OP_RANDOM_BITS || (op) == TD_OP_RANDOM_BITS64 || ((op) != TD_OP_BITCAST && IS_IN(operand, USUAL)))
 
 static td_loop *find_loop(td_op op, td_dtype result, td_dtype operand) {
+  if (op == TD_OP_TRUNC_DIV && operand == TD_I32) return quick_trunc_div_loop;
+  if (op == TD_OP_REM && operand == TD_I32) return quick_rem_loop;
 #ifdef WIDEN_F16
   if (op == TD_OP_CAST && result == TD_F32 && operand == TD_F16) return WIDEN_F16;
   if (op == TD_OP_CAST && result == TD_F16 && operand == TD_F32) return NARROW_F16;
