@@ -14,10 +14,9 @@ ROOT = Path(__file__).parents[2]
 
 # Ours and XLA's name for each struct, and then for each of its fields.
 STRUCTS = """
-extension Extension_Base type=type next=next
 version Api_Version major=major_version minor=minor_version
 metadata Metadata version=api_version traits=traits
-metadata_extension Metadata_Extension metadata=metadata
+metadata_extension Metadata_Extension extension.type=extension_base.type metadata=metadata
 buffer Buffer data=data
 buffers Args count=size at=args
 buffers Rets count=size at=rets

@@ -116,6 +116,7 @@ class _Call:
     aliases: dict[int, int]  # from an output to a ref
     parallel: Sequence[bool]
     is_on_gpu: bool
+    has_small_dot: bool = False  # once it has been traced
 
     def __post_init__(self) -> None:
         self.line = _line_of(self.jaxpr) or (self.jaxpr.debug_info.func_name, 0)
@@ -182,6 +183,7 @@ class _Call:
         prefetched = [Memory(td.variable(x.ref[...])) if n in self.stored else x for n, x in enumerate(tables)]
         scratch = [new_scratch(var.aval, name) for name, var in self._refs(self.input_count + len(outputs), None)]
         t.evaluate(self.jaxpr, *prefetched, *inputs, *outputs, *scratch)
+        self.has_small_dot = t.has_small_dot
 
     def _refs(self, start: int, stop: int | None) -> list[tuple[str, Any]]:
         return list(zip(self.names, self.jaxpr.invars, strict=True))[start:stop]
@@ -195,6 +197,12 @@ def _parallel_axes(grid: Any, compiler_params: Any, interpret: Any) -> list[bool
         is_triton or (n not in grid.vmapped_dims and "parallel" in str(next(marks, "")).lower())
         for n in range(len(grid.grid))
     ]
+
+
+def _like_triton(compiler_params: Any) -> dict[str, Any]:
+    """Triton runs small dots on mma.sync with no TMA, many blocks to a multiprocessor, and that is the faster way."""
+    warps = getattr(compiler_params, "num_warps", None)
+    return {"portable": True, "warps": warps, "stages": 2} if warps else {}
 
 
 def _lower(
@@ -219,8 +227,12 @@ def _lower(
                 call.trace(dict(zip(operands, inputs, strict=True)))
 
         kernel = td.jit(body, name=name, inputs=list(operands), **options)
+        shapes = shapes_of(arrays, operands)
+        kernel.output_shapes(**shapes)
+        if call.has_small_dot and call.is_on_gpu:
+            kernel = kernel.options(**_like_triton(params["compiler_params"]) | options)
         if explain or params["debug"]:
-            print(kernel.explain(**shapes_of(arrays, operands)))
+            print(kernel.explain(**shapes))
         results = custom_call(kernel, arrays, operands, {})
         return [x.astype(aval.dtype) for x, aval in zip(results, ctx.avals_out, strict=False)]
 

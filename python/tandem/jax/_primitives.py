@@ -22,7 +22,7 @@ from ._jaxpr import RULES, Empty, Equation, rule
 # fmt: off
 _SAME_NAME = (
     "sub", "neg", "abs", "sign", "min", "max", "rem", "eq", "ne", "lt", "le", "gt", "ge", "and", "or", "xor", "not",
-    "clz", "is_finite", "floor", "ceil", "sqrt", "rsqrt", "exp", "expm1", "log", "log2", "log1p", "erf", "erfc", "sin",
+    "clz", "is_finite", "floor", "ceil", "sqrt", "rsqrt", "expm1", "log", "log2", "log1p", "erf", "erfc", "sin",
     "cos", "tan", "asin", "acos", "atan2", "sinh", "cosh", "tanh",
 )
 # fmt: on
@@ -53,6 +53,26 @@ def _mul(e: Equation, x: td.Value, y: td.Value) -> td.Value:
 def _exp2(e: Equation, x: td.Value) -> td.Value:
     """One instruction on a GPU. Like XLA's and Triton's, it gives no subnormal."""
     return td.exp2_approx(x) if x.dtype is td.float32 else td.exp2(x)
+
+
+def _takes_quick_forms(e: Equation) -> bool:
+    """On a GPU, XLA's and Triton's exp and division of float32 are good to a few ULPs, and far cheaper than tandem's."""
+    return e.translation.is_on_gpu and e.dtype is td.float32
+
+
+@rule("div")
+def _div(e: Equation, x: td.Value, y: td.Value) -> td.Value:
+    return td.div_approx(x, y) if _takes_quick_forms(e) else td.div(x, y)
+
+
+@rule("exp")
+def _exp(e: Equation, x: td.Value) -> td.Value:
+    if not _takes_quick_forms(e):
+        return td.exp(x)
+    x = td.clip(x, -128, 128)
+    power, ln_2 = x * math.log2(math.e), float(np.float32(math.log(2)))
+    lost = td.fma(power, ln_2 - math.log(2), td.fma(power, -ln_2, x))  # in rounding the power
+    return td.exp2_approx(power) * (1 + lost)
 
 
 def _in_float32(function: Callable[..., td.Value]) -> Callable[..., td.Value]:
@@ -105,7 +125,6 @@ _FORMULAS: dict[str, Callable[..., td.Value]] = {
     "atanh": _in_float32(lambda x: (td.log1p(x) - td.log1p(-x)) * 0.5),
     "cbrt": _in_float32(_cbrt),
     "clamp": lambda low, x, high: td.apply("min", td.apply("max", x, low), high),
-    "div": td.div,
     "eq_to": lambda x, y: _total_order(x) == _total_order(y),
     "le_to": lambda x, y: _total_order(x) <= _total_order(y),
     "lt_to": lambda x, y: _total_order(x) < _total_order(y),
@@ -256,6 +275,7 @@ def _dot_general(e: Equation, a: Any, b: Any, *, dimension_numbers: Any, precisi
     (a_summed, b_summed), (a_batch, b_batch) = dimension_numbers
     a = _as_matrices(a, a_batch, [n for n in range(a.ndim) if n not in (*a_summed, *a_batch)], a_summed)
     b = _as_matrices(b, b_batch, b_summed, [n for n in range(b.ndim) if n not in (*b_summed, *b_batch)])
+    e.translation.has_small_dot |= max(a.shape[-2], b.shape[-1]) < 64
     if e.dtype.kind == "f":
         if e.dtype is td.float64 or "f" not in (a.dtype.kind, b.dtype.kind):
             a, b = a.astype(e.dtype), b.astype(e.dtype)
