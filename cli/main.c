@@ -23,7 +23,7 @@ static void print_kernels_and_values(FILE *to) {
   fputs("\nKERNEL is a .td file or a ready op:\n", to);
   for (int i = 0; td_operator_at(i); i++) {
     const td_operator_info *info = td_operator_describe(td_operator_at(i));
-    fprintf(to, "  %-12s%s\n", info->name, info->usage);
+    fprintf(to, "  %-11s %s\n", info->name, info->usage);
   }
   fprintf(to, "\n%s", cli_value_help);
 }

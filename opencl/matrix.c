@@ -39,7 +39,7 @@ static void define(td_text *out, const char *function, const td_matrix_form *for
 
 #define UNIT(type, sum, bits, lanes, order)                                                                           \
   {                                                                                                                   \
-    .operand_bytes_per_clock = 2048, .name = "Intel's matrix unit", .operand = (type), .accumulator = (sum), .m = 8,  \
+    .operand_bytes_per_clock = 2048, .name = "Intel's XMX unit", .operand = (type), .accumulator = (sum), .m = 8,     \
     .n = (lanes), .k = 256 / (bits), .thread_bits = (lanes) == 16 ? 4 : 3, .a = &a##bits##_in_##lanes, .b = &b##bits, \
     .c = &sums, .rounding = (order), .define = define                                                                 \
   }

@@ -1,4 +1,4 @@
-/* Intel's matrix units (cl_intel_subgroup_matrix_multiply_accumulate), for sub-groups of 8 and of 16. */
+/* Intel's XMX units (cl_intel_subgroup_matrix_multiply_accumulate), for sub-groups of 8 and of 16. */
 #ifndef TD_OPENCL_MATRIX_H
 #define TD_OPENCL_MATRIX_H
 

@@ -4,7 +4,7 @@
 
 #include "codegen/codegen.h"
 
-/* `matrix_lanes` is 8 or 16, the smallest sub-group, for a device with Intel's matrix units, and 0 for any other. The
+/* `matrix_lanes` is 8 or 16, the smallest sub-group, for a device with Intel's XMX units, and 0 for any other. The
    source is OpenCL C 1.2, and needs at most 256 work-items in a group and 32 KiB of local memory. */
 const td_target *td_opencl_target(int matrix_lanes);
 

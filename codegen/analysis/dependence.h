@@ -19,7 +19,7 @@ bool td_grow_slice(td_compiler *c, td_slice *slice, td_node *earlier);
 /* Moves the first `count` of a slice's nodes to the cursor. */
 void td_move_slice(td_ir *ir, const td_slice *slice, int count);
 
-/* An MMA that runs on after it is issued, as wgmma does. */
+/* An asynchronous MMA, such as wgmma. */
 static inline bool td_is_async_mma(const td_node *node) {
   return node->op == TD_OP_MMA && node->attrs.mma->form.unit->reads_shared;
 }

@@ -1,5 +1,5 @@
 /* Moves what a loop does only in its first or its last step out around it, guarded for a loop of no steps. That leaves
-   accumulators untouched inside, so that matrix instructions can run on from one step to the next. */
+   accumulators untouched inside, so that a wgmma can stay in flight from one step to the next. */
 #include "codegen/passes.h"
 
 /* The one index at which `branch` does anything, or NULL. */

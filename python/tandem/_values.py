@@ -489,7 +489,7 @@ def dot(
     """acc + a @ b: float32 for floats up to that width, float64 for float64, and int32 for 8-bit integers.
 
     As in NumPy's matmul, leading axes broadcast, and a vector is a row on the left and a column on the right.
-    `total + dot(a, b)` is `dot(a, b, acc=total)`, which keeps the sum in the matrix units. Partial sums of 8-bit
+    `total + dot(a, b)` is `dot(a, b, acc=total)`, which keeps the sum in the tensor cores. Partial sums of 8-bit
     floats are promoted to float32 every 128 of k, unless `fast_accum` leaves them in the tensor core's 13 bits."""
     a, b = map(as_value, promote(a, b))
     if float64 == preferred_element_type:

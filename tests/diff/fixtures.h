@@ -41,7 +41,7 @@ static inline td_diff_report **report_slot(void) {
 static inline void skip_unless_dots_are_exact(void) {
   const td_device_info *info = td_device_describe(test_device());
   if (info->kind == TD_DEVICE_OPENCL && strcmp(info->target, "opencl") != 0)
-    SKIP("the matrix unit of %s has not been measured", info->target);
+    SKIP("the tensor core of %s has not been measured", info->target);
 }
 
 enum { ROW = 256, SUM_LINE = __LINE__ + 8 };

@@ -1,4 +1,4 @@
-/* The code for Intel's matrix units, with no Intel GPU: run on PoCL against a model of the instruction, and compiled by
+/* The code for Intel's XMX units, with no Intel GPU: run on PoCL against a model of the instruction, and compiled by
    Intel's offline compiler. Neither shows what the hardware computes. */
 #include "codegen/codegen.h"
 #include "device/driver.h"
@@ -14,7 +14,7 @@ static const char model_text[] = {
 #include "embed/tests/opencl/intel_model.cl.inc"
 };
 
-/* A real OpenCL device that claims the matrix units, and puts the model into each program that it loads. */
+/* A real OpenCL device that claims the XMX units, and puts the model into each program that it loads. */
 typedef struct modelled_device {
   td_device device;
   td_driver driver;
@@ -60,7 +60,7 @@ static td_device *host_of_the_model(void) {
     if (info->kind == TD_DEVICE_OPENCL && !info->is_gpu && (!getenv("TEST_OPENCL") || device == test_device()))
       return device;
   }
-  SKIP("the model of Intel's matrix units needs OpenCL on a CPU");
+  SKIP("the model of Intel's XMX units needs OpenCL on a CPU");
 }
 
 static modelled_device *modelled(int lanes) {

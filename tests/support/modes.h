@@ -4,7 +4,7 @@
 
    The body is what a user would write. Each call that names no device, a ready op's too, goes to the mode's:
      opencl    the body runs once for each OpenCL device, or only for TEST_OPENCL=opencl:N
-     portable  CUDA, with neither bulk copies nor matrix units that read shared memory
+     portable  CUDA, with neither TMA nor wgmma
      sim90     the simulator, as sim:sm_90a; and sim80 as sim:sm_80. IN_CUDA includes them, but for a large test, and
                IN_GPU is the card alone
      compile   the interpreter; each call that succeeds is also compiled by NVRTC for sm_80, sm_90a, sm_100 and sm_120

@@ -41,7 +41,7 @@ def _elementwise(e: Equation, *args: td.Value) -> td.Value:
 
 @rule("add", "add_any")
 def _add(e: Equation, x: td.Value, y: td.Value) -> td.Value:
-    return x | y if x.dtype is td.bool_ else x + y  # which keeps a dot's sum in the matrix units
+    return x | y if x.dtype is td.bool_ else x + y  # which keeps a dot's sum in the tensor cores
 
 
 @rule("mul")
