@@ -83,8 +83,9 @@ class Translation:
         return self.note_least(value, min(numbers)) if dtype.kind in "iu" else value
 
     def evaluate(self, jaxpr: Any, *args: Any, has_own_lines: bool = True) -> list[Any]:
-        """`args` start with a value for each constvar, unless the jaxpr is closed."""
+        """`args` may start with a value for each constvar, in place of the jaxpr's own constants."""
         jaxpr, consts = opened(jaxpr)
+        consts = consts if len(args) == len(jaxpr.invars) else ()
         known = [self.constant(x, var.aval) for x, var in zip(consts, jaxpr.constvars, strict=False)]
         values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*known, *args], strict=True))
         used = {id(atom) for atoms in (jaxpr.outvars, *(eqn.invars for eqn in jaxpr.eqns)) for atom in atoms}

@@ -56,7 +56,7 @@ def _exp2(e: Equation, x: td.Value) -> td.Value:
 
 
 def _takes_quick_forms(e: Equation) -> bool:
-    """On a GPU, XLA's and Triton's exp and division of float32 are good to a few ULPs, and far cheaper than tandem's."""
+    """On a GPU, XLA's and Triton's exp and division of float32 are good to a few ULPs, and cheaper than tandem's."""
     return e.translation.is_on_gpu and e.dtype is td.float32
 
 
