@@ -10,9 +10,11 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import torch
+import triton
 from triton_sources import definitions
 
 Case = tuple[Callable[[], object], torch.Tensor, torch.Tensor]  # a launch, its output, and what that should be
@@ -77,6 +79,8 @@ def main() -> None:
     torch.set_num_threads(1)
     folder = Path(sys.argv[1])
     if "TRITON_INTERPRET" in os.environ:
+        # The tutorials ask the driver for its target, and the interpreter has no driver.
+        triton.runtime.driver.set_active(SimpleNamespace(get_current_target=lambda: SimpleNamespace(backend="cpu")))
         print(json.dumps(milliseconds(cases(folder), 2)))
         return
     import tandem.triton

@@ -75,6 +75,7 @@ typedef struct td_compiler {
   int64_t tile_limit;   /* elements of the largest tile that registers hold */
   int dot_count;
   bool is_written[TD_MAX_OPERANDS]; /* by this kernel, under any name */
+  bool takes_locks;                 /* it uses what an integer atomic returns, and reads an array that it writes */
 
   td_node *merged; /* the branch that finishes a split reduction, or NULL */
   int owners;      /* the blocks among which its warps are assigned */

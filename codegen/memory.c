@@ -126,7 +126,13 @@ bool td_is_misaligned(const td_compiler *c, const td_node *memory) {
 
 bool td_may_overlap(const td_compiler *c, const td_node *a, const td_node *b) {
   if (a->op != TD_OP_ARRAY || b->op != TD_OP_ARRAY) return a == b;
+  if (c->takes_locks && !td_is_read_only(c, a) && !td_is_read_only(c, b)) return true; /* so that none passes a lock */
   return a->attrs.index == b->attrs.index || (td_facts_for(c, a).shares_memory && td_facts_for(c, b).shares_memory);
+}
+
+bool td_may_be_lock(const td_node *node) {
+  return node && node->op == TD_OP_UPDATE && td_memory_of(node)->op == TD_OP_ARRAY &&
+         td_dtype_in(node->type.dtype, TD_INTEGER);
 }
 
 bool td_may_write(const td_compiler *c, td_node *root, const td_node *memory) {

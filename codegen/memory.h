@@ -75,6 +75,8 @@ bool td_is_stable(const td_compiler *c, const td_node *node);
 /* Whether this is an array whose elements may not lie at multiples of their size. */
 bool td_is_misaligned(const td_compiler *c, const td_node *memory);
 bool td_may_overlap(const td_compiler *c, const td_node *a, const td_node *b);
+/* Whether it is an integer atomic on an array. NULL is none. */
+bool td_may_be_lock(const td_node *node);
 /* Whether `root` or a node in its regions may change `memory`. */
 bool td_may_write(const td_compiler *c, td_node *root, const td_node *memory);
 bool td_is_gather(const td_node *access);

@@ -13,6 +13,7 @@
   X(THREAD)            /* the thread's number in its block */ \
   X(BLOCK)             /* the block's number */ \
   X(BLOCK_COUNT) \
+  X(FENCE)             /* orders this thread's accesses to arrays, as other blocks see them */ \
   X(BARRIER)           /* (threads) orders the memory accesses of the block's first so many threads */ \
   \
   X(ANY)               /* (bool) whether it holds in any of the lanes that must not drift apart */ \

@@ -88,6 +88,7 @@ static const char any_definition[] =
   .atomics = atomics, .max_threads = 256, .register_file = 65536, .shared_bytes = 32 << 10, .declares_shared = true, \
   .loops_over_threads = true, .overrides = overrides, .instructions[TD_DO_THREAD].use = "get_local_id(0)",           \
   .instructions[TD_DO_BLOCK].use = "get_group_id(0)", .instructions[TD_DO_BLOCK_COUNT].use = "get_num_groups(0)",    \
+  .instructions[TD_DO_FENCE].use = "mem_fence(CLK_GLOBAL_MEM_FENCE)",                                                \
   .instructions[TD_DO_BARRIER] = {"td_barrier()", barrier_definition},                                               \
   .instructions[TD_DO_ANY] = {"td_any($0)", any_definition}
 #define INTEL(label, spelling, bits, matrix_units)                                                    \

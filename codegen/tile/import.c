@@ -71,6 +71,16 @@ static void describe_sizes(td_compiler *c, const td_ir *bound) {
   }
 }
 
+static bool takes_locks(const td_compiler *c) {
+  bool acquires = false, reads = false;
+  TD_WALK(node, &c->ir->top) {
+    for (int i = 0; i < node->arg_count; i++) acquires |= td_may_be_lock(node->args[i]);
+    const td_node *memory = node->op == TD_OP_READ ? td_memory_of(node) : NULL;
+    reads |= memory && memory->op == TD_OP_ARRAY && !td_is_read_only(c, memory);
+  }
+  return acquires && reads;
+}
+
 void td_import(td_compiler *c) {
   const td_ir *bound = c->bound;
   c->ir = td_ir_new(c->arena, bound->signature);
@@ -78,4 +88,5 @@ void td_import(td_compiler *c) {
   describe_sizes(c, bound);
   import_region(c, &(td_table){0}, &bound->top);
   for (int i = 0; i < bound->signature->operand_count; i++) c->is_written[i] |= c->facts->operands[i].shares_memory;
+  c->takes_locks = takes_locks(c);
 }

@@ -81,6 +81,12 @@ void td_expand_update(td_expander *e, const td_node *update) {
   const td_atomic_spelling *native = spelling_of(c, compared ? TD_OP_EQ : update->attrs.combine, dtype);
   td_expanded *tile = td_expanded_new(e, update);
   td_locator l = td_locate(e, update, td_layout_of(update), td_make_id(c, TD_DO_THREAD));
+  /* A lock releases the accesses of the whole block, and acquires for all of it. */
+  bool is_lock = c->takes_locks && td_may_be_lock(update);
+  if (is_lock) {
+    td_make_statement(ir, TD_OP_BARRIER, 0, NULL);
+    td_make_instruction(c, TD_DO_FENCE, 0, NULL);
+  }
   TD_EACH_REGISTER(r, coord, &tile->registers) {
     td_node *value = td_element(e, update->args[TD_ACCESS_VALUE], r),
             *expected = compared ? td_element(e, compared, r) : NULL;
@@ -95,4 +101,7 @@ void td_expand_update(td_expander *e, const td_node *update) {
     }
     tile->at[r] = td_make_get(ir, result);
   }
+  if (!is_lock) return;
+  td_make_instruction(c, TD_DO_FENCE, 0, NULL);
+  td_make_statement(ir, TD_OP_BARRIER, 0, NULL);
 }

@@ -65,6 +65,13 @@ def _on_host(device: Any) -> Any:
     return _HOST if _is_gpu(device) else device
 
 
+def _as_builtin(wrapper: Callable[..., Any], original: Callable[..., Any]) -> Callable[..., Any]:
+    """TorchScript knows its functions by identity."""
+    if builtin := _builtins._find_builtin(original):
+        _builtins._register_builtin(wrapper, builtin)
+    return wrapper
+
+
 def _factory(original: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(original)
     def make(*args: Any, **kwargs: Any) -> Any:
@@ -74,9 +81,7 @@ def _factory(original: Callable[..., Any]) -> Callable[..., Any]:
         home = _home(args[0]) if args and kwargs.get("device") is None else None
         return _settle(original(*args, **kwargs), home) if home else original(*args, **kwargs)
 
-    if builtin := _builtins._find_builtin(original):  # type: ignore[no-untyped-call]
-        _builtins._register_builtin(make, builtin)  # type: ignore[no-untyped-call]
-    return make
+    return _as_builtin(make, original)
 
 
 def _moved(x: torch.Tensor, home: torch.device, *args: Any, **kwargs: Any) -> Any:
@@ -218,6 +223,17 @@ def _generator_class(real: Any) -> Any:
     return type("StandIn", (type(real),), methods)("Generator", (real,), {})
 
 
+def _summing_in_f32(layer_norm: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
+    """On the CPU its backward sums the gradients of 16-bit weights in 16 bits, too coarse for a reference."""
+
+    @functools.wraps(layer_norm)
+    def widened(*args: Any, **kwargs: Any) -> torch.Tensor:
+        wide = [x.float() if isinstance(x, torch.Tensor) and x.element_size() == 2 else x for x in args]
+        return layer_norm(*args, **kwargs) if kwargs else layer_norm(*wide).to(args[0].dtype)
+
+    return _as_builtin(widened, layer_norm)
+
+
 class _CublasLt:
     """Triton's binding of cuBLAS, which programs take as a reference."""
 
@@ -247,6 +263,7 @@ def patches() -> Iterator[tuple[object, str, object]]:
     yield torch.accelerator, "__class__", _two_faced(torch.accelerator, _ACCELERATOR)
     nvtx = dict.fromkeys(("range_push", "range_pop", "mark"), _always(None)) | {"range": _Stream}
     yield torch.cuda.nvtx, "__class__", _two_faced(torch.cuda.nvtx, nvtx)
+    yield torch, "layer_norm", _summing_in_f32(torch.layer_norm)
     yield nvidia.cublas, "CublasLt", _CublasLt
     yield torch, "Generator", _generator_class(torch.Generator)
     yield torch, "load", _with_host(torch.load, "map_location", 1)
