@@ -1,15 +1,16 @@
 """Triton kernels on a GPU: Triton's compiler against tandem's, launch by launch, with their results compared.
 
-usage: triton_gpu.py FOLDER [--explain], where FOLDER holds Triton's tutorials, prelu.py and gemm.py. The packages fla
-and liger_kernel must be importable. Each program runs in a process of its own, and one at a time is timed."""
+usage: triton_gpu.py FOLDER [PROGRAM ...], where FOLDER holds Triton's tutorials, prelu.py and gemm.py. The packages
+fla and liger_kernel must be importable. Each program runs in a process of its own, and one at a time is timed."""
 
 import functools
 import multiprocessing
+import os
 import statistics
 import sys
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ import tandem as td
 import tandem.triton
 
 FOLDER = Path(sys.argv[1])
-MOST_CONFIGS = 7  # of an autotuned kernel, spread over its list
+MOST_CONFIGS = int(os.environ.get("MOST_CONFIGS", "7"))  # of an autotuned kernel, spread over its list
 TURN = multiprocessing.Lock()
 
 
@@ -52,7 +53,8 @@ def pointwise() -> None:
 
 
 def rows() -> None:
-    definitions(FOLDER, "02-*").softmax(random(8192, 4000, dtype=torch.float32))
+    x, kernel = random(8192, 4000, dtype=torch.float32), definitions(FOLDER, "02-*").softmax_kernel
+    kernel[(8192,)](torch.empty_like(x), x, 4000, 4000, 8192, 4000, 4096, 2, num_warps=8)
     x, w, b = half(8192, 4096, grad=True), half(4096, grad=True), half(4096, grad=True)
     backward(definitions(FOLDER, "05-*").layer_norm(x, (4096,), w, b, 1e-5))
 
@@ -66,15 +68,23 @@ def attention() -> None:
     backward(definitions(FOLDER, "06-*").attention(q, k, v, True, 0.125, False))
 
 
-def liger() -> None:
-    from liger_kernel import ops
+def liger_layers() -> None:
+    from liger_kernel.ops.geglu import LigerGELUMulFunction
+    from liger_kernel.ops.rms_norm import LigerRMSNormFunction
+    from liger_kernel.ops.swiglu import LigerSiLUMulFunction
 
     x, w = random(8192, 4096, grad=True), random(4096, grad=True)
-    backward(ops.LigerRMSNormFunction.apply(x, w, 1e-6))
-    backward(ops.LigerSiLUMulFunction.apply(x, random(8192, 4096, grad=True)))
-    backward(ops.LigerGELUMulFunction.apply(x, random(8192, 4096, grad=True)))
-    ops.LigerRopeFunction.apply(random(4, 32, 2048, 128), random(4, 8, 2048, 128), *random(2, 1, 2048, 128))
-    ops.LigerCrossEntropyFunction.apply(random(2048, 32000, grad=True), torch.randint(32000, (2048,)).cuda(), None)
+    backward(LigerRMSNormFunction.apply(x, w, 1e-6))
+    backward(LigerSiLUMulFunction.apply(x, random(8192, 4096, grad=True)))
+    backward(LigerGELUMulFunction.apply(x, random(8192, 4096, grad=True)))
+
+
+def liger_others() -> None:
+    from liger_kernel.ops.cross_entropy import LigerCrossEntropyFunction
+    from liger_kernel.ops.rope import LigerRopeFunction
+
+    LigerRopeFunction.apply(random(4, 32, 2048, 128), random(4, 8, 2048, 128), *random(2, 1, 2048, 128))
+    LigerCrossEntropyFunction.apply(random(2048, 32000, grad=True), torch.randint(32000, (2048,)).cuda(), None)
 
 
 def fla() -> None:
@@ -85,8 +95,8 @@ def fla() -> None:
 
 
 PROGRAMS: dict[str, Callable[[], None]] = {
-    **{f"gemm.py, M={m}": functools.partial(gemm, m) for m in (4096, 16384)},
-    **{program.__name__: program for program in (pointwise, rows, matmul, attention, liger, fla)},
+    **{f"gemm_{m}": functools.partial(gemm, m) for m in (4096, 16384)},
+    **{program.__name__: program for program in (pointwise, rows, matmul, attention, liger_layers, liger_others, fla)},
 }
 
 
@@ -134,11 +144,8 @@ def measure(program: Callable[[], None]) -> dict[str, tuple[float, list[torch.Te
         taken = seconds(launch)
         for tensor, saved in zip(tensors, before, strict=True):
             tensor.copy_(saved)
-        with tandem.triton.record() as recorded:
-            launch()
+        launch()
         results[name] = taken, [x.clone() for x in tensors]
-        if "--explain" in sys.argv:
-            print(*(each.explain() for each in recorded), end="", flush=True)
     return results
 
 
@@ -174,7 +181,9 @@ def host_microseconds() -> float:
 def main() -> None:
     speeds = []
     with ProcessPoolExecutor(len(PROGRAMS), multiprocessing.get_context("fork")) as pool:
-        for name, future in [(name, pool.submit(compare, name)) for name in PROGRAMS]:
+        names = {pool.submit(compare, name): name for name in sys.argv[2:] or PROGRAMS}
+        for future in as_completed(names):
+            name = names[future]
             if failure := future.exception():
                 print(f"{name} fails: {failure!r}", flush=True)
                 continue
@@ -183,7 +192,7 @@ def main() -> None:
                     f"{kernel:<56}{theirs * 1e6:8.1f}{ours * 1e6:8.1f} us {theirs / ours:5.2f}x  {error:.0e}",
                     flush=True,
                 )
-                speeds += [] if name.startswith("gemm.py") else [theirs / ours]
+                speeds += [] if name.startswith("gemm") else [theirs / ours]
     print(f"{len(speeds)} kernels: geometric mean {statistics.geometric_mean(speeds):.2f}, least {min(speeds):.2f}")
     theirs = host_microseconds()
     tandem.triton.enable("cuda")

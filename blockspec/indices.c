@@ -66,7 +66,10 @@ static td_poly remainder_of(td_boxing *x, const td_node *node, td_lane_map lanes
   bool stays_whole = td_keeps_to(x, first, (td_range){0, INT64_MAX, zeros, false}) &&
                      td_keeps_to(x, end, (td_range){1, INT64_MAX, zeros, false});
   if (!stays_whole) return no_value;
-  return td_poly_add(poly_of(x, td_box_binary(x, TD_OP_MOD, first, end), lanes), lane);
+  /* Counted in runs, the start shows its alignment, which only this call's tests know of the divisor. */
+  td_node *length = i64(x->ir, (int64_t)1 << zeros);
+  td_node *runs = td_box_binary(x, TD_OP_FLOOR_DIV, td_box_binary(x, TD_OP_MOD, first, end), length);
+  return td_poly_add(td_poly_times(poly_of(x, runs, lanes), (int64_t)1 << zeros), lane);
 }
 
 /* A clamp or a wrap that this call never reaches. */

@@ -162,6 +162,20 @@ def test_atomics_of_floats_and_arguments_that_share_memory(mode):
 
 
 @triton.jit
+def _locked_sum(lock, out):
+    while tl.atomic_cas(lock, 0, 1) == 1:
+        pass
+    tl.store(out + tl.arange(0, 512), tl.load(out + tl.arange(0, 512)) + 1)
+    tl.atomic_xchg(lock, 0)
+
+
+def test_a_lock_orders_plain_accesses(mode):
+    programs = 2000 if mode == "cuda" else 3
+    lock = torch.zeros(1, dtype=torch.int32, device="cuda")
+    assert run(_locked_sum, lock, out=512, grid=programs).tolist() == [programs] * 512
+
+
+@triton.jit
 def _double_each(table):
     at = tl.load(table + tl.program_id(0)).to(tl.pointer_type(tl.float32)) + tl.arange(0, 4)
     tl.store(at, 2 * tl.load(at))

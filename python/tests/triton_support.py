@@ -16,9 +16,9 @@ MODES += [pytest.param("opencl", marks=pytest.mark.large)] if "opencl" in _DEVIC
 
 @pytest.fixture(scope="module")
 def mode(request):
-    front_end.enable(getattr(request, "param", "checked"))
+    front_end.enable(on := getattr(request, "param", "checked"))
     torch.manual_seed(0)
-    yield
+    yield on
     front_end.disable()
 
 
