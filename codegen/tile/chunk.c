@@ -290,16 +290,28 @@ static td_node *chunk_pairwise(chunker *k, td_node *reduce) {
   td_node *value = reduce->args[0];
   td_type results = value->type;
   job j = {.k = k, .root = reduce, .sides = piece_sides(c, results)};
-  if (j.sides.shape[axis] == 1 && results.shape[axis] > 1) j.sides.shape[axis] = 2;
+  /* Each round must shorten the axis well, so a piece trades other sides for it. */
+  while (j.sides.shape[axis] < td_smaller(results.shape[axis], PIECE_ELEMENTS)) {
+    int other = 0;
+    while (other < results.rank && (other == axis || j.sides.shape[other] == 1)) other++;
+    if (other < results.rank) halve(&j.sides, other);
+    j.sides.shape[axis] *= 2;
+  }
   reduce->attrs.piece_side = (int32_t)td_larger(reduce->attrs.piece_side, results.shape[axis]);
   results.shape[axis] = (int32_t)td_divide_up(results.shape[axis], j.sides.shape[axis]);
   j.result = td_make_plain_buffer(c, &results);
   each_piece(&j, whole_of(c->ir, &value->type), &j.sides, 0, reduce_piece_alone);
   value = td_make_read(c->ir, j.result, &results, NULL);
   if (results.shape[axis] == 1) return value;
-  td_node *rest = td_node_copy(c->ir, reduce);
+  td_node *rest = td_make_like(c->ir, reduce);
   rest->args[0] = value;
-  return td_is_too_big(c, &results) ? chunk_pairwise(k, rest) : td_place(c->ir, rest);
+  if (!td_is_too_big(c, &results)) return rest;
+  td_ir_cursor saved = c->ir->at;
+  td_go_before(c->ir, rest);
+  value = chunk_pairwise(k, rest);
+  c->ir->at = saved;
+  td_remove(rest);
+  return value;
 }
 
 static td_node *chunk_reduce(chunker *k, td_node *reduce) {

@@ -58,6 +58,27 @@ MODE_TEST_IN(exact_ops, at_small_sizes, IN_DEVICES) {
   check_rows(check_exact, TD_F16, 3, 777);
 }
 
+MODE_TEST_IN(exact_ops, of_a_language_model, IN_GPU | IN_SIM90) {
+  skip_unless_dots_are_exact();
+  td_arg q = td_bind("q", NORMAL(TD_F16, 1, 2, 70, 64)), k = td_bind("k", NORMAL(TD_F16, 1, 1, 150, 64));
+  td_arg v = td_bind("v", NORMAL(TD_F16, 1, 1, 150, 64)), grad = td_bind("grad", NORMAL(TD_F16, 1, 2, 70, 64));
+  td_arg lse = td_bind("lse", NORMAL(TD_F32, 1, 2, 70)), delta = td_bind("delta", NORMAL(TD_F32, 1, 2, 70));
+  td_arg out = td_bind("out", NORMAL(TD_F16, 1, 2, 70, 64)), parts = td_bind("parts", NORMAL(TD_F32, 3, 1, 2, 70, 64));
+  td_arg part_lse = td_bind("lse", NORMAL(TD_F32, 3, 1, 2, 70));
+  check_exact("invariant", "attention", td_args(q, k, v, out, td_bind("invariant", 1), td_bind("window", 99)));
+  check_exact("merge", "attention_merge", td_args(parts, part_lse, out));
+  check_exact(
+      "dq", "attention_backward_q",
+      td_args(q, k, v, td_bind("o", out.value.array), lse, grad, delta, td_bind("dq", NORMAL(TD_F16, 1, 2, 70, 64))));
+  check_exact("dk and dv", "attention_backward_kv",
+              td_args(q, k, v, delta, lse, grad, td_bind("dk", NORMAL(TD_F16, 1, 1, 150, 64)),
+                      td_bind("dv", NORMAL(TD_F16, 1, 1, 150, 64))));
+  check_exact("block scales", "scaled_gemm",
+              td_args(td_bind("a", NORMAL(TD_E4M3, 70, 256)), td_bind("b", NORMAL(TD_E4M3, 64, 256)),
+                      td_bind("a_scale", NORMAL(TD_F32, 70, 2)), td_bind("b_scale", NORMAL(TD_F32, 1, 2)),
+                      td_bind("out", NORMAL(TD_BF16, 70, 64))));
+}
+
 LARGE_MODE_TEST_IN(exact_ops, at_full_size, IN_CUDA) {
   skip_unless_dots_are_exact();
   static const int rows[] = {1, 17, 969, 2048};

@@ -185,6 +185,24 @@ TEST(invariance, keys_are_not_split) {
   expect_same(out, whole);
 }
 
+static void column_sums(td_builder *b) { WHOLE_OUTPUT(b, "out", td_sum(WHOLE_INPUT(b, "x"), .axes = td_axes(0))); }
+
+static float pairwise(const td_array *x, int64_t first, int64_t count, int64_t column) {
+  if (first >= x->shape[0]) return 0;
+  if (count == 1) return (float)AT(x, first, column);
+  return pairwise(x, first, count / 2, column) + pairwise(x, first + count / 2, count / 2, column);
+}
+
+/* For one warp, even the pieces' results are too many for registers. */
+MODE_TEST_IN(invariance, any_kernel_sums_pairwise, IN_INTERP | IN_GPU | IN_SIM90) {
+  td_array *x = NORMAL(ARRAY(TD_F32, 300, 600)), *out = ARRAY(TD_F32, 600);
+  td_call_options options = invariant();
+  for (options.warps = 1; options.warps <= 8; options.warps *= 8) {
+    harness_run(TEST_HERE, td_kernel_of(column_sums), td_args(BIND(x), BIND(out)), &options);
+    EXPECT_EACH(out, pairwise(x, 0, 512, k));
+  }
+}
+
 static void tell(td_builder *b) {
   td_store(td_output(b, "out", TD_I32, .shape = TD_NO_DIMS), td_param(b, "invariant", 0));
 }
