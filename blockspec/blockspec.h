@@ -13,9 +13,8 @@
 td_ir *td_bind_blocks(td_arena *arena, const td_ir *traced);
 
 /* A WINDOW's type has a side for each dimension of its ARRAY: 1 where that is squeezed, and 0 where the window is the
-   whole extent, whatever that is. td_storage_of takes this type with the WINDOW's transforms. Its `starts` and `steps`
-   are the halo ahead of the array and after it, and bit d of `bits` is set if dimension d is at an offset in elements,
-   not a multiple of its side. A window that a sequential axis's extent reads stands ahead of that axis's FOR.
+   whole extent, whatever that is. td_storage_of takes this type with the WINDOW's transforms. A window that a
+   sequential axis's extent reads stands ahead of that axis's FOR.
 
    READ, WRITE and UPDATE are accesses. An access's type is that of the tile it moves, for a WRITE too. Along dimension
    d of its memory, the tile's element at index i has the coordinate

@@ -21,7 +21,7 @@ static bool is_uniform(const td_node *node, int depth) {
 static const td_node *fixed_start(const td_node *access, int dim) {
   const td_node *window = access->args[TD_ACCESS_MEMORY];
   if (window->op != TD_OP_WINDOW || window->origin->attrs.flags & TD_FLAG_FILL_STATED) return NULL;
-  bool has_halo = window->attrs.starts[dim] || window->attrs.steps[dim], is_whole = !window->type.shape[dim];
+  bool has_halo = window->attrs.halo[dim] || window->attrs.halo_end[dim], is_whole = !window->type.shape[dim];
   const td_node *start = is_whole ? td_access_dim(access, dim)[TD_DIM_START] : window->args[1 + dim];
   bool is_fixed = start->op == TD_OP_CONST ? start->attrs.bits != 0 : !is_whole && is_uniform(start, LONGEST_FORMULA);
   return is_fixed && !has_halo ? start : NULL;

@@ -45,8 +45,8 @@ const td_node *td_unmoved_start(const td_node *window, int dim) {
 static td_node *window_start(td_lowering *l, const td_node *block, int d, td_node *extent, int32_t side) {
   td_node *index = l->values[td_block_args(block, TD_BLOCK_INDICES)[d]->id];
   td_node *offset = l->values[td_block_args(block, TD_BLOCK_OFFSETS)[d]->id];
-  td_node *start = plus(l, td_lower_binary(l, TD_OP_ADD, times(l, index, side), offset), -block->attrs.starts[d]);
-  return side && block->attrs.axis >> d & 1 ? moved_inside(l, start, extent, side) : start;
+  td_node *start = plus(l, td_lower_binary(l, TD_OP_ADD, times(l, index, side), offset), -block->attrs.halo[d]);
+  return side && block->attrs.move_inside >> d & 1 ? moved_inside(l, start, extent, side) : start;
 }
 
 static void lower_block(td_lowering *l, const td_node *block) {
@@ -63,9 +63,9 @@ static void lower_block(td_lowering *l, const td_node *block) {
     int32_t side = window.type.shape[d] = axis < 0 ? 1 : block->type.shape[axis];
     int64_t offset = 1;
     td_is_const_int(td_block_args(block, TD_BLOCK_OFFSETS)[d], &offset);
-    window.attrs.bits |= (td_bits)(offset || block->attrs.starts[d]) << d;
-    window.attrs.starts[d] = block->attrs.starts[d];
-    window.attrs.steps[d] = block->attrs.steps[d];
+    window.attrs.at_offset |= (uint32_t)(offset || block->attrs.halo[d]) << d;
+    window.attrs.halo[d] = block->attrs.halo[d];
+    window.attrs.halo_end[d] = block->attrs.halo_end[d];
     squeezed |= (unsigned)(axis < 0) << d;
     args[1 + d] = window_start(l, block, d, array->args[d], side);
     ref->dims[d] =
@@ -76,8 +76,7 @@ static void lower_block(td_lowering *l, const td_node *block) {
     stack->squeezed = squeezed;
     window.attrs.transforms = stack;
   }
-  window.attrs.flags = block->attrs.flags & TD_FLAG_MOVE_INSIDE;
-  window.attrs.axis = block->attrs.axis;
+  window.attrs.move_inside = block->attrs.move_inside;
   ref->memory = td_lower_append(l, window);
 }
 

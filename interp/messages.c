@@ -38,7 +38,7 @@ static const char *sink_reached(const wording *w) {
 static void word_window(const wording *w) {
   const td_fault *f = w->fault;
   int64_t side = f->node->type.shape[f->dim];
-  if (!side || f->node->attrs.bits >> f->dim & 1 || f->index % side) {
+  if (!side || f->node->attrs.at_offset >> f->dim & 1 || f->index % side) {
     MESSAGE("the window of \"%s\" starts at %" PRId64
             " along dimension %d and misses the array, whose extent is %" PRId64,
             w->finding->ref, f->index, f->dim, f->high);

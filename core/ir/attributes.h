@@ -9,7 +9,6 @@ enum {
   TD_FLAG_GRID_AXIS = 1 << 1,   /* FOR: a sequential grid axis; `axis` counts all the grid's axes */
   TD_FLAG_REDUCTION = 1 << 2,   /* FOR: a grid axis that may be split */
   TD_FLAG_FILL_STATED = 1 << 3, /* READ: the kernel asked for its fill */
-  TD_FLAG_MOVE_INSIDE = 1 << 4, /* WINDOW: the last one moves back inside the array along the bit set `axis` */
   TD_FLAG_LOCAL = 1 << 5,       /* SCRATCH: new each time that the kernel passes here */
   TD_FLAG_FIRST = 1 << 6,       /* EQ (index, begin): td_is_first of a grid axis */
   TD_FLAG_LAST = 1 << 7,        /* EQ (index, end - 1): td_is_last of a grid axis */
@@ -28,9 +27,16 @@ typedef struct td_attrs {
   td_op combine;
   uint32_t flags;
   int8_t axes[TD_MAX_RANK];
-  int32_t starts[TD_MAX_RANK], steps[TD_MAX_RANK];
 
-  /* A lowered op has at most one member of each union. */
+  /* An op has at most one member of each union. */
+  union {
+    struct {
+      int32_t starts[TD_MAX_RANK], steps[TD_MAX_RANK];
+    };
+    struct { /* BLOCK and WINDOW: elements of padding ahead of the array and after it */
+      int32_t halo[TD_MAX_RANK], halo_end[TD_MAX_RANK];
+    };
+  };
   union {
     struct td_buffer *buffer;                /* SCRATCH */
     const struct td_storage *view;           /* SLOT, if it sees its buffer in another shape */
@@ -42,6 +48,11 @@ typedef struct td_attrs {
     const struct td_atomic_spelling *atomic; /* MODIFY */
   };
   union {
+    uint64_t epoch;         /* LOAD, while it is traced: two loads are alike only if no write lies between them */
+    struct {                /* BLOCK and WINDOW: sets of the array's dimensions, a bit for each */
+      uint32_t move_inside; /* the last window moves back inside the array */
+      uint32_t at_offset;   /* WINDOW: it starts at an offset in elements, not at a multiple of its side */
+    };
     int64_t skip;            /* POINTER and SLOT: bytes */
     int64_t expected_bytes;  /* ACQUIRE: that TMA will bring */
     int32_t instruction;     /* ID, INSTRUCTION and COMPUTE: a td_instruction */

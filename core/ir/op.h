@@ -56,7 +56,7 @@ typedef enum td_op_class {
   X(ARRAY,     array,     TD_DECLARATION) /* (extents...) index into the operands; the dtype is the elements' */ \
   X(GRID,      grid,      TD_EFFECT)      /* (extents of the parallel axes...) body, once for each point */ \
   X(POINT,     point,     TD_DECLARATION) /* the index along parallel axis number `axis` */ \
-  X(WINDOW,    window,    TD_PURE)        /* (array, starts...) transforms */ \
+  X(WINDOW,    window,    TD_PURE)        /* (array, starts...) transforms, halo, move_inside, at_offset */ \
   X(READ,      read,      TD_READS)       /* an access */ \
   X(WRITE,     write,     TD_EFFECT)      /* an access */ \
   X(UPDATE,    update,    TD_EFFECT)      /* an access: atomic, by combine; gives the old values */

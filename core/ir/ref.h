@@ -2,8 +2,7 @@
    array.
 
    BLOCK    has three arguments for each dimension d of its array. axes[d] is the ref's axis there, or -1 if d is
-            squeezed; starts[d] and steps[d] are the halo ahead of the array and after it. Under
-            TD_FLAG_MOVE_INSIDE, `axis` has a bit for each dimension along which the last block moves back.
+            squeezed.
    SCRATCH  and BLOCK hold their fill in `bits`, under TD_FLAG_FILL_STATED, and the transforms that they state.
    VIEW     takes start[a] + steps[a] * i[axes[a]] along axis a of the ref under it, or start[a] alone where axes[a] is
             -1. With no start it takes all of that axis. A start that is a tile, of the view's shape, gathers. */

@@ -173,19 +173,18 @@ static const char *block_fault(td_arena *arena, const td_signature *signature, c
             operand->name);
   int kept = 0;
   for (int d = 0; d < operand->rank; d++) {
-    TD_RULE(block->attrs.starts[d] >= 0 && block->attrs.steps[d] >= 0, "a halo cannot be negative");
+    TD_RULE(block->attrs.halo[d] >= 0 && block->attrs.halo_end[d] >= 0, "a halo cannot be negative");
     if (block->attrs.axes[d] < 0 || kept >= TD_MAX_RANK || block->type.shape[kept++] > 0) continue;
     int64_t index = 1, offset = 1;
     td_is_const_int(td_block_args(block, TD_BLOCK_INDICES)[d], &index);
     td_is_const_int(td_block_args(block, TD_BLOCK_OFFSETS)[d], &offset);
-    TD_RULE(!index && !offset && !block->attrs.starts[d],
+    TD_RULE(!index && !offset && !block->attrs.halo[d],
             "\"%s\" is whole along axis %d, so its index, offset and halo there must be 0; give it a .block",
             operand->name, d);
   }
   TD_RULE(kept == block->type.rank, "\"%s\" has %d axes that are not squeezed, but its block is %s", operand->name,
           kept, SHAPE(block));
-  const char *fault = lists_fault(arena, block, operand->rank);
-  return fault ? fault : transforms_fault(arena, block);
+  return transforms_fault(arena, block);
 }
 
 static const char *view_axis_fault(td_arena *arena, const td_node *view, int axis) {

@@ -99,7 +99,7 @@ td_node *td_record(td_builder *b, td_node model) {
   td_region *region = b->open[b->depth].region;
   td_node *node;
   model.loc = b->loc;
-  if (op_class == TD_READS) model.attrs.bits = b->epoch;
+  if (op_class == TD_READS) model.attrs.epoch = b->epoch;
   if (op_class == TD_PURE || op_class == TD_READS) {
     b->ir->at = (td_ir_cursor){region, NULL, b->loc, NULL};
     node = td_make_shared(b->ir, &model);
@@ -216,7 +216,7 @@ static void finish_kernel(td_builder *b) {
   td_need_operands_of_extents(b);
   td_drop_unused(b);
   TD_WALK(node, &b->ir->top)
-    if (node->op == TD_OP_LOAD) node->attrs.bits = 0;
+    if (node->op == TD_OP_LOAD) node->attrs.epoch = 0;
   td_violation fault = td_verify_trace(b->arena, b->ir);
   if (fault.node) td_blame(b, fault.node);
   if (fault.message) td_reject(b, "%s", fault.message);

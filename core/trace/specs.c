@@ -121,8 +121,7 @@ static td_node *declare(td_builder *b, const char *given_name, td_dtype dtype, b
       earlier >= 0
           ? earlier
           : add_operand(b, (td_operand){name, b->loc, block.type.dtype, rank, is_output, spec.partial, -1}, spec.alias);
-  block.attrs.axis = (int32_t)td_axes_in(b, spec.move_inside, rank);
-  if (block.attrs.axis) block.attrs.flags |= TD_FLAG_MOVE_INSIDE;
+  block.attrs.move_inside = td_axes_in(b, spec.move_inside, rank);
   td_node *const *known = extents_of(b, earlier >= 0 ? earlier : b->signature->operands[block.attrs.index].alias, rank);
   for (int d = 0; d < rank; d++) {
     td_node *extent = is_stated(&spec.shape) ? td_index_node(b, spec.shape.at[d])
@@ -132,8 +131,8 @@ static td_node *declare(td_builder *b, const char *given_name, td_dtype dtype, b
     td_block_args(&block, TD_BLOCK_EXTENTS)[d] = extent;
     td_block_args(&block, TD_BLOCK_INDICES)[d] = entry_or_zero(b, &spec.index, d);
     td_block_args(&block, TD_BLOCK_OFFSETS)[d] = entry_or_zero(b, &spec.offset, d);
-    block.attrs.starts[d] = halo_of(b, &spec.halo, d);
-    block.attrs.steps[d] = halo_of(b, &spec.halo_end, d);
+    block.attrs.halo[d] = halo_of(b, &spec.halo, d);
+    block.attrs.halo_end[d] = halo_of(b, &spec.halo_end, d);
   }
   set_sides(b, &block, &spec);
   return td_record(b, block);

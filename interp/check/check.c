@@ -50,7 +50,7 @@ void td_check_start(td_worker *worker) {
     if (replaces_masked_lanes(node)) shadows->has_other[node->args[1]->id] = true;
     if (node->op == TD_OP_WRITE) shadows->stored_to[node->args[TD_ACCESS_VALUE]->id] = td_access_memory(node);
     const td_node **window = node->op == TD_OP_WINDOW ? &shadows->windows[node->args[0]->attrs.index] : NULL;
-    if (window && (!*window || node->attrs.flags & TD_FLAG_MOVE_INSIDE)) *window = node;
+    if (window && (!*window || node->attrs.move_inside)) *window = node;
     if (td_is_access(node) && td_access_memory(node)->op == TD_OP_ARRAY)
       ops[td_access_memory(node)->attrs.index] |= 1u << (node->op - TD_OP_READ);
   }
@@ -64,7 +64,7 @@ void td_check_start(td_worker *worker) {
       ops[n] |= ops[output->alias];
       shadows->of_operand[output->alias] = shadow;
     }
-    bool keeps_values = run->debug.triton_rules || shadows->windows[n]->attrs.flags & TD_FLAG_MOVE_INSIDE;
+    bool keeps_values = run->debug.triton_rules || shadows->windows[n]->attrs.move_inside;
     *shadow = td_shadow_new(&worker->arena, elements, ops[n], keeps_values ? td_sizes[output->dtype] : 0);
   }
   shadows->locks = td_locks_new(&worker->arena, run);

@@ -23,7 +23,7 @@ static td_coords point_of(const td_run *run, td_visit visit) {
 void td_place_in_array(td_fault *fault, const td_run *run, int64_t element) {
   const td_node *window = fault->ref;
   const td_memory *array = &run->arrays[window->args[0]->attrs.index];
-  bool is_regular = !window->attrs.bits && !(window->attrs.flags & TD_FLAG_MOVE_INSIDE);
+  bool is_regular = !window->attrs.at_offset && !window->attrs.move_inside;
   fault->in_array.rank = window->type.rank;
   fault->in_block.rank = is_regular ? window->type.rank : -1;
   for (int d = window->type.rank - 1; d >= 0; d--) {
@@ -79,10 +79,11 @@ static void touch_box(visitor *v, const td_box *box, int axis, int along, int64_
 
 /* Whether this is a window that moved back inside its array, or the one that it moved onto. */
 static bool shares_elements(const td_worker *worker, const td_node *window, const td_memory *array) {
-  for (int d = 0; window->attrs.flags & TD_FLAG_MOVE_INSIDE && d < window->type.rank; d++) {
+  for (int d = 0; d < window->type.rank; d++) {
     int64_t side = td_window_side(worker, window, d);
-    bool is_ragged = side && (window->attrs.bits >> d & 1 || array->shape[d] % side);
-    if (is_ragged && window->attrs.axis >> d & 1 && td_window_first(worker, window, d) > array->shape[d] - 2 * side)
+    bool is_ragged = side && (window->attrs.at_offset >> d & 1 || array->shape[d] % side);
+    if (is_ragged && window->attrs.move_inside >> d & 1 &&
+        td_window_first(worker, window, d) > array->shape[d] - 2 * side)
       return true;
   }
   return false;

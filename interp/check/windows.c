@@ -11,8 +11,8 @@ void td_check_window(td_checker *checker, const td_node *window) {
     int64_t start = td_window_first(worker, window, d);
     bool is_tainted = td_check_scalar(checker, window, window->args[1 + d], TD_SINK_ADDRESS);
     if (may_miss) continue;
-    *is_lost = start >= array->shape[d] + window->attrs.steps[d] ||
-               start <= -window->attrs.starts[d] - td_window_side(worker, window, d);
+    *is_lost = start >= array->shape[d] + window->attrs.halo_end[d] ||
+               start <= -window->attrs.halo[d] - td_window_side(worker, window, d);
     if (!*is_lost || is_tainted) continue;
     td_fault fault = td_fault_at(worker, TD_FINDING_WINDOW_OUT_OF_RANGE, window);
     fault.ref = window;

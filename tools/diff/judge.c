@@ -63,7 +63,7 @@ static pattern new_pattern(const td_comparison *c, int operand) {
   TD_WALK(node, &c->call.instance->bound->top)
     if (node->op == TD_OP_WINDOW && node->args[0]->attrs.index == operand)
       for (int axis = 0; axis < node->type.rank; axis++)
-        p.sides[axis] = node->attrs.bits >> axis & 1 ? 0 : node->type.shape[axis];
+        p.sides[axis] = node->attrs.at_offset >> axis & 1 ? 0 : node->type.shape[axis];
   return p;
 }
 

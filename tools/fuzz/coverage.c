@@ -13,11 +13,11 @@ static void note_memory(int *uses, const td_node *memory) {
     uses[FUZZ_USES_TILE + stack->transforms[i].kind - TD_TRANSFORM_TILE] = 1;
   uses[FUZZ_USES_WHOLE] |= td_type_elements(&memory->type) == 0;
   uses[FUZZ_USES_FILL] |= (memory->attrs.flags & TD_FLAG_FILL_STATED) != 0;
-  uses[FUZZ_USES_MOVED] |= (memory->attrs.flags & TD_FLAG_MOVE_INSIDE) != 0;
+  uses[FUZZ_USES_MOVED] |= memory->attrs.move_inside != 0;
   for (int d = 0; d < td_block_rank(memory); d++) {
     const td_node *index = td_block_args(memory, TD_BLOCK_INDICES)[d];
     uses[FUZZ_USES_SQUEEZED] |= memory->attrs.axes[d] < 0;
-    uses[FUZZ_USES_HALO] |= memory->attrs.starts[d] != 0;
+    uses[FUZZ_USES_HALO] |= memory->attrs.halo[d] != 0;
     uses[FUZZ_USES_PREFETCH] |= index->op == TD_OP_LOAD || index->op == TD_OP_CAST;
   }
 }

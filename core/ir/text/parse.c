@@ -290,9 +290,9 @@ static void read_block_arguments(parser *p, td_node *block) {
   }
   int squeezed = accept(p, "squeezed") ? read_set(p, rank) : 0;
   for (int d = 0, kept = 0; d < rank; d++) block->attrs.axes[d] = (int8_t)(squeezed >> d & 1 ? -1 : kept++);
-  if (accept(p, "halo")) read_list(p, block->attrs.starts, rank, 0, INT32_MAX);
-  if (accept(p, "halo_end")) read_list(p, block->attrs.steps, rank, 0, INT32_MAX);
-  if (accept(p, "move_inside") && (block->attrs.axis = read_set(p, rank))) block->attrs.flags |= TD_FLAG_MOVE_INSIDE;
+  if (accept(p, "halo")) read_list(p, block->attrs.halo, rank, 0, INT32_MAX);
+  if (accept(p, "halo_end")) read_list(p, block->attrs.halo_end, rank, 0, INT32_MAX);
+  if (accept(p, "move_inside")) block->attrs.move_inside = (uint32_t)read_set(p, rank);
 }
 
 static bool read_storage(parser *p, td_node *node, td_stack *stack) {

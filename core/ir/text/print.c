@@ -169,8 +169,13 @@ static void print_block(printer *p, const td_node *block) {
   unsigned squeezed = 0;
   for (int d = 0; d < rank; d++) squeezed |= (unsigned)(block->attrs.axes[d] < 0) << d;
   if (squeezed) print_set(p, "squeezed", squeezed);
-  print_per_axis(p, "halo", block->attrs.starts, 0);
-  print_per_axis(p, "halo_end", block->attrs.steps, 0);
+}
+
+static void print_placement(printer *p, const td_attrs *attrs) {
+  print_per_axis(p, "halo", attrs->halo, 0);
+  print_per_axis(p, "halo_end", attrs->halo_end, 0);
+  if (attrs->move_inside) print_set(p, "move_inside", attrs->move_inside);
+  if (attrs->at_offset) print_set(p, "at_offset", attrs->at_offset);
 }
 
 static void print_axis_lists(printer *p, const td_node *node) {
@@ -188,10 +193,7 @@ static void print_attributes(printer *p, const td_node *node) {
   unsigned has = td_op_syntaxes[node->op].attributes;
   uint32_t flags = attrs->flags;
   if (attrs->combine) td_append(p->out, " combine(%s)", td_ops[attrs->combine].name);
-  if (flags & TD_FLAG_MOVE_INSIDE) {
-    print_set(p, "move_inside", (unsigned)attrs->axis);
-    flags &= ~(uint32_t)TD_FLAG_MOVE_INSIDE;
-  } else if (has & TD_HAS_AXIS || node->op == TD_OP_POINT || (attrs->axis && node->op != TD_OP_AXIS))
+  if (has & TD_HAS_AXIS || node->op == TD_OP_POINT || (attrs->axis && node->op != TD_OP_AXIS))
     td_append(p->out, " axis(%d)", attrs->axis);
   if (has & TD_HAS_STORAGE && flags & TD_FLAG_FILL_STATED) {
     td_append(p->out, " fill(%s)", td_number_text(p->arena, node->type.dtype, attrs->bits));
@@ -249,10 +251,9 @@ static void print_node(printer *p, const td_node *node) {
   if (has_operand && node->attrs.index >= 0)
     td_append(p->out, " %s", p->ir->signature->operands[node->attrs.index].name);
   if (node->op == TD_OP_BLOCK) print_block(p, node);
-  else {
-    if (node->op != TD_OP_WHILE) print_arguments(p, node);
-    print_axis_lists(p, node);
-  }
+  else if (node->op != TD_OP_WHILE) print_arguments(p, node);
+  if (node->op == TD_OP_BLOCK || node->op == TD_OP_WINDOW) print_placement(p, &node->attrs);
+  else print_axis_lists(p, node);
   print_attributes(p, node);
   if (p->annotate) p->annotate(p->out, node, p->user);
   print_line_number(p, node->loc);
