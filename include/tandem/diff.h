@@ -89,4 +89,19 @@ TD_API td_status td_diff_with(td_kernel *kernel, const td_arg *args, const td_di
 TD_API td_status td_diff_replay_with(const char *folder, const td_diff_options *options, td_error *err);
 #define td_diff_replay(folder, ...) td_diff_replay_with(folder, TD_DIFF_TAIL_(__VA_ARGS__))
 
+/* The axis along which an operand has the rows of a batch. A list ends with a NULL operand. */
+typedef struct td_batch_axis {
+  const char *operand;
+  int axis;
+} td_batch_axis;
+
+/* Makes the call, after it has checked that smaller batches of the same rows give the same bits in the outputs that
+   `axes` names. If they do not, it gives TD_ERR_DIFFERENT and names the ops whose order changed. */
+TD_API td_status td_check_invariance_with(td_kernel *kernel, const td_arg *args, const td_batch_axis *axes,
+                                          const td_call_options *options, td_error *err);
+/* td_check_invariance(kernel, args, axes, &err, .like = "sm_90a", .invariant = true) */
+#define td_check_invariance(kernel, args, axes, ...)                                                             \
+  td_check_invariance_with(kernel, TD_ARG_LIST_(args), axes, TD_OPTIONS(td_call_options, TD_REST_(__VA_ARGS__)), \
+                           TD_FIRST_(__VA_ARGS__))
+
 #endif

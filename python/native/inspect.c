@@ -176,12 +176,25 @@ static PyObject *diff(request *r) {
   return agree ? td_py_results(&r->call) : NULL;
 }
 
-#define METHODS(M)            \
-  M(outputs, outputs, SHAPES) \
-  M(emit, emit, SHAPES)       \
-  M(explain, explain, SHAPES) \
-  M(save, save, SHAPES)       \
-  M(compile, compile, SHAPES) \
+static PyObject *check_invariance(request *r) {
+  if (!r->call.program->kernel)
+    return PyErr_Format(PyExc_TypeError,
+                        "a ready op plans each batch anew, so it cannot be checked; give it invariant=True");
+  td_batch_axis axes[TD_PY_MAX_ARRAYS + 1] = {{0}};
+  for (Py_ssize_t i = 0; i < PyTuple_Size(r->own) && i < TD_PY_MAX_ARRAYS; i++)
+    if (!PyArg_ParseTuple(PyTuple_GetItem(r->own, i), "si", &axes[i].operand, &axes[i].axis)) return NULL;
+  td_status status;
+  TD_PY_WITHOUT_GIL(status = td_check_invariance_with(r->kernel, r->args, axes, &r->call.options, &r->call.err));
+  return td_py_succeeded(&r->call, status) ? td_py_results(&r->call) : NULL;
+}
+
+#define METHODS(M)                              \
+  M(outputs, outputs, SHAPES)                   \
+  M(check_invariance, check_invariance, WRITES) \
+  M(emit, emit, SHAPES)                         \
+  M(explain, explain, SHAPES)                   \
+  M(save, save, SHAPES)                         \
+  M(compile, compile, SHAPES)                   \
   M(prepare, prepare, OUTPUTS) M(view, view, WRITES) M(time, seconds, DATA) M(tune, tune, DATA) M(diff, diff, WRITES)
 
 #define DEFINE(name, action, need) \

@@ -21,7 +21,9 @@ from ._errors import (
     ArgumentError, DeviceError, DifferenceError, Error, FileError, Finding, FindingError, KernelError,
     NoDeviceError, OutOfMemoryError, UnsupportedError,
 )
-from ._kernel import Kernel, Options, assert_same, devices, gemm_with, jit, load_kernel, pointwise, use_tuning
+from ._kernel import (
+    Kernel, Options, assert_invariant, assert_same, devices, gemm_with, jit, load_kernel, pointwise, use_tuning,
+)
 from ._math import (
     sqrt, rsqrt, exp, exp2, expm1, log, log2, log1p, erf, erfc, sigmoid, sin, cos, tan, arcsin, arccos, sinh, cosh,
     tanh, floor, ceil, trunc, round, isnan, isinf, isfinite, exp_approx, exp2_approx, log_approx, log2_approx,
@@ -49,7 +51,8 @@ __all__ = [
     "Operand", "Options", "OutOfMemoryError", "Picture", "PrefetchScalarGridSpec", "Ref", "SMEM", "Scratch",
     "ShapeDtypeStruct", "Slice", "SwizzleTransform", "TilingTransform", "TransposeTransform", "Trial", "Tuning",
     "UnsupportedError", "VMEM", "Value", "WHOLE", "abs", "add", "all", "any", "apply", "arange", "arccos", "arcsin",
-    "arctan2", "argmax", "argmin", "argsort", "asarray", "assert_same", "associative_scan", "atomic_add",
+    "arctan2", "argmax", "argmin", "argsort", "asarray", "assert_invariant", "assert_same",
+    "associative_scan", "atomic_add",
     "atomic_and", "atomic_cas", "atomic_max", "atomic_min", "atomic_or", "atomic_xchg", "atomic_xor", "bfloat16",
     "bitcast_convert_type", "bool_", "broadcast_to", "broadcasted_iota", "cdiv", "ceil", "clip", "clz",
     "concatenate", "cond", "copysign", "cos", "cosh", "cummax", "cummin", "cumprod", "cumsum", "debug_check",

@@ -234,6 +234,17 @@ def assert_same(
     return compare(called, *args, **kwargs)
 
 
+def assert_invariant(kernel: Kernel, /, *args: Any, along: Mapping[str, int], **kwargs: Any) -> Any:
+    """Makes a call and returns its results, if smaller batches of the same rows give the same bits.
+
+    `along` gives the batch's axis for each operand that has one, by name: `{"x": 0, "out": 0}`. If a row's bits change,
+    it raises DifferenceError, which names the ops whose order did."""
+    __tracebackhide__ = True
+    if not isinstance(kernel, Kernel):
+        raise TypeError(f"assert_invariant takes a kernel, such as jit makes, not {kernel!r}")
+    return kernel._check_invariance(args, kwargs, *along.items())
+
+
 def name_of(function: Callable[..., Any]) -> str:
     while isinstance(function, functools.partial):
         function = function.func

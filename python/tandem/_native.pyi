@@ -40,6 +40,7 @@ class Launcher:
     def _tune(
         self, args: _Args, kwargs: _Kwargs, space: str, key: str | None, file: str | None, budget: float, /
     ) -> tuple[list[_Trial], int, str, str | None, str]: ...
+    def _check_invariance(self, args: _Args, kwargs: _Kwargs, /, *axes: tuple[str, int]) -> Any: ...
     def _diff(
         self,
         args: _Args,
