@@ -2,7 +2,8 @@
 
     python bench/pallas.py [NAME...]
 
-It takes the best of several rounds of warm calls under jax.jit, and compares the results too."""
+It takes the best of several rounds of warm calls under jax.jit, and compares the results too. On the CPU it counts
+processor time, so give it one core: taskset -c 0."""
 
 from __future__ import annotations
 
@@ -99,13 +100,13 @@ def measure(case: Case, calls: int) -> tuple[float, list[jax.Array]]:
     """The milliseconds of a call, and its results."""
     function, arrays = jax.jit(case[0]), case[1]
     results = jax.block_until_ready(function(*arrays))
-    rounds = []
+    rounds, clock = [], time.perf_counter if jax.default_backend() == "gpu" else time.process_time
     for _ in range(5):
-        start = time.perf_counter()
+        start = clock()
         for _ in range(calls):
             results = function(*arrays)
         jax.block_until_ready(results)
-        rounds.append((time.perf_counter() - start) / calls * 1e3)
+        rounds.append((clock() - start) / calls * 1e3)
     return min(rounds), jax.tree.leaves(results)
 
 
