@@ -2,12 +2,13 @@
 
     python bench/pallas.py [NAME...]
 
-It takes the best of several rounds of warm calls under jax.jit, and compares the results too. On the CPU it counts
-processor time, so give it one core: taskset -c 0."""
+It takes the best of several rounds of warm calls under jax.jit, and compares the results too. Confined to one core,
+as by taskset, it counts processor time, which other programs disturb less than they do the clock."""
 
 from __future__ import annotations
 
 import functools
+import os
 import statistics
 import sys
 import time
@@ -26,6 +27,7 @@ warnings.simplefilter("ignore", DeprecationWarning)
 from jax.experimental.pallas.ops.gpu import attention, layer_norm, paged_attention, rms_norm, softmax  # noqa: E402
 
 Case = tuple[Callable[..., Any], list[Any]]
+_HAS_ONE_CORE = jax.default_backend() == "cpu" and len(os.sched_getaffinity(0)) == 1
 _random = np.random.default_rng(0)
 
 
@@ -100,7 +102,7 @@ def measure(case: Case, calls: int) -> tuple[float, list[jax.Array]]:
     """The milliseconds of a call, and its results."""
     function, arrays = jax.jit(case[0]), case[1]
     results = jax.block_until_ready(function(*arrays))
-    rounds, clock = [], time.perf_counter if jax.default_backend() == "gpu" else time.process_time
+    rounds, clock = [], time.process_time if _HAS_ONE_CORE else time.perf_counter
     for _ in range(5):
         start = clock()
         for _ in range(calls):

@@ -1,5 +1,6 @@
 """XLA's custom calls, and tandem's own kernels under JAX's transformations."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -87,6 +88,16 @@ def test_a_bad_call_is_refused_while_jax_traces():
         jax.jit(td.pointwise(lambda x: x, output_dtypes=[td.float64]))(x)
 
 
+def test_the_examples_of_the_docs(capsys):
+    page = (ROOT / "docs/pallas.md").read_text()
+    examples = re.findall(r"```python\n(.*?)```\n\n```\n(.*?)```", page, re.DOTALL)
+    assert len(examples) == page.count("```python")
+    for code, printed in examples:
+        exec(code, {})
+        td.jax.disable()
+        assert capsys.readouterr().out == printed
+
+
 def test_an_unknown_version_of_jax_is_refused(monkeypatch):
     monkeypatch.setattr(jax, "__version_info__", (0, 9, 2))
     monkeypatch.delitem(sys.modules, "tandem.jax")
@@ -107,6 +118,7 @@ print(call(np.arange(4) + 1))
 """
 
 
+@pytest.mark.large
 def test_the_command_runs_a_program_unchanged(tmp_path):
     (program := tmp_path / "program.py").write_text(PROGRAM)
     command = [sys.executable, "-m", "tandem", "--on", "checked", "--explain", program]
