@@ -20,8 +20,8 @@ typedef struct td_formula_step {
   td_scalar_fn *function; /* of an elementwise op */
 } td_formula_step;
 
-/* Scalar nodes made of CONST, SIZE, SCALAR, STRIDE and elementwise ops, flattened so that a call evaluates them quickly
-   and allocates nothing. It does not point into the IR. */
+/* Scalar nodes made of CONST, SIZE, SCALAR, STRIDE, PHASE and elementwise ops, flattened so that a call evaluates them
+   quickly and allocates nothing. It does not point into the IR. */
 typedef struct td_formula {
   td_formula_step *steps;
   int *results;
@@ -29,6 +29,9 @@ typedef struct td_formula {
 } td_formula;
 
 td_formula *td_formula_new(td_arena *arena, const td_ir *ir, td_node *const *results, int count);
-void td_formula_eval(const td_formula *formula, const td_binding *binding, td_bits *results);
+void td_formula_eval_phase(const td_formula *formula, const td_binding *binding, int phase, td_bits *results);
+static inline void td_formula_eval(const td_formula *formula, const td_binding *binding, td_bits *results) {
+  td_formula_eval_phase(formula, binding, 0, results);
+}
 
 #endif

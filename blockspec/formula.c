@@ -48,7 +48,7 @@ static td_bits integer(const td_formula_step *s, int64_t value) {
   return s->op.result == TD_I64 ? (td_bits)value : td_bits_from_int(s->op.result, value);
 }
 
-void td_formula_eval(const td_formula *formula, const td_binding *binding, td_bits *results) {
+void td_formula_eval_phase(const td_formula *formula, const td_binding *binding, int phase, td_bits *results) {
   td_bits values[formula->step_count + 1];
   for (int i = 0; i < formula->step_count; i++) {
     const td_formula_step *s = &formula->steps[i];
@@ -56,6 +56,7 @@ void td_formula_eval(const td_formula *formula, const td_binding *binding, td_bi
     else if (s->op.op == TD_OP_CONST) values[i] = s->bits;
     else if (s->op.op == TD_OP_SCALAR) values[i] = binding->scalars[s->index];
     else if (s->op.op == TD_OP_STRIDE) values[i] = integer(s, binding->arrays[s->index]->strides[s->axis]);
+    else if (s->op.op == TD_OP_PHASE) values[i] = integer(s, phase);
     else values[i] = s->function((td_bits[]){values[s->args[0]], values[s->args[1]], values[s->args[2]]});
   }
   for (int i = 0; i < formula->result_count; i++) results[i] = values[formula->results[i]];

@@ -13,10 +13,10 @@
 typedef struct td_target td_target;
 
 /* id, name. These passes only add speed: results stay right with any of them off. */
-#define TD_OPTIONAL_PASSES(X)                                                                                         \
-  X(PEEL, peel)                                                                                                       \
-  X(PROMOTE, promote) X(SIMPLIFY, simplify) X(VERSION, version) X(PIPELINE, pipeline) X(ROLES, roles) X(BOXES, boxes) \
-      X(SKEW, skew)
+#define TD_OPTIONAL_PASSES(X) \
+  X(PEEL, peel)               \
+  X(PROMOTE, promote)         \
+  X(SIMPLIFY, simplify) X(VERSION, version) X(PIPELINE, pipeline) X(ROLES, roles) X(BOXES, boxes) X(SKEW, skew)
 
 typedef enum td_optional_pass {
 #define X(id, name) TD_PASS_##id,
@@ -47,9 +47,13 @@ typedef struct td_operand_facts {
   uint8_t shares_memory; /* it overlaps another operand, and one of the two is an output */
 } td_operand_facts;
 
+enum { TD_SPLIT_BY_SIZES = -1 }; /* into as many parts as the sizes call for, through the workspace */
+
 /* All that code depends on besides the trace, the config and the target. It compares and hashes as bytes. */
 typedef struct td_facts {
   uint8_t has_zero_size, has_large_size; /* some size is 0; some size, or the number of grid points, is 2^30 or more */
+  /* What the sizes call for, by the TD_RESULT_BEST_SPLIT and TD_RESULT_BEST_BATCH of the program that has 0 here. */
+  int8_t best_split, batch_kilobytes;
   td_operand_facts operands[TD_MAX_OPERANDS];
 } td_facts;
 
@@ -62,14 +66,15 @@ void td_facts_of(const td_signature *signature, const td_binding *binding, int64
 typedef struct td_tensor_map {
   int operand, rank;
   int axes[5], box[5];
-  int swizzle; /* 32, 64 or 128 bytes, or 0 */
+  int swizzle;          /* 32, 64 or 128 bytes, or 0 */
+  td_dtype adds_floats; /* of this dtype; none if it only moves bits, or adds integers */
 } td_tensor_map;
 
 typedef enum td_parameter_kind {
   TD_PARAMETER_ARRAY,      /* operand `index`: its address; where memory is a handle, that and an i64 offset in bytes */
   TD_PARAMETER_SCALAR,     /* result `index` of the program's formula, in td_dtype_size(dtype) bytes */
   TD_PARAMETER_TENSOR_MAP, /* `map`, encoded */
-  TD_PARAMETER_WORKSPACE,  /* device memory, 16-byte aligned: `workspace_bytes` for each block launched */
+  TD_PARAMETER_WORKSPACE,  /* 16-byte aligned: TD_RESULT_PART_BYTES, then `workspace_bytes` for each block launched */
   TD_PARAMETER_COUNTER,    /* a u32 that is 0 and that no other running launch has; or NULL */
   TD_PARAMETER_LOG         /* device memory for what the kernel prints and asserts; see codegen/log.h */
 } td_parameter_kind;
@@ -81,6 +86,24 @@ typedef struct td_parameter {
   td_tensor_map map;
 } td_parameter;
 
+/* The first results of a program's formula. */
+typedef enum td_result {
+  TD_RESULT_TASKS,
+  TD_RESULT_PARTS,      /* of the reduction axis; 0 if it is whole */
+  TD_RESULT_PART_BYTES, /* of the workspace, through which they merge */
+  TD_RESULT_BEST_SPLIT, /* 0, or how another program should split these sizes: 2, 4, 8 or TD_SPLIT_BY_SIZES */
+  TD_RESULT_BEST_BATCH, /* 0, or the kilobytes in which it should batch the loads of its loops */
+  TD_RESULT_COUNT
+} td_result;
+
+/* Parts that merge through the workspace take a launch for each of these, with the formula evaluated for it. */
+typedef enum td_phase {
+  TD_PHASE_SUM,    /* each part takes its steps, and stores its scratch */
+  TD_PHASE_FOLD,   /* many blocks merge those, if that is too much for one; else it has no tasks */
+  TD_PHASE_FINISH, /* each point merges what is left, and does what follows the last step */
+  TD_PHASE_COUNT
+} td_phase;
+
 /* The launch is one-dimensional, and is skipped if there are no tasks. Any number of clusters gives the right result,
    since each loops over the tasks. One for each task is fastest; if `persistent`, as many as the device holds. */
 typedef struct td_program {
@@ -88,16 +111,16 @@ typedef struct td_program {
   const char *lowered; /* the IR's text, where the request asked for it */
   td_parameter *parameters;
   int parameter_count;
-  const td_formula *formula; /* result 0 is the number of tasks */
+  const td_formula *formula; /* see td_result */
   int formula_count;
   int threads, cluster; /* threads in a block, and blocks in a cluster */
   int64_t shared_bytes; /* to ask for at the launch; 0 where the source declares its own */
   int64_t workspace_bytes;
-  bool persistent, overlap;
+  bool persistent, overlap, has_phases;
   bool draws_tasks; /* from a counter; without one, a cluster for each task is fastest */
   bool uses_f64, uses_64_bit_atomics;
   td_config config; /* with the generator's own choices filled in */
-  td_order order;
+  td_order order;   /* but for its parts, which are TD_RESULT_PARTS */
   td_remark *remarks;
   int remark_count;
 } td_program;

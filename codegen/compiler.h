@@ -17,10 +17,11 @@
   X(INSIDE,      inside)      /* an access whose coordinates are known to be in range */ \
   X(ALIGNED,     aligned)     /* an access whose start and bounds lie where vectors start */ \
   X(TMA,         tma)         /* a copy by TMA and not by cp.async, or an access that is to become one */ \
-  X(1D,          1d)          /* a TMA copy of a run of bytes, with no tensor map */ \
   X(MULTICAST,   multicast)   /* a TMA load that the blocks of a cluster share */ \
   X(ANCHORS,     anchors)     /* SLICE and CONCAT: the layouts will say whether it stays in registers */ \
   X(OVERWRITE,   overwrite)   /* MMA and its VAR: the accumulator starts from zero */ \
+  X(PACKED,      packed)      /* VAR: its registers are words of neighbours along `axis` */ \
+  X(NO_RESULT,   no_result)   /* UPDATE: nothing wants the old values */ \
   X(PRODUCER,    producer)    /* a copy that a producer may issue */ \
   X(PATCH,       patch)       /* IF: it gives an edge step its fill */ \
   X(EARLY,       early)       /* a READ, or an IF around an MMA, that is for the next step */ \
@@ -67,17 +68,19 @@ typedef struct td_compiler {
 
   td_ir *ir;
   td_ranges *ranges;
-  td_node *kernel; /* after distribution, its argument is the number of tasks */
+  td_node *kernel; /* its arguments are the td_results */
   td_node *grid;   /* the GRID, and after distribution the loop over tasks */
 
   int thread_bits;      /* log2 of the threads that compute */
   int producer_threads; /* and after them, those that only copy */
   int64_t tile_limit;   /* elements of the largest tile that registers hold */
   int dot_count;
+  int blocks_to_fit; /* on a multiprocessor, which limits the registers; 0 leaves that to the device's compiler */
   bool is_written[TD_MAX_OPERANDS]; /* by this kernel, under any name */
   bool takes_locks;                 /* it uses what an integer atomic returns, and reads an array that it writes */
 
-  td_node *merged; /* the branch that finishes a split reduction, or NULL */
+  td_node *share;  /* until distribution, the POINT that numbers the parts of a split through the workspace */
+  td_node *merged; /* the branch that finishes a split over a cluster, or NULL */
   int owners;      /* the blocks among which its warps are assigned */
 
   struct td_ring **rings;

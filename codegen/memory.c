@@ -97,6 +97,23 @@ void td_advance_access(td_ir *ir, td_node *access, int axis, td_node *elements) 
   }
 }
 
+int td_elements_in_a_word(const td_compiler *c, const td_node *value) {
+  int axis = value->op == TD_OP_READ ? td_fast_axis(c, value) : -1, size = td_dtype_size(value->type.dtype);
+  if (axis < 0 || size >= TD_WORD_BYTES) return 1;
+  td_registers registers = td_registers_of(&value->type, value->layout);
+  int count = TD_WORD_BYTES / size;
+  return td_register_run(&registers, axis) >= count && value->type.shape[axis] % count == 0 ? count : 1;
+}
+
+td_node *td_make_var_for(td_compiler *c, const td_node *value, const char *name) {
+  td_node *var = td_make_var(c->ir, value->type, name);
+  var->layout = value->layout;
+  if (td_elements_in_a_word(c, value) == 1) return var;
+  var->attrs.flags = TD_FLAG_PACKED;
+  var->attrs.axis = td_fast_axis(c, value);
+  return var;
+}
+
 td_node *td_make_pointer(td_ir *ir, td_node *memory, td_node *bytes, int64_t skip) {
   int64_t fixed;
   if (td_is_const_int(bytes, &fixed)) bytes = i32(ir, 0), skip = (int64_t)((uint64_t)skip + (uint64_t)fixed);
@@ -140,6 +157,27 @@ bool td_may_write(const td_compiler *c, td_node *root, const td_node *memory) {
     if ((node->op == TD_OP_WRITE || node->op == TD_OP_UPDATE) && td_may_overlap(c, td_memory_of(node), memory))
       return true;
   return false;
+}
+
+static bool is_small_constant(const td_node *node, int64_t *value) {
+  return td_is_const_int(node, value) && *value > -TD_LARGE_SIZE && *value < TD_LARGE_SIZE;
+}
+
+td_sum td_as_sum(td_node *value) {
+  int64_t fixed = 0, term;
+  for (; value->op == TD_OP_ADD || value->op == TD_OP_SUB; fixed += term) {
+    if (is_small_constant(value->args[1], &term)) term *= value->op == TD_OP_ADD ? 1 : -1, value = value->args[0];
+    else if (value->op == TD_OP_ADD && is_small_constant(value->args[0], &term)) value = value->args[1];
+    else break;
+  }
+  return is_small_constant(value, &term) ? (td_sum){NULL, fixed + term} : (td_sum){value, fixed};
+}
+
+bool td_walks_alike(const td_node *a, const td_node *b) {
+  bool alike = td_memory_of(a) == td_memory_of(b);
+  for (int d = 0; alike && d < td_access_rank(a); d++)
+    alike = a->attrs.axes[d] == b->attrs.axes[d] && a->attrs.steps[d] == b->attrs.steps[d];
+  return alike;
 }
 
 bool td_is_gather(const td_node *access) {
@@ -209,4 +247,19 @@ int td_vector_width(td_compiler *c, const td_node *access) {
   int width = td_known_multiple(c->ranges, dim[TD_DIM_START], (int)(run & -run));
   if (td_has_flag(access, TD_FLAG_INSIDE)) return width;
   return td_known_multiple(c->ranges, dim[TD_DIM_HIGH], td_known_multiple(c->ranges, dim[TD_DIM_LOW], width));
+}
+
+const td_atomic_spelling *td_atomic_for(const td_compiler *c, const td_node *update, int width) {
+  td_op combine = update->args[TD_ACCESS_EXPECTED] ? TD_OP_EQ : update->attrs.combine;
+  bool may_reduce = td_has_flag(update, TD_FLAG_NO_RESULT) && td_memory_of(update)->op == TD_OP_ARRAY;
+  for (const td_atomic_spelling *row = c->target->atomics; row->use; row++) {
+    bool is_allowed = !row->width || (may_reduce && row->width <= width && row->generation <= c->target->generation);
+    if (is_allowed && row->combine == combine && td_dtype_in(update->type.dtype, row->dtypes)) return row;
+  }
+  return NULL;
+}
+
+int td_atomic_width(const td_compiler *c, const td_node *update) {
+  const td_atomic_spelling *widest = td_atomic_for(c, update, TD_VECTOR_BYTES);
+  return widest && widest->width ? widest->width : 1;
 }

@@ -11,6 +11,7 @@ enum {
   TD_MAX_SWIZZLE = 128,             /* bytes */
   TD_COPY_BUFFER = TD_ACCESS_VALUE, /* a copy has its buffer where an access has its value */
   TD_WARPGROUP_BITS = 7,            /* of the thread's number */
+  TD_PARTS_OPERAND = -3,            /* the index of the ARRAY through which split-K merges */
   TD_COUNTER_OPERAND = -2,          /* the index of the ARRAY that tasks are drawn from */
   TD_LOG_OPERAND = -1               /* the index of the ARRAY that print and assert write */
 };
@@ -21,6 +22,7 @@ typedef struct td_buffer {
   int slots;              /* copies of the storage, for a ring */
   bool is_spilled;        /* to the workspace; else it is in shared memory */
   bool is_operand;        /* of a dot, and so the last to be spilled */
+  bool is_batch;          /* of the loads of several steps */
   bool is_fixed;          /* it cannot be spilled */
   bool is_permanent;      /* asynchronous work uses it past its last mention */
   bool is_sequenced;      /* its own accesses are already kept apart */
@@ -32,6 +34,8 @@ typedef struct td_buffer {
 typedef struct td_touch {
   td_node *memory;
   bool writes;
+  const struct td_reach *reach; /* NULL if it may be any element */
+  td_op commuting_op;           /* of an atomic that gives the same in any order */
 } td_touch;
 
 static inline td_buffer *td_buffer_of(const td_node *memory) {
@@ -65,6 +69,11 @@ td_node *td_make_write(td_ir *ir, td_node *buffer, const td_type *shape, td_node
 /* Moves an access along a tile's axis, in place. */
 void td_advance_access(td_ir *ir, td_node *access, int axis, td_node *elements);
 
+/* How many elements of a tile that is loaded share a register, until something takes them apart. */
+int td_elements_in_a_word(const td_compiler *c, const td_node *value);
+/* A var in the value's layout. It keeps a load's words as they come, so that storing them waits for nothing. */
+td_node *td_make_var_for(td_compiler *c, const td_node *value, const char *name);
+
 /* A pointer `bytes` and `skip` more into an array or a buffer. */
 td_node *td_make_pointer(td_ir *ir, td_node *memory, td_node *bytes, int64_t skip);
 
@@ -79,6 +88,15 @@ bool td_may_overlap(const td_compiler *c, const td_node *a, const td_node *b);
 bool td_may_be_lock(const td_node *node);
 /* Whether `root` or a node in its regions may change `memory`. */
 bool td_may_write(const td_compiler *c, td_node *root, const td_node *memory);
+/* An integer as a node, which may be NULL, and a small constant to add to it. */
+typedef struct td_sum {
+  td_node *base;
+  int64_t fixed;
+} td_sum;
+
+td_sum td_as_sum(td_node *value);
+/* Whether two accesses to one memory run along the same dimensions in the same steps. */
+bool td_walks_alike(const td_node *a, const td_node *b);
 bool td_is_gather(const td_node *access);
 /* No gather, and each axis of the tile that has several elements runs along one dimension in steps of 1. */
 bool td_is_box(const td_node *access);
@@ -92,6 +110,10 @@ bool td_has_contiguous_rows(td_compiler *c, const td_node *access);
 int td_fast_axis(const td_compiler *c, const td_node *access);
 /* How many elements along that axis make a run that is aligned, and that lies wholly in or wholly out of range. */
 int td_vector_width(td_compiler *c, const td_node *access);
+/* The widest of the target's atomics that does an update on at most `width` elements at once, or NULL. */
+const td_atomic_spelling *td_atomic_for(const td_compiler *c, const td_node *update, int width);
+/* The elements in the widest. Longer runs would have each instruction of a warp touch a little of many lines. */
+int td_atomic_width(const td_compiler *c, const td_node *update);
 bool td_is_constant_along(const td_node *value, int axis);
 /* The longest runs along `axis`, up to `limit`, in which a mask is sure not to change. `mask` may be NULL. */
 int td_mask_run(td_compiler *c, const td_node *mask, int axis, int limit);

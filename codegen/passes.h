@@ -5,7 +5,7 @@
 #include "codegen/memory.h"
 #include "codegen/rewrite.h"
 
-enum { TD_MAX_CLUSTER = 8 };
+enum { TD_MAX_CLUSTER = 8, TD_LARGEST_CLUSTER = 16 }; /* that every GPU with clusters allows, and that Hopper does */
 
 /* On tiles. */
 void td_import(td_compiler *c);
@@ -15,18 +15,21 @@ void td_peel(td_compiler *c);
 void td_promote(td_compiler *c);
 void td_split(td_compiler *c);
 void td_simplify(td_compiler *c);
+void td_share_rows(td_compiler *c);
 void td_promote_outputs(td_compiler *c);
+void td_forward_stores(td_compiler *c);
 void td_accumulate_in_f32(td_compiler *c);
 void td_legalize(td_compiler *c);
 void td_chunk(td_compiler *c);
 void td_lower_dots(td_compiler *c);
 void td_legalize_reshapes(td_compiler *c);
+void td_batch_loads(td_compiler *c);
 void td_place_loads(td_compiler *c);
 void td_prefetch(td_compiler *c);
 void td_assign_layouts(td_compiler *c);
 void td_choose_owners(td_compiler *c);
 void td_stage_stores(td_compiler *c);
-void td_choose_streams(td_compiler *c);
+void td_realign_loads(td_compiler *c);
 void td_realign_stores(td_compiler *c);
 void td_version(td_compiler *c);
 void td_distribute(td_compiler *c);
@@ -34,7 +37,6 @@ void td_simplify_scalars(td_compiler *c);
 void td_order_dots(td_compiler *c);
 void td_assign_stages(td_compiler *c);
 void td_overlap_launches(td_compiler *c);
-void td_stream_rows(td_compiler *c);
 void td_split_off_producer(td_compiler *c);
 void td_copy_ahead(td_compiler *c);
 void td_skew_loops(td_compiler *c);
@@ -50,6 +52,8 @@ void td_allocate(td_compiler *c);
 void td_place_barriers(td_compiler *c);
 void td_lift_barriers(td_compiler *c);
 
+/* On the host: how many points the grid has, from 1 up to `most`. */
+td_node *td_count_points(td_compiler *c, int64_t most);
 /* `value` with its axis axes[n] as axis n. A load is loaded again that way. */
 td_node *td_make_transposed(td_ir *ir, td_node *value, const int8_t *axes);
 

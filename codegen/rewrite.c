@@ -20,6 +20,13 @@ static void rewrite_region(td_compiler *c, td_region *region, td_rewriter *rewri
 
 void td_rewrite(td_compiler *c, td_rewriter *rewriter, void *state) { rewrite_region(c, &c->ir->top, rewriter, state); }
 
+static td_node *keep(td_compiler *c, td_node *node, void *state) {
+  (void)c, (void)state;
+  return node;
+}
+
+void td_apply_replacements(td_compiler *c) { td_rewrite(c, keep, NULL); }
+
 int *td_count_uses(td_ir *ir) {
   int *uses = TD_NEW(ir->arena, int, ir->node_count);
   TD_WALK(node, &ir->top)

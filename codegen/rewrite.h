@@ -9,6 +9,8 @@ typedef td_node *td_rewriter(td_compiler *c, td_node *node, void *state);
 
 /* Rewrites every node in program order, a node's regions before the node. New nodes are not visited. */
 void td_rewrite(td_compiler *c, td_rewriter *rewriter, void *state);
+/* Has every use take what `replacements` holds for its argument. */
+void td_apply_replacements(td_compiler *c);
 /* Removes what has no effect and no use. */
 void td_sweep(td_ir *ir);
 /* The number of uses of each node, by its id. */

@@ -23,6 +23,14 @@
   X(PAIR_F16)          /* (f32, f32) both rounded, in one word */ \
   X(PAIR_BF16) \
   \
+  X(PAIR_E4M3)         /* (f32, f32) both rounded and saturated, in a u16 */ \
+  X(PAIR_E5M2) \
+  X(WIDEN_E4M3X2)      /* (u16) as two f16 */ \
+  \
+  /* Arithmetic on words of two elements. A target may have any of these. */ \
+  X(ADD_F16X2) X(SUB_F16X2) X(MUL_F16X2) X(FMA_F16X2) X(MIN_F16X2) X(MAX_F16X2) \
+  X(ADD_BF16X2) X(SUB_BF16X2) X(MUL_BF16X2) X(FMA_BF16X2) X(MIN_BF16X2) X(MAX_BF16X2) \
+  \
   X(LOAD_MATRICES)     /* ldmatrix (pointer): lane l names row l % 8 of 16 bytes in matrix l / 8, and gets word l % 4 */ \
   X(LOAD_TRANSPOSED)   /*   of row l / 4 of each of four matrices; or of each one's transpose, as 16-bit elements */ \
   \
@@ -34,8 +42,7 @@
   \
   X(TMA_LOAD)          /* (to, map, mbarrier, coordinates...) */ \
   X(TMA_STORE)         /* (map, from, coordinates...) */ \
-  X(TMA_LOAD_1D)       /* (to, from, bytes, mbarrier) all multiples of 16 */ \
-  X(TMA_STORE_1D)      /* (to, from, bytes) */ \
+  X(TMA_ADD)           /* the same, but it adds to what is there */ \
   X(TMA_COMMIT)        /* closes a group of stores */ \
   X(TMA_WAIT)          /* (groups) until at most so many still read shared memory */ \
   X(TMA_PREFETCH)      /* (map) */ \
@@ -81,12 +88,15 @@ typedef struct td_spelling {
   const char *definition; /* written once, ahead of a kernel that uses it; may be NULL */
 } td_spelling;
 
-/* An atomic with the arguments (pointer, value, expected). A target must have compare-and-swap, whose combine is
-   TD_OP_EQ, for u32 and u64; the generator builds what else is missing from that. */
+/* An atomic with the arguments (pointer, value, expected, address space). A target must have compare-and-swap, whose
+   combine is TD_OP_EQ, for u32 and u64; the generator builds what else is missing from that. */
 typedef struct td_atomic_spelling {
   td_op combine;
   unsigned dtypes;
   const char *use;
+  /* Of a form that gives no result, and serves global memory alone. It takes `width` elements, packed. */
+  int width, generation;
+  const char *definition;
 } td_atomic_spelling;
 
 /* Where a matrix instruction keeps an operand, whose axes are 0 and 1. A thread's elements fill words in order. */

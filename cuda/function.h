@@ -19,6 +19,7 @@ typedef struct td_cuda_block {
 typedef struct td_cuda_map {
   int rank, swizzle;
   const int *axes, *box;
+  int float_type; /* the td_cu_map_type of floats that it adds, or 0 */
 } td_cuda_map;
 
 static inline td_cu_launch_config td_cuda_launch_config(td_cuda_block block, int64_t clusters, td_cu_stream stream,
@@ -61,7 +62,7 @@ static inline td_cu_result td_cuda_set_up(td_cu_function function, td_cuda_block
 /* For an array whose elements have `size` bytes, and whose strides count elements. */
 static inline td_cu_result td_cuda_encode_map(td_cuda_map map, void *address, int size, const int64_t *shape,
                                               const int64_t *strides, td_cu_tensor_map *encoded) {
-  /* TMA only moves bits, so the element's size is all that its type must say. */
+  /* Unless TMA adds floats, the element's size is all that its type must say. */
   static const td_cu_map_type types[] = {[1] = TD_CU_TENSOR_MAP_DATA_TYPE_UINT8,
                                          [2] = TD_CU_TENSOR_MAP_DATA_TYPE_UINT16,
                                          [4] = TD_CU_TENSOR_MAP_DATA_TYPE_UINT32,
@@ -84,9 +85,10 @@ static inline td_cu_result td_cuda_encode_map(td_cuda_map map, void *address, in
   /* Where rows straddle the cache's lines, fetching lines in pairs costs a sixth of a product's speed. */
   td_cu_map_promotion promotion =
       map.rank > 1 && steps[1] % 128 ? TD_CU_TENSOR_MAP_L2_PROMOTION_L2_128B : TD_CU_TENSOR_MAP_L2_PROMOTION_L2_256B;
-  return td_cu.cuTensorMapEncodeTiled(encoded, types[size], (uint32_t)map.rank, address, extents, steps + 1, box,
-                                      unit_steps, TD_CU_TENSOR_MAP_INTERLEAVE_NONE, swizzles[map.swizzle / 32],
-                                      promotion, TD_CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  return td_cu.cuTensorMapEncodeTiled(encoded, map.float_type ? (td_cu_map_type)map.float_type : types[size],
+                                      (uint32_t)map.rank, address, extents, steps + 1, box, unit_steps,
+                                      TD_CU_TENSOR_MAP_INTERLEAVE_NONE, swizzles[map.swizzle / 32], promotion,
+                                      TD_CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
 }
 
 #endif

@@ -1,9 +1,10 @@
 /* Launching a module with its tensor maps (TMA descriptors), its cluster and its dependent launch. */
 #include "codegen/codegen.h"
 #include "cuda/context.h"
+#include "cuda/target.h"
 
 static td_cu_result encode_map(const td_tensor_map *map, const td_array *array, td_cu_tensor_map *encoded) {
-  return td_cuda_encode_map((td_cuda_map){map->rank, map->swizzle, map->axes, map->box},
+  return td_cuda_encode_map((td_cuda_map){map->rank, map->swizzle, map->axes, map->box, td_cuda_float_type(map)},
                             (char *)array->data + array->offset, td_dtype_size(array->dtype), array->shape,
                             array->strides, encoded);
 }

@@ -1,5 +1,6 @@
 #include "cuda/target.h"
 
+#include "cuda/api.h"
 #include "cuda/dialect.h"
 #include "cuda/matrix.h"
 
@@ -40,6 +41,29 @@ static const td_source_syntax syntax = {
     return r; \
   })}
 
+#define ON_PAIRS(name, result, parameters, text, ...) {#name "($*)", \
+  "TD_FN td_" #result " " #name #parameters " {\n  td_" #result " r;\n" \
+  "  asm(\"" text ";\" : " #__VA_ARGS__ ");\n  return r;\n}\n"}
+#define BINARY_PAIRS(op, mode, type) \
+  ON_PAIRS(op##_##type##x2, u32, (td_u32 a, td_u32 b), #op mode #type "x2 %0, %1, %2", "=r"(r) : "r"(a), "r"(b))
+#define FMA_PAIRS(type) ON_PAIRS(fma_##type##x2, u32, (td_u32 a, td_u32 b, td_u32 c), \
+  "fma.rn." #type "x2 %0, %1, %2, %3", "=r"(r) : "r"(a), "r"(b), "r"(c))
+#define SUMS_OF_PAIRS(TYPE, type) \
+  [TD_DO_ADD_##TYPE##X2] = BINARY_PAIRS(add, ".rn.", type), \
+  [TD_DO_SUB_##TYPE##X2] = BINARY_PAIRS(sub, ".rn.", type), \
+  [TD_DO_MUL_##TYPE##X2] = BINARY_PAIRS(mul, ".rn.", type)
+#define OTHER_PAIRS(TYPE, type) \
+  [TD_DO_FMA_##TYPE##X2] = FMA_PAIRS(type), \
+  [TD_DO_MIN_##TYPE##X2] = BINARY_PAIRS(min, ".NaN.", type), \
+  [TD_DO_MAX_##TYPE##X2] = BINARY_PAIRS(max, ".NaN.", type)
+#define FP8_PAIR(type) ON_PAIRS(pair_##type, u16, (td_f32 low, td_f32 high), \
+  "cvt.rn.satfinite." #type "x2.f32 %0, %1, %2", "=h"(r) : "f"(high), "f"(low))
+#define FP8_INSTRUCTIONS \
+  [TD_DO_PAIR_E4M3] = FP8_PAIR(e4m3), \
+  [TD_DO_PAIR_E5M2] = FP8_PAIR(e5m2), \
+  [TD_DO_WIDEN_E4M3X2] = ON_PAIRS(widen_e4m3x2, u32, (td_u16 a), "cvt.rn.f16x2.e4m3x2 %0, %1", "=r"(r) : "h"(a))
+#define FROM_SM90 AMPERE_INSTRUCTIONS, FP8_INSTRUCTIONS, SUMS_OF_PAIRS(BF16, bf16)
+
 #define AMPERE_INSTRUCTIONS \
   [TD_DO_THREAD] = {.use = "threadIdx.x"}, \
   [TD_DO_BLOCK] = {.use = "blockIdx.x"}, \
@@ -51,6 +75,7 @@ static const td_source_syntax syntax = {
   [TD_DO_SHUFFLE] = {.use = "__shfl_xor_sync(~0u, $0, $1)"}, \
   [TD_DO_PAIR_F16] = PAIR(f16), \
   [TD_DO_PAIR_BF16] = PAIR(bf16), \
+  SUMS_OF_PAIRS(F16, f16), OTHER_PAIRS(F16, f16), OTHER_PAIRS(BF16, bf16), \
   [TD_DO_LOAD_MATRICES] = LOAD_MATRICES(load_matrices, ""), \
   [TD_DO_LOAD_TRANSPOSED] = LOAD_MATRICES(load_transposed, ".trans"), \
   [TD_DO_ASYNC_COPY] = {"async_copy<$0>($1, $2, $3)", CODE( \
@@ -66,9 +91,9 @@ static const td_source_syntax syntax = {
   [TD_DO_ASYNC_WAIT] = {.use = PTX_OF_NUMBER("cp.async.wait_group %0;")}
 
 /* A TMA copy is a family of functions, one for each rank. Its coordinates are the operands from %4 on. */
-#define TMA(name, rank, parameters, places, inputs, instruction, before, after, arguments, operands) \
+#define TMA(name, rank, parameters, places, inputs, kind, instruction, before, after, arguments, operands) \
   "TD_FN void " name "(" arguments parameters ") {\n" \
-  "  asm volatile(\"cp.async.bulk.tensor." rank "d." instruction " " before places after ";\"\n" \
+  "  asm volatile(\"cp." kind "async.bulk.tensor." rank "d." instruction " " before places after ";\"\n" \
   "    :: " operands inputs " : \"memory\");\n}\n"
 #define FOR_EACH_RANK(name, ...) \
   TMA(name, "1", ", int i", "%4", ", \"r\"(i)", __VA_ARGS__) \
@@ -81,6 +106,10 @@ static const td_source_syntax syntax = {
 #define LOAD "shared::cluster.global.mbarrier::complete_tx::bytes"
 #define LOAD_ARGUMENTS "char *to, const td_tensor_map &map, char *barrier"
 #define LOAD_OPERANDS "\"r\"(shared_address(to)), \"l\"(&map), \"r\"(shared_address(barrier))"
+
+#define TMA_OUT(name, kind, op) {name "($*)", \
+  FOR_EACH_RANK(name, kind, "global.shared::cta." op "bulk_group", "[%1, {", "}], [%0]", \
+                "const td_tensor_map &map, char *from", "\"r\"(shared_address(from)), \"l\"(&map), \"n\"(0), \"n\"(0)")}
 
 #define MBARRIER_WAIT(name, watch) {#name "($0, $1)", CODE( \
   TD_FN void name(char *barrier, int parity) { \
@@ -104,24 +133,12 @@ static const td_source_syntax syntax = {
                    :: "r"(shared_address(row)), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w) : "memory"); \
     })}, \
   [TD_DO_TMA_LOAD] = {"tma_load($*)", \
-    FOR_EACH_RANK("tma_load", LOAD, "[%0], [%1, {", "}], [%2]", LOAD_ARGUMENTS, LOAD_OPERANDS ", \"n\"(0)")}, \
+    FOR_EACH_RANK("tma_load", "", LOAD, "[%0], [%1, {", "}], [%2]", LOAD_ARGUMENTS, LOAD_OPERANDS ", \"n\"(0)")}, \
   [TD_DO_TMA_MULTICAST] = {"tma_multicast($*)", \
-    FOR_EACH_RANK("tma_multicast", LOAD ".multicast::cluster", "[%0], [%1, {", "}], [%2], %3", \
+    FOR_EACH_RANK("tma_multicast", "", LOAD ".multicast::cluster", "[%0], [%1, {", "}], [%2], %3", \
                   LOAD_ARGUMENTS ", td_u16 blocks", LOAD_OPERANDS ", \"h\"(blocks)")}, \
-  [TD_DO_TMA_STORE] = {"tma_store($*)", \
-    FOR_EACH_RANK("tma_store", "global.shared::cta.bulk_group", "[%1, {", "}], [%0]", \
-                  "const td_tensor_map &map, char *from", \
-                  "\"r\"(shared_address(from)), \"l\"(&map), \"n\"(0), \"n\"(0)")}, \
-  [TD_DO_TMA_LOAD_1D] = {"tma_load_1d($*)", CODE( \
-    TD_FN void tma_load_1d(char *to, const char *from, int bytes, char *barrier) { \
-      asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" \
-                   :: "r"(shared_address(to)), "l"(from), "r"(bytes), "r"(shared_address(barrier)) : "memory"); \
-    })}, \
-  [TD_DO_TMA_STORE_1D] = {"tma_store_1d($*)", CODE( \
-    TD_FN void tma_store_1d(char *to, const char *from, int bytes) { \
-      asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;" \
-                   :: "l"(to), "r"(shared_address(from)), "r"(bytes) : "memory"); \
-    })}, \
+  [TD_DO_TMA_STORE] = TMA_OUT("tma_store", "", ""), \
+  [TD_DO_TMA_ADD] = TMA_OUT("tma_add", "reduce.", "add."), \
   [TD_DO_TMA_COMMIT] = {.use = PTX("cp.async.bulk.commit_group;")}, \
   [TD_DO_TMA_WAIT] = {.use = PTX_OF_NUMBER("cp.async.bulk.wait_group.read %0;")}, \
   [TD_DO_TMA_PREFETCH] = {.use = "asm volatile(\"prefetch.tensormap [%0];\" :: \"l\"(&$0) : \"memory\")"}, \
@@ -175,15 +192,26 @@ static const td_source_syntax syntax = {
   [TD_DO_READY] = {.use = "asm volatile(\"\" :: \"r\"($0))"}, \
   [TD_DO_DEPENDENT_LAUNCH] = {.use = PTX("griddepcontrol.wait; griddepcontrol.launch_dependents;")}
 
-#define ATOMIC(op, name, dtypes, type) {TD_OP_##op, dtypes, #name "((" #type " *)$0, (" #type ")$1)"}
+#define ATOMIC(op, name, set, type) {.combine = TD_OP_##op, .dtypes = (set), .use = #name "((" #type " *)$0, (" #type ")$1)"}
 #define ON_BITS(op, name) ATOMIC(op, name, WORDS, td_u32), ATOMIC(op, name, DOUBLE_WORDS, td_u64)
 #define ON_NUMBERS(op, name) \
   ATOMIC(op, name, 1u << TD_I32, td_i32), ATOMIC(op, name, 1u << TD_U32, td_u32), \
   ATOMIC(op, name, 1u << TD_I64, td_i64), ATOMIC(op, name, 1u << TD_U64, td_u64)
+#define RED(dtype, count, since, type, form, places, ...) \
+  {TD_OP_ADD, 1u << TD_##dtype, "add_" #dtype "x" #count "($0, $1)", count, since, \
+   "TD_FN void add_" #dtype "x" #count "(char *to, td_" #type " v) {\n" \
+   "  asm volatile(\"red.global.add." form " [%0], " places ";\" :: \"l\"(to), " #__VA_ARGS__ " : \"memory\");\n}\n"}
+#define RED_4(dtype, count, form) \
+  RED(dtype, count, 90, u32x4, form, "{%1, %2, %3, %4}", "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w))
+#define RED_2(dtype, count, form) RED(dtype, count, 90, u32x2, form, "{%1, %2}", "r"(v.x), "r"(v.y))
+#define ON_HALVES(dtype, type, since) \
+  RED_4(dtype, 8, "noftz.v4." #type "x2"), RED_2(dtype, 4, "noftz.v2." #type "x2"), \
+  RED(dtype, 2, since, u32, "noftz." #type "x2", "%1", "r"(v)), RED(dtype, 1, since, type, "noftz." #type, "%1", "h"(v))
 enum { WORDS = 1u << TD_I32 | 1u << TD_U32, DOUBLE_WORDS = 1u << TD_I64 | 1u << TD_U64 };
 static const td_atomic_spelling atomics[] = {
-    {TD_OP_EQ, WORDS, "atomicCAS((td_u32 *)$0, (td_u32)$2, (td_u32)$1)"},
-    {TD_OP_EQ, DOUBLE_WORDS, "atomicCAS((td_u64 *)$0, (td_u64)$2, (td_u64)$1)"},
+    RED_4(F32, 4, "v4.f32"), RED_2(F32, 2, "v2.f32"), ON_HALVES(F16, f16, 80), ON_HALVES(BF16, bf16, 90),
+    {.combine = TD_OP_EQ, .dtypes = WORDS, .use = "atomicCAS((td_u32 *)$0, (td_u32)$2, (td_u32)$1)"},
+    {.combine = TD_OP_EQ, .dtypes = DOUBLE_WORDS, .use = "atomicCAS((td_u64 *)$0, (td_u64)$2, (td_u64)$1)"},
     ON_BITS(NONE, atomicExch), ON_BITS(ADD, atomicAdd), ON_BITS(AND, atomicAnd), ON_BITS(OR, atomicOr),
     ON_BITS(XOR, atomicXor), ON_NUMBERS(MIN, atomicMin), ON_NUMBERS(MAX, atomicMax),
     ATOMIC(ADD, atomicAdd, 1u << TD_F32, td_f32), ATOMIC(ADD, atomicAdd, 1u << TD_F64, td_f64),
@@ -199,10 +227,10 @@ static const td_atomic_spelling atomics[] = {
 static const td_target targets[] = {
     TARGET("sm_80", 80, 163, td_ampere_units, AMPERE_INSTRUCTIONS),
     TARGET("sm_86", 86, 99, td_ampere_units, AMPERE_INSTRUCTIONS),
-    TARGET("sm_89", 89, 99, td_ada_units, AMPERE_INSTRUCTIONS),
-    TARGET("sm_90a", 90, 227, td_hopper_units, AMPERE_INSTRUCTIONS, HOPPER_INSTRUCTIONS),
-    TARGET("sm_100", 100, 227, td_sm_100_units, AMPERE_INSTRUCTIONS),
-    TARGET("sm_120", 120, 99, td_sm_120_units, AMPERE_INSTRUCTIONS)};
+    TARGET("sm_89", 89, 99, td_ada_units, AMPERE_INSTRUCTIONS, FP8_INSTRUCTIONS),
+    TARGET("sm_90a", 90, 227, td_hopper_units, FROM_SM90, HOPPER_INSTRUCTIONS),
+    TARGET("sm_100", 100, 227, td_sm_100_units, FROM_SM90),
+    TARGET("sm_120", 120, 99, td_sm_120_units, FROM_SM90)};
 /* clang-format on */
 
 const td_target *td_cuda_target(int capability) {
@@ -210,4 +238,13 @@ const td_target *td_cuda_target(int capability) {
   for (size_t i = 0; i < sizeof targets / sizeof *targets; i++)
     if (targets[i].generation <= capability) newest = &targets[i];
   return newest;
+}
+
+int td_cuda_float_type(const td_tensor_map *map) {
+  switch (map->adds_floats) {
+  case TD_F16: return TD_CU_TENSOR_MAP_DATA_TYPE_FLOAT16;
+  case TD_BF16: return TD_CU_TENSOR_MAP_DATA_TYPE_BFLOAT16;
+  case TD_F32: return TD_CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
+  default: return 0;
+  }
 }

@@ -12,4 +12,7 @@
    sm_90a where the capability is 90. A tensor map is a 128-byte parameter. */
 const td_target *td_cuda_target(int capability);
 
+/* The td_cu_map_type of the floats that a map adds, or 0. */
+int td_cuda_float_type(const td_tensor_map *map);
+
 #endif

@@ -51,12 +51,12 @@ static const td_scalar_override *overrides(int generation) {
   return rows;
 }
 
-#define ATOMIC(op, name, dtypes, type) \
-  { TD_OP_##op, dtypes, #name "((volatile __global " #type " *)$0, (" #type ")$1)" }
+#define ATOMIC(op, name, set, type) \
+  { .combine = TD_OP_##op, .dtypes = (set), .use = #name "((volatile $3" #type " *)$0, (" #type ")$1)" }
 enum { WORDS = 1u << TD_I32 | 1u << TD_U32, DOUBLE_WORDS = 1u << TD_I64 | 1u << TD_U64 };
 static const td_atomic_spelling atomics[] = {
-    {TD_OP_EQ, WORDS, "atomic_cmpxchg((volatile __global uint *)$0, (uint)$2, (uint)$1)"},
-    {TD_OP_EQ, DOUBLE_WORDS, "atom_cmpxchg((volatile __global ulong *)$0, (ulong)$2, (ulong)$1)"},
+    {.combine = TD_OP_EQ, .dtypes = WORDS, .use = "atomic_cmpxchg((volatile $3uint *)$0, (uint)$2, (uint)$1)"},
+    {.combine = TD_OP_EQ, .dtypes = DOUBLE_WORDS, .use = "atom_cmpxchg((volatile $3ulong *)$0, (ulong)$2, (ulong)$1)"},
     ATOMIC(NONE, atomic_xchg, WORDS, uint),
     ATOMIC(ADD, atomic_add, WORDS, uint),
     ATOMIC(AND, atomic_and, WORDS, uint),

@@ -4,7 +4,8 @@
 
 enum {
   BLOCK_ELEMENTS = 4096,
-  LONGEST_TILE = 65536,
+  LONGEST_TILE = 262144,
+  LONGEST_TO_REDUCE = 16384,
   PIECE = 8192,
   STRIDED_ROWS = 32,
   LEAST_STRIDED_ROWS = 8,
@@ -85,7 +86,8 @@ td_rows td_declare_rows(td_builder *b, td_dtype working, bool reduces) {
   int last = shape.count > 1 ? shape.count - 1 : 1;
   td_rows rows = {
       .builder = b, .working = working, .length = td_extent(b, "x", last), .piece = td_order_param(b, "piece", 0)};
-  if (!rows.piece && td_static(td_or(td_gt(rows.length, LONGEST_TILE), td_eq(rows.length, 0)))) rows.piece = PIECE;
+  int longest = reduces ? LONGEST_TO_REDUCE : LONGEST_TILE;
+  if (!rows.piece && td_static(td_or(td_gt(rows.length, longest), td_eq(rows.length, 0)))) rows.piece = PIECE;
   int64_t width = rows.piece ? rows.piece : td_static(rows.length);
   /* With a row for each warp, no sum has to cross warps. */
   int count = !rows.piece && width <= LONGEST_IN_A_WARP ? WARPS : 1;

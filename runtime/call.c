@@ -128,6 +128,30 @@ static void find_facts(const td_resolved *call, const td_boxed *boxed, td_facts 
   for (int n = 0; n < signature.operand_count; n++) facts->operands[n].shares_memory |= meeting >> n & 1;
 }
 
+int64_t td_program_result(const td_resolved *call, const td_program *program, td_result result) {
+  td_bits results[TD_MAX_PARAMETERS];
+  td_boxed_binding room;
+  td_formula_eval(program->formula, td_program_binding(call, &room), results);
+  return (int64_t)results[result];
+}
+
+td_order td_program_order(const td_resolved *call, const td_program *program) {
+  td_order order = program->order;
+  order.parts = (int)td_program_result(call, program, TD_RESULT_PARTS);
+  return order;
+}
+
+/* The plainest program knows whether these sizes are better served by another. It need not be compiled for that, and
+   if it cannot be generated, whoever builds it says why. */
+static td_status ask_for_advice(const td_resolved *call, td_variant_key *key, td_error *err) {
+  const td_variant *plain;
+  td_status status = td_variant_for(call->instance, key, TD_GENERATED, &plain, NULL);
+  if (status) return status == TD_ERR_MEMORY ? td_out_of_memory(err) : TD_OK;
+  key->facts.best_split = (int8_t)td_program_result(call, &plain->program, TD_RESULT_BEST_SPLIT);
+  key->facts.batch_kilobytes = (int8_t)td_program_result(call, &plain->program, TD_RESULT_BEST_BATCH);
+  return TD_OK;
+}
+
 td_status td_resolved_key(const td_resolved *call, const char *target, td_variant_key *key, td_error *err) {
   key->device = target ? NULL : call->device;
   key->config = call->config;
@@ -139,7 +163,8 @@ td_status td_resolved_key(const td_resolved *call, const char *target, td_varian
     int alias = call->signature->operands[n].alias;
     if (alias >= 0) key->facts.operands[n].shares_memory = key->facts.operands[alias].shares_memory = true;
   }
-  return key->device ? TD_OK : td_find_target(target, &key->target, err);
+  td_status status = key->device ? TD_OK : td_find_target(target, &key->target, err);
+  return status ? status : ask_for_advice(call, key, err);
 }
 
 td_status td_resolved_variant(const td_resolved *call, const char *target, td_build_stage stage,
@@ -190,10 +215,12 @@ static td_status refuse_interpreter_options(const td_resolved *call, td_error *e
 
 static td_status run_in_place(const td_resolved *call, td_error *err) {
   if (call->device->driver) return td_launch_call(call, err);
-  const td_variant *like = NULL;
-  td_status status =
-      call->options.like ? td_resolved_variant(call, call->options.like, TD_GENERATED, &like, err) : TD_OK;
-  return status ? status : td_run_interpreter(call, like ? &like->program.order : NULL, err);
+  if (!call->options.like) return td_run_interpreter(call, NULL, err);
+  const td_variant *like;
+  td_status status = td_resolved_variant(call, call->options.like, TD_GENERATED, &like, err);
+  if (status) return status;
+  td_order order = td_program_order(call, &like->program);
+  return td_run_interpreter(call, &order, err);
 }
 
 static td_status run_on_snapshots(const td_resolved *call, td_error *err) {
@@ -267,7 +294,7 @@ static td_status build(const td_resolved *call, int64_t *workspace_bytes, td_err
   const td_variant *variant;
   if (call->device->driver) {
     td_status status = td_resolved_variant(call, NULL, TD_LOADED, &variant, err);
-    if (!status && workspace_bytes) *workspace_bytes = td_workspace_wanted(variant);
+    if (!status && workspace_bytes) *workspace_bytes = td_workspace_wanted(call, variant);
     return status;
   }
   const td_interp_plan *plan;

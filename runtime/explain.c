@@ -6,6 +6,7 @@
 #include "core/array.h"
 #include "core/base/error.h"
 #include "core/base/guard.h"
+#include "core/base/integer.h"
 #include "runtime/call.h"
 
 typedef struct explanation {
@@ -52,12 +53,15 @@ static void explain_launch(td_text *out, const explanation *e, const char *repor
                                    : "one for each block");
   td_append(out, "  threads    %d a block\n", program->threads);
   td_append(out, "  config     warps=%d stages=%d cluster=%d split=%d%s%s%s%s\n", config->warps, config->stages,
-            config->cluster, config->split, config->portable ? " portable" : "", program->overlap ? " overlap" : "",
-            config->watchdog ? " watchdog" : "", config->invariant ? " invariant" : "");
+            config->cluster, (int)td_larger((int64_t)scalars[TD_RESULT_PARTS], 1), config->portable ? " portable" : "",
+            program->overlap ? " overlap" : "", config->watchdog ? " watchdog" : "",
+            config->invariant ? " invariant" : "");
   long fixed_shared = number_before(report, " bytes smem"), registers = number_before(report, " registers");
   int64_t shared = program->shared_bytes + (fixed_shared > 0 ? fixed_shared : 0);
   if (shared) td_append(out, "  shared     %" PRId64 " bytes a block\n", shared);
   if (program->workspace_bytes) td_append(out, "  workspace  %" PRId64 " bytes a block\n", program->workspace_bytes);
+  if (program->has_phases)
+    td_append(out, "  workspace  %" PRId64 " bytes for the parts\n", (int64_t)scalars[TD_RESULT_PART_BYTES]);
   if (registers >= 0) {
     td_append(out, "  registers  %ld a thread\n", registers);
     td_append(out, "  spills     %ld bytes stored, %ld loaded; %ld bytes of stack\n",
@@ -97,6 +101,23 @@ static int explain_compiler_losses(td_text *out, const char *report) {
   return count;
 }
 
+/* Only where a block has enough to do that sharing it out would show. */
+static int explain_idle_units(td_text *out, const explanation *e) {
+  enum { FEW_BLOCKS = 64, LEAST_BYTES = 1 << 20 };
+  const td_program *program = &e->variant->program;
+  int64_t blocks = td_program_result(&e->call, program, TD_RESULT_TASKS) * program->cluster;
+  double bytes = 0;
+  for (int n = 0; n < e->call.signature->operand_count; n++) {
+    const td_array *array = e->call.binding.arrays[n];
+    bytes += (double)td_array_elements(array) * td_dtype_size(array->dtype);
+  }
+  if (!blocks || blocks > FEW_BLOCKS || bytes < (double)blocks * LEAST_BYTES) return 0;
+  td_append(out, "  the grid cannot fill a GPU: it runs as %" PRId64 " block%s\n", blocks, blocks > 1 ? "s" : "");
+  td_append(out,
+            "    to avoid it: use smaller blocks, or make the long axis a reduction axis and leave `split` open\n");
+  return 1;
+}
+
 static td_status write_explanation(td_arena *arena, void *user, td_error *err) {
   const explanation *e = user;
   const td_program *program = &e->variant->program;
@@ -110,9 +131,21 @@ static td_status write_explanation(td_arena *arena, void *user, td_error *err) {
   td_append(&out, "\nDecisions\n");
   if (!explain_remarks(&out, program, false)) td_append(&out, "  none\n");
   td_append(&out, "\nSlow paths\n");
-  int slow = explain_remarks(&out, program, true);
+  int slow = explain_idle_units(&out, e);
+  slow += explain_remarks(&out, program, true);
   if (!(slow + explain_compiler_losses(&out, report))) td_append(&out, "  none\n");
   return (*e->text = strdup(out.data)) ? TD_OK : td_out_of_memory(err);
+}
+
+static td_status explain(explanation *e, td_error *err) {
+  if (!e->target && !e->call.device->driver) e->target = e->call.options.like ? e->call.options.like : "sm_90a";
+  td_status status = td_resolved_variant(&e->call, e->target, TD_GENERATED, &e->variant, err);
+  if (status) return status;
+  if (e->target ? e->variant->key.target.capability != 0 : e->call.device->info.kind == TD_DEVICE_CUDA) {
+    status = td_variant_for(e->call.instance, &e->variant->key, TD_COMPILED, &e->variant, &e->no_compiler);
+    if (status && status != TD_ERR_NO_DEVICE) return td_fail(err, status, "%s", e->no_compiler.message);
+  }
+  return td_with_arena(write_explanation, e, err);
 }
 
 td_status td_explain_with(td_kernel *kernel, const td_arg *args, const char *target, char **text,
@@ -121,11 +154,7 @@ td_status td_explain_with(td_kernel *kernel, const td_arg *args, const char *tar
   *text = NULL;
   td_status status = td_resolve(kernel, args, options, target ? TD_TO_LOOK : TD_TO_PREPARE, &e.call, err);
   if (status) return status;
-  if (!target && !e.call.device->driver) e.target = e.call.options.like ? e.call.options.like : "sm_90a";
-  if ((status = td_resolved_variant(&e.call, e.target, TD_GENERATED, &e.variant, err))) return status;
-  if (e.target ? e.variant->key.target.capability != 0 : e.call.device->info.kind == TD_DEVICE_CUDA) {
-    status = td_variant_for(e.call.instance, &e.variant->key, TD_COMPILED, &e.variant, &e.no_compiler);
-    if (status && status != TD_ERR_NO_DEVICE) return td_fail(err, status, "%s", e.no_compiler.message);
-  }
-  return td_with_arena(write_explanation, &e, err);
+  status = explain(&e, err);
+  td_release(&e.call);
+  return status;
 }

@@ -27,9 +27,24 @@ static int64_t cluster_workspace(const td_program *program) {
   return program->workspace_bytes * td_larger(program->cluster, 1);
 }
 
-int64_t td_workspace_wanted(const td_variant *variant) {
+static int64_t most_clusters(const td_variant *variant) {
   int64_t each = cluster_workspace(&variant->program);
-  return each ? each * td_smaller(variant->module->resident_clusters, td_larger(TD_WORKSPACE_LIMIT / each, 1)) : 0;
+  return each ? td_smaller(variant->module->resident_clusters, td_larger(TD_WORKSPACE_LIMIT / each, 1))
+              : TD_LARGE_SIZE - 1;
+}
+
+int64_t td_workspace_wanted(const td_resolved *call, const td_variant *variant) {
+  const td_program *program = &variant->program;
+  return td_program_result(call, program, TD_RESULT_PART_BYTES) + cluster_workspace(program) * most_clusters(variant);
+}
+
+static int64_t part_bytes(const td_launch *launch) { return (int64_t)launch->scalars[TD_RESULT_PART_BYTES]; }
+
+/* Sizes decide whether there are parts, so a workspace that served one call must not fail the next. */
+static bool has_room_for_parts(const td_array *given, const td_launch *launch) {
+  if (!part_bytes(launch) || td_array_memory_flaw(given)) return true;
+  return td_array_elements(given) * td_dtype_size(given->dtype) >=
+         part_bytes(launch) + cluster_workspace(launch->program);
 }
 
 static td_status use_given_workspace(const td_resolved *call, td_launch *launch, td_error *err) {
@@ -51,7 +66,7 @@ static td_status use_given_workspace(const td_resolved *call, td_launch *launch,
                    " at least; td_prepare gives the best size",
                    kernel, bytes, each);
   launch->workspace = (td_pointer){given->data, span.low};
-  launch->clusters = td_smaller(launch->clusters, bytes / each);
+  if (each) launch->clusters = td_smaller(launch->clusters, (bytes - part_bytes(launch)) / each);
   return TD_OK;
 }
 
@@ -59,17 +74,19 @@ static td_status launch_with_workspace(const td_resolved *call, const td_variant
                                        td_error *err) {
   td_device *device = call->device;
   int64_t each = cluster_workspace(launch->program);
-  if (!each || call->options.workspace) {
-    td_status status = each ? use_given_workspace(call, launch, err) : TD_OK;
-    return status ? status : device->driver->launch(device, variant->module, launch, err);
+  if (!each && !part_bytes(launch)) return device->driver->launch(device, variant->module, launch, err);
+  launch->clusters = td_smaller(launch->clusters, TD_LARGE_SIZE - 1);
+  if (call->options.workspace && has_room_for_parts(call->options.workspace, launch)) {
+    td_status status = use_given_workspace(call, launch, err);
+    return status ? status : td_launch_phases(device, variant->module, launch, err);
   }
-  launch->clusters = td_smaller(launch->clusters, td_workspace_wanted(variant) / each);
-  int64_t bytes = launch->clusters * each;
+  launch->clusters = td_smaller(launch->clusters, most_clusters(variant));
+  int64_t bytes = part_bytes(launch) + launch->clusters * each;
   if (!td_is_capturing(call)) return td_launch_in_workspace(device, variant->module, launch, bytes, err);
   /* A graph may be replayed on any stream, so it cannot share this one's. */
   td_status status = td_memory_borrow(device, launch->stream, bytes, &launch->workspace.data, err);
   if (status) return status;
-  status = device->driver->launch(device, variant->module, launch, err);
+  status = td_launch_phases(device, variant->module, launch, err);
   td_memory_give_back(device, launch->stream, launch->workspace.data);
   return status;
 }
@@ -130,7 +147,7 @@ td_status td_launch_call(const td_resolved *call, td_error *err) {
   td_launch launch = {.program = program,
                       .binding = binding,
                       .scalars = scalars,
-                      .clusters = (int64_t)scalars[0],
+                      .clusters = (int64_t)scalars[TD_RESULT_TASKS],
                       .stream = call->options.stream};
   if (launch.clusters <= 0) return TD_OK;
   if (program->persistent) launch.clusters = td_smaller(launch.clusters, variant->module->resident_clusters);

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "codegen/codegen.h"
 #include "core/base/error.h"
 #include "core/base/integer.h"
 #include "runtime/array.h"
@@ -48,6 +49,20 @@ static td_status renew(td_device *device, workspace *w, uint64_t stream, int64_t
   return status;
 }
 
+td_status td_launch_phases(td_device *device, td_module *module, const td_launch *first, td_error *err) {
+  const td_program *program = first->program;
+  td_status status = device->driver->launch(device, module, first, err);
+  for (int phase = 1; program->has_phases && phase < TD_PHASE_COUNT && !status; phase++) {
+    td_bits scalars[TD_MAX_PARAMETERS];
+    td_formula_eval_phase(program->formula, first->binding, phase, scalars);
+    td_launch later = *first;
+    later.scalars = scalars;
+    later.clusters = td_smaller(first->clusters, (int64_t)scalars[TD_RESULT_TASKS]);
+    if (later.clusters) status = device->driver->launch(device, module, &later, err);
+  }
+  return status;
+}
+
 td_status td_launch_in_workspace(td_device *device, td_module *module, td_launch *launch, int64_t bytes,
                                  td_error *err) {
   const td_driver *driver = device->driver;
@@ -61,7 +76,7 @@ td_status td_launch_in_workspace(td_device *device, td_module *module, td_launch
   pthread_mutex_lock(&w->lock);
   if (w->stream != stream || w->bytes < bytes) status = renew(device, w, stream, bytes, err);
   launch->workspace.data = w->data;
-  if (!status) status = driver->launch(device, module, launch, err);
+  if (!status) status = td_launch_phases(device, module, launch, err);
   pthread_mutex_unlock(&w->lock);
   return status;
 }

@@ -131,7 +131,8 @@ static td_bits parameter(sim_machine *m, const td_launch *launch, int index) {
   case TD_PARAMETER_LOG: return open_region(m, address(launch->log), TD_LOG_WORDS * sizeof(uint64_t));
   case TD_PARAMETER_WORKSPACE:
     return open_region(m, address(launch->workspace),
-                       m->program->workspace_bytes * m->cluster_count * td_larger(m->program->cluster, 1));
+                       (int64_t)launch->scalars[TD_RESULT_PART_BYTES] +
+                           m->program->workspace_bytes * m->cluster_count * td_larger(m->program->cluster, 1));
   case TD_PARAMETER_TENSOR_MAP: break;
   }
   open_array(m, launch->binding->arrays[p->map.operand]);

@@ -4,6 +4,7 @@
 
 #define td_cu td_sim_cu
 #include "cuda/function.h"
+#include "cuda/target.h"
 
 _Static_assert(sizeof(sim_tensor_map) <= sizeof(td_cu_tensor_map), "ours stands in for the driver's");
 
@@ -46,8 +47,8 @@ td_cuda_functions td_sim_cu = {.cuTensorMapEncodeTiled = encode_tiled};
 sim_tensor_map td_sim_encode_map(const td_tensor_map *map, const td_array *array) {
   td_cu_tensor_map encoded;
   sim_tensor_map decoded;
-  td_cuda_encode_map((td_cuda_map){map->rank, map->swizzle, map->axes, map->box}, td_array_address(array),
-                     td_dtype_size(array->dtype), array->shape, array->strides, &encoded);
+  td_cuda_encode_map((td_cuda_map){map->rank, map->swizzle, map->axes, map->box, td_cuda_float_type(map)},
+                     td_array_address(array), td_dtype_size(array->dtype), array->shape, array->strides, &encoded);
   memcpy(&decoded, &encoded, sizeof decoded);
   return decoded;
 }

@@ -22,6 +22,7 @@ typedef struct td_writer {
   const td_matrix_form **forms;
   int form_count;
   bool instructions[TD_INSTRUCTION_COUNT];
+  uint64_t atomics; /* a bit for each row of the target's */
   td_node **parameters;
   int parameter_count;
 } td_writer;

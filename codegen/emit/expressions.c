@@ -113,11 +113,14 @@ const char *td_use(td_writer *w, td_node *node) {
   return td_new_name(w, node);
 }
 
-const char *td_pointee(td_writer *w, td_node *pointer, const td_type *type) {
+static const char *space_of(const td_writer *w, const td_node *pointer) {
   const td_source_syntax *syntax = w->c->target->syntax;
   const td_buffer *buffer = td_buffer_of(pointer->args[0]);
-  const char *space = buffer && !buffer->is_spilled ? syntax->shared_space : syntax->global_space;
-  return TD_FORMAT(w, "*(%s%s *)%s", space, td_type_name(w, type), td_use(w, pointer));
+  return buffer && !buffer->is_spilled ? syntax->shared_space : syntax->global_space;
+}
+
+const char *td_pointee(td_writer *w, td_node *pointer, const td_type *type) {
+  return TD_FORMAT(w, "*(%s%s *)%s", space_of(w, pointer), td_type_name(w, type), td_use(w, pointer));
 }
 
 const char *td_register_text(td_writer *w, const td_node *get_or_set) {
@@ -231,7 +234,9 @@ const char *td_expression(td_writer *w, const td_node *node, bool enclosed) {
   switch (node->op) {
   case TD_OP_GET: return td_register_text(w, node);
   case TD_OP_FETCH: return td_pointee(w, node->args[0], &node->type);
-  case TD_OP_MODIFY: return td_spell(w, node->attrs.atomic->use, node->arg_count, args);
+  case TD_OP_MODIFY:
+    w->atomics |= (uint64_t)1 << (node->attrs.atomic - w->c->target->atomics);
+    return td_spell(w, node->attrs.atomic->use, TD_TEXTS(args[0], args[1], args[2], space_of(w, node->args[0])));
   case TD_OP_ADDRESS: return TD_FORMAT(w, "(td_i64)(size_t)%s", args[0]);
   case TD_OP_JOIN: return join_text(w, node, args);
   case TD_OP_PART: return part_text(w, node, args[0]);

@@ -23,7 +23,9 @@ static bool can_repeat_a_point(td_compiler *c) {
     if ((!td_is_access(node) && node->op != TD_OP_COPY_OUT) || td_memory_of(node)->op != TD_OP_ARRAY) continue;
     const td_node *array = td_memory_of(node);
     if (td_is_read_only(c, array)) continue;
-    if (node->op == TD_OP_READ || node->op == TD_OP_UPDATE || array->attrs.index == TD_LOG_OPERAND) return false;
+    if (node->op == TD_OP_READ || node->op == TD_OP_UPDATE || node->attrs.combine ||
+        array->attrs.index == TD_LOG_OPERAND)
+      return false;
     if (td_loop_depth(c, node) || (stores[array->attrs.index] && stores[array->attrs.index] != node->origin))
       return false;
     stores[array->attrs.index] = node->origin;
@@ -33,7 +35,8 @@ static bool can_repeat_a_point(td_compiler *c) {
 
 /* The point along whose axis neighbours share the most bytes, or NULL. */
 static td_node *choose_cluster_point(td_compiler *c) {
-  if (c->config.cluster < 2 || c->merged || !td_target_has(c->target, TD_DO_TMA_MULTICAST) || !can_repeat_a_point(c))
+  if (c->config.cluster < 2 || c->program->cluster || c->share || !td_target_has(c->target, TD_DO_TMA_MULTICAST) ||
+      !can_repeat_a_point(c))
     return NULL;
   td_node *best = NULL;
   int64_t most = 0;
@@ -65,7 +68,7 @@ static int uneven_axis(td_compiler *c, bool *grows) {
   enum { DEEPEST_BOUND = 10 };
   int axis = -1;
   TD_EACH(point, c->grid->body) {
-    if (point->op != TD_OP_POINT) continue;
+    if (point->op != TD_OP_POINT || point == c->share) continue;
     TD_WALK(node, c->grid->body) {
       if (node->op != TD_OP_COPY_IN || !path_depends(c, node, point)) continue;
       const td_node *loop = node->region->owner;
@@ -90,7 +93,7 @@ static bool shares_loads_both_ways(td_compiler *c) {
     TD_WALK(node, c->grid->body) is_shared |= node->op == TD_OP_COPY_IN && !td_may_depend(c, node, point);
     shared_axes += is_shared;
   }
-  return shared_axes == 2 && !c->merged && !c->facts->has_large_size;
+  return shared_axes == 2 && !c->merged && !c->share && !c->facts->has_large_size;
 }
 
 /* The minimum changes nothing, but tells the index's range. */
@@ -119,8 +122,8 @@ static void take_longest_first(td_compiler *c, td_node *const *extents, td_node 
   indices[0] = swapped[1], indices[1] = swapped[0];
 }
 
-static void split_task(td_compiler *c, td_node *const *extents, int rank, bool in_groups, td_node **indices) {
-  td_node *rest = c->grid;
+static void split_task(td_compiler *c, td_node *rest, td_node *const *extents, int rank, bool in_groups,
+                       td_node **indices) {
   for (int axis = rank - 1; axis > 0; axis--) {
     indices[axis] = td_make_binary(c->ir, TD_OP_MOD, rest, extents[axis]);
     rest = td_make_binary(c->ir, TD_OP_FLOOR_DIV, rest, extents[axis]);
@@ -136,14 +139,16 @@ static td_node *replace_point(td_compiler *c, td_node *node, void *indices) {
 
 void td_distribute(td_compiler *c) {
   td_ir *ir = c->ir;
-  td_node *grid = c->grid, *extents[TD_MAX_RANK], *indices[TD_MAX_RANK];
+  td_node *grid = c->grid, *extents[TD_MAX_RANK], *indices[TD_MAX_RANK + 1];
   td_go_before(ir, grid);
-  if (c->config.cluster > TD_MAX_CLUSTER || (c->config.cluster && !td_is_power_of_two(c->config.cluster)))
+  bool shares_rows = c->program->cluster && !c->merged;
+  if (!shares_rows &&
+      (c->config.cluster > TD_MAX_CLUSTER || (c->config.cluster && !td_is_power_of_two(c->config.cluster))))
     td_give_up(c, TD_ERR_UNSUPPORTED, "cluster is %d, but it must be 1, 2, 4 or 8", c->config.cluster);
   const td_node *cluster_point = choose_cluster_point(c);
   int cluster_axis = cluster_point ? cluster_point->attrs.axis : -1, cluster = cluster_point ? c->config.cluster : 1;
-  c->program->config.cluster = cluster;
-  c->program->cluster = c->merged ? c->program->order.parts : cluster;
+  if (!shares_rows) c->program->config.cluster = cluster;
+  c->program->cluster = (int)td_larger(c->program->cluster, cluster);
   bool grows = false;
   int uneven = uneven_axis(c, &grows);
   c->has_uneven_tasks = uneven >= 0;
@@ -156,7 +161,9 @@ void td_distribute(td_compiler *c) {
     tasks = bounded(c, mul(ir, tasks, extent));
     extents[axis] = with(ir, TD_OP_MAX, extent, 1);
   }
-  c->kernel->args[0] = tasks;
+  td_node *points = with(ir, TD_OP_MAX, tasks, 1), *shares = c->kernel->args[TD_RESULT_TASKS];
+  if (c->share) tasks = mul(ir, tasks, shares);
+  c->kernel->args[TD_RESULT_TASKS] = tasks;
 
   td_go_before(ir, grid);
   td_node *block = cast(ir, td_make_id(c, TD_DO_BLOCK), TD_I64),
@@ -165,7 +172,9 @@ void td_distribute(td_compiler *c) {
   c->grid = td_open_for(ir, first, tasks, with(ir, TD_OP_FLOOR_DIV, blocks, c->program->cluster));
   c->grid->attrs.flags = TD_FLAG_TASKS;
   c->grid->name = "task";
-  split_task(c, extents, grid->arg_count, in_groups, indices);
+  if (c->share) indices[grid->arg_count] = below(ir, td_make_binary(ir, TD_OP_FLOOR_DIV, c->grid, points), shares);
+  td_node *point = c->share ? td_make_binary(ir, TD_OP_MOD, c->grid, points) : c->grid;
+  split_task(c, point, extents, grid->arg_count, in_groups, indices);
   if (uneven > 0 && uneven == grid->arg_count - 1 && !in_groups && !c->facts->has_large_size)
     take_longest_first(c, extents + uneven - 1, indices + uneven - 1);
   if (grows)

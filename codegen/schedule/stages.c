@@ -3,7 +3,13 @@
 #include "codegen/analysis/dependence.h"
 #include "codegen/schedule/schedule.h"
 
-enum { MAX_STAGES_WITH_MBARRIERS = 8, MAX_STAGES = 4, MOST_COPIES_TOGETHER = 4, SMALL_BUFFERS_BYTES = 1024 };
+enum {
+  MAX_STAGES_WITH_MBARRIERS = 8,
+  MAX_STAGES = 4,
+  STAGES_OF_BATCHES = 3, /* few, so that several blocks fit */
+  MOST_COPIES_TOGETHER = 4,
+  SMALL_BUFFERS_BYTES = 1024
+};
 
 static bool sums_are_read_between(td_node *first, const td_node *last) {
   for (td_node *node = first; node != last; node = node->next)
@@ -75,12 +81,12 @@ static int64_t permanent_bytes(const td_compiler *c) {
 /* The innermost rings share what shared memory is left. The others get a second stage, for the next task, if that
    leaves them two. Allocation has the last word, and may ask for fewer. */
 static void choose_stages(td_compiler *c) {
-  int deepest = 0, stages = MAX_STAGES_WITH_MBARRIERS;
+  int deepest = 0, stages = c->dot_count ? MAX_STAGES_WITH_MBARRIERS : STAGES_OF_BATCHES;
   int64_t room = c->target->shared_bytes - permanent_bytes(c), inner = 0, outer = 0;
   for (int i = 0; i < c->ring_count; i++) deepest = (int)td_larger(deepest, td_loop_depth(c, c->rings[i]->copies[0]));
   for (int i = 0; i < c->ring_count; i++) {
     *(td_loop_depth(c, c->rings[i]->copies[0]) == deepest ? &inner : &outer) += stage_bytes(c->rings[i]);
-    if (!c->rings[i]->is_tma && !c->rings[i]->has_producer) stages = MAX_STAGES;
+    if (!c->rings[i]->is_tma && !c->rings[i]->has_producer) stages = (int)td_smaller(stages, MAX_STAGES);
   }
   bool overlaps_tasks = c->program->persistent && td_pass_is_on(c, TD_PASS_PIPELINE);
   int least = (int)td_larger(c->config.stages, 2);
@@ -175,6 +181,17 @@ static void declare_merge(td_compiler *c, td_node *merge) {
   merge->args[1] = ring->awaited;
 }
 
+/* All of them take turns in one ring of two slots. */
+static void declare_all_reduce(td_compiler *c, td_node *node, td_ring *ring) {
+  td_go_before(c->ir, c->grid);
+  if (!ring->slots) {
+    ring->slots = 2;
+    td_declare_ring(c, ring, c->program->cluster + 1);
+  }
+  node->attrs.ring = ring;
+  node->args[1] = ring->awaited;
+}
+
 void td_assign_stages(td_compiler *c) {
   int count;
   td_node **nodes = td_nodes_in_order(c->ir, &count);
@@ -187,10 +204,13 @@ void td_assign_stages(td_compiler *c) {
     build_consumer(c, c->rings[i]);
     build_producer(c, c->rings[i]);
   }
-  for (int i = 0; i < count; i++)
-    if (nodes[i]->op == TD_OP_MERGE) declare_merge(c, nodes[i]);
+  td_ring *exchange = TD_NEW(c->arena, td_ring, 1);
+  for (int i = 0; i < count; i++) {
+    if (nodes[i]->op == TD_OP_MERGE && c->merged) declare_merge(c, nodes[i]);
+    if (nodes[i]->op == TD_OP_ALL_REDUCE) declare_all_reduce(c, nodes[i], exchange);
+  }
   td_go_before(c->ir, c->grid);
   if (c->task_ring) td_make_mbarriers(c, c->task_ring, 1, c->program->config.warps);
-  if (c->merged || td_has_mbarriers(c))
+  if (c->program->cluster > 1 || td_has_mbarriers(c))
     td_make_instruction(c, c->program->cluster > 1 ? TD_DO_CLUSTER_START : TD_DO_BLOCK_START, 0, NULL);
 }

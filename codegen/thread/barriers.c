@@ -1,5 +1,8 @@
-/* Puts a barrier between any two accesses that may meet in memory, if one of them writes. */
+/* Puts a barrier between any two accesses in which two threads may meet in memory, if one of them writes. */
+#include "codegen/analysis/conflicts.h"
 #include "codegen/passes.h"
+
+enum { MOST_TO_TELL_APART = 64 }; /* so that this pass stays linear, and the device's compiler too */
 
 /* The accesses since the last barrier. */
 typedef struct pending {
@@ -29,16 +32,18 @@ static bool overlap(const td_compiler *c, const td_node *first, const td_node *s
          b->offset < a->offset + td_slot_bytes(a) * a->slots;
 }
 
-/* One access meets itself only when it comes round again, and only if `again` says so. */
-static bool meets(const td_compiler *c, const pending *p, td_node *root, bool again) {
+/* `loop` is the one that has come round since the pending accesses, or NULL. Only then can an access meet itself. */
+static bool meets(const td_compiler *c, const pending *p, td_node *root, const td_node *loop) {
+  bool again = loop && !td_has_flag(loop, TD_FLAG_INDEPENDENT);
+  int steady_depth = loop ? td_steady_depth(loop) : INT32_MAX;
   TD_WITHIN(node, root) {
     for (int arg = 0; arg < node->arg_count; arg++) {
       const td_touch *touch = touch_of(node, arg);
       for (int i = 0; touch && i < p->count; i++) {
         const td_touch *earlier = p->touches[i];
-        if ((earlier != touch || again) && (earlier->writes || touch->writes) &&
-            overlap(c, earlier->memory, touch->memory))
-          return true;
+        if ((earlier == touch && !again) || (!earlier->writes && !touch->writes)) continue;
+        if (!overlap(c, earlier->memory, touch->memory)) continue;
+        if (p->count > MOST_TO_TELL_APART || td_need_barrier(earlier, touch, steady_depth)) return true;
       }
     }
   }
@@ -57,7 +62,7 @@ static void close_loop(td_compiler *c, td_node *loop, const pending *left) {
     if (!td_has_flag(loop, TD_FLAG_TASKS) || td_buffer_of(left->touches[i]->memory))
       add_touch(c, &carried, left->touches[i]);
   for (td_node *node = loop->body->first; carried.count && node && node->op != TD_OP_BARRIER; node = node->next) {
-    if (!meets(c, &carried, node, !td_has_flag(loop, TD_FLAG_INDEPENDENT))) continue;
+    if (!meets(c, &carried, node, loop)) continue;
     put_barrier_before(c->ir, node);
     return;
   }
@@ -69,7 +74,7 @@ static pending synchronize(td_compiler *c, td_region *region) {
   pending p = {0}, at_leave = {0};
   if (!region) return p;
   TD_EACH(node, region) {
-    bool needs_barrier = p.count && meets(c, &p, node, false);
+    bool needs_barrier = p.count && meets(c, &p, node, NULL);
     if (needs_barrier) put_barrier_before(c->ir, node);
     if (needs_barrier || node->op == TD_OP_BARRIER) p = (pending){0};
     if (node->op == TD_OP_LEAVE) add_all(c, &at_leave, &p);

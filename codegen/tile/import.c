@@ -36,8 +36,6 @@ static td_node *import_node(td_compiler *c, td_table *copies, const td_node *nod
   if (node->op == TD_OP_SCRATCH)
     copy->attrs.buffer = td_buffer_new(c, td_storage_of(&node->type, node->attrs.transforms), false);
   if (td_is_access(node)) import_access(c, copy, node);
-  /* Only global memory has atomics on every target. */
-  if (node->op == TD_OP_UPDATE && td_buffer_of(td_memory_of(copy))) td_buffer_of(td_memory_of(copy))->is_spilled = true;
   return copy;
 }
 
@@ -50,7 +48,7 @@ static void import_region(td_compiler *c, td_table *copies, const td_region *reg
       import_while(c, copies, node);
       continue;
     }
-    if (node->op == TD_OP_GRID) c->kernel = td_open_node(c->ir, TD_OP_KERNEL, TD_NO_DTYPE, 1, NULL);
+    if (node->op == TD_OP_GRID) c->kernel = td_open_node(c->ir, TD_OP_KERNEL, TD_NO_DTYPE, TD_RESULT_COUNT, NULL);
     td_node *copy = import_node(c, copies, node);
     td_remember(c->arena, copies, node, copy);
     if (node->body) td_go_into(c->ir, copy->body), import_region(c, copies, node->body);

@@ -42,6 +42,7 @@ static const td_layout *usual_layout(assigner *s, const td_type *type, int fast_
     if (td_fast_axis(c, access) != fast_axis) continue;
     int size = td_dtype_size(array->type.dtype), row_multiple = td_facts_for(c, array).row_multiple;
     longest = (int)td_larger(longest, size > 4 ? 1 : TD_VECTOR_BYTES / size);
+    if (access->op == TD_OP_UPDATE) allowed = (int)td_smaller(allowed, td_atomic_width(c, access));
     if (td_access_rank(access) > 1 && row_multiple < TD_VECTOR_BYTES)
       allowed = (int)td_smaller(allowed, row_multiple / size);
   }
@@ -242,8 +243,8 @@ static void move_through_buffers(assigner *s) {
 static void note_transfer(assigner *s, td_node *access) {
   for (int i = 0; i < s->transfer_count; i++) {
     const td_node *known = s->transfers[i];
-    if (td_memory_of(known) == td_memory_of(access) && td_same_shape(&known->type, &access->type) &&
-        td_fast_axis(s->c, known) == td_fast_axis(s->c, access))
+    if (td_memory_of(known) == td_memory_of(access) && (known->op == TD_OP_UPDATE) == (access->op == TD_OP_UPDATE) &&
+        td_same_shape(&known->type, &access->type) && td_fast_axis(s->c, known) == td_fast_axis(s->c, access))
       return;
   }
   TD_PUSH(s->c->arena, s->transfers, s->transfer_count) = access;

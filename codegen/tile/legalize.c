@@ -121,7 +121,10 @@ static td_node *legalize(td_compiler *c, td_node *node, void *state) {
   case TD_OP_RESHAPE: return may_feed_a_dot(c, node) ? node : legalize_reshape(c, node);
   case TD_OP_TRANSPOSE: return td_make_transposed(c->ir, node->args[0], node->attrs.axes);
   /* Only one of the threads that hold an element updates it, and the others must hear what it saw. */
-  case TD_OP_UPDATE: return uses[node->id] ? through_buffer(c, td_make_like(c->ir, node)) : node;
+  case TD_OP_UPDATE:
+    if (uses[node->id]) return through_buffer(c, td_make_like(c->ir, node));
+    node->attrs.flags |= TD_FLAG_NO_RESULT;
+    return node;
   default: return node;
   }
 }

@@ -1,15 +1,6 @@
 /* An output block that a loop updates in one place at every step stays in registers for as long as the loop runs. */
+#include "codegen/analysis/conflicts.h"
 #include "codegen/passes.h"
-
-static bool is_at(const td_node *access, const td_node *write) {
-  if (access->op == TD_OP_UPDATE || !td_same_shape(&access->type, &write->type) || !td_is_dense(access)) return false;
-  for (int d = 0; d < td_access_rank(write); d++) {
-    if (access->attrs.axes[d] != write->attrs.axes[d]) return false;
-    for (int i = TD_DIM_START; i <= TD_DIM_HIGH; i++)
-      if (td_access_dim(access, d)[i] != td_access_dim(write, d)[i]) return false;
-  }
-  return true;
-}
 
 static bool visits(const td_node *node, const td_node *array) {
   return td_is_access(node) && td_memory_of(node) == array;
@@ -23,7 +14,7 @@ static bool stays_put(const td_compiler *c, td_node *loop, const td_node *write)
     if (write->args[i] && (write->args[i] == loop || td_is_inside(write->args[i], loop))) return false;
   bool is_read = false;
   TD_WALK(node, loop->body) {
-    if (visits(node, array) && !is_at(node, write)) return false;
+    if (visits(node, array) && !td_is_same_place(node, write)) return false;
     is_read |= visits(node, array) && node->op == TD_OP_READ;
   }
   return is_read;

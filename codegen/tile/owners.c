@@ -25,9 +25,9 @@ static bool warps_are_independent(const td_compiler *c) {
 
 void td_choose_owners(td_compiler *c) {
   if (!c->merged) return;
-  c->owners = warps_are_independent(c) ? c->program->order.parts : 1;
+  c->owners = warps_are_independent(c) ? c->program->cluster : 1;
   td_go_before(c->ir, c->merged);
   td_remark_on(c, c->owners > 1 ? TD_REMARK_SHARED_MERGE : TD_REMARK_FIRST_BLOCK_MERGES, NULL,
-               "split-K in %d parts, over a cluster: %s", c->program->order.parts,
+               "split-K in %d parts, over a cluster: %s", c->program->cluster,
                c->owners > 1 ? "every block merges some warps' sums" : "the first block merges the sums");
 }

@@ -19,12 +19,9 @@ typedef struct load {
 /* Sharing */
 
 /* How far `start` lies past `origin`; -1 if that is not known. */
-static int64_t distance(const td_node *start, const td_node *origin) {
-  int64_t from = 0, to = 0;
-  if (start->op == TD_OP_ADD && td_is_const_int(start->args[1], &to)) start = start->args[0];
-  if (origin->op == TD_OP_ADD && td_is_const_int(origin->args[1], &from)) origin = origin->args[0];
-  if (start != origin && (from || to || !td_is_const_int(start, &to) || !td_is_const_int(origin, &from))) return -1;
-  return to >= from && (uint64_t)to - (uint64_t)from < TD_LARGE_SIZE ? to - from : -1;
+static int64_t distance(td_node *start, td_node *origin) {
+  td_sum from = td_as_sum(origin), to = td_as_sum(start);
+  return from.base == to.base && to.fixed >= from.fixed ? to.fixed - from.fixed : -1;
 }
 
 static bool same_elements_take_part(const td_node *a, const td_node *b) {
@@ -261,18 +258,14 @@ static int compare_loads(const void *first, const void *second) {
   return td_compare(order ? order : a->memory->id - b->memory->id, 0);
 }
 
-static td_node *keep(td_compiler *c, td_node *node, void *state) {
-  (void)c, (void)state;
-  return node;
-}
-
 void td_place_loads(td_compiler *c) {
   if (!td_target_has(c->target, TD_DO_ASYNC_COPY)) return;
   load *loads = NULL;
   int count = 0, *uses = td_count_uses(c->ir);
   TD_WALK(node, c->kernel->body) {
     const td_buffer *buffer = node->op == TD_OP_WRITE ? td_buffer_of(td_memory_of(node)) : NULL;
-    if (!buffer || !buffer->is_operand || buffer->is_spilled || !buffer->storage.swizzle) continue;
+    if (!buffer || !(buffer->is_operand || buffer->is_batch) || buffer->is_spilled || !buffer->storage.swizzle)
+      continue;
     td_node *value = node->args[TD_ACCESS_VALUE];
     if (!loads_tile(value)) continue;
     TD_PUSH(c->arena, loads, count) = (load){.read = value, .write = node, .memory = node->args[TD_ACCESS_MEMORY]};
@@ -287,5 +280,5 @@ void td_place_loads(td_compiler *c) {
   }
   if (count) qsort(loads, (size_t)count, sizeof *loads, compare_loads);
   for (int i = 0; i < count; i++) place(c, loads, &loads[i]);
-  td_rewrite(c, keep, NULL);
+  td_apply_replacements(c);
 }

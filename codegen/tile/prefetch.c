@@ -1,8 +1,9 @@
-/* A small load that no copy serves, such as a column of scales, is issued a step ahead into registers. */
+/* A load that no copy serves is issued a step ahead into registers: beside a dot a small one, such as a column of
+   scales, and in a loop with none whatever the registers have room for. */
 #include "codegen/analysis/dependence.h"
 #include "codegen/passes.h"
 
-enum { MOST_REGISTERS = 8 }; /* for all of one loop's, in each thread */
+enum { REGISTERS_BESIDE_A_DOT = 8, MOST_REGISTERS = 32 }; /* for all of one loop's, in each thread */
 
 static bool can_prefetch(td_compiler *c, const td_node *loop, const td_node *read) {
   if (read->op != TD_OP_READ || !td_is_read_only(c, td_memory_of(read))) return false;
@@ -10,18 +11,20 @@ static bool can_prefetch(td_compiler *c, const td_node *loop, const td_node *rea
 }
 
 static void load_step(td_compiler *c, td_node *loop, td_node *index, td_node *read, td_node *var) {
-  td_remat remat = {.ir = c->ir, .scope = loop, .overruns = true};
+  /* A small load may as well run past the loop's end, and spare a branch. */
+  td_node *branch = c->dot_count ? NULL : td_open_if(c->ir, less(c->ir, index, loop->args[1]));
+  td_remat remat = {.ir = c->ir, .scope = loop, .overruns = !branch};
   td_remember(c->arena, &remat.copies, loop, index);
   td_node *early = td_remat_value(&remat, read);
   early->attrs.flags |= TD_FLAG_EARLY;
   td_make_set(c->ir, var, early);
+  if (branch) td_go_past(c->ir, branch);
 }
 
 static td_node *prefetch(td_compiler *c, td_node *loop, td_node *read) {
   td_ir *ir = c->ir;
   td_go_before(ir, loop);
-  td_node *var = td_make_var(ir, read->type, "ahead");
-  var->layout = read->layout;
+  td_node *var = td_make_var_for(c, read, "ahead");
   load_step(c, loop, loop->args[0], read, var);
   td_go_before(ir, loop->body->first);
   td_node *value = td_make_get(ir, var);
@@ -42,12 +45,23 @@ static bool has_dot(const td_node *loop) {
   return false;
 }
 
+static int64_t spare_registers(const td_compiler *c, const td_node *loop) {
+  if (c->dot_count) return has_dot(loop) ? REGISTERS_BESIDE_A_DOT : 0;
+  if (c->config.stages == 1 || c->target->loops_over_threads) return 0;
+  return td_smaller(MOST_REGISTERS, c->target->register_file / td_thread_count(c) / 4);
+}
+
+static int registers_for(const td_compiler *c, const td_node *read) {
+  int count = read->layout ? td_registers_of(&read->type, read->layout).count : 1;
+  return count * (int)td_divide_up(td_dtype_size(read->type.dtype), TD_WORD_BYTES) / td_elements_in_a_word(c, read);
+}
+
 static td_node *prefetch_load(td_compiler *c, td_node *node, void *state) {
   const prefetcher *p = state;
   td_node *loop = node->region->owner;
-  if (node->op != TD_OP_READ || !td_is_counted_loop(loop) || p->is_index[node->id] || !has_dot(loop)) return node;
-  int registers = p->registers[loop->id] + (node->layout ? td_registers_of(&node->type, node->layout).count : 1);
-  if (registers > MOST_REGISTERS || !can_prefetch(c, loop, node)) return node;
+  if (node->op != TD_OP_READ || !td_is_counted_loop(loop) || p->is_index[node->id]) return node;
+  int registers = p->registers[loop->id] + registers_for(c, node);
+  if (registers > spare_registers(c, loop) || !can_prefetch(c, loop, node)) return node;
   p->registers[loop->id] = registers;
   return prefetch(c, loop, node);
 }

@@ -1,9 +1,73 @@
-/* A long row that may start anywhere is stored through a buffer, shifted so that all but its two ends go out as aligned
+/* Keeps vectors where accesses do not start at one.
+
+   A load that is shifted by a constant, as a halo's are, becomes the two aligned loads around it.
+
+   A long row that may start anywhere is stored through a buffer, shifted so that all but its two ends go out as aligned
    vectors. Memory takes parts of a line several times more slowly than whole ones. The cache does as much for loads. */
-#include "codegen/analysis/rows.h"
 #include "codegen/passes.h"
 
-enum { LEAST_ROW_BYTES = 4096 };
+enum { LEAST_ROW_BYTES = 4096, RECENT_LOADS = 32 };
+
+/* Loads */
+
+/* Shifted windows share their aligned loads. */
+typedef struct recent_loads {
+  td_node *at[RECENT_LOADS];
+  int count;
+} recent_loads;
+
+static bool is_same_load(const td_node *a, const td_node *b) {
+  bool same = a->layout == b->layout && td_same_shape(&a->type, &b->type) && td_walks_alike(a, b);
+  for (int i = 0; same && i < a->arg_count; i++) {
+    if (a->args[i] == b->args[i]) continue;
+    same = i >= TD_ACCESS_DIMS && td_as_sum(a->args[i]).base == td_as_sum(b->args[i]).base &&
+           td_as_sum(a->args[i]).fixed == td_as_sum(b->args[i]).fixed;
+  }
+  return same;
+}
+
+/* A load like this one that was made before; or else this one, which is then remembered. */
+static td_node *earliest(const td_ir *ir, recent_loads *recent, td_node *read) {
+  for (int i = 0; i < td_smaller(recent->count, RECENT_LOADS); i++)
+    if (is_same_load(recent->at[i], read) && td_is_visible(recent->at[i], ir->at.region)) return recent->at[i];
+  return recent->at[recent->count++ % RECENT_LOADS] = read;
+}
+
+static td_node *load_from(td_ir *ir, const td_node *read, int dim, td_sum start) {
+  td_node *first = start.base ? with(ir, TD_OP_ADD, start.base, start.fixed) : i64(ir, start.fixed);
+  td_node *moved = td_make_like(ir, read);
+  td_access_dim(moved, dim)[TD_DIM_START] = first;
+  moved->attrs.flags &= ~(uint32_t)TD_FLAG_INSIDE;
+  return moved;
+}
+
+static td_node *realign_load(td_compiler *c, td_node *read, void *recent) {
+  td_ir *ir = c->ir;
+  if (read->op != TD_OP_READ || !td_is_read_only(c, td_memory_of(read)) || !td_is_dense(read)) return read;
+  int axis = td_fast_axis(c, read), dim = td_facts_for(c, td_memory_of(read)).unit_axis;
+  if (axis < 0) return read;
+  td_sum start = td_as_sum(td_access_dim(read, dim)[TD_DIM_START]);
+  td_registers registers = td_registers_of(&read->type, read->layout);
+  int run = td_vector_width(c, load_from(ir, read, dim, (td_sum){start.base, 0}));
+  run = (int)td_smaller(run, td_register_run(&registers, axis));
+  int shift = (int)(start.fixed & (run - 1));
+  if (run < 4 || td_vector_width(c, read) >= run) return earliest(ir, recent, read);
+  if (!shift) return earliest(ir, recent, load_from(ir, read, dim, start));
+
+  td_node *around[2];
+  for (int i = 0; i < 2; i++)
+    around[i] =
+        earliest(ir, recent, load_from(ir, read, dim, (td_sum){start.base, start.fixed - shift + (int64_t)i * run}));
+  td_node *funnel = td_make(ir, TD_OP_FUNNEL, read->type, 2, around);
+  funnel->layout = read->layout;
+  funnel->attrs.axis = axis, funnel->attrs.starts[axis] = shift, funnel->attrs.steps[axis] = run;
+  td_remark_on(c, TD_REMARK_REALIGNED_LOAD, read, "the shifted window is taken from aligned vectors");
+  return funnel;
+}
+
+void td_realign_loads(td_compiler *c) { td_rewrite(c, realign_load, &(recent_loads){0}); }
+
+/* Stores */
 
 typedef struct row {
   const td_node *write;
@@ -12,8 +76,26 @@ typedef struct row {
   td_node *origin; /* the coordinate of the buffer's first element, which is aligned */
 } row;
 
+static bool is_row(td_compiler *c, const td_node *access) {
+  const td_node *array = td_memory_of(access);
+  if (array->op != TD_OP_ARRAY || td_is_misaligned(c, array) || !td_is_dense(access)) return false;
+  int axis = td_fast_axis(c, access);
+  return axis >= 0 && td_type_elements(&access->type) == access->type.shape[axis] &&
+         td_dtype_size(access->type.dtype) <= TD_WORD_BYTES;
+}
+
+/* How many elements past the start of a vector an access starts. */
+static td_node *misalignment_of(td_ir *ir, const td_node *access) {
+  td_node *address = td_make_like(ir, access);
+  address->op = TD_OP_LOCATE, address->type = td_scalar_type(TD_I64), address->layout = NULL;
+  address->args[TD_ACCESS_VALUE] = NULL;
+  for (int d = 0; d < td_access_rank(access); d++) address->attrs.axes[d] = -1;
+  return with(ir, TD_OP_FLOOR_DIV, with(ir, TD_OP_AND, address, TD_VECTOR_BYTES - 1),
+              td_dtype_size(access->type.dtype));
+}
+
 static bool is_worth_realigning(td_compiler *c, const td_node *write) {
-  if (write->op != TD_OP_WRITE || c->merged || td_has_flag(write, TD_FLAG_TMA) || !td_is_row(c, write)) return false;
+  if (write->op != TD_OP_WRITE || c->merged || !is_row(c, write)) return false;
   td_operand_facts facts = td_facts_for(c, td_memory_of(write));
   int64_t bytes = td_type_elements(&write->type) * td_dtype_size(write->type.dtype);
   const td_node *start = td_access_dim(write, facts.unit_axis)[TD_DIM_START];
@@ -54,7 +136,7 @@ static td_node *realign(td_compiler *c, td_node *write, void *state) {
            NULL};
   td_node **dim = td_access_dim(write, r.dim), *start = dim[TD_DIM_START], *starts[TD_MAX_RANK] = {0};
 
-  starts[r.axis] = td_make_misalignment(c, write, TD_VECTOR_BYTES);
+  starts[r.axis] = misalignment_of(ir, write);
   r.origin = sub(ir, start, starts[r.axis]);
 
   td_type shifted = write->type;

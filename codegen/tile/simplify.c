@@ -20,7 +20,7 @@ static bool needs(const td_node *node, const td_node *owner) {
 
 static bool runs_on_host(const td_node *node) {
   if (!td_is_elementwise(node->op))
-    return node->op == TD_OP_SIZE || node->op == TD_OP_SCALAR || node->op == TD_OP_STRIDE;
+    return node->op == TD_OP_SIZE || node->op == TD_OP_SCALAR || node->op == TD_OP_STRIDE || node->op == TD_OP_PHASE;
   td_scalar_op op = {node->op, node->type.dtype, node->args[node->arg_count - 1]->type.dtype};
   return node->type.rank == 0 && td_scalar_ulps(op) == 0;
 }

@@ -34,8 +34,28 @@ static bool is_cheap_to_remat(const td_compiler *c, const td_node *value, int *r
   return is_cheap;
 }
 
+static bool is_atomic_sum(const td_node *node) {
+  td_dtype dtype = node->type.dtype;
+  return node->op == TD_OP_UPDATE && node->attrs.combine == TD_OP_ADD && td_has_flag(node, TD_FLAG_NO_RESULT) &&
+         (dtype == TD_F32 || dtype == TD_F16 || dtype == TD_BF16 || dtype == TD_I32 || dtype == TD_U32);
+}
+
+/* Sums may land in any order, so nothing need wait for them if the kernel does nothing else with their array. An alias
+   that it never reads does no harm. */
+static bool is_only_added_to(const td_compiler *c, const td_node *array) {
+  TD_WALK(node, c->kernel->body) {
+    bool is_other = td_is_access(node)
+                        ? !is_atomic_sum(node)
+                        : node->op == TD_OP_COPY_IN || (node->op == TD_OP_COPY_OUT && !node->attrs.combine);
+    if (is_other && td_may_overlap(c, td_memory_of(node), array)) return false;
+  }
+  return true;
+}
+
 static bool is_worth_staging(td_compiler *c, const td_node *write) {
-  if (write->op != TD_OP_WRITE || td_memory_of(write)->op != TD_OP_ARRAY || write->type.rank < 2) return false;
+  if ((write->op != TD_OP_WRITE && !is_atomic_sum(write)) || td_memory_of(write)->op != TD_OP_ARRAY ||
+      write->type.rank < 2)
+    return false;
   if (!td_has_contiguous_rows(c, write) || td_type_elements(&write->type) < LEAST_TILE_TO_STAGE) return false;
   for (int i = TD_ACCESS_MASK, room = MOST_INDEX_OPS; i < write->arg_count; i++)
     if (!is_cheap_to_remat(c, write->args[i], &room)) return false;
@@ -46,8 +66,8 @@ static bool is_worth_staging(td_compiler *c, const td_node *write) {
 }
 
 static bool can_store_by_tma(td_compiler *c, const stager *s, const td_node *write, const td_storage *storage) {
-  if (!td_has_tma(c) || !td_is_dense(write) || td_tma_obstacle(c, write, storage) ||
-      !td_is_only_touch(c, s->uses, write))
+  if (!td_has_tma(c) || !td_is_dense(write) || td_tma_obstacle(c, write, storage)) return false;
+  if (write->op == TD_OP_UPDATE ? !is_only_added_to(c, td_memory_of(write)) : !td_is_only_touch(c, s->uses, write))
     return false;
   for (int d = 0; d < td_access_rank(write); d++)
     if (td_range_of(c->ranges, td_access_dim(write, d)[TD_DIM_START]).low < 0) return false;
@@ -65,8 +85,8 @@ static td_node *piece_of(td_ir *ir, td_node *tile, const td_type *panel, int axi
 /* The same store in the layout that writes whole rows of a panel. */
 static td_node *in_rows(td_compiler *c, const td_node *write, const td_type *panel) {
   td_node *store = td_node_copy(c->ir, write);
-  store->layout =
-      td_intern_layout(c, td_blocked_layout(panel, td_fast_axis(c, write), td_vector_width(c, write), c->thread_bits));
+  int width = write->op == TD_OP_UPDATE ? td_atomic_width(c, write) : td_vector_width(c, write);
+  store->layout = td_intern_layout(c, td_blocked_layout(panel, td_fast_axis(c, write), width, c->thread_bits));
   for (int i = TD_ACCESS_MASK; i < store->arg_count; i++)
     store->args[i] = td_remat_in_layout(c, store->args[i], store->layout);
   return store;
@@ -125,8 +145,8 @@ static td_node *stage_store(td_compiler *c, td_node *write, void *state) {
     store_panel(c, store, buffers[i % buffer_count], (int)td_smaller((int64_t)i * width, side - width), by_tma);
   }
   s->has_tma_stores |= by_tma;
-  td_remark_on(c, by_tma ? TD_REMARK_TMA_STORE : TD_REMARK_STAGED_STORE, write,
-               "the store goes through shared memory%s", by_tma ? " and TMA" : "");
+  td_remark_on(c, by_tma ? TD_REMARK_TMA_STORE : TD_REMARK_STAGED_STORE, write, "the %s goes through shared memory%s",
+               write->op == TD_OP_WRITE ? "store" : "atomic sum", by_tma ? " and TMA" : "");
   return NULL;
 }
 

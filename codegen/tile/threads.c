@@ -16,6 +16,18 @@ static int64_t capacity(const td_target *target, int64_t threads) {
   return threads * td_smaller(target->tile_registers, target->register_file / threads - SPARE_REGISTERS);
 }
 
+/* A tile that is taken apart row by row has work only for as many threads as a row has. Gives those, or 0. */
+static int64_t threads_for_rows(const td_compiler *c, int64_t largest) {
+  enum { MANY_ROWS = 16, MOST_ELEMENTS = 64 };
+  int64_t rows = 0, longest = 0;
+  TD_WALK(node, c->kernel->body) {
+    if (node->op != TD_OP_SLICE || node->type.shape[0] > 1 || node->args[0]->type.shape[0] < MANY_ROWS) continue;
+    rows++;
+    longest = td_larger(longest, td_type_elements(&node->type));
+  }
+  return rows < MANY_ROWS ? 0 : (int64_t)1 << td_log2_up(td_larger(longest / 2, td_divide_up(largest, MOST_ELEMENTS)));
+}
+
 static int64_t usual_threads(td_compiler *c) {
   int64_t largest = 1, threads = 0, each = USUAL_VECTOR;
   TD_WALK(node, c->kernel->body) {
@@ -36,6 +48,7 @@ static int64_t usual_threads(td_compiler *c) {
     return largest > (int64_t)LARGE_THREADS * 4 * USUAL_ELEMENTS ? LARGE_THREADS : 2 * LARGE_THREADS;
   int64_t nearest = (int64_t)1 << td_log2_up(td_divide_up(largest * 3, 4));
   threads = td_larger(td_smaller(nearest / each, USUAL_THREADS), nearest / 2 / USUAL_ELEMENTS);
+  if (threads_for_rows(c, largest)) return td_smaller(threads, threads_for_rows(c, largest));
   /* Half as many are better if they share the tile out evenly. */
   return (largest & -largest) == threads / 2 * USUAL_VECTOR && !td_is_power_of_two(largest) ? threads / 2 : threads;
 }

@@ -5,14 +5,15 @@
 #include "codegen/passes.h"
 
 enum { LEAST_TESTS_TO_SAVE = 8 };
+/* A device's compiler takes quadratic time over a long chain of branches. */
+enum { MOST_BRANCHES = 96 };
+
+typedef struct versioner {
+  const bool *is_index;
+  int branches;
+} versioner;
 
 static int register_count(const td_node *node) { return td_registers_of(&node->type, node->layout).count; }
-
-static td_node *make_result(td_ir *ir, const td_node *node) {
-  td_node *var = td_make_var(ir, node->type, node->name);
-  var->layout = node->layout;
-  return var;
-}
 
 /* A copy of `node` with its own copy of the mask at `args[at]`, which is then computed only where it is needed. */
 static td_node *with_own_mask(td_compiler *c, const td_node *node, int at) {
@@ -37,7 +38,8 @@ static td_node *version_access(td_compiler *c, td_node *access, bool may_branch)
       register_count(access) < (gains_width ? 2 : width * LEAST_TESTS_TO_SAVE))
     return access;
 
-  td_node *result = access->op == TD_OP_READ ? make_result(ir, access) : NULL, *branch = td_open_if(ir, inside);
+  td_node *result = access->op == TD_OP_READ ? td_make_var_for(c, access, access->name) : NULL,
+          *branch = td_open_if(ir, inside);
   td_place(ir, unmasked);
   if (result) td_make_set(ir, result, unmasked);
   td_open_else(ir, branch);
@@ -59,7 +61,7 @@ static td_node *version_select(td_compiler *c, td_node *select) {
   if (register_count(select) < 2 * LEAST_TESTS_TO_SAVE) return select;
   td_node *is_usual = td_make_is_everywhere(c->ir, select->args[0], usual);
   if (is_usual->op == TD_OP_CONST) return select;
-  td_node *result = make_result(ir, select);
+  td_node *result = td_make_var_for(c, select, select->name);
   td_make_set(ir, result, select->args[usual ? 1 : 2]);
   td_node *branch = td_open_if(ir, negation(ir, is_usual));
   td_make_set(ir, result, with_own_mask(c, select, 0));
@@ -68,12 +70,16 @@ static td_node *version_select(td_compiler *c, td_node *select) {
 }
 
 static td_node *version(td_compiler *c, td_node *node, void *state) {
+  versioner *v = state;
   if (node->type.rank == 0) return node;
-  bool may_branch = !c->dot_count || !((const bool *)state)[node->id];
-  if (node->op == TD_OP_SELECT && may_branch) return version_select(c, node);
+  bool may_branch = v->branches < MOST_BRANCHES && (!c->dot_count || !v->is_index[node->id]);
   bool moves_tile = node->op == TD_OP_READ || node->op == TD_OP_WRITE;
-  return moves_tile && !td_has_flag(node, TD_FLAG_INSIDE | TD_FLAG_ALIGNED) ? version_access(c, node, may_branch)
-                                                                            : node;
+  td_node *versioned = node;
+  if (node->op == TD_OP_SELECT && may_branch) versioned = version_select(c, node);
+  else if (moves_tile && !td_has_flag(node, TD_FLAG_INSIDE | TD_FLAG_ALIGNED))
+    versioned = version_access(c, node, may_branch);
+  v->branches += versioned != node && (!versioned || versioned->op == TD_OP_GET);
+  return versioned;
 }
 
-void td_version(td_compiler *c) { td_rewrite(c, version, td_find_indices(c)); }
+void td_version(td_compiler *c) { td_rewrite(c, version, &(versioner){.is_index = td_find_indices(c)}); }

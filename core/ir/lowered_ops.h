@@ -6,7 +6,8 @@
 /* clang-format off */
 #define TD_LOWERED_OPS(X) \
   X(STRIDE,      stride,      TD_PURE)        /* of operand `index` along axis, in elements */ \
-  X(KERNEL,      kernel,      TD_EFFECT)      /* body runs on the device, and the rest of the top region on the host */ \
+  X(PHASE,       phase,       TD_PURE)        /* which of a call's launches this is; the host supplies it */ \
+  X(KERNEL,      kernel,      TD_EFFECT)      /* (each td_result?) body runs on the device, the rest on the host */ \
   X(ID,          id,          TD_DECLARATION) /* what `instruction` says of the thread */ \
   X(VAR,         var,         TD_DECLARATION) /* a value in registers that loops and branches carry */ \
   X(GET,         get,         TD_READS)       /* (var); of one thread, one register */ \
@@ -14,6 +15,7 @@
   X(LOOP,        loop,        TD_EFFECT)      /* body, again and again */ \
   X(LEAVE,       leave,       TD_EFFECT)      /* (bool) leaves the LOOP that holds it directly */ \
   X(PIECE,       piece,       TD_PURE)        /* (x) from starts, in x's own threads; past x's end it is undefined */ \
+  X(FUNNEL,      funnel,      TD_PURE)        /* (x, y) each run of steps[axis] of x, then y's, from starts[axis] on */ \
   X(SLOT,        slot,        TD_PURE)        /* (buffer, token) one slot of it, or a view of that */ \
   X(COPY_IN,     copy_in,     TD_EFFECT)      /* an asynchronous load into the buffer at TD_COPY_BUFFER: TMA or cp.async */ \
   X(COPY_OUT,    copy_out,    TD_EFFECT)      /* a TMA store from there */ \
@@ -25,7 +27,8 @@
   X(ACQUIRE,     acquire,     TD_EFFECT)      /* (position, mbarriers?) gives a ring's next slot, once it is empty */ \
   X(AWAIT,       await,       TD_EFFECT)      /* (position, mbarriers?) gives its next slot, once it is full */ \
   X(RELEASE,     release,     TD_EFFECT)      /* (position, mbarriers) frees its oldest slot */ \
-  X(MERGE,       merge,       TD_EFFECT)      /* (var, parity) combines it across the parts of split-K, for its owner */ \
+  X(MERGE,       merge,       TD_EFFECT)      /* (var, ...) combines it across the parts of split-K, for its owner */ \
+  X(ALL_REDUCE,  all_reduce,  TD_EFFECT)      /* (scalar, position) combines it across the blocks of a cluster */ \
   X(OWNS,        owns,        TD_DECLARATION) /* whether this block finishes this warp's share of a split */ \
   X(BARRIER,     barrier,     TD_EFFECT)      /* of the threads that compute */ \
   X(INSTRUCTION, instruction, TD_EFFECT)      /* (arguments...) row `instruction` of the target's table */ \

@@ -180,8 +180,8 @@ typedef struct td_call_options {
   const struct td_debug *debug TD_ZERO; /* findings, printing and stepping; see tandem/debug.h */
   int warps TD_ZERO;                    /* that compute; a power of two */
   int stages TD_ZERO;                   /* of the pipeline: buffers for each copy */
-  int cluster TD_ZERO;                  /* blocks that share their loads by multicast: 1, 2, 4 or 8 */
-  int split TD_ZERO;                    /* split-K: parts of a reduction axis, 1, 2, 4 or 8 */
+  int cluster TD_ZERO;                  /* blocks that share their loads by multicast, or a long row: 1, 2, 4 or 8 */
+  int split TD_ZERO;                    /* split-K: parts of a reduction axis, 1 to 1024; default: by the sizes */
   td_switch overlap TD_ZERO;            /* dependent launch: it may overlap the end of the one before it */
   const char *passes_off TD_ZERO;       /* "all", or some of "peel,promote,simplify,version,pipeline,roles" */
   bool portable TD_ZERO;                /* use neither TMA nor wgmma */

@@ -78,6 +78,23 @@ static void atomic(sim_warp *w) {
   }
 }
 
+/* A sum of a vector, or of pairs of 16-bit floats. Each element is an atomic of its own. */
+static void add_packed(sim_warp *w) {
+  td_dtype dtype = sim_has(w, ".bf16") ? TD_BF16 : sim_has(w, ".f16") ? TD_F16 : TD_F32;
+  int size = td_dtype_size(dtype), in_member = sim_has(w, "x2") ? 2 : 1, count = sim_members(w, 1) * in_member;
+  SIM_EACH_LANE(lane, w->lanes) {
+    char *bytes = td_sim_global(w, sim_operand(w, 0, 0)[lane], count * size, count * size, SIM_WRITES | SIM_ATOMIC);
+    for (int i = 0; i < count; i++, bytes += size) {
+      td_bits terms[2] = {0}, value = sim_operand(w, 1, i / in_member)[lane] >> 16 * (i % in_member);
+      copy_element(&terms[0], bytes, size);
+      copy_element(&terms[1], &value, size);
+      if (dtype == TD_F32) terms[0] = flushed(terms[0]), terms[1] = flushed(terms[1]);
+      td_bits sum = td_scalar_eval((td_scalar_op){TD_OP_ADD, dtype, dtype}, terms);
+      copy_element(bytes, &(td_bits){dtype == TD_F32 ? flushed(sum) : sum}, size);
+    }
+  }
+}
+
 static void to_shared(sim_warp *w) {
   SIM_EACH_LANE(lane, w->lanes) sim_slot(w, 0)[lane] = sim_word(w, 1, lane);
 }
@@ -109,6 +126,8 @@ const sim_opcode td_sim_memory_opcodes[] = {
     ATOMIC("or", 3, OR, TD_INTEGER),
     ATOMIC("xor", 3, XOR, TD_INTEGER),
     {"red", SEMANTICS SPACES "add", atomic, 2, 0, 80, TD_OP_ADD, TD_INTEGER | 1u << TD_F32 | 1u << TD_F64},
+    SIM_OPCODE("red.global.add.noftz", "f16x2", add_packed, 2, 0, 80),
+    SIM_OPCODE("red.global.add", "noftz v2 v4 f16x2 bf16x2", add_packed, 2, 0, 90),
     SIM_OPCODE("cvta.to.shared", "", to_shared, 2, SIM_RESULT, 80),
     SIM_OPCODE("mapa.shared::cluster", "", in_rank, 3, SIM_RESULT, 90),
     SIM_OPCODE("fence.proxy.async", "shared::cta shared::cluster", td_sim_proxy_fence, 0, 0, 90),

@@ -107,6 +107,18 @@ static void from_e4m3_pair(sim_warp *w) {
   }
 }
 
+static void on_pairs(sim_warp *w) {
+  td_dtype dtype = sim_has(w, ".bf16x2") ? TD_BF16 : TD_F16;
+  td_op op = w->at->ptx->opcode->op;
+  td_scalar_fn *function = td_scalar_function((td_scalar_op){op, dtype, dtype});
+  SIM_EACH_LANE(lane, w->lanes) {
+    td_bits low[TD_MAX_ARITY], high[TD_MAX_ARITY];
+    for (int i = 0; i < td_ops[op].arity; i++)
+      low[i] = sim_word(w, 1 + i, lane) & 0xffff, high[i] = sim_word(w, 1 + i, lane) >> 16;
+    sim_slot(w, 0)[lane] = function(high) << 16 | function(low);
+  }
+}
+
 /* Each digit of the selector picks one of eight bytes, or with its top bit that byte's sign. */
 static void permute_bytes(sim_warp *w) {
   SIM_EACH_LANE(lane, w->lanes) {
@@ -124,6 +136,10 @@ static void permute_bytes(sim_warp *w) {
 #define MODEL(name, model, operands, generation) SIM_OPCODE(name, "", model, operands, SIM_RESULT, generation)
 
 /* clang-format off */
+#define PAIRS(name, id, operands, bf16_since) \
+  {name ".f16x2", "", on_pairs, operands, SIM_RESULT, 80, TD_OP_##id, 0}, \
+  {name ".bf16x2", "", on_pairs, operands, SIM_RESULT, bf16_since, TD_OP_##id, 0}
+
 const sim_opcode td_sim_scalar_opcodes[] = {
     OP("mov", "", NONE, TD_ANY),
     OP("add", "rn", ADD, TD_NUMERIC),
@@ -149,6 +165,8 @@ const sim_opcode td_sim_scalar_opcodes[] = {
     OP("setp.ne", "", NE, TD_INTEGER),
     OP("setp.lt", "", LT, TD_NUMERIC),
     OP("setp.le", "", LE, TD_NUMERIC),
+    PAIRS("add.rn", ADD, 3, 90), PAIRS("sub.rn", SUB, 3, 90), PAIRS("mul.rn", MUL, 3, 90),
+    PAIRS("fma.rn", FMA, 4, 80), PAIRS("min.NaN", MIN, 3, 80), PAIRS("max.NaN", MAX, 3, 80),
     MODEL("prmt", permute_bytes, 4, 80),
     MODEL("selp", td_sim_select, 4, 80),
     /* These are the special function unit's, and not the definitions of core/scalar. */

@@ -84,7 +84,7 @@ MODE_TEST_IN(split, starts_its_parts_from_the_identity, ON_CUDA) {
   td_array *x = harness_ramp(ARRAY(TD_I32, 37, 100), -5000, 1), *out = ARRAY(TD_I32, 100);
   RUN_WITH(column_maxima, td_args(BIND(x), BIND(out)), .split = 4);
   EXPECT_EACH(out, AT(x, 36, k));
-  CHECK_INT(GENERATED(column_maxima, td_args(BIND(x)), "sm_90a", .split = 4)->order.parts, 4);
+  CHECK_INT(GENERATED(column_maxima, td_args(BIND(x)), "sm_90a", .split = 4)->cluster, 4);
 }
 
 static const td_program *check_gemm(int rows, int columns, int cluster, const char *passes_off) {

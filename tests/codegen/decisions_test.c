@@ -47,7 +47,7 @@ TEST(decisions, gemm_of_few_rows) {
   td_array a = td_array_of(NULL, TD_F16, 16, 4096), b = td_array_of(NULL, TD_F16, 2048, 4096);
   td_plan plan;
   CHECK_OK(td_operator_plan(td_operator_named("gemm"), td_args(td_bind("a", &a), td_bind("b", &b)), &plan, ERR));
-  CHECK(generated_program(plan.kernel, plan.args, "sm_90a", NULL)->order.parts > 1);
+  CHECK(generated_program(plan.kernel, plan.args, "sm_90a", NULL)->config.split > 1);
   const td_arg *args = td_args(td_bind("a", &a), td_bind("b", &b), td_bind("bm", 16), td_bind("bn", 64));
   CHECK(remarks(GENERATED(gemm_plain, args, "sm_90a"), TD_REMARK_SWAPPED));
 }

@@ -35,9 +35,15 @@ TEST(pass, simplify_computes_a_scalar_on_the_host) {
 }
 
 TEST(pass, barriers_part_a_write_from_a_read_of_scratch) {
-  const char *kernel = VECTORS "%s: f32[64] = scratch\n store %s, %v\n %w: f32[64] = load %s\n store %y, %w\n";
+  const char *kernel = VECTORS "%s: f32[64] = scratch\n store %s, %v\n %one: f32 = view %s, 5 axes(-1) steps(1)\n"
+                               "%w: f32 = load %one\n store %y, %w\n";
   CHECK_INT(occurrences(ir_after("threads,layouts,expand", "sm_80", kernel), "barrier"), 0);
   CHECK_INT(occurrences(ir_after("threads,layouts,expand,barriers", "sm_80", kernel), "  barrier\n"), 1);
+}
+
+TEST(pass, barriers_spare_a_thread_that_reads_its_own_elements) {
+  const char *kernel = VECTORS "%s: f32[64] = scratch\n store %s, %v\n %w: f32[64] = load %s\n store %y, %w\n";
+  CHECK_INT(occurrences(ir_after("threads,layouts,expand,barriers", "sm_80", kernel), "  barrier\n"), 0);
 }
 
 TEST(pass, flags_print_by_name) {

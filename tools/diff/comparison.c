@@ -72,7 +72,8 @@ td_status td_comparison_find_order(td_comparison *c, td_error *err) {
   const td_variant *variant;
   td_status status = td_resolved_variant(&c->call, like, TD_GENERATED, &variant, err);
   if (status) return status;
-  c->order = &variant->program.order;
+  c->device_order = td_program_order(&c->call, &variant->program);
+  c->order = &c->device_order;
   return td_verify_order(c->arena, c->call.device, c->call.instance->bound, &c->order, err);
 }
 

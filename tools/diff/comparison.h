@@ -12,7 +12,8 @@ typedef struct td_comparison {
   td_stage before, expected, actual; /* on the host and laid out alike, with guard bytes around each buffer */
   td_stage remote;                   /* the same on the device, while it runs */
   const td_order *order;             /* the device's; NULL for the interpreter's own */
-  bool follows_order;                /* the interpreter adds in that order too */
+  td_order device_order;
+  bool follows_order; /* the interpreter adds in that order too */
   /* For each output, dense: the difference that an element may show, or TD_NOT_WRITTEN by the interpreter. With no
      `data`, nothing is known of what was written, and nothing may differ. */
   td_array allowed[TD_MAX_OPERANDS];

@@ -7,6 +7,7 @@
 #include "core/base/integer.h"
 #include "core/ir/ref.h"
 #include "core/ir/text/print.h"
+#include "cuda/target.h"
 #include "runtime/launch.h"
 #include "tools/export/export.h"
 #include "tools/tune/sizes.h"
@@ -77,6 +78,7 @@ static const char *step_text(writer *w, const td_formula_step *step) {
   case TD_OP_CONST: td_append(&text, "0x%" PRIx64 "u", step->bits); break;
   case TD_OP_SIZE: td_append(&text, "call->sizes[%d]", step->index); break;
   case TD_OP_SCALAR: td_append(&text, "call->scalars[%d]", step->index); break;
+  case TD_OP_PHASE: td_append(&text, "call->phase"); break;
   case TD_OP_STRIDE: td_append(&text, "call->arrays[%d]->strides[%d]", step->index, step->axis); break;
   default: {
     const char *function = td_scalar_name(w->arena, step->op);
@@ -157,9 +159,9 @@ static void write_binder(writer *w, int trace) {
 static void write_parameter(writer *w, const td_parameter *p) {
   const td_tensor_map *m = &p->map;
   if (p->kind == TD_PARAMETER_TENSOR_MAP)
-    td_line(w->out, "{TDX_MAP, %d, %d, %d, {%d, %d, %d, %d, %d}, {%d, %d, %d, %d, %d}},", m->operand, m->rank,
+    td_line(w->out, "{TDX_MAP, %d, %d, %d, {%d, %d, %d, %d, %d}, {%d, %d, %d, %d, %d}, %d},", m->operand, m->rank,
             m->swizzle, m->axes[0], m->axes[1], m->axes[2], m->axes[3], m->axes[4], m->box[0], m->box[1], m->box[2],
-            m->box[3], m->box[4]);
+            m->box[3], m->box[4], td_cuda_float_type(m));
   else
     td_line(w->out, "{.kind = %s, .index = %d},",
             p->kind == TD_PARAMETER_ARRAY     ? "TDX_ARRAY"
@@ -202,10 +204,10 @@ static void write_programs(writer *w) {
     const td_variant *variant = w->e->programs[n].variant;
     const td_program *p = &variant->program;
     int cluster = (int)td_larger(p->cluster, 1);
-    td_line(w->out, "{%d, tdx_cubin_%d, %s, {%d, %d, %" PRId64 ", %d}, %d, %d, %d, %" PRId64 ",",
+    td_line(w->out, "{%d, tdx_cubin_%d, %s, {%d, %d, %" PRId64 ", %d}, %d, %d, %d, %" PRId64 ", %d,",
             variant->key.target.capability, n, quoted(w->arena, p->entry), p->threads, cluster, p->shared_bytes,
             p->overlap, p->persistent && !p->draws_tasks, variant->key.facts.has_zero_size,
-            variant->key.facts.has_large_size, p->workspace_bytes * cluster);
+            variant->key.facts.has_large_size, p->workspace_bytes * cluster, p->has_phases ? TD_PHASE_COUNT : 1);
     td_line(w->out, " tdx_bind_%d, tdx_formula_%d, tdx_facts_%d, tdx_parameters_%d, %d},", w->e->programs[n].trace, n,
             n, n, p->parameter_count);
   }
@@ -327,6 +329,8 @@ static void write_limits(td_text *out, const td_exported *e) {
                 {"PARAMETERS", parameters},
                 {"RESULTS", results},
                 {"MAPS", maps},
+                {"TASKS", TD_RESULT_TASKS},
+                {"PART_BYTES", TD_RESULT_PART_BYTES},
                 {"LARGE_SIZE", TD_LARGE_SIZE},
                 {"WORKSPACE_LIMIT", TD_WORKSPACE_LIMIT}};
   td_append(out, "\n#define TDX_NAME \"%s\"\n#define TDX_TARGETS %s\n", e->name, quoted(out->arena, e->targets));

@@ -74,7 +74,7 @@ static td_val load_rows(fuzz_author *a, const char *name, td_dtype dtype, const 
 /* As a softmax or a norm does. */
 void fuzz_long_rows(fuzz_author *a) {
   td_dtype dtype = (td_dtype)PICK(a, TD_F16, TD_F16, TD_BF16, TD_F32, TD_I8);
-  int length = PICK(a, 1024, 2048, 4096, 5120, 8192, 12288, 16384, 16384, 24576, 32768, 50176);
+  int length = PICK(a, 1024, 2048, 4096, 5120, 8192, 12288, 16384, 16384, 24576, 32768, 50176, 65536, 81920);
   length += chance(a, 4) ? 8 * draw(a, 256) : chance(a, 5) ? 0 : draw(a, 2048);
   int in_block = length < 8192 && chance(a, 4) ? 2 : 1;
   /* With more rows than a GPU runs at once, a block that persists takes several. */

@@ -99,9 +99,10 @@ static td_call_options draw_config(td_arena *arena, fuzz_author *a) {
   call.warps = PICK(a, 0, 0, 0, 0, 0, 1, 2, 4, 8);
   call.stages = PICK(a, 0, 0, 0, 0, 0, 1, 2, 3, 4);
   call.cluster = chance(a, 10) ? 2 : 0;
-  call.split = a->has_reduction ? PICK(a, 0, 2, 4, 8, 3) : 0;
+  call.split = a->has_reduction ? PICK(a, 0, 2, 4, 8, 3, 16, 37) : 0;
   call.overlap = chance(a, 5) ? TD_ON : TD_DEFAULT;
   if (a->outline == FUZZ_GEMM && !call.split) call.cluster = PICK(a, 0, 2, 4);
+  if (a->outline == FUZZ_LONG_ROWS) call.cluster = PICK(a, 0, 0, 2, 4, 8);
   /* Few warps cut a long row into pieces, which hides the paths for whole rows. */
   if (a->outline == FUZZ_LONG_ROWS && !chance(a, 4)) call.warps = 0, call.portable = false;
   return call;
@@ -182,7 +183,9 @@ static td_status diff(attempt *t, const td_call_options *call, bool exact, td_er
   /* Not td_diff, which would refuse the interpreter as a subject. */
   td_resolved resolved;
   td_status status = td_resolve(t->kernel, t->args, call, TD_TO_RUN, &resolved, err);
-  if (!status) status = td_diff_resolved(&resolved, &options, err);
+  if (status) return status;
+  status = td_diff_resolved(&resolved, &options, err);
+  td_release(&resolved);
   bool is_undecided = report && report->inconclusive;
   t->result.outcome = is_undecided ? FUZZ_UNDECIDED : exact ? FUZZ_EXACT : FUZZ_TOLERATED;
   td_diff_report_free(report);

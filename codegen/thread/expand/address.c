@@ -5,7 +5,7 @@
 td_touch *td_touch_new(td_compiler *c, td_node *memory, bool writes) {
   if (td_is_read_only(c, memory)) return NULL;
   td_touch *touch = TD_NEW(c->arena, td_touch, 1);
-  *touch = (td_touch){memory, writes};
+  *touch = (td_touch){.memory = memory, .writes = writes};
   return touch;
 }
 

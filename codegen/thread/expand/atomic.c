@@ -1,10 +1,10 @@
 /* Atomics: the target's own where it has one, or else a loop that compares and swaps the word around the element. */
 #include "codegen/thread/expand/expand.h"
 
-static const td_atomic_spelling *spelling_of(const td_compiler *c, td_op combine, td_dtype dtype) {
-  for (const td_atomic_spelling *row = c->target->atomics; row->use; row++)
-    if (row->combine == combine && td_dtype_in(dtype, row->dtypes)) return row;
-  return NULL;
+static const td_atomic_spelling *swap_of(const td_compiler *c, td_dtype word) {
+  const td_atomic_spelling *row = c->target->atomics;
+  while (row->combine != TD_OP_EQ || !td_dtype_in(word, row->dtypes)) row++;
+  return row;
 }
 
 static td_node *make_modify(td_compiler *c, const td_atomic_spelling *spelling, td_node *pointer, td_node *value,
@@ -59,13 +59,24 @@ static void update_by_swapping(td_compiler *c, td_op combine, td_node *takes_par
   td_node *bits = cast(ir, td_as_unsigned(ir, updated(ir, combine, old, value, expected)), word);
   td_node *others = td_make_binary(ir, TD_OP_AND, before, td_make_map(ir, TD_OP_NOT, word, 1, &mask));
   td_node *after = td_make_binary(ir, TD_OP_OR, others, td_make_binary(ir, TD_OP_SHL, bits, shift));
-  td_node *seen = make_modify(c, spelling_of(c, TD_OP_EQ, word), pointer, after, before);
+  td_node *seen = make_modify(c, swap_of(c, word), pointer, after, before);
   td_make_set(ir, result, old);
   td_make_set(ir, guess, seen);
   td_make_set(ir, pending, td_make_binary(ir, TD_OP_NE, seen, before));
   td_go_past(ir, attempt);
   td_make_statement(ir, TD_OP_LEAVE, TD_NODES(negation(ir, in_any_lane(c, td_make_get(ir, pending)))));
   td_go_past(ir, loop);
+}
+
+static void reduce_run(const td_locator *l, const td_atomic_spelling *native, int number, const td_coord *coord) {
+  td_compiler *c = l->e->c;
+  td_node *elements[TD_VECTOR_BYTES];
+  td_coord member = *coord;
+  for (int i = 0; i < native->width; i++) {
+    if (i) member.at[td_fast_axis(c, l->access)]++;
+    elements[i] = td_element_by_coord(l->e, l->access->args[TD_ACCESS_VALUE], &member);
+  }
+  make_modify(c, native, td_pointer_at(l, number, coord), td_pack(c, elements, native->width), NULL);
 }
 
 void td_expand_update(td_expander *e, const td_node *update) {
@@ -78,7 +89,7 @@ void td_expand_update(td_expander *e, const td_node *update) {
                ir->signature->operands[memory->attrs.index].name, td_dtype_size(dtype));
 
   td_node *compared = update->args[TD_ACCESS_EXPECTED];
-  const td_atomic_spelling *native = spelling_of(c, compared ? TD_OP_EQ : update->attrs.combine, dtype);
+  const td_atomic_spelling *native = td_atomic_for(c, update, td_run_length(e, update));
   td_expanded *tile = td_expanded_new(e, update);
   td_locator l = td_locate(e, update, td_layout_of(update), td_make_id(c, TD_DO_THREAD));
   /* A lock releases the accesses of the whole block, and acquires for all of it. */
@@ -87,14 +98,19 @@ void td_expand_update(td_expander *e, const td_node *update) {
     td_make_statement(ir, TD_OP_BARRIER, 0, NULL);
     td_make_instruction(c, TD_DO_FENCE, 0, NULL);
   }
+  if (td_has_flag(update, TD_FLAG_NO_RESULT) && !td_dtype_in(dtype, TD_FLOAT))
+    l.touch->commuting_op = update->attrs.combine;
+  int width = native ? native->width : 0;
   TD_EACH_REGISTER(r, coord, &tile->registers) {
+    if (width > 1 && coord.at[td_fast_axis(c, update)] % width) continue;
     td_node *value = td_element(e, update->args[TD_ACCESS_VALUE], r),
             *expected = compared ? td_element(e, compared, r) : NULL;
     td_node *result = td_make_var(ir, td_scalar_type(dtype), "old");
     td_node *takes_part = both(ir, td_holds(&l, &coord, true), td_takes_part(&l, r, &coord));
     if (native) {
       td_node *branch = td_open_if(ir, takes_part);
-      td_make_set(ir, result, make_modify(c, native, td_pointer_at(&l, r, &coord), value, expected));
+      if (width) reduce_run(&l, native, r, &coord);
+      else td_make_set(ir, result, make_modify(c, native, td_pointer_at(&l, r, &coord), value, expected));
       td_go_past(ir, branch);
     } else {
       update_by_swapping(c, update->attrs.combine, takes_part, td_pointer_at(&l, r, &coord), value, expected, result);

@@ -44,6 +44,7 @@ static td_node *tensor_map_for(td_compiler *c, const td_tensor_map *map) {
 static td_tensor_map describe(td_compiler *c, const td_node *copy, int swizzle, int box_rows) {
   const td_node *array = td_memory_of(copy);
   td_tensor_map map = {.operand = array->attrs.index, .rank = 1, .swizzle = swizzle};
+  map.adds_floats = copy->attrs.combine && td_dtype_in(array->type.dtype, TD_FLOAT) ? array->type.dtype : TD_NO_DTYPE;
   map.axes[0] = td_facts_for(c, array).unit_axis;
   map.box[0] = swizzle / td_dtype_size(array->type.dtype);
   for (int axis = copy->type.rank - 1; axis >= -1; axis--) {
@@ -83,7 +84,12 @@ static void copy_box(td_compiler *c, const td_node *copy, td_node *map, td_node 
                                                                                       : row;
     args[count++] = box_coordinate(ir, td_access_dim(copy, shape->axes[i])[TD_DIM_START], further);
   }
-  td_make_instruction(c, is_shared ? TD_DO_TMA_MULTICAST : is_load ? TD_DO_TMA_LOAD : TD_DO_TMA_STORE, count, args);
+  td_make_instruction(c,
+                      is_shared             ? TD_DO_TMA_MULTICAST
+                      : is_load             ? TD_DO_TMA_LOAD
+                      : copy->attrs.combine ? TD_DO_TMA_ADD
+                                            : TD_DO_TMA_STORE,
+                      count, args);
 }
 
 /* In a cluster, each block loads its share of the rows for all. */
@@ -99,22 +105,8 @@ static void copy_boxes(td_compiler *c, const td_node *copy) {
       copy_box(c, copy, map, with(c->ir, TD_OP_ADD, first_row, row), panel);
 }
 
-static void copy_run(td_expander *e, const td_node *copy) {
-  td_compiler *c = e->c;
-  td_node *array = td_first_pointer(e, copy),
-          *buffer = td_make_pointer(c->ir, copy->args[TD_COPY_BUFFER], i32(c->ir, 0), 0);
-  td_node *bytes = i32(c->ir, td_tma_bytes(c, copy));
-  if (copy->op == TD_OP_COPY_OUT) {
-    td_make_instruction(c, TD_DO_TMA_STORE_1D, TD_NODES(array, buffer, bytes));
-    return;
-  }
-  td_node *barrier = td_ring_mbarrier(c->ir, copy->attrs.ring, i32(c->ir, copy->attrs.mbarrier), false);
-  td_make_instruction(c, TD_DO_TMA_LOAD_1D, TD_NODES(buffer, array, bytes, barrier));
-}
-
 void td_expand_copy(td_expander *e, const td_node *copy) {
   if (!td_has_flag(copy, TD_FLAG_TMA)) expand_async(e, copy);
-  else if (td_has_flag(copy, TD_FLAG_1D)) copy_run(e, copy);
   else copy_boxes(e->c, copy);
   if (copy->op == TD_OP_COPY_OUT) td_make_instruction(e->c, TD_DO_TMA_COMMIT, 0, NULL);
 }

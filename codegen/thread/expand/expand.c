@@ -22,6 +22,10 @@ td_node *td_element_by_coord(td_expander *e, td_node *value, const td_coord *coo
   return number < 0 ? td_make_constant(e->c->ir, value->type.dtype, 0) : td_element(e, value, number);
 }
 
+void td_run_of(const td_registers *registers, td_coord first, int axis, int count, int *numbers) {
+  for (int i = 0; i < count; i++, first.at[axis]++) numbers[i] = td_register_at(registers, &first);
+}
+
 /* Moves `count` bits of `id` from one place to another. */
 static td_node *move_bits(td_ir *ir, td_node *id, int from, int count, int to) {
   return with(ir, TD_OP_MUL, with(ir, TD_OP_AND, with(ir, TD_OP_SHR, id, from), (1 << count) - 1), 1 << to);
@@ -68,6 +72,7 @@ static int twin_of(const td_expander *e, const td_node *node, int number) {
 }
 
 static void expand_elementwise(td_expander *e, const td_node *node) {
+  if (td_pass_is_on(e->c, TD_PASS_SIMPLIFY) && (td_expand_in_pairs(e, node) || td_expand_division(e, node))) return;
   td_expanded *tile = td_expanded_new(e, node);
   TD_EACH_REGISTER(r, coord, &tile->registers) {
     td_node *args[3];
@@ -115,14 +120,29 @@ static void expand_concat(td_expander *e, const td_node *concat) {
   }
 }
 
+static void expand_funnel(td_expander *e, const td_node *node) {
+  td_expanded *tile = td_expanded_new(e, node);
+  int axis = node->attrs.axis, run = node->attrs.steps[axis];
+  TD_EACH_REGISTER(r, coord, &tile->registers) {
+    int place = coord.at[axis] % run + node->attrs.starts[axis];
+    coord.at[axis] += place % run - coord.at[axis] % run;
+    tile->at[r] = td_element_by_coord(e, node->args[place / run], &coord);
+  }
+}
+
+static int elements_in_a_register(const td_node *var) {
+  return td_has_flag(var, TD_FLAG_PACKED) ? TD_WORD_BYTES / td_dtype_size(var->type.dtype) : 1;
+}
+
 static void expand_var(td_expander *e, const td_node *var) {
   td_expanded *tile = td_expanded_new(e, var);
   tile->places = TD_NEW(e->c->arena, int, tile->registers.count);
-  int count = 0;
+  int count = 0, together = elements_in_a_register(var);
   if (var->attrs.mma) count = td_place_accumulator(var, tile);
   else
-    TD_EACH_REGISTER(r, coord, &tile->registers) tile->places[r] = count++;
-  tile->array = td_make_var(e->c->ir, (td_type){var->type.dtype, 1, {count}}, var->name);
+    TD_EACH_REGISTER(r, coord, &tile->registers) tile->places[r] = coord.at[var->attrs.axis] % together ? -1 : count++;
+  tile->array =
+      td_make_var(e->c->ir, (td_type){td_packed_type(var->type.dtype, together).dtype, 1, {count}}, var->name);
   tile->array->attrs.flags = var->attrs.flags;
 }
 
@@ -138,10 +158,21 @@ static void expand_get_or_set(td_expander *e, const td_node *node) {
   td_ir *ir = e->c->ir;
   td_expanded *var = td_expanded_of(e, node->args[0]), *tile = node->op == TD_OP_GET ? td_expanded_new(e, node) : NULL;
   if (!tile && changes_nothing(node, var->array)) return;
+  int together = elements_in_a_register(node->args[0]), axis = node->args[0]->attrs.axis;
   TD_EACH_REGISTER(r, coord, &var->registers) {
-    td_node *part = tile ? tile->at[r] = td_make(ir, TD_OP_GET, td_scalar_type(node->type.dtype), 1, &var->array)
-                         : td_make_set(ir, var->array, td_element(e, node->args[1], r));
-    part->attrs.register_number = var->places[r];
+    if (coord.at[axis] % together) continue;
+    int numbers[TD_WORD_BYTES];
+    td_node *elements[TD_WORD_BYTES], *word;
+    td_run_of(&var->registers, coord, axis, together, numbers);
+    if (tile) {
+      word = td_make(ir, TD_OP_GET, td_scalar_type(var->array->type.dtype), 1, &var->array);
+      td_unpack(ir, word, node->type.dtype, together, elements);
+      for (int i = 0; i < together; i++) tile->at[numbers[i]] = elements[i];
+    } else {
+      for (int i = 0; i < together; i++) elements[i] = td_element(e, node->args[1], numbers[i]);
+      word = td_make_set(ir, var->array, td_pack(e->c, elements, together));
+    }
+    word->attrs.register_number = var->places[r];
   }
 }
 
@@ -161,6 +192,7 @@ static td_node *expand(td_compiler *c, td_node *node, void *state) {
   case TD_OP_PIECE: expand_rearrangement(e, node); break;
   case TD_OP_SLICE: td_expand_slice(e, node); break;
   case TD_OP_CONCAT: expand_concat(e, node); break;
+  case TD_OP_FUNNEL: expand_funnel(e, node); break;
   case TD_OP_VAR: expand_var(e, node); break;
   case TD_OP_GET:
   case TD_OP_SET: expand_get_or_set(e, node); break;
@@ -175,7 +207,8 @@ static td_node *expand(td_compiler *c, td_node *node, void *state) {
   case TD_OP_COPY_IN:
   case TD_OP_COPY_OUT: td_expand_copy(e, node); break;
   case TD_OP_LOCATE: return td_make(c->ir, TD_OP_ADDRESS, node->type, TD_NODES(td_first_pointer(e, node)));
-  case TD_OP_MERGE: td_expand_merge(e, node); break;
+  case TD_OP_MERGE: (c->merged ? td_expand_cluster_merge : td_expand_workspace_merge)(e, node); break;
+  case TD_OP_ALL_REDUCE: return td_expand_all_reduce(c, node);
   case TD_OP_OWNS: return td_owns_its_warp(c);
   case TD_OP_PRODUCE:
   case TD_OP_ACQUIRE:

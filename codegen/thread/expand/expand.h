@@ -38,6 +38,8 @@ static inline td_expanded *td_expanded_of(const td_expander *e, const td_node *n
 td_node *td_element(const td_expander *e, td_node *value, int number);
 /* The same by index; zero in the padding. */
 td_node *td_element_by_coord(td_expander *e, td_node *value, const td_coord *coord);
+/* The numbers of `count` registers in a row along an axis. */
+void td_run_of(const td_registers *registers, td_coord first, int axis, int count, int *numbers);
 /* The bits of `id` that `mask` picks, packed together. */
 td_node *td_gather_bits(td_ir *ir, td_node *id, uint32_t mask);
 /* What thread `id` adds to the index along `axis` of each of its registers; i32. */
@@ -49,6 +51,15 @@ td_node *td_is_first_in(td_compiler *c, uint32_t bits);
 td_type td_packed_type(td_dtype dtype, int count);
 td_node *td_pack(td_compiler *c, td_node *const *elements, int count);
 void td_unpack(td_ir *ir, td_node *packed, td_dtype dtype, int count, td_node **elements);
+
+/* The array of registers that a var became; a var of rank 0 is its own. */
+static inline td_node *td_registers_var(const td_expander *e, td_node *var) {
+  return var->type.rank ? td_expanded_of(e, var)->array : var;
+}
+/* Packs `width` of those registers, from `vector` * `width` on. The last one fills up what is left. */
+td_node *td_get_vector(td_compiler *c, td_node *var, int vector, int width);
+/* Combines such a vector into them, or with TD_OP_NONE sets them. */
+void td_combine_vector(td_compiler *c, td_node *var, int vector, int width, td_op combine, td_node *packed);
 
 /* Finds the elements of an access in memory. */
 typedef struct td_locator {
@@ -76,6 +87,9 @@ td_node *td_make_fetch(td_ir *ir, td_node *pointer, td_node *condition, td_node 
 void td_expand_read(td_expander *e, const td_node *read);
 void td_expand_write(td_expander *e, const td_node *write);
 void td_expand_update(td_expander *e, const td_node *update);
+/* These two say whether they did. */
+bool td_expand_in_pairs(td_expander *e, const td_node *node);
+bool td_expand_division(td_expander *e, const td_node *node);
 void td_expand_reduce(td_expander *e, const td_node *reduce);
 void td_expand_scan(td_expander *e, const td_node *scan);
 void td_expand_slice(td_expander *e, const td_node *slice);
@@ -87,7 +101,9 @@ void td_expand_mma_wait(td_expander *e, const td_node *wait);
 void td_expand_copy(td_expander *e, const td_node *copy);
 /* Gives the token of an ACQUIRE or an AWAIT. */
 td_node *td_expand_ring_op(td_compiler *c, td_node *node);
-void td_expand_merge(td_expander *e, const td_node *merge);
+void td_expand_cluster_merge(td_expander *e, const td_node *merge);
+void td_expand_workspace_merge(td_expander *e, const td_node *merge);
+td_node *td_expand_all_reduce(td_compiler *c, const td_node *node);
 td_node *td_owns_its_warp(td_compiler *c);
 
 #endif

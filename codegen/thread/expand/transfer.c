@@ -1,4 +1,5 @@
 /* Loads and stores, each by the widest instruction that is legal: whole matrices, vectors, elements or bytes. */
+#include "codegen/analysis/conflicts.h"
 #include "codegen/thread/expand/expand.h"
 
 enum { MATRIX_LANE_BITS = 5, MATRIX_BITS = 4 };
@@ -110,11 +111,17 @@ static bundle bundle_of(td_expander *e, const td_node *access) {
   return b;
 }
 
+static td_locator locate_bundles(td_expander *e, const td_node *access, const bundle *b) {
+  td_locator l = td_locate(e, access, b->addressing, td_make_id(e->c, TD_DO_THREAD));
+  if (l.touch) l.touch->reach = td_reach_of(e->c, access, b->is_matrices ? 0 : 1 << b->bit_count);
+  return l;
+}
+
 void td_expand_read(td_expander *e, const td_node *read) {
   td_compiler *c = e->c;
   td_expanded *tile = td_expanded_new(e, read);
   bundle b = bundle_of(e, read);
-  td_locator l = td_locate(e, read, b.addressing, td_make_id(c, TD_DO_THREAD));
+  td_locator l = locate_bundles(e, read, &b);
   int count = 1 << b.bit_count;
   td_node *elements[TD_VECTOR_BYTES];
   for (int i = 0; i < count; i++) elements[i] = read->args[TD_ACCESS_VALUE];
@@ -143,7 +150,7 @@ void td_expand_write(td_expander *e, const td_node *write) {
   td_layout layout = td_layout_of(write);
   td_registers registers = td_registers_of(&write->type, &layout);
   bundle b = bundle_of(e, write);
-  td_locator l = td_locate(e, write, b.addressing, td_make_id(c, TD_DO_THREAD));
+  td_locator l = locate_bundles(e, write, &b);
   int count = 1 << b.bit_count;
 
   TD_EACH_REGISTER(r, coord, &registers) {

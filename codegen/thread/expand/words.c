@@ -41,13 +41,19 @@ static td_node *pack_word(td_compiler *c, td_node *const *elements, int count) {
   return td_make_constant(c->ir, type.dtype, bits);
 }
 
+static td_node *half_of(td_ir *ir, td_node *wide, int half) {
+  return cast(ir, with(ir, TD_OP_SHR, td_as_unsigned(ir, wide), (int64_t)32 * half), TD_U32);
+}
+
 td_node *td_pack(td_compiler *c, td_node *const *elements, int count) {
   if (count == 1) return elements[0];
   td_type type = td_packed_type(elements[0]->type.dtype, count);
   if (type.rank == 0) return pack_word(c, elements, count);
   td_node *words[TD_VECTOR_BYTES / TD_WORD_BYTES];
   int per_word = count / type.shape[0];
-  for (int i = 0; i < type.shape[0]; i++) words[i] = pack_word(c, elements + (ptrdiff_t)i * per_word, per_word);
+  for (int i = 0; i < type.shape[0]; i++)
+    words[i] =
+        per_word ? pack_word(c, elements + (ptrdiff_t)i * per_word, per_word) : half_of(c->ir, elements[i / 2], i % 2);
   td_node *whole = whole_of(words, type.shape[0], &type);
   return whole ? whole : td_make(c->ir, TD_OP_JOIN, type, type.shape[0], words);
 }
@@ -68,9 +74,37 @@ void td_unpack(td_ir *ir, td_node *packed, td_dtype dtype, int count, td_node **
     elements[0] = packed;
   } else if (packed->type.rank == 0) {
     unpack_word(ir, packed, dtype, count, elements);
+  } else if (td_dtype_size(dtype) > TD_WORD_BYTES) {
+    for (int i = 0; i < count; i++) {
+      td_node *low = cast(ir, make_part(ir, packed, TD_U32, 2 * i), TD_U64);
+      td_node *high = with(ir, TD_OP_SHL, cast(ir, make_part(ir, packed, TD_U32, 2 * i + 1), TD_U64), 32);
+      elements[i] = td_from_unsigned(ir, td_make_binary(ir, TD_OP_OR, low, high), dtype);
+    }
   } else {
     int per_word = count / packed->type.shape[0];
     for (int i = 0; i < packed->type.shape[0]; i++)
       unpack_word(ir, make_part(ir, packed, TD_U32, i), dtype, per_word, elements + (ptrdiff_t)i * per_word);
+  }
+}
+
+static td_node *get_register(td_ir *ir, td_node *var, int64_t number) {
+  td_node *get = td_make(ir, TD_OP_GET, td_scalar_type(var->type.dtype), 1, &var);
+  get->attrs.register_number = (int32_t)td_smaller(number, td_type_elements(&var->type) - 1);
+  return get;
+}
+
+td_node *td_get_vector(td_compiler *c, td_node *var, int vector, int width) {
+  td_node *elements[TD_VECTOR_BYTES];
+  for (int i = 0; i < width; i++) elements[i] = get_register(c->ir, var, vector * width + i);
+  return td_pack(c, elements, width);
+}
+
+void td_combine_vector(td_compiler *c, td_node *var, int vector, int width, td_op combine, td_node *packed) {
+  td_ir *ir = c->ir;
+  td_node *elements[TD_VECTOR_BYTES];
+  td_unpack(ir, packed, var->type.dtype, width, elements);
+  for (int i = 0, number = vector * width; i < width && number < td_type_elements(&var->type); i++, number++) {
+    td_node *value = combine ? td_make_binary(ir, combine, get_register(ir, var, number), elements[i]) : elements[i];
+    td_make_set(ir, var, value)->attrs.register_number = number;
   }
 }
