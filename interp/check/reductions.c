@@ -167,9 +167,18 @@ static bool is_padding_line(const product *p, const factor *f, int64_t number) {
   return k == p->depth;
 }
 
+/* As a factor is that a mask has wholly replaced. */
+static bool is_all_zero(const product *p, factor *f) {
+  read_elements(p->checker, f);
+  for (int64_t n = 0; n < f->lines * p->depth; n++)
+    if (!td_is_zero_at(&f->reader, f->first + n)) return false;
+  return true;
+}
+
 static void check_factor(const product *p, const factor *own, factor *other) {
+  bool meets_zeros = own->reader.taint_step && is_all_zero(p, other);
   for (int64_t number = 0; own->reader.taint_step && number < own->lines; number++) {
-    if (is_padding_line(p, own, number)) {
+    if (!meets_zeros && is_padding_line(p, own, number)) {
       taint_results(p, own, other, number, td_taint_at(&own->reader, element_of(own, number, 0)));
       continue;
     }
