@@ -108,7 +108,8 @@ def seconds(launch: Callable[[], object], **_: object) -> float:
 
 def last_launches(program: Callable[[], None]) -> dict[str, tuple[Callable[[], object], list[Any], list[Any]]]:
     """Runs a program. For each kernel: its last launch, that launch's tensors, and what they held before it."""
-    launches, run, prune = {}, JITFunction.run, Autotuner.prune_configs
+    launches: dict[str, Any] = {}
+    run, prune, is_tuning = JITFunction.run, Autotuner.prune_configs, False
 
     def note(kernel: Any, *args: Any, **kwargs: Any) -> Any:
         tensors = [getattr(x, "base", x) for x in (*args, *kwargs.values())]
@@ -129,7 +130,6 @@ def last_launches(program: Callable[[], None]) -> dict[str, tuple[Callable[[], o
         tuner.do_bench, tuner.cache_results, configs = time_config, False, prune(tuner, kwargs)
         return configs[:: td.cdiv(len(configs), MOST_CONFIGS)]
 
-    is_tuning = False
     JITFunction.run, Autotuner.prune_configs, Autotuner.check_disk_cache = note, some_configs, lambda *args: args[-1]()
     torch.manual_seed(0)
     program()

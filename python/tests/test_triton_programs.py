@@ -61,6 +61,11 @@ def test_a_kernel_serves_a_forward_and_a_backward(mode):
     assert x.grad.tolist() == [2] * 20
 
 
+def test_torch_compile_leaves_kernels_in_the_mode(mode):
+    with pytest.raises(td.FindingError):
+        torch.compile(double)(torch.ones(20).cuda(), out=torch.empty(19).cuda(), BLOCK=16)
+
+
 def test_autotuning_runs_one_config_or_compares_all(mode):
     def tuned(*configs):
         return triton.autotune([triton.Config(each) for each in configs], key=["n"])(_double)

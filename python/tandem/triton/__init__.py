@@ -6,7 +6,7 @@ import contextlib
 import os
 import re
 from collections.abc import Iterable, Iterator
-from typing import Unpack
+from typing import Any
 
 import triton
 
@@ -31,7 +31,7 @@ def enable(
     waive: Iterable[str] = (),
     all_configs: bool = False,
     as_cuda: bool = False,
-    **options: Unpack[td.Options],
+    **options: Any,
 ) -> None:
     """From now on Triton's kernels run in the mode `on`. Where there is no GPU, this stands in for one.
 

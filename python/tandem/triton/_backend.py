@@ -26,6 +26,11 @@ from ._launch import Launcher
 _C: Any = torch._C
 NAME = "tandem"
 _MARK = b"// TTIR for tandem\n"
+_FIXED_OPTIONS: dict[str, Any] = {
+    "backend_name": NAME,
+    "sanitize_overflow": False,
+    "supported_fp8_dtypes": ("fp8e4nv", "fp8e5"),
+}
 _PASSES = (
     passes.common.add_inliner,
     # These make plain pointers and masks, in which the core finds the same boxes. Triton 3.9 has no block pointers.
@@ -38,7 +43,7 @@ _PASSES = (
 )
 
 
-class Target(GPUTarget):  # type: ignore[misc]
+class Target(GPUTarget):
     """On a GPU it goes by the name "cuda", as programs expect; its type tells it from the target of Triton's own."""
 
 
@@ -47,7 +52,7 @@ def _is_ours(target: GPUTarget) -> bool:
 
 
 @dataclasses.dataclass(frozen=True)
-class Options(CUDAOptions):  # type: ignore[misc]
+class Options(CUDAOptions):
     """Programs that find no CUDA target may give AMD's options too. Few of either matter here."""
 
     waves_per_eu: int = 0
@@ -76,7 +81,7 @@ def _print_generically(module: Any, metadata: dict[str, Any]) -> bytes:
     return _MARK + str(module).encode()
 
 
-class Compiler(BaseBackend):  # type: ignore[misc]
+class Compiler(BaseBackend):
     binary_ext = "generic"
     supports_target = staticmethod(_is_ours)
 
@@ -84,14 +89,15 @@ class Compiler(BaseBackend):  # type: ignore[misc]
         return f"{NAME}-{td.__version__}-{self.target.backend}-{self.target.arch}"
 
     def parse_options(self, given: dict[str, Any]) -> Options:
-        defaults = {
+        defaults: dict[str, Any] = {
             "arch": f"sm{self.target.arch}",
             "enable_fp_fusion": knobs.language.default_fp_fusion,
             "max_num_imprecise_acc_default": 2**30 if self.target.arch == 90 else 0,
         }
         known = {name: value for name, value in given.items() if name in Options.__dataclass_fields__}
-        fixed = {"backend_name": NAME, "sanitize_overflow": False, "supported_fp8_dtypes": ("fp8e4nv", "fp8e5")}
-        return Options(**defaults | {name: value for name, value in known.items() if value is not None} | fixed)
+        return Options(
+            **defaults | {name: value for name, value in known.items() if value is not None} | _FIXED_OPTIONS
+        )
 
     def pack_metadata(self, metadata: object) -> tuple[()]:
         return ()
@@ -111,7 +117,7 @@ class Compiler(BaseBackend):  # type: ignore[misc]
         stages.update(ttir=_simplify, generic=_print_generically)
 
 
-class OwnCompiler(CUDABackend):  # type: ignore[misc]
+class OwnCompiler(CUDABackend):
     """Triton's, which still serves those who name its target themselves, as Inductor does."""
 
     @staticmethod
@@ -151,14 +157,15 @@ class _Utilities:
         return getattr(_own_driver().utils, name)
 
 
-class Driver(CudaDriver):  # type: ignore[misc]
+class Driver(CudaDriver):
     """It is a CudaDriver so that Inductor leaves it active."""
 
     utils = _Utilities()
 
     def __init__(self) -> None:
         if _stand_in.is_needed():
-            self.get_current_device = self.get_current_stream = self.set_current_device = lambda device=0: 0
+            self.get_current_device: Any = lambda device=0: 0
+            self.get_current_stream = self.set_current_device = self.get_current_device
             self.get_device_capability: Any = lambda device=0: (9, 0)
         else:
             torch.cuda.init()

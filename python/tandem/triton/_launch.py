@@ -64,7 +64,7 @@ def _leaves(name: str, triton_type: Any, arg: Any) -> Iterator[tuple[str, str, A
         yield name, triton_type, arg
 
 
-def _on_stream(device: torch.device, stream: int) -> contextlib.AbstractContextManager[Any]:
+def _on_stream(device: torch.device, stream: int) -> Any:
     if device.type != "cuda" or stream == _C._cuda_getCurrentRawStream(device.index):
         return contextlib.nullcontext()
     return torch.cuda.stream(torch.cuda.ExternalStream(stream, device) if stream else torch.cuda.default_stream(device))
@@ -136,7 +136,8 @@ class Launcher:
             observer(Launch(call.function.name, kernel, arguments))
         found = []
         if layout.is_checked:
-            kernel = kernel.options(**{"triton_rules": True, "poisoned": _unwritten.poisoned_operands(call)})
+            rules: dict[str, Any] = {"triton_rules": True, "poisoned": _unwritten.poisoned_operands(call)}
+            kernel = kernel.options(**rules)
         try:
             kernel(**arguments)
         except td.FindingError as error:

@@ -14,7 +14,7 @@ from typing import Any, ClassVar
 import tandem as td
 from tandem import Ref, Value, _declare
 
-from ._arithmetic import UNSIGNED, select, viewed
+from ._arithmetic import UNSIGNED, named, select, viewed
 from ._function import ATOMICS, BY_ADDRESS, Function, access_dtype
 from ._layout import EXTENTS, REGIONS, STRAYS, Layout
 from ._tiles import spread
@@ -65,7 +65,7 @@ class _Target:
             viewed(td.load(place, mask=self.mask), UNSIGNED[stored.itemsize]).astype(bits) << shift
             for place, shift in self._pieces()
         )
-        x = viewed(functools.reduce(Value.__or__, pieces), self.dtype)
+        x = viewed(functools.reduce(named("or"), pieces), self.dtype)
         return x if other is None else select(self.mask, x, other)
 
     def store(self, x: Value) -> None:

@@ -35,7 +35,7 @@ def _packed(parts: Sequence[Value]) -> Value:
     """The first part is lowest."""
     size = parts[0].dtype.itemsize
     shifted = (_bits(x).astype(UNSIGNED[size * len(parts)]) << 8 * size * n for n, x in enumerate(parts))
-    return functools.reduce(Value.__or__, shifted) if len(parts) > 1 else parts[0]
+    return functools.reduce(named("or"), shifted) if len(parts) > 1 else parts[0]
 
 
 def _part(register: Value, dtype: td.DType, n: int = 0) -> Value:
@@ -50,7 +50,7 @@ def _lookup(a: Value, b: Value, c: Value, table: Value) -> Value:
         (a if row & 4 else ~a) & (b if row & 2 else ~b) & (c if row & 1 else ~c) & -(table >> row & 1)
         for row in range(8)
     )
-    return functools.reduce(Value.__or__, rows)
+    return functools.reduce(named("or"), rows)
 
 
 def _field(x: Value, start: Value, length: Value) -> Value:

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import functools
 import gc
 import sys
+from collections.abc import Callable
 from typing import Any
 
+import torch
 import triton
 from triton.backends import Backend, backends
 from triton.runtime import driver
@@ -57,6 +60,18 @@ def report_unseen() -> bool:
     return bool(findings)
 
 
+def _eagerly(compile: Callable[..., Any]) -> Callable[..., Any]:
+    """Inductor would take the program's Triton kernels out of the mode."""
+
+    @functools.wraps(compile)
+    def unless_ours(*args: Any, **kwargs: Any) -> Any:
+        backend = kwargs.get("backend")
+        is_ours = backend == "tandem" or getattr(backend, "__module__", "").startswith("tandem.")
+        return compile(*args, **kwargs if is_ours else kwargs | {"disable": True})
+
+    return unless_ours
+
+
 def _is_timed(settings: _settings.Settings) -> bool:
     return settings.on.startswith("cuda") and not settings.compares_configs
 
@@ -74,6 +89,8 @@ def begin(settings: _settings.Settings) -> None:
     _patch(_for_mode, triton.knobs.runtime, "interpret", False)
     for patch in () if _is_timed(settings) else _autotune.PATCHES:
         _patch(_for_mode, *patch)
+    if not settings.on.startswith("cuda"):
+        _patch(_for_mode, torch, "compile", _eagerly(torch.compile))
     if settings.on == "checked":
         _patch(_for_mode, triton.knobs.runtime, "debug", True)  # for tl.device_assert
         _for_mode.enter_context(_unwritten.Watcher())

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
-
-import tandem as td
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ._launch import Launch
@@ -15,7 +13,7 @@ if TYPE_CHECKING:
 @dataclass(eq=False)
 class Settings:
     on: str = "interp"
-    options: td.Options = field(default_factory=td.Options)
+    options: dict[str, Any] = field(default_factory=dict)
     waived: frozenset[str] = frozenset()
     compares_configs: bool = False
     as_cuda: bool = False

@@ -47,8 +47,8 @@ def _is_plain(x: object) -> bool:
     return type(x) in (torch.Tensor, torch.nn.Parameter) and _C._has_storage(x)
 
 
-def _home(x: object) -> torch.device | None:
-    return _homes.get(x.untyped_storage()) if _is_plain(x) else None  # type: ignore[attr-defined]
+def _home(x: Any) -> torch.device | None:
+    return _homes.get(x.untyped_storage()) if _is_plain(x) else None
 
 
 def _settle(x: Any, home: torch.device) -> Any:
@@ -203,7 +203,10 @@ def _with_host(original: Callable[..., Any], keyword: str, position: int, host: 
 
 
 def _autocast_query(original: Callable[[str], Any]) -> Callable[..., Any]:
-    return lambda device_type="cuda": original("cpu" if _is_gpu(device_type) and not _is_told_truth() else device_type)
+    def ask(device_type: str = "cuda") -> Any:
+        return original("cpu" if _is_gpu(device_type) and not _is_told_truth() else device_type)
+
+    return _as_builtin(ask, original)
 
 
 def _begin_autocast(original: Callable[..., None]) -> Callable[..., None]:
@@ -216,7 +219,7 @@ def _begin_autocast(original: Callable[..., None]) -> Callable[..., None]:
 
 
 def _generator_class(real: Any) -> Any:
-    methods = {
+    methods: dict[str, Callable[[Any, Any], Any]] = {
         "__call__": lambda cls, device=_HOST: real(_on_host(device)),
         "__instancecheck__": lambda cls, x: isinstance(x, real),
     }
@@ -246,8 +249,8 @@ class _CublasLt:
 
 def patches() -> Iterator[tuple[object, str, object]]:
     """What to set on which objects."""
-    makers = [*_device._device_constructors(), *(getattr(torch, name) for name in _MORE_FACTORIES.split())]  # type: ignore[no-untyped-call]
-    for name in {maker.__name__ for maker in makers if getattr(torch, maker.__name__, None) is maker}:
+    makers = [*_device._device_constructors(), *(getattr(torch, name) for name in _MORE_FACTORIES.split())]
+    for name in {maker.__name__ for maker in makers if maker is vars(torch).get(maker.__name__, False)}:
         yield torch, name, _factory(getattr(torch, name))
     for name in _METHODS.split():
         yield torch.Tensor, name, _factory(getattr(torch.Tensor, name))

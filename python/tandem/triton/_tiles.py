@@ -33,7 +33,7 @@ def spread(x: Value, shape: Sequence[int]) -> Value:
 
 def _around(x: Value, shape: Sequence[int], axis: int) -> tuple[Value, int]:
     """A tile in which this axis stands by itself, and where it stands there."""
-    if len(shape) <= _MOST_AXES:
+    if len(shape) < _MOST_AXES:  # a scan needs a spare one
         return x, axis
     return x.reshape(math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])), 1
 

@@ -148,10 +148,10 @@ class Translator:
             if var.producer and var.producer.name == "arith.mulf" and var.uses == 1:
                 (a, b), c = (self._values[factor] for factor in var.producer.args), terms[1 - n]
                 return td.fma(a, b, c) if op.name == "arith.addf" else td.fma(-a, b, c) if n else td.fma(a, b, -c)
-        return _RULES[op.name](op, *terms)
+        return _arithmetic.RULES[op.name](op, *terms)
 
     def _print(self, op: Op) -> None:
-        ids = [*self._ids, 0, 0][:3]
+        ids = [*self._ids, *[td.asarray(0)] * (3 - len(self._ids))]
         prefix = op.text("prefix").replace("{}", "{ }").strip()
         if not op.args:
             td.debug_print(f"pid ({{}}, {{}}, {{}}) {prefix}", *ids)

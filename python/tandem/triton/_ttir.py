@@ -127,7 +127,7 @@ def _items(text: str) -> list[str]:
 
 def _split_attributes(text: str) -> tuple[dict[str, str], str]:
     """The properties `<{...}>` and attributes `{...}` with which a text starts, and the rest."""
-    attributes = {}
+    attributes: dict[str, str] = {}
     while (text := text.lstrip()).startswith(("<{", "{")):
         end = next(token.end() for token in _outermost(text) if token[0] in ">}")
         brackets = 1 + text.startswith("<")
