@@ -83,6 +83,8 @@ td_status td_expect_like(td_request *request, const char *name, const td_array *
 int td_operand_index(const td_operator *op, const char *name);
 const td_array *td_operand_array(const td_request *request, const char *name);
 
+bool td_has_argument(const td_arg *args, const char *name);
+
 /* A step gets its own `args`, and those of the call's arrays that it has a name for. */
 typedef struct td_launch_step {
   td_operator *op; /* NULL ends a list */
