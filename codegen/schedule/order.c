@@ -41,6 +41,7 @@ static void hoist(td_compiler *c, td_node *mma, int spare) {
 }
 
 void td_order_dots(td_compiler *c) {
+  if (!c->allowance.has_tma_loads) return; /* shared memory is too short for two dots' operands */
   int count, spare = 0;
   td_node **nodes = td_nodes_in_order(c->ir, &count);
   const td_region *region = NULL;

@@ -104,7 +104,9 @@ static int carried_to_spare(const queue *q) {
 }
 
 static int needed_by(const queue *q, td_node *node) {
-  if (needs_empty_queue(node)) return q->count;
+  /* Where shared memory is short, a buffer must die before the next is filled. */
+  bool needs_room = !q->c->allowance.has_tma_loads && node->op != TD_OP_MMA;
+  if (needs_room || needs_empty_queue(node)) return q->count;
   int done = q->count;
   while (done && !conflicts(q->c, q->at[done - 1].mma, node)) done--;
   bool takes_time = node->op == TD_OP_MMA || node->op == TD_OP_AWAIT || node->body;

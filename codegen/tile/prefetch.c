@@ -21,6 +21,12 @@ static void load_step(td_compiler *c, td_node *loop, td_node *index, td_node *re
   if (branch) td_go_past(c->ir, branch);
 }
 
+static td_node *first_dot(const td_node *loop) {
+  td_node *node = loop->body->first;
+  while (node && node->op != TD_OP_MMA) node = node->next;
+  return node;
+}
+
 static td_node *prefetch(td_compiler *c, td_node *loop, td_node *read) {
   td_ir *ir = c->ir;
   td_go_before(ir, loop);
@@ -28,6 +34,9 @@ static td_node *prefetch(td_compiler *c, td_node *loop, td_node *read) {
   load_step(c, loop, loop->args[0], read, var);
   td_go_before(ir, loop->body->first);
   td_node *value = td_make_get(ir, var);
+  /* The tensor core need not wait for the address to be worked out. */
+  td_node *dot = first_dot(loop);
+  if (dot && td_is_async_mma(dot)) td_go_after(ir, dot);
   load_step(c, loop, add(ir, loop, loop->args[2]), read, var);
   ir->at.loc = read->loc;
   td_remark_on(c, TD_REMARK_PREFETCHED, read, "it is loaded a step ahead, into registers");
@@ -39,14 +48,8 @@ typedef struct prefetcher {
   int *registers; /* by the id of a loop */
 } prefetcher;
 
-static bool has_dot(const td_node *loop) {
-  TD_EACH(node, loop->body)
-    if (node->op == TD_OP_MMA) return true;
-  return false;
-}
-
 static int64_t spare_registers(const td_compiler *c, const td_node *loop) {
-  if (c->dot_count) return has_dot(loop) ? REGISTERS_BESIDE_A_DOT : 0;
+  if (c->dot_count) return first_dot(loop) ? REGISTERS_BESIDE_A_DOT : 0;
   if (c->config.stages == 1 || c->target->loops_over_threads) return 0;
   return td_smaller(MOST_REGISTERS, c->target->register_file / td_thread_count(c) / 4);
 }
