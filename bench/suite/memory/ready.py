@@ -11,8 +11,8 @@ import torch.nn.functional as F
 
 import tandem as td
 
+from ..harness import Call, graph_us, rel_error
 from . import rows
-from .harness import Call, graph_us, rel_error
 
 LENGTHS = (768, 4096, 4097, 16384, 32768, 50257, 65536, 128256, 151936, 262144)
 
