@@ -162,9 +162,9 @@ static void take_step(fuzz_author *a) {
 void fuzz_body(td_builder *b) {
   fuzz_author *a = (fuzz_author *)td_user(b);
   *a = (fuzz_author){.chooser = {.given = a->chooser.given, .list = FUZZ_OUTLINE}, .b = b};
-  a->outline = chance(a, 8) ? FUZZ_GEMM : chance(a, 14) ? FUZZ_LONG_ROWS : FUZZ_FREE;
+  a->outline = chance(a, 8) ? FUZZ_GEMM : chance(a, 14) ? FUZZ_LONG_ROWS : chance(a, 10) ? FUZZ_DOT_LOOP : FUZZ_FREE;
   if (a->outline != FUZZ_FREE) {
-    (a->outline == FUZZ_GEMM ? fuzz_gemm : fuzz_long_rows)(a);
+    (a->outline == FUZZ_GEMM ? fuzz_gemm : a->outline == FUZZ_DOT_LOOP ? fuzz_dot_loop : fuzz_long_rows)(a);
     return;
   }
   a->chooser.list = FUZZ_GRID;

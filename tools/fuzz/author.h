@@ -44,7 +44,7 @@ typedef struct fuzz_axis {
   td_axis_kind kind;
 } fuzz_axis;
 
-typedef enum fuzz_outline { FUZZ_FREE, FUZZ_GEMM, FUZZ_LONG_ROWS } fuzz_outline;
+typedef enum fuzz_outline { FUZZ_FREE, FUZZ_GEMM, FUZZ_LONG_ROWS, FUZZ_DOT_LOOP } fuzz_outline;
 
 typedef struct fuzz_author {
   fuzz_chooser chooser;
@@ -144,7 +144,8 @@ td_val fuzz_matrix_at(fuzz_author *a, const fuzz_matrix *m, td_val step);
 /* dots.c */
 void fuzz_dot(fuzz_author *a);
 
-/* outlines.c. Each is a whole kernel. */
+/* outlines.c and loops.c. Each is a whole kernel. */
+void fuzz_dot_loop(fuzz_author *a);
 void fuzz_gemm(fuzz_author *a);
 void fuzz_long_rows(fuzz_author *a);
 

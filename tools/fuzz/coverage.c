@@ -72,6 +72,7 @@ fuzz_coverage fuzz_coverage_of(const td_ir *traced, const fuzz_author *author, c
   uses[FUZZ_USES_GEMM] = author->outline == FUZZ_GEMM;
   uses[FUZZ_USES_SPLIT_GEMM] = uses[FUZZ_USES_GEMM] && options->split;
   uses[FUZZ_USES_MULTICAST] = uses[FUZZ_USES_GEMM] && options->cluster;
+  uses[FUZZ_USES_DOT_LOOP] = author->outline == FUZZ_DOT_LOOP;
   uses[FUZZ_USES_LONG_ROWS] = author->outline == FUZZ_LONG_ROWS;
   uses[FUZZ_USES_LARGE] &= author->outline == FUZZ_FREE;
   for (int i = 0; i < author->array_count && uses[FUZZ_USES_LONG_ROWS]; i++)

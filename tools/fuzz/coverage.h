@@ -20,7 +20,7 @@
   X(configs, SPLIT, "split") X(configs, OVERLAP, "overlap") \
   X(outlines, GEMM, "GEMM") X(outlines, FEW_ROWS, "GEMM of few rows") X(outlines, SPLIT_GEMM, "split GEMM") \
   X(outlines, MULTICAST, "GEMM in clusters") X(outlines, LONG_ROWS, "long rows") \
-  X(outlines, SHARED_ROW, "long rows with a shared one")
+  X(outlines, SHARED_ROW, "long rows with a shared one") X(outlines, DOT_LOOP, "loop of several dots")
 // clang-format on
 
 enum {

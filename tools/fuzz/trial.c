@@ -103,6 +103,7 @@ static td_call_options draw_config(td_arena *arena, fuzz_author *a) {
   call.overlap = chance(a, 5) ? TD_ON : TD_DEFAULT;
   if (a->outline == FUZZ_GEMM && !call.split) call.cluster = PICK(a, 0, 2, 4);
   if (a->outline == FUZZ_LONG_ROWS) call.cluster = PICK(a, 0, 0, 2, 4, 8);
+  if (a->outline == FUZZ_DOT_LOOP && chance(a, 4)) call.cluster = 2;
   /* Few warps cut a long row into pieces, which hides the paths for whole rows. */
   if (a->outline == FUZZ_LONG_ROWS && !chance(a, 4)) call.warps = 0, call.portable = false;
   return call;
