@@ -11,6 +11,7 @@ from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from bench.gpu.calls import Call, Tensors
+from bench.gpu.layers import layer_shapes
 
 Work = Callable[[], object]
 
@@ -134,6 +135,8 @@ def gemm_rows() -> Iterator[Row]:
     for m in sizes:
         yield replace(gemm(m), name=f"invariant M={m}", family="invariant", settings="invariant")
     yield from (replace(gemm(m), name=f"untuned M={m}") for m in (3, 48, 200, 700, 3000, 10000))
+    for name, m, n, k in layer_shapes():
+        yield replace(gemm(m, n, k, "bf16"), name=f"layer {name} M={m}", family="layers")
     yield from (gemm(n, n, n, "bf16") for n in (4096, 8192))
     yield gemm(2048, 11008, 4096, "bf16")
     yield gemm(1000, 3000, 5000, "bf16")
@@ -215,6 +218,20 @@ def attention(shape: tuple[int, int, int, int], causal: bool, backend: SDPBacken
     )
 
 
+def with_lengths(row: Row) -> Row:
+    """The same work, with the keys' count given at run time. The peer is the same call without it."""
+    batch, _, keys, _ = row.operands["k"].shape
+
+    def plain(t: Tensors) -> Work:
+        return Call(row.kernel, "cuda", {name: t[name] for name in row.operands}, row.settings)
+
+    def prepare(t: Tensors) -> None:
+        t["lengths"].fill_(keys)
+
+    operands = {**row.operands, "lengths": Operand("i32", (batch,), below=keys)}
+    return replace(row, name=f"{row.name} lengths", operands=operands, peer=Peer("without", plain), prepare=prepare)
+
+
 def example_attention(shape: tuple[int, int, int, int], causal: bool) -> Row:
     row = attention(shape, causal)
     operands = dict.fromkeys(row.operands, Operand("f16", (shape[0] * shape[1], *shape[2:])))
@@ -237,9 +254,11 @@ def decoding(cache: tuple[int, int, int, int], group: int) -> Row:
 
 def attention_rows() -> Iterator[Row]:
     shapes, backends = ((4, 16, 4096, 128), (4, 32, 4096, 64)), (SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION)
-    yield from (example_attention(shapes[0], causal) for causal in (False, True))
+    yield from (example_attention(shape, causal) for shape in shapes for causal in (False, True))
     for backend in backends:
         yield from (attention(shape, causal, backend) for shape in shapes for causal in (False, True))
+    yield from (attention((16, 16, 1024, 128), causal) for causal in (False, True))
+    yield with_lengths(attention(shapes[0], False))
     yield from (decoding((32, 8, 8192, 128), group) for group in (1, 4))
 
 
