@@ -105,7 +105,7 @@ static void count_by_last_bit(td_builder *b) {
       td_input(b, "x", TD_F32, .shape = td_dims(n, ROW), .block = td_dims(TD_SQUEEZED, ROW), .index = td_dims(i, 0));
   td_ref out =
       td_output(b, "out", TD_I32, .shape = td_dims(n, 2), .block = td_dims(TD_SQUEEZED, 2), .index = td_dims(i, 0));
-  td_val sum = td_sum(td_param(b, "sines", 0) ? td_sin(td_load(x)) : td_load(x));
+  td_val sum = td_sum(td_param(b, "sines", 0) ? td_cast(td_sin(td_cast(td_load(x), TD_F64)), TD_F32) : td_load(x));
   td_store(out, 0);
   td_store(td_at(out, td_and(td_bitcast(sum, TD_I32), 1)), 1);
 }
@@ -367,15 +367,15 @@ TEST(diff, survives_each_failed_allocation) {
     }
 }
 
-static void sort_sines(td_builder *b) {
-  td_val x = td_sin(td_load(td_input(b, "x", TD_F32)));
+static void sort_powers(td_builder *b) {
+  td_val x = td_exp2_approx(td_load(td_input(b, "x", TD_F32)));
   td_store(td_output(b, "out", TD_F32), td_concat(td_sort(x, 0, TD_ASCENDING), td_top_k(x, 5, 0).at[0], 0));
 }
 
 TEST(diff, bounds_the_values_of_a_sort) {
   td_diff_report **report = report_slot();
   const td_arg *args = td_args(td_bind("x", NORMAL(TD_F32, 50)), td_bind("out", NORMAL(TD_F32, 55)));
-  CHECK_OK(td_diff(td_kernel_of(sort_sines), args, ERR, LIKE_AN_H100, .report = report));
+  CHECK_OK(td_diff(td_kernel_of(sort_powers), args, ERR, LIKE_AN_H100, .report = report));
   CHECK_INT((*report)->outputs[0]->unbounded, 0);
   CHECK((*report)->outputs[0]->largest_allowed > 0 && (*report)->outputs[0]->largest_allowed < 1e-5);
 }

@@ -34,7 +34,7 @@ TEST(verify, a_wrong_model_is_found_and_set_aside) {
   CHECK_INT(found.count, 10);
   for (int i = 0; i < found.count; i++) CHECK_INT(found.checks[i].differing > 0, found.checks[i].dot_of != TD_NO_DTYPE);
 
-  td_node operand = {.type = {TD_F16}}, dot = {.op = TD_OP_DOT, .args = (td_node *[]){&operand}};
+  td_node operand = {.type.dtype = TD_F16}, dot = {.op = TD_OP_DOT, .args = (td_node *[]){&operand}};
   td_order stated = {&(td_op_order){&dot, .unit = TD_UNIT_BLACKWELL}, 1, .approximator = TD_BY_SPECIAL_UNIT};
   td_arena arena = {0};
   const td_order *order = td_verified_order(&arena, &stated, &found);
