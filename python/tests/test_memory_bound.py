@@ -317,3 +317,16 @@ def test_unrolled_updates_of_a_block_stay_in_registers(mode):
     x = integers(9, 1500, dtype=np.int32)
     np.testing.assert_array_equal(run(mode, updates, x, count=100), x + 4950)
     assert source(updates, x, count=100).count(" *)") == source(updates, x, count=0).count(" *)")
+
+
+@td.jit
+def sum_of_stored(x):
+    out = td.output(x.shape, x.dtype, block=(64,), index=0, fill=0)
+    out[...] = td.window(x, block=(64,), index=0, fill=0)[...] + 1
+    out[...] = out[...] * 2
+    out[...] = out[...] + out[...].sum()
+
+
+@on_devices
+def test_a_forwarded_store_is_still_lost_past_the_edge(mode):
+    np.testing.assert_array_equal(run(mode, sum_of_stored, np.zeros(50, np.int32)), np.full(50, 102))
