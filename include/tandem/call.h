@@ -183,9 +183,10 @@ typedef struct td_call_options {
   int cluster TD_ZERO;                  /* blocks that share their loads by multicast, or a long row: 1, 2, 4 or 8 */
   int split TD_ZERO;                    /* split-K: parts of a reduction axis, 1 to 1024; default: by the sizes */
   td_switch overlap TD_ZERO;            /* dependent launch: it may overlap the end of the one before it */
-  const char *passes_off TD_ZERO;       /* "all", or some of "peel,promote,simplify,version,pipeline,roles" */
-  bool portable TD_ZERO;                /* use neither TMA nor wgmma */
-  bool watchdog TD_ZERO;                /* a barrier wait that takes seconds traps */
+  /* "all", or some of "peel,promote,simplify,version,pipeline,roles,boxes,skew" */
+  const char *passes_off TD_ZERO;
+  bool portable TD_ZERO; /* use neither TMA nor wgmma */
+  bool watchdog TD_ZERO; /* a barrier wait that takes seconds traps */
   /* Device memory for what does not fit on the chip, dense and 16-byte aligned; td_prepare says how much helps.
      Default: the device keeps one for each stream. */
   const td_array *workspace TD_ZERO;
