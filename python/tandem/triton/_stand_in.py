@@ -219,10 +219,10 @@ def _begin_autocast(original: Callable[..., None]) -> Callable[..., None]:
 
 
 def _generator_class(real: Any) -> Any:
-    methods: dict[str, Callable[[Any, Any], Any]] = {
-        "__call__": lambda cls, device=_HOST: real(_on_host(device)),
-        "__instancecheck__": lambda cls, x: isinstance(x, real),
-    }
+    def make(cls: type, device: object = _HOST) -> Any:
+        return real(_on_host(device))
+
+    methods = {"__call__": make, "__instancecheck__": lambda cls, x: isinstance(x, real)}
     return type("StandIn", (type(real),), methods)("Generator", (real,), {})
 
 
