@@ -20,6 +20,28 @@ static td_node *quotient_by_multiplier(td_compiler *c, td_node *dividend, td_nod
   return cast(ir, td_make_binary(ir, TD_OP_SHR, high, shift), TD_I32);
 }
 
+static td_node *magnitude(td_ir *ir, td_node *x) { return cast(ir, td_make_map(ir, TD_OP_ABS, TD_I32, 1, &x), TD_U32); }
+
+/* For operands of any sign, as a Triton kernel's are. With s = ceil(log2 d) and m = floor(2^32 (2^s - d) / d) + 1,
+   every n up to 2^31 has n / d = (n + (n m >> 32)) >> s. */
+static td_node *truncated_quotient(td_compiler *c, td_node *dividend, td_node *divisor) {
+  td_ir *ir = c->ir;
+  td_ir_cursor saved = ir->at;
+  td_go_before(ir, c->kernel);
+  td_node *wide = with(ir, TD_OP_MAX, cast(ir, magnitude(ir, divisor), TD_U64), 1),
+          *below = with(ir, TD_OP_SUB, wide, 1);
+  td_node *shift = sub(ir, number(ir, TD_U64, 64), td_make_map(ir, TD_OP_CLZ, TD_U64, 1, &below));
+  td_node *excess = with(ir, TD_OP_SHL, sub(ir, td_make_binary(ir, TD_OP_SHL, number(ir, TD_U64, 1), shift), wide), 32);
+  td_node *multiplier = cast(ir, with(ir, TD_OP_ADD, td_make_binary(ir, TD_OP_TRUNC_DIV, excess, wide), 1), TD_U32);
+  td_node *if_zero = choose(ir, with(ir, TD_OP_EQ, divisor, 0), number(ir, TD_I32, -1), number(ir, TD_I32, 0));
+  shift = with(ir, TD_OP_AND, cast(ir, shift, TD_U32), 31);
+  ir->at = saved;
+  td_node *n = magnitude(ir, dividend), *high = td_make_binary(ir, TD_OP_MUL_HIGH, n, multiplier);
+  td_node *size = cast(ir, td_make_binary(ir, TD_OP_SHR, td_make_binary(ir, TD_OP_ADD, n, high), shift), TD_I32);
+  td_node *sign = with(ir, TD_OP_SHR, td_make_binary(ir, TD_OP_XOR, dividend, divisor), 31);
+  return td_make_binary(ir, TD_OP_OR, sub(ir, td_make_binary(ir, TD_OP_XOR, size, sign), sign), if_zero);
+}
+
 static td_node *divide(td_compiler *c, td_node *node, void *state) {
   td_ir *ir = c->ir;
   (void)state;
@@ -33,8 +55,13 @@ static td_node *divide(td_compiler *c, td_node *node, void *state) {
   if (td_is_const_int(divisor, &fixed) && td_is_power_of_two(fixed) && (is_natural || rounds_down))
     return divides(node->op) ? with(ir, TD_OP_SHR, dividend, td_log2_up(fixed))
                              : with(ir, TD_OP_AND, dividend, fixed - 1);
-  if (!is_natural || td_range_of(c->ranges, divisor).low < 1) return node;
-  if (dtype == TD_I32 && divisor->op != TD_OP_CONST && !divisor->region->owner) {
+  bool has_multiplier = dtype == TD_I32 && divisor->op != TD_OP_CONST && !divisor->region->owner;
+  if (!is_natural || td_range_of(c->ranges, divisor).low < 1) {
+    if (!has_multiplier || rounds_down) return node;
+    td_node *quotient = truncated_quotient(c, dividend, divisor);
+    return divides(node->op) ? quotient : sub(ir, dividend, mul(ir, quotient, divisor));
+  }
+  if (has_multiplier) {
     td_range up_to_dividend = {.high = td_range_of(c->ranges, dividend).high};
     td_node *quotient = td_assume_range(c->ranges, quotient_by_multiplier(c, dividend, divisor), up_to_dividend);
     if (divides(node->op)) return quotient;

@@ -59,6 +59,21 @@ def test_unsigned_ops_nan_and_rounding(mode):
     assert integers.tolist() == [[k % 2**32 // 3 for k in n], [3, 0, 0, 4], [-31, 31, 0, -10]]
 
 
+@triton.jit(do_not_specialize=["divisor"])
+def _divide(x, divisor, out):
+    i = tl.arange(0, 64)
+    tl.store(out + i, tl.load(x + i) // divisor)
+    tl.store(out + 64 + i, tl.load(x + i) % divisor)
+
+
+def test_division_by_an_argument_of_any_sign(mode):
+    ends = [0, 1, -1, 2**31 - 1, -(2**31), 2**31 - 2, 1 - 2**31, 2**30]
+    x = torch.cat([torch.tensor(ends), torch.randint(-(2**31), 2**31, (56,))]).cuda()
+    for divisor in [*ends[1:], 2, 3, -7, 641, 4096, 2**30 + 1, *x[-8:].tolist()]:
+        expected = torch.cat([x.div(divisor, rounding_mode="trunc"), x.fmod(divisor)]).int()
+        assert torch.equal(run(_divide, x.int(), divisor, out=(128, torch.int32)), expected)
+
+
 @triton.jit
 def _philox(out):
     zero = tl.zeros((1,), tl.uint32)
