@@ -101,7 +101,7 @@ static void compare_with_a_bare_launch(const work *w) {
          (ours - theirs) * 1e6);
 }
 
-/* The driver's own share of a launch with bulk copies, which the bare launch above does not pay. */
+/* The driver's own share of a launch with TMA copies, which the bare launch above does not pay. */
 static void time_a_tensor_map(const td_array *matrix) {
   td_cu_tensor_map map;
   td_cu_result refusal = 0;
