@@ -25,7 +25,7 @@ TABLES = {
     "gemms": "gemm |untuned|portable|epilogue|example (bias|b\\[)",
     "memory": "prelu|opencl|add|softmax|layer_norm",
     "attention": "attention|example attention|decoding",
-    "examples": "rotary|cross_entropy|gemm_int4",
+    "examples": "rotary|cross_entropy|gemm_int4|selective_scan|top_k_sample",
     "gpt2": "a prompt|each of",
 }
 
