@@ -53,10 +53,11 @@ TEST(cli_files, writes_no_format_under_the_name_of_another) {
   for (int i = 0; i < TD_COUNT(names); i++) CHECK_EXIT(tandem("run softmax x=ones:f32:4 out=%s", names[i]), 0, "");
 }
 
-/* Starts the command, and signals it once the shell's `condition` holds. Gives the names that are left. */
+/* Starts the command, and signals it once the shell's `condition` holds. Gives the names that are left.
+   A process has a cwd until it ends, but no descriptor 0 while the shell redirects that. */
 static const char *left_after(int number, const char *words, const char *condition) {
   return shell("rm -rf to && mkdir to && { env --default-signal tandem %s >/dev/null & }\n"
-               "while [ -e /proc/$!/fd/0 ] && ! %s; do :; done; kill -%d $!; wait; ls -A to",
+               "while [ -e /proc/$!/cwd ] && ! %s; do :; done; kill -%d $!; wait; ls -A to",
                words, condition, number)
       .out;
 }
