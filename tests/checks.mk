@@ -34,6 +34,12 @@ lint-python:
 # clang-tidy reports clang's own warnings too. A stamp records each file that has passed.
 LINT_STAMPS := $(patsubst %.c,build/lint/%.ok,$(SOURCES) $(call sources,python/native))
 build/lint/python/%.ok: CPPFLAGS += $(PYTHON_HEADERS)
+# This program includes a header that an export writes.
+build/lint/tests/cuda/export/main.ok: private CPPFLAGS += -isystem build/lint/export
+build/lint/tests/cuda/export/main.ok: build/lint/export/gemm.h
+build/lint/export/gemm.h: | $(BUILD)/tandem
+	@mkdir -p $(@D)
+	@$(BUILD)/tandem export gemm a=zeros:f16:64x64 b=zeros:f16:64x64 --out $(@:.h=) --targets sm_80 >/dev/null
 lint-c: $(LINT_STAMPS)
 LINT_FLAGS = $(LANGUAGE) $(WARNINGS) $(INCLUDES) -isystem $(CUDA_HOME)/include $(call isa_flags,$<) $(CPPFLAGS)
 build/lint/%.ok: %.c .clang-tidy | $(EMBEDDED)
