@@ -139,7 +139,7 @@ static const td_node *unbroadcast(const td_node *node) {
 static bool is_guarded_by_mask(copier *c, const td_node *read) {
   if (c->views[read->id]) return td_add_test(&c->x, (td_host_test){TD_VIEW_FITS_UNCUT, .view = c->views[read->id]});
   if (!c->prover) c->prover = td_prover_new(c->x.ir->arena, c->plain, NULL);
-  td_element e = td_element_of(c->prover, read);
+  td_symbolic_element e = td_element_of(c->prover, read);
   for (int i = e.conditions.count; i < e.known.count; i++)
     if (!td_proves_natural(c->prover, e.known.items[i], &e.conditions)) return false;
   return true;

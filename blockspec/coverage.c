@@ -20,7 +20,7 @@ typedef struct box_list {
 
 /* A read that comes ahead of any write in the body of `loop`, but does not count at its first step. */
 typedef struct later_read {
-  td_element element;
+  td_symbolic_element element;
   const td_node *loop;
 } later_read;
 
@@ -143,7 +143,7 @@ static bool proves_all(const coverage *c, const td_inequalities *claims, const t
 }
 
 /* Whether a store's mask and its ref's bounds drop nothing that lies in the memory. */
-static bool stores_all_lanes(const coverage *c, const td_element *e) {
+static bool stores_all_lanes(const coverage *c, const td_symbolic_element *e) {
   td_prover *p = c->prover;
   td_inequalities inside = {0}, needed = {0};
   if (e->access->args[TD_ACCESS_MASK]) td_add_condition(p, &needed, e->access->args[TD_ACCESS_MASK], true);
@@ -167,7 +167,7 @@ static void undo_move_inside(const coverage *c, box *b, const td_node *window) {
   }
 }
 
-static void note_write(coverage *c, int first, const td_element *e) {
+static void note_write(coverage *c, int first, const td_symbolic_element *e) {
   if (!stores_all_lanes(c, e)) return;
   box *b = TD_NEW(c->prover->arena, box, 1);
   for (int d = 0; d < c->rank; d++) b->start[d] = e->coordinates[d], b->length[d] = 1;
@@ -177,7 +177,7 @@ static void note_write(coverage *c, int first, const td_element *e) {
   add_box(c, first, b);
 }
 
-static bool holds_element(const coverage *c, const box *b, const td_element *e) {
+static bool holds_element(const coverage *c, const box *b, const td_symbolic_element *e) {
   if (b->after || has_free_unknown(c, b)) return false;
   td_inequalities inside = {0};
   for (int d = 0; d < c->rank; d++)
@@ -187,7 +187,7 @@ static bool holds_element(const coverage *c, const box *b, const td_element *e) 
 
 /* The loops that carry an element from a box to its read. `earlier` is the loop at whose first step the boxes were
    written, if any. From then on it may have been changed at any step of that loop, or of one inside it. */
-static td_loops carried_from(const coverage *c, const box_list *boxes, const td_element *e, td_loops earlier) {
+static td_loops carried_from(const coverage *c, const box_list *boxes, const td_symbolic_element *e, td_loops earlier) {
   td_loops carried = TD_ALL_LOOPS;
   for (int i = 0; i < boxes->count; i++) {
     const box *b = boxes->items[i];
@@ -208,7 +208,7 @@ static const td_node *only_user(const td_node *value) {
 }
 
 /* A value that goes only to one arm of a select, as in where(k == 0, 0, acc), counts only when that arm is taken. */
-static void add_conditions_of_use(td_prover *p, td_element *e) {
+static void add_conditions_of_use(td_prover *p, td_symbolic_element *e) {
   const td_node *value = e->access, *user;
   for (; (user = only_user(value)) && td_ops[user->op].op_class == TD_PURE; value = user) {
     const td_node *test = user->op == TD_OP_SELECT ? user->args[0] : NULL;
@@ -216,7 +216,7 @@ static void add_conditions_of_use(td_prover *p, td_element *e) {
   }
 }
 
-static void note_read(coverage *c, td_element e) {
+static void note_read(coverage *c, td_symbolic_element e) {
   td_prover *p = c->prover;
   td_loops carried = carried_from(c, &c->written, &e, 0);
   if (carried == TD_ALL_LOOPS && c->carried != TD_ALL_LOOPS && e.access->op == TD_OP_READ) {
@@ -303,7 +303,7 @@ static bool visits_every_block(const coverage *c, box *b, int counter) {
   const td_node *loop = p->unknowns[counter]->node;
   td_loops bit = td_loop_bit(loop);
   td_poly starts[TD_MAX_RANK];
-  td_element corner = {.access = loop->op == TD_OP_FOR ? loop->body->first : loop, .coordinates = starts};
+  td_symbolic_element corner = {.access = loop->op == TD_OP_FOR ? loop->body->first : loop, .coordinates = starts};
   int64_t blocks = 1, extent;
   for (int d = 0; d < c->rank; d++) {
     if (!(td_poly_varies_with(p, b->start[d]) & bit)) continue;
@@ -338,7 +338,7 @@ static box_list walk(coverage *c, const td_region *region) {
   int first = c->written.count;
   for (const td_node *node = region ? region->first : NULL; node; node = node->next) {
     if (td_is_access(node) && td_access_memory(node) == c->memory) {
-      td_element e = td_element_of(c->prover, node);
+      td_symbolic_element e = td_element_of(c->prover, node);
       if (node->op == TD_OP_WRITE) note_write(c, first, &e);
       else note_read(c, e);
     } else if (node->op == TD_OP_IF) {

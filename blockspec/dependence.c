@@ -5,7 +5,7 @@
 
 typedef struct meeting {
   td_prover *prover;
-  const td_element *elements;
+  const td_symbolic_element *elements;
   int count;
   td_loops in_step;
   bool *is_equal; /* by unknown */
@@ -75,7 +75,7 @@ static bool solve(meeting *m, equation e) {
 }
 
 static bool all_prove_equal(const meeting *m, td_poly a, td_poly b) {
-  for (const td_element *e = m->elements; e < m->elements + m->count; e++)
+  for (const td_symbolic_element *e = m->elements; e < m->elements + m->count; e++)
     if (!td_proves_at_most(m->prover, a, b, &e->known) || !td_proves_at_most(m->prover, b, a, &e->known)) return false;
   return true;
 }
@@ -112,13 +112,13 @@ static bool fixes_dividend(const meeting *m, const td_unknown *u) {
          rest_fits(m, (equation){.shared = &u->x}, td_poly_constant(0), equal_part(m, u->x), u->y);
 }
 
-static bool lies_below(const meeting *m, const td_element *low, const td_element *high, int dim) {
+static bool lies_below(const meeting *m, const td_symbolic_element *low, const td_symbolic_element *high, int dim) {
   td_poly border = equal_part(m, high->coordinates[dim]);
   return td_proves_below(m->prover, low->coordinates[dim], border, &low->known) &&
          td_proves_at_most(m->prover, border, high->coordinates[dim], &high->known);
 }
 
-static meeting meet(td_prover *p, const td_element *elements, int count, td_loops given) {
+static meeting meet(td_prover *p, const td_symbolic_element *elements, int count, td_loops given) {
   TD_EACH(node, p->grid->body)
     if (node->op == TD_OP_POINT) td_counter_of(p, node);
   for (const td_node *loop = elements->access; loop; loop = loop->region->owner)
@@ -137,12 +137,12 @@ static meeting meet(td_prover *p, const td_element *elements, int count, td_loop
   return m;
 }
 
-td_loops td_loops_in_step(td_prover *p, const td_element *elements, int count, td_loops given) {
+td_loops td_loops_in_step(td_prover *p, const td_symbolic_element *elements, int count, td_loops given) {
   return meet(p, elements, count, given).in_step;
 }
 
-td_loops td_pair_in_step(td_prover *p, const td_element *a, const td_element *b, td_loops given) {
-  td_element pair[] = {*a, *b};
+td_loops td_pair_in_step(td_prover *p, const td_symbolic_element *a, const td_symbolic_element *b, td_loops given) {
+  td_symbolic_element pair[] = {*a, *b};
   meeting m = meet(p, pair, 2, given);
   for (int d = 0; d < a->rank; d++)
     if (lies_below(&m, a, b, d) || lies_below(&m, b, a, d)) return TD_ALL_LOOPS;

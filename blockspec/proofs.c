@@ -7,7 +7,7 @@
 enum { MOST_PAIRS = 4096 };
 
 typedef struct accesses {
-  td_element *items;
+  td_symbolic_element *items;
   int count;
 } accesses;
 
@@ -22,7 +22,7 @@ static accesses accesses_to(td_prover *p, const td_node *memory, int input) {
   accesses all = {0};
   TD_WALK(node, p->grid->body) {
     if (!td_is_access(node) || (td_access_memory(node) != memory && (input < 0 || operand_of(node) != input))) continue;
-    td_element element = td_element_of(p, node);
+    td_symbolic_element element = td_element_of(p, node);
     TD_PUSH(p->arena, all.items, all.count) = element;
   }
   return all;
@@ -68,8 +68,8 @@ static void find_dependences(inference *f, td_prover *p, const td_node *memory, 
   accesses all = accesses_to(p, memory, input);
   if (all.count) suspects &= ~td_loops_in_step(p, all.items, all.count, parallel_loops(p));
   bool are_few = (int64_t)all.count * all.count <= MOST_PAIRS;
-  for (const td_element *a = all.items; a && a < all.items + all.count; a++)
-    for (const td_element *b = all.items; b < all.items + all.count && suspects & f->parallel; b++) {
+  for (const td_symbolic_element *a = all.items; a && a < all.items + all.count; a++)
+    for (const td_symbolic_element *b = all.items; b < all.items + all.count && suspects & f->parallel; b++) {
       if (!may_conflict(a->access, b->access)) continue;
       td_loops in_step = are_few ? td_pair_in_step(p, a, b, parallel_loops(p)) : 0;
       make_sequential(f, suspects & ~in_step, a->access, b->access);
@@ -171,7 +171,7 @@ td_status td_outputs_to_clear(const td_ir *bound, const td_binding *binding, uin
 }
 
 /* Whether no run of `read` touches an element that a run of `write` has touched, or is touching. */
-static bool reads_first(td_prover *p, const td_element *read, const td_element *write) {
+static bool reads_first(td_prover *p, const td_symbolic_element *read, const td_symbolic_element *write) {
   td_loops in_step = td_pair_in_step(p, read, write, 0);
   if (in_step == TD_ALL_LOOPS) return true;
   if (parallel_loops(p) & ~in_step) return false;
@@ -193,7 +193,7 @@ static td_status compare_reads_with_writes(td_arena *arena, void *user, td_error
   while (output->op != TD_OP_ARRAY || output->attrs.index != q->output) output = output->next;
   accesses all = accesses_to(p, output, q->input);
   int pairs = 0;
-  for (const td_element *read = all.items; read && read < all.items + all.count; read++)
+  for (const td_symbolic_element *read = all.items; read && read < all.items + all.count; read++)
     for (int n = 0; operand_of(read->access) == q->input && n < all.count; n++)
       if (all.items[n].access->op != TD_OP_READ && (++pairs > MOST_PAIRS || !reads_first(p, read, &all.items[n])))
         return TD_OK;

@@ -254,8 +254,8 @@ void td_add_bounds(td_prover *p, td_inequalities *to, td_poly coordinate, td_pol
   add(p, to, td_poly_plus(td_poly_sub(high, coordinate), -1));
 }
 
-td_element td_element_of(td_prover *p, const td_node *access) {
-  td_element e = {.access = access, .rank = td_access_rank(access)};
+td_symbolic_element td_element_of(td_prover *p, const td_node *access) {
+  td_symbolic_element e = {.access = access, .rank = td_access_rank(access)};
   e.coordinates = TD_NEW(p->arena, td_poly, e.rank);
   for (const td_region *region = access->region; region->owner; region = region->owner->region)
     if (region->owner->op == TD_OP_IF)

@@ -52,13 +52,13 @@ typedef struct td_inequalities {
 } td_inequalities;
 
 /* The element that an access touches, in terms of the loops around it and its lanes. */
-typedef struct td_element {
+typedef struct td_symbolic_element {
   const td_node *access;
   int rank;
   td_poly *coordinates;
   td_inequalities conditions; /* of the IFs around it, and of its mask */
   td_inequalities known;      /* those, and its bounds */
-} td_element;
+} td_symbolic_element;
 
 /* symbolic.c */
 td_prover *td_prover_new(td_arena *arena, const td_ir *bound, const td_binding *binding);
@@ -72,7 +72,7 @@ int td_counter_of(td_prover *p, const td_node *loop);
 void td_add_condition(td_prover *p, td_inequalities *to, const td_node *condition, bool truth);
 /* Adds that a coordinate lies from `low` up to below `high`. */
 void td_add_bounds(td_prover *p, td_inequalities *to, td_poly coordinate, td_poly low, td_poly high);
-td_element td_element_of(td_prover *p, const td_node *access);
+td_symbolic_element td_element_of(td_prover *p, const td_node *access);
 /* Of an ARRAY or a SCRATCH. */
 td_poly td_extent_of(td_prover *p, const td_node *memory, int dim);
 
@@ -90,9 +90,9 @@ td_poly td_at_last_step(const td_prover *p, int counter);
 
 /* dependence.c. Where any two of these accesses, or two runs of one, touch one element, the loops that are then surely
    at the same step. Those in `given` are known to be. */
-td_loops td_loops_in_step(td_prover *p, const td_element *elements, int count, td_loops given);
+td_loops td_loops_in_step(td_prover *p, const td_symbolic_element *elements, int count, td_loops given);
 /* The same for a run of `a` and a run of `b`; all loops if they never touch one element. */
-td_loops td_pair_in_step(td_prover *p, const td_element *a, const td_element *b, td_loops given);
+td_loops td_pair_in_step(td_prover *p, const td_symbolic_element *a, const td_symbolic_element *b, td_loops given);
 
 /* coverage.c. The loops along which a read of an ARRAY or a SCRATCH may get what an earlier step left there; all of
    them if it may get what nothing wrote. */

@@ -14,7 +14,7 @@ typedef struct td_box {
 } td_box;
 
 /* An array's own description. A scratch's is row-major, and is written to `room`. */
-static inline const td_memory *td_memory_of(const td_worker *worker, const td_access *access, td_memory *room) {
+static inline const td_memory *td_accessed_memory(const td_worker *worker, const td_access *access, td_memory *room) {
   if (access->window) return &worker->run->arrays[access->operand];
   const td_tile_view *tile = td_tile_of(worker, access->memory);
   room->data = tile->data;

@@ -73,14 +73,14 @@ static slot *free_slot(slot *slots, int count, int64_t bytes, int at) {
   return best;
 }
 
-void td_plan_buffers(td_arena *arena, const td_interp_plan *plan, td_listing *listing, td_purpose purpose) {
+void td_plan_buffers(td_arena *arena, const td_interp_plan *plan, td_listing *listing, td_listing_kind kind) {
   const lifetime *lives = find_lifetimes(arena, plan, listing);
   slot *slots = NULL;
   int slot_count = 0;
   for (int at = 0; at < listing->step_count; at++) {
     td_step *step = &listing->steps[at];
     const td_node *node = step->node;
-    if (node->op == TD_OP_READ && purpose == TD_FOR_WATCHING) {
+    if (node->op == TD_OP_READ && kind == TD_FOR_WATCHING) {
       step->access->operands_changing = UINT64_MAX;
       step->access->scratch_changes = true;
     } else if (node->op == TD_OP_READ) find_changes(step->access, step, &listing->steps[lives[step->id].last]);
@@ -89,7 +89,7 @@ void td_plan_buffers(td_arena *arena, const td_interp_plan *plan, td_listing *li
     int64_t bytes = buffer_bytes(step);
     if (!bytes) continue;
     bytes = td_round_up(bytes, TD_CACHE_LINE) + TD_CACHE_LINE;
-    slot *home = purpose == TD_FOR_WATCHING ? NULL : free_slot(slots, slot_count, bytes, at);
+    slot *home = kind == TD_FOR_WATCHING ? NULL : free_slot(slots, slot_count, bytes, at);
     if (!home) {
       TD_PUSH(arena, slots, slot_count) = (slot){listing->buffer_bytes, bytes, 0};
       home = &slots[slot_count - 1];

@@ -99,7 +99,7 @@ static void pack_panel(const dot *d, matrix from, int64_t depth, int64_t columns
 }
 
 static void multiply_edge(const dot *d, int rows, int64_t columns, int64_t depth, const char *strip, const char *panel,
-                          matrix c, td_prefetch *ahead) {
+                          matrix c, td_lookahead *ahead) {
   alignas(64) char sums[TD_MAX_DOT_ROWS * TD_MAX_DOT_COLUMNS * sizeof(float)] = {0};
   matrix whole = {sums, d->loops->columns * d->size, d->size};
   td_dtype dtype = d->a.widen->scalar.result;
@@ -109,14 +109,14 @@ static void multiply_edge(const dot *d, int rows, int64_t columns, int64_t depth
 }
 
 /* A dot in a loop most often goes on along k, so that is what the arithmetic can hide the wait for. */
-static td_prefetch next_along_k(const operand *x, matrix at, int64_t lines, int64_t depth) {
+static td_lookahead next_along_k(const operand *x, matrix at, int64_t lines, int64_t depth) {
   int64_t size = td_sizes[x->dtype];
   uintptr_t next = (uintptr_t)at.data + (uintptr_t)(depth * at.column_stride);
   if (at.column_stride == size)
-    return (td_prefetch){next, 0, depth * size + (int64_t)(next % TD_CACHE_LINE), at.row_stride, lines};
+    return (td_lookahead){next, 0, depth * size + (int64_t)(next % TD_CACHE_LINE), at.row_stride, lines};
   if (at.row_stride == size)
-    return (td_prefetch){next, 0, lines * size + (int64_t)(next % TD_CACHE_LINE), at.column_stride, depth};
-  return (td_prefetch){0};
+    return (td_lookahead){next, 0, lines * size + (int64_t)(next % TD_CACHE_LINE), at.column_stride, depth};
+  return (td_lookahead){0};
 }
 
 static void multiply_block(const dot *d, int64_t k, int64_t depth, int64_t column, int64_t columns) {
@@ -126,8 +126,8 @@ static void multiply_block(const dot *d, int64_t k, int64_t depth, int64_t colum
   for (int64_t j = 0; j < columns; j += width)
     pack_panel(d, matrix_from(b, 0, j), depth, td_smaller(width, columns - j), panels + j / width * panel_bytes, strip);
 
-  td_prefetch ahead = next_along_k(&d->b, transposed(b), columns, depth);
-  td_prefetch then = next_along_k(&d->a, a, d->m, depth);
+  td_lookahead ahead = next_along_k(&d->b, transposed(b), columns, depth);
+  td_lookahead then = next_along_k(&d->a, a, d->m, depth);
   for (int64_t i = 0; i < d->m;) {
     /* Two strips of four rows keep more of the machine busy than one of six and one of two. */
     int rows = d->m - i == 8 && d->loops->rows == 6 ? 4 : (int)td_smaller(d->loops->rows, d->m - i);

@@ -5,7 +5,7 @@
 #define fuse_i32(a, b, c) ((a) * (b) + (c))
 
 /* Asks for the next cache line, if any is left. */
-static inline void prefetch_line(td_prefetch *ahead) {
+static inline void prefetch_line(td_lookahead *ahead) {
   if (!ahead->rows_left) return;
   __builtin_prefetch((const void *)(ahead->row + (uintptr_t)ahead->at), 0, 2);
   if ((ahead->at += TD_CACHE_LINE) < ahead->row_bytes) return;
@@ -21,7 +21,7 @@ typedef ELEMENT VECTOR __attribute__((vector_size(VECTOR_BYTES), aligned(1), may
 
 static inline __attribute__((always_inline)) void DOT(multiply_rows)(int rows, int64_t depth, const ELEMENT *a,
                                                                      const VECTOR *panel, char *c, int64_t c_stride,
-                                                                     td_prefetch *ahead) {
+                                                                     td_lookahead *ahead) {
   VECTOR left[DOT_ROWS], right[DOT_ROWS];
 #pragma GCC unroll 8
   for (int i = 0; i < rows; i++) {
@@ -48,7 +48,7 @@ static inline __attribute__((always_inline)) void DOT(multiply_rows)(int rows, i
 }
 
 static void DOT(multiply)(int rows, int64_t depth, const void *a, const void *panel, char *c, int64_t c_stride,
-                          td_prefetch *ahead) {
+                          td_lookahead *ahead) {
   const ELEMENT *row = a;
   while (rows) {
     int taken = rows == DOT_ROWS ? DOT_ROWS : rows >= 4 ? 4 : rows >= 2 ? 2 : 1;

@@ -54,7 +54,7 @@ bool td_suits_fast_forward(td_arena *arena, const td_interp_plan *plan, const td
 }
 
 /* Where an output shares memory, a step's choices depend on its addresses. */
-bool td_allows_fast_forward(const td_run *run) {
+bool td_allows_fast_forward(const td_grid_run *run) {
   const td_signature *signature = run->plan->ir->signature;
   for (int n = 0; n < signature->operand_count; n++)
     if (signature->operands[n].is_output && run->arrays[n].shares & ~((uint64_t)1 << n)) return false;

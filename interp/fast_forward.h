@@ -9,7 +9,7 @@
 /* Whether the steps of a point are of that kind. */
 bool td_suits_fast_forward(td_arena *arena, const td_interp_plan *plan, const td_listing *listing);
 /* Whether this run's listing, arrays and points allow it. */
-bool td_allows_fast_forward(const td_run *run);
+bool td_allows_fast_forward(const td_grid_run *run);
 /* After a point has run: runs any number of the next ones, short of `end`, and leaves worker->point at the last. */
 void td_fast_forward(td_worker *worker, int64_t end);
 /* While worker->recording is set: this call of a loop does the work of so many steps. */

@@ -35,16 +35,16 @@ static inline void td_fetch_lines(td_fetch *fetch) {
 enum { TD_DEPTH = 128, TD_PITCH = TD_DEPTH + 16, TD_MAX_DOT_ROWS = 8, TD_MAX_DOT_COLUMNS = 32 };
 
 /* Memory that a dot will soon need, in rows of whole cache lines, to be fetched a little at a time. */
-typedef struct td_prefetch {
+typedef struct td_lookahead {
   uintptr_t row;
   int64_t at, row_bytes, row_stride, rows_left;
-} td_prefetch;
+} td_lookahead;
 
 typedef struct td_dot_loops {
   int rows, columns; /* of the accumulators that stay in registers */
   /* c[i, j] = fma(a[i, k], panel[k, j], c[i, j]) for ascending k, for i < rows and all the columns. */
   void (*multiply)(int rows, int64_t depth, const void *a, const void *panel, char *c, int64_t c_stride,
-                   td_prefetch *ahead);
+                   td_lookahead *ahead);
   /* panel[k, j] = from[j][k], for all the columns. */
   void (*transpose)(int64_t depth, void *panel, const char *from, int64_t from_stride);
 } td_dot_loops;

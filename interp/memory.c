@@ -148,7 +148,7 @@ static void copy_in(td_worker *worker, const td_step *step, const td_memory *mem
 const td_step *td_step_read(td_worker *worker, const td_step *step) {
   const td_access *access = step->access;
   td_memory room;
-  const td_memory *memory = td_memory_of(worker, access, &room);
+  const td_memory *memory = td_accessed_memory(worker, access, &room);
   bool changes = access->scratch_changes || memory->shares & access->operands_changing;
   const td_tile_view *in_place = changes ? NULL : td_find_whole(worker, step, memory);
   worker->read_whole_box = in_place != NULL;
@@ -161,7 +161,7 @@ const td_step *td_step_write(td_worker *worker, const td_step *step) {
   const td_access *access = step->access;
   const td_type *type = &step->node->type;
   td_memory room;
-  const td_memory *memory = td_memory_of(worker, access, &room);
+  const td_memory *memory = td_accessed_memory(worker, access, &room);
   td_tile_view value = worker->values[access->value].tile;
   if (access->stored) {
     move_stored(worker, step, memory, value, TD_INTO_MEMORY);
@@ -207,7 +207,7 @@ const td_tile_view *td_find_place(td_worker *worker, const td_step *step) {
   const td_access *access = step[1].access;
   const td_node *node = step->node;
   td_memory room;
-  const td_memory *memory = td_memory_of(worker, access, &room);
+  const td_memory *memory = td_accessed_memory(worker, access, &room);
   const td_tile_view *place = td_find_whole(worker, step + 1, memory);
   if (!place || (place->form != TD_DENSE && !is_one_to_one(place, &node->type))) return NULL;
   for (int n = 0; n < node->arg_count; n++) {
@@ -249,7 +249,7 @@ const td_step *td_step_update(td_worker *worker, const td_step *step) {
   const td_access *access = step->access;
   const td_node *node = step->node, *compared = node->args[TD_ACCESS_EXPECTED];
   td_memory room;
-  const td_memory *memory = td_memory_of(worker, access, &room);
+  const td_memory *memory = td_accessed_memory(worker, access, &room);
   int64_t *offsets = offsets_room(worker), count = access->count;
   if (access->stored && !access->window) td_find_stored_offsets(worker, step, memory, offsets);
   else td_find_offsets(worker, step, memory, offsets);

@@ -19,7 +19,7 @@ typedef struct planner {
   const td_interp_plan *plan;
   const td_stored **stored; /* by node id */
   int64_t mapped_groups;    /* that the elementwise ops take in one pass */
-  td_purpose purpose;
+  td_listing_kind kind;
   td_approximator approximator;
   node_facts *facts;
   td_listing *listing;
@@ -31,7 +31,7 @@ static bool is_loop(const td_node *node) {
 }
 
 static bool can_hoist(const planner *p, const td_node *node) {
-  if (p->purpose != TD_FOR_SPEED) return node->op == TD_OP_CONST || node->op == TD_OP_SIZE || node->op == TD_OP_SCALAR;
+  if (p->kind != TD_FOR_SPEED) return node->op == TD_OP_CONST || node->op == TD_OP_SIZE || node->op == TD_OP_SCALAR;
   if (node->op != TD_OP_READ) return td_ops[node->op].op_class == TD_PURE;
   const td_node *memory = td_access_memory(node);
   return memory->op == TD_OP_ARRAY && !td_is_mutable(p->plan->ir->signature, memory->attrs.index);
@@ -41,7 +41,7 @@ static bool can_hoist(const planner *p, const td_node *node) {
 static void count_uses(planner *p, const td_region *region) {
   for (const td_node *node = region->last; node; node = node->prev) {
     td_op_class op_class = td_ops[node->op].op_class;
-    if (op_class == TD_EFFECT || op_class == TD_DECLARATION || p->purpose != TD_FOR_SPEED) p->facts[node->id].uses++;
+    if (op_class == TD_EFFECT || op_class == TD_DECLARATION || p->kind != TD_FOR_SPEED) p->facts[node->id].uses++;
     if (!p->facts[node->id].uses) continue;
     for (int n = 0; n < node->arg_count; n++)
       if (node->args[n]) p->facts[node->args[n]->id].uses++;
@@ -61,7 +61,7 @@ static bool selects_by_comparison(const td_node *node) {
 static void try_to_defer(planner *p, const td_node *value, const td_node *user) {
   node_facts *facts = &p->facts[value->id];
   bool computes = value->op == TD_OP_DOT || (td_is_elementwise(value->op) && !td_is_view(value->op));
-  facts->is_deferred = p->purpose == TD_FOR_SPEED && computes && value->type.rank && value->region == user->region &&
+  facts->is_deferred = p->kind == TD_FOR_SPEED && computes && value->type.rank && value->region == user->region &&
                        facts->uses == 1 && !facts->is_hoisted;
 }
 
@@ -181,7 +181,7 @@ static td_step *add_op(planner *p, const td_node *node) {
 /* The caller has tested the requires. Only checks and callbacks need a step for a point's index, or for a window with
    no storage. */
 static bool does_nothing(const planner *p, const td_node *node) {
-  if (p->purpose != TD_FOR_SPEED) return node->op == TD_OP_REQUIRE;
+  if (p->kind != TD_FOR_SPEED) return node->op == TD_OP_REQUIRE;
   return node->op == TD_OP_REQUIRE || node->op == TD_OP_POINT || (node->op == TD_OP_WINDOW && !p->stored[node->id]);
 }
 
@@ -301,16 +301,16 @@ static td_interp_plan *make_plan(td_arena *arena, const td_ir *bound, td_approxi
   plan->cost = region_cost(plan->grid->body);
 
   p.loops = TD_NEW(arena, const td_node *, region_count);
-  for (p.purpose = 0; p.purpose < TD_PURPOSE_COUNT; p.purpose++) {
+  for (p.kind = 0; p.kind < TD_LISTING_KINDS; p.kind++) {
     p.facts = TD_NEW(arena, node_facts, bound->node_count);
-    p.listing = &plan->listings[p.purpose];
+    p.listing = &plan->listings[p.kind];
     p.listing->steps = TD_NEW(arena, td_step, node_count + region_count);
     count_uses(&p, &bound->top);
-    if (p.purpose == TD_FOR_SPEED) plan->is_serial = is_serial(&p);
+    if (p.kind == TD_FOR_SPEED) plan->is_serial = is_serial(&p);
     place(&p, &bound->top, 0);
     list_region(&p, &bound->top);
-    td_plan_buffers(arena, plan, p.listing, p.purpose);
-    p.listing->suits_fast_forward = p.purpose == TD_FOR_SPEED && td_suits_fast_forward(arena, plan, p.listing);
+    td_plan_buffers(arena, plan, p.listing, p.kind);
+    p.listing->suits_fast_forward = p.kind == TD_FOR_SPEED && td_suits_fast_forward(arena, plan, p.listing);
   }
   return plan;
 }

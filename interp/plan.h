@@ -57,12 +57,12 @@ struct td_step {
 };
 
 /* Each is planned with less freedom than the one before. */
-typedef enum td_purpose {
+typedef enum td_listing_kind {
   TD_FOR_SPEED,
   TD_FOR_CHECKING, /* every op runs where it stands, and its operands outlive it */
   TD_FOR_WATCHING, /* and every value lasts to the end of its region */
-  TD_PURPOSE_COUNT
-} td_purpose;
+  TD_LISTING_KINDS
+} td_listing_kind;
 
 typedef struct td_listing {
   td_step *steps; /* first what a thread runs once, and then `point` */
@@ -86,7 +86,7 @@ struct td_interp_plan {
   int64_t cost;          /* roughly, the elements that one parallel point computes */
   bool is_serial;        /* it prints, or the order of its atomics shows */
   bool picks_atomically; /* it takes an atomic minimum or maximum in an output */
-  td_listing listings[TD_PURPOSE_COUNT];
+  td_listing listings[TD_LISTING_KINDS];
   const td_interp_plan *by_special_unit; /* the same with TD_BY_SPECIAL_UNIT; NULL if it has no `_approx` op */
 };
 
@@ -99,6 +99,6 @@ static inline bool td_is_view(td_op op) {
 }
 
 /* Gives each step its buffer, and each READ what changes under it. */
-void td_plan_buffers(td_arena *arena, const td_interp_plan *plan, td_listing *listing, td_purpose purpose);
+void td_plan_buffers(td_arena *arena, const td_interp_plan *plan, td_listing *listing, td_listing_kind kind);
 
 #endif

@@ -13,7 +13,7 @@ td_coords td_grid_point(const td_worker *worker) {
   return point;
 }
 
-void td_locate_point(const td_run *run, int64_t point, int64_t *indices) {
+void td_locate_point(const td_grid_run *run, int64_t point, int64_t *indices) {
   const td_interp_plan *plan = run->plan;
   int64_t rest = run->chosen ? run->chosen[point] : point;
   for (int axis = plan->grid_rank - 1; axis >= 0; axis--) {
@@ -31,7 +31,7 @@ void td_locate_point(const td_run *run, int64_t point, int64_t *indices) {
 
 static int compare_points(const void *a, const void *b) { return td_compare(*(const int64_t *)a, *(const int64_t *)b); }
 
-static td_status list_points(const td_run *run, int64_t *chosen, td_error *err) {
+static td_status list_points(const td_grid_run *run, int64_t *chosen, td_error *err) {
   const td_debug *debug = &run->debug;
   const char *kernel = run->plan->ir->signature->name;
   int rank = run->plan->grid->arg_count;
@@ -53,7 +53,7 @@ static td_status list_points(const td_run *run, int64_t *chosen, td_error *err) 
 }
 
 td_status td_choose_points(td_worker *first, td_arena *arena, td_error *err) {
-  td_run *run = first->run;
+  td_grid_run *run = first->run;
   const td_node *grid = run->plan->grid;
   bool overflows = false, has_no_points = false;
   int64_t points = 1;

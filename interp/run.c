@@ -26,7 +26,7 @@ enum { WORTH_THREADS = 1 << 17, BATCHES_PER_THREAD = 32, MOST_THREADS = 1024 };
 #define PROGRESS_SECONDS 0.1
 
 typedef struct team {
-  td_run run;
+  td_grid_run run;
   td_arena arena;
   td_worker *workers;
   int worker_count;
@@ -47,7 +47,7 @@ void td_stop(td_worker *worker, td_status status) {
 }
 
 bool td_poll(td_worker *worker) {
-  td_run *run = worker->run;
+  td_grid_run *run = worker->run;
   if (worker->reports_progress && td_now() >= run->next_progress) {
     if (!run->debug.on_progress(run->debug.user, run->done, run->point_count)) td_stop(worker, TD_ERR_CANCELLED);
     run->next_progress = td_now() + PROGRESS_SECONDS;
@@ -70,7 +70,7 @@ static inline void run_steps(td_worker *worker, const td_step *step) {
 }
 
 static void run_share(td_worker *worker, td_share *share, int64_t batch) {
-  td_run *run = worker->run;
+  td_grid_run *run = worker->run;
   const td_interp_plan *plan = run->plan;
   bool may_fast_forward = td_allows_fast_forward(run);
   for (int64_t first; (first = atomic_fetch_add(&share->next, batch)) < share->end;) {
@@ -92,7 +92,7 @@ static void run_share(td_worker *worker, td_share *share, int64_t batch) {
 
 /* A thread starts on the same points at every call, so that it finds their data in its own caches. Then it helps. */
 static void run_points(td_worker *worker, int thread_count) {
-  td_run *run = worker->run;
+  td_grid_run *run = worker->run;
   int64_t batch = td_larger(1, run->point_count / thread_count / BATCHES_PER_THREAD);
   for (int n = 0; n < thread_count; n++) run_share(worker, &run->shares[(worker->number + n) % thread_count], batch);
 }
@@ -128,7 +128,7 @@ static td_memory memory_of_array(const td_array *array) {
   return memory;
 }
 
-static void describe_arrays(td_run *run, td_arena *arena) {
+static void describe_arrays(td_grid_run *run, td_arena *arena) {
   int count = run->plan->ir->signature->operand_count;
   run->arrays = TD_NEW(arena, td_memory, count);
   for (int n = 0; n < count; n++) run->arrays[n] = memory_of_array(run->binding->arrays[n]);
@@ -159,7 +159,7 @@ static void equip(team *t, td_worker *worker) {
   t->worker_count++;
 }
 
-static int most_threads(const td_run *run) {
+static int most_threads(const td_grid_run *run) {
   if (is_forked_child || run->plan->is_serial || run->debug.on_op || run->debug.on_window) return 1;
   if (run->options.checked && run->plan->picks_atomically) return 1; /* one checker follows which element leads */
   return (int)td_smaller(run->options.threads > 0 ? run->options.threads : td_interp_threads(), MOST_THREADS);
@@ -176,7 +176,7 @@ static void gather_faults(team *t) {
 }
 
 static td_status conclude(team *t, td_error *err) {
-  td_run *run = &t->run;
+  td_grid_run *run = &t->run;
   td_worker *first = t->workers;
   td_status stopped = TD_OK;
   first->arena.guard = t->arena.guard;
@@ -204,7 +204,7 @@ static td_status conclude(team *t, td_error *err) {
 
 static td_status run_team(td_arena *arena, void *user, td_error *err) {
   team *t = user;
-  td_run *run = &t->run;
+  td_grid_run *run = &t->run;
   int threads = most_threads(run);
   describe_arrays(run, arena);
   t->workers = TD_NEW(arena, td_worker, threads);
@@ -242,7 +242,7 @@ td_status td_interp_run(const td_interp_plan *plan, const td_binding *binding, c
   const td_order *order = options ? options->order : NULL;
   if (order && order->approximator == TD_BY_SPECIAL_UNIT && plan->by_special_unit) plan = plan->by_special_unit;
   team t = {.run = {.plan = plan, .binding = binding, .last_point = INT64_MAX}};
-  td_run *run = &t.run;
+  td_grid_run *run = &t.run;
   if (options) run->options = *options;
   td_status status = td_read_options(&run->debug, sizeof run->debug, run->options.debug, "td_debug", err);
   if (status) return status;

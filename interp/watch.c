@@ -143,7 +143,7 @@ const char *td_pause_text(td_pause *pause, int item) {
 }
 
 static bool show_window(const td_worker *worker, const td_node *node) {
-  const td_run *run = worker->run;
+  const td_grid_run *run = worker->run;
   int operand = node->args[0]->attrs.index;
   td_window window = {.operand = run->plan->ir->signature->operands[operand].name,
                       .is_output = run->plan->ir->signature->operands[operand].is_output,

@@ -22,7 +22,7 @@ typedef struct td_share {
   char apart[TD_CACHE_LINE];
 } td_share;
 
-typedef struct td_run {
+typedef struct td_grid_run {
   const td_interp_plan *plan;
   const td_listing *listing;
   const td_binding *binding;
@@ -37,7 +37,7 @@ typedef struct td_run {
   _Atomic int64_t done;
   _Atomic int64_t last_point; /* no later one is started: a failure lowers it, and a cancellation makes it -1 */
   double next_progress;       /* in seconds */
-} td_run;
+} td_grid_run;
 
 /* What a node last gave. The tile of a scalar looks at `bits`; that of a SCRATCH or a WINDOW at its buffer. */
 typedef struct td_value {
@@ -46,7 +46,7 @@ typedef struct td_value {
 } td_value;
 
 struct td_worker {
-  td_run *run;
+  td_grid_run *run;
   int number;
   char *workspace;  /* it holds the next five */
   td_value *values; /* by node id */
@@ -98,7 +98,7 @@ td_status td_choose_points(td_worker *first, td_arena *arena, td_error *err);
 /* Where the kernel is along all the grid's axes. */
 td_coords td_grid_point(const td_worker *worker);
 /* Where the point at that place in the run begins, along all the grid's axes. */
-void td_locate_point(const td_run *run, int64_t point, int64_t *indices);
+void td_locate_point(const td_grid_run *run, int64_t point, int64_t *indices);
 /* The element of a node's value at an index; a scalar has one for every index. */
 td_bits td_element_at(const td_worker *worker, const td_node *node, const int64_t *index);
 /* How the target orders this op, or NULL. */

@@ -221,11 +221,6 @@ static td_status make_plan(td_request *request) {
   return op->plan ? op->plan(request) : TD_OK;
 }
 
-bool td_has_argument(const td_arg *args, const char *name) {
-  while (args->name && !td_same_name(args->name, name)) args++;
-  return args->name;
-}
-
 static void list_arguments(const td_request *request) {
   const td_operator *op = request->op;
   td_arg *next = request->plan->args;
@@ -236,7 +231,7 @@ static void list_arguments(const td_request *request) {
   for (const td_arg *arg = request->args; request->other_count && arg->name; arg++)
     if (td_operand_index(op, arg->name) < 0 && setting_named(op, arg->name) < 0) *next++ = *arg;
   for (int i = 0; i < request->choice_count; i++)
-    if (!td_has_argument(request->args, request->choices[i].name)) *next++ = request->choices[i];
+    if (!td_arg_named(request->args, request->choices[i].name)) *next++ = request->choices[i];
   *next = (td_arg){0};
 }
 

@@ -7,6 +7,8 @@
 
 #include <string.h>
 
+#include "core/base/names.h"
+
 enum { TD_MAX_OP_OPERANDS = TD_MAX_INPUTS + TD_MAX_OUTPUTS, TD_MAX_SETTINGS = 4, TD_MAX_CHOICES = 16 };
 /* A plan keeps room for the operands and for what an operator adds. */
 enum { TD_MAX_OTHER_ARGS = 24, TD_MAX_OP_ARGS = TD_MAX_OP_OPERANDS + TD_MAX_SETTINGS + TD_MAX_OTHER_ARGS };
@@ -83,8 +85,6 @@ td_status td_expect_like(td_request *request, const char *name, const td_array *
 int td_operand_index(const td_operator *op, const char *name);
 const td_array *td_operand_array(const td_request *request, const char *name);
 
-bool td_has_argument(const td_arg *args, const char *name);
-
 /* A step gets its own `args`, and those of the call's arrays that it has a name for. */
 typedef struct td_launch_step {
   td_operator *op; /* NULL ends a list */
@@ -116,9 +116,6 @@ const char *td_alias_of(td_builder *b, int output);
 #define td_is_invariant(b) td_param(b, "invariant", 0)
 /* A parameter that would change the order of sums: an invariant call gets `fallback`, whatever it asks for. */
 int td_order_param(td_builder *b, const char *name, int fallback);
-
-/* A call compares dozens of names, and most differ at once. */
-static inline bool td_same_name(const char *a, const char *b) { return a[0] == b[0] && strcmp(a, b) == 0; }
 
 static inline bool td_same_start(const td_array *a, const td_array *b) {
   return a->data && a->data == b->data && a->offset == b->offset;

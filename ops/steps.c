@@ -17,13 +17,13 @@ static td_status apply_step(td_request *request, const td_launch_step *step, td_
   for (const td_arg *own = step->args; own->name; own++) *next++ = *own;
   for (const td_arg *arg = request->args; arg->name && next < args + TD_COUNT(args) - 1; arg++) {
     bool is_wanted = arg->kind == TD_ARG_ARRAY ? td_operand_index(step->op, arg->name) >= 0 : step->takes_numbers;
-    if (is_wanted && !td_has_argument(step->args, arg->name)) *next++ = *arg;
+    if (is_wanted && !td_arg_named(step->args, arg->name)) *next++ = *arg;
   }
 
   const char *new_outputs[TD_MAX_OUTPUTS + 1] = {0};
   int count = 0;
   for (const char *const *name = options.new_outputs; name && *name && count < TD_MAX_OUTPUTS; name++)
-    if (td_operand_index(step->op, *name) >= 0 && !td_has_argument(step->args, *name)) new_outputs[count++] = *name;
+    if (td_operand_index(step->op, *name) >= 0 && !td_arg_named(step->args, *name)) new_outputs[count++] = *name;
   options.new_outputs = new_outputs;
   return td_apply_with(step->op, args, &options, request->err);
 }

@@ -2,6 +2,7 @@
 #ifndef TD_CORE_IR_TRACE_H
 #define TD_CORE_IR_TRACE_H
 
+#include "core/base/names.h"
 #include "core/base/text.h"
 #include "core/ir/ir.h"
 #include "tandem/call.h"
@@ -28,8 +29,6 @@ bool td_trace_matches(const td_trace *trace, const td_arg *args);
 
 /* Whether the body asked about an argument of this name. */
 bool td_trace_asked(const td_trace *trace, const char *name);
-/* The argument of that name, or NULL. `args` may be NULL. */
-const td_arg *td_arg_named(const td_arg *args, const char *name);
 
 /* Appends the .td text. Without `with_source` it has no source lines and no names of values, which makes it the
    trace's key: equal for equal kernels, wherever they were written and whichever compiler built them. */

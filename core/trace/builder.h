@@ -152,10 +152,12 @@ unsigned td_axes_in(td_builder *b, uint32_t given, int rank);
 td_node *td_constant(td_builder *b, td_dtype dtype, td_bits bits);
 td_node *td_convert(td_builder *b, td_node *x, td_dtype dtype);
 /* Operands that already agree in dtype; their shapes broadcast. Those past the op's arity are NULL. */
-td_node *td_elementwise(td_builder *b, td_op op, td_node *x, td_node *y, td_node *z);
-static inline td_node *td_unary(td_builder *b, td_op op, td_node *x) { return td_elementwise(b, op, x, NULL, NULL); }
-static inline td_node *td_binary(td_builder *b, td_op op, td_node *x, td_node *y) {
-  return td_elementwise(b, op, x, y, NULL);
+td_node *td_elementwise_op(td_builder *b, td_op op, td_node *x, td_node *y, td_node *z);
+static inline td_node *td_unary_op(td_builder *b, td_op op, td_node *x) {
+  return td_elementwise_op(b, op, x, NULL, NULL);
+}
+static inline td_node *td_binary_op(td_builder *b, td_op op, td_node *x, td_node *y) {
+  return td_elementwise_op(b, op, x, y, NULL);
 }
 void td_need_dtype(td_builder *b, td_dtype dtype);
 /* A seed or a counter, as u64. */

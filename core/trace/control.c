@@ -35,9 +35,9 @@ static td_node *at_end(td_builder *b, td_op end, td_val value) {
     return td_record(b, (td_node){.op = end, .type = td_scalar_type(TD_BOOL), TD_ARGS(index)});
   if (index->op != TD_OP_FOR)
     td_reject(b, "takes the index of a grid axis or of a TD_FOR; compare other values with td_eq");
-  if (end == TD_OP_FIRST) return td_binary(b, TD_OP_EQ, index, index->args[0]);
-  td_node *step = td_binary(b, TD_OP_MAX, index->args[2], td_constant(b, TD_I64, 1));
-  return td_binary(b, TD_OP_LE, td_elementwise(b, TD_OP_SUB, index->args[1], index, NULL), step);
+  if (end == TD_OP_FIRST) return td_binary_op(b, TD_OP_EQ, index, index->args[0]);
+  td_node *step = td_binary_op(b, TD_OP_MAX, index->args[2], td_constant(b, TD_I64, 1));
+  return td_binary_op(b, TD_OP_LE, td_elementwise_op(b, TD_OP_SUB, index->args[1], index, NULL), step);
 }
 
 td_val td_trace_is_first(td_loc loc, td_val index) {

@@ -34,19 +34,19 @@ static td_node *low_bits(td_builder *b, td_node *x, td_dtype dtype, int depth) {
 }
 
 static td_node *is_negative(td_builder *b, td_node *x) {
-  return td_binary(b, TD_OP_LT, x, td_constant(b, x->type.dtype, 0));
+  return td_binary_op(b, TD_OP_LT, x, td_constant(b, x->type.dtype, 0));
 }
 
 static td_node *keeps_value(td_builder *b, td_node *x, td_node *converted) {
-  td_node *back = td_convert(b, converted, x->type.dtype), *same = td_binary(b, TD_OP_EQ, back, x);
+  td_node *back = td_convert(b, converted, x->type.dtype), *same = td_binary_op(b, TD_OP_EQ, back, x);
   if (td_dtype_in(x->type.dtype, TD_SIGNED) == td_dtype_in(converted->type.dtype, TD_SIGNED)) return same;
   td_node *is_signed = td_dtype_in(x->type.dtype, TD_SIGNED) ? x : converted;
-  return td_binary(b, TD_OP_AND, same, td_unary(b, TD_OP_NOT, is_negative(b, is_signed)));
+  return td_binary_op(b, TD_OP_AND, same, td_unary_op(b, TD_OP_NOT, is_negative(b, is_signed)));
 }
 
 static td_node *is_finite(td_builder *b, td_node *x) {
-  td_node *magnitude = td_unary(b, TD_OP_ABS, td_convert(b, x, TD_F64));
-  return td_binary(b, TD_OP_LT, magnitude, td_constant(b, TD_F64, td_bits_from_double(TD_F64, INFINITY)));
+  td_node *magnitude = td_unary_op(b, TD_OP_ABS, td_convert(b, x, TD_F64));
+  return td_binary_op(b, TD_OP_LT, magnitude, td_constant(b, TD_F64, td_bits_from_double(TD_F64, INFINITY)));
 }
 
 static td_node *to_float(td_builder *b, td_node *x, td_dtype dtype) {
@@ -54,7 +54,7 @@ static td_node *to_float(td_builder *b, td_node *x, td_dtype dtype) {
   bool holds_every_integer = dtype == TD_BF16 || td_dtype_size(dtype) > 2;
   if (!b->nodes[x->id].is_on_host || dtype == TD_F64 || (holds_every_integer && td_dtype_in(x->type.dtype, TD_LOGICAL)))
     return converted;
-  td_require_at_launch(b, td_binary(b, TD_OP_EQ, is_finite(b, x), is_finite(b, converted)),
+  td_require_at_launch(b, td_binary_op(b, TD_OP_EQ, is_finite(b, x), is_finite(b, converted)),
                        td_arena_format(b->arena,
                                        "%.200s is in the range of %s, which it meets; cast that to a wider dtype",
                                        td_expression_text(b->arena, b->signature, x), td_dtype_name(dtype)));
@@ -76,7 +76,7 @@ static td_node *to_integer(td_builder *b, td_node *x, td_dtype dtype, td_val mas
   td_node *converted = td_convert(b, x, dtype), *fits = keeps_value(b, x, converted);
   const char *text = td_arena_format(b->arena, "each %s that becomes %s fits in it; use a wider dtype, or cast to wrap",
                                      td_dtype_name(x->type.dtype), td_dtype_name(dtype));
-  if (mask.kind) fits = td_binary(b, TD_OP_OR, fits, td_unary(b, TD_OP_NOT, td_node_of(b, mask, TD_BOOL)));
+  if (mask.kind) fits = td_binary_op(b, TD_OP_OR, fits, td_unary_op(b, TD_OP_NOT, td_node_of(b, mask, TD_BOOL)));
   if (is_checked_on_host) td_require_at_launch(b, fits, text);
   else td_record(b, (td_node){.op = TD_OP_ASSERT, TD_ARGS(fits), .attrs.text = text});
   return converted;

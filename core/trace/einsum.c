@@ -56,10 +56,10 @@ static void take_diagonals(td_builder *b, term *t) {
     if (first == axis) continue;
     const td_type *type = &t->tile->type;
     if (type->shape[first] != type->shape[axis]) td_reject(b, "the axes named %c differ in length", t->labels[axis]);
-    td_node *is_on = td_binary(b, TD_OP_EQ, td_index_along(b, type, first), td_index_along(b, type, axis));
+    td_node *is_on = td_binary_op(b, TD_OP_EQ, td_index_along(b, type, first), td_index_along(b, type, axis));
     td_node *least = td_constant(b, type->dtype, td_identity(TD_OP_MAX, type->dtype));
     t->tile =
-        td_fold_axes(b, TD_OP_REDUCE, TD_OP_MAX, td_elementwise(b, TD_OP_SELECT, is_on, t->tile, least), 1u << axis);
+        td_fold_axes(b, TD_OP_REDUCE, TD_OP_MAX, td_elementwise_op(b, TD_OP_SELECT, is_on, t->tile, least), 1u << axis);
     drop_axis(b, t, axis);
   }
 }

@@ -27,12 +27,6 @@ typedef struct td_question {
   int64_t answer;
 } td_question;
 
-const td_arg *td_arg_named(const td_arg *args, const char *name) {
-  for (; args && name && args->name; args++)
-    if (td_same_name(args->name, name)) return args;
-  return NULL;
-}
-
 static const td_array *array_named(const td_arg *args, const char *name) {
   const td_arg *arg = td_arg_named(args, name);
   const td_array *array = arg && arg->kind == TD_ARG_ARRAY ? arg->value.array : NULL;
@@ -345,7 +339,7 @@ void td_record_requirements(td_builder *b) {
     const td_pin *pinned = &b->pins[i];
     b->loc = pinned->loc;
     td_node *value = td_constant(b, pinned->node->type.dtype, pinned->bits);
-    td_node *holds = td_binary(b, TD_OP_EQ, retraced(b, pinned->node), value);
+    td_node *holds = td_binary_op(b, TD_OP_EQ, retraced(b, pinned->node), value);
     td_record(b, (td_node){.op = TD_OP_REQUIRE, TD_ARGS(holds), .attrs.text = pinned->text});
   }
   for (int i = 0; i < b->requirement_count; i++) {

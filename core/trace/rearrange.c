@@ -11,7 +11,7 @@ td_node *td_index_along(td_builder *b, const td_type *shape, int axis) {
 }
 
 td_node *td_index_is(td_builder *b, const td_type *shape, int axis, td_op test, int32_t bound) {
-  return td_binary(b, test, td_index_along(b, shape, axis), td_constant(b, TD_I32, (td_bits)bound));
+  return td_binary_op(b, test, td_index_along(b, shape, axis), td_constant(b, TD_I32, (td_bits)bound));
 }
 
 static td_node whole_slice(td_node **x) {
@@ -75,9 +75,9 @@ static td_node *take_along_axis(td_builder *b, td_node *x, td_node *indices, int
   if (indices->type.rank != x->type.rank)
     td_reject(b, "the tile is %s and the indices are %s, but they must have one rank",
               td_shape_text(b->arena, &x->type), td_shape_text(b->arena, &indices->type));
-  td_node *is_negative = td_binary(b, TD_OP_LT, indices, td_constant(b, TD_I64, 0));
-  td_node *from_end = td_binary(b, TD_OP_ADD, indices, td_constant(b, TD_I64, (td_bits)x->type.shape[axis]));
-  return take(b, x, td_elementwise(b, TD_OP_SELECT, is_negative, from_end, indices), axis);
+  td_node *is_negative = td_binary_op(b, TD_OP_LT, indices, td_constant(b, TD_I64, 0));
+  td_node *from_end = td_binary_op(b, TD_OP_ADD, indices, td_constant(b, TD_I64, (td_bits)x->type.shape[axis]));
+  return take(b, x, td_elementwise_op(b, TD_OP_SELECT, is_negative, from_end, indices), axis);
 }
 
 td_val td_trace_take_along_axis(td_loc loc, td_val x, td_val indices, int axis) {
@@ -92,10 +92,10 @@ static td_node *roll(td_builder *b, td_node *x, td_node *shift, int axis) {
   if (shift->type.rank) td_reject(b, "the shift must have rank 0, not %s", td_shape_text(b->arena, &shift->type));
   int32_t side = x->type.shape[axis];
   td_node *length = td_constant(b, TD_I64, (td_bits)side);
-  shift = td_binary(b, TD_OP_MOD, shift, length);
+  shift = td_binary_op(b, TD_OP_MOD, shift, length);
   if (shift->op != TD_OP_CONST) {
     td_node *index = td_convert(b, td_index_along(b, &x->type, axis), TD_I64);
-    return take_along_axis(b, x, td_binary(b, TD_OP_SUB, index, shift), axis);
+    return take_along_axis(b, x, td_binary_op(b, TD_OP_SUB, index, shift), axis);
   }
   int32_t moved = (int32_t)shift->attrs.bits;
   if (!moved) return x;
@@ -131,9 +131,9 @@ static td_node *triangle(td_builder *b, td_node *x, td_node *diagonal, bool is_u
   int rank = x->type.rank;
   if (rank < 2) td_reject(b, "needs two axes, but the shape is %s", td_shape_text(b->arena, &x->type));
   td_node *row = td_index_along(b, &x->type, rank - 2), *column = td_index_along(b, &x->type, rank - 1);
-  td_node *own = td_convert(b, td_binary(b, TD_OP_SUB, column, row), TD_I64);
-  td_node *stays = is_upper ? td_binary(b, TD_OP_LE, diagonal, own) : td_binary(b, TD_OP_LE, own, diagonal);
-  return td_elementwise(b, TD_OP_SELECT, stays, x, td_constant(b, x->type.dtype, 0));
+  td_node *own = td_convert(b, td_binary_op(b, TD_OP_SUB, column, row), TD_I64);
+  td_node *stays = is_upper ? td_binary_op(b, TD_OP_LE, diagonal, own) : td_binary_op(b, TD_OP_LE, own, diagonal);
+  return td_elementwise_op(b, TD_OP_SELECT, stays, x, td_constant(b, x->type.dtype, 0));
 }
 
 td_val td_trace_triangle(td_loc loc, td_val x, td_val diagonal, bool is_upper) {

@@ -53,19 +53,19 @@ td_node *td_fold_axes(td_builder *b, td_op op, td_op combine, td_node *x, unsign
 
 /* The least position that holds the best value. With a NaN about, that is the best, and nothing else equals it. */
 static td_node *best_position(td_builder *b, td_op combine, td_node *x, unsigned axes) {
-  td_node *is_best = td_binary(b, TD_OP_EQ, x, td_fold_axes(b, TD_OP_REDUCE, combine, x, axes));
+  td_node *is_best = td_binary_op(b, TD_OP_EQ, x, td_fold_axes(b, TD_OP_REDUCE, combine, x, axes));
   if (td_dtype_in(x->type.dtype, TD_FLOAT))
-    is_best = td_binary(b, TD_OP_OR, is_best, td_elementwise(b, TD_OP_NE, x, x, NULL));
+    is_best = td_binary_op(b, TD_OP_OR, is_best, td_elementwise_op(b, TD_OP_NE, x, x, NULL));
   td_node *position = td_constant(b, TD_I32, 0);
   td_bits count = 1;
   for (int axis = x->type.rank - 1; axis >= 0; axis--) {
     if (!(axes >> axis & 1)) continue;
     td_node *index = td_index_along(b, &x->type, axis);
-    position =
-        td_binary(b, TD_OP_ADD, position, td_elementwise(b, TD_OP_MUL, index, td_constant(b, TD_I32, count), NULL));
+    position = td_binary_op(b, TD_OP_ADD, position,
+                            td_elementwise_op(b, TD_OP_MUL, index, td_constant(b, TD_I32, count), NULL));
     count *= (td_bits)x->type.shape[axis];
   }
-  td_node *candidates = td_elementwise(b, TD_OP_SELECT, is_best, position, td_constant(b, TD_I32, count));
+  td_node *candidates = td_elementwise_op(b, TD_OP_SELECT, is_best, position, td_constant(b, TD_I32, count));
   return td_convert(b, td_fold_axes(b, TD_OP_REDUCE, TD_OP_MIN, candidates, axes), TD_I64);
 }
 
@@ -75,7 +75,8 @@ static td_node *reduce(td_builder *b, const char *name, td_val value, const td_r
   td_read_op_options(b, &options, sizeof options, given);
   td_node *x = td_node_of(b, value, TD_NO_DTYPE);
   unsigned axes = td_axes_in(b, options.axes ? options.axes : TD_ALL_AXES, x->type.rank);
-  if (r->result == TRUTH && x->type.dtype != TD_BOOL) x = td_binary(b, TD_OP_NE, x, td_constant(b, x->type.dtype, 0));
+  if (r->result == TRUTH && x->type.dtype != TD_BOOL)
+    x = td_binary_op(b, TD_OP_NE, x, td_constant(b, x->type.dtype, 0));
   x = r->result == POSITION ? best_position(b, r->combine, x, axes)
                             : td_fold_axes(b, TD_OP_REDUCE, r->combine, x, axes);
   td_type shape = {0};

@@ -169,7 +169,7 @@ static td_node *for_elements(td_builder *b, td_val x, td_dtype dtype, const td_n
 static td_node *mask_of(td_builder *b, td_val given, td_node *inside, const td_node *ref) {
   td_node *mask = for_elements(b, given, TD_BOOL, ref);
   /* The rules refuse a mask of another dtype. */
-  if (mask && inside && mask->type.dtype == TD_BOOL) return td_binary(b, TD_OP_AND, mask, inside);
+  if (mask && inside && mask->type.dtype == TD_BOOL) return td_binary_op(b, TD_OP_AND, mask, inside);
   return mask ? mask : inside;
 }
 
@@ -185,7 +185,7 @@ static td_node *load(td_builder *b, td_ref handle, const td_access_options *give
   if (other->type.dtype != ref->type.dtype)
     td_reject(b, ".other is %s and the ref holds %s; use td_cast", td_dtype_name(other->type.dtype),
               td_dtype_name(ref->type.dtype));
-  return td_elementwise(b, TD_OP_SELECT, mask, value, other);
+  return td_elementwise_op(b, TD_OP_SELECT, mask, value, other);
 }
 
 td_val td_trace_load(td_loc loc, td_ref ref, const td_access_options *options) {

@@ -63,7 +63,7 @@ static tiles by_index(const combiner *c, td_op test, int32_t bound, const tiles 
   tiles result = {0};
   for (int n = 0; n < c->count; n++) {
     td_node *condition = td_index_is(c->b, &no->at[n]->type, c->axes[n], test, bound);
-    result.at[n] = td_elementwise(c->b, TD_OP_SELECT, condition, yes->at[n], no->at[n]);
+    result.at[n] = td_elementwise_op(c->b, TD_OP_SELECT, condition, yes->at[n], no->at[n]);
   }
   return result;
 }
@@ -79,7 +79,7 @@ static tiles interleave(const combiner *c, const tiles *earlier, const tiles *la
     whole.shape[axis] *= 2;
     td_node *is_earlier = td_index_is(b, &pairs, axis + 1, TD_OP_EQ, c->options.reverse);
     td_node *x = td_reshaped(b, earlier->at[n], &single), *y = td_reshaped(b, later->at[n], &single);
-    result.at[n] = td_reshaped(b, td_elementwise(b, TD_OP_SELECT, is_earlier, x, y), &whole);
+    result.at[n] = td_reshaped(b, td_elementwise_op(b, TD_OP_SELECT, is_earlier, x, y), &whole);
   }
   return result;
 }

@@ -23,24 +23,26 @@ typedef struct sorter {
 } sorter;
 
 static td_node *pick(td_builder *b, td_node *condition, td_node *yes, td_node *no) {
-  return td_elementwise(b, TD_OP_SELECT, condition, yes, no);
+  return td_elementwise_op(b, TD_OP_SELECT, condition, yes, no);
 }
 
 static td_node *int32(td_builder *b, int32_t value) { return td_constant(b, TD_I32, td_bits_from_int(TD_I32, value)); }
 
 static td_node *precedes(const sorter *s, entries x, entries y) {
   td_builder *b = s->b;
-  td_node *by_key = s->is_descending ? td_binary(b, TD_OP_LT, y.keys, x.keys) : td_binary(b, TD_OP_LT, x.keys, y.keys);
-  td_node *by_place = td_binary(b, TD_OP_LT, x.places, y.places);
-  return td_binary(b, TD_OP_OR, by_key, td_binary(b, TD_OP_AND, td_binary(b, TD_OP_EQ, x.keys, y.keys), by_place));
+  td_node *by_key =
+      s->is_descending ? td_binary_op(b, TD_OP_LT, y.keys, x.keys) : td_binary_op(b, TD_OP_LT, x.keys, y.keys);
+  td_node *by_place = td_binary_op(b, TD_OP_LT, x.places, y.places);
+  return td_binary_op(b, TD_OP_OR, by_key,
+                      td_binary_op(b, TD_OP_AND, td_binary_op(b, TD_OP_EQ, x.keys, y.keys), by_place));
 }
 
 static td_node *first_key(const sorter *s, td_node *x, td_node *y) {
-  return td_binary(s->b, s->is_descending ? TD_OP_MAX : TD_OP_MIN, x, y);
+  return td_binary_op(s->b, s->is_descending ? TD_OP_MAX : TD_OP_MIN, x, y);
 }
 
 static td_node *last_key(const sorter *s, td_node *x, td_node *y) {
-  return td_binary(s->b, s->is_descending ? TD_OP_MIN : TD_OP_MAX, x, y);
+  return td_binary_op(s->b, s->is_descending ? TD_OP_MIN : TD_OP_MAX, x, y);
 }
 
 static entries pick_entries(td_builder *b, td_node *condition, entries yes, entries no) {
@@ -69,7 +71,7 @@ static entries exchange(const sorter *s, entries own, int32_t gap, bool mirrors)
     td_node *first = first_key(s, own.keys, other.keys), *last = last_key(s, own.keys, other.keys);
     return (entries){pick(b, is_first, first, last), NULL};
   }
-  return pick_entries(b, td_binary(b, TD_OP_EQ, precedes(s, other, own), is_first), other, own);
+  return pick_entries(b, td_binary_op(b, TD_OP_EQ, precedes(s, other, own), is_first), other, own);
 }
 
 /* Sorts runs of `length` that rise and then fall. */
@@ -114,10 +116,10 @@ static entries start(sorter *s, td_val value, int axis, bool has_places) {
   if (has_places) places = td_index_along(b, &x->type, s->axis);
   if (!is_float) return (entries){x, places};
 
-  s->is_nan = td_binary(b, TD_OP_NE, x, x);
+  s->is_nan = td_binary_op(b, TD_OP_NE, x, x);
   if (places) {
-    places = td_binary(b, TD_OP_ADD, places,
-                       pick(b, s->is_nan, int32(b, s->is_descending ? -NAN_MARK : NAN_MARK), int32(b, 0)));
+    places = td_binary_op(b, TD_OP_ADD, places,
+                          pick(b, s->is_nan, int32(b, s->is_descending ? -NAN_MARK : NAN_MARK), int32(b, 0)));
     places = pick(b, td_index_is(b, &x->type, s->axis, TD_OP_LT, s->length), places, int32(b, INT32_MAX));
   }
   return (entries){pick(b, s->is_nan, td_constant(b, dtype, td_bits_from_double(dtype, INFINITY)), x), places};
@@ -134,7 +136,7 @@ static td_val values_of(const sorter *s, td_node *keys, td_node *was_nan) {
 }
 
 static td_val indices_of(const sorter *s, td_node *places) {
-  return td_val_of(s->b, td_convert(s->b, td_binary(s->b, TD_OP_AND, places, int32(s->b, NAN_MARK - 1)), TD_I64));
+  return td_val_of(s->b, td_convert(s->b, td_binary_op(s->b, TD_OP_AND, places, int32(s->b, NAN_MARK - 1)), TD_I64));
 }
 
 static td_val sort(sorter *s, td_val value, int axis) {
@@ -144,8 +146,8 @@ static td_val sort(sorter *s, td_val value, int axis) {
   if (!s->is_nan) return values_of(s, keys, NULL);
   td_node *nans = td_fold_axes(b, TD_OP_REDUCE, TD_OP_ADD, s->is_nan, 1u << s->axis);
   td_node *rank = td_index_along(b, &keys->type, s->axis);
-  if (!s->is_descending) rank = td_binary(b, TD_OP_SUB, int32(b, s->length - 1), rank);
-  return values_of(s, keys, td_binary(b, TD_OP_LT, rank, nans));
+  if (!s->is_descending) rank = td_binary_op(b, TD_OP_SUB, int32(b, s->length - 1), rank);
+  return values_of(s, keys, td_binary_op(b, TD_OP_LT, rank, nans));
 }
 
 static td_val argsort(sorter *s, td_val value, int axis) {
@@ -161,7 +163,7 @@ static td_tuple top_k(sorter *s, td_val value, int k, int axis) {
   x = sort_runs(s, x, run);
   while (x.keys->type.shape[s->axis] > run) x = keep_best(s, x, run);
   td_node *keys = leading(s, x.keys, k), *places = leading(s, x.places, k);
-  td_val values = values_of(s, keys, s->is_nan ? td_binary(b, TD_OP_LT, places, int32(b, -NAN_MARK / 2)) : NULL);
+  td_val values = values_of(s, keys, s->is_nan ? td_binary_op(b, TD_OP_LT, places, int32(b, -NAN_MARK / 2)) : NULL);
   return (td_tuple){2, {values, indices_of(s, places)}};
 }
 

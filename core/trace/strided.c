@@ -45,8 +45,8 @@ static td_node *coordinates_along(td_builder *b, const td_node *view, int axis) 
   if (to < 0) return view->args[1 + axis];
   td_node iota = {.op = TD_OP_IOTA, .type = {TD_I64, view->type.rank, {0}}, .attrs.axis = to};
   for (int n = 0; n < iota.type.rank; n++) iota.type.shape[n] = n == to ? view->type.shape[to] : 1;
-  td_node *run = td_binary(b, TD_OP_MUL, td_record(b, iota), constant(b, view->attrs.steps[axis]));
-  return td_binary(b, TD_OP_ADD, run, view->args[1 + axis]);
+  td_node *run = td_binary_op(b, TD_OP_MUL, td_record(b, iota), constant(b, view->attrs.steps[axis]));
+  return td_binary_op(b, TD_OP_ADD, run, view->args[1 + axis]);
 }
 
 td_node *td_part_of_strided(td_builder *b, td_node *ref, const td_index *given, int count) {
@@ -61,10 +61,10 @@ td_node *td_part_of_strided(td_builder *b, td_node *ref, const td_index *given, 
   td_node *at = whole->offset, *inside = td_constant(b, TD_BOOL, 1);
   for (int axis = 0; axis < ref->type.rank; axis++) {
     td_node *along = coordinates_along(b, &view, axis);
-    at = td_binary(b, TD_OP_ADD, at, td_binary(b, TD_OP_MUL, along, whole->strides[axis]));
-    td_node *has_begun = td_binary(b, TD_OP_LE, constant(b, 0), along);
-    inside = td_binary(b, TD_OP_AND, inside,
-                       td_binary(b, TD_OP_AND, has_begun, td_binary(b, TD_OP_LT, along, whole->shape[axis])));
+    at = td_binary_op(b, TD_OP_ADD, at, td_binary_op(b, TD_OP_MUL, along, whole->strides[axis]));
+    td_node *has_begun = td_binary_op(b, TD_OP_LE, constant(b, 0), along);
+    inside = td_binary_op(b, TD_OP_AND, inside,
+                          td_binary_op(b, TD_OP_AND, has_begun, td_binary_op(b, TD_OP_LT, along, whole->shape[axis])));
   }
   td_index index = {.start = td_val_of(b, td_spread(b, at, &view.type))};
   td_node *gather = td_record(b, td_view_model(b, whole->under, &index, 1, args));

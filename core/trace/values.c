@@ -20,7 +20,7 @@ td_node *td_convert(td_builder *b, td_node *x, td_dtype dtype) {
   return td_record(b, (td_node){.op = TD_OP_CAST, .type = type, TD_ARGS(x)});
 }
 
-td_node *td_elementwise(td_builder *b, td_op op, td_node *x, td_node *y, td_node *z) {
+td_node *td_elementwise_op(td_builder *b, td_op op, td_node *x, td_node *y, td_node *z) {
   td_node *args[] = {x, y, z};
   const td_op_info *info = &td_ops[op];
   td_type type = {0};
@@ -70,52 +70,52 @@ static td_node *at_least_f32(td_builder *b, td_node *x) {
   return x->type.dtype == TD_F64 ? x : td_convert(b, x, TD_F32);
 }
 
-static td_node *greater(td_builder *b, td_node **x) { return td_binary(b, TD_OP_LT, x[1], x[0]); }
-static td_node *greater_or_equal(td_builder *b, td_node **x) { return td_binary(b, TD_OP_LE, x[1], x[0]); }
+static td_node *greater(td_builder *b, td_node **x) { return td_binary_op(b, TD_OP_LT, x[1], x[0]); }
+static td_node *greater_or_equal(td_builder *b, td_node **x) { return td_binary_op(b, TD_OP_LE, x[1], x[0]); }
 static td_node *clamp(td_builder *b, td_node **x) {
-  return td_binary(b, TD_OP_MIN, td_binary(b, TD_OP_MAX, x[0], x[1]), x[2]);
+  return td_binary_op(b, TD_OP_MIN, td_binary_op(b, TD_OP_MAX, x[0], x[1]), x[2]);
 }
-static td_node *is_nan(td_builder *b, td_node **x) { return td_binary(b, TD_OP_NE, x[0], x[0]); }
+static td_node *is_nan(td_builder *b, td_node **x) { return td_binary_op(b, TD_OP_NE, x[0], x[0]); }
 
 static td_node *against_infinity(td_builder *b, td_op comparison, td_node *x) {
-  td_node *magnitude = td_unary(b, TD_OP_ABS, at_least_f32(b, x));
-  return td_binary(b, comparison, magnitude, like(b, magnitude, INFINITY));
+  td_node *magnitude = td_unary_op(b, TD_OP_ABS, at_least_f32(b, x));
+  return td_binary_op(b, comparison, magnitude, like(b, magnitude, INFINITY));
 }
 static td_node *is_inf(td_builder *b, td_node **x) { return against_infinity(b, TD_OP_EQ, x[0]); }
 static td_node *is_finite(td_builder *b, td_node **x) { return against_infinity(b, TD_OP_LT, x[0]); }
 
 static td_node *sigmoid(td_builder *b, td_node **x) {
   td_node *wide = td_dtype_in(x[0]->type.dtype, TD_FLOAT) ? at_least_f32(b, x[0]) : x[0];
-  td_node *decay = td_unary(b, TD_OP_EXP, td_unary(b, TD_OP_NEG, wide)), *one = like(b, wide, 1);
-  return td_convert(b, td_binary(b, TD_OP_DIV, one, td_binary(b, TD_OP_ADD, one, decay)), x[0]->type.dtype);
+  td_node *decay = td_unary_op(b, TD_OP_EXP, td_unary_op(b, TD_OP_NEG, wide)), *one = like(b, wide, 1);
+  return td_convert(b, td_binary_op(b, TD_OP_DIV, one, td_binary_op(b, TD_OP_ADD, one, decay)), x[0]->type.dtype);
 }
 
 static td_node *scaled(td_builder *b, td_node *x, double factor) {
-  return td_binary(b, TD_OP_MUL, x, like(b, x, factor));
+  return td_binary_op(b, TD_OP_MUL, x, like(b, x, factor));
 }
 static td_node *exp_approx(td_builder *b, td_node **x) {
-  return td_unary(b, TD_OP_EXP2_APPROX, scaled(b, x[0], M_LOG2E));
+  return td_unary_op(b, TD_OP_EXP2_APPROX, scaled(b, x[0], M_LOG2E));
 }
 static td_node *log_approx(td_builder *b, td_node **x) {
-  return scaled(b, td_unary(b, TD_OP_LOG2_APPROX, x[0]), M_LN2);
+  return scaled(b, td_unary_op(b, TD_OP_LOG2_APPROX, x[0]), M_LN2);
 }
 
 static td_node *random_uniform(td_builder *b, td_node **x) {
-  td_node *bits = td_binary(b, TD_OP_RANDOM_BITS, x[0], x[1]);
-  return scaled(b, td_convert(b, td_binary(b, TD_OP_SHR, bits, td_constant(b, TD_U32, 8)), TD_F32), 0x1p-24);
+  td_node *bits = td_binary_op(b, TD_OP_RANDOM_BITS, x[0], x[1]);
+  return scaled(b, td_convert(b, td_binary_op(b, TD_OP_SHR, bits, td_constant(b, TD_U32, 8)), TD_F32), 0x1p-24);
 }
 
 td_node *td_normal_radius(td_builder *b, td_node *uniform) {
-  td_node *complement = td_binary(b, TD_OP_SUB, like(b, uniform, 1), uniform);
-  return td_unary(b, TD_OP_SQRT, scaled(b, td_unary(b, TD_OP_LOG, complement), -2));
+  td_node *complement = td_binary_op(b, TD_OP_SUB, like(b, uniform, 1), uniform);
+  return td_unary_op(b, TD_OP_SQRT, scaled(b, td_unary_op(b, TD_OP_LOG, complement), -2));
 }
 
 /* Box and Muller's method. The angle comes from the complement of the seed. */
 static td_node *random_normal(td_builder *b, td_node **x) {
   td_node *first = random_uniform(b, x);
-  td_node *second = random_uniform(b, (td_node *[]){td_unary(b, TD_OP_NOT, x[0]), x[1]});
+  td_node *second = random_uniform(b, (td_node *[]){td_unary_op(b, TD_OP_NOT, x[0]), x[1]});
   td_node *radius = td_normal_radius(b, first);
-  return td_binary(b, TD_OP_MUL, radius, td_unary(b, TD_OP_COS, scaled(b, second, 2 * M_PI)));
+  return td_binary_op(b, TD_OP_MUL, radius, td_unary_op(b, TD_OP_COS, scaled(b, second, 2 * M_PI)));
 }
 
 static const struct composite {
@@ -186,7 +186,7 @@ static td_node *trace_request(td_builder *b, const request *r) {
   } else {
     unify(b, r->args, arity, x);
   }
-  return composite ? composite->trace(b, x) : td_elementwise(b, op, x[0], x[1], x[2]);
+  return composite ? composite->trace(b, x) : td_elementwise_op(b, op, x[0], x[1], x[2]);
 }
 
 static td_val trace_in(td_builder *b, td_loc loc, const request *r) {
@@ -253,8 +253,8 @@ static td_node *clamp_integer(td_builder *b, td_node *x, td_dtype dtype) {
   int64_t low = td_bits_to_int(dtype, td_identity(TD_OP_MAX, dtype));
   td_bits high = td_identity(TD_OP_MIN, dtype);
   if (low > td_bits_to_int(from, td_identity(TD_OP_MAX, from)))
-    x = td_binary(b, TD_OP_MAX, x, td_constant(b, from, td_bits_from_int(from, low)));
-  return high < td_identity(TD_OP_MIN, from) ? td_binary(b, TD_OP_MIN, x, td_constant(b, from, high)) : x;
+    x = td_binary_op(b, TD_OP_MAX, x, td_constant(b, from, td_bits_from_int(from, low)));
+  return high < td_identity(TD_OP_MIN, from) ? td_binary_op(b, TD_OP_MIN, x, td_constant(b, from, high)) : x;
 }
 
 static td_node *saturated(td_builder *b, td_node *x, td_dtype dtype) {

@@ -367,7 +367,7 @@ void td_check_leading_padding(td_checker *checker, int operand) {
 }
 
 static void number_elements(event *e) {
-  const td_memory *memory = td_memory_of(e->worker, e->step->access, &e->numbered);
+  const td_memory *memory = td_accessed_memory(e->worker, e->step->access, &e->numbered);
   uint64_t stride = 1; /* it can wrap only for an input with strides of zero, whose numbers are never used */
   for (int d = e->step->access->rank - 1; d >= 0; d--) {
     e->numbered.shape[d] = memory->shape[d];

@@ -40,7 +40,7 @@ static bool replaces_masked_lanes(const td_node *node) {
 }
 
 void td_check_start(td_worker *worker) {
-  td_run *run = worker->run;
+  td_grid_run *run = worker->run;
   const td_signature *signature = run->plan->ir->signature;
   td_shadows *shadows = run->shadows = TD_NEW(&worker->arena, td_shadows, 1);
   unsigned ops[TD_MAX_OPERANDS] = {0};
@@ -83,7 +83,7 @@ td_checker *td_checker_new(td_worker *worker) {
 void td_check_point(td_checker *checker) {
   if (checker->lasting_origins < 0) checker->lasting_origins = checker->origin_count;
   checker->origin_count = checker->lasting_origins;
-  const td_run *run = checker->worker->run;
+  const td_grid_run *run = checker->worker->run;
   for (int n = 0; n < run->plan->ir->signature->operand_count; n++) {
     if (!run->shadows->windows[n]) continue;
     td_taints *array = &checker->taints[run->shadows->windows[n]->args[0]->id];
@@ -154,7 +154,7 @@ static void drop_consequences_of_races(td_faults *faults) {
 }
 
 void td_check_end(td_worker *worker, bool is_complete) {
-  const td_run *run = worker->run;
+  const td_grid_run *run = worker->run;
   const td_signature *signature = run->plan->ir->signature;
   drop_consequences_of_races(&worker->faults);
   for (int n = 0; is_complete && n < signature->operand_count; n++) {

@@ -177,7 +177,7 @@ void td_flush_sink(td_sink *sink);
 void td_place_fault(td_fault *fault, const td_origin *origin, int64_t element);
 
 /* Sets the coordinates of a fault whose ref is a WINDOW from an element's row-major number in the array. */
-void td_place_in_array(td_fault *fault, const td_run *run, int64_t element);
+void td_place_in_array(td_fault *fault, const td_grid_run *run, int64_t element);
 
 static inline bool td_starts_unwritten(const td_operand *operand) {
   return operand->is_output && operand->alias < 0 && !operand->is_partial;
@@ -203,14 +203,14 @@ void td_check_overlaps(td_worker *worker);
    to 2. */
 bool td_check_races(td_checker *checker, const td_step *step, const td_memory *numbered, const td_box *box);
 
-td_locks *td_locks_new(td_arena *arena, const td_run *run);
+td_locks *td_locks_new(td_arena *arena, const td_grid_run *run);
 /* Sees each access to an output. It overwrites spare tiles 0 and 1. */
 void td_follow_locks(td_worker *worker, const td_step *step, const td_memory *numbered);
 /* Whether atomics order what this point does now after that visit. */
 bool td_comes_after(const td_worker *worker, td_visit earlier);
 
 /* Whether the masked lanes of this READ are padding. */
-static inline bool td_masks_with_padding(const td_run *run, const td_node *read) {
+static inline bool td_masks_with_padding(const td_grid_run *run, const td_node *read) {
   return run->debug.triton_rules && read->args[TD_ACCESS_MASK] && !run->shadows->has_other[read->id];
 }
 

@@ -55,7 +55,7 @@ static void follow_access(td_checker *checker, const td_node *node) {
   const td_node *memory = td_access_memory(node);
   td_lineage *own = td_lineage_of(checker, node), *contents = td_lineage_of(checker, memory);
   bool is_masked = node->args[TD_ACCESS_MASK] != NULL;
-  const td_run *run = checker->worker->run;
+  const td_grid_run *run = checker->worker->run;
   if (memory->op == TD_OP_ARRAY && !run->plan->ir->signature->operands[memory->attrs.index].is_output) {
     *own = (td_lineage){.terms = 1};
     bool may_be_padded = is_masked ? td_masks_with_padding(run, node) : !(node->attrs.flags & TD_FLAG_FILL_STATED);

@@ -30,7 +30,7 @@ static bool is_integer_atomic(const td_node *node) {
          td_dtype_in(node->type.dtype, TD_INTEGER);
 }
 
-td_locks *td_locks_new(td_arena *arena, const td_run *run) {
+td_locks *td_locks_new(td_arena *arena, const td_grid_run *run) {
   td_locks *locks = NULL;
   if (!run->plan->is_serial) return NULL;
   TD_WALK(user, &run->plan->ir->top)

@@ -44,7 +44,7 @@ static bool is_plainly_distinct(const td_memory *array, int rank, int size) {
 }
 
 static void compare(td_worker *worker, footprint *f, int output, int other) {
-  const td_run *run = worker->run;
+  const td_grid_run *run = worker->run;
   const td_operand *operand = &run->plan->ir->signature->operands[other];
   f->count = 0;
   f->marks = other == output;
@@ -60,7 +60,7 @@ static void compare(td_worker *worker, footprint *f, int output, int other) {
 }
 
 void td_check_overlaps(td_worker *worker) {
-  const td_run *run = worker->run;
+  const td_grid_run *run = worker->run;
   const td_signature *signature = run->plan->ir->signature;
   for (int n = 0; n < signature->operand_count; n++) {
     const td_operand *output = &signature->operands[n];

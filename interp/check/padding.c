@@ -87,7 +87,7 @@ static bool is_given(const td_node *x) {
 }
 
 static double elements_of(const td_checker *checker, int operand) {
-  const td_run *run = checker->worker->run;
+  const td_grid_run *run = checker->worker->run;
   double count = 1;
   for (int d = 0; d < run->plan->ir->signature->operands[operand].rank; d++)
     count *= (double)run->arrays[operand].shape[d];

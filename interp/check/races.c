@@ -12,7 +12,7 @@ typedef struct visitor {
   bool heeds_locks; /* not in an output that starts unwritten, where a point may read only what it wrote itself */
 } visitor;
 
-static td_coords point_of(const td_run *run, td_visit visit) {
+static td_coords point_of(const td_grid_run *run, td_visit visit) {
   td_coords point = {run->plan->grid_rank, {0}};
   td_locate_point(run, td_visit_point(visit), point.at);
   for (int axis = 0; axis < point.rank; axis++)
@@ -20,7 +20,7 @@ static td_coords point_of(const td_run *run, td_visit visit) {
   return point;
 }
 
-void td_place_in_array(td_fault *fault, const td_run *run, int64_t element) {
+void td_place_in_array(td_fault *fault, const td_grid_run *run, int64_t element) {
   const td_node *window = fault->ref;
   const td_memory *array = &run->arrays[window->args[0]->attrs.index];
   bool is_regular = !window->attrs.at_offset && !window->attrs.move_inside;
@@ -36,7 +36,7 @@ void td_place_in_array(td_fault *fault, const td_run *run, int64_t element) {
 /* The fault is the later point's, whichever thread came second. */
 static void record_race(visitor *v) {
   if (!v->race_count) return;
-  const td_run *run = v->worker->run;
+  const td_grid_run *run = v->worker->run;
   td_visit later = td_worse(v->rival, v->toucher.visit), earlier = v->rival ^ v->toucher.visit ^ later;
   td_fault fault = td_fault_at(v->worker, TD_FINDING_RACE, run->plan->nodes[td_visit_node(later)]);
   fault.other = run->plan->nodes[td_visit_node(earlier)];

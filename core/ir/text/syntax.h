@@ -2,6 +2,7 @@
 #ifndef TD_CORE_IR_TEXT_SYNTAX_H
 #define TD_CORE_IR_TEXT_SYNTAX_H
 
+#include "core/base/names.h"
 #include "core/ir/verify.h"
 #include "tandem/trace.h"
 
@@ -34,12 +35,6 @@ extern const char *const td_transform_words[4], *const td_block_words[3];
 extern const char *const td_preference_words[TD_PREFERENCE_COUNT];
 /* Sets the preference of that name; or gives words for what is wrong. */
 const char *td_set_preference(td_arena *arena, td_signature *signature, const char *name, int64_t value);
-
-/* Names are a few bytes long and a warm call compares many, so this beats strcmp. */
-static inline bool td_same_name(const char *a, const char *b) {
-  while (*a == *b && *a) a++, b++;
-  return *a == *b;
-}
 
 /* A name starts with a letter or _, and goes on with those, digits and dots. */
 bool td_is_name_char(int c, bool first);
