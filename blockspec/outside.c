@@ -1,10 +1,12 @@
-/* Refuses a call whose sizes and scalars put a block, or a constant index, wholly outside its array. */
+/* Refuses a call whose sizes and scalars put a block or a constant index wholly outside its array, or any part of a
+   constant slice that has no mask. */
 #include <inttypes.h>
 
 #include "blockspec/proofs.h"
 #include "blockspec/symbolic.h"
 #include "core/base/error.h"
 #include "core/base/guard.h"
+#include "core/ir/ref.h"
 
 enum { LONGEST_FORMULA = 12 };
 
@@ -16,14 +18,25 @@ static bool is_uniform(const td_node *node, int depth) {
   return uniform;
 }
 
+/* How far past its start a slice with no mask reaches along a dimension that its block spans; else 0. */
+static int64_t unmasked_reach(const td_node *access, int dim) {
+  const td_node *traced = access->origin;
+  int axis = (int)access->attrs.axes[dim];
+  bool may_leave_its_ref = td_access_dim(access, dim)[TD_DIM_REF_HIGH] != NULL;
+  if (axis < 0 || !may_leave_its_ref || access->args[TD_ACCESS_MEMORY]->type.shape[dim]) return 0;
+  if (traced->args[traced->op == TD_OP_LOAD ? 1 : 2] || td_stack_of(traced->args[0]).gathers) return 0;
+  return (int64_t)access->attrs.steps[dim] * (access->type.shape[axis] - 1);
+}
+
 /* Where an access's block starts along a dimension, or its constant index if the block spans the array there. NULL
-   where that varies or is 0, or where the kernel has said what lies outside. */
+   where that varies or cannot be outside, or where the kernel has said what lies outside. */
 static const td_node *fixed_start(const td_node *access, int dim) {
   const td_node *window = access->args[TD_ACCESS_MEMORY];
   if (window->op != TD_OP_WINDOW || window->origin->attrs.flags & TD_FLAG_FILL_STATED) return NULL;
   bool has_halo = window->attrs.halo[dim] || window->attrs.halo_end[dim], is_whole = !window->type.shape[dim];
   const td_node *start = is_whole ? td_access_dim(access, dim)[TD_DIM_START] : window->args[1 + dim];
-  bool is_fixed = start->op == TD_OP_CONST ? start->attrs.bits != 0 : !is_whole && is_uniform(start, LONGEST_FORMULA);
+  bool is_fixed = start->op == TD_OP_CONST ? start->attrs.bits || unmasked_reach(access, dim)
+                                           : !is_whole && is_uniform(start, LONGEST_FORMULA);
   return is_fixed && !has_halo ? start : NULL;
 }
 
@@ -56,13 +69,16 @@ static td_status check_access(td_prover *p, const td_node *access, int dim, td_e
   if (!td_poly_is_constant(td_symbolic_value(p, fixed_start(access, dim)), &start) ||
       !td_poly_is_constant(td_extent_of(p, array, dim), &extent))
     return TD_OK;
+  int64_t reach = unmasked_reach(access, dim);
   bool is_outside = start >= extent || (!is_index && start <= -side);
-  if (!is_outside || is_ruled_out(p, access, is_index)) return TD_OK;
+  if ((!is_outside && start < extent - reach) || is_ruled_out(p, access, is_index)) return TD_OK;
   return td_fail_at(err, TD_ERR_ARGUMENT, is_index ? access->loc : window->loc, p->ir->signature->name,
-                    "the %s of \"%s\" lies wholly outside the array: along axis %d it starts at element %" PRId64
+                    "the %s of \"%s\" lies %s outside the array: along axis %d it %s at element %" PRId64
                     ", and the extent is %" PRId64 "; %s%s",
-                    is_index ? "slice" : "block", p->ir->signature->operands[array->attrs.index].name, dim, start,
-                    extent, is_index ? "correct the index, or mask the access" : "its index counts blocks from 0",
+                    is_index ? "slice" : "block", p->ir->signature->operands[array->attrs.index].name,
+                    is_outside ? "wholly" : "partly", dim, is_outside ? "starts" : "ends",
+                    is_outside ? start : start + reach, extent,
+                    is_index ? "correct the index, or mask the access" : "its index counts blocks from 0",
                     access->op == TD_OP_READ ? ". To read a constant there, state a fill" : "");
 }
 

@@ -345,6 +345,23 @@ def test_a_constant_index_past_a_whole_array_is_refused_unless_data_guards_it():
     assert not td.pallas_call(guarded, X)(X, on="interp").any()
 
 
+@pytest.mark.parametrize(("start", "stride"), [(0, 1), (3, 1), (0, 2)])
+def test_a_constant_slice_that_hangs_over_a_whole_array_needs_a_mask_or_a_fill(start, stride):
+    def greatest(masks=False, **spec):
+        @td.jit
+        def kernel(x):
+            mask = start + stride * td.arange(8) < x.shape[0] if masks else None
+            piece = td.window(x, **spec).at[td.ds(start, 8, stride)]
+            td.output((), x.dtype)[...] = td.load(piece, mask=mask, other=-td.inf if masks else None).max()
+
+        return kernel.options(on="interp")
+
+    fits = np.full(start + 7 * stride + 1, -1, np.float32)
+    assert greatest()(fits) == greatest(masks=True)(fits[1:]) == greatest(fill=-td.inf)(fits[1:]) == -1
+    with pytest.raises(td.ArgumentError, match=r"test_grid_axes\.py:\d+: .*outside"):
+        greatest()(fits[1:])
+
+
 def test_two_different_sets_of_marks_are_refused():
     params = td.CompilerParams(dimension_semantics=["arbitrary"])
     with pytest.raises(TypeError, match="compiler_params"):

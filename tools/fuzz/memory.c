@@ -133,6 +133,7 @@ td_ref fuzz_window(fuzz_author *a, bool is_output, const td_type *block, td_spec
 td_ref fuzz_strip(fuzz_author *a, const td_type *tile, int axis, int count) {
   fuzz_array *array = fuzz_add_array(a, tile->dtype, false);
   td_spec spec = {.size = sizeof spec, .block = fuzz_dims(tile), .index = fuzz_dims(tile)};
+  spec.fill = td_cast(0, tile->dtype); /* a constant slice may hang over the end */
   bool is_whole = chance(a, 2);
   array->array.rank = tile->rank;
   for (int d = 0; d < tile->rank; d++) {
