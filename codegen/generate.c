@@ -30,7 +30,7 @@ static const pass passes[] = {
     {"threads", td_choose_threads, ALWAYS},
     {"peel", td_peel, TD_PASS_PEEL},
     {"promote", td_promote, TD_PASS_PROMOTE},
-    {"split", td_split, ALWAYS},
+    {"split", td_split_reduction, ALWAYS},
     {"simplify", td_simplify, TD_PASS_SIMPLIFY},
     {"share", td_share_rows, ALWAYS},
     {"outputs", td_promote_outputs, TD_PASS_PROMOTE},
@@ -61,7 +61,7 @@ static const pass passes[] = {
     {"waits", td_place_waits, ALWAYS},
     {"report", td_report_schedule, ALWAYS},
     /* thread/ */
-    {"expand", td_expand, ALWAYS},
+    {"expand", td_expand_to_threads, ALWAYS},
     {"simplify.thread", td_simplify_thread, ALWAYS},
     {"narrow", td_narrow, TD_PASS_SIMPLIFY},
     {"simplify.thread", td_simplify_thread, TD_PASS_SIMPLIFY},

@@ -163,14 +163,14 @@ static bool is_small_constant(const td_node *node, int64_t *value) {
   return td_is_const_int(node, value) && *value > -TD_LARGE_SIZE && *value < TD_LARGE_SIZE;
 }
 
-td_sum td_as_sum(td_node *value) {
+td_offset_value td_as_sum(td_node *value) {
   int64_t fixed = 0, term;
   for (; value->op == TD_OP_ADD || value->op == TD_OP_SUB; fixed += term) {
     if (is_small_constant(value->args[1], &term)) term *= value->op == TD_OP_ADD ? 1 : -1, value = value->args[0];
     else if (value->op == TD_OP_ADD && is_small_constant(value->args[0], &term)) value = value->args[1];
     else break;
   }
-  return is_small_constant(value, &term) ? (td_sum){NULL, fixed + term} : (td_sum){value, fixed};
+  return is_small_constant(value, &term) ? (td_offset_value){NULL, fixed + term} : (td_offset_value){value, fixed};
 }
 
 bool td_walks_alike(const td_node *a, const td_node *b) {

@@ -34,8 +34,8 @@ typedef struct td_buffer {
 typedef struct td_touch {
   td_node *memory;
   bool writes;
-  const struct td_reach *reach; /* NULL if it may be any element */
-  td_op commuting_op;           /* of an atomic that gives the same in any order */
+  const struct td_touched *reach; /* NULL if it may be any element */
+  td_op commuting_op;             /* of an atomic that gives the same in any order */
 } td_touch;
 
 static inline td_buffer *td_buffer_of(const td_node *memory) {
@@ -89,12 +89,12 @@ bool td_may_be_lock(const td_node *node);
 /* Whether `root` or a node in its regions may change `memory`. */
 bool td_may_write(const td_compiler *c, td_node *root, const td_node *memory);
 /* An integer as a node, which may be NULL, and a small constant to add to it. */
-typedef struct td_sum {
+typedef struct td_offset_value {
   td_node *base;
   int64_t fixed;
-} td_sum;
+} td_offset_value;
 
-td_sum td_as_sum(td_node *value);
+td_offset_value td_as_sum(td_node *value);
 /* Whether two accesses to one memory run along the same dimensions in the same steps. */
 bool td_walks_alike(const td_node *a, const td_node *b);
 bool td_is_gather(const td_node *access);

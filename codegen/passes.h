@@ -13,7 +13,7 @@ void td_lower_messages(td_compiler *c);
 void td_choose_threads(td_compiler *c);
 void td_peel(td_compiler *c);
 void td_promote(td_compiler *c);
-void td_split(td_compiler *c);
+void td_split_reduction(td_compiler *c);
 void td_simplify(td_compiler *c);
 void td_share_rows(td_compiler *c);
 void td_promote_outputs(td_compiler *c);
@@ -43,7 +43,7 @@ void td_skew_loops(td_compiler *c);
 void td_place_waits(td_compiler *c);
 void td_report_schedule(td_compiler *c);
 
-/* On the scalars of one thread, after td_expand. */
+/* On the scalars of one thread, after td_expand_to_threads. */
 void td_simplify_thread(td_compiler *c);
 void td_narrow(td_compiler *c);
 void td_multiply_to_divide(td_compiler *c);

@@ -9,11 +9,11 @@
 #include "core/base/integer.h"
 
 /* A view's elements lie from the address `begin` to `end`, which are equal if it has none. */
-typedef struct td_strided {
+typedef struct td_strided_bytes {
   uint64_t begin, end;
   int size, rank;
   const int64_t *shape, *strides;
-} td_strided;
+} td_strided_bytes;
 
 enum { TD_MOST_OVERLAP_STEPS = 1 << 20 };
 
@@ -59,11 +59,11 @@ static inline bool td_can_reach(td_stride_sum *s, int first, int64_t low, int64_
   return false;
 }
 
-static inline int64_t td_bytes_along(const td_strided *view, int axis) {
+static inline int64_t td_bytes_along(const td_strided_bytes *view, int axis) {
   return view->shape[axis] > 1 ? td_larger(view->strides[axis], -view->strides[axis]) * view->size : 0;
 }
 
-static inline bool td_strided_meet(const td_strided *a, const td_strided *b) {
+static inline bool td_strided_meet(const td_strided_bytes *a, const td_strided_bytes *b) {
   if (a->begin >= b->end || b->begin >= a->end) return false;
   td_stride_sum s = {0};
   for (int axis = 0; axis < a->rank; axis++) td_add_stride(&s, td_bytes_along(a, axis), a->shape[axis] - 1);
@@ -73,7 +73,7 @@ static inline bool td_strided_meet(const td_strided *a, const td_strided *b) {
   return td_can_reach(&s, 0, distance - (a->size - 1) - (b->size - 1), distance);
 }
 
-static inline bool td_strided_meets_itself(const td_strided *view) {
+static inline bool td_strided_meets_itself(const td_strided_bytes *view) {
   /* Two indices first differ along `axis`, by 1 or more, and along each later axis by any amount of either sign. */
   for (int axis = 0; axis < view->rank && view->begin != view->end; axis++) {
     if (view->shape[axis] == 1) continue;

@@ -4,18 +4,18 @@
 
 /* What an access reaches along one dimension. */
 typedef struct span {
-  td_sum start;
+  td_offset_value start;
   int64_t length;
   int depth;     /* of the loops in which the start's base may change */
   bool is_block; /* it starts at a multiple of its length */
 } span;
 
-typedef struct td_reach {
+typedef struct td_touched {
   const td_node *access;
   int width;
   bool has_replicas;
   span spans[TD_MAX_RANK];
-} td_reach;
+} td_touched;
 
 static int loops_around(const td_node *node) {
   int depth = 0;
@@ -30,11 +30,11 @@ static bool is_multiple(td_compiler *c, const td_node *value, int64_t length) {
   return td_is_const_int(value, &factor) && factor % length == 0;
 }
 
-const td_reach *td_reach_of(td_compiler *c, const td_node *access, int width) {
+const td_touched *td_touched_by(td_compiler *c, const td_node *access, int width) {
   if (!td_is_box(access) || access->args[TD_ACCESS_MEMORY]->op == TD_OP_SLOT) return NULL;
-  td_reach *reach = TD_NEW(c->arena, td_reach, 1);
+  td_touched *reach = TD_NEW(c->arena, td_touched, 1);
   bool has_replicas = !access->layout || td_thread_bits_on(access->layout, TD_REPLICATED, c->thread_bits);
-  *reach = (td_reach){.access = access, .width = width, .has_replicas = has_replicas};
+  *reach = (td_touched){.access = access, .width = width, .has_replicas = has_replicas};
   for (int d = 0; d < td_access_rank(access); d++) {
     td_node *start = td_access_dim(access, d)[TD_DIM_START];
     span *s = &reach->spans[d];
@@ -50,7 +50,7 @@ static bool have_one_base(const span *a, const span *b, int steady_depth) {
   return a->start.base == b->start.base && a->depth <= steady_depth;
 }
 
-static bool miss_each_other(const td_reach *first, const td_reach *second, int steady_depth) {
+static bool miss_each_other(const td_touched *first, const td_touched *second, int steady_depth) {
   for (int d = 0; d < td_access_rank(first->access); d++) {
     const span *a = &first->spans[d], *b = &second->spans[d];
     bool are_apart = a->start.fixed + a->length <= b->start.fixed || b->start.fixed + b->length <= a->start.fixed;
@@ -61,7 +61,7 @@ static bool miss_each_other(const td_reach *first, const td_reach *second, int s
 
 /* Only the first of the threads that hold an element writes it, but all read it. And a compiler may reorder one
    thread's accesses if they have different widths, since those are different types. */
-static bool have_one_owner(const td_reach *first, const td_reach *second, int steady_depth) {
+static bool have_one_owner(const td_touched *first, const td_touched *second, int steady_depth) {
   const td_node *x = first->access, *y = second->access;
   if (x->layout != y->layout || first->width != second->width || !first->width) return false;
   if (!td_same_shape(&x->type, &y->type) || !td_walks_alike(x, y) || (first->has_replicas && x->op != y->op))
@@ -92,6 +92,6 @@ bool td_is_same_place(const td_node *access, const td_node *write) {
 
 bool td_miss_each_other(td_compiler *c, const td_node *a, const td_node *b) {
   if (td_memory_of(a) != td_memory_of(b)) return false;
-  const td_reach *first = td_reach_of(c, a, 0), *second = td_reach_of(c, b, 0);
+  const td_touched *first = td_touched_by(c, a, 0), *second = td_touched_by(c, b, 0);
   return first && second && miss_each_other(first, second, INT32_MAX);
 }

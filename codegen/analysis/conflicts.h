@@ -10,7 +10,7 @@ bool td_miss_each_other(td_compiler *c, const td_node *a, const td_node *b);
 
 /* The elements that a load or a store reaches, if that can be told; else NULL. Each thread moves its own, `width` at a
    time, unless that is 0. */
-const struct td_reach *td_reach_of(td_compiler *c, const td_node *access, int width);
+const struct td_touched *td_touched_by(td_compiler *c, const td_node *access, int width);
 /* For touches of memories that overlap, of which one writes. What is computed within at most `steady_depth` loops has
    one value for both. */
 bool td_need_barrier(const td_touch *a, const td_touch *b, int steady_depth);

@@ -55,13 +55,13 @@ static bool must_precede(const td_compiler *c, td_node *earlier, td_node *later)
   return false;
 }
 
-td_slice td_slice_of(td_compiler *c, td_node *node) {
-  td_slice slice = {0};
+td_backward_slice td_slice_of(td_compiler *c, td_node *node) {
+  td_backward_slice slice = {0};
   TD_PUSH(c->arena, slice.nodes, slice.count) = node;
   return slice;
 }
 
-bool td_grow_slice(td_compiler *c, td_slice *slice, td_node *earlier) {
+bool td_grow_slice(td_compiler *c, td_backward_slice *slice, td_node *earlier) {
   for (int i = slice->count; i--;) {
     if (!must_precede(c, earlier, slice->nodes[i])) continue;
     TD_PUSH(c->arena, slice->nodes, slice->count) = earlier;
@@ -70,7 +70,7 @@ bool td_grow_slice(td_compiler *c, td_slice *slice, td_node *earlier) {
   return false;
 }
 
-void td_move_slice(td_ir *ir, const td_slice *slice, int count) {
+void td_move_slice(td_ir *ir, const td_backward_slice *slice, int count) {
   while (count--) td_move_here(ir, slice->nodes[count]);
 }
 

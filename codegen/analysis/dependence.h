@@ -8,16 +8,16 @@
 bool td_touches(const td_compiler *c, td_node *root, const td_node *state, bool writes);
 
 /* A node and those ahead of it in its region that it depends on, the last first. */
-typedef struct td_slice {
+typedef struct td_backward_slice {
   td_node **nodes;
   int count;
-} td_slice;
+} td_backward_slice;
 
-td_slice td_slice_of(td_compiler *c, td_node *node);
+td_backward_slice td_slice_of(td_compiler *c, td_node *node);
 /* Call it for each earlier node in turn, going backward. Returns whether that one joins the slice. */
-bool td_grow_slice(td_compiler *c, td_slice *slice, td_node *earlier);
+bool td_grow_slice(td_compiler *c, td_backward_slice *slice, td_node *earlier);
 /* Moves the first `count` of a slice's nodes to the cursor. */
-void td_move_slice(td_ir *ir, const td_slice *slice, int count);
+void td_move_slice(td_ir *ir, const td_backward_slice *slice, int count);
 
 /* An asynchronous MMA, such as wgmma. */
 static inline bool td_is_async_mma(const td_node *node) {

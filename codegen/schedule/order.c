@@ -22,7 +22,7 @@ static int own_registers(const td_node *mma) {
 }
 
 static void hoist(td_compiler *c, td_node *mma, int spare) {
-  td_slice slice = td_slice_of(c, mma);
+  td_backward_slice slice = td_slice_of(c, mma);
   td_node *target = NULL;
   int count = 0, passed = 0;
   spare -= own_registers(mma);

@@ -26,7 +26,7 @@ static bool can_start_early(td_compiler *c, td_node *node, const td_node *mma) {
   return td_has_flag(node, TD_FLAG_PATCH) || td_is_stable(c, node);
 }
 
-static bool find_early_slice(td_compiler *c, td_node *mma, td_node *closing, td_slice *slice) {
+static bool find_early_slice(td_compiler *c, td_node *mma, td_node *closing, td_backward_slice *slice) {
   *slice = td_slice_of(c, mma);
   for (td_node *node = mma->prev; node; node = node->prev)
     if (td_grow_slice(c, slice, node) && !can_start_early(c, node, mma)) return false;
@@ -39,7 +39,7 @@ static bool find_early_slice(td_compiler *c, td_node *mma, td_node *closing, td_
   return true;
 }
 
-static void issue_step(td_compiler *c, td_node *loop, const td_slice *slice, td_node *index) {
+static void issue_step(td_compiler *c, td_node *loop, const td_backward_slice *slice, td_node *index) {
   td_remat remat = {.ir = c->ir, .scope = loop};
   td_remember(c->arena, &remat.copies, loop, index);
   td_node *branch = td_open_if(c->ir, less(c->ir, index, loop->args[1]));
@@ -55,7 +55,7 @@ static void skew(td_compiler *c, td_node *loop) {
   if (!mma || !closing || mma == closing || !td_has_flag(mma, TD_FLAG_OVERWRITE)) return;
   td_node *sums = mma->args[0], *operand = closing->args[1];
   int registers = td_sum_registers(sums) + (operand->layout ? td_sum_registers(operand) / 2 : 0);
-  td_slice slice;
+  td_backward_slice slice;
   if (sums->region != loop->body || registers > td_spare_registers(c, loop->body) ||
       !find_early_slice(c, mma, closing, &slice))
     return;

@@ -20,7 +20,7 @@ static bool sums_are_read_between(td_node *first, const td_node *last) {
 /* The copy must stand ahead of the ring's first use, for a thread that issues it there. */
 static bool move_ahead(td_compiler *c, td_node *copy, td_node *use) {
   if (td_comes_before(copy, use)) return true;
-  td_slice slice = td_slice_of(c, copy);
+  td_backward_slice slice = td_slice_of(c, copy);
   for (td_node *node = copy->prev; node != use->prev; node = node->prev)
     if (td_grow_slice(c, &slice, node) && node->op != TD_OP_SCRATCH && !td_is_stable(c, node)) return false;
   td_go_before(c->ir, use);

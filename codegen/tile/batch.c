@@ -27,7 +27,7 @@ static bool is_plain_load(const td_compiler *c, const td_node *node) {
          node->type.rank < TD_MAX_RANK;
 }
 
-static td_node *make_sum(td_ir *ir, td_sum sum) {
+static td_node *make_sum(td_ir *ir, td_offset_value sum) {
   return sum.base ? with(ir, TD_OP_ADD, sum.base, sum.fixed) : i64(ir, sum.fixed);
 }
 
@@ -177,7 +177,7 @@ static int64_t places_apart(const td_node *read, const td_node *other, int dim) 
   int start = TD_ACCESS_DIMS + dim * TD_DIM_ARGS + TD_DIM_START, side = side_along(read, dim);
   for (int i = 0; i < read->arg_count; i++)
     if (i != start && read->args[i] != other->args[i]) return 0;
-  td_sum from = td_as_sum(read->args[start]), to = td_as_sum(other->args[start]);
+  td_offset_value from = td_as_sum(read->args[start]), to = td_as_sum(other->args[start]);
   return from.base == to.base && (to.fixed - from.fixed) % side == 0 ? (to.fixed - from.fixed) / side : 0;
 }
 
@@ -195,7 +195,7 @@ static void batch_neighbours(td_compiler *c, const td_node *loop, td_node *first
   td_node *box = count < LEAST_NEIGHBOURS ? NULL : grown(ir, first, dim, count * side);
   if (!box || !can_be_copied(c, box) || !budget_for(c, loop, count)) return;
   td_go_before(ir, first);
-  td_sum start = td_as_sum(td_access_dim(reads[low], dim)[TD_DIM_START]);
+  td_offset_value start = td_as_sum(td_access_dim(reads[low], dim)[TD_DIM_START]);
   td_access_dim(box, dim)[TD_DIM_START] = make_sum(ir, start);
   td_node *buffer = load_into_buffer(c, box);
   for (int64_t i = 0; i < count; i++) {

@@ -20,7 +20,7 @@ typedef struct load {
 
 /* How far `start` lies past `origin`; -1 if that is not known. */
 static int64_t distance(td_node *start, td_node *origin) {
-  td_sum from = td_as_sum(origin), to = td_as_sum(start);
+  td_offset_value from = td_as_sum(origin), to = td_as_sum(start);
   return from.base == to.base && to.fixed >= from.fixed ? to.fixed - from.fixed : -1;
 }
 
@@ -66,7 +66,7 @@ static bool comes_in_time(td_compiler *c, const load *host, td_node *read) {
   td_node *copy = host->copy, *guest = td_ancestor_in(copy->region, read);
   if (!guest || td_comes_before(copy, guest)) return guest != NULL;
   if (host->is_patched) return false;
-  td_slice slice = td_slice_of(c, copy);
+  td_backward_slice slice = td_slice_of(c, copy);
   for (td_node *node = copy->prev; node != guest->prev; node = node->prev)
     if (td_grow_slice(c, &slice, node) && (node == guest || (node != host->memory && !td_is_stable(c, node))))
       return false;

@@ -33,7 +33,7 @@ static td_node *earliest(const td_ir *ir, recent_loads *recent, td_node *read) {
   return recent->at[recent->count++ % RECENT_LOADS] = read;
 }
 
-static td_node *load_from(td_ir *ir, const td_node *read, int dim, td_sum start) {
+static td_node *load_from(td_ir *ir, const td_node *read, int dim, td_offset_value start) {
   td_node *first = start.base ? with(ir, TD_OP_ADD, start.base, start.fixed) : i64(ir, start.fixed);
   td_node *moved = td_make_like(ir, read);
   td_access_dim(moved, dim)[TD_DIM_START] = first;
@@ -46,9 +46,9 @@ static td_node *realign_load(td_compiler *c, td_node *read, void *recent) {
   if (read->op != TD_OP_READ || !td_is_read_only(c, td_memory_of(read)) || !td_is_dense(read)) return read;
   int axis = td_fast_axis(c, read), dim = td_facts_for(c, td_memory_of(read)).unit_axis;
   if (axis < 0) return read;
-  td_sum start = td_as_sum(td_access_dim(read, dim)[TD_DIM_START]);
+  td_offset_value start = td_as_sum(td_access_dim(read, dim)[TD_DIM_START]);
   td_registers registers = td_registers_of(&read->type, read->layout);
-  int run = td_vector_width(c, load_from(ir, read, dim, (td_sum){start.base, 0}));
+  int run = td_vector_width(c, load_from(ir, read, dim, (td_offset_value){start.base, 0}));
   run = (int)td_smaller(run, td_register_run(&registers, axis));
   int shift = (int)(start.fixed & (run - 1));
   if (run < 4 || td_vector_width(c, read) >= run) return earliest(ir, recent, read);
@@ -56,8 +56,8 @@ static td_node *realign_load(td_compiler *c, td_node *read, void *recent) {
 
   td_node *around[2];
   for (int i = 0; i < 2; i++)
-    around[i] =
-        earliest(ir, recent, load_from(ir, read, dim, (td_sum){start.base, start.fixed - shift + (int64_t)i * run}));
+    around[i] = earliest(
+        ir, recent, load_from(ir, read, dim, (td_offset_value){start.base, start.fixed - shift + (int64_t)i * run}));
   td_node *funnel = td_make(ir, TD_OP_FUNNEL, read->type, 2, around);
   funnel->layout = read->layout;
   funnel->attrs.axis = axis, funnel->attrs.starts[axis] = shift, funnel->attrs.steps[axis] = run;

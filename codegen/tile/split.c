@@ -167,7 +167,7 @@ static void split_through_workspace(td_compiler *c, const reduction *r, td_node 
   td_remark_on(c, TD_REMARK_WORKSPACE_MERGE, NULL, "split-K: the parts merge through the workspace, in a later launch");
 }
 
-void td_split(td_compiler *c) {
+void td_split_reduction(td_compiler *c) {
   td_ir *ir = c->ir;
   int parts = c->config.split ? c->config.split : c->facts->best_split;
   reduction r = find_reduction(c);

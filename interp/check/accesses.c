@@ -212,7 +212,7 @@ static td_taint after_pick(const event *e, const td_reader *value, int64_t n, td
   td_dtype dtype = value->dtype;
   td_op combine = e->node->attrs.combine;
   td_reader olds = td_reader_of(e->checker, e->node, NULL);
-  td_bits old = td_bits_at(&olds, n), own = td_bits_at(value, n);
+  td_bits old = td_read_bits(&olds, n), own = td_read_bits(value, n);
   td_bits best = td_scalar_eval((td_scalar_op){combine, dtype, dtype}, (td_bits[]){old, own});
   if (td_is_padding(stored))
     return td_same_number(dtype, best, old) ? held : td_worse(held, td_corrupted(e->checker, stored, e->node));
@@ -297,7 +297,7 @@ static void load_poison(event *e) {
   td_sink sink = {e->checker, e->node, .kind = TD_SINK_STORE};
   for (int64_t n = 0; n < e->count; n++) {
     if (may_be_chance ? offsets[n] == TD_NOWHERE || !is_amid_poison(array, offsets[n])
-                      : td_bits_at(&loaded, n) != poison)
+                      : td_read_bits(&loaded, n) != poison)
       continue;
     td_taint taint = new_taint(e, TD_UNWRITTEN, n);
     if (e->node->op == TD_OP_READ || exchanges(e->node)) td_open_taints(e->checker, e->node)[n] = taint;

@@ -113,7 +113,7 @@ td_reader td_reader_of(const td_checker *checker, const td_node *node, void *spa
 static inline td_taint td_taint_at(const td_reader *reader, int64_t n) {
   return reader->taints[n * reader->taint_step];
 }
-static inline td_bits td_bits_at(const td_reader *reader, int64_t n) {
+static inline td_bits td_read_bits(const td_reader *reader, int64_t n) {
   return td_load_bits(reader->elements + n * reader->element_step, td_sizes[reader->dtype]);
 }
 /* The bits with a float's sign cleared. */
@@ -122,13 +122,13 @@ static inline td_bits td_magnitude(td_dtype dtype, td_bits bits) {
 }
 static inline int64_t td_signed_at(const td_reader *reader, int64_t n) {
   int spare = 64 - 8 * td_sizes[reader->dtype];
-  return (int64_t)(td_bits_at(reader, n) << spare) >> spare;
+  return (int64_t)(td_read_bits(reader, n) << spare) >> spare;
 }
 static inline double td_number_at(const td_reader *reader, int64_t n) {
-  return td_bits_to_double(reader->dtype, td_bits_at(reader, n));
+  return td_bits_to_double(reader->dtype, td_read_bits(reader, n));
 }
 static inline bool td_is_zero_at(const td_reader *reader, int64_t n) {
-  return !td_magnitude(reader->dtype, td_bits_at(reader, n));
+  return !td_magnitude(reader->dtype, td_read_bits(reader, n));
 }
 
 /* As numbers: zeros of either sign are equal, and so are two NaNs. */

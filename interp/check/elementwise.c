@@ -101,9 +101,9 @@ static void pass_on(td_elementwise *e) {
 }
 
 static void find_zero_divisors(td_elementwise *e) {
-  if (!e->args[1].element_step && td_bits_at(&e->args[1], 0)) return;
+  if (!e->args[1].element_step && td_read_bits(&e->args[1], 0)) return;
   for (int64_t n = 0; n < e->count; n++)
-    if (!td_bits_at(&e->args[1], n)) make_taint(e, TD_DIVIDED_BY_ZERO, n);
+    if (!td_read_bits(&e->args[1], n)) make_taint(e, TD_DIVIDED_BY_ZERO, n);
 }
 
 static bool may_wrap(const td_checker *checker, const td_node *node) {
@@ -177,7 +177,7 @@ static inline int wildness(const td_reader *reader, int64_t n) {
   static const td_bits infinity[TD_DTYPE_COUNT] = {
       [TD_E4M3] = 0x7f,   [TD_E5M2] = 0x7c,      [TD_F16] = 0x7c00,
       [TD_BF16] = 0x7f80, [TD_F32] = 0x7f800000, [TD_F64] = 0x7ff0000000000000};
-  td_bits magnitude = td_magnitude(reader->dtype, td_bits_at(reader, n)), least = infinity[reader->dtype];
+  td_bits magnitude = td_magnitude(reader->dtype, td_read_bits(reader, n)), least = infinity[reader->dtype];
   return !least || magnitude < least ? 0 : magnitude > least || reader->dtype == TD_E4M3 ? 2 : 1;
 }
 

@@ -19,7 +19,7 @@ static bool continues_fold(const td_elementwise *e, int arg, td_taint padding) {
 }
 
 static bool keeps_value(const td_elementwise *e, int arg, int64_t n) {
-  td_bits before = td_bits_at(&e->args[arg], n), after = td_bits_at(&e->result, n);
+  td_bits before = td_read_bits(&e->args[arg], n), after = td_read_bits(&e->result, n);
   bool ignores_sign = e->node->op == TD_OP_SUB || td_is_zero_at(&e->result, n);
   return ignores_sign ? td_magnitude(e->result.dtype, before) == td_magnitude(e->result.dtype, after) : before == after;
 }
@@ -73,7 +73,7 @@ td_taint td_masked(const td_elementwise *e, int64_t n, int arg, td_taint discard
 }
 
 td_taint td_flow_select(const td_elementwise *e, int64_t n, const td_taint *taints) {
-  int chosen = td_bits_at(&e->args[0], n) ? 1 : 2;
+  int chosen = td_read_bits(&e->args[0], n) ? 1 : 2;
   if (td_is_padding(taints[0])) return select_by_padding(e, taints, chosen);
   td_taint taint = td_is_suspect(taints[0]) ? td_worse(taints[0], taints[chosen]) : taints[chosen];
   return taint ? taint : td_masked(e, n, chosen, taints[3 - chosen]);
@@ -100,7 +100,8 @@ static bool divides_by(const td_elementwise *e, int sum, int64_t n, double count
   const td_reader *scale = &e->args[!sum];
   if (count < 2) return false;
   if (op == TD_OP_MUL || op == TD_OP_FMA)
-    return td_dtype_in(scale->dtype, TD_FLOAT) && td_bits_at(scale, n) == td_bits_from_double(scale->dtype, 1 / count);
+    return td_dtype_in(scale->dtype, TD_FLOAT) &&
+           td_read_bits(scale, n) == td_bits_from_double(scale->dtype, 1 / count);
   if (op == TD_OP_SHR) return sum == 0 && exp2(td_number_at(scale, n)) == count;
   bool divides = op == TD_OP_DIV || op == TD_OP_DIV_APPROX || op == TD_OP_FLOOR_DIV || op == TD_OP_TRUNC_DIV;
   return divides && sum == 0 && td_number_at(scale, n) == count;

@@ -16,7 +16,7 @@ typedef struct line {
 
 static void take(line *l, const td_node *node, const td_reader *x, int64_t n, td_bits identity) {
   td_taint taint = td_taint_at(x, n);
-  td_bits bits = td_bits_at(x, n);
+  td_bits bits = td_read_bits(x, n);
   td_op combine = node->attrs.combine;
   if (td_is_padding(taint)) {
     if (td_kind_of(taint) > td_kind_of(l->padding)) l->padding = taint;
@@ -77,9 +77,9 @@ static void check_lines(td_checker *checker, const td_node *node) {
     line l = {0};
     for (int64_t at = first; any && at < end; at += around.inner) {
       take(&l, node, &x, at, identity);
-      if (node->op == TD_OP_SCAN) taints[at] = verdict(checker, &l, node, td_bits_at(&result, at));
+      if (node->op == TD_OP_SCAN) taints[at] = verdict(checker, &l, node, td_read_bits(&result, at));
     }
-    if (any && node->op == TD_OP_REDUCE) taints[n] = verdict(checker, &l, node, td_bits_at(&result, n));
+    if (any && node->op == TD_OP_REDUCE) taints[n] = verdict(checker, &l, node, td_read_bits(&result, n));
   }
 }
 
@@ -149,7 +149,7 @@ static void corrupt_results(const product *p, const factor *own, factor *other, 
     int64_t at = element_of(own, number, k);
     td_taint taint = td_taint_at(&own->reader, at);
     if (!td_is_from_padding(taint) || (td_kind_of(taint) == TD_PADDING && td_is_zero_at(&own->reader, at))) continue;
-    bool is_finite = isfinite(td_bits_to_double(own->reader.dtype, td_bits_at(&own->reader, at)));
+    bool is_finite = isfinite(td_bits_to_double(own->reader.dtype, td_read_bits(&own->reader, at)));
     taint = td_corrupted(p->checker, taint, p->node);
     left = 0;
     for (int64_t n = 0; n < other->lines; n++) {

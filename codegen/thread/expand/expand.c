@@ -221,7 +221,7 @@ static td_node *expand(td_compiler *c, td_node *node, void *state) {
   return node->type.dtype && node->type.rank == 0 ? td_expanded_of(e, node)->at[0] : NULL;
 }
 
-void td_expand(td_compiler *c) {
+void td_expand_to_threads(td_compiler *c) {
   td_expander *e = TD_NEW(c->arena, td_expander, 1);
   e->c = c;
   td_rewrite(c, expand, e);

@@ -4,7 +4,7 @@
 
 #include "codegen/schedule/schedule.h"
 
-void td_expand(td_compiler *c);
+void td_expand_to_threads(td_compiler *c);
 
 /* The rest serves the files of this folder. */
 

@@ -113,7 +113,7 @@ static bundle bundle_of(td_expander *e, const td_node *access) {
 
 static td_locator locate_bundles(td_expander *e, const td_node *access, const bundle *b) {
   td_locator l = td_locate(e, access, b->addressing, td_make_id(e->c, TD_DO_THREAD));
-  if (l.touch) l.touch->reach = td_reach_of(e->c, access, b->is_matrices ? 0 : 1 << b->bit_count);
+  if (l.touch) l.touch->reach = td_touched_by(e->c, access, b->is_matrices ? 0 : 1 << b->bit_count);
   return l;
 }
 
