@@ -6,6 +6,7 @@
 #include "blockspec/symbolic.h"
 #include "core/base/error.h"
 #include "core/base/guard.h"
+#include "core/base/integer.h"
 #include "core/ir/ref.h"
 
 enum { LONGEST_FORMULA = 12 };
@@ -18,13 +19,14 @@ static bool is_uniform(const td_node *node, int depth) {
   return uniform;
 }
 
+static bool was_masked(const td_node *access) { return access->origin->args[access->origin->op == TD_OP_LOAD ? 1 : 2]; }
+
 /* How far past its start a slice with no mask reaches along a dimension that its block spans; else 0. */
 static int64_t unmasked_reach(const td_node *access, int dim) {
-  const td_node *traced = access->origin;
   int axis = (int)access->attrs.axes[dim];
   bool may_leave_its_ref = td_access_dim(access, dim)[TD_DIM_REF_HIGH] != NULL;
   if (axis < 0 || !may_leave_its_ref || access->args[TD_ACCESS_MEMORY]->type.shape[dim]) return 0;
-  if (traced->args[traced->op == TD_OP_LOAD ? 1 : 2] || td_stack_of(traced->args[0]).gathers) return 0;
+  if (was_masked(access) || td_stack_of(access->origin->args[0]).gathers) return 0;
   return (int64_t)access->attrs.steps[dim] * (access->type.shape[axis] - 1);
 }
 
@@ -38,6 +40,14 @@ static const td_node *fixed_start(const td_node *access, int dim) {
   bool is_fixed = start->op == TD_OP_CONST ? start->attrs.bits || unmasked_reach(access, dim)
                                            : !is_whole && is_uniform(start, LONGEST_FORMULA);
   return is_fixed && !has_halo ? start : NULL;
+}
+
+int64_t td_least_extent(const td_node *access, int dim) {
+  const td_node *start = fixed_start(access, dim), *owner = access->region->owner;
+  while (owner->op == TD_OP_FOR && owner->attrs.flags & TD_FLAG_GRID_AXIS) owner = owner->region->owner;
+  int64_t first;
+  if (!start || !td_is_const_int(start, &first) || owner->op != TD_OP_GRID || was_masked(access)) return 0;
+  return first < 0 ? 0 : td_smaller(first, INT64_MAX / 2) + unmasked_reach(access, dim) + 1;
 }
 
 static bool has_a_zero(td_prover *p, const td_node *grid_or_array) {

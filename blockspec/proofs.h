@@ -21,7 +21,10 @@ td_status td_may_run_in_place(const td_ir *bound, const td_binding *binding, int
                               td_error *err);
 
 /* Fails with TD_ERR_ARGUMENT if sizes and scalars alone put a window that the call uses, or a constant index, wholly
- * outside its array. */
+   outside its array, or a constant slice with no mask partly. */
 td_status td_check_windows(const td_ir *bound, const td_binding *binding, td_error *err);
+/* The part of that which needs no prover: the least extent along `dim` for an access with a constant start that every
+   point makes, with no mask. 0 for any other. */
+int64_t td_least_extent(const td_node *access, int dim);
 
 #endif

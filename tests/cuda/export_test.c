@@ -122,6 +122,28 @@ TEST(export, launches_a_gemm_as_the_library_does) {
   }
 }
 
+static void add_row_5(td_builder *b) {
+  td_val first = td_load(td_at(td_input(b, "a", TD_F16), 5, td_ds(0, 8)));
+  td_val second = td_load(td_input(b, "b", TD_F16, .block = td_dims(1, 8), .index = td_dims(3, 0)));
+  td_store(td_output(b, "out", TD_F16, .shape = td_dims(1, 8)), td_add(first, second));
+}
+
+TEST(export, refuses_an_array_too_small_for_a_constant_index) {
+  WITH_NVRTC_ON_THE_MOCK();
+  td_device *gpu = test_open_gpu("cuda");
+  td_array *fits = test_matrix(gpu, 6, 8);
+  gemm_fn *add;
+  CHECK_OK(td_export(td_kernel_of(add_row_5), td_args(td_bind("a", fits), td_bind("b", fits)), test_path("add"), ERR,
+                     .targets = "sm_90a"));
+  load_export("add", (void *)&add);
+  test_own_stream(gpu);
+  const exported_array *a = as_exported(fits), *out = as_exported(test_matrix(gpu, 1, 8));
+  CHECK(!add(a, as_exported(test_matrix(gpu, 4, 8)), out, NULL));
+  CHECK_CONTAINS(add(a, as_exported(test_matrix(gpu, 3, 8)), out, NULL), "outside b");
+  CHECK_CONTAINS(add(as_exported(test_matrix(gpu, 5, 8)), a, out, NULL), "outside a");
+  CHECK_CONTAINS(add(as_exported(test_matrix(gpu, 6, 7)), a, out, NULL), "outside a");
+}
+
 TEST(export, checks_its_arguments_and_chooses_by_size_and_layout) {
   WITH_NVRTC_ON_THE_MOCK();
   td_device *gpu = test_open_gpu("cuda");

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "blockspec/blockspec.h"
+#include "blockspec/proofs.h"
 #include "codegen/codegen.h"
 #include "core/base/integer.h"
 #include "core/ir/ref.h"
@@ -145,6 +147,26 @@ static void write_checks(writer *w, const td_binder *binder) {
   }
 }
 
+static void write_least_extents(writer *w, const td_ir *bound) {
+  int64_t least[TD_MAX_OPERANDS][TD_MAX_RANK] = {0};
+  TD_WALK(node, &bound->top)
+    for (int axis = 0; td_is_access(node) && axis < td_access_rank(node); axis++) {
+      int64_t extent = td_least_extent(node, axis);
+      int n = td_access_memory(node)->attrs.index;
+      if (extent) least[n][axis] = td_larger(least[n][axis], extent);
+    }
+  for (int n = 0; n < bound->signature->operand_count; n++)
+    for (int axis = 0; axis < TD_MAX_RANK; axis++) {
+      if (!least[n][axis]) continue;
+      const char *given = td_arena_format(w->arena, "call->arrays[%d]->shape[%d]", n, axis);
+      td_line(w->out, "if (call->points && %s && %s < %" PRId64 ")", given, given, least[n][axis]);
+      td_line(w->out,
+              "  return tdx_fail(\"a constant index lies outside %s, which needs an extent of %" PRId64
+              " along axis %d\");",
+              bound->signature->operands[n].name, least[n][axis], axis);
+    }
+}
+
 static void write_binder(writer *w, int trace) {
   const td_binder *binder = w->e->traces[trace]->binder;
   td_open(w->out, "\nstatic const char *tdx_bind_%d(tdx_call *call)", trace);
@@ -152,6 +174,7 @@ static void write_binder(writer *w, int trace) {
   if (binder->result_count) td_line(w->out, "uint64_t results[%d];", binder->result_count);
   write_formula(w, binder->formula);
   write_checks(w, binder);
+  write_least_extents(w, w->e->traces[trace]->bound);
   td_line(w->out, "return NULL;");
   td_close(w->out);
 }
