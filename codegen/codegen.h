@@ -119,6 +119,7 @@ typedef struct td_program {
   bool persistent, overlap, has_phases;
   bool draws_tasks; /* from a counter; without one, a cluster for each task is fastest */
   bool uses_f64, uses_64_bit_atomics;
+  bool uses_f32;    /* as the ops of narrower floats do too */
   td_config config; /* with the generator's own choices filled in */
   td_order order;   /* but for its parts, which are TD_RESULT_PARTS */
   td_remark *remarks;

@@ -21,7 +21,7 @@ typedef struct td_opencl_state {
   td_cl_device handle;
   td_cl_context context;
   _Atomic(td_cl_queue) queue; /* the default one; NULL until it and the context are made */
-  bool has_f64, has_64_bit_atomics, rounds_division, caches_programs;
+  bool has_f64, has_64_bit_atomics, has_subnormals, rounds_division, caches_programs;
   char mode[24], name[128], driver_version[48], limits[160];
 } td_opencl_state;
 

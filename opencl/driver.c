@@ -182,9 +182,10 @@ static int matrix_lanes(td_cl_device handle, const char *extensions) {
   return smallest == 8 || smallest == 16 ? (int)smallest : 0;
 }
 
-static const char *list_limits(td_opencl_state *state, bool has_subnormals) {
+static const char *list_limits(td_opencl_state *state) {
   snprintf(state->limits, sizeof state->limits, "%s%s%s%s", state->has_f64 ? "" : "; no f64",
-           state->has_64_bit_atomics ? "" : "; no 64-bit atomics", has_subnormals ? "" : "; f32 subnormals become zero",
+           state->has_64_bit_atomics ? "" : "; no 64-bit atomics",
+           state->has_subnormals ? "" : "; f32 subnormals become zero",
            state->rounds_division ? "" : "; f32 division and square root are not correctly rounded");
   return state->limits[0] ? state->limits + 2 : NULL;
 }
@@ -203,6 +204,7 @@ static void add_device(td_cl_platform platform, td_cl_device handle, bool is_gpu
   state->handle = handle;
   state->has_f64 = has_word(extensions, "cl_khr_fp64");
   state->has_64_bit_atomics = has_word(extensions, "cl_khr_int64_base_atomics");
+  state->has_subnormals = floats & TD_CL_FP_DENORM;
   state->rounds_division = floats & TD_CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
   /* Asking PoCL for a binary compiles the kernel a second time. */
   state->caches_programs = !strcmp(platform_name, "Portable Computing Language");
@@ -214,7 +216,7 @@ static void add_device(td_cl_platform platform, td_cl_device handle, bool is_gpu
                                   .target = lanes == 8 ? "opencl-intel8"
                                             : lanes    ? "opencl-intel"
                                                        : "opencl",
-                                  .limits = list_limits(state, floats & TD_CL_FP_DENORM),
+                                  .limits = list_limits(state),
                                   .memory_bytes = number(handle, TD_CL_DEVICE_GLOBAL_MEM_SIZE),
                                   .units = (int)td_larger(number(handle, TD_CL_DEVICE_MAX_COMPUTE_UNITS), 1),
                                   .is_gpu = is_gpu};

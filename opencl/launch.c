@@ -36,9 +36,7 @@ static td_status report_build_log(td_device *device, const td_program *program, 
   return TD_ERR_INTERNAL;
 }
 
-/* From the binary if it has any bytes, else from the source. */
-static td_status build(td_device *device, const td_program *program, const td_binary *binary, td_cl_program *built,
-                       td_error *err) {
+static td_status check_limits(const td_device *device, const td_program *program, td_error *err) {
   const td_opencl_state *state = device->state;
   const char *lacks = program->uses_f64 && !state->has_f64                         ? "f64 (cl_khr_fp64)"
                       : program->uses_64_bit_atomics && !state->has_64_bit_atomics ? "64-bit atomics"
@@ -46,8 +44,22 @@ static td_status build(td_device *device, const td_program *program, const td_bi
   if (lacks)
     return td_fail(err, TD_ERR_UNSUPPORTED, "\"%s\" needs %s, which %s (%s) lacks; use 32-bit types or another device",
                    program->entry, lacks, device->info.mode, device->info.name);
+  bool is_exact = !program->uses_f32 || (state->has_subnormals && state->rounds_division);
+  if (is_exact || getenv("TANDEM_OPENCL_INEXACT")) return TD_OK;
+  return td_fail(err, TD_ERR_UNSUPPORTED,
+                 "\"%s\" computes in f32, but %s (%s) %s; use another device, or set TANDEM_OPENCL_INEXACT=1 to accept "
+                 "its results",
+                 program->entry, device->info.mode, device->info.name,
+                 state->has_subnormals ? "does not round division correctly" : "takes subnormals for zero");
+}
+
+/* From the binary if it has any bytes, else from the source. */
+static td_status build(td_device *device, const td_program *program, const td_binary *binary, td_cl_program *built,
+                       td_error *err) {
+  const td_opencl_state *state = device->state;
   td_cl_queue queue;
-  td_status status = td_opencl_queue(device, NULL, &queue, err);
+  td_status status = check_limits(device, program, err);
+  if (!status) status = td_opencl_queue(device, NULL, &queue, err);
   if (status) return status;
   const char *source = program->source;
   const unsigned char *bytes = binary->data;

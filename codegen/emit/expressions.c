@@ -20,8 +20,13 @@ const char *td_spell(td_writer *w, const char *spelling, int count, const char *
   return out.data;
 }
 
+static void note_dtype(td_program *program, td_dtype dtype) {
+  if (dtype == TD_F64) program->uses_f64 = true;
+  else if (td_dtype_in(dtype, TD_FLOAT)) program->uses_f32 = true;
+}
+
 const char *td_type_name(td_writer *w, const td_type *type) {
-  w->c->program->uses_f64 |= type->dtype == TD_F64;
+  note_dtype(w->c->program, type->dtype);
   return type->rank ? TD_FORMAT(w, "td_u32x%d", type->shape[0]) : TD_FORMAT(w, "td_%s", td_dtype_name(type->dtype));
 }
 
@@ -229,7 +234,7 @@ const char *td_expression(td_writer *w, const td_node *node, bool enclosed) {
   if (node->op == TD_OP_ID || node->op == TD_OP_INSTRUCTION || node->op == TD_OP_COMPUTE)
     return td_call_text(w, (td_instruction)node->attrs.instruction, node->arg_count, node->args);
   const char **args = use_all(w, node->arg_count, node->args), *loose = loose_expression(w, node, args);
-  if (node->type.dtype == TD_F64) w->c->program->uses_f64 = true;
+  note_dtype(w->c->program, node->type.dtype);
   if (loose) return enclosed ? TD_FORMAT(w, "(%s)", loose) : loose;
   switch (node->op) {
   case TD_OP_GET: return td_register_text(w, node);

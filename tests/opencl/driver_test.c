@@ -1,5 +1,6 @@
 /* The binding by itself, with a program made by hand. */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "codegen/codegen.h"
 #include "core/base/guard.h"
@@ -62,6 +63,27 @@ MODE_TEST_IN(opencl_driver, a_device_without_f64_says_so, IN_OPENCL) {
   program.uses_f64 = true;
   CHECK_ERROR(device.driver->load(&device, &program, &(td_binary){0}, &module, ERR), TD_ERR_UNSUPPORTED,
               "needs f64 (cl_khr_fp64), which opencl:");
+}
+
+MODE_TEST_IN(opencl_driver, inexact_f32_runs_only_on_request, IN_OPENCL) {
+  td_opencl_state *state = test_device()->state;
+  bool *abilities[] = {&state->has_subnormals, &state->rounds_division};
+  td_array *x = counting(test_device(), 100);
+  for (int i = 0; i < 2; i++) {
+    td_kernel *kernel;
+    CHECK_OK(td_kernel_new(add_one, &kernel, ERR));
+    bool had = *abilities[i];
+    *abilities[i] = false;
+    td_status refused = td_call(kernel, td_args(td_bind("x", x), td_bind("in_place", 1)), ERR);
+    setenv("TANDEM_OPENCL_INEXACT", "1", 1);
+    td_status accepted = td_call(kernel, td_args(td_bind("x", x), td_bind("in_place", 1)), ERR);
+    unsetenv("TANDEM_OPENCL_INEXACT");
+    *abilities[i] = had;
+    td_kernel_free(kernel);
+    CHECK_INT(refused, TD_ERR_UNSUPPORTED);
+    CHECK_OK(accepted);
+  }
+  check_counts_from(x, 3);
 }
 
 MODE_TEST_IN(opencl_driver, runs_on_the_callers_queue, IN_OPENCL) {
