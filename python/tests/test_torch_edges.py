@@ -167,6 +167,17 @@ def test_floats_wrap_into_small_integers(device: str) -> None:
     assert [y.tolist() for y in results] == [[200, 56, 64, 253], [-56, 56, 64, -3], [200, -200, -25536, -3]]
 
 
+@on_narrow_floats
+def test_the_gradient_of_logit_at_a_bound_that_the_dtype_cannot_hold(dtype: torch.dtype, device: str) -> None:
+    x = torch.tensor([0.3, 0.5, 0.7], dtype=dtype, device=device)
+    trains_as_eager(lambda x: x.logit(0.3), x, atol=0, rtol=2 * torch.finfo(dtype).eps)
+
+
+def test_smooth_l1_gives_nan_a_gradient_of_nan(device: str) -> None:
+    x = torch.tensor([math.nan, 0.5, -3], device=device)
+    trains_as_eager(functional.smooth_l1_loss, x, torch.zeros_like(x), equal_nan=True)
+
+
 # Errors
 
 

@@ -19,6 +19,7 @@ import tandem as td
 from ._attention import lower_attention
 from ._graph import add_host_work, by_name, mark_recomputed, may_overflow, save_sums
 from ._program import compile_graph
+from ._terms import NARROW_FLOATS
 
 # Ops that PyTorch can spell with those that have rules. Any other stays whole, so that PyTorch runs it as one kernel.
 _DECOMPOSED = """
@@ -29,7 +30,7 @@ _DECOMPOSED = """
     log_sigmoid_backward log_sigmoid_forward logaddexp logaddexp2 logit logit_backward logsumexp masked_fill mish
     mish_backward mse_loss mse_loss_backward mv nan_to_num nansum native_batch_norm_backward native_dropout_backward
     native_group_norm native_group_norm_backward native_layer_norm_backward norm permute_copy rad2deg rsub
-    sigmoid_backward silu_backward sinc smooth_l1_loss smooth_l1_loss_backward soft_margin_loss
+    sigmoid_backward silu_backward sinc smooth_l1_loss soft_margin_loss
     soft_margin_loss_backward softplus softplus_backward softshrink special_entr special_xlog1py squeeze_copy std
     std_mean t_copy tanh_backward trace transpose_copy tril triu unsqueeze_copy vdot xlogy
     _fused_rms_norm _fused_rms_norm_backward _log_softmax_backward_data _native_batch_norm_legit
@@ -43,6 +44,8 @@ def _decompose(op: OpOverload, decomposition: Callable[..., Any], /, *args: Any,
     dtype = kwargs.get("dtype") or getattr(args[0], "dtype", None)
     if dtype and may_overflow(op, by_name(op, args, kwargs), dtype):
         return NotImplemented
+    if dtype in NARROW_FLOATS and op is torch.ops.aten.logit_backward.default:
+        return NotImplemented  # the decomposition rounds its bounds, and eager mode does not
     return decomposition(*args, **kwargs)
 
 
