@@ -31,6 +31,7 @@ class Flow:
         self._instructions = list(bytecode)
         self._offsets = [instruction.offset for instruction in self._instructions]
         self.globals_set = {each.argval for each in self._instructions if each.opname == "STORE_GLOBAL"}
+        self._names_a_pairing = not {"enumerate", "zip"}.isdisjoint(code.co_names)
         self._handlers = bytecode.exception_entries  # type: ignore[attr-defined]
 
     def place(self, offset: int) -> int:
@@ -43,6 +44,12 @@ class Flow:
     def after_for(self, place: int) -> int | None:
         """Where the `for` whose next item is fetched here goes when there is none."""
         return self._target(place) if self._instructions[place].opname == "FOR_ITER" else None
+
+    def pairs_its_items(self, place: int) -> bool:
+        """Whether that `for` unpacks what `enumerate` or `zip` may have made."""
+        if not self._names_a_pairing or self.after_for(place) is None:
+            return False
+        return self._instructions[place + 1].opname == "UNPACK_SEQUENCE"
 
     def after_with(self, place: int) -> int | None:
         """The statement that follows the `with` that is entered here: where its handler goes on."""

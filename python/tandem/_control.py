@@ -51,6 +51,8 @@ def _open_branch(condition: ValueLike) -> Handle:
 def loop(start: Size, stop: Size, step: Size = 1) -> Iterator[Value]:
     """`for i in loop(0, n):` traces its body once. State crosses its edge only in refs, and it cannot be left early."""
     index, blocks = _native.loop(handle(start), handle(stop), handle(step)), open_blocks()
+    for block in blocks[:1]:
+        block.check_items()
     yield Value(index)
     _native.end(index)
     for block in blocks:

@@ -40,7 +40,7 @@ def _captured(function: object) -> dict[str, Any]:
 
 
 def _leaves(path: Path, x: Any, *, in_object: bool = False) -> Iterator[tuple[Path, Any]]:
-    """What a variable holds. Among an object's attributes only values and refs count: the rest is its own affair."""
+    """What a variable holds. Of an object's attributes values and refs count, and numbers that those may replace."""
     if isinstance(x, Value | Ref):
         yield path, x
     elif len(path) > _DEEPEST:
@@ -57,6 +57,8 @@ def _leaves(path: Path, x: Any, *, in_object: bool = False) -> Iterator[tuple[Pa
         yield from _leaves(path, dict(vars(x)), in_object=True)
     elif not in_object:
         yield path, x
+    elif isinstance(x, int | float):
+        yield path, 0  # an object's own counting is no state of the kernel
 
 
 def _is_same(old: Any, new: Any) -> bool:
@@ -132,6 +134,13 @@ class _Block:
         """The variable, and the functions that have captured it."""
         variables = self._variables().items()
         return {name} | {key for key, x in variables if isinstance(x, FunctionType) and name in x.__code__.co_freevars}
+
+    def check_items(self) -> None:
+        if self._flow.pairs_its_items(self._head):
+            _refuse(
+                "this loop is paired with a sequence of Python's, but Python runs its body only once, so every step "
+                "would get the first item. Compute from the loop's index, or unroll it with range"
+            )
 
     def check_loop(self) -> None:
         if after := self._flow.after_for(self._head):

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import types
 
 import ml_dtypes
 import numpy as np
@@ -367,6 +368,13 @@ def carries_in_a_partial(x, out):
     td.fori_loop(0, 4, functools.partial(step, {"total": x[0]}), None)
 
 
+def carries_in_an_attribute(x, out):
+    state = types.SimpleNamespace(total=0.0)
+    for i in td.loop(0, 4):
+        state.total += x[i]
+        out[i] = state.total
+
+
 def chooses_a_number(x, out):
     sign = 1
     with td.when(x[0] < 0):
@@ -402,7 +410,7 @@ JUMPS = [
     continues,
 ]
 REBINDINGS = [lags, starts_from_none, counts, counts_for_later, swaps, carries_in_a_list, carries_in_a_closure,
-              carries_by_appending, carries_in_a_global, carries_in_a_partial,
+              carries_by_appending, carries_in_a_global, carries_in_a_partial, carries_in_an_attribute,
               carries_by_nonlocal, chooses_a_number, chooses_a_value, chooses_by_nonlocal]  # fmt: skip
 
 
@@ -411,6 +419,22 @@ def test_what_python_would_mistrace_is_refused(kernel):
     with pytest.raises(
         td.KernelError, match=rf"test_language.py:\d+: .*{'is left' if kernel in JUMPS else 'is rebound'}"
     ):
+        run(kernel, X, shape=(4,))
+
+
+def enumerates(x, out):
+    for count, i in enumerate(td.loop(0, 4)):
+        out[i] = count
+
+
+def zips(x, out):
+    for i, weight in zip(td.loop(0, 4), [5, 6, 7, 8], strict=False):
+        out[i] = weight
+
+
+@pytest.mark.parametrize("kernel", [enumerates, zips])
+def test_a_loop_is_not_paired_with_a_sequence(kernel):
+    with pytest.raises(td.KernelError, match=rf"test_language.py:{kernel.__code__.co_firstlineno + 1}: "):
         run(kernel, X, shape=(4,))
 
 
