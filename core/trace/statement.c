@@ -55,10 +55,23 @@ static bool is_declared_in(span body, const td_token *name) {
   return false;
 }
 
+static bool opens_an_op(const td_token *open) {
+  return strncmp(open[-1].text, "td_", 3) == 0 || strncmp(open[-1].text, "TD_", 3) == 0;
+}
+
+/* By a statement of its own, or by an increment that is an op's argument. */
+static bool is_assigned(span place) {
+  const td_token *first = place.first - td_token_in(place.first - 1, " ++ -- ");
+  bool increments = first < place.first || td_token_in(place.end, " ++ -- ");
+  if (increments && first->opener && *first->opener->text == '(' && opens_an_op(first->opener)) return true;
+  return td_token_in(first - 1, " ; { } ) else ") &&
+         (increments || td_token_in(place.end, " = += -= *= /= %= &= |= ^= <<= >>= "));
+}
+
 static bool is_argument_of_op(const td_token *at) {
   bool is_argument = false;
   for (const td_token *open = at->opener; open && *open->text != '{'; open = open->opener)
-    is_argument |= strncmp(open[-1].text, "td_", 3) == 0 || strncmp(open[-1].text, "TD_", 3) == 0;
+    is_argument |= opens_an_op(open);
   return is_argument && !td_token_in(at - 1, " & ");
 }
 
@@ -80,7 +93,8 @@ static bool is_read_next(span code, span place) {
 static void check_assignment(td_builder *b, span place, span body, bool repeats) {
   /* The tracer refuses the value of an op once it has left its region, and knows the line that uses it. */
   const td_token *value = place.end + 1, *block = body.first->opener;
-  bool is_of_op = td_is_word(value) && td_token_in(value + 1, " ( ") && !td_token_in(value, " td_number ");
+  bool is_of_op = td_token_in(place.end, " = ") && td_is_word(value) && td_token_in(value + 1, " ( ") &&
+                  !td_token_in(value, " td_number ");
   while (block && *block->text != '{') block = block->opener;
   bool is_read_later =
       !is_of_op && block && !td_token_in(body.end, " else ") && is_read_next((span){body.end, block->partner}, place);
@@ -105,9 +119,7 @@ static void check_statement(td_builder *b, const td_token *head) {
   }
   for (const td_token *at = body.first; at < body.end; at = td_token_in(at, " if ") ? td_statement_end(at) : at + 1) {
     span place = place_at(at);
-    bool assigns =
-        place.end > at && td_token_in(at - 1, " ; { } ) else ") && td_token_in(place.end, " = += -= *= ++ -- ");
-    if (assigns && !is_declared_in(body, at)) check_assignment(b, place, body, repeats);
+    if (place.end > at && is_assigned(place) && !is_declared_in(body, at)) check_assignment(b, place, body, repeats);
   }
 }
 

@@ -37,7 +37,8 @@ static const char *token_end(const char *at) {
     return end + (*end == *at);
   }
   while (is_letter(*at) && is_letter(*end)) end++;
-  bool is_pair = (*end == '=' && strchr("=!<>+-*/", *at)) || (*end == *at && strchr("+-&", *at));
+  if (!strncmp(at, "<<=", 3) || !strncmp(at, ">>=", 3)) return at + 3;
+  bool is_pair = (*end == '=' && strchr("=!<>+-*/%&|^", *at)) || (*end == *at && strchr("+-&", *at));
   return end + (is_pair || (*at == '-' && *end == '>'));
 }
 

@@ -65,6 +65,27 @@ static void chooses_a_number(td_builder *b) {
   td_store(out, sum);
 }
 
+static void counts_in_an_argument(td_builder *b) {
+  PROLOGUE;
+  TD_FOR(b, i, 0, 4) td_store(td_at(out, place++), 1);
+}
+
+static void counts_first(td_builder *b) {
+  PROLOGUE;
+  TD_FOR(b, i, 0, 4) {
+    ++place;
+    td_store(td_at(out, i), place);
+  }
+}
+
+static void shifts_a_number(td_builder *b) {
+  PROLOGUE;
+  TD_FOR(b, i, 0, 4) {
+    td_store(td_at(out, i), place);
+    place <<= 1;
+  }
+}
+
 TEST(statements, that_c_would_mistrace_are_refused) {
   td_trace trace;
   CHECK_ERROR(try_tracing(continues_after_a_store, NULL, &trace), TD_ERR_KERNEL, "continue");
@@ -72,6 +93,9 @@ TEST(statements, that_c_would_mistrace_are_refused) {
   CHECK_ERROR(try_tracing(carries_a_value, NULL, &trace), TD_ERR_KERNEL, "sum is assigned");
   CHECK_ERROR(try_tracing(carries_an_element, NULL, &trace), TD_ERR_KERNEL, "sums[1] is assigned");
   CHECK_ERROR(try_tracing(carries_a_number, NULL, &trace), TD_ERR_KERNEL, "place is assigned");
+  CHECK_ERROR(try_tracing(counts_in_an_argument, NULL, &trace), TD_ERR_KERNEL, "place is assigned");
+  CHECK_ERROR(try_tracing(counts_first, NULL, &trace), TD_ERR_KERNEL, "place is assigned");
+  CHECK_ERROR(try_tracing(shifts_a_number, NULL, &trace), TD_ERR_KERNEL, "place is assigned");
   CHECK_ERROR(try_tracing(carries_the_condition, NULL, &trace), TD_ERR_KERNEL, "sum is assigned");
   CHECK_ERROR(try_tracing(chooses_a_number, NULL, &trace), TD_ERR_KERNEL, "sum is assigned");
 }
