@@ -47,7 +47,7 @@ class Translation:
     """What the rules share while one kernel is traced. Values cannot be hashed, so they are filed by their ids."""
 
     is_on_gpu: bool
-    has_small_dot: bool = False  # too small for wgmma, even transposed
+    products: list[tuple[int, int]] = field(default_factory=list)  # the rows and columns of each dot
     axes: list[tuple[td.Value, Any]] = field(default_factory=list)  # index and extent of those that the user stated
     named_axes: dict[Hashable, tuple[td.Value, Any]] = field(default_factory=dict)
     predicates: dict[int, tuple[td.Value, td.Value]] = field(default_factory=dict)  # integers, and the bools they were

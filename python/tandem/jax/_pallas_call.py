@@ -116,7 +116,7 @@ class _Call:
     aliases: dict[int, int]  # from an output to a ref
     parallel: Sequence[bool]
     is_on_gpu: bool
-    has_small_dot: bool = False  # once it has been traced
+    products: Sequence[tuple[int, int]] = ()  # once it has been traced
 
     def __post_init__(self) -> None:
         self.line = _line_of(self.jaxpr) or (self.jaxpr.debug_info.func_name, 0)
@@ -183,7 +183,7 @@ class _Call:
         prefetched = [Memory(td.variable(x.ref[...])) if n in self.stored else x for n, x in enumerate(tables)]
         scratch = [new_scratch(var.aval, name) for name, var in self._refs(self.input_count + len(outputs), None)]
         t.evaluate(self.jaxpr, *prefetched, *inputs, *outputs, *scratch)
-        self.has_small_dot = t.has_small_dot
+        self.products = t.products
 
     def _refs(self, start: int, stop: int | None) -> list[tuple[str, Any]]:
         return list(zip(self.names, self.jaxpr.invars, strict=True))[start:stop]
@@ -199,10 +199,14 @@ def _parallel_axes(grid: Any, compiler_params: Any, interpret: Any) -> list[bool
     ]
 
 
-def _like_triton(compiler_params: Any) -> dict[str, Any]:
-    """Triton runs small dots on mma.sync with no TMA, many blocks to a multiprocessor, and that is the faster way."""
+def _like_triton(compiler_params: Any, products: Sequence[tuple[int, int]]) -> dict[str, Any]:
+    """Triton runs dots that are too small for wgmma on mma.sync with no TMA, many blocks to a multiprocessor, and that
+    is the faster way. A warp should have 1024 sums to hold."""
     warps = getattr(compiler_params, "num_warps", None)
-    return {"portable": True, "warps": warps, "stages": 2} if warps else {}
+    if not warps or all(max(sides) >= 64 for sides in products):
+        return {}
+    enough = 1 << (max(map(math.prod, products)) // 2048).bit_length()
+    return {"portable": True, "warps": min(warps, enough), "stages": 2}
 
 
 def _lower(
@@ -229,8 +233,8 @@ def _lower(
         kernel = td.jit(body, name=name, inputs=list(operands), **options)
         shapes = shapes_of(arrays, operands)
         kernel.output_shapes(**shapes)
-        if call.has_small_dot and call.is_on_gpu:
-            kernel = kernel.options(**_like_triton(params["compiler_params"]) | options)
+        if call.is_on_gpu:
+            kernel = kernel.options(**_like_triton(params["compiler_params"], call.products) | options)
         if explain or params["debug"]:
             print(kernel.explain(**shapes))
         results = custom_call(kernel, arrays, operands, {})

@@ -275,7 +275,7 @@ def _dot_general(e: Equation, a: Any, b: Any, *, dimension_numbers: Any, precisi
     (a_summed, b_summed), (a_batch, b_batch) = dimension_numbers
     a = _as_matrices(a, a_batch, [n for n in range(a.ndim) if n not in (*a_summed, *a_batch)], a_summed)
     b = _as_matrices(b, b_batch, b_summed, [n for n in range(b.ndim) if n not in (*b_summed, *b_batch)])
-    e.translation.has_small_dot |= max(a.shape[-2], b.shape[-1]) < 64
+    e.translation.products.append((a.shape[-2], b.shape[-1]))
     if e.dtype.kind == "f":
         if e.dtype is td.float64 or "f" not in (a.dtype.kind, b.dtype.kind):
             a, b = a.astype(e.dtype), b.astype(e.dtype)
