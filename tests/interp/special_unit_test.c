@@ -5,7 +5,7 @@
 #include "tests/support/cleanups.h"
 #include "tests/support/test.h"
 
-/* A row is a and b, then what an H200 gave for a / b and for each other op of a, in the order of the op table. */
+/* A row is a and b, then what an H100 gave for a / b and for each other op of a, in the order of the op table. */
 TEST(special_unit, gives_the_results_recorded_from_a_card) {
   enum { ROWS = 2048, COLUMNS = 7 };
   td_array *file = test_alloc(sizeof *file);
