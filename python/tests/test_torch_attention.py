@@ -74,8 +74,8 @@ def test_what_the_operator_lacks_stays_with_torch(case):
 
 
 @needs_cuda
-def test_inference_on_tensor_cores_is_lowered_by_default():
-    inputs = heads("cuda", 2, 200, 2, 200, dtype=torch.float16)
+def test_causal_inference_is_lowered_by_default():
+    inputs = [randn(2, 2, 200, 128, device="cuda", dtype=torch.float16) for _ in range(3)]
     torch.compiler.reset()
     with tandem.torch.report() as report:
         actual = torch.compile(lambda *x: attend(*x, is_causal=True), backend="tandem")(*inputs)

@@ -17,6 +17,7 @@ from torch.fx.node import map_arg
 import tandem as td
 
 NAMESPACE = "tandem"
+QUICKER_HEAD_SIZE = 128
 _DTYPES = torch.float16, torch.bfloat16, torch.float32
 _PARAMETERS = "q", "k", "v", "attn_mask", "dropout_p", "is_causal"
 _RENAMED = {"query": "q", "key": "k", "value": "v"}
@@ -123,9 +124,9 @@ def _suits(given: dict[str, Any], result: torch.Tensor) -> bool:
 
 
 def _is_quicker(given: dict[str, Any], result: torch.Tensor) -> bool:
-    """Than PyTorch's own: the forward pass on tensor cores is, unless it has a mask to load."""
-    is_narrow = result.is_cuda and result.dtype != torch.float32
-    return is_narrow and not result.requires_grad and given.get("attn_mask") is None
+    """Than cuDNN's, which PyTorch takes: only the causal forward pass of wide heads is."""
+    is_forward = result.is_cuda and result.dtype != torch.float32 and not result.requires_grad
+    return is_forward and given.get("is_causal") is True and guard_or_false(result.shape[-1] == QUICKER_HEAD_SIZE)
 
 
 def _example(node: Node) -> Any:
