@@ -2,90 +2,22 @@
 #include "ops/axes.h"
 
 #include <inttypes.h>
-#include <math.h>
+
+#include "core/base/integer.h"
+#include "ops/gemm_blocks.h"
 
 enum { A, B, BIAS, SCALE, GROUP_ENDS, FIRST_EXTRA, MAX_EXTRAS = 6 };
 enum { TRANSPOSE_A, TRANSPOSE_B, FAST_ACCUM };
 
 /* The kernel */
 
-enum {
-  BLOCKS_IN_A_WAVE = 132,
-  BLOCKS_IN_A_WAVE_OF_FOURS = 120,
-  STEP_BYTES = 128,
-  LINE_BYTES = 128,
-  LARGEST_SPLIT_BLOCK = 128 * 64,
-  START_CLOCKS = 1500,
-  MERGE_CLOCKS = 500,
-  STRADDLING_ROW_CLOCKS = 4
-};
-
-/* The shapes that the GEMM picks from. `clocks` is what STEP_BYTES of K take on Hopper, where shared memory's bandwidth
-   is the limit for all but the largest. */
-/* clang-format off */
-static const struct block_shape {
-  int rows, columns, step_bytes, parts, cluster, stages, clocks;
-} block_shapes[] = {
-    {  8,  64, 128, 4, 1, 8,  140}, { 16,  32, 256, 2, 1, 0,   75}, { 64,  32, 256, 2, 1, 4,  180},
-    { 32,  64, 128, 4, 1, 4,  180}, { 32,  64, 128, 2, 1, 8,  185}, { 64,  64, 128, 2, 1, 8,  240},
-    {104,  64, 128, 2, 1, 0,  300}, {128,  64, 128, 2, 1, 0,  330}, { 64,  64, 128, 1, 1, 0,  240},
-    { 96,  64, 128, 1, 1, 0,  330}, { 64, 128, 128, 1, 2, 0,  345}, { 88, 128, 128, 1, 2, 0,  415},
-    {120, 128, 128, 1, 2, 0,  505}, {128, 128, 128, 1, 2, 0,  530}, {128, 128, 128, 1, 1, 0,  540},
-    {128, 192, 128, 1, 2, 0,  801}, {128, 192, 128, 1, 1, 0,  800}, {128, 200, 128, 1, 4, 0,  840},
-    {128, 256, 128, 1, 2, 0, 1025}, {128, 256, 128, 1, 1, 0, 1024},
-    /* An invariant call may not split K, and fills the GPU with narrow blocks of long steps. */
-    { 16,  16,1024, 1, 1, 0,   60}, { 16,  32, 512, 1, 1, 0,   75}, { 16,  64, 256, 1, 1, 0,  140},
-    { 64,  16, 512, 1, 1, 0,  150}, { 64,  32, 256, 1, 1, 0,  180}};
-/* clang-format on */
-
-enum { BLOCK_SHAPES = 20, INVARIANT_SHAPES = sizeof block_shapes / sizeof *block_shapes };
-
-static int64_t pieces(int64_t whole, int64_t piece) { return whole / piece + (whole % piece != 0); }
-
-/* Rows that straddle the cache's lines are slow to fetch, so neighbouring blocks had better share them. */
-static bool has_straddling_rows(const td_array *matrix) {
-  int rows = matrix->rank - 2;
-  return matrix->shape[rows] > 1 && matrix->strides[rows + 1] == 1 &&
-         matrix->strides[rows] % (LINE_BYTES / td_dtype_size(matrix->dtype));
-}
-
-static double estimate_clocks(const struct block_shape *block, const td_array *out, int64_t steps, bool straddles) {
-  int64_t m = out->shape[out->rank - 2], n = out->shape[out->rank - 1];
-  int64_t row_blocks = pieces(pieces(m, block->rows), block->cluster) * block->cluster;
-  int64_t blocks = row_blocks * pieces(n, block->columns) * block->parts;
-  for (int d = 0; d < out->rank - 2; d++) blocks *= out->shape[d];
-  /* Rows that hang over the edge slow the copies down. */
-  double per_step = block->clocks * (m < block->rows ? 1.25 : 1),
-         fixed = START_CLOCKS + (block->parts > 1) * MERGE_CLOCKS;
-  int fetched_rows = block->rows + block->columns / block->cluster;
-  if (straddles) per_step = fmax(per_step, fetched_rows * STRADDLING_ROW_CLOCKS);
-  int64_t waves = pieces(blocks, block->cluster > 2 ? BLOCKS_IN_A_WAVE_OF_FOURS : BLOCKS_IN_A_WAVE);
-  return (double)waves * ((double)pieces(steps, block->parts) * per_step + fixed);
-}
-
-static int choose_block(const td_array *a, const td_array *out, int shapes, bool may_split, bool straddles,
-                        bool promotes) {
-  int size = td_dtype_size(a->dtype), best = 0;
-  /* Partial sums that are promoted take as many registers again. */
-  int most_elements = size == 8 ? 64 * 64 : size == 4 || promotes ? 128 * 128 : 128 * 256;
-  int64_t steps = pieces(a->shape[a->rank - 1], STEP_BYTES / size);
-  double least = INFINITY;
-  for (int i = 0; i < shapes; i++) {
-    const struct block_shape *block = &block_shapes[i];
-    if (block->rows * block->columns > most_elements || (block->parts > 1 && !may_split)) continue;
-    double clocks = estimate_clocks(block, out, steps, straddles);
-    if (clocks < least) least = clocks, best = i;
-  }
-  return best;
-}
-
 /* The plan makes a choice for either kind of call. */
-static struct block_shape chosen_block(td_builder *b) {
+static td_gemm_block chosen_block(td_builder *b) {
   static const char *const choices[] = {"block_shape", "invariant_shape"};
   bool is_invariant = td_is_invariant(b);
   td_has(b, choices[!is_invariant]);
-  struct block_shape block =
-      block_shapes[(unsigned)td_param(b, choices[is_invariant], BLOCK_SHAPES - 1) % INVARIANT_SHAPES];
+  td_gemm_block block;
+  if (!td_gemm_block_at(td_param(b, choices[is_invariant], 0), &block)) td_gemm_block_at(0, &block);
   if (is_invariant) block.parts = 1;
   return block;
 }
@@ -192,16 +124,16 @@ static void gemm(td_builder *b) {
   bool fast_accum = td_param(b, "dot.fast_accum", 0);
   int size = td_dtype_size(dtype);
   if (size == 0) return;
-  struct block_shape block = chosen_block(b);
+  td_gemm_block block = chosen_block(b);
   int bm = td_param(b, "bm", block.rows), bn = td_param(b, "bn", block.columns);
   bool is_listed = bm == block.rows && bn == block.columns;
-  int bk = td_param(b, "bk", (is_listed ? block.step_bytes : STEP_BYTES) / size);
+  int bk = td_param(b, "bk", (is_listed ? block.step_bytes : TD_GEMM_STEP_BYTES) / size);
   /* Tensor cores round, and sums of 8-bit floats are promoted, at distances from a step's start. */
-  if (td_is_invariant(b)) bk = (int)pieces(bk, STEP_BYTES / size) * (STEP_BYTES / size);
+  if (td_is_invariant(b)) bk = (int)td_divide_up(bk, TD_GEMM_STEP_BYTES / size) * (TD_GEMM_STEP_BYTES / size);
   td_tile_axis(b, &tiling, m, bm);
   td_tile_axis(b, &tiling, n, bn);
   td_val first_row = td_mul(tiling.index.at[rows], bm), steps = td_max(td_cdiv(k, bk), 1);
-  bool may_split = !is_grouped && (int64_t)bm * bn <= LARGEST_SPLIT_BLOCK;
+  bool may_split = !is_grouped && (int64_t)bm * bn <= TD_GEMM_LARGEST_SPLIT_BLOCK;
   group g = is_grouped ? visit_groups(b, first_row, bm) : (group){0};
   if (is_grouped) steps = td_select(td_lt(g.begin, g.end), steps, 0);
   td_val step = may_split ? td_reduction(b, steps) : td_sequential(b, steps);
@@ -314,13 +246,13 @@ static td_status plan(td_request *request) {
                             request->op->info.operands[i]);
   td_plan_aliases(request);
 
-  bool may_split = !request->arrays[GROUP_ENDS], straddles = has_straddling_rows(request->arrays[B]);
+  bool may_split = !request->arrays[GROUP_ENDS];
   bool is_fp8 = request->arrays[A]->dtype == TD_E4M3 || request->arrays[A]->dtype == TD_E5M2;
   bool promotes = is_fp8 && !request->settings[FAST_ACCUM];
   if (is_fp8 && !promotes) td_plan_number(request, "dot.fast_accum", 1);
-  const td_array *a = request->arrays[A];
-  td_plan_number(request, "block_shape", choose_block(a, out, BLOCK_SHAPES, may_split, straddles, promotes));
-  td_plan_number(request, "invariant_shape", choose_block(a, out, INVARIANT_SHAPES, false, straddles, promotes));
+  const td_array *a = request->arrays[A], *b = request->arrays[B];
+  td_plan_number(request, "block_shape", td_choose_gemm_block(a, b, out, may_split, promotes));
+  td_plan_number(request, "invariant_shape", td_choose_gemm_block(a, b, out, false, promotes));
   return TD_OK;
 }
 
