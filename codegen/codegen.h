@@ -52,8 +52,8 @@ enum { TD_SPLIT_BY_SIZES = -1 }; /* into as many parts as the sizes call for, th
 /* All that code depends on besides the trace, the config and the target. It compares and hashes as bytes. */
 typedef struct td_facts {
   uint8_t has_zero_size, has_large_size; /* some size is 0; some size, or the number of grid points, is 2^30 or more */
-  /* What the sizes call for, by the TD_RESULT_BEST_SPLIT and TD_RESULT_BEST_BATCH of the program that has 0 here. */
-  int8_t best_split, batch_kilobytes;
+  /* What the sizes call for, by the TD_RESULT_BEST_... of the program that has 0 here. */
+  int8_t best_split, batch_kilobytes, best_cluster;
   td_operand_facts operands[TD_MAX_OPERANDS];
 } td_facts;
 
@@ -89,10 +89,11 @@ typedef struct td_parameter {
 /* The first results of a program's formula. */
 typedef enum td_result {
   TD_RESULT_TASKS,
-  TD_RESULT_PARTS,      /* of the reduction axis; 0 if it is whole */
-  TD_RESULT_PART_BYTES, /* of the workspace, through which they merge */
-  TD_RESULT_BEST_SPLIT, /* 0, or how another program should split these sizes: 2, 4, 8 or TD_SPLIT_BY_SIZES */
-  TD_RESULT_BEST_BATCH, /* 0, or the kilobytes in which it should batch the loads of its loops */
+  TD_RESULT_PARTS,        /* of the reduction axis; 0 if it is whole */
+  TD_RESULT_PART_BYTES,   /* of the workspace, through which they merge */
+  TD_RESULT_BEST_SPLIT,   /* 0, or how another program should split these sizes: 2, 4, 8 or TD_SPLIT_BY_SIZES */
+  TD_RESULT_BEST_BATCH,   /* 0, or the kilobytes in which it should batch the loads of its loops */
+  TD_RESULT_BEST_CLUSTER, /* 0, or how many blocks should share their loads by multicast */
   TD_RESULT_COUNT
 } td_result;
 

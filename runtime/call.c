@@ -149,6 +149,7 @@ static td_status ask_for_advice(const td_resolved *call, td_variant_key *key, td
   if (status) return status == TD_ERR_MEMORY ? td_out_of_memory(err) : TD_OK;
   key->facts.best_split = (int8_t)td_program_result(call, &plain->program, TD_RESULT_BEST_SPLIT);
   key->facts.batch_kilobytes = (int8_t)td_program_result(call, &plain->program, TD_RESULT_BEST_BATCH);
+  key->facts.best_cluster = (int8_t)td_program_result(call, &plain->program, TD_RESULT_BEST_CLUSTER);
   return TD_OK;
 }
 

@@ -1,5 +1,6 @@
 /* Turns the parallel axes into one loop over tasks, which the blocks of a launch share out. */
 #include "codegen/analysis/tma.h"
+#include "codegen/schedule/schedule.h"
 
 enum { RASTER_GROUP = 8 };
 
@@ -10,9 +11,9 @@ static bool path_depends(td_compiler *c, const td_node *node, const td_node *poi
   return false;
 }
 
-static bool can_multicast(td_compiler *c, const td_node *node, const td_node *point) {
+static bool can_multicast(td_compiler *c, const td_node *node, const td_node *point, int cluster) {
   if (node->op != TD_OP_COPY_IN || !td_has_flag(node, TD_FLAG_TMA)) return false;
-  return td_can_share_copy(c, node, c->config.cluster) && !td_may_depend(c, node, point);
+  return td_can_share_copy(c, node, cluster) && !td_may_depend(c, node, point);
 }
 
 /* Where the extent is odd, both blocks of a cluster run the last point. That does no harm if the kernel never reads
@@ -34,8 +35,8 @@ static bool can_repeat_a_point(td_compiler *c) {
 }
 
 /* The point along whose axis neighbours share the most bytes, or NULL. */
-static td_node *choose_cluster_point(td_compiler *c) {
-  if (c->config.cluster < 2 || c->program->cluster || c->share || !td_target_has(c->target, TD_DO_TMA_MULTICAST) ||
+static td_node *choose_cluster_point(td_compiler *c, int cluster) {
+  if (cluster < 2 || c->program->cluster || c->share || !td_target_has(c->target, TD_DO_TMA_MULTICAST) ||
       !can_repeat_a_point(c))
     return NULL;
   td_node *best = NULL;
@@ -45,13 +46,37 @@ static td_node *choose_cluster_point(td_compiler *c) {
     if (point->op != TD_OP_POINT) continue;
     TD_WALK(node, c->grid->body) {
       if (node->op == TD_OP_COPY_IN && path_depends(c, node, point)) shared = INT64_MIN;
-      if (can_multicast(c, node, point)) shared += td_tma_bytes(c, node);
+      if (can_multicast(c, node, point, cluster)) shared += td_tma_bytes(c, node);
     }
     if (shared > most) best = point, most = shared;
   }
-  TD_WALK(node, c->grid->body)
-    if (best && can_multicast(c, node, best)) node->attrs.flags |= TD_FLAG_MULTICAST;
   return best;
+}
+
+/* Whether the innermost loop asks more of the second-level cache than it can give every multiprocessor at once. */
+static bool is_bound_by_cache(td_compiler *c) {
+  enum { BYTES_PER_CLOCK = 56 };
+  int64_t bytes = 0, clocks = 0;
+  TD_WALK(node, c->grid->body) {
+    if (node->op == TD_OP_COPY_IN && td_loop_depth(c, node))
+      bytes += td_type_elements(&node->type) * td_dtype_size(node->type.dtype);
+    if (node->op == TD_OP_MMA && td_loop_depth(c, node)) clocks += td_tensor_clocks(node);
+  }
+  return clocks && bytes > BYTES_PER_CLOCK * clocks;
+}
+
+/* Pairs pay where the GPU is full, and where an odd block, which is run twice, is a small part of the work. */
+static void advise_cluster(td_compiler *c) {
+  enum { FULL_GPU = 96, MANY_BLOCKS = 16 };
+  td_ir *ir = c->ir;
+  const td_node *point = is_bound_by_cache(c) ? choose_cluster_point(c, 2) : NULL;
+  if (!point) return;
+  td_go_before(ir, c->kernel);
+  td_node *extent = c->grid->args[point->attrs.axis];
+  td_node *pairs_well = td_make_binary(ir, TD_OP_OR, with(ir, TD_OP_EQ, with(ir, TD_OP_MOD, extent, 2), 0),
+                                       less(ir, i64(ir, MANY_BLOCKS), extent));
+  td_node *is_full = with(ir, TD_OP_EQ, td_count_points(c, FULL_GPU), FULL_GPU);
+  c->kernel->args[TD_RESULT_BEST_CLUSTER] = choose(ir, both(ir, pairs_well, is_full), i64(ir, 2), i64(ir, 0));
 }
 
 /* 1 if `value` grows with `point`, -1 if it shrinks, and 0 if neither is known. */
@@ -145,8 +170,12 @@ void td_distribute(td_compiler *c) {
   if (!shares_rows &&
       (c->config.cluster > TD_MAX_CLUSTER || (c->config.cluster && !td_is_power_of_two(c->config.cluster))))
     td_give_up(c, TD_ERR_UNSUPPORTED, "cluster is %d, but it must be 1, 2, 4 or 8", c->config.cluster);
-  const td_node *cluster_point = choose_cluster_point(c);
-  int cluster_axis = cluster_point ? cluster_point->attrs.axis : -1, cluster = cluster_point ? c->config.cluster : 1;
+  int wanted = c->config.cluster ? c->config.cluster : c->facts->best_cluster;
+  if (!wanted) advise_cluster(c);
+  const td_node *cluster_point = choose_cluster_point(c, wanted);
+  int cluster_axis = cluster_point ? cluster_point->attrs.axis : -1, cluster = cluster_point ? wanted : 1;
+  TD_WALK(node, grid->body)
+    if (cluster_point && can_multicast(c, node, cluster_point, cluster)) node->attrs.flags |= TD_FLAG_MULTICAST;
   if (!shares_rows) c->program->config.cluster = cluster;
   c->program->cluster = (int)td_larger(c->program->cluster, cluster);
   bool grows = false;

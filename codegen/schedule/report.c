@@ -37,12 +37,19 @@ static bool runs_alone(const td_node *mma) {
   return next && next->op == TD_OP_MMA_WAIT && !next->attrs.in_flight && !td_has_flag(next, TD_FLAG_LATE);
 }
 
-static void count_mma(td_compiler *c, step *s, const td_node *mma) {
-  const td_matrix_unit *unit = mma->attrs.mma->form.unit;
+static int64_t multiply_adds(const td_node *mma) {
   const td_type *a = &mma->args[1]->type;
-  int64_t count = td_type_elements(&mma->args[0]->type) * a->shape[a->rank - 1];
-  s->multiply_adds += count;
-  s->tensor_clocks += count * td_dtype_size(unit->operand) / td_larger(unit->operand_bytes_per_clock, 1);
+  return td_type_elements(&mma->args[0]->type) * a->shape[a->rank - 1];
+}
+
+int64_t td_tensor_clocks(const td_node *mma) {
+  const td_matrix_unit *unit = mma->attrs.mma->form.unit;
+  return multiply_adds(mma) * td_dtype_size(unit->operand) / td_larger(unit->operand_bytes_per_clock, 1);
+}
+
+static void count_mma(td_compiler *c, step *s, const td_node *mma) {
+  s->multiply_adds += multiply_adds(mma);
+  s->tensor_clocks += td_tensor_clocks(mma);
   s->mmas++;
   if (!td_is_async_mma(mma) || td_has_flag(mma->region->owner, TD_FLAG_EARLY) || !runs_alone(mma)) return;
   s->lone_mmas++;
