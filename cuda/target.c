@@ -178,12 +178,17 @@ static const td_source_syntax syntax = {
      its own, on a condition that never holds and that no compiler can know. */ \
   [TD_DO_MMA_DRAIN] = {"drain<$0>()", CODE( \
     template <int groups> TD_FN void drain() { \
-      td_u32 multiprocessor; \
+      td_u32 grid_depth; \
       do { \
-        asm volatile("wgmma.wait_group.sync.aligned %1; mov.u32 %0, %%smid;" \
-                     : "=r"(multiprocessor) : "n"(groups) : "memory"); \
-      } while (__any_sync(~0u, multiprocessor == ~0u)); \
+        asm volatile("wgmma.wait_group.sync.aligned %1; mov.u32 %0, %%nctaid.z;" \
+                     : "=r"(grid_depth) : "n"(groups) : "memory"); \
+      } while (grid_depth == 2); \
     })}, \
+  [TD_DO_FORGET] = {"forget($0)", \
+    CODE(TD_FN void forget_one(td_f32 &r) { asm volatile("" : "=f"(r) :: "memory"); }) \
+    CODE(TD_FN void forget_one(td_i32 &r) { asm volatile("" : "=r"(r) :: "memory"); }) \
+    "template <class T, int n> TD_FN void forget(T (&r)[n]) {\n#pragma unroll\n" \
+    "  for (int i = 0; i < n; i++) forget_one(r[i]);\n}\n"}, \
   [TD_DO_PIN] = {"pin($0)", \
     CODE(TD_FN void pin_one(td_f32 &r) { asm volatile("" : "+f"(r) :: "memory"); }) \
     CODE(TD_FN void pin_one(td_i32 &r) { asm volatile("" : "+r"(r) :: "memory"); }) \

@@ -235,7 +235,8 @@ def with_lengths(row: Row) -> Row:
 def example_attention(shape: tuple[int, int, int, int], causal: bool) -> Row:
     row = attention(shape, causal)
     operands = dict.fromkeys(row.operands, Operand("f16", (shape[0] * shape[1], *shape[2:])))
-    return replace(row, name=f"example {row.name}", kernel="attention_example", operands=operands)
+    settings = f"{row.settings} head={shape[3]}"
+    return replace(row, name=f"example {row.name}", kernel="attention_example", operands=operands, settings=settings)
 
 
 def decoding(cache: tuple[int, int, int, int], group: int) -> Row:

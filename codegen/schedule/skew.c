@@ -68,6 +68,9 @@ static void skew(td_compiler *c, td_node *loop) {
   td_make_statement(ir, TD_OP_MMA_READY, 2, closing->args)->attrs.mma = closing->attrs.mma;
   closing->attrs.flags |= TD_FLAG_CHAINED;
   ir->at.loc = mma->loc;
+  /* Else this step's sums would be copied, to keep them for the last step, which issues nothing. */
+  td_node *spent = td_make_statement(ir, TD_OP_MMA_READY, TD_NODES(sums, NULL));
+  spent->attrs.mma = mma->attrs.mma, spent->attrs.flags = TD_FLAG_OVERWRITE;
   issue_step(c, loop, &slice, add(ir, loop, loop->args[2]));
   td_remark_on(c, TD_REMARK_SKEWED, NULL, "the dot starts a step early, so the work on its sums overlaps the next dot");
   for (int i = 0; i < slice.count; i++)

@@ -11,7 +11,6 @@ torch = pytest.importorskip("torch")
 pytest.importorskip("triton")
 sys.path.insert(0, str(Path(__file__).parents[2]))
 from bench.suite.harness import rel_error  # noqa: E402
-
 from bench.suite.tensor import NAMES, TOLERANCE, contenders, load  # noqa: E402
 
 TARGETS = {device.mode: device.target for device in td.devices() if device.mode == "cuda:0"}

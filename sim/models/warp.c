@@ -21,6 +21,7 @@ static void block_number(sim_warp *w) {
   give(w, (td_bits)(w->block->cluster->number * w->machine->blocks + w->block->rank));
 }
 static void block_count(sim_warp *w) { give(w, (td_bits)(w->machine->cluster_count * w->machine->blocks)); }
+static void one(sim_warp *w) { give(w, 1); }
 static void rank(sim_warp *w) { give(w, (td_bits)w->block->rank); }
 static void ticks(sim_warp *w) { give(w, w->time); }
 
@@ -80,7 +81,7 @@ const sim_opcode td_sim_warp_opcodes[] = {
     SIM_OPCODE("%ctaid.x", "", block_number, 1, SIM_RESULT, 80),
     SIM_OPCODE("%nctaid.x", "", block_count, 1, SIM_RESULT, 80),
     SIM_OPCODE("%cluster_ctarank", "", rank, 1, SIM_RESULT, 90),
-    SIM_OPCODE("%smid", "", rank, 1, SIM_RESULT, 80),
+    SIM_OPCODE("%nctaid.z", "", one, 1, SIM_RESULT, 80),
     SIM_OPCODE("%clock64", "", ticks, 1, SIM_RESULT, 80),
     SIM_OPCODE("bar.warp.sync", "", sync_warp, 1, SIM_TOGETHER, 80),
     SIM_OPCODE("shfl.sync", "idx bfly", shuffle, 5, SIM_RESULT | SIM_TOGETHER, 80),
