@@ -203,6 +203,16 @@ def test_a_table_of_pointers(mode):
 
 
 @triton.jit
+def _next_addresses(table, out):
+    i = tl.arange(0, 2)
+    tl.store(out + i, tl.load(table + i).to(tl.pi32_t) + 1)
+
+
+def test_an_address_that_is_never_followed_may_be_any_integer(mode):
+    assert run(_next_addresses, torch.tensor([-7, 2**60 + 1]).cuda(), out=(2, torch.int64)).tolist() == [-3, 2**60 + 5]
+
+
+@triton.jit
 def _sum_all(tensors, numbers, out):
     total = 0.0
     for n in tl.static_range(len(tensors)):

@@ -138,8 +138,18 @@ class Memory:
         roots = self._function.roots[var]
         return len(roots) > 1 or BY_ADDRESS in roots
 
+    def _is_raw(self, var: Var) -> bool:
+        """An address that the kernel never follows may be any integer, so it is kept as it is."""
+        return self._function.roots[var] == {BY_ADDRESS} and BY_ADDRESS not in self._function.accesses
+
+    def _advance(self, op: Op, pointer: Value, offset: Value) -> Value:
+        step = offset.astype(td.int64)
+        return pointer + (step * op.result.pointee.itemsize if self._is_raw(op.result) else step)
+
     def moved(self, pointer: Value, source: Var, to: Var) -> Value:
         """The pointer as another variable holds it."""
+        if self._is_raw(source):
+            return self._pointer(to, pointer)
         if self._is_tagged(source) or not self._is_tagged(to):
             return pointer
         return pointer + (min(self._function.roots[source], default=0) << _TAG_SHIFT)
@@ -160,6 +170,8 @@ class Memory:
                 yield root, tag, offset, tag >= len(self._function.parameters) if root == BY_ADDRESS else tag == root
 
     def _address(self, var: Var, pointer: Value) -> Value:
+        if self._is_raw(var):
+            return pointer
         size, address = var.pointee.itemsize, td.zeros_like(pointer)
         for root, tag, offset, holds in self._by_root(var, pointer):
             own = offset * size + (self._region(0, tag) if root == BY_ADDRESS else self._addresses[root])
@@ -168,6 +180,8 @@ class Memory:
 
     def _pointer(self, var: Var, address: Value) -> Value:
         """The regions ascend from an empty one at address 0, so a binary search finds the one that holds an address."""
+        if self._is_raw(var):
+            return address
         region, step = td.zeros_like(address), self._layout.region_count
         while step := step // 2:
             region = select(self._regions[region + step] <= address, region + step, region)
@@ -176,7 +190,7 @@ class Memory:
 
     def _bitcast(self, op: Op, pointer: Value) -> Value:
         before, after = op.args[0].pointee.itemsize, op.result.pointee.itemsize
-        if before == after:
+        if before == after or self._is_raw(op.result):
             return pointer
         offset = _untagged(pointer)[1] if self._is_tagged(op.result) else pointer
         scaled = offset * (before // after) if before > after else offset // (after // before)
@@ -245,7 +259,7 @@ class Memory:
         return None if result is None else viewed(result, op.result.dtype)
 
     RULES: ClassVar[dict[str, Callable[..., Any]]] = {
-        "tt.addptr": lambda self, op, pointer, offset: pointer + offset.astype(td.int64),
+        "tt.addptr": _advance,
         "tt.ptr_to_int": lambda self, op, pointer: self._address(op.args[0], pointer),
         "tt.int_to_ptr": lambda self, op, address: self._pointer(op.result, address),
         "tt.bitcast": _bitcast,
