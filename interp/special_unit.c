@@ -73,6 +73,15 @@ TD_FN uint32_t mufu_rsq(uint32_t bits) {
   return exponent == -127 ? (bits & SIGN) | INFINITE : result;
 }
 
+/* Below its table it gives the argument, a subnormal too, and above it 1. */
+TD_FN uint32_t mufu_tanh(uint32_t bits) {
+  int exponent = exponent_of(bits), binade = exponent < -8 ? 0 : exponent > 2 ? 10 : exponent + 8;
+  uint32_t place = (bits & FRACTION) >> (6 - tanh_segment_bits[binade]);
+  double sum = interpolate(tanh_table, (uint32_t)tanh_first_segment[binade] + (place >> 17), place & 0x1ffff);
+  uint32_t result = (bits & SIGN) | (exponent > 2 ? ONE : cut_to_float(sum, exponent - 40));
+  return unless_nan(bits, exponent < -8 ? bits : result);
+}
+
 /* The PTX instructions. Without .ftz, ptxas scales what would be subnormal. */
 
 #define MUFU(name, x) TD_FLOAT32(mufu_##name(TD_BITS32(x)))
@@ -83,6 +92,7 @@ TD_FN float to_normal(float x) { return is_subnormal(x) ? 0x1p24f : 1; }
 TD_FN float ex2_approx_ftz(float a) { return MUFU(ex2, a); }
 TD_FN float lg2_approx(float a) { return MUFU(lg2, a * to_normal(a)) - (is_subnormal(a) ? 24.0f : 0); }
 TD_FN float rsqrt_approx(float a) { return MUFU(rsq, a * to_normal(a)) * (is_subnormal(a) ? 0x1p12f : 1); }
+TD_FN float tanh_approx(float a) { return MUFU(tanh, a); }
 
 TD_FN float div_full(float a, float b) {
   float scale = fabsf(b) > 0x1p126f ? 0.25f : to_normal(b);
@@ -94,7 +104,8 @@ TD_FN float div_full(float a, float b) {
   X(DIV_APPROX, div_full, 2)        \
   X(RSQRT_APPROX, rsqrt_approx, 1)  \
   X(EXP2_APPROX, ex2_approx_ftz, 1) \
-  X(LOG2_APPROX, lg2_approx, 1)
+  X(LOG2_APPROX, lg2_approx, 1)     \
+  X(TANH_APPROX, tanh_approx, 1)
 
 #define APPLY_1(function, a, b) function(a)
 #define APPLY_2(function, a, b) function(a, b)

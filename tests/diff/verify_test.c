@@ -12,7 +12,7 @@ static void check_all_match(td_device *device, int count) {
   for (int i = 0; i < found.count; i++) CHECK_MSG(!found.checks[i].differing, "%s", found.checks[i].name);
 }
 
-MODE_TEST_IN(verify, the_models_match_the_device, IN_GPU) { check_all_match(test_device(), 7); }
+MODE_TEST_IN(verify, the_models_match_the_device, IN_GPU) { check_all_match(test_device(), 8); }
 
 LARGE_TEST(verify, like_gives_the_simulators_bits_on_every_target) {
   static const char *const modes[] = {"sim:sm_80", "sim:sm_86", "sim:sm_89", "sim:sm_90a", "sim:sm_100", "sim:sm_120"};
@@ -20,7 +20,7 @@ LARGE_TEST(verify, like_gives_the_simulators_bits_on_every_target) {
     td_device *device;
     test_note("%s", modes[i]);
     CHECK_OK(td_device_open(modes[i], &device, ERR));
-    check_all_match(device, 7);
+    check_all_match(device, 8);
   }
 }
 
@@ -31,7 +31,7 @@ TEST(verify, a_wrong_model_is_found_and_set_aside) {
   td_verification found;
   CHECK_OK(td_device_open("sim:sm_89", &ada, ERR));
   CHECK_OK(td_verify_models(ada, "sm_120", &found, ERR));
-  CHECK_INT(found.count, 9);
+  CHECK_INT(found.count, 10);
   for (int i = 0; i < found.count; i++) CHECK_INT(found.checks[i].differing > 0, found.checks[i].dot_of != TD_NO_DTYPE);
 
   td_node operand = {.type.dtype = TD_F16}, dot = {.op = TD_OP_DOT, .args = (td_node *[]){&operand}};
@@ -59,6 +59,7 @@ EVERY_F32(div_approx, TD_OP_DIV_APPROX)
 EVERY_F32(rsqrt_approx, TD_OP_RSQRT_APPROX)
 EVERY_F32(exp2_approx, TD_OP_EXP2_APPROX)
 EVERY_F32(log2_approx, TD_OP_LOG2_APPROX)
+EVERY_F32(tanh_approx, TD_OP_TANH_APPROX)
 
 enum { CONSTANTS = 16 };
 

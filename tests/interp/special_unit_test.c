@@ -17,7 +17,7 @@ TEST(special_unit, gives_the_results_recorded_from_a_card) {
   for (int i = 0; i < ROWS; i++) a[i] = recorded[i * COLUMNS], b[i] = recorded[i * COLUMNS + 1];
   td_loop_operand in[] = {{(char *)a, TD_GROUP * sizeof *a}, {(char *)b, TD_GROUP * sizeof *b}};
 
-  for (td_op op = TD_OP_DIV_APPROX; td_special_unit_function(op); op++)
+  for (td_op op = TD_OP_DIV_APPROX; td_is_approximate(op); op++)
     for (int set = 0; td_isa_available(set); set++) {
       test_note("%s in %s", td_ops[op].name, td_isa_available(set)->name);
       td_special_unit_loop(td_isa_available(set), op)(out, in, ROWS / TD_GROUP, &(td_fetch){0});

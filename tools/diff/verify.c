@@ -9,7 +9,6 @@
 #include "core/base/guard.h"
 #include "core/ir/scalar.h"
 #include "core/scalar/functions.h"
-#include "interp/special_unit.h"
 #include "runtime/call.h"
 #include "tandem/kernel.h"
 
@@ -127,7 +126,7 @@ td_status td_verify_models(td_device *device, const char *like, td_verification 
     status = td_with_arena(verify_dot, &v, err);
   }
   for (td_op op = TD_OP_NONE; op < TD_OP_COUNT && !status; op++)
-    if (td_special_unit_function(op))
+    if (td_is_approximate(op))
       status =
           td_verify_approximation(device, like, op, SAMPLED_BLOCKS, &verification->checks[verification->count++], err);
   return status;

@@ -120,7 +120,6 @@ bool td_is_8_bit_float_dot(const td_node *node) {
 
 bool td_adds_error(const td_node *node, td_known_order device) {
   bool is_followed = device.is_followed && device.order;
-  if (is_followed && node->op == TD_OP_TANH_APPROX) return device.order->approximator != TD_BY_DEFINITION;
   if (is_followed && td_is_approximate(node->op)) return device.order->approximator == TD_BY_UNMEASURED;
   if (td_is_elementwise(node->op)) return td_scalar_ulps(scalar_op(node)) > 0;
   const td_op_order *order = td_order_for(device.order, node);
