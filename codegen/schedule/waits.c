@@ -5,7 +5,7 @@
 #include "codegen/analysis/dependence.h"
 #include "codegen/schedule/schedule.h"
 
-enum { MOST_IN_FLIGHT = 4 };
+enum { MOST_IN_FLIGHT = 4, DEEPEST_ALIAS = 6 };
 
 typedef struct flight {
   td_node *mma;
@@ -80,12 +80,28 @@ static void retire(queue *q, int done) {
 
 static bool reads_registers(const td_node *mma) { return !td_buffer_of(td_without_slot(mma->args[1])); }
 
-static bool conflicts(const td_compiler *c, const td_node *mma, td_node *node) {
+/* Whether `node` may write the registers of `operand`. An op that keeps the elements' width may come to no instruction,
+   as a transpose does, and then shares its registers with its argument. */
+static bool may_write(td_node *node, const td_node *operand, int depth) {
+  if (node == operand) return true;
+  if (!depth) return node->type.rank > 0;
+  if (operand->op == TD_OP_GET) return td_mentions(node, operand->args[0]);
+  for (int i = 0; !td_is_access(operand) && i < operand->arg_count; i++) {
+    const td_node *source = operand->args[i];
+    bool may_alias =
+        source && source->type.rank && td_dtype_size(source->type.dtype) == td_dtype_size(operand->type.dtype);
+    if (may_alias && may_write(node, source, depth - 1)) return true;
+  }
+  return false;
+}
+
+static bool conflicts(const td_compiler *c, const flight *f, td_node *node) {
+  const td_node *mma = f->mma;
   bool chains = td_is_async_mma(node) && node->args[0] == mma->args[0] && !td_has_flag(node, TD_FLAG_OVERWRITE);
   /* ptxas serialises every wgmma if one's registers are computed while another that reads registers is in flight. */
-  bool is_issue = node->op == TD_OP_MMA || node->op == TD_OP_MMA_READY;
-  if (is_issue && reads_registers(node) && reads_registers(mma)) return true;
-  if ((node == mma->args[1] && reads_registers(mma)) || (!chains && td_mentions(node, mma->args[0]))) return true;
+  if (node->op == TD_OP_MMA && reads_registers(node) && reads_registers(mma)) return true;
+  if (f->is_carried && reads_registers(mma) && may_write(node, mma->args[1], DEEPEST_ALIAS)) return true;
+  if (!chains && td_mentions(node, mma->args[0])) return true;
   return td_touches(c, node, td_without_slot(mma->args[1]), true) ||
          td_touches(c, node, td_without_slot(mma->args[2]), true);
 }
@@ -108,7 +124,7 @@ static int needed_by(const queue *q, td_node *node) {
   bool needs_room = !q->c->allowance.has_tma_loads && node->op != TD_OP_MMA;
   if (needs_room || needs_empty_queue(node)) return q->count;
   int done = q->count;
-  while (done && !conflicts(q->c, q->at[done - 1].mma, node)) done--;
+  while (done && !conflicts(q->c, &q->at[done - 1], node)) done--;
   bool takes_time = node->op == TD_OP_MMA || node->op == TD_OP_AWAIT || node->body;
   if (td_is_async_mma(node)) done = (int)td_larger(done, q->count + 1 - MOST_IN_FLIGHT);
   return done || takes_time ? (int)td_larger(done, carried_to_spare(q)) : 0;
@@ -144,8 +160,6 @@ static void step_over(queue *q, td_node *node) {
     issue(q, node);
   } else if (node->op == TD_OP_RELEASE) {
     defer_release(q, node);
-  } else if (node->op == TD_OP_IF && td_has_flag(node, TD_FLAG_EARLY)) {
-    issue(q, node->body->last);
   } else if (node->body && !q->is_dry_run) {
     place_waits(q->c, node->body);
     place_waits(q->c, node->other);

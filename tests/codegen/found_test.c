@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "tandem.h"
-#include "tests/kernels/harness.h"
+#include "tests/codegen/generated.h"
 #include "tests/support/cleanups.h"
 #include "tests/support/modes.h"
 
@@ -104,4 +104,18 @@ MODE_TEST(found, negated_maximum) {
     for (int i = 0; i < ROWS; i++)
       if (ceil(trunc(AT(in0, i, j)) / 2) < ceil(trunc(AT(in0, first_least[j], j)) / 2)) first_least[j] = i;
   EXPECT_EACH(out1, first_least[k]);
+}
+
+/* The next step loaded the registers that a wgmma was still reading through a transpose. */
+MODE_TEST_IN(found, transposed_operand_in_flight, IN_INTERP | IN_CUDA) {
+  enum { ROWS = 60, COLUMNS = 55, DEPTH = 192, GATHERED = 128 };
+  td_array *in0 = small_integers(ARRAY(TD_F16, ROWS, DEPTH)), *in1 = small_integers(ARRAY(TD_F16, GATHERED, DEPTH));
+  td_array *in2 = UNIFORM(ARRAY(TD_I32, GATHERED), 0, GATHERED - 1), *out3 = ARRAY(TD_F32, ROWS, COLUMNS);
+  harness_run(
+      TEST_HERE, found("transposed_operand_in_flight"),
+      td_args(BIND(in0), BIND(in1), BIND(in2), BIND(out3), td_bind("g0", 1), td_bind("g1", 1), td_bind("g2", 3)), NULL);
+  double *wanted = test_alloc(sizeof(double[ROWS][COLUMNS]));
+  for (int k = 0; k < ROWS * COLUMNS; k++)
+    for (int d = 0; d < DEPTH; d++) wanted[k] += AT(in0, k / COLUMNS, d) * AT(in1, (int)AT(in2, k % COLUMNS), d);
+  EXPECT_EACH(out3, wanted[k]);
 }
