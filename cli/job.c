@@ -27,7 +27,7 @@ const cli_option cli_config_options[] = {
     {"--stages", "N", "depth of the pipeline of loads"},
     {"--cluster", "N", "blocks that share their loads"},
     {"--split", "N", "parts of a reduction axis (split-K)"},
-    {"--off", "PASSES", "all, or some of peel,promote,simplify,version,pipeline,roles,boxes,skew"},
+    {"--off", "PASSES", "all, or some of peel,promote,simplify,version,pipeline,roles,boxes"},
     {"--portable", NULL, "use neither TMA nor wgmma"},
     {"--overlap", "0|1", "programmatic dependent launch: overlap the end of the launch before"},
     {"--watchdog", NULL, "trap a barrier wait that takes seconds"},

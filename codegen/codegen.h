@@ -16,7 +16,7 @@ typedef struct td_target td_target;
 #define TD_OPTIONAL_PASSES(X) \
   X(PEEL, peel)               \
   X(PROMOTE, promote)         \
-  X(SIMPLIFY, simplify) X(VERSION, version) X(PIPELINE, pipeline) X(ROLES, roles) X(BOXES, boxes) X(SKEW, skew)
+  X(SIMPLIFY, simplify) X(VERSION, version) X(PIPELINE, pipeline) X(ROLES, roles) X(BOXES, boxes)
 
 typedef enum td_optional_pass {
 #define X(id, name) TD_PASS_##id,

@@ -57,7 +57,6 @@ static const pass passes[] = {
     {"overlap", td_overlap_launches, ALWAYS},
     {"producer", td_split_off_producer, ALWAYS},
     {"ahead", td_copy_ahead, ALWAYS},
-    {"skew", td_skew_loops, TD_PASS_SKEW},
     {"waits", td_place_waits, ALWAYS},
     {"report", td_report_schedule, ALWAYS},
     /* thread/ */

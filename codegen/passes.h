@@ -39,7 +39,6 @@ void td_assign_stages(td_compiler *c);
 void td_overlap_launches(td_compiler *c);
 void td_split_off_producer(td_compiler *c);
 void td_copy_ahead(td_compiler *c);
-void td_skew_loops(td_compiler *c);
 void td_place_waits(td_compiler *c);
 void td_report_schedule(td_compiler *c);
 

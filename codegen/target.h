@@ -70,7 +70,6 @@
   X(MMA_WAIT)          /* (groups) */ \
   X(MMA_DRAIN)         /* (groups) the same, where they began in another basic block */ \
   X(PIN)               /* (var) no access to it moves across this */ \
-  X(FORGET)            /* (var) its values are dead */ \
   X(READY)             /* (word) it is computed by now */ \
   \
   X(DEPENDENT_LAUNCH)  /* waits for the launch before this one, and lets the next one start */

@@ -184,11 +184,6 @@ static const td_source_syntax syntax = {
                      : "=r"(grid_depth) : "n"(groups) : "memory"); \
       } while (grid_depth == 2); \
     })}, \
-  [TD_DO_FORGET] = {"forget($0)", \
-    CODE(TD_FN void forget_one(td_f32 &r) { asm volatile("" : "=f"(r) :: "memory"); }) \
-    CODE(TD_FN void forget_one(td_i32 &r) { asm volatile("" : "=r"(r) :: "memory"); }) \
-    "template <class T, int n> TD_FN void forget(T (&r)[n]) {\n#pragma unroll\n" \
-    "  for (int i = 0; i < n; i++) forget_one(r[i]);\n}\n"}, \
   [TD_DO_PIN] = {"pin($0)", \
     CODE(TD_FN void pin_one(td_f32 &r) { asm volatile("" : "+f"(r) :: "memory"); }) \
     CODE(TD_FN void pin_one(td_i32 &r) { asm volatile("" : "+r"(r) :: "memory"); }) \

@@ -5,20 +5,19 @@
 
 enum { FARTHEST = 3 }; /* MMAs that one may pass */
 
-int td_sum_registers(const td_node *var) { return td_registers_of(&var->type, var->layout).count; }
+static int sum_registers(const td_node *var) { return td_registers_of(&var->type, var->layout).count; }
 
-int td_spare_registers(const td_compiler *c, const td_region *region) {
+static int spare_registers(const td_compiler *c, const td_region *region) {
   enum { FOR_THE_REST = 48 };
   int spare = td_consumer_registers(c, false) - FOR_THE_REST;
   for (const td_node *owner = region->owner; owner != c->grid; owner = owner->region->owner)
     for (td_node *node = owner->prev; node; node = node->prev)
-      if (node->op == TD_OP_VAR && node->attrs.mma && td_mentions((td_node *)owner, node))
-        spare -= td_sum_registers(node);
+      if (node->op == TD_OP_VAR && node->attrs.mma && td_mentions((td_node *)owner, node)) spare -= sum_registers(node);
   return spare;
 }
 
 static int own_registers(const td_node *mma) {
-  return mma->args[0]->region == mma->region ? td_sum_registers(mma->args[0]) : 0;
+  return mma->args[0]->region == mma->region ? sum_registers(mma->args[0]) : 0;
 }
 
 static void hoist(td_compiler *c, td_node *mma, int spare) {
@@ -47,7 +46,7 @@ void td_order_dots(td_compiler *c) {
   const td_region *region = NULL;
   for (int i = 0; i < count; i++) {
     if (!td_is_async_mma(nodes[i])) continue;
-    if (nodes[i]->region != region) spare = td_spare_registers(c, region = nodes[i]->region);
+    if (nodes[i]->region != region) spare = spare_registers(c, region = nodes[i]->region);
     hoist(c, nodes[i], spare);
   }
 }

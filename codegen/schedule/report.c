@@ -31,7 +31,7 @@ static void count_load(td_compiler *c, step *s, const td_node *loop, const td_no
 /* Whether the tensor core has nothing else from these warps while they wait for this MMA. */
 static bool runs_alone(const td_node *mma) {
   for (const td_node *node = mma->prev; node && node->op != TD_OP_MMA_WAIT; node = node->prev)
-    if (node->op == TD_OP_MMA || td_has_flag(node, TD_FLAG_EARLY)) return false;
+    if (node->op == TD_OP_MMA) return false;
   const td_node *next = mma->next;
   while (next && next->op != TD_OP_MMA && next->op != TD_OP_MMA_WAIT) next = next->next;
   return next && next->op == TD_OP_MMA_WAIT && !next->attrs.in_flight && !td_has_flag(next, TD_FLAG_LATE);
@@ -51,7 +51,7 @@ static void count_mma(td_compiler *c, step *s, const td_node *mma) {
   s->multiply_adds += multiply_adds(mma);
   s->tensor_clocks += td_tensor_clocks(mma);
   s->mmas++;
-  if (!td_is_async_mma(mma) || td_has_flag(mma->region->owner, TD_FLAG_EARLY) || !runs_alone(mma)) return;
+  if (!td_is_async_mma(mma) || !runs_alone(mma)) return;
   s->lone_mmas++;
   td_remark_on(c, TD_REMARK_SERIALISED, mma->args[0], "the dot is serialised: each warpgroup waits for it at once");
 }

@@ -51,9 +51,4 @@ void td_draw_tasks(td_compiler *c, td_node *producer_loop);
 /* report.c. About how long an MMA keeps the tensor cores busy. */
 int64_t td_tensor_clocks(const td_node *mma);
 
-/* order.c */
-int td_sum_registers(const td_node *var);
-/* What a thread has left for sums that are made in `region`, beside those that live through it. */
-int td_spare_registers(const td_compiler *c, const td_region *region);
-
 #endif

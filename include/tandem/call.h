@@ -183,7 +183,7 @@ typedef struct td_call_options {
   int cluster TD_ZERO;                  /* blocks that share their loads by multicast, or a long row: 1, 2, 4 or 8 */
   int split TD_ZERO;                    /* split-K: parts of a reduction axis, 1 to 1024; default: by the sizes */
   td_switch overlap TD_ZERO;            /* dependent launch: it may overlap the end of the one before it */
-  /* "all", or some of "peel,promote,simplify,version,pipeline,roles,boxes,skew" */
+  /* "all", or some of "peel,promote,simplify,version,pipeline,roles,boxes" */
   const char *passes_off TD_ZERO;
   bool portable TD_ZERO; /* use neither TMA nor wgmma */
   bool watchdog TD_ZERO; /* a barrier wait that takes seconds traps */

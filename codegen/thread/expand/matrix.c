@@ -134,8 +134,6 @@ void td_expand_mma_ready(td_expander *e, const td_node *ready) {
         td_make_instruction(e->c, TD_DO_READY, 1, &words[i]);
     }
   }
-  if (ready->op == TD_OP_MMA_READY && td_has_flag(ready, TD_FLAG_OVERWRITE))
-    td_make_instruction(e->c, TD_DO_FORGET, 1, &sum->array);
   if (!td_has_flag(ready, TD_FLAG_OVERWRITE | TD_FLAG_CHAINED)) td_make_instruction(e->c, TD_DO_PIN, 1, &sum->array);
 }
 
