@@ -7,7 +7,7 @@
 /* Of a Hopper GPU. Clusters of four leave some multiprocessors idle. */
 enum { MULTIPROCESSORS = 132, MULTIPROCESSORS_IN_FOURS = 120, HALF_OF_SHARED_BYTES = 100000, LINE_BYTES = 128 };
 enum { SUMS_PER_CLOCK = 32, START_CLOCKS = 1500, MERGE_CLOCKS = 500 };
-enum { STAGE_BYTES = 28 << 10, MOST_STAGES = 8 };
+enum { STAGE_BYTES = 28 << 10, MOST_STAGES = 8, FEW_ROWS = 64 };
 
 /* Each side grows by whole instructions. The last three are narrow enough to fill the GPU with no split-K. */
 static const struct sides {
@@ -69,10 +69,13 @@ int td_choose_gemm_block(const td_array *a, const td_array *b, const td_array *o
   int size = td_dtype_size(a->dtype), best = 0;
   int most_sums = size == 8 ? 64 * 64 : size == 4 || promotes ? 128 * 128 : 128 * 256;
   double least = INFINITY, fetch_clocks = has_straddling_rows(b) ? 3 : 1.5;
+  int64_t rows = out->shape[out->rank - 2];
   td_gemm_block block;
   for (int number = 0; td_gemm_block_at(number, &block); number++) {
     bool suits_call = may_split ? !is_for_unsplit_calls((struct sides){block.rows, block.columns}) : block.parts == 1;
-    if (!suits_call || block.rows * block.columns > most_sums) continue;
+    /* A few rows go in one block, which fetches the weights once. Split-K then fills the GPU. */
+    bool cuts_few_rows = may_split && rows <= FEW_ROWS && block.rows < rows;
+    if (!suits_call || cuts_few_rows || block.rows * block.columns > most_sums) continue;
     double cost = cost_of(&block, out, a->shape[a->rank - 1] * size, fetch_clocks);
     if (cost < least) least = cost, best = number;
   }
