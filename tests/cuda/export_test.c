@@ -103,13 +103,14 @@ static void check_launched_alike(const char *failure, const mock_launch *expecte
     CHECK_BYTES(&mock->latest.parameters[n], &expected->parameters[n], mock->parameter_sizes[n]);
 }
 
+/* In blocks this wide, no size calls for a cluster, so the export's one program is the library's at each. */
 TEST(export, launches_a_gemm_as_the_library_does) {
   WITH_NVRTC_ON_THE_MOCK();
   td_device *gpu = test_open_gpu("cuda");
   td_kernel *kernel = td_kernel_of(gemm_plain);
   td_array *b = test_matrix(gpu, 2048, 4096);
   gemm_fn *gemm;
-  CHECK_OK(td_export(kernel, td_args(td_bind("a", b), td_bind("b", b), td_bind("bn", 64)), test_path("gemm"), ERR,
+  CHECK_OK(td_export(kernel, td_args(td_bind("a", b), td_bind("b", b), td_bind("bn", 192)), test_path("gemm"), ERR,
                      .targets = "sm_90a"));
   load_export("gemm", (void *)&gemm);
   test_own_stream(gpu);
@@ -117,7 +118,7 @@ TEST(export, launches_a_gemm_as_the_library_does) {
   for (int n = 0; n < 3; n++) {
     td_array *a = test_matrix(gpu, rows[n], 4096), *out = test_matrix(gpu, rows[n], 2048);
     mock_launch expected =
-        launch_by_library(kernel, td_args(td_bind("a", a), td_bind("b", b), td_bind("out", out), td_bind("bn", 64)));
+        launch_by_library(kernel, td_args(td_bind("a", a), td_bind("b", b), td_bind("out", out), td_bind("bn", 192)));
     check_launched_alike(gemm(as_exported(a), as_exported(b), as_exported(out), NULL), &expected);
   }
 }
