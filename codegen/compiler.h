@@ -17,6 +17,7 @@
   X(INSIDE,      inside)      /* an access whose coordinates are known to be in range */ \
   X(ALIGNED,     aligned)     /* an access whose start and bounds lie where vectors start */ \
   X(TMA,         tma)         /* a copy by TMA and not by cp.async, or an access that is to become one */ \
+  X(1D,          1d)          /* a TMA copy of a run of bytes, with no tensor map */ \
   X(MULTICAST,   multicast)   /* a TMA load that the blocks of a cluster share */ \
   X(ANCHORS,     anchors)     /* SLICE and CONCAT: the layouts will say whether it stays in registers */ \
   X(OVERWRITE,   overwrite)   /* MMA and its VAR: the accumulator starts from zero */ \

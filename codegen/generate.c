@@ -47,6 +47,7 @@ static const pass passes[] = {
     {"stores", td_stage_stores, ALWAYS},
     {"realign.loads", td_realign_loads, TD_PASS_VERSION},
     {"prefetch", td_prefetch, TD_PASS_PIPELINE},
+    {"streams.choose", td_choose_streams, TD_PASS_PIPELINE},
     {"realign", td_realign_stores, TD_PASS_VERSION},
     {"version", td_version, TD_PASS_VERSION},
     /* schedule/ */
@@ -55,6 +56,7 @@ static const pass passes[] = {
     {"order", td_order_dots, TD_PASS_PIPELINE},
     {"stages", td_assign_stages, ALWAYS},
     {"overlap", td_overlap_launches, ALWAYS},
+    {"streams", td_stream_rows, TD_PASS_PIPELINE},
     {"producer", td_split_off_producer, ALWAYS},
     {"ahead", td_copy_ahead, ALWAYS},
     {"waits", td_place_waits, ALWAYS},

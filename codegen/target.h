@@ -43,6 +43,8 @@
   X(TMA_LOAD)          /* (to, map, mbarrier, coordinates...) */ \
   X(TMA_STORE)         /* (map, from, coordinates...) */ \
   X(TMA_ADD)           /* the same, but it adds to what is there */ \
+  X(TMA_LOAD_1D)       /* (to, from, bytes, mbarrier) all multiples of 16 */ \
+  X(TMA_STORE_1D)      /* (to, from, bytes) */ \
   X(TMA_COMMIT)        /* closes a group of stores */ \
   X(TMA_WAIT)          /* (groups) until at most so many still read shared memory */ \
   X(TMA_PREFETCH)      /* (map) */ \

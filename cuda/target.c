@@ -139,6 +139,16 @@ static const td_source_syntax syntax = {
                   LOAD_ARGUMENTS ", td_u16 blocks", LOAD_OPERANDS ", \"h\"(blocks)")}, \
   [TD_DO_TMA_STORE] = TMA_OUT("tma_store", "", ""), \
   [TD_DO_TMA_ADD] = TMA_OUT("tma_add", "reduce.", "add."), \
+  [TD_DO_TMA_LOAD_1D] = {"tma_load_1d($*)", CODE( \
+    TD_FN void tma_load_1d(char *to, const char *from, int bytes, char *barrier) { \
+      asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" \
+                   :: "r"(shared_address(to)), "l"(from), "r"(bytes), "r"(shared_address(barrier)) : "memory"); \
+    })}, \
+  [TD_DO_TMA_STORE_1D] = {"tma_store_1d($*)", CODE( \
+    TD_FN void tma_store_1d(char *to, const char *from, int bytes) { \
+      asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;" \
+                   :: "l"(to), "r"(shared_address(from)), "r"(bytes) : "memory"); \
+    })}, \
   [TD_DO_TMA_COMMIT] = {.use = PTX("cp.async.bulk.commit_group;")}, \
   [TD_DO_TMA_WAIT] = {.use = PTX_OF_NUMBER("cp.async.bulk.wait_group.read %0;")}, \
   [TD_DO_TMA_PREFETCH] = {.use = "asm volatile(\"prefetch.tensormap [%0];\" :: \"l\"(&$0) : \"memory\")"}, \

@@ -8,6 +8,7 @@ enum {
   LONGEST_TO_REDUCE = 16384,
   PIECE = 8192,
   STRIDED_ROWS = 32,
+  STRIDED_PIECE = BLOCK_ELEMENTS / STRIDED_ROWS,
   LEAST_STRIDED_ROWS = 8,
   WARPS = 8,
   LONGEST_IN_A_WARP = 1024
@@ -65,8 +66,8 @@ td_status td_rows_plan(td_request *request) {
 
   /* Where neighbours in memory belong to different rows, a block needs many rows to use what it fetches. */
   int last = x->rank - 1;
-  if (x->strides[last - 1] == 1 && x->shape[last - 1] >= STRIDED_ROWS && x->shape[last] > BLOCK_ELEMENTS / STRIDED_ROWS)
-    td_plan_number(request, "piece", BLOCK_ELEMENTS / STRIDED_ROWS);
+  if (x->strides[last - 1] == 1 && x->shape[last - 1] >= STRIDED_ROWS && x->shape[last] > STRIDED_PIECE)
+    td_plan_number(request, "piece", STRIDED_PIECE);
   return TD_OK;
 }
 
@@ -92,6 +93,8 @@ td_rows td_declare_rows(td_builder *b, td_dtype working, bool reduces) {
   /* With a row for each warp, no sum has to cross warps. */
   int count = !rows.piece && width <= LONGEST_IN_A_WARP ? WARPS : 1;
   while (width > 0 && width * count <= BLOCK_ELEMENTS / 2) count *= 2;
+  /* With more columns in a block, fewer threads exchange each column's result. */
+  if (reduces && rows.piece == STRIDED_PIECE && td_static(td_ge(shape.at[last - 1], 2 * count))) count *= 2;
   /* A piece that may not be shorter still needs its neighbours. */
   if (td_is_invariant(b) && td_has(b, "piece") && count < LEAST_STRIDED_ROWS) count = LEAST_STRIDED_ROWS;
   rows.count = td_param(b, "block_rows", count);

@@ -71,6 +71,11 @@ td_node *td_make_is_inside(td_ir *ir, const td_node *access, bool *varies) {
   return inside;
 }
 
+bool td_is_always_inside(td_compiler *c, const td_node *access) {
+  bool varies;
+  return td_has_flag(access, TD_FLAG_INSIDE) || is_number(td_make_is_inside(c->ir, access, &varies), true);
+}
+
 td_node *td_make_in_bounds(td_ir *ir, const td_node *access) {
   td_node *holds = truth(ir, true);
   for (int d = 0; d < td_access_rank(access); d++) {

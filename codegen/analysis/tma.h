@@ -1,4 +1,5 @@
-/* TMA copies: one thread has the hardware move a box between an array and a swizzled buffer. */
+/* TMA copies: one thread has the hardware move a box between an array and a swizzled buffer, or a run of bytes
+   between an array and a plain one. */
 #ifndef TD_CODEGEN_ANALYSIS_TMA_H
 #define TD_CODEGEN_ANALYSIS_TMA_H
 

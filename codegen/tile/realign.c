@@ -4,6 +4,7 @@
 
    A long row that may start anywhere is stored through a buffer, shifted so that all but its two ends go out as aligned
    vectors. Memory takes parts of a line several times more slowly than whole ones. The cache does as much for loads. */
+#include "codegen/analysis/rows.h"
 #include "codegen/passes.h"
 
 enum { LEAST_ROW_BYTES = 4096, RECENT_LOADS = 32 };
@@ -76,26 +77,8 @@ typedef struct row {
   td_node *origin; /* the coordinate of the buffer's first element, which is aligned */
 } row;
 
-static bool is_row(td_compiler *c, const td_node *access) {
-  const td_node *array = td_memory_of(access);
-  if (array->op != TD_OP_ARRAY || td_is_misaligned(c, array) || !td_is_dense(access)) return false;
-  int axis = td_fast_axis(c, access);
-  return axis >= 0 && td_type_elements(&access->type) == access->type.shape[axis] &&
-         td_dtype_size(access->type.dtype) <= TD_WORD_BYTES;
-}
-
-/* How many elements past the start of a vector an access starts. */
-static td_node *misalignment_of(td_ir *ir, const td_node *access) {
-  td_node *address = td_make_like(ir, access);
-  address->op = TD_OP_LOCATE, address->type = td_scalar_type(TD_I64), address->layout = NULL;
-  address->args[TD_ACCESS_VALUE] = NULL;
-  for (int d = 0; d < td_access_rank(access); d++) address->attrs.axes[d] = -1;
-  return with(ir, TD_OP_FLOOR_DIV, with(ir, TD_OP_AND, address, TD_VECTOR_BYTES - 1),
-              td_dtype_size(access->type.dtype));
-}
-
 static bool is_worth_realigning(td_compiler *c, const td_node *write) {
-  if (write->op != TD_OP_WRITE || c->merged || !is_row(c, write)) return false;
+  if (write->op != TD_OP_WRITE || c->merged || td_has_flag(write, TD_FLAG_TMA) || !td_is_row(c, write)) return false;
   td_operand_facts facts = td_facts_for(c, td_memory_of(write));
   int64_t bytes = td_type_elements(&write->type) * td_dtype_size(write->type.dtype);
   const td_node *start = td_access_dim(write, facts.unit_axis)[TD_DIM_START];
@@ -136,7 +119,7 @@ static td_node *realign(td_compiler *c, td_node *write, void *state) {
            NULL};
   td_node **dim = td_access_dim(write, r.dim), *start = dim[TD_DIM_START], *starts[TD_MAX_RANK] = {0};
 
-  starts[r.axis] = misalignment_of(ir, write);
+  starts[r.axis] = td_make_misalignment(c, write, TD_VECTOR_BYTES);
   r.origin = sub(ir, start, starts[r.axis]);
 
   td_type shifted = write->type;

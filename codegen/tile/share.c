@@ -2,7 +2,7 @@
    a slice. They exchange what their slices reduce to, and all of them compute whatever is not a row. */
 #include "codegen/passes.h"
 
-enum { LONGEST_ALONE = 32768, LEAST_SLICE = 1024, USUAL_SLICE = 16384, SPARE_REGISTERS = 20 };
+enum { LONGEST_ALONE = 32768, LEAST_SLICE = 1024, UNALIGNED_SLICE = 8192, USUAL_SLICE = 16384, SPARE_REGISTERS = 20 };
 
 typedef struct sharer {
   int32_t length, slice;
@@ -81,12 +81,21 @@ static bool can_share(td_compiler *c, const sharer *s) {
   return reduces && keeps_outputs_apart(c, s);
 }
 
-/* A power of two, since the order of a sum is stated in bits of the index. 0 if the row is left whole. */
-static int32_t choose_slice(const td_compiler *c, int64_t length) {
-  int64_t blocks =
-      c->config.cluster ? c->config.cluster : td_smaller(td_divide_up(length, USUAL_SLICE), TD_LARGEST_CLUSTER);
+static bool loads_unaligned_row(td_compiler *c, const sharer *s) {
+  TD_WALK(node, c->grid->body)
+    if (node->op == TD_OP_READ && row_axis(s, node) >= 0 && td_memory_of(node)->op == TD_OP_ARRAY &&
+        td_facts_for(c, td_memory_of(node)).alignment < TD_VECTOR_BYTES)
+      return true;
+  return false;
+}
+
+/* A power of two, since the order of a sum is stated in bits of the index, and a pairwise sum is then the same however
+   the row is cut. 0 if the row is left whole. Loads of single elements need more registers, so shorter slices. */
+static int32_t choose_slice(td_compiler *c, const sharer *s) {
+  int64_t length = s->length, usual = loads_unaligned_row(c, s) ? UNALIGNED_SLICE : USUAL_SLICE;
+  int64_t blocks = c->config.cluster ? c->config.cluster : td_smaller(td_divide_up(length, usual), TD_LARGEST_CLUSTER);
   int64_t slice = (int64_t)1 << td_log2_up(td_divide_up(length, blocks));
-  bool is_wanted = c->config.cluster ? slice >= LEAST_SLICE : length > LONGEST_ALONE;
+  bool is_wanted = c->config.cluster ? slice >= LEAST_SLICE : length > LONGEST_ALONE && !td_will_stream(c);
   return is_wanted && slice < length && slice <= LONGEST_ALONE ? (int32_t)slice : 0;
 }
 
@@ -146,10 +155,11 @@ static td_node *slice(td_compiler *c, td_node *node, void *state) {
 void td_share_rows(td_compiler *c) {
   td_ir *ir = c->ir;
   if (!td_target_has(c->target, TD_DO_DSMEM_STORE) || c->dot_count || c->kernel->args[TD_RESULT_PARTS]) return;
-  sharer s = {.length = 1, .takes_row = TD_NEW(c->arena, bool, ir->node_count)};
+  sharer s = {.length = 1};
   TD_WALK(node, c->grid->body) s.length = (int32_t)td_larger(s.length, td_type_elements(&node->type));
-  s.slice = choose_slice(c, s.length);
+  s.slice = choose_slice(c, &s);
   if (!s.slice || !can_share(c, &s)) return;
+  s.takes_row = TD_NEW(c->arena, bool, ir->node_count);
   TD_WALK(node, c->grid->body) s.takes_row[node->id] = takes_row(&s, node);
 
   int blocks = c->program->config.cluster = c->program->cluster = (int)td_divide_up(s.length, s.slice);

@@ -66,6 +66,7 @@ typedef struct td_attrs {
     struct {                  /* an access or a copy */
       int16_t stated_swizzle; /* bytes, if its block spec has one */
       int16_t vector;         /* elements that each cp.async moves */
+      int32_t mbarrier;       /* of a one-dimensional TMA load, in its ring */
     };
   };
 } td_attrs;

@@ -290,14 +290,15 @@ def test_shifted_windows_keep_vector_loads(mode, dtype, before):
 
 
 @on_devices
-@pytest.mark.parametrize("length", [32769, 50257, 65536, 140_000])
-def test_a_cluster_shares_a_long_row(mode, length):
+@pytest.mark.parametrize("length", [32776, 50257, 51201, 65536, 140_000])
+def test_a_long_row_is_shared_or_streamed(mode, length):
     x, targets = normal(2, length, dtype=BF16), np.array([5, length - 1])
     run(mode, td.ops.layer_norm, x, x[0], x[1])
     wide = x.astype(np.float64)
     loss = np.log(np.exp(wide).sum(1)) - wide[[0, 1], targets]
     np.testing.assert_allclose(rows.cross_entropy(x, targets, on=mode)[0], loss, rtol=1e-5)
-    assert "one for each cluster" in plan(rows.cross_entropy, x, targets)
+    is_streamed = length == 50257
+    assert ("one for each cluster" in plan(rows.cross_entropy, x, targets)) != is_streamed
 
 
 # Compile time

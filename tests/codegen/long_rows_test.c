@@ -2,7 +2,7 @@
 #include "core/base/integer.h"
 #include "tests/codegen/generated.h"
 
-enum { LENGTH = 33001, MORE_THAN_A_WAVE = 7 };
+enum { LENGTH = 52001, MORE_THAN_A_WAVE = 7 };
 
 static void subtract_top(td_builder *b) {
   td_val row = td_parallel(b, td_extent(b, "x", 0));
@@ -21,7 +21,7 @@ MODE_TEST_IN(long_rows, start_at_any_element, IN_INTERP | IN_CUDA) {
     RUN_WITH(subtract_top, td_args(BIND(x), BIND(out)), );
     const double *values = harness_doubles(x);
     EXPECT_EACH(out, values[k] - 3);
-    CHECK_INT(GENERATED(subtract_top, td_args(BIND(x), BIND(out)), "sm_90a")->cluster, 3);
+    CHECK_INT(GENERATED(subtract_top, td_args(BIND(x), BIND(out)), "sm_90a")->cluster, 7);
   }
 }
 
