@@ -6,10 +6,9 @@
 #include "blockspec/symbolic.h"
 #include "core/base/error.h"
 #include "core/base/guard.h"
-#include "core/base/integer.h"
 #include "core/ir/ref.h"
 
-enum { LONGEST_FORMULA = 12 };
+enum { LONGEST_FORMULA = 12, USUAL_SIZE = 64 };
 
 /* Whether a value is made of sizes and scalars. Only a division by one of those stands outside the top region. */
 static bool is_uniform(const td_node *node, int depth) {
@@ -32,22 +31,14 @@ static int64_t unmasked_reach(const td_node *access, int dim) {
 
 /* Where an access's block starts along a dimension, or its constant index if the block spans the array there. NULL
    where that varies or cannot be outside, or where the kernel has said what lies outside. */
-static const td_node *fixed_start(const td_node *access, int dim) {
+static td_node *fixed_start(const td_node *access, int dim) {
   const td_node *window = access->args[TD_ACCESS_MEMORY];
   if (window->op != TD_OP_WINDOW || window->origin->attrs.flags & TD_FLAG_FILL_STATED) return NULL;
   bool has_halo = window->attrs.halo[dim] || window->attrs.halo_end[dim], is_whole = !window->type.shape[dim];
-  const td_node *start = is_whole ? td_access_dim(access, dim)[TD_DIM_START] : window->args[1 + dim];
+  td_node *start = is_whole ? td_access_dim(access, dim)[TD_DIM_START] : window->args[1 + dim];
   bool is_fixed = start->op == TD_OP_CONST ? start->attrs.bits || unmasked_reach(access, dim)
                                            : !is_whole && is_uniform(start, LONGEST_FORMULA);
   return is_fixed && !has_halo ? start : NULL;
-}
-
-int64_t td_least_extent(const td_node *access, int dim) {
-  const td_node *start = fixed_start(access, dim), *owner = access->region->owner;
-  while (owner->op == TD_OP_FOR && owner->attrs.flags & TD_FLAG_GRID_AXIS) owner = owner->region->owner;
-  int64_t first;
-  if (!start || !td_is_const_int(start, &first) || owner->op != TD_OP_GRID || was_masked(access)) return 0;
-  return first < 0 ? 0 : td_smaller(first, INT64_MAX / 2) + unmasked_reach(access, dim) + 1;
 }
 
 static bool has_a_zero(td_prover *p, const td_node *grid_or_array) {
@@ -57,14 +48,20 @@ static bool has_a_zero(td_prover *p, const td_node *grid_or_array) {
 }
 
 /* An index under a test of data, as in an unrolled `if (i < length) x[i]`, is left to the checked mode. */
+static bool tests_data(const td_prover *p, const td_inequalities *conditions) {
+  for (int i = 0; i < conditions->count; i++) {
+    TD_EACH_UNKNOWN(u, conditions->items[i])
+    if (p->unknowns[u]->kind == TD_OPAQUE) return true;
+  }
+  return false;
+}
+
 static bool is_ruled_out(td_prover *p, const td_node *access, bool is_index) {
   if (has_a_zero(p, p->grid) || has_a_zero(p, td_access_memory(access))) return true;
   td_inequalities needed = td_element_of(p, access).conditions;
-  for (int i = 0; i < needed.count; i++) {
+  if (is_index && tests_data(p, &needed)) return true;
+  for (int i = 0; i < needed.count; i++)
     if (td_proves_below(p, needed.items[i], td_poly_constant(0), &needed)) return true;
-    TD_EACH_UNKNOWN(u, needed.items[i])
-    if (is_index && p->unknowns[u]->kind == TD_OPAQUE) return true;
-  }
   for (const td_node *loop = access; loop != p->grid; loop = loop->region->owner)
     if (loop->op == TD_OP_FOR &&
         td_proves_at_most(p, td_symbolic_value(p, loop->args[1]), td_symbolic_value(p, loop->args[0]), NULL))
@@ -113,4 +110,49 @@ static td_status check_accesses(td_arena *arena, void *user, td_error *err) {
 
 td_status td_check_windows(const td_ir *bound, const td_binding *binding, td_error *err) {
   return td_with_arena(check_accesses, &(call){bound, binding}, err);
+}
+
+static bool is_always_inside(td_prover *p, const td_node *access, int dim) {
+  td_symbolic_element element = td_element_of(p, access);
+  td_poly at = element.coordinates[dim], extent = td_extent_of(p, td_access_memory(access), dim);
+  return td_proves_natural(p, at, &element.conditions) && td_proves_below(p, at, extent, &element.conditions);
+}
+
+static bool is_decided_by_call(const td_node *owner) {
+  int deciding = owner->op == TD_OP_IF ? 1 : owner->op == TD_OP_FOR ? 2 : 0;
+  for (int i = 0; i < deciding; i++)
+    if (!is_uniform(owner->args[i], LONGEST_FORMULA)) return false;
+  return deciding > 0;
+}
+
+static td_fixed_start describe_start(td_arena *arena, const td_node *access, int dim) {
+  const td_node *window = access->args[TD_ACCESS_MEMORY];
+  int64_t side = window->type.shape[dim];
+  td_fixed_start fixed = {.array = td_access_memory(access),
+                          .start = fixed_start(access, dim),
+                          .loc = side ? window->loc : access->loc,
+                          .least = side ? 1 - side : -INT64_MAX,
+                          .reach = unmasked_reach(access, dim),
+                          .dim = dim};
+  for (const td_region *region = access->region; region->owner; region = region->owner->region)
+    if (is_decided_by_call(region->owner)) TD_PUSH(arena, fixed.guards, fixed.guard_count) = region;
+  return fixed;
+}
+
+td_fixed_start *td_fixed_starts(td_arena *arena, const td_ir *bound, int *count) {
+  td_binding *example = TD_NEW(arena, td_binding, 1); /* in a call, whatever its sizes, only data stays opaque */
+  for (int n = 0; n < bound->signature->size_count; n++) example->sizes[n] = USUAL_SIZE;
+  for (int n = 0; n < bound->signature->scalar_count; n++) example->scalars[n] = USUAL_SIZE;
+  td_prover *any_call = td_prover_new(arena, bound, NULL), *one_call = td_prover_new(arena, bound, example);
+  td_fixed_start *starts = NULL;
+  *count = 0;
+  TD_WALK(node, bound->top.last->body)
+    for (int dim = 0; td_is_access(node) && dim < td_access_rank(node); dim++) {
+      if (!fixed_start(node, dim) || is_always_inside(any_call, node, dim)) continue;
+      td_inequalities needed = td_element_of(one_call, node).conditions;
+      bool is_index = !node->args[TD_ACCESS_MEMORY]->type.shape[dim];
+      if (!is_index || !tests_data(one_call, &needed))
+        TD_PUSH(arena, starts, *count) = describe_start(arena, node, dim);
+    }
+  return starts;
 }

@@ -23,8 +23,19 @@ td_status td_may_run_in_place(const td_ir *bound, const td_binding *binding, int
 /* Fails with TD_ERR_ARGUMENT if sizes and scalars alone put a window that the call uses, or a constant index, wholly
    outside its array, or a constant slice with no mask partly. */
 td_status td_check_windows(const td_ir *bound, const td_binding *binding, td_error *err);
-/* The part of that which needs no prover: the least extent along `dim` for an access with a constant start that every
-   point makes, with no mask. 0 for any other. */
-int64_t td_least_extent(const td_node *access, int dim);
+
+/* What is left of that for code that has no prover when it is called. Such a call is refused if `start` is below
+   `least` or `start + reach` is past the array's end, unless the array is empty or one of `guards` does not run. */
+typedef struct td_fixed_start {
+  const td_node *array;
+  td_node *start;
+  td_loc loc;
+  int64_t least, reach;
+  const td_region **guards; /* of the IFs and FORs around the access that sizes and scalars decide */
+  int dim, guard_count;
+} td_fixed_start;
+
+/* Leaves out those that their conditions keep inside the array at all sizes. */
+td_fixed_start *td_fixed_starts(td_arena *arena, const td_ir *bound, int *count);
 
 #endif

@@ -145,6 +145,42 @@ TEST(export, refuses_an_array_too_small_for_a_constant_index) {
   CHECK_CONTAINS(add(as_exported(test_matrix(gpu, 6, 7)), a, out, NULL), "outside a");
 }
 
+/* The number of rows of `b` says which rows of `a` are read. */
+static void chosen_rows(td_builder *b) {
+  td_val n = td_extent(b, "b", 0);
+  td_ref a = td_input(b, "a", TD_F16);
+  td_input(b, "b", TD_F16);
+  td_ref computed = td_input(b, "a", TD_F16, .block = td_dims(1, 8), .index = td_dims(td_sub(n, 2), 0));
+  td_ref out = td_output(b, "out", TD_F16, .shape = td_dims(1, 8));
+  td_store(out, td_load(computed));
+  TD_WHEN(td_ne(n, 3)) td_store(out, td_add(td_load(out), 1));
+  else td_store(out, td_load(td_at(a, 5, td_ds(0, 8))));
+  td_val is_there = td_lt(9, td_extent(b, "a", 0));
+  td_store(out, td_add(td_load(out), td_load(td_at(a, 9, td_ds(0, 8)), .mask = is_there)));
+}
+
+TEST(export, checks_computed_and_conditional_indices_as_the_library_does) {
+  WITH_NVRTC_ON_THE_MOCK();
+  td_device *gpu = test_open_gpu("cuda");
+  td_kernel *kernel = td_kernel_of(chosen_rows);
+  td_array *out = test_matrix(gpu, 1, 8), *example = test_matrix(gpu, 6, 8);
+  gemm_fn *choose;
+  CHECK_OK(td_export(kernel, td_args(td_bind("a", example), td_bind("b", example)), test_path("choose"), ERR,
+                     .targets = "sm_90a"));
+  load_export("choose", (void *)&choose);
+  test_own_stream(gpu);
+  for (int rows = 1; rows < 8; rows++)
+    for (int n = 1; n < 8; n++) {
+      td_array *a = test_matrix(gpu, rows, 8), *b = test_matrix(gpu, n, 8);
+      bool is_outside = n < 2 || n - 2 >= rows || (n == 3 && rows <= 5);
+      td_status status = td_call(kernel, td_args(td_bind("a", a), td_bind("b", b), td_bind("out", out)), NULL);
+      CHECK_INT(status, is_outside ? TD_ERR_ARGUMENT : TD_OK);
+      const char *failure = choose(as_exported(a), as_exported(b), as_exported(out), NULL);
+      if (is_outside) CHECK_CONTAINS(failure, "export_test.c:");
+      else CHECK_MSG(!failure, "%s", failure);
+    }
+}
+
 TEST(export, checks_its_arguments_and_chooses_by_size_and_layout) {
   WITH_NVRTC_ON_THE_MOCK();
   td_device *gpu = test_open_gpu("cuda");

@@ -147,35 +147,52 @@ static void write_checks(writer *w, const td_binder *binder) {
   }
 }
 
-static void write_least_extents(writer *w, const td_ir *bound) {
-  int64_t least[TD_MAX_OPERANDS][TD_MAX_RANK] = {0};
-  TD_WALK(node, &bound->top)
-    for (int axis = 0; td_is_access(node) && axis < td_access_rank(node); axis++) {
-      int64_t extent = td_least_extent(node, axis);
-      int n = td_access_memory(node)->attrs.index;
-      if (extent) least[n][axis] = td_larger(least[n][axis], extent);
-    }
-  for (int n = 0; n < bound->signature->operand_count; n++)
-    for (int axis = 0; axis < TD_MAX_RANK; axis++) {
-      if (!least[n][axis]) continue;
-      const char *given = td_arena_format(w->arena, "call->arrays[%d]->shape[%d]", n, axis);
-      td_line(w->out, "if (call->points && %s && %s < %" PRId64 ")", given, given, least[n][axis]);
-      td_line(w->out,
-              "  return tdx_fail(\"a constant index lies outside %s, which needs an extent of %" PRId64
-              " along axis %d\");",
-              bound->signature->operands[n].name, least[n][axis], axis);
-    }
+static void write_start_check(writer *w, const td_ir *bound, const td_fixed_start *fixed) {
+  td_node **values = NULL;
+  int count = 0, operand = fixed->array->attrs.index;
+  TD_PUSH(w->arena, values, count) = fixed->start;
+  td_text runs = {.arena = w->arena};
+  td_append(&runs, "call->points");
+  for (int axis = 0; axis < bound->signature->operands[operand].rank; axis++) td_append(&runs, " && shape[%d]", axis);
+  for (int n = 0; n < fixed->guard_count; n++) {
+    const td_node *owner = fixed->guards[n]->owner;
+    if (owner->op == TD_OP_IF) td_append(&runs, " && %sresults[%d]", fixed->guards[n] == owner->body ? "" : "!", count);
+    else td_append(&runs, " && (int64_t)results[%d] < (int64_t)results[%d]", count, count + 1);
+    TD_PUSH(w->arena, values, count) = owner->args[0];
+    if (owner->op == TD_OP_FOR) TD_PUSH(w->arena, values, count) = owner->args[1];
+  }
+  td_open(w->out, "%s", "");
+  td_line(w->out, "uint64_t results[%d];", count);
+  write_formula(w, td_formula_new(w->arena, bound, values, count));
+  td_line(w->out, "const int64_t start = (int64_t)results[0], *shape = call->arrays[%d]->shape;", operand);
+  td_line(w->out, "if (%s && (start < %" PRId64 " || start >= shape[%d] - %" PRId64 "))", runs.data, fixed->least,
+          fixed->dim, fixed->reach);
+  td_line(w->out, "  return tdx_outside(%s, %d, \"%s\", %d, start, shape);",
+          quoted(w->arena, fixed->loc.file ? fixed->loc.file : "kernel"), fixed->loc.line,
+          bound->signature->operands[operand].name, fixed->dim);
+  td_close(w->out);
+}
+
+static void write_start_checks(writer *w, int trace) {
+  const td_ir *bound = w->e->traces[trace]->bound;
+  int count;
+  const td_fixed_start *starts = td_fixed_starts(w->arena, bound, &count);
+  td_open(w->out, "\nstatic const char *tdx_check_starts_%d(const tdx_call *call)", trace);
+  td_line(w->out, "(void)call;");
+  for (int n = 0; n < count; n++) write_start_check(w, bound, &starts[n]);
+  td_line(w->out, "return NULL;");
+  td_close(w->out);
 }
 
 static void write_binder(writer *w, int trace) {
   const td_binder *binder = w->e->traces[trace]->binder;
+  write_start_checks(w, trace);
   td_open(w->out, "\nstatic const char *tdx_bind_%d(tdx_call *call)", trace);
   write_sizes_and_scalars(w, binder);
   if (binder->result_count) td_line(w->out, "uint64_t results[%d];", binder->result_count);
   write_formula(w, binder->formula);
   write_checks(w, binder);
-  write_least_extents(w, w->e->traces[trace]->bound);
-  td_line(w->out, "return NULL;");
+  td_line(w->out, "return tdx_check_starts_%d(call);", trace);
   td_close(w->out);
 }
 
