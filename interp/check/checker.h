@@ -74,6 +74,7 @@ typedef struct td_lineage {
   uint64_t arrays;     /* a bit for each operand whose elements reach it lane by lane */
   double terms;        /* the loaded elements summed in each of its own: 1 for other data, 0 if no load reaches it */
   int32_t padded_side; /* of the axis that was summed last, if that had padding; else 0 */
+  int32_t divisor;     /* a constant by which each term was divided ahead of the sum; else 0 */
 } td_lineage;
 
 /* Of a value, or of the contents of a scratch or an output. */
@@ -142,6 +143,8 @@ static inline td_lineage *td_lineage_of(const td_checker *checker, const td_node
 void td_follow_lineage(td_checker *checker, const td_node *node);
 /* Whether an op's result is still a sum, and no mean, if an operand is one. */
 bool td_keeps_sums(const td_node *node);
+/* The taint of an element of a sum, given what it would be if the terms had not been divided by their number. */
+td_taint td_judge_divided_terms(td_checker *checker, const td_node *sum, td_taint taint);
 /* Whether this operand was loaded from the memory that the result goes back to. */
 bool td_is_running_value(const td_checker *checker, const td_node *user, int arg);
 

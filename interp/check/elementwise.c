@@ -91,11 +91,14 @@ static td_taint flow(const td_elementwise *e, int64_t n, const td_taint *taints)
 static void pass_on(td_elementwise *e) {
   int arity = e->node->arg_count;
   for (int arg = 0; arg < arity; arg++) e->is_full[arg] = is_full(e, arg);
+  bool adds_divided_terms =
+      (e->node->op == TD_OP_ADD || e->node->op == TD_OP_FMA) && td_lineage_of(e->checker, e->node)->divisor;
   td_taint *result = td_open_taints(e->checker, e->node);
   for (int64_t n = 0; n < e->count; n++) {
     td_taint taints[TD_MAX_ARITY] = {td_taint_at(&e->args[0], n), arity > 1 ? td_taint_at(&e->args[1], n) : 0,
                                      arity > 2 ? td_taint_at(&e->args[2], n) : 0};
     if (taints[0] | taints[1] | taints[2]) result[n] = flow(e, n, taints);
+    if (adds_divided_terms) result[n] = td_judge_divided_terms(e->checker, e->node, result[n]);
   }
   td_settle_taints(e->checker, e->node);
 }

@@ -4,8 +4,9 @@
 #include "interp/check/checker.h"
 
 static td_lineage merged(td_lineage a, td_lineage b) {
+  int32_t divisor = !a.terms ? b.divisor : !b.terms || a.divisor == b.divisor ? a.divisor : 0;
   return (td_lineage){a.arrays | b.arrays, a.terms > b.terms ? a.terms : b.terms,
-                      a.padded_side ? a.padded_side : b.padded_side};
+                      a.padded_side ? a.padded_side : b.padded_side, divisor};
 }
 
 static td_lineage no_longer_a_sum(td_lineage x) { return (td_lineage){.arrays = x.arrays, .terms = x.terms > 0}; }
@@ -27,11 +28,33 @@ bool td_keeps_sums(const td_node *node) {
          op == TD_OP_CONCAT || td_is_view(op);
 }
 
+/* The whole number that an op divides its operand by, or whose inverse it multiplies it by; else 0. */
+static int32_t constant_divisor(const td_node *node, int operand) {
+  bool multiplies = node->op == TD_OP_MUL || node->op == TD_OP_FMA;
+  bool divides = (node->op == TD_OP_DIV || node->op == TD_OP_DIV_APPROX) && operand == 0;
+  if (!multiplies && !divides) return 0;
+  const td_node *scale = node->args[!operand];
+  while (td_is_view(scale->op)) scale = scale->args[0];
+  td_dtype dtype = scale->type.dtype;
+  if (scale->op != TD_OP_CONST || !td_dtype_in(dtype, TD_FLOAT)) return 0;
+  double value = td_bits_to_double(dtype, scale->attrs.bits), count = round(divides ? value : 1 / value);
+  bool is_count = count > 2 && count <= INT32_MAX; /* a half is seldom a mean */
+  return is_count && scale->attrs.bits == td_bits_from_double(dtype, divides ? count : 1 / count) ? (int32_t)count : 0;
+}
+
+/* A sum that is divided by the number of its own terms is a finished mean, and no term of a later one. */
+static td_lineage new_term(const td_node *node, td_lineage operands) {
+  td_lineage term = no_longer_a_sum(operands);
+  for (int arg = 0; arg < 2 && !term.divisor; arg++) term.divisor = constant_divisor(node, arg);
+  if (term.divisor == operands.terms) term.divisor = 0;
+  return term;
+}
+
 /* Terms add up in an accumulator, and between partial sums. A plain `x + y` is one term of whatever sums it later. */
 static td_lineage of_addition(const td_checker *checker, const td_node *node) {
   int last = node->arg_count - 1;
   td_lineage a = *td_lineage_of(checker, node->args[0]), b = *td_lineage_of(checker, node->args[last]);
-  if (node->op == TD_OP_FMA) a = no_longer_a_sum(merged(a, *td_lineage_of(checker, node->args[1])));
+  if (node->op == TD_OP_FMA) a = new_term(node, merged(a, *td_lineage_of(checker, node->args[1])));
   td_lineage sum = merged(a, b);
   if ((a.terms > 1 && b.terms > 1) || td_is_running_value(checker, node, 0) || td_is_running_value(checker, node, last))
     sum.terms = a.terms + b.terms;
@@ -44,11 +67,11 @@ static td_lineage of_value(const td_checker *checker, const td_node *node) {
   for (int n = 0; n < node->arg_count; n++) all = merged(all, *td_lineage_of(checker, node->args[n]));
   if (node->op == TD_OP_REDUCE && node->attrs.combine == TD_OP_ADD) {
     int32_t side = node->args[0]->type.shape[node->attrs.axis];
-    return side > 1 ? (td_lineage){.terms = all.terms * side} : all;
+    return side > 1 ? (td_lineage){.terms = all.terms * side, .divisor = all.divisor} : all;
   }
   bool masks_by_index = node->op == TD_OP_SELECT && !td_lineage_of(checker, node->args[0])->terms;
   if (masks_by_index || td_is_reduction(node->op)) all.arrays = 0;
-  return td_keeps_sums(node) ? all : no_longer_a_sum(all);
+  return td_keeps_sums(node) ? all : new_term(node, all);
 }
 
 static void follow_access(td_checker *checker, const td_node *node) {

@@ -117,6 +117,22 @@ static bool is_mean_over_padding(const td_elementwise *e, int sum, int64_t n, td
   return divides_by(e, sum, n, lineage->terms) || (!is_true_size && divides_by(e, sum, n, lineage->padded_side));
 }
 
+static bool is_true_length(const td_checker *checker, int operand, double count) {
+  const td_grid_run *run = checker->worker->run;
+  for (int d = 0; d < run->plan->ir->signature->operands[operand].rank; d++)
+    if ((double)run->arrays[operand].shape[d] == count) return true;
+  return elements_of(checker, operand) == count;
+}
+
+td_taint td_judge_divided_terms(td_checker *checker, const td_node *sum, td_taint taint) {
+  if (td_kind_of(taint) != TD_PADDED_SUM) return taint;
+  const td_lineage *lineage = td_lineage_of(checker, sum);
+  int32_t count = lineage->divisor;
+  bool is_mean = count && (count == lineage->terms || count == lineage->padded_side);
+  return is_mean && !is_true_length(checker, operand_of(checker, taint), count) ? td_corrupted(checker, taint, sum)
+                                                                                : taint;
+}
+
 static td_taint flow_masked(const td_elementwise *e, int64_t n, td_taint masked) {
   if (td_is_zero_at(&e->result, n)) return masked;
   bool is_summed = e->node->op == TD_OP_ADD || e->node->op == TD_OP_FMA;

@@ -43,6 +43,7 @@ static td_taint verdict(td_checker *checker, const line *l, const td_node *node,
     td_lineage_of(checker, node)->padded_side = node->args[0]->type.shape[node->attrs.axis];
     taint = td_worse(taint, td_as_kind(l->padding ? l->padding : l->masked, TD_PADDED_SUM));
   }
+  if (sums) taint = td_judge_divided_terms(checker, node, taint);
   if (!l->harmful || (td_picks(node->attrs.combine) && td_same_number(dtype, l->best, result))) return taint;
   return td_worse(taint, td_corrupted(checker, l->harmful, node));
 }

@@ -65,6 +65,12 @@ WRONG = {
     "variance": (lambda x, w: (x[0] * x[0]).mean() - (x[0].sum() / 5) ** 2, "mean"),
     "mean over steps": (lambda x, w: (by_rows(x, 0, lambda a, b: a + b) / 4).sum(), "mean"),
     "mean of all steps": (lambda x, w: over_rows(x, 0, lambda a, b: a + b.sum()) / 32, "mean"),
+    "mean divided first": (lambda x, w: (x[0] / 8).sum(), "mean"),
+    "mean scaled first": (lambda x, w: (x[0] * x[1] * (1 / 8)).sum(), "mean"),
+    "mean of all divided first": (lambda x, w: (x[...] / 32).sum(), "mean"),
+    "mean divided and masked": (lambda x, w: real_columns(x[0] / 8, 0).sum(), "mean"),
+    "mean divided at each step": (lambda x, w: by_rows(x, 0, lambda a, b: a + b / 4).sum(), "mean"),
+    "mean of divided sums": (lambda x, w: over_rows(x, 0, lambda a, b: a + (b / 32).sum()), "mean"),
     "mean of all lanes": (lambda x, w: by_rows(x, 0, lambda a, b: a + b).sum() / 32, "mean"),
 }
 
@@ -82,6 +88,9 @@ RIGHT = {
     "true length": (lambda x, w: x[0].sum() / 5, 3),
     "inverse of the true length": (lambda x, w: x[0].sum() * 0.2, 3),
     "true length under a mask": (lambda x, w: (real_columns(x[0] - 3, 0) ** 2).sum() / 5, 2),
+    "true length first": (lambda x, w: (x[0] / 5).sum(), 3),
+    "true size first": (lambda x, w: (x[...] / 15).sum(), 8),
+    "another scale first": (lambda x, w: (x[0] / 4).sum(), 3.75),
     "true size": (lambda x, w: over_rows(x, 0, lambda a, b: a + b.sum()) / 15, 8),
     "true number of steps": (lambda x, w: (by_rows(x, 0, lambda a, b: a + b) / 3).sum(), 40),
     "divisor from the data": (lambda x, w: x[0].sum() / x[1, 2], 15 / 8),
