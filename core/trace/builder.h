@@ -44,6 +44,7 @@ typedef struct td_traced_node {
   const char *entry;             /* the macro that made it */
   bool is_on_host;               /* see td_trace_is_on_host */
   bool is_wide_data;             /* it has 64 bits because data or a cast has, and not just because indices do */
+  bool has_wide_sum;             /* it is of 64 bits, and comes from a sum of integers that may not fit in 32 */
   const td_strided_ref *strided; /* of a ref that stands for one; else NULL */
 } td_traced_node;
 

@@ -2,18 +2,45 @@
 #include <math.h>
 
 #include "core/ir/range.h"
+#include "core/ir/ref.h"
 #include "core/ir/scalar.h"
 #include "core/trace/builder.h"
 
 enum { MODEST_SIZE = 1024, DEEPEST_SUM = 8 };
 
-/* Whether Pallas would have computed this integer in 32 bits: it is made of sizes, indices and data of that width, and
-   does not outgrow it by design, as `i << 40` does. */
-static bool is_32_bit_arithmetic(td_builder *b, const td_node *x) {
-  if (b->nodes[x->id].is_wide_data) return false;
+static td_range modest_range(const td_builder *b, const td_node *x) {
   td_ranges *ranges = td_ranges_new(b->arena);
   ranges->largest_size = MODEST_SIZE;
-  td_range range = td_range_of(ranges, x);
+  return td_range_of(ranges, x);
+}
+
+static bool is_total(const td_node *x) {
+  return (x->op == TD_OP_REDUCE || x->op == TD_OP_SCAN) && x->attrs.combine == TD_OP_ADD;
+}
+
+static double largest_magnitude(const td_builder *b, const td_node *x) {
+  if (is_total(x)) return x->args[0]->type.shape[x->attrs.axis] * largest_magnitude(b, x->args[0]);
+  bool widens = x->op == TD_OP_CAST && x->type.dtype == TD_I64 && td_dtype_in(x->args[0]->type.dtype, TD_INTEGER);
+  if (widens || x->op == TD_OP_RESHAPE) return largest_magnitude(b, x->args[0]);
+  td_range range = modest_range(b, x);
+  return fmax(-(double)range.low, (double)range.high);
+}
+
+/* Whether it adds to scratch that states how it combines. That adds in its own dtype, in parts that no one step sees.
+ */
+static bool accumulates_in_parts(const td_node *x) {
+  for (int i = 0; x->op == TD_OP_ADD && i < x->arg_count; i++) {
+    const td_node *term = x->args[i]->op == TD_OP_CAST ? x->args[i]->args[0] : x->args[i];
+    if (term->op == TD_OP_LOAD && td_stack_of(term->args[0]).root->attrs.combine == TD_OP_ADD) return true;
+  }
+  return false;
+}
+
+/* Whether Pallas would have computed this integer in 32 bits: it is made of sizes, indices and data of that width, and
+   does not outgrow it by design, as `i << 40` and a sum of such data do. */
+static bool is_32_bit_arithmetic(td_builder *b, const td_node *x) {
+  if (b->nodes[x->id].is_wide_data || (b->nodes[x->id].has_wide_sum && !accumulates_in_parts(x))) return false;
+  td_range range = modest_range(b, x);
   bool is_unknown = range.low == INT64_MIN && range.high == INT64_MAX;
   return is_unknown || (range.low >= -(INT64_C(1) << 33) && range.high <= INT64_C(1) << 33);
 }
@@ -108,10 +135,13 @@ td_traced_node td_describe_node(const td_builder *b, td_node *node) {
         !td_scalar_ulps((td_scalar_op){node->op, node->type.dtype, node->args[node->arg_count - 1]->type.dtype});
   is_wide_data |= node->op == TD_OP_SCALAR || node->attrs.combine == TD_OP_MUL;
   if (node->op == TD_OP_CONST) is_wide_data = (int64_t)node->attrs.bits != (int32_t)node->attrs.bits;
+  bool is_wide = td_dtype_size(node->type.dtype) == 8, is_integer = td_dtype_in(node->type.dtype, TD_INTEGER);
+  bool has_wide_sum = is_wide && is_integer && is_total(node) && largest_magnitude(b, node) > INT32_MAX;
   for (int i = 0; i < node->arg_count; i++) {
     if (!node->args[i]) continue;
+    has_wide_sum |= b->nodes[node->args[i]->id].has_wide_sum;
     is_on_host &= b->nodes[node->args[i]->id].is_on_host;
     is_wide_data |= b->nodes[node->args[i]->id].is_wide_data;
   }
-  return (td_traced_node){node, b->entry, is_on_host, is_wide_data && td_dtype_size(node->type.dtype) == 8, NULL};
+  return (td_traced_node){node, b->entry, is_on_host, is_wide_data && is_wide, has_wide_sum && is_wide, NULL};
 }

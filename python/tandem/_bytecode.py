@@ -60,6 +60,13 @@ class Flow:
                 return next(filter(None, map(self._target, range(handler, len(self._instructions)))))
         return None
 
+    def _appends(self, place: int) -> bool:
+        """Whether what is loaded last here is only appended to, which reads none of it."""
+        return any(
+            each.opname in ("LOAD_ATTR", "LOAD_METHOD") and each.argval == "append"
+            for each in self._instructions[place + 1 : place + 2]
+        )
+
     def _first_uses(
         self, start: int, name: str, readers: Collection[str], stop: int | None
     ) -> Iterator[tuple[str, int]]:
@@ -70,7 +77,8 @@ class Flow:
                 continue
             seen.add(place)
             instruction = self._instructions[place]
-            uses = [how for how, what in _accesses(instruction) if (what in readers if how == "LOAD" else what == name)]
+            accesses = _accesses(instruction)[: -1 if self._appends(place) else None]
+            uses = [how for how, what in accesses if (what in readers if how == "LOAD" else what == name)]
             if uses:
                 yield uses[0], place
                 continue

@@ -6,6 +6,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import numbers
 from collections.abc import Callable, Iterator, Mapping
 from types import CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -18,6 +19,7 @@ from ._values import Value, clock
 
 Path = tuple[Any, ...]  # a variable's name, then keys and attributes
 _DEEPEST = 4
+_ITEMS = ...  # ends the path of all of a list's items
 
 
 def _globals_set(code: CodeType, namespace: Mapping[str, Any]) -> dict[str, Any]:
@@ -50,6 +52,8 @@ def _leaves(path: Path, x: Any, *, in_object: bool = False) -> Iterator[tuple[Pa
             yield from _leaves((*path, key), item, in_object=in_object)
         if isinstance(x, list) and x and isinstance(x[-1], Value):
             yield (*path, -1), x[-1]  # which appending rebinds
+        if isinstance(x, list) and not in_object:
+            yield (*path, _ITEMS), tuple(x)
     elif isinstance(x, FunctionType):
         for name, item in _captured(x).items():
             yield from _leaves((*path, name), item, in_object=in_object)
@@ -76,6 +80,12 @@ class _Bindings:
     def _listed(variables: Mapping[str, Any]) -> dict[Path, Any]:
         return dict(leaf for name, x in list(variables.items()) for leaf in _leaves((name,), x))
 
+    def _count(self, item: Any) -> int:
+        """Of the numbers, and the values from outside the region, that a list holds. Nothing else guards their use."""
+        if isinstance(item, tuple):
+            return sum(map(self._count, item))
+        return item._made < self._began if isinstance(item, Value) else isinstance(item, numbers.Number)
+
     def check(
         self,
         variables: Mapping[str, Any],
@@ -84,6 +94,10 @@ class _Bindings:
     ) -> None:
         for path, new in self._listed(variables).items():
             old = self._before.get(path, None if self._before.get(path[:1], new) is None else new)
+            if path[-1] is _ITEMS:
+                if len(old or ()) == len(new):
+                    continue
+                path, old, new = path[:-1], self._count(old), self._count(new)
             if _is_same(old, new):
                 continue
             # The tracer itself refuses a value that has left its region, at the very line that uses it.
@@ -103,8 +117,8 @@ def _refuse(fault: str) -> None:
 def _refuse_rebinding(path: Path, where: str) -> None:
     name = path[0] + "".join(f"[{key!r}]" for key in path[1:])
     _refuse(
-        f"{name} is rebound in this traced region and read {where}, but Python runs the region only once, whatever "
-        "the kernel does. Keep the state in a variable(...), or pass it through fori_loop or cond"
+        f"{name} is rebound or resized in this traced region and read {where}, but Python runs the region only "
+        "once, whatever the kernel does. Keep the state in a variable(...), or pass it through fori_loop or cond"
     )
 
 

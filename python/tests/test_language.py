@@ -106,6 +106,31 @@ def test_a_sum_has_the_dtype_that_it_states():
     assert stored(lambda x: x.sum(dtype=td.uint8), np.uint8([200, 100]), dtype=td.uint8) == 44
 
 
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32])
+@pytest.mark.parametrize(
+    "total", [lambda x: x.sum(), lambda x: x.sum(0).sum() + x[0, 0], lambda x: td.cumsum(x, 1).max()]
+)
+def test_a_sum_of_32_bit_data_is_stored_only_if_it_fits(total, dtype):
+    x = np.ones((2, 3), dtype)
+    assert stored(total, x, dtype=dtype) == stored(total, x, dtype=td.int64)
+    with pytest.raises(td.FindingError, match=r"test_language.py:\d+: .*fits"):
+        stored(total, x * np.iinfo(dtype).max, dtype=dtype)
+
+
+@pytest.mark.parametrize(
+    "total",
+    [
+        lambda x: x.sum(dtype=td.int32),
+        lambda x: x.astype(td.int8).sum(),
+        lambda x: (x > 0).astype(td.int32).sum(),
+        lambda x: (x > 0).sum(0).sum(),
+    ],
+)
+def test_a_sum_that_fits_or_states_its_dtype_has_no_check(total):
+    call = td.pallas_call(lambda x, out: td.store(out, total(x[...])), td.ShapeDtypeStruct((), td.int32))
+    assert "assert" not in call.emit(np.ones((2, 3), np.int32), target="ir")
+
+
 def test_int32_sums_accumulate_along_a_reduction_axis():
     @td.jit
     def total(x):
@@ -352,6 +377,33 @@ def carries_by_appending(x, out):
         out[i] = totals[-1]
 
 
+def appends_a_number(x, out):
+    weights = [1.0]
+    with td.when(x[0] < 0):
+        weights.append(2.0)
+    out[...] = x[...] * sum(weights)
+
+
+def appends_an_earlier_value(x, out):
+    terms, tile = [], x[...]
+    td.when(x[0] < 0)(lambda: terms.append(tile))
+    out[...] = sum(terms, tile)
+
+
+def pops_a_number(x, out):
+    weights = [1.0, 2.0]
+    with td.when(x[0] < 0):
+        weights.pop()
+    out[...] = x[...] * sum(weights)
+
+
+def counts_by_appending(x, out):
+    steps = []
+    for i in td.loop(0, 4):
+        steps.append(1)
+        out[i] = len(steps)
+
+
 def carries_in_a_global(x, out):
     global running_total
     running_total = x[0]
@@ -411,7 +463,8 @@ JUMPS = [
 ]
 REBINDINGS = [lags, starts_from_none, counts, counts_for_later, swaps, carries_in_a_list, carries_in_a_closure,
               carries_by_appending, carries_in_a_global, carries_in_a_partial, carries_in_an_attribute,
-              carries_by_nonlocal, chooses_a_number, chooses_a_value, chooses_by_nonlocal]  # fmt: skip
+              carries_by_nonlocal, chooses_a_number, chooses_a_value, chooses_by_nonlocal,
+              appends_a_number, appends_an_earlier_value, pops_a_number, counts_by_appending]  # fmt: skip
 
 
 @pytest.mark.parametrize("kernel", JUMPS + REBINDINGS)
