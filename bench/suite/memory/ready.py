@@ -36,7 +36,10 @@ def long_rows() -> None:
     for n in LENGTHS:
         x = torch.randn(2**27 // n, n, device="cuda", dtype=torch.bfloat16)
         weight, targets = x[0].clone(), torch.randint(n, (len(x),), device="cuda")
-        copy_us = graph_us(partial(torch.empty_like(x).copy_, x))
+        # The driver's copy is slow at some sizes, so a kernel competes with it.
+        spare, bits = torch.empty_like(x), x.flatten().view(torch.int16)
+        by_kernel = partial(torch.bitwise_not, bits, out=spare.flatten().view(torch.int16))
+        copy_us = min(graph_us(partial(spare.copy_, x)), graph_us(by_kernel))
         softmax, norm = partial(td.ops.softmax, x), partial(td.ops.layer_norm, x, weight, weight)
         loss = partial(rows.cross_entropy, x, targets)
         report(f"softmax {n}", softmax, rel_error(softmax(), x.softmax(1)), copy_us)
