@@ -78,7 +78,7 @@ static void report_loop(td_compiler *c, const td_node *loop) {
   step s = {0};
   count_region(c, &s, loop, loop->body);
   if (!s.async_bytes && !s.sync_bytes && !s.mmas) return;
-  int64_t copies = (s.async_bytes + s.sync_bytes) / COPIED_BYTES, rest = s.ops / LANES;
+  int64_t bytes = s.async_bytes + s.sync_bytes, copies = bytes / COPIED_BYTES, rest = s.ops / LANES;
   int64_t most = td_larger(copies, td_larger(s.tensor_clocks, rest));
   const char *bound = s.waits_for_memory && (s.mmas || most < LATENCY_CLOCKS) ? "the latency of its synchronous loads"
                       : most == s.tensor_clocks                               ? "the tensor cores"
@@ -92,8 +92,8 @@ static void report_loop(td_compiler *c, const td_node *loop) {
       c, TD_REMARK_LOOP, NULL,
       "a step moves %lld bytes (about %lld clocks), and has %lld multiply-adds on tensor cores (%lld) and %lld "
       "other operations (%lld). %s. It is bound by %s",
-      (long long)(s.async_bytes + s.sync_bytes), (long long)copies, (long long)s.multiply_adds,
-      (long long)s.tensor_clocks, (long long)s.ops, (long long)rest, overlap, bound);
+      (long long)bytes, (long long)copies, (long long)s.multiply_adds, (long long)s.tensor_clocks, (long long)s.ops,
+      (long long)rest, overlap, bound);
 }
 
 void td_report_schedule(td_compiler *c) {

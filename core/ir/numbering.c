@@ -40,8 +40,9 @@ static bool are_alike(const td_node *a, const td_node *b) {
   if (a->op != b->op || a->arg_count != b->arg_count || a->layout != b->layout) return false;
   for (int i = 0; i < a->arg_count; i++)
     if (a->args[i] != b->args[i]) return false;
-  return a->type.dtype == b->type.dtype && td_same_shape(&a->type, &b->type) &&
-         memcmp(&a->attrs, &b->attrs, sizeof a->attrs) == 0;
+  if (a->type.dtype != b->type.dtype || !td_same_shape(&a->type, &b->type)) return false;
+  // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): a node starts as zeros, its padding too
+  return memcmp(&a->attrs, &b->attrs, sizeof a->attrs) == 0;
 }
 
 static td_node **probe(const td_node_set *set, const td_node *node) {

@@ -132,7 +132,7 @@ static void right_assignments(td_builder *b) {
     for (int k = 0; k < 2; k++) sum = k ? td_add(sum, 1) : td_cast(i, TD_F32);
     td_store(td_at(out, i), sum);
   }
-  TD_WHEN(is_low) place = 1;
+  TD_WHEN(is_low) place = 1; // NOLINT(clang-analyzer-deadcode.DeadStores): never read, so it may be rebound
   place = 2;
   td_store(td_at(out, place), 0);
 }

@@ -22,14 +22,15 @@ static void check(product p, int bm) {
   td_dtype dtype = td_dtype_size(p.a->dtype) > 1 ? p.a->dtype : TD_BF16;
   td_array *out = CONSTANT(ARRAY(dtype, m, n), 77);
   td_arg args[12] = {BIND(out)}, *next = args + 1;
-#define X(name) \
-  if (p.name) *next++ = td_bind(#name, p.name);
-  X(a)
-  X(b)
-  X(group_ends) X(a_rows) X(out_rows) X(scale) X(a_scale) X(b_scale)
-#undef X
-      if (bm) *next++ = BIND(bm),
-              *next++ = td_bind("bn", 128);
+  if (p.a) *next++ = td_bind("a", p.a);
+  if (p.b) *next++ = td_bind("b", p.b);
+  if (p.group_ends) *next++ = td_bind("group_ends", p.group_ends);
+  if (p.a_rows) *next++ = td_bind("a_rows", p.a_rows);
+  if (p.out_rows) *next++ = td_bind("out_rows", p.out_rows);
+  if (p.scale) *next++ = td_bind("scale", p.scale);
+  if (p.a_scale) *next++ = td_bind("a_scale", p.a_scale);
+  if (p.b_scale) *next++ = td_bind("b_scale", p.b_scale);
+  if (bm) *next++ = BIND(bm), *next++ = td_bind("bn", 128);
   double *wanted = harness_doubles(out), *a = harness_doubles(p.a), *b = harness_doubles(p.b);
   harness_apply(TEST_HERE, td_operator_named(p.group_ends ? "grouped_gemm" : "scaled_gemm"), args, NULL);
 

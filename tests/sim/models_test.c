@@ -151,18 +151,18 @@ TEST(sim, lets_cp_async_arrive_on_an_mbarrier) {
 }
 
 TEST(sim, swizzles_a_box_and_fills_what_lies_outside) {
-  CHECK_OK(RUN((.map = {0, 3, {2, 1, 0}, {32, 1, 8}, 128}), INIT(1);
+  CHECK_OK(RUN((.map = {0, 3, {2, 1, 0}, {32, 1, 8}, 128, TD_NO_DTYPE}), INIT(1);
     asm("elect.sync _|%0, 0xffffffff;" : "=r"(q));
     if (q) { EXPECT(1024); asm("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {4, 1, -1}], [%2];"
                                :: "r"(at), "l"(&m), "r"(bar)); }
     WAIT(0); for (int i = 0; i < 8; i++) x[32 * i + t] = s[32 * i + (t ^ 4 * i)];));
   CHECK_WORDS(256, i < 32 || i % 32 >= 28 ? 0 : (i / 32 - 1) * 128 + 32 + 4 + i % 32);
-  CHECK_ERROR(RUN((.map = {0, 3, {2, 1, 0}, {32, 1, 8}, 64}), ), TD_ERR_DEVICE, "tensor map");
-  CHECK_ERROR(RUN((.map = {0, 1, {0}, {260}, 0}), ), TD_ERR_DEVICE, "tensor map");
+  CHECK_ERROR(RUN((.map = {0, 3, {2, 1, 0}, {32, 1, 8}, 64, TD_NO_DTYPE}), ), TD_ERR_DEVICE, "tensor map");
+  CHECK_ERROR(RUN((.map = {0, 1, {0}, {260}, 0, TD_NO_DTYPE}), ), TD_ERR_DEVICE, "tensor map");
 }
 
 TEST(sim, reduces_into_a_tensor_up_to_its_edge) {
-  CHECK_OK(RUN((.map = {0, 1, {0}, {32}, 0}, .tasks = 5), s[t] = 1000; asm("fence.proxy.async;"); __syncwarp();
+  CHECK_OK(RUN((.map = {0, 1, {0}, {32}, 0, TD_NO_DTYPE}, .tasks = 5), s[t] = 1000; asm("fence.proxy.async;"); __syncwarp();
     if (t == 0) { asm("cp.reduce.async.bulk.tensor.1d.global.shared::cta.add.bulk_group [%0, {1000}], [%1];" :: "l"(&m), "r"(at)); FINISH(".read"); }));
   CHECK_WORDS(WORDS, i < 1000 ? i : i + 5000);
 }

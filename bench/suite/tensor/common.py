@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
 LOG2E = 1.4426950408889634
-Result = torch.Tensor | Sequence[torch.Tensor]
+Result: TypeAlias = torch.Tensor | Sequence[torch.Tensor]
 # `call(kernel, *arrays, **parameters)`. It runs a tandem kernel, or explains it, with the config's options.
 Call = Callable[..., Any]
 

@@ -41,7 +41,18 @@ def gemm(a: td.Operand, b: td.Operand, a_scale: td.Operand, b_scale: td.Operand,
 
 
 @triton.jit
-def peer_kernel(a, b, a_scale, b_scale, out, M, N, K, BM: tl.constexpr, BN: tl.constexpr):
+def peer_kernel(
+    a: tl.tensor,
+    b: tl.tensor,
+    a_scale: tl.tensor,
+    b_scale: tl.tensor,
+    out: tl.tensor,
+    M: tl.tensor,
+    N: tl.tensor,
+    K: tl.tensor,
+    BM: tl.constexpr,
+    BN: tl.constexpr,
+) -> None:
     pid, per_group = tl.program_id(0), 8 * tl.cdiv(N, BN)
     first = pid // per_group * 8
     height = tl.minimum(tl.cdiv(M, BM) - first, 8)

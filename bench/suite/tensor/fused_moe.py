@@ -47,8 +47,22 @@ def moe(experts: td.Operand, slots: td.Operand, x: td.Operand, w: td.Operand, ga
 
 
 @triton.jit
-def peer_kernel(x, w, gates, experts, slots, out, blocks, pairs, N, K, TOP_K: tl.constexpr, BM: tl.constexpr,
-                BN: tl.constexpr, BK: tl.constexpr):  # fmt: skip
+def peer_kernel(
+    x: tl.tensor,
+    w: tl.tensor,
+    gates: tl.tensor,
+    experts: tl.tensor,
+    slots: tl.tensor,
+    out: tl.tensor,
+    blocks: tl.tensor,
+    pairs: tl.tensor,
+    N: tl.tensor,
+    K: tl.tensor,
+    TOP_K: tl.constexpr,
+    BM: tl.constexpr,
+    BN: tl.constexpr,
+    BK: tl.constexpr,
+) -> None:
     pid, per_group = tl.program_id(0), 8 * (N // BN)
     first = pid // per_group * 8
     height = tl.minimum(blocks - first, 8)

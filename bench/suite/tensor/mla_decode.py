@@ -40,8 +40,21 @@ def mla(q: td.Operand, cache: td.Operand, table: td.Operand, lengths: td.Operand
 
 
 @triton.jit
-def peer_kernel(q, cache, table, lengths, out, scale, pages, H: tl.constexpr, L: tl.constexpr, R: tl.constexpr,
-                PAGE: tl.constexpr, BH: tl.constexpr, BK: tl.constexpr):  # fmt: skip
+def peer_kernel(
+    q: tl.tensor,
+    cache: tl.tensor,
+    table: tl.tensor,
+    lengths: tl.tensor,
+    out: tl.tensor,
+    scale: tl.tensor,
+    pages: tl.tensor,
+    H: tl.constexpr,
+    L: tl.constexpr,
+    R: tl.constexpr,
+    PAGE: tl.constexpr,
+    BH: tl.constexpr,
+    BK: tl.constexpr,
+) -> None:
     g, b = tl.program_id(0), tl.program_id(1)
     length, rows = tl.load(lengths + b), b * H + g * BH + tl.arange(0, BH)
     latent, rope = tl.arange(0, L)[None, :], L + tl.arange(0, R)[None, :]

@@ -39,7 +39,7 @@ def swiglu(x: td.Operand, w_gate: td.Operand, w_up: td.Operand, *, bm: int = 128
 
 
 @triton.jit
-def silu_times(both, out, N, BLOCK: tl.constexpr):
+def silu_times(both: tl.tensor, out: tl.tensor, N: tl.tensor, BLOCK: tl.constexpr) -> None:
     row, cols = tl.program_id(1), tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     gate = tl.load(both + row * 2 * N + cols, mask=cols < N).to(tl.float32)
     up = tl.load(both + row * 2 * N + N + cols, mask=cols < N).to(tl.float32)

@@ -27,13 +27,13 @@ static td_instruction instruction_for_pairs(const td_node *node) {
     return from == TD_E4M3 && td_dtype_in(dtype, TD_FLOAT) ? TD_DO_WIDEN_E4M3X2 : TD_INSTRUCTION_COUNT;
   }
   switch (dtype == TD_F16 || dtype == TD_BF16 ? node->op : TD_OP_NONE) {
-#define X(op) \
-  case TD_OP_##op: return dtype == TD_F16 ? TD_DO_##op##_F16X2 : TD_DO_##op##_BF16X2;
-    X(ADD)
-    X(SUB)
-    X(MUL) X(FMA) X(MIN) X(MAX)
-#undef X
-        default : return TD_INSTRUCTION_COUNT;
+  case TD_OP_ADD: return dtype == TD_F16 ? TD_DO_ADD_F16X2 : TD_DO_ADD_BF16X2;
+  case TD_OP_SUB: return dtype == TD_F16 ? TD_DO_SUB_F16X2 : TD_DO_SUB_BF16X2;
+  case TD_OP_MUL: return dtype == TD_F16 ? TD_DO_MUL_F16X2 : TD_DO_MUL_BF16X2;
+  case TD_OP_FMA: return dtype == TD_F16 ? TD_DO_FMA_F16X2 : TD_DO_FMA_BF16X2;
+  case TD_OP_MIN: return dtype == TD_F16 ? TD_DO_MIN_F16X2 : TD_DO_MIN_BF16X2;
+  case TD_OP_MAX: return dtype == TD_F16 ? TD_DO_MAX_F16X2 : TD_DO_MAX_BF16X2;
+  default: return TD_INSTRUCTION_COUNT;
   }
 }
 
