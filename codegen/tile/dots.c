@@ -226,7 +226,7 @@ static td_node *set_of(const lowering *l, td_node *dot) {
     set = next_user(result = set);
   if (!set || set->op != TD_OP_SET || set->args[1] != result) return NULL;
   for (td_node *node = dot; node != set; node = node->next)
-    if (node->op == TD_OP_LEAVE || td_mentions(node, set->args[0])) return NULL;
+    if (node->op == TD_OP_LEAVE || node == set->args[0] || td_mentions(node, set->args[0])) return NULL;
   return set;
 }
 

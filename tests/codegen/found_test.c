@@ -119,3 +119,23 @@ MODE_TEST_IN(found, transposed_operand_in_flight, IN_INTERP | IN_CUDA) {
     for (int d = 0; d < DEPTH; d++) wanted[k] += AT(in0, k / COLUMNS, d) * AT(in1, (int)AT(in2, k % COLUMNS), d);
   EXPECT_EACH(out3, wanted[k]);
 }
+
+static void dot_into_a_later_var(td_builder *b) {
+  td_val x = WHOLE_INPUT(b, "x"), product = td_dot(x, td_transpose(x));
+  td_ref sum = td_var(b, "sum", product);
+  TD_FOR(b, i, 0, td_extent(b, "x", 0)) td_store(sum, td_add(td_load(sum), 1));
+  store_result(b, td_load(sum));
+}
+
+MODE_TEST(found, dot_into_a_later_var) {
+  enum { SIDE = 16 };
+  td_array *x = CONSTANT(ARRAY(TD_F32, SIDE, SIDE), 2), *out = LIKE(x, TD_F32);
+  RUN(dot_into_a_later_var, BIND(x), BIND(out));
+  EXPECT_EACH(out, 4 * SIDE + SIDE);
+}
+
+static void nothing(td_builder *b) { td_sequential(b, td_static(td_size(b, "steps"))); }
+
+TEST(found, empty_kernel_that_overlaps) {
+  CHECK(!GENERATED(nothing, td_args(td_bind("steps", 0)), "sm_90a", .overlap = TD_ON)->overlap);
+}
