@@ -23,9 +23,11 @@ GPT2 = re.compile(rf"gpt2, (.+): {NUMBER} us, PyTorch {NUMBER} us, speed {NUMBER
 # Each table holds the rows whose names match.
 TABLES = {
     "gemms": "gemm |untuned|portable|epilogue|example (bias|b\\[)",
+    "layers": "layer ",
     "memory": "prelu|opencl|add|softmax|layer_norm",
     "attention": "attention|example attention|decoding",
     "examples": "rotary|cross_entropy|gemm_int4|selective_scan|top_k_sample",
+    "models": "backward|long decoding|scaled_gemm|grouped_gemm|invariant (attention|decoding)",
     "gpt2": "a prompt|each of",
 }
 
