@@ -58,7 +58,7 @@ MODE_TEST_IN(exact_ops, at_small_sizes, IN_DEVICES) {
   check_rows(check_exact, TD_F16, 3, 777);
 }
 
-MODE_TEST_IN(exact_ops, of_a_language_model, IN_GPU | IN_SIM90) {
+MODE_TEST_IN(exact_ops, of_a_language_model, IN_CUDA) {
   skip_unless_dots_are_exact();
   td_arg q = td_bind("q", NORMAL(TD_F16, 1, 2, 70, 64)), k = td_bind("k", NORMAL(TD_F16, 1, 1, 150, 64));
   td_arg v = td_bind("v", NORMAL(TD_F16, 1, 1, 150, 64)), grad = td_bind("grad", NORMAL(TD_F16, 1, 2, 70, 64));

@@ -160,13 +160,13 @@ static void check(scene s) {
 }
 
 /* Each of these compiles three kernels, so only the large tests take every scene to every mode. */
-#define SCENE(name, modes, ...)                                                                                      \
-  MODE_TEST_IN(attention_features, name, IN_INTERP | IN_CHECKED | IN_GPU | (modes)) { check((scene){__VA_ARGS__}); } \
-  LARGE_MODE_TEST_IN(attention_features_compiled, name, IN_OPENCL | IN_PORTABLE | IN_COMPILE) {                      \
-    check((scene){__VA_ARGS__});                                                                                     \
+#define SCENE(name, modes, ...)                                                                                       \
+  MODE_TEST_IN(attention_features, name, IN_INTERP | IN_CHECKED | IN_CUDA | (modes)) { check((scene){__VA_ARGS__}); } \
+  LARGE_MODE_TEST_IN(attention_features_compiled, name, IN_OPENCL | IN_PORTABLE | IN_COMPILE) {                       \
+    check((scene){__VA_ARGS__});                                                                                      \
   }
 
-SCENE(causal, IN_SIM90, TD_F16, .head = 128, .queries = {150}, .keys = {200}, .causal = true)
+SCENE(causal, 0, TD_F16, .head = 128, .queries = {150}, .keys = {200}, .causal = true)
 SCENE(grouped_heads, 0, TD_BF16, .group = 3, .head = 64, .queries = {70}, .keys = {140}, .batch = 2)
 SCENE(more_queries_than_keys, 0, TD_F32, .head = 20, .queries = {100}, .keys = {30}, .causal = true)
 SCENE(no_keys, 0, TD_F32, .head = 16, .queries = {5}, .keys = {0})
@@ -185,8 +185,8 @@ SCENE(mask_of_whole_rows, 0, TD_F32, .head = 16, .queries = {70}, .keys = {70},
 SCENE(bias, 0, TD_F32, .group = 3, .head = 16, .queries = {70}, .keys = {90}, .scale = 0.3, .soft_cap = 3,
       .mask = NORMAL(ARRAY(TD_F32, 3, 1, 90)))
 SCENE(decoding_with_a_bias, 0, TD_F16, .group = 2, .head = 64, .queries = {1}, .keys = {300}, .window = 150,
-      .causal = true, .mask = NORMAL(ARRAY(TD_F16, 4, 1, 300)))
-SCENE(packed, IN_SIM90, TD_F16, .group = 2, .head = 64, .queries = {5, 0, 140}, .keys = {9, 3, 140}, .batch = 3,
+      .causal = true, .mask = NORMAL(ARRAY(TD_F16, test_mode_is(IN_SIM) ? 2 : 4, 1, 300)))
+SCENE(packed, 0, TD_F16, .group = 2, .head = 64, .queries = {5, 0, 140}, .keys = {9, 3, 140}, .batch = 3,
       .causal = true, .packs_queries = true, .packs_keys = true)
 SCENE(packed_queries_and_a_cache, 0, TD_F32, .head = 16, .queries = {1, 70, 1}, .keys = {90, 70, 2}, .batch = 3,
       .room = 100, .causal = true, .packs_queries = true)
@@ -203,14 +203,14 @@ MODE_TEST(attention_features, keys_in_parts) {
               3);
 }
 
-MODE_TEST_IN(attention_features, a_long_cache_is_split, IN_INTERP | IN_CHECKED | IN_GPU) {
+MODE_TEST_IN(attention_features, a_long_cache_is_split, IN_INTERP | IN_CHECKED | IN_CUDA) {
   check_parts((scene){TD_BF16, .group = 4, .head = 128, .queries = {1}, .keys = {MOST_KEYS}}, 0);
   check_parts((scene){TD_F32, .head = 16, .queries = {3}, .keys = {MOST_KEYS}, .window = 700, .causal = true}, 0);
   check_parts((scene){TD_F32, .head = 16, .queries = {100}, .keys = {130}, .causal = true}, 9);
 }
 
 /* As in PyTorch, a row that the least float hides from every key is their mean. */
-MODE_TEST_IN(attention_features, the_least_bias, IN_INTERP | IN_GPU) {
+MODE_TEST_IN(attention_features, the_least_bias, IN_INTERP | IN_CUDA) {
   td_array *q = NORMAL(ARRAY(TD_F32, 1, 1, 1, 1)), *k = NORMAL(ARRAY(TD_F32, 1, 1, 3, 1)),
            *v = COUNTING(LIKE(k, TD_F32));
   td_array *mask = CONSTANT(ARRAY(TD_F32, 3), -0x1.fffffep127), *out = LIKE(q, TD_F32);

@@ -63,7 +63,7 @@ MODE_TEST(scaled_gemm, blocks_of_weights) {
         128);
 }
 
-#define IN_FEW (IN_INTERP | IN_CHECKED | IN_GPU | IN_SIM90)
+#define IN_FEW (IN_INTERP | IN_CHECKED | IN_CUDA)
 
 MODE_TEST_IN(scaled_gemm, few_rows_and_a_scale_for_each_row_of_weights, IN_FEW) {
   check((product){.a = small(ARRAY(TD_E5M2, 3, 256)),
@@ -100,7 +100,7 @@ MODE_TEST_IN(grouped_gemm, with_block_scales, IN_FEW) {
         64);
 }
 
-MODE_TEST_IN(grouped_gemm, many_groups_and_none, IN_INTERP | IN_CHECKED | IN_GPU) {
+MODE_TEST_IN(grouped_gemm, many_groups_and_none, IN_INTERP | IN_CHECKED | IN_CUDA) {
   check((product){.a = small(ARRAY(TD_F32, 210, 9)),
                   small(ARRAY(TD_F32, 70, 5, 9)),
                   harness_ramp(ARRAY(TD_I32, 70), 3, 3)},

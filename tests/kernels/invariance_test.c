@@ -1,7 +1,6 @@
 /* With `invariant`, a row has the bits that it has in a large batch: alone, in any slice of it, and however tuned. */
 #include "tests/kernels/harness.h"
 
-#define IN_HOPPERS_ORDER (IN_INTERP | IN_GPU | IN_SIM90)
 #define PICK(...) ((const int[]){__VA_ARGS__})[test_random_int(0, sizeof((int[]){__VA_ARGS__}) / sizeof(int) - 1)]
 
 /* The simulator is slow, so the interpreter tries more of the orders that it would have. */
@@ -52,12 +51,12 @@ static void check_gemm(td_dtype dtype, int64_t m, int64_t n, int64_t depth) {
   td_operator_free(op);
 }
 
-MODE_TEST_IN(invariance, gemm, IN_HOPPERS_ORDER) {
+MODE_TEST_IN(invariance, gemm, IN_INTERP | IN_CUDA) {
   bool is_large = test_mode_is(IN_GPU);
   check_gemm(TD_F16, is_large ? 1100 : 70, is_large ? 2048 : 32, is_large ? 4096 : 1100);
 }
 
-MODE_TEST_IN(invariance, gemm_in_other_dtypes, IN_INTERP | IN_GPU) {
+MODE_TEST_IN(invariance, gemm_in_other_dtypes, IN_INTERP | IN_CUDA) {
   check_gemm(TD_E4M3, 70, 64, 1100);
   check_gemm(TD_F32, 70, 64, 1100);
 }
@@ -79,20 +78,20 @@ static void check_rows(const char *name, bool reduces, int64_t length) {
   }
 }
 
-MODE_TEST_IN(invariance, norms, IN_HOPPERS_ORDER | IN_OPENCL) {
+MODE_TEST_IN(invariance, norms, IN_INTERP | IN_CUDA | IN_OPENCL) {
   check_rows("layer_norm", false, 200);
   check_rows("rms_norm", false, 1536);
 }
 
-MODE_TEST_IN(invariance, softmax, IN_HOPPERS_ORDER) { check_rows("softmax", false, 777); }
+MODE_TEST_IN(invariance, softmax, IN_INTERP | IN_CUDA) { check_rows("softmax", false, 777); }
 
-MODE_TEST_IN(invariance, sums, IN_HOPPERS_ORDER) {
+MODE_TEST_IN(invariance, sums, IN_INTERP | IN_CUDA) {
   check_rows("sum", true, 5000);
   check_rows("mean", true, 70001);
 }
 
 /* Too big for the registers of so few threads, the tile is summed in pieces. */
-MODE_TEST_IN(invariance, a_sum_in_pieces, IN_HOPPERS_ORDER) {
+MODE_TEST_IN(invariance, a_sum_in_pieces, IN_INTERP | IN_CUDA) {
   td_array *x = NORMAL(ARRAY(TD_F32, 2, 9001)), *out = ARRAY(TD_F32, 2), *again = ARRAY(TD_F32, 2);
   td_call_options few = invariant();
   few.warps = 1;
@@ -101,7 +100,7 @@ MODE_TEST_IN(invariance, a_sum_in_pieces, IN_HOPPERS_ORDER) {
   expect_same(again, out);
 }
 
-MODE_TEST_IN(invariance, grouped_gemm, IN_HOPPERS_ORDER) {
+MODE_TEST_IN(invariance, grouped_gemm, IN_INTERP | IN_CUDA) {
   td_array *a = NORMAL(ARRAY(TD_BF16, 150, 200)), *b = NORMAL(ARRAY(TD_BF16, 2, 64, 200)),
            *out = ARRAY(TD_BF16, 150, 64);
   APPLY_WITH(invariant(), "grouped_gemm", BIND(a), BIND(b), td_bind("group_ends", VALUES(ARRAY(TD_I32, 2), 7, 150)),
@@ -159,7 +158,7 @@ static void check_attention(td_dtype dtype, int64_t length, int64_t head, td_arg
   }
 }
 
-MODE_TEST_IN(invariance, attention, IN_HOPPERS_ORDER) {
+MODE_TEST_IN(invariance, attention, IN_INTERP | IN_CUDA) {
   bool is_large = test_mode_is(IN_GPU);
   check_attention(TD_F16,
                   is_large                  ? 2500
@@ -168,10 +167,10 @@ MODE_TEST_IN(invariance, attention, IN_HOPPERS_ORDER) {
                   is_large ? 128 : 64, td_bind("scale", 0.2));
 }
 
-MODE_TEST_IN(invariance, attention_in_a_window, IN_INTERP | IN_GPU) {
+MODE_TEST_IN(invariance, attention_in_a_window, IN_INTERP | IN_CUDA) {
   check_attention(TD_BF16, 400, 64, td_bind("window", 90));
 }
-MODE_TEST_IN(invariance, attention_in_f32, IN_INTERP | IN_GPU) {
+MODE_TEST_IN(invariance, attention_in_f32, IN_INTERP | IN_CUDA) {
   check_attention(TD_F32, 150, 32, td_bind("soft_cap", 5));
 }
 
@@ -194,7 +193,7 @@ static float pairwise(const td_array *x, int64_t first, int64_t count, int64_t c
 }
 
 /* For one warp, even the pieces' results are too many for registers. */
-MODE_TEST_IN(invariance, any_kernel_sums_pairwise, IN_INTERP | IN_GPU | IN_SIM90) {
+MODE_TEST_IN(invariance, any_kernel_sums_pairwise, IN_INTERP | IN_CUDA) {
   td_array *x = NORMAL(ARRAY(TD_F32, 300, 600)), *out = ARRAY(TD_F32, 600);
   td_call_options options = invariant();
   for (options.warps = 1; options.warps <= 8; options.warps *= 8) {
