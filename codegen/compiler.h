@@ -24,7 +24,6 @@
   X(PACKED,      packed)      /* VAR: its registers are words of neighbours along `axis` */ \
   X(NO_RESULT,   no_result)   /* UPDATE: nothing wants the old values */ \
   X(PRODUCER,    producer)    /* a copy that a producer may issue */ \
-  X(PATCH,       patch)       /* IF: it gives an edge step its fill */ \
   X(EARLY,       early)       /* a READ that is for the next step */ \
   X(LATE,        late)        /* a RELEASE or an MMA_WAIT that is for the step before */ \
   X(CHAINED,     chained)     /* MMA: its accumulator is in flight already */ \

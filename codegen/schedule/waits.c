@@ -204,7 +204,7 @@ static void place_waits(td_compiler *c, td_region *region) {
   /* Else ptxas may sink the sums' first values past a loop that can be empty, and then serialises every wgmma. */
   for (int i = 0; i < q.count; i++) {
     td_go_before(c->ir, q.loop);
-    td_make_statement(c->ir, TD_OP_MMA_READY, TD_NODES(q.at[i].mma->args[0], NULL))->attrs.mma = q.at[i].mma->attrs.mma;
+    td_make_statement(c->ir, TD_OP_MMA_READY, 1, q.at[i].mma->args);
   }
   if (q.loop) td_go_after(c->ir, q.loop);
   retire(&q, q.count);

@@ -102,7 +102,6 @@ static void patch(td_compiler *c, load *l) {
   td_node *is_whole = needs_no_patch(ir, read);
   if (is_number(is_whole, true)) return;
   td_node *branch = td_open_if(ir, negation(ir, is_whole));
-  branch->attrs.flags |= TD_FLAG_PATCH;
   l->is_patched = true;
   td_node *takes_part = read->args[TD_ACCESS_MASK] ? read->args[TD_ACCESS_MASK] : truth(ir, true);
   for (int d = 0; d < td_access_rank(read); d++) {

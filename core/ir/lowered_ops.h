@@ -21,7 +21,7 @@
   X(COPY_OUT,    copy_out,    TD_EFFECT)      /* a TMA store from there */ \
   X(LOCATE,      locate,      TD_PURE)        /* an access of rank 0 that only gives its address, as an i64 */ \
   X(MMA,         mma,         TD_EFFECT)      /* (var, a, b) var += a b; each operand is a tile or a buffer */ \
-  X(MMA_READY,   mma_ready,   TD_EFFECT)      /* (var, a) these are complete in their registers by now */ \
+  X(MMA_READY,   mma_ready,   TD_EFFECT)      /* (var) its sums are complete in their registers by now */ \
   X(MMA_WAIT,    mma_wait,    TD_EFFECT)      /* (vars and buffers...) until at most `in_flight` MMAs are running */ \
   X(PRODUCE,     produce,     TD_EFFECT)      /* body fills the next slot of a ring */ \
   X(ACQUIRE,     acquire,     TD_EFFECT)      /* (position, mbarriers?) gives a ring's next slot, once it is empty */ \

@@ -202,7 +202,7 @@ static td_node *expand(td_compiler *c, td_node *node, void *state) {
   case TD_OP_REDUCE: td_expand_reduce(e, node); break;
   case TD_OP_SCAN: td_expand_scan(e, node); break;
   case TD_OP_MMA: td_expand_mma(e, node); break;
-  case TD_OP_MMA_READY: td_expand_mma_ready(e, node); break;
+  case TD_OP_MMA_READY: td_make_instruction(c, TD_DO_PIN, 1, &td_expanded_of(e, node->args[0])->array); break;
   case TD_OP_MMA_WAIT: td_expand_mma_wait(e, node); break;
   case TD_OP_COPY_IN:
   case TD_OP_COPY_OUT: td_expand_copy(e, node); break;

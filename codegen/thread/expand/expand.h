@@ -96,7 +96,6 @@ void td_expand_slice(td_expander *e, const td_node *slice);
 /* Gives the number of registers that a tensor core's accumulator needs. */
 int td_place_accumulator(const td_node *var, td_expanded *tile);
 void td_expand_mma(td_expander *e, const td_node *mma);
-void td_expand_mma_ready(td_expander *e, const td_node *ready);
 void td_expand_mma_wait(td_expander *e, const td_node *wait);
 void td_expand_copy(td_expander *e, const td_node *copy);
 /* Gives the token of an ACQUIRE or an AWAIT. */

@@ -121,11 +121,11 @@ static const td_mma *with_descriptors(td_arena *arena, const td_node *mma) {
 }
 
 /* Once the tensor core has begun, no other instruction may touch a register that it uses. */
-void td_expand_mma_ready(td_expander *e, const td_node *ready) {
-  const td_mma *plan = ready->attrs.mma;
-  td_node *operand = ready->args[1], *words[MOST_OPERAND_ARGS];
-  const td_expanded *sum = td_expanded_of(e, ready->args[0]);
-  for (int k = 0; operand && is_in_registers(operand) && k < operand->type.shape[1]; k += plan->form.unit->k) {
+static void finish_registers(td_expander *e, const td_node *mma) {
+  const td_mma *plan = mma->attrs.mma;
+  td_node *operand = mma->args[1], *words[MOST_OPERAND_ARGS];
+  const td_expanded *sum = td_expanded_of(e, mma->args[0]);
+  for (int k = 0; is_in_registers(operand) && k < operand->type.shape[1]; k += plan->form.unit->k) {
     TD_EACH_REGISTER(r, coord, &sum->registers) {
       td_coord corner = turned(plan, coord);
       if (!starts_instruction(plan, coord, 2) || corner.at[1]) continue;
@@ -134,7 +134,7 @@ void td_expand_mma_ready(td_expander *e, const td_node *ready) {
         td_make_instruction(e->c, TD_DO_READY, 1, &words[i]);
     }
   }
-  if (!td_has_flag(ready, TD_FLAG_OVERWRITE | TD_FLAG_CHAINED)) td_make_instruction(e->c, TD_DO_PIN, 1, &sum->array);
+  if (!td_has_flag(mma, TD_FLAG_OVERWRITE | TD_FLAG_CHAINED)) td_make_instruction(e->c, TD_DO_PIN, 1, &sum->array);
 }
 
 void td_expand_mma(td_expander *e, const td_node *mma) {
@@ -150,7 +150,7 @@ void td_expand_mma(td_expander *e, const td_node *mma) {
         TD_PUSH(c->arena, multiplies, count) = make_multiply(e, mma, plan, r, coord, k);
   if (!form->unit->reads_shared) return;
 
-  td_expand_mma_ready(e, mma);
+  finish_registers(e, mma);
   td_make_instruction(c, TD_DO_MMA_FENCE, 0, NULL);
   for (int i = 0; i < count; i++) td_move_here(c->ir, multiplies[i]);
   td_make_instruction(c, TD_DO_MMA_COMMIT, 0, NULL);
