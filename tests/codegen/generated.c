@@ -56,3 +56,13 @@ td_array *small_integers(td_array *array) {
   for (int64_t k = 0; k < td_array_elements(array); k++) set_element(array, k, (double)test_random_int(-3, 3));
   return array;
 }
+
+void subtract_top(td_builder *b) {
+  td_val row = td_parallel(b, td_extent(b, "x", 0));
+  td_dims block = td_dims(TD_SQUEEZED, TD_WHOLE), index = td_dims(row, 0);
+  td_val x = td_load(td_input(b, "x", TD_NO_DTYPE, .block = block, .index = index));
+  td_ref out = td_output(b, "out", td_dtype_of(x), .shape = td_operand_shape(b, "x"), .block = block, .index = index);
+  td_store(out, td_sub(x, td_reduce_max(x)));
+  int reread = td_param(b, "rereads", 0);
+  if (reread) td_store(td_at(out, 0), td_load(td_at(out, reread)));
+}

@@ -19,6 +19,8 @@ int occurrences(const char *text, const char *part);
 
 /* In a kernel: stores all of "out", which takes the value's shape and so need not be bound. */
 void store_result(td_builder *b, td_val value);
+/* A kernel: each row of "x" less its maximum. If "rereads" is not 0, it then copies that column over the first. */
+void subtract_top(td_builder *b);
 /* RUN_WITH(body, td_args(...), .split = 2) is RUN with options. A ring that deadlocks traps. */
 #define RUN_WITH(body, args, ...) \
   harness_run(TEST_HERE, td_kernel_of(body), args, TD_OPTIONS(td_call_options, .watchdog = true, __VA_ARGS__))

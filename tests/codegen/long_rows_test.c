@@ -4,15 +4,6 @@
 
 enum { LENGTH = 52001, MORE_THAN_A_WAVE = 7 };
 
-static void subtract_top(td_builder *b) {
-  td_val row = td_parallel(b, td_extent(b, "x", 0));
-  td_dims block = td_dims(TD_SQUEEZED, TD_WHOLE), index = td_dims(row, 0);
-  td_val x = td_load(td_input(b, "x", TD_NO_DTYPE, .block = block, .index = index));
-  td_ref out = td_output(b, "out", td_dtype_of(x), .shape = td_operand_shape(b, "x"), .block = block, .index = index);
-  td_store(out, td_sub(x, td_reduce_max(x)));
-  if (td_param(b, "rereads", 0)) td_store(td_at(out, 0), td_load(td_at(out, LENGTH - 1)));
-}
-
 MODE_TEST_IN(long_rows, start_at_any_element, IN_INTERP | IN_CUDA) {
   static const td_dtype dtypes[] = {TD_I8, TD_F16, TD_F32, TD_F64};
   for (int i = 0; i < TD_COUNT(dtypes); i++) {
@@ -27,7 +18,7 @@ MODE_TEST_IN(long_rows, start_at_any_element, IN_INTERP | IN_CUDA) {
 
 MODE_TEST_IN(long_rows, stay_in_one_block_if_it_reads_what_another_would_store, IN_INTERP | IN_CUDA) {
   td_array *x = small_integers(ARRAY(TD_F16, 1, LENGTH)), *out = LIKE(x, TD_F16);
-  const td_arg *args = td_args(BIND(x), BIND(out), td_bind("rereads", 1));
+  const td_arg *args = td_args(BIND(x), BIND(out), td_bind("rereads", LENGTH - 1));
   RUN_WITH(subtract_top, args, );
   const double *values = harness_doubles(x);
   EXPECT_EACH(out, values[k ? k : LENGTH - 1] - 3);

@@ -7,14 +7,6 @@ enum { LENGTH = 16411 };
 
 static int more_than_a_wave(void) { return test_is_instrumented() ? 2 : test_mode_is(IN_SIM) ? 11 : 300; }
 
-static void subtract_top(td_builder *b) {
-  td_val row = td_parallel(b, td_extent(b, "x", 0));
-  td_dims block = td_dims(TD_SQUEEZED, TD_WHOLE), index = td_dims(row, 0);
-  td_val x = td_load(td_input(b, "x", TD_NO_DTYPE, .block = block, .index = index));
-  td_ref out = td_output(b, "out", td_dtype_of(x), .shape = td_operand_shape(b, "x"), .block = block, .index = index);
-  td_store(out, td_sub(x, td_reduce_max(x)));
-}
-
 static const td_program *check_rows(td_dtype dtype, array_layout x_layout, array_layout out_layout, int rows) {
   test_note("%s, layouts %d and %d, %d rows", td_dtype_name(dtype), x_layout, out_layout, rows);
   td_array *x = small_integers(LAID_OUT(x_layout, dtype, rows, LENGTH));
