@@ -201,11 +201,11 @@ static void check_recipes(int count) {
     test_note("kernel %d", i);
     check_recipe(r, &t);
   }
-  CHECK_MSG(t.ran > count / 2 && t.parallel > count / 5 && t.written >= count / 100 && t.in_place > count / 10,
+  CHECK_MSG(t.ran > count / 2 && t.parallel > count / 5 && t.written > count / 100 && t.in_place > count / 10,
             "%d ran, with %d parallel axes, %d written in full and %d in place", t.ran, t.parallel, t.written,
             t.in_place);
 }
 
-TEST(proofs, hold_for_random_kernels) { check_recipes(test_is_instrumented() ? 200 : 1000); }
+TEST(proofs, hold_for_random_kernels) { check_recipes(1000); }
 
 LARGE_TEST(proofs, hold_for_many_random_kernels) { check_recipes(20000); }

@@ -74,14 +74,14 @@ MODE_TEST_IN(gemm, blocks_with_odd_sides, IN_INTERP | IN_CUDA | IN_PORTABLE) {
 }
 
 /* Which block a size gets depends on the estimate, so these name it. M, N and K all end inside a block. */
-static void multiply_in_listed_blocks(td_dtype dtype, td_dtype result, int first) {
+static void multiply_in_listed_blocks(td_dtype dtype, td_dtype result, int first, int stride) {
   bool small = test_is_instrumented();
   int m = small ? 9 : test_mode_is(IN_SIM90) ? 270 : test_mode_is(IN_SIM80) ? 70 : 530;
   int n = small ? 8 : test_mode_is(IN_SIM80) ? 72 : 280, depth = small ? 16 : test_mode_is(IN_SIM80) ? 144 : 656;
   td_array *a = UNIFORM(ARRAY(dtype, m, depth), -3, 3), *b = UNIFORM(ARRAY(dtype, n, depth), -3, 3);
   product p = reference_product(a, b, ARRAY(result, a->shape[0], b->shape[0]));
   td_gemm_block block;
-  for (int block_shape = first; td_gemm_block_at(block_shape, &block); block_shape += 4) {
+  for (int block_shape = first; td_gemm_block_at(block_shape, &block); block_shape += stride) {
     test_note("block_shape=%d", block_shape);
     td_array *out = ARRAY(result, a->shape[0], b->shape[0]);
     const td_arg *args = td_args(BIND(a), BIND(b), BIND(out), BIND(block_shape));
@@ -91,10 +91,16 @@ static void multiply_in_listed_blocks(td_dtype dtype, td_dtype result, int first
 }
 
 /* Between them these take every block. */
-MODE_TEST_IN(gemm, blocks_in_f16, IN_INTERP | IN_CUDA) { multiply_in_listed_blocks(TD_F16, TD_F16, 0); }
-MODE_TEST_IN(gemm, blocks_in_bf16, IN_INTERP | IN_CUDA) { multiply_in_listed_blocks(TD_BF16, TD_BF16, 1); }
-MODE_TEST_IN(gemm, blocks_in_i8, IN_INTERP | IN_CUDA) { multiply_in_listed_blocks(TD_I8, TD_I32, 2); }
-MODE_TEST_IN(gemm, blocks_in_e4m3, IN_INTERP | IN_CUDA) { multiply_in_listed_blocks(TD_E4M3, TD_BF16, 3); }
+MODE_TEST_IN(gemm, blocks_in_f16, IN_INTERP | IN_CUDA) { multiply_in_listed_blocks(TD_F16, TD_F16, 0, 4); }
+MODE_TEST_IN(gemm, blocks_in_bf16, IN_INTERP | IN_CUDA) { multiply_in_listed_blocks(TD_BF16, TD_BF16, 1, 4); }
+MODE_TEST_IN(gemm, blocks_in_i8, IN_INTERP | IN_CUDA) { multiply_in_listed_blocks(TD_I8, TD_I32, 2, 4); }
+MODE_TEST_IN(gemm, blocks_in_e4m3, IN_INTERP | IN_CUDA) { multiply_in_listed_blocks(TD_E4M3, TD_BF16, 3, 4); }
+
+LARGE_MODE_TEST_IN(gemm, every_block_in_f16, IN_INTERP | IN_CUDA) { multiply_in_listed_blocks(TD_F16, TD_F16, 0, 1); }
+LARGE_MODE_TEST_IN(gemm, every_block_in_i8, IN_INTERP | IN_CUDA) { multiply_in_listed_blocks(TD_I8, TD_I32, 0, 1); }
+LARGE_MODE_TEST_IN(gemm, every_block_in_e4m3, IN_INTERP | IN_CUDA) {
+  multiply_in_listed_blocks(TD_E4M3, TD_BF16, 0, 1);
+}
 
 /* More tiles than a GPU has multiprocessors, so that a persistent block takes several. */
 MODE_TEST_IN(gemm, several_waves, IN_CUDA | IN_PORTABLE) {
