@@ -80,6 +80,12 @@ def by_the_clock(calls: Sequence[Work], idle: Work, wait: Work) -> Replay:
     return replay
 
 
+def median_seconds(replays: dict[str | int, Replay], idle: Work) -> dict[str | int, float]:
+    rounds = [{key: replay() for key, replay in replays.items()} for _ in range(1 + ROUNDS)][1:]
+    idle()
+    return {key: statistics.median(readings[key]() for readings in rounds) for key in replays}
+
+
 def fault_in(row: Row, tensors: Tensors) -> str:
     got, wanted = tensors[row.checked].float(), row.reference(tensors).float()
     allowed = torch.zeros((), device=got.device)
@@ -137,8 +143,6 @@ def measure(row: Row, variants: Sequence[str], device: str) -> list[Result]:
     # A graph does not keep alive the tensors that its calls closed over.
     peers = [[bind(tensors) for tensors in sets] for bind in (row.peer.bind, row.peer.rival) if bind]
     replays.update((i, replay_of(calls, idle if row.on_opencl else None)) for i, calls in enumerate(peers))
-    rounds = [{key: replay() for key, replay in replays.items()} for _ in range(1 + ROUNDS)][1:]
-    idle()
-    seconds = {key: statistics.median(readings[key]() for readings in rounds) for key in replays}
+    seconds = median_seconds(replays, idle)
     peer_seconds = min(seconds[i] for i in range(len(peers)))
     return [Result(s, seconds.get(s, math.nan), peer_seconds, faults[s]) for s in variants]
