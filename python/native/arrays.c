@@ -48,9 +48,8 @@ static const td_py_framework *framework_of(PyObject *array) {
   PyObject *type = (PyObject *)Py_TYPE(array);
   for (int n = 0; n < REMEMBERED; n++)
     if (recent[n].type == type) return recent[n].framework;
-  PyObject *object = PyObject_CallFunctionObjArgs(td_py_hooks.framework_of, type, NULL);
+  TD_PY_OWNED *object = PyObject_CallFunctionObjArgs(td_py_hooks.framework_of, type, NULL);
   const td_py_framework *framework = object ? framework_for(object) : NULL;
-  Py_XDECREF(object);
   if (!framework) return NULL;
   unsigned oldest = misses++ % REMEMBERED;
   PyObject *evicted = recent[oldest].type;
@@ -118,43 +117,32 @@ static bool begin_stream(td_py_stream *stream, const td_py_array *first, int typ
   if (!open_device(type, ordinal, &stream->device)) return false;
   if (!stream->device) return true;
   if (framework->exchange) return !framework->exchange->current_stream(type, ordinal, &stream->handle);
-  PyObject *handle = PyObject_CallMethod(framework->object, "stream", "(O)", first->object);
+  TD_PY_OWNED *handle = PyObject_CallMethod(framework->object, "stream", "(O)", first->object);
   if (handle) stream->handle = PyLong_AsVoidPtr(handle);
-  Py_XDECREF(handle);
   return !PyErr_Occurred();
 }
 
 /* Producers from before DLPack 1.0 do not know max_version. */
 static PyObject *export_capsule(PyObject *object, bool is_on_gpu, void *stream) {
-  PyObject *method = PyObject_GetAttrString(object, "__dlpack__"), *none = PyTuple_New(0), *capsule = NULL;
+  TD_PY_OWNED *method = PyObject_GetAttrString(object, "__dlpack__"), *none = PyTuple_New(0);
   PyObject *handle = is_on_gpu ? PyLong_FromVoidPtr(stream ? stream : (void *)1) : Py_NewRef(Py_None);
-  PyObject *options = Py_BuildValue("{sNs(ii)}", "stream", handle, "max_version", DL_MAJOR, DL_MINOR);
-  if (method && none && options && !(capsule = PyObject_Call(method, none, options)) &&
-      PyErr_ExceptionMatches(PyExc_TypeError)) {
-    PyErr_Clear();
-    if (!PyDict_DelItemString(options, "max_version")) capsule = PyObject_Call(method, none, options);
-  }
-  Py_XDECREF(method);
-  Py_XDECREF(none);
-  Py_XDECREF(options);
-  return capsule;
+  TD_PY_OWNED *options = Py_BuildValue("{sNs(ii)}", "stream", handle, "max_version", DL_MAJOR, DL_MINOR);
+  if (!method || !none || !options) return NULL;
+  PyObject *capsule = PyObject_Call(method, none, options);
+  if (capsule || !PyErr_ExceptionMatches(PyExc_TypeError)) return capsule;
+  PyErr_Clear();
+  return PyDict_DelItemString(options, "max_version") ? NULL : PyObject_Call(method, none, options);
 }
 
 /* After a refusal, exports the view that the framework offers in the array's place, if it has one. */
 static PyObject *export_disguised(const td_py_array *taken, bool is_on_gpu, void *stream, int *dtype) {
-  PyObject *type, *refusal, *traceback, *view, *capsule = NULL;
+  TD_PY_OWNED *type, *refusal, *traceback;
   PyErr_Fetch(&type, &refusal, &traceback);
-  PyObject *disguise = PyObject_CallMethod(taken->framework->object, "disguise", "(O)", taken->object);
-  if (disguise == Py_None) {
-    PyErr_Restore(type, refusal, traceback);
-  } else {
-    if (disguise && PyArg_ParseTuple(disguise, "Oi", &view, dtype)) capsule = export_capsule(view, is_on_gpu, stream);
-    Py_XDECREF(type);
-    Py_XDECREF(refusal);
-    Py_XDECREF(traceback);
-  }
-  Py_XDECREF(disguise);
-  return capsule;
+  TD_PY_OWNED *disguise = PyObject_CallMethod(taken->framework->object, "disguise", "(O)", taken->object);
+  PyObject *view;
+  if (disguise == Py_None) PyErr_Restore(Py_XNewRef(type), Py_XNewRef(refusal), Py_XNewRef(traceback));
+  else if (disguise && PyArg_ParseTuple(disguise, "Oi", &view, dtype)) return export_capsule(view, is_on_gpu, stream);
+  return NULL;
 }
 
 static bool consume(PyObject *capsule, td_py_array *taken) {
@@ -180,27 +168,23 @@ static bool take_by_protocol(td_py_stream *stream, td_py_array *taken) {
   PyObject *object = taken->object;
   int type, ordinal, true_dtype = 0;
   td_device *device;
-  PyObject *place = PyObject_CallMethod(object, "__dlpack_device__", NULL);
+  TD_PY_OWNED *place = PyObject_CallMethod(object, "__dlpack_device__", NULL);
   bool is_placed = place && PyArg_Parse(place, "(ii)", &type, &ordinal) && open_device(type, ordinal, &device);
-  Py_XDECREF(place);
   if (!is_placed || (!stream->framework && !begin_stream(stream, taken, type, ordinal))) return false;
   bool is_on_gpu = device != NULL;
   stream->must_wait |= is_on_gpu && (!taken->framework->has_streams || taken->framework != stream->framework);
-  PyObject *capsule = export_capsule(object, is_on_gpu, stream->handle);
+  TD_PY_OWNED *capsule = export_capsule(object, is_on_gpu, stream->handle);
   if (!capsule && PyErr_ExceptionMatches(PyExc_Exception))
     capsule = export_disguised(taken, is_on_gpu, stream->handle, &true_dtype);
   bool is_taken = capsule && consume(capsule, taken);
-  Py_XDECREF(capsule);
   if (true_dtype) taken->array.dtype = (td_dtype)true_dtype;
   return is_taken;
 }
 
 /* -1 for a failure, which may also be the answer. */
 static long long ask(PyObject *question, PyObject *array) {
-  PyObject *answer = PyObject_CallFunctionObjArgs(question, array, NULL);
-  long long number = answer ? PyLong_AsLongLong(answer) : -1;
-  Py_XDECREF(answer);
-  return number;
+  TD_PY_OWNED *answer = PyObject_CallFunctionObjArgs(question, array, NULL);
+  return answer ? PyLong_AsLongLong(answer) : -1;
 }
 
 /* A tensor with no memory is lent as its offset from NULL. Few true addresses are low enough to need the question. */
@@ -232,8 +216,7 @@ static bool borrow(const td_py_stream *stream, const td_py_array *taken, dl_tens
 
 static bool admit(const td_py_array *taken) {
   if (!taken->framework->admit) return true;
-  PyObject *none = PyObject_CallFunctionObjArgs(taken->framework->admit, taken->object, NULL);
-  Py_XDECREF(none);
+  TD_PY_OWNED *none = PyObject_CallFunctionObjArgs(taken->framework->admit, taken->object, NULL);
   return none != NULL;
 }
 
@@ -268,11 +251,7 @@ PyObject *td_py_new_array(const td_py_stream *stream, const td_array *like) {
   static PyObject *empty;
   if (!empty && !(empty = PyUnicode_InternFromString("empty"))) return NULL;
   PyObject *framework = stream->framework ? stream->framework->object : td_py_hooks.default_framework;
-  PyObject *shape = td_py_shape_of(like), *dtype = PyLong_FromLong(like->dtype), *array = NULL;
-  if (shape && dtype)
-    array =
-        PyObject_CallMethodObjArgs(framework, empty, stream->framework ? stream->first : Py_None, shape, dtype, NULL);
-  Py_XDECREF(shape);
-  Py_XDECREF(dtype);
-  return array;
+  TD_PY_OWNED *shape = td_py_shape_of(like), *dtype = PyLong_FromLong(like->dtype);
+  if (!shape || !dtype) return NULL;
+  return PyObject_CallMethodObjArgs(framework, empty, stream->framework ? stream->first : Py_None, shape, dtype, NULL);
 }

@@ -32,16 +32,13 @@ static bool add_integer(td_py_call *call, const char *name, PyObject *number) {
 
 static bool read_shape_struct(PyObject *object, td_array *array) {
   int64_t extents[TD_MAX_RANK];
-  PyObject *shape = PyObject_GetAttrString(object, "shape");
-  PyObject *dtype = shape ? PyObject_GetAttrString(object, "dtype") : NULL;
-  PyObject *code = dtype ? PyObject_GetAttrString(dtype, "_code") : NULL;
+  TD_PY_OWNED *shape = PyObject_GetAttrString(object, "shape");
+  TD_PY_OWNED *dtype = shape ? PyObject_GetAttrString(object, "dtype") : NULL;
+  TD_PY_OWNED *code = dtype ? PyObject_GetAttrString(dtype, "_code") : NULL;
   int rank = code ? (int)PyTuple_Size(shape) : 0;
   for (int d = 0; d < rank && d < TD_MAX_RANK && !PyErr_Occurred(); d++)
     extents[d] = PyLong_AsLongLong(PyTuple_GetItem(shape, d));
   if (!PyErr_Occurred()) *array = td_array_view(NULL, (td_dtype)PyLong_AsLong(code), rank, extents);
-  Py_XDECREF(shape);
-  Py_XDECREF(dtype);
-  Py_XDECREF(code);
   return !PyErr_Occurred();
 }
 
@@ -65,12 +62,10 @@ static bool add_float(td_py_call *call, const char *name, PyObject *object) {
 
 /* NumPy's scalars, and the like. Its bools and complex numbers would pass for floats, but for item(). */
 static bool add_other_number(td_py_call *call, const char *name, PyObject *object) {
-  PyObject *number = PyIndex_Check(object)                    ? PyNumber_Index(object)
-                     : PyObject_HasAttrString(object, "item") ? PyObject_CallMethod(object, "item", NULL)
-                                                              : Py_NewRef(object);
-  bool added = number && (PyLong_Check(number) ? add_integer(call, name, number) : add_float(call, name, number));
-  Py_XDECREF(number);
-  return added;
+  TD_PY_OWNED *number = PyIndex_Check(object)                    ? PyNumber_Index(object)
+                        : PyObject_HasAttrString(object, "item") ? PyObject_CallMethod(object, "item", NULL)
+                                                                 : Py_NewRef(object);
+  return number && (PyLong_Check(number) ? add_integer(call, name, number) : add_float(call, name, number));
 }
 
 /* None is left out, unless the kernel names an integer that stands for it. */
@@ -206,10 +201,9 @@ static td_py_array *array_named(td_py_call *call, const char *name) {
 }
 
 static td_py_array *add_new_array(td_py_call *call, const td_operand_info *operand) {
-  PyObject *object = td_py_new_array(&call->stream, &operand->array);
+  TD_PY_OWNED *object = td_py_new_array(&call->stream, &operand->array);
   td_py_array *made = object ? add_array(call, operand->name, object) : NULL;
   if (made) made->is_new = true;
-  Py_XDECREF(object);
   return made;
 }
 
@@ -217,11 +211,10 @@ static td_py_array *add_new_array(td_py_call *call, const td_operand_info *opera
 static td_py_array *copy_for_alias(td_py_call *call, const td_operand_info *operand, td_py_array *input) {
   td_py_array *made = add_new_array(call, operand);
   if (!made) return NULL;
-  td_status status;
-  TD_PY_WITHOUT_GIL(status = td_synchronize(call->stream.device, call->stream.handle, &call->err);
-                    if (!status) status = td_array_copy(&made->array, &input->array, &call->err));
+  bool is_copied = TD_PY_SUCCEEDS(call, td_synchronize(call->stream.device, call->stream.handle, &call->err)) &&
+                   TD_PY_SUCCEEDS(call, td_array_copy(&made->array, &input->array, &call->err));
   input->array = made->array;
-  return td_py_succeeded(call, status) ? made : NULL;
+  return is_copied ? made : NULL;
 }
 
 /* The library zeroes it, unless the kernel writes all of it. */
@@ -340,17 +333,12 @@ static bool make_call(td_py_call *call) {
 
 /* An array could not be exported. If JAX is tracing it, the call becomes a part of JAX's program. */
 static PyObject *call_without_data(PyObject *self, PyObject *args, PyObject *kwargs) {
-  PyObject *type, *refusal, *traceback;
+  TD_PY_OWNED *type, *refusal, *traceback;
   PyErr_Fetch(&type, &refusal, &traceback);
-  PyObject *results = PyObject_CallMethod(self, "_call_traced", "OO", args, kwargs ? kwargs : Py_None);
-  if (results == Py_None) {
-    Py_CLEAR(results);
-    PyErr_Restore(Py_XNewRef(type), Py_XNewRef(refusal), Py_XNewRef(traceback));
-  }
-  Py_XDECREF(type);
-  Py_XDECREF(refusal);
-  Py_XDECREF(traceback);
-  return results;
+  TD_PY_OWNED *results = PyObject_CallMethod(self, "_call_traced", "OO", args, kwargs ? kwargs : Py_None);
+  if (results != Py_None) return Py_XNewRef(results);
+  PyErr_Restore(Py_XNewRef(type), Py_XNewRef(refusal), Py_XNewRef(traceback));
+  return NULL;
 }
 
 static PyObject *call_launcher(PyObject *self, PyObject *args, PyObject *kwargs) {

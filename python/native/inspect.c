@@ -23,12 +23,6 @@ static bool make_plan(request *r) {
   return true;
 }
 
-static bool move_arrays(td_py_call *call, td_status (*move)(td_py_call *)) {
-  td_status status;
-  TD_PY_WITHOUT_GIL(status = move(call));
-  return td_py_succeeded(call, status);
-}
-
 static bool find_operands(td_py_call *call, needs need) {
   td_operand_info operands[TD_PY_MAX_ARRAYS];
   if (need < OUTPUTS) return td_py_operands(call, operands) >= 0;
@@ -36,37 +30,37 @@ static bool find_operands(td_py_call *call, needs need) {
   return is_observed >= 0 && td_py_add_outputs(call) && (!is_observed || td_py_announce(call));
 }
 
+static PyObject *act(request *r, needs need, PyObject *(*action)(request *)) {
+  td_py_call *call = &r->call;
+  if (!find_operands(call, need) || (need != SHAPES && !TD_PY_SUCCEEDS(call, td_py_lend_to_interpreter(call))) ||
+      !make_plan(r))
+    return NULL;
+  PyObject *result = action(r);
+  if (need == WRITES && result && !TD_PY_SUCCEEDS(call, td_py_take_back(call))) Py_CLEAR(result);
+  if (need == WRITES && !td_py_mark_written(call)) Py_CLEAR(result);
+  return result;
+}
+
 static PyObject *serve(PyObject *self, PyObject *given, needs need, PyObject *(*action)(request *)) {
-  request r = {.own = PyTuple_GetSlice(given, 2, PY_SSIZE_T_MAX)};
-  PyObject *first_two = PyTuple_GetSlice(given, 0, 2), *args, *kwargs, *result = NULL;
-  if (r.own && first_two && PyArg_ParseTuple(first_two, "O!O!", &PyTuple_Type, &args, &PyDict_Type, &kwargs)) {
-    if (td_py_begin_call(&r.call, self, args, kwargs, need != SHAPES) && find_operands(&r.call, need) &&
-        (need == SHAPES || move_arrays(&r.call, td_py_lend_to_interpreter)) && make_plan(&r)) {
-      result = action(&r);
-      if (need == WRITES && result && !move_arrays(&r.call, td_py_take_back)) Py_CLEAR(result);
-      if (need == WRITES && !td_py_mark_written(&r.call)) Py_CLEAR(result);
-    }
-    td_py_end_call(&r.call);
-  }
-  Py_XDECREF(first_two);
-  Py_XDECREF(r.own);
+  TD_PY_OWNED *first_two = PyTuple_GetSlice(given, 0, 2), *own = PyTuple_GetSlice(given, 2, PY_SSIZE_T_MAX);
+  PyObject *args, *kwargs;
+  if (!first_two || !own || !PyArg_ParseTuple(first_two, "O!O!", &PyTuple_Type, &args, &PyDict_Type, &kwargs))
+    return NULL;
+  request r = {.own = own};
+  PyObject *result = td_py_begin_call(&r.call, self, args, kwargs, need != SHAPES) ? act(&r, need, action) : NULL;
+  td_py_end_call(&r.call);
   return result;
 }
 
-static PyObject *nothing(request *r, td_status status) {
-  return td_py_succeeded(&r->call, status) ? Py_NewRef(Py_None) : NULL;
-}
+/* Calls a function of the library that takes the kernel and its arguments first, and the error last. */
+#define SUCCEEDS(function, ...) TD_PY_SUCCEEDS(&r->call, function(r->kernel, r->args, __VA_ARGS__, &r->call.err))
 
-static PyObject *owned_text(request *r, td_status status, char *text) {
-  PyObject *result = td_py_succeeded(&r->call, status) ? PyUnicode_FromFormat("%s", text) : NULL;
-  free(text);
+static PyObject *none_if(bool succeeded) { return succeeded ? Py_NewRef(Py_None) : NULL; }
+
+static PyObject *text_if(bool succeeded, char **text) {
+  PyObject *result = succeeded ? PyUnicode_FromFormat("%s", *text) : NULL;
+  free(*text);
   return result;
-}
-
-static bool append(PyObject *list, PyObject *item) {
-  bool appended = item && !PyList_Append(list, item);
-  Py_XDECREF(item);
-  return appended;
 }
 
 /* The dtype and shape of each, and the name of the input that it updates. */
@@ -77,7 +71,8 @@ static PyObject *outputs(request *r) {
   for (int n = 0; list && n < count; n++) {
     const td_array *array = &operands[n].array;
     const char *alias = operands[n].alias < 0 ? NULL : operands[operands[n].alias].name;
-    if (operands[n].is_output && !append(list, Py_BuildValue("iNz", (int)array->dtype, td_py_shape_of(array), alias)))
+    if (operands[n].is_output &&
+        !td_py_append(list, Py_BuildValue("iNz", (int)array->dtype, td_py_shape_of(array), alias)))
       Py_CLEAR(list);
   }
   return list;
@@ -88,10 +83,7 @@ typedef td_status text_fn(td_kernel *, const td_arg *, const char *, char **, co
 static PyObject *text_for_target(request *r, text_fn *function) {
   const char *target;
   char *text = NULL;
-  td_status status;
-  if (!PyArg_ParseTuple(r->own, "z", &target)) return NULL;
-  TD_PY_WITHOUT_GIL(status = function(r->kernel, r->args, target, &text, &r->call.options, &r->call.err));
-  return owned_text(r, status, text);
+  return text_if(PyArg_ParseTuple(r->own, "z", &target) && SUCCEEDS(function, target, &text, &r->call.options), &text);
 }
 
 static PyObject *emit(request *r) { return text_for_target(r, td_emit_with); }
@@ -99,39 +91,25 @@ static PyObject *explain(request *r) { return text_for_target(r, td_explain_with
 
 static PyObject *save(request *r) {
   const char *path;
-  td_status status;
-  if (!PyArg_ParseTuple(r->own, "y", &path)) return NULL;
-  TD_PY_WITHOUT_GIL(status = td_kernel_save(r->kernel, r->args, path, &r->call.err));
-  return nothing(r, status);
+  return none_if(PyArg_ParseTuple(r->own, "y", &path) && SUCCEEDS(td_kernel_save, path));
 }
 
 static PyObject *compile(request *r) {
   const char *target;
-  td_status status;
-  if (!PyArg_ParseTuple(r->own, "s", &target)) return NULL;
-  TD_PY_WITHOUT_GIL(status = td_compile_with(r->kernel, r->args, target, &r->call.options, &r->call.err));
-  return nothing(r, status);
+  return none_if(PyArg_ParseTuple(r->own, "s", &target) && SUCCEEDS(td_compile_with, target, &r->call.options));
 }
 
-static PyObject *prepare(request *r) {
-  td_status status;
-  TD_PY_WITHOUT_GIL(status = td_prepare_with(r->kernel, r->args, NULL, &r->call.options, &r->call.err));
-  return nothing(r, status);
-}
+static PyObject *prepare(request *r) { return none_if(SUCCEEDS(td_prepare_with, NULL, &r->call.options)); }
 
 static PyObject *view(request *r) {
   char *html = NULL;
-  td_status status;
   r->call.options.debug = &r->call.debug;
-  TD_PY_WITHOUT_GIL(status = td_view_with(r->kernel, r->args, &html, &r->call.options, &r->call.err));
-  return owned_text(r, status, html);
+  return text_if(SUCCEEDS(td_view_with, &html, &r->call.options), &html);
 }
 
 static PyObject *seconds(request *r) {
   double taken;
-  td_status status;
-  TD_PY_WITHOUT_GIL(status = td_time_with(r->kernel, r->args, &taken, &r->call.options, &r->call.err));
-  return td_py_succeeded(&r->call, status) ? PyFloat_FromDouble(taken) : NULL;
+  return SUCCEEDS(td_time_with, &taken, &r->call.options) ? PyFloat_FromDouble(taken) : NULL;
 }
 
 static PyObject *from_tuning(const td_tune_report *tuning) {
@@ -140,8 +118,8 @@ static PyObject *from_tuning(const td_tune_report *tuning) {
   for (int n = 0; rows && n < tuning->trial_count; n++) {
     const td_trial *trial = tuning->trials[n];
     if (trial == tuning->best) best = n;
-    if (!append(rows, Py_BuildValue("siOdz", trial->config, (int)trial->outcome,
-                                    trial->is_recalled ? Py_True : Py_False, trial->seconds, trial->reason)))
+    if (!td_py_append(rows, Py_BuildValue("siOdz", trial->config, (int)trial->outcome,
+                                          trial->is_recalled ? Py_True : Py_False, trial->seconds, trial->reason)))
       Py_CLEAR(rows);
   }
   return Py_BuildValue("Niszs", rows, best, tuning->bucket, tuning->file, tuning->text);
@@ -151,10 +129,8 @@ static PyObject *tune(request *r) {
   td_tune_report *tuning = NULL;
   td_tune_options options = {sizeof options, .report = &tuning, .call = &r->call.options,
                              .on_progress = td_py_on_progress};
-  td_status status;
   if (!PyArg_ParseTuple(r->own, "szzd", &options.space, &options.key, &options.file, &options.budget)) return NULL;
-  TD_PY_WITHOUT_GIL(status = td_tune_with(r->kernel, r->args, &options, &r->call.err));
-  PyObject *result = td_py_succeeded(&r->call, status) ? from_tuning(tuning) : NULL;
+  PyObject *result = SUCCEEDS(td_tune_with, &options) ? from_tuning(tuning) : NULL;
   td_tune_report_free(tuning);
   return result;
 }
@@ -183,9 +159,7 @@ static PyObject *check_invariance(request *r) {
   td_batch_axis axes[TD_PY_MAX_ARRAYS + 1] = {{0}};
   for (Py_ssize_t i = 0; i < PyTuple_Size(r->own) && i < TD_PY_MAX_ARRAYS; i++)
     if (!PyArg_ParseTuple(PyTuple_GetItem(r->own, i), "si", &axes[i].operand, &axes[i].axis)) return NULL;
-  td_status status;
-  TD_PY_WITHOUT_GIL(status = td_check_invariance_with(r->kernel, r->args, axes, &r->call.options, &r->call.err));
-  return td_py_succeeded(&r->call, status) ? td_py_results(&r->call) : NULL;
+  return SUCCEEDS(td_check_invariance_with, axes, &r->call.options) ? td_py_results(&r->call) : NULL;
 }
 
 #define METHODS(M)                              \

@@ -41,9 +41,9 @@ static PyObject *lenient_text(const char *text) {
 }
 
 static bool raise_error(td_status status, PyObject *message, const char *findings) {
-  PyObject *error = PyObject_CallFunction(td_py_hooks.error_for, "iNN", (int)status, message, lenient_text(findings));
+  TD_PY_OWNED *error =
+      PyObject_CallFunction(td_py_hooks.error_for, "iNN", (int)status, message, lenient_text(findings));
   if (error) PyErr_SetObject((PyObject *)Py_TYPE(error), error);
-  Py_XDECREF(error);
   return false;
 }
 
@@ -62,6 +62,11 @@ bool td_py_refuse(td_status status, const char *format, ...) {
   PyObject *message = PyUnicode_FromFormatV(format, values);
   va_end(values);
   return message && raise_error(status, message, NULL);
+}
+
+bool td_py_append(PyObject *list, PyObject *item) {
+  TD_PY_OWNED *owned = item;
+  return owned && !PyList_Append(list, owned);
 }
 
 bool td_py_on_progress(void *user, int64_t done, int64_t total) {
@@ -111,8 +116,7 @@ static PyObject *devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
     if (!info) break;
     PyObject *row = Py_BuildValue("sszLiO", info->mode, info->name, info->target, (long long)info->memory_bytes,
                                   info->units, info->is_gpu ? Py_True : Py_False);
-    if (!row || PyList_Append(rows, row)) Py_CLEAR(rows);
-    Py_XDECREF(row);
+    if (!td_py_append(rows, row)) Py_CLEAR(rows);
   }
   return rows;
 }
@@ -135,7 +139,7 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tandem._nativ
 
 PyMODINIT_FUNC PyInit__native(void) {
   PyObject *module = PyModule_Create(&definition);
-  PyObject *launcher_type = module ? PyType_FromSpec(&td_py_launcher_spec) : NULL;
+  TD_PY_OWNED *launcher_type = module ? PyType_FromSpec(&td_py_launcher_spec) : NULL;
   td_py_program_type = launcher_type ? (PyTypeObject *)PyType_FromSpec(&td_py_program_spec) : NULL;
   if (!td_py_program_type || PyModule_AddType(module, td_py_program_type) ||
       PyModule_AddType(module, (PyTypeObject *)launcher_type) || PyModule_AddFunctions(module, td_py_trace_functions) ||
@@ -144,6 +148,5 @@ PyMODINIT_FUNC PyInit__native(void) {
       PyModule_AddIntConstant(module, "POISON", (long)TD_POISON) || !td_py_add_markers(module) ||
       PyModule_AddStringConstant(module, "VERSION", TD_VERSION))
     Py_CLEAR(module);
-  Py_XDECREF(launcher_type);
   return module;
 }

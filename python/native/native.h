@@ -23,6 +23,10 @@ enum { TD_PY_MAX_ARRAYS = 64, TD_PY_MAX_ARGS = 256 };
     PyEval_RestoreThread(saved);                \
   } while (0)
 
+/* Declares strong references, or NULLs, that are released at the end of their scope, which must hold the GIL. */
+#define TD_PY_OWNED __attribute__((cleanup(td_py_disown))) PyObject
+static inline void td_py_disown(PyObject **object) { Py_XDECREF(*object); }
+
 /* module.c */
 
 /* What the Python side supplies. */
@@ -37,6 +41,8 @@ bool td_py_refuse(td_status status, const char *format, ...);
 void td_py_keep_exception(void);
 /* After a success: raises a kept KeyboardInterrupt or its like. The library has got round any other. */
 bool td_py_was_interrupted(void);
+/* Takes over `item`, which may be NULL after a failure. */
+bool td_py_append(PyObject *list, PyObject *item);
 /* For the library to call with no GIL. The first lets Ctrl-C stop a call. */
 bool td_py_on_progress(void *user, int64_t done, int64_t total);
 void td_py_print(void *user, const char *text);
@@ -134,6 +140,7 @@ typedef struct td_py_call {
   td_findings *findings;
   td_error err;
   td_py_stream stream;
+  PyThreadState *thread; /* while the GIL is released */
   bool needs_data;
   int arg_count, array_count, output_count, loan_count;
   PyObject *out; /* as it was given, or NULL */
@@ -152,6 +159,12 @@ bool td_py_begin_call(td_py_call *call, PyObject *launcher, PyObject *args, PyOb
 void td_py_end_call(td_py_call *call);
 /* False, with an exception, unless the status is TD_OK and no callback failed. */
 bool td_py_succeeded(td_py_call *call, td_status status);
+/* The same for a library call, which it makes without the GIL. */
+#define TD_PY_SUCCEEDS(call, status) ((call)->thread = PyEval_SaveThread(), td_py_retake_gil(call, status))
+static inline bool td_py_retake_gil(td_py_call *call, td_status status) {
+  PyEval_RestoreThread(call->thread);
+  return td_py_succeeded(call, status);
+}
 /* The operands of the call, outputs that it lacks included; -1 for a failure. */
 int td_py_operands(td_py_call *call, td_operand_info operands[TD_PY_MAX_ARRAYS]);
 /* Allocates the outputs that the call lacks, and checks that the others can be written. */
@@ -173,16 +186,8 @@ bool td_py_announce(const td_py_call *call);
 /* Bumps the version counters of the outputs that the caller gave. An exception that is set stays. */
 bool td_py_mark_written(const td_py_call *call);
 
-/* relaunch.c */
+/* relaunch.c, inspect.c and xla.c */
 
-extern PyMethodDef td_py_relaunch_functions[];
-
-/* inspect.c */
-
-extern PyMethodDef td_py_launcher_methods[];
-
-/* xla.c */
-
-extern PyMethodDef td_py_xla_functions[];
+extern PyMethodDef td_py_relaunch_functions[], td_py_launcher_methods[], td_py_xla_functions[];
 
 #endif

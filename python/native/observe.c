@@ -9,9 +9,8 @@ static const td_py_framework *observant_framework(const td_py_call *call) {
 
 /* Releases the answer; -1 if there is none. */
 static int differs(PyObject *answer, PyObject *usual) {
-  int result = answer ? PyObject_RichCompareBool(answer, usual, Py_NE) : -1;
-  Py_XDECREF(answer);
-  return result;
+  TD_PY_OWNED *owned = answer;
+  return owned ? PyObject_RichCompareBool(owned, usual, Py_NE) : -1;
 }
 
 static int needs_gradient(const td_py_call *call, const td_py_framework *framework) {
@@ -50,10 +49,9 @@ static PyObject *arrays_where(const td_py_call *call, const td_py_framework *fra
 
 bool td_py_announce(const td_py_call *call) {
   const td_py_framework *framework = observant_framework(call);
-  PyObject *none =
+  TD_PY_OWNED *none =
       PyObject_CallMethod(framework->object, "announce", "ONN", call->program->name,
                           arrays_where(call, framework, is_input), arrays_where(call, framework, is_output));
-  Py_XDECREF(none);
   return none != NULL;
 }
 

@@ -85,9 +85,8 @@ static PyObject *argument(const launch *l, int parameter) {
 }
 
 static bool ask(PyObject *object, PyObject *method, int64_t *number) {
-  PyObject *answer = PyObject_CallMethodObjArgs(object, method, NULL);
+  TD_PY_OWNED *answer = PyObject_CallMethodObjArgs(object, method, NULL);
   *number = answer ? PyLong_AsLongLong(answer) : -1;
-  Py_XDECREF(answer);
   return *number != -1 || !PyErr_Occurred();
 }
 
@@ -98,11 +97,9 @@ static bool locate(PyObject *tensor, memory *m) {
         (untyped_storage = PyUnicode_InternFromString("untyped_storage")) &&
         (nbytes = PyUnicode_InternFromString("nbytes")) && (get_device = PyUnicode_InternFromString("get_device"))))
     return false;
-  PyObject *storage = tensor ? PyObject_CallMethodObjArgs(tensor, untyped_storage, NULL) : NULL;
-  bool is_found = storage && ask(tensor, data_ptr, &m->address) && ask(tensor, get_device, &m->gpu) &&
-                  ask(storage, data_ptr, &m->start) && ask(storage, nbytes, &m->size);
-  Py_XDECREF(storage);
-  return is_found;
+  TD_PY_OWNED *storage = tensor ? PyObject_CallMethodObjArgs(tensor, untyped_storage, NULL) : NULL;
+  return storage && ask(tensor, data_ptr, &m->address) && ask(tensor, get_device, &m->gpu) &&
+         ask(storage, data_ptr, &m->start) && ask(storage, nbytes, &m->size);
 }
 
 static bool suits(const plan *p, const launch *l) {

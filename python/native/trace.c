@@ -57,10 +57,8 @@ static int to_items(PyObject *object, converter *convert, void *items, size_t si
   if (length < 0) return 0;
   if (length > most) return td_py_refuse(TD_ERR_KERNEL, "there are %zd entries where %d is the most", length, most);
   for (*count = 0; *count < length; ++*count) {
-    PyObject *item = PySequence_GetItem(object, *count);
-    int converted = item && convert(item, (char *)items + size * (size_t)*count);
-    Py_XDECREF(item);
-    if (!converted) return 0;
+    TD_PY_OWNED *item = PySequence_GetItem(object, *count);
+    if (!item || !convert(item, (char *)items + size * (size_t)*count)) return 0;
   }
   return 1;
 }
@@ -136,12 +134,9 @@ static PyObject *from_tuple(td_tuple tuple) { return PyErr_Occurred() ? NULL : f
 /* After an exception the tuple is empty, which ends the op. */
 static td_tuple call_combiner(td_tuple earlier, td_tuple later, const void *function) {
   td_tuple combined = {0};
-  PyObject *x = from_tuple(earlier), *y = from_tuple(later);
-  PyObject *result = x && y ? PyObject_CallFunctionObjArgs((PyObject *)function, x, y, NULL) : NULL;
+  TD_PY_OWNED *x = from_tuple(earlier), *y = from_tuple(later);
+  TD_PY_OWNED *result = x && y ? PyObject_CallFunctionObjArgs((PyObject *)function, x, y, NULL) : NULL;
   if (result && !to_tuple(result, &combined)) combined.count = 0;
-  Py_XDECREF(x);
-  Py_XDECREF(y);
-  Py_XDECREF(result);
   return combined;
 }
 
@@ -272,15 +267,13 @@ static PyObject *declare(arguments *a) {
   F(check, DONE(td_trace_assert(b, here, a.x, a.text)), "O&s", X, &a.text)
 // clang-format on
 
-#define DEFINE(function, result, ...)                                                \
-  static PyObject *py_##function(PyObject *Py_UNUSED(module), PyObject *args) {      \
-    arguments a = {0};                                                               \
-    td_val old = {0};                                                                \
-    (void)old;                                                                       \
-    PyObject *place = locate();                                                      \
-    PyObject *answer = place && PyArg_ParseTuple(args, __VA_ARGS__) ? result : NULL; \
-    Py_XDECREF(place);                                                               \
-    return answer;                                                                   \
+#define DEFINE(function, result, ...)                                           \
+  static PyObject *py_##function(PyObject *Py_UNUSED(module), PyObject *args) { \
+    arguments a = {0};                                                          \
+    td_val old = {0};                                                           \
+    (void)old;                                                                  \
+    TD_PY_OWNED *place = locate();                                              \
+    return place && PyArg_ParseTuple(args, __VA_ARGS__) ? result : NULL;        \
   }
 FUNCTIONS(DEFINE)
 
@@ -288,10 +281,8 @@ FUNCTIONS(DEFINE)
 PyMethodDef td_py_trace_functions[] = {FUNCTIONS(LIST){0}};
 
 static bool add_marker(PyObject *module, const char *name, td_val_kind kind) {
-  PyObject *marker = from_handle((handle){.value.kind = kind});
-  bool added = !PyModule_AddObjectRef(module, name, marker);
-  Py_XDECREF(marker);
-  return added;
+  TD_PY_OWNED *marker = from_handle((handle){.value.kind = kind});
+  return !PyModule_AddObjectRef(module, name, marker);
 }
 
 bool td_py_add_markers(PyObject *module) {
@@ -317,13 +308,12 @@ PyObject *td_py_trace(td_builder *builder, PyObject *body, const td_val *inputs,
   static uint64_t traces; /* under the GIL */
   if (td_trace_error(builder)) return NULL;
   b = builder, serial = ++traces;
-  PyObject *args = from_values(inputs, input_count);
+  TD_PY_OWNED *args = from_values(inputs, input_count);
   PyObject *result = args ? PyObject_CallObject(body, args) : NULL;
   int count;
   if (result && outputs && !to_items(result, one_value, outputs, sizeof *outputs, output_count, &count))
     Py_CLEAR(result);
   if (!result) fail_trace();
-  Py_XDECREF(args);
   b = NULL, serial = 0;
   return result;
 }
