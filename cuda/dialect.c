@@ -103,6 +103,8 @@ static const td_scalar_override overrides[] = {
     BINARY("max_bf16", bf16, "max.NaN.bf16"),
     BINARY("min_f32", f32, "min.NaN.f32"),
     BINARY("max_f32", f32, "max.NaN.f32"),
+    BINARY("fmin_f32", f32, "min.f32"),
+    BINARY("fmax_f32", f32, "max.f32"),
     EXPRESSION("at_least_f32", f32, "td_f32 x, td_f32 least", "td_max_f32(x, least)"),
     EXPRESSION("at_most_f32", f32, "td_f32 x, td_f32 most", "td_min_f32(x, most)"),
     /* ptxas does not look through a permutation of bytes, even one that moves none. */

@@ -64,7 +64,7 @@ typedef struct td_isa {
   /* A select of 32 bits by a comparison of f32, with no bools between them. The comparison's operands come first. */
   td_loop *select_by_lt, *select_by_le;
   td_dot_loops dot_f32, dot_f64, dot_i32;
-  td_fold_loop *fold_add, *fold_min, *fold_max;
+  td_fold_loop *fold_add, *fold_min, *fold_max, *fold_fmax;
   td_pack_loop *packs[TD_F64 + 1]; /* by dtype; NULL for the rarer ones */
 } td_isa;
 

@@ -148,4 +148,5 @@ const td_isa ISA = {ISA_NAME,
                     fold_add,
                     fold_min,
                     fold_max,
+                    fold_fmax,
                     {[TD_F16] = pack_f16, [TD_BF16] = pack_bf16, [TD_F32] = pack_f32}};

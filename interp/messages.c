@@ -121,7 +121,9 @@ static const char *fold_name(const td_node *fold) {
   case TD_OP_ADD: return fold->op == TD_OP_DOT ? "dot" : "sum";
   case TD_OP_MUL:
   case TD_OP_FMA: return "product";
+  case TD_OP_FMIN:
   case TD_OP_MIN: return "minimum";
+  case TD_OP_FMAX:
   case TD_OP_MAX: return "maximum";
   default: return fold->op == TD_OP_UPDATE ? "atomic" : td_ops[fold->op].name;
   }
@@ -132,7 +134,9 @@ static const char *identity_of(td_op combine) {
   case TD_OP_ADD: return "0";
   case TD_OP_MUL:
   case TD_OP_FMA: return "1";
+  case TD_OP_FMIN:
   case TD_OP_MIN: return "INFINITY";
+  case TD_OP_FMAX:
   case TD_OP_MAX: return "-INFINITY";
   default: return "a neutral value";
   }

@@ -90,8 +90,6 @@ struct td_interp_plan {
   const td_interp_plan *by_special_unit; /* the same with TD_BY_SPECIAL_UNIT; NULL if it has no `_approx` op */
 };
 
-static inline bool td_picks(td_op op) { return op == TD_OP_MIN || op == TD_OP_MAX; }
-
 /* Whether the op's result only looks at its first argument's elements. */
 static inline bool td_is_view(td_op op) {
   return op == TD_OP_BROADCAST || op == TD_OP_RESHAPE || op == TD_OP_TRANSPOSE || op == TD_OP_SLICE ||

@@ -47,8 +47,13 @@ static const char *pad(const td_worker *worker, const td_node *node, int64_t pad
 }
 
 static td_fold_loop *fold_loop(const td_isa *isa, const td_node *node) {
-  td_op op = node->type.dtype == TD_F32 ? node->attrs.combine : TD_OP_NONE;
-  return op == TD_OP_ADD ? isa->fold_add : op == TD_OP_MIN ? isa->fold_min : op == TD_OP_MAX ? isa->fold_max : NULL;
+  switch (node->type.dtype == TD_F32 ? node->attrs.combine : TD_OP_NONE) {
+  case TD_OP_ADD: return isa->fold_add;
+  case TD_OP_MIN: return isa->fold_min;
+  case TD_OP_MAX: return isa->fold_max;
+  case TD_OP_FMAX: return isa->fold_fmax;
+  default: return NULL;
+  }
 }
 
 const td_step *td_step_reduce(td_worker *worker, const td_step *step) {

@@ -22,6 +22,7 @@
 DEFINE_FOLD(add)
 DEFINE_FOLD(min)
 DEFINE_FOLD(max)
+DEFINE_FOLD(fmax)
 
 static inline __attribute__((always_inline)) void widen_8(td_dtype dtype, float *to, const char *from) {
   uint16_t narrow[8];

@@ -37,6 +37,8 @@ typedef enum td_result_rule {
   X(COPYSIGN,     copysign,     2, TD_FLOAT,   TD_LIKE_OPERANDS, TD_SAME_BITS) \
   X(MIN,          min,          2, TD_ANY,     TD_LIKE_OPERANDS, TD_SAME_BITS) \
   X(MAX,          max,          2, TD_ANY,     TD_LIKE_OPERANDS, TD_SAME_BITS) \
+  X(FMIN,         fmin,         2, TD_FLOAT,   TD_LIKE_OPERANDS, TD_SAME_BITS) \
+  X(FMAX,         fmax,         2, TD_FLOAT,   TD_LIKE_OPERANDS, TD_SAME_BITS) \
   X(EQ,           eq,           2, TD_ANY,     TD_GIVES_BOOL,    TD_SAME_BITS) \
   X(NE,           ne,           2, TD_ANY,     TD_GIVES_BOOL,    TD_SAME_BITS) \
   X(LT,           lt,           2, TD_ANY,     TD_GIVES_BOOL,    TD_SAME_BITS) \

@@ -88,6 +88,10 @@ typedef struct td_op_info {
 extern const td_op_info td_ops[TD_OP_COUNT];
 
 static inline bool td_is_elementwise(td_op op) { return td_ops[op].arity > 0; }
+/* Whether the result is one of the two operands: the lesser or the greater. */
+static inline bool td_picks(td_op op) {
+  return op == TD_OP_MIN || op == TD_OP_MAX || op == TD_OP_FMIN || op == TD_OP_FMAX;
+}
 /* TD_OP_NONE if there is none. */
 td_op td_op_named(const char *name);
 

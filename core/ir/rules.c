@@ -148,9 +148,10 @@ static const char *tile_op_fault(td_arena *arena, const td_node *node) {
   if (folds || node->op == TD_OP_CONCAT)
     TD_RULE(node->attrs.axis >= 0 && node->attrs.axis < x->type.rank, "%s has no axis %d", SHAPE(x), node->attrs.axis);
   if (folds) {
-    TD_RULE(is_combining(node->attrs.combine, x->type.dtype), "combines by add, mul, min or max; bools by min or max");
-    TD_RULE(node->attrs.combine == TD_OP_MIN || node->attrs.combine == TD_OP_MAX ||
-                !td_dtype_in(x->type.dtype, TD_DTYPE_RANGE(TD_E4M3, TD_BF16)),
+    bool picks_a_float = td_picks(node->attrs.combine) && td_dtype_in(x->type.dtype, TD_FLOAT);
+    TD_RULE(picks_a_float || is_combining(node->attrs.combine, x->type.dtype),
+            "combines by add, mul, min or max; bools by min or max; floats by fmin or fmax too");
+    TD_RULE(td_picks(node->attrs.combine) || !td_dtype_in(x->type.dtype, TD_DTYPE_RANGE(TD_E4M3, TD_BF16)),
             "sums and products of %s are taken in f32; cast it first", td_dtype_name(x->type.dtype));
   }
   for (int axis = 0; !fault && axis < x->type.rank; axis++) fault = side_fault(arena, node, axis);

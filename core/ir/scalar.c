@@ -59,6 +59,8 @@ td_bits td_identity(td_op combine, td_dtype dtype) {
   case TD_OP_MUL: return td_bits_from_double(dtype, 1);
   case TD_OP_MIN: return td_bits_from_double(dtype, most);
   case TD_OP_MAX: return dtype == TD_BOOL ? 0 : td_bits_from_double(dtype, -most);
+  case TD_OP_FMIN:
+  case TD_OP_FMAX: return td_bits_from_double(dtype, NAN);
   case TD_OP_AND: return dtype == TD_BOOL ? 1 : td_bits_from_int(dtype, -1);
   default: return td_bits_from_double(dtype, -0.0);
   }

@@ -30,7 +30,7 @@ TD_FN T F(fma)(T a, T b, T c) {
 
 /* clang-format off */
 BINARY(add) BINARY(sub) BINARY(mul) BINARY(div) BINARY(floor_div) BINARY(mod) BINARY(trunc_div) BINARY(rem)
-BINARY(copysign) BINARY(min) BINARY(max) BINARY(atan2) BINARY(pow)
+BINARY(copysign) BINARY(min) BINARY(max) BINARY(fmin) BINARY(fmax) BINARY(atan2) BINARY(pow)
 COMPARISON(eq) COMPARISON(ne) COMPARISON(lt) COMPARISON(le)
 UNARY(sign) UNARY(floor) UNARY(ceil) UNARY(trunc) UNARY(round) UNARY(sqrt) UNARY(rsqrt)
 UNARY(exp) UNARY(exp2) UNARY(log) UNARY(log2) UNARY(tanh) UNARY(erf) UNARY(erfc) UNARY(expm1) UNARY(log1p)

@@ -28,6 +28,8 @@ TD_FN T F(copysign)(T a, T b) { return MATH(copysign)(a, b != b ? (T)1 : b); }
 /* The OR of the bits keeps a NaN, and prefers -0 to +0. */
 TD_FN T F(min)(T a, T b) { return FLOAT(BITS(a < b ? a : b) | BITS(b < a ? b : a)); }
 TD_FN T F(max)(T a, T b) { return -F(min)(-a, -b); }
+TD_FN T F(fmin)(T a, T b) { return F(min)(a != a ? b : a, b != b ? a : b); }
+TD_FN T F(fmax)(T a, T b) { return -F(fmin)(-a, -b); }
 
 TD_FN T F(trunc_div)(T a, T b) { return F(trunc)(a / b); }
 TD_FN T F(rem)(T a, T b) { return MATH(fmod)(a, b); }

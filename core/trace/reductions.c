@@ -17,6 +17,8 @@ static const reduction reductions[] = {
     {"prod", "prod", "cumprod", TD_OP_MUL, VALUE},
     {"min", "reduce_min", "cummin", TD_OP_MIN, VALUE},
     {"max", "reduce_max", "cummax", TD_OP_MAX, VALUE},
+    {"fmin", "trace_reduce", NULL, TD_OP_FMIN, VALUE},
+    {"fmax", "trace_reduce", NULL, TD_OP_FMAX, VALUE},
     {"argmin", "argmin", NULL, TD_OP_MIN, POSITION},
     {"argmax", "argmax", NULL, TD_OP_MAX, POSITION},
     {"any", "any", NULL, TD_OP_MAX, TRUTH},

@@ -246,6 +246,9 @@
 #define td_abs(x) TD_OP_("abs", x)
 #define td_sign(x) TD_OP_("sign", x)
 #define td_copysign(x, y) TD_OP_("copysign", x, y)
+/* Of floats: like td_min and td_max, but a NaN loses to a number. */
+#define td_fmin(x, y) TD_OP_("fmin", x, y)
+#define td_fmax(x, y) TD_OP_("fmax", x, y)
 /* The upper half of the full product of two integers. */
 #define td_mul_high(x, y) TD_OP_("mul_high", x, y)
 /* Division of floats. */

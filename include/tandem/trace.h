@@ -208,7 +208,7 @@ TD_API td_val td_trace_flip(td_loc loc, td_val x, uint32_t axes);
 TD_API td_val td_trace_roll(td_loc loc, td_val x, td_val shift, int axis);
 TD_API td_val td_trace_take_along_axis(td_loc loc, td_val x, td_val indices, int axis);
 TD_API td_val td_trace_triangle(td_loc loc, td_val x, td_val diagonal, bool is_upper);
-/* `op` is "sum", "prod", "min", "max", "argmin", "argmax", "any" or "all". */
+/* `op` is "sum", "prod", "min", "max", "fmin", "fmax", "argmin", "argmax", "any" or "all". */
 TD_API td_val td_trace_reduce(td_loc loc, const char *op, td_val x, const td_reduce_options *options);
 /* `op` is "sum", "prod", "min" or "max". */
 TD_API td_val td_trace_scan(td_loc loc, const char *op, td_val x, int axis);

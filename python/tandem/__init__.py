@@ -33,6 +33,7 @@ from ._math import (
     cumsum, cumprod, cummin, cummax, reshape, transpose, swapaxes, expand_dims, squeeze, bitcast_convert_type, div,
     square, reciprocal, logical_not, fma, clip, where, asarray, full, zeros, ones, full_like, zeros_like,
     ones_like, iota, broadcasted_iota, arange, broadcast_to, einsum, random_bits64, random_draws, random_normal_draws,
+    fmin, fmax,
 )
 from ._pallas import BlockSpec, CompilerParams, Element, GridSpec, Scratch, pallas_call, run_scoped
 from ._rearrange import concatenate, flip, roll, split, stack, take_along_axis, tril, triu
@@ -58,9 +59,9 @@ __all__ = [
     "concatenate", "cond", "copysign", "cos", "cosh", "cummax", "cummin", "cumprod", "cumsum", "debug_check",
     "debug_print", "devices", "div", "div_approx", "divide", "dot", "ds", "dslice", "dtype", "einsum", "erf",
     "erfc", "exp", "exp2", "exp2_approx", "exp_approx", "expand_dims", "expm1", "flip", "float16", "float32",
-    "float64", "float8_e4m3fn", "float8_e5m2", "floor", "floor_divide", "fma", "fori_loop", "full", "full_like",
-    "gemm_with", "grid_axis", "inf", "int16", "int32", "int64", "int8", "iota", "is_first", "is_last", "isfinite",
-    "isinf", "isnan", "jit", "load", "load_kernel", "log", "log1p", "log2", "log2_approx", "log_approx",
+    "float64", "float8_e4m3fn", "float8_e5m2", "floor", "floor_divide", "fma", "fmax", "fmin", "fori_loop", "full",
+    "full_like", "gemm_with", "grid_axis", "inf", "int16", "int32", "int64", "int8", "iota", "is_first", "is_last",
+    "isfinite", "isinf", "isnan", "jit", "load", "load_kernel", "log", "log1p", "log2", "log2_approx", "log_approx",
     "logical_and", "logical_not", "logical_or", "logical_xor", "loop", "matmul", "max", "maximum", "mean", "min",
     "minimum", "mod", "mul_high", "multiply", "nan", "negative", "num_programs", "ones", "ones_like", "ops",
     "output", "pallas_call", "parallel", "param", "pi", "pointwise", "population_count", "power", "prefer", "prod",

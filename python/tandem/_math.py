@@ -59,7 +59,7 @@ clz, population_count = (_unary(op, to_float=False) for op in ("clz", "popcount"
 add, subtract, multiply, minimum, maximum = map(_binary, ("add", "sub", "mul", "min", "max"))
 floor_divide, mod, rem, mul_high = map(_binary, ("floor_div", "mod", "rem", "mul_high"))
 divide, div_approx = (_binary(op, to_float=True) for op in ("div", "div_approx"))
-arctan2, copysign = (_binary(op, to_float=True) for op in ("atan2", "copysign"))
+arctan2, copysign, fmin, fmax = (_binary(op, to_float=True) for op in ("atan2", "copysign", "fmin", "fmax"))
 logical_and, logical_or, logical_xor = map(_logical, ("and", "or", "xor"))
 random_bits, random_uniform, random_normal = map(_binary, ("random_bits", "random_uniform", "random_normal"))
 random_bits64 = _binary("random_bits64")

@@ -38,6 +38,7 @@ ARGUMENTS = [
     ("sum prod mean min max argmin argmax cumsum cumprod cummin cummax", [FLOATS]),
     ("isnan isinf isfinite logical_not any all", [SPECIALS]),
     ("add subtract multiply divide div div_approx minimum maximum arctan2 copysign power", [FRACTIONS, FLOATS]),
+    ("fmin fmax", [SPECIALS, SPECIALS[::-1]]),
     ("clz population_count", [INTEGERS]),
     ("floor_divide mod rem div mul_high logical_and logical_or logical_xor", [INTEGERS, DIVISORS]),
     ("fma", [FLOATS, FRACTIONS, FLOATS]),

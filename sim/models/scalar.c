@@ -151,6 +151,8 @@ const sim_opcode td_sim_scalar_opcodes[] = {
     OP("abs", "", ABS, TD_NUMERIC),
     OP("min", "", MIN, TD_INTEGER),
     OP("max", "", MAX, TD_INTEGER),
+    OP("min", "", FMIN, TD_FLOAT),
+    OP("max", "", FMAX, TD_FLOAT),
     OP("min.NaN", "", MIN, TD_FLOAT),
     OP("max.NaN", "", MAX, TD_FLOAT),
     OP("and", "", AND, TD_LOGICAL),

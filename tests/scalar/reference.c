@@ -143,6 +143,8 @@ static double float_op(td_op op, td_dtype operand, double a, double b, double c)
   case TD_OP_ABS: return fabs(a);
   case TD_OP_SIGN: return a == 0 || isnan(a) ? a : copysign(1, a);
   case TD_OP_COPYSIGN: return isnan(b) ? fabs(a) : copysign(a, b);
+  case TD_OP_FMIN: return isnan(b) || a < b || (a == b && signbit(a)) ? a : b;
+  case TD_OP_FMAX: return isnan(b) || a > b || (a == b && !signbit(a)) ? a : b;
   case TD_OP_MIN: return isnan(a) || isnan(b) ? NAN : a < b || (a == b && signbit(a)) ? a : b;
   case TD_OP_MAX: return isnan(a) || isnan(b) ? NAN : a > b || (a == b && !signbit(a)) ? a : b;
   case TD_OP_EQ: return a == b;

@@ -240,6 +240,8 @@ void fuzz_reduce(fuzz_author *a) {
     return;
   }
   const char *name = names[draw(a, TD_COUNT(names))];
+  if (td_picks(td_op_named(name)) && td_dtype_in(td_trace_dtype(x), TD_FLOAT) && chance(a, 2))
+    name = td_op_named(name) == TD_OP_MAX ? "fmax" : "fmin";
   td_reduce_options options = {.size = sizeof options};
   options.axes = fuzz_axes_of(rank && !chance(a, 4) ? 1 << (rank - 1 - draw(a, rank)) : draw(a, 1 << rank));
   options.keep_dims = chance(a, 2);

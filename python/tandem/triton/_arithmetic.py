@@ -43,11 +43,7 @@ def on_integers(op: str, sign: Callable[[Value], Value] = signed) -> Rule:
     return lambda *args: _truncated(apply(op, *map(sign, args)), args[0].dtype)
 
 
-def _skipping_nan(op: str) -> Rule:
-    return lambda a, b: apply(op, select(td.isnan(a), b, a), select(td.isnan(b), a, b))
-
-
-fmin, fmax = _skipping_nan("min"), _skipping_nan("max")
+fmin, fmax = named("fmin"), named("fmax")
 
 
 def _quick(op: str) -> Rule:

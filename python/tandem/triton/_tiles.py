@@ -137,8 +137,8 @@ RULES: dict[str, Rule | Callable[..., list[Value]]] = {
 
 _BUILT_IN = {
     "arith.addf": "sum", "arith.addi": "sum", "arith.mulf": "prod", "arith.muli": "prod",
-    "arith.maxsi": "max", "arith.maxui": "max", "arith.maximumf": "max", "arith.maxnumf": "max",
-    "arith.minsi": "min", "arith.minui": "min", "arith.minimumf": "min", "arith.minnumf": "min",
+    "arith.maxsi": "max", "arith.maxui": "max", "arith.maximumf": "max", "arith.maxnumf": "fmax",
+    "arith.minsi": "min", "arith.minui": "min", "arith.minimumf": "min", "arith.minnumf": "fmin",
 }  # fmt: skip
 _SCANS = {"sum": td.cumsum, "prod": td.cumprod, "max": td.cummax, "min": td.cummin}
 
@@ -148,16 +148,8 @@ def _lone_op(op: Op) -> str | None:
     block = op.regions[0][0]
     first, last = block.ops[0], block.ops[-1]
     is_lone = len(block.ops) == 2 and set(first.args) == set(block.args) and last.args == first.results
-    return first.name if is_lone and first.name in _BUILT_IN and op.result.dtype is not td.bool_ else None
-
-
-def _fold_built_in(name: str, x: Value, fold: Callable[[str, Value], Value]) -> Value:
-    kind = _BUILT_IN[name]
-    if not name.endswith("numf"):
-        return fold(kind, unsigned(x) if name.endswith("ui") else x).astype(x.dtype)
-    is_nan = td.isnan(x)
-    best = fold(kind, select(is_nan, -td.inf if kind == "max" else td.inf, x))
-    return select(fold("min", is_nan), td.nan, best)
+    is_built_in = first.name in _BUILT_IN and (op.name == "tt.reduce" or _BUILT_IN[first.name] in _SCANS)
+    return first.name if is_lone and is_built_in and op.result.dtype is not td.bool_ else None
 
 
 def fold(op: Op, tiles: Sequence[Value], combine: Combiner) -> list[Value]:
@@ -175,7 +167,8 @@ def fold(op: Op, tiles: Sequence[Value], combine: Combiner) -> list[Value]:
 
     results: Sequence[Value]
     if name := _lone_op(op):
-        results = [_fold_built_in(name, parts[0], built_in)]
+        (x,) = parts
+        results = [built_in(_BUILT_IN[name], unsigned(x) if name.endswith("ui") else x).astype(x.dtype)]
     elif is_scan:
         results = td.associative_scan(function, parts, reverse=is_reversed, axis=axis)
     else:

@@ -314,7 +314,7 @@ static td_node *of_fold(td_bounds *s, td_node *node) {
   td_op combine = node->attrs.combine;
   td_node *bound = of_arg(s, node, 0);
   double n = node->args[0]->type.shape[node->attrs.axis];
-  if (combine == TD_OP_MIN || combine == TD_OP_MAX) return fold(s, node, TD_OP_MAX, bound);
+  if (td_picks(combine)) return fold(s, node, TD_OP_MAX, bound);
   if (!is_float(node->type.dtype)) {
     td_node *passed = fold(s, node, TD_OP_ADD, bound);
     return combine == TD_OP_ADD ? unless_wraps(s, passed, node) : td_bound_unless(s, passed, passed);
