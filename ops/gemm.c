@@ -5,6 +5,7 @@
 
 #include "core/base/integer.h"
 #include "ops/gemm_blocks.h"
+#include "ops/segments.h"
 
 enum { A, B, BIAS, SCALE, GROUP_ENDS, FIRST_EXTRA, MAX_EXTRAS = 6 };
 enum { TRANSPOSE_A, TRANSPOSE_B, FAST_ACCUM };
@@ -214,7 +215,8 @@ static td_status infer(td_request *request) {
   td_array *out = &request->outputs[0];
   out->dtype = result_dtype(request), out->rank = 0;
   td_broadcast_shape(out, a, a->rank - 2);
-  if (request->arrays[GROUP_ENDS] && check_groups(request)) return TD_ERR_ARGUMENT;
+  if (request->arrays[GROUP_ENDS] && (check_groups(request) || td_expect_ends(request, "group_ends", rows[A])))
+    return TD_ERR_ARGUMENT;
   if (!request->arrays[GROUP_ENDS] && !td_broadcast_shape(out, b, b->rank - 2))
     return td_reject_call(request, "\"a\" is %s and \"b\" is %s, but their batch axes must broadcast",
                           td_shape_in_words(a).text, td_shape_in_words(b).text);

@@ -145,7 +145,10 @@ static td_status infer(td_request *request) {
                           td_dtype_name(scale->dtype), td_shape_in_words(scale).text, rows);
   request->outputs[0] =
       td_array_of(NULL, td_dtype_size(a->dtype) > 1 ? a->dtype : TD_BF16, rows, b->shape[b->rank - 2]);
-  return td_expect_indices(request, "out_rows", 1, rows, "[rows]") ? TD_ERR_ARGUMENT : check_scales(request);
+  if (td_expect_indices(request, "out_rows", 1, rows, "[rows]") || check_scales(request) ||
+      td_expect_ends(request, "group_ends", rows) || td_expect_rows(request, "a_rows", a->shape[0], false))
+    return TD_ERR_ARGUMENT;
+  return td_expect_rows(request, "out_rows", rows, true);
 }
 
 /* Picks the block whose waves take the fewest clocks of Hopper's tensor cores, or of its copies, for a step. */

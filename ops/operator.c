@@ -126,7 +126,7 @@ static td_status begin(td_request *request, const td_operator *op, const td_arg 
   if (!op)
     return td_reject_for(err, "td_operator", "the operator is NULL, as td_operator_named gives for an unknown name");
   if (!args) return td_reject_for(err, op->info.name, "the list of arguments is NULL");
-  request->op = op, request->args = args, request->err = err;
+  request->op = op, request->args = args, request->err = err, request->reads_indices = false;
   for (int i = 0; i < op->info.operand_count; i++) request->given[i] = NULL, request->arrays[i] = NULL;
   for (int i = 0; i < TD_MAX_SETTINGS; i++) request->settings[i] = op->settings[i].fallback;
   return sort_arguments(request);
@@ -137,7 +137,8 @@ static td_status infer_outputs(td_request *request) {
   const td_operator *op = request->op;
   for (int i = 0; i < op->info.operand_count; i++)
     if (request->arrays[i] && check_array(request, op->info.operands[i], request->arrays[i])) return TD_ERR_ARGUMENT;
-  if (op->infer(request)) return TD_ERR_ARGUMENT;
+  td_status status = op->infer(request);
+  if (status) return status;
 
   for (int i = op->info.input_count; i < op->info.operand_count; i++) {
     td_array *output = &request->outputs[i - op->info.input_count];
@@ -253,7 +254,9 @@ static td_status plan_call(td_request *request, td_plan *plan) {
 td_status td_operator_plan(td_operator *op, const td_arg *args, td_plan *plan, td_error *err) {
   td_request request;
   if (!plan) return td_reject_for(err, "td_operator_plan", "the plan is NULL");
-  return begin(&request, op, args, err) ? TD_ERR_ARGUMENT : plan_call(&request, plan);
+  if (begin(&request, op, args, err)) return TD_ERR_ARGUMENT;
+  request.reads_indices = true;
+  return plan_call(&request, plan);
 }
 
 td_status td_operator_output(td_operator *op, const td_arg *args, const char *name, td_array *array, td_error *err) {
@@ -290,7 +293,25 @@ static td_status plan_application(void *user, const td_arg **args, td_error *err
   return plan_call(&request, &a->plan);
 }
 
+static bool has_host_indices(const td_arg *args) {
+  for (const td_arg *arg = args; arg->name; arg++) {
+    const td_array *array = arg->kind == TD_ARG_ARRAY ? arg->value.array : NULL;
+    if (array && !array->device && (array->dtype == TD_I32 || array->dtype == TD_I64)) return true;
+  }
+  return false;
+}
+
+/* A warm call makes no plan, but its indices may be new. */
+static td_status check_indices(const td_operator *op, const td_arg *args, td_error *err) {
+  td_request request;
+  if (begin(&request, op, args, err)) return TD_ERR_ARGUMENT;
+  request.reads_indices = true;
+  return infer_outputs(&request);
+}
+
 static td_status apply(const td_operator *op, const td_arg *args, const td_call_options *options, td_error *err) {
+  td_status refusal = op->optional && has_host_indices(args) ? check_indices(op, args, err) : TD_OK;
+  if (refusal) return refusal;
   if (op->apply_steps) {
     td_request request;
     td_call_options known;

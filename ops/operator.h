@@ -24,6 +24,7 @@ typedef struct td_request {
   td_plan *plan;
   td_arg choices[TD_MAX_CHOICES]; /* the numbers that the operator gives its kernel */
   int choice_count, other_count;  /* of those, and of the call's own numbers for the kernel */
+  bool reads_indices;             /* `infer` may look at the values of host arrays */
   td_error *err;
 } td_request;
 

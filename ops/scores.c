@@ -220,14 +220,19 @@ static const char *mismatch(const td_request *request, int64_t sequences) {
   return NULL;
 }
 
+static int64_t room_for_keys(const td_request *request) {
+  const td_array *table = td_operand_array(request, "table");
+  return request->arrays[K]->shape[TD_POSITIONS] * (table ? table->shape[1] : 1);
+}
+
 static td_status check_mask(td_request *request) {
-  const td_array *mask = td_operand_array(request, "mask"), *table = td_operand_array(request, "table");
+  const td_array *mask = td_operand_array(request, "mask");
   if (!mask) return TD_OK;
   if (td_operand_array(request, "query_ends"))
     return td_reject_call(request,
                           "packed sequences take no \"mask\"; pad them to a batch, or use \"causal\" and \"window\"");
   td_array scores = *request->arrays[Q];
-  scores.shape[TD_HEAD_SIZE] = request->arrays[K]->shape[TD_POSITIONS] * (table ? table->shape[1] : 1);
+  scores.shape[TD_HEAD_SIZE] = room_for_keys(request);
   bool fits = mask->rank <= scores.rank && (mask->dtype == TD_BOOL || td_holds_floats(mask->dtype));
   for (int d = 1; fits && d <= mask->rank; d++)
     fits = mask->shape[mask->rank - d] == 1 || mask->shape[mask->rank - d] == scores.shape[scores.rank - d];
@@ -262,7 +267,13 @@ td_status td_check_attention(td_request *request) {
                           td_shape_in_words(v).text, td_shape_in_words(k).text);
   if (td_expect_indices(request, "lengths", 1, sequences, "[sequences]") ||
       td_expect_indices(request, "key_ends", 1, sequences, "[sequences]") ||
-      td_expect_indices(request, "table", 2, sequences, "[sequences, pages]"))
+      td_expect_indices(request, "table", 2, sequences, "[sequences, pages]") ||
+      td_expect_ends(request, "query_ends", q->shape[TD_POSITIONS]) ||
+      td_expect_ends(request, "key_ends", k->shape[TD_POSITIONS]) ||
+      td_expect_counts(request, "lengths", room_for_keys(request)))
+    return TD_ERR_ARGUMENT;
+  const td_arg *window = td_arg_named(request->args, "window");
+  if (td_expect_pages(request, k->shape[TD_BATCH], k->shape[TD_POSITIONS], window ? window->value.i : 0))
     return TD_ERR_ARGUMENT;
   return check_mask(request);
 }

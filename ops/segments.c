@@ -1,6 +1,9 @@
 #include "ops/segments.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
+
+#include "core/base/error.h"
 
 td_segments td_declare_segments(td_builder *b, const char *ends, td_val rows) {
   return (td_segments){td_input(b, ends, TD_NO_DTYPE), td_extent(b, ends, 0), rows};
@@ -21,21 +24,25 @@ td_val td_segment_tasks(const td_segments *all, int side) {
 }
 
 /* One spare task for each segment makes this known without a running sum. */
-static td_val first_task(const td_segments *all, int side, td_val index) {
-  return td_add(td_floor_div(end_of(all, td_sub(index, 1)), side), index);
+static td_val first_task(int side, td_val index, td_val first_row) {
+  return td_add(td_floor_div(first_row, side), index);
 }
 
-/* A binary search, unrolled so that index maps can use it. Counts share a trace up to the next power of four. */
+/* A binary search, unrolled so that index maps can use it. Counts share a trace up to the next power of four. Each end
+   is held between those that led to it, so that segments do not overlap even if the ends are out of order. */
 td_segment td_segment_of_task(const td_segments *all, int side, td_val task, td_val *block) {
-  td_val index = td_cast(0, TD_I64);
+  td_val index = td_cast(0, TD_I64), first = index, end = td_cast(end_of(all, td_sub(all->count, 1)), TD_I64);
   int64_t most = 4;
   while (td_static(td_gt(all->count, most))) most *= 4;
   for (int64_t stride = most / 2; stride; stride /= 2) {
-    td_val later = td_add(index, stride);
-    index = td_select(td_and(td_lt(later, all->count), td_le(first_task(all, side, later), task)), later, index);
+    td_val later = td_add(index, stride), exists = td_lt(later, all->count);
+    td_val middle = td_select(exists, td_clamp(end_of(all, td_sub(later, 1)), first, end), end);
+    td_val is_later = td_and(exists, td_le(first_task(side, later, middle), task));
+    index = td_select(is_later, later, index);
+    first = td_select(is_later, middle, first), end = td_select(is_later, end, middle);
   }
-  *block = td_max(td_sub(task, first_task(all, side, index)), 0);
-  return td_segment_at(all, index);
+  *block = td_max(td_sub(task, first_task(side, index, first)), 0);
+  return (td_segment){index, first, td_max(td_sub(end, first), 0)};
 }
 
 td_status td_expect_indices(td_request *request, const char *name, int rank, int64_t count, const char *wanted) {
@@ -48,4 +55,77 @@ td_status td_expect_indices(td_request *request, const char *name, int rank, int
   if (count < 0 || array->shape[0] == count) return TD_OK;
   return td_reject_call(request, "\"%s\" is %s%s, but must be %s, and there are %" PRId64, name,
                         td_dtype_name(array->dtype), td_shape_in_words(array).text, wanted, count);
+}
+
+static const td_array *readable(const td_request *request, const char *name) {
+  const td_array *array = td_operand_array(request, name);
+  return request->reads_indices && array && array->data && !array->device ? array : NULL;
+}
+
+static int64_t entry_at(const td_array *list, int64_t row, int64_t column) {
+  int64_t place = row * list->strides[0] + (column ? column * list->strides[1] : 0);
+  const char *address = (const char *)list->data + list->offset + place * td_dtype_size(list->dtype);
+  int64_t wide;
+  int32_t narrow;
+  if (list->dtype == TD_I64) return memcpy(&wide, address, sizeof wide), wide;
+  return memcpy(&narrow, address, sizeof narrow), narrow;
+}
+
+static int64_t index_at(const td_array *list, int64_t n) { return entry_at(list, n, 0); }
+
+static td_status reject_index(td_request *request, const char *name, int64_t n, const char *rule, int64_t bound) {
+  return td_reject_call(request, "%s[%" PRId64 "] is %" PRId64 ", but %s %" PRId64, name, n,
+                        index_at(td_operand_array(request, name), n), rule, bound);
+}
+
+td_status td_expect_counts(td_request *request, const char *name, int64_t most) {
+  const td_array *counts = readable(request, name);
+  for (int64_t n = 0; counts && n < counts->shape[0]; n++)
+    if (index_at(counts, n) < 0 || index_at(counts, n) > most)
+      return reject_index(request, name, n, "must be from 0 to", most);
+  return TD_OK;
+}
+
+td_status td_expect_ends(td_request *request, const char *name, int64_t rows) {
+  const td_array *ends = readable(request, name);
+  for (int64_t n = 1; ends && n < ends->shape[0]; n++)
+    if (index_at(ends, n) < index_at(ends, n - 1))
+      return reject_index(request, name, n, "ends are running sums of counts, and the one before it is",
+                          index_at(ends, n - 1));
+  return td_expect_counts(request, name, rows);
+}
+
+td_status td_expect_rows(td_request *request, const char *name, int64_t rows, bool are_distinct) {
+  const td_array *listed = readable(request, name), *ends = readable(request, "group_ends");
+  if (!listed || !ends || !ends->shape[0]) return TD_OK;
+  bool *is_taken = NULL;
+  if (are_distinct && !(is_taken = calloc((size_t)rows + 1, sizeof *is_taken))) return td_out_of_memory(request->err);
+  td_status status = TD_OK;
+  for (int64_t n = 0, used = index_at(ends, ends->shape[0] - 1); n < used && !status; n++) {
+    int64_t row = index_at(listed, n), earlier = 0;
+    if (row < 0 || row >= rows) {
+      status = reject_index(request, name, n, "must be from 0 to", rows - 1);
+    } else if (is_taken && is_taken[row]) {
+      while (index_at(listed, earlier) != row) earlier++;
+      status = reject_index(request, name, n, "rows must all differ, and it repeats entry", earlier);
+    } else if (is_taken) {
+      is_taken[row] = true;
+    }
+  }
+  free(is_taken);
+  return status;
+}
+
+td_status td_expect_pages(td_request *request, int64_t pages, int64_t page_size, int64_t window) {
+  const td_array *table = readable(request, "table"), *lengths = readable(request, "lengths");
+  if (!table || !page_size || (!lengths && td_operand_array(request, "lengths"))) return TD_OK;
+  for (int64_t n = 0; n < table->shape[0]; n++) {
+    int64_t keys = lengths ? index_at(lengths, n) : table->shape[1] * page_size;
+    for (int64_t at = window > 0 && window < keys ? (keys - window) / page_size : 0; at * page_size < keys; at++)
+      if (entry_at(table, n, at) < 0 || entry_at(table, n, at) >= pages)
+        return td_reject_call(request,
+                              "table[%" PRId64 ", %" PRId64 "] is %" PRId64 ", but \"k\" has %" PRId64 " pages", n, at,
+                              entry_at(table, n, at), pages);
+  }
+  return TD_OK;
 }

@@ -4,7 +4,7 @@
 
 #include "ops/operator.h"
 
-/* The window of the ends, and the rows that they cut. The host never reads them, so they are clamped to those. */
+/* The window of the ends, and the rows that they cut. The host never reads a device's, so they are clamped. */
 typedef struct td_segments {
   td_ref ends;
   td_val count, rows;
@@ -24,5 +24,15 @@ td_segment td_segment_of_task(const td_segments *all, int side, td_val task, td_
 
 /* Unless the operand is absent, or is i32 or i64 of that rank with `count` first, or any number if that is negative. */
 td_status td_expect_indices(td_request *request, const char *name, int rank, int64_t count, const char *wanted);
+
+/* These take operands that have passed that, and look at the values of those that the host can read. */
+/* Each is from 0 to `most`. */
+td_status td_expect_counts(td_request *request, const char *name, int64_t most);
+/* They ascend, within `rows`. */
+td_status td_expect_ends(td_request *request, const char *name, int64_t rows);
+/* Those that lie in a group, by "group_ends" that have passed, are each below `rows`. */
+td_status td_expect_rows(td_request *request, const char *name, int64_t rows, bool are_distinct);
+/* The "table" names one of the `pages` for each key within "lengths" that have passed, or for the last `window`. */
+td_status td_expect_pages(td_request *request, int64_t pages, int64_t page_size, int64_t window);
 
 #endif

@@ -231,6 +231,11 @@ TEST(attention_features, errors) {
   REFUSES("attention", "\"mask\" is f32[5, 6]", BIND(out), td_bind("mask", ARRAY(TD_F32, 5, 6)));
   REFUSES("attention", "\"key_ends\"", BIND(out), td_bind("query_ends", ends));
   REFUSES("attention", "\"query_ends\"", BIND(out), td_bind("key_ends", ends));
+  REFUSES("attention", "key_ends[1] is 3", BIND(out), td_bind("query_ends", ends),
+          td_bind("key_ends", VALUES(ARRAY(TD_I32, 2), 4, 3)));
+  REFUSES("attention", "query_ends[0] is 6", BIND(out), td_bind("query_ends", VALUES(ARRAY(TD_I64, 1), 6)));
+  REFUSES("attention", "lengths[0] is 8", BIND(out), td_bind("lengths", VALUES(ARRAY(TD_I32, 1), 8)));
+  REFUSES("attention", "table[0, 1] is 1", BIND(out), td_bind("table", VALUES(ARRAY(TD_I32, 1, 2), 0, 1)));
   REFUSES("attention_backward", "\"lse\"", td_bind("o", q), td_bind("grad", q), td_bind("lse", q), td_bind("dq", out),
           BIND(dk), BIND(dv));
   REFUSES("attention_backward", "shares memory", td_bind("o", q), td_bind("grad", out), BIND(lse), td_bind("dq", out),

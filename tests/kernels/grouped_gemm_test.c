@@ -110,6 +110,36 @@ MODE_TEST_IN(grouped_gemm, many_groups_and_none, IN_INTERP | IN_CHECKED | IN_CUD
   check((product){.a = ARRAY(TD_F32, 4, 0), ARRAY(TD_F32, 1, 5, 0), CONSTANT(ARRAY(TD_I32, 1), 4)}, 0);
 }
 
+TEST(grouped_gemm, indices_on_the_host_are_checked_at_each_call) {
+  td_array *a = small(ARRAY(TD_F32, 4, 8)), *b = small(ARRAY(TD_F32, 3, 5, 8)), *out = ARRAY(TD_F32, 4, 5);
+  td_array *group_ends = VALUES(ARRAY(TD_I32, 3), 1, 2, 3), *rows = VALUES(ARRAY(TD_I64, 4), 2, 0, 3, -1);
+#define WITH(name, ...) td_apply(td_operator_named(name), td_args(BIND(a), BIND(b), BIND(group_ends), __VA_ARGS__), ERR)
+  CHECK_OK(WITH("gemm", BIND(out)));
+  CHECK_OK(WITH("grouped_gemm", BIND(out), td_bind("out_rows", rows)));
+  set_element(rows, 2, 2);
+  CHECK_ERROR(WITH("grouped_gemm", BIND(out), td_bind("out_rows", rows)), TD_ERR_ARGUMENT, "out_rows[2] is 2");
+  CHECK_OK(WITH("grouped_gemm", BIND(out), td_bind("a_rows", rows)));
+  set_element(group_ends, 2, 4);
+  CHECK_ERROR(WITH("grouped_gemm", BIND(out), td_bind("a_rows", rows)), TD_ERR_ARGUMENT, "a_rows[3] is -1");
+  set_element(group_ends, 2, 5);
+  CHECK_ERROR(WITH("grouped_gemm", BIND(out)), TD_ERR_ARGUMENT, "group_ends[2] is 5");
+  set_element(group_ends, 2, 1);
+  CHECK_ERROR(WITH("grouped_gemm", BIND(out)), TD_ERR_ARGUMENT, "running sums");
+  CHECK_ERROR(WITH("gemm", BIND(out)), TD_ERR_ARGUMENT, "running sums");
+}
+
+/* Nothing refuses them on a device, so the plan is made of good ends. The checked mode would report a race. */
+MODE_TEST_IN(grouped_gemm, ends_out_of_order_give_each_row_one_group, IN_CHECKED) {
+  td_array *a = CONSTANT(ARRAY(TD_F32, 90, 1), 1), *b = harness_ramp(ARRAY(TD_F32, 5, 1, 1), 1, 1);
+  td_array *group_ends = CONSTANT(ARRAY(TD_I32, 5), 0), *out = CONSTANT(ARRAY(TD_F32, 90, 1), 0);
+  td_plan plan;
+  CHECK_OK(td_operator_plan(td_operator_named("grouped_gemm"), td_args(BIND(a), BIND(b), BIND(group_ends), BIND(out)),
+                            &plan, ERR));
+  VALUES(group_ends, 70, 20, 100, 40, 80);
+  CHECK_OK(td_call(plan.kernel, plan.args, ERR, .on = test_device()));
+  EXPECT_EACH(out, k < 20 ? 1 : k < 40 ? 3 : k < 80 ? 5 : 0);
+}
+
 TEST(grouped_gemm, errors) {
   td_array *a = ARRAY(TD_E4M3, 4, 256), *b = ARRAY(TD_E4M3, 300, 256), *out = ARRAY(TD_BF16, 4, 300),
            *a_scale = ARRAY(TD_F32, 4, 2);
