@@ -5,15 +5,20 @@
 #include "cuda/function.h"
 #include "device/driver.h"
 
-/* What td_cuda_leave must undo. */
+/* A stay in a device's primary context. Call the driver only while `result` is 0, and keep there what it gives. */
 typedef struct td_cuda_visit {
+  td_cu_result result;
+  const td_device *device;
+  td_status status;      /* in place of `result`, for work that reports its own failure */
+  const char *failed_to; /* what could not be done on the way in, or NULL */
   bool pushed, relaxed;
   td_cu_capture_mode capture_mode;
 } td_cuda_visit;
 
-/* Makes the device's primary context current. A visit that `may_allocate` breaks no capture in any thread. */
-td_status td_cuda_enter(td_device *device, bool may_allocate, td_cuda_visit *visit, td_error *err);
-void td_cuda_leave(td_cuda_visit *visit);
+/* A visit that `may_allocate` breaks no capture in any thread. Leave it whether it got in or not; that checks its
+   result. */
+td_cuda_visit td_cuda_enter(td_device *device, bool may_allocate);
+td_status td_cuda_leave(td_cuda_visit *visit, const char *action, td_error *err);
 /* TD_OK for a result of 0. `action` completes "could not ...". */
 td_status td_cuda_check(const td_device *device, td_cu_result result, const char *action, td_error *err);
 

@@ -49,14 +49,17 @@ td_status td_cuda_check(const td_device *device, td_cu_result result, const char
                  meaning ? meaning : "unknown error", name ? name : "no name", advice);
 }
 
-static td_status primary_context(td_device *device, void **context, td_error *err) {
-  gpu *g = device->state;
-  if ((*context = atomic_load_explicit(&g->context, memory_order_acquire))) return TD_OK;
+static td_cu_result retain_context(gpu *g, td_cu_context *context) {
+  if ((*context = atomic_load_explicit(&g->context, memory_order_acquire))) return 0;
   td_cu_result result = td_cu.cuDevicePrimaryCtxRetain(context, g->handle);
   td_cu_context none = NULL;
   if (!result && !atomic_compare_exchange_strong(&g->context, &none, *context))
     td_cu.cuDevicePrimaryCtxRelease(g->handle);
-  return td_cuda_check(device, result, "make its context", err);
+  return result;
+}
+
+static td_status primary_context(td_device *device, void **context, td_error *err) {
+  return td_cuda_check(device, retain_context(device->state, context), "make its context", err);
 }
 
 static void release(td_device *device) {
@@ -65,91 +68,74 @@ static void release(td_device *device) {
   if (atomic_exchange(&g->context, NULL)) td_cu.cuDevicePrimaryCtxRelease(g->handle);
 }
 
-td_status td_cuda_enter(td_device *device, bool may_allocate, td_cuda_visit *visit, td_error *err) {
+td_cuda_visit td_cuda_enter(td_device *device, bool may_allocate) {
   td_cu_context context, current = NULL;
-  td_status status = primary_context(device, &context, err);
-  if (status) return status;
+  td_cu_result result = retain_context(device->state, &context);
+  if (result) return (td_cuda_visit){result, device, .failed_to = "make its context"};
   td_cu.cuCtxGetCurrent(&current);
-  *visit = (td_cuda_visit){.pushed = current != context, .capture_mode = TD_CU_STREAM_CAPTURE_MODE_RELAXED};
-  if (visit->pushed && (status = td_cuda_check(device, td_cu.cuCtxPushCurrent(context), "enter its context", err)))
-    return status;
-  visit->relaxed = may_allocate && !td_cu.cuThreadExchangeStreamCaptureMode(&visit->capture_mode);
-  return TD_OK;
+  if (current != context && (result = td_cu.cuCtxPushCurrent(context)))
+    return (td_cuda_visit){result, device, .failed_to = "enter its context"};
+  td_cuda_visit visit = {0, device, .pushed = current != context, .capture_mode = TD_CU_STREAM_CAPTURE_MODE_RELAXED};
+  visit.relaxed = may_allocate && !td_cu.cuThreadExchangeStreamCaptureMode(&visit.capture_mode);
+  return visit;
 }
 
-void td_cuda_leave(td_cuda_visit *visit) {
+td_status td_cuda_leave(td_cuda_visit *visit, const char *action, td_error *err) {
   td_cu_context left;
   if (visit->relaxed) td_cu.cuThreadExchangeStreamCaptureMode(&visit->capture_mode);
   if (visit->pushed) td_cu.cuCtxPopCurrent(&left);
+  if (visit->status) return visit->status;
+  return td_cuda_check(visit->device, visit->result, visit->failed_to ? visit->failed_to : action, err);
 }
 
 static td_status alloc(td_device *device, int64_t bytes, void **data, td_error *err) {
-  td_cuda_visit visit;
-  td_status status = td_cuda_enter(device, true, &visit, err);
-  if (status) return status;
   td_cu_pointer address = 0;
-  td_cu_result result = td_cu.cuMemAlloc(&address, (size_t)bytes);
-  td_cuda_leave(&visit);
+  td_cuda_visit visit = td_cuda_enter(device, true);
+  if (!visit.result) visit.result = td_cu.cuMemAlloc(&address, (size_t)bytes);
   *data = (void *)(uintptr_t)address;
   char action[48];
   snprintf(action, sizeof action, "allocate %" PRId64 " bytes", bytes);
-  return td_cuda_check(device, result, action, err);
+  return td_cuda_leave(&visit, action, err);
 }
 
 static void free_memory(td_device *device, void *data) {
-  td_cuda_visit visit;
-  if (td_cuda_enter(device, true, &visit, NULL)) return;
-  td_cu.cuMemFree((uintptr_t)data);
-  td_cuda_leave(&visit);
-}
-
-/* Ends a visit in which work was queued with the result `queued`, once the stream has run dry. */
-static td_status finish(td_device *device, td_cuda_visit *visit, void *stream, td_cu_result queued, const char *action,
-                        td_error *err) {
-  td_cu_result result = queued ? queued : td_cu.cuStreamSynchronize(stream);
-  td_cuda_leave(visit);
-  return td_cuda_check(device, result, action, err);
+  td_cuda_visit visit = td_cuda_enter(device, true);
+  if (!visit.result) visit.result = td_cu.cuMemFree((uintptr_t)data);
+  td_cuda_leave(&visit, "free memory", NULL);
 }
 
 static td_status upload(td_device *device, void *stream, td_pointer to, const void *from, int64_t bytes,
                         td_error *err) {
-  td_cuda_visit visit;
-  td_status status = td_cuda_enter(device, true, &visit, err);
-  if (status) return status;
-  td_cu_result queued = td_cu.cuMemcpyHtoDAsync(td_cuda_address(to), from, (size_t)bytes, stream);
-  return finish(device, &visit, stream, queued, "copy from the host", err);
+  td_cuda_visit visit = td_cuda_enter(device, true);
+  if (!visit.result) visit.result = td_cu.cuMemcpyHtoDAsync(td_cuda_address(to), from, (size_t)bytes, stream);
+  if (!visit.result) visit.result = td_cu.cuStreamSynchronize(stream);
+  return td_cuda_leave(&visit, "copy from the host", err);
 }
 
 static td_status download(td_device *device, void *stream, void *to, td_pointer from, int64_t bytes, td_error *err) {
-  td_cuda_visit visit;
-  td_status status = td_cuda_enter(device, true, &visit, err);
-  if (status) return status;
-  td_cu_result queued = td_cu.cuMemcpyDtoHAsync(to, td_cuda_address(from), (size_t)bytes, stream);
-  return finish(device, &visit, stream, queued, "copy to the host", err);
+  td_cuda_visit visit = td_cuda_enter(device, true);
+  if (!visit.result) visit.result = td_cu.cuMemcpyDtoHAsync(to, td_cuda_address(from), (size_t)bytes, stream);
+  if (!visit.result) visit.result = td_cu.cuStreamSynchronize(stream);
+  return td_cuda_leave(&visit, "copy to the host", err);
 }
 
 static td_status copy(td_device *device, void *stream, td_pointer to, td_pointer from, int64_t bytes, td_error *err) {
-  td_cuda_visit visit;
-  td_status status = td_cuda_enter(device, true, &visit, err);
-  if (status) return status;
-  td_cu_result queued = td_cu.cuMemcpyDtoDAsync(td_cuda_address(to), td_cuda_address(from), (size_t)bytes, stream);
-  td_cuda_leave(&visit);
-  return td_cuda_check(device, queued, "copy", err);
+  td_cuda_visit visit = td_cuda_enter(device, true);
+  if (!visit.result)
+    visit.result = td_cu.cuMemcpyDtoDAsync(td_cuda_address(to), td_cuda_address(from), (size_t)bytes, stream);
+  return td_cuda_leave(&visit, "copy", err);
 }
 
 static td_status zero(td_device *device, void *stream, td_pointer to, int64_t bytes, td_error *err) {
-  td_cuda_visit visit;
-  td_status status = td_cuda_enter(device, false, &visit, err);
-  if (status) return status;
-  td_cu_result queued = td_cu.cuMemsetD8Async(td_cuda_address(to), 0, (size_t)bytes, stream);
-  td_cuda_leave(&visit);
-  return td_cuda_check(device, queued, "zero a new output", err);
+  td_cuda_visit visit = td_cuda_enter(device, false);
+  if (!visit.result) visit.result = td_cu.cuMemsetD8Async(td_cuda_address(to), 0, (size_t)bytes, stream);
+  return td_cuda_leave(&visit, "zero a new output", err);
 }
 
 static td_status synchronize(td_device *device, void *stream, td_error *err) {
-  td_cuda_visit visit;
-  td_status status = td_cuda_enter(device, true, &visit, err);
-  return status ? status : finish(device, &visit, stream, 0, "finish the stream's work", err);
+  td_cuda_visit visit = td_cuda_enter(device, true);
+  if (!visit.result) visit.result = td_cu.cuStreamSynchronize(stream);
+  return td_cuda_leave(&visit, "finish the stream's work", err);
 }
 
 static td_status find_compiler(td_device *device, td_device_compiler *compiler, td_error *err) {
@@ -158,14 +144,11 @@ static td_status find_compiler(td_device *device, td_device_compiler *compiler, 
 }
 
 static td_status stream_id(td_device *device, void *stream, uint64_t *id, td_error *err) {
-  td_cuda_visit visit;
-  td_status status = td_cuda_enter(device, false, &visit, err);
-  if (status) return status;
   unsigned long long found = 0;
-  td_cu_result result = td_cu.cuStreamGetId(stream, &found);
-  td_cuda_leave(&visit);
+  td_cuda_visit visit = td_cuda_enter(device, false);
+  if (!visit.result) visit.result = td_cu.cuStreamGetId(stream, &found);
   *id = found;
-  return td_cuda_check(device, result, "identify the stream", err);
+  return td_cuda_leave(&visit, "identify the stream", err);
 }
 
 static const td_driver driver = {

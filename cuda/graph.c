@@ -5,30 +5,24 @@
 #include "cuda/context.h"
 
 bool td_cuda_is_capturing(td_device *device, void *stream) {
-  td_cuda_visit visit;
-  if (td_cuda_enter(device, false, &visit, NULL)) return false;
   td_cu_capture_status capture = TD_CU_STREAM_CAPTURE_STATUS_NONE;
-  td_cu_result result = td_cu.cuStreamIsCapturing(stream, &capture);
-  td_cuda_leave(&visit);
-  return !result && capture != TD_CU_STREAM_CAPTURE_STATUS_NONE;
+  td_cuda_visit visit = td_cuda_enter(device, false);
+  if (!visit.result) visit.result = td_cu.cuStreamIsCapturing(stream, &capture);
+  return !td_cuda_leave(&visit, "ask about a capture", NULL) && capture != TD_CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
 td_status td_cuda_borrow(td_device *device, void *stream, int64_t bytes, void **data, td_error *err) {
-  td_cuda_visit visit;
-  td_status status = td_cuda_enter(device, true, &visit, err);
-  if (status) return status;
   td_cu_pointer address = 0;
-  td_cu_result result = td_cu.cuMemAllocAsync(&address, (size_t)bytes, stream);
-  td_cuda_leave(&visit);
+  td_cuda_visit visit = td_cuda_enter(device, true);
+  if (!visit.result) visit.result = td_cu.cuMemAllocAsync(&address, (size_t)bytes, stream);
   *data = (void *)(uintptr_t)address;
-  return td_cuda_check(device, result, "allocate memory on the stream", err);
+  return td_cuda_leave(&visit, "allocate memory on the stream", err);
 }
 
 void td_cuda_give_back(td_device *device, void *stream, void *data) {
-  td_cuda_visit visit;
-  if (td_cuda_enter(device, true, &visit, NULL)) return;
-  td_cu.cuMemFreeAsync((uintptr_t)data, stream);
-  td_cuda_leave(&visit);
+  td_cuda_visit visit = td_cuda_enter(device, true);
+  if (!visit.result) visit.result = td_cu.cuMemFreeAsync((uintptr_t)data, stream);
+  td_cuda_leave(&visit, "free memory on the stream", NULL);
 }
 
 typedef struct timed_graph {
@@ -54,12 +48,9 @@ static td_status capture(td_device *device, timed_graph *timed, td_enqueue_fn *e
 td_status td_cuda_record(td_device *device, td_enqueue_fn *enqueue, void *user, void **recording, td_error *err) {
   timed_graph *timed = calloc(1, sizeof *timed);
   if (!timed) return td_out_of_memory(err);
-  td_cuda_visit visit;
-  td_status status = td_cuda_enter(device, true, &visit, err);
-  if (!status) {
-    status = capture(device, timed, enqueue, user, err);
-    td_cuda_leave(&visit);
-  }
+  td_cuda_visit visit = td_cuda_enter(device, true);
+  if (!visit.result) visit.status = capture(device, timed, enqueue, user, err);
+  td_status status = td_cuda_leave(&visit, "record a graph", err);
   if (status) td_cuda_discard(device, timed);
   else *recording = timed;
   return status;
@@ -67,31 +58,28 @@ td_status td_cuda_record(td_device *device, td_enqueue_fn *enqueue, void *user, 
 
 td_status td_cuda_replay(td_device *device, void *recording, double *seconds, td_error *err) {
   const timed_graph *timed = recording;
-  td_cuda_visit visit;
-  td_status status = td_cuda_enter(device, true, &visit, err);
-  if (status) return status;
-  /* The first run keeps the GPU busy while the timed one is queued, so that the host's delay is not counted. */
   float milliseconds = 0;
-  td_cu_result result = td_cu.cuGraphLaunch(timed->graph, timed->stream);
-  if (!result) result = td_cu.cuEventRecord(timed->start, timed->stream);
-  if (!result) result = td_cu.cuGraphLaunch(timed->graph, timed->stream);
-  if (!result) result = td_cu.cuEventRecord(timed->end, timed->stream);
-  if (!result) result = td_cu.cuStreamSynchronize(timed->stream);
-  if (!result) result = td_cu.cuEventElapsedTime(&milliseconds, timed->start, timed->end);
-  td_cuda_leave(&visit);
+  /* The first run keeps the GPU busy while the timed one is queued, so that the host's delay is not counted. */
+  td_cuda_visit visit = td_cuda_enter(device, true);
+  if (!visit.result) visit.result = td_cu.cuGraphLaunch(timed->graph, timed->stream);
+  if (!visit.result) visit.result = td_cu.cuEventRecord(timed->start, timed->stream);
+  if (!visit.result) visit.result = td_cu.cuGraphLaunch(timed->graph, timed->stream);
+  if (!visit.result) visit.result = td_cu.cuEventRecord(timed->end, timed->stream);
+  if (!visit.result) visit.result = td_cu.cuStreamSynchronize(timed->stream);
+  if (!visit.result) visit.result = td_cu.cuEventElapsedTime(&milliseconds, timed->start, timed->end);
   *seconds = milliseconds * 1e-3;
-  return td_cuda_check(device, result, "time a graph", err);
+  return td_cuda_leave(&visit, "time a graph", err);
 }
 
 void td_cuda_discard(td_device *device, void *recording) {
   timed_graph *timed = recording;
-  td_cuda_visit visit;
-  if (!td_cuda_enter(device, true, &visit, NULL)) {
+  td_cuda_visit visit = td_cuda_enter(device, true);
+  if (!visit.result) {
     if (timed->graph) td_cu.cuGraphExecDestroy(timed->graph);
     if (timed->start) td_cu.cuEventDestroy(timed->start);
     if (timed->end) td_cu.cuEventDestroy(timed->end);
     if (timed->stream) td_cu.cuStreamDestroy(timed->stream);
-    td_cuda_leave(&visit);
   }
+  td_cuda_leave(&visit, "discard a graph", NULL);
   free(timed);
 }

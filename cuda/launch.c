@@ -45,10 +45,7 @@ static td_status launch_in_context(td_device *device, td_cuda_module *m, const t
 }
 
 td_status td_cuda_launch(td_device *device, td_module *module, const td_launch *launch, td_error *err) {
-  td_cuda_visit visit;
-  td_status status = td_cuda_enter(device, false, &visit, err);
-  if (status) return status;
-  status = launch_in_context(device, (td_cuda_module *)module, launch, err);
-  td_cuda_leave(&visit);
-  return status;
+  td_cuda_visit visit = td_cuda_enter(device, false);
+  if (!visit.result) visit.status = launch_in_context(device, (td_cuda_module *)module, launch, err);
+  return td_cuda_leave(&visit, "launch the kernel", err);
 }

@@ -20,11 +20,11 @@ static void wait_for_queued_work(void) {
 }
 
 static void unload_now(td_cuda_module *m) {
-  td_cuda_visit visit;
-  if (m->device && !td_cuda_enter(m->device, true, &visit, NULL)) {
-    if (m->was_queued) wait_for_queued_work();
-    td_cu.cuModuleUnload(m->module);
-    td_cuda_leave(&visit);
+  if (m->device) {
+    td_cuda_visit visit = td_cuda_enter(m->device, true);
+    if (!visit.result && m->was_queued) wait_for_queued_work();
+    if (!visit.result) td_cu.cuModuleUnload(m->module);
+    td_cuda_leave(&visit, "unload the kernel", NULL);
   }
   free(m);
 }
@@ -104,13 +104,10 @@ td_status td_cuda_load(td_device *device, const td_program *program, const td_bi
   m->block = (td_cuda_block){program->threads, (int)td_larger(program->cluster, 1), (int)program->shared_bytes,
                              program->overlap};
   td_cuda_unload_orphans(NULL);
-  td_cuda_visit visit;
-  td_status status = td_cuda_enter(device, true, &visit, err);
-  if (!status) {
-    status = td_cuda_check(device, td_cu.cuModuleLoadData(&m->module, binary->data), "load the kernel", err);
-    if (!status && (status = prepare_function(device, program, m, err))) td_cu.cuModuleUnload(m->module);
-    td_cuda_leave(&visit);
-  }
+  td_cuda_visit visit = td_cuda_enter(device, true);
+  if (!visit.result) visit.result = td_cu.cuModuleLoadData(&m->module, binary->data);
+  if (!visit.result && (visit.status = prepare_function(device, program, m, err))) td_cu.cuModuleUnload(m->module);
+  td_status status = td_cuda_leave(&visit, "load the kernel", err);
   if (status) free(m);
   else *module = &m->base;
   return status;
