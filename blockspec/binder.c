@@ -218,18 +218,17 @@ static td_status bind_arguments(call *c) {
   uint64_t operands = 0;
   bool is_given[TD_MAX_SCALARS] = {0};
   for (const td_arg *arg = c->args; arg && arg->name; arg++) {
-    int index;
-    const char *role = td_role_of_name(signature, arg->name, &index);
+    int index = td_find_operand(signature, arg->name);
     td_status status = TD_OK;
-    if (role == td_operand_role ? operands >> index & 1 : td_arg_named(c->args, arg->name) != arg)
+    if (index >= 0 ? operands >> index & 1 : td_arg_named(c->args, arg->name) != arg)
       return FAIL(c, NO_LOC, "the call gives \"%.80s\" twice", arg->name);
-    if (role == td_operand_role) {
+    if (index >= 0) {
       operands |= (uint64_t)1 << index;
       status = bind_array(c, index, arg);
-    } else if (role == td_scalar_role) {
+    } else if ((index = td_find_symbol(signature->scalars, signature->scalar_count, arg->name)) >= 0) {
       is_given[index] = true;
       status = bind_number(c, &signature->scalars[index], arg, &c->binding->scalars[index]);
-    } else if (role == td_size_role) {
+    } else if ((index = td_find_symbol(signature->sizes, signature->size_count, arg->name)) >= 0) {
       status = bind_number(c, &signature->sizes[index], arg, (td_bits *)&c->binding->sizes[index]);
       if (!status && c->binding->sizes[index] < 0)
         status = FAIL(c, signature->sizes[index].loc, "size \"%s\" is %" PRId64 ", but a size is never negative",

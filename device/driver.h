@@ -1,4 +1,4 @@
-/* What the runtime needs of a kind of device: memory, a compiler and launches. cuda/ and opencl/ each fill one in. */
+/* What the runtime needs of a kind of device: memory, a compiler and launches. cuda/, opencl/ and sim/ fill one in. */
 #ifndef TD_DEVICE_DRIVER_H
 #define TD_DEVICE_DRIVER_H
 
@@ -70,7 +70,6 @@ typedef struct td_driver {
   td_status (*upload)(td_device *device, void *stream, td_pointer to, const void *from, int64_t bytes, td_error *err);
   td_status (*download)(td_device *device, void *stream, void *to, td_pointer from, int64_t bytes, td_error *err);
   td_status (*copy)(td_device *device, void *stream, td_pointer to, td_pointer from, int64_t bytes, td_error *err);
-  /* Optional: without it, zeros are uploaded. */
   td_status (*zero)(td_device *device, void *stream, td_pointer to, int64_t bytes, td_error *err);
   td_status (*synchronize)(td_device *device, void *stream, td_error *err);
 

@@ -165,17 +165,10 @@ static void text(td_cl_device handle, uint32_t which, char *to, int room) {
   snprintf(to, (size_t)room, "%.*s", room - 1, whole);
 }
 
-static bool has_word(const char *words, const char *word) {
-  size_t length = strlen(word);
-  for (const char *at = words; (at = strstr(at, word)); at += length)
-    if ((at == words || at[-1] == ' ') && (at[length] == ' ' || !at[length])) return true;
-  return false;
-}
-
 /* Intel's matrix instruction needs the device's smallest sub-group. */
 static int matrix_lanes(td_cl_device handle, const char *extensions) {
   size_t sizes[16] = {0}, smallest = SIZE_MAX;
-  if (!has_word(extensions, "cl_intel_subgroup_matrix_multiply_accumulate")) return 0;
+  if (!td_lists_word(extensions, "cl_intel_subgroup_matrix_multiply_accumulate")) return 0;
   td_cl.clGetDeviceInfo(handle, TD_CL_DEVICE_SUB_GROUP_SIZES_INTEL, sizeof sizes, sizes, NULL);
   for (int n = 0; n < TD_COUNT(sizes); n++)
     if (sizes[n] && sizes[n] < smallest) smallest = sizes[n];
@@ -202,8 +195,8 @@ static void add_device(td_cl_platform platform, td_cl_device handle, bool is_gpu
   int64_t floats = number(handle, TD_CL_DEVICE_SINGLE_FP_CONFIG);
   int lanes = matrix_lanes(handle, extensions);
   state->handle = handle;
-  state->has_f64 = has_word(extensions, "cl_khr_fp64");
-  state->has_64_bit_atomics = has_word(extensions, "cl_khr_int64_base_atomics");
+  state->has_f64 = td_lists_word(extensions, "cl_khr_fp64");
+  state->has_64_bit_atomics = td_lists_word(extensions, "cl_khr_int64_base_atomics");
   state->has_subnormals = floats & TD_CL_FP_DENORM;
   state->rounds_division = floats & TD_CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
   /* Asking PoCL for a binary compiles the kernel a second time. */

@@ -131,15 +131,9 @@ td_status td_array_zero(const td_array *array, void *stream, td_error *err) {
   td_pointer start = {array->data, span.low};
   int64_t bytes = span.high - span.low;
   if (!bytes) return TD_OK;
-  if (!device) {
-    memset((char *)start.data + start.offset, 0, (size_t)bytes);
-    return TD_OK;
-  }
-  if (device->driver->zero) return device->driver->zero(device, stream, start, bytes, err);
-  void *zeros = calloc((size_t)bytes, 1);
-  td_status status = zeros ? device->driver->upload(device, stream, start, zeros, bytes, err) : td_out_of_memory(err);
-  free(zeros);
-  return status;
+  if (device) return device->driver->zero(device, stream, start, bytes, err);
+  memset((char *)start.data + start.offset, 0, (size_t)bytes);
+  return TD_OK;
 }
 
 td_status td_array_copy(const td_array *to, const td_array *from, td_error *err) {

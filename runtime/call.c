@@ -135,10 +135,17 @@ int64_t td_program_result(const td_resolved *call, const td_program *program, td
   return (int64_t)results[result];
 }
 
-td_order td_program_order(const td_resolved *call, const td_program *program) {
-  td_order order = program->order;
-  order.parts = (int)td_program_result(call, program, TD_RESULT_PARTS);
-  return order;
+td_status td_call_order(const td_resolved *call, td_order *room, const td_order **order, td_error *err) {
+  const char *like = call->device->driver ? NULL : call->options.like;
+  const td_variant *variant;
+  *order = NULL;
+  if (!like && !call->device->driver) return TD_OK;
+  td_status status = td_resolved_variant(call, like, TD_GENERATED, &variant, err);
+  if (status) return status;
+  *room = variant->program.order;
+  room->parts = (int)td_program_result(call, &variant->program, TD_RESULT_PARTS);
+  *order = room;
+  return TD_OK;
 }
 
 /* The plainest program knows whether these sizes are better served by another. It need not be compiled for that, and
@@ -216,12 +223,10 @@ static td_status refuse_interpreter_options(const td_resolved *call, td_error *e
 
 static td_status run_in_place(const td_resolved *call, td_error *err) {
   if (call->device->driver) return td_launch_call(call, err);
-  if (!call->options.like) return td_run_interpreter(call, NULL, err);
-  const td_variant *like;
-  td_status status = td_resolved_variant(call, call->options.like, TD_GENERATED, &like, err);
-  if (status) return status;
-  td_order order = td_program_order(call, &like->program);
-  return td_run_interpreter(call, &order, err);
+  td_order room;
+  const td_order *order;
+  td_status status = td_call_order(call, &room, &order, err);
+  return status ? status : td_run_interpreter(call, order, err);
 }
 
 static td_status run_on_snapshots(const td_resolved *call, td_error *err) {

@@ -44,24 +44,22 @@ static void explain_operands(td_text *out, const explanation *e) {
 static void explain_launch(td_text *out, const explanation *e, const char *report) {
   const td_program *program = &e->variant->program;
   const td_config *config = &program->config;
-  td_bits scalars[TD_MAX_PARAMETERS];
-  td_boxed_binding room;
-  td_formula_eval(program->formula, td_program_binding(&e->call, &room), scalars);
-  td_append(out, "\nLaunch\n  tasks      %" PRId64 ", %s\n", (int64_t)scalars[0],
+  td_append(out, "\nLaunch\n  tasks      %" PRId64 ", %s\n", td_program_result(&e->call, program, TD_RESULT_TASKS),
             program->persistent    ? "shared among as many blocks as the device holds"
             : program->cluster > 1 ? "one for each cluster"
                                    : "one for each block");
   td_append(out, "  threads    %d a block\n", program->threads);
   td_append(out, "  config     warps=%d stages=%d cluster=%d split=%d%s%s%s%s\n", config->warps, config->stages,
-            config->cluster, (int)td_larger((int64_t)scalars[TD_RESULT_PARTS], 1), config->portable ? " portable" : "",
-            program->overlap ? " overlap" : "", config->watchdog ? " watchdog" : "",
-            config->invariant ? " invariant" : "");
+            config->cluster, (int)td_larger(td_program_result(&e->call, program, TD_RESULT_PARTS), 1),
+            config->portable ? " portable" : "", program->overlap ? " overlap" : "",
+            config->watchdog ? " watchdog" : "", config->invariant ? " invariant" : "");
   long fixed_shared = number_before(report, " bytes smem"), registers = number_before(report, " registers");
   int64_t shared = program->shared_bytes + (fixed_shared > 0 ? fixed_shared : 0);
   if (shared) td_append(out, "  shared     %" PRId64 " bytes a block\n", shared);
   if (program->workspace_bytes) td_append(out, "  workspace  %" PRId64 " bytes a block\n", program->workspace_bytes);
   if (program->has_phases)
-    td_append(out, "  workspace  %" PRId64 " bytes for the parts\n", (int64_t)scalars[TD_RESULT_PART_BYTES]);
+    td_append(out, "  workspace  %" PRId64 " bytes for the parts\n",
+              td_program_result(&e->call, program, TD_RESULT_PART_BYTES));
   if (registers >= 0) {
     td_append(out, "  registers  %ld a thread\n", registers);
     td_append(out, "  spills     %ld bytes stored, %ld loaded; %ld bytes of stack\n",

@@ -8,12 +8,13 @@
 #include "core/base/error.h"
 #include "core/base/file.h"
 #include "core/base/guard.h"
+#include "core/ir/text/syntax.h"
 #include "runtime/device.h"
 #include "runtime/layer.h"
 #include "runtime/options.h"
 #include "runtime/warm.h"
 
-enum { LARGEST_TEXT = 256 << 20, SHARED_LISTS = 61 };
+enum { SHARED_LISTS = 61 };
 
 typedef struct td_kept_name {
   struct td_kept_name *next;
@@ -158,7 +159,7 @@ static td_instance *find_and_pin(td_kernel *kernel, const td_arg *args) {
   return found;
 }
 
-td_status td_instance_for(td_kernel *kernel, const td_arg *args, td_instance **instance, td_error *err) {
+static td_status instance_for(td_kernel *kernel, const td_arg *args, td_instance **instance, td_error *err) {
   if ((*instance = find_and_pin(kernel, args))) return TD_OK;
   pthread_mutex_lock(&kernel->tracing);
   source from = {.desc = &kernel->desc, .args = args, .instance = find_and_pin(kernel, args)};
@@ -170,14 +171,14 @@ td_status td_instance_for(td_kernel *kernel, const td_arg *args, td_instance **i
 
 td_status td_instance_under(td_kernel *kernel, const td_arg *args, const td_config *config, td_instance **instance,
                             td_error *err) {
-  if (!config->invariant) return td_instance_for(kernel, args, instance, err);
+  if (!config->invariant) return instance_for(kernel, args, instance, err);
   size_t count = 0;
   while (args && args[count].name) count++;
   td_arg *told = calloc(count + 2, sizeof *told);
   if (!told) return td_out_of_memory(err);
   told[0] = td_bind_int(TD_INVARIANT, 1);
   if (count) memcpy(told + 1, args, count * sizeof *args);
-  td_status status = td_instance_for(kernel, told, instance, err);
+  td_status status = instance_for(kernel, told, instance, err);
   free(told);
   return status;
 }
@@ -200,7 +201,7 @@ td_status td_kernel_load(const char *path, td_kernel **kernel, td_error *err) {
   char *text;
   size_t length;
   *kernel = NULL;
-  td_status status = td_file_read(path, LARGEST_TEXT, &text, &length, err);
+  td_status status = td_file_read(path, TD_MAX_TEXT, &text, &length, err);
   if (!status) status = td_kernel_parse(text, length, path, kernel, err);
   free(text);
   return status;

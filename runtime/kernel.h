@@ -45,9 +45,8 @@ struct td_kernel {
   char name[];
 };
 
-/* Pins the trace for these arguments, which is made now if there is none. */
-td_status td_instance_for(td_kernel *kernel, const td_arg *args, td_instance **instance, td_error *err);
-/* The same, for a body that is told if the config is invariant. */
+/* Pins the trace for these arguments, which is made now if there is none. The body is told if the config is invariant.
+ */
 td_status td_instance_under(td_kernel *kernel, const td_arg *args, const td_config *config, td_instance **instance,
                             td_error *err);
 /* Another pin on an instance that has one. */

@@ -104,19 +104,14 @@ static td_status check_overlaps_of(td_resolved *call, int output, td_error *err)
   return status;
 }
 
-static int output_named(const td_signature *signature, const char *name) {
-  for (int n = 0; n < signature->operand_count; n++)
-    if (signature->operands[n].is_output && !strcmp(signature->operands[n].name, name)) return n;
-  return -1;
-}
-
 static td_status find_outputs_to_zero(td_resolved *call, td_error *err) {
   uint64_t new_ones = call->operands.allocated, unwritten = 0;
   for (const char *const *name = call->options.new_outputs; name && *name; name++) {
-    int n = output_named(call->signature, *name);
-    if (n < 0 || !td_array_is_compact(call->binding.arrays[n]))
+    int n = td_find_operand(call->signature, *name);
+    bool is_output = n >= 0 && call->signature->operands[n].is_output;
+    if (!is_output || !td_array_is_compact(call->binding.arrays[n]))
       return td_fail(err, TD_ERR_ARGUMENT, "kernel \"%s\": `new_outputs` names \"%s\", which is %s",
-                     call->signature->name, *name, n < 0 ? "none of its outputs" : "not dense");
+                     call->signature->name, *name, is_output ? "not dense" : "none of its outputs");
     new_ones |= (uint64_t)1 << n;
   }
   td_status status = new_ones ? td_outputs_to_clear(call->instance->bound, &call->binding, &unwritten, err) : TD_OK;

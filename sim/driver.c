@@ -58,6 +58,12 @@ static td_status copy(td_device *device, void *stream, td_pointer to, td_pointer
   return upload(device, stream, to, address(from), bytes, err);
 }
 
+static td_status zero(td_device *device, void *stream, td_pointer to, int64_t bytes, td_error *err) {
+  (void)device, (void)stream, (void)err;
+  memset(address(to), 0, (size_t)bytes);
+  return TD_OK;
+}
+
 static td_status synchronize(td_device *device, void *stream, td_error *err) {
   (void)device, (void)stream, (void)err;
   return TD_OK;
@@ -184,6 +190,7 @@ static const td_driver driver = {.context = context,
                                  .upload = upload,
                                  .download = download,
                                  .copy = copy,
+                                 .zero = zero,
                                  .synchronize = synchronize,
                                  .compiler = compiler,
                                  .load = load,

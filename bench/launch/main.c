@@ -15,15 +15,6 @@ enum { ROUNDS = 101, BATCH = 100, COMPILES = 3, MOST_PARAMETERS = 64 };
 static td_device *gpu;
 static td_cu_stream stream;
 
-static int ascending(const void *a, const void *b) {
-  return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static double median(double *samples, int count) {
-  qsort(samples, (size_t)count, sizeof *samples, ascending);
-  return samples[count / 2];
-}
-
 static td_array on_gpu(td_array host) {
   td_array array;
   check(td_array_clone(gpu, &host, &array, &err));
@@ -96,7 +87,7 @@ static void compare_with_a_bare_launch(const work *w) {
     seconds[round % 2][round / 2] = (td_now() - start) / BATCH;
     check(td_synchronize(gpu, stream, &err));
   }
-  double theirs = median(seconds[0], ROUNDS), ours = median(seconds[1], ROUNDS);
+  double theirs = td_median(seconds[0], ROUNDS), ours = td_median(seconds[1], ROUNDS);
   printf("warm launch, %-18s %6.2f us, cuLaunchKernelEx %.2f us: %+.2f us\n", w->name, ours * 1e6, theirs * 1e6,
          (ours - theirs) * 1e6);
 }
@@ -116,7 +107,7 @@ static void time_a_tensor_map(const td_array *matrix) {
     seconds[round] = (td_now() - start) / BATCH;
   }
   if (refusal) printf("cuTensorMapEncodeTiled is not timed: it gives error %d\n", (int)refusal);
-  else printf("of which, for each tensor map, cuTensorMapEncodeTiled: %.2f us\n", median(seconds, ROUNDS) * 1e6);
+  else printf("of which, for each tensor map, cuTensorMapEncodeTiled: %.2f us\n", td_median(seconds, ROUNDS) * 1e6);
 }
 
 /* -1 if the driver does not say. */
@@ -157,7 +148,7 @@ static double seconds_to_prepare(const td_arg *args) {
     seconds[n] = td_now() - start;
     td_kernel_free(kernel);
   }
-  return median(seconds, COMPILES);
+  return td_median(seconds, COMPILES);
 }
 
 /* 0 where Triton cannot run. */

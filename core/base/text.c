@@ -109,6 +109,13 @@ void td_append_json(td_text *text, const char *string) {
   td_append(text, "\"");
 }
 
+bool td_lists_word(const char *list, const char *word) {
+  size_t length = strlen(word);
+  for (const char *at = list; length && (at = strstr(at, word)); at++)
+    if ((at == list || at[-1] == ' ') && (!at[length] || at[length] == ' ')) return true;
+  return false;
+}
+
 size_t td_mark_length(const char *bytes, size_t count) {
   return count >= 3 && !memcmp(bytes, "\xef\xbb\xbf", 3) ? 3 : 0;
 }

@@ -3,6 +3,7 @@
 #define TD_CORE_BASE_TEXT_H
 
 #include <stdarg.h>
+#include <stdbool.h>
 
 #include "core/base/arena.h"
 
@@ -31,6 +32,8 @@ void td_line(td_text *text, const char *format, ...) TD_PRINTF(2);
 void td_open(td_text *text, const char *format, ...) TD_PRINTF(2);
 void td_close(td_text *text);
 
+/* Whether `word` is one of those in `list`, which has a space between each two. */
+bool td_lists_word(const char *list, const char *word);
 /* The bytes of the byte-order mark that some editors put at a file's start; 0 if it has none. */
 size_t td_mark_length(const char *bytes, size_t count);
 

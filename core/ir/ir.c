@@ -1,4 +1,5 @@
 #include "core/ir/ir.h"
+#include "core/base/names.h"
 
 #include <string.h>
 
@@ -10,6 +11,18 @@ int64_t td_type_elements(const td_type *type) {
 
 bool td_same_shape(const td_type *a, const td_type *b) {
   return a->rank == b->rank && memcmp(a->shape, b->shape, (size_t)a->rank * sizeof *a->shape) == 0;
+}
+
+int td_find_operand(const td_signature *signature, const char *name) {
+  for (int n = 0; n < signature->operand_count; n++)
+    if (td_same_name(signature->operands[n].name, name)) return n;
+  return -1;
+}
+
+int td_find_symbol(const td_symbol *symbols, int count, const char *name) {
+  for (int n = 0; n < count; n++)
+    if (td_same_name(symbols[n].name, name)) return n;
+  return -1;
 }
 
 td_ir *td_ir_new(td_arena *arena, const td_signature *signature) {

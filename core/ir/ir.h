@@ -74,6 +74,10 @@ typedef struct td_signature {
 
 enum { TD_MAX_OPERANDS = 64, TD_MAX_SIZES = 256, TD_MAX_SCALARS = 128 };
 
+/* The index of the one with this name, or -1. */
+int td_find_operand(const td_signature *signature, const char *name);
+int td_find_symbol(const td_symbol *symbols, int count, const char *name);
+
 /* Where new nodes go, and the traced op that they stand for. */
 typedef struct td_ir_cursor {
   td_region *region;

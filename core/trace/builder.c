@@ -81,7 +81,7 @@ const char *td_keep_name(td_builder *b, const char *name) {
 }
 
 void td_claim_name(td_builder *b, const char *name) {
-  const char *role = td_role_of_name(b->signature, name, NULL);
+  const char *role = td_role_of_name(b->signature, name);
   if (role) td_reject(b, "\"%s\" is already the name of %s", name, role);
 }
 

@@ -148,10 +148,11 @@ static const char size_entry[] = "size";
 static td_node *symbol_node(td_builder *b, td_op op, const char *name, td_dtype dtype) {
   bool is_size = op == TD_OP_SIZE;
   td_symbol **symbols = is_size ? &b->signature->sizes : &b->signature->scalars;
-  int *count = is_size ? &b->signature->size_count : &b->signature->scalar_count, index;
+  int *count = is_size ? &b->signature->size_count : &b->signature->scalar_count;
   int most = is_size ? TD_MAX_SIZES : TD_MAX_SCALARS;
   td_symbol symbol = {td_keep_name(b, name), b->loc, dtype};
-  if (td_role_of_name(b->signature, name, &index) != (is_size ? td_size_role : td_scalar_role)) {
+  int index = td_find_symbol(*symbols, *count, name);
+  if (index < 0) {
     td_claim_name(b, name);
     if (*count == most) td_reject(b, "a kernel has at most %d %ss", most, td_ops[op].name);
     index = *count;
@@ -187,12 +188,11 @@ td_node *td_extent_node(td_builder *b, const char *operand, int axis) {
 void td_need_operands_of_extents(td_builder *b) {
   TD_EACH(node, &b->ir->top) {
     char operand[TD_MAX_NAME + 1];
-    int axis = node->op == TD_OP_SIZE ? td_extent_in_name(b->signature->sizes[node->attrs.index].name, operand) : -1,
-        at;
+    int axis = node->op == TD_OP_SIZE ? td_extent_in_name(b->signature->sizes[node->attrs.index].name, operand) : -1;
     if (axis < 0 || b->nodes[node->id].entry == size_entry) continue;
     td_blame(b, node);
-    if (td_role_of_name(b->signature, operand, &at) != td_operand_role)
-      td_reject(b, "\"%s\" is never declared; declare it with td_input or td_output", operand);
+    int at = td_find_operand(b->signature, operand);
+    if (at < 0) td_reject(b, "\"%s\" is never declared; declare it with td_input or td_output", operand);
     td_axis_in(b, axis, b->signature->operands[at].rank);
   }
 }

@@ -47,10 +47,9 @@ static int rank_of(td_builder *b, const char *name, const td_spec *spec) {
       td_reject(b, "\"%s\" has %d axes in its .%s but %d in its .%s; each has one for every axis of the array", name,
                 lists[first].dims->count, lists[first].option, lists[i].dims->count, lists[i].option);
   }
-  int input;
-  if (first < 0 && td_role_of_name(b->signature, spec->alias ? spec->alias : name, &input) == td_operand_role)
-    return b->signature->operands[input].rank;
-  return first < 0 ? td_ask_rank(b, name) : lists[first].dims->count;
+  if (first >= 0) return lists[first].dims->count;
+  int input = td_find_operand(b->signature, spec->alias ? spec->alias : name);
+  return input < 0 ? td_ask_rank(b, name) : b->signature->operands[input].rank;
 }
 
 static td_node *entry_or_zero(td_builder *b, const td_dims *dims, int axis) {
@@ -68,7 +67,7 @@ static int add_operand(td_builder *b, td_operand operand, const char *alias) {
   td_claim_name(b, operand.name);
   if (signature->operand_count == TD_MAX_OPERANDS) td_reject(b, "a kernel has at most %d operands", TD_MAX_OPERANDS);
   if (!operand.is_output && (alias || operand.is_partial)) td_reject(b, ".alias and .partial are for outputs");
-  if (alias && td_role_of_name(signature, alias, &operand.alias) != td_operand_role)
+  if (alias && (operand.alias = td_find_operand(signature, alias)) < 0)
     td_reject(b, "\"%s\" aliases \"%.80s\", but no input of that name has been declared yet", operand.name, alias);
   TD_PUSH(b->arena, signature->operands, signature->operand_count) = operand;
   return signature->operand_count - 1;
@@ -76,10 +75,8 @@ static int add_operand(td_builder *b, td_operand operand, const char *alias) {
 
 /* The operand of that name, if this is another window on it; else -1. */
 static int earlier_operand(td_builder *b, const char *name, bool is_output, const td_spec *spec) {
-  int index;
-  if (td_role_of_name(b->signature, name, &index) != td_operand_role) return -1;
-  const td_operand *operand = &b->signature->operands[index];
-  if (operand->is_output != is_output) return -1;
+  int index = td_find_operand(b->signature, name);
+  if (index < 0 || b->signature->operands[index].is_output != is_output) return -1;
   if (spec->alias || spec->partial)
     td_reject(b, "\"%s\" has a window already; .alias and .partial go with its first", name);
   return index;

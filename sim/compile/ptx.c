@@ -52,13 +52,6 @@ static td_dtype type_named(const char *name) {
   return TD_NO_DTYPE;
 }
 
-static bool is_listed(const char *list, const char *item) {
-  size_t length = strlen(item);
-  for (const char *at = list; length && (at = strstr(at, item)); at++)
-    if ((at == list || at[-1] == ' ') && (!at[length] || at[length] == ' ')) return true;
-  return false;
-}
-
 /* Whether `row` covers the mnemonic. If so, this has filled in the types and the shape. */
 static bool fits(const sim_opcode *row, sim_ptx *ptx) {
   size_t length = strlen(row->name);
@@ -70,7 +63,7 @@ static bool fits(const sim_opcode *row, sim_ptx *ptx) {
     memcpy(part, at, length), part[length] = 0;
     td_dtype dtype = type_named(part);
     if (dtype && types < SIM_MOST_TYPES) ptx->types[types++] = dtype;
-    else if (sscanf(part, "m%3dn%3dk%3d", &ptx->m, &ptx->n, &ptx->k) < 2 && !is_listed(row->modifiers, part))
+    else if (sscanf(part, "m%3dn%3dk%3d", &ptx->m, &ptx->n, &ptx->k) < 2 && !td_lists_word(row->modifiers, part))
       return false;
   }
   if (strstr(ptx->mnemonic, ".aligned")) ptx->flags |= SIM_ALIGNED;

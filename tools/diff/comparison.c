@@ -67,13 +67,8 @@ static td_status copy_stage(const td_comparison *c, const td_stage *from, td_dev
 }
 
 td_status td_comparison_find_order(td_comparison *c, td_error *err) {
-  const char *like = c->call.device->driver ? NULL : c->call.options.like;
-  if (!like && !c->call.device->driver) return TD_OK;
-  const td_variant *variant;
-  td_status status = td_resolved_variant(&c->call, like, TD_GENERATED, &variant, err);
-  if (status) return status;
-  c->device_order = td_program_order(&c->call, &variant->program);
-  c->order = &c->device_order;
+  td_status status = td_call_order(&c->call, &c->device_order, &c->order, err);
+  if (status || !c->order) return status;
   return td_verify_order(c->arena, c->call.device, c->call.instance->bound, &c->order, err);
 }
 
@@ -95,10 +90,7 @@ static td_error_flow *choose_order(td_comparison *c, td_ir *ir) {
   return choose_order(c, ir); /* an op that cannot be exact may steer it still */
 }
 
-void td_print_nothing(void *user, const char *text) {
-  (void)user;
-  (void)text;
-}
+void td_print_nothing(void *user, const char *text) { (void)user, (void)text; }
 
 td_status td_interpret_form(const td_comparison *c, const td_ir *ir, const td_binding *binding, const td_order *order,
                             const td_coords *point, td_error *err) {
@@ -206,12 +198,6 @@ td_status td_comparison_settle(td_comparison *c, td_error *err) {
   return interpret(c, td_private_form(c), NULL, err);
 }
 
-static int operand_named(const td_signature *signature, const char *name) {
-  for (int n = 0; n < signature->operand_count; n++)
-    if (strcmp(signature->operands[n].name, name) == 0) return n;
-  return -1;
-}
-
 td_status td_comparison_run(td_comparison *c, const td_resolved *call, td_error *err) {
   td_device *memory = call->device->driver ? call->device : NULL;
   td_stage *stage = memory ? &c->remote : &c->actual;
@@ -220,7 +206,7 @@ td_status td_comparison_run(td_comparison *c, const td_resolved *call, td_error 
   run->memory = memory;
   for (int n = 0; n < call->signature->operand_count; n++) {
     const char *name = call->signature->operands[n].name;
-    int operand = operand_named(c->call.signature, name);
+    int operand = td_find_operand(c->call.signature, name);
     if (operand < 0 || c->before.arrays[operand].dtype != call->binding.arrays[n]->dtype ||
         !td_same_extents(&c->before.arrays[operand], call->binding.arrays[n]))
       return td_fail(err, TD_ERR_DIFFERENT, "kernel \"%s\": its two traces disagree on the operand \"%s\"",

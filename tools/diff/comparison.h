@@ -3,7 +3,7 @@
 #define TD_TOOLS_DIFF_COMPARISON_H
 
 #include "runtime/stage.h"
-#include "tandem/diff.h"
+#include "tools/diff/diff.h"
 
 typedef struct td_comparison {
   td_arena *arena;
@@ -48,7 +48,6 @@ td_ir *td_private_form(const td_comparison *c);
 /* Runs `ir` in the interpreter, printing nothing. */
 td_status td_interpret_form(const td_comparison *c, const td_ir *ir, const td_binding *binding, const td_order *order,
                             const td_coords *point, td_error *err);
-void td_print_nothing(void *user, const char *text);
 /* A new dense host array of zeros with the shape of `like`. */
 td_array td_dense_like(td_arena *arena, const td_array *like, td_dtype dtype);
 

@@ -1,4 +1,4 @@
-/* What the rest of the runtime needs of the comparison of modes. */
+/* What the other tools need of the comparison of modes. */
 #ifndef TD_TOOLS_DIFF_DIFF_H
 #define TD_TOOLS_DIFF_DIFF_H
 
@@ -9,6 +9,9 @@
 td_status td_diff_resolved(const td_resolved *call, const td_diff_options *options, td_error *err);
 
 td_status td_read_diff_options(td_diff_options *to, const td_diff_options *from, td_error *err);
+
+/* A call's `print`, for runs that the caller did not ask for. */
+void td_print_nothing(void *user, const char *text);
 
 /* The N of a mode "diff:N", 1 for "diff", and 0 for any other mode. */
 int64_t td_shadow_period(const char *mode);

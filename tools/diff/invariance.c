@@ -40,9 +40,8 @@ static td_status find_axes(check *c, td_error *err) {
   c->rows = -1;
   for (int n = 0; n < s->operand_count; n++) c->axes[n] = -1;
   for (const td_batch_axis *given = c->given; given && given->operand; given++) {
-    int n = 0;
-    while (n < s->operand_count && strcmp(s->operands[n].name, given->operand) != 0) n++;
-    if (n == s->operand_count || given->axis < 0 || given->axis >= s->operands[n].rank)
+    int n = td_find_operand(s, given->operand);
+    if (n < 0 || given->axis < 0 || given->axis >= s->operands[n].rank)
       return td_fail(err, TD_ERR_ARGUMENT, "kernel \"%s\": it has no operand \"%s\" with an axis %d", s->name,
                      given->operand, given->axis);
     int64_t rows = c->call->binding.arrays[n]->shape[given->axis];

@@ -196,17 +196,14 @@ static bool is_line(const line *l, const char *key, bool has_name, int count) {
 
 static bool read_scalar(td_arena *arena, replay *r, const line *l) {
   const td_signature *signature = td_kernel_file_signature(r->kernel);
-  for (int i = 0; i < signature->scalar_count; i++) {
-    if (strcmp(signature->scalars[i].name, l->name) != 0) continue;
-    td_dtype dtype = signature->scalars[i].dtype;
-    td_bits bits = td_bits_from_int(dtype, l->numbers[0]);
-    TD_PUSH(arena, r->args, r->arg_count) = td_dtype_in(dtype, TD_FLOAT)
-                                                ? td_bind(l->name, td_bits_to_double(dtype, bits))
-                                            : dtype == TD_U64 ? td_bind_uint(l->name, bits)
-                                                              : td_bind(l->name, td_bits_to_int(dtype, bits));
-    return true;
-  }
-  return false;
+  int index = td_find_symbol(signature->scalars, signature->scalar_count, l->name);
+  if (index < 0) return false;
+  td_dtype dtype = signature->scalars[index].dtype;
+  td_bits bits = td_bits_from_int(dtype, l->numbers[0]);
+  td_arg arg = dtype == TD_U64 ? td_bind_uint(l->name, bits) : td_bind(l->name, td_bits_to_int(dtype, bits));
+  if (td_dtype_in(dtype, TD_FLOAT)) arg = td_bind(l->name, td_bits_to_double(dtype, bits));
+  TD_PUSH(arena, r->args, r->arg_count) = arg;
+  return true;
 }
 
 /* False if the line makes no sense. A file that is at fault sets `*status` too. */

@@ -32,12 +32,6 @@ const td_size_origin *td_origin_of_size(const td_binder *binder, int size) {
   return NULL;
 }
 
-int td_exported_number(const td_exported *e, const char *name) {
-  for (int n = 0; n < e->number_count; n++)
-    if (!strcmp(e->numbers[n].name, name)) return n;
-  return -1;
-}
-
 static int add_trace(gathering *g, const td_instance *instance) {
   td_exported *e = &g->e;
   for (int n = 0; n < e->trace_count; n++)
@@ -48,7 +42,8 @@ static int add_trace(gathering *g, const td_instance *instance) {
     bool is_size = n < signature->size_count;
     const td_symbol *symbol = is_size ? &signature->sizes[n] : &signature->scalars[n - signature->size_count];
     if (is_size && (!instance->binder->is_used[n] || td_origin_of_size(instance->binder, n))) continue;
-    if (td_exported_number(e, symbol->name) < 0) TD_PUSH(g->arena, e->numbers, e->number_count) = *symbol;
+    if (td_find_symbol(e->numbers, e->number_count, symbol->name) < 0)
+      TD_PUSH(g->arena, e->numbers, e->number_count) = *symbol;
   }
   return e->trace_count - 1;
 }
@@ -183,16 +178,16 @@ static td_status write_files(const char *const paths[2], const td_text texts[2],
 }
 
 /* Of C or of C++, since the header serves both. */
-static bool is_keyword(td_arena *arena, const char *name) {
-  return strstr(
-      " alignas alignof and and_eq asm auto bitand bitor bool break case catch char char16_t char32_t char8_t "
+static bool is_keyword(const char *name) {
+  return td_lists_word(
+      "alignas alignof and and_eq asm auto bitand bitor bool break case catch char char16_t char32_t char8_t "
       "class co_await co_return co_yield compl concept const const_cast consteval constexpr constinit "
       "continue decltype default delete do double dynamic_cast else enum explicit export extern false float "
       "for friend goto if inline int long mutable namespace new noexcept not not_eq nullptr operator or "
       "or_eq private protected public register reinterpret_cast requires restrict return short signed sizeof "
       "static static_assert static_cast struct switch template this thread_local throw true try typedef "
-      "typeid typename typeof union unsigned using virtual void volatile wchar_t while xor xor_eq ",
-      td_arena_format(arena, " %s ", name));
+      "typeid typename typeof union unsigned using virtual void volatile wchar_t while xor xor_eq",
+      name);
 }
 
 /* A function named `select` would build, and then take the C library's place in the whole program. A search of libm
@@ -206,7 +201,7 @@ static bool is_in_c_library(const char *name) {
 
 static const char *name_flaw(td_arena *arena, const char *name) {
   if (!td_is_name(name) || strchr(name, '.')) return "is not made of letters, digits and _";
-  if (is_keyword(arena, name)) return "is a keyword";
+  if (is_keyword(name)) return "is a keyword";
   if (!strcmp(name, "main") || is_in_c_library(name)) return "is taken by C or its library";
   const char *prefix = td_arena_format(arena, "%s_", name); /* of its other functions and its type */
   return strncasecmp(prefix, "td_", 3) && strncasecmp(prefix, "tdx_", 4) ? NULL : "is kept for tandem";

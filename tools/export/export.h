@@ -34,8 +34,6 @@ static inline const td_signature *td_exported_signature(const td_exported *e, in
 }
 /* Where an operand gives this size; NULL if none does. */
 const td_size_origin *td_origin_of_size(const td_binder *binder, int size);
-/* Its index among the export's numbers, or -1. */
-int td_exported_number(const td_exported *e, const char *name);
 
 /* "const char *gemm(const gemm_array *a_, ..., void *stream)". An operand that is an alias has no parameter. */
 void td_append_prototype(td_text *out, const td_exported *e);

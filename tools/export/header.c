@@ -60,8 +60,8 @@ static void describe_number(td_text *out, const td_exported *e, const td_symbol 
   const td_signature *signature = td_exported_signature(e, 0);
   td_append(out, "     %s: %s", number->name, td_dtype_name(number->dtype));
   if (td_dtype_in(number->dtype, TD_FLOAT) && td_dtype_size(number->dtype) < 4) td_append(out, ", as its bits");
-  for (int n = 0; n < signature->size_count; n++)
-    if (!strcmp(signature->sizes[n].name, number->name)) td_append(out, "; made for %" PRId64, e->example->sizes[n]);
+  int size = td_find_symbol(signature->sizes, signature->size_count, number->name);
+  if (size >= 0) td_append(out, "; made for %" PRId64, e->example->sizes[size]);
   td_append(out, "\n");
 }
 

@@ -116,10 +116,11 @@ static void write_sizes_and_scalars(writer *w, const td_binder *binder) {
     else
       td_line(w->out,
               "if ((call->sizes[%d] = (int64_t)call->numbers[%d]) < 0) return tdx_fail(\"the size %s is negative\");",
-              n, td_exported_number(w->e, name), name);
+              n, td_find_symbol(w->e->numbers, w->e->number_count, name), name);
   }
   for (int n = 0; n < signature->scalar_count; n++)
-    td_line(w->out, "call->scalars[%d] = call->numbers[%d];", n, td_exported_number(w->e, signature->scalars[n].name));
+    td_line(w->out, "call->scalars[%d] = call->numbers[%d];", n,
+            td_find_symbol(w->e->numbers, w->e->number_count, signature->scalars[n].name));
 }
 
 /* The binder's own checks, in its order. */

@@ -154,7 +154,7 @@ static void describe_call(td_text *out, const attempt *t) {
 static void drop_unused_arguments(attempt *t, const td_signature *signature) {
   td_arg *kept = t->args;
   for (const td_arg *arg = t->args; arg->name; arg++)
-    if (td_role_of_name(signature, arg->name, NULL)) *kept++ = *arg;
+    if (td_role_of_name(signature, arg->name)) *kept++ = *arg;
   *kept = (td_arg){0};
 }
 

@@ -48,12 +48,6 @@ static const char *trace_hash(td_arena *arena, const td_instance *instance) {
   return td_arena_format(arena, "%016" PRIx64, td_hash_bytes(TD_HASH_START, text.data, text.length));
 }
 
-static int size_named(const td_signature *signature, const char *name) {
-  for (int n = 0; n < signature->size_count; n++)
-    if (!strcmp(signature->sizes[n].name, name)) return n;
-  return -1;
-}
-
 static const char *words_or(const td_text *words, const char *none) { return words->length ? words->data + 1 : none; }
 
 td_status td_describe_bucket(td_arena *arena, const td_resolved *call, const char *key, td_tuning_record *record,
@@ -65,7 +59,7 @@ td_status td_describe_bucket(td_arena *arena, const td_resolved *call, const cha
   bool in_key[TD_MAX_SIZES] = {false};
   for (char *rest = key ? td_arena_string(arena, key) : NULL; rest;) {
     const char *name = strsep(&rest, ", ");
-    int index = size_named(signature, name);
+    int index = td_find_symbol(signature->sizes, signature->size_count, name);
     if (index >= 0) in_key[index] = true;
     else if (*name)
       return td_fail(err, TD_ERR_ARGUMENT, "kernel \"%s\": the key names \"%s\", which is none of its sizes: %s",
@@ -92,7 +86,8 @@ static bool read_bucket(td_arena *arena, const td_signature *signature, td_choic
       continue;
     }
     *bound = 0;
-    td_key_size size = {size_named(signature, word), td_log2_up(strtoll(bound + 2, NULL, 10))};
+    td_key_size size = {td_find_symbol(signature->sizes, signature->size_count, word),
+                        td_log2_up(strtoll(bound + 2, NULL, 10))};
     if (size.index < 0) return false;
     TD_PUSH(arena, choice->sizes, choice->size_count) = size;
   }

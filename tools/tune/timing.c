@@ -7,6 +7,7 @@
 #include "core/base/system.h"
 #include "runtime/launch.h"
 #include "tandem/tune.h"
+#include "tools/diff/diff.h"
 
 enum { USUAL_CALLS = 16 };
 /* A sample of slower calls has fewer of them. */
@@ -61,13 +62,11 @@ static td_status time_on_the_host(td_timer *timer, double *seconds, td_error *er
   return status;
 }
 
-static void print_nothing(void *user, const char *text) { (void)user, (void)text; }
-
 /* The first call builds what is missing, and the second shows how many make a sample. */
 static td_status start(td_timer *timer, td_error *err) {
   td_resolved *call = timer->call;
   double seconds = 0;
-  call->options.print = print_nothing;
+  call->options.print = td_print_nothing;
   call->options.debug = NULL;
   timer->calls = 1;
   td_status status = time_on_the_host(timer, &seconds, err);
@@ -101,9 +100,9 @@ static int ascending(const void *a, const void *b) {
   return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-double td_timer_seconds(td_timer *timer) {
-  qsort(timer->samples, (size_t)timer->sample_count, sizeof *timer->samples, ascending);
-  return timer->sample_count ? timer->samples[(timer->sample_count - 1) / 2] : 0;
+double td_median(double *samples, int count) {
+  qsort(samples, (size_t)count, sizeof *samples, ascending);
+  return count ? samples[(count - 1) / 2] : 0;
 }
 
 void td_timer_free(td_timer *timer) {

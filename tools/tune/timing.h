@@ -29,8 +29,10 @@ typedef struct td_timer {
 
 /* Adds a sample, of which there must be room for one. */
 td_status td_timer_sample(td_timer *timer, td_error *err);
-/* The median of the seconds for one call. */
-double td_timer_seconds(td_timer *timer);
+/* Sorts them. */
+double td_median(double *samples, int count);
+/* For one call. */
+static inline double td_timer_seconds(td_timer *timer) { return td_median(timer->samples, timer->sample_count); }
 void td_timer_free(td_timer *timer);
 
 #endif

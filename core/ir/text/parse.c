@@ -118,7 +118,7 @@ static bool read_source(parser *p) {
 
 static const char *read_new_name(parser *p, int count, int most) {
   td_position at = p->lexer.at;
-  const char *name = read_name(p), *role = td_role_of_name(p->signature, name, NULL);
+  const char *name = read_name(p), *role = td_role_of_name(p->signature, name);
   if (role) FAIL(p, at, "\"%s\" is already the name of %s", name, role);
   if (count == most) FAIL(p, at, "a kernel has at most %d of these", most);
   return name;
@@ -127,9 +127,8 @@ static const char *read_new_name(parser *p, int count, int most) {
 static int read_operand_name(parser *p) {
   td_position at = p->lexer.at;
   const char *name = read_name(p);
-  int index;
-  if (td_role_of_name(p->signature, name, &index) != td_operand_role)
-    FAIL(p, at, "no operand \"%s\" has been declared", name);
+  int index = td_find_operand(p->signature, name);
+  if (index < 0) FAIL(p, at, "no operand \"%s\" has been declared", name);
   return index;
 }
 
@@ -231,10 +230,10 @@ static td_node *named_argument(parser *p) {
     if (!found) FAIL(p, p->lexer.at, "%%%s has not been defined", name);
     return found->node;
   }
-  int index;
-  const char *role = td_role_of_name(p->signature, name, &index);
-  if (role == td_size_role) return leaf(p, TD_OP_SIZE, TD_I64, (td_attrs){.index = index});
-  if (role != td_scalar_role) FAIL(p, p->lexer.at, "no size or scalar \"%s\" has been declared", name);
+  int index = td_find_symbol(p->signature->sizes, p->signature->size_count, name);
+  if (index >= 0) return leaf(p, TD_OP_SIZE, TD_I64, (td_attrs){.index = index});
+  index = td_find_symbol(p->signature->scalars, p->signature->scalar_count, name);
+  if (index < 0) FAIL(p, p->lexer.at, "no size or scalar \"%s\" has been declared", name);
   return leaf(p, TD_OP_SCALAR, p->signature->scalars[index].dtype, (td_attrs){.index = index});
 }
 

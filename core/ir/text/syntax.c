@@ -72,21 +72,10 @@ bool td_is_name(const char *text) {
   return length > 0 && length <= TD_MAX_NAME && !text[length];
 }
 
-const char td_operand_role[] = "an operand", td_size_role[] = "a size", td_scalar_role[] = "a scalar";
-
-static const char *found(const char *role, int at, int *index) {
-  if (index) *index = at;
-  return role;
-}
-
-const char *td_role_of_name(const td_signature *signature, const char *name, int *index) {
-  for (int i = 0; i < signature->operand_count; i++)
-    if (td_same_name(signature->operands[i].name, name)) return found(td_operand_role, i, index);
-  for (int i = 0; i < signature->size_count; i++)
-    if (td_same_name(signature->sizes[i].name, name)) return found(td_size_role, i, index);
-  for (int i = 0; i < signature->scalar_count; i++)
-    if (td_same_name(signature->scalars[i].name, name)) return found(td_scalar_role, i, index);
-  return NULL;
+const char *td_role_of_name(const td_signature *signature, const char *name) {
+  if (td_find_operand(signature, name) >= 0) return "an operand";
+  if (td_find_symbol(signature->sizes, signature->size_count, name) >= 0) return "a size";
+  return td_find_symbol(signature->scalars, signature->scalar_count, name) >= 0 ? "a scalar" : NULL;
 }
 
 int td_extent_in_name(const char *name, char operand[TD_MAX_NAME + 1]) {

@@ -39,10 +39,8 @@ const char *td_set_preference(td_arena *arena, td_signature *signature, const ch
 /* A name starts with a letter or _, and goes on with those, digits and dots. */
 bool td_is_name_char(int c, bool first);
 bool td_is_name(const char *text);
-/* Operands, sizes and scalars share one set of names. This gives td_operand_role, td_size_role or td_scalar_role, with
-   the place in that list in `*index` if it is given; or NULL. */
-const char *td_role_of_name(const td_signature *signature, const char *name, int *index);
-extern const char td_operand_role[], td_size_role[], td_scalar_role[];
+/* Operands, sizes and scalars share one set of names. This gives "an operand", "a size", "a scalar" or NULL. */
+const char *td_role_of_name(const td_signature *signature, const char *name);
 /* A size named "x.1" is the extent of operand x along axis 1. Gives that axis and operand, or else -1. */
 int td_extent_in_name(const char *name, char operand[TD_MAX_NAME + 1]);
 
