@@ -41,8 +41,7 @@ static bool passes(const td_host_test *test, td_ranges *ranges, int64_t *sizes) 
 }
 
 bool td_add_test(td_boxing *x, td_host_test test) {
-  int64_t sizes[TD_MAX_SIZES];
-  test.passed = passes(&test, x->call_ranges, sizes);
+  test.passed = passes(&test, x->call_ranges, NULL);
   x->boxed->rests_on_tests |= test.passed;
   TD_PUSH(x->ir->arena, x->boxed->tests, x->boxed->test_count) = test;
   return test.passed;
@@ -51,6 +50,10 @@ bool td_add_test(td_boxing *x, td_host_test test) {
 bool td_keeps_to(td_boxing *x, const td_node *node, td_range wanted) {
   if (lies_within(td_range_of(x->ir->ranges, node), wanted)) return true;
   return x->call_ranges && td_add_test(x, (td_host_test){TD_KEEPS_TO_RANGE, .node = node, .wanted = wanted});
+}
+
+bool td_is_surely(td_boxing *x, const td_node *condition, bool truth) {
+  return td_keeps_to(x, condition, (td_range){truth, truth, 0, false});
 }
 
 static void assume_value(td_ranges *ranges, const td_node *symbol, const td_binding *binding) {
@@ -147,10 +150,12 @@ static bool is_guarded_by_mask(copier *c, const td_node *read) {
 
 /* A load's `other`. An element that its mask lets through may yet lie outside, and that one keeps the old fill. */
 static td_node *select_as_fill(copier *c, const td_node *select) {
-  const td_node *read = select->args[1], *other = unbroadcast(select->args[2]);
-  if (read->op != TD_OP_READ || other->op != TD_OP_CONST || !td_same_shape(&read->type, &select->type) ||
+  const td_node *read = select->args[1];
+  if (read->op != TD_OP_READ || !td_same_shape(&read->type, &select->type) ||
       unbroadcast(read->args[TD_ACCESS_MASK]) != unbroadcast(select->args[0]))
     return NULL;
+  const td_node *other = td_settled_choice(&c->x, select->args[2]);
+  if (other->op != TD_OP_CONST) return NULL;
   td_node *copy = c->x.copies[read->id];
   if (other == read->args[TD_ACCESS_VALUE]) return copy;
   if (c->uses[read->id] > 1 || !is_guarded_by_mask(c, read)) return NULL;
@@ -159,12 +164,18 @@ static td_node *select_as_fill(copier *c, const td_node *select) {
 }
 
 static void copy_region(copier *c, const td_region *region, td_region *to);
+static void copy_nodes(copier *c, const td_region *region, td_region *to);
 
 static void copy_node(copier *c, const td_node *node) {
   td_boxing *x = &c->x;
+  if (td_runs_once(x, node)) {
+    x->copies[node->id] = td_boxed_copy(x, node->args[0]);
+    copy_nodes(c, node->body, x->ir->at.region);
+    return;
+  }
   if (node->op == TD_OP_SELECT && !x->copies[node->id]) x->copies[node->id] = select_as_fill(c, node);
   if (td_is_access(node)) x->copies[node->id] = copy_access(c, node);
-  td_node *copy = td_boxed_copy(x, node);
+  td_node *copy = x->copies[node->id] = td_settled_quotient(x, td_boxed_copy(x, node));
   if (node->op == TD_OP_GRID) x->grid = copy;
   if (node->op == TD_OP_WHILE) {
     copy_region(c, node->other, copy->other);
@@ -174,14 +185,18 @@ static void copy_node(copier *c, const td_node *node) {
   if (node->other && node->op != TD_OP_WHILE) copy_region(c, node->other, copy->other);
 }
 
-static void copy_region(copier *c, const td_region *region, td_region *to) {
-  const td_node *owner = region->owner;
-  td_go_into(c->x.ir, to);
-  if (owner) td_cross_region(&c->x, owner, true);
+static void copy_nodes(copier *c, const td_region *region, td_region *to) {
   TD_EACH(node, region) {
     c->x.ir->at = (td_ir_cursor){to, NULL, node->loc, node->origin};
     copy_node(c, node);
   }
+}
+
+static void copy_region(copier *c, const td_region *region, td_region *to) {
+  const td_node *owner = region->owner;
+  td_go_into(c->x.ir, to);
+  if (owner) td_cross_region(&c->x, owner, true);
+  copy_nodes(c, region, to);
   if (owner) td_cross_region(&c->x, owner, false);
 }
 
@@ -207,7 +222,8 @@ const td_boxed *td_find_boxes(td_arena *arena, const td_ir *bound, int64_t large
                     .signature = signature,
                     .copies = TD_NEW(arena, td_node *, bound->node_count),
                     .call_ranges = binding ? td_ranges_new(arena) : NULL,
-                    .binding = binding},
+                    .binding = binding,
+                    .follows_call = binding && td_works_on_pointers(bound)},
               .plain = bound,
               .uses = TD_NEW(arena, int, bound->node_count),
               .views = TD_NEW(arena, const struct td_strided_view *, bound->node_count)};

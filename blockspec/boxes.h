@@ -6,6 +6,7 @@
      or else a row gather: a tile that does not vary along that axis.
    - An integer variable that a loop advances evenly is computed from the loop's index.
    - Where an index into a flat array is a sum of coordinates times strides, the access goes to a strided view of it.
+   - In a kernel on pointers, a loop of one step becomes its body, and a bound that cuts nothing goes.
 
    Some of this holds only for some calls, such as those whose i32 offsets do not wrap. A form that was made for a call
    lists the tests that decided it, and serves each call that gives them the same answers.
@@ -25,7 +26,7 @@ typedef struct td_boxed {
   bool rests_on_tests; /* the call passed some, so it is not the form that serves every call */
   uint64_t accessed;   /* a bit for each operand that an access reaches directly */
   struct td_host_test *tests;
-  const struct td_strided_view **views;
+  struct td_strided_view **views;
   const td_node **symbols; /* the SIZEs and SCALARs of the plain form */
   int test_count, view_count, symbol_count;
 } td_boxed;

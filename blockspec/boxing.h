@@ -8,6 +8,11 @@
 #include "core/ir/range.h"
 #include "core/ir/shorthand.h"
 
+/* Modest values can be scaled and added to a coordinate with no overflow. */
+#define TD_MODEST_LIMIT ((int64_t)1 << 44)
+#define TD_MODEST ((td_range){-TD_MODEST_LIMIT, TD_MODEST_LIMIT, 0, false})
+#define TD_NATURAL ((td_range){0, INT64_MAX, 0, false})
+
 /* An unknown of a polynomial: a value that is not taken apart, or else an element's index along one axis. */
 typedef struct td_factor {
   td_node *node; /* NULL for an index */
@@ -37,6 +42,7 @@ typedef struct td_boxing {
   td_node **copies;       /* by plain id */
   td_ranges *call_ranges; /* NULL with no binding */
   const td_binding *binding;
+  bool follows_call;             /* it has a binding, and the kernel works on pointers */
   struct td_variable *variables; /* by plain id */
   const td_node **scratches;     /* the plain ones that hold integers */
   int scratch_count;
@@ -61,6 +67,7 @@ td_node *td_box_cast(td_boxing *x, td_node *value, td_dtype dtype);
 td_node *td_box_broadcast(td_boxing *x, td_node *value, const td_type *shape);
 /* Whether a node keeps to a range and does not wrap: in every call, or else in this one, which makes that a test. */
 bool td_keeps_to(td_boxing *x, const td_node *node, td_range wanted);
+bool td_is_surely(td_boxing *x, const td_node *condition, bool truth);
 bool td_add_test(td_boxing *x, td_host_test test);
 
 /* indices.c. A polynomial equals its node modulo 2^64. */
@@ -76,6 +83,29 @@ void td_set_coordinate(td_boxing *x, td_node *access, int dim, td_poly coordinat
 /* Whether no two elements of an access are at one place for want of a dimension along some axis. */
 bool td_spans_its_tile(const td_node *access);
 
+/* The operands of a division in which the dividend counts up by one along an axis, from a scalar. */
+typedef struct td_run {
+  int axis;
+  td_node *first, *divisor; /* i64 scalars */
+} td_run;
+
+bool td_find_run(td_boxing *x, const td_node *division, td_lane_map lanes, td_run *run);
+/* Whether it crosses a multiple of the divisor only after every `length` elements, which is a power of two. */
+bool td_run_stays_whole(td_boxing *x, const td_run *run, int length);
+
+/* extremes.c. A node whose range bounds the polynomial's from above or from below, and may do so more closely. */
+td_node *td_extreme_node(td_boxing *x, td_poly value, bool is_upper);
+bool td_is_natural_in_call(td_boxing *x, td_poly value);
+
+/* settled.c. Whether every array is flat and whole, and a tile of indices reaches into one. */
+bool td_works_on_pointers(const td_ir *plain);
+/* Whether a node is a loop that takes just one step. */
+bool td_runs_once(td_boxing *x, const td_node *plain);
+/* A node without its broadcasts, and without the selects whose condition the host knows. */
+const td_node *td_settled_choice(td_boxing *x, const td_node *plain);
+/* For a boxed node that divides a run of indices, one that divides once for many elements; else the node itself. */
+td_node *td_settled_quotient(td_boxing *x, td_node *node);
+
 /* masks.c. Moves what it can of an access's mask into its LOWs and HIGHs, of which any may be NULL for no bound. */
 void td_bound_by_mask(td_boxing *x, td_node *access);
 
@@ -87,9 +117,12 @@ void td_cross_region(td_boxing *x, const td_node *owner, bool enters);
 td_node *td_follow_variable(td_boxing *x, const td_node *access);
 void td_drop_unread_variables(td_boxing *x);
 
-/* strided.c. Moves an access to a new view of its flat array, and returns that; or leaves it and returns NULL. */
+/* strided.c */
+bool td_is_on_flat_array(const td_node *access);
+/* Moves an access to a new view of its flat array, and returns that; or leaves it and returns NULL. */
 const struct td_strided_view *td_try_view(td_boxing *x, td_node *access);
-/* Sets the view's extents and strides in `sizes` if it fits. With `needs_all_inside`, the array's end may cut nothing.
+/* Sets a declared view's extents and strides in `sizes`, unless that is NULL. With `needs_all_inside`, the array's end
+ * may cut nothing.
  */
 bool td_view_fits(const struct td_strided_view *view, td_ranges *ranges, bool needs_all_inside, int64_t *sizes);
 

@@ -5,11 +5,12 @@
 enum { FUEL = 200, MOST_FACTORS = 128 };
 
 static const td_poly no_value = {.overflowed = true};
-static const td_range anything = {INT64_MIN, INT64_MAX, 0, false}, natural = {0, INT64_MAX, 0, false};
+static const td_range anything = {INT64_MIN, INT64_MAX, 0, false};
 
 void td_begin_access(td_boxing *x, const td_type *shape) {
   if (!x->factors) x->factors = TD_NEW(x->ir->arena, td_factor, MOST_FACTORS);
   x->shape = *shape;
+  x->fuel = FUEL;
   x->factor_count = 1 + shape->rank;
   for (int axis = 0; axis < shape->rank; axis++) x->factors[1 + axis] = (td_factor){.axes = 1u << axis};
 }
@@ -50,35 +51,40 @@ static td_poly product(td_boxing *x, const td_node *node, td_lane_map lanes) {
   return td_poly_mul(a, take(x, node->args[1], lanes));
 }
 
-static bool is_surely(td_boxing *x, td_node *condition) {
-  return td_keeps_to(x, condition, (td_range){1, 1, 0, false});
+bool td_find_run(td_boxing *x, const td_node *division, td_lane_map lanes, td_run *run) {
+  td_poly dividend = poly_of(x, division->args[0], lanes), divisor = poly_of(x, division->args[1], lanes);
+  unsigned axes = td_axes_varying(x, dividend);
+  if (!td_is_power_of_two(axes) || td_axes_varying(x, divisor)) return false;
+  td_poly first = td_poly_sub(dividend, td_poly_unknown(1 + __builtin_ctz(axes)));
+  if (td_axes_varying(x, first)) return false;
+  *run = (td_run){__builtin_ctz(axes), td_poly_node(x, first), td_poly_node(x, divisor)};
+  return true;
+}
+
+bool td_run_stays_whole(td_boxing *x, const td_run *run, int length) {
+  return td_keeps_to(x, run->first, (td_range){0, INT64_MAX, td_log2_up(length), false}) &&
+         td_keeps_to(x, run->divisor, (td_range){1, INT64_MAX, td_log2_up(length), false});
 }
 
 /* A run of indices that starts at a multiple of its length does not wrap around a multiple of that length. */
 static td_poly remainder_of(td_boxing *x, const td_node *node, td_lane_map lanes) {
-  td_poly run = poly_of(x, node->args[0], lanes), divisor = poly_of(x, node->args[1], lanes);
-  unsigned axes = td_axes_varying(x, run);
-  if (!td_is_power_of_two(axes) || td_axes_varying(x, divisor)) return no_value;
-  int axis = __builtin_ctz(axes), zeros = td_log2_up(x->shape.shape[axis]);
-  td_poly lane = td_poly_unknown(1 + axis), rest = td_poly_sub(run, lane);
-  if (td_axes_varying(x, rest)) return no_value;
-  td_node *first = td_poly_node(x, rest), *end = td_poly_node(x, divisor);
-  bool stays_whole = td_keeps_to(x, first, (td_range){0, INT64_MAX, zeros, false}) &&
-                     td_keeps_to(x, end, (td_range){1, INT64_MAX, zeros, false});
-  if (!stays_whole) return no_value;
+  td_run run;
+  if (!td_find_run(x, node, lanes, &run)) return no_value;
+  int length = 1 << td_log2_up(x->shape.shape[run.axis]);
+  if (!td_run_stays_whole(x, &run, length)) return no_value;
   /* Counted in runs, the start shows its alignment, which only this call's tests know of the divisor. */
-  td_node *length = i64(x->ir, (int64_t)1 << zeros);
-  td_node *runs = td_box_binary(x, TD_OP_FLOOR_DIV, td_box_binary(x, TD_OP_MOD, first, end), length);
-  return td_poly_add(td_poly_times(poly_of(x, runs, lanes), (int64_t)1 << zeros), lane);
+  td_node *start = td_box_binary(x, TD_OP_MOD, run.first, run.divisor);
+  td_node *runs = td_box_binary(x, TD_OP_FLOOR_DIV, start, i64(x->ir, length));
+  return td_poly_add(td_poly_times(poly_of(x, runs, lanes), length), td_poly_unknown(1 + run.axis));
 }
 
 /* A clamp or a wrap that this call never reaches. */
 static td_poly unclamped(td_boxing *x, const td_node *node, td_lane_map lanes) {
   td_node *const *args = node->args;
-  if (node->op == TD_OP_SELECT) return is_surely(x, args[0]) ? poly_of(x, args[1], lanes) : no_value;
+  if (node->op == TD_OP_SELECT) return td_is_surely(x, args[0], true) ? poly_of(x, args[1], lanes) : no_value;
   int run = td_axes_varying(x, poly_of(x, args[0], lanes)) ? 0 : 1;
   bool is_min = node->op == TD_OP_MIN;
-  return is_surely(x, td_box_binary(x, TD_OP_LE, args[is_min ? run : !run], args[is_min ? !run : run]))
+  return td_is_surely(x, td_box_binary(x, TD_OP_LE, args[is_min ? run : !run], args[is_min ? !run : run]), true)
              ? poly_of(x, args[run], lanes)
              : no_value;
 }
@@ -141,7 +147,7 @@ td_poly td_index_poly(td_boxing *x, const td_node *node, td_lane_map lanes) {
 /* A last sum in i32 that wraps upward gives a negative index, which misses the memory as the true sum does. */
 static bool may_widen_sum(td_boxing *x, const td_node *sum, const td_node *high) {
   return sum->op == TD_OP_ADD && sum->type.dtype == TD_I32 && td_range_of(x->ir->ranges, sum).may_wrap &&
-         (td_keeps_to(x, sum->args[1], natural) || td_keeps_to(x, sum->args[0], natural)) &&
+         (td_keeps_to(x, sum->args[1], TD_NATURAL) || td_keeps_to(x, sum->args[0], TD_NATURAL)) &&
          td_keeps_to(x, high, (td_range){INT64_MIN, INT32_MAX, 0, false});
 }
 

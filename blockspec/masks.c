@@ -5,10 +5,6 @@
 
 enum { LONGEST_MASK = 64, LARGEST_SCALE = 1 << 16 };
 
-/* Such values can be scaled and added to a coordinate with no overflow. */
-#define MODEST ((int64_t)1 << 44)
-static const td_range modest = {-MODEST, MODEST, 0, false};
-
 typedef struct bounding {
   td_boxing *x;
   td_node *access;
@@ -26,7 +22,7 @@ typedef struct comparison {
 /* Where two arrays' sizes are equal in every call that makes sense, the bound is the extent. */
 static bool is_past_extent(td_boxing *x, td_node *bound, td_node *high) {
   return x->shape.rank > 1 && bound->op == TD_OP_SIZE && high->op == TD_OP_SIZE &&
-         td_keeps_to(x, td_box_binary(x, TD_OP_LE, high, bound), (td_range){1, 1, 0, false});
+         td_is_surely(x, td_box_binary(x, TD_OP_LE, high, bound), true);
 }
 
 static void narrow(td_boxing *x, td_node **old, td_poly bound, bool is_upper) {
@@ -48,9 +44,17 @@ static int64_t scale_of(const td_node *access, int dim, td_poly run) {
 
 /* Clamping changes no comparison with a modest value. */
 static td_poly modest_limit(td_boxing *x, const comparison *c, td_poly limit) {
-  if (td_keeps_to(x, c->limit, modest)) return limit;
-  td_node *clamped = td_box_binary(x, TD_OP_MIN, td_poly_node(x, limit), i64(x->ir, 2 * MODEST));
-  return td_index_poly(x, td_box_binary(x, TD_OP_MAX, clamped, i64(x->ir, -2 * MODEST)), c->lanes);
+  if (td_keeps_to(x, c->limit, TD_MODEST)) return limit;
+  td_node *clamped = td_box_binary(x, TD_OP_MIN, td_poly_node(x, limit), i64(x->ir, 2 * TD_MODEST_LIMIT));
+  return td_index_poly(x, td_box_binary(x, TD_OP_MAX, clamped, i64(x->ir, -2 * TD_MODEST_LIMIT)), c->lanes);
+}
+
+/* A bound that moves with the block costs TMA a patch in shared memory, so it is worth a test that it cuts nothing. */
+static bool is_idle(td_boxing *x, td_poly coordinate, td_poly bound, bool is_upper) {
+  if (!x->follows_call || td_is_on_host(td_poly_node(x, bound))) return false;
+  td_poly room = is_upper ? td_poly_plus(td_poly_sub(bound, coordinate), -1) : td_poly_sub(coordinate, bound);
+  return td_is_natural_in_call(x, room) && td_keeps_to(x, td_poly_node(x, coordinate), TD_MODEST) &&
+         td_keeps_to(x, td_poly_node(x, bound), TD_MODEST);
 }
 
 /* If a coordinate is scale * run + shift, a limit on the run is one on that coordinate. */
@@ -66,11 +70,12 @@ static bool bound_dimension(bounding *b, const comparison *c) {
     if (!is_same && (!scale || td_axes_varying(x, shift) || !td_axes_varying(x, run))) continue;
     bool is_upper = c->is_upper == (scale > 0), is_one_more = is_upper != c->is_strict;
     if (!is_same || is_one_more) {
-      if (!td_keeps_to(x, c->run, modest)) return false;
+      if (!td_keeps_to(x, c->run, TD_MODEST)) return false;
       limit = modest_limit(x, c, limit);
     }
     td_poly bound = td_poly_plus(td_poly_add(td_poly_times(limit, scale), shift), is_one_more);
     if (bound.overflowed) return false;
+    if (is_idle(x, b->coordinates[d], bound, is_upper)) return true;
     narrow(x, &td_access_dim(b->access, d)[is_upper ? TD_DIM_HIGH : TD_DIM_LOW], bound, is_upper);
     return true;
   }

@@ -5,6 +5,7 @@
 
 #include "blockspec/boxing.h"
 #include "core/base/integer.h"
+#include "core/ir/numbering.h"
 #include "core/overlap.h"
 
 /* As many as a tensor map has. */
@@ -15,9 +16,11 @@ typedef struct td_strided_view {
   int first_size; /* its extents, then its strides, then its offset */
   bool is_written;
   int64_t largest_size;
+  td_node *window;                /* once it is declared */
   const td_node *length, *offset; /* of the array, and of the view in it */
   struct strided_dim {
     const td_node *stride, *start, *low, *high; /* the last two are the mask's, or NULL */
+    const td_node *least, *most;                /* the start's extremes */
     int64_t span;
   } dims[MOST_DIMS];
 } td_strided_view;
@@ -106,6 +109,9 @@ static int64_t saturated_sum(int64_t a, int64_t b) { return __builtin_add_overfl
 /* The coordinates of the elements that take part. */
 static td_range reach_of(const struct strided_dim *dim, td_ranges *ranges) {
   td_range reach = td_range_of(ranges, dim->start);
+  int64_t least = td_range_of(ranges, dim->least).low, most = td_range_of(ranges, dim->most).high;
+  bool is_modest = least > -TD_MODEST_LIMIT && most < TD_MODEST_LIMIT;
+  if (is_modest) reach.low = td_larger(reach.low, least), reach.high = td_smaller(reach.high, most);
   int64_t last_start = reach.high & (int64_t)(UINT64_MAX << reach.zeros);
   reach.high = saturated_sum(td_larger(last_start, reach.low), dim->span);
   if (dim->low) reach.low = td_larger(reach.low, td_range_of(ranges, dim->low).low);
@@ -151,6 +157,8 @@ static td_array layout_of(const td_strided_view *view, const int64_t *sizes, td_
 }
 
 bool td_view_fits(const td_strided_view *view, td_ranges *ranges, bool needs_all_inside, int64_t *sizes) {
+  int64_t unused[TD_MAX_SIZES];
+  if (!sizes || !view->window) sizes = unused; /* its numbers may be another view's */
   int64_t *extents = sizes + view->first_size, *strides = extents + view->rank;
   td_range reaches[MOST_DIMS], whole = td_range_of(ranges, view->length), offset = td_range_of(ranges, view->offset);
   if (whole.low != whole.high || offset.low != offset.high || offset.low < 0 || offset.low >= whole.low) return false;
@@ -170,6 +178,17 @@ bool td_view_fits(const td_strided_view *view, td_ranges *ranges, bool needs_all
   }
   td_array layout = layout_of(view, sizes, (td_array){.dtype = TD_U8}, 1);
   return !view->is_written || !td_overlaps_itself(&layout);
+}
+
+/* Accesses that share a view can be seen to be the same. */
+static td_strided_view *equal_view(const td_boxing *x, const td_strided_view *view) {
+  for (int n = 0; n < x->boxed->view_count; n++) {
+    td_strided_view *other = x->boxed->views[n];
+    if (other->array == view->array && other->is_written == view->is_written && other->offset == view->offset &&
+        !memcmp(other->dims, view->dims, sizeof view->dims) && td_is_visible(other->window, x->ir->at.region))
+      return other;
+  }
+  return NULL;
 }
 
 /* Makes `model` the access on such a view, but for its memory and its extents. NULL if the view does not fit. */
@@ -194,15 +213,24 @@ static td_strided_view *plan_view(td_boxing *x, const td_node *access, const spl
     td_node **dim = td_access_dim(model, d);
     int axis = model->attrs.axes[d];
     has_runs |= axis >= 0;
-    view.dims[d] = (struct strided_dim){td_poly_node(x, poly_of_term(s->strides[d])), dim[TD_DIM_START],
-                                        dim[TD_DIM_LOW], dim[TD_DIM_HIGH],
+    td_poly start = s->coordinates[d];
+    if (axis >= 0) td_poly_factor(s->coordinates[d], 1 + axis, &start);
+    view.dims[d] = (struct strided_dim){td_poly_node(x, poly_of_term(s->strides[d])),
+                                        dim[TD_DIM_START],
+                                        dim[TD_DIM_LOW],
+                                        dim[TD_DIM_HIGH],
+                                        td_extreme_node(x, start, false),
+                                        td_extreme_node(x, start, true),
                                         axis < 0 ? 0 : (int64_t)model->attrs.steps[d] * (x->shape.shape[axis] - 1)};
   }
-  td_strided_view *kept = td_arena_copy(x->ir->arena, &view, sizeof view);
-  return has_runs && td_add_test(x, (td_host_test){TD_VIEW_FITS, .view = kept}) ? kept : NULL;
+  if (!has_runs) return NULL;
+  td_strided_view *kept = equal_view(x, &view);
+  if (kept) return kept;
+  kept = td_arena_copy(x->ir->arena, &view, sizeof view);
+  return td_add_test(x, (td_host_test){TD_VIEW_FITS, .view = kept}) ? kept : NULL;
 }
 
-static td_node *declare_view(td_boxing *x, const td_strided_view *view, const td_node *old_window) {
+static td_node *declare_view(td_boxing *x, td_strided_view *view, const td_node *old_window) {
   td_ir *ir = x->ir;
   td_signature *signature = x->signature;
   td_operand *operand = &signature->operands[signature->operand_count++];
@@ -227,9 +255,17 @@ static td_node *declare_view(td_boxing *x, const td_strided_view *view, const td
   return window;
 }
 
+/* A TMA store needs a start that is known not to be negative. */
+static void show_sign(td_boxing *x, td_node **start) {
+  if (!(*start)->type.rank && td_keeps_to(x, *start, TD_MODEST) &&
+      td_is_natural_in_call(x, td_index_poly(x, *start, (td_lane_map){.all = 0})))
+    *start = td_box_binary(x, TD_OP_MAX, *start, i64(x->ir, 0));
+}
+
 /* A bound that the host knows is in the extent already. */
-static void move_to_view(td_boxing *x, td_node *access, const td_strided_view *view, const td_node *model) {
-  td_node *window = declare_view(x, view, access->args[TD_ACCESS_MEMORY]), *zero = i64(x->ir, 0);
+static void move_to_view(td_boxing *x, td_node *access, td_strided_view *view, const td_node *model) {
+  if (!view->window) view->window = declare_view(x, view, access->args[TD_ACCESS_MEMORY]);
+  td_node *window = view->window, *zero = i64(x->ir, 0);
   memcpy(access->args, model->args, sizeof(td_access_args));
   access->args[TD_ACCESS_MEMORY] = window;
   access->arg_count = model->arg_count;
@@ -238,38 +274,59 @@ static void move_to_view(td_boxing *x, td_node *access, const td_strided_view *v
     td_node **dim = td_access_dim(access, d), *extent = window->args[0]->args[d], *high = dim[TD_DIM_HIGH];
     bool is_in_extent =
         !high || (td_is_on_host(high) && td_add_test(x, (td_host_test){TD_HAS_ONE_VALUE, .node = high}));
+    if (view->is_written && access->type.rank > 1) show_sign(x, &dim[TD_DIM_START]);
     dim[TD_DIM_LOW] = dim[TD_DIM_LOW] ? td_box_binary(x, TD_OP_MAX, dim[TD_DIM_LOW], zero) : zero;
     dim[TD_DIM_HIGH] = is_in_extent ? extent : td_box_binary(x, TD_OP_MIN, extent, high);
   }
 }
 
-/* Atomics that do not commute must be seen to meet, and so stay on one operand. */
-static bool is_on_flat_array(const td_node *access) {
+bool td_is_on_flat_array(const td_node *access) {
   const td_node *window = access->args[TD_ACCESS_MEMORY];
   if (window->op != TD_OP_WINDOW || window->type.rank != 1 || window->attrs.transforms) return false;
   td_node *const *dim = td_access_dim(access, 0);
+  return dim[TD_DIM_HIGH] == window->args[0]->args[0] && is_number(dim[TD_DIM_LOW], 0);
+}
+
+/* Atomics that do not commute must be seen to meet, and so stay on one operand. */
+static bool may_leave_operand(const td_node *access) {
   bool is_float_sum = access->attrs.combine == TD_OP_ADD && td_dtype_in(access->type.dtype, TD_FLOAT);
-  return dim[TD_DIM_HIGH] == window->args[0]->args[0] && is_number(dim[TD_DIM_LOW], 0) &&
-         (access->op != TD_OP_UPDATE || is_float_sum);
+  return access->op != TD_OP_UPDATE || is_float_sum;
+}
+
+/* Whether a bound is left that the extents cannot state. */
+static bool has_moving_bound(const td_strided_view *view) {
+  bool moves = false;
+  for (const struct strided_dim *dim = view->dims; dim < view->dims + view->rank; dim++)
+    moves |= (dim->low && !td_is_on_host(dim->low)) || (dim->high && !td_is_on_host(dim->high));
+  return moves;
+}
+
+typedef struct candidate {
+  td_strided_view *view;
+  td_node model;
+  td_access_args args;
+} candidate;
+
+static void try_split(td_boxing *x, const td_node *access, td_poly index, bool has_batches, candidate *c) {
+  split s;
+  c->model = *access;
+  c->model.args = c->args;
+  if (split_index(x, index, has_batches, &s)) c->view = plan_view(x, access, &s, &c->model);
 }
 
 const td_strided_view *td_try_view(td_boxing *x, td_node *access) {
   if (!x->binding) return NULL;
   bool has_room =
       x->signature->operand_count < TD_MAX_OPERANDS && x->signature->size_count + 2 * MOST_DIMS < TD_MAX_SIZES;
-  if (!has_room || !is_on_flat_array(access)) return NULL;
+  if (!has_room || !td_is_on_flat_array(access) || !may_leave_operand(access)) return NULL;
   td_poly index = td_coordinate_poly(x, access, 0);
-  for (int has_batches = 1; has_batches >= 0 && !index.overflowed; has_batches--) {
-    split s;
-    td_access_args args = {0};
-    td_node model = *access;
-    model.args = args;
-    const td_strided_view *view = split_index(x, index, has_batches, &s) ? plan_view(x, access, &s, &model) : NULL;
-    if (!view) continue;
-    move_to_view(x, access, view, &model);
-    return view;
-  }
-  return NULL;
+  if (index.overflowed) return NULL;
+  candidate batched = {0}, flat = {0}, *best = &batched;
+  try_split(x, access, index, true, &batched);
+  if (!batched.view || has_moving_bound(batched.view)) try_split(x, access, index, false, &flat);
+  if (flat.view && (!batched.view || !has_moving_bound(flat.view))) best = &flat;
+  if (best->view) move_to_view(x, access, best->view, &best->model);
+  return best->view;
 }
 
 const td_binding *td_bind_views(const td_boxed *boxed, const td_binding *binding, td_boxed_binding *room) {

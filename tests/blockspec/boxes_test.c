@@ -46,13 +46,27 @@ static td_val bound_on(maker *m, td_val run, td_val limit) {
 /* Only a load's rows may repeat. */
 static td_val bent(maker *m, td_val rows, td_ref table) {
   td_val limit = scalar(m, "rows");
-  switch (pick(m, m->stores ? 1 : 10)) {
+  switch (pick(m, m->stores ? 1 : 11)) {
   case 1: return td_mod(rows, td_max(limit, 1));
   case 2: return td_min(rows, td_sub(limit, 1));
   case 3: return td_select(td_lt(rows, limit), rows, 0);
   case 4: return td_cast(td_load(td_at(table, td_and(rows, 31))), m->dtype);
   case 5: return td_add(rows, td_cast(td_load(td_at(table, m->point)), m->dtype));
+  case 6: return td_trunc_div(rows, td_max(limit, 1));
   default: return rows;
+  }
+}
+
+/* Some loops take one step, and some run from where the block is or up to there, as in causal attention. */
+static td_val loop_end(maker *m) {
+  td_val steps = td_min(td_scalar(m->b, "rows", TD_I64), STEPS);
+  switch (pick(m, 6)) {
+  case 0: return steps;
+  case 1: return td_add(m->point, 1);
+  case 2: return td_trunc_div(td_sub(td_mul(td_max(steps, -1), 16), td_mul(m->point, 16)), 16);
+  case 3: return td_cdiv(td_add(td_mul(m->point, 8), td_max(steps, -9)), 4);
+  case 4: return td_number(1);
+  default: return td_number(STEPS);
   }
 }
 
@@ -70,8 +84,8 @@ static void random_access(td_builder *b) {
   td_ref table = td_input(b, "table", TD_I32, .block = td_dims(TD_WHOLE));
   td_ref x = td_input(b, "x", TD_I32, .block = whole);
   td_ref y = td_output(b, "y", TD_I32, .block = whole, .shape = td_shape_of(x), .alias = "x");
-  td_ref out = td_output(b, "out", TD_I32, .shape = td_dims(POINTS, MOST_IN_TILE),
-                         .block = td_dims(TD_SQUEEZED, MOST_IN_TILE), .index = td_dims(m.point, 0), .partial = true);
+  td_ref out =
+      td_output(b, "out", TD_I32, .shape = td_dims(POINTS * MOST_IN_TILE), .block = td_dims(TD_WHOLE), .partial = true);
   td_val rows = td_reshape(run_of(&m, height, m.point), td_dims(height, 1)), picked = bent(&m, rows, table);
   td_val columns = td_reshape(run_of(&m, width, td_number(0)), td_dims(1, width));
   td_val stride = pick(&m, 3) ? scalar(&m, "stride") : td_number(COLUMNS), first = columns;
@@ -80,7 +94,8 @@ static void random_access(td_builder *b) {
   if (is_flat && !pick(&m, 4)) first = td_add(first, scalar(&m, "batch"));
   td_ref offsets = td_var(b, "offsets", first),
          total = td_var(b, "total", td_full(b, TD_I32, td_dims(height, width), 1));
-  TD_FOR(b, step, 0, STEPS) {
+  td_val begin = pick(&m, 4) ? td_number(0) : m.point, end = loop_end(&m);
+  TD_FOR(b, step, begin, end) {
     td_val moved = td_mul(td_cast(step, m.dtype), width), at = advances ? td_load(offsets) : td_add(first, moved);
     td_val mask = td_full(b, TD_BOOL, td_dims(height, width), 1);
     if (pick(&m, 4)) mask = td_and(mask, bound_on(&m, pick(&m, 2) ? rows : picked, scalar(&m, "rows")));
@@ -96,7 +111,8 @@ static void random_access(td_builder *b) {
     td_store(total, is_transposed ? td_transpose(value) : value);
     td_store(offsets, td_add(td_load(offsets), width));
   }
-  td_store(td_at(out, td_ds(0, height * width)), td_reshape(td_load(total), td_dims(height * width)));
+  td_store(td_at(out, td_ds(td_mul(m.point, MOST_IN_TILE), height * width)),
+           td_reshape(td_load(total), td_dims(height * width)));
 }
 
 typedef struct numbers {
@@ -133,7 +149,7 @@ static void run(td_kernel *kernel, numbers n, const char *mode, const char *pass
   for (int i = 0; i < LENGTH; i++) o->memory[i] = i + 1;
   memset(o->out, 0, sizeof o->out);
   td_array x = n.is_flat ? td_array_of(o->memory, TD_I32, n.length) : td_array_of(o->memory, TD_I32, ROWS, COLUMNS);
-  td_array indices = td_array_of(table, TD_I32, 32), out = td_array_of(o->out, TD_I32, POINTS, MOST_IN_TILE);
+  td_array indices = td_array_of(table, TD_I32, 32), out = td_array_of(o->out, TD_I32, POINTS * MOST_IN_TILE);
   const td_arg *args = td_args(td_bind("table", &indices), td_bind("x", &x), td_bind("out", &out),
                                td_bind("rows", n.rows), td_bind("columns", n.columns), td_bind("stride", n.stride),
                                td_bind("shift", n.shift), td_bind("batch", n.batch));
@@ -207,6 +223,40 @@ TEST(boxes, a_loop_in_whole_steps_needs_no_mask) {
   CHECK(key.boxed && key.boxed->view_count == 1 && !key.facts.has_zero_size);
   td_release(&call);
 }
+
+/* Point p sums the strips of four rows from its own on, under a mask on the rows of the whole batch. */
+static void sum_to_the_end(td_builder *b) {
+  td_val n = td_scalar(b, "n", TD_I32), pitch = td_scalar(b, "pitch", TD_I32), point = td_parallel(b, td_cdiv(n, 4));
+  td_ref x = td_input(b, "x", TD_I32, .block = td_dims(TD_WHOLE)),
+         sum = td_var(b, "sum", td_full(b, TD_I32, td_dims(4, 8), 0));
+  td_ref y = td_output(b, "y", TD_I32, .shape = td_dims(td_mul(n, 8)), .block = td_dims(TD_WHOLE));
+  td_val first = td_mul(td_cast(point, TD_I32), 4), batch = td_mul(td_scalar(b, "batch", TD_I32), n);
+  TD_FOR(b, step, 0, td_trunc_div(td_sub(n, first), 4)) {
+    td_val rows = td_add(td_add(first, td_mul(step, 4)), td_expand(td_arange(b, 4), 1));
+    td_val at = td_add(td_mul(td_add(batch, rows), pitch), td_arange(b, 8));
+    td_store(sum, td_add(td_load(sum), td_load(td_at(x, at), .mask = td_lt(td_sub(rows, first), td_sub(n, first)))));
+  }
+  TD_FOR(b, start, 0, n, 16)
+    td_store(td_at(y, td_ds(td_mul(point, 32), 32)),
+             td_add(td_reshape(td_load(sum), td_dims(32)), td_cast(start, TD_I32)));
+}
+
+static int loops_in_form(int n) {
+  td_array x = td_array_of(NULL, TD_I32, 2 * n * 8);
+  td_resolved call;
+  CHECK_OK(td_resolve(td_kernel_of(sum_to_the_end),
+                      td_args(td_bind("x", &x), td_bind("n", n), td_bind("pitch", 8), td_bind("batch", 1)), NULL,
+                      TD_TO_LOOK, &call, ERR));
+  int loops = 0;
+  TD_WALK(node, &call.form->boxed->ir->top) loops += node->op == TD_OP_FOR;
+  CHECK_INT(call.form->boxed->view_count, 1);
+  td_release(&call);
+  return loops;
+}
+
+TEST(boxes, a_view_fits_a_loop_that_starts_at_its_block) { CHECK_INT(loops_in_form(32), 2); }
+
+TEST(boxes, a_loop_of_one_step_becomes_its_body) { CHECK_INT(loops_in_form(16), 1); }
 
 TEST(boxes, a_bound_that_wraps_on_the_host_takes_another_form) {
   int32_t from[8] = {1, 2, 3, 4, 5, 6, 7, 8}, to[8], zeros[8] = {0};
