@@ -67,22 +67,11 @@ typedef struct call {
 /* Writes the words of a failure. It may set the call's `loc`. */
 typedef const char *explain_fn(call *c, int which, const td_bits *results);
 
-typedef struct failure {
-  call *call;
-  explain_fn *explain;
-  int which;
-  const td_bits *results;
-} failure;
-
-static td_status write_failure(td_arena *arena, void *user, td_error *err) {
-  const failure *f = user;
-  f->call->arena = arena;
-  const char *message = f->explain(f->call, f->which, f->results);
-  return td_fail_at(err, TD_ERR_ARGUMENT, f->call->loc, f->call->signature->name, "%s", message);
-}
-
 static td_status fail_with(call *c, explain_fn *explain, int which, const td_bits *results) {
-  return td_with_arena(write_failure, &(failure){c, explain, which, results}, c->err);
+  TD_TEMPORARY_ARENA(arena, c->err);
+  c->arena = arena;
+  const char *message = explain(c, which, results);
+  return td_fail_at(c->err, TD_ERR_ARGUMENT, c->loc, c->signature->name, "%s", message);
 }
 
 #define FAIL(c, loc, ...) td_fail_at((c)->err, TD_ERR_ARGUMENT, loc, (c)->signature->name, __VA_ARGS__)

@@ -89,27 +89,18 @@ static td_status check_access(td_prover *p, const td_node *access, int dim, td_e
                     access->op == TD_OP_READ ? ". To read a constant there, state a fill" : "");
 }
 
-typedef struct call {
-  const td_ir *bound;
-  const td_binding *binding;
-} call;
-
 /* An arena is empty until it is used, so the usual call, which has no fixed start, allocates nothing. */
-static td_status check_accesses(td_arena *arena, void *user, td_error *err) {
-  const call *c = user;
+td_status td_check_windows(const td_ir *bound, const td_binding *binding, td_error *err) {
+  TD_TEMPORARY_ARENA(arena, err);
   td_prover *p = NULL;
-  TD_WALK(node, c->bound->top.last->body)
+  TD_WALK(node, bound->top.last->body)
     for (int dim = 0; td_is_access(node) && dim < td_access_rank(node); dim++) {
       if (!fixed_start(node, dim)) continue;
-      if (!p) p = td_prover_new(arena, c->bound, c->binding);
+      if (!p) p = td_prover_new(arena, bound, binding);
       td_status status = check_access(p, node, dim, err);
       if (status) return status;
     }
   return TD_OK;
-}
-
-td_status td_check_windows(const td_ir *bound, const td_binding *binding, td_error *err) {
-  return td_with_arena(check_accesses, &(call){bound, binding}, err);
 }
 
 static bool is_always_inside(td_prover *p, const td_node *access, int dim) {

@@ -83,9 +83,8 @@ static void assume_some_steps(td_prover *p, const td_node *extent) {
   TD_EACH_UNKNOWN(u, steps) p->unknowns[u]->is_positive = p->unknowns[u]->is_natural;
 }
 
-static td_status analyse_axes(td_arena *arena, void *user, td_error *err) {
-  (void)err;
-  inference *f = user;
+static td_status analyse_axes(inference *f) {
+  TD_TEMPORARY_ARENA(arena, NULL);
   td_prover *p = td_prover_new(arena, td_bind_blocks(arena, f->traced), NULL);
   for (int i = 0; i < p->grid->arg_count; i++) assume_some_steps(p, p->grid->args[i]);
   TD_WALK(loop, p->grid->body)
@@ -126,7 +125,7 @@ const char *td_infer_axes(td_arena *arena, td_trace *trace) {
     f.axes[f.count++].axis = node;
   }
   if (!f.count) return NULL;
-  if (td_with_arena(analyse_axes, &f, NULL)) longjmp(*arena->guard, TD_ERR_MEMORY);
+  if (analyse_axes(&f)) longjmp(*arena->guard, TD_ERR_MEMORY);
 
   td_text text = {.arena = arena};
   bool some_are_sequential = false;
@@ -143,31 +142,16 @@ const char *td_infer_axes(td_arena *arena, td_trace *trace) {
 
 /* Proofs about one call. */
 
-typedef struct question {
-  const td_ir *bound;
-  const td_binding *binding;
-  int input, output;
-  uint64_t outputs;
-  bool is_safe;
-} question;
-
-static td_status find_outputs_to_clear(td_arena *arena, void *user, td_error *err) {
-  (void)err;
-  question *q = user;
-  td_prover *p = td_prover_new(arena, q->bound, q->binding);
-  TD_EACH(node, &q->bound->top) {
-    const td_operand *operand = node->op == TD_OP_ARRAY ? &q->bound->signature->operands[node->attrs.index] : NULL;
+td_status td_outputs_to_clear(const td_ir *bound, const td_binding *binding, uint64_t *outputs, td_error *err) {
+  *outputs = 0;
+  TD_TEMPORARY_ARENA(arena, err);
+  td_prover *p = td_prover_new(arena, bound, binding);
+  TD_EACH(node, &bound->top) {
+    const td_operand *operand = node->op == TD_OP_ARRAY ? &bound->signature->operands[node->attrs.index] : NULL;
     if (operand && operand->is_output && operand->alias < 0 && !td_is_written_in_full(p, node))
-      q->outputs |= (uint64_t)1 << node->attrs.index;
+      *outputs |= (uint64_t)1 << node->attrs.index;
   }
   return TD_OK;
-}
-
-td_status td_outputs_to_clear(const td_ir *bound, const td_binding *binding, uint64_t *outputs, td_error *err) {
-  question q = {.bound = bound, .binding = binding};
-  td_status status = td_with_arena(find_outputs_to_clear, &q, err);
-  *outputs = q.outputs;
-  return status;
 }
 
 /* Whether no run of `read` touches an element that a run of `write` has touched, or is touching. */
@@ -185,28 +169,20 @@ static bool reads_first(td_prover *p, const td_symbolic_element *read, const td_
   return read < write;
 }
 
-static td_status compare_reads_with_writes(td_arena *arena, void *user, td_error *err) {
-  (void)err;
-  question *q = user;
-  td_prover *p = td_prover_new(arena, q->bound, q->binding);
-  const td_node *output = q->bound->top.first;
-  while (output->op != TD_OP_ARRAY || output->attrs.index != q->output) output = output->next;
-  accesses all = accesses_to(p, output, q->input);
-  int pairs = 0;
-  for (const td_symbolic_element *read = all.items; read && read < all.items + all.count; read++)
-    for (int n = 0; operand_of(read->access) == q->input && n < all.count; n++)
-      if (all.items[n].access->op != TD_OP_READ && (++pairs > MOST_PAIRS || !reads_first(p, read, &all.items[n])))
-        return TD_OK;
-  q->is_safe = true;
-  return TD_OK;
-}
-
 td_status td_may_run_in_place(const td_ir *bound, const td_binding *binding, int input, int output, bool *may,
                               td_error *err) {
-  question q = {bound, binding, .input = input, .output = output};
-  const td_operand *operands = bound->signature->operands;
-  td_status status = TD_OK;
-  if (operands[input].rank == operands[output].rank) status = td_with_arena(compare_reads_with_writes, &q, err);
-  *may = q.is_safe;
-  return status;
+  *may = false;
+  if (bound->signature->operands[input].rank != bound->signature->operands[output].rank) return TD_OK;
+  TD_TEMPORARY_ARENA(arena, err);
+  td_prover *p = td_prover_new(arena, bound, binding);
+  const td_node *array = bound->top.first;
+  while (array->op != TD_OP_ARRAY || array->attrs.index != output) array = array->next;
+  accesses all = accesses_to(p, array, input);
+  int pairs = 0;
+  for (const td_symbolic_element *read = all.items; read && read < all.items + all.count; read++)
+    for (int n = 0; operand_of(read->access) == input && n < all.count; n++)
+      if (all.items[n].access->op != TD_OP_READ && (++pairs > MOST_PAIRS || !reads_first(p, read, &all.items[n])))
+        return TD_OK;
+  *may = true;
+  return TD_OK;
 }

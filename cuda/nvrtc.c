@@ -138,23 +138,17 @@ static int run_compiler(const nvrtc_library *nvrtc, td_nvrtc_program unit, int c
   return nvrtc->api.nvrtcCompileProgram(unit, count, options);
 }
 
-typedef struct compilation {
-  const nvrtc_library *nvrtc;
-  td_nvrtc_program unit;
-  int result;
-  td_binary *binary;
-} compilation;
-
-static td_status keep_log_and_cubin(td_arena *arena, void *user, td_error *err) {
-  const compilation *c = user;
-  if (c->result == TD_NVRTC_ERROR_OUT_OF_MEMORY) return td_out_of_memory(err);
+static td_status keep_log_and_cubin(td_arena *arena, const nvrtc_library *nvrtc, td_nvrtc_program unit, int result,
+                                    td_binary *binary, td_error *err) {
+  TD_GUARD(arena, err);
+  if (result == TD_NVRTC_ERROR_OUT_OF_MEMORY) return td_out_of_memory(err);
   size_t log_size = 0, size = 0;
-  c->nvrtc->api.nvrtcGetProgramLogSize(c->unit, &log_size);
-  if (!c->result) c->nvrtc->api.nvrtcGetCUBINSize(c->unit, &size);
+  nvrtc->api.nvrtcGetProgramLogSize(unit, &log_size);
+  if (!result) nvrtc->api.nvrtcGetCUBINSize(unit, &size);
   char *log = TD_NEW(arena, char, log_size + 1), *cubin = TD_NEW(arena, char, size);
-  if (log_size) c->nvrtc->api.nvrtcGetProgramLog(c->unit, log);
-  if (size) c->nvrtc->api.nvrtcGetCUBIN(c->unit, cubin);
-  *c->binary = (td_binary){cubin, size, log};
+  if (log_size) nvrtc->api.nvrtcGetProgramLog(unit, log);
+  if (size) nvrtc->api.nvrtcGetCUBIN(unit, cubin);
+  *binary = (td_binary){cubin, size, log};
   return TD_OK;
 }
 
@@ -164,7 +158,7 @@ static td_status compile(const td_device_compiler *compiler, td_arena *arena, co
   td_nvrtc_program unit;
   if (nvrtc->api.nvrtcCreateProgram(&unit, program->source, "tandem.cu", 0, NULL, NULL)) return td_out_of_memory(err);
   int result = run_compiler(nvrtc, unit, compiler->architecture);
-  td_status status = td_guarded(arena, keep_log_and_cubin, &(compilation){nvrtc, unit, result, binary}, err);
+  td_status status = keep_log_and_cubin(arena, nvrtc, unit, result, binary, err);
   nvrtc->api.nvrtcDestroyProgram(&unit);
   if (status) return status;
   if (result == TD_NVRTC_ERROR_BUILTIN_OPERATION_FAILURE)

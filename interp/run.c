@@ -202,8 +202,9 @@ static td_status conclude(team *t, td_error *err) {
   return status;
 }
 
-static td_status run_team(td_arena *arena, void *user, td_error *err) {
-  team *t = user;
+static td_status run_team(team *t, td_error *err) {
+  td_arena *arena = &t->arena;
+  TD_GUARD(arena, err);
   td_grid_run *run = &t->run;
   int threads = most_threads(run);
   describe_arrays(run, arena);
@@ -250,7 +251,7 @@ td_status td_interp_run(const td_interp_plan *plan, const td_binding *binding, c
   bool is_checking = run->options.checked || run->debug.on_window;
   run->listing = &plan->listings[run->debug.on_op ? TD_FOR_WATCHING : is_checking ? TD_FOR_CHECKING : TD_FOR_SPEED];
 
-  status = td_guarded(&t.arena, run_team, &t, err);
+  status = run_team(&t, err);
   for (int n = 0; n < t.worker_count; n++) {
     free(t.workers[n].workspace);
     td_arena_free(&t.workers[n].arena);

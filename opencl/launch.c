@@ -75,20 +75,14 @@ static td_status build(td_device *device, const td_program *program, const td_bi
   return status;
 }
 
-typedef struct compilation {
-  td_cl_program built;
-  td_binary *binary;
-} compilation;
-
 /* A device that gives no binary leaves it empty. */
-static td_status keep_binary(td_arena *arena, void *user, td_error *err) {
-  (void)err;
-  const compilation *c = user;
+static td_status keep_binary(td_arena *arena, td_cl_program built, td_binary *binary, td_error *err) {
+  TD_GUARD(arena, err);
   size_t size = 0;
-  td_cl.clGetProgramInfo(c->built, TD_CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL);
+  td_cl.clGetProgramInfo(built, TD_CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL);
   unsigned char *bytes = TD_NEW(arena, unsigned char, size);
-  if (size && !td_cl.clGetProgramInfo(c->built, TD_CL_PROGRAM_BINARIES, sizeof bytes, (void *)&bytes, NULL))
-    *c->binary = (td_binary){bytes, size, ""};
+  if (size && !td_cl.clGetProgramInfo(built, TD_CL_PROGRAM_BINARIES, sizeof bytes, (void *)&bytes, NULL))
+    *binary = (td_binary){bytes, size, ""};
   return TD_OK;
 }
 
@@ -99,7 +93,7 @@ static td_status compile(const td_device_compiler *compiler, td_arena *arena, co
   td_cl_program built = NULL;
   td_status status = build((td_device *)compiler->state, program, binary, &built, err);
   if (status) return status;
-  status = td_guarded(arena, keep_binary, &(compilation){built, binary}, err);
+  status = keep_binary(arena, built, binary, err);
   td_cl.clReleaseProgram(built);
   return status;
 }

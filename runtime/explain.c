@@ -116,8 +116,8 @@ static int explain_idle_units(td_text *out, const explanation *e) {
   return 1;
 }
 
-static td_status write_explanation(td_arena *arena, void *user, td_error *err) {
-  const explanation *e = user;
+static td_status write_explanation(const explanation *e, td_error *err) {
+  TD_TEMPORARY_ARENA(arena, err);
   const td_program *program = &e->variant->program;
   const char *report = e->variant->stage >= TD_COMPILED ? e->variant->report : NULL;
   td_text out = {.arena = arena};
@@ -143,7 +143,7 @@ static td_status explain(explanation *e, td_error *err) {
     status = td_variant_for(e->call.instance, &e->variant->key, TD_COMPILED, &e->variant, &e->no_compiler);
     if (status && status != TD_ERR_NO_DEVICE) return td_fail(err, status, "%s", e->no_compiler.message);
   }
-  return td_with_arena(write_explanation, e, err);
+  return write_explanation(e, err);
 }
 
 td_status td_explain_with(td_kernel *kernel, const td_arg *args, const char *target, char **text,

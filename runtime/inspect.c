@@ -22,54 +22,45 @@ td_status td_kernel_operands(td_kernel *kernel, const td_arg *args, td_operand_i
   return status;
 }
 
-typedef struct emission {
-  td_resolved call;
-  const char *target;
-  char **text;
-} emission;
-
 static td_status hand_over(const char *made, char **text, td_error *err) {
   return (*text = strdup(made)) ? TD_OK : td_out_of_memory(err);
 }
 
-static td_status emit_trace(td_arena *arena, void *user, td_error *err) {
-  emission *e = user;
+static td_status emit_trace(const td_resolved *call, char **text, td_error *err) {
+  TD_TEMPORARY_ARENA(arena, err);
   td_text out = {.arena = arena};
-  td_trace_text(&out, e->call.instance->trace.ir, true);
-  return hand_over(out.data, e->text, err);
+  td_trace_text(&out, call->instance->trace.ir, true);
+  return hand_over(out.data, text, err);
 }
 
-static td_status emit_lowered(td_arena *arena, void *user, td_error *err) {
-  emission *e = user;
+/* `which` is "[:TARGET][@PASS]". */
+static td_status emit_lowered(const td_resolved *call, const char *which, char **text, td_error *err) {
+  TD_TEMPORARY_ARENA(arena, err);
   td_variant_key key;
   td_program program;
-  int length = (int)strcspn(e->target, "@");
-  const char *target = length ? td_arena_format(arena, "%.*s", length - 1, e->target + 1) : "sm_90a";
-  const char *pass = e->target[length] ? e->target + length + 1 : "waits";
-  td_status status = td_resolved_key(&e->call, target, &key, err);
-  if (status) return status;
-  status = td_generate_for(arena, e->call.instance, &key, pass, &program, err);
-  return status ? status : hand_over(program.lowered, e->text, err);
+  int length = (int)strcspn(which, "@");
+  const char *target = length ? td_arena_format(arena, "%.*s", length - 1, which + 1) : "sm_90a";
+  td_status status = td_resolved_key(call, target, &key, err);
+  if (!status)
+    status = td_generate_for(arena, call->instance, &key, which[length] ? which + length + 1 : "waits", &program, err);
+  return status ? status : hand_over(program.lowered, text, err);
 }
 
-static td_status emit(emission *e, td_error *err) {
-  if (!strcmp(e->target, "ir")) return td_with_arena(emit_trace, e, err);
-  if (!strncmp(e->target, "lowered", 7) && strchr(":@", e->target[7])) {
-    e->target += 7;
-    return td_with_arena(emit_lowered, e, err);
-  }
+static td_status emit(const td_resolved *call, const char *target, char **text, td_error *err) {
+  if (!strcmp(target, "ir")) return emit_trace(call, text, err);
+  if (!strncmp(target, "lowered", 7) && strchr(":@", target[7])) return emit_lowered(call, target + 7, text, err);
   const td_variant *variant;
-  td_status status = td_resolved_variant(&e->call, e->target, TD_GENERATED, &variant, err);
-  return status ? status : hand_over(variant->program.source, e->text, err);
+  td_status status = td_resolved_variant(call, target, TD_GENERATED, &variant, err);
+  return status ? status : hand_over(variant->program.source, text, err);
 }
 
 td_status td_emit_with(td_kernel *kernel, const td_arg *args, const char *target, char **text,
                        const td_call_options *options, td_error *err) {
-  emission e = {.target = target ? target : "", .text = text};
+  td_resolved call;
   *text = NULL;
-  td_status status = td_resolve(kernel, args, options, TD_TO_LOOK, &e.call, err);
-  if (!status) status = emit(&e, err);
-  td_release(&e.call);
+  td_status status = td_resolve(kernel, args, options, TD_TO_LOOK, &call, err);
+  if (!status) status = emit(&call, target ? target : "", text, err);
+  td_release(&call);
   return status;
 }
 

@@ -93,9 +93,9 @@ typedef struct source {
   td_instance *instance;
 } source;
 
-static td_status trace_and_bind(td_arena *arena, void *user, td_error *err) {
-  const source *from = user;
-  td_instance *instance = from->instance;
+static td_status trace_and_bind(const source *from, td_instance *instance, td_error *err) {
+  td_arena *arena = &instance->arena;
+  TD_GUARD(arena, err);
   td_status status = from->text ? td_trace_parse(arena, from->text, from->length, from->file, &instance->trace, err)
                                 : td_trace_body(arena, from->desc, from->args, &instance->trace, err);
   if (status) return status;
@@ -139,7 +139,7 @@ static td_status add_instance(td_kernel *kernel, source *from, td_error *err) {
                             .bound = parsed->bound,
                             .binder = parsed->binder};
   pthread_mutex_init(&instance->lock, NULL);
-  td_status status = kernel->parsed ? TD_OK : td_guarded(&instance->arena, trace_and_bind, from, err);
+  td_status status = kernel->parsed ? TD_OK : trace_and_bind(from, instance, err);
   free_instances(status ? instance : link_instance(kernel, instance));
   return status;
 }

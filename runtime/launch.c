@@ -91,41 +91,36 @@ static td_status launch_with_workspace(const td_resolved *call, const td_variant
   return status;
 }
 
-/* A launch whose kernel prints or asserts. */
-typedef struct logged_launch {
-  const td_resolved *call;
-  const td_variant *variant;
-  td_launch *launch;
-} logged_launch;
-
 static void print_line(void *user, const char *text) {
   (void)user;
   puts(text);
 }
 
-static td_status launch_and_read_log(td_arena *arena, void *user, td_error *err) {
-  const logged_launch *l = user;
-  td_device *device = l->call->device;
-  const td_call_options *options = &l->call->options;
+static td_status launch_and_read_log(const td_resolved *call, const td_variant *variant, td_launch *launch,
+                                     td_error *err) {
+  TD_TEMPORARY_ARENA(arena, err);
+  td_device *device = call->device;
+  const td_call_options *options = &call->options;
   uint64_t header[TD_LOG_RECORDS] = {0};
-  td_status status = device->driver->upload(device, options->stream, l->launch->log, header, sizeof header, err);
-  if (!status) status = launch_with_workspace(l->call, l->variant, l->launch, err);
-  if (!status) status = device->driver->download(device, options->stream, header, l->launch->log, sizeof header, err);
+  td_status status = device->driver->upload(device, options->stream, launch->log, header, sizeof header, err);
+  if (!status) status = launch_with_workspace(call, variant, launch, err);
+  if (!status) status = device->driver->download(device, options->stream, header, launch->log, sizeof header, err);
   if (status || !(header[TD_LOG_USED] | header[TD_LOG_FAILURE])) return status;
   size_t length = td_log_length(header);
   uint64_t *words = TD_NEW(arena, uint64_t, length);
   status =
-      device->driver->download(device, options->stream, words, l->launch->log, (int64_t)(length * sizeof *words), err);
+      device->driver->download(device, options->stream, words, launch->log, (int64_t)(length * sizeof *words), err);
   if (status) return status;
-  return td_read_log(arena, l->call->instance->bound, words, options->print ? options->print : print_line,
+  return td_read_log(arena, call->instance->bound, words, options->print ? options->print : print_line,
                      options->print_user, err);
 }
 
+/* For a kernel that prints or asserts. */
 static td_status launch_with_log(const td_resolved *call, const td_variant *variant, td_launch *launch, td_error *err) {
   td_status status = td_refuse_capture(call, "a kernel that prints or asserts", err);
   if (!status) status = td_memory_alloc(call->device, TD_LOG_WORDS * sizeof(uint64_t), &launch->log.data, err);
   if (status) return status;
-  status = td_with_arena(launch_and_read_log, &(logged_launch){call, variant, launch}, err);
+  status = launch_and_read_log(call, variant, launch, err);
   td_memory_free(call->device, launch->log.data);
   return status;
 }

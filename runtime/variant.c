@@ -79,30 +79,23 @@ static td_status generate(const td_instance *instance, td_variant *v, td_error *
   return TD_OK;
 }
 
-typedef struct build {
-  td_variant *variant;
-  bool load;
-  td_binary binary;
-} build;
-
-static td_status keep_report(td_arena *arena, void *user, td_error *err) {
-  (void)err;
-  build *b = user;
-  if (!b->variant->report) b->variant->report = td_arena_string(arena, b->binary.log);
+static td_status keep_report(td_variant *v, const char *log, td_error *err) {
+  TD_GUARD(&v->arena, err);
+  if (!v->report) v->report = td_arena_string(&v->arena, log);
   return TD_OK;
 }
 
 /* The binary is needed only until it is loaded, so it stays in a passing arena. */
-static td_status compile_and_load(td_arena *passing, void *user, td_error *err) {
-  build *b = user;
-  td_variant *v = b->variant;
+static td_status compile_and_load(td_variant *v, bool loads, td_error *err) {
+  TD_TEMPORARY_ARENA(passing, err);
+  td_binary binary;
   td_device *device = v->key.device;
   td_device_compiler compiler;
   td_status status = device ? device->driver->compiler(device, &compiler, err)
                             : td_nvrtc_compiler(v->key.target.capability, 0, &compiler, err);
-  if (!status) status = td_compile_cached(&compiler, passing, &v->program, &b->binary, err);
-  if (!status) status = td_guarded(&v->arena, keep_report, b, err);
-  if (!status && b->load && device) status = device->driver->load(device, &v->program, &b->binary, &v->module, err);
+  if (!status) status = td_compile_cached(&compiler, passing, &v->program, &binary, err);
+  if (!status) status = keep_report(v, binary.log, err);
+  if (!status && loads && device) status = device->driver->load(device, &v->program, &binary, &v->module, err);
   if (!status) v->stage = v->module ? TD_LOADED : TD_COMPILED;
   return status;
 }
@@ -116,8 +109,7 @@ td_status td_variant_for(td_instance *instance, const td_variant_key *key, td_bu
   if (v->refusal) return td_fail(err, TD_ERR_UNSUPPORTED, "%s", v->refusal);
   pthread_mutex_lock(&v->building);
   td_status status = v->stage < TD_GENERATED ? generate(instance, v, err) : TD_OK;
-  if (!status && v->stage < stage)
-    status = td_with_arena(compile_and_load, &(build){.variant = v, .load = stage == TD_LOADED}, err);
+  if (!status && v->stage < stage) status = compile_and_load(v, stage == TD_LOADED, err);
   pthread_mutex_unlock(&v->building);
   return status;
 }

@@ -144,18 +144,6 @@ const char *td_stack_fault(td_arena *arena, const td_type *type, const td_stack 
   return NULL;
 }
 
-typedef struct stack_query {
-  const td_type *type;
-  const td_stack *stack;
-  int *refused;
-} stack_query;
-
-static td_status check_stack(td_arena *arena, void *user, td_error *err) {
-  const stack_query *query = user;
-  const char *fault = td_stack_fault(arena, query->type, query->stack, query->refused);
-  return fault ? td_fail(err, TD_ERR_KERNEL, "%s", fault) : TD_OK;
-}
-
 static void list_offsets(const td_type *type, const td_storage *storage, int64_t *offsets) {
   int64_t index[TD_MAX_RANK] = {0};
   for (int64_t left = td_type_elements(type); left > 0; left--) {
@@ -182,8 +170,9 @@ td_status td_transform_block(td_dtype dtype, int rank, const int64_t *shape, con
   td_stack stack = {.count = count};
   for (int i = 0; i < count; i++) stack.transforms[i] = transforms[i];
 
-  td_status status = td_with_arena(check_stack, &(stack_query){&type, &stack, &stored->refused}, err);
-  if (status) return status;
+  TD_TEMPORARY_ARENA(arena, err);
+  const char *fault = td_stack_fault(arena, &type, &stack, &stored->refused);
+  if (fault) return td_fail(err, TD_ERR_KERNEL, "%s", fault);
 
   td_storage storage = td_storage_of(&type, &stack);
   stored->rank = storage.digit_count;

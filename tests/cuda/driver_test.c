@@ -127,7 +127,8 @@ TEST(cuda_driver, failed_loads_leave_nothing) {
   CHECK_ERROR(td_synchronize(gpu, NULL, ERR), TD_ERR_DEVICE, "until the process restarts");
 }
 
-static td_status compile_source(td_arena *arena, void *source, td_error *err) {
+static td_status compile_source(const char *source, td_error *err) {
+  TD_TEMPORARY_ARENA(arena, err);
   td_device_compiler compiler;
   td_binary binary;
   td_status status = td_nvrtc_compiler(90, 0, &compiler, err);
@@ -141,15 +142,15 @@ static td_status compile_source(td_arena *arena, void *source, td_error *err) {
 
 TEST(nvrtc, gives_a_cubin_and_a_report_or_the_reason) {
   if (test_is_instrumented()) SKIP("NVRTC is not run under Valgrind or a sanitizer");
-  td_status status = td_with_arena(compile_source, "extern \"C\" __global__ void k(int *p) { *p = 1; }", ERR);
+  td_status status = compile_source("extern \"C\" __global__ void k(int *p) { *p = 1; }", ERR);
   if (status == TD_ERR_NO_DEVICE) SKIP("%s", ERR->message);
   CHECK_INT(status, TD_OK);
-  CHECK_ERROR(td_with_arena(compile_source, "__global__ void k() { oops; }", ERR), TD_ERR_INTERNAL, "\"oops\"");
+  CHECK_ERROR(compile_source("__global__ void k() { oops; }", ERR), TD_ERR_INTERNAL, "\"oops\"");
 }
 
 TEST(nvrtc, absent_says_so) {
   IN_OWN_PROCESS("TANDEM_NVRTC=/nonexistent/libnvrtc.so");
-  CHECK_ERROR(td_with_arena(compile_source, "", ERR), TD_ERR_NO_DEVICE, "TANDEM_NVRTC is \"/nonexistent/libnvrtc.so\"");
+  CHECK_ERROR(compile_source("", ERR), TD_ERR_NO_DEVICE, "TANDEM_NVRTC is \"/nonexistent/libnvrtc.so\"");
 }
 
 TEST(nvrtc, one_before_12_4_is_refused) {

@@ -30,8 +30,8 @@ typedef struct winner {
   const char *config, *path;
 } winner;
 
-static td_status write_winner(td_arena *arena, void *user, td_error *err) {
-  const winner *w = user;
+static td_status write_winner(const winner *w, td_error *err) {
+  TD_TEMPORARY_ARENA(arena, err);
   td_tuning_record record;
   CHECK_OK(td_describe_bucket(arena, &w->call, "m", &record, err));
   record.columns[TD_COLUMN_CONFIG] = w->config;
@@ -42,7 +42,7 @@ static td_status write_winner(td_arena *arena, void *user, td_error *err) {
 const char *test_use_as_fastest(td_kernel *kernel, const td_arg *args, const char *config) {
   winner w = {.config = config, .path = test_path("tuning")};
   CHECK_OK(td_resolve(kernel, args, NULL, TD_TO_TUNE, &w.call, ERR));
-  CHECK_OK(td_with_arena(write_winner, &w, ERR));
+  CHECK_OK(write_winner(&w, ERR));
   CHECK_OK(td_use_tuning(w.path, ERR));
   return w.path;
 }

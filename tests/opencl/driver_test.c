@@ -21,8 +21,8 @@ static const td_program by_hand = {
     .threads = 4};
 
 /* Through a stored binary, as on a device that keeps no cache of its own. */
-static td_status compile_and_run(td_arena *arena, void *user, td_error *err) {
-  const td_program *program = user;
+static td_status compile_and_run(const td_program *program, td_error *err) {
+  TD_TEMPORARY_ARENA(arena, err);
   td_device *device = test_device();
   td_device_compiler compiler;
   td_binary binary;
@@ -50,10 +50,10 @@ static td_status compile_and_run(td_arena *arena, void *user, td_error *err) {
 }
 
 MODE_TEST_IN(opencl_driver, runs_a_stored_binary_with_its_parameters, IN_OPENCL) {
-  CHECK_OK(td_with_arena(compile_and_run, (void *)&by_hand, ERR));
+  CHECK_OK(compile_and_run(&by_hand, ERR));
   td_program too_wide = by_hand;
   too_wide.threads = 1 << 20;
-  CHECK_ERROR(td_with_arena(compile_and_run, &too_wide, ERR), TD_ERR_UNSUPPORTED, "use fewer warps");
+  CHECK_ERROR(compile_and_run(&too_wide, ERR), TD_ERR_UNSUPPORTED, "use fewer warps");
 }
 
 MODE_TEST_IN(opencl_driver, a_device_without_f64_says_so, IN_OPENCL) {

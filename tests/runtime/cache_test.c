@@ -34,7 +34,8 @@ static td_status pretend_to_compile(const td_device_compiler *self, td_arena *ar
   return TD_OK;
 }
 
-static td_status fetch(td_arena *arena, void *source, td_error *err) {
+static td_status fetch(const char *source, td_error *err) {
+  TD_TEMPORARY_ARENA(arena, err);
   td_binary binary;
   compiler.compile = pretend_to_compile;
   CHECK_OK(td_compile_cached(&compiler, arena, &(td_program){.entry = "k", .source = source}, &binary, err));
@@ -47,7 +48,7 @@ static td_status fetch(td_arena *arena, void *source, td_error *err) {
 /* Whether getting the right binary took a compile. */
 static bool misses(const char *source) {
   int before = compiles;
-  CHECK_OK(td_with_arena(fetch, (void *)source, ERR));
+  CHECK_OK(fetch(source, ERR));
   return compiles > before;
 }
 

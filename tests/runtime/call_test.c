@@ -148,8 +148,8 @@ TEST(call, a_misspelt_environment_is_an_error) {
   CHECK_ERROR(td_call(td_kernel_of(add_one), NULL, ERR), TD_ERR_ARGUMENT, "TANDEM_CONFIG: cannot read \"protable\"");
 }
 
-static td_status write_and_read_a_config(td_arena *arena, void *user, td_error *err) {
-  (void)user;
+static td_status write_and_read_a_config(td_error *err) {
+  TD_TEMPORARY_ARENA(arena, err);
   td_config config = {.stages = 3, .passes_off = 1 << TD_PASS_PEEL | 1 << TD_PASS_ROLES, .overlap = TD_OFF}, read = {0};
   td_text text = {.arena = arena};
   td_append_config(&text, &config);
@@ -161,7 +161,7 @@ static td_status write_and_read_a_config(td_arena *arena, void *user, td_error *
 
 /* Tuning files hold this text, so it may not depend on how passes are numbered. */
 TEST(call, a_config_as_text_names_its_passes) {
-  CHECK_OK(td_with_arena(write_and_read_a_config, NULL, ERR));
+  CHECK_OK(write_and_read_a_config(ERR));
   const char *wrong[] = {"stages=", "stages=-1", "stages=2x", "stages=9999999999", "=2", "passes_off=1"};
   for (size_t n = 0; n < sizeof wrong / sizeof *wrong; n++)
     CHECK_ERROR(td_read_config(wrong[n], "text", &(td_config){0}, ERR), TD_ERR_ARGUMENT, wrong[n]);

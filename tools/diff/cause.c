@@ -281,8 +281,9 @@ static td_status compare_logs(search *s, td_error *err) {
   return status ? status : td_comparison_run(c, &c->call, err);
 }
 
-static td_status investigate(td_arena *arena, void *user, td_error *err) {
-  search *s = user;
+static td_status investigate(search *s, td_error *err) {
+  td_arena *arena = s->outer->arena;
+  TD_GUARD(arena, err);
   if (s->outer->call.signature->operand_count == TD_MAX_OPERANDS) return TD_OK;
   td_status status = find_writer(s, err);
   if (status || !s->writer) return status;
@@ -310,14 +311,9 @@ static td_status investigate(td_arena *arena, void *user, td_error *err) {
 td_status td_find_cause(const td_comparison *c, int operand, const td_coords *element, td_verdict verdict,
                         td_diff_report *report, td_text *out, td_error *err) {
   search *s = TD_NEW(c->arena, search, 1);
-  s->outer = c;
-  s->operand = operand;
-  s->element = element;
-  s->verdict = verdict;
-  s->report = report;
-  s->out = out;
+  *s = (search){c, operand, element, verdict, report, .out = out};
   pthread_mutex_init(&s->instance.lock, NULL);
-  td_status status = td_guarded(c->arena, investigate, s, err);
+  td_status status = investigate(s, err);
   td_comparison_end(&s->inner);
   td_instance_clear(&s->instance);
   return status;

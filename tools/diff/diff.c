@@ -22,18 +22,12 @@ void td_diff_report_free(td_diff_report *report) {
   free(report);
 }
 
-typedef struct job {
-  const td_resolved *call;
-  td_comparison comparison;
-  td_diff_report report; /* in the comparison's arena, which also holds large arrays */
-  owned_report *kept;
-} job;
-
-static td_status keep_report(td_arena *arena, void *user, td_error *err) {
-  (void)err;
-  job *j = user;
-  td_diff_report *r = &j->kept->report;
-  *r = j->report;
+/* `made` is in the comparison's arena, which also holds large arrays. */
+static td_status keep_report(owned_report *kept, const td_diff_report *made, td_error *err) {
+  td_arena *arena = &kept->arena;
+  TD_GUARD(arena, err);
+  td_diff_report *r = &kept->report;
+  *r = *made;
   const char **strings[] = {&r->text, &r->inexact, &r->reproducer, &r->steering, &r->cause_loc.file};
   for (size_t i = 0; i < sizeof strings / sizeof *strings; i++)
     if (*strings[i]) *strings[i] = td_arena_string(arena, *strings[i]);
@@ -83,11 +77,11 @@ static void explain_difference(td_comparison *c, td_diff_report *report, td_text
   td_append(text, "\n");
 }
 
-static td_status compare(td_arena *arena, void *user, td_error *err) {
-  job *j = user;
-  td_comparison *c = &j->comparison;
-  const td_signature *signature = j->call->signature;
-  td_status status = td_comparison_begin(c, j->call, err);
+static td_status compare(td_comparison *c, const td_resolved *call, owned_report *kept, td_error *err) {
+  TD_TEMPORARY_ARENA(arena, err);
+  c->arena = arena;
+  const td_signature *signature = call->signature;
+  td_status status = td_comparison_begin(c, call, err);
   if (!status) status = td_comparison_find_order(c, err);
   if (status) return status;
   const char *inexact = td_why_inexact(c);
@@ -98,41 +92,37 @@ static td_status compare(td_arena *arena, void *user, td_error *err) {
   if ((status = td_comparison_run(c, &c->call, err))) return status;
 
   td_text text = {.arena = arena};
-  td_judge_all(c, &j->report, &text);
-  if (j->report.inconclusive && td_can_settle(c)) {
+  td_diff_report report;
+  td_judge_all(c, &report, &text);
+  if (report.inconclusive && td_can_settle(c)) {
     if ((status = td_comparison_settle(c, err))) return status;
-    td_judge_all(c, &j->report, &text);
+    td_judge_all(c, &report, &text);
   }
-  if (inexact) td_append(&text, "  it cannot be exact: %s\n", j->report.inexact = inexact);
-  if (!j->report.passed) explain_difference(c, &j->report, &text);
-  j->report.text = text.data;
-  if (j->kept) status = td_guarded(&j->kept->arena, keep_report, j, err);
+  if (inexact) td_append(&text, "  it cannot be exact: %s\n", report.inexact = inexact);
+  if (!report.passed) explain_difference(c, &report, &text);
+  report.text = text.data;
+  if (kept) status = keep_report(kept, &report, err);
   for (int n = 0; n < signature->operand_count && !status; n++)
     if (signature->operands[n].is_output)
-      status = td_array_move(j->call->binding.arrays[n], &c->actual.arrays[n], j->call->options.stream, err);
-  return status || j->report.passed ? status : td_fail_with_report(err, TD_ERR_DIFFERENT, &text);
+      status = td_array_move(call->binding.arrays[n], &c->actual.arrays[n], call->options.stream, err);
+  return status || report.passed ? status : td_fail_with_report(err, TD_ERR_DIFFERENT, &text);
 }
 
 td_status td_diff_resolved(const td_resolved *call, const td_diff_options *options, td_error *err) {
   if (call->device->driver && td_is_capturing(call))
     return td_fail(err, TD_ERR_ARGUMENT, "kernel \"%s\": a comparison waits for its stream, which is capturing a graph",
                    call->signature->name);
-  td_arena arena = {0};
-  job *j = calloc(1, sizeof *j);
+  td_comparison *c = calloc(1, sizeof *c);
   owned_report *kept = options->report ? calloc(1, sizeof *kept) : NULL;
-  td_status status = !j || (options->report && !kept) ? td_out_of_memory(err) : TD_OK;
-  if (j && !status) {
-    j->call = call;
-    j->kept = kept;
-    j->comparison.arena = &arena;
-    j->comparison.options = *options;
-    status = td_guarded(&arena, compare, j, err);
-    td_comparison_end(&j->comparison);
+  td_status status = !c || (options->report && !kept) ? td_out_of_memory(err) : TD_OK;
+  if (c && !status) {
+    c->options = *options;
+    status = compare(c, call, kept, err);
+    td_comparison_end(c);
   }
   if (options->report && (!status || status == TD_ERR_DIFFERENT)) *options->report = &kept->report;
   else td_diff_report_free((td_diff_report *)kept);
-  td_arena_free(&arena);
-  free(j);
+  free(c);
   return status;
 }
 

@@ -73,35 +73,29 @@ static const char *order_text(td_arena *arena, const td_node *node, const td_op_
   return text.data;
 }
 
-typedef struct listing {
-  batch *batch;
-  const td_ir *ir;
-  const td_order *order;
-} listing;
-
-static td_status list_sums(td_arena *arena, void *user, td_error *err) {
-  (void)err;
-  const listing *l = user;
-  l->batch->parts = l->order && l->order->parts ? l->order->parts : 1;
-  TD_WALK(node, &l->ir->top) {
+static td_status list_sums(batch *b, const td_ir *ir, const td_order *order, td_error *err) {
+  td_arena *arena = b->arena;
+  TD_GUARD(arena, err);
+  b->parts = order && order->parts ? order->parts : 1;
+  TD_WALK(node, &ir->top) {
     bool is_atomic = node->op == TD_OP_UPDATE && td_rounds(node->attrs.combine, node->type.dtype);
     if (!is_atomic && (td_is_elementwise(node->op) || !td_adds_error(node, (td_known_order){0}))) continue;
-    const char *order = is_atomic ? NULL : order_text(arena, node, td_order_for(l->order, node));
-    TD_PUSH(arena, l->batch->sums, l->batch->sum_count) = (sum){td_op_text(arena, node), order};
+    const char *text = is_atomic ? NULL : order_text(arena, node, td_order_for(order, node));
+    TD_PUSH(arena, b->sums, b->sum_count) = (sum){td_op_text(arena, node), text};
   }
   return TD_OK;
 }
 
 static td_status run_and_list(const td_resolved *call, const void *user, td_error *err) {
-  listing l = {*(batch *const *)user, call->instance->bound, NULL};
+  const td_order *order = NULL;
   const char *like = call->device->driver ? NULL : call->options.like;
   if (like || call->device->driver) {
     const td_variant *variant;
     td_status status = td_resolved_variant(call, like, TD_GENERATED, &variant, err);
     if (status) return status;
-    l.order = &variant->program.order;
+    order = &variant->program.order;
   }
-  td_status status = td_guarded(l.batch->arena, list_sums, &l, err);
+  td_status status = list_sums(*(batch *const *)user, call->instance->bound, order, err);
   return status ? status : td_run(call, err);
 }
 
@@ -175,8 +169,8 @@ static td_status compare_batches(const check *c, const batch *part, const batch 
   return TD_OK;
 }
 
-static td_status try_batches(td_arena *arena, void *user, td_error *err) {
-  check *c = user;
+static td_status try_batches(check *c, td_error *err) {
+  TD_TEMPORARY_ARENA(arena, err);
   td_status status = find_axes(c, err);
   td_array *before = TD_NEW(arena, td_array, c->call->signature->operand_count);
   for (int n = 0; n < c->call->signature->operand_count && !status; n++) {
@@ -200,7 +194,7 @@ static td_status try_batches(td_arena *arena, void *user, td_error *err) {
 static td_status run_checked(const td_resolved *call, const void *user, td_error *err) {
   check c = *(const check *)user;
   c.call = call;
-  td_status status = td_with_arena(try_batches, &c, err);
+  td_status status = try_batches(&c, err);
   return status ? status : td_run(call, err);
 }
 

@@ -9,16 +9,15 @@
 struct td_reference {
   td_arena arena;
   td_comparison comparison;
-  td_comparison settled;   /* a copy for one candidate, which owns only its `expected` */
-  const td_resolved *call; /* of the step in progress */
+  td_comparison settled; /* a copy for one candidate, which owns only its `expected` */
   bool was_inconclusive;
 };
 
-static td_status expect(td_arena *arena, void *user, td_error *err) {
-  td_reference *r = user;
+static td_status expect(td_reference *r, const td_resolved *call, td_error *err) {
+  TD_GUARD(&r->arena, err);
   td_comparison *c = &r->comparison;
-  c->arena = arena;
-  td_status status = td_comparison_begin(c, r->call, err);
+  c->arena = &r->arena;
+  td_status status = td_comparison_begin(c, call, err);
   if (status) return status;
   if (c->options.sample && !td_comparison_expect(c, td_private_form(c), NULL, NULL)) {
     td_comparison_find_stores(c, NULL); /* if the call cannot run as it is given, its check will say why */
@@ -31,9 +30,8 @@ static td_status expect(td_arena *arena, void *user, td_error *err) {
 td_status td_reference_new(const td_resolved *call, int64_t sample, td_reference **reference, td_error *err) {
   td_reference *r = *reference = calloc(1, sizeof *r);
   if (!r) return td_out_of_memory(err);
-  r->call = call;
   r->comparison.options.sample = sample;
-  td_status status = td_guarded(&r->arena, expect, r, err);
+  td_status status = expect(r, call, err);
   if (!status) return TD_OK;
   td_reference_free(r);
   *reference = NULL;
@@ -41,29 +39,30 @@ td_status td_reference_new(const td_resolved *call, int64_t sample, td_reference
 }
 
 /* Holds the candidate's results against a run of the interpreter in the candidate's order of sums. */
-static td_status judge_in_own_order(td_reference *r, td_diff_report *report, td_text *text, td_error *err) {
+static td_status judge_in_own_order(td_reference *r, const td_resolved *candidate, td_diff_report *report,
+                                    td_text *text, td_error *err) {
   td_comparison *c = &r->settled;
   *c = r->comparison;
   c->expected = (td_stage){0};
   td_resolved_copy(&c->call, &r->comparison.call);
-  c->call.config = r->call->config;
+  c->call.config = candidate->config;
   td_status status = td_comparison_find_order(c, err);
   if (!status) status = td_comparison_settle(c, err);
   if (!status) td_judge_all(c, report, text);
   return status;
 }
 
-static td_status check(td_arena *arena, void *user, td_error *err) {
-  td_reference *r = user;
+static td_status check(td_reference *r, const td_resolved *candidate, td_error *err) {
+  TD_TEMPORARY_ARENA(arena, err);
   r->comparison.arena = arena;
-  td_status status = td_comparison_run(&r->comparison, r->call, err);
+  td_status status = td_comparison_run(&r->comparison, candidate, err);
   if (status) return status;
   td_diff_report report;
   td_text text = {.arena = arena};
   td_judge_all(&r->comparison, &report, &text);
   /* Another trace could agree with itself and still compute something else. */
-  if (report.inconclusive && r->call->instance == r->comparison.call.instance && r->call->device->driver)
-    status = judge_in_own_order(r, &report, &text, err);
+  if (report.inconclusive && candidate->instance == r->comparison.call.instance && candidate->device->driver)
+    status = judge_in_own_order(r, candidate, &report, &text, err);
   if (status) return status;
   r->was_inconclusive = report.inconclusive;
   if (report.passed) return TD_OK;
@@ -71,9 +70,8 @@ static td_status check(td_arena *arena, void *user, td_error *err) {
 }
 
 td_status td_reference_check(td_reference *reference, const td_resolved *candidate, td_error *err) {
-  reference->call = candidate;
   reference->was_inconclusive = false;
-  td_status status = td_with_arena(check, reference, err);
+  td_status status = check(reference, candidate, err);
   td_stage_free(&reference->settled.expected);
   return status;
 }

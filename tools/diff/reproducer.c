@@ -100,9 +100,10 @@ static const char *signed_report(const draft *d) {
                          device->name, device->target ? ", target " : "", device->target ? device->target : "");
 }
 
-static td_status fill_draft(td_arena *arena, void *user, td_error *err) {
-  draft *d = user;
+static td_status fill_draft(draft *d, td_error *err) {
   const td_comparison *c = d->comparison;
+  td_arena *arena = c->arena;
+  TD_GUARD(arena, err);
   td_text kernel = {.arena = arena}, options = {.arena = arena};
   td_trace_text(&kernel, c->call.instance->trace.ir, true);
   append_options(&options, c);
@@ -129,7 +130,7 @@ static td_status write_draft(draft *d, size_t room, td_error *err) {
     if (mkdir(d->folder, 0777) == 0) break;
     if (errno != EEXIST || number == MOST_NAMES_TRIED) return td_file_error(err, "create", d->final_name);
   }
-  td_status status = td_guarded(d->comparison->arena, fill_draft, d, err);
+  td_status status = fill_draft(d, err);
   while (status && d->made_count) remove(d->made[--d->made_count]);
   if (status) rmdir(d->folder);
   return status;
@@ -304,8 +305,8 @@ static td_status choose_device(replay *r, td_error *err) {
   return TD_OK;
 }
 
-static td_status run_replay(td_arena *arena, void *user, td_error *err) {
-  replay *r = user;
+static td_status run_replay(replay *r, td_error *err) {
+  TD_TEMPORARY_ARENA(arena, err);
   r->passes_off.arena = arena;
   td_status status = td_read_options(&r->call, sizeof r->call, r->given.call, "td_call_options", err);
   if (!status) status = read_folder(arena, r, err);
@@ -341,7 +342,7 @@ td_status td_diff_replay_with(const char *folder, const td_diff_options *options
   replay r = {.folder = folder};
   td_status status = td_read_diff_options(&r.given, options, err);
   if (!status && !folder) status = td_fail(err, TD_ERR_ARGUMENT, "td_diff_replay: the folder is NULL");
-  if (!status) status = td_with_arena(run_replay, &r, err);
+  if (!status) status = run_replay(&r, err);
   for (int n = 0; n < r.array_count; n++) td_array_free(&r.loaded[n]);
   for (int b = 0; b < TD_COUNT(r.buffers); b++) td_memory_free(NULL, r.buffers[b]);
   td_kernel_free(r.kernel);

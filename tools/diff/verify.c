@@ -45,9 +45,6 @@ typedef struct verifier {
   td_device *device;
   const char *like;
   td_model_check *check;
-  td_op op;
-  int64_t blocks;
-  td_dtype dtype;
   bool portable;
 } verifier;
 
@@ -73,18 +70,15 @@ static td_status count_differences(td_arena *arena, const verifier *v, td_kernel
   return status;
 }
 
-static td_status verify_approximation(td_arena *arena, void *user, td_error *err) {
-  const verifier *v = user;
-  *v->check = (td_model_check){.inputs = v->blocks * TD_VERIFIED_BLOCK};
-  snprintf(v->check->name, sizeof v->check->name, "%s", td_ops[v->op].name);
-  td_array out = td_array_of(NULL, TD_U32, v->blocks);
-  const td_arg *args = td_args(td_bind("op", (int)v->op), td_bind("out", &out));
-  return count_differences(arena, v, td_kernel_of(approximations), args, &out, err);
-}
-
 td_status td_verify_approximation(td_device *device, const char *like, td_op op, int64_t blocks, td_model_check *check,
                                   td_error *err) {
-  return td_with_arena(verify_approximation, &(verifier){device, like, check, .op = op, .blocks = blocks}, err);
+  TD_TEMPORARY_ARENA(arena, err);
+  *check = (td_model_check){.inputs = blocks * TD_VERIFIED_BLOCK};
+  snprintf(check->name, sizeof check->name, "%s", td_ops[op].name);
+  td_array out = td_array_of(NULL, TD_U32, blocks);
+  const td_arg *args = td_args(td_bind("op", (int)op), td_bind("out", &out));
+  return count_differences(arena, &(verifier){device, like, .check = check}, td_kernel_of(approximations), args, &out,
+                           err);
 }
 
 /* The dots differ in how far the exponents spread, and in where they lie: near 1, where products or operands are
@@ -102,15 +96,15 @@ static td_array draw_floats(td_arena *arena, td_dtype dtype, td_u64 seed, int de
   return td_array_of(values, TD_F32, DOTS * SIDE, SIDE);
 }
 
-static td_status verify_dot(td_arena *arena, void *user, td_error *err) {
-  const verifier *v = user;
-  *v->check = (td_model_check){.dot_of = v->dtype, .inputs = DOTS * SIDE * SIDE};
-  snprintf(v->check->name, sizeof v->check->name, "dot of %s%s", v->dtype == TD_F32 ? "tf32" : td_dtype_name(v->dtype),
+static td_status verify_dot(const verifier *v, td_dtype dtype, td_error *err) {
+  TD_TEMPORARY_ARENA(arena, err);
+  *v->check = (td_model_check){.dot_of = dtype, .inputs = DOTS * SIDE * SIDE};
+  snprintf(v->check->name, sizeof v->check->name, "dot of %s%s", dtype == TD_F32 ? "tf32" : td_dtype_name(dtype),
            v->portable ? ", portable" : "");
-  td_array a = draw_floats(arena, v->dtype, 1, 1), b = draw_floats(arena, v->dtype, 2, 1);
-  td_array acc = draw_floats(arena, v->dtype, 3, 2), out = td_array_of(NULL, TD_U32, DOTS * SIDE, SIDE);
-  const td_arg *args = td_args(td_bind("dtype", (int)v->dtype), td_bind("a", &a), td_bind("b", &b),
-                               td_bind("acc", &acc), td_bind("out", &out));
+  td_array a = draw_floats(arena, dtype, 1, 1), b = draw_floats(arena, dtype, 2, 1);
+  td_array acc = draw_floats(arena, dtype, 3, 2), out = td_array_of(NULL, TD_U32, DOTS * SIDE, SIDE);
+  const td_arg *args = td_args(td_bind("dtype", (int)dtype), td_bind("a", &a), td_bind("b", &b), td_bind("acc", &acc),
+                               td_bind("out", &out));
   return count_differences(arena, v, td_kernel_of(dots), args, &out, err);
 }
 
@@ -121,9 +115,9 @@ td_status td_verify_models(td_device *device, const char *like, td_verification 
   verification->count = 0;
   for (const td_matrix_unit *unit = units; unit && unit->name && !status; unit++) {
     if (!td_is_modelled(unit->rounding)) continue;
-    verifier v = {device, like, &verification->checks[verification->count++], .dtype = unit->operand,
+    verifier v = {device, like, &verification->checks[verification->count++],
                   .portable = units->reads_shared && !unit->reads_shared};
-    status = td_with_arena(verify_dot, &v, err);
+    status = verify_dot(&v, unit->operand, err);
   }
   for (td_op op = TD_OP_NONE; op < TD_OP_COUNT && !status; op++)
     if (td_is_approximate(op))

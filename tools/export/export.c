@@ -207,8 +207,8 @@ static const char *name_flaw(td_arena *arena, const char *name) {
   return strncasecmp(prefix, "td_", 3) && strncasecmp(prefix, "tdx_", 4) ? NULL : "is kept for tandem";
 }
 
-static td_status gather_and_write(td_arena *arena, void *user, td_error *err) {
-  gathering *g = user;
+static td_status gather_and_write(gathering *g, td_error *err) {
+  TD_TEMPORARY_ARENA(arena, err);
   const char *slash = strrchr(g->path, '/'), *stem = slash ? slash + 1 : g->path;
   g->arena = arena;
   g->e = (td_exported){.name = g->options.name ? g->options.name : stem,
@@ -241,7 +241,7 @@ td_status td_export_with(td_kernel *kernel, const td_arg *args, const char *path
   td_status status = td_read_options(&g.options, sizeof g.options, options, "td_export_options", err);
   if (!status && g.options.warning) *g.options.warning = (td_error){0};
   if (!status) status = td_resolve(kernel, args, g.options.call, TD_TO_LOOK, &g.call, err);
-  if (!status) status = td_with_arena(gather_and_write, &g, err);
+  if (!status) status = gather_and_write(&g, err);
   td_release(&g.call);
   return status;
 }

@@ -221,8 +221,8 @@ static bool is_too_large(const attempt *t, const td_device_info *device) {
   return (int64_t)length > t->subject->largest;
 }
 
-static td_status run(td_arena *arena, void *user, td_error *err) {
-  attempt *t = user;
+static td_status run(attempt *t, td_error *err) {
+  TD_TEMPORARY_ARENA(arena, err);
   td_device *device;
   td_status status = td_device_open(t->subject->target ? "interp" : t->subject->mode, &device, err);
   if (status || (status = find_arrays(t, err))) return status;
@@ -270,12 +270,10 @@ void fuzz_try(const fuzz_trial *trial, const fuzz_subject *subject,
   do {
     t = (attempt){.trial = &fitted, .subject = subject, .report = report, .result.taken = fitted.recipe};
     t.result.was_shortened = dropped++ > 0;
-    td_arena arena = {0};
     td_error error;
-    if (td_guarded(&arena, run, &t, &error)) t.result.error = error;
+    if (run(&t, &error)) t.result.error = error;
     td_kernel_free(t.kernel);
     free(t.text);
-    td_arena_free(&arena);
   } while (t.result.outcome == FUZZ_TOO_LARGE && shorten(&fitted.recipe));
   report(&t.result, true);
 }

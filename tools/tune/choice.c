@@ -207,12 +207,10 @@ static td_status publish_file(const td_tuning_records *records, td_error *err) {
 }
 
 static td_status use_file(const char *path, bool must_exist, td_error *err) {
-  td_arena arena = {0};
+  TD_TEMPORARY_ARENA(arena, err);
   td_tuning_records records;
-  td_status status = td_read_records(&arena, path, must_exist, &records, err);
-  if (!status) status = publish_file(&records, err);
-  td_arena_free(&arena);
-  return status;
+  td_status status = td_read_records(arena, path, must_exist, &records, err);
+  return status ? status : publish_file(&records, err);
 }
 
 /* The file need not exist yet, since td_tune makes it. Threads that race here read it twice, which does no harm. */
@@ -236,30 +234,25 @@ void td_forget_tuning_files(void) {
   environment_read = false;
 }
 
-typedef struct update {
-  const td_kernel *kernel;
-  td_instance *instance;
-} update;
-
 static trace_state *state_of(td_instance *instance) {
   if (!instance->layer_state) instance->layer_state = TD_NEW(&instance->arena, trace_state, 1);
   return instance->layer_state;
 }
 
 /* Takes in the winners, of the kernel and of files, that came since the trace last looked. */
-static td_status catch_up(td_arena *arena, void *user, td_error *err) {
-  (void)err;
-  const update *u = user;
-  trace_state *state = state_of(u->instance);
-  if (!state->hash) state->hash = trace_hash(arena, u->instance);
+static td_status catch_up(const td_kernel *kernel, td_instance *instance, td_error *err) {
+  td_arena *arena = &instance->arena;
+  TD_GUARD(arena, err);
+  trace_state *state = state_of(instance);
+  if (!state->hash) state->hash = trace_hash(arena, instance);
   td_choice *choices = NULL, **end = &choices;
-  for (const winner *own = u->kernel->layer_state, *filed = winners_of_files; own || filed;) {
+  for (const winner *own = kernel->layer_state, *filed = winners_of_files; own || filed;) {
     const winner **later = !filed || (own && own->serial > filed->serial) ? &own : &filed, *w = *later;
     if (w->serial <= state->serial) break;
     *later = w->older;
     if (strcmp(w->record.columns[TD_COLUMN_TRACE], state->hash) != 0) continue;
-    u->instance->growth += state->serial != 0;
-    if ((*end = choice_of(arena, u->instance, &w->record))) end = &(*end)->older;
+    instance->growth += state->serial != 0;
+    if ((*end = choice_of(arena, instance, &w->record))) end = &(*end)->older;
   }
   *end = state->choices;
   state->choices = choices;
@@ -267,21 +260,11 @@ static td_status catch_up(td_arena *arena, void *user, td_error *err) {
   return TD_OK;
 }
 
-static td_status find_size_uses(td_arena *arena, void *user, td_error *err) {
-  (void)err;
-  td_instance *instance = ((const update *)user)->instance;
+static td_status find_size_uses(td_instance *instance) {
+  TD_GUARD(&instance->arena, NULL);
   trace_state *state = state_of(instance);
-  if (!state->size_uses) state->size_uses = td_find_size_uses(arena, instance->bound);
+  if (!state->size_uses) state->size_uses = td_find_size_uses(&instance->arena, instance->bound);
   return TD_OK;
-}
-
-static td_status update_state(td_guarded_fn *step, const td_kernel *kernel, td_instance *instance, td_error *err) {
-  pthread_mutex_lock(&instance->lock);
-  pthread_mutex_lock(&winners_lock);
-  td_status status = td_guarded(&instance->arena, step, &(update){kernel, instance}, err);
-  pthread_mutex_unlock(&winners_lock);
-  pthread_mutex_unlock(&instance->lock);
-  return status;
 }
 
 static bool is_in_bucket(const td_choice *choice, const td_resolved *call) {
@@ -296,8 +279,13 @@ static td_status find_choice(const td_kernel *kernel, const td_resolved *call, c
                              td_error *err) {
   td_status status = read_environment(err);
   const trace_state *state = call->instance->layer_state;
-  if (!status && latest_serial != (state ? state->serial : 0))
-    status = update_state(catch_up, kernel, call->instance, err);
+  if (!status && latest_serial != (state ? state->serial : 0)) {
+    pthread_mutex_lock(&call->instance->lock);
+    pthread_mutex_lock(&winners_lock);
+    status = catch_up(kernel, call->instance, err);
+    pthread_mutex_unlock(&winners_lock);
+    pthread_mutex_unlock(&call->instance->lock);
+  }
   state = call->instance->layer_state;
   *choice = status || !state ? NULL : state->choices;
   while (*choice && !is_in_bucket(*choice, call)) *choice = (*choice)->older;
@@ -350,7 +338,12 @@ static bool has_checked_sizes(const td_choice *choice, const td_resolved *tuned)
   for (int n = 0; n < tuned->signature->size_count; n++)
     checked[n] = td_checked_size(choice, tuned->signature->sizes[n].name);
   const trace_state *state = tuned->instance->layer_state;
-  if (!(state && state->size_uses) && update_state(find_size_uses, NULL, tuned->instance, NULL)) return false;
+  if (!state || !state->size_uses) {
+    pthread_mutex_lock(&tuned->instance->lock);
+    td_status status = find_size_uses(tuned->instance);
+    pthread_mutex_unlock(&tuned->instance->lock);
+    if (status) return false;
+  }
   state = tuned->instance->layer_state;
   return td_is_like_checked(state->size_uses, &tuned->binding, checked);
 }

@@ -282,8 +282,9 @@ static const char *table_text(const tuner *t) {
   return out.data;
 }
 
-static td_status tune(td_arena *arena, void *user, td_error *err) {
-  tuner *t = user;
+static td_status tune(tuner *t, td_error *err) {
+  td_arena *arena = t->arena;
+  TD_GUARD(arena, err);
   td_space space;
   td_status status = td_read_space(arena, t->options.space, &t->base.instance->trace, &space, err);
   if (!status) status = td_describe_bucket(arena, &t->base, t->options.key, &t->record, err);
@@ -330,7 +331,7 @@ td_status td_tune_with(td_kernel *kernel, const td_arg *args, const td_tune_opti
   if (status) return status;
   owned_report *made = calloc(1, sizeof *made);
   if (made) t.arena = &made->arena, t.tuning = &made->tuning;
-  status = made ? td_guarded(t.arena, tune, &t, err) : td_out_of_memory(err);
+  status = made ? tune(&t, err) : td_out_of_memory(err);
   td_rotation_free(&t.rotation);
   td_reference_free(t.reference);
   for (int n = 0; n < t.count; n++) {

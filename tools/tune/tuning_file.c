@@ -58,12 +58,6 @@ static bool split_line(char *line, td_tuning_record *record) {
   return !line && td_read_result(record->columns[TD_COLUMN_RESULT], &(td_trial){0});
 }
 
-typedef struct reading {
-  const char *path;
-  char *bytes;
-  td_tuning_records *records;
-} reading;
-
 /* An editor may have changed the ends of lines, or left blanks there. */
 static char *take_line(char **rest) {
   char *line = *rest, *end = line + strcspn(line, "\r\n");
@@ -73,27 +67,28 @@ static char *take_line(char **rest) {
   return line;
 }
 
-static td_status parse(td_arena *arena, void *user, td_error *err) {
-  const reading *r = user;
-  char *rest = td_arena_string(arena, r->bytes + td_mark_length(r->bytes, strlen(r->bytes)));
+static td_status parse(td_arena *arena, const char *path, const char *bytes, td_tuning_records *records,
+                       td_error *err) {
+  TD_GUARD(arena, err);
+  char *rest = td_arena_string(arena, bytes + td_mark_length(bytes, strlen(bytes)));
   td_text comments = {.arena = arena};
   for (int number = 1; *rest; number++) {
     char *line = take_line(&rest);
     if (number == 1 && strncmp(line, FORMAT, strlen(FORMAT)) != 0)
-      return td_fail(err, TD_ERR_FILE, "%s is no tuning file: it does not start with \"" FORMAT VERSION "\"", r->path);
+      return td_fail(err, TD_ERR_FILE, "%s is no tuning file: it does not start with \"" FORMAT VERSION "\"", path);
     if (number == 1 && strcmp(line, FORMAT VERSION) != 0)
       return td_fail(err, TD_ERR_FILE, "%s is a tuning file of version %.20s, and this tandem reads version " VERSION,
-                     r->path, line + strlen(FORMAT));
+                     path, line + strlen(FORMAT));
     if (*line == '#' && strcmp(line, HEADINGS) != 0) td_append(&comments, "%s\n", line);
     if (number == 1 || !*line || *line == '#') continue;
-    if (!split_line(line, &TD_PUSH(arena, r->records->items, r->records->count)))
+    if (!split_line(line, &TD_PUSH(arena, records->items, records->count)))
       return td_fail(err, TD_ERR_FILE,
                      "%s:%d: a line has %d columns with tabs between them, and ends with \"N ns\", \"unfit: ...\" or "
                      "\"wrong: ...\"; delete this one to time its config again",
-                     r->path, number, TD_TUNING_COLUMNS);
+                     path, number, TD_TUNING_COLUMNS);
   }
-  r->records->comments = comments.data;
-  sort(r->records);
+  records->comments = comments.data;
+  sort(records);
   return TD_OK;
 }
 
@@ -101,13 +96,13 @@ td_status td_read_records(td_arena *arena, const char *path, bool must_exist, td
                           td_error *err) {
   *records = (td_tuning_records){0};
   if (!must_exist && access(path, F_OK) && errno == ENOENT) return TD_OK;
-  reading r = {.path = path, .records = records};
+  char *bytes;
   size_t size;
-  td_status status = td_file_read(path, LARGEST_FILE, &r.bytes, &size, err);
-  if (!status && strlen(r.bytes) != size)
+  td_status status = td_file_read(path, LARGEST_FILE, &bytes, &size, err);
+  if (!status && strlen(bytes) != size)
     status = td_fail(err, TD_ERR_FILE, "%s is no tuning file: it is not text", path);
-  if (!status) status = td_guarded(arena, parse, &r, err);
-  free(r.bytes);
+  if (!status) status = parse(arena, path, bytes, records, err);
+  free(bytes);
   if (status) *records = (td_tuning_records){0};
   return status;
 }
@@ -121,27 +116,21 @@ static void write_record(td_text *out, const td_tuning_record *record) {
   }
 }
 
-typedef struct merging {
-  const char *path;
-  bool is_expendable;
-  const td_tuning_records *added;
-} merging;
-
-static td_status merge(td_arena *arena, void *user, td_error *err) {
-  const merging *m = user;
+static td_status merge(const char *path, bool is_expendable, const td_tuning_records *added, td_error *err) {
+  TD_TEMPORARY_ARENA(arena, err);
   td_tuning_records all;
-  td_status status = td_read_records(arena, m->path, false, &all, err);
-  if (status && !(status == TD_ERR_FILE && m->is_expendable)) return status;
-  for (int n = 0; n < m->added->count; n++) {
+  td_status status = td_read_records(arena, path, false, &all, err);
+  if (status && !(status == TD_ERR_FILE && is_expendable)) return status;
+  for (int n = 0; n < added->count; n++) {
     int at = 0;
-    while (at < all.count && compare_up_to(&all.items[at], &m->added->items[n], TD_COLUMN_CONFIG)) at++;
-    if (at == all.count) TD_PUSH(arena, all.items, all.count) = m->added->items[n];
+    while (at < all.count && compare_up_to(&all.items[at], &added->items[n], TD_COLUMN_CONFIG)) at++;
+    if (at == all.count) TD_PUSH(arena, all.items, all.count) = added->items[n];
   }
   sort(&all);
   td_text out = {.arena = arena};
   td_append(&out, FORMAT VERSION "\n%s" HEADINGS "\n", all.comments ? all.comments : "");
   for (int n = 0; n < all.count; n++) write_record(&out, &all.items[n]);
-  return td_file_write(m->path, m->is_expendable ? 0600 : 0666, out.data, out.length, err);
+  return td_file_write(path, is_expendable ? 0600 : 0666, out.data, out.length, err);
 }
 
 td_status td_add_records(const char *path, bool is_expendable, const td_tuning_records *added, td_error *err) {
@@ -152,7 +141,7 @@ td_status td_add_records(const char *path, bool is_expendable, const td_tuning_r
   int lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   free(folder);
   while (lock >= 0 && flock(lock, LOCK_EX) && errno == EINTR) continue;
-  td_status status = td_with_arena(merge, &(merging){path, is_expendable, added}, err);
+  td_status status = merge(path, is_expendable, added, err);
   if (lock >= 0) close(lock);
   return status;
 }

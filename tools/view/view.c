@@ -42,13 +42,11 @@ typedef struct recording {
   const td_debug *callers;
   const td_ir *traced;
   td_findings *findings;
-  char **html;
   track tracks[TD_MAX_OPERANDS]; /* indexed like the signature's operands */
   td_text steps;
   int step_count;
   td_coords last_point;
   bool is_cut_short, is_out_of_memory;
-  const td_window *window; /* the one being recorded */
 } recording;
 
 static void append_numbers(td_text *out, const int64_t *numbers, int count) {
@@ -61,10 +59,8 @@ static void append_field(td_text *out, const char *key, const int64_t *numbers, 
   td_append(out, "]");
 }
 
-static td_status record_window(td_arena *arena, void *user, td_error *err) {
-  (void)err;
-  recording *self = user;
-  const td_window *window = self->window;
+static td_status record_window(recording *self, const td_window *window) {
+  TD_GUARD(&self->arena, NULL);
   const td_coords *point = &window->point;
   if (self->step_count == 0 || memcmp(point->at, self->last_point.at, (size_t)point->rank * sizeof(int64_t)) != 0) {
     if ((self->is_cut_short = self->step_count == MOST_STEPS)) return TD_OK;
@@ -75,7 +71,7 @@ static td_status record_window(td_arena *arena, void *user, td_error *err) {
   }
   track *operand = self->tracks;
   while (strcmp(self->traced->signature->operands[operand - self->tracks].name, window->operand) != 0) operand++;
-  if (!operand->windows.arena) *operand = (track){*window, {.arena = arena}};
+  if (!operand->windows.arena) *operand = (track){*window, {.arena = &self->arena}};
   td_append(&operand->windows, "%s[%d%s", operand->windows.length ? "," : "", self->step_count - 1,
             window->start.rank ? "," : "");
   append_numbers(&operand->windows, window->start.at, window->start.rank);
@@ -85,8 +81,7 @@ static td_status record_window(td_arena *arena, void *user, td_error *err) {
 
 static bool on_window(void *user, const td_window *window) {
   recording *self = user;
-  self->window = window;
-  if (!self->is_cut_short) self->is_out_of_memory = td_guarded(&self->arena, record_window, self, NULL) != TD_OK;
+  if (!self->is_cut_short) self->is_out_of_memory = record_window(self, window) != TD_OK;
   return !self->is_out_of_memory &&
          (!self->callers->on_window || self->callers->on_window(self->callers->user, window));
 }
@@ -209,8 +204,9 @@ static void append_as_script(td_text *page, const char *json) {
   td_append(page, "%s", json);
 }
 
-static td_status write_page(td_arena *arena, void *user, td_error *err) {
-  recording *self = user;
+static td_status write_page(recording *self, char **html, td_error *err) {
+  td_arena *arena = &self->arena;
+  TD_GUARD(arena, err);
   td_text page = {.arena = arena};
   td_append(&page,
             "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
@@ -224,7 +220,7 @@ static td_status write_page(td_arena *arena, void *user, td_error *err) {
   append_as_script(&page, call_as_json(arena, self));
   td_append(&page, "</script>\n<script>\n%s\n%s\n%s\n%s</script>\n</body>\n</html>\n", common_script, operands_script,
             banks_script, page_script);
-  return (*self->html = strdup(page.data)) ? TD_OK : td_out_of_memory(err);
+  return (*html = strdup(page.data)) ? TD_OK : td_out_of_memory(err);
 }
 
 static td_status run_checked(recording *self, td_kernel *kernel, const td_arg *args, td_call_options *options,
@@ -260,10 +256,10 @@ td_status td_view_with(td_kernel *kernel, const td_arg *args, char **html, const
   if (status == TD_OK) status = td_resolve(kernel, args, &options, TD_TO_RUN, &call, err);
   if (status != TD_OK) return status;
 
-  recording self = {.callers = &callers, .traced = call.instance->trace.ir, .html = html};
+  recording self = {.callers = &callers, .traced = call.instance->trace.ir};
   self.steps.arena = &self.arena;
   status = run_checked(&self, kernel, args, &options, err);
-  if (status == TD_OK) status = td_guarded(&self.arena, write_page, &self, err);
+  if (status == TD_OK) status = write_page(&self, html, err);
   td_arena_free(&self.arena);
   td_release(&call);
   if (callers.findings && status == TD_OK) *callers.findings = self.findings;
