@@ -21,8 +21,8 @@ typedef struct comparison {
 
 /* Where two arrays' sizes are equal in every call that makes sense, the bound is the extent. */
 static bool is_past_extent(td_boxing *x, td_node *bound, td_node *high) {
-  return x->shape.rank > 1 && bound->op == TD_OP_SIZE && high->op == TD_OP_SIZE &&
-         td_is_surely(x, td_box_binary(x, TD_OP_LE, high, bound), true);
+  bool may_be_extent = x->follows_call ? td_is_on_host(bound) : x->shape.rank > 1 && bound->op == TD_OP_SIZE;
+  return may_be_extent && high->op == TD_OP_SIZE && td_is_surely(x, td_box_binary(x, TD_OP_LE, high, bound), true);
 }
 
 static void narrow(td_boxing *x, td_node **old, td_poly bound, bool is_upper) {

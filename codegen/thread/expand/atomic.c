@@ -79,6 +79,14 @@ static void reduce_run(const td_locator *l, const td_atomic_spelling *native, in
   make_modify(c, native, td_pointer_at(l, number, coord), td_pack(c, elements, native->width), NULL);
 }
 
+/* Behind a barrier, the fence of the threads that make an atomic speaks for the whole block. */
+static void fence_holders(const td_locator *l) {
+  td_ir *ir = l->e->c->ir;
+  td_node *branch = td_open_if(ir, td_holds(l, &(td_coord){{0}}, true));
+  td_make_instruction(l->e->c, TD_DO_FENCE, 0, NULL);
+  td_go_past(ir, branch);
+}
+
 void td_expand_update(td_expander *e, const td_node *update) {
   td_compiler *c = e->c;
   td_ir *ir = c->ir;
@@ -96,7 +104,7 @@ void td_expand_update(td_expander *e, const td_node *update) {
   bool is_lock = c->takes_locks && td_may_be_lock(update);
   if (is_lock) {
     td_make_statement(ir, TD_OP_BARRIER, 0, NULL);
-    td_make_instruction(c, TD_DO_FENCE, 0, NULL);
+    fence_holders(&l);
   }
   if (td_has_flag(update, TD_FLAG_NO_RESULT) && !td_dtype_in(dtype, TD_FLOAT))
     l.touch->commuting_op = update->attrs.combine;
@@ -117,7 +125,7 @@ void td_expand_update(td_expander *e, const td_node *update) {
     }
     tile->at[r] = td_make_get(ir, result);
   }
-  if (!is_lock) return;
-  td_make_instruction(c, TD_DO_FENCE, 0, NULL);
+  if (!is_lock || td_has_flag(update, TD_FLAG_NO_RESULT)) return;
+  fence_holders(&l);
   td_make_statement(ir, TD_OP_BARRIER, 0, NULL);
 }
