@@ -20,19 +20,14 @@ bool td_is_visible(const td_node *node, const td_region *region) {
   return region != NULL;
 }
 
-static uint64_t mix(uint64_t hash, uint64_t word) {
-  hash = (hash ^ word) * 0x9e3779b97f4a7c15u;
-  return hash ^ hash >> 29;
-}
-
 static uint64_t hash_of(const td_node *node) {
   const td_attrs *attrs = &node->attrs;
-  uint64_t hash = mix(mix(mix(node->op, node->type.dtype), attrs->bits), (uint64_t)attrs->index);
+  uint64_t hash = td_mix(td_mix(td_mix(node->op, node->type.dtype), attrs->bits), (uint64_t)attrs->index);
   /* Each stands for its whole union. */
-  hash = mix(mix(hash, (uintptr_t)attrs->buffer), (uint64_t)attrs->skip);
+  hash = td_mix(td_mix(hash, (uintptr_t)attrs->buffer), (uint64_t)attrs->skip);
   for (int axis = 0; axis < node->type.rank; axis++)
-    hash = mix(mix(hash, (uint64_t)node->type.shape[axis]), (uint64_t)attrs->starts[axis]);
-  for (int i = 0; i < node->arg_count; i++) hash = mix(hash, node->args[i] ? (uint64_t)node->args[i]->id + 1 : 0);
+    hash = td_mix(td_mix(hash, (uint64_t)node->type.shape[axis]), (uint64_t)attrs->starts[axis]);
+  for (int i = 0; i < node->arg_count; i++) hash = td_mix(hash, node->args[i] ? (uint64_t)node->args[i]->id + 1 : 0);
   return hash;
 }
 

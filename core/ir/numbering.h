@@ -11,6 +11,12 @@ bool td_may_divide_by_zero(const td_node *node);
 /* Whether `node` stands in `region`, or in one around it. */
 bool td_is_visible(const td_node *node, const td_region *region);
 
+/* A hash that takes in one more word. */
+static inline uint64_t td_mix(uint64_t hash, uint64_t word) {
+  hash = (hash ^ word) * 0x9e3779b97f4a7c15u;
+  return hash ^ hash >> 29;
+}
+
 /* The set's place for nodes like this one. It holds NULL if there is none yet, and must then be filled. */
 td_node **td_find_alike(td_arena *arena, td_node_set *set, const td_node *node);
 

@@ -10,16 +10,19 @@
 #include "core/ir/rules.h"
 #include "core/ir/text/syntax.h"
 
+_Thread_local td_builder *td_running_builder;
+
 static const char *keep_file(td_builder *b, const char *file) {
   for (int i = b->file_count - 1; i >= 0; i--)
-    if (strcmp(b->files[i].name, file) == 0) return b->files[i].name;
+    if (strcmp(b->files[i], file) == 0) return b->files[i];
   const char *copy = td_arena_string(b->arena, file);
-  TD_PUSH(b->arena, b->files, b->file_count) = (td_source_file){.name = copy};
+  TD_PUSH(b->arena, b->files, b->file_count) = copy;
   return copy;
 }
 
 void td_begin_entry(td_builder *b, td_loc loc, const char *entry) {
   b->entry = entry;
+  b->jump = (td_loc){0};
   b->loc = (td_loc){loc.file ? keep_file(b, loc.file) : NULL, loc.line};
 }
 
@@ -93,9 +96,10 @@ void td_read_op_options(td_builder *b, void *to, size_t size, const void *from) 
 td_node *td_record(td_builder *b, td_node model) {
   const char *fault = td_node_fault(b->arena, b->signature, &model);
   if (fault) td_reject(b, "%s", fault);
-  if (b->ir->node_count >= TD_MAX_NODES)
+  if (b->ir->node_count >= TD_MAX_NODES && !b->retrace)
     td_reject(b, "the kernel has more than %d ops; a C loop repeats its ops, and TD_FOR does not", TD_MAX_NODES);
   td_op_class op_class = td_ops[model.op].op_class;
+  if (op_class == TD_EFFECT && model.op != TD_OP_REQUIRE) td_refuse_skipped_effect(b);
   td_region *region = b->open[b->depth].region;
   td_node *node;
   model.loc = b->loc;
@@ -110,8 +114,10 @@ td_node *td_record(td_builder *b, td_node model) {
   }
   if (node->id == b->node_count) {
     td_traced_node described = td_describe_node(b, node);
+    described.digest = td_digest(b, node);
     TD_PUSH(b->arena, b->nodes, b->node_count) = described;
   }
+  if (op_class != TD_PURE) td_count_op(b, node);
   return node;
 }
 
@@ -202,7 +208,7 @@ void td_start_kernel(td_builder *b, const char *name) {
   b->signature = TD_NEW(b->arena, td_signature, 1);
   b->signature->name = td_arena_string(b->arena, name ? name : "kernel");
   b->ir = td_ir_new(b->arena, b->signature);
-  b->open[0] = (struct td_open_region){&b->ir->top, ++b->last_serial};
+  b->open[0] = (struct td_open_region){.region = &b->ir->top, .serial = ++b->last_serial};
 }
 
 static void start(td_builder *b, const char *name) {
@@ -210,7 +216,17 @@ static void start(td_builder *b, const char *name) {
   td_start_kernel(b, name);
 }
 
+void td_run_body(td_builder *b, const td_kernel_desc *kernel) {
+  td_builder *outer = td_running_builder;
+  b->arena->guard = &b->guard;
+  start(b, kernel->name);
+  td_running_builder = b;
+  if (!b->error.status) kernel->body(b);
+  td_running_builder = outer;
+}
+
 static void finish_kernel(td_builder *b) {
+  b->first_op_count = b->op_count;
   td_need_closed(b, NULL);
   td_record_requirements(b);
   td_need_operands_of_extents(b);
@@ -237,10 +253,9 @@ td_status td_trace_body(td_arena *arena, const td_kernel_desc *kernel, const td_
                         td_error *err) {
   jmp_buf *outer = arena->guard;
   td_builder b = {.arena = arena, .args = args, .user = kernel->user};
-  arena->guard = &b.guard;
-  start(&b, kernel->name);
-  if (!b.error.status) kernel->body(&b);
+  td_run_body(&b, kernel);
   finish(&b);
+  td_check_statements(&b, kernel);
   arena->guard = outer;
   *trace = (td_trace){b.ir, b.questions, b.question_count};
   return b.error.status ? td_fail(err, b.error.status, "%s", b.error.message) : TD_OK;

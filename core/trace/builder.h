@@ -9,7 +9,6 @@
 #include "core/ir/text/print.h"
 #include "core/ir/trace.h"
 #include "core/ir/verify.h"
-#include "core/trace/tokens.h"
 
 /* Where a call gives a size: the extent of array `name` along `axis`, or the number `name` if that is -1. */
 typedef struct td_size_source {
@@ -46,13 +45,8 @@ typedef struct td_traced_node {
   bool is_wide_data;             /* it has 64 bits because data or a cast has, and not just because indices do */
   bool has_wide_sum;             /* it is of 64 bits, and comes from a sum of integers that may not fit in 32 */
   const td_strided_ref *strided; /* of a ref that stands for one; else NULL */
+  uint64_t digest;               /* equal in two traces if it is made in the same way */
 } td_traced_node;
-
-typedef struct td_source_file {
-  const char *name;
-  const td_token *tokens; /* NULL if it has none */
-  bool is_read;
-} td_source_file;
 
 struct td_builder {
   td_arena *arena;
@@ -63,7 +57,7 @@ struct td_builder {
 
   const char *entry; /* the macro that is running, without its td_ */
   td_loc loc;
-  td_source_file *files;
+  const char **files;
   int file_count;
 
   bool is_elementwise; /* see td_trace_elementwise */
@@ -77,10 +71,21 @@ struct td_builder {
 
   struct td_open_region {
     td_region *region;
-    uint32_t serial; /* a handle carries this, and is stale once no open region has it */
+    uint32_t serial;      /* a handle carries this, and is stale once no open region has it */
+    int opener, first_op; /* the number of its owner among the ops that are counted, and of the first in it */
+    int passes;           /* of a loop that is traced again */
+    td_loc jump;          /* of a `continue` that left a TD_WHEN in it */
   } open[TD_MAX_NESTING + 1];
   int depth;
   uint32_t last_serial;
+
+  td_loc jump;            /* of a `continue` that nothing has followed yet */
+  td_text_place furthest; /* that C has come in the innermost TD_WHEN */
+
+  bool is_traced_once;
+  struct td_retrace *retrace; /* NULL in the first trace */
+  struct td_first_op *first_ops;
+  int op_count, first_op_count, statement_count;
 
   struct td_question *questions;
   td_pin *pins;
@@ -88,6 +93,9 @@ struct td_builder {
   int question_count, pin_count, requirement_count;
   td_size_source sources[TD_MAX_SIZES];
 };
+
+/* Of the body that this thread is running, for statements that have no value to find it by; or NULL. */
+extern _Thread_local td_builder *td_running_builder;
 
 /* Starts a public function, which returns `failure` if the builder has failed or now does. */
 #define TD_ENTER(b, loc, entry, failure)           \
@@ -104,6 +112,8 @@ void td_begin_entry(td_builder *b, td_loc loc, const char *entry);
 void td_note_failure(td_builder *b);
 /* Gives a zeroed builder an empty kernel. It allocates, so it comes after TD_ENTER. */
 void td_start_kernel(td_builder *b, const char *name);
+/* Starts the kernel and calls its body. The arena's guard is then the builder's. */
+void td_run_body(td_builder *b, const td_kernel_desc *kernel);
 /* Fails with TD_ERR_KERNEL, or for the call's fault with TD_ERR_ARGUMENT. */
 _Noreturn void td_reject(td_builder *b, const char *format, ...) TD_PRINTF(2);
 _Noreturn void td_reject_argument(td_builder *b, const char *format, ...) TD_PRINTF(2);
@@ -189,8 +199,19 @@ td_node td_view_model(td_builder *b, td_node *ref, const td_index *indices, int 
 td_node *td_part_of_strided(td_builder *b, td_node *ref, const td_index *given, int count);
 
 /* statement.c */
-/* Looks over the C statement of the region that opens at the current line. */
-void td_check_region_source(td_builder *b);
+/* Fails if a `continue` would have skipped an effect that is recorded now. */
+void td_refuse_skipped_effect(td_builder *b);
+
+/* retrace.c */
+uint64_t td_digest(const td_builder *b, const td_node *node);
+/* Notes an op that is not pure, or compares it with the first trace's. */
+void td_count_op(td_builder *b, const td_node *node);
+/* For the innermost statement: at the start of a part, at its end, and once that is its last. */
+bool td_skips_part(td_builder *b);
+bool td_repeats_part(td_builder *b, td_val *region);
+void td_end_part(td_builder *b);
+/* Fails the builder, which has run the body, if a C variable carries state across one of its statements. */
+void td_check_statements(td_builder *b, const td_kernel_desc *kernel);
 
 /* unused.c */
 void td_drop_unused(td_builder *b);
@@ -228,6 +249,8 @@ void td_record_requirements(td_builder *b);
 void td_need_operands_of_extents(td_builder *b);
 
 /* control.c */
+/* Goes on in another region of the innermost owner, or in the same anew. Handles made so far in it go stale. */
+void td_switch_to(td_builder *b, td_region *region);
 /* Fails unless the innermost open region belongs to `owner`, or is the top one if that is NULL. */
 void td_need_closed(td_builder *b, const td_node *owner);
 

@@ -50,19 +50,19 @@ td_val td_trace_is_last(td_loc loc, td_val index) {
   return td_val_of(index.builder, at_end(index.builder, TD_OP_LAST, index));
 }
 
-static void switch_to(td_builder *b, td_region *region) {
-  b->open[b->depth] = (struct td_open_region){region, ++b->last_serial};
+void td_switch_to(td_builder *b, td_region *region) {
+  struct td_open_region *open = &b->open[b->depth];
+  open->region = region, open->serial = ++b->last_serial, open->first_op = b->op_count, open->jump = (td_loc){0};
   b->epoch++;
 }
 
 static td_val open_region(td_builder *b, td_node model) {
   if (b->depth == TD_MAX_NESTING) td_reject(b, "regions nest more than %d deep", TD_MAX_NESTING);
-  td_check_region_source(b);
   td_node *node = td_record(b, model);
   node->body = td_region_new(b->ir, node);
   if (node->op != TD_OP_FOR) node->other = td_region_new(b->ir, node);
-  b->depth++;
-  switch_to(b, node->op == TD_OP_WHILE ? node->other : node->body);
+  b->open[++b->depth] = (struct td_open_region){.opener = b->op_count - 1};
+  td_switch_to(b, node->op == TD_OP_WHILE ? node->other : node->body);
   return td_val_of(b, node);
 }
 
@@ -96,7 +96,7 @@ void td_trace_else(td_val region) {
   td_node *node = innermost(b, region);
   if (node->op != TD_OP_IF || b->open[b->depth].region != node->body)
     td_reject(b, "an else follows the body of a when, once");
-  switch_to(b, node->other);
+  td_switch_to(b, node->other);
 }
 
 td_val td_trace_for(td_builder *b, td_loc loc, const char *name, td_val begin, td_val end, td_val step) {
@@ -120,7 +120,8 @@ void td_trace_do(td_val region, td_val condition) {
   if (node->op != TD_OP_WHILE || b->open[b->depth].region != node->other)
     td_reject(b, "a do follows the condition of a while, once");
   node->args[0] = td_node_of(b, condition, TD_BOOL);
-  switch_to(b, node->body);
+  td_count_op(b, node);
+  td_switch_to(b, node->body);
 }
 
 void td_trace_end(td_val region) {

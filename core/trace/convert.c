@@ -143,5 +143,5 @@ td_traced_node td_describe_node(const td_builder *b, td_node *node) {
     is_on_host &= b->nodes[node->args[i]->id].is_on_host;
     is_wide_data |= b->nodes[node->args[i]->id].is_wide_data;
   }
-  return (td_traced_node){node, b->entry, is_on_host, is_wide_data && is_wide, has_wide_sum && is_wide, NULL};
+  return (td_traced_node){node, b->entry, is_on_host, is_wide_data && is_wide, has_wide_sum && is_wide, NULL, 0};
 }

@@ -1,137 +1,70 @@
-/* Mistakes in a region's C statement that no run of the body can show: C gives `continue` the very effect of reaching
-   the statement's end, and assigning to a variable calls nothing. So they are looked for in the source, where that can
-   be read. What a C `if` guards may never run, and is given the benefit of the doubt. */
-#include <string.h>
+/* TD_WHEN, TD_FOR and TD_WHILE as C statements: which of their parts C runs, and the jumps that leave one.
 
+   A TD_WHEN is a C loop, so it swallows a `continue` that was meant for a loop around it. The keyword's macro reports
+   each one under a TD_WHEN. It was for a C loop inside the statement if anything is traced after it, or if C has
+   been at or past its place already. */
 #include "core/trace/builder.h"
 
-typedef struct span {
-  const td_token *first, *end;
-} span;
+enum { BODY = 1, OTHER };
 
-static bool is_loop_head_end(const td_token *token) {
-  return td_token_in(token, " ) ") && td_token_in(token->partner - 1, " TD_FOR TD_WHILE for while ");
+void td_trace_reach(td_loc loc, int place, bool is_continue) {
+  td_builder *b = td_running_builder;
+  if (!b) return;
+  td_text_place *furthest = &b->furthest;
+  /* A macro's arguments are numbered ahead of its own text, so only the two orders together are the true one. */
+  bool is_behind = place < furthest->count && loc.line < furthest->line;
+  b->jump = is_continue && place != furthest->count && !is_behind ? loc : (td_loc){0};
+  if (place > furthest->count) *furthest = (td_text_place){loc.line, place};
 }
 
-static bool ends_a_loop(span statement) {
-  const td_token *before = td_token_in(statement.end, " } ") ? statement.end->partner - 1 : statement.first - 1;
-  return is_loop_head_end(before) || is_loop_head_end(statement.first - 1);
+void td_refuse_skipped_effect(td_builder *b) {
+  td_loc jump = b->open[b->depth].jump;
+  if (!jump.line) return;
+  td_begin_entry(b, jump, "TD_WHEN");
+  td_reject(b, "its statement ends with this continue, but a jump is not traced; put what it skips in the else, or "
+               "if it is for a C loop inside the statement, under an if");
 }
 
-static const td_token *own_continue(span body) {
-  for (const td_token *at = body.first; at < body.end;) {
-    if (td_token_in(at, " continue ")) return at;
-    bool is_loop = td_token_in(at, " do ") || (td_heads_statement(at) && !td_token_in(at, " if switch else "));
-    at = is_loop ? td_statement_end(at) : at + 1;
-  }
-  return NULL;
+static void refuse_break(td_builder *b, td_loc loc) {
+  TD_ENTER(b, loc, "TD_WHEN", );
+  td_reject(b, "its statement was left by break, which ends no loop from there; its condition is a number, so use if");
 }
 
-/* A variable with the members and subscripts that follow it; empty if none starts here. */
-static span place_at(const td_token *at) {
-  if (!td_is_word(at) || td_token_in(at - 1, " . -> ")) return (span){at, at};
-  const td_token *end = at + 1;
-  while (td_token_in(end, " [ . -> ") && end[1].length) end = *end->text == '[' ? end->partner + 1 : end + 2;
-  return (span){at, end};
+/* The rest of the region around the statement must then have no effect. */
+static void pass_jump_outward(td_builder *b, bool is_traced) {
+  td_loc jump = b->jump.line ? b->jump : b->open[b->depth].jump;
+  if (jump.line) b->open[b->depth - is_traced].jump = jump;
 }
 
-static bool same_text(const td_token *a, const td_token *b) {
-  return a->length == b->length && memcmp(a->text, b->text, (size_t)a->length) == 0;
+static int next_traced_part(const td_statement *s, int part) {
+  if (!part) return BODY;
+  td_end_part(s->region.builder);
+  if (part == BODY && s->is_branch) return td_trace_else(s->region), OTHER;
+  td_trace_end(s->region);
+  return 0;
 }
 
-static bool mentions(const td_token *at, span place) {
-  bool same = place_at(at).end - at == place.end - place.first;
-  for (int i = 0; same && place.first + i < place.end; i++) same = same_text(at + i, place.first + i);
-  return same;
+static int next_part(td_statement *s) {
+  td_builder *b = s->region.builder;
+  /* A condition made of numbers alone has no builder to record it, so C itself takes the branch. */
+  if (!b) return s->part ? 0 : s->region.as.u ? BODY : OTHER;
+  if (s->part && td_repeats_part(b, &s->region)) return s->part;
+  int part = next_traced_part(s, s->part);
+  while (part && td_skips_part(b)) part = next_traced_part(s, part);
+  return part;
 }
 
-static bool is_declared_in(span body, const td_token *name) {
-  for (const td_token *at = body.first; at < name; at++) {
-    bool follows_type = (td_is_word(at - 1) && !td_token_in(at - 1, " else return ")) || td_token_in(at - 1, " * & ");
-    bool is_in_list = td_token_in(at - 1, " , ") && at->opener && *at->opener->text == '{';
-    bool is_loop_variable = td_token_in(at + 1, " = ") && td_token_in(at - 1, " ( , ");
-    if (same_text(at, name) && (follows_type || is_in_list || is_loop_variable)) return true;
-  }
-  return false;
-}
-
-static bool opens_an_op(const td_token *open) {
-  return strncmp(open[-1].text, "td_", 3) == 0 || strncmp(open[-1].text, "TD_", 3) == 0;
-}
-
-/* By a statement of its own, or by an increment that is an op's argument. */
-static bool is_assigned(span place) {
-  const td_token *first = place.first - td_token_in(place.first - 1, " ++ -- ");
-  bool increments = first < place.first || td_token_in(place.end, " ++ -- ");
-  if (increments && first->opener && *first->opener->text == '(' && opens_an_op(first->opener)) return true;
-  return td_token_in(first - 1, " ; { } ) else ") &&
-         (increments || td_token_in(place.end, " = += -= *= /= %= &= |= ^= <<= >>= "));
-}
-
-static bool is_argument_of_op(const td_token *at) {
-  bool is_argument = false;
-  for (const td_token *open = at->opener; open && *open->text != '{'; open = open->opener)
-    is_argument |= opens_an_op(open);
-  return is_argument && !td_token_in(at - 1, " & ");
-}
-
-/* Whether the next thing that surely happens to `place` is that an op reads it. */
-static bool is_read_next(span code, span place) {
-  const td_token *doubt_end = code.first;
-  for (const td_token *at = code.first; at < code.end; at++) {
-    if (at >= doubt_end && td_token_in(at, " if switch ? return ")) doubt_end = td_statement_end(at);
-    if (!mentions(at, place)) continue;
-    const td_token *after = place_at(at).end;
-    if (at < doubt_end) return false;
-    if (is_argument_of_op(at)) return true;
-    if (td_token_in(after, " = ")) return is_read_next((span){after, td_statement_end(after)}, place);
-    if (td_is_word(at - 1) || td_token_in(at - 1, " & , ")) return false;
-  }
-  return false;
-}
-
-static void check_assignment(td_builder *b, span place, span body, bool repeats) {
-  /* The tracer refuses the value of an op once it has left its region, and knows the line that uses it. */
-  const td_token *value = place.end + 1, *block = body.first->opener;
-  bool is_of_op = td_token_in(place.end, " = ") && td_is_word(value) && td_token_in(value + 1, " ( ") &&
-                  !td_token_in(value, " td_number ");
-  while (block && *block->text != '{') block = block->opener;
-  bool is_read_later =
-      !is_of_op && block && !td_token_in(body.end, " else ") && is_read_next((span){body.end, block->partner}, place);
-  if (!is_read_later && !(repeats && is_read_next(body, place))) return;
-  b->loc.line = place.first->line;
-  td_reject(b,
-            "%.*s is assigned here and read %s, but C runs the statement only once, to trace it; keep the state in a "
-            "td_var",
-            (int)(place.end[-1].text + place.end[-1].length - place.first->text), place.first->text,
-            is_read_later ? "after the region" : "in the loop's next step");
-}
-
-static void check_statement(td_builder *b, const td_token *head) {
-  span body = {td_token_in(head, " TD_WHILE ") ? head + 1 : head[1].partner + 1, td_statement_end(head)};
-  for (const td_token *at = body.first; at < body.end; at++)
-    if (td_token_in(at, " # ")) return;
-  bool repeats = !td_token_in(head, " TD_WHEN ");
-  const td_token *jump = repeats || ends_a_loop((span){head, body.end}) ? NULL : own_continue(body);
-  if (jump) {
-    b->loc.line = jump->line;
-    td_reject(b, "its statement is left by continue; a jump is not traced, so put the rest under a TD_WHEN");
-  }
-  for (const td_token *at = body.first; at < body.end; at = td_token_in(at, " if ") ? td_statement_end(at) : at + 1) {
-    span place = place_at(at);
-    if (place.end > at && is_assigned(place) && !is_declared_in(body, at)) check_assignment(b, place, body, repeats);
-  }
-}
-
-void td_check_region_source(td_builder *b) {
-  if (!b->loc.file) return;
-  td_source_file *file = b->files;
-  while (file->name != b->loc.file) file++;
-  if (!file->is_read) file->tokens = td_read_tokens(b->arena, file->name, "TD_");
-  file->is_read = true;
-  /* Compilers disagree on which line of a macro's call is its __LINE__. */
-  for (const td_token *at = file->tokens; at && (++at)->length && at->line <= b->loc.line;)
-    if (at[1].partner->line >= b->loc.line && td_token_in(at, " TD_WHEN TD_FOR TD_WHILE ") &&
-        td_token_in(at + 1, " ( "))
-      check_statement(b, at);
+bool td_trace_advance(td_statement *s) {
+  td_builder *b = td_either_builder(s->region.builder, td_running_builder);
+  bool is_traced = s->region.builder, was_left = s->part && !s->has_ended;
+  /* A traced region that stays open is reported when one around it ends. */
+  if (was_left && !is_traced) refuse_break(b, s->loc);
+  if (was_left) return false;
+  if (b && !b->error.status && s->part && s->is_branch && b->depth >= is_traced) pass_jump_outward(b, is_traced);
+  if (b && !s->part) s->outer = b->furthest;
+  s->part = next_part(s);
+  s->has_ended = false;
+  if (b) b->jump = (td_loc){0};
+  if (b && s->is_branch) b->furthest = s->part ? (td_text_place){0} : s->outer;
+  return s->part != 0;
 }

@@ -2,6 +2,7 @@
 #ifndef TANDEM_KERNEL_SUPPORT_H
 #define TANDEM_KERNEL_SUPPORT_H
 
+#include "tandem/kernel_continue.h"
 #include "tandem/trace.h"
 
 #include <string.h>
@@ -28,7 +29,7 @@ static inline td_loc td_loc_(const char *file, int line) {
   td_loc loc = {file, line};
   return loc;
 }
-#define TD_HERE_ td_loc_(__FILE__, __LINE__)
+#define TD_HERE_ (TD_REACH_(false), td_loc_(__FILE__, __LINE__))
 
 static inline td_val td_marker_(td_val_kind kind, uint64_t bits) {
   td_val value = {NULL, kind, TD_NO_DTYPE, {bits}};
@@ -168,39 +169,29 @@ static inline td_val td_reduce_(td_loc loc, const char *op, td_val x, const td_r
 #define TD_PRINT_NONE_(b, format) td_trace_print(b, TD_HERE_, format, NULL, 0)
 #define TD_PRINT_SOME_(b, format, ...) td_trace_print(b, TD_HERE_, format, TD_VALS_(__VA_ARGS__))
 
-/* A region is a C loop that runs once for each of its parts. Leaving it early skips td_trace_end, which is noticed. */
-typedef struct td_scope_ {
-  td_val region;
-  int part; /* 1 for the body, 2 for the else, 0 when done */
-} td_scope_;
-
-/* A condition made of numbers alone has no builder to record it, so C itself takes the branch. */
-static inline td_scope_ td_open_when_(td_loc loc, td_val condition) {
-  td_scope_ scope = {condition, condition.builder || condition.as.u ? 1 : 2};
-  if (condition.builder) scope.region = td_trace_when(condition.builder, loc, condition);
-  return scope;
+/* A statement is a C loop over its parts. The inner loop runs once, and tells whether that was cut short. */
+static inline td_statement td_statement_(td_loc loc, td_val region, bool is_branch) {
+  td_statement statement = {region, loc, {0, 0}, 0, is_branch, false};
+  return statement;
 }
-static inline void td_next_part_(td_scope_ *scope) {
-  scope->part = scope->region.builder && scope->part == 1 ? 2 : 0;
-  if (scope->part) td_trace_else(scope->region);
-  else td_trace_end(scope->region);
-}
-static inline td_val td_close_loop_(td_val region) {
-  td_trace_end(region);
-  return td_marker_(TD_VAL_NONE, 0);
+static inline td_statement td_when_(td_loc loc, td_val condition) {
+  return td_statement_(loc, condition.builder ? td_trace_when(condition.builder, loc, condition) : condition, true);
 }
 
 #define TD_SCOPE_ TD_JOIN_(td_scope_, __COUNTER__)
-#define TD_WHEN_(scope, condition)                                                              \
-  for (td_scope_ scope = td_open_when_(TD_HERE_, condition); scope.part; td_next_part_(&scope)) \
-    if (scope.part == 1)
+#define TD_WHEN_(scope, condition)                                                    \
+  for (td_statement scope = td_when_(TD_HERE_, condition); td_trace_advance(&scope);) \
+    for (TD_DECLARE_IN_WHEN_; !scope.has_ended; scope.has_ended = true)               \
+      if (scope.part == 1)
+#define TD_LOOP_(scope, region) \
+  for (td_statement scope = td_statement_(TD_HERE_, region, false); td_trace_advance(&scope);)
 #define TD_FOR_4(b, index, begin, end) TD_FOR_5(b, index, begin, end, 1)
 #define TD_FOR_5(b, index, begin, end, step) TD_FOR_(TD_SCOPE_, b, index, begin, end, step)
-#define TD_FOR_(scope, b, index, begin, end, step)                                                                   \
-  for (td_val index = td_trace_for(b, TD_HERE_, #index, TD_VAL_(begin), TD_VAL_(end), TD_VAL_(step)), scope = index; \
-       scope.kind; scope = td_close_loop_(scope))
-#define TD_WHILE_(scope, b, condition)                                                                           \
-  for (td_val scope = td_trace_while(b, TD_HERE_); scope.kind && (td_trace_do(scope, TD_VAL_(condition)), true); \
-       scope = td_close_loop_(scope))
+#define TD_FOR_(scope, b, index, begin, end, step)                                                \
+  TD_LOOP_(scope, td_trace_for(b, TD_HERE_, #index, TD_VAL_(begin), TD_VAL_(end), TD_VAL_(step))) \
+  for (td_val index = scope.region; !scope.has_ended; (void)index, scope.has_ended = true)
+#define TD_WHILE_(scope, b, condition)         \
+  TD_LOOP_(scope, td_trace_while(b, TD_HERE_)) \
+  for (td_trace_do(scope.region, TD_VAL_(condition)); !scope.has_ended; scope.has_ended = true)
 
 #endif

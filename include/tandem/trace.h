@@ -239,6 +239,25 @@ TD_API void td_trace_do(td_val region, td_val condition);
 TD_API void td_trace_end(td_val region);
 /* In place of td_trace_end: takes the region and all that it holds out of the kernel again. */
 TD_API void td_trace_discard(td_val region);
+/* A body that uses TD_WHEN, TD_FOR or TD_WHILE is run again with statements skipped and repeated, to see that no C
+   variable carries state across them. This turns that off, for a generator whose own state does, as a random one's. */
+TD_API void td_trace_once(td_builder *b);
+
+/* For those macros alone. */
+typedef struct td_text_place {
+  int line, count; /* __LINE__ and __COUNTER__ */
+} td_text_place;
+typedef struct td_statement {
+  td_val region; /* or a condition that is a number */
+  td_loc loc;
+  td_text_place outer; /* how far C had come in the TD_WHEN around this one */
+  int part;            /* that C is to run: 1 for the body, 2 for the else */
+  bool is_branch, has_ended;
+} td_statement;
+/* Ends the part that C has run, if any, and opens the next. False if there is none. */
+TD_API bool td_trace_advance(td_statement *statement);
+/* C has come to an op or a `continue` in a TD_WHEN's statement. */
+TD_API void td_trace_reach(td_loc loc, int place, bool is_continue);
 
 /* For templates. While it is on, ops that combine a block's elements, move them or tell their places are refused. */
 TD_API void td_trace_elementwise(td_builder *b, bool is_on);

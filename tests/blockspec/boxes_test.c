@@ -71,6 +71,7 @@ static td_val loop_end(maker *m) {
 }
 
 static void random_access(td_builder *b) {
+  td_trace_once(b);
   maker m = {.b = b, .state = *(const uint64_t *)td_user(b)};
   m.dtype = pick(&m, 3) ? TD_I32 : TD_I64;
   /* A call may then give those that this kernel does not use. */

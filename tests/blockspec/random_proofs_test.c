@@ -87,6 +87,7 @@ static void statement(maker *m, int depth) {
 }
 
 static void random_kernel(td_builder *b) {
+  td_trace_once(b);
   const recipe *r = td_user(b);
   maker m = {.b = b, .state = r->seed};
   m.rank = 1 + pick(&m, AXES);

@@ -80,24 +80,161 @@ static void counts_first(td_builder *b) {
 
 static void shifts_a_number(td_builder *b) {
   PROLOGUE;
-  TD_FOR(b, i, 0, 4) {
+  place = 1;
+  TD_FOR(b, i, 0, 2) {
     td_store(td_at(out, i), place);
     place <<= 1;
   }
 }
 
-TEST(statements, that_c_would_mistrace_are_refused) {
+#define SKIP_IF(condition) \
+  TD_WHEN(condition) continue
+#define UNDER(condition, statement) \
+  TD_WHEN(condition) statement
+#define ASSIGN(variable, value) (variable) = (value)
+
+static void clear(td_ref out);
+
+static void store_and_skip(td_builder *b, td_ref out, td_val is_low, int way) {
+  TD_FOR(b, i, 0, 4) {
+    /* clang-format off */
+    if (way == 0) { SKIP_IF(is_low); }
+    if (way == 1) { UNDER(is_low, continue); }
+    if (way == 2) { TD_WHEN(is_low) if (way) continue; }
+    if (way == 3) { TD_WHEN(is_low) switch (way) { default: continue; } }
+    if (way == 4) { TD_WHEN(is_low) { TD_WHEN(td_eq(i, 1)) continue; } }
+    if (way == 5) { TD_WHEN(td_lt(way, 9)) continue; }
+    if (way == 6) { TD_WHEN(is_low) { clear(out); continue; } }
+    if (way == 7) { TD_WHEN(is_low) { for (int k = 0; k < 4; k++) { if (k) continue; } continue; } }
+    if (way == 8) { TD_WHEN(td_lt(way, 9)) break; }
+    /* clang-format on */
+    td_store(td_at(out, i), 1);
+  }
+}
+
+static void clear(td_ref out) {
+  TD_WHEN(td_number(1)) td_store(out, 0);
+  td_store(out, 0);
+}
+
+static void jumps_in_disguise(td_builder *b) {
+  PROLOGUE;
+  store_and_skip(b, out, is_low, td_param(b, "way", 0));
+}
+
+TEST(statements, that_a_jump_leaves_are_refused) {
   td_trace trace;
-  CHECK_ERROR(try_tracing(continues_after_a_store, NULL, &trace), TD_ERR_KERNEL, "continue");
+  CHECK_ERROR(try_tracing(continues_after_a_store, NULL, &trace), TD_ERR_KERNEL, "statement_test.c:18: ");
   CHECK_ERROR(try_tracing(continues_in_the_else, NULL, &trace), TD_ERR_KERNEL, "continue");
-  CHECK_ERROR(try_tracing(carries_a_value, NULL, &trace), TD_ERR_KERNEL, "sum is assigned");
-  CHECK_ERROR(try_tracing(carries_an_element, NULL, &trace), TD_ERR_KERNEL, "sums[1] is assigned");
-  CHECK_ERROR(try_tracing(carries_a_number, NULL, &trace), TD_ERR_KERNEL, "place is assigned");
-  CHECK_ERROR(try_tracing(counts_in_an_argument, NULL, &trace), TD_ERR_KERNEL, "place is assigned");
-  CHECK_ERROR(try_tracing(counts_first, NULL, &trace), TD_ERR_KERNEL, "place is assigned");
-  CHECK_ERROR(try_tracing(shifts_a_number, NULL, &trace), TD_ERR_KERNEL, "place is assigned");
-  CHECK_ERROR(try_tracing(carries_the_condition, NULL, &trace), TD_ERR_KERNEL, "sum is assigned");
-  CHECK_ERROR(try_tracing(chooses_a_number, NULL, &trace), TD_ERR_KERNEL, "sum is assigned");
+  for (int way = 0; way < 9; way++) {
+    test_note("way %d", way);
+    CHECK_ERROR(try_tracing(jumps_in_disguise, td_args(td_bind("way", way)), &trace), TD_ERR_KERNEL,
+                way < 8 ? "continue" : "break");
+  }
+}
+
+static void chooses_under_an_if(td_builder *b) {
+  PROLOGUE;
+  TD_WHEN(is_low)
+    if (b) ASSIGN(place, 1);
+  TD_WHEN(td_not(is_low)) td_store(td_at(out, place), 0);
+}
+
+static void chooses_in_the_else(td_builder *b) {
+  PROLOGUE;
+  td_val chosen, other = td_neg(sum);
+  TD_WHEN(is_low) chosen = sum;
+  else chosen = other;
+  td_store(out, chosen); // NOLINT(clang-analyzer-core.CallAndMessage): one of the two parts always runs
+}
+
+static void tells_the_else(td_builder *b) {
+  PROLOGUE;
+  TD_WHEN(is_low) place = 1;
+  else td_store(td_at(out, place), 0);
+}
+
+static void flags_in_each_of_many(td_builder *b) {
+  PROLOGUE;
+  for (int k = 0; k < 50; k++)
+    TD_WHEN(td_lt(sum, k)) place = 1;
+  if (place) td_store(out, 0);
+}
+
+static void delays_a_value(td_builder *b) {
+  PROLOGUE;
+  TD_FOR(b, i, 0, 4) {
+    td_store(td_at(out, i), sum);
+    sum = sums[0], sums[0] = sums[1], sums[1] = td_load(td_at(x, i));
+  }
+}
+
+static void swaps_buffers(td_builder *b) {
+  PROLOGUE;
+  td_ref from = td_var(b, "even", sum), to = td_var(b, "odd", sum);
+  TD_FOR(b, i, 0, 4) {
+    TD_FOR(b, j, 0, 4) td_store(to, td_add(td_load(from), 1));
+    td_ref spare = from;
+    from = to, to = spare;
+  }
+}
+
+static void keeps_the_last_step(td_builder *b) {
+  PROLOGUE;
+  TD_FOR(b, i, 0, 4) {
+    td_val own = td_load(td_at(x, i));
+    td_store(td_at(out, i), place ? sum : own);
+    sum = own, place = 1;
+  }
+}
+
+TEST(statements, that_carry_state_in_c_variables_are_refused) {
+  td_body_fn *const bodies[] = {carries_a_value,     carries_an_element,  carries_a_number,      counts_in_an_argument,
+                                counts_first,        shifts_a_number,     carries_the_condition, chooses_a_number,
+                                chooses_under_an_if, chooses_in_the_else, tells_the_else,        flags_in_each_of_many,
+                                delays_a_value,      swaps_buffers,       keeps_the_last_step};
+  td_trace trace;
+  for (size_t n = 0; n < sizeof bodies / sizeof *bodies; n++) {
+    test_note("body %zu", n);
+    CHECK_ERROR(try_tracing(bodies[n], NULL, &trace), TD_ERR_KERNEL, "assigns to a C variable");
+  }
+  CHECK_ERROR(try_tracing(carries_a_value, NULL, &trace), TD_ERR_KERNEL, "statement_test.c:35: ");
+  CHECK_CONTAINS(test_error.message, "line 36 depends");
+}
+
+static void one_of_many_tells_another(td_builder *b) {
+  PROLOGUE;
+  TD_FOR(b, i, 0, 4) {
+    place = 0;
+    for (int k = 0; k < 24; k++)
+      TD_WHEN(td_lt(sum, k)) {
+        if (k == td_param(b, "reader", 0)) td_store(td_at(out, place), 0);
+        if (k == td_param(b, "writer", 0)) place = 1;
+      }
+  }
+}
+
+TEST(statements, are_told_apart_however_many) {
+  td_trace trace;
+  for (int writer = 0; writer < 24; writer++)
+    for (int reader = writer + 1; reader < 24; reader++)
+      CHECK_ERROR(
+          try_tracing(one_of_many_tells_another, td_args(td_bind("writer", writer), td_bind("reader", reader)), &trace),
+          TD_ERR_KERNEL, "assigns to a C variable");
+  CHECK(trace_of(one_of_many_tells_another, td_args(td_bind("writer", 9), td_bind("reader", 2))).ir);
+}
+
+static void counts_in_a_static(td_builder *b) {
+  static int count;
+  PROLOGUE;
+  if (td_has(b, "once")) td_trace_once(b);
+  TD_FOR(b, i, 0, 4) td_store(td_at(out, i), count++);
+}
+
+TEST(statements, of_a_generator_are_traced_once) {
+  td_trace trace;
+  CHECK_ERROR(try_tracing(counts_in_a_static, NULL, &trace), TD_ERR_KERNEL, "td_trace_once");
+  CHECK(trace_of(counts_in_a_static, td_args(td_bind("once", 1))).ir);
 }
 
 static void right_jumps(td_builder *b) {
@@ -109,6 +246,14 @@ static void right_jumps(td_builder *b) {
         td_print(b, "continue; {}", k); /* continue; */
       }
     }
+    TD_WHEN(is_low)
+      for (int k = 0; k < 4; k++) {
+        if (k % 2) continue;
+        clear(out);
+      }
+    TD_WHEN(is_low)
+      TD_FOR(b, j, 0, 4)
+        if (!place) continue;
     if (place) continue;
     TD_WHEN(is_low) {
       td_store(td_at(out, i), 0);
@@ -132,6 +277,8 @@ static void right_assignments(td_builder *b) {
     for (int k = 0; k < 2; k++) sum = k ? td_add(sum, 1) : td_cast(i, TD_F32);
     td_store(td_at(out, i), sum);
   }
+  TD_WHEN(is_low) td_store(out, td_cast(td_size(b, "asked_first_here"), TD_F32));
+  td_store(out, td_cast(td_add(td_size(b, "later"), td_size(b, "asked_first_here")), TD_F32));
   TD_WHEN(is_low) place = 1; // NOLINT(clang-analyzer-deadcode.DeadStores): never read, so it may be rebound
   place = 2;
   td_store(td_at(out, place), 0);

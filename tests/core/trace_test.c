@@ -28,6 +28,7 @@ static int evaluations;
 static int counted(int value) { return evaluations++, value; }
 
 static void counting(td_builder *b) {
+  td_trace_once(b);
   td_ref s = td_scratch(b, "s", TD_I32, .block = td_dims(counted(4), counted(4)));
   TD_FOR(b, i, counted(0), counted(2))
     TD_WHEN(td_lt(i, counted(1))) td_store(td_at(s, counted(0), td_ds(counted(0), counted(2))), counted(7));

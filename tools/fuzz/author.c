@@ -160,6 +160,7 @@ static void take_step(fuzz_author *a) {
 }
 
 void fuzz_body(td_builder *b) {
+  td_trace_once(b);
   fuzz_author *a = (fuzz_author *)td_user(b);
   *a = (fuzz_author){.chooser = {.given = a->chooser.given, .list = FUZZ_OUTLINE}, .b = b};
   a->outline = chance(a, 8) ? FUZZ_GEMM : chance(a, 14) ? FUZZ_LONG_ROWS : chance(a, 10) ? FUZZ_DOT_LOOP : FUZZ_FREE;
