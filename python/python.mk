@@ -1,6 +1,6 @@
 # The Python package. Nothing else needs these rules, or Python.
 
-.PHONY: python test-python python-install-check python-interface bench-python
+.PHONY: python wheel test-python python-install-check python-interface bench-python
 EXTENSION := $(BUILD)/python/_native.abi3.so
 EXTENSION_OBJECTS := $(call objects,$(call sources,python/native))
 PYTHON_H = $(wildcard $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h)
@@ -13,7 +13,10 @@ python: python/tandem/_native.abi3.so ## the Python extension, in place: use the
 test-python: python $(BUILD)/tests/mock-cuda.so ## the Python tests; PYTEST takes pytest's options
 	TEST_BUILD=$(BUILD) $(IN_PACKAGE) -m pytest -q $(PYTEST)
 
-python-install-check: ## install the package from a wheel and from git, and run the README's example with each
+wheel: ## a manylinux wheel and a source archive, in build/dist; it needs micromamba
+	@sh packaging/wheel.sh
+
+python-install-check: wheel ## install the package from that wheel and from git, and run the README's examples with each
 	@PYTHON=$(PYTHON) sh python/check-install.sh
 
 python-interface: python ## record the public names as those that the tests hold later versions to

@@ -4,7 +4,11 @@
 #ifndef TD_PYTHON_NATIVE_H
 #define TD_PYTHON_NATIVE_H
 
+/* Free-threaded Python has no limited API. It turns the GIL on as it imports a module that, like this, needs one. */
+#include <pyconfig.h>
+#ifndef Py_GIL_DISABLED
 #define Py_LIMITED_API 0x030B0000
+#endif
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 

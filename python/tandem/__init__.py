@@ -4,6 +4,7 @@ One namespace stands for Pallas's `pl`, and for `jnp` and `lax` inside a kernel.
 
 # ruff: noqa: I001, RUF022
 # fmt: off
+import sys as _sys
 from math import inf, nan, pi
 
 from . import _arrays, _errors, _native, _nvrtc, _source, ops
@@ -87,3 +88,6 @@ _native.set_hooks(
     _errors.error_for, _source.locate, _arrays.framework_of, _arrays.NUMPY, ShapeDtypeStruct, _errors.SeveralKernels
 )
 _nvrtc.load_wheels()
+
+if not getattr(_sys, "_is_gil_enabled", lambda: True)():
+    raise ImportError("tandem needs the GIL, which its calls release: run Python without PYTHON_GIL=0 or -X gil=0")
