@@ -82,7 +82,9 @@ static bool add_value(td_py_call *call, const char *name, PyObject *object) {
   bool is_like_first = call->stream.first && Py_TYPE(call->stream.first) == Py_TYPE(object);
   if (!is_like_first) {
     if (!dlpack && !(dlpack = PyUnicode_InternFromString("__dlpack__"))) return false;
-    if (PyNumber_Check(object) && !PyObject_HasAttr((PyObject *)Py_TYPE(object), dlpack))
+    /* NumPy's scalars are numbers, though in later versions they speak DLPack. */
+    if (PyNumber_Check(object) && (PyObject_TypeCheck(object, (PyTypeObject *)td_py_hooks.scalar_type) ||
+                                   !PyObject_HasAttr((PyObject *)Py_TYPE(object), dlpack)))
       return add_other_number(call, name, object);
   }
   return add_array(call, name, object) != NULL;

@@ -94,8 +94,8 @@ void td_py_print(void *user, const char *text) {
 
 static PyObject *set_hooks(PyObject *module, PyObject *args) {
   struct td_py_hooks *to = &td_py_hooks;
-  if (!PyArg_ParseTuple(args, "OOOOOO", &to->error_for, &to->locate, &to->framework_of, &to->default_framework,
-                        &to->shape_type, &to->several_kernels) ||
+  if (!PyArg_ParseTuple(args, "OOOOOOO", &to->error_for, &to->locate, &to->framework_of, &to->default_framework,
+                        &to->shape_type, &to->scalar_type, &to->several_kernels) ||
       PyModule_AddObjectRef(module, "_hooks", args))
     return NULL;
   Py_RETURN_NONE;

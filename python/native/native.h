@@ -35,7 +35,7 @@ static inline void td_py_disown(PyObject **object) { Py_XDECREF(*object); }
 
 /* What the Python side supplies. */
 extern struct td_py_hooks {
-  PyObject *error_for, *locate, *framework_of, *default_framework, *shape_type, *several_kernels;
+  PyObject *error_for, *locate, *framework_of, *default_framework, *shape_type, *scalar_type, *several_kernels;
 } td_py_hooks;
 
 /* These set an exception and return false. A callback's own exception comes first, if it may be the cause. */

@@ -7,6 +7,8 @@ One namespace stands for Pallas's `pl`, and for `jnp` and `lax` inside a kernel.
 import sys as _sys
 from math import inf, nan, pi
 
+from numpy import generic as _generic
+
 from . import _arrays, _errors, _native, _nvrtc, _source, ops
 from ._arrays import ShapeDtypeStruct
 from ._control import cond, debug_check, debug_print, fori_loop, is_first, is_last, loop, when, while_loop
@@ -85,7 +87,8 @@ dslice = ds
 matmul = dot
 
 _native.set_hooks(
-    _errors.error_for, _source.locate, _arrays.framework_of, _arrays.NUMPY, ShapeDtypeStruct, _errors.SeveralKernels
+    _errors.error_for, _source.locate, _arrays.framework_of, _arrays.NUMPY, ShapeDtypeStruct, _generic,
+    _errors.SeveralKernels,
 )
 _nvrtc.load_wheels()
 

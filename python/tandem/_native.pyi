@@ -61,6 +61,7 @@ def set_hooks(
     framework_of: Callable[[type], object],
     default_framework: object,
     shape_type: type,
+    scalar_type: type,
     several_kernels: type[Exception],
     /,
 ) -> None: ...
