@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "core/base/integer.h"
+
 typedef enum reduction { SUM, MEAN, MIN, MAX, ARGMIN, ARGMAX } reduction;
 
 static td_dtype working_dtype(reduction kind, td_dtype dtype) {
@@ -46,18 +48,19 @@ static td_val key_of(reduction kind, td_val best, td_val place) {
   return td_or(td_shl(td_cast(rank, TD_U64), 32), td_cast(td_sub(UINT32_MAX, place), TD_U64));
 }
 
-/* For elements or indices that no key has room for. Its steps cannot be split. */
-static td_val search_in_turn(const td_rows *rows, reduction kind) {
+/* The first best element of the pieces from `begin` up to `end`, and its index. */
+static td_tuple search_in_turn(const td_rows *rows, reduction kind, td_val begin, td_val end) {
   td_ref best = td_row_var(rows, "best", rows->working, identity_of(rows, kind));
   td_ref place = td_row_var(rows, "place", TD_I64, 0);
-  TD_EACH_PIECE(start, rows) {
+  TD_FOR(rows->builder, piece, begin, end) {
+    td_val start = td_mul(piece, rows->piece);
     td_val x = piece_at(rows, kind, start), before = td_load(best), found = fold(kind, x);
     td_val after = kind == ARGMAX ? td_max(before, found) : td_min(before, found);
     td_val is_better = td_and(td_ne(after, before), td_eq(before, before));
     td_store(best, after);
     td_store(place, td_select(is_better, td_add(start, place_in(kind, x)), td_load(place)));
   }
-  return td_load(place);
+  return td_tuple(td_load(best), td_load(place));
 }
 
 static td_val reduce_tile(const td_rows *rows, reduction kind) {
@@ -96,12 +99,39 @@ static void reduce_pieces(const td_rows *rows, reduction kind) {
   TD_WHEN(td_is_last(step)) finish(rows, kind, has_key ? td_and(td_not(td_load(total)), UINT32_MAX) : td_load(total));
 }
 
+/* For elements or indices that no key has room for. Each step searches a stretch of the row, and keeps what it finds in
+   a slot of its own, where merging the parts of a split cannot part an element from its index. */
+static void search_stretches(const td_rows *rows, reduction kind) {
+  enum { ALL_SLOTS = 2048, MOST_SLOTS = 512 };
+  td_builder *b = rows->builder;
+  int slots = (int)td_larger(td_smaller(ALL_SLOTS / rows->count, MOST_SLOTS), 1);
+  if (td_is_invariant(b)) prefer_split_by_length(rows);
+  td_val pieces = td_max(td_cdiv(rows->length, rows->piece), 1), steps = td_min(pieces, slots);
+  td_val step = td_reduction(b, steps), first = td_floor_div(td_mul(step, pieces), steps);
+  td_dims shape = td_dims(rows->count, slots);
+  td_ref bests = td_scratch(b, "bests", rows->working, .block = shape, .combine = kind == ARGMAX ? "max" : "min");
+  td_ref places = td_scratch(b, "places", TD_I64, .block = shape, .combine = "max");
+  TD_WHEN(td_is_first(step)) {
+    td_store(bests, identity_of(rows, kind));
+    td_store(places, 0);
+  }
+  td_tuple found = search_in_turn(rows, kind, first, td_floor_div(td_mul(td_add(step, 1), pieces), steps));
+  td_val slot = td_iota(b, shape, 1), is_own = td_eq(slot, step), before = td_load(bests);
+  td_val own = td_select(is_own, found.at[0], identity_of(rows, kind));
+  td_store(bests, kind == ARGMAX ? td_max(before, own) : td_min(before, own));
+  td_store(places, td_max(td_load(places), td_select(is_own, found.at[1], 0)));
+  TD_WHEN(td_is_last(step)) {
+    td_val is_best = td_eq(slot, place_in(kind, td_load(bests)));
+    finish(rows, kind, td_reduce_max(td_select(is_best, td_load(places), 0), TD_ALONG_ROWS));
+  }
+}
+
 static void reduce(td_builder *b) {
   reduction kind = (reduction)((const td_operator *)td_user(b))->desc.variant;
   td_rows rows = td_declare_rows(b, working_dtype(kind, td_operand_dtype(b, "x")), true);
   if (!rows.piece) finish(&rows, kind, reduce_tile(&rows, kind));
   else if (kind >= ARGMIN && (td_dtype_size(rows.working) > 4 || td_static(td_gt(rows.length, UINT32_MAX))))
-    finish(&rows, kind, search_in_turn(&rows, kind));
+    search_stretches(&rows, kind);
   else reduce_pieces(&rows, kind);
 }
 
