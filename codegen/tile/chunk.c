@@ -8,6 +8,7 @@
 
 enum {
   PIECE_ELEMENTS = 16, /* for each thread */
+  MOST_FORKS = 8,      /* see find_long_chains */
   DEEPEST_CUT = 256,   /* rearrangements one inside another, each of which takes stack */
   LEAST_DOT_ROWS = 64, /* a tensor core may pad a dot's operands to this */
   LEAST_DOT_DEPTH = 32 /* and pieces of a dot must not cut one of its steps */
@@ -22,6 +23,8 @@ typedef struct chunker {
   td_compiler *c;
   td_table kept;  /* the buffer that holds a value whole */
   td_table users; /* the one loop that will compute a value, or the chunker itself if there are several */
+  td_table forks; /* the values at which the work of several loops parts */
+  td_table ends;  /* the forks that are kept whole, to end a chain */
   const int *uses;
   int counted; /* nodes in `uses` */
   int depth;
@@ -149,11 +152,15 @@ static td_node *cut_rearrangement(job *j, const td_node *node, const piece *p, c
   return copy;
 }
 
+static bool is_computed_again(const job *j, const td_node *value) {
+  return td_is_elementwise(value->op) && !td_lookup(&j->k->kept, value);
+}
+
 static td_node *cut_anew(job *j, td_node *value, const piece *p) {
   td_ir *ir = j->k->c->ir;
   td_node *args[3];
   int8_t places[TD_MAX_RANK];
-  if (td_is_elementwise(value->op)) {
+  if (is_computed_again(j, value)) {
     for (int i = 0; i < value->arg_count; i++) args[i] = cut(j, value->args[i], p);
     ir->at.loc = value->loc;
     return td_make_map(ir, value->op, value->type.dtype, value->arg_count, args);
@@ -201,7 +208,7 @@ typedef struct wanted_cut {
 static td_node *cut_after_operands(td_node *value, void *state) {
   const wanted_cut *w = state;
   td_compiler *c = w->j->k->c;
-  for (int i = 0; td_is_elementwise(value->op) && i < value->arg_count; i++)
+  for (int i = 0; is_computed_again(w->j, value) && i < value->arg_count; i++)
     if (!known_piece(w->j, value->args[i], w->p)) return value->args[i];
   td_node *made = cut_anew(w->j, value, w->p);
   known_cut known = {*w->p, made, td_lookup(&w->j->cuts, value)};
@@ -420,6 +427,7 @@ static td_node *chunk_node(chunker *k, td_node *node) {
   if (node->op == TD_OP_DOT) return chunk_dot(k, node);
   if (node->op == TD_OP_REDUCE) return td_is_too_big(c, &node->args[0]->type) ? chunk_reduce(k, node) : node;
   if (!td_is_too_big(c, &node->type)) return node;
+  if (td_lookup(&k->ends, node)) keep(k, node);
   if (node->op != TD_OP_WRITE && node->op != TD_OP_UPDATE && node->op != TD_OP_SCAN) return node;
   td_node *result = k->uses[node->id] ? td_make_plain_buffer(c, &node->type) : NULL;
   if (node->op == TD_OP_SCAN) {
@@ -451,13 +459,28 @@ static void find_users(chunker *k) {
     for (int i = 0; i < node->arg_count; i++) {
       if (!node->args[i] || !td_is_too_big(k->c, &node->args[i]->type)) continue;
       void *other = td_lookup(&k->users, node->args[i]);
+      if (other && other != user) td_remember(k->c->arena, &k->forks, node->args[i], node);
       td_remember(k->c->arena, &k->users, node->args[i], other && other != user ? k : user);
     }
+  }
+}
+
+/* Each loop computes all the chain behind it, so a chain that many loops branch off would take quadratic time. */
+static void find_long_chains(chunker *k) {
+  int *forks = TD_NEW(k->c->arena, int, k->counted);
+  TD_WALK(node, k->c->kernel->body) {
+    if (!td_is_too_big(k->c, &node->type) || !td_is_elementwise(node->op)) continue;
+    int behind = 0;
+    for (int i = 0; i < node->arg_count; i++) behind = (int)td_larger(behind, forks[node->args[i]->id]);
+    behind += td_lookup(&k->forks, node) != NULL;
+    if (behind < MOST_FORKS) forks[node->id] = behind;
+    else td_remember(k->c->arena, &k->ends, node, node);
   }
 }
 
 void td_chunk(td_compiler *c) {
   chunker k = {.c = c, .uses = td_count_uses(c->ir), .counted = c->ir->node_count};
   find_users(&k);
+  find_long_chains(&k);
   td_rewrite(c, chunk, &k);
 }

@@ -46,6 +46,18 @@ static td_node *through_buffer(td_compiler *c, td_node *value) {
   return td_make_read(c->ir, buffer, &value->type, NULL);
 }
 
+/* Whether this loads all of a buffer that is stored in row-major order. */
+static bool loads_plain_buffer(const td_node *node) {
+  if (node->op != TD_OP_READ || !td_buffer_of(td_memory_of(node)) || !td_has_flag(node, TD_FLAG_INSIDE)) return false;
+  const td_node *memory = node->args[TD_ACCESS_MEMORY];
+  const td_storage *storage = td_storage_in(memory);
+  bool is_plain = td_is_dense(node) && td_same_shape(&node->type, &memory->type) && !storage->swizzle &&
+                  storage->digit_count == node->type.rank;
+  for (int d = 0; is_plain && d < node->type.rank; d++)
+    is_plain = node->attrs.axes[d] == d && storage->digits[d].axis == d && storage->digits[d].divisor == 1;
+  return is_plain;
+}
+
 static bool is_splat(const td_node *value) { return value->op == TD_OP_BROADCAST && value->args[0]->type.rank == 0; }
 
 /* Every other element comes sooner out of the vectors that bring them all. */
@@ -68,7 +80,10 @@ static td_node *legalize_slice(td_compiler *c, td_node *slice) {
     td_go_before(c->ir, slice);
     return td_make_full(c->ir, cast(c->ir, read, slice->type.dtype), &slice->type);
   }
-  return td_is_too_big(c, &from->type) ? td_slice_in_memory(c, slice) : left_to_layouts(slice);
+  if (!td_is_too_big(c, &from->type)) return left_to_layouts(slice);
+  if (!loads_plain_buffer(from)) return td_slice_in_memory(c, slice);
+  td_go_after(c->ir, from);
+  return td_slice_of_buffer(c->ir, from->args[TD_ACCESS_MEMORY], slice);
 }
 
 static td_node *legalize_concat(td_compiler *c, td_node *concat) {
@@ -79,17 +94,24 @@ static td_node *legalize_concat(td_compiler *c, td_node *concat) {
   return td_make_padded(c->ir, concat->args[0], axis, concat->type.shape[axis], concat->args[1]->args[0]);
 }
 
+static bool reshapes_in_memory(const td_compiler *c, const td_node *reshape) {
+  const td_type *from = &reshape->args[0]->type;
+  int8_t places[TD_MAX_RANK];
+  return !td_reshape_keeps_axes(from, &reshape->type, places) &&
+         (!td_reshape_keeps_bits(from, &reshape->type) || td_is_too_big(c, from));
+}
+
 static td_node *legalize_reshape(td_compiler *c, td_node *reshape) {
   td_node *from = reshape->args[0];
   int8_t places[TD_MAX_RANK];
-  if (td_reshape_keeps_axes(&from->type, &reshape->type, places))
-    return is_plain_read(from) ? reread_renamed(c->ir, from, &reshape->type, places) : reshape;
-  if (td_reshape_keeps_bits(&from->type, &reshape->type) && !td_is_too_big(c, &from->type)) return reshape;
+  if (td_reshape_keeps_axes(&from->type, &reshape->type, places) && is_plain_read(from))
+    return reread_renamed(c->ir, from, &reshape->type, places);
+  if (!reshapes_in_memory(c, reshape)) return reshape;
   td_remark_on(c, TD_REMARK_RESHAPE_IN_MEMORY, from, "the reshape goes through shared memory");
-  td_type flat = {from->type.dtype, 1, {(int32_t)td_type_elements(&from->type)}};
-  td_node *buffer = td_make_plain_buffer(c, &flat);
-  td_make_write(c->ir, buffer, &from->type, (td_node *[]){td_make_position(c->ir, &from->type)}, from);
-  return td_make_read(c->ir, buffer, &reshape->type, (td_node *[]){td_make_position(c->ir, &reshape->type)});
+  if (!loads_plain_buffer(from)) from = through_buffer(c, from);
+  td_go_after(c->ir, from);
+  td_node *view = td_make_view(c->ir, td_memory_of(from), &reshape->type, td_storage_of(&reshape->type, NULL), 0);
+  return td_make_read(c->ir, view, &reshape->type, NULL);
 }
 
 bool td_merges_rows(const td_node *node) {
@@ -113,8 +135,15 @@ static td_node *legalize_merged_rows(td_compiler *c, td_node *node, void *state)
 
 void td_legalize_reshapes(td_compiler *c) { td_rewrite(c, legalize_merged_rows, NULL); }
 
+typedef struct legalizer {
+  const int *uses;
+  td_table reshapes; /* in memory, by the tile too big for registers that each takes */
+} legalizer;
+
 static td_node *legalize(td_compiler *c, td_node *node, void *state) {
-  const int *uses = state;
+  const legalizer *l = state;
+  /* Its other uses load it too, or each step of a sort would compute all the steps before it again. */
+  if (td_is_elementwise(node->op) && td_lookup(&l->reshapes, node)) return through_buffer(c, td_make_like(c->ir, node));
   switch (node->op) {
   case TD_OP_SLICE: return legalize_slice(c, node);
   case TD_OP_CONCAT: return legalize_concat(c, node);
@@ -122,11 +151,17 @@ static td_node *legalize(td_compiler *c, td_node *node, void *state) {
   case TD_OP_TRANSPOSE: return td_make_transposed(c->ir, node->args[0], node->attrs.axes);
   /* Only one of the threads that hold an element updates it, and the others must hear what it saw. */
   case TD_OP_UPDATE:
-    if (uses[node->id]) return through_buffer(c, td_make_like(c->ir, node));
+    if (l->uses[node->id]) return through_buffer(c, td_make_like(c->ir, node));
     node->attrs.flags |= TD_FLAG_NO_RESULT;
     return node;
   default: return node;
   }
 }
 
-void td_legalize(td_compiler *c) { td_rewrite(c, legalize, td_count_uses(c->ir)); }
+void td_legalize(td_compiler *c) {
+  legalizer l = {.uses = td_count_uses(c->ir)};
+  TD_WALK(node, c->kernel->body)
+    if (node->op == TD_OP_RESHAPE && td_is_too_big(c, &node->type) && reshapes_in_memory(c, node))
+      td_remember(c->arena, &l.reshapes, node->args[0], node);
+  td_rewrite(c, legalize, &l);
+}

@@ -112,6 +112,10 @@ static td_node *read_slice(td_ir *ir, const box *b, const td_node *slice) {
   return read;
 }
 
+td_node *td_slice_of_buffer(td_ir *ir, td_node *buffer, const td_node *slice) {
+  return read_slice(ir, &(box){.buffer = buffer}, slice);
+}
+
 td_node *td_slice_in_memory(td_compiler *c, const td_node *slice) {
   box b = {0};
   include(&b, slice);

@@ -22,6 +22,8 @@ int td_halved_axis(const td_node *node);
 
 /* Makes an access of the slice's shape take only the slice, in place. No step may be negative. */
 void td_slice_access(td_ir *ir, td_node *access, const td_node *slice);
+/* Loads the slice from a buffer that holds its operand. */
+td_node *td_slice_of_buffer(td_ir *ir, td_node *buffer, const td_node *slice);
 td_node *td_slice_in_memory(td_compiler *c, const td_node *slice);
 td_node *td_concat_in_memory(td_compiler *c, const td_node *concat);
 /* Once anchors have spread, does that to each that needs it. The new stores have no layout yet. */

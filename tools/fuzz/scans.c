@@ -72,7 +72,5 @@ static td_val moved(fuzz_author *a, td_val x, const td_type *type, int axis) {
 void fuzz_scan_or_sort(fuzz_author *a) {
   td_val x = fuzz_pick(a);
   td_type type = fuzz_type_of(x);
-  /* A sort is a hundred ops or so, whose code for a large tile in one warp takes minutes to generate. */
-  bool is_small = td_type_elements(&type) <= FUZZ_MAX_ELEMENTS / 4;
-  fuzz_push(a, type.rank && is_small ? moved(a, x, &type, draw(a, type.rank)) : x);
+  fuzz_push(a, type.rank ? moved(a, x, &type, draw(a, type.rank)) : x);
 }
