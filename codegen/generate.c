@@ -72,6 +72,7 @@ static const pass passes[] = {
     {"allocate", td_allocate, ALWAYS},
     {"barriers", td_place_barriers, ALWAYS},
     {"lift", td_lift_barriers, ALWAYS},
+    {"cut", td_cut_long_blocks, TD_PASS_SIMPLIFY},
 };
 
 static bool is_listed(const char *list, const char *name) {

@@ -52,6 +52,7 @@ void td_limit_parameters(td_compiler *c);
 void td_allocate(td_compiler *c);
 void td_place_barriers(td_compiler *c);
 void td_lift_barriers(td_compiler *c);
+void td_cut_long_blocks(td_compiler *c);
 
 /* On the host: how many points the grid has, from 1 up to `most`. */
 td_node *td_count_points(td_compiler *c, int64_t most);

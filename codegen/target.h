@@ -20,6 +20,12 @@
   \
   X(SHUFFLE)           /* (u32, mask) the value in the lane whose number differs by the mask */ \
   \
+  X(WARP_MAX)          /* redux.sync (i32) over all the lanes */ \
+  X(WARP_MIN) \
+  X(WARP_ADD) \
+  \
+  X(END_BASIC_BLOCK)   /* does nothing, but the device's compiler schedules what follows apart */ \
+  \
   X(PAIR_F16)          /* (f32, f32) both rounded, in one word */ \
   X(PAIR_BF16) \
   \

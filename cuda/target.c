@@ -64,6 +64,12 @@ static const td_source_syntax syntax = {
   [TD_DO_WIDEN_E4M3X2] = ON_PAIRS(widen_e4m3x2, u32, (td_u16 a), "cvt.rn.f16x2.e4m3x2 %0, %1", "=r"(r) : "h"(a))
 #define FROM_SM90 AMPERE_INSTRUCTIONS, FP8_INSTRUCTIONS, SUMS_OF_PAIRS(BF16, bf16)
 
+#define REDUX(op) {"warp_" #op "($0)", "TD_FN td_i32 warp_" #op CODE((td_i32 a) { \
+    td_i32 r; \
+    asm volatile("redux.sync." #op ".s32 %0, %1, 0xffffffff;" : "=r"(r) : "r"(a)); \
+    return r; \
+  })}
+
 #define AMPERE_INSTRUCTIONS \
   [TD_DO_THREAD] = {.use = "threadIdx.x"}, \
   [TD_DO_BLOCK] = {.use = "blockIdx.x"}, \
@@ -73,6 +79,13 @@ static const td_source_syntax syntax = {
   [TD_DO_BARRIER] = {.use = PTX_OF_NUMBER("barrier.sync 1, %0;")}, \
   [TD_DO_ANY] = {.use = "__any_sync(~0u, $0)"}, \
   [TD_DO_SHUFFLE] = {.use = "__shfl_xor_sync(~0u, $0, $1)"}, \
+  [TD_DO_WARP_MAX] = REDUX(max), [TD_DO_WARP_MIN] = REDUX(min), [TD_DO_WARP_ADD] = REDUX(add), \
+  /* A loop on a condition that never holds, and that no compiler can know. */ \
+  [TD_DO_END_BASIC_BLOCK] = {"end_basic_block()", CODE( \
+    TD_FN void end_basic_block() { \
+      td_u32 grid_depth; \
+      do { asm volatile("mov.u32 %0, %%nctaid.z;" : "=r"(grid_depth)); } while (grid_depth == 2); \
+    })}, \
   [TD_DO_PAIR_F16] = PAIR(f16), \
   [TD_DO_PAIR_BF16] = PAIR(bf16), \
   SUMS_OF_PAIRS(F16, f16), OTHER_PAIRS(F16, f16), OTHER_PAIRS(BF16, bf16), \

@@ -157,9 +157,16 @@ static const char *operator_of(td_writer *w, const td_node *node) {
     if (count.low < 0 || count.high >= 8 * td_dtype_size(dtype)) return NULL;
     if (node->op == TD_OP_SHL && td_dtype_in(dtype, TD_SIGNED)) return NULL;
   }
+  return symbols[node->op];
+}
+
+/* Signed arithmetic that may wrap is done unsigned. A function would do too, but NVRTC inlines in quadratic time. */
+static const char *operation_text(td_writer *w, const td_node *node, const char *symbol, const char **args) {
   bool is_arithmetic = node->op == TD_OP_ADD || node->op == TD_OP_SUB || node->op == TD_OP_MUL;
-  return is_arithmetic && td_dtype_in(dtype, TD_SIGNED) && td_range_of(w->c->ranges, node).may_wrap ? NULL
-                                                                                                    : symbols[node->op];
+  if (!is_arithmetic || !td_dtype_in(node->type.dtype, TD_SIGNED) || !td_range_of(w->c->ranges, node).may_wrap)
+    return TD_FORMAT(w, "%s %s %s", args[0], symbol, args[1]);
+  int bits = 8 * td_dtype_size(node->type.dtype);
+  return TD_FORMAT(w, "(td_i%d)((td_u%d)%s %s (td_u%d)%s)", bits, bits, args[0], symbol, bits, args[1]);
 }
 
 static const char *call_text(td_writer *w, const char *name, int count, const char **args) {
@@ -227,7 +234,7 @@ static const char *loose_expression(td_writer *w, const td_node *node, const cha
   if (node->op == TD_OP_FETCH && !is_number(node->args[1], true))
     return TD_FORMAT(w, "%s ? %s : %s", args[1], td_pointee(w, node->args[0], &node->type), args[2]);
   const char *symbol = td_is_elementwise(node->op) ? operator_of(w, node) : NULL;
-  return symbol ? TD_FORMAT(w, "%s %s %s", args[0], symbol, args[1]) : NULL;
+  return symbol ? operation_text(w, node, symbol, args) : NULL;
 }
 
 const char *td_expression(td_writer *w, const td_node *node, bool enclosed) {

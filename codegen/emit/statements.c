@@ -101,8 +101,8 @@ static void write_value(td_writer *w, const td_node *node, const int *uses) {
     return;
   }
   const char *value = td_expression(w, node, false);
-  if (uses[node->id])
-    value = TD_FORMAT(w, "const %s %s = %s", td_type_name(w, &node->type), td_new_name(w, node), value);
+  /* Not const: NVRTC would try each integer as a constant expression, back through all that it is made from. */
+  if (uses[node->id]) value = TD_FORMAT(w, "%s %s = %s", td_type_name(w, &node->type), td_new_name(w, node), value);
   write_line(w, node, value);
 }
 

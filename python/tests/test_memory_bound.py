@@ -106,13 +106,42 @@ def test_ready_reductions_of_long_rows(mode, dtype, split):
 
 
 @on_devices
-def test_a_split_search_finds_the_first_nan_and_takes_zeros_as_equal(mode):
-    x = np.zeros((3, 40_000), F32)
+@pytest.mark.parametrize("dtype", [F32, np.float64])
+def test_a_split_search_finds_the_first_nan_and_takes_zeros_as_equal(mode, dtype):
+    x = np.zeros((3, 40_000), dtype)
     x[0, [9000, 30_000]], x[0, 100] = np.nan, np.inf
     x[1, :20_000] = -0.0
     x[2] = -np.inf
     for name in "argmin", "argmax":
         np.testing.assert_array_equal(run(mode, getattr(td.ops, name).options(split=3), x), [9000, 0, 0])
+
+
+@on_devices
+def test_a_search_of_64_bit_elements_is_split(mode):
+    x = integers(500, 9000, 70) - 2**62
+    x[:, 3], x[-1, 4] = np.iinfo(np.int64).min, 5
+    np.testing.assert_array_equal(run(mode, td.ops.argmax, x, axis=0), x.argmax(0))
+    assert "split=256" in plan(td.ops.argmin, td.ShapeDtypeStruct((2**27,), td.float64))
+
+
+@td.jit
+def extremes(x):
+    row = td.window(x, block=tuple(map(int, x.shape)), index=(0, 0))[...]
+    for result in row.min(1), row.max(1), row.argmin(1), row.argmax(1), row.sum(1, dtype=x.dtype):
+        td.output(result.shape, result.dtype)[...] = result
+
+
+@on_devices
+@pytest.mark.parametrize("dtype", [F32, np.int32, np.uint32])
+@pytest.mark.parametrize(("warps", "length"), [(1, 128), (8, 1000), (32, 1024)])
+def test_a_warp_folds_in_one_instruction(mode, dtype, warps, length):
+    x = any_bits(dtype, 8, length)
+    if dtype is F32:
+        x[:6] = normal(6, length)
+        x[0], x[1], x[2], x[3] = -np.abs(x[0]), 0.0, -0.0, -np.inf
+        x[1, 77], x[2, 77], x[4, 99], x[5, 99] = -0.0, 0.0, np.nan, -np.nan
+    np.testing.assert_array_equal(run(mode, extremes.options(warps=warps), x), x.min(1))
+    assert "redux.sync" in source(extremes.options(warps=warps), x)
 
 
 # Loads ahead

@@ -50,6 +50,16 @@ static void vote(sim_warp *w) {
   give(w, sim_has(w, ".any") ? ballot != 0 : sim_has(w, ".all") ? ballot == SIM_ALL_LANES : ballot);
 }
 
+static void reduce_lanes(sim_warp *w) {
+  join_lanes(w, 2);
+  int64_t sum = 0, least = INT32_MAX, most = INT32_MIN;
+  SIM_EACH_LANE(lane, w->lanes) {
+    int32_t value = (int32_t)sim_word(w, 1, lane);
+    sum += value, least = td_smaller(least, value), most = td_larger(most, value);
+  }
+  give(w, (uint32_t)(sim_has(w, ".add") ? sum : sim_has(w, ".min") ? least : most));
+}
+
 /* Which lane is not stated, only that it is always the same one. */
 static void elect(sim_warp *w) {
   enum { ELECTED = 5 };
@@ -86,6 +96,7 @@ const sim_opcode td_sim_warp_opcodes[] = {
     SIM_OPCODE("bar.warp.sync", "", sync_warp, 1, SIM_TOGETHER, 80),
     SIM_OPCODE("shfl.sync", "idx bfly", shuffle, 5, SIM_RESULT | SIM_TOGETHER, 80),
     SIM_OPCODE("vote.sync", "any all ballot", vote, 3, SIM_RESULT | SIM_TOGETHER, 80),
+    SIM_OPCODE("redux.sync", "add min max", reduce_lanes, 3, SIM_RESULT | SIM_TOGETHER, 80),
     SIM_OPCODE("elect.sync", "", elect, 2, SIM_RESULT | SIM_TOGETHER, 90),
     SIM_OPCODE("setmaxnreg", "inc dec sync aligned", set_register_limit, 1, SIM_ALIGNED | SIM_ONE_GENERATION, 90),
     SIM_OPCODE("griddepcontrol.wait", "", follow_launch, 0, 0, 90),

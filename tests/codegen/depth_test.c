@@ -1,6 +1,7 @@
 /* Long chains of ops, generated on a small stack. */
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "tests/codegen/generated.h"
 
@@ -36,8 +37,10 @@ static td_status emit_on_a_small_stack(td_body_fn *body, const char *target) {
   return j.status;
 }
 
+static int link_count(void) { return test_is_instrumented() ? 64 : LINKS; }
+
 static td_val scrambled(td_val x) {
-  for (int i = 0; i < (test_is_instrumented() ? 64 : LINKS); i++) x = td_xor(td_add(x, 3), 5);
+  for (int i = 0; i < link_count(); i++) x = td_xor(td_add(x, 3), 5);
   return x;
 }
 
@@ -74,6 +77,57 @@ static void many_transposes(td_builder *b) { add_transposes(b, LINKS); }
 TEST(depth, of_a_chain_of_transposes) {
   CHECK_OK(emit_on_a_small_stack(some_transposes, "sm_80"));
   CHECK_ERROR(emit_on_a_small_stack(many_transposes, "sm_80"), TD_ERR_UNSUPPORTED, "store some value in scratch");
+}
+
+static size_t source_bytes(td_body_fn *body, int count, int length) {
+  td_array x = td_array_of(NULL, TD_I32, length);
+  return strlen(GENERATED(body, td_args(td_bind("x", &x), BIND(count)), "sm_80", .warps = 1)->source);
+}
+
+static void subtract_tops(td_builder *b) {
+  td_val x = WHOLE_INPUT(b, "x");
+  for (int i = 0; i < td_param(b, "count", 0); i++) x = td_sub(x, td_shr(td_reduce_max(x), 1));
+  store_result(b, x);
+}
+
+MODE_TEST_IN(depth, of_a_chain_in_pieces_that_many_loops_take, IN_INTERP | IN_CUDA) {
+  enum { LENGTH = 5000 };
+  td_array *x = COUNTING(ARRAY(TD_I32, LENGTH)), *out = LIKE(x, TD_I32);
+  RUN_WITH(subtract_tops, td_args(BIND(x), BIND(out), td_bind("count", 20)), .warps = 1);
+  EXPECT_EACH(out, k - (LENGTH - 2));
+  CHECK(source_bytes(subtract_tops, 64, LENGTH) < 5 * source_bytes(subtract_tops, 16, LENGTH));
+}
+
+static void sort_again(td_builder *b) {
+  td_val x = WHOLE_INPUT(b, "x");
+  for (int i = 0; i < td_param(b, "count", 1); i++) x = td_not(td_sort(x, 0, TD_ASCENDING));
+  store_result(b, x);
+}
+
+TEST(depth, of_a_sort_that_is_too_big_for_registers) {
+  CHECK(source_bytes(sort_again, 2, 8192) < 2.2 * (double)source_bytes(sort_again, 1, 8192));
+}
+
+MODE_TEST_IN(depth, of_a_sort_in_one_warp, IN_INTERP | IN_CUDA) {
+  enum { LENGTH = 4100 };
+  td_array *x = harness_ramp(ARRAY(TD_I32, LENGTH), LENGTH - 1, -1), *out = LIKE(x, TD_I32);
+  RUN_WITH(sort_again, td_args(BIND(x), BIND(out)), .warps = 1);
+  EXPECT_EACH(out, -1 - k);
+}
+
+static void long_scramble(td_builder *b) { store_result(b, scrambled(WHOLE_INPUT(b, "x"))); }
+
+MODE_TEST_IN(depth, of_a_basic_block, IN_INTERP | IN_CUDA) {
+  td_array *x = COUNTING(ARRAY(TD_I32, 32)), *out = LIKE(x, TD_I32);
+  RUN(long_scramble, BIND(x), BIND(out));
+  int wanted[32];
+  for (int k = 0; k < 32; k++) {
+    wanted[k] = k;
+    for (int link = 0; link < link_count(); link++) wanted[k] = (wanted[k] + 3) ^ 5;
+  }
+  EXPECT_EACH(out, wanted[k]);
+  bool is_cut = strstr(GENERATED(long_scramble, td_args(BIND(x)), "sm_90a")->source, "end_basic_block");
+  CHECK(is_cut == (link_count() == LINKS));
 }
 
 enum { TERMS = 1100 };

@@ -39,9 +39,16 @@ void td_expand_slice(td_expander *e, const td_node *slice) {
   }
 }
 
-/* Shows each of `values` to the threads that differ only in `bits`: value i of the j-th of those threads is at
-   i << popcount(bits) | j. Threads that differ in `replicas` are known to hold the same. */
-static td_node **exchange(td_compiler *c, td_node *const *values, int count, uint32_t bits, uint32_t replicas) {
+/* Values that threads have put in shared memory for their peers. */
+typedef struct board {
+  td_node *buffer, *group; /* and the bytes to where this thread's peers wrote */
+  int writers;
+  const td_touch *read;
+} board;
+
+/* Shows each of `values` to the threads that differ only in `bits`. Those that differ in `replicas` are known to hold
+   the same. */
+static board post(td_compiler *c, td_node *const *values, int count, uint32_t bits, uint32_t replicas) {
   td_ir *ir = c->ir;
   uint32_t others = (uint32_t)(td_thread_count(c) - 1) & ~bits & ~replicas;
   int peers = 1 << __builtin_popcount(bits), writers = peers << __builtin_popcount(others);
@@ -52,18 +59,34 @@ static td_node **exchange(td_compiler *c, td_node *const *values, int count, uin
   td_node *own = add(ir, group, with(ir, TD_OP_MUL, td_gather_bits(ir, id, bits), size)),
           *writes = td_is_first_in(c, replicas);
 
-  const td_touch *write = td_touch_new(c, buffer, true), *read = td_touch_new(c, buffer, false);
+  const td_touch *write = td_touch_new(c, buffer, true);
   for (int i = 0; i < count; i++) {
     td_node *pointer = td_make_pointer(ir, buffer, own, (int64_t)i * writers * size);
     pointer->attrs.touch = write;
     td_make_statement(ir, TD_OP_PUT, TD_NODES(pointer, writes, values[i]));
   }
+  return (board){buffer, group, writers, td_touch_new(c, buffer, false)};
+}
+
+/* Value i of a peer, or 0 unless `condition` holds. */
+static td_node *read_board(td_ir *ir, const board *b, int i, td_node *peer, td_node *condition) {
+  td_dtype dtype = b->buffer->type.dtype;
+  int64_t size = td_dtype_size(dtype), skip = (int64_t)i * b->writers * size;
+  td_node *bytes = with(ir, TD_OP_MUL, peer, size);
+  td_node *pointer = bytes->op == TD_OP_CONST
+                         ? td_make_pointer(ir, b->buffer, b->group, skip + (int64_t)bytes->attrs.bits)
+                         : td_make_pointer(ir, b->buffer, add(ir, b->group, bytes), skip);
+  pointer->attrs.touch = b->read;
+  return td_make_fetch(ir, pointer, condition, td_make_constant(ir, dtype, 0));
+}
+
+/* Value i of the j-th peer is at i << popcount(bits) | j. */
+static td_node **exchange(td_compiler *c, td_node *const *values, int count, uint32_t bits, uint32_t replicas) {
+  board b = post(c, values, count, bits, replicas);
+  int peers = 1 << __builtin_popcount(bits);
   td_node **seen = TD_NEW(c->arena, td_node *, count * peers);
-  for (int i = 0; i < count * peers; i++) {
-    td_node *pointer = td_make_pointer(ir, buffer, group, ((int64_t)(i / peers) * writers + i % peers) * size);
-    pointer->attrs.touch = read;
-    seen[i] = td_make_fetch(ir, pointer, truth(ir, true), td_make_constant(ir, dtype, 0));
-  }
+  for (int i = 0; i < count * peers; i++)
+    seen[i] = read_board(c->ir, &b, i / peers, i32(c->ir, i % peers), truth(c->ir, true));
   return seen;
 }
 
@@ -93,6 +116,27 @@ static void report_reduction(td_compiler *c, const td_node *reduce, const td_reg
   }
 }
 
+/* Whether each value is a select between a position and one bound above them all, and the positions rise. */
+static bool are_rising_candidates(const td_ir *ir, td_node *const *values, int count) {
+  for (int i = 0; i < count; i++) {
+    if (!values[i] || values[i]->op != TD_OP_SELECT || values[i]->type.dtype != TD_I32) return false;
+    td_node *position = values[i]->args[1], *bound = values[i]->args[2];
+    td_range range = td_range_of(ir->ranges, position);
+    if (range.may_wrap || range.high > td_range_of(ir->ranges, bound).low) return false;
+    td_offset_value own = td_as_sum(position), earlier = td_as_sum(values[i ? i - 1 : 0]->args[1]);
+    if (bound != values[0]->args[2] || own.base != earlier.base || own.fixed < earlier.fixed) return false;
+    if (own.base && position != own.base && position->args[0] != own.base) return false;
+  }
+  return true;
+}
+
+/* The least of those is the first that is picked, as an argmax wants, and that takes no comparison. */
+static td_node *first_candidate(td_ir *ir, td_node *const *values, int count) {
+  td_node *first = values[count - 1];
+  for (int i = count - 2; i >= 0; i--) first = choose(ir, values[i]->args[0], values[i]->args[1], first);
+  return first;
+}
+
 static td_node *fold_registers(td_ir *ir, const td_node *reduce, const td_expanded *input, td_coord coord,
                                td_node *offset) {
   int axis = reduce->attrs.axis, count = 0;
@@ -105,11 +149,66 @@ static td_node *fold_registers(td_ir *ir, const td_node *reduce, const td_expand
     values[count++] = number < 0 ? NULL : choose(ir, with(ir, TD_OP_LT, offset, left), input->at[number], identity);
     index = (index - bits) & bits;
   } while (index);
+  if (reduce->attrs.combine == TD_OP_MIN && are_rising_candidates(ir, values, count))
+    return first_candidate(ir, values, count);
   return fold_tree(ir, reduce->attrs.combine, values, count);
+}
+
+/* Folds that give the same in any order can take one instruction for a whole warp. That works on i32 keys. */
+static bool suits_redux(const td_compiler *c, td_op combine, td_dtype dtype, uint32_t left) {
+  uint32_t lanes = (1u << c->target->warp_bits) - 1;
+  bool is_extreme = combine == TD_OP_MIN || combine == TD_OP_MAX;
+  bool has_key =
+      dtype == TD_I32 || dtype == TD_U32 ? is_extreme || combine == TD_OP_ADD : dtype == TD_F32 && is_extreme;
+  return has_key && (left & lanes) == lanes && td_target_has(c->target, TD_DO_WARP_MAX) &&
+         td_pass_is_on(c, TD_PASS_SIMPLIFY);
+}
+
+/* Between the bits of a value and an i32 of the same rank, either way. */
+static td_node *reorder_bits(td_ir *ir, td_op combine, td_dtype dtype, td_node *bits) {
+  if (dtype != TD_F32) return with(ir, TD_OP_XOR, bits, dtype == TD_U32 && combine != TD_OP_ADD ? INT32_MIN : 0);
+  return td_make_binary(ir, TD_OP_XOR, bits, with(ir, TD_OP_AND, with(ir, TD_OP_SHR, bits, 31), INT32_MAX));
+}
+
+static td_node *key_of(td_ir *ir, td_op combine, td_node *value) {
+  td_node *key = reorder_bits(ir, combine, value->type.dtype, td_make_map(ir, TD_OP_BITCAST, TD_I32, 1, &value));
+  if (value->type.dtype != TD_F32) return key;
+  td_node *winner = i32(ir, combine == TD_OP_MAX ? INT32_MAX : INT32_MIN);
+  return choose(ir, td_make_binary(ir, TD_OP_NE, value, value), winner, key);
+}
+
+static td_node *redux(td_compiler *c, td_op combine, td_node *key) {
+  td_instruction how = combine == TD_OP_MAX ? TD_DO_WARP_MAX : combine == TD_OP_MIN ? TD_DO_WARP_MIN : TD_DO_WARP_ADD;
+  td_node *folded = td_make_instruction(c, how, 1, &key);
+  folded->type = key->type;
+  return folded;
+}
+
+/* Over the lanes, and then over the warps, of whose results each lane reads one. */
+static void fold_by_redux(td_compiler *c, td_op combine, td_node **values, int count, uint32_t left,
+                          uint32_t replicas) {
+  td_ir *ir = c->ir;
+  td_dtype dtype = values[0]->type.dtype;
+  uint32_t lanes = (1u << c->target->warp_bits) - 1;
+  for (int i = 0; i < count; i++) values[i] = redux(c, combine, key_of(ir, combine, values[i]));
+  if (left & ~lanes) {
+    board b = post(c, values, count, left & ~lanes, replicas | lanes);
+    uint32_t last_peer = (1u << __builtin_popcount(left & ~lanes)) - 1;
+    td_node *peer = with(ir, TD_OP_AND, td_make_id(c, TD_DO_THREAD), last_peer);
+    td_node *reads = td_is_first_in(c, combine == TD_OP_ADD ? lanes & ~last_peer : 0);
+    for (int i = 0; i < count; i++) values[i] = read_board(ir, &b, i, peer, reads);
+    for (int i = 0; i < count; i++) values[i] = redux(c, combine, values[i]);
+  }
+  for (int i = 0; i < count; i++)
+    values[i] = td_make_map(ir, TD_OP_BITCAST, dtype, TD_NODES(reorder_bits(ir, combine, dtype, values[i])));
 }
 
 /* Folds each value over the threads that differ in the bits of `left`, the lowest first. */
 static void fold_threads(td_compiler *c, td_op combine, td_node **values, int count, uint32_t left, uint32_t replicas) {
+  if (count && suits_redux(c, combine, values[0]->type.dtype, left)) {
+    fold_by_redux(c, combine, values, count, left, replicas);
+    return;
+  }
   while (left) {
     uint32_t bits = left & -left;
     if (bits < 1u << c->target->lane_bits) {
