@@ -13,6 +13,7 @@ from jax import lax
 from jax._src.pallas import utils
 
 import tandem as td
+from tandem import _formulas
 
 from ._control import counted
 from ._dtypes import converted, is_emulated, round_fraction, with_kind
@@ -80,32 +81,6 @@ def _in_float32(function: Callable[..., td.Value]) -> Callable[..., td.Value]:
     return lambda x: function(x.astype(td.float32) if x.dtype.itemsize < 4 else x).astype(x.dtype)
 
 
-def _log_of_double(x: td.Value, otherwise: td.Value) -> td.Value:
-    """What asinh and acosh come to where x * x would overflow."""
-    return td.where(x > 2.0**30, td.log(x) + math.log(2), otherwise)
-
-
-def _asinh(x: td.Value) -> td.Value:
-    size = abs(x)
-    return td.copysign(_log_of_double(size, td.log1p(size + x * x / (1 + td.sqrt(1 + x * x)))), x)
-
-
-def _acosh(x: td.Value) -> td.Value:
-    return _log_of_double(x, td.log1p(x - 1 + td.sqrt(x - 1) * td.sqrt(x + 1)))
-
-
-def _cbrt(x: td.Value) -> td.Value:
-    guess = td.copysign(abs(x) ** (1 / 3), x)
-    return td.where(td.isfinite(x) & (x != 0), guess + (x / (guess * guess) - guess) / 3, x)  # a step of Newton's
-
-
-def _nextafter(x: td.Value, toward: td.Value) -> td.Value:
-    bits, least = with_kind(x, "i"), td.ones((), f"int{8 * x.dtype.itemsize}").view(x.dtype)
-    moved = td.where((x < toward) == (x > 0), bits + 1, bits - 1).view(x.dtype)
-    moved = td.where(x == toward, toward, td.where(x == 0, td.copysign(least, toward), moved))
-    return td.where(td.isnan(x) | td.isnan(toward), x + toward, moved)
-
-
 def _total_order(x: td.Value) -> td.Value:
     """Integers that compare as floats do in IEEE's totalOrder."""
     if x.dtype.kind != "f":
@@ -119,16 +94,16 @@ def _shift_right(kind: str) -> Callable[..., td.Value]:
 
 
 _FORMULAS: dict[str, Callable[..., td.Value]] = {
-    "acosh": _in_float32(_acosh),
-    "asinh": _in_float32(_asinh),
+    "acosh": _in_float32(_formulas.acosh),
+    "asinh": _in_float32(_formulas.asinh),
     "atan": lambda x: td.arctan2(x, 1.0),
-    "atanh": _in_float32(lambda x: (td.log1p(x) - td.log1p(-x)) * 0.5),
-    "cbrt": _in_float32(_cbrt),
+    "atanh": _in_float32(_formulas.atanh),
+    "cbrt": _in_float32(_formulas.cbrt),
     "clamp": lambda low, x, high: td.apply("min", td.apply("max", x, low), high),
     "eq_to": lambda x, y: _total_order(x) == _total_order(y),
     "le_to": lambda x, y: _total_order(x) <= _total_order(y),
     "lt_to": lambda x, y: _total_order(x) < _total_order(y),
-    "nextafter": _nextafter,
+    "nextafter": _formulas.nextafter,
     "one_minus_square": lambda x: (1 + x) * (1 - x),
     "pow": lambda x, y: td.apply("pow", x, y.astype(x.dtype)),
     "shift_right_arithmetic": _shift_right("i"),
@@ -156,10 +131,7 @@ def _integer_pow(e: Equation, x: td.Value, *, y: int) -> td.Value:
 
 @rule("round")
 def _round(e: Equation, x: td.Value, *, rounding_method: Any) -> td.Value:
-    if rounding_method == lax.RoundingMethod.TO_NEAREST_EVEN:
-        return td.round(x)
-    whole = td.trunc(x)
-    return td.where(abs(x - whole) >= 0.5, whole + td.sign(x), whole)
+    return td.round(x) if rounding_method == lax.RoundingMethod.TO_NEAREST_EVEN else _formulas.round_half_away(x)
 
 
 @rule("erf_inv")

@@ -8,14 +8,10 @@ import re
 
 import tandem as td
 from tandem import Value
+from tandem._formulas import acosh, asinh, atanh, cbrt, nextafter, round_half_away
 
 from ._arithmetic import SIGNED, UNSIGNED, Rule, fmax, fmin, named, on_integers, select, unsigned
 from ._ttir import Op
-
-
-def _round_away(x: Value) -> Value:
-    whole = td.trunc(x)
-    return select(abs(x - whole) >= 0.5, whole + td.sign(x), whole)
 
 
 def reverse_bits(x: Value) -> Value:
@@ -34,13 +30,6 @@ def permute_bytes(a: Value, b: Value, selector: Value) -> Value:
         byte = (both >> (picks >> 4 * n & 7) * 8).astype(td.uint32) & 255
         result |= select((picks >> 4 * n & 8) != 0, (byte >> 7) * 255, byte) << 8 * n
     return result
-
-
-def _next_after(x: Value, to: Value) -> Value:
-    bits = x.view(SIGNED[x.dtype.itemsize])
-    moved = select((x < to) == (x > 0), bits + 1, bits - 1).view(x.dtype)
-    moved = select(x == 0, td.copysign(td.ones((), bits.dtype).view(x.dtype), to), moved)
-    return select(x == to, to, select(td.isnan(x) | td.isnan(to), x + to, moved))
 
 
 def _sin_pi(x: Value) -> Value:
@@ -82,22 +71,6 @@ def _inverse_erfc(x: Value) -> Value:
     return _inverse_erf(1 - x, td.minimum(x, 2 - x))
 
 
-def _asinh(x: Value) -> Value:
-    size = abs(x)
-    near = td.log1p(size + size * size / (1 + td.sqrt(1 + size * size)))
-    return td.copysign(select(size > 1e9, td.log(size) + math.log(2), near), x)
-
-
-def _acosh(x: Value) -> Value:
-    near = td.log1p(x - 1 + td.sqrt(x - 1) * td.sqrt(x + 1))
-    return select(x > 1e9, td.log(x) + math.log(2), near)
-
-
-def _cbrt(x: Value) -> Value:
-    y = td.copysign(td.apply("pow", abs(x), 1 / 3), x)
-    return select(td.isfinite(y) & (y != 0), y + (x / (y * y) - y) / 3, y)
-
-
 def _norm(*sides: Value) -> Value:
     longest = functools.reduce(fmax, map(abs, sides))
     scale = select(longest > 2.0**500, 2.0**-600, select(longest < 2.0**-500, 2.0**600, td.ones_like(longest)))
@@ -123,8 +96,8 @@ def _remainder(x: Value, y: Value) -> Value:
 
 
 _IN_F64: dict[str, Rule] = {
-    "acosh": _acosh, "asinh": _asinh, "atanh": lambda x: (td.log1p(x) - td.log1p(-x)) / 2,
-    "cbrt": _cbrt, "rcbrt": lambda x: 1 / _cbrt(x),
+    "acosh": acosh, "asinh": asinh, "atanh": atanh,
+    "cbrt": cbrt, "rcbrt": lambda x: 1 / cbrt(x),
     "sinpi": _sin_pi, "cospi": lambda x: _sin_pi(0.5 - abs(td.rem(x, 2.0))),
     "exp10": lambda x: td.apply("pow", 10.0, x), "log10": lambda x: td.log(x) / math.log(10), "powi": named("pow"),
     "lgamma": _log_gamma, "tgamma": _gamma,
@@ -143,12 +116,12 @@ _FUNCTIONS: dict[str, Rule] = {
     **{name: named(name) for name in _SAME.split()},
     **dict.fromkeys(("fabs", "llabs"), td.abs),
     **dict.fromkeys(("rint", "llrint", "nearbyint"), td.round),
-    **dict.fromkeys(("round", "llround"), _round_away),
+    **dict.fromkeys(("round", "llround"), round_half_away),
     **dict.fromkeys(("finite", "isfinite"), td.isfinite),
     **dict.fromkeys(("mulhi", "mul64hi"), td.mul_high),
     **dict.fromkeys(("umulhi", "umul64hi"), on_integers("mul_high", unsigned)),
     "isnan": td.isnan, "isinf": td.isinf, "signbit": lambda x: x.view(SIGNED[x.dtype.itemsize]) < 0,
-    "atan": lambda x: td.arctan2(x, 1.0), "fmod": td.rem, "rcp": td.reciprocal, "nextafter": _next_after,
+    "atan": lambda x: td.arctan2(x, 1.0), "fmod": td.rem, "rcp": td.reciprocal, "nextafter": nextafter,
     "fmax": fmax, "fmin": fmin, "fdim": lambda a, b: select(a <= b, 0.0, a - b),
     "saturate": lambda x: select(x > 0, td.minimum(x, 1.0), 0.0),
     "fast_fdivide": td.div_approx, "fast_exp": td.exp_approx, "fast_log": td.log_approx, "fast_log2": td.log2_approx,
