@@ -1,12 +1,20 @@
 """The host time of a warm launch from Python, against Triton's for the same kernel in the same run."""
 
-import importlib.util
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from typing import Any
 
 import tandem as td
+
+try:
+    import torch
+    import triton
+    import triton.language as tl
+except ImportError:
+    print("python_launch: skipped, since it needs PyTorch and Triton")
+    sys.exit(0)
 
 ELEMENTS, BLOCK = 4096, 1024
 LAUNCHES, ROUNDS = 200, 41  # a round is too short to fill the driver's queue
@@ -22,16 +30,16 @@ def add(x: td.Operand, y: td.Operand) -> Any:
     return td.pallas_call(add_kernel, x, grid=td.cdiv(x.shape[0], BLOCK), in_specs=[spec, spec], out_specs=spec)(x, y)
 
 
-def main() -> None:
-    if not all(map(importlib.util.find_spec, ("torch", "triton"))):
-        print("python_launch: skipped, since it needs PyTorch and Triton")
-        return
-    import torch
+@triton.jit
+def triton_add(x: tl.tensor, y: tl.tensor, out: tl.tensor, count: int, BLOCK: tl.constexpr) -> None:
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + at, tl.load(x + at, mask=at < count) + tl.load(y + at, mask=at < count), mask=at < count)
 
+
+def main() -> None:
     if not torch.cuda.is_available():
         print("python_launch: skipped, since it needs a CUDA GPU")
         return
-    from python_launch_triton import add as triton_add
 
     x, y, out = torch.randn(3, ELEMENTS, device="cuda").unbind()
     grid = (td.cdiv(ELEMENTS, BLOCK),)

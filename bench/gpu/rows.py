@@ -61,10 +61,9 @@ def scaled_mm(t: Tensors, fast_accum: bool = False) -> Work:
     )
 
 
-def baseline(t: Tensors) -> Work:
-    from bench.gpu import triton_gemm
-
-    return triton_gemm.bind(t["a"], t["b"], t["out"])
+def in_triton(kernel: str, module: str = "triton_examples") -> Peer:
+    """Triton is imported only when a row needs it."""
+    return Peer("Triton", lambda t: getattr(importlib.import_module(f"bench.gpu.{module}"), kernel)(t))
 
 
 def copy_peer(ends: Callable[[Tensors], tuple[torch.Tensor, torch.Tensor]]) -> Peer:
@@ -84,7 +83,7 @@ def copy_peer(ends: Callable[[Tensors], tuple[torch.Tensor, torch.Tensor]]) -> P
 COPY = copy_peer(lambda t: (t["x"], t["out"]))
 CUBLAS = Peer("cuBLAS", lambda t: lambda: torch.mm(t["a"], t["b"].T, out=t["out"]))
 CUBLAS_LT = Peer("cuBLASLt", scaled_mm)
-TRITON = Peer("Triton", baseline)
+TRITON = in_triton("gemm", "triton_gemm")
 OUR_GEMM = Peer("our gemm", our_gemm)
 
 
@@ -261,14 +260,6 @@ def attention_rows() -> Iterator[Row]:
     yield from (attention((16, 16, 1024, 128), causal) for causal in (False, True))
     yield with_lengths(attention(shapes[0], False))
     yield from (decoding((32, 8, 8192, 128), group) for group in (1, 4))
-
-
-def in_triton(kernel: str, module: str = "triton_examples") -> Peer:
-    def bind(t: Tensors) -> Work:
-        work: Work = getattr(importlib.import_module(f"bench.gpu.{module}"), kernel)(t)
-        return work
-
-    return Peer("Triton", bind)
 
 
 def rotary(tokens: int, heads: int, head: int) -> Row:

@@ -1,11 +1,11 @@
 """The baseline: a plain Triton GEMM at the best of seven configs."""
 
-import functools
 from collections.abc import Callable
 
-import torch
 import triton
 import triton.language as tl
+
+from bench.gpu.triton_examples import Config, Tensors, at_best
 
 # rows, columns, depth, stages, warps
 CONFIGS = (
@@ -42,16 +42,11 @@ def kernel(
     tl.store(out + rows * n + columns, acc.to(tl.float16), (rows < m) & (columns < n))
 
 
-def launch(config: tuple[int, ...], a: torch.Tensor, b: torch.Tensor, out: torch.Tensor) -> None:
+def launch(t: Tensors, config: Config) -> None:
+    a, b, out = t["a"], t["b"], t["out"]
     (m, k), n, (bm, bn, bk, stages, warps) = a.shape, b.shape[0], config
     kernel[triton.cdiv(n, bn), triton.cdiv(m, bm)](a, b, out, m, n, k, bm, bn, bk, num_stages=stages, num_warps=warps)
 
 
-@functools.cache
-def best_config(m: int, n: int, k: int) -> tuple[int, ...]:
-    tensors = [torch.randn(shape, device="cuda", dtype=torch.float16) for shape in ((m, k), (n, k), (m, n))]
-    return min(CONFIGS, key=lambda config: triton.testing.do_bench(lambda: launch(config, *tensors), 1, 3))
-
-
-def bind(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor) -> Callable[[], None]:
-    return functools.partial(launch, best_config(*out.shape, a.shape[1]), a, b, out)
+def gemm(t: Tensors) -> Callable[[], None]:
+    return at_best(launch, CONFIGS, t)

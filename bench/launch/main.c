@@ -154,7 +154,7 @@ static double seconds_to_prepare(const td_arg *args) {
 /* 0 where Triton cannot run. */
 static double seconds_for_triton(void) {
   char line[64] = "";
-  FILE *peer = popen("${PYTHON:-python3} bench/launch/triton_compile.py 2>/dev/null", "r"); // NOLINT(cert-env33-c)
+  FILE *peer = popen("${PYTHON:-python3} -m bench.launch.triton_compile 2>/dev/null", "r"); // NOLINT(cert-env33-c)
   double seconds = peer && fgets(line, sizeof line, peer) ? strtod(line, NULL) : 0;
   if (peer) pclose(peer);
   return seconds;

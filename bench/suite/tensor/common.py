@@ -39,5 +39,10 @@ class Maker:
         return torch.as_tensor(values).to(self.device, torch.int32)
 
 
+def calling(kernel: Any, *arrays: torch.Tensor) -> Callable[..., Result]:
+    """The `tandem` of a case that is one kernel."""
+    return lambda call, **config: call(kernel, *arrays, **config)
+
+
 def triton_peers(function: Callable[..., Result], *configs: tuple[int, ...]) -> dict[str, Callable[[], Result]]:
     return {f"triton({','.join(map(str, config))})": partial(function, *config) for config in configs}

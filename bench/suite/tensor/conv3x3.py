@@ -6,7 +6,7 @@ import torch
 
 import tandem as td
 
-from .common import Call, Case, Maker, Result
+from .common import Case, Maker, Result, calling
 
 
 def kernel(x_ref: td.Ref, w_ref: td.Ref, out_ref: td.Ref, acc: td.Ref) -> None:
@@ -45,11 +45,8 @@ def case(make: Maker, full: bool) -> Case:
     x, w = make.normal(batch, height, width, channels), make.normal(filters, 3, 3, channels, scale=channels**-0.5)
     torch.backends.cudnn.benchmark = True
 
-    def ours(call: Call, **config: int) -> Result:
-        return call(conv, x, w, **config)
-
     def conv2d(x: torch.Tensor, w: torch.Tensor) -> Result:
         return torch.conv2d(x.permute(0, 3, 1, 2), w.permute(0, 3, 1, 2), padding=1).permute(0, 2, 3, 1)
 
     configs = [dict(th=8, tw=16, bn=256), dict(th=2, tw=64, bn=256), dict(th=1, tw=64, bn=256)]
-    return Case(ours, configs, {"cudnn": lambda: conv2d(x, w)}, lambda: conv2d(x.float(), w.float()))
+    return Case(calling(conv, x, w), configs, {"cudnn": lambda: conv2d(x, w)}, lambda: conv2d(x.float(), w.float()))

@@ -8,7 +8,7 @@ import triton.language as tl
 
 import tandem as td
 
-from .common import Call, Case, Maker, Result, triton_peers
+from .common import Case, Maker, Result, calling, triton_peers
 
 
 def kernel(a_ref: td.Ref, b_ref: td.Ref, a_scale: td.Ref, b_scale: td.Ref, out_ref: td.Ref, acc: td.Ref) -> None:
@@ -72,9 +72,6 @@ def case(make: Maker, full: bool) -> Case:
     a_scale, b_scale = (make.uniform(rows, k // 128, low=0.5, high=1.5) for rows in (m, n // 128))
     a_scale_by_column = a_scale.T.contiguous().T
 
-    def ours(call: Call, **config: int) -> Result:
-        return call(gemm, a, b, a_scale, b_scale, **config)
-
     def peer(bm: int, bn: int, warps: int, stages: int) -> Result:
         out = torch.empty(m, n, dtype=make.half, device=make.device)
         peer_kernel[(triton.cdiv(m, bm) * n // bn,)](
@@ -88,4 +85,9 @@ def case(make: Maker, full: bool) -> Case:
 
     peers = triton_peers(peer, (128, 128, 8, 4), (64, 128, 4, 4), (64, 128, 4, 3), (128, 128, 8, 3))
     peers["scaled_mm-blockwise"] = lambda: torch._scaled_mm(a, b.T, a_scale_by_column, b_scale.T, out_dtype=make.half)
-    return Case(ours, [dict(bm=128, bn=128), dict(bm=64, bn=128), dict(bm=256, bn=128)], peers, reference)
+    return Case(
+        calling(gemm, a, b, a_scale, b_scale),
+        [dict(bm=128, bn=128), dict(bm=64, bn=128), dict(bm=256, bn=128)],
+        peers,
+        reference,
+    )

@@ -2,7 +2,7 @@
 
 import tandem as td
 
-from .common import Call, Case, Maker, Result
+from .common import Case, Maker, Result, calling
 
 
 @td.jit
@@ -29,11 +29,10 @@ def case(make: Maker, full: bool) -> Case:
     dg, du = make.normal(m, k), make.normal(m, k)
     gate, up = make.normal(k, n, scale=k**-0.5), make.normal(k, n, scale=k**-0.5)
 
-    def ours(call: Call, **config: int) -> Result:
-        return call(gated_grad, dg, du, gate, up, **config)
-
     def reference() -> Result:
         return dg.float() @ gate.float() + du.float() @ up.float()
 
     configs = [dict(bm=128, bn=256, bk=32), dict(bm=128, bn=256, bk=64), dict(bm=128, bn=128, bk=64)]
-    return Case(ours, configs, {"cublas": lambda: (dg @ gate).addmm_(du, up)}, reference)
+    return Case(
+        calling(gated_grad, dg, du, gate, up), configs, {"cublas": lambda: (dg @ gate).addmm_(du, up)}, reference
+    )

@@ -4,7 +4,7 @@ import torch
 
 import tandem as td
 
-from .common import LOG2E, Call, Case, Maker, Result
+from .common import LOG2E, Case, Maker, Result, calling
 
 
 @td.jit
@@ -38,11 +38,8 @@ def case(make: Maker, full: bool) -> Case:
     x, w = make.normal(m, k), make.normal(words, k, scale=k**-0.5)
     reduce = torch.compile(lambda logits: logits.float().logsumexp(1))
 
-    def ours(call: Call, **config: int) -> Result:
-        return call(logits_lse, x, w, **config)
-
     def reference() -> Result:
         return (x.float() @ w.float().T).logsumexp(1)
 
     configs = [dict(bm=128, bn=256), dict(bm=128, bn=128)]
-    return Case(ours, configs, {"cublas+inductor": lambda: reduce(x @ w.T)}, reference)
+    return Case(calling(logits_lse, x, w), configs, {"cublas+inductor": lambda: reduce(x @ w.T)}, reference)

@@ -4,7 +4,7 @@ from typing import Any
 
 import tandem as td
 
-from .common import Call, Case, Maker, Result
+from .common import Case, Maker, calling
 
 
 @td.jit
@@ -35,8 +35,5 @@ def case(make: Maker, full: bool) -> Case:
     m, n, k = (4096, 4096, 4096) if full else (200, 300, 100)
     a, b = make.normal(m, k), make.normal(k, n)
 
-    def ours(call: Call, **config: int) -> Result:
-        return call(gemm, a, b, **config)
-
     configs = [dict(bm=128, bn=256, bk=64), dict(bm=128, bn=128, bk=64)]
-    return Case(ours, configs, {"cublas": lambda: a @ b}, lambda: a.float() @ b.float())
+    return Case(calling(gemm, a, b), configs, {"cublas": lambda: a @ b}, lambda: a.float() @ b.float())

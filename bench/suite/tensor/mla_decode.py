@@ -6,7 +6,7 @@ import triton.language as tl
 
 import tandem as td
 
-from .common import LOG2E, Call, Case, Maker, Result, triton_peers
+from .common import LOG2E, Case, Maker, Result, calling, triton_peers
 
 SCALE = 192**-0.5 * LOG2E
 LATENT, ROPE, PAGE = 512, 64, 64
@@ -80,9 +80,6 @@ def case(make: Maker, full: bool) -> Case:
     q, cache = make.normal(batch, heads, LATENT + ROPE), make.normal(batch * pages, PAGE, LATENT + ROPE)
     table, lengths = make.ints(torch.randperm(batch * pages).view(batch, pages)), make.ints(sizes)
 
-    def ours(call: Call, **config: int) -> Result:
-        return call(mla, q, cache, table, lengths, **config)
-
     def peer(bh: int, bk: int, warps: int, stages: int) -> Result:
         out = q.new_empty(batch, heads, LATENT)
         peer_kernel[(heads // bh, batch)](
@@ -110,4 +107,4 @@ def case(make: Maker, full: bool) -> Case:
         return torch.stack([p @ x[:, :LATENT] for p, x in zip(weights, rows, strict=True)])
 
     peers = triton_peers(peer, (64, 64, 8, 2), (64, 32, 8, 3), (32, 64, 8, 2), (16, 64, 4, 2))
-    return Case(ours, [dict(bh=64), dict(bh=32), dict(bh=16)], peers, reference)
+    return Case(calling(mla, q, cache, table, lengths), [dict(bh=64), dict(bh=32), dict(bh=16)], peers, reference)

@@ -8,7 +8,7 @@ import triton.language as tl
 
 import tandem as td
 
-from .common import Call, Case, Maker, Result
+from .common import Case, Maker, Result, calling
 
 
 def kernel(x_ref: td.Ref, gate_ref: td.Ref, up_ref: td.Ref, out_ref: td.Ref, gate: td.Ref, up: td.Ref) -> None:
@@ -50,9 +50,6 @@ def case(make: Maker, full: bool) -> Case:
     m, n, k = (4096, 11008, 4096) if full else (150, 200, 136)
     x, w = make.normal(m, k), make.normal(2 * n, k, scale=k**-0.5)
 
-    def ours(call: Call, **config: int) -> Result:
-        return call(swiglu, x, w[:n], w[n:], **config)
-
     def peer() -> Result:
         out = x.new_empty(m, n)
         silu_times[(triton.cdiv(n, 1024), m)](x @ w.T, out, n, 1024)
@@ -63,4 +60,4 @@ def case(make: Maker, full: bool) -> Case:
         return torch.nn.functional.silu(gate) * up
 
     configs = [dict(bm=128, bn=128, bk=64), dict(bm=256, bn=64, bk=64), dict(bm=128, bn=64, bk=64)]
-    return Case(ours, configs, {"cublas+triton-pointwise": peer}, reference)
+    return Case(calling(swiglu, x, w[:n], w[n:]), configs, {"cublas+triton-pointwise": peer}, reference)

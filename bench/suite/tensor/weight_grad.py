@@ -2,7 +2,7 @@
 
 import tandem as td
 
-from .common import Call, Case, Maker, Result
+from .common import Case, Maker, calling
 
 
 @td.jit
@@ -24,8 +24,5 @@ def case(make: Maker, full: bool) -> Case:
     m, n, k = (512, 512, 65536) if full else (136, 200, 1000)
     a, b = make.normal(k, m), make.normal(k, n)
 
-    def ours(call: Call, **config: int) -> Result:
-        return call(weight_grad, a, b, **config)
-
     configs = [dict(bm=128, bn=128), dict(bm=128, bn=256), dict(bm=128, bn=64, bk=128)]
-    return Case(ours, configs, {"cublas": lambda: a.T @ b}, lambda: a.float().T @ b.float())
+    return Case(calling(weight_grad, a, b), configs, {"cublas": lambda: a.T @ b}, lambda: a.float().T @ b.float())
