@@ -17,12 +17,6 @@ td_bits td_element_at(const td_worker *worker, const td_node *node, const int64_
   return td_load_bits(at, td_sizes[node->type.dtype]);
 }
 
-const td_op_order *td_order_of(const td_order *order, const td_node *node) {
-  for (int n = 0; order && n < order->op_count; n++)
-    if (order->ops[n].op == node->origin) return &order->ops[n];
-  return NULL;
-}
-
 int64_t td_work_bytes(const td_node *node, const td_order *order) {
   if (node->op == TD_OP_DOT) return td_dot_work_bytes(node, td_order_of(order, node));
   return node->op == TD_OP_REDUCE ? td_reduce_work_bytes(node, td_order_of(order, node)) : 0;

@@ -101,8 +101,6 @@ td_coords td_grid_point(const td_worker *worker);
 void td_locate_point(const td_grid_run *run, int64_t point, int64_t *indices);
 /* The element of a node's value at an index; a scalar has one for every index. */
 td_bits td_element_at(const td_worker *worker, const td_node *node, const int64_t *index);
-/* How the target orders this op, or NULL. */
-const td_op_order *td_order_of(const td_order *order, const td_node *node);
 /* Ends the run: at once, or for TD_ERR_FINDING once the earlier points are done. */
 void td_stop(td_worker *worker, td_status status);
 /* Reports progress if it is due. Returns false if this point should be given up. */

@@ -52,4 +52,11 @@ typedef struct td_order {
   td_approximator approximator;
 } td_order;
 
+/* How the target orders this op, or NULL. `order` may be NULL. */
+static inline const td_op_order *td_order_of(const td_order *order, const td_node *node) {
+  for (int i = 0; order && i < order->op_count; i++)
+    if (order->ops[i].op == node->origin) return &order->ops[i];
+  return NULL;
+}
+
 #endif

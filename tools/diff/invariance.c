@@ -80,7 +80,7 @@ static td_status list_sums(batch *b, const td_ir *ir, const td_order *order, td_
   TD_WALK(node, &ir->top) {
     bool is_atomic = node->op == TD_OP_UPDATE && td_rounds(node->attrs.combine, node->type.dtype);
     if (!is_atomic && (td_is_elementwise(node->op) || !td_adds_error(node, (td_known_order){0}))) continue;
-    const char *text = is_atomic ? NULL : order_text(arena, node, td_order_for(order, node));
+    const char *text = is_atomic ? NULL : order_text(arena, node, td_order_of(order, node));
     TD_PUSH(arena, b->sums, b->sum_count) = (sum){td_op_text(arena, node), text};
   }
   return TD_OK;

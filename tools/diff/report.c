@@ -25,7 +25,7 @@ const char *td_op_text(td_arena *arena, const td_node *node) {
 }
 
 static const char *why_op_is_inexact(const td_comparison *c, const td_node *node) {
-  const td_op_order *order = td_order_for(c->order, node);
+  const td_op_order *order = td_order_of(c->order, node);
   if (td_is_elementwise(node->op) && td_adds_error(node, (td_known_order){c->order, true}))
     return td_is_approximate(node->op) ? "is an approximation that no model matches on this device"
                                        : "comes from each vendor's math library";

@@ -20,8 +20,6 @@ typedef struct td_bounds {
   td_node **of; /* by node id: a tile of the node's shape, or NULL if the modes must agree */
 } td_bounds;
 
-/* The order's entry for this node, or NULL. `order` may be NULL. */
-const td_op_order *td_order_for(const td_order *order, const td_node *node);
 bool td_is_8_bit_float_dot(const td_node *node);
 /* Whether a value may differ between modes that agree on its arguments. */
 bool td_adds_error(const td_node *node, td_known_order device);

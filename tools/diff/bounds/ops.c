@@ -100,12 +100,6 @@ td_node *td_bound_unless(td_bounds *s, td_node *bound, td_node *incoming) {
   return incoming ? OP(SELECT, is_zero(s, incoming), bound, number(s, INFINITY)) : bound;
 }
 
-const td_op_order *td_order_for(const td_order *order, const td_node *node) {
-  for (int i = 0; order && i < order->op_count; i++)
-    if (order->ops[i].op == node->origin) return &order->ops[i];
-  return NULL;
-}
-
 bool td_rounds(td_op combine, td_dtype dtype) {
   return is_float(dtype) && (combine == TD_OP_ADD || combine == TD_OP_MUL);
 }
@@ -122,7 +116,7 @@ bool td_adds_error(const td_node *node, td_known_order device) {
   bool is_followed = device.is_followed && device.order;
   if (is_followed && td_is_approximate(node->op)) return device.order->approximator == TD_BY_UNMEASURED;
   if (td_is_elementwise(node->op)) return td_scalar_ulps(scalar_op(node)) > 0;
-  const td_op_order *order = td_order_for(device.order, node);
+  const td_op_order *order = td_order_of(device.order, node);
   if (is_followed && order && order->unit != TD_UNIT_UNMEASURED) return false;
   if (node->op == TD_OP_DOT) return is_float(node->type.dtype);
   return (node->op == TD_OP_REDUCE || node->op == TD_OP_SCAN) && td_rounds(node->attrs.combine, node->type.dtype);
@@ -345,7 +339,7 @@ static td_node *of_dot(td_bounds *s, td_node *node) {
 
   /* Tensor cores truncate rather than round, and those for 8-bit floats keep 13 bits. Where such a dot promotes its
      partial sums to f32, each has few terms, and the accumulator is none of them. */
-  const td_op_order *order = td_order_for(s->device.order, node);
+  const td_op_order *order = td_order_of(s->device.order, node);
   bool is_short = td_is_8_bit_float_dot(node) && !(order && order->unit == TD_UNIT_FMA);
   bool promotes = is_short && !(node->attrs.flags & TD_FLAG_FAST_ACCUM);
   double n = node->args[0]->type.shape[node->type.rank - 1] + 1;
