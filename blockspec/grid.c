@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "blockspec/lowering.h"
-#include "core/base/integer.h"
 #include "core/ir/numbering.h"
 #include "core/ir/ref.h"
 #include "core/ir/verify.h"

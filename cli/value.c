@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "cli/files.h"
-#include "core/base/integer.h"
 #include "core/base/random.h"
 #include "core/ir/scalar.h"
 #include "core/ir/text/tile_text.h"

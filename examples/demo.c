@@ -59,7 +59,7 @@ static bool predict(const job *j, td_device *device) {
 
   td_diff_report *report;
   td_status status = td_diff(plan.kernel, plan.args, &err, .on = device, .exact = true, .report = &report);
-  /* Only Hopper's tensor cores have a model of their rounding. */
+  /* Some tensor cores have no model of their rounding. */
   if (status == TD_ERR_UNSUPPORTED) status = td_diff(plan.kernel, plan.args, &err, .on = device, .report = &report);
   if (status != TD_ERR_DIFFERENT) check(status);
   fputs(report->text, stdout);

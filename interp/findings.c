@@ -4,11 +4,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-#include "core/base/integer.h"
 
 enum { LONGEST_SOURCE_LINE = 240, LARGEST_SOURCE_FILE = 16 << 20 };
 

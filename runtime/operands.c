@@ -1,7 +1,5 @@
 #include "runtime/operands.h"
 
-#include <string.h>
-
 #include "blockspec/proofs.h"
 #include "core/base/error.h"
 #include "core/overlap.h"

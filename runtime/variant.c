@@ -8,7 +8,6 @@
 #include "core/base/integer.h"
 #include "cuda/nvrtc.h"
 #include "runtime/cache.h"
-#include "runtime/options.h"
 
 static td_variant *find(td_instance *instance, const td_variant_key *key) {
   for (td_variant *v = instance->variants; v; v = v->older)

@@ -9,7 +9,6 @@
 #include "codegen/target.h"
 #include "core/array.h"
 #include "core/base/error.h"
-#include "core/base/guard.h"
 #include "core/base/system.h"
 #include "cuda/target.h"
 #include "sim/tensor_map.h"

@@ -1,5 +1,4 @@
 /* A dot's rules. They belong to the language and not to a target, so that every mode refuses the same kernels. */
-#include <inttypes.h>
 
 #include "core/ir/ref.h"
 #include "core/ir/rules.h"

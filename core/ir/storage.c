@@ -1,7 +1,6 @@
 #include "core/ir/storage.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #include "core/base/error.h"
 #include "core/base/guard.h"

@@ -1,9 +1,7 @@
 /* Declaring memory: the block specs of inputs and outputs, and scratch. */
 #include <inttypes.h>
-#include <string.h>
 
 #include "core/ir/ref.h"
-#include "core/ir/text/syntax.h"
 #include "core/trace/builder.h"
 
 static bool is_stated(const td_dims *dims) { return dims->stated || dims->count; }

@@ -1,6 +1,5 @@
 /* Strided views of flat refs. They exist only while tracing: an access to one is recorded as a gather under a mask, in
    which blockspec/ finds the box. */
-#include "core/ir/ref.h"
 #include "core/trace/builder.h"
 
 /* A ref that stands in no region. */

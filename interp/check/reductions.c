@@ -1,7 +1,6 @@
 /* Taints through reductions, scans and dots: where padding vanishes or corrupts a result, or a total wraps. */
 #include <math.h>
 
-#include "core/base/integer.h"
 #include "interp/check/checker.h"
 
 /* What a line of a reduction or a scan has met so far. */

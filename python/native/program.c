@@ -1,7 +1,6 @@
 /* Kernels and operators whose bodies are Python functions. */
 #include "python/native/native.h"
 
-#include <string.h>
 #include <structmember.h>
 
 PyTypeObject *td_py_program_type;

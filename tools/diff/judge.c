@@ -3,7 +3,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "blockspec/blockspec.h"
 #include "core/base/integer.h"
 #include "core/ir/scalar.h"
 #include "tools/diff/comparison.h"

@@ -1,6 +1,5 @@
 /* An export's .h file. */
 #include <inttypes.h>
-#include <string.h>
 
 #include "core/array.h"
 #include "core/base/integer.h"

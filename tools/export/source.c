@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "blockspec/blockspec.h"
 #include "blockspec/proofs.h"
 #include "codegen/codegen.h"
 #include "core/base/integer.h"

@@ -2,7 +2,6 @@
 #include "tandem/view.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "core/base/error.h"
