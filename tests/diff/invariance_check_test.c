@@ -29,6 +29,26 @@ MODE_TEST_IN(invariance_check, passes_a_kernel_or_names_the_cause, IN_INTERP | I
   CHECK_ERROR(check(false, true, by_rows), TD_ERR_DIFFERENT, "other rows");
 }
 
+/* The compiler splits the axis only for batches that are too small to fill a GPU. */
+static void reduced_rows(td_builder *b) {
+  td_val rows = td_extent(b, "x", 0), length = td_extent(b, "x", 1);
+  td_val i = td_parallel(b, rows);
+  td_val step = td_reduction(b, td_cdiv(length, 128));
+  td_ref x = td_input(b, "x", TD_F32, .block = td_dims(1, 128), .index = td_dims(i, step));
+  td_ref out = td_output(b, "out", TD_F32, .shape = td_dims(rows), .block = td_dims(1), .index = td_dims(i));
+  td_ref total = td_scratch(b, "total", TD_F32, .block = td_dims(1), .combine = "add");
+  TD_WHEN(td_is_first(step)) td_store(total, 0);
+  td_store(total, td_add(td_load(total), td_sum(td_load(x), .axes = td_axes(1))));
+  TD_WHEN(td_is_last(step)) td_store(out, td_load(total));
+}
+
+MODE_TEST_IN(invariance_check, names_a_split_that_follows_from_the_sizes, IN_INTERP) {
+  const td_arg *args = td_args(td_bind("x", NORMAL(TD_F32, 24, 1 << 18)), td_bind("out", NORMAL(TD_F32, 24)));
+  CHECK_ERROR(
+      td_check_invariance(td_kernel_of(reduced_rows), args, by_rows, ERR, .on = test_device(), .like = "sm_90a"),
+      TD_ERR_DIFFERENT, "is split into");
+}
+
 MODE_TEST_IN(invariance_check, refuses_axes_that_are_no_batch, IN_INTERP) {
   CHECK_ERROR(check(false, false, NULL), TD_ERR_ARGUMENT, "output");
   CHECK_ERROR(check(false, false, (td_batch_axis[]){{"y", 0}, {0}}), TD_ERR_ARGUMENT, "\"y\"");

@@ -87,15 +87,10 @@ static td_status list_sums(batch *b, const td_ir *ir, const td_order *order, td_
 }
 
 static td_status run_and_list(const td_resolved *call, const void *user, td_error *err) {
-  const td_order *order = NULL;
-  const char *like = call->device->driver ? NULL : call->options.like;
-  if (like || call->device->driver) {
-    const td_variant *variant;
-    td_status status = td_resolved_variant(call, like, TD_GENERATED, &variant, err);
-    if (status) return status;
-    order = &variant->program.order;
-  }
-  td_status status = list_sums(*(batch *const *)user, call->instance->bound, order, err);
+  td_order room;
+  const td_order *order;
+  td_status status = td_call_order(call, &room, &order, err);
+  if (!status) status = list_sums(*(batch *const *)user, call->instance->bound, order, err);
   return status ? status : td_run(call, err);
 }
 
