@@ -41,6 +41,7 @@
   X(LOAD_TRANSPOSED)   /*   of row l / 4 of each of four matrices; or of each one's transpose, as 16-bit elements */ \
   \
   X(STORE_MATRICES)    /* stmatrix (pointer, vector) */ \
+  X(STORE_TRANSPOSED) \
   \
   X(ASYNC_COPY)        /* cp.async (bytes, to, from, condition): zeros where the condition fails */ \
   X(ASYNC_COMMIT)      /* closes a group of them */ \

@@ -35,6 +35,11 @@ static const td_source_syntax syntax = {
                  : "=r"(r.x), "=r"(r.y), "=r"(r.z), "=r"(r.w) : "r"(shared_address(row)) : "memory"); \
     return r; \
   })}
+#define STORE_MATRICES(name, form) {#name "($0, $1)", CODE( \
+  TD_FN void name(char *row, td_u32x4 v) { \
+    asm volatile("stmatrix.sync.aligned.m8n8.x4" form ".shared.b16 [%0], {%1, %2, %3, %4};" \
+                 :: "r"(shared_address(row)), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w) : "memory"); \
+  })}
 #define PAIR(type) {"pair_" #type "($0, $1)", "TD_FN td_u32 pair_" #type CODE((td_f32 low, td_f32 high) { \
     td_u32 r; \
     asm("cvt.rn." #type "x2.f32 %0, %1, %2;" : "=r"(r) : "f"(high), "f"(low)); \
@@ -140,11 +145,8 @@ static const td_source_syntax syntax = {
   })}
 
 #define HOPPER_INSTRUCTIONS \
-  [TD_DO_STORE_MATRICES] = {"store_matrices($0, $1)", CODE( \
-    TD_FN void store_matrices(char *row, td_u32x4 v) { \
-      asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" \
-                   :: "r"(shared_address(row)), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w) : "memory"); \
-    })}, \
+  [TD_DO_STORE_MATRICES] = STORE_MATRICES(store_matrices, ""), \
+  [TD_DO_STORE_TRANSPOSED] = STORE_MATRICES(store_transposed, ".trans"), \
   [TD_DO_TMA_LOAD] = {"tma_load($*)", \
     FOR_EACH_RANK("tma_load", "", LOAD, "[%0], [%1, {", "}], [%2]", LOAD_ARGUMENTS, LOAD_OPERANDS ", \"n\"(0)")}, \
   [TD_DO_TMA_MULTICAST] = {"tma_multicast($*)", \

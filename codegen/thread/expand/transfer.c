@@ -85,8 +85,8 @@ static bool bundle_matrices(td_compiler *c, const td_node *access, bundle *b) {
     while (b->bit_count < in_word) b->bits[b->bit_count] = td_basis_of(axis, b->bit_count), b->bit_count++;
     free.bits[axis] &= ~0u << in_word;
     rows[0] = lanes[2], rows[1] = lanes[3], rows[2] = lanes[4];
-  } else if (size == 2 && access->op == TD_OP_READ && td_basis_is(lanes[2], axis, 0) &&
-             td_basis_is(lanes[3], axis, 1) && td_basis_is(lanes[4], axis, 2) && take_lowest(b, &free)) {
+  } else if (size == 2 && td_basis_is(lanes[2], axis, 0) && td_basis_is(lanes[3], axis, 1) &&
+             td_basis_is(lanes[4], axis, 2) && take_lowest(b, &free)) {
     b->is_transposed = true;
     rows[0] = b->bits[0], rows[1] = lanes[0], rows[2] = lanes[1];
   } else {
@@ -162,7 +162,8 @@ void td_expand_write(td_expander *e, const td_node *write) {
     }
     td_node *packed = td_pack(c, elements, count), *pointer = td_pointer_at(&l, r, &coord);
     if (b.is_matrices) {
-      td_make_instruction(c, TD_DO_STORE_MATRICES, TD_NODES(pointer, packed));
+      td_make_instruction(c, b.is_transposed ? TD_DO_STORE_TRANSPOSED : TD_DO_STORE_MATRICES,
+                          TD_NODES(pointer, packed));
       continue;
     }
     td_node *condition = both(c->ir, td_holds(&l, &coord, true), td_takes_part(&l, r, &coord));
