@@ -62,18 +62,84 @@ static td_node *closing_mma(const ring_group *v, const td_node *after) {
   return mma;
 }
 
+/* The ring whose slot a multiply's operand is read from, if no thread writes to that buffer; else NULL. */
+static const td_ring *ring_behind(td_compiler *c, const ring_group *v, const td_node *operand) {
+  if (operand->op != TD_OP_READ || operand->args[TD_ACCESS_MEMORY]->op != TD_OP_SLOT) return NULL;
+  const td_node *token = operand->args[TD_ACCESS_MEMORY]->args[1];
+  for (int i = TD_ACCESS_MEMORY + 1; i < operand->arg_count; i++)
+    if (operand->args[i] && !td_can_remat(c, v->loop, operand->args[i])) return NULL;
+  TD_WALK(node, v->loop->body)
+    if (node->op == TD_OP_WRITE && td_memory_of(node) == td_memory_of(operand)) return NULL;
+  for (int i = 0; i < v->count; i++)
+    if (token->op == TD_OP_AWAIT && token->attrs.ring == v->rings[i] && !v->rings[i]->is_tma) return v->rings[i];
+  return NULL;
+}
+
+/* Reads an operand into `var`, from the slot that its ring gives next. */
+static void read_next(td_compiler *c, const ring_group *v, td_node *operand, td_node *index, td_node *var) {
+  td_node *token = operand->args[TD_ACCESS_MEMORY]->args[1];
+  td_remat remat = {.ir = c->ir, .scope = v->loop};
+  td_remember(c->arena, &remat.copies, v->loop, index);
+  td_remember(c->arena, &remat.copies, token,
+              td_ring_slot(c->ir, token->attrs.ring, td_make_get(c->ir, token->args[0])));
+  td_make_set(c->ir, var, td_remat_value(&remat, operand));
+}
+
+/* The fragments of a step's first multiply are read in the step before, as soon as `branch` has waited for them. */
+static void read_fragments_ahead(td_compiler *c, const ring_group *v, td_node *mma, td_node *branch) {
+  td_ir *ir = c->ir;
+  for (int side = 0; side < 2; side++) {
+    td_node *operand = mma->args[1 + side];
+    if (!ring_behind(c, v, operand)) continue;
+    td_go_before(ir, v->loop);
+    td_node *var = td_make_var(ir, operand->type, "fragments");
+    var->layout = operand->layout;
+    var->attrs.axis = operand->type.rank - 1 - side;
+    if (td_dtype_size(operand->type.dtype) < TD_WORD_BYTES) var->attrs.flags = TD_FLAG_PACKED;
+    read_next(c, v, operand, v->loop->args[0], var);
+    td_go_into(ir, branch->body);
+    read_next(c, v, operand, add(ir, v->loop, v->loop->args[2]), var);
+    td_go_before(ir, mma);
+    mma->args[1 + side] = td_make_get(ir, var);
+  }
+}
+
 /* Past this barrier the next step's slot is full, and every thread has left the slot of the step before. Ahead of a
    multiply from registers it costs least, since the unit then has work while the next operands are read. The branch
    keeps a compiler from moving it below the multiply. */
-static void wait_for_each_step(td_compiler *c, const ring_group *v, td_node *closing) {
+static void wait_for_each_step(td_compiler *c, const ring_group *v, td_node *first, td_node *closing) {
   int running = v->rings[0]->slots - 2;
   td_node *loop = v->loop;
   td_go_before(c->ir, closing ? loop : loop->body->first);
   wait_for_copies(c, running, v->needs_fence);
   if (!closing) return;
   td_go_before(c->ir, closing);
-  td_open_if(c->ir, less(c->ir, add(c->ir, loop, loop->args[2]), loop->args[1]));
+  td_node *branch = td_open_if(c->ir, less(c->ir, add(c->ir, loop, loop->args[2]), loop->args[1]));
   wait_for_copies(c, running, v->needs_fence);
+  read_fragments_ahead(c, v, first, branch);
+}
+
+/* Each multiply's fragments are read ahead of the multiply before it. */
+static void double_buffer_fragments(td_compiler *c, const ring_group *v) {
+  td_node *earlier = NULL;
+  TD_EACH(mma, v->loop->body) {
+    if (mma->op != TD_OP_MMA) continue;
+    for (int side = 1; side < 3 && earlier && earlier->args[0] == mma->args[0]; side++) {
+      td_node *read = mma->args[side];
+      if (!ring_behind(c, v, read) || !td_comes_before(earlier, read)) continue;
+      bool is_ready = true;
+      for (int i = 0; i < read->arg_count; i++) {
+        td_node *arg = read->args[i];
+        if (arg && arg->op == TD_OP_SLOT) arg = arg->args[1];
+        is_ready &= !arg || !td_comes_before(earlier, arg);
+      }
+      if (!is_ready) continue;
+      td_go_before(c->ir, earlier);
+      read->args[TD_ACCESS_MEMORY] = td_make_like(c->ir, read->args[TD_ACCESS_MEMORY]);
+      td_move_here(c->ir, read);
+    }
+    earlier = mma;
+  }
 }
 
 static void run_ahead(td_compiler *c, const ring_group *v) {
@@ -88,7 +154,8 @@ static void run_ahead(td_compiler *c, const ring_group *v) {
   while (first_mma && first_mma->op != TD_OP_MMA) first_mma = first_mma->next;
   if (first_mma && !td_is_async_mma(first_mma)) td_go_after(ir, first_mma);
   td_node *commit = produce_ahead(c, v, loop, ahead);
-  if (commit) wait_for_each_step(c, v, closing_mma(v, commit));
+  if (commit) wait_for_each_step(c, v, first_mma, closing_mma(v, commit));
+  double_buffer_fragments(c, v);
 
   td_go_after(ir, loop);
   if (v->has_async) wait_for_copies(c, 0, false);

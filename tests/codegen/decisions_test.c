@@ -82,7 +82,8 @@ TEST(decisions, a_step_waits_ahead_of_its_last_multiply) {
   const char *wait = strstr(thread_ir(td_args(td_bind("a", &a), td_bind("b", &a)), "sm_80"), "multiply %");
   CHECK(wait && (wait = strstr(wait, " ASYNC_WAIT")));
   CHECK_CONTAINS(wait, "multiply %");
-  CHECK(!strstr(wait, " LOAD_MATRICES"));
+  /* The next step's first fragments come between the two. */
+  CHECK(strstr(wait, " LOAD_MATRICES") && !strstr(strstr(wait, "multiply %"), " LOAD_MATRICES"));
 }
 
 TEST(decisions, attention) {
