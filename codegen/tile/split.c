@@ -152,7 +152,8 @@ static void split_through_workspace(td_compiler *c, const reduction *r, td_node 
   td_assume_range(c->ranges, phase, (td_range){.high = TD_PHASE_COUNT - 1});
   td_node *sums = with(ir, TD_OP_EQ, phase, TD_PHASE_SUM), *finishes = with(ir, TD_OP_EQ, phase, TD_PHASE_FINISH);
   td_node *folds = less(ir, i64(ir, MOST_TO_MERGE_ALONE), with(ir, TD_OP_MUL, parts, r->sum_bytes));
-  td_node *folders = choose(ir, folds, i64(ir, td_divide_up(r->most_elements, td_thread_count(c))), i64(ir, 0));
+  int64_t most_folders = td_divide_up(r->most_elements, (int64_t)td_thread_count(c) * TD_VECTOR_BYTES / TD_WORD_BYTES);
+  td_node *folders = choose(ir, folds, i64(ir, most_folders), i64(ir, 0));
   td_node *shares = choose(ir, sums, parts, choose(ir, finishes, i64(ir, 1), folders));
   td_node *to_merge = choose(ir, both(ir, finishes, folds), i64(ir, 1), parts), *points = td_count_points(c, INT32_MAX);
 

@@ -33,16 +33,20 @@ static void store_part(const slots *s, const placement *p, td_node *part, td_nod
   }
 }
 
+static td_node *identities(const slots *s, td_dtype dtype, int width) {
+  td_node *elements[TD_VECTOR_BYTES];
+  for (int i = 0; i < width; i++) elements[i] = td_make_constant(s->c->ir, dtype, td_identity(s->combine, dtype));
+  return td_pack(s->c, elements, width);
+}
+
 /* Adds the parts to the var, which holds the identity. A step loads several before it needs the first. */
 static void merge_parts(const slots *s, const placement *p) {
   td_compiler *c = s->c;
   td_ir *ir = c->ir;
   td_dtype dtype = p->var->type.dtype;
   int together = (int)td_larger(ELEMENTS_IN_FLIGHT / (p->vectors * p->width), 1);
-  td_node *identities[TD_VECTOR_BYTES], **loaded = TD_NEW(c->arena, td_node *, together * p->vectors);
-  for (int i = 0; i < p->width; i++) identities[i] = td_make_constant(ir, dtype, td_identity(s->combine, dtype));
-  td_node *identity = td_pack(c, identities, p->width),
-          *loop = td_open_for(ir, i64(ir, 0), s->count, i64(ir, together));
+  td_node *identity = identities(s, dtype, p->width), **loaded = TD_NEW(c->arena, td_node *, together * p->vectors);
+  td_node *loop = td_open_for(ir, i64(ir, 0), s->count, i64(ir, together));
   for (int n = 0; n < together * p->vectors; n++) {
     td_node *part = with(ir, TD_OP_ADD, loop, n / p->vectors);
     loaded[n] = td_make_fetch(ir, vector_pointer(s, p, part, n % p->vectors), less(ir, part, s->count), identity);
@@ -53,16 +57,18 @@ static void merge_parts(const slots *s, const placement *p) {
 }
 
 /* The blocks of a point share out a slot's elements, whoever's they are, and leave the totals in the first slot. */
-static void fold(const slots *s, td_dtype dtype, int64_t elements, td_node *share, td_node *shares) {
+static void fold(const slots *s, const placement *whole, td_node *share, td_node *shares) {
   td_compiler *c = s->c;
   td_ir *ir = c->ir;
+  td_dtype dtype = whole->var->type.dtype;
+  int64_t bytes = (int64_t)whole->width * td_dtype_size(dtype);
   td_node *thread = cast(ir, td_make_id(c, TD_DO_THREAD), TD_I64);
   td_node *first = add(ir, with(ir, TD_OP_MUL, share, td_thread_count(c)), thread);
   td_node *step = with(ir, TD_OP_MUL, with(ir, TD_OP_MAX, shares, 1), td_thread_count(c));
-  td_node *element = td_open_for(ir, first, i64(ir, elements), step);
-  td_node *total = td_make_var(ir, td_scalar_type(dtype), "total");
-  td_make_set(ir, total, td_make_constant(ir, dtype, td_identity(s->combine, dtype)));
-  placement p = {total, with(ir, TD_OP_MUL, element, td_dtype_size(dtype)), 1, 1, 0};
+  td_node *vector = td_open_for(ir, first, i64(ir, whole->vectors * whole->vector_bytes / bytes), step);
+  td_node *total = td_make_var(ir, (td_type){dtype, 1, {whole->width}}, "total");
+  td_combine_vector(c, total, 0, whole->width, TD_OP_NONE, identities(s, dtype, whole->width));
+  placement p = {total, with(ir, TD_OP_MUL, vector, bytes), whole->width, 1, 0};
   merge_parts(s, &p);
   store_part(s, &p, i64(ir, 0), truth(ir, true));
 }
@@ -107,7 +113,7 @@ void td_expand_workspace_merge(td_expander *e, const td_node *merge) {
   store_part(&s, &p, share, td_is_first_in(c, replicas));
   td_go_past(ir, branch);
   branch = open_phase(ir, merge, TD_PHASE_FOLD);
-  fold(&s, p.var->type.dtype, p.vectors * p.vector_bytes / size, share, merge->args[SHARES]);
+  fold(&s, &p, share, merge->args[SHARES]);
   td_go_past(ir, branch);
   open_phase(ir, merge, TD_PHASE_FINISH);
   merge_parts(&s, &p);
