@@ -8,6 +8,9 @@ static void expand_async(td_expander *e, const td_node *copy) {
   td_node *write = td_make_write(c->ir, copy->args[TD_COPY_BUFFER], &copy->type, NULL, NULL),
           *id = td_make_id(c, TD_DO_THREAD);
   td_locator from = td_locate(e, copy, *copy->layout, id), to = td_locate(e, write, *copy->layout, id);
+  /* A producer is one warpgroup, so no other holds the same elements. */
+  uint32_t replicas = td_thread_bits_on(copy->layout, TD_REPLICATED,
+                                        copy->attrs.ring->has_producer ? TD_WARPGROUP_BITS : c->thread_bits);
   td_registers registers = td_registers_of(&copy->type, copy->layout);
   /* A step that runs ahead may start at a rounder place than the others, but its layout is made for their width. */
   int axis = td_fast_axis(c, copy), run = copy->attrs.vector;
@@ -16,7 +19,7 @@ static void expand_async(td_expander *e, const td_node *copy) {
     td_node *bytes = i32(c->ir, (int64_t)run * td_dtype_size(copy->type.dtype)),
             *takes_part = td_takes_part(&from, r, &coord);
     td_node *target = td_pointer_at(&to, r, &coord), *source = td_pointer_at(&from, r, &coord);
-    td_node *branch = td_open_if(c->ir, td_holds(&to, &coord, true));
+    td_node *branch = td_open_if(c->ir, both(c->ir, td_is_first_in(c, replicas), td_holds(&to, &coord, false)));
     td_make_instruction(c, TD_DO_ASYNC_COPY, TD_NODES(bytes, target, source, takes_part));
     td_go_past(c->ir, branch);
   }
