@@ -60,8 +60,8 @@ static void write_descriptor(td_text *out, char name, const td_shared_operand *o
   uint64_t panels = operand->transposed ? (uint64_t)operand->panel_bytes >> 4 : 1;
   uint64_t groups = (uint64_t)(TD_SWIZZLE_ROWS * operand->swizzle) >> 4,
            mode = (uint64_t)(8 - td_log2_up(operand->swizzle));
-  td_append(out, "\"l\"(0x%llxull << 32 | ((shared_address(%c) & 0x3ffff) >> 4) + (%c_skip >> 4) + 0x%llxu)",
-            (unsigned long long)(mode << 30 | groups), name, name, (unsigned long long)(panels & 0x3fff) << 16);
+  td_append(out, "\"l\"(0x%llxull << 32 | ((shared_address(%c) & 0x3ffff) >> 4) + 0x%llxu + %c_skip)",
+            (unsigned long long)(mode << 30 | groups), name, (unsigned long long)(panels & 0x3fff) << 16, name);
 }
 
 /* Its descriptors are in the registers a and b, and whether it adds is in p. */

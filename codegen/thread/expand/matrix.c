@@ -51,7 +51,8 @@ static int add_words(td_expander *e, td_node *operand, const td_fragment *fragme
   return count / per_word;
 }
 
-/* The corner's own offset stays apart as a constant. It is added before the swizzle, which the unit applies itself. */
+/* The offsets of the corner and of the slot stay apart, so that the rest of a descriptor is the same in every step.
+   They are added before the swizzle, which the unit applies itself. */
 static int add_address(td_expander *e, const td_node *mma, int side, td_coord corner, td_node **args) {
   td_compiler *c = e->c;
   const td_mma *plan = mma->attrs.mma;
@@ -60,12 +61,20 @@ static int add_address(td_expander *e, const td_node *mma, int side, td_coord co
   int lane_bits = c->target->warp_bits;
   for (int i = 0; i < plan->form.unit->thread_bits; i++) groups.threads[i] = td_basis_of(TD_REPLICATED, 0);
 
+  td_node *slot = i32(c->ir, 0);
+  if (memory->op == TD_OP_SLOT) {
+    memory = td_node_copy(c->ir, memory);
+    slot = cast(c->ir, memory->args[1], TD_I32);
+    memory->args[1] = i32(c->ir, 0);
+  }
   td_node *access = td_make_read(c->ir, memory, &memory->type, NULL);
   td_locator l = td_locate(e, access, groups, with(c->ir, TD_OP_MUL, td_make_id(c, TD_DO_WARP), 1 << lane_bits));
   args[0] = td_pointer_at(&l, 0, &(td_coord){{0}});
   td_storage storage = *td_storage_in(memory);
   storage.swizzle = 0;
-  args[1] = i32(c->ir, td_storage_offset(&storage, (int64_t[]){corner.at[0], corner.at[1]}));
+  int64_t skip = td_storage_offset(&storage, (int64_t[]){corner.at[0], corner.at[1]});
+  int64_t slot_bytes = td_slot_bytes(td_buffer_of(td_without_slot(memory)));
+  args[1] = with(c->ir, TD_OP_ADD, with(c->ir, TD_OP_MUL, slot, slot_bytes / TD_VECTOR_BYTES), skip / TD_VECTOR_BYTES);
   td_remove(access);
   return 2;
 }
