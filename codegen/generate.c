@@ -59,6 +59,7 @@ static const pass passes[] = {
     {"streams", td_stream_rows, TD_PASS_PIPELINE},
     {"producer", td_split_off_producer, ALWAYS},
     {"ahead", td_copy_ahead, ALWAYS},
+    {"skew", td_skew_dots, TD_PASS_PIPELINE},
     {"waits", td_place_waits, ALWAYS},
     {"report", td_report_schedule, ALWAYS},
     /* thread/ */

@@ -41,6 +41,7 @@ void td_overlap_launches(td_compiler *c);
 void td_stream_rows(td_compiler *c);
 void td_split_off_producer(td_compiler *c);
 void td_copy_ahead(td_compiler *c);
+void td_skew_dots(td_compiler *c);
 void td_place_waits(td_compiler *c);
 void td_report_schedule(td_compiler *c);
 

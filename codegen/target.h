@@ -66,6 +66,7 @@
   X(DRAW)              /* (counter, last) gives its value and counts on, from `last` to 0 */ \
   X(WARP)              /* the warp's number, known to be the same in all its lanes */ \
   X(WARP_SYNC) \
+  X(ELECT)             /* whether this is the one lane that its warp always elects */ \
   X(GROW_REGISTERS)    /* setmaxnreg (count), for each thread of a warpgroup */ \
   X(SHRINK_REGISTERS) \
   \
@@ -79,6 +80,7 @@
   X(MMA_WAIT)          /* (groups) */ \
   X(MMA_DRAIN)         /* (groups) the same, where they began in another basic block */ \
   X(PIN)               /* (var) no access to it moves across this */ \
+  X(OPAQUE)            /* (i64) the same, computed here and only here */ \
   X(READY)             /* (word) it is computed by now */ \
   \
   X(DEPENDENT_LAUNCH)  /* waits for the launch before this one, and lets the next one start */
@@ -126,7 +128,8 @@ typedef struct td_shared_operand {
 } td_shared_operand;
 
 /* One form of a matrix instruction. Its function takes a pointer to the accumulator's registers; then a and b, each as
-   words, or as a pointer into shared memory and bytes to skip; then, if it reads shared memory, whether to add. */
+   words, or as a pointer into shared memory and 16-byte units to skip; then, if it reads shared memory, whether to add.
+ */
 typedef struct td_matrix_form {
   const td_matrix_unit *unit;
   int columns;

@@ -194,6 +194,12 @@ static const td_source_syntax syntax = {
     "__device__ td_u32 " TD_CUDA_COUNTERS "[" NUMBER(TD_CUDA_COUNTER_COUNT) "];\n"}, \
   [TD_DO_WARP] = {.use = "__shfl_sync(~0u, threadIdx.x / 32, 0)"}, \
   [TD_DO_WARP_SYNC] = {.use = "__syncwarp()"}, \
+  [TD_DO_ELECT] = {"elect()", CODE( \
+    TD_FN td_bool elect() { \
+      td_u32 is_elected; \
+      asm volatile("{.reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p;}" : "=r"(is_elected)); \
+      return is_elected; \
+    })}, \
   [TD_DO_GROW_REGISTERS] = {.use = PTX_OF_NUMBER("setmaxnreg.inc.sync.aligned.u32 %0;")}, \
   [TD_DO_SHRINK_REGISTERS] = {.use = PTX_OF_NUMBER("setmaxnreg.dec.sync.aligned.u32 %0;")}, \
   [TD_DO_MMA_FENCE] = {.use = PTX("wgmma.fence.sync.aligned;")}, \
@@ -214,6 +220,12 @@ static const td_source_syntax syntax = {
     CODE(TD_FN void pin_one(td_i32 &r) { asm volatile("" : "+r"(r) :: "memory"); }) \
     "template <class T, int n> TD_FN void pin(T (&r)[n]) {\n#pragma unroll\n" \
     "  for (int i = 0; i < n; i++) pin_one(r[i]);\n}\n"}, \
+  [TD_DO_OPAQUE] = {"opaque($0)", CODE( \
+    TD_FN td_i64 opaque(td_i64 value) { \
+      td_i64 r; \
+      asm volatile("mov.b64 %0, %1;" : "=l"(r) : "l"(value)); \
+      return r; \
+    })}, \
   [TD_DO_READY] = {.use = "asm volatile(\"\" :: \"r\"($0))"}, \
   [TD_DO_DEPENDENT_LAUNCH] = {.use = PTX("griddepcontrol.wait; griddepcontrol.launch_dependents;")}
 

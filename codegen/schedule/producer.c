@@ -78,12 +78,17 @@ typedef struct splitter {
   bool gathers;
 } splitter;
 
-static td_node *open_first_thread(td_compiler *c) {
-  return td_open_if(c->ir, with(c->ir, TD_OP_EQ, td_make_id(c, TD_DO_THREAD), td_thread_count(c)));
+/* Unless an election shows that the thread is alone, ptxas puts each TMA copy in a loop over the lanes. */
+static td_node *open_one_thread(td_compiler *c) {
+  td_node *branch = td_open_if(c->ir, with(c->ir, TD_OP_EQ, td_make_id(c, TD_DO_WARP), c->program->config.warps));
+  td_node *is_elected = td_make_instruction(c, TD_DO_ELECT, 0, NULL);
+  is_elected->type = td_scalar_type(TD_BOOL);
+  td_open_if(c->ir, is_elected);
+  return branch;
 }
 
 static void take_over(splitter *s, td_ring *ring) {
-  td_node *produce = ring->produce, *alone = s->gathers && ring->is_tma ? open_first_thread(s->c) : NULL;
+  td_node *produce = ring->produce, *alone = s->gathers && ring->is_tma ? open_one_thread(s->c) : NULL;
   ring->produce = td_remat_statement(&s->remat, produce);
   td_remove(produce);
   if (!alone) return;
@@ -140,12 +145,12 @@ void td_split_off_producer(td_compiler *c) {
   while (roles->next) td_move_here(ir, roles->next);
   td_open_else(ir, roles);
   if (trades) td_make_instruction(c, TD_DO_SHRINK_REGISTERS, TD_NODES(i32(ir, producer_registers(c, s.gathers))));
-  if (!s.gathers) open_first_thread(c);
+  if (!s.gathers) open_one_thread(c);
   td_node *tasks = follow(&s, c->grid);
   if (s.gathers) {
     td_make_instruction(c, TD_DO_ASYNC_COMMIT, 0, NULL);
     td_make_instruction(c, TD_DO_ASYNC_WAIT, TD_NODES(i32(ir, 0)));
-    open_first_thread(c);
+    open_one_thread(c);
   }
   finish_multicasts(c, true);
   td_remark_on(c, TD_REMARK_PRODUCER_WARP, NULL,

@@ -158,7 +158,9 @@ static void step_over(queue *q, td_node *node) {
   retire(q, needed_by(q, node));
   if (td_is_async_mma(node)) {
     issue(q, node);
-  } else if (node->op == TD_OP_RELEASE) {
+  } else if (node->op == TD_OP_MMA_READY && !q->is_dry_run) {
+    td_remove(node);                                               /* it only asked for the wait */
+  } else if (node->op == TD_OP_RELEASE && node->attrs.held == 1) { /* an older slot's sums are there already */
     defer_release(q, node);
   } else if (node->body && !q->is_dry_run) {
     place_waits(q->c, node->body);

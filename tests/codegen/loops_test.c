@@ -43,7 +43,7 @@ static td_val next_sums(td_builder *b, variation v, td_val sums, td_val x, td_va
       td_cast(td_load(td_input(b, "w", TD_NO_DTYPE, .block = td_dims(SIDE, DEPTH), .index = td_dims(0, step))), TD_F16);
   switch (v) {
   case NO_DOT: return td_add(sums, td_sum(td_cast(td_mul(x, w), TD_F32), .axes = td_axes(1), .keep_dims = true));
-  case SQUARED: return td_mul(sums, td_dot(x, td_transpose(w)));
+  case SQUARED: sums = td_dot(x, td_transpose(w), .acc = sums); return td_mul(sums, sums);
   case SHARED: return td_add(td_dot(x, td_transpose(w), .acc = sums), td_dot(x, td_transpose(x)));
   case TWO_STORAGES: {
     td_ref narrow = td_input(b, "w", TD_F16, .block = td_dims(SIDE, DEPTH), .index = td_dims(0, step),

@@ -1,0 +1,174 @@
+/* Double-buffers the sums of a loop's only dot, where each step starts them from zero and then works on them, as the
+   promotion of fp8 does. The dot of the next step is issued ahead of that work, so the tensor core never waits for it.
+
+   A step's head loads and multiplies, and the rest is its tail. Registers cannot be indexed, so the loop takes two
+   steps at a time. An odd step goes first. */
+#include "codegen/analysis/dependence.h"
+#include "codegen/schedule/schedule.h"
+
+enum { LEAST_SLOTS = 3, OTHER_REGISTERS = 24, MOST_NODES = 128 };
+
+typedef struct skewer {
+  td_compiler *c;
+  td_node *loop, *mma;
+} skewer;
+
+/* The token of an operand that each step gets from a ring, or NULL. */
+static td_node *token_of(const skewer *s, int side) {
+  const td_node *operand = s->mma->args[1 + side];
+  return operand->op == TD_OP_SLOT && td_is_inside(operand->args[1], s->loop) ? operand->args[1] : NULL;
+}
+
+static bool is_operand_token(const skewer *s, const td_node *node) {
+  return node == token_of(s, 0) || node == token_of(s, 1);
+}
+
+/* Whether this keeps a load for the next step. Such a load joins the head of the step that it is for. */
+static bool is_prefetch(const td_node *node) {
+  return node->op == TD_OP_SET && node->args[1]->op == TD_OP_READ && td_has_flag(node->args[1], TD_FLAG_EARLY);
+}
+
+/* Which loops */
+
+/* It writes no memory, and can stand in the kernel several times. */
+static bool can_be_in_tail(const td_compiler *c, const td_node *node) {
+  switch (node->op) {
+  case TD_OP_VAR:
+  case TD_OP_GET:
+  case TD_OP_SET:
+  case TD_OP_READ:
+  case TD_OP_IF:
+  case TD_OP_RELEASE: return true;
+  case TD_OP_AWAIT: return node->attrs.ring->has_producer && node->attrs.ring->slots >= LEAST_SLOTS;
+  default: return td_is_stable(c, node);
+  }
+}
+
+static bool find_mma(skewer *s) {
+  int count = 0;
+  TD_WALK(node, s->loop->body) {
+    if (!s->mma && td_is_async_mma(node) && node->region == s->loop->body) s->mma = node;
+    else if (!can_be_in_tail(s->c, node) || ++count > MOST_NODES) return false;
+  }
+  if (!s->mma || !td_has_flag(s->mma, TD_FLAG_OVERWRITE) || s->mma->args[0]->region != s->loop->body) return false;
+  return td_buffer_of(td_without_slot(s->mma->args[1])) && (token_of(s, 0) || token_of(s, 1));
+}
+
+static int registers_of(const td_node *var) {
+  int count = var->layout ? td_registers_of(&var->type, var->layout).count : 1;
+  return count * (int)td_divide_up(td_dtype_size(var->type.dtype), TD_WORD_BYTES);
+}
+
+static bool has_room(const skewer *s) {
+  int registers = 2 * registers_of(s->mma->args[0]) + OTHER_REGISTERS;
+  for (const td_node *owner = s->loop; owner != s->c->grid; owner = owner->region->owner)
+    for (const td_node *node = owner->prev; node; node = node->prev)
+      if (node->op == TD_OP_VAR) registers += registers_of(node);
+  bool gathers = false;
+  for (int i = 0; i < s->c->ring_count; i++) gathers |= s->c->rings[i]->has_producer && !s->c->rings[i]->is_tma;
+  return registers <= td_consumer_registers(s->c, gathers);
+}
+
+/* It counts up, and no index within two steps of its own can overflow. */
+static bool has_small_bounds(const td_compiler *c, const td_node *loop) {
+  for (int i = 0; i < 3; i++) {
+    td_range range = td_range_of(c->ranges, loop->args[i]);
+    if (range.low < (i == 2 ? 1 : INT64_MIN / 4) || range.high > INT64_MAX / 4) return false;
+  }
+  return true;
+}
+
+/* The new loop */
+
+/* The vars in which a head leaves things to its tail, by the sums, token or prefetch that each stands for. */
+static td_table make_handover(const skewer *s) {
+  td_ir *ir = s->c->ir;
+  td_table vars = {0};
+  TD_EACH(node, s->loop->body) {
+    if (node == s->mma || is_prefetch(node)) td_remember(ir->arena, &vars, node, td_make_like(ir, node->args[0]));
+    if (is_operand_token(s, node)) td_remember(ir->arena, &vars, node, td_make_var(ir, node->type, "slot"));
+  }
+  return vars;
+}
+
+static td_remat step_at(const skewer *s, td_node *index, const td_table *vars) {
+  td_remat remat = {.ir = s->c->ir, .scope = s->loop};
+  td_remember(s->c->arena, &remat.copies, s->loop, index);
+  TD_EACH(node, s->loop->body)
+    if (node == s->mma || is_prefetch(node))
+      td_remember(s->c->arena, &remat.copies, node->args[0], td_lookup(vars, node));
+  return remat;
+}
+
+static void need_sums(const skewer *s, const td_table *vars) {
+  td_make_statement(s->c->ir, TD_OP_MMA_READY, TD_NODES(td_lookup(vars, s->mma)));
+}
+
+/* ptxas serialises every wgmma unless sums that were in flight as the loop went round are waited for with nothing else
+   in flight. So the dot waits for those of `carried`. */
+static void make_head(const skewer *s, td_node *index, const td_table *vars, const td_table *carried) {
+  td_ir *ir = s->c->ir;
+  td_remat before = step_at(s, sub(ir, index, s->loop->args[2]), vars), remat = step_at(s, index, vars);
+  TD_EACH(node, s->loop->body)
+    if (is_prefetch(node)) td_remat_statement(&before, node);
+  TD_EACH(node, s->loop->body)
+    if (is_operand_token(s, node)) td_make_set(ir, td_lookup(vars, node), td_remat_statement(&remat, node));
+  if (carried) need_sums(s, carried);
+  td_remat_statement(&remat, s->mma);
+}
+
+static bool releases_operand(const skewer *s, const td_node *node) {
+  for (int side = 0; node->op == TD_OP_RELEASE && side < 2; side++)
+    if (token_of(s, side) && token_of(s, side)->attrs.ring == node->attrs.ring) return true;
+  return false;
+}
+
+/* Each operand's ring has given `held` slots that are not yet released, and this step's is the oldest. */
+static void make_tail(const skewer *s, td_node *index, const td_table *vars, int held) {
+  td_ir *ir = s->c->ir;
+  td_remat remat = step_at(s, index, vars);
+  need_sums(s, vars);
+  TD_EACH(node, s->loop->body) {
+    if (is_operand_token(s, node)) td_remember(ir->arena, &remat.copies, node, td_make_get(ir, td_lookup(vars, node)));
+    else if (releases_operand(s, node)) td_remat_statement(&remat, node)->attrs.held = held;
+    else if (node != s->mma && node != s->mma->args[0] && !is_prefetch(node)) td_remat_statement(&remat, node);
+  }
+}
+
+static void skew(const skewer *s) {
+  td_ir *ir = s->c->ir;
+  td_node *begin = s->loop->args[0], *end = s->loop->args[1], *step = s->loop->args[2];
+  td_go_before(ir, s->loop);
+  td_node *steps = td_make_binary(ir, TD_OP_CDIV, with(ir, TD_OP_MAX, sub(ir, end, begin), 0), step);
+  td_node *odd = with(ir, TD_OP_AND, steps, 1);
+  td_table second = make_handover(s);
+  td_node *branch = td_open_if(ir, with(ir, TD_OP_NE, odd, 0));
+  make_head(s, begin, &second, NULL);
+  td_go_past(ir, branch);
+
+  td_node *pair = td_open_for(ir, add(ir, begin, mul(ir, odd, step)), end, with(ir, TD_OP_MUL, step, 2));
+  td_table first = make_handover(s);
+  make_head(s, pair, &first, &second);
+  branch = td_open_if(ir, less(ir, begin, pair));
+  make_tail(s, sub(ir, pair, step), &second, 2);
+  td_go_past(ir, branch);
+  make_head(s, add(ir, pair, step), &second, NULL);
+  make_tail(s, pair, &first, 2);
+  td_go_past(ir, pair);
+
+  td_open_if(ir, less(ir, begin, end));
+  make_tail(s, add(ir, begin, mul(ir, with(ir, TD_OP_SUB, steps, 1), step)), &second, 1);
+  TD_EACH_SAFE(node, s->loop->region)
+    if (is_prefetch(node) && td_mentions(s->loop, node->args[0]) && !td_mentions(pair, node->args[0])) td_remove(node);
+  td_remove(s->loop);
+}
+
+void td_skew_dots(td_compiler *c) {
+  int count;
+  td_node **nodes = td_nodes_in_order(c->ir, &count);
+  for (int i = 0; c->dot_count && i < count; i++) {
+    skewer s = {.c = c, .loop = nodes[i]};
+    bool is_of_consumers = td_is_counted_loop(s.loop) && td_is_inside(s.loop, c->grid);
+    if (is_of_consumers && find_mma(&s) && has_room(&s) && has_small_bounds(c, s.loop)) skew(&s);
+  }
+}

@@ -1,0 +1,57 @@
+/* Loops that scale each step's product, and so keep two sets of sums. */
+#include "tests/codegen/generated.h"
+#include "tests/kernels/references.h"
+
+enum { ROWS = 64, COLUMNS = 32, DEPTH = 64, TASKS = 3 };
+
+/* Task i sums the steps from i on, so the tasks of one block have odd and even counts, or none. */
+static void scaled_steps(td_builder *b) {
+  td_val i = td_parallel(b, TASKS), step = td_sequential(b, td_max(td_sub(td_extent(b, "scale", 1), i), 0));
+  td_val at = td_add(step, i), rows = td_add(td_mul(i, ROWS), td_iota(b, td_dims(ROWS), 0));
+  td_ref x = td_input(b, "x", TD_F16, .block = td_dims(TD_WHOLE, DEPTH), .index = td_dims(0, at));
+  td_ref w = td_input(b, "w", TD_F16, .block = td_dims(COLUMNS, DEPTH), .index = td_dims(0, at));
+  td_ref scale = td_input(b, "scale", TD_F32, .block = td_dims(ROWS, 1), .index = td_dims(i, at));
+  td_ref out = td_output(b, "out", TD_F32, .shape = td_dims(TASKS * ROWS, COLUMNS), .block = td_dims(ROWS, COLUMNS),
+                         .index = td_dims(i, 0), .partial = true);
+  td_ref acc = td_scratch(b, "acc", TD_F32, .block = td_dims(ROWS, COLUMNS));
+  td_val left = td_param(b, "gathers", 0) ? td_load(td_at(x, td_xor(rows, 1), TD_ALL))
+                                          : td_load(td_at(x, td_ds(td_mul(i, ROWS), ROWS), TD_ALL));
+  td_val weight = td_add(td_load(scale), td_cast(step, TD_F32));
+  TD_WHEN(td_is_first(step)) td_store(acc, 0);
+  td_store(acc, td_add(td_load(acc), td_mul(td_dot(left, td_transpose(td_load(w))), weight)));
+  TD_WHEN(td_is_last(step)) td_store(out, td_load(acc));
+}
+
+static double expected(const double *x, const double *w, const double *scale, int steps, int gathers, int64_t element) {
+  int64_t row = element / COLUMNS, first = row / ROWS, depth = (int64_t)steps * DEPTH;
+  double total = 0;
+  for (int64_t k = first * DEPTH; k < depth; k++) {
+    int64_t step = k / DEPTH;
+    double weight = scale[row * steps + step] + (double)(step - first);
+    total += x[(row ^ gathers) * depth + k] * w[element % COLUMNS * depth + k] * weight;
+  }
+  return total;
+}
+
+static void check_steps(int steps, array_layout of_scales, int gathers) {
+  test_note("%d steps, layout %d, gathers=%d", steps, of_scales, gathers);
+  td_array *x = small_integers(ARRAY(TD_F16, TASKS * ROWS, steps * DEPTH));
+  td_array *w = small_integers(ARRAY(TD_F16, COLUMNS, steps * DEPTH));
+  td_array *scale = small_integers(LAID_OUT(of_scales, TD_F32, TASKS * ROWS, steps));
+  td_array *out = CONSTANT(ARRAY(TD_F32, TASKS * ROWS, COLUMNS), 0);
+  const td_arg *args = td_args(BIND(x), BIND(w), BIND(scale), BIND(out), BIND(gathers));
+  RUN_WITH(scaled_steps, args, .stages = 3);
+  const double *xs = harness_doubles(x), *ws = harness_doubles(w), *scales = harness_doubles(scale);
+  EXPECT_EACH(out, expected(xs, ws, scales, steps, gathers, k));
+  CHECK(!remarks(GENERATED(scaled_steps, args, "sm_90a", .stages = 3), TD_REMARK_SERIALISED));
+  CHECK(remarks(GENERATED(scaled_steps, args, "sm_90a", .stages = 2), TD_REMARK_SERIALISED));
+}
+
+MODE_TEST_IN(skew, takes_any_number_of_steps, IN_INTERP | IN_CUDA) {
+  check_steps(2, DENSE, 0);
+  check_steps(7, DENSE, 0);
+}
+
+MODE_TEST_IN(skew, reads_scales_from_the_stage, IN_INTERP | IN_CUDA) { check_steps(5, TRANSPOSED, 0); }
+
+MODE_TEST_IN(skew, takes_operands_from_two_rings, IN_INTERP | IN_CUDA) { check_steps(5, DENSE, 1); }
