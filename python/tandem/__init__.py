@@ -87,7 +87,12 @@ dslice = ds
 matmul = dot
 
 _native.set_hooks(
-    _errors.error_for, _source.locate, _arrays.framework_of, _arrays.NUMPY, ShapeDtypeStruct, _generic,
+    _errors.error_for,
+    _source.locate,
+    _arrays.framework_of,
+    _arrays.NUMPY,
+    ShapeDtypeStruct,
+    _generic,
     _errors.SeveralKernels,
 )
 _nvrtc.load_wheels()

@@ -7,6 +7,7 @@ import dis
 import functools
 from collections.abc import Collection, Iterator
 from types import CodeType
+from typing import NamedTuple
 
 _ENDS = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE")
 _GOTOS = ("JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT")
@@ -23,6 +24,12 @@ def _accesses(instruction: dis.Instruction) -> list[tuple[str, str]]:
     return list(zip((word for word in words if word in ("LOAD", "STORE")), names, strict=False))
 
 
+class Variable(NamedTuple):
+    name: str
+    readers: Collection[str]  # itself, and the functions that have captured it
+    is_collection: bool  # a list or a set, which is not read by adding to it
+
+
 class Flow:
     """The instructions of one function. A place among them is an index."""
 
@@ -30,7 +37,10 @@ class Flow:
         bytecode = dis.Bytecode(code)
         self._instructions = list(bytecode)
         self._offsets = [instruction.offset for instruction in self._instructions]
-        self.globals_set = {each.argval for each in self._instructions if each.opname == "STORE_GLOBAL"}
+        self._inner: list[Flow] = [flow_of(each) for each in code.co_consts if isinstance(each, CodeType)]
+        named = {each.argval for each in self._instructions if each.opname.endswith("_GLOBAL")}
+        self.globals: set[str] = named.union(*(inner.globals for inner in self._inner))
+        self._reads: dict[tuple[str, bool], bool] = {}
         self._names_a_pairing = not {"enumerate", "zip"}.isdisjoint(code.co_names)
         self._handlers = bytecode.exception_entries  # type: ignore[attr-defined]
 
@@ -60,24 +70,23 @@ class Flow:
                 return next(filter(None, map(self._target, range(handler, len(self._instructions)))))
         return None
 
-    def _appends(self, place: int) -> bool:
-        """Whether what is loaded last here is only appended to, which reads none of it."""
+    def _is_added_to(self, place: int) -> bool:
+        """Whether what is loaded last here is only added to, which reads none of it."""
         return any(
-            each.opname in ("LOAD_ATTR", "LOAD_METHOD") and each.argval == "append"
+            each.opname in ("LOAD_ATTR", "LOAD_METHOD") and each.argval in ("append", "add", "extend")
             for each in self._instructions[place + 1 : place + 2]
         )
 
-    def _first_uses(
-        self, start: int, name: str, readers: Collection[str], stop: int | None
-    ) -> Iterator[tuple[str, int]]:
-        """On each path from `start`, short of `stop`, the first LOAD of one of `readers` or STORE of `name`."""
+    def _first_uses(self, start: int, variable: Variable, stop: int | None) -> Iterator[tuple[str, int]]:
+        """On each path from `start`, short of `stop`, the first LOAD of one of its readers or STORE of it."""
+        name, readers, is_collection = variable
         pending, seen = [start], {stop}
         while pending:
             if (place := pending.pop()) in seen:
                 continue
             seen.add(place)
             instruction = self._instructions[place]
-            accesses = _accesses(instruction)[: -1 if self._appends(place) else None]
+            accesses = _accesses(instruction)[: -1 if is_collection and self._is_added_to(place) else None]
             uses = [how for how, what in accesses if (what in readers if how == "LOAD" else what == name)]
             if uses:
                 yield uses[0], place
@@ -87,17 +96,25 @@ class Flow:
             if (target := self._target(place)) is not None:
                 pending.append(target)
 
-    def is_live(self, start: int, name: str, readers: Collection[str]) -> bool:
-        """Whether `name` may be read from here on, by loading one of `readers`, before it is set."""
-        return any(how == "LOAD" for how, _ in self._first_uses(start, name, readers, None))
+    def is_live(self, start: int, variable: Variable) -> bool:
+        """Whether it may be read from here on, before it is set."""
+        name, _, is_collection = variable
+        if any(name in inner.globals and inner.reads(name, is_collection) for inner in self._inner):
+            return True
+        return any(how == "LOAD" for how, _ in self._first_uses(start, variable, None))
 
-    def is_carried(self, head: int, name: str, readers: Collection[str]) -> bool:
-        """Whether a step of the loop at `head` that changed `name` may have read it first."""
+    def reads(self, name: str, is_collection: bool) -> bool:
+        if (name, is_collection) not in self._reads:
+            self._reads[name, is_collection] = self.is_live(0, Variable(name, {name}, is_collection))
+        return self._reads[name, is_collection]
+
+    def is_carried(self, head: int, variable: Variable) -> bool:
+        """Whether a step of the loop at `head` that changed it may have read it first."""
 
         def is_set_after(place: int) -> bool:
-            return any(self._first_uses(place + 1, name, (), head))
+            return any(self._first_uses(place + 1, variable._replace(readers=()), head))
 
-        reads = [place for how, place in self._first_uses(head + 1, name, readers, head) if how == "LOAD"]
+        reads = [place for how, place in self._first_uses(head + 1, variable, head) if how == "LOAD"]
         return any(map(is_set_after, reads)) if is_set_after(head) else bool(reads)
 
     def _steps(self, place: int) -> Iterator[tuple[int, object]]:

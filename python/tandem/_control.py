@@ -13,7 +13,7 @@ from ._dtypes import bool_
 from ._errors import KernelError, noting
 from ._math import asarray, full
 from ._refs import Ref, store, whole_variable
-from ._regions import call_in_region, open_blocks
+from ._regions import Watch, watch_frames
 from ._values import Handle, Size, Value, ValueLike, as_value, handle, is_weak
 
 
@@ -25,20 +25,21 @@ class when:
 
     def __enter__(self) -> None:
         always_runs = not isinstance(self._condition, Value) and self._condition
-        self._blocks = [] if always_runs else open_blocks()
+        self._frames = [] if always_runs else watch_frames()
         self._region = _open_branch(self._condition)
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        blocks, self._blocks = self._blocks, []
+        frames, self._frames = self._frames, []
         if failure is None:
             _native.end(self._region)
-            for block in blocks:
-                block.check_branch()
+            for frame in frames:
+                frame.check_branch()
 
     def __call__(self, body: Callable[[], object]) -> None:
         if isinstance(self._condition, Value):
-            region = _open_branch(self._condition)
-            call_in_region(body)
+            region, watch = _open_branch(self._condition), Watch()
+            body()
+            watch.check_branch()
             _native.end(region)
         elif self._condition:
             body()
@@ -50,13 +51,36 @@ def _open_branch(condition: ValueLike) -> Handle:
 
 def loop(start: Size, stop: Size, step: Size = 1) -> Iterator[Value]:
     """`for i in loop(0, n):` traces its body once. State crosses its edge only in refs, and it cannot be left early."""
-    index, blocks = _native.loop(handle(start), handle(stop), handle(step)), open_blocks()
-    for block in blocks[:1]:
-        block.check_items()
+    index, frames = _native.loop(handle(start), handle(stop), handle(step)), watch_frames()
+    for frame in frames[:1]:
+        frame.check_items()
     yield Value(index)
+    if sum(frame.check_loop() for frame in frames):
+        trial, frames = _open_branch(True), watch_frames()
+        yield Value(index)
+        _native.discard(trial)
+        for frame in frames:
+            frame.check_loop()
     _native.end(index)
-    for block in blocks:
-        block.check_loop()
+
+
+def _step(repeated: list[Callable[..., Any]], function: Callable[..., Any], *args: Any) -> Any:
+    """Calls one of the functions that a loop repeats."""
+    watch = Watch(*repeated)
+    result = function(*args)
+    if watch.check_loop():
+        trial, watch = _open_branch(True), Watch(*repeated)
+        function(*args)
+        _native.discard(trial)
+        watch.check_loop()
+    return result
+
+
+def _branch(function: Callable[..., Any], other: Callable[..., Any], operands: tuple[Any, ...]) -> Any:
+    watch = Watch(other)
+    result = function(*operands)
+    watch.check_branch()
+    return result
 
 
 def _map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
@@ -131,7 +155,7 @@ def fori_loop(lower: Size, upper: Size, body: Callable[[Any, Any], Any], init: A
     state = _loop_state(init)
     while True:
         region = _native.loop(handle(lower), handle(upper), 1)
-        if state.close(region, call_in_region(body, Value(region), _read(state.refs), repeats=True)):
+        if state.close(region, _step([body], body, Value(region), _read(state.refs))):
             return _read(state.refs)
 
 
@@ -141,8 +165,8 @@ def while_loop(condition: Callable[[Any], ValueLike], body: Callable[[Any], Any]
 
     while True:
         region = _native.begin_while()
-        _native.do(region, handle(call_in_region(condition, _read(state.refs), repeats=True)))
-        if state.close(region, call_in_region(body, _read(state.refs), repeats=True)):
+        _native.do(region, handle(_step([condition, body], condition, _read(state.refs))))
+        if state.close(region, _step([condition, body], body, _read(state.refs))):
             return _read(state.refs)
 
 
@@ -152,14 +176,14 @@ def cond(condition: ValueLike, if_true: Callable[..., Any], if_false: Callable[.
         return (if_true if condition else if_false)(*operands)
     # The results' variables are declared ahead of the branch, so a trial shows their types.
     trial = _open_branch(condition)
-    makers = _map(_maker_of_zeros, call_in_region(if_true, *operands))
+    makers = _map(_maker_of_zeros, _branch(if_true, if_false, operands))
     _native.discard(trial)
     state = _State(_map(lambda make: make(), makers), _map(lambda _: True, makers))
     while True:
         region = _open_branch(condition)
         _write(state.refs, if_true(*operands))
         _native.otherwise(region)
-        if state.close(region, call_in_region(if_false, *operands)):
+        if state.close(region, _branch(if_false, if_true, operands)):
             return _read(state.refs)
 
 

@@ -13,6 +13,7 @@ from ._values import (
     Handle,
     NotAValue,
     Slice,
+    Traced,
     Value,
     ValueLike,
     as_value,
@@ -26,14 +27,14 @@ from ._values import (
 )
 
 
-class Ref(NotAValue):
+class Ref(Traced, NotAValue):
     """A window on an array, scratch, or a view of either. `ref[...]` loads, and `ref[...] = x` stores."""
 
-    __slots__ = ("_exact", "_handle")
+    __slots__ = ("_exact",)
     _advice = "load it with [...]"
 
     def __init__(self, traced: bytes) -> None:
-        self._handle = traced
+        super().__init__(traced)
         self._exact: Ref | None = None  # of a variable that holds a weak float: the same in float64
 
     @property

@@ -1,112 +1,19 @@
 """A region's Python code runs once, while the kernel is traced. This refuses code for which that matters: a jump out of
-a `when`, and a variable that a region rebinds and that is read after it or in its next step."""
+a `when`, and a variable or a part of one that a region changes, and that is read after it or in its next step."""
 
 from __future__ import annotations
 
-import contextlib
-import functools
 import inspect
-import numbers
-from collections.abc import Callable, Iterator, Mapping
-from types import CodeType, FrameType, FunctionType, MethodType, ModuleType
+from collections.abc import Callable
+from types import FrameType, FunctionType
 from typing import Any
 
-from ._bytecode import flow_of
+from ._bindings import COLLECTIONS, Bindings, Change, globals_of, is_users, outer_variables
+from ._bytecode import Variable, flow_of
 from ._errors import KernelError
-from ._refs import Ref
 from ._source import locate
-from ._values import Value, clock
 
-Path = tuple[Any, ...]  # a variable's name, then keys and attributes
-_DEEPEST = 4
-_ITEMS = ...  # ends the path of all of a list's items
-
-
-def _globals_set(code: CodeType, namespace: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: namespace[name] for name in flow_of(code).globals_set if name in namespace}
-
-
-def _captured(function: object) -> dict[str, Any]:
-    """The variables outside a function that it can change."""
-    if isinstance(function, functools.partial):
-        return _captured(function.func) | {"args": function.args} | function.keywords
-    if isinstance(function, MethodType):
-        return _captured(function.__func__) | {"self": function.__self__}
-    if not isinstance(function, FunctionType):
-        return {}
-    variables = _globals_set(function.__code__, function.__globals__)
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with contextlib.suppress(ValueError):  # of a cell that is not bound yet
-            variables[name] = cell.cell_contents
-    return variables
-
-
-def _leaves(path: Path, x: Any, *, in_object: bool = False) -> Iterator[tuple[Path, Any]]:
-    """What a variable holds. Of an object's attributes values and refs count, and numbers that those may replace."""
-    if isinstance(x, Value | Ref):
-        yield path, x
-    elif len(path) > _DEEPEST:
-        return
-    elif isinstance(x, list | tuple | dict):
-        for key, item in x.items() if isinstance(x, dict) else enumerate(x):
-            yield from _leaves((*path, key), item, in_object=in_object)
-        if isinstance(x, list) and x and isinstance(x[-1], Value):
-            yield (*path, -1), x[-1]  # which appending rebinds
-        if isinstance(x, list) and not in_object:
-            yield (*path, _ITEMS), tuple(x)
-    elif isinstance(x, FunctionType):
-        for name, item in _captured(x).items():
-            yield from _leaves((*path, name), item, in_object=in_object)
-    elif hasattr(x, "__dict__") and not isinstance(x, type | ModuleType):
-        yield from _leaves(path, dict(vars(x)), in_object=True)
-    elif not in_object:
-        yield path, x
-    elif isinstance(x, int | float):
-        yield path, 0  # an object's own counting is no state of the kernel
-
-
-def _is_same(old: Any, new: Any) -> bool:
-    return old is new or (type(old) is type(new) and isinstance(old, int | float | str) and old == new)
-
-
-class _Bindings:
-    """What some variables held when a region began."""
-
-    def __init__(self, variables: Mapping[str, Any]) -> None:
-        self._began = next(clock)
-        self._before = self._listed(variables)
-
-    @staticmethod
-    def _listed(variables: Mapping[str, Any]) -> dict[Path, Any]:
-        return dict(leaf for name, x in list(variables.items()) for leaf in _leaves((name,), x))
-
-    def _count(self, item: Any) -> int:
-        """Of the numbers, and the values from outside the region, that a list holds. Nothing else guards their use."""
-        if isinstance(item, tuple):
-            return sum(map(self._count, item))
-        return item._made < self._began if isinstance(item, Value) else isinstance(item, numbers.Number)
-
-    def check(
-        self,
-        variables: Mapping[str, Any],
-        is_read_later: Callable[[str], bool],
-        is_read_in_next_step: Callable[[str], bool],
-    ) -> None:
-        for path, new in self._listed(variables).items():
-            old = self._before.get(path, None if self._before.get(path[:1], new) is None else new)
-            if path[-1] is _ITEMS:
-                if len(old or ()) == len(new):
-                    continue
-                path, old, new = path[:-1], self._count(old), self._count(new)
-            if _is_same(old, new):
-                continue
-            # The tracer itself refuses a value that has left its region, at the very line that uses it.
-            is_from_region = isinstance(new, Value) and new._made > self._began
-            was_read = not isinstance(old, Value) or old._read > self._began
-            if was_read and is_read_in_next_step(path[0]):
-                _refuse_rebinding(path, "in the loop's next step")
-            if not is_from_region and is_read_later(path[0]):
-                _refuse_rebinding(path, "after it")
+_PASSING_THROUGH = (__name__, "tandem._control", "tandem._scans", "contextlib")
 
 
 def _refuse(fault: str) -> None:
@@ -114,40 +21,47 @@ def _refuse(fault: str) -> None:
     raise KernelError(f"{file}:{line}: {fault}")
 
 
-def _refuse_rebinding(path: Path, where: str) -> None:
-    name = path[0] + "".join(f"[{key!r}]" for key in path[1:])
+def _refuse_change(change: Change, where: str) -> None:
     _refuse(
-        f"{name} is rebound or resized in this traced region and read {where}, but Python runs the region only "
-        "once, whatever the kernel does. Keep the state in a variable(...), or pass it through fori_loop or cond"
+        f"{change.place} is rebound or changed in this traced region and read {where}, but Python runs the region "
+        "only once, whatever the kernel does. Keep the state in a variable(...), or pass it through fori_loop or cond"
     )
 
 
-def _users_frames() -> list[FrameType]:
-    """The frame that opens a region. If it is a generator's, such as a context manager's, those that drive it too."""
-    frames: list[FrameType] = []
-    frame = inspect.currentframe()
-    while frame and (not frames or frames[-1].f_code.co_flags & inspect.CO_GENERATOR):
-        if not frame.f_globals.get("__name__", "").startswith(("tandem._", "contextlib")):
-            frames.append(frame)
-        frame = frame.f_back
-    return frames
+def _is_in_doubt(change: Change) -> bool:
+    """For a change in a loop that reads the variable. Whether it reads an attribute or an item before giving it a first
+    value, only a second step can show."""
+    is_in_doubt = change.is_guarded and change.was_empty and not change.is_rebinding
+    if change.was_read and not is_in_doubt:
+        _refuse_change(change, "in the loop's next step")
+    return is_in_doubt
 
 
-class _Block:
-    """The body of a `for` or of a `with` statement."""
+class _Frame:
+    """A function of the user's, from where it is when a region begins."""
 
     def __init__(self, frame: FrameType) -> None:
         self._frame, self._flow = frame, flow_of(frame.f_code)
         self._head = self._flow.place(frame.f_lasti)
-        self._bindings = _Bindings(self._variables())
+        self._bindings = Bindings(self._variables())
 
     def _variables(self) -> dict[str, Any]:
-        return _globals_set(self._frame.f_code, self._frame.f_globals) | dict(self._frame.f_locals)
+        return globals_of(self._frame.f_code, self._frame.f_globals) | dict(self._frame.f_locals)
 
-    def _readers(self, name: str) -> set[str]:
-        """The variable, and the functions that have captured it."""
-        variables = self._variables().items()
-        return {name} | {key for key, x in variables if isinstance(x, FunctionType) and name in x.__code__.co_freevars}
+    def _changes(self) -> list[tuple[Change, Variable]]:
+        variables = self._variables()
+        functions = {key: x.__code__.co_freevars for key, x in variables.items() if isinstance(x, FunctionType)}
+
+        def described(name: str) -> Variable:
+            readers = {name} | {key for key, captured in functions.items() if name in captured}
+            return Variable(name, readers, isinstance(variables[name], COLLECTIONS))
+
+        return [(change, described(change.variable)) for change in self._bindings.changes(variables)]
+
+    def _check_from(self, after: int, changes: list[tuple[Change, Variable]]) -> None:
+        for change, variable in changes:
+            if not change.is_guarded and self._flow.is_live(after, variable):
+                _refuse_change(change, "after it")
 
     def check_items(self) -> None:
         if self._flow.pairs_its_items(self._head):
@@ -156,35 +70,69 @@ class _Block:
                 "would get the first item. Compute from the loop's index, or unroll it with range"
             )
 
-    def check_loop(self) -> None:
-        if after := self._flow.after_for(self._head):
-            self._bindings.check(
-                self._variables(),
-                lambda name: self._flow.is_live(after, name, self._readers(name)),
-                lambda name: self._flow.is_carried(self._head, name, self._readers(name)),
-            )
+    def check_call(self) -> None:
+        """Where the region lies inside a call that this function makes."""
+        if self._flow.place(self._frame.f_lasti) == self._head:
+            self._check_from(self._head + 1, self._changes())
+
+    def check_loop(self) -> bool:
+        """Whether a second step must be traced to be sure."""
+        if not (after := self._flow.after_for(self._head)):
+            self.check_call()
+            return False
+        changes = self._changes()
+        doubts = [_is_in_doubt(change) for change, variable in changes if self._flow.is_carried(self._head, variable)]
+        self._check_from(after, changes)
+        return any(doubts)
 
     def check_branch(self) -> None:
         after, here = self._flow.after_with(self._head), self._flow.place(self._frame.f_lasti)
-        if after is None or here == self._head:
-            return
-        if not self._flow.goes_on_alike(here + 1, after):
+        if here == self._head:
+            return self.check_call()
+        if after is not None and not self._flow.goes_on_alike(here + 1, after):
             _refuse(
                 "this when is left by return, break or continue, which Python takes while tracing, whatever the "
                 "condition is in the kernel. Put the rest under when(~condition), or use while_loop"
             )
-        self._bindings.check(
-            self._variables(), lambda name: self._flow.is_live(after, name, self._readers(name)), lambda _: False
-        )
+        return self._check_from(here + 1 if after is None else after, self._changes())
 
 
-def open_blocks() -> list[_Block]:
-    return [_Block(frame) for frame in _users_frames()]
+def watch_frames() -> list[_Frame]:
+    """The user's functions that are running, from the one that opens a region out to the kernel's body."""
+    frames, frame = [], inspect.currentframe()
+    while frame:
+        module = frame.f_globals.get("__name__", "")
+        if is_users(module):
+            frames.append(_Frame(frame))
+        elif module.partition(".")[0] == "tandem" and module not in _PASSING_THROUGH:
+            break
+        frame = frame.f_back
+    return frames
 
 
-def call_in_region(body: Callable[..., Any], *args: Any, repeats: bool = False) -> Any:
-    """Calls a function that is a region's body. What it rebinds with `nonlocal`, it rebinds to be read."""
-    bindings = _Bindings(_captured(body))
-    result = body(*args)
-    bindings.check(_captured(body), lambda _: True, lambda _: repeats)
-    return result
+class Watch:
+    """For a region whose code is in functions. Those that `may_follow` it read what it leaves."""
+
+    def __init__(self, *may_follow: Callable[..., Any]) -> None:
+        self._frames, self._functions = watch_frames(), may_follow
+        self._bindings = [Bindings(outer_variables(function)) for function in may_follow]
+
+    def _changes(self) -> list[Change]:
+        pairs = zip(self._bindings, self._functions, strict=True)
+        return [change for bindings, function in pairs for change in bindings.changes(outer_variables(function))]
+
+    def _check_callers(self) -> None:
+        for frame in self._frames:
+            frame.check_call()
+
+    def check_branch(self) -> None:
+        for change in self._changes():
+            if not change.is_guarded:
+                _refuse_change(change, "in the other branch")
+        self._check_callers()
+
+    def check_loop(self) -> bool:
+        """Whether a second step must be traced to be sure."""
+        doubts = [_is_in_doubt(change) for change in self._changes()]
+        self._check_callers()
+        return any(doubts)

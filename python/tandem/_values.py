@@ -247,24 +247,33 @@ def _operator(op: str, *, swapped: bool = False, to_float: bool = False) -> Call
     return method
 
 
-class Value:
-    """A scalar or a tile. Where Python needs a number or a bool of one that is made of sizes, it gets this call's, and
-    a call for which the answer differs traces the kernel again."""
+class Traced:
+    """A value or a ref. It notes when it was made and last used, for the checks of a region."""
 
-    __slots__ = ("_exact", "_factors", "_is_number", "_made", "_read", "_traced")
-    __array_ufunc__ = None  # so that NumPy's scalars defer to the reflected operators
+    __slots__ = ("_made", "_read", "_traced")
 
     def __init__(self, traced: Handle) -> None:
         self._traced = traced
-        self._exact: Handle | None = None  # see weak_float
-        self._is_number = False
-        self._factors: tuple[Value, Value, bool, bool] | None = None
         self._made = self._read = next(clock)
 
     @property
     def _handle(self) -> Handle:
         self._read = next(clock)
         return self._traced
+
+
+class Value(Traced):
+    """A scalar or a tile. Where Python needs a number or a bool of one that is made of sizes, it gets this call's, and
+    a call for which the answer differs traces the kernel again."""
+
+    __slots__ = ("_exact", "_factors", "_is_number")
+    __array_ufunc__ = None  # so that NumPy's scalars defer to the reflected operators
+
+    def __init__(self, traced: Handle) -> None:
+        super().__init__(traced)
+        self._exact: Handle | None = None  # see weak_float
+        self._is_number = False
+        self._factors: tuple[Value, Value, bool, bool] | None = None
 
     @property
     def dtype(self) -> DType:

@@ -1,7 +1,11 @@
 """Numbers, control and templates give the right result or an error, and never a wrong one."""
 
+import collections
 import contextlib
+import dataclasses
 import functools
+import itertools
+import logging
 import types
 
 import ml_dtypes
@@ -452,6 +456,111 @@ def chooses_by_nonlocal(x, out):
     out[...] = sign
 
 
+class State:
+    calls = 0
+
+    def __init__(self):
+        self.weights, self.scale, self.tile, self.flags = [1.0], 1.0, None, set()
+
+    def double_if(self, condition):
+        with td.when(condition):
+            self.scale = 2.0
+
+
+@dataclasses.dataclass(slots=True)
+class Cursor:
+    place: int = 0
+
+
+OFFSETS = {"next": 0}
+
+
+def next_offset():
+    OFFSETS["next"] += 1
+    return OFFSETS["next"] % 4
+
+
+CHANGES = {
+    "a list in an attribute": (State, lambda s: s.weights.append(2.0), lambda s: sum(s.weights)),
+    "a number in an attribute": (State, lambda s: setattr(s, "scale", s.scale * 2), lambda s: s.scale),
+    "a new attribute": (State, lambda s: setattr(s, "bias", 1), lambda s: getattr(s, "bias", 0)),
+    "a set in an attribute": (State, lambda s: s.flags.add("negate"), lambda s: len(s.flags)),
+    "a class's attribute": (State, lambda s: setattr(State, "calls", s.calls + 1), lambda s: s.calls),
+    "a slot": (Cursor, lambda s: setattr(s, "place", s.place + 1), lambda s: s.place),
+    "a new key": (dict, lambda s: s.update(bias=1.0), lambda s: s.get("bias", 0)),
+    "a key of None": (dict, lambda s: s.update(bias=None), len),
+    "a lost key": (lambda: {"bias": 1.0}, lambda s: s.clear(), lambda s: s.get("bias", 0)),
+    "a set": (lambda: {1}, lambda s: s.symmetric_difference_update({1, 2}), max),
+    "a deque": (lambda: collections.deque([1, 2]), lambda s: s.rotate(), lambda s: s[0]),
+    "a deep list": (lambda: [[[[[[0]]]]]], lambda s: s[0][0][0][0][0].append(1), lambda s: len(s[0][0][0][0][0])),
+    "an array": (lambda: np.zeros(1), lambda s: s.fill(1), lambda s: float(s[0])),
+    "an iterator": (lambda: iter([1, 2, 3]), next, next),
+    "a counter": (itertools.count, next, next),
+    "a generator": (lambda: (n for n in range(9)), next, next),
+    "a global of a helper": (lambda: next_offset, lambda s: s(), lambda s: s()),
+}
+
+
+def changes_in_a_when(x, out, make, change, read):
+    state = make()
+    with td.when(x[0] < 0):
+        change(state)
+    out[...] = read(state)
+
+
+def changes_in_a_loop(x, out, make, change, read):
+    state = make()
+    for i in td.loop(0, 4):
+        out[i] = read(state)
+        change(state)
+
+
+def changes_in_a_fori_loop(x, out, make, change, read):
+    state = make()
+    td.fori_loop(0, 4, lambda i, _: (td.store(out, i, read(state)), change(state), None)[-1], None)
+
+
+def changes_in_a_cond(x, out, make, change, read):
+    state = make()
+    out[...] = td.cond(x[0] < 0, lambda: (change(state), 0.0)[1], lambda: read(state) * 1.0)
+
+
+@pytest.mark.parametrize("kind", CHANGES)
+@pytest.mark.parametrize("kernel", [changes_in_a_when, changes_in_a_loop, changes_in_a_fori_loop, changes_in_a_cond])
+def test_a_change_inside_a_variable_is_refused(kernel, kind):
+    with pytest.raises(td.KernelError, match=r"test_language.py:\d+: .*is rebound or changed"):
+        run(lambda x, out: kernel(x, out, *CHANGES[kind]), X, shape=(4,))
+
+
+def chooses_in_a_method(x, out):
+    state = State()
+    state.double_if(x[0] < 0)
+    out[...] = state.scale
+
+
+def sums_what_it_appends(x, out):
+    terms = []
+    for i in td.loop(0, 4):
+        terms.append(x[i])
+        out[i] = sum(terms)
+
+
+def lags_in_an_attribute(x, out):
+    state = State()
+    for i in td.loop(0, 4):
+        out[i] = 0 if state.tile is None else state.tile
+        state.tile = x[i]
+
+
+def carries_in_a_new_key(x, out):
+    totals = {}
+
+    def step(i, _):
+        out[i] = totals["x"] = totals.get("x", 0) + x[i]
+
+    td.fori_loop(0, 4, step, None)
+
+
 JUMPS = [
     returns,
     returns_from_two,
@@ -464,7 +573,8 @@ JUMPS = [
 REBINDINGS = [lags, starts_from_none, counts, counts_for_later, swaps, carries_in_a_list, carries_in_a_closure,
               carries_by_appending, carries_in_a_global, carries_in_a_partial, carries_in_an_attribute,
               carries_by_nonlocal, chooses_a_number, chooses_a_value, chooses_by_nonlocal,
-              appends_a_number, appends_an_earlier_value, pops_a_number, counts_by_appending]  # fmt: skip
+              appends_a_number, appends_an_earlier_value, pops_a_number, counts_by_appending,
+              chooses_in_a_method, sums_what_it_appends, lags_in_an_attribute, carries_in_a_new_key]  # fmt: skip
 
 
 @pytest.mark.parametrize("kernel", JUMPS + REBINDINGS)
@@ -546,9 +656,31 @@ def sets_an_optional_temporary(x, out, has_bias=True):
         out[i] = 0 if bias is None else bias
 
 
+def keeps_temporaries_in_an_object(x, out):
+    state, tiles = State(), {}
+    out[...] = 0
+    for i in td.loop(0, 4):
+        state.tile, state.place = x[i], out.at[i]
+        tiles["halves"] = [state.tile / 2] * 2
+        state.place[...] += sum(tiles["halves"]) * state.scale
+
+
+def logs_its_steps(x, out):
+    lines, kinds = [], set()
+
+    def step(i, _):
+        lines.append("step"), kinds.add(x.dtype)
+        logging.getLogger("steps").debug("step")
+        out[i] = x[i]
+
+    td.fori_loop(0, 4, step, None)
+
+
 @pytest.mark.parametrize(
     "kernel",
     [
+        keeps_temporaries_in_an_object,
+        logs_its_steps,
         returns_last,
         returns_always,
         continues_last,

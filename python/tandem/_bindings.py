@@ -1,0 +1,138 @@
+"""All that the user's variables hold, through containers, objects and functions, and what of it a region changes."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import functools
+import itertools
+import numbers
+import operator
+import sys
+from collections.abc import Iterator, Mapping
+from types import CodeType, FunctionType, GeneratorType, MemberDescriptorType, MethodType, SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._bytecode import flow_of
+from ._values import Traced, clock
+
+_LIBRARIES = sys.stdlib_module_names | {"tandem", "numpy", "torch", "jax", "jaxlib", "triton"}
+_SIZE = ""  # ends the path of a container's size, or of what else tells its state
+_ABSENT = object()
+COLLECTIONS = (list, set, collections.deque)
+Path = tuple[str, ...]  # a variable's name, then the text of each subscript and attribute
+
+
+def is_users(module: str | None) -> bool:
+    """A library's own state, such as its caches, is no state of the kernel."""
+    return (module or "").partition(".")[0] not in _LIBRARIES
+
+
+def globals_of(code: CodeType, namespace: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: namespace[name] for name in flow_of(code).globals if name in namespace}
+
+
+def outer_variables(function: object) -> dict[str, Any]:
+    """Those outside a function that it may read."""
+    if isinstance(function, functools.partial):
+        return outer_variables(function.func) | {"args": function.args} | function.keywords
+    if isinstance(function, MethodType):
+        return outer_variables(function.__func__) | {"self": function.__self__}
+    if not isinstance(function, FunctionType) or not is_users(function.__module__):
+        return {}
+    code = function.__code__
+    is_installed = "-packages" in code.co_filename  # its globals may lead through all of a large library
+    variables = {} if is_installed else globals_of(code, function.__globals__)
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # of a cell that is not bound yet
+            variables[name] = cell.cell_contents
+    flow = flow_of(code)
+    read = {name: x for name, x in variables.items() if flow.reads(name, isinstance(x, COLLECTIONS))}
+    return read | {"defaults": (function.__defaults__, function.__kwdefaults__)}
+
+
+def _attributes(x: Any) -> dict[str, Any]:
+    if isinstance(x, type):
+        own = {name: getattr(each, "__func__", each) for name, each in vars(x).items() if not name.startswith("__")}
+        return own | {"__bases__": x.__bases__}
+    slots = (each for kind in type(x).__mro__ for each in vars(kind).values() if isinstance(each, MemberDescriptorType))
+    attributes = {each.__name__: getattr(x, each.__name__, None) for each in slots} | getattr(x, "__dict__", {})
+    attributes.pop("__dict__", None)
+    return attributes | {"__class__": type(x)}
+
+
+def _open(x: Any) -> tuple[Any, dict[str, Any]] | None:
+    """The state of something that can change, and its members by their text."""
+    if isinstance(x, list | tuple | collections.deque):
+        return len(x), {f"[{n}]": item for n, item in enumerate(x)}
+    if isinstance(x, dict):
+        return None, {f"[{key!r}]": item for key, item in x.items()}
+    if isinstance(x, set):
+        return frozenset(id(item) if isinstance(item, Traced) else item for item in x), {}
+    if isinstance(x, np.ndarray):
+        return hash(x.tobytes()) if x.nbytes <= 1 << 16 else None, {}
+    if isinstance(x, GeneratorType) and x.gi_frame and is_users(x.gi_frame.f_globals.get("__name__")):
+        state, members = x.gi_frame.f_lasti, x.gi_frame.f_locals
+    elif isinstance(x, FunctionType | MethodType | functools.partial):
+        state, members = getattr(x, "__code__", None), outer_variables(x)
+    elif isinstance(x, SimpleNamespace) or is_users((x if isinstance(x, type) else type(x)).__module__):
+        state, members = None, _attributes(x)
+    elif isinstance(x, Iterator):
+        return repr(x) if isinstance(x, itertools.count) else operator.length_hint(x), {}
+    else:
+        return None
+    return state, {f".{name}": member for name, member in members.items()}
+
+
+def _leaves(name: str, held: Any) -> Iterator[tuple[Path, Any]]:
+    pending: list[tuple[Path, Any]] = [((name,), held)]
+    seen = {}  # keeps each alive, so that no other gets its id
+    for path, x in pending:
+        if isinstance(x, Traced | int | float | str | None) or id(x) in seen or not (opened := _open(x)):
+            yield path, x
+            continue
+        seen[id(x)] = x
+        yield (*path, _SIZE), opened[0]
+        pending += (((*path, key), member) for key, member in opened[1].items())
+
+
+def _is_same(old: Any, new: Any) -> bool:
+    return old is new or (type(old) is type(new) and isinstance(old, numbers.Number | str | frozenset) and old == new)
+
+
+class Change(NamedTuple):
+    variable: str
+    place: str  # as it is written
+    is_rebinding: bool  # of the variable itself, and not of something that it holds
+    is_guarded: bool  # it is now a value from the region, which the tracer refuses anywhere else
+    was_empty: bool  # it was absent or None
+    was_read: bool  # the region may have used what was there
+
+
+class Bindings:
+    """What some variables held when a region began."""
+
+    def __init__(self, variables: Mapping[str, Any]) -> None:
+        self._began = next(clock)
+        self._before = {name: (x, dict(_leaves(name, x))) for name, x in variables.items()}
+
+    def changes(self, variables: Mapping[str, Any]) -> Iterator[Change]:
+        for name in filter(self._before.__contains__, variables):
+            (held, before), after = self._before[name], dict(_leaves(name, variables[name]))
+            parents = {path[:-1] for path in after if path[-1] != _SIZE}
+            for path in after | before:
+                old, new = before.get(path, _ABSENT), after.get(path, _ABSENT)
+                # What takes the place of None or of nothing is judged by its members, if it has any.
+                is_opened = old is None and (*path, _SIZE) in after
+                if _is_same(old, new) or is_opened or (path[-1] == _SIZE and old is _ABSENT and path[:-1] in parents):
+                    continue
+                yield Change(
+                    name,
+                    "".join(path),
+                    is_rebinding=variables[name] is not held,
+                    is_guarded=isinstance(new, Traced) and new._made > self._began,
+                    was_empty=old is None or old is _ABSENT,
+                    was_read=not isinstance(old, Traced) or old._read > self._began,
+                )
