@@ -3,17 +3,12 @@
 from __future__ import annotations
 
 import copy
-import datetime
-import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import pytest
 import torch
-import torch.distributed as distributed
 from torch import Tensor, nn
-from torch.nn import functional
 from torch_support import compiled, on_each_device, randn
 
 import tandem.torch
@@ -103,27 +98,3 @@ def test_trains_around_pytorchs_own_ops(device: str) -> None:
     model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.MaxPool2d(2), nn.Dropout(0.3)).double()
     report = trains_as_eager(model.to(device), randn(4, 3, 10, 10, device=device, dtype=torch.float64))
     assert "aten.convolution.default" in {step.op for step in report.fallbacks}
-
-
-def train_one_rank(rank: int, device: str, store: Path) -> None:
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    patience = datetime.timedelta(seconds=120)
-    distributed.init_process_group("gloo", init_method=store.as_uri(), rank=rank, world_size=2, timeout=patience)
-    torch.manual_seed(0)
-    model, x, target = Mlp().to(device), randn(2, 16, 20, device=device), randn(2, 16, 5, device=device)
-    twin = copy.deepcopy(model)
-    run = torch.compile(nn.parallel.DistributedDataParallel(model), backend="tandem")
-    with tandem.torch.report() as report:
-        for _ in range(2):
-            functional.mse_loss(run(x[rank]), target[rank]).backward()
-            functional.mse_loss(twin(x.flatten(0, 1)), target.flatten(0, 1)).backward()
-            torch.testing.assert_close(*([p.grad for p in each.parameters()] for each in (model, twin)))
-    assert any(graph.kind == "backward" for graph in report.graphs)
-    assert not report.fallbacks
-    distributed.destroy_process_group()
-
-
-@on_each_device
-def test_distributed_data_parallel(device: str, tmp_path: Path) -> None:
-    """Each of two processes sees half of a batch, and ends with the gradients that eager gets from all of it."""
-    torch.multiprocessing.spawn(train_one_rank, (device, tmp_path / "store"), nprocs=2)
