@@ -9,6 +9,16 @@ static int halving_digits(int64_t side, td_order_digit *digits) {
   return count;
 }
 
+/* An invariant sum takes the same digits from the lowest up, so that it does not depend on how a row is cut. */
+static void fold_neighbours_first(td_order_digit *digits, int count) {
+  for (int n = 0; n < count; n++) digits[n].stride = (int64_t)1 << n;
+}
+
+static bool is_rounded(const td_node *node) {
+  bool is_arithmetic = node->attrs.combine == TD_OP_ADD || node->attrs.combine == TD_OP_MUL;
+  return is_arithmetic && td_dtype_in(node->type.dtype, TD_FLOAT);
+}
+
 static int reduce_digits(const td_node *node, const td_op_order *order, td_order_digit *digits, int64_t *padded) {
   int count = order ? order->digit_count : 0;
   if (count) memcpy(digits, order->digits, (size_t)count * sizeof *digits);
@@ -60,13 +70,16 @@ const td_step *td_step_reduce(td_worker *worker, const td_step *step) {
   const td_node *node = step->node;
   td_order_digit digits[TD_MAX_ORDER_DIGITS];
   int64_t side, size = td_sizes[node->type.dtype];
-  const td_op_order *order = td_order_of(worker->run->options.order, node);
+  const td_order *orders = worker->run->options.order;
+  const td_op_order *order = td_order_of(orders, node);
   int digit_count = reduce_digits(node, order, digits, &side);
+  bool is_invariant = orders && orders->is_invariant && !order && is_rounded(node);
+  if (is_invariant) fold_neighbours_first(digits, digit_count);
   td_around around = td_around_axis(&node->args[0]->type, node->attrs.axis);
   char *to = worker->work, *other = to + padded_bytes(node, side), *spare = other + padded_bytes(node, side);
   const char *from = pad(worker, node, side, other);
   td_fold_loop *fold = fold_loop(worker->run->plan->isa, node);
-  if (fold && !order && around.inner == 1 && side >= TD_GROUP) {
+  if (fold && !order && !is_invariant && around.inner == 1 && side >= TD_GROUP) {
     fold((void *)td_own_tile(worker, step)->data, (const void *)from, around.outer, side, (void *)to);
     return step + 1;
   }

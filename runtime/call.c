@@ -138,7 +138,8 @@ int64_t td_program_result(const td_resolved *call, const td_program *program, td
 td_status td_call_order(const td_resolved *call, td_order *room, const td_order **order, td_error *err) {
   const char *like = call->device->driver ? NULL : call->options.like;
   const td_variant *variant;
-  *order = NULL;
+  static const td_order invariant = {.is_invariant = true};
+  *order = call->config.invariant ? &invariant : NULL;
   if (!like && !call->device->driver) return TD_OK;
   td_status status = td_resolved_variant(call, like, TD_GENERATED, &variant, err);
   if (status) return status;

@@ -54,7 +54,8 @@ td_status td_resolved_variant(const td_resolved *call, const char *target, td_bu
                               const td_variant **variant, td_error *err);
 /* One result of a program's formula, at the call's sizes. */
 int64_t td_program_result(const td_resolved *call, const td_program *program, td_result result);
-/* The order in which the call's device, or its `like`, adds up, kept in `room`; NULL for the interpreter's own. */
+/* The order in which the call's device, or its `like`, adds up, kept in `room`; NULL for the interpreter's usual one.
+ */
 td_status td_call_order(const td_resolved *call, td_order *room, const td_order **order, td_error *err);
 /* Its key, for a caller that will generate something else. */
 td_status td_resolved_key(const td_resolved *call, const char *target, td_variant_key *key, td_error *err);

@@ -50,6 +50,7 @@ typedef struct td_order {
   int op_count;
   int parts; /* of the reduction axis, each of cdiv(extent, parts) steps and merged in ascending order; 0 if whole */
   td_approximator approximator;
+  bool is_invariant; /* a REDUCE that is not among the ops folds neighbours, then neighbouring pairs, and so on */
 } td_order;
 
 /* How the target orders this op, or NULL. `order` may be NULL. */

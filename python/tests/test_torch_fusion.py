@@ -25,7 +25,7 @@ CASES: dict[str, tuple[Callable[..., Any], Shapes, int]] = {
     "per_channel": (lambda x, w: functional.prelu(x, w), [(3, 20, 7, 7), (20,)], 1),
     "through_views": (lambda x, y: (x + 1).view(6, 4, 5).permute(1, 0, 2).relu() * y, [(24, 5), (4, 1, 5)], 1),
     "slices": (lambda x: x[1:, 2::3] * x[:-1, 1::3] + x.diagonal()[:4], [(9, 12)], 1),
-    "halves_of_a_result": (lambda x: torch.mul(*(x * 2).chunk(2, -1)), [(5, 16)], 2),
+    "halves_of_a_result": (lambda x: torch.mul(*(x * 2).chunk(2, -1)), [(5, 16)], 1),
     "reshape_that_copies": (lambda x: (x.t() + 1).reshape(-1) * 2, [(6, 10)], 1),
     "rank_0": (lambda x, y: x * y + 1, [(), ()], 1),
     "softmax_with_mask": (
@@ -44,7 +44,7 @@ CASES: dict[str, tuple[Callable[..., Any], Shapes, int]] = {
     "rows_and_columns": (lambda x: x.sum(0)[:, None] + x.sum(1), [(12, 12)], 2),
     "row_of_two_axes": (lambda x: x - x.mean((0, 2), keepdim=True), [(5, 6, 7)], 1),
     "sum_of_a_repeat": (lambda x: x.expand(7, 5).sum(0), [(5,)], 1),
-    "long_row_in_parts": (lambda x: (x.mean(), x.amax()), [(3, 7001)], 3),
+    "long_row_in_parts": (lambda x: (x.mean(), x.amax()), [(3, 7001)], 2),
     "long_columns_in_parts": (lambda x: x.mean(0), [(700, 20)], 2),
     "long_row_of_two_axes": (lambda x: x.mean((0, 2)), [(90, 3, 200)], 2),
     "scan": (lambda x: x.abs().cumsum(1) * 2, [(9, 33)], 1),

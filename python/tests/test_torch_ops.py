@@ -14,6 +14,7 @@ from typing import Any
 
 import pytest
 import torch
+from torch.utils._pytree import tree_leaves
 from torch_support import compiled, needs_cuda, on_each_device, randn, runs_in_tandem
 
 import tandem.torch
@@ -60,6 +61,8 @@ OPS = """
     nn.functional.rms_norm nn.functional.silu nn.functional.softplus outer pow prod rad2deg reciprocal remainder round
     rsqrt rsub sigmoid sign signbit sin sinc sinh softmax sqrt square std sub sum tan tanh tril triu trunc var var_mean
     where xlogy
+    cat constant_pad_nd gather index_add index_copy index_fill index_select nn.functional.cross_entropy
+    nn.functional.pad.reflect nn.functional.pad.replicate scatter_add select_scatter slice_scatter stack
 """
 SUMS_OF_PRODUCTS = ("addmm", "addmv", "baddbmm", "bmm", "dot", "mm", "mv", "nn.functional.linear")
 # TEST_TORCH_SAMPLES=1000 takes them all.
@@ -77,11 +80,12 @@ def database() -> dict[str, Any]:
     return {op.full_name: op for op in op_db}
 
 
-def is_for_tandem(sample: Any, device: str) -> bool:
-    """Empty tensors, and results on another device, are PyTorch's."""
-    arguments = (sample.input, *sample.args, *sample.kwargs.values())
+def is_for_tandem(name: str, sample: Any, device: str) -> bool:
+    """Empty tensors, results on another device, and indexing where there is no axis are PyTorch's."""
+    arguments = tree_leaves((sample.input, sample.args, sample.kwargs))
     is_empty = any(isinstance(x, torch.Tensor) and x.numel() == 0 for x in arguments)
-    return not is_empty and sample.kwargs.get("device", device) == device
+    has_no_axis = name.startswith(("gather", "index", "scatter")) and sample.input.dim() == 0
+    return not is_empty and not has_no_axis and sample.kwargs.get("device", device) == device
 
 
 @on_each_device
@@ -89,7 +93,7 @@ def is_for_tandem(sample: Any, device: str) -> bool:
 def test_opinfo(name: str, device: str) -> None:
     op = database()[name]
     dtype = torch.float32 if torch.float32 in op.supported_dtypes(device) else torch.int32
-    samples = [sample for sample in op.sample_inputs(device, dtype) if is_for_tandem(sample, device)]
+    samples = [sample for sample in op.sample_inputs(device, dtype) if is_for_tandem(name, sample, device)]
     samples = samples[::-1][:: -(-len(samples) // SAMPLES)]
     function = op.get_op()
 

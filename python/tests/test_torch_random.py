@@ -49,10 +49,30 @@ TEMPLATES = """
     {x} @ {y}.mT; {x}.mT @ {other}; torch.baddbmm({y}[..., :1], {x}, {other}.mT, beta={number}, alpha=0.25)
     {x}.roll(1, {axis}); {x}.asinh(); {x}.flip({axis}); torch.cat([{x}, {y}], {axis}); F.pad({x}, (1, 0))
     F.avg_pool2d({x}, 2, 1); {x}.sort(dim={axis}, stable=True)[0]
+    torch.cat([-{x}.chunk(2, {axis})[1], {x}.chunk(2, {axis})[0]], {axis}); torch.stack([{x}, {other}, {x}], {axis})
+    F.pad({x}, (2, -1, 0, 1), value={number}); F.pad({x}, (1, 2), "reflect"); F.pad({x}, (2, 0, 1, 1), "replicate")
+    {x}[{picks}]; {x}[:, -1 - {picks} % {x}.shape[1]]; {x}[{picks}, ..., {picks} % {x}.shape[-1]]
+    {x}.index_select({axis}, {some}); {x}.gather({axis}, {places}); F.embedding({picks}.expand(2, -1), {x}, 1)
+    {x}.index_copy({axis}, {distinct}, {other}.narrow({axis}, 0, 2)); {x}.index_fill({axis}, {some}, {number})
+    {x}.index_add({axis}, {some}, {other}.index_select({axis}, {some}), alpha=2)
+    {x}.index_put(({picks},), {other}[0], accumulate=True); {x}.index_put(({x} > {y},), {x}.new_ones(()))
+    {x}.scatter_add({axis}, {places}, {other})
+    {x}.scatter({axis}, {places}.narrow({axis}, 0, 1), {other}.narrow({axis}, 0, 1))
+    {x}.slice_scatter({other}.narrow({axis}, 0, 2), {axis}, -3, None, 2); assigned({x}, (0, ..., slice(1, 3)), {number})
+    assigned({x}, (slice(1, None), {distinct} % 2), {other}[1:, :2]); {x}.select_scatter({other}[0], 0, -1)
+    F.cross_entropy({x}, {classes}, ignore_index=1); F.nll_loss({x}, {classes}, {y}.detach(), reduction="none")
 """
 # The gradients of these are differences of what they saved, such as 1 - y * y, so that is disturbed too.
-CANCELLING = r"tanh|sigmoid|silu|gelu|softmax|logsumexp|_norm|var|std"
-SUMMING = r"@|baddbmm|sum|mean|norm|var|std|softmax"
+CANCELLING = r"tanh|sigmoid|silu|gelu|softmax|logsumexp|_norm|var|std|entropy"
+SUMMING = r"@|baddbmm|sum|mean|norm|var|std|softmax|entropy|_add|accumulate|embedding"
+# Some of these add to one element several times, in their gradients if not before.
+INDICES = {
+    "picks": "(torch.arange(5, device=on) * 3 // 2 % {x}.shape[0])",
+    "some": "(torch.arange(4, device=on) ** 2 % {x}.shape[{axis}])",
+    "distinct": "({x}.shape[{axis}] - 1 - torch.arange(2, device=on))",
+    "places": "(torch.arange({x}.numel(), device=on).view({x}.shape) ** 2 // 3 % {x}.shape[{axis}])",
+    "classes": "(torch.arange({x}[:, 0].numel(), device=on).view({x}[:, 0].shape) * 2 % {x}.shape[1])",
+}
 
 
 def random_shape(rng: random.Random, elements: int) -> list[int]:
@@ -83,8 +103,9 @@ def random_step(rng: random.Random, values: list[Tensor]) -> str:
     """It may not fit its operands."""
     i, j = (max(rng.randrange(len(values)) for _ in range(2)) for _ in range(2))
     rank = values[i].dim()
-    order = rng.sample(range(rank), rank)
+    order, axis = rng.sample(range(rank), rank), rng.randrange(max(rank, 1))
     return rng.choice(re.split(r"[;\n] +", TEMPLATES.strip())).format(
+        **{name: text.format(x=f"v{i}", axis=axis) for name, text in INDICES.items()},
         x=f"v{i}",
         y=f"v{j}",
         other=f"v{j}.reshape(v{i}.shape)",
@@ -93,12 +114,17 @@ def random_step(rng: random.Random, values: list[Tensor]) -> str:
         integer=rng.choice(list(INTEGERS)),
         order=order,
         shape=random_shape(rng, values[i].numel()),
-        axis=rng.randrange(max(rank, 1)),
+        axis=axis,
         axes=order[: rng.randint(1, 2)],
         keep=rng.random() < 0.7,
         twice=[2] + [-1] * rank,
         last=list(values[i].shape[-1:]),
     )
+
+
+def assigned(x: Tensor, subscript: Any, value: Any) -> Tensor:
+    (x := x.clone()).__setitem__(subscript, value)
+    return x
 
 
 def exact_gelu(x: Tensor) -> Tensor:
@@ -125,6 +151,7 @@ class Program:
             "torch": torch,
             "F": functional,
             "gelu": functional.gelu,
+            "assigned": assigned,
             "on": str(self.inputs[0].device),
             **FLOATS,
             **INTEGERS,

@@ -18,9 +18,9 @@ on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", 
 CPU_MODE = os.environ.get("TEST_TORCH_ON", "checked")
 
 
-def compiled(function: Callable[..., Any], *, dynamic: bool = False, on: str = CPU_MODE) -> Any:
+def compiled(function: Callable[..., Any], *, dynamic: bool | None = False, on: str = CPU_MODE, **options: Any) -> Any:
     torch.compiler.reset()
-    return torch.compile(function, backend="tandem", fullgraph=True, dynamic=dynamic, options={"on": on})
+    return torch.compile(function, backend="tandem", fullgraph=True, dynamic=dynamic, options={"on": on, **options})
 
 
 def randn(*shape: int, device: str, dtype: torch.dtype = torch.float32) -> torch.Tensor:

@@ -6,7 +6,8 @@ from __future__ import annotations
 
 import ast
 import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -21,6 +22,18 @@ QUICKER_HEAD_SIZE = 128
 _DTYPES = torch.float16, torch.bfloat16, torch.float32
 _PARAMETERS = "q", "k", "v", "attn_mask", "dropout_p", "is_causal"
 _RENAMED = {"query": "q", "key": "k", "value": "v"}
+_REARRANGEMENTS = {
+    "getitem",
+    "size",
+    "unsqueeze",
+    "expand",
+    "reshape",
+    "flatten",
+    "repeat_interleave",
+    "contiguous",
+    "to",
+}
+_NUMBERS = torch.SymInt, torch.SymFloat, torch.SymBool
 _SCHEMA = "Tensor q, Tensor k, Tensor v, Tensor? mask, bool causal, float? scale, str options"
 
 
@@ -95,7 +108,7 @@ def _attend(
     dtype: torch.dtype,
 ) -> Any:
     """Under autocast, `dtype` is not the inputs'. PyTorch's causal mask starts at the first key, and not the last."""
-    q, k, v = q.to(dtype), k.to(dtype), v.to(dtype)
+    q, k, v = (x.to(dtype).squeeze(2) if x.dim() == 5 else x.to(dtype) for x in (q, k, v))
     if causal and k.shape[2] != q.shape[2]:
         k, v = k[:, :, : q.shape[2]], v[:, :, : q.shape[2]]
     if torch.is_grad_enabled() and any(x.requires_grad for x in (q, k, v)):
@@ -124,13 +137,60 @@ def _suits(given: dict[str, Any], result: torch.Tensor) -> bool:
 
 
 def _is_quicker(given: dict[str, Any], result: torch.Tensor) -> bool:
-    """Than cuDNN's, which PyTorch takes: only the causal forward pass of wide heads is."""
-    is_forward = result.is_cuda and result.dtype != torch.float32 and not result.requires_grad
-    return is_forward and given.get("is_causal") is True and guard_or_false(result.shape[-1] == QUICKER_HEAD_SIZE)
+    """Than cuDNN's, which PyTorch takes. It is slow with a mask, and for some masks PyTorch takes plain f32."""
+    if not result.is_cuda or result.dtype == torch.float32 or result.dim() != 4:
+        return False
+    if given.get("attn_mask") is not None:
+        return True
+    is_wide_and_causal = given.get("is_causal") is True and guard_or_false(result.shape[-1] == QUICKER_HEAD_SIZE)
+    return not result.requires_grad and (is_wide_and_causal or guard_or_false(result.shape[2] == 1))
 
 
 def _example(node: Node) -> Any:
     return node.meta.get("example_value")
+
+
+def _op_name(node: Node) -> str:
+    return str(getattr(node.target, "__name__", node.target))
+
+
+def _unrepeated(x: Node, attention: Node) -> Node | None:
+    """The tensor whose heads x repeats, if it is still as it was. It may have an axis of 1 after the heads."""
+    if _op_name(x) not in ("reshape", "flatten", "repeat_interleave") or not x.args:
+        return None
+    source, shape = x.all_input_nodes[0], _example(x).shape
+    if _op_name(x) == "repeat_interleave":
+        given = dict(zip(("input", "repeats", "dim"), x.args, strict=False)) | x.kwargs
+        if not isinstance(given.get("repeats"), int) or given.get("dim") not in (1, -3):
+            return None
+    else:
+        if _op_name(source) != "expand" or _example(source).dim() != 5:
+            return None
+        batch, heads, repeats, *rest = _example(source).shape
+        source = source.all_input_nodes[0]
+        wanted = [*zip(shape, (batch, heads * repeats, *rest), strict=True)]
+        wanted += zip(_example(source).shape, (batch, heads, 1, *rest), strict=False)
+        if _example(source).dim() != 5 or not all(guard_or_false(ours == theirs) for ours, theirs in wanted):
+            return None
+    between = itertools.takewhile(lambda node: node is not attention, _nodes_after(x))
+    return source if all(map(_changes_no_tensor, between)) else None
+
+
+def _changes_no_tensor(node: Node) -> bool:
+    return isinstance(_example(node), _NUMBERS) or (_op_name(node) in _REARRANGEMENTS and "out" not in node.kwargs)
+
+
+def _nodes_after(node: Node) -> Iterator[Node]:
+    while True:
+        yield (node := node.next)
+
+
+def _with_grouped_heads(given: dict[str, Any], attention: Node) -> dict[str, Any]:
+    """Models repeat their keys and values for each head of a group, which the operator does as it reads them."""
+    k, v = (_unrepeated(given[name], attention) for name in "kv")
+    if k and v and guard_or_false(_example(k).shape[1] == _example(v).shape[1]):
+        return given | {"k": k, "v": v}
+    return given
 
 
 def lower_attention(module: GraphModule, options: td.Options) -> None:
@@ -144,6 +204,7 @@ def lower_attention(module: GraphModule, options: td.Options) -> None:
             is_wanted = _is_plain(result) and (options.get("invariant") or _is_quicker(examples, result))
             if not (is_wanted and _suits(examples, result)):
                 continue
+            given = _with_grouped_heads(given, node)
             # Views of the result were traced with PyTorch's strides.
             order = list(result.dim_order())
             placed = {"on": "interp", **options} if result.is_cpu else {**options, "on": None}

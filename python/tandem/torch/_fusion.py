@@ -6,10 +6,9 @@ from collections import Counter
 from dataclasses import replace
 
 from ._sizes import Hint, Piece, Place, Sizes, innermost_first, reshaped_strides, shared_pieces, strides_at
-from ._steps import Call, Group, Product, Step, device_of
-from ._terms import Buffer, View, in_order, load, rewrite, views_of
+from ._steps import Call, Copy, Group, Product, Step, device_of
+from ._terms import MOST_RANK, Buffer, View, in_order, is_plain_load, load, rewrite, views_of
 
-MOST_AXES = 8
 MOST_TERMS = 256
 MOST_OPERANDS = 24
 MOST_EXTRAS = 6
@@ -17,7 +16,7 @@ MOST_EXTRAS = 6
 SIBLING_DISTANCE = 8
 
 
-def fuse(steps: list[Step], hint: Hint) -> list[Step]:
+def fuse(steps: list[Step], hint: Hint, invariant: bool) -> list[Step]:
     fused: list[Step] = []
     position: dict[Buffer, int] = {}
     for step in _without_dead_stores(steps):
@@ -25,22 +24,34 @@ def fuse(steps: list[Step], hint: Hint) -> list[Step]:
         ready = max((position.get(buffer, 0) for buffer in step.reads), default=0)
         for candidate in dict.fromkeys([ready, *range(max(ready, place - SIBLING_DISTANCE), place)] if fused else []):
             host = fused[candidate]
-            if isinstance(host, Group) and isinstance(step, Group) and (joined := _join(host, step, hint)):
+            if not (isinstance(host, Group) and isinstance(step, Group)):
+                continue
+            # A row that is cut into several axes is summed in another order.
+            if (joined := _join(host, step, hint)) and not (invariant and _splits_row(joined, hint)):
                 fused[candidate], place = joined, candidate
                 break
         else:
             fused.append(step)
-        position.update(dict.fromkeys(step.writes, place))
+        position.update({buffer: max(place, position.get(buffer, 0)) for buffer in step.writes})
     return _with_epilogues(_without_dead_stores(fused), hint)
+
+
+def _splits_row(group: Group, hint: Hint) -> bool:
+    return not group.cut and len(group.merged(hint).row) > 1
+
+
+def _has_effect(step: Step) -> bool:
+    updates_input = isinstance(step, Copy) and step.target.memory.over is not None
+    return updates_input or isinstance(step, Call) or (isinstance(step, Group) and step.is_check)
 
 
 def _without_dead_stores(steps: list[Step]) -> list[Step]:
     live: set[Buffer] = set()
     kept = []
     for step in reversed(steps):
-        if isinstance(step, Group):
+        if isinstance(step, Group) and not step.is_check:
             step = replace(step, stores={view: x for view, x in step.stores.items() if view.buffer in live})
-        if isinstance(step, Call) or live.intersection(step.writes):
+        if _has_effect(step) or live.intersection(step.writes):
             live.update(step.reads)
             kept.append(step)
     return kept[::-1]
@@ -48,17 +59,17 @@ def _without_dead_stores(steps: list[Step]) -> list[Step]:
 
 def _join(host: Group, guest: Group, hint: Hint) -> Group | None:
     """One group that does the work of both, if they share data and can share their axes."""
-    if device_of(host) != device_of(guest):
+    if device_of(host) != device_of(guest) or host.stands_alone or guest.stands_alone:
         return None
-    stored = {view.buffer: view for view in host.stores}
-    anchors = [(stored[view.buffer], view) for view in guest.loads if view.buffer in stored]
+    stored, loads = {view.buffer: view for view in host.stores}, [view for view in guest.loads if not view.indexed]
+    anchors = [(stored[view.buffer], view) for view in loads if view.buffer in stored]
     if host.cut or guest.cut:
         if anchors or (host.sizes, host.row, host.cut) != (guest.sizes, guest.row, guest.cut):
             return None
         return _combined(host, guest) if set(host.loads) & set(guest.loads) else None
     if not anchors:
-        whole = {view.buffer: view for view in host.loads if 0 not in view.strides}
-        anchors = [(whole[view.buffer], view) for view in guest.loads if view.buffer in whole and 0 not in view.strides]
+        whole = {view.buffer: view for view in host.loads if 0 not in view.strides and not view.indexed}
+        anchors = [(whole[view.buffer], view) for view in loads if view.buffer in whole and 0 not in view.strides]
     if not anchors:
         are_parts_of_one_op = host.row and (host.sizes, host.row, host.origins) == (
             guest.sizes,
@@ -68,7 +79,7 @@ def _join(host: Group, guest: Group, hint: Hint) -> Group | None:
         return _combined(host, guest) if are_parts_of_one_op else None
     ours, theirs = min(anchors, key=lambda pair: pair[0].strides.count(0))
     pieces = _common_axes(host, ours, guest, theirs, hint)
-    if pieces is None or len(pieces) > MOST_AXES:
+    if pieces is None or len(pieces) > MOST_RANK:
         return None
 
     lefts, rights = [piece.left for piece in pieces], [piece.right for piece in pieces]
@@ -104,9 +115,11 @@ def _combined(host: Group, guest: Group) -> Group | None:
         return None
     forwarded = rewrite(guest.stores.values(), lambda x: host.stores.get(x.detail, x))
     stores = host.stores | dict(zip(guest.stores, forwarded, strict=True))
-    group = replace(host, stores=stores, origins=host.origins | guest.origins)
-    terms = in_order(stores.values())
-    if len(terms) > MOST_TERMS or len(stores) + len(group.loads) > MOST_OPERANDS:
+    group = replace(host, stores=stores, origins=host.origins | guest.origins, is_part=host.is_part and guest.is_part)
+    terms, loads = in_order(stores.values()), group.loads
+    if len(terms) > MOST_TERMS or len(stores) + len(loads) > MOST_OPERANDS:
+        return None
+    if any(view.rank > MOST_RANK for view in loads):
         return None
     return None if len(group.row) > 1 and any(x.op == "scan" for x in terms) else group
 
@@ -130,7 +143,9 @@ def _with_epilogues(steps: list[Step], hint: Hint) -> list[Step]:
 def _as_epilogue(gemm: Product, group: Group, hint: Hint) -> Product | None:
     leaves = [x for x in in_order(group.stores.values()) if x.op in ("load", "index", "size")]
     extras = len(leaves) - 1 + len(views_of([gemm.epilogue]))
-    if group.row or len(group.stores) > 1 or extras > MOST_EXTRAS or any(x.op != "load" for x in leaves):
+    if group.row or group.stands_alone or len(group.stores) > 1:
+        return None
+    if extras > MOST_EXTRAS or not all(map(is_plain_load, leaves)):
         return None
     source = next(view for view in group.loads if view.buffer is gemm.out.buffer)
     pieces = shared_pieces(

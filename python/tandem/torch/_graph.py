@@ -10,8 +10,8 @@ import torch
 from torch._ops import OpOverload
 from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
-from torch.utils.checkpoint import CheckpointPolicy
 
+from . import _indexing, _scatters  # noqa: F401 (they add their rules)
 from ._pointwise import ARITHMETIC, PREDICATES
 from ._rules import RULES
 from ._terms import NARROW_FLOATS
@@ -46,6 +46,17 @@ def may_view(node: Node) -> bool:
     if node.target is operator.getitem:
         return True
     return isinstance(node.target, OpOverload) and (node.target.is_view or name_of(node) in _OTHER_VIEWS)
+
+
+def is_mutation(node: Node) -> bool:
+    """AOTAutograd leaves only those of the graph's inputs."""
+    return isinstance(node.target, OpOverload) and node.target._schema.is_mutable
+
+
+def may_keep_inputs(node: Node) -> bool:
+    """Whether a call may give back its arguments' memory, or read it later, as a collective does."""
+    is_known = isinstance(node.target, OpOverload) and node.target.namespace in ("aten", "prims", "tandem")
+    return node.target not in HOST_WORK and (not is_known or may_view(node) or is_mutation(node))
 
 
 def counts_from_storage(node: Node) -> bool:
@@ -111,18 +122,37 @@ def must_round(node: Node) -> bool:
     return is_steep or getattr(example_of(reader), "dtype", None) != dtype
 
 
-def save_sums(joint: Graph) -> None:
-    """Another kernel may add in another order, so the backward graph repeats a sum only if a checkpoint says so."""
-    for node in joint.nodes:
-        if name_of(node) in ("sum", "mean", "var"):
-            node.meta.setdefault("recompute", CheckpointPolicy.MUST_SAVE)
+# Tidying
 
 
-def mark_recomputed(forward: Graph, backward: Graph) -> None:
-    """What both graphs compute has readers in each that the other does not show."""
-    shared = {node.name for node in forward.nodes} & {node.name for node in backward.nodes}
-    for node in (*forward.nodes, *backward.nodes):
-        node.meta["tandem_recomputed"] = node.name in shared
+def drop_empty_pieces(graph: Graph) -> None:
+    """A cache that starts as `torch.tensor([])` would send its first cat to PyTorch."""
+    for node in graph.find_nodes(op="call_function", target=torch.ops.aten.cat.default):
+        pieces: Any = node.args[0]
+        dtype = example_of(node).dtype
+        empty = [
+            x for x in pieces if example_of(x).dtype == dtype and statically_known_true(example_of(x).numel() == 0)
+        ]
+        if 0 < len(empty) < len(pieces):
+            node.update_arg(0, [x for x in pieces if x not in empty])
+            for piece in dict.fromkeys(empty):
+                _erase_if_unused(piece)
+
+
+def _erase_if_unused(node: Node) -> None:
+    if not node.users and not node.is_impure():
+        sources = node.all_input_nodes
+        node.graph.erase_node(node)
+        for source in sources:
+            _erase_if_unused(source)
+
+
+def mutate_last(graph: Graph) -> None:
+    """Every other op sees an input's first value, wherever it stands."""
+    output = graph.output_node()
+    for node in list(filter(is_mutation, graph.nodes)):
+        if all(user is output for user in node.users):
+            output.prepend(node)
 
 
 # Work for the host

@@ -1,10 +1,11 @@
-"""Traces fused groups and epilogues as tandem kernels. Groups that differ only in sizes and strides share one."""
+"""Traces recipes as tandem kernels. Groups that differ only in sizes and strides have one recipe."""
 
 from __future__ import annotations
 
 import functools
+import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,10 +13,8 @@ import torch
 
 import tandem as td
 
-from ._sizes import Hint, Size, Sizes, canonical
-from ._steps import Group, Product, device_of
-from ._terms import Term, View, cast, in_order, number_of, rewrite, size_term, term, unwidened, working_dtype
-from ._tiling import STRIDED_BLOCK_ELEMENTS, Axis, choose_block
+from ._terms import number_of
+from ._tiling import STRIDED_BLOCK_ELEMENTS, Axis
 
 _INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
 DTYPES = frozenset({torch.bool, *_INTEGERS, torch.float16, torch.bfloat16, torch.float32, torch.float64})
@@ -33,57 +32,37 @@ class Instruction(NamedTuple):
 
 
 class Window(NamedTuple):
+    """An array with the group's axes."""
+
     dtype: torch.dtype
     varies: tuple[bool, ...]  # along each axis
 
 
+class Table(NamedTuple):
+    """An array that a load or a scatter indexes. Its axes are some of the group's, and those that have positions."""
+
+    dtype: torch.dtype
+    axes: tuple[int, ...]  # where n is the group's axis n, and ~n the one that has position n
+    bounds: tuple[int | None, ...]  # of the positions, where they are constants
+
+
 @dataclass(frozen=True)
 class Recipe:
-    """All that a fused kernel's code depends on."""
+    """All that a group's code depends on. Its last instructions may scatter or check, and then it has no results."""
 
     axes: tuple[Axis, ...]
-    inputs: tuple[Window, ...]
-    outputs: tuple[Window, ...]
+    inputs: tuple[Window | Table, ...]
+    outputs: tuple[Window | Table, ...]
+    aliases: tuple[int | None, ...]  # for each output, the input that it replaces
     instructions: tuple[Instruction, ...]
     results: tuple[int, ...]
 
-
-class Array(NamedTuple):
-    sizes: Sizes
-    view: View
-
-
-@dataclass(frozen=True)
-class Launch:
-    """kernel(**inputs, **numbers, out=outputs)"""
-
-    name: str
-    kernel: td.Kernel
-    inputs: dict[str, Array]
-    numbers: dict[str, Size]
-    outputs: list[Array]
-    # Where a row of changing length lies in one block: the side at first and the size, of each of its axes.
-    growing_row: tuple[tuple[int, Size], ...] = ()
+    @property
+    def checks(self) -> bool:
+        return self.instructions[-1].op == "check"
 
 
-def _array(view: View, sizes: Sizes) -> Array:
-    """With a size of 1 along each axis that repeats."""
-    return Array(tuple(1 if stride == 0 else size for size, stride in zip(sizes, view.strides, strict=True)), view)
-
-
-def _instructions(roots: Sequence[Term]) -> tuple[tuple[Instruction, ...], tuple[int, ...], list[View], list[Size]]:
-    """Also gives the roots' numbers, and what the loads and the sizes stand for."""
-    roots = [unwidened(root) for root in roots]
-    numbers = {x: n for n, x in enumerate(in_order(roots))}
-    bound: dict[str, list[Any]] = {"load": [], "size": []}
-    instructions = []
-    for x in numbers:
-        detail = x.detail
-        if x.op in bound:
-            detail = len(bound[x.op])
-            bound[x.op].append(x.detail)
-        instructions.append(Instruction(x.op, x.dtype, tuple(numbers[arg] for arg in x.args), detail))
-    return tuple(instructions), tuple(numbers[root] for root in roots), bound["load"], bound["size"]
+_SPECIAL = frozenset({"load", "size", "coordinate", "product", "reduce", "scan"})
 
 
 def _run(instructions: Sequence[Instruction], special: Callable[..., td.Value]) -> list[td.Value]:
@@ -97,7 +76,7 @@ def _run(instructions: Sequence[Instruction], special: Callable[..., td.Value]) 
             values.append(operands[0].astype(dtype))
         elif op == "bitcast":
             values.append(operands[0].view(dtype))
-        elif op in ("load", "size", "coordinate", "product", "reduce", "scan"):
+        elif op in _SPECIAL:
             values.append(special(op, detail, *operands).astype(dtype))
         else:
             values.append(td.apply(op, *operands))
@@ -113,36 +92,55 @@ def _identity(how: str, dtype: td.DType) -> float:
     return int(limits.max if how == "min" else limits.min)
 
 
-class _Body:
-    """One trace of a recipe."""
+def _all(conditions: Sequence[Any]) -> Any:
+    return functools.reduce(td.logical_and, conditions) if conditions else None
 
-    def __init__(self, recipe: Recipe, arrays: Sequence[td.Operand]) -> None:
-        self.axes = recipe.axes
-        self.sizes = [self._size(n, recipe, arrays) for n in range(len(self.axes))]
+
+class _Body:
+    """One trace of a recipe, which is the kernel's `part`."""
+
+    def __init__(self, recipe: Recipe, arrays: Sequence[td.Operand], part: int) -> None:
+        self.recipe, self.axes, self.arrays, self.part = recipe, recipe.axes, arrays, part
+        self.sizes = [self._size(n) for n in range(len(self.axes))]
         self.sides = self._sides()
         self.tiled = [n for n, side in enumerate(self.sides) if side]
         self.counts = [td.cdiv(size, side) if side else size for size, side in zip(self.sizes, self.sides, strict=True)]
-        self.index = [
-            0 if axis.is_row and not axis.is_cut else td.parallel(count)
-            for axis, count in zip(self.axes, self.counts, strict=True)
-        ]
-        # Reductions mask a ragged row themselves, so the checked mode need not suspect a mean of counting its padding.
-        fill = 0 if any(axis.is_ragged for axis in self.axes) else None
+        self.grid = {n: self.counts[n] for n, axis in enumerate(self.axes) if axis.is_cut or not axis.is_row}
+
+    def declare(self, index: dict[int, Any]) -> None:
+        """With the index of the block along each axis of the grid."""
+        recipe = self.recipe
+        self.index = [index.get(n, 0) for n in range(len(self.axes))]
+        # What meets padding masks it itself, so the checked mode need not suspect a mean or an index of using it.
+        has_tables = recipe.checks or any(isinstance(x, Table) for x in (*recipe.inputs, *recipe.outputs))
+        fill = 0 if has_tables or any(axis.is_ragged for axis in self.axes) else None
         self.inputs = [
-            td.window(x, fill=fill, **self._spec(each)) for x, each in zip(arrays, recipe.inputs, strict=True)
+            td.window(x, fill=fill, **self._spec(each, x.shape))
+            for x, each in zip(self.arrays, recipe.inputs, strict=True)
         ]
-        self.outputs = [td.output(dtype=operand.dtype, **self._spec(operand, True)) for operand in recipe.outputs]
-        values = _run(recipe.instructions, self._special)
-        for out, result in zip(self.outputs, recipe.results, strict=True):
+        self.outputs = [
+            td.output(dtype=each.dtype, alias=None if alias is None else self.arrays[alias], **self._spec(each))
+            for each, alias in zip(recipe.outputs, recipe.aliases, strict=True)
+        ]
+
+    def run(self, flag: td.Ref | None) -> None:
+        *instructions, last = self.recipe.instructions
+        values = _run(self.recipe.instructions if self.recipe.results else instructions, self._special)
+        if last.op == "scatter":
+            self._scatter(last.detail, *(values[n] for n in last.args))
+        elif last.op == "check":
+            assert flag is not None
+            fails = _all([td.logical_not(values[last.args[0]]), *self._inside(self.tiled)])
+            td.atomic_min(flag, td.zeros(fails.shape, td.int64), 0, mask=fails)
+        for out, result in zip(self.outputs, self.recipe.results, strict=False):
             out[...] = values[result].astype(out.dtype)
 
-    def _size(self, n: int, recipe: Recipe, arrays: Sequence[td.Operand]) -> Any:
-        axis = self.axes[n]
-        if axis.is_row and not axis.is_cut and not axis.grows:
-            return axis.side
-        carriers = (x.shape[n] for x, operand in zip(arrays, recipe.inputs, strict=True) if operand.varies[n])
-        carried = next(carriers, None)
-        return td.size(f"size{n}") if carried is None else carried
+    def _size(self, n: int) -> Any:
+        if self.axes[n].is_constant:
+            return self.axes[n].side
+        pairs = zip(self.arrays, self.recipe.inputs, strict=True)
+        carried = next((x.shape[n] for x, each in pairs if isinstance(each, Window) and each.varies[n]), None)
+        return td.size(f"size{self.part}_{n}") if carried is None else carried
 
     def _sides(self) -> list[int | None]:
         """A row that has outgrown its block takes the room of the block's other rows."""
@@ -156,10 +154,20 @@ class _Body:
                 sides[n] //= 2
         return [side if axis.side else None for side, axis in zip(sides, self.axes, strict=True)]
 
-    def _spec(self, operand: Window, is_output: bool = False) -> dict[str, Any]:
+    def _spec(self, operand: Window | Table, given: Sequence[Any] | None = None) -> dict[str, Any]:
+        """`given` is the shape of an input."""
+        if isinstance(operand, Table):
+
+            def side(place: int, axis: int) -> Any:
+                if axis >= 0:
+                    return self.sizes[axis]
+                return operand.bounds[~axis] or (given[place] if given else td.size(f"bound{self.part}_{~axis}"))
+
+            spec: dict[str, Any] = {"shape": list(itertools.starmap(side, enumerate(operand.axes)))}
+            return spec if given else spec | {"partial": True, "fill": 0}
         shape, block, index = [], [], []
         for n, varies in enumerate(operand.varies):
-            counts_parts = is_output and self.axes[n].is_cut
+            counts_parts = given is None and self.axes[n].is_cut
             shape.append(self.counts[n] if counts_parts else self.sizes[n] if varies else 1)
             block.append(self.sides[n] and (self.sides[n] if varies and not counts_parts else 1))
             index.append(self.index[n] if varies else 0)
@@ -171,17 +179,53 @@ class _Body:
             return self.index[n]
         return td.iota([side if axis == n else 1 for axis in self.tiled], self.tiled.index(n)) + self.index[n] * side
 
-    def _special(self, op: str, detail: Any, x: td.Value | None = None) -> Any:
+    def _inside(self, axes: Sequence[int]) -> list[Any]:
+        return [self._coordinate(n) < self.sizes[n] for n in axes if n in self.tiled and not self.axes[n].is_constant]
+
+    def _subscript(self, ref: td.Ref, table: Table, positions: Sequence[td.Value]) -> tuple[list[Any], list[Any]]:
+        """An index for each axis, and the conditions for its being in range."""
+        subscript, conditions = [], self._inside(table.axes)
+        for axis, bound in zip(table.axes, ref.shape, strict=True):
+            position = self._coordinate(axis) if axis >= 0 else positions[~axis]
+            if axis < 0:
+                conditions.append(is_within := (position >= 0) & (position < bound))
+                # The language refuses a constant that is out of range, even under a mask.
+                position = position if position.shape else td.where(is_within, position, 0)
+            subscript.append(position)
+        return subscript, conditions
+
+    def _load(self, number: int, *positions: td.Value) -> td.Value:
+        ref, operand = self.inputs[number], self.recipe.inputs[number]
+        if isinstance(operand, Window):
+            return ref[...]
+        subscript, conditions = self._subscript(ref, operand, positions)
+        return td.load(ref, tuple(subscript), mask=_all(conditions), other=td.zeros((), ref.dtype))
+
+    def _scatter(self, adds: bool, value: td.Value, *positions: td.Value) -> None:
+        (out,), (table,) = self.outputs, self.recipe.outputs
+        assert isinstance(table, Table)
+        subscript, conditions = self._subscript(out, table, positions)
+        # Along the other axes, positions alone tell the elements apart, or nothing does.
+        others = [n for n in self.tiled if n not in table.axes]
+        if others:
+            place = table.axes.index(~0)
+            subscript[place] += td.zeros([self.sides[n] if n in others else 1 for n in self.tiled], td.int64)
+        mask = _all([*conditions, *self._inside(others)])
+        (td.atomic_add if adds else td.store)(out, tuple(subscript), value.astype(out.dtype), mask=mask)
+
+    def _special(self, op: str, detail: Any, *operands: td.Value) -> Any:
         if op == "load":
-            return self.inputs[detail][...]
+            return self._load(detail, *operands)
         if op == "size":
-            return td.scalar(f"number{detail}", td.int64)
+            return td.scalar(f"number{self.part}_{detail}", td.int64)
         if op == "coordinate":
             return td.asarray(self._coordinate(detail))
-        assert x is not None
+        (x,) = operands
         row = [place for place, n in enumerate(self.tiled) if self.axes[n].is_row]
         shape = x.shape or (1,) * len(self.tiled)
         x = td.broadcast_to(x, [self.sides[n] or 1 if p in row else shape[p] for p, n in enumerate(self.tiled)])
+        if op == "scan" and x.dtype.kind == "f" and td.param("invariant", 0):
+            return td.associative_scan(td.add if detail == "sum" else td.multiply, x, axis=row[0])
         if op == "scan":
             return (td.cumsum if detail == "sum" else td.cumprod)(x, row[0])
         for n, axis in enumerate(self.axes):
@@ -190,86 +234,56 @@ class _Body:
         return getattr(x, detail)(row, keepdims=True)
 
 
-def _name(prefix: str, instructions: Sequence[Instruction]) -> str:
+def _share_grid(bodies: Sequence[_Body]) -> list[Any]:
+    """Declares each body on a range of one axis, and gives the condition for its turn."""
+    counts = [math.prod(body.grid.values()) for body in bodies]
+    task, start, turns = td.parallel(sum(counts)), 0, []
+    for body, count in zip(bodies, counts, strict=True):
+        turns.append((task >= start) & (task < start + count))
+        rest, index = td.maximum(task - start, 0), {}
+        for n, blocks in reversed(body.grid.items()):
+            rest, index[n] = rest // td.maximum(blocks, 1), rest % td.maximum(blocks, 1)
+        body.declare(index)
+        start += count
+    return turns
+
+
+def _trace(recipes: Sequence[Recipe], arrays: Iterator[td.Operand]) -> list[td.Ref]:
+    bodies = [_Body(x, list(itertools.islice(arrays, len(x.inputs))), part) for part, x in enumerate(recipes)]
+    if len(bodies) == 1:
+        bodies[0].declare({n: td.parallel(blocks) for n, blocks in bodies[0].grid.items()})
+    turns = [True] if len(bodies) == 1 else _share_grid(bodies)
+    td.prefer(overlap=1)
+    flags = [td.output([1], td.int32, partial=True)] if any(recipe.checks for recipe in recipes) else []
+    for body, turn in zip(bodies, turns, strict=True):
+        td.when(turn)(functools.partial(body.run, flags[0] if flags else None))
+    return [*(out for body in bodies for out in body.outputs), *flags]
+
+
+def name_of_kernel(prefix: str, instructions: Sequence[Instruction]) -> str:
     ops = (x.detail if x.op in ("reduce", "scan") else x.op for x in instructions if x.args and x.op != "cast")
-    return "_".join([prefix, *list(dict.fromkeys(ops))[:4]])
+    return "_".join([prefix, *list(dict.fromkeys("gather" if op == "load" else op for op in ops))[:4]])
 
 
-def _input_names(count: int) -> list[str]:
+def name_of_fused(recipes: Sequence[Recipe]) -> str:
+    return name_of_kernel("fused", [x for recipe in recipes for x in recipe.instructions])
+
+
+def input_names(count: int) -> list[str]:
     return [f"in{n}" for n in range(count)]
 
 
 @functools.lru_cache(KEPT_KERNELS)
-def _fused_kernel(recipe: Recipe) -> td.Kernel:
-    def body(*arrays: td.Operand) -> list[td.Ref]:
-        return _Body(recipe, arrays).outputs
-
-    return td.jit(body, name=_name("fused", recipe.instructions), inputs=_input_names(len(recipe.inputs)))
+def fused_kernel(recipes: tuple[Recipe, ...]) -> td.Kernel:
+    """It takes the inputs of each recipe in turn, and gives their outputs, and then the flag if any checks."""
+    inputs = input_names(sum(len(recipe.inputs) for recipe in recipes))
+    return td.jit(lambda *arrays: _trace(recipes, iter(arrays)), name=name_of_fused(recipes), inputs=inputs)
 
 
 @functools.lru_cache(KEPT_KERNELS)
-def _gemm_kernel(instructions: tuple[Instruction, ...], extras: int, dtype: torch.dtype) -> td.Kernel:
+def gemm_kernel(instructions: tuple[Instruction, ...], extras: int, dtype: torch.dtype) -> td.Kernel:
     def epilogue(product: td.Value, *inputs: td.Value) -> td.Value:
         return _run(instructions, lambda op, detail: product if op == "product" else inputs[detail])[-1].astype(dtype)
 
-    return td.gemm_with(epilogue, name=_name("gemm", instructions), inputs=_input_names(extras), output_dtype=dtype)
-
-
-def _spelled_out(x: Term) -> Term:
-    """An index as arithmetic on coordinates."""
-    if x.op != "index":
-        return x
-    total = size_term(x.detail.offset, torch.int64)
-    for axis, stride in enumerate(x.detail.strides):
-        if stride != 0:
-            total += term("coordinate", torch.int64, detail=axis) * size_term(stride, torch.int64)
-    return total
-
-
-def fused_launch(group: Group, hint: Hint) -> Launch:
-    group = group if group.cut else group.merged(hint)
-    if not group.sizes:
-        group = group.over((1,), (), lambda _: [1])
-    instructions, results, loads, scalars = _instructions(rewrite(group.stores.values(), _spelled_out))
-    inputs, outputs = (
-        tuple(Window(view.memory.dtype, tuple(stride != 0 for stride in view.strides)) for view in views)
-        for views in (loads, group.stores)
-    )
-    recipe = Recipe(choose_block(group, hint), inputs, outputs, instructions, results)
-
-    numbers = {f"number{n}": scalar for n, scalar in enumerate(scalars)}
-    for n, (axis, size) in enumerate(zip(recipe.axes, group.sizes, strict=True)):
-        if (not axis.is_row or axis.is_cut or axis.grows) and not any(operand.varies[n] for operand in inputs):
-            numbers[f"size{n}"] = canonical(size)
-    row = tuple(
-        (axis.side or 1, group.sizes[n] if axis.grows else 1) for n, axis in enumerate(recipe.axes) if axis.is_row
-    )
-    return Launch(
-        _name("fused", instructions),
-        _fused_kernel(recipe),
-        dict(zip(_input_names(len(loads)), (_array(view, group.sizes) for view in loads), strict=True)),
-        numbers,
-        [Array(view.memory.sizes, view) if group.cut else _array(view, group.sizes) for view in group.stores],
-        row if any(axis.grows for axis in recipe.axes) else (),
-    )
-
-
-def _only_stores(gemm: Product) -> bool:
-    dtype = gemm.a.memory.dtype
-    total = term("product", working_dtype(dtype))
-    return gemm.out.memory.dtype == dtype and gemm.epilogue in (total, cast(total, dtype))
-
-
-def product_launch(gemm: Product) -> Launch:
-    *batch, rows, columns = gemm.sizes
-    inputs = {"a": Array((*batch, rows, gemm.depth), gemm.a), "b": Array((*batch, columns, gemm.depth), gemm.b)}
-    if gemm.bias:
-        inputs["bias"] = _array(gemm.bias, gemm.sizes)
-    name, kernel = "gemm", td.ops.gemm
-    if not _only_stores(gemm):
-        instructions, _, extras, _ = _instructions([gemm.epilogue])
-        name, kernel = _name("gemm", instructions), _gemm_kernel(instructions, len(extras), gemm.out.memory.dtype)
-        inputs |= dict(zip(_input_names(len(extras)), (_array(view, gemm.sizes) for view in extras), strict=True))
-    is_f32_on_gpu = gemm.a.memory.dtype == torch.float32 and device_of(gemm).type == "cuda"
-    numbers = {"tf32": 1} if is_f32_on_gpu and torch.backends.cuda.matmul.fp32_precision == "tf32" else {}
-    return Launch(name, kernel, inputs, numbers, [Array(gemm.sizes, gemm.out)])
+    name = name_of_kernel("gemm", instructions)
+    return td.gemm_with(epilogue, name=name, inputs=input_names(extras), output_dtype=dtype)

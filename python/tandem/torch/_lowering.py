@@ -6,8 +6,10 @@ PyTorch, a matrix product or the caller needs it, or when computing it again for
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import sympy
@@ -18,12 +20,14 @@ from torch.fx import Graph, Node
 from torch.fx.node import map_arg
 
 from ._builder import Builder, Value, view_of
+from ._coordinates import along, same_coordinates, taken
 from ._graph import (
     HOST_WORK,
     by_name,
     counts_from_storage,
     example_of,
     has_rule,
+    is_mutation,
     may_overflow,
     may_view,
     must_round,
@@ -33,13 +37,26 @@ from ._graph import (
 from ._kernels import DTYPES
 from ._pointwise import ARITHMETIC, ON_CPU, PREDICATES, keeps_precision
 from ._rules import PRODUCTS, RULES, Result, promoted
-from ._sizes import Size, Sizes, canonical, innermost_first, reshaped_strides, shared_pieces, symbols_of
-from ._steps import Alias, Call
-from ._terms import Buffer, Term, Unsupported, View, cast, in_order, load, restride, views_of, working_dtype
+from ._sizes import (
+    Hint,
+    Size,
+    Sizes,
+    canonical,
+    exact_quotient,
+    innermost_first,
+    product,
+    reshaped_strides,
+    shared_pieces,
+    symbols_of,
+)
+from ._steps import Alias, Call, Copy
+from ._terms import MOST_RANK, Buffer, Term, Unsupported, View, cast, in_order, load, restride, views_of, working_dtype
 
-MOST_RANK = 8
 # A term with more than these goes to memory if it has several readers, and with four times as many in any case.
 SHARED_LOADS, SHARED_TERMS = 3, 16
+# So does one with any of these, if several readers repeat it, as all heads do with the sines of a rotary embedding.
+_COSTLY_OPS = frozenset({"sin", "cos", "tan", "exp", "log", "pow", "erf", "tanh"})
+_SLICES = frozenset({"slice", "split", "split_with_sizes", "unsafe_split", "unsafe_split_with_sizes"})
 _SIZES = (torch.SymInt, int)
 # What the ops of the prims namespace call the arguments that the rules know by ATen's names.
 _ARGUMENT_NAMES = {"self": "x", "input": "x", "inp": "x", "a": "x", "dims": "dim"}
@@ -53,6 +70,10 @@ def _strides(tensor: torch.Tensor) -> Sizes:
     return tuple(map(canonical, tensor.stride()))
 
 
+def _is_update(node: Node) -> bool:
+    return node.target is torch.ops.aten.copy_.default and node.all_input_nodes[0].op == "placeholder"
+
+
 class Lowering:
     """`steps` ends with a call for the graph's output. `symbols` says where the inputs hold each dynamic size.
 
@@ -63,12 +84,13 @@ class Lowering:
         self.symbols: dict[sympy.Symbol, str] = {}
         self._hints = {symbol: sympy.Integer(size) for symbol, size in hints.items()}
         self._builder = Builder(self.hint, invariant)
-        self.steps = self._builder.steps
+        self.steps, self.flags = self._builder.steps, self._builder.flags
         self._values: dict[Node, Value | tuple[Term, ...]] = {}
         self._origins: dict[Node, frozenset[Node]] = {}
         self._homes: dict[Node, View] = {}
         self._objects: dict[Node, Any] = {}
         self._bases: dict[Node, Node] = {}
+        self._is_settled = False
         for node in graph.nodes:
             self._visit(node)
 
@@ -78,6 +100,8 @@ class Lowering:
     def _visit(self, node: Node) -> None:
         if node.op == "placeholder":
             self._add_input(node)
+        elif is_mutation(node):
+            self._mutate(node)
         elif node.op != "call_function" or node.target in HOST_WORK:
             self._leave_to_torch(node, "")
         elif isinstance(example_of(node), torch.SymInt) and self.is_known(example_of(node)):
@@ -97,6 +121,8 @@ class Lowering:
     def _add_input(self, node: Node) -> None:
         buffer, example = self._hold(node), example_of(node)
         self.inputs.append(buffer)
+        if any(_is_update(user) and user.args[0] is node for user in node.users):
+            self._builder.updated.add(buffer)
         places = [(example, buffer.name)]
         if isinstance(example, torch.Tensor) and example.layout == torch.strided:
             places = [(size, f"{buffer.name}.size({axis})") for axis, size in enumerate(example.shape)]
@@ -151,6 +177,44 @@ class Lowering:
             return "it has a size that depends on data"
         return "it has an empty tensor" if any(self.hint(size) == 0 for size in _sizes(example)) else None
 
+    # Updates of inputs
+
+    def _mutate(self, node: Node) -> None:
+        if not self._is_settled:
+            self._settle(node)
+        if not self._can_update(node):
+            self._leave_to_torch(node, "it changes its argument")
+            return
+        target, source = node.all_input_nodes
+        self._homes[node] = new = self._builder.successor(self._homes[target])
+        self.steps.append(Copy(_sizes(example_of(target)), self._home(source), new, frozenset([node])))
+
+    def _can_update(self, node: Node) -> bool:
+        if not _is_update(node) or len(node.all_input_nodes) != 2:
+            return False
+        old, new = map(example_of, node.all_input_nodes)
+        if self._objection([old, new]) or (_sizes(old), old.dtype, old.device) != (_sizes(new), new.dtype, new.device):
+            return False
+        return all(size == 1 or stride != 0 for size, stride in zip(_sizes(old), _strides(old), strict=True))
+
+    def _settle(self, first: Node) -> None:
+        """Before any input changes, stores what the results and the mutations need."""
+        self._is_settled = True
+        rest = list(itertools.dropwhile(lambda node: node is not first, first.graph.nodes))
+        for node in rest[-1], *rest[:-1]:
+            for source in node.all_input_nodes:
+                if source not in rest and self._bases.get(source, source) not in self._objects:
+                    self._settle_source(source, node)
+
+    def _settle_source(self, source: Node, reader: Node) -> None:
+        """A new value that only its input needs gets that input's strides, so that it can be written there."""
+        is_lazy = self._bases.get(source, source) not in self._homes
+        if is_lazy and self._can_update(reader) and len(source.users) == 1 and self._lazy(source):
+            old = example_of(reader.all_input_nodes[0])
+            self._homes[source] = self._store(source, _sizes(old), _strides(old))
+        else:
+            self._home(source)
+
     # Views and memory
 
     def _viewed(self, node: Node) -> Node | None:
@@ -188,19 +252,30 @@ class Lowering:
 
     def _store(self, node: Node, sizes: Sizes, strides: Sizes) -> View:
         b, value = self._builder, self._value(node)
-        b.device, b.origins = example_of(node).device, self._origins.pop(node)
+        b.device, b.origins = example_of(node).device, self._origins[self._bases.get(node, node)]
         view = b.allocate(value.dtype, sizes, strides)
         b.store(value.term, sizes, view)
         return view
 
     def _value(self, node: Node) -> Value:
-        base, example = self._bases.get(node, node), example_of(node)
-        if base not in self._homes:
-            value = self._values[base]
-            assert isinstance(value, Value)
-            if seen := value if base is node else self._seen_through(value, example_of(base), example):
-                return seen
-        return Value(load(self._home(node)), _sizes(example), example.dtype)
+        example = example_of(node)
+        lazy = None if self._bases.get(node, node) in self._homes else self._lazy(node)
+        return lazy or Value(load(self._home(node)), _sizes(example), example.dtype)
+
+    def _lazy(self, node: Node) -> Value | None:
+        """A value that is not in memory, or a view of one, if a term can say what that is."""
+        base = self._bases.get(node, node)
+        value = self._values[base]
+        assert isinstance(value, Value)
+        if seen := value if base is node else self._seen_through(value, example_of(base), example_of(node)):
+            return seen
+        op = node.all_input_nodes[0] if node.target is operator.getitem else node
+        parent = op.all_input_nodes[0]
+        if not (whole := self._lazy(parent)):
+            return None
+        if name_of(op) in _SLICES:
+            return _sliced(whole, op, example_of(parent), example_of(node))
+        return self._seen_through(whole, example_of(parent), example_of(node))
 
     def _seen_through(self, value: Value, whole: torch.Tensor, view: torch.Tensor) -> Value | None:
         """A view of a value that is not in memory, if it reorders, reshapes or repeats all of it."""
@@ -213,17 +288,20 @@ class Lowering:
         moved = {x.strides: reshaped_strides(x.strides, pieces, len(sizes)) for x in views_of([value.term])}
         if reshaped_strides(ours, pieces, len(sizes)) != theirs or None in moved.values():
             return None
+        if any(len(sizes) + len(x.indexed) > MOST_RANK for x in views_of([value.term])):
+            return None
         return Value(restride([value.term], lambda strides: moved[strides] or ())[0], sizes, value.dtype)
 
     def _define(self, node: Node, x: Term, origins: frozenset[Node]) -> None:
         example = example_of(node)
-        x = cast(x, example.dtype) if must_round(node) else x
+        x = cast(x, example.dtype) if self._rounds(node) else x
         self._values[node], self._origins[node] = Value(x, _sizes(example), example.dtype), origins
-        readers = readers_of(node)
-        allowance = 1 if len(readers) > 1 else 4
-        is_costly = len(views_of([x])) > SHARED_LOADS * allowance or len(in_order([x])) > SHARED_TERMS * allowance
-        if is_costly or any(name_of(reader) in PRODUCTS or not has_rule(reader) for reader in readers):
+        if _is_costly(node, x, self.hint) or _needs_memory(node):
             self._home(node)
+
+    def _rounds(self, node: Node) -> bool:
+        """What is stored is rounded, so for invariance all must be: another batch or graph stores other values."""
+        return self._builder.invariant or must_round(node)
 
     # Ops
 
@@ -258,11 +336,10 @@ class Lowering:
         given = by_name(node.target, args, kwargs)
         if name not in ("arange", "iota") and may_overflow(node.target, given, first.dtype):
             raise Unsupported("it has a number that its dtype may not hold")
-        lazy = (self._origins.get(self._bases.get(source, source), ()) for source in node.all_input_nodes)
-        b, out = (
-            self._builder,
-            Result(_sizes(first), _strides(first), first.dtype, name in PRODUCTS and must_round(node)),
-        )
+        bases = (self._bases.get(source, source) for source in node.all_input_nodes)
+        lazy = (self._origins.get(base, ()) for base in bases if base not in self._homes)
+        b, is_rounded = self._builder, name in PRODUCTS and self._rounds(node)
+        out = Result(_sizes(first), _strides(first), first.dtype, is_rounded, _needs_memory(node))
         b.device, b.origins = first.device, frozenset([node]).union(*lazy)
         if name in RULES:
             result = RULES[name](b, out, **{_ARGUMENT_NAMES.get(key, key): x for key, x in given.items()})
@@ -270,8 +347,8 @@ class Lowering:
             result = _pointwise(node, out, given)
         if isinstance(result, tuple):
             self._values[node], self._origins[node] = result, b.origins
-        elif name in PRODUCTS:
-            self._homes[node] = result.detail
+        elif isinstance(result, View):
+            self._homes[node] = result
         else:
             self._define(node, result, b.origins)
 
@@ -282,6 +359,44 @@ class Lowering:
 
     def _argument(self, node: Node) -> Any:
         return self._value(node) if isinstance(example_of(node), torch.Tensor) else canonical(example_of(node))
+
+
+def _sliced(value: Value, op: Node, whole: torch.Tensor, part: torch.Tensor) -> Value | None:
+    assert isinstance(op.target, OpOverload)
+    axis, sizes = by_name(op.target, op.args, op.kwargs)["dim"] % whole.dim(), _sizes(part)
+    if (stride := _strides(whole)[axis]) == 0:
+        return replace(value, sizes=sizes)
+    start = exact_quotient(canonical(part.storage_offset() - whole.storage_offset()), stride)
+    step = exact_quotient(_strides(part)[axis], stride)
+    if start is None or step is None:
+        return None
+    positions = same_coordinates(sizes)
+    positions[axis] = along(sizes, axis, start, step)
+    return Value(taken(value, positions, len(sizes)), sizes, value.dtype)
+
+
+def _needs_memory(node: Node) -> bool:
+    """A new value of an input is stored last, when nothing needs the old one any more."""
+    return any(name_of(x) in PRODUCTS or not (has_rule(x) or _is_update(x)) for x in readers_of(node))
+
+
+def _is_costly(node: Node, x: Term, hint: Hint) -> bool:
+    readers, terms = readers_of(node), in_order([x])
+    allowance = 1 if len(readers) > 1 else 4
+    if sum(y.op == "load" for y in terms) > SHARED_LOADS * allowance or len(terms) > SHARED_TERMS * allowance:
+        return True
+    if len(readers) < 2:
+        return False
+    gathers_by_data = any(y.op == "load" and any(view.buffer for view in views_of(y.args)) for y in terms)
+    if gathers_by_data or not any(y.op in _COSTLY_OPS for y in terms):
+        return gathers_by_data
+    shapes = (_sizes(y) for y in map(example_of, readers) if isinstance(y, torch.Tensor))
+    elements = hint(product(*_sizes(example_of(node))))
+    return any(
+        symbols_of(product(*shape)) or product(*shape) > elements
+        for shape in shapes
+        if shape != _sizes(example_of(node))
+    )
 
 
 def _pointwise(node: Node, out: Result, given: dict[str, Any]) -> Term:

@@ -19,13 +19,16 @@ import tandem as td
 
 from ._attention import NAMESPACE
 from ._builder import LONGEST_ROW
+from ._bundles import bundled
+from ._checks import fail_unless, failure_of, new_flag
 from ._fusion import fuse
 from ._graph import example_of, needs_strides
-from ._kernels import Array, Launch, fused_launch, product_launch
+from ._in_place import in_place
+from ._launches import fused_launch, product_launch
 from ._lowering import Lowering
 from ._report import Fallback, Fused, GraphReport, publish
 from ._sizes import Size, Sizes, product, source_of
-from ._steps import Alias, Call, Group, Product, device_of
+from ._steps import Alias, Array, Call, Launch, Product, device_of
 from ._terms import Buffer
 
 # The distance between arrays that have no memory, so that they do not seem to share any.
@@ -92,6 +95,16 @@ def compile_graph(
     return program.function()
 
 
+def _schedule(lowering: Lowering, options: td.Options) -> list[Launch | Call]:
+    hint = lowering.hint
+    steps = in_place(fuse(lowering.steps, hint, options.get("invariant", False)), lowering.inputs, hint)
+    final: list[Any] = [
+        fused_launch(x, hint) if isinstance(x, list) else product_launch(x) if isinstance(x, Product) else x
+        for x in bundled(steps, hint)
+    ]
+    return final
+
+
 class _Program:
     def __init__(self, module: GraphModule, kind: str, options: td.Options, hints: Mapping[sympy.Symbol, int]) -> None:
         self._module, self._options = module, options
@@ -102,8 +115,9 @@ class _Program:
         self._lines: list[str] = []
         self._entries: list[Fused | Fallback] = []
         self._launches: list[tuple[Launch, torch.device]] = []
+        self._allocated = {*lowering.inputs, *lowering.flags.values()}
 
-        steps = fuse(lowering.steps, lowering.hint)
+        steps = _schedule(lowering, options)
         last_use = {buffer: n for n, step in enumerate(steps) for buffer in (*step.writes, *step.reads)}
         # Kernels and views rest on the strides that tracing promised. PyTorch's other ops take a tensor as it comes.
         self._viewed = {
@@ -115,6 +129,9 @@ class _Program:
                 if buffer in self._viewed and buffer.name.startswith("_tangents"):
                     self._lines.append(f"{buffer.name} = materialized({buffer.name})")
                 self._hold_to_strides(buffer)
+        for device, flag in lowering.flags.items():
+            self._lines.append(f"{flag.name} = {self._global('new_flag', new_flag(device))}()")
+            last_use[flag] = len(steps)
         for n, step in enumerate(steps):
             if isinstance(step, Call):
                 self._call(step)
@@ -186,10 +203,12 @@ class _Program:
 
     # Kernels
 
-    def _launch(self, step: Group | Product) -> None:
-        launch = fused_launch(step, self._lowering.hint) if isinstance(step, Group) else product_launch(step)
-        device = device_of(step)
-        for buffer in step.writes:
+    def _launch(self, launch: Launch) -> None:
+        device = device_of(launch)
+        for buffer in launch.writes:
+            if buffer in self._allocated:
+                continue
+            self._allocated.add(buffer)
             where = f"dtype={buffer.dtype}, device={self._global('device', device)}"
             self._lines.append(f"{buffer.name} = empty({_sizes(buffer.sizes)}, {_sizes(buffer.strides)}, {where})")
         arguments = [f"{name}={self._array(array)}" for name, array in launch.inputs.items()]
@@ -198,7 +217,7 @@ class _Program:
         kernel = launch.kernel.options(**_options_for(device, self._options))
         self._lines.append(f"{self._global(launch.name, kernel)}({', '.join(arguments)})")
         self._launches.append((launch, device))
-        ops = (str(node.target) for node in sorted(step.origins, key=self._order.__getitem__) if not _picks(node))
+        ops = (str(node.target) for node in sorted(launch.origins, key=self._order.__getitem__) if not _picks(node))
         self._entries.append(Fused(launch.name, tuple(ops)))
 
     def _array(self, array: Array) -> str:
@@ -215,6 +234,10 @@ class _Program:
     def _call(self, step: Call) -> None:
         node, name = step.node, step.buffer.name
         if node.op == "output":
+            for flag in self._lowering.flags.values():
+                self._lines.append(
+                    f"{self._global('fail_unless', fail_unless)}({flag.name}, {failure_of(self._module.graph)!r})"
+                )
             self._lines.append(f"return {self._argument(node.args[0], step)}")
             return
         if node.op == "get_attr":

@@ -1,6 +1,7 @@
 """PyTorch's other ops: casts, new tensors, reductions and matrix products.
 
 A rule gets the builder, the result that PyTorch expects (the first, of several), and the op's arguments by name.
+It gives a term for each result, or the view of a new buffer that it has filled.
 """
 
 from __future__ import annotations
@@ -13,17 +14,20 @@ from typing import Any, TypeAlias
 
 import torch
 
-from ._builder import LONGEST_ROW, Builder, Value
+from ._builder import LONGEST_ROW, Builder, Value, varying_sizes
+from ._coordinates import coordinate
 from ._pointwise import Rule, quick, rule_for
 from ._sizes import Sizes, dense_strides, product
 from ._steps import Product
 from ._terms import (
     Term,
     Unsupported,
+    View,
     apply,
     cast,
     constant,
     index,
+    is_within,
     load,
     restride,
     select,
@@ -40,6 +44,7 @@ class Result:
     strides: Sizes
     dtype: torch.dtype
     is_rounded: bool  # whether an epilogue must see a product in that dtype
+    is_stored: bool  # whether a reader needs it in memory
 
 
 Axes: TypeAlias = int | Sequence[int] | None
@@ -100,8 +105,10 @@ def _arange(b: Builder, out: Result, start: Any = 0, step: Any = 1, **_: Any) ->
     dtype = torch.float64 if isinstance(start, float) or isinstance(step, float) else torch.int64
     if dtype.is_floating_point and not out.dtype.is_floating_point:
         raise Unsupported("it counts integers with floats")
-    steps = cast(index((int(out.sizes[0] != 1),)), dtype)
-    return cast(steps * promoted(step, dtype, ()) + promoted(start, dtype, ()), out.dtype)
+    steps = coordinate(out.sizes, 0)
+    if dtype.is_floating_point or (start, step) != (0, 1):
+        steps = cast(steps, dtype) * promoted(step, dtype, ()) + promoted(start, dtype, ())
+    return cast(steps, out.dtype)
 
 
 # Reductions
@@ -129,7 +136,20 @@ def _from_zero(how: str, total: Term) -> Term:
     return total + 0 if how == "sum" and total.dtype.is_floating_point else total
 
 
+def _sum_of_one_hot(terms: Term, x: Value, axes: list[int]) -> Term | None:
+    """A row with one element among zeros, such as the gradient of a cross entropy, has that element as its sum."""
+    if len(axes) != 1 or terms.op != "select" or terms.args[0].op != "eq":
+        return None
+    (column, position), element, rest = terms.args[0].args, *terms.args[1:]
+    is_one_hot = column is coordinate(x.sizes, axes[0]) and rest is constant(0, rest.dtype)
+    if not is_one_hot or varying_sizes([position, element], x.sizes)[axes[0]] != 1:
+        return None
+    return select(is_within(position, x.sizes[axes[0]]), element, 0)
+
+
 def _combine(b: Builder, how: str, terms: Term, x: Value, axes: list[int]) -> Term:
+    if how == "sum" and (total := _sum_of_one_hot(terms, x, axes)):
+        return _from_zero(how, total)
     if terms.dtype != torch.bool:
         return _from_zero(how, b.reduce(how, terms, x.sizes, axes))
     how = "max" if how in ("sum", "max") else "min"
@@ -242,13 +262,6 @@ def _safe_softmax(b: Builder, out: Result, x: Value, dim: int, **_: Any) -> Term
     )
 
 
-@_rule("_log_softmax")
-def _log_softmax(b: Builder, out: Result, x: Value, dim: int, **_: Any) -> Term:
-    axes = _axes(x, dim)
-    shifted = x.term - b.reduce("max", x.term, x.sizes, axes)
-    return shifted - apply("log", b.reduce("sum", quick("exp", out.dtype, shifted), x.sizes, axes))
-
-
 @_rule("native_layer_norm")
 def _layer_norm(
     b: Builder, out: Result, x: Value, normalized_shape: Sizes, weight: Value | None, bias: Value | None, eps: float
@@ -270,8 +283,8 @@ def _layer_norm(
 
 
 @_rule(*PRODUCTS)
-def _multiply(b: Builder, out: Result, x: Value, beta: Any = 0, alpha: Any = 1, **given: Any) -> Term:
-    """beta x + alpha left right, rounded once. It gives a load of the whole result."""
+def _multiply(b: Builder, out: Result, x: Value, beta: Any = 0, alpha: Any = 1, **given: Any) -> View:
+    """beta x + alpha left right, rounded once."""
     left, right = given.get("mat1") or given.get("batch1") or x, given.get("mat2") or given["batch2"]
     if not out.dtype.is_floating_point or any(each.dtype != out.dtype for each in (x, left, right)):
         raise Unsupported("it multiplies integers, or changes the dtype")
@@ -290,4 +303,4 @@ def _multiply(b: Builder, out: Result, x: Value, beta: Any = 0, alpha: Any = 1, 
     operands = a, transposed.restrided([*batch, across, down]), bias
     epilogue = cast(epilogue, out.dtype) if out.is_rounded else epilogue
     b.steps.append(Product(out.sizes, left.sizes[-1], *operands, result, b.origins, epilogue))
-    return load(result)
+    return result

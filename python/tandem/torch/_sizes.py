@@ -30,6 +30,11 @@ def product(*sizes: Size) -> Size:
     return canonical(math.prod(sizes))
 
 
+def is_never_negative(size: Size) -> bool:
+    size = canonical(size)
+    return size >= 0 if isinstance(size, int) else bool(size.is_nonnegative)
+
+
 def exact_quotient(size: Size, divisor: Size) -> Size | None:
     """None unless the division leaves no remainder in any call."""
     if isinstance(size, int) and isinstance(divisor, int):

@@ -1,16 +1,18 @@
-"""The steps of a compiled graph: fused groups, matrix products, and calls into PyTorch."""
+"""The steps of a compiled graph: fused groups, matrix products, other kernels, copies, and calls into PyTorch."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import torch
 from torch.fx import Node
 
-from ._sizes import Hint, Size, Sizes, innermost_first, product
-from ._terms import Buffer, Term, View, restride, views_of
+import tandem as td
+
+from ._sizes import Hint, Size, Sizes, canonical, innermost_first, product
+from ._terms import Buffer, Term, View, in_order, load, restride, views_of
 
 
 class Cut(NamedTuple):
@@ -18,6 +20,19 @@ class Cut(NamedTuple):
 
     axis: int
     side: int
+
+
+def _with_overwritten(reads: Iterable[View | None], writes: Iterable[Buffer]) -> list[Buffer]:
+    return [view.memory for view in reads if view] + [buffer.over for buffer in writes if buffer.over]
+
+
+def _nominal(view: View, positions: Sequence[Term]) -> View:
+    """Strides that tell which axes of an indexed view are the inner ones, if positions rise as their sources do."""
+    strides = list(view.strides)
+    for position, indexed in zip(positions, view.indexed, strict=True):
+        for source in views_of([position]):
+            strides = [ours or canonical(indexed.stride * x) for ours, x in zip(strides, source.strides, strict=True)]
+    return View(view.buffer, tuple(strides))
 
 
 @dataclass(frozen=True)
@@ -29,6 +44,7 @@ class Group:
     origins: frozenset[Node]
     row: frozenset[int] = frozenset()
     cut: Cut | None = None
+    is_part: bool = False  # of what fills a buffer: its other parts may be written at the same time
 
     @property
     def loads(self) -> list[View]:
@@ -36,11 +52,26 @@ class Group:
 
     @property
     def reads(self) -> list[Buffer]:
-        return [view.memory for view in self.loads]
+        return _with_overwritten(self.loads, self.writes)
 
     @property
     def writes(self) -> list[Buffer]:
         return [view.memory for view in self.stores]
+
+    @property
+    def is_check(self) -> bool:
+        return any(x.op == "check" for x in self.stores.values())
+
+    @property
+    def stands_alone(self) -> bool:
+        """It updates a buffer or checks indices, which is nothing that another group could take a value from."""
+        return self.is_check or any(view.indexed or view.memory.over for view in self.stores)
+
+    def layouts(self) -> list[View]:
+        """Of the stores, then of the loads. They guide speed only."""
+        stores = [_nominal(view, x.args[1:]) if view.indexed else view for view, x in self.stores.items()]
+        loads = (x for x in in_order(self.stores.values()) if x.op == "load")
+        return stores + [_nominal(x.detail, x.args) if x.args else x.detail for x in loads]
 
     def over(self, sizes: Sizes, row: Iterable[int], change: Callable[[Sizes], Iterable[Size]]) -> Group:
         """The same work over other axes."""
@@ -51,7 +82,7 @@ class Group:
     def memory_order(self, hint: Hint) -> list[int]:
         """The axes longer than 1, innermost first in the view that varies along the most of them."""
         axes = [axis for axis, size in enumerate(self.sizes) if size != 1]
-        views = self.loads if self.cut else [*self.stores, *self.loads]
+        views = self.layouts()[len(self.stores) if self.cut else 0 :]
         orders = ([axis for axis in innermost_first(view.strides, hint) if axis in axes] for view in views)
         order = max(orders, key=len, default=[])
         return order + [axis for axis in reversed(axes) if axis not in order]
@@ -98,6 +129,54 @@ class Product:
         return [self.out.memory]
 
 
+@dataclass(frozen=True)
+class Copy:
+    """Into a buffer that is about to be updated, or into an input. It is left out where the two can share memory."""
+
+    sizes: Sizes
+    source: View
+    target: View
+    origins: frozenset[Node]
+
+    @property
+    def reads(self) -> list[Buffer]:
+        return [self.source.memory]
+
+    @property
+    def writes(self) -> list[Buffer]:
+        return [self.target.memory]
+
+    def as_group(self) -> Group:
+        return Group(self.sizes, {self.target: load(self.source)}, self.origins)
+
+
+class Array(NamedTuple):
+    sizes: Sizes
+    view: View
+
+
+@dataclass(frozen=True)
+class Launch:
+    """kernel(**inputs, **numbers, out=outputs). Groups and products end as these."""
+
+    name: str
+    kernel: td.Kernel
+    inputs: dict[str, Array]
+    numbers: dict[str, Size]
+    outputs: list[Array]
+    origins: frozenset[Node]
+    # Where a row of changing length lies in one block: the side at first and the size, of each of its axes.
+    growing_row: tuple[tuple[int, Size], ...] = ()
+
+    @property
+    def reads(self) -> list[Buffer]:
+        return _with_overwritten((array.view for array in self.inputs.values()), self.writes)
+
+    @property
+    def writes(self) -> list[Buffer]:
+        return [array.view.memory for array in self.outputs]
+
+
 @dataclass(frozen=True, eq=False)
 class Alias:
     """A tensor for PyTorch or the caller that views a buffer."""
@@ -129,8 +208,8 @@ class Call:
         return [self.buffer]
 
 
-Step: TypeAlias = Group | Product | Call
+Step: TypeAlias = Group | Product | Copy | Launch | Call
 
 
-def device_of(step: Group | Product) -> torch.device:
+def device_of(step: Step) -> torch.device:
     return step.writes[0].device

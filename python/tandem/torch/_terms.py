@@ -5,13 +5,14 @@ from __future__ import annotations
 import weakref
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import torch
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 
 from ._sizes import Size, Sizes
 
+MOST_RANK = 8  # of an array, and so of a view with its indexed axes
 NARROW_FLOATS = (torch.float16, torch.bfloat16)
 _TESTS = frozenset({"eq", "ne", "lt", "le", "gt", "ge", "is_nan", "is_inf", "is_finite"})
 _ON_BOOLS = {"add": "or", "max": "or", "mul": "and", "min": "and"}
@@ -30,18 +31,33 @@ class Buffer:
     device: torch.device
     sizes: Sizes
     strides: Sizes
+    over: Buffer | None = None  # whose memory it takes over, with the elements that it does not write
+
+
+class Indexed(NamedTuple):
+    """An axis of a buffer along which a term gives the position."""
+
+    size: Size
+    stride: Size
 
 
 @dataclass(frozen=True)
 class View:
-    """Element `offset + sum(strides * coordinates)` of a buffer, or with no buffer that number itself."""
+    """Element `offset + sum(strides * coordinates)` of a buffer, or with no buffer that number itself.
+
+    A load or a scatter has a position for each of `indexed`. Out of range, it gives 0 or stores nothing."""
 
     buffer: Buffer | None
     strides: Sizes
     offset: Size = 0
+    indexed: tuple[Indexed, ...] = ()
 
     def restrided(self, strides: Iterable[Size]) -> View:
         return replace(self, strides=tuple(strides))
+
+    @property
+    def rank(self) -> int:
+        return len(self.strides) + len(self.indexed)
 
     @property
     def memory(self) -> Buffer:
@@ -55,6 +71,7 @@ class Term:
 
     constant: the number's repr     size: a Size         load, index: a View      coordinate: an axis
     reduce, scan: how to combine the row                 cast, bitcast            product: a GEMM's sum
+    scatter: whether it adds its first argument, at the positions that follow             check: that a condition holds
     """
 
     op: str
@@ -128,17 +145,25 @@ def size_term(size: Size, dtype: torch.dtype) -> Term:
     return constant(size, dtype) if isinstance(size, int) else cast(term("size", torch.int64, detail=size), dtype)
 
 
-def load(view: View) -> Term:
-    return term("load", working_dtype(view.memory.dtype), detail=view)
+def load(view: View, *positions: Term) -> Term:
+    return term("load", working_dtype(view.memory.dtype), positions, view)
 
 
-def index(strides: Sizes) -> Term:
-    return term("index", torch.int64, detail=View(None, strides))
+def is_plain_load(x: Term) -> bool:
+    return x.op == "load" and not x.args
+
+
+def index(strides: Sizes, offset: Size = 0) -> Term:
+    return term("index", torch.int64, detail=View(None, strides, offset))
+
+
+def is_within(position: Term, size: Size) -> Term:
+    return apply("and", apply("ge", position, 0), position < size_term(size, torch.int64))
 
 
 def cast(x: Term, dtype: torch.dtype) -> Term:
     """Rounds to `dtype`, and gives the result in its working dtype."""
-    if dtype in (x.dtype, unwidened(x).dtype):
+    if dtype in (x.dtype, unwidened(x).dtype) or (x.op == "load" and x.detail.memory.dtype == dtype):
         return x
     if dtype in NARROW_FLOATS:
         return term("cast", torch.float32, (term("cast", dtype, (cast(x, torch.float32),)),))
@@ -200,11 +225,15 @@ def rewrite(roots: Iterable[Term], replacement: Callable[[Term], Term]) -> list[
     roots = list(roots)
     new: dict[Term, Term] = {}
     for x in in_order(roots):
-        is_leaf = x.op in ("load", "index")
-        new[x] = replacement(x) if is_leaf else term(x.op, x.dtype, tuple(new[arg] for arg in x.args), x.detail)
+        rebuilt = term(x.op, x.dtype, tuple(new[arg] for arg in x.args), x.detail)
+        new[x] = replacement(rebuilt) if x.op in ("load", "index") else rebuilt
     return [new[root] for root in roots]
+
+
+def with_views(roots: Iterable[Term], change: Callable[[View], View]) -> list[Term]:
+    return rewrite(roots, lambda x: term(x.op, x.dtype, x.args, change(x.detail)))
 
 
 def restride(roots: Iterable[Term], change: Callable[[Sizes], Iterable[Size]]) -> list[Term]:
     """The same terms over other axes."""
-    return rewrite(roots, lambda x: term(x.op, x.dtype, detail=x.detail.restrided(change(x.detail.strides))))
+    return with_views(roots, lambda view: view.restrided(change(view.strides)))

@@ -22,6 +22,11 @@ class Axis(NamedTuple):
     is_ragged: bool = False  # a row that may end inside the block
     grows: bool = False  # a row of changing length: `side` doubles until it holds the call's
 
+    @property
+    def is_constant(self) -> bool:
+        """Whether `side` is its size."""
+        return self.is_row and not self.is_cut and not self.grows
+
 
 def _power_of_two(size: int) -> int:
     return 1 << (size - 1).bit_length()
@@ -50,7 +55,7 @@ def _row_axis(group: Group, axis: int, hint: Hint) -> Axis:
 def choose_block(group: Group, hint: Hint) -> tuple[Axis, ...]:
     """For a merged group. But for the length of a row, any sizes can use the result."""
     axes = [_row_axis(group, n, hint) if n in group.row else Axis(None) for n in range(len(group.sizes))]
-    views = [*group.stores, *group.loads]
+    views = group.layouts()
     whole = [view for view in views if 0 not in view.strides] or views
     is_narrow = all(view.memory.dtype.itemsize <= 2 for view in whole)
     row_elements = math.prod(axis.side or 1 for axis in axes)

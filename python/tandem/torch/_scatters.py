@@ -1,0 +1,244 @@
+"""Rules for ops that replace, or add to, some elements of a tensor, as the gradients of slices and gathers do."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch.utils._sympy.functions import Max, Min
+
+from ._builder import Builder, Patch, Value
+from ._coordinates import Position, along, coordinate, same_coordinates, taken
+from ._indexing import axis_of, converted, elementwise_positions, inlaid, positions_of, selection, subscript, with_axis
+from ._pointwise import rule_for
+from ._row_sums import add_rows, suits_row_sums
+from ._rules import RULES, Result, promoted
+from ._sizes import Size, Sizes, canonical, is_never_negative
+from ._steps import Copy
+from ._terms import (
+    Term,
+    Unsupported,
+    View,
+    apply,
+    cast,
+    constant,
+    in_order,
+    load,
+    restride,
+    rewrite,
+    select,
+    size_term,
+    term,
+    working_dtype,
+)
+
+_rule = functools.partial(rule_for, table=RULES)
+
+
+def _placing(x: Value, positions: Sequence[Position], rank: int) -> Callable[[View], Term]:
+    def place(view: View) -> Term:
+        """An axis of size 1 has no stride, and yet a position along it can be out of range."""
+        pairs = zip(view.strides, positions, strict=True)
+        strides = (1 if stride == 0 and isinstance(position, Term) else stride for stride, position in pairs)
+        return taken(replace(x, term=load(view.restrided(strides))), positions, rank)
+
+    return place
+
+
+def _copy_of(b: Builder, out: Result, x: Value) -> View:
+    base = b.allocate(out.dtype, out.sizes, out.strides)
+    if x.view and x.dtype == out.dtype:
+        b.steps.append(Copy(out.sizes, x.view, base, b.origins))
+    else:
+        b.store(x.term, out.sizes, base)
+    return base
+
+
+def _patched(b: Builder, out: Result, x: Value, patch: Patch) -> View:
+    """A copy of x, and then a step that updates it. That step reads none of x, so that the copy can be left out."""
+    source = x.view
+    old = patch.place(source) if source else None
+    if source and old:
+        reads = (y for y in in_order([patch.term]) if y.op == "load" and y.detail.buffer is source.buffer)
+        if any(y is not old or y.args for y in reads):
+            patch = patch._replace(term=load(b.stored(Value(patch.term, patch.sizes, out.dtype))))
+    base = _copy_of(b, out, x)
+    result = b.successor(base)
+    place = patch.place(result)
+    (value,) = rewrite([patch.term], lambda y: patch.place(base) if y is old else y)
+    if place.args:
+        value = term("scatter", value.dtype, (value, *place.args), patch.adds)
+    b.store(value, patch.sizes, place.detail)
+    if source and source.buffer in b.updated:
+        b.updated.add(result.memory)
+        b.patches[result] = source, patch
+    return result
+
+
+def _zeros(out: Result) -> Value:
+    return Value(constant(0, out.dtype), out.sizes, out.dtype)
+
+
+# Slices
+
+
+def _from_start(start: Size | None, size: Size) -> Size:
+    """Where a slice begins that counts from the end if it is negative."""
+    if start is None or is_never_negative(start):
+        return start or 0
+    is_negative = 1 if isinstance(start, int) else Min(1, Max(0, -start))
+    return canonical(Max(0, start + size * is_negative))
+
+
+def _in_slice(b: Builder, out: Result, x: Value, src: Value, axis: int, start: Size, step: Size = 1) -> Term | View:
+    """x with src in a slice along one axis. For a select, src lacks that axis."""
+    piece = converted(src if len(src.sizes) == len(x.sizes) else with_axis(src, axis), out.dtype)
+    start = _from_start(start, x.sizes[axis])
+    if x.view and x.view.buffer in b.updated:
+        positions = same_coordinates(src.sizes)
+        if len(src.sizes) == len(x.sizes):
+            positions[axis] = along(src.sizes, axis, start, step)
+        else:
+            positions.insert(axis, View(None, (0,) * len(src.sizes), start))
+        return _patched(
+            b, out, x, _slice_patch(b, x.view, converted(src, out.dtype), _placing(x, positions, len(src.sizes)))
+        )
+    if piece.sizes == out.sizes:
+        return piece.term
+    position = coordinate(out.sizes, axis, -start)
+    if step != 1:
+        stride = size_term(step, torch.int64)
+        position = select(apply("eq", apply("mod", position, stride), 0), apply("floor_div", position, stride), -1)
+    return inlaid(piece, {axis: position}, out.sizes, x.term)
+
+
+def _slice_patch(b: Builder, whole: View, src: Value, place: Callable[[View], Term]) -> Patch:
+    """An update through a view of a view comes as an update of the outer view, whose result replaces all of that."""
+    if src.view in b.patches:
+        source, inner = b.patches[src.view]
+        if source == place(whole).detail:
+            return inner._replace(place=lambda view: inner.place(place(view).detail))
+    return Patch(src.sizes, src.term, place)
+
+
+@_rule("slice_scatter")
+def _slice_scatter(b: Builder, out: Result, x: Value, src: Value, dim: int, **given: Any) -> Term | View:
+    return _in_slice(b, out, x, src, axis_of(x, dim), given["start"], given["step"])
+
+
+@_rule("select_scatter")
+def _select_scatter(b: Builder, out: Result, x: Value, src: Value, dim: int, index: Size) -> Term | View:
+    return _in_slice(b, out, x, src, axis_of(x, dim), index)
+
+
+@_rule("slice_backward")
+def _slice_backward(b: Builder, out: Result, grad_output: Value, **given: Any) -> Term | View:
+    return _slice_scatter(b, out, _zeros(out), grad_output, **given)
+
+
+@_rule("select_backward")
+def _select_backward(b: Builder, out: Result, grad_output: Value, dim: int, index: Size, **_: Any) -> Term | View:
+    return _select_scatter(b, out, _zeros(out), grad_output, dim, index)
+
+
+# Scatters
+
+
+def _scattered(
+    b: Builder, out: Result, x: Value, sizes: Sizes, positions: Sequence[Position], value: Term, adds: bool = False
+) -> Term | View:
+    patch = Patch(sizes, value, _placing(x, positions, len(sizes)), adds)
+    if not adds:
+        return _patched(b, out, x, patch)
+    if out.dtype.is_floating_point and suits_row_sums(b, out, patch):
+        return add_rows(b, _copy_of(b, out, x), patch)
+    # Atomics on narrow floats would round every partial sum.
+    wide = working_dtype(out.dtype)
+    if wide.itemsize < 4:
+        raise Unsupported(f"it accumulates {out.dtype}")
+    sums = _patched(b, replace(out, dtype=wide), replace(x, dtype=wide), patch)
+    return sums if wide == out.dtype else load(sums)
+
+
+@_rule("index_put", "_unsafe_index_put")
+def _index_put(
+    b: Builder, out: Result, x: Value, indices: Sequence[Value | None], values: Value, accumulate: bool
+) -> Term | View:
+    mask = indices[0]
+    if len(indices) == 1 and mask and mask.dtype == torch.bool and not values.sizes and not accumulate:
+        (condition,) = restride([mask.term], lambda strides: strides + (0,) * (len(x.sizes) - len(mask.sizes)))
+        return select(condition, promoted(values, out.dtype, out.sizes), x.term)
+    sizes, positions = subscript(b, x, indices)
+    pairs = zip(values.sizes[::-1], sizes[::-1], strict=False)
+    if len(values.sizes) > len(sizes) or any(ours not in (1, theirs) for ours, theirs in pairs):
+        raise Unsupported("its values may not broadcast to the elements that it picks")
+    return _scattered(b, out, x, sizes, positions, promoted(values, out.dtype, sizes), accumulate)
+
+
+def _source(out: Result, source: Value, sizes: Sizes) -> Term:
+    if source.sizes != sizes or source.dtype != out.dtype:
+        raise Unsupported("its source may not fit the elements that it picks")
+    return source.term
+
+
+@_rule("index_copy")
+def _index_copy(b: Builder, out: Result, x: Value, dim: int, index: Value, source: Value) -> Term | View:
+    sizes, positions = selection(b, x, dim, index)
+    return _scattered(b, out, x, sizes, positions, _source(out, source, sizes))
+
+
+@_rule("index_add")
+def _index_add(b: Builder, out: Result, x: Value, dim: int, index: Value, source: Value, alpha: Any) -> Term | View:
+    sizes, positions = selection(b, x, dim, index)
+    value = _source(out, source, sizes)
+    return _scattered(
+        b, out, x, sizes, positions, value if alpha == 1 else value * promoted(alpha, out.dtype, ()), True
+    )
+
+
+@_rule("index_fill")
+def _index_fill(b: Builder, out: Result, x: Value, dim: int, index: Value, value: Any) -> Term | View:
+    sizes, positions = selection(b, x, dim, index, wraps=True)
+    return _scattered(b, out, x, sizes, positions, promoted(value, out.dtype, sizes))
+
+
+def _scatter(adds: bool, b: Builder, out: Result, x: Value, dim: int, index: Value, **given: Any) -> Term | View:
+    if "reduce" in given:
+        raise Unsupported("it reduces")
+    axis, positions = axis_of(x, dim), elementwise_positions(b, x, dim, index)
+    if src := given.get("src"):
+        if len(src.sizes) != len(index.sizes):
+            raise Unsupported("its source has another rank")
+        value = taken(src, same_coordinates(index.sizes), len(index.sizes))
+    else:
+        value = promoted(given["value"], out.dtype, index.sizes)
+    has_one_in_each_row = index.sizes == (*x.sizes[:axis], 1, *x.sizes[axis + 1 :])
+    if has_one_in_each_row and not (x.view and x.view.buffer in b.updated):
+        position = positions[axis]
+        assert isinstance(position, Term)
+        return select(apply("eq", coordinate(x.sizes, axis), position), _plus(x.term, value) if adds else value, x.term)
+    return _scattered(b, out, x, index.sizes, positions, value, adds)
+
+
+def _plus(x: Term, y: Term) -> Term:
+    """Adding to zeros leaves a row that a sum can tell has one element."""
+    return y + 0 if x is constant(0, x.dtype) else x + y
+
+
+RULES |= {"scatter": functools.partial(_scatter, False), "scatter_add": functools.partial(_scatter, True)}
+
+
+@_rule("embedding_dense_backward")
+def _embedding_backward(
+    b: Builder, out: Result, grad_output: Value, indices: Value, padding_idx: Size, **given: Any
+) -> Term | View:
+    if given["scale_grad_by_freq"]:
+        raise Unsupported("it scales by frequency")
+    row = cast(indices.term, torch.int64)
+    if padding_idx != -1:
+        row = select(apply("eq", row, size_term(padding_idx, torch.int64)), -1, row)
+    sizes, positions = positions_of(out.sizes, {0: Value(row, indices.sizes, torch.int64)})
+    return _scattered(b, out, _zeros(out), sizes, positions, grad_output.term, True)
