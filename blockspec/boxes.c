@@ -175,7 +175,7 @@ static void copy_node(copier *c, const td_node *node) {
   }
   if (node->op == TD_OP_SELECT && !x->copies[node->id]) x->copies[node->id] = select_as_fill(c, node);
   if (td_is_access(node)) x->copies[node->id] = copy_access(c, node);
-  td_node *copy = x->copies[node->id] = td_settled_quotient(x, td_boxed_copy(x, node));
+  td_node *copy = x->copies[node->id] = td_settled_division(x, td_boxed_copy(x, node));
   if (node->op == TD_OP_GRID) x->grid = copy;
   if (node->op == TD_OP_WHILE) {
     copy_region(c, node->other, copy->other);
@@ -233,5 +233,6 @@ const td_boxed *td_find_boxes(td_arena *arena, const td_ir *bound, int64_t large
   td_find_variables(&c.x, bound);
   copy_region(&c, &bound->top, &ir->top);
   td_drop_unread_variables(&c.x);
+  td_drop_reloads(&c.x);
   return boxed;
 }

@@ -44,7 +44,7 @@ typedef struct td_boxing {
   const td_binding *binding;
   bool follows_call;             /* it has a binding, and the kernel works on pointers */
   struct td_variable *variables; /* by plain id */
-  const td_node **scratches;     /* the plain ones that hold integers */
+  const td_node **scratches;     /* the plain ones whose values may be followed */
   int scratch_count;
 
   /* Of the access that is being rewritten. Unknown 1 + n is the index along axis n. */
@@ -103,8 +103,8 @@ bool td_works_on_pointers(const td_ir *plain);
 bool td_runs_once(td_boxing *x, const td_node *plain);
 /* A node without its broadcasts, and without the selects whose condition the host knows. */
 const td_node *td_settled_choice(td_boxing *x, const td_node *plain);
-/* For a boxed node that divides a run of indices, one that divides once for many elements; else the node itself. */
-td_node *td_settled_quotient(td_boxing *x, td_node *node);
+/* For a boxed division of indices, one that divides once for many elements, or in 32 bits; else the node itself. */
+td_node *td_settled_division(td_boxing *x, td_node *node);
 
 /* masks.c. Moves what it can of an access's mask into its LOWs and HIGHs, of which any may be NULL for no bound. */
 void td_bound_by_mask(td_boxing *x, td_node *access);
@@ -116,6 +116,9 @@ void td_cross_region(td_boxing *x, const td_node *owner, bool enters);
 /* Sees each access to a scratch. For a READ whose value is known, gives that. */
 td_node *td_follow_variable(td_boxing *x, const td_node *access);
 void td_drop_unread_variables(td_boxing *x);
+
+/* reloads.c */
+void td_drop_reloads(td_boxing *x);
 
 /* strided.c */
 bool td_is_on_flat_array(const td_node *access);

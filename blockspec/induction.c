@@ -1,11 +1,12 @@
-/* Induction variables: a read of an integer that a loop advances evenly is its first value plus so many increments. */
+/* Induction variables: a read of an integer that a loop advances evenly is its first value plus so many increments.
+   A read that follows a write, in a straight line, is what was written. */
 #include "blockspec/boxing.h"
 
 enum { LONGEST_INCREMENT = 64 };
 
 typedef struct td_variable {
-  bool is_index; /* it is used whole, and each write either stands beside its declaration or advances it */
-  bool is_read;  /* in the boxed form */
+  bool is_followed; /* it is used whole */
+  bool is_read;     /* in the boxed form */
   const td_node **writes;
   int write_count;
   td_node *value; /* at the cursor, or NULL if that is not known */
@@ -31,7 +32,8 @@ static bool is_invariant(const td_node *node, const td_node *loop, int *fuel) {
 /* What a write in the body of a FOR adds to its variable at each step, or takes from it; else NULL. */
 static const td_node *increment_of(const td_node *write) {
   const td_node *loop = write->region->owner, *sum = write->args[TD_ACCESS_VALUE];
-  if (loop->op != TD_OP_FOR || (sum->op != TD_OP_ADD && sum->op != TD_OP_SUB)) return NULL;
+  if (loop->op != TD_OP_FOR || !td_dtype_in(sum->type.dtype, TD_INTEGER)) return NULL;
+  if (sum->op != TD_OP_ADD && sum->op != TD_OP_SUB) return NULL;
   for (int i = 0; i < (sum->op == TD_OP_ADD ? 2 : 1); i++) {
     const td_node *old = sum->args[i];
     bool reads_it = old->op == TD_OP_READ && old->args[TD_ACCESS_MEMORY] == write->args[TD_ACCESS_MEMORY];
@@ -44,14 +46,16 @@ static const td_node *increment_of(const td_node *write) {
 void td_find_variables(td_boxing *x, const td_ir *plain) {
   x->variables = TD_NEW(x->ir->arena, td_variable, plain->node_count);
   TD_WALK(node, &plain->top) {
-    if (node->op == TD_OP_SCRATCH && td_dtype_in(node->type.dtype, TD_INTEGER) && !node->attrs.combine) {
-      x->variables[node->id].is_index = true;
+    bool is_wanted = x->follows_call || td_dtype_in(node->type.dtype, TD_INTEGER);
+    if (node->op == TD_OP_SCRATCH && is_wanted && !node->attrs.combine) {
+      x->variables[node->id].is_followed = true;
       TD_PUSH(x->ir->arena, x->scratches, x->scratch_count) = node;
     }
     const td_node *scratch = td_is_access(node) ? node->args[TD_ACCESS_MEMORY] : NULL;
     td_variable *v = scratch ? &x->variables[scratch->id] : NULL;
-    if (!v || !v->is_index) continue;
-    v->is_index = is_whole(node) && (node->op == TD_OP_READ || node->region == scratch->region || increment_of(node));
+    if (!v || !v->is_followed) continue;
+    bool is_plain = node->op == TD_OP_READ || node->region == scratch->region || increment_of(node);
+    v->is_followed = is_whole(node) && (is_plain || x->follows_call);
     if (node->op == TD_OP_WRITE) TD_PUSH(x->ir->arena, v->writes, v->write_count) = node;
   }
 }
@@ -74,14 +78,14 @@ void td_cross_region(td_boxing *x, const td_node *owner, bool enters) {
     for (int i = 0; v->value && i < v->write_count; i++)
       if (td_is_inside(v->writes[i], owner)) last = v->writes[i], count++;
     if (!count) continue;
-    bool advances = enters && count == 1 && last->region->owner == owner;
+    bool advances = enters && count == 1 && last->region->owner == owner && increment_of(last);
     v->value = advances ? at_this_step(x, v->value, last) : NULL;
   }
 }
 
 td_node *td_follow_variable(td_boxing *x, const td_node *access) {
   td_variable *v = &x->variables[access->args[TD_ACCESS_MEMORY]->id];
-  if (!v->is_index) return NULL;
+  if (!v->is_followed) return NULL;
   if (access->op == TD_OP_READ) return v->is_read |= !v->value, v->value;
   v->value = td_box_broadcast(x, x->copies[access->args[TD_ACCESS_VALUE]->id], &access->type);
   return NULL;
@@ -90,7 +94,7 @@ td_node *td_follow_variable(td_boxing *x, const td_node *access) {
 void td_drop_unread_variables(td_boxing *x) {
   for (int n = 0; n < x->scratch_count; n++) {
     const td_variable *v = &x->variables[x->scratches[n]->id];
-    if (!v->is_index || v->is_read) continue;
+    if (!v->is_followed || v->is_read) continue;
     for (int i = 0; i < v->write_count; i++) td_remove(x->copies[v->writes[i]->id]);
     td_remove(x->copies[x->scratches[n]->id]);
   }

@@ -35,9 +35,7 @@ const td_node *td_settled_choice(td_boxing *x, const td_node *plain) {
   return arm ? td_settled_choice(x, plain->args[arm]) : plain;
 }
 
-td_node *td_settled_quotient(td_boxing *x, td_node *node) {
-  bool divides = node->op == TD_OP_TRUNC_DIV || node->op == TD_OP_FLOOR_DIV;
-  if (!x->follows_call || !divides || !node->type.rank || !node->args[0]->type.rank) return node;
+static td_node *quotient_by_runs(td_boxing *x, td_node *node) {
   td_begin_access(x, &node->type);
   td_run run;
   if (!td_find_run(x, node, td_own_lanes(&node->type), &run)) return node;
@@ -52,4 +50,23 @@ td_node *td_settled_quotient(td_boxing *x, td_node *node) {
   td_dtype dtype = node->type.dtype;
   td_node *quotient = td_box_binary(x, node->op, td_box_cast(x, dividend, dtype), td_box_cast(x, run.divisor, dtype));
   return td_box_broadcast(x, quotient, &node->type);
+}
+
+/* A GPU divides 64 bits in a subroutine, and a program's id is often widened before it is taken apart. */
+static td_node *narrowed(td_boxing *x, td_node *node) {
+  td_node *dividend = node->args[0], *divisor = node->args[1];
+  bool fits = node->type.dtype == TD_I64 && divisor->op != TD_OP_CONST && td_is_on_host(divisor) &&
+              td_keeps_to(x, dividend, (td_range){0, INT32_MAX, 0, false}) &&
+              td_keeps_to(x, divisor, (td_range){1, INT32_MAX, 0, false});
+  if (!fits) return node;
+  dividend = td_box_binary(x, TD_OP_MAX, td_box_cast(x, dividend, TD_I32), i32(x->ir, 0));
+  divisor = td_box_binary(x, TD_OP_MAX, td_box_cast(x, divisor, TD_I32), i32(x->ir, 1));
+  return td_box_cast(x, td_box_binary(x, node->op, dividend, divisor), TD_I64);
+}
+
+td_node *td_settled_division(td_boxing *x, td_node *node) {
+  bool gives_quotient = node->op == TD_OP_TRUNC_DIV || node->op == TD_OP_FLOOR_DIV;
+  if (!x->follows_call || (!gives_quotient && node->op != TD_OP_REM && node->op != TD_OP_MOD)) return node;
+  if (!node->type.rank) return td_is_on_host(node) ? node : narrowed(x, node);
+  return gives_quotient && node->args[0]->type.rank ? quotient_by_runs(x, node) : node;
 }
