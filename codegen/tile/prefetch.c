@@ -48,8 +48,16 @@ typedef struct prefetcher {
   int *registers; /* by the id of a loop */
 } prefetcher;
 
+static int64_t registers_beside_dots(const td_node *loop) {
+  enum { FEW_SUMS = 64 };
+  int sums = 0;
+  TD_EACH(node, loop->body)
+    if (node->op == TD_OP_MMA) sums += td_registers_of(&node->args[0]->type, node->args[0]->layout).count;
+  return !sums ? 0 : sums <= FEW_SUMS ? MOST_REGISTERS : REGISTERS_BESIDE_A_DOT;
+}
+
 static int64_t spare_registers(const td_compiler *c, const td_node *loop) {
-  if (c->dot_count) return first_dot(loop) ? REGISTERS_BESIDE_A_DOT : 0;
+  if (c->dot_count) return registers_beside_dots(loop);
   if (c->config.stages == 1 || c->target->loops_over_threads) return 0;
   return td_smaller(MOST_REGISTERS, c->target->register_file / td_thread_count(c) / 4);
 }
