@@ -1,7 +1,8 @@
 """Whole models in bf16 under torch.compile(backend="tandem"), beside Inductor. Both replay CUDA graphs.
 
-python -m bench.suite.models [NAME...]        # on a GPU
-python -m bench.suite.models --cpu [NAME...]  # tiny f32 models: their errors, and what stays with PyTorch
+python -m bench.suite.models [NAME...]              # on a GPU
+python -m bench.suite.models --invariant [NAME...]  # with the option `invariant`, beside tandem without it
+python -m bench.suite.models --cpu [NAME...]        # tiny f32 models: their errors, and what stays with PyTorch
 
 It needs transformers, and downloads nothing.
 """
@@ -91,7 +92,8 @@ def steps(case: str, backend: str, device: str) -> list[Call]:
     model.train(mode == "train")
     if family == "bert" and mode == "forward":
         model = model.bert  # BERT-base itself, without the vocabulary's head
-    modules = model, torch.compile(model, backend=backend)
+    settings = {"backend": "tandem", "options": {"invariant": True}} if backend == "invariant" else {"backend": backend}
+    modules = model, torch.compile(model, **settings)
     if mode == "decode":
         prompt = torch.randint(model.config.vocab_size, (int(batch[0]), PROMPT_LENGTH), device=device)
         return [decoding_step(model, module, prompt) for module in modules]
@@ -133,7 +135,9 @@ def make_race(name: str, device: str = "cuda") -> Race:
             note(f"{case}: " + ", ".join([counts, *(f"{n} {op}" for op, n in left.most_common())]))
         return result
 
-    return Race([(backend, backend == "tandem", reporting)], lambda who, ours, got: harness.rel_error(flat(got), want))
+    return Race(
+        [(backend, backend != "inductor", reporting)], lambda who, ours, got: harness.rel_error(flat(got), want)
+    )
 
 
 def check_on_cpu(cases: Sequence[str]) -> bool:
@@ -151,17 +155,18 @@ def check_on_cpu(cases: Sequence[str]) -> bool:
 
 
 def main() -> int:
-    args = harness.read_command(__doc__, CASES, make_race, "--cpu")
+    args = harness.read_command(__doc__, CASES, make_race, "--cpu", "--invariant")
     if args.cpu:
         return 0 if check_on_cpu(args.names) else 1
-    names = [f"{case}/{backend}" for case in args.names for backend in ("tandem", "inductor")]
+    subject, peer = ("invariant", "tandem") if args.invariant else ("tandem", "inductor")
+    names = [f"{case}/{backend}" for case in args.names for backend in (subject, peer)]
     results = {result.case: result for result in harness.run_children(__spec__.name, names)}
     print(harness.HEADER)
     for case in args.names:
-        if ours := results.get(f"{case}/tandem"):
-            harness.print_row(case, ours, results.get(f"{case}/inductor"))
-    theirs = (f"{name} {result.error:.1e}" for name, result in results.items() if not result.ours)
-    note("Inductor's errors from eager: " + ", ".join(theirs))
+        if ours := results.get(f"{case}/{subject}"):
+            harness.print_row(case, ours, results.get(f"{case}/{peer}"))
+    theirs = (f"{name} {result.error:.1e}" for name, result in results.items() if result.who == peer)
+    note("The peer's errors from eager: " + ", ".join(theirs))
     return 0 if len(results) == len(names) else 1
 
 
