@@ -19,6 +19,13 @@ TEST(pass, peel_moves_a_first_step_ahead_of_its_loop) {
   CHECK(comes_before(ir_after("peel", "sm_80", kernel), "= write ", "= for "));
 }
 
+TEST(pass, peel_moves_the_first_step_of_two_loops_ahead_of_both) {
+  const char *kernel = VECTORS "%i: i64 = for 0, $n, 1 {\n %j: i64 = for 0, $n, 1 {\n %a: bool = eq %i, 0\n"
+                               "%b: bool = eq %j, 0\n %first: bool = and %a, %b\n if %first {\n store %y, f32(0)\n }\n"
+                               "%old: f32[64] = atomic %y, %v combine(add)\n }\n }\n";
+  CHECK(comes_before(ir_after("peel", "sm_80", kernel), "= write ", "= for "));
+}
+
 TEST(pass, promote_keeps_whole_scratch_in_registers) {
   const char *text = ir_after("threads,promote", "sm_80",
                               VECTORS "%s: f32[64] = scratch\n store %s, %v\n %w: f32[64] = load %s\n store %y, %w\n");
