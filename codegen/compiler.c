@@ -26,6 +26,10 @@ td_node *td_make_id(td_compiler *c, td_instruction instruction) {
   return td_insert(c->kernel->body, c->kernel->body->first, *id);
 }
 
+td_node *td_make_lane(td_compiler *c) {
+  return with(c->ir, TD_OP_AND, td_make_id(c, TD_DO_THREAD), (1 << c->target->warp_bits) - 1);
+}
+
 td_node *td_open_leader(td_compiler *c) {
   return td_open_if(c->ir, with(c->ir, TD_OP_EQ, td_make_id(c, TD_DO_THREAD), 0));
 }

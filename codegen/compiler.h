@@ -19,6 +19,7 @@
   X(TMA,         tma)         /* a copy by TMA and not by cp.async, or an access that is to become one */ \
   X(1D,          1d)          /* a TMA copy of a run of bytes, with no tensor map */ \
   X(MULTICAST,   multicast)   /* a TMA load that the blocks of a cluster share */ \
+  X(BY_WARPS,    by_warps)    /* a TMA store in which each warp copies the rows that its layout gives it */ \
   X(ANCHORS,     anchors)     /* SLICE and CONCAT: the layouts will say whether it stays in registers */ \
   X(OVERWRITE,   overwrite)   /* MMA and its VAR: the accumulator starts from zero */ \
   X(PACKED,      packed)      /* VAR: its registers are words of neighbours along `axis` */ \
@@ -27,6 +28,7 @@
   X(EARLY,       early)       /* a READ that is for the next step */ \
   X(LATE,        late)        /* a RELEASE or an MMA_WAIT that is for the step before */ \
   X(CHAINED,     chained)     /* MMA: its accumulator is in flight already */ \
+  X(KEEPS,       keeps)       /* MMA: its operand's registers may serve several steps of a loop */ \
   X(FENCES,      fences)      /* AWAIT: wgmma reads what cp.async wrote */ \
   X(DRAINS,      drains)      /* MMA_WAIT: for an MMA of another basic block */
 
@@ -108,6 +110,7 @@ static inline bool td_has_flag(const td_node *node, uint32_t flag) { return node
 td_node *td_make_instruction(td_compiler *c, td_instruction instruction, int count, td_node *const *args);
 /* THREAD, WARP, BLOCK or BLOCK_COUNT, read once at the kernel's start. */
 td_node *td_make_id(td_compiler *c, td_instruction instruction);
+td_node *td_make_lane(td_compiler *c);
 /* Opens a branch that only thread 0 takes. */
 td_node *td_open_leader(td_compiler *c);
 /* Equal layouts give one pointer. */

@@ -54,6 +54,7 @@ static const pass passes[] = {
     {"distribute", td_distribute, ALWAYS},
     {"simplify.scalars", td_simplify_scalars, TD_PASS_SIMPLIFY},
     {"order", td_order_dots, TD_PASS_PIPELINE},
+    {"resident", td_keep_operands_resident, TD_PASS_PIPELINE},
     {"stages", td_assign_stages, ALWAYS},
     {"overlap", td_overlap_launches, ALWAYS},
     {"streams", td_stream_rows, TD_PASS_PIPELINE},

@@ -36,6 +36,7 @@ void td_version(td_compiler *c);
 void td_distribute(td_compiler *c);
 void td_simplify_scalars(td_compiler *c);
 void td_order_dots(td_compiler *c);
+void td_keep_operands_resident(td_compiler *c);
 void td_assign_stages(td_compiler *c);
 void td_overlap_launches(td_compiler *c);
 void td_stream_rows(td_compiler *c);

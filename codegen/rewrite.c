@@ -42,7 +42,9 @@ static void sweep_region(td_region *region, int *uses) {
     earlier = node->prev;
     if (node->other) sweep_region(node->other, uses);
     if (node->body) sweep_region(node->body, uses);
-    bool is_hollow = (node->op == TD_OP_IF || node->op == TD_OP_FOR) && is_empty(node->body) && is_empty(node->other);
+    /* The loop over tasks stays, as the place that passes work around. */
+    bool may_go = node->op == TD_OP_IF || (node->op == TD_OP_FOR && !td_has_flag(node, TD_FLAG_TASKS));
+    bool is_hollow = may_go && is_empty(node->body) && is_empty(node->other);
     if (!is_hollow && (uses[node->id] || td_ops[node->op].op_class == TD_EFFECT)) continue;
     for (int i = 0; i < node->arg_count; i++)
       if (node->args[i]) uses[node->args[i]->id]--;

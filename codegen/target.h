@@ -82,6 +82,8 @@
   X(PIN)               /* (var) no access to it moves across this */ \
   X(OPAQUE)            /* (i64) the same, computed here and only here */ \
   X(READY)             /* (word) it is computed by now */ \
+  X(NEVER)             /* false, which no compiler can know */ \
+  X(KEEP)              /* (word) a use of it that no compiler can drop, for a branch on NEVER */ \
   \
   X(DEPENDENT_LAUNCH)  /* waits for the launch before this one, and lets the next one start */
 /* clang-format on */

@@ -1,4 +1,6 @@
+#include "codegen/analysis/dependence.h"
 #include "codegen/inspect.h"
+#include "codegen/schedule/schedule.h"
 #include "core/ir/rules.h"
 
 static bool is_op(const td_node *node, int i, td_op op) {
@@ -69,8 +71,45 @@ static const char *lowered_fault(td_compiler *c, const td_node *node) {
   return NULL;
 }
 
+/* The asynchronous MMAs that may be running, the last first. */
+typedef struct running {
+  const td_node *mma;
+  const struct running *earlier;
+} running;
+
+static const running *last_few(td_arena *arena, const running *r, int count) {
+  if (!r || !count) return NULL;
+  return td_arena_copy(arena, &(running){r->mma, last_few(arena, r->earlier, count - 1)}, sizeof *r);
+}
+
+static const char *running_fault(const td_compiler *c, td_node *node, const td_node *mma) {
+  td_arena *arena = c->arena;
+  bool chains = td_is_async_mma(node) && !td_has_flag(node, TD_FLAG_OVERWRITE);
+  TD_RULE(chains || !td_touches(c, node, mma->args[0], false), "it touches sums ahead of their wait");
+  bool frees_newest = node->op == TD_OP_RELEASE && !td_has_flag(node, TD_FLAG_LATE) && node->attrs.held == 1;
+  TD_RULE(!frees_newest || !td_reads_ring(mma, node->attrs.ring), "it frees a slot that is being read");
+  return NULL;
+}
+
+/* A loop is walked twice, for what one step leaves running in the next. */
+static td_violation verify_waits(const td_compiler *c, const td_region *region, const running **r) {
+  td_violation fault = {0};
+  for (td_node *node = region ? region->first : NULL; node && !fault.message; node = node->next) {
+    for (const running *each = *r; each && !node->body && !fault.message; each = each->earlier)
+      fault = (td_violation){node, running_fault(c, node, each->mma)};
+    if (node->op == TD_OP_MMA_WAIT) *r = last_few(c->arena, *r, node->attrs.in_flight);
+    if (td_is_async_mma(node)) *r = td_arena_copy(c->arena, &(running){node, *r}, sizeof **r);
+    const running *otherwise = *r;
+    if (!fault.message) fault = verify_waits(c, node->body, r);
+    if (!fault.message && *r && node->op == TD_OP_FOR) fault = verify_waits(c, node->body, r);
+    if (!fault.message) fault = verify_waits(c, node->other, &otherwise);
+  }
+  return fault;
+}
+
 td_violation td_verify_lowered(td_compiler *c) {
   td_violation fault = td_verify_structure(c->arena, c->ir);
+  if (!fault.message && c->has_waits) fault = verify_waits(c, c->kernel->body, &(const running *){NULL});
   for (td_node *node = c->ir->top.first; node && !fault.message; node = td_walk_next(&c->ir->top, node))
     fault = (td_violation){node, lowered_fault(c, node)};
   return fault;

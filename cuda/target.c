@@ -227,6 +227,13 @@ static const td_source_syntax syntax = {
       return r; \
     })}, \
   [TD_DO_READY] = {.use = "asm volatile(\"\" :: \"r\"($0))"}, \
+  [TD_DO_NEVER] = {"never()", CODE( \
+    TD_FN td_bool never() { \
+      td_u32 grid_depth; \
+      asm("mov.u32 %0, %%nctaid.z;" : "=r"(grid_depth)); \
+      return grid_depth == 2; \
+    })}, \
+  [TD_DO_KEEP] = {.use = "asm volatile(\"st.volatile.shared.u32 [%0], %1;\" :: \"r\"(0), \"r\"($0))"}, \
   [TD_DO_DEPENDENT_LAUNCH] = {.use = PTX("griddepcontrol.wait; griddepcontrol.launch_dependents;")}
 
 #define ATOMIC(op, name, set, type) {.combine = TD_OP_##op, .dtypes = (set), .use = #name "((" #type " *)$0, (" #type ")$1)"}

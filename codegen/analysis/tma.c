@@ -89,7 +89,5 @@ void td_keep_for_tma_stores(td_node *buffer) {
 }
 
 void td_wait_for_tma_stores(td_compiler *c, int running) {
-  td_node *leader = td_open_leader(c);
   td_make_instruction(c, TD_DO_TMA_WAIT, TD_NODES(i32(c->ir, running)));
-  td_go_past(c->ir, leader);
 }

@@ -6,7 +6,12 @@
 enum { WARPGROUP = 1 << TD_WARPGROUP_BITS, MOST_REGISTERS = 240, REGISTER_STEP = 8 };
 
 /* Consumers with several sums need every register that the producer can do without. */
-static int producer_registers(const td_compiler *c, bool gathers) { return gathers ? 56 : c->dot_count > 1 ? 24 : 40; }
+static int producer_registers(const td_compiler *c, bool gathers) {
+  enum { FEW_COPIES = 8 };
+  int copies = 0;
+  TD_WALK(node, c->kernel->body) copies += node->op == TD_OP_COPY_IN;
+  return gathers ? 56 : c->dot_count > 1 && copies <= FEW_COPIES ? 24 : 40;
+}
 
 static int registers_at_launch(const td_compiler *c) {
   return c->target->register_file / (td_thread_count(c) + WARPGROUP) / REGISTER_STEP * REGISTER_STEP;

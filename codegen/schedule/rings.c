@@ -7,6 +7,13 @@ td_node *td_ring_buffer(const td_ring *ring, int copy) {
   return td_without_slot(ring->copies[copy]->args[TD_COPY_BUFFER]);
 }
 
+bool td_reads_ring(const td_node *mma, const td_ring *ring) {
+  for (int i = 0; i < ring->copy_count; i++)
+    for (int side = 1; side < 3; side++)
+      if (td_without_slot(mma->args[side]) == td_ring_buffer(ring, i)) return true;
+  return false;
+}
+
 bool td_has_mbarriers(const td_compiler *c) {
   for (int i = 0; i < c->ring_count; i++)
     if (c->rings[i]->barriers) return true;

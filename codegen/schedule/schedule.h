@@ -25,6 +25,7 @@ typedef struct td_ring {
 
 /* rings.c */
 td_node *td_ring_buffer(const td_ring *ring, int copy);
+bool td_reads_ring(const td_node *mma, const td_ring *ring);
 bool td_has_mbarriers(const td_compiler *c);
 /* Makes the positions, and the mbarriers of a ring whose slots are full after `writers` arrivals, if that is not 0. */
 void td_declare_ring(td_compiler *c, td_ring *ring, int64_t writers);

@@ -78,6 +78,16 @@ static int64_t permanent_bytes(const td_compiler *c) {
   return bytes;
 }
 
+/* A lone warpgroup that works on its sums in each step leaves the tensor core idle meanwhile, unless a second block
+   shares its multiprocessor. */
+static bool wants_company(const td_compiler *c, int deepest) {
+  bool works_on_sums = c->dot_count > 1;
+  for (int i = 0; i < c->ring_count; i++)
+    if (td_loop_depth(c, c->rings[i]->copies[0]) == deepest)
+      works_on_sums |= td_reads_sums(c->rings[i]->copies[0]->region->owner);
+  return works_on_sums && c->thread_bits <= TD_WARPGROUP_BITS;
+}
+
 /* The innermost rings share what shared memory is left. The others get a second stage, for the next task, if that
    leaves them two. Allocation has the last word, and may ask for fewer. */
 static void choose_stages(td_compiler *c) {
@@ -88,10 +98,14 @@ static void choose_stages(td_compiler *c) {
     *(td_loop_depth(c, c->rings[i]->copies[0]) == deepest ? &inner : &outer) += stage_bytes(c->rings[i]);
     if (!c->rings[i]->is_tma && !c->rings[i]->has_producer) stages = (int)td_smaller(stages, MAX_STAGES);
   }
+  int64_t half = room - c->target->shared_bytes / 2 - SMALL_BUFFERS_BYTES;
+  if (!c->config.stages && wants_company(c, deepest) && half - outer >= (deepest ? 2 : 1) * inner) room = half;
   bool overlaps_tasks = c->program->persistent && td_pass_is_on(c, TD_PASS_PIPELINE);
-  int least = (int)td_larger(c->config.stages, 2);
+  /* A slot may be held into the next step, so a third stage is worth more than that. */
+  int64_t least = c->config.stages ? c->config.stages : td_smaller((room - outer) / td_larger(inner, 1), 3);
   c->outer_stages =
-      overlaps_tasks && outer && c->allowance.has_outer_stages && room - 2 * outer >= least * inner ? 2 : 1;
+      overlaps_tasks && outer && c->allowance.has_outer_stages && room - 2 * outer >= td_larger(least, 2) * inner ? 2
+                                                                                                                  : 1;
   if (deepest == 0) stages = overlaps_tasks ? 2 : 1;
   stages = c->config.stages ? c->config.stages
                             : (int)td_smaller(stages, (room - c->outer_stages * outer) / td_larger(inner, 1));

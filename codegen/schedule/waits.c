@@ -5,7 +5,7 @@
 #include "codegen/analysis/dependence.h"
 #include "codegen/schedule/schedule.h"
 
-enum { MOST_IN_FLIGHT = 4, DEEPEST_ALIAS = 6 };
+enum { MOST_IN_FLIGHT = 4, DEEPEST_ALIAS = 6, MOST_OPS_TO_FOLLOW = 64 };
 
 typedef struct flight {
   td_node *mma;
@@ -80,6 +80,11 @@ static void retire(queue *q, int done) {
 
 static bool reads_registers(const td_node *mma) { return !td_buffer_of(td_without_slot(mma->args[1])); }
 
+/* Whether its first operand is made in registers anew for it. */
+static bool reads_fresh_registers(const td_node *mma) {
+  return reads_registers(mma) && mma->args[1]->region == mma->region;
+}
+
 /* Whether `node` may write the registers of `operand`. An op that keeps the elements' width may come to no instruction,
    as a transpose does, and then shares its registers with its argument. */
 static bool may_write(td_node *node, const td_node *operand, int depth) {
@@ -99,8 +104,8 @@ static bool conflicts(const td_compiler *c, const flight *f, td_node *node) {
   const td_node *mma = f->mma;
   bool chains = td_is_async_mma(node) && node->args[0] == mma->args[0] && !td_has_flag(node, TD_FLAG_OVERWRITE);
   /* ptxas serialises every wgmma if one's registers are computed while another that reads registers is in flight. */
-  if (node->op == TD_OP_MMA && reads_registers(node) && reads_registers(mma)) return true;
-  if (f->is_carried && reads_registers(mma) && may_write(node, mma->args[1], DEEPEST_ALIAS)) return true;
+  if (node->op == TD_OP_MMA && reads_fresh_registers(node) && reads_fresh_registers(mma)) return true;
+  if (f->is_carried && reads_fresh_registers(mma) && may_write(node, mma->args[1], DEEPEST_ALIAS)) return true;
   if (!chains && td_mentions(node, mma->args[0])) return true;
   return td_touches(c, node, td_without_slot(mma->args[1]), true) ||
          td_touches(c, node, td_without_slot(mma->args[2]), true);
@@ -130,25 +135,43 @@ static int needed_by(const queue *q, td_node *node) {
   return done || takes_time ? (int)td_larger(done, carried_to_spare(q)) : 0;
 }
 
-static bool reads_ring(const td_node *mma, const td_ring *ring) {
-  for (int i = 0; i < ring->copy_count; i++)
-    for (int side = 1; side < 3; side++)
-      if (td_without_slot(mma->args[side]) == td_ring_buffer(ring, i)) return true;
-  return false;
+static void cross_branch(queue *q) {
+  for (int i = 0; i < q->count; i++) q->at[i].crossed_branch = true;
 }
 
 static void defer_release(queue *q, td_node *release) {
   for (int i = q->count; i--;) {
     flight *f = &q->at[i];
-    if (f->is_carried || !reads_ring(f->mma, release->attrs.ring)) continue;
+    if (f->is_carried || !td_reads_ring(f->mma, release->attrs.ring)) continue;
     TD_PUSH(q->c->arena, f->releases, f->release_count) = release;
     if (!q->is_dry_run) td_remove(release);
     return;
   }
-  for (int i = 0; i < q->count; i++) q->at[i].crossed_branch = true;
+  cross_branch(q);
+}
+
+/* Whether no compiler can compute any of a tile's elements ahead of the loop. */
+static bool is_new_in_each_step(const td_compiler *c, td_node *loop, const td_node *value, int *room) {
+  if (!value->type.rank || !td_is_inside(value, loop) || --*room < 0) return false;
+  if (value->op == TD_OP_GET) return td_touches(c, loop, value->args[0], true);
+  if (value->op == TD_OP_READ) return td_buffer_of(td_memory_of(value));
+  bool keeps_elements = td_is_elementwise(value->op) || value->op == TD_OP_TRANSPOSE || value->op == TD_OP_RESHAPE;
+  for (int i = 0; keeps_elements && i < value->arg_count; i++)
+    if (is_new_in_each_step(c, loop, value->args[i], room)) return true;
+  return false;
+}
+
+static bool may_reuse_registers(const td_compiler *c, const td_node *mma) {
+  td_node *loop = mma->region->owner;
+  while (loop->op == TD_OP_IF) loop = loop->region->owner;
+  return reads_registers(mma) && !is_new_in_each_step(c, loop, mma->args[1], &(int){MOST_OPS_TO_FOLLOW});
 }
 
 static void issue(queue *q, td_node *mma) {
+  if (may_reuse_registers(q->c, mma)) {
+    mma->attrs.flags |= TD_FLAG_KEEPS;
+    cross_branch(q);
+  }
   if (is_in_flight(q, 0, mma->args[0]) && !q->is_dry_run) mma->attrs.flags |= TD_FLAG_CHAINED;
   q->at[q->count++] = (flight){.mma = mma};
 }
@@ -166,7 +189,7 @@ static void step_over(queue *q, td_node *node) {
     place_waits(q->c, node->body);
     place_waits(q->c, node->other);
   }
-  for (int i = 0; (node->body || node->op == TD_OP_AWAIT) && i < q->count; i++) q->at[i].crossed_branch = true;
+  if (node->body || node->op == TD_OP_AWAIT) cross_branch(q);
 }
 
 /* A slot can be held into the next step only if a producer has another one to fill meanwhile. */

@@ -1,4 +1,5 @@
 /* Folds, eliminates common subexpressions, and hoists: out of loops, and onto the host. */
+#include "codegen/analysis/dependence.h"
 #include "codegen/passes.h"
 
 typedef enum stage {
@@ -62,12 +63,22 @@ static td_node *fold_elementwise(td_ir *ir, const simplifier *s, td_node *node) 
   return simpler ? td_make_full(ir, simpler, &node->type) : node;
 }
 
+/* Scratch that a loop only reads is like a load that stays put: as a dot's operand, it is laid out once. */
+static void hoist_get(td_compiler *c, td_node *get) {
+  for (td_node *loop; (loop = get->region->owner)->op == TD_OP_FOR && !needs(get, loop);) {
+    if (td_touches(c, loop, get->args[0], true)) return;
+    td_remove(get);
+    td_insert(loop->region, loop, get);
+  }
+}
+
 static td_node *simplify(td_compiler *c, td_node *node, void *state) {
   simplifier *s = state;
   if (node->op == TD_OP_IF && node->args[0]->op == TD_OP_CONST) {
     td_splice_here(c->ir, node->args[0]->attrs.bits ? node->body : node->other);
     return NULL;
   }
+  if (node->op == TD_OP_GET && s->stage == TILES && c->dot_count) hoist_get(c, node);
   if (!td_is_stable(c, node) || (s->stage != TILES && node->type.rank)) return node;
   td_node *simpler = td_is_elementwise(node->op) ? fold_elementwise(c->ir, s, node) : node;
   if (simpler != node) return simpler;

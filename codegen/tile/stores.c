@@ -1,6 +1,6 @@
 /* The epilogue's stores. A tile whose layout scatters each warp over many rows, as a tensor core's does, is stored
    through shared memory: one panel after another, by TMA copies where they are legal and otherwise by threads in a
-   better layout. */
+   better layout. Where each warp holds whole rows, it stores them by itself, and waits for no other. */
 #include "codegen/analysis/tma.h"
 
 enum { LEAST_TILE_TO_STAGE = 2048, WHOLE_LINE_BYTES = 64, MOST_INDEX_OPS = 64 };
@@ -8,6 +8,7 @@ enum { LEAST_TILE_TO_STAGE = 2048, WHOLE_LINE_BYTES = 64, MOST_INDEX_OPS = 64 };
 typedef struct stager {
   const int *uses;
   bool has_tma_stores;
+  td_node *kept[2][2]; /* the buffers of the last TMA store by the block, and of the last by warps */
 } stager;
 
 /* The bytes that one instruction of one warp writes side by side. */
@@ -92,7 +93,37 @@ static td_node *in_rows(td_compiler *c, const td_node *write, const td_type *pan
   return store;
 }
 
-static void store_panel(td_compiler *c, td_node *write, td_node *buffer, int start, bool by_tma) {
+/* Whether the warps hold bands of rows in turn, each of which fills whole patterns of the swizzle. */
+static bool warps_hold_bands(const td_compiler *c, const td_node *write, int axis) {
+  const td_basis *warps = write->layout->threads + c->target->warp_bits;
+  int warp_bits = c->thread_bits - c->target->warp_bits, low = warps[0].bit;
+  if (write->type.rank != 2 || !warp_bits || 1 << low < TD_SWIZZLE_ROWS || !td_box_rows(1 << low)) return false;
+  for (int i = 0; i < warp_bits; i++)
+    if (!td_basis_is(warps[i], 1 - axis, low + i)) return false;
+  bool lanes_stay_in_band = td_index_bits_in_threads(write->layout, 1 - axis) >> (low + warp_bits) == 0;
+  return lanes_stay_in_band && write->type.shape[1 - axis] % (1 << (low + warp_bits)) == 0;
+}
+
+typedef enum mover { BY_THREADS, BY_BLOCK, BY_WARPS } mover; /* the last two by TMA */
+
+static void meet(td_compiler *c, mover by) {
+  if (by == BY_WARPS) td_make_instruction(c, TD_DO_WARP_SYNC, 0, NULL);
+  else td_make_statement(c->ir, TD_OP_BARRIER, 0, NULL);
+}
+
+/* Stores of one shape share their buffers. Each ends with the second, so the next may start on the first. */
+static td_node *kept_buffer(td_compiler *c, td_node **kept, const td_type *panel, td_storage storage) {
+  if (*kept && (*kept)->type.dtype == panel->dtype && td_same_shape(&(*kept)->type, panel) &&
+      td_storage_in(*kept)->digits[0].axis == storage.digits[0].axis)
+    return *kept;
+  td_ir_cursor saved = c->ir->at;
+  td_go_before(c->ir, c->grid);
+  td_keep_for_tma_stores(*kept = td_make_buffer(c, panel, storage, false));
+  c->ir->at = saved;
+  return *kept;
+}
+
+static void store_panel(td_compiler *c, td_node *write, td_node *buffer, int start, mover by) {
   td_ir *ir = c->ir;
   const td_type *panel = &buffer->type;
   int axis = td_fast_axis(c, write);
@@ -104,11 +135,14 @@ static void store_panel(td_compiler *c, td_node *write, td_node *buffer, int sta
   for (int i = TD_ACCESS_MASK; i < store->arg_count; i++)
     store->args[i] = piece_of(ir, store->args[i], panel, axis, start);
   td_advance_access(ir, store, axis, i64(ir, start));
-  if (by_tma) {
-    td_make_statement(ir, TD_OP_BARRIER, 0, NULL);
-    td_node *leader = td_open_leader(c);
-    td_make_copy(ir, TD_OP_COPY_OUT, store, buffer)->attrs.flags |= TD_FLAG_TMA;
+  if (by != BY_THREADS) {
+    meet(c, by);
+    td_node *leader = by == BY_WARPS ? td_open_if(ir, with(ir, TD_OP_EQ, td_make_lane(c), 0)) : td_open_leader(c);
+    td_node *copy = td_make_copy(ir, TD_OP_COPY_OUT, store, buffer);
+    copy->attrs.flags |= TD_FLAG_TMA | (by == BY_WARPS ? TD_FLAG_BY_WARPS : 0);
+    copy->layout = value->layout;
     td_go_past(ir, leader);
+    if (by == BY_WARPS) meet(c, by);
     return;
   }
   td_node *rows = store->args[TD_ACCESS_VALUE] = td_make_read(ir, buffer, panel, NULL);
@@ -129,20 +163,20 @@ static td_node *stage_store(td_compiler *c, td_node *write, void *state) {
 
   /* With two buffers in turn, one panel is written while the last one leaves. */
   bool by_tma = can_store_by_tma(c, s, write, &storage);
+  mover by = !by_tma ? BY_THREADS : warps_hold_bands(c, write, axis) ? BY_WARPS : BY_BLOCK;
   int panels = (int)td_divide_up(side, width), buffer_count = panels % 2 ? 1 : 2;
   td_node *buffers[2];
   c->staging_bytes = td_larger(c->staging_bytes, buffer_count * storage.bytes);
-  for (int i = 0; i < buffer_count; i++) {
-    buffers[i] = td_make_buffer(c, &panel, storage, false);
-    if (by_tma) td_keep_for_tma_stores(buffers[i]);
-  }
+  for (int i = 0; i < buffer_count; i++)
+    buffers[i] = by_tma ? kept_buffer(c, &s->kept[by == BY_WARPS][2 - buffer_count + i], &panel, storage)
+                        : td_make_buffer(c, &panel, storage, false);
   td_node *store = in_rows(c, write, &panel);
   for (int i = 0; i < panels; i++) {
     if (by_tma) {
       td_wait_for_tma_stores(c, buffer_count - 1);
-      td_make_statement(c->ir, TD_OP_BARRIER, 0, NULL);
+      meet(c, by);
     }
-    store_panel(c, store, buffers[i % buffer_count], (int)td_smaller((int64_t)i * width, side - width), by_tma);
+    store_panel(c, store, buffers[i % buffer_count], (int)td_smaller((int64_t)i * width, side - width), by);
   }
   s->has_tma_stores |= by_tma;
   td_remark_on(c, by_tma ? TD_REMARK_TMA_STORE : TD_REMARK_STAGED_STORE, write, "the %s goes through shared memory%s",

@@ -120,6 +120,47 @@ MODE_TEST_IN(found, transposed_operand_in_flight, IN_INTERP | IN_CUDA) {
   EXPECT_EACH(out3, wanted[k]);
 }
 
+enum { STEADY_SIDE = 128, STEADY_STEPS = 3 };
+
+/* The sum over blocks of y of (left y^T) y, where left is x, or a triangle of ones that no load gives. */
+static void steady_operand(td_builder *b) {
+  td_dims square = td_dims(STEADY_SIDE, STEADY_SIDE);
+  td_ref y = td_input(b, "y", TD_F16, .block = td_dims(TD_WHOLE, STEADY_SIDE), .index = td_dims(0, 0));
+  td_ref left = td_var(b, "left", WHOLE_INPUT(b, "x"));
+  td_ref sums = td_var(b, "sums", td_full(b, TD_F32, square, 0));
+  TD_FOR(b, step, 0, td_floor_div(td_extent(b, "y", 0), STEADY_SIDE)) {
+    td_val block = td_load(td_at(y, td_ds(td_mul(step, STEADY_SIDE), STEADY_SIDE), TD_ALL));
+    td_val triangle = td_cast(td_le(td_iota(b, square, 1), td_iota(b, square, 0)), TD_F16);
+    td_val scores =
+        td_cast(td_dot(td_param(b, "triangle", false) ? triangle : td_load(left), td_transpose(block)), TD_F16);
+    td_store(sums, td_dot(scores, block, .acc = td_load(sums)));
+  }
+  store_result(b, td_load(sums));
+}
+
+/* ptxas 13.0 put the scores in the registers of the operand that the next step took again. */
+MODE_TEST_IN(found, operand_of_every_step, IN_INTERP | IN_CUDA) {
+  enum { SIDE = STEADY_SIDE, ROWS = STEADY_STEPS * SIDE };
+  td_array *x = small_integers(ARRAY(TD_F16, SIDE, SIDE)), *y = small_integers(ARRAY(TD_F16, ROWS, SIDE));
+  td_array *out = LIKE(x, TD_F32);
+  for (int triangle = 0; triangle < 2; triangle++) {
+    double *wanted = test_alloc(sizeof(double[SIDE][SIDE]));
+    for (int i = 0; i < SIDE; i++)
+      for (int row = 0; row < ROWS; row++) {
+        double score = 0;
+        for (int d = 0; d < SIDE; d++) score += (triangle ? d <= i : AT(x, i, d)) * AT(y, row, d);
+        for (int d = 0; d < SIDE; d++) wanted[i * SIDE + d] += score * AT(y, row, d);
+      }
+    const td_arg *args = td_args(BIND(x), BIND(y), BIND(out), td_bind("triangle", triangle));
+    RUN_WITH(steady_operand, args, .passes_off = "");
+    EXPECT_EACH(out, wanted[k]);
+    RUN_WITH(steady_operand, args, .passes_off = "simplify");
+    EXPECT_EACH(out, wanted[k]);
+    CHECK_CONTAINS(GENERATED(steady_operand, args, "sm_90a", .passes_off = triangle ? "simplify" : "")->source,
+                   "never()");
+  }
+}
+
 static void dot_into_a_later_var(td_builder *b) {
   td_val x = WHOLE_INPUT(b, "x"), product = td_dot(x, td_transpose(x));
   td_ref sum = td_var(b, "sum", product);
@@ -137,5 +178,5 @@ MODE_TEST(found, dot_into_a_later_var) {
 static void nothing(td_builder *b) { td_sequential(b, td_static(td_size(b, "steps"))); }
 
 TEST(found, empty_kernel_that_overlaps) {
-  CHECK(!GENERATED(nothing, td_args(td_bind("steps", 0)), "sm_90a", .overlap = TD_ON)->overlap);
+  CHECK(GENERATED(nothing, td_args(td_bind("steps", 0)), "sm_90a", .overlap = TD_ON)->overlap);
 }

@@ -87,6 +87,10 @@ static td_val summed_in_loop(fuzz_author *a, const product *p, const operand *si
     else matrices[i] = fuzz_whole_matrix(a, &sides[i].stored, sides[i].summed, steps);
   }
   td_val end = chance(a, 2) ? fuzz_index(a, steps + 1) : td_number(steps);
+  /* As in attention: the left operand is the same in each step, and the product is the next one's operand. */
+  td_ref steady = chance(a, 3) ? td_var(a->b, fuzz_name(a, name, "tmp"), operand_value(a, &sides[0])) : (td_ref){0};
+  td_type square = matrix(p, p->dtype, p->n, p->n);
+  td_val third = p->n <= 128 && chance(a, 3) ? computed(a, fuzz_load(a, &square)) : (td_val){0};
   TD_FOR(a->b, step, 0, end) {
     td_val x[2];
     for (int i = 0; i < 2; i++) {
@@ -94,6 +98,8 @@ static td_val summed_in_loop(fuzz_author *a, const product *p, const operand *si
                                    : td_load(fuzz_strip_at(strips[i], &sides[i].stored, sides[i].summed, step));
       if (sides[i].is_transposed) x[i] = td_transpose(x[i]);
     }
+    if (steady.builder) x[0] = td_load(steady);
+    if (third.kind) x[0] = td_cast(td_dot(x[0], x[1], .tf32 = p->tf32), p->dtype), x[1] = third;
     td_store(total, td_dot(x[0], x[1], .acc = td_load(total), .tf32 = p->tf32, .fast_accum = p->fast_accum));
   }
   return td_load(total);

@@ -95,17 +95,19 @@ static void copy_box(td_compiler *c, const td_node *copy, td_node *map, td_node 
                       count, args);
 }
 
-/* In a cluster, each block loads its share of the rows for all. */
+/* The blocks of a cluster each load a share of the rows for all, and warps each store their own bands. */
 static void copy_boxes(td_compiler *c, const td_node *copy) {
-  int shares = td_has_flag(copy, TD_FLAG_MULTICAST) ? c->program->cluster : 1;
-  int rows = td_copy_rows(c, copy) / shares, box_rows = td_box_rows(rows);
-  int swizzle = td_storage_in(copy->args[TD_COPY_BUFFER])->swizzle;
-  td_tensor_map shape = describe(c, copy, swizzle, box_rows);
-  td_node *map = tensor_map_for(c, &shape);
-  td_node *first_row = with(c->ir, TD_OP_MUL, with(c->ir, TD_OP_MOD, td_make_id(c, TD_DO_BLOCK), shares), rows);
+  bool by_warps = td_has_flag(copy, TD_FLAG_BY_WARPS);
+  int shares = by_warps ? c->program->config.warps : td_has_flag(copy, TD_FLAG_MULTICAST) ? c->program->cluster : 1;
+  int rows = td_copy_rows(c, copy),
+      band = by_warps ? 1 << copy->layout->threads[c->target->warp_bits].bit : rows / shares;
+  td_tensor_map shape = describe(c, copy, td_storage_in(copy->args[TD_COPY_BUFFER])->swizzle, td_box_rows(band));
+  td_node *map = tensor_map_for(c, &shape), *share = td_make_id(c, by_warps ? TD_DO_WARP : TD_DO_BLOCK);
+  td_node *first_row = with(c->ir, TD_OP_MUL, with(c->ir, TD_OP_MOD, share, shares), band);
   for (int panel = 0; panel * shape.box[0] < copy->type.shape[td_fast_axis(c, copy)]; panel++)
-    for (int row = 0; row < rows; row += box_rows)
-      copy_box(c, copy, map, with(c->ir, TD_OP_ADD, first_row, row), panel);
+    for (int turn = 0; turn < rows; turn += shares * band)
+      for (int row = 0; row < band; row += td_box_rows(band))
+        copy_box(c, copy, map, with(c->ir, TD_OP_ADD, first_row, turn + row), panel);
 }
 
 static void copy_run(td_expander *e, const td_node *copy) {
@@ -145,7 +147,7 @@ static void expand_release(td_compiler *c, const td_node *release) {
   oldest = choose(ir, with(ir, TD_OP_LT, oldest, 0), with(ir, TD_OP_ADD, oldest, (int64_t)2 * ring->slots), oldest);
   td_node *barrier = td_ring_mbarrier(ir, ring, td_ring_slot(ir, ring, oldest), true);
   td_make_instruction(c, TD_DO_WARP_SYNC, 0, NULL);
-  td_node *lane = with(c->ir, TD_OP_AND, td_make_id(c, TD_DO_THREAD), (1 << c->target->warp_bits) - 1);
+  td_node *lane = td_make_lane(c);
   td_open_if(c->ir, with(c->ir, TD_OP_LT, lane, ring->is_multicast ? c->program->cluster : 1));
   if (ring->is_multicast) td_make_instruction(c, TD_DO_MBARRIER_ARRIVE_AT, TD_NODES(barrier, lane));
   else td_make_instruction(c, TD_DO_MBARRIER_ARRIVE, 1, &barrier);

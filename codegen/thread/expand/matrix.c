@@ -129,20 +129,29 @@ static const td_mma *with_descriptors(td_arena *arena, const td_node *mma) {
   return plan;
 }
 
-/* Once the tensor core has begun, no other instruction may touch a register that it uses. */
+static td_node *open_branch_never_taken(td_compiler *c) {
+  td_node *never = td_make_instruction(c, TD_DO_NEVER, 0, NULL);
+  never->type = td_scalar_type(TD_BOOL);
+  return td_open_if(c->ir, never);
+}
+
+/* Once the tensor core has begun, no other instruction may touch a register that it uses. ptxas 13.0 takes those of an
+   operand to be dead afterwards, even if the loop's next step wants them, unless something else reads them too. */
 static void finish_registers(td_expander *e, const td_node *mma) {
   const td_mma *plan = mma->attrs.mma;
   td_node *operand = mma->args[1], *words[MOST_OPERAND_ARGS];
   const td_expanded *sum = td_expanded_of(e, mma->args[0]);
+  td_node *keeping = td_has_flag(mma, TD_FLAG_KEEPS) ? open_branch_never_taken(e->c) : NULL;
   for (int k = 0; is_in_registers(operand) && k < operand->type.shape[1]; k += plan->form.unit->k) {
     TD_EACH_REGISTER(r, coord, &sum->registers) {
       td_coord corner = turned(plan, coord);
       if (!starts_instruction(plan, coord, 2) || corner.at[1]) continue;
       corner.at[1] = k;
       for (int i = 0, count = add_words(e, operand, plan->form.unit->a, corner, words); i < count; i++)
-        td_make_instruction(e->c, TD_DO_READY, 1, &words[i]);
+        td_make_instruction(e->c, keeping ? TD_DO_KEEP : TD_DO_READY, 1, &words[i]);
     }
   }
+  if (keeping) td_go_past(e->c->ir, keeping);
   if (!td_has_flag(mma, TD_FLAG_OVERWRITE | TD_FLAG_CHAINED)) td_make_instruction(e->c, TD_DO_PIN, 1, &sum->array);
 }
 
