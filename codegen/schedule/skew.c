@@ -13,16 +13,6 @@ typedef struct skewer {
   td_node *loop, *mma;
 } skewer;
 
-/* The token of an operand that each step gets from a ring, or NULL. */
-static td_node *token_of(const skewer *s, int side) {
-  const td_node *operand = s->mma->args[1 + side];
-  return operand->op == TD_OP_SLOT && td_is_inside(operand->args[1], s->loop) ? operand->args[1] : NULL;
-}
-
-static bool is_operand_token(const skewer *s, const td_node *node) {
-  return node == token_of(s, 0) || node == token_of(s, 1);
-}
-
 /* Whether this keeps a load for the next step. Such a load joins the head of the step that it is for. */
 static bool is_prefetch(const td_node *node) {
   return node->op == TD_OP_SET && node->args[1]->op == TD_OP_READ && td_has_flag(node->args[1], TD_FLAG_EARLY);
@@ -31,7 +21,7 @@ static bool is_prefetch(const td_node *node) {
 /* Which loops */
 
 /* It writes no memory, and can stand in the kernel several times. */
-static bool can_be_in_tail(const td_compiler *c, const td_node *node) {
+static bool can_skew(const skewer *s, const td_node *node) {
   switch (node->op) {
   case TD_OP_VAR:
   case TD_OP_GET:
@@ -39,8 +29,9 @@ static bool can_be_in_tail(const td_compiler *c, const td_node *node) {
   case TD_OP_READ:
   case TD_OP_IF:
   case TD_OP_RELEASE: return true;
-  case TD_OP_AWAIT: return node->attrs.ring->has_producer && node->attrs.ring->slots >= LEAST_SLOTS;
-  default: return td_is_stable(c, node);
+  case TD_OP_AWAIT:
+    return node->region == s->loop->body && node->attrs.ring->has_producer && node->attrs.ring->slots >= LEAST_SLOTS;
+  default: return td_is_stable(s->c, node);
   }
 }
 
@@ -48,10 +39,10 @@ static bool find_mma(skewer *s) {
   int count = 0;
   TD_WALK(node, s->loop->body) {
     if (!s->mma && td_is_async_mma(node) && node->region == s->loop->body) s->mma = node;
-    else if (!can_be_in_tail(s->c, node) || ++count > MOST_NODES) return false;
+    else if (!can_skew(s, node) || ++count > MOST_NODES) return false;
   }
   if (!s->mma || !td_has_flag(s->mma, TD_FLAG_OVERWRITE) || s->mma->args[0]->region != s->loop->body) return false;
-  return td_buffer_of(td_without_slot(s->mma->args[1])) && (token_of(s, 0) || token_of(s, 1));
+  return td_buffer_of(td_without_slot(s->mma->args[1]));
 }
 
 static int registers_of(const td_node *var) {
@@ -86,7 +77,7 @@ static td_table make_handover(const skewer *s) {
   td_table vars = {0};
   TD_EACH(node, s->loop->body) {
     if (node == s->mma || is_prefetch(node)) td_remember(ir->arena, &vars, node, td_make_like(ir, node->args[0]));
-    if (is_operand_token(s, node)) td_remember(ir->arena, &vars, node, td_make_var(ir, node->type, "slot"));
+    if (node->op == TD_OP_AWAIT) td_remember(ir->arena, &vars, node, td_make_var(ir, node->type, "slot"));
   }
   return vars;
 }
@@ -112,25 +103,19 @@ static void make_head(const skewer *s, td_node *index, const td_table *vars, con
   TD_EACH(node, s->loop->body)
     if (is_prefetch(node)) td_remat_statement(&before, node);
   TD_EACH(node, s->loop->body)
-    if (is_operand_token(s, node)) td_make_set(ir, td_lookup(vars, node), td_remat_statement(&remat, node));
+    if (node->op == TD_OP_AWAIT) td_make_set(ir, td_lookup(vars, node), td_remat_statement(&remat, node));
   if (carried) need_sums(s, carried);
   td_remat_statement(&remat, s->mma);
 }
 
-static bool releases_operand(const skewer *s, const td_node *node) {
-  for (int side = 0; node->op == TD_OP_RELEASE && side < 2; side++)
-    if (token_of(s, side) && token_of(s, side)->attrs.ring == node->attrs.ring) return true;
-  return false;
-}
-
-/* Each operand's ring has given `held` slots that are not yet released, and this step's is the oldest. */
+/* Each ring has given `held` slots that are not yet released, and this step's is the oldest. */
 static void make_tail(const skewer *s, td_node *index, const td_table *vars, int held) {
   td_ir *ir = s->c->ir;
   td_remat remat = step_at(s, index, vars);
   need_sums(s, vars);
   TD_EACH(node, s->loop->body) {
-    if (is_operand_token(s, node)) td_remember(ir->arena, &remat.copies, node, td_make_get(ir, td_lookup(vars, node)));
-    else if (releases_operand(s, node)) td_remat_statement(&remat, node)->attrs.held = held;
+    if (node->op == TD_OP_AWAIT) td_remember(ir->arena, &remat.copies, node, td_make_get(ir, td_lookup(vars, node)));
+    else if (node->op == TD_OP_RELEASE) td_remat_statement(&remat, node)->attrs.held = held;
     else if (node != s->mma && node != s->mma->args[0] && !is_prefetch(node)) td_remat_statement(&remat, node);
   }
 }

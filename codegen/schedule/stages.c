@@ -8,6 +8,7 @@ enum {
   MAX_STAGES = 4,
   STAGES_OF_BATCHES = 3, /* few, so that several blocks fit */
   MOST_COPIES_TOGETHER = 4,
+  LARGEST_RIDER = 1024,
   SMALL_BUFFERS_BYTES = 1024
 };
 
@@ -28,6 +29,14 @@ static bool move_ahead(td_compiler *c, td_node *copy, td_node *use) {
   return true;
 }
 
+/* A few bytes, such as a column of scales, ride in the stage of the dot before them, and spare a pair of mbarriers. */
+static bool can_ride(const td_ring *ring, const td_node *copy, const td_node *last) {
+  if (td_type_elements(&copy->type) * td_dtype_size(copy->type.dtype) > LARGEST_RIDER) return false;
+  for (const td_node *node = ring->last_use; node != last; node = node->next)
+    if (!node->next || node->next->op == TD_OP_MMA || node->next->body) return false;
+  return true;
+}
+
 /* Copies share a ring if they are wanted at one time, or if one is used only while the other's slot is held anyway. */
 static td_ring *ring_for(td_compiler *c, td_node *copy, td_node *first, const td_node *last) {
   const uint32_t kind = TD_FLAG_TMA | TD_FLAG_PRODUCER;
@@ -41,7 +50,8 @@ static td_ring *ring_for(td_compiler *c, td_node *copy, td_node *first, const td
     /* A long row of dots must not hold all their operands at once. */
     bool has_room = is_nested || ring->first_use == first ||
                     (c->allowance.has_tma_loads && ring->copy_count < MOST_COPIES_TOGETHER);
-    if ((is_together || is_nested) && has_room && move_ahead(c, copy, ring->first_use)) return ring;
+    if ((is_together || is_nested || can_ride(ring, copy, last)) && has_room && move_ahead(c, copy, ring->first_use))
+      return ring;
   }
   td_ring *ring = TD_NEW(c->arena, td_ring, 1);
   ring->is_tma = td_has_flag(copy, TD_FLAG_TMA);
