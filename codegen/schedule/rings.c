@@ -20,12 +20,23 @@ bool td_has_mbarriers(const td_compiler *c) {
   return false;
 }
 
+static int lap_bit(const td_ring *ring) { return 1 << td_log2_up(ring->slots); }
+
 td_node *td_ring_slot(td_ir *ir, const td_ring *ring, td_node *position) {
-  if (td_is_power_of_two(ring->slots)) return with(ir, TD_OP_AND, position, ring->slots - 1);
-  td_node *slot =
-      choose(ir, with(ir, TD_OP_LT, position, ring->slots), position, with(ir, TD_OP_SUB, position, ring->slots));
-  /* The mask changes nothing, but tells the slot's range. */
-  return with(ir, TD_OP_AND, slot, (1 << td_log2_up(ring->slots)) - 1);
+  return with(ir, TD_OP_AND, position, lap_bit(ring) - 1);
+}
+
+td_node *td_next_position(td_ir *ir, const td_ring *ring, td_node *position) {
+  td_node *is_last = with(ir, TD_OP_EQ, td_ring_slot(ir, ring, position), ring->slots - 1);
+  td_node *further = choose(ir, is_last, i32(ir, lap_bit(ring) - ring->slots + 1), i32(ir, 1));
+  return with(ir, TD_OP_AND, add(ir, position, further), 2 * lap_bit(ring) - 1);
+}
+
+td_node *td_slot_before(td_ir *ir, const td_ring *ring, td_node *position, int count) {
+  td_node *slot = with(ir, TD_OP_SUB, td_ring_slot(ir, ring, position), count);
+  if (ring->slots < lap_bit(ring))
+    slot = choose(ir, with(ir, TD_OP_LT, slot, 0), with(ir, TD_OP_ADD, slot, ring->slots), slot);
+  return td_ring_slot(ir, ring, slot);
 }
 
 td_node *td_ring_mbarrier(td_ir *ir, const td_ring *ring, td_node *slot, bool empty) {
@@ -40,7 +51,7 @@ void td_wait_for_mbarrier(td_compiler *c, td_node *mbarrier, td_node *parity) {
 
 void td_wait_for_slot(td_compiler *c, const td_ring *ring, td_node *position, bool empty) {
   td_ir *ir = c->ir;
-  td_node *lap = cast(ir, at_most(ir, i32(ir, ring->slots), position), TD_I32);
+  td_node *lap = with(ir, TD_OP_SHR, position, td_log2_up(ring->slots));
   /* A new mbarrier counts as having finished the phase before its first, so the first lap finds every slot empty. */
   td_wait_for_mbarrier(c, td_ring_mbarrier(ir, ring, td_ring_slot(ir, ring, position), empty),
                        with(ir, TD_OP_XOR, lap, empty));

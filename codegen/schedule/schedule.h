@@ -2,8 +2,8 @@
 
    A ring is a multi-stage buffer: copies fill some of its slots while others are being read. ACQUIRE and AWAIT each
    give a token, the number of a slot that is free or full, and no op can reach a slot without one. RELEASE frees the
-   oldest that is held. Each side counts its own position, up to twice the slots, so that it tells a slot and an
-   mbarrier's parity. Positions carry on across loops and tasks. */
+   oldest that is held. Each side has its own position: a slot's number, and in the bit above that an mbarrier's
+   parity. Positions carry on across loops and tasks. */
 #ifndef TD_CODEGEN_SCHEDULE_SCHEDULE_H
 #define TD_CODEGEN_SCHEDULE_SCHEDULE_H
 
@@ -33,6 +33,8 @@ void td_declare_ring(td_compiler *c, td_ring *ring, int64_t writers);
 void td_make_mbarriers(td_compiler *c, td_ring *ring, int64_t writers, int64_t readers);
 td_node *td_ring_mbarrier(td_ir *ir, const td_ring *ring, td_node *slot, bool empty);
 td_node *td_ring_slot(td_ir *ir, const td_ring *ring, td_node *position);
+td_node *td_next_position(td_ir *ir, const td_ring *ring, td_node *position);
+td_node *td_slot_before(td_ir *ir, const td_ring *ring, td_node *position, int count);
 /* Until the slot at a position is full, or else empty. */
 void td_wait_for_slot(td_compiler *c, const td_ring *ring, td_node *position, bool empty);
 void td_wait_for_mbarrier(td_compiler *c, td_node *mbarrier, td_node *parity);

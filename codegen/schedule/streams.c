@@ -258,7 +258,7 @@ static void declare_barriers(td_compiler *c, streamer *s) {
   td_node *lap = td_make_var(ir, td_scalar_type(TD_I32), "lap");
   td_go_before(ir, c->grid->body->first);
   s->lap = td_make_get(ir, lap);
-  td_make_set(ir, lap, sub(ir, i32(ir, s->count), s->lap));
+  td_make_set(ir, lap, with(ir, TD_OP_XOR, s->lap, 1 << td_log2_up(s->count)));
 }
 
 void td_stream_rows(td_compiler *c) {

@@ -143,9 +143,8 @@ static void expand_produce(td_compiler *c, td_node *produce, const td_ring *ring
 static void expand_release(td_compiler *c, const td_node *release) {
   td_ir *ir = c->ir;
   const td_ring *ring = release->attrs.ring;
-  td_node *oldest = with(ir, TD_OP_SUB, td_make_get(ir, release->args[0]), release->attrs.held);
-  oldest = choose(ir, with(ir, TD_OP_LT, oldest, 0), with(ir, TD_OP_ADD, oldest, (int64_t)2 * ring->slots), oldest);
-  td_node *barrier = td_ring_mbarrier(ir, ring, td_ring_slot(ir, ring, oldest), true);
+  td_node *oldest = td_slot_before(ir, ring, td_make_get(ir, release->args[0]), release->attrs.held);
+  td_node *barrier = td_ring_mbarrier(ir, ring, oldest, true);
   td_make_instruction(c, TD_DO_WARP_SYNC, 0, NULL);
   td_node *lane = td_make_lane(c);
   td_open_if(c->ir, with(c->ir, TD_OP_LT, lane, ring->is_multicast ? c->program->cluster : 1));
@@ -155,8 +154,8 @@ static void expand_release(td_compiler *c, const td_node *release) {
 
 /* Gives the position in `var`, and moves that on. */
 static td_node *take_position(td_ir *ir, const td_ring *ring, td_node *var) {
-  td_node *position = td_make_get(ir, var), *next = with(ir, TD_OP_ADD, position, 1);
-  td_make_set(ir, var, choose(ir, with(ir, TD_OP_EQ, next, (int64_t)2 * ring->slots), i32(ir, 0), next));
+  td_node *position = td_make_get(ir, var);
+  td_make_set(ir, var, td_next_position(ir, ring, position));
   return position;
 }
 

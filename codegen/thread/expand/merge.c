@@ -96,7 +96,7 @@ td_node *td_expand_all_reduce(td_compiler *c, const td_node *node) {
   int64_t bytes = (int64_t)blocks * TD_VECTOR_BYTES;
   td_node *inbox = td_make_fixed_buffer(c, &(td_type){TD_U8, 1, {(int32_t)(ring->slots * bytes)}});
   td_node *position = td_make_get(ir, ring->awaited), *slot = td_ring_slot(ir, ring, position);
-  td_make_set(ir, ring->awaited, with(ir, TD_OP_AND, with(ir, TD_OP_ADD, position, 1), 2 * ring->slots - 1));
+  td_make_set(ir, ring->awaited, td_next_position(ir, ring, position));
   td_node *full = td_ring_mbarrier(ir, ring, slot, false), *offset = with(ir, TD_OP_MUL, slot, bytes);
   td_node *thread = td_make_id(c, TD_DO_THREAD), *elements[TD_VECTOR_BYTES];
   for (int i = 0; i < width; i++) elements[i] = node->args[0];
