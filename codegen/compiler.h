@@ -113,6 +113,8 @@ td_node *td_make_id(td_compiler *c, td_instruction instruction);
 td_node *td_make_lane(td_compiler *c);
 /* Opens a branch that only thread 0 takes. */
 td_node *td_open_leader(td_compiler *c);
+/* Opens one that one lane of each warp takes. Where it cannot see an election, ptxas loops over a TMA copy's lanes. */
+td_node *td_open_elected(td_compiler *c);
 /* Equal layouts give one pointer. */
 const td_layout *td_intern_layout(td_compiler *c, td_layout layout);
 

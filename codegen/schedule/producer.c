@@ -83,12 +83,9 @@ typedef struct splitter {
   bool gathers;
 } splitter;
 
-/* Unless an election shows that the thread is alone, ptxas puts each TMA copy in a loop over the lanes. */
 static td_node *open_one_thread(td_compiler *c) {
   td_node *branch = td_open_if(c->ir, with(c->ir, TD_OP_EQ, td_make_id(c, TD_DO_WARP), c->program->config.warps));
-  td_node *is_elected = td_make_instruction(c, TD_DO_ELECT, 0, NULL);
-  is_elected->type = td_scalar_type(TD_BOOL);
-  td_open_if(c->ir, is_elected);
+  td_open_elected(c);
   return branch;
 }
 

@@ -4,6 +4,7 @@
 #include "codegen/analysis/tma.h"
 
 enum { LEAST_TILE_TO_STAGE = 2048, WHOLE_LINE_BYTES = 64, MOST_INDEX_OPS = 64 };
+enum { PANEL_BYTES = 16 << 10, MATRIX_ROWS = 16 /* that one stmatrix takes */ };
 
 typedef struct stager {
   const int *uses;
@@ -19,12 +20,46 @@ static int64_t contiguous_bytes(const td_compiler *c, const td_node *write, int 
   return (int64_t)td_dtype_size(write->type.dtype) << bit;
 }
 
-/* Rows are cut into panels of the widest swizzle, where that moves no element to another thread. The last panel may
-   overlap the one before it. */
+/* A tile can be cut along an axis at multiples of this, and no element moves to another thread. */
+static int span_of(const td_node *write, int axis) {
+  return 1 << td_log2_up((int64_t)td_index_bits_in_threads(write->layout, axis) + 1);
+}
+
+/* The last piece of a store may overlap the one before it, but a sum must be added once. */
+static bool can_cut(const td_node *write, int axis, int piece) {
+  int side = write->type.shape[axis], span = span_of(write, axis);
+  return piece < side && piece % span == 0 && side % (write->op == TD_OP_WRITE ? span : piece) == 0;
+}
+
+/* Rows are cut into panels of the widest swizzle that can be. */
 static int panel_side(const td_node *write, int axis) {
-  int side = write->type.shape[axis], width = TD_MAX_SWIZZLE / td_dtype_size(write->type.dtype);
-  int span = 1 << td_log2_up((int64_t)td_index_bits_in_threads(write->layout, axis) + 1);
-  return side > width && span <= width && side % span == 0 ? width : side;
+  int side = write->type.shape[axis], size = td_dtype_size(write->type.dtype);
+  for (int bytes = TD_MAX_SWIZZLE; bytes >= WHOLE_LINE_BYTES && side * size > TD_MAX_SWIZZLE; bytes /= 2)
+    if (can_cut(write, axis, bytes / size)) return bytes / size;
+  return side;
+}
+
+/* A large panel would take a stage's room, so it is cut along the other axis too. */
+static td_type panel_of(const td_node *write, int axis) {
+  td_type panel = write->type;
+  panel.shape[axis] = panel_side(write, axis);
+  if (panel.rank != 2) return panel;
+  int64_t pieces = td_divide_up(td_type_elements(&panel) * td_dtype_size(panel.dtype), PANEL_BYTES);
+  int span = (int)td_larger(span_of(write, 1 - axis), MATRIX_ROWS);
+  int rows = (int)td_round_up(td_divide_up(panel.shape[1 - axis], pieces), span);
+  if (can_cut(write, 1 - axis, rows)) panel.shape[1 - axis] = rows;
+  return panel;
+}
+
+/* Gives the number of panels, and where panel number `n` starts. */
+static int locate_panel(const td_type *tile, const td_type *panel, int n, int *starts) {
+  int count = 1;
+  for (int axis = 0; axis < tile->rank; axis++) {
+    int side = panel->shape[axis], along = (int)td_divide_up(tile->shape[axis], side);
+    starts[axis] = (int)td_smaller((int64_t)(n / count % along) * side, tile->shape[axis] - side);
+    count *= along;
+  }
+  return count;
 }
 
 /* The indices and the mask of a scatter are computed again, in the layout that stores the rows. */
@@ -75,10 +110,10 @@ static bool can_store_by_tma(td_compiler *c, const stager *s, const td_node *wri
   return true;
 }
 
-static td_node *piece_of(td_ir *ir, td_node *tile, const td_type *panel, int axis, int start) {
+static td_node *piece_of(td_ir *ir, td_node *tile, const td_type *panel, const int *starts) {
   if (!tile || !tile->type.rank) return tile;
   td_node *piece = td_make(ir, TD_OP_PIECE, td_with_dtype(*panel, tile->type.dtype), 1, &tile);
-  piece->attrs.starts[axis] = start;
+  for (int axis = 0; axis < panel->rank; axis++) piece->attrs.starts[axis] = starts[axis];
   piece->layout = tile->layout;
   return piece;
 }
@@ -123,21 +158,20 @@ static td_node *kept_buffer(td_compiler *c, td_node **kept, const td_type *panel
   return *kept;
 }
 
-static void store_panel(td_compiler *c, td_node *write, td_node *buffer, int start, mover by) {
+static void store_panel(td_compiler *c, td_node *write, td_node *buffer, const int *starts, mover by) {
   td_ir *ir = c->ir;
   const td_type *panel = &buffer->type;
-  int axis = td_fast_axis(c, write);
-  td_node *value = piece_of(ir, write->args[TD_ACCESS_VALUE], panel, axis, start);
+  td_node *value = piece_of(ir, write->args[TD_ACCESS_VALUE], panel, starts);
   td_make_write(ir, buffer, panel, NULL, value)->layout = value->layout;
 
   td_node *store = td_node_copy(ir, write);
   store->type = *panel;
-  for (int i = TD_ACCESS_MASK; i < store->arg_count; i++)
-    store->args[i] = piece_of(ir, store->args[i], panel, axis, start);
-  td_advance_access(ir, store, axis, i64(ir, start));
+  for (int i = TD_ACCESS_MASK; i < store->arg_count; i++) store->args[i] = piece_of(ir, store->args[i], panel, starts);
+  for (int axis = 0; axis < panel->rank; axis++)
+    if (starts[axis]) td_advance_access(ir, store, axis, i64(ir, starts[axis]));
   if (by != BY_THREADS) {
     meet(c, by);
-    td_node *leader = by == BY_WARPS ? td_open_if(ir, with(ir, TD_OP_EQ, td_make_lane(c), 0)) : td_open_leader(c);
+    td_node *leader = by == BY_WARPS ? td_open_elected(c) : td_open_leader(c);
     td_node *copy = td_make_copy(ir, TD_OP_COPY_OUT, store, buffer);
     copy->attrs.flags |= TD_FLAG_TMA | (by == BY_WARPS ? TD_FLAG_BY_WARPS : 0);
     copy->layout = value->layout;
@@ -153,18 +187,17 @@ static void store_panel(td_compiler *c, td_node *write, td_node *buffer, int sta
 static td_node *stage_store(td_compiler *c, td_node *write, void *state) {
   stager *s = state;
   if (!is_worth_staging(c, write) || write->args[TD_ACCESS_VALUE]->type.rank == 0) return write;
-  int axis = td_fast_axis(c, write), side = write->type.shape[axis];
+  int axis = td_fast_axis(c, write), starts[TD_MAX_RANK];
   /* Warps that have parted cannot meet at a barrier. */
   if (c->owners > 1 && td_is_inside(write, c->merged)) return write;
-  td_type panel = write->type;
-  int width = panel.shape[axis] = panel_side(write, axis);
+  td_type panel = panel_of(write, axis);
   td_storage storage = td_panel_storage(&panel, axis, 0);
   if (!c->allowance.has_staged_stores || storage.bytes > c->allowance.scratch_bytes) return write;
 
   /* With two buffers in turn, one panel is written while the last one leaves. */
   bool by_tma = can_store_by_tma(c, s, write, &storage);
   mover by = !by_tma ? BY_THREADS : warps_hold_bands(c, write, axis) ? BY_WARPS : BY_BLOCK;
-  int panels = (int)td_divide_up(side, width), buffer_count = panels % 2 ? 1 : 2;
+  int panels = locate_panel(&write->type, &panel, 0, starts), buffer_count = panels % 2 ? 1 : 2;
   td_node *buffers[2];
   c->staging_bytes = td_larger(c->staging_bytes, buffer_count * storage.bytes);
   for (int i = 0; i < buffer_count; i++)
@@ -176,7 +209,8 @@ static td_node *stage_store(td_compiler *c, td_node *write, void *state) {
       td_wait_for_tma_stores(c, buffer_count - 1);
       meet(c, by);
     }
-    store_panel(c, store, buffers[i % buffer_count], (int)td_smaller((int64_t)i * width, side - width), by);
+    locate_panel(&write->type, &panel, i, starts);
+    store_panel(c, store, buffers[i % buffer_count], starts, by);
   }
   s->has_tma_stores |= by_tma;
   td_remark_on(c, by_tma ? TD_REMARK_TMA_STORE : TD_REMARK_STAGED_STORE, write, "the %s goes through shared memory%s",

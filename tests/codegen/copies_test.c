@@ -1,6 +1,7 @@
 /* Asynchronous copies at the edges of what is legal. */
 #include <string.h>
 
+#include "core/base/integer.h"
 #include "tests/codegen/generated.h"
 #include "tests/kernels/references.h"
 
@@ -144,4 +145,20 @@ static void chained_dots(td_builder *b) {
 TEST(copies, of_a_chain_of_dots_take_turns_in_shared_memory) {
   td_array x = td_array_of(NULL, TD_F16, 4, 2 * SIDE, 2 * SIDE);
   CHECK_INT(GENERATED(chained_dots, td_args(td_bind("x", &x), td_bind("w", &x)), "sm_90a")->workspace_bytes, 0);
+}
+
+static void add_product(td_builder *b) {
+  td_val sums = td_dot(WHOLE_INPUT(b, "x"), td_transpose(WHOLE_INPUT(b, "w")));
+  td_atomic_add(td_output(b, "out", TD_F32), sums);
+}
+
+/* These sides are no multiple of a panel, along either axis. */
+MODE_TEST_IN(copies, add_each_element_of_a_sum_once, ON_CUDA) {
+  static const int sides[][2] = {{64, 48}, {64, 40}, {80, 128}};
+  for (int i = 0; i < TD_COUNT(sides); i++) {
+    td_array *x = CONSTANT(ARRAY(TD_F16, sides[i][0], SIDE), 1), *w = CONSTANT(ARRAY(TD_F16, sides[i][1], SIDE), 1);
+    td_array *out = CONSTANT(ARRAY(TD_F32, sides[i][0], sides[i][1]), 0);
+    RUN(add_product, BIND(x), BIND(w), BIND(out));
+    EXPECT_EACH(out, SIDE);
+  }
 }
