@@ -12,8 +12,9 @@ typedef enum result { OUT_ALONE, WITH_LSE, IN_PARTS } result;
 
 /* The kernel */
 
-/* The columns of a tensor core's result that four neighbouring lanes hold. */
-enum { LANE_COLUMNS = 8 };
+/* A tensor core's result gives each thread two neighbouring columns, and four warps of four lanes then hold 16 pairs.
+ */
+enum { PAIRS_ACROSS_THREADS = 16 };
 
 static int usual_rows(const td_scores *s) { return s->dtype == TD_F32 || s->head_size > 128 ? 64 : 128; }
 
@@ -73,11 +74,15 @@ static td_ref part_output(const td_scores *s, const char *name, int rank, td_val
   return td_output(b, name, TD_F32, .shape = shape, .block = block, .index = index);
 }
 
-/* An invariant sum adds neighbours first, which would take a shuffle for each pair. So a row keeps a total for each of
-   LANE_COLUMNS until its last step. */
+/* A row keeps several totals until its last step, so that each thread sums only the weights that it holds. */
+static int totals_in_a_row(const td_scores *s) {
+  return s->k.rows % (2 * PAIRS_ACROSS_THREADS) ? 1 : PAIRS_ACROSS_THREADS;
+}
+
 static td_val row_totals(const td_scores *s, td_val weights, int totals) {
   if (totals == 1) return td_sum(weights, .axes = td_axes(1), .keep_dims = true);
-  return td_sum(td_reshape(weights, td_dims(s->q.rows, -1, totals)), .axes = td_axes(1));
+  td_val pairs = td_sum(td_reshape(weights, td_dims(s->q.rows, -1, totals, 2)), .axes = td_axes(3));
+  return td_sum(pairs, .axes = td_axes(1));
 }
 
 static void attention(td_builder *b) {
@@ -92,7 +97,6 @@ static void attention(td_builder *b) {
     /* Which keys a part has must not depend on the block of queries. */
     if (td_is_invariant(b)) blocks = (td_blocks){td_number(0), td_max(td_cdiv(s.k.count, s.k.rows), 1)};
     blocks = share_of(blocks, part, td_max(td_extent(b, "out", 0), 1));
-    td_prefer(b, "overlap", 1);
   }
   td_val step = td_sequential(b, blocks.count);
   s.k.block = td_add(blocks.first, step);
@@ -103,7 +107,7 @@ static void attention(td_builder *b) {
                                 : td_side_output(&s, &s.q, "out", TD_ATTENTION_RANK);
   if (kind != OUT_ALONE)
     lse = kind == IN_PARTS ? part_output(&s, "lse", TD_HEAD_SIZE, part) : td_side_output(&s, &s.q, "lse", TD_HEAD_SIZE);
-  int totals = td_is_invariant(b) ? LANE_COLUMNS : 1;
+  int totals = totals_in_a_row(&s);
   td_ref top = td_scratch(b, "top", TD_F32, .block = td_dims(s.q.rows, 1));
   td_ref total = td_scratch(b, "total", TD_F32, .block = td_dims(s.q.rows, totals));
   td_ref acc = td_scratch(b, "acc", TD_F32, .block = td_dims(s.q.rows, s.head_size));
@@ -127,7 +131,7 @@ static void attention(td_builder *b) {
   td_store(acc, td_dot(td_cast(weights, s.dtype), td_side_load(&s.k, v), .acc = td_mul(td_load(acc), fade)));
 
   TD_WHEN(td_is_last(step)) {
-    td_val sum = totals == 1 ? td_load(total) : row_totals(&s, td_load(total), 1);
+    td_val sum = row_totals(&s, td_load(total), 1);
     td_side_store(&s.q, out, td_mul(td_load(acc), td_select(td_eq(sum, 0), 0, td_div(1, sum))));
     if (lse.builder)
       td_side_store(&s.q, lse, td_reshape(td_fma(td_load(top), is_base_two ? M_LN2 : 1, td_log(sum)), td_dims(-1)));

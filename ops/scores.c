@@ -11,6 +11,7 @@ td_scores td_read_attention(td_builder *b) {
                  .k = {.shape = td_operand_shape(b, "k"), .is_packed = td_has(b, "key_ends")},
                  .causal = td_param(b, "mask_later_keys", false),
                  .rows_are_heads = td_param(b, "rows_are_heads", false)};
+  td_prefer(b, "overlap", 1);
   s.is_exact = td_param(b, "exact", s.dtype == TD_F32);
   s.head_size = td_static(td_max(s.q.shape.at[TD_HEAD_SIZE], 1));
   s.q.is_ragged = s.q.is_packed;
