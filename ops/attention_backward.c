@@ -12,6 +12,15 @@ enum { PER_ROW = TD_HEAD_SIZE, PER_ELEMENT = TD_ATTENTION_RANK };
 
 static bool is_roomy(const td_scores *s) { return s->dtype != TD_F32 && s->head_size <= 128; }
 
+/* The widest steps that registers and two stages of shared memory hold. A wgmma of 64 columns on two operands in shared
+   memory takes all of its bandwidth, and wider ones leave some for the copies. */
+static int keys_in_a_step(const td_scores *s) {
+  bool holds_more = s->k.is_ragged || td_has(s->builder, "mask") || td_has(s->builder, "soft_cap");
+  return !is_roomy(s) ? 32 : s->head_size > 64 && holds_more ? 64 : 128;
+}
+
+static int queries_in_a_step(const td_scores *s) { return !is_roomy(s) ? 32 : s->head_size > 64 ? 64 : 96; }
+
 /* The weights, and the gradient of the products but for the softmax's scale. */
 typedef struct gradients {
   td_val weights, products;
@@ -29,7 +38,7 @@ static gradients differentiate(const td_scores *s, td_val products, td_val grad_
 static void backward_q(td_builder *b) {
   td_scores s = td_read_attention(b);
   s.q.rows = td_param(b, "bq", is_roomy(&s) ? 128 : 64);
-  s.k.rows = td_order_param(b, "bk", !is_roomy(&s) ? 32 : s.head_size <= 64 ? 128 : 64);
+  s.k.rows = td_order_param(b, "bk", keys_in_a_step(&s));
   td_parallel_queries(&s);
   td_blocks blocks = td_blocks_to_visit(&s);
   td_val step = td_sequential(b, blocks.count);
@@ -59,7 +68,7 @@ static void backward_q(td_builder *b) {
 static void backward_kv(td_builder *b) {
   td_scores s = td_read_attention(b);
   s.k.rows = td_param(b, "bk", is_roomy(&s) ? 128 : 64);
-  s.q.rows = td_order_param(b, "bq", is_roomy(&s) ? 64 : 32);
+  s.q.rows = td_order_param(b, "bq", queries_in_a_step(&s));
   if (s.head_size > 128) td_prefer(b, "warps", 8);
   td_parallel_keys(&s);
   /* One loop takes every query head of the group in turn. */
