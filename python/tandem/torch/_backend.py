@@ -26,21 +26,30 @@ def backend(
     options: Mapping[str, Any] | None = None,
     mode: str = "default",
 ) -> Any:
-    """`options` are those of a kernel's calls. `on` names the mode for CPU tensors, such as "checked"."""
-    if mode != "default":
-        raise ValueError(f"the tandem backend has no mode {mode!r}; leave mode out, or pass options")
-    known = td.Options.__annotations__
+    """`options` are those of a kernel's calls. `on` names the mode for CPU tensors, such as "checked".
+
+    The option `cuda_graphs` is the mode "reduce-overhead", for torch.compile takes a mode or options but not both."""
+    if mode not in ("default", "reduce-overhead"):
+        raise ValueError(f"the tandem backend has no mode {mode!r}; it has 'default' and 'reduce-overhead'")
+    known = td.Options.__annotations__ | {"cuda_graphs": bool}
     if unknown := sorted((options or {}).keys() - known.keys()):
         raise ValueError(f"the tandem backend has no option {unknown[0]!r}; it has {', '.join(known)}")
+    given = dict(options or {})
     if {"invariant", "invariant=1"} & set(os.environ.get("TANDEM_CONFIG", "").split()):
-        options = {**(options or {}), "invariant": True}
+        given["invariant"] = True
+    cuda_graphs = None
+    if given.pop("cuda_graphs", mode == "reduce-overhead"):
+        from ._cuda_graphs import CudaGraphs  # it loads much of Inductor
 
-    def compiler(kind: str, graph: GraphModule, _: Sequence[Any]) -> Callable[[list[Any]], Any]:
+        cuda_graphs = CudaGraphs()
+
+    def compiler(kind: str, graph: GraphModule, examples: Sequence[Any]) -> Callable[[list[Any]], Any]:
         for change in drop_empty_pieces, mutate_last, add_host_work:
             change(graph.graph)
-        return compile_graph(graph, kind, cast(td.Options, options or {}), {})
+        run = compile_graph(graph, kind, cast(td.Options, given), {})
+        return cuda_graphs.replaying(run, graph, kind, list(examples)) if cuda_graphs else run
 
-    lower_attention(module, cast(td.Options, options or {}))
+    lower_attention(module, cast(td.Options, given))
     return aot_autograd(
         inference_compiler=functools.partial(compiler, "inference"),
         fw_compiler=functools.partial(compiler, "forward"),

@@ -29,7 +29,9 @@ def bundled(steps: Sequence[Step], hint: Hint) -> list[Step | Bundle]:
         return set(step.reads).union(*(shown.get(buffer, ()) for buffer in step.reads))
 
     def must_follow(group: Group, earlier: Step) -> bool:
-        if isinstance(earlier, Call) or reads(group) & set(earlier.writes) or reads(earlier) & set(group.writes):
+        if isinstance(earlier, Call) and may_keep_inputs(earlier.node):
+            return True
+        if reads(group) & set(earlier.writes) or reads(earlier) & set(group.writes):
             return True
         are_parts = group.is_part and isinstance(earlier, Group) and earlier.is_part
         return not are_parts and bool(set(group.writes) & set(earlier.writes))

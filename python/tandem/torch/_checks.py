@@ -4,6 +4,7 @@ A GPU tests its own flag, as it does eager's indices, so the host waits for noth
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 
 import torch
@@ -19,11 +20,12 @@ class OutOfRangeError(IndexError, RuntimeError):
     """Eager mode raises one of the two, depending on the op."""
 
 
+@functools.cache
 def new_flag(device: torch.device) -> Callable[[], torch.Tensor]:
     """A failure ends CUDA for the process, so there one flag serves every call."""
     if device.type == "cpu":
         return lambda: torch.ones((), dtype=torch.int32, device=device)
-    with unset_fake_temporarily():
+    with unset_fake_temporarily(), torch.inference_mode(False):
         flag = torch.ones((), dtype=torch.int32, device=device)
     torch.cuda.current_stream(device).synchronize()  # later calls may be on any stream
     return lambda: flag

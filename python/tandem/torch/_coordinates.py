@@ -9,7 +9,7 @@ import torch
 
 from ._builder import Value
 from ._sizes import Size, Sizes, canonical, is_never_negative
-from ._terms import MOST_RANK, Indexed, Term, Unsupported, View, index, load, rewrite, size_term
+from ._terms import MOST_RANK, Indexed, Term, Unsupported, View, apply, cast, index, load, rewrite, size_term
 
 # Along one axis: an affine function of the new coordinates that stays in range, or any term, which need not.
 Position: TypeAlias = View | Term
@@ -22,6 +22,12 @@ def along(sizes: Sizes, axis: int, start: Size = 0, step: Size = 1) -> View:
 
 def coordinate(sizes: Sizes, axis: int, start: Size = 0) -> Term:
     return index(along(sizes, axis).strides, canonical(start))
+
+
+def is_at(position: Term, sizes: Sizes, axis: int) -> Term:
+    """Whether an element lies at a position that is in range. That is tested for each one, so in few bits."""
+    dtype = torch.int32 if isinstance(sizes[axis], int) and sizes[axis] < 1 << 31 else torch.int64
+    return apply("eq", cast(coordinate(sizes, axis), dtype), cast(position, dtype))
 
 
 def same_coordinates(sizes: Sizes) -> list[Position]:

@@ -27,7 +27,7 @@ _DECOMPOSED = """
     log_sigmoid_backward log_sigmoid_forward logaddexp logaddexp2 logit logit_backward logsumexp masked_fill mish
     mish_backward mse_loss mse_loss_backward mv nan_to_num nansum native_batch_norm_backward native_dropout_backward
     native_group_norm native_group_norm_backward native_layer_norm_backward norm permute_copy rad2deg rsub
-    sigmoid_backward silu_backward sinc smooth_l1_loss soft_margin_loss
+    sigmoid_backward sinc smooth_l1_loss soft_margin_loss
     soft_margin_loss_backward softplus softplus_backward softshrink special_entr special_xlog1py squeeze_copy stack std
     std_mean t_copy tanh_backward trace transpose_copy tril triu unsqueeze_copy vdot xlogy
     _fused_rms_norm _fused_rms_norm_backward _log_softmax_backward_data _native_batch_norm_legit

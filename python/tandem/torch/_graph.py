@@ -11,7 +11,7 @@ from torch._ops import OpOverload
 from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from . import _indexing, _scatters  # noqa: F401 (they add their rules)
+from . import _indexing, _scatters, _windows  # noqa: F401 (they add their rules)
 from ._pointwise import ARITHMETIC, PREDICATES
 from ._rules import RULES
 from ._terms import NARROW_FLOATS
@@ -51,6 +51,11 @@ def may_view(node: Node) -> bool:
 def is_mutation(node: Node) -> bool:
     """AOTAutograd leaves only those of the graph's inputs."""
     return isinstance(node.target, OpOverload) and node.target._schema.is_mutable
+
+
+def is_update(node: Node) -> bool:
+    """Whether it gives an input its new value."""
+    return node.target is torch.ops.aten.copy_.default and node.all_input_nodes[0].op == "placeholder"
 
 
 def may_keep_inputs(node: Node) -> bool:

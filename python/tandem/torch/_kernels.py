@@ -125,6 +125,9 @@ class _Body:
 
     def run(self, flag: td.Ref | None) -> None:
         *instructions, last = self.recipe.instructions
+        # A thread stalls at its first use of a load, so it should have asked for all of them by then.
+        windows = (n for n, operand in enumerate(self.recipe.inputs) if isinstance(operand, Window))
+        self.loaded = {n: self.inputs[n][...] for n in windows}
         values = _run(self.recipe.instructions if self.recipe.results else instructions, self._special)
         if last.op == "scatter":
             self._scatter(last.detail, *(values[n] for n in last.args))
@@ -197,7 +200,7 @@ class _Body:
     def _load(self, number: int, *positions: td.Value) -> td.Value:
         ref, operand = self.inputs[number], self.recipe.inputs[number]
         if isinstance(operand, Window):
-            return ref[...]
+            return self.loaded[number]
         subscript, conditions = self._subscript(ref, operand, positions)
         return td.load(ref, tuple(subscript), mask=_all(conditions), other=td.zeros((), ref.dtype))
 

@@ -28,35 +28,43 @@ from ._graph import (
     example_of,
     has_rule,
     is_mutation,
+    is_update,
     may_overflow,
     may_view,
     must_round,
     name_of,
-    readers_of,
 )
 from ._kernels import DTYPES
 from ._pointwise import ARITHMETIC, ON_CPU, PREDICATES, keeps_precision
 from ._rules import PRODUCTS, RULES, Result, promoted
 from ._sizes import (
-    Hint,
     Size,
     Sizes,
     canonical,
     exact_quotient,
     innermost_first,
-    product,
     reshaped_strides,
     shared_pieces,
     symbols_of,
 )
 from ._steps import Alias, Call, Copy
-from ._terms import MOST_RANK, Buffer, Term, Unsupported, View, cast, in_order, load, restride, views_of, working_dtype
+from ._storing import is_costly, needs_memory
+from ._terms import (
+    MOST_RANK,
+    Buffer,
+    Term,
+    Unsupported,
+    View,
+    apply,
+    cast,
+    load,
+    restride,
+    views_of,
+    working_dtype,
+)
 
-# A term with more than these goes to memory if it has several readers, and with four times as many in any case.
-SHARED_LOADS, SHARED_TERMS = 3, 16
-# So does one with any of these, if several readers repeat it, as all heads do with the sines of a rotary embedding.
-_COSTLY_OPS = frozenset({"sin", "cos", "tan", "exp", "log", "pow", "erf", "tanh"})
 _SLICES = frozenset({"slice", "split", "split_with_sizes", "unsafe_split", "unsafe_split_with_sizes"})
+_LOG_SOFTMAX = torch.ops.aten._log_softmax.default, torch.ops.aten._log_softmax_backward_data.default
 _SIZES = (torch.SymInt, int)
 # What the ops of the prims namespace call the arguments that the rules know by ATen's names.
 _ARGUMENT_NAMES = {"self": "x", "input": "x", "inp": "x", "a": "x", "dims": "dim"}
@@ -68,10 +76,6 @@ def _sizes(tensor: torch.Tensor) -> Sizes:
 
 def _strides(tensor: torch.Tensor) -> Sizes:
     return tuple(map(canonical, tensor.stride()))
-
-
-def _is_update(node: Node) -> bool:
-    return node.target is torch.ops.aten.copy_.default and node.all_input_nodes[0].op == "placeholder"
 
 
 class Lowering:
@@ -121,7 +125,7 @@ class Lowering:
     def _add_input(self, node: Node) -> None:
         buffer, example = self._hold(node), example_of(node)
         self.inputs.append(buffer)
-        if any(_is_update(user) and user.args[0] is node for user in node.users):
+        if any(is_update(user) and user.args[0] is node for user in node.users):
             self._builder.updated.add(buffer)
         places = [(example, buffer.name)]
         if isinstance(example, torch.Tensor) and example.layout == torch.strided:
@@ -190,7 +194,7 @@ class Lowering:
         self.steps.append(Copy(_sizes(example_of(target)), self._home(source), new, frozenset([node])))
 
     def _can_update(self, node: Node) -> bool:
-        if not _is_update(node) or len(node.all_input_nodes) != 2:
+        if not is_update(node) or len(node.all_input_nodes) != 2:
             return False
         old, new = map(example_of, node.all_input_nodes)
         if self._objection([old, new]) or (_sizes(old), old.dtype, old.device) != (_sizes(new), new.dtype, new.device):
@@ -296,7 +300,7 @@ class Lowering:
         example = example_of(node)
         x = cast(x, example.dtype) if self._rounds(node) else x
         self._values[node], self._origins[node] = Value(x, _sizes(example), example.dtype), origins
-        if _is_costly(node, x, self.hint) or _needs_memory(node):
+        if needs_memory(node) or is_costly(node, x, self.inputs):
             self._home(node)
 
     def _rounds(self, node: Node) -> bool:
@@ -339,7 +343,7 @@ class Lowering:
         bases = (self._bases.get(source, source) for source in node.all_input_nodes)
         lazy = (self._origins.get(base, ()) for base in bases if base not in self._homes)
         b, is_rounded = self._builder, name in PRODUCTS and self._rounds(node)
-        out = Result(_sizes(first), _strides(first), first.dtype, is_rounded, _needs_memory(node))
+        out = Result(_sizes(first), _strides(first), first.dtype, is_rounded, needs_memory(node))
         b.device, b.origins = first.device, frozenset([node]).union(*lazy)
         if name in RULES:
             result = RULES[name](b, out, **{_ARGUMENT_NAMES.get(key, key): x for key, x in given.items()})
@@ -375,30 +379,6 @@ def _sliced(value: Value, op: Node, whole: torch.Tensor, part: torch.Tensor) -> 
     return Value(taken(value, positions, len(sizes)), sizes, value.dtype)
 
 
-def _needs_memory(node: Node) -> bool:
-    """A new value of an input is stored last, when nothing needs the old one any more."""
-    return any(name_of(x) in PRODUCTS or not (has_rule(x) or _is_update(x)) for x in readers_of(node))
-
-
-def _is_costly(node: Node, x: Term, hint: Hint) -> bool:
-    readers, terms = readers_of(node), in_order([x])
-    allowance = 1 if len(readers) > 1 else 4
-    if sum(y.op == "load" for y in terms) > SHARED_LOADS * allowance or len(terms) > SHARED_TERMS * allowance:
-        return True
-    if len(readers) < 2:
-        return False
-    gathers_by_data = any(y.op == "load" and any(view.buffer for view in views_of(y.args)) for y in terms)
-    if gathers_by_data or not any(y.op in _COSTLY_OPS for y in terms):
-        return gathers_by_data
-    shapes = (_sizes(y) for y in map(example_of, readers) if isinstance(y, torch.Tensor))
-    elements = hint(product(*_sizes(example_of(node))))
-    return any(
-        symbols_of(product(*shape)) or product(*shape) > elements
-        for shape in shapes
-        if shape != _sizes(example_of(node))
-    )
-
-
 def _pointwise(node: Node, out: Result, given: dict[str, Any]) -> Term:
     name, dtype, is_on_cpu = name_of(node), out.dtype, example_of(node).is_cpu
     if name in PREDICATES:
@@ -410,6 +390,9 @@ def _pointwise(node: Node, out: Result, given: dict[str, Any]) -> Term:
         is_wide = is_scalar and keeps_precision(name, place, is_on_cpu)
         return promoted(x, working_dtype(dtype) if is_wide else dtype, out.sizes)
 
+    if name == "exp" and dtype == torch.float32 and node.meta.get("original_aten") in _LOG_SOFTMAX:
+        # Its argument is a rounded difference, which is off by as much as the quick form is.
+        return apply("exp_approx", operand(given["self"], 0))
     assert isinstance(node.target, OpOverload)
     schema = node.target._schema.arguments
     operands = [given[x.name] for x in schema if not x.kwarg_only or x.name == "alpha"]

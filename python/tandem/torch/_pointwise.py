@@ -267,6 +267,12 @@ def _silu(x: Term, *, dtype: torch.dtype) -> Term:
     return _over_one_plus_exp(x, -x, dtype)
 
 
+@rule_for("silu_backward")
+def _silu_backward(gradient: Term, x: Term, *, dtype: torch.dtype) -> Term:
+    share = _sigmoid(x, dtype=dtype)
+    return gradient * share * (1 + x * (1 - share))
+
+
 @rule_for("gelu")
 def _gelu(x: Term, *, dtype: torch.dtype, approximate: str = "none") -> Term:
     if approximate == "tanh":

@@ -18,7 +18,7 @@ from ._terms import Buffer, Term, Unsupported, View, apply, index, is_within, se
 
 # Sorting compares every two rows. With up to FEW_ROWS that is quicker than widening a larger table for atomics.
 FEW_ROWS, MOST_ROWS, LEAST_QUICK_WIDTH = 1 << 14, 1 << 18, 32
-RANKED_ROWS, COMPARED_ROWS, SUMMED_ROWS, SUMMED_COLUMNS = 16, 512, 8, 512
+RANKED_ROWS, COMPARED_ROWS, SUMMED_ROWS, SUMMED_COLUMNS = 16, 512, 8, 1024
 
 
 @td.jit
@@ -63,12 +63,13 @@ def sum_runs(
     out = td.output(table.shape, table.dtype, block=(td.WHOLE, columns), index=(0, block), fill=0, alias=table)
     dtype = td.float64 if table.dtype == td.float64 else td.float32
     with td.when(length > 0):
-        totals = td.variable(td.zeros((SUMMED_ROWS, columns), dtype))
+        total = td.variable(out[target, :].astype(dtype))
         for done in td.loop(0, length, SUMMED_ROWS):
-            is_ours = done + td.arange(SUMMED_ROWS) < length
-            picked = td.load(in_order, td.ds(start + done, SUMMED_ROWS), mask=is_ours, other=0)
-            totals[...] += td.load(source, (picked, slice(None)), mask=is_ours[:, None], other=0).astype(dtype)
-        out[target, :] = (out[target, :].astype(dtype) + totals[...].sum(axis=0)).astype(table.dtype)
+            steps = [(start + done + n, done + n < length) for n in range(SUMMED_ROWS)]
+            picked = [(td.load(in_order, place, mask=is_ours, other=0), is_ours) for place, is_ours in steps]
+            addends = [td.load(source, (place, slice(None)), mask=is_ours, other=0) for place, is_ours in picked]
+            total[...] += sum(x.astype(dtype) for x in addends)
+        out[target, :] = total[...].astype(table.dtype)
     return out
 
 

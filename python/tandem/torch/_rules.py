@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 import torch
 
 from ._builder import LONGEST_ROW, Builder, Value, varying_sizes
-from ._coordinates import coordinate
+from ._coordinates import coordinate, is_at
 from ._pointwise import Rule, quick, rule_for
 from ._sizes import Sizes, dense_strides, product
 from ._steps import Product
@@ -49,7 +49,7 @@ class Result:
 
 Axes: TypeAlias = int | Sequence[int] | None
 RULES: dict[str, Rule] = {}
-PRODUCTS = frozenset({"mm", "bmm", "addmm", "baddbmm"})
+PRODUCTS = frozenset({"mm", "bmm", "addmm", "baddbmm", "convolution"})
 _rule = functools.partial(rule_for, table=RULES)
 
 
@@ -140,11 +140,16 @@ def _sum_of_one_hot(terms: Term, x: Value, axes: list[int]) -> Term | None:
     """A row with one element among zeros, such as the gradient of a cross entropy, has that element as its sum."""
     if len(axes) != 1 or terms.op != "select" or terms.args[0].op != "eq":
         return None
-    (column, position), element, rest = terms.args[0].args, *terms.args[1:]
-    is_one_hot = column is coordinate(x.sizes, axes[0]) and rest is constant(0, rest.dtype)
+    condition, element, rest = terms.args
+    position = condition.args[1]
+    is_one_hot = (
+        position.dtype in (torch.int32, torch.int64)
+        and condition is is_at(position, x.sizes, axes[0])
+        and rest is constant(0, rest.dtype)
+    )
     if not is_one_hot or varying_sizes([position, element], x.sizes)[axes[0]] != 1:
         return None
-    return select(is_within(position, x.sizes[axes[0]]), element, 0)
+    return select(is_within(cast(position, torch.int64), x.sizes[axes[0]]), element, 0)
 
 
 def _combine(b: Builder, how: str, terms: Term, x: Value, axes: list[int]) -> Term:
@@ -282,7 +287,7 @@ def _layer_norm(
 # Matrix products
 
 
-@_rule(*PRODUCTS)
+@_rule("mm", "bmm", "addmm", "baddbmm")
 def _multiply(b: Builder, out: Result, x: Value, beta: Any = 0, alpha: Any = 1, **given: Any) -> View:
     """beta x + alpha left right, rounded once."""
     left, right = given.get("mat1") or given.get("batch1") or x, given.get("mat2") or given["batch2"]

@@ -11,7 +11,7 @@ import torch
 from torch.utils._sympy.functions import Max, Min
 
 from ._builder import Builder, Patch, Value
-from ._coordinates import Position, along, coordinate, same_coordinates, taken
+from ._coordinates import Position, along, coordinate, is_at, same_coordinates, taken
 from ._indexing import axis_of, converted, elementwise_positions, inlaid, positions_of, selection, subscript, with_axis
 from ._pointwise import rule_for
 from ._row_sums import add_rows, suits_row_sums
@@ -219,7 +219,7 @@ def _scatter(adds: bool, b: Builder, out: Result, x: Value, dim: int, index: Val
     if has_one_in_each_row and not (x.view and x.view.buffer in b.updated):
         position = positions[axis]
         assert isinstance(position, Term)
-        return select(apply("eq", coordinate(x.sizes, axis), position), _plus(x.term, value) if adds else value, x.term)
+        return select(is_at(position, x.sizes, axis), _plus(x.term, value) if adds else value, x.term)
     return _scattered(b, out, x, index.sizes, positions, value, adds)
 
 
