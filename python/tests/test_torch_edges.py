@@ -173,6 +173,25 @@ def test_the_gradient_of_logit_at_a_bound_that_the_dtype_cannot_hold(dtype: torc
     trains_as_eager(lambda x: x.logit(0.3), x, atol=0, rtol=2 * torch.finfo(dtype).eps)
 
 
+KINKED: dict[str, Callable[[Tensor], Tensor]] = {
+    "elu": functional.elu,
+    "hardswish": functional.hardswish,
+    "hardtanh": functional.hardtanh,
+    "hardshrink": lambda x: x.hardshrink(0.3),
+    "softshrink": torch.nn.Softshrink(0.3),
+}
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32], ids=str)
+@pytest.mark.parametrize("name", KINKED)
+def test_activations_at_their_kinks_and_at_nan(name: str, dtype: torch.dtype, device: str) -> None:
+    """Eager's vector loop gets the first of these, and its scalar loop the last."""
+    x = torch.tensor([math.nan, 0.3, -0.3, 0.31, 1, -1, 3, -3, 0], dtype=dtype, device=device).repeat(15)
+    x[-1] = math.nan
+    exact = {"atol": 0, "rtol": 0} if "shrink" in name else {}
+    trains_as_eager(KINKED[name], x, equal_nan=True, **exact)
+
+
 def test_smooth_l1_gives_nan_a_gradient_of_nan(device: str) -> None:
     x = torch.tensor([math.nan, 0.5, -3], device=device)
     trains_as_eager(functional.smooth_l1_loss, x, torch.zeros_like(x), equal_nan=True)

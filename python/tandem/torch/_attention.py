@@ -11,11 +11,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
-from torch.fx import GraphModule, Node
+from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import guard_or_false
 from torch.fx.node import map_arg
 
 import tandem as td
+
+from ._graph import dynamo_example_of, is_plain
 
 NAMESPACE = "tandem"
 QUICKER_HEAD_SIZE = 128
@@ -116,17 +118,12 @@ def _attend(
     return _forward(q, k, v, mask, causal, scale, options, order)
 
 
-def _is_plain(x: Any) -> bool:
-    is_fake = isinstance(x, torch._subclasses.FakeTensor) and not torch._C._functorch.is_functorch_wrapped_tensor(x)
-    return is_fake and x.layout == torch.strided and not x.is_nested and x.device.type in ("cpu", "cuda")
-
-
 def _suits(given: dict[str, Any], result: torch.Tensor) -> bool:
     q, k, v, mask, scale = (given.get(name) for name in ("q", "k", "v", "attn_mask", "scale"))
     tensors: list[Any] = [q, k, v, result]
-    if not all(_is_plain(x) and x.dim() == 4 for x in tensors) or result.dtype not in _DTYPES:
+    if not all(is_plain(x) and x.dim() == 4 for x in tensors) or result.dtype not in _DTYPES:
         return False
-    if mask is not None and (not _is_plain(mask) or mask.requires_grad or given.get("is_causal")):
+    if mask is not None and (not is_plain(mask) or mask.requires_grad or given.get("is_causal")):
         return False
     numbers = given.get("dropout_p", 0), given.get("is_causal", False), 1 if scale is None else scale
     if not all(isinstance(x, int | float) for x in numbers) or numbers[0] or not numbers[2] > 0:
@@ -146,10 +143,6 @@ def _is_quicker(given: dict[str, Any], result: torch.Tensor) -> bool:
     return not result.requires_grad and (is_wide_and_causal or guard_or_false(result.shape[2] == 1))
 
 
-def _example(node: Node) -> Any:
-    return node.meta.get("example_value")
-
-
 def _op_name(node: Node) -> str:
     return str(getattr(node.target, "__name__", node.target))
 
@@ -158,26 +151,28 @@ def _unrepeated(x: Node, attention: Node) -> Node | None:
     """The tensor whose heads x repeats, if it is still as it was. It may have an axis of 1 after the heads."""
     if _op_name(x) not in ("reshape", "flatten", "repeat_interleave") or not x.args:
         return None
-    source, shape = x.all_input_nodes[0], _example(x).shape
+    source, shape = x.all_input_nodes[0], dynamo_example_of(x).shape
     if _op_name(x) == "repeat_interleave":
         given = dict(zip(("input", "repeats", "dim"), x.args, strict=False)) | x.kwargs
         if not isinstance(given.get("repeats"), int) or given.get("dim") not in (1, -3):
             return None
     else:
-        if _op_name(source) != "expand" or _example(source).dim() != 5:
+        if _op_name(source) != "expand" or dynamo_example_of(source).dim() != 5:
             return None
-        batch, heads, repeats, *rest = _example(source).shape
+        batch, heads, repeats, *rest = dynamo_example_of(source).shape
         source = source.all_input_nodes[0]
         wanted = [*zip(shape, (batch, heads * repeats, *rest), strict=True)]
-        wanted += zip(_example(source).shape, (batch, heads, 1, *rest), strict=False)
-        if _example(source).dim() != 5 or not all(guard_or_false(ours == theirs) for ours, theirs in wanted):
+        wanted += zip(dynamo_example_of(source).shape, (batch, heads, 1, *rest), strict=False)
+        if dynamo_example_of(source).dim() != 5 or not all(guard_or_false(ours == theirs) for ours, theirs in wanted):
             return None
     between = itertools.takewhile(lambda node: node is not attention, _nodes_after(x))
     return source if all(map(_changes_no_tensor, between)) else None
 
 
 def _changes_no_tensor(node: Node) -> bool:
-    return isinstance(_example(node), _NUMBERS) or (_op_name(node) in _REARRANGEMENTS and "out" not in node.kwargs)
+    return isinstance(dynamo_example_of(node), _NUMBERS) or (
+        _op_name(node) in _REARRANGEMENTS and "out" not in node.kwargs
+    )
 
 
 def _nodes_after(node: Node) -> Iterator[Node]:
@@ -188,27 +183,24 @@ def _nodes_after(node: Node) -> Iterator[Node]:
 def _with_grouped_heads(given: dict[str, Any], attention: Node) -> dict[str, Any]:
     """Models repeat their keys and values for each head of a group, which the operator does as it reads them."""
     k, v = (_unrepeated(given[name], attention) for name in "kv")
-    if k and v and guard_or_false(_example(k).shape[1] == _example(v).shape[1]):
+    if k and v and guard_or_false(dynamo_example_of(k).shape[1] == dynamo_example_of(v).shape[1]):
         return given | {"k": k, "v": v}
     return given
 
 
-def lower_attention(module: GraphModule, options: td.Options) -> None:
-    for graph in (each for each in module.modules() if isinstance(each, GraphModule)):
-        target = torch.nn.functional.scaled_dot_product_attention
-        for node in graph.graph.find_nodes(op="call_function", target=target):
-            given = dict(zip(_PARAMETERS, node.args, strict=False))
-            given |= {_RENAMED.get(name, name): x for name, x in node.kwargs.items()}
-            examples: Any = map_arg(given, _example)
-            result = _example(node)
-            is_wanted = _is_plain(result) and (options.get("invariant") or _is_quicker(examples, result))
-            if not (is_wanted and _suits(examples, result)):
-                continue
-            given = _with_grouped_heads(given, node)
-            # Views of the result were traced with PyTorch's strides.
-            order = list(result.dim_order())
-            placed = {"on": "interp", **options} if result.is_cpu else {**options, "on": None}
-            settings = bool(given.get("is_causal")), given.get("scale"), repr(placed), order, result.dtype
-            node.target, node.kwargs = _attend, {}
-            node.args = (given["q"], given["k"], given["v"], given.get("attn_mask"), *settings)
-            graph.recompile()
+def lower_attention(graph: Graph, options: td.Options) -> None:
+    for node in graph.find_nodes(op="call_function", target=torch.nn.functional.scaled_dot_product_attention):
+        given = dict(zip(_PARAMETERS, node.args, strict=False))
+        given |= {_RENAMED.get(name, name): x for name, x in node.kwargs.items()}
+        examples: Any = map_arg(given, dynamo_example_of)
+        result = dynamo_example_of(node)
+        is_wanted = is_plain(result) and (options.get("invariant") or _is_quicker(examples, result))
+        if not (is_wanted and _suits(examples, result)):
+            continue
+        given = _with_grouped_heads(given, node)
+        # Views of the result were traced with PyTorch's strides.
+        order = list(result.dim_order())
+        placed = {"on": "interp", **options} if result.is_cpu else {**options, "on": None}
+        settings = bool(given.get("is_causal")), given.get("scale"), repr(placed), order, result.dtype
+        node.target, node.kwargs = _attend, {}
+        node.args = (given["q"], given["k"], given["v"], given.get("attn_mask"), *settings)

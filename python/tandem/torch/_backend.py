@@ -17,6 +17,7 @@ from ._decompositions import decompositions
 from ._graph import add_host_work, drop_empty_pieces, mutate_last
 from ._partition import partition
 from ._program import compile_graph
+from ._shrinks import respell_shrinks
 
 
 def backend(
@@ -49,7 +50,11 @@ def backend(
         run = compile_graph(graph, kind, cast(td.Options, given), {})
         return cuda_graphs.replaying(run, graph, kind, list(examples)) if cuda_graphs else run
 
-    lower_attention(module, cast(td.Options, given))
+    for each in module.modules():
+        if isinstance(each, GraphModule):
+            lower_attention(each.graph, cast(td.Options, given))
+            respell_shrinks(each.graph)
+            each.recompile()
     return aot_autograd(
         inference_compiler=functools.partial(compiler, "inference"),
         fw_compiler=functools.partial(compiler, "forward"),

@@ -34,6 +34,8 @@ _DECOMPOSED = """
     _native_batch_norm_legit_functional _native_batch_norm_legit_no_training _prelu_kernel_backward
     _softmax_backward_data
 """
+# On the CPU, what these give for a NaN depends on its place in the tensor, since their vector and scalar loops differ.
+_UNEVEN_ON_CPU = {aten.elu_backward, aten.hardswish_backward, aten.hardtanh_backward}
 
 
 def _decompose(op: OpOverload, decomposition: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -43,6 +45,8 @@ def _decompose(op: OpOverload, decomposition: Callable[..., Any], /, *args: Any,
         return NotImplemented
     if dtype in NARROW_FLOATS and op is aten.logit_backward.default:
         return NotImplemented  # the decomposition rounds its bounds, and eager mode does not
+    if op.overloadpacket in _UNEVEN_ON_CPU and args[0].is_cpu:
+        return NotImplemented
     return decomposition(*args, **kwargs)
 
 
@@ -98,7 +102,14 @@ def _nll_loss_backward(
     return x.new_zeros(x.shape).scatter(1, classes.unsqueeze(1), picked.to(x.dtype).unsqueeze(1))
 
 
+def _shrink_backward(gradient: Tensor, x: Tensor, bound: float) -> Any:
+    """It is uneven on the CPU too."""
+    return NotImplemented if x.is_cpu else torch.where(x.abs() <= bound, 0, gradient)
+
+
 _OWN: dict[Any, Callable[..., Any]] = {
+    aten.softshrink_backward.default: _shrink_backward,
+    aten.hardshrink_backward.default: _shrink_backward,
     aten._log_softmax.default: _log_softmax,
     aten.nll_loss_forward.default: _nll_loss,
     aten.nll_loss2d_forward.default: _nll_loss,

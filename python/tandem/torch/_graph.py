@@ -30,6 +30,16 @@ def example_of(node: Node) -> Any:
     return node.meta.get("val")
 
 
+def dynamo_example_of(node: Node) -> Any:
+    """In the graph that Dynamo gives, which is not yet one of ATen ops."""
+    return node.meta.get("example_value")
+
+
+def is_plain(x: Any) -> bool:
+    is_fake = isinstance(x, torch._subclasses.FakeTensor) and not torch._C._functorch.is_functorch_wrapped_tensor(x)
+    return is_fake and x.layout == torch.strided and not x.is_nested and x.device.type in ("cpu", "cuda")
+
+
 def name_of(node: Node) -> str:
     """The name by which the rules know an op, or "" for one of another library."""
     if not isinstance(node.target, OpOverload):
