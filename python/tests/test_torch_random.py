@@ -226,7 +226,7 @@ def random_program(seed: int, device: str) -> Program:
         step = random_step(rng, values)
         try:
             value = eval(step, names | {f"v{n}": x for n, x in enumerate(values)})
-        except (RuntimeError, IndexError, ValueError, TypeError):
+        except (RuntimeError, IndexError, ValueError, TypeError, AssertionError):
             continue
         if 0 < value.numel() < 5000 and value.dim() < 6 and (value.double().abs() < 1000).all():
             values.append(value)

@@ -118,8 +118,8 @@ def _renamed(step: Step, owner: Callable[[Buffer], Buffer]) -> Step:
         stores = zip(map(moved, step.stores), with_views(step.stores.values(), moved), strict=True)
         return replace(step, stores=dict(stores))
     if isinstance(step, Product):
-        operands = {name: moved(view) for name in ("a", "b", "bias", "out") if (view := getattr(step, name))}
-        return replace(step, epilogue=with_views([step.epilogue], moved)[0], **operands)
+        (epilogue,), bias = with_views([step.epilogue], moved), step.bias and moved(step.bias)
+        return replace(step, a=moved(step.a), b=moved(step.b), bias=bias, out=moved(step.out), epilogue=epilogue)
     if isinstance(step, Launch):
         inputs = {name: array(x) for name, x in step.inputs.items()}
         return replace(step, inputs=inputs, outputs=list(map(array, step.outputs)))

@@ -212,7 +212,7 @@ class _Body:
         others = [n for n in self.tiled if n not in table.axes]
         if others:
             place = table.axes.index(~0)
-            subscript[place] += td.zeros([self.sides[n] if n in others else 1 for n in self.tiled], td.int64)
+            subscript[place] += td.zeros([(n in others and self.sides[n]) or 1 for n in self.tiled], td.int64)
         mask = _all([*conditions, *self._inside(others)])
         (td.atomic_add if adds else td.store)(out, tuple(subscript), value.astype(out.dtype), mask=mask)
 

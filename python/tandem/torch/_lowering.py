@@ -9,7 +9,6 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import sympy
@@ -20,7 +19,6 @@ from torch.fx import Graph, Node
 from torch.fx.node import map_arg
 
 from ._builder import Builder, Value, view_of
-from ._coordinates import along, same_coordinates, taken
 from ._graph import (
     HOST_WORK,
     by_name,
@@ -37,45 +35,18 @@ from ._graph import (
 from ._kernels import DTYPES
 from ._pointwise import ARITHMETIC, ON_CPU, PREDICATES, keeps_precision
 from ._rules import PRODUCTS, RULES, Result, promoted
-from ._sizes import (
-    Size,
-    Sizes,
-    canonical,
-    exact_quotient,
-    innermost_first,
-    reshaped_strides,
-    shared_pieces,
-    symbols_of,
-)
+from ._sizes import Size, Sizes, canonical, may_overlap, sizes_of, strides_of, symbols_of
 from ._steps import Alias, Call, Copy
 from ._storing import is_costly, needs_memory
-from ._terms import (
-    MOST_RANK,
-    Buffer,
-    Term,
-    Unsupported,
-    View,
-    apply,
-    cast,
-    load,
-    restride,
-    views_of,
-    working_dtype,
-)
+from ._terms import MOST_RANK, Buffer, Term, Unsupported, View, apply, cast, load, working_dtype
+from ._views import SLICES, rearranged, sliced
 
-_SLICES = frozenset({"slice", "split", "split_with_sizes", "unsafe_split", "unsafe_split_with_sizes"})
+# Their results have the strides and the offset of their first argument, whatever those are.
+_KEEPING_STORAGE = frozenset({"copy", "slice_scatter", "select_scatter"})
 _LOG_SOFTMAX = torch.ops.aten._log_softmax.default, torch.ops.aten._log_softmax_backward_data.default
 _SIZES = (torch.SymInt, int)
 # What the ops of the prims namespace call the arguments that the rules know by ATen's names.
 _ARGUMENT_NAMES = {"self": "x", "input": "x", "inp": "x", "a": "x", "dims": "dim"}
-
-
-def _sizes(tensor: torch.Tensor) -> Sizes:
-    return tuple(map(canonical, tensor.shape))
-
-
-def _strides(tensor: torch.Tensor) -> Sizes:
-    return tuple(map(canonical, tensor.stride()))
 
 
 class Lowering:
@@ -95,6 +66,7 @@ class Lowering:
         self._objects: dict[Node, Any] = {}
         self._bases: dict[Node, Node] = {}
         self._is_settled = False
+        self._has_storage_offsets = any(map(counts_from_storage, graph.nodes))
         for node in graph.nodes:
             self._visit(node)
 
@@ -141,7 +113,7 @@ class Lowering:
         example = example_of(node)
         buffer = Buffer(f"_{node.name}", torch.uint8, torch.device("meta"), (), ())
         if isinstance(example, torch.Tensor) and example.layout == torch.strided and not example.is_nested:
-            buffer = Buffer(buffer.name, example.dtype, example.device, _sizes(example), _strides(example))
+            buffer = Buffer(buffer.name, example.dtype, example.device, sizes_of(example), strides_of(example))
             self._homes[node] = view_of(buffer, buffer.sizes, buffer.strides)
         self._objects[node] = buffer
         return buffer
@@ -155,7 +127,9 @@ class Lowering:
         if node not in self._objects:
             example, home = example_of(node), self._home(node)
             is_view = node in self._bases
-            self._objects[node] = Alias(_sizes(example), home.restrided(_strides(example))) if is_view else home.buffer
+            self._objects[node] = (
+                Alias(sizes_of(example), home.restrided(strides_of(example))) if is_view else home.buffer
+            )
         return self._objects[node]
 
     def is_known(self, *sizes: Any) -> bool:
@@ -179,7 +153,7 @@ class Lowering:
             return f"it has more than {MOST_RANK} axes"
         if not self.is_known(*example.shape, *example.stride()):
             return "it has a size that depends on data"
-        return "it has an empty tensor" if any(self.hint(size) == 0 for size in _sizes(example)) else None
+        return "it has an empty tensor" if any(self.hint(size) == 0 for size in sizes_of(example)) else None
 
     # Updates of inputs
 
@@ -191,15 +165,19 @@ class Lowering:
             return
         target, source = node.all_input_nodes
         self._homes[node] = new = self._builder.successor(self._homes[target])
-        self.steps.append(Copy(_sizes(example_of(target)), self._home(source), new, frozenset([node])))
+        self.steps.append(Copy(sizes_of(example_of(target)), self._home(source), new, frozenset([node])))
 
     def _can_update(self, node: Node) -> bool:
         if not is_update(node) or len(node.all_input_nodes) != 2:
             return False
         old, new = map(example_of, node.all_input_nodes)
-        if self._objection([old, new]) or (_sizes(old), old.dtype, old.device) != (_sizes(new), new.dtype, new.device):
+        if self._objection([old, new]) or (sizes_of(old), old.dtype, old.device) != (
+            sizes_of(new),
+            new.dtype,
+            new.device,
+        ):
             return False
-        return all(size == 1 or stride != 0 for size, stride in zip(_sizes(old), _strides(old), strict=True))
+        return not may_overlap(sizes_of(old), strides_of(old), self.hint)
 
     def _settle(self, first: Node) -> None:
         """Before any input changes, stores what the results and the mutations need."""
@@ -215,7 +193,7 @@ class Lowering:
         is_lazy = self._bases.get(source, source) not in self._homes
         if is_lazy and self._can_update(reader) and len(source.users) == 1 and self._lazy(source):
             old = example_of(reader.all_input_nodes[0])
-            self._homes[source] = self._store(source, _sizes(old), _strides(old))
+            self._homes[source] = self._store(source, sizes_of(old), strides_of(old))
         else:
             self._home(source)
 
@@ -246,7 +224,7 @@ class Lowering:
         """Where a node's tensor is in memory, with the strides that eager PyTorch gives it."""
         if node not in self._homes:
             example = example_of(node)
-            sizes, strides = _sizes(example), _strides(example)
+            sizes, strides = sizes_of(example), strides_of(example)
             if base := self._bases.get(node):
                 offset = canonical(example.storage_offset() - example_of(base).storage_offset())
                 self._homes[node] = view_of(self._home(base).memory, sizes, strides, offset)
@@ -264,42 +242,27 @@ class Lowering:
     def _value(self, node: Node) -> Value:
         example = example_of(node)
         lazy = None if self._bases.get(node, node) in self._homes else self._lazy(node)
-        return lazy or Value(load(self._home(node)), _sizes(example), example.dtype)
+        return lazy or Value(load(self._home(node)), sizes_of(example), example.dtype)
 
     def _lazy(self, node: Node) -> Value | None:
         """A value that is not in memory, or a view of one, if a term can say what that is."""
         base = self._bases.get(node, node)
         value = self._values[base]
         assert isinstance(value, Value)
-        if seen := value if base is node else self._seen_through(value, example_of(base), example_of(node)):
+        if seen := value if base is node else rearranged(value, example_of(base), example_of(node), self.hint):
             return seen
         op = node.all_input_nodes[0] if node.target is operator.getitem else node
         parent = op.all_input_nodes[0]
         if not (whole := self._lazy(parent)):
             return None
-        if name_of(op) in _SLICES:
-            return _sliced(whole, op, example_of(parent), example_of(node))
-        return self._seen_through(whole, example_of(parent), example_of(node))
-
-    def _seen_through(self, value: Value, whole: torch.Tensor, view: torch.Tensor) -> Value | None:
-        """A view of a value that is not in memory, if it reorders, reshapes or repeats all of it."""
-        sizes, nowhere = _sizes(view), Buffer("", view.dtype, view.device, (), ())
-        ours = view_of(nowhere, value.sizes, _strides(whole)).strides
-        theirs = view_of(nowhere, sizes, _strides(view)).strides
-        pieces = shared_pieces(value.sizes, innermost_first(ours, self.hint), sizes, innermost_first(theirs, self.hint))
-        if pieces is None or canonical(view.storage_offset() - whole.storage_offset()) != 0:
-            return None
-        moved = {x.strides: reshaped_strides(x.strides, pieces, len(sizes)) for x in views_of([value.term])}
-        if reshaped_strides(ours, pieces, len(sizes)) != theirs or None in moved.values():
-            return None
-        if any(len(sizes) + len(x.indexed) > MOST_RANK for x in views_of([value.term])):
-            return None
-        return Value(restride([value.term], lambda strides: moved[strides] or ())[0], sizes, value.dtype)
+        if name_of(op) in SLICES:
+            return sliced(whole, op, example_of(parent), example_of(node))
+        return rearranged(whole, example_of(parent), example_of(node), self.hint)
 
     def _define(self, node: Node, x: Term, origins: frozenset[Node]) -> None:
         example = example_of(node)
         x = cast(x, example.dtype) if self._rounds(node) else x
-        self._values[node], self._origins[node] = Value(x, _sizes(example), example.dtype), origins
+        self._values[node], self._origins[node] = Value(x, sizes_of(example), example.dtype), origins
         if needs_memory(node) or is_costly(node, x, self.inputs):
             self._home(node)
 
@@ -332,8 +295,10 @@ class Lowering:
             raise Unsupported("its tensors are on several devices")
         if any(isinstance(x, torch.Tensor) and self._may_broadcast_by_guard(x, first) for x in examples):
             raise Unsupported("it may broadcast a dynamic size that is 1")
-        if name == "copy" and any(map(counts_from_storage, node.graph.nodes)):
+        if name in _KEEPING_STORAGE and self._has_storage_offsets:
             raise Unsupported("as_strided may need the copy at its offset in a storage")
+        if name in _KEEPING_STORAGE and may_overlap(sizes_of(first), strides_of(first), self.hint):
+            raise Unsupported("the elements of its result overlap")
 
         args, kwargs = map_arg((node.args, node.kwargs), self._argument)
         assert isinstance(node.target, OpOverload)
@@ -343,7 +308,7 @@ class Lowering:
         bases = (self._bases.get(source, source) for source in node.all_input_nodes)
         lazy = (self._origins.get(base, ()) for base in bases if base not in self._homes)
         b, is_rounded = self._builder, name in PRODUCTS and self._rounds(node)
-        out = Result(_sizes(first), _strides(first), first.dtype, is_rounded, needs_memory(node))
+        out = Result(sizes_of(first), strides_of(first), first.dtype, is_rounded, needs_memory(node))
         b.device, b.origins = first.device, frozenset([node]).union(*lazy)
         if name in RULES:
             result = RULES[name](b, out, **{_ARGUMENT_NAMES.get(key, key): x for key, x in given.items()})
@@ -358,25 +323,11 @@ class Lowering:
 
     def _may_broadcast_by_guard(self, operand: torch.Tensor, result: torch.Tensor) -> bool:
         """A formula such as n // 2 stays one, even where a guard holds it to 1."""
-        pairs = zip(_sizes(operand)[::-1], _sizes(result)[::-1], strict=False)
+        pairs = zip(sizes_of(operand)[::-1], sizes_of(result)[::-1], strict=False)
         return any(size not in (1, wanted) and self.hint(size) == 1 for size, wanted in pairs)
 
     def _argument(self, node: Node) -> Any:
         return self._value(node) if isinstance(example_of(node), torch.Tensor) else canonical(example_of(node))
-
-
-def _sliced(value: Value, op: Node, whole: torch.Tensor, part: torch.Tensor) -> Value | None:
-    assert isinstance(op.target, OpOverload)
-    axis, sizes = by_name(op.target, op.args, op.kwargs)["dim"] % whole.dim(), _sizes(part)
-    if (stride := _strides(whole)[axis]) == 0:
-        return replace(value, sizes=sizes)
-    start = exact_quotient(canonical(part.storage_offset() - whole.storage_offset()), stride)
-    step = exact_quotient(_strides(part)[axis], stride)
-    if start is None or step is None:
-        return None
-    positions = same_coordinates(sizes)
-    positions[axis] = along(sizes, axis, start, step)
-    return Value(taken(value, positions, len(sizes)), sizes, value.dtype)
 
 
 def _pointwise(node: Node, out: Result, given: dict[str, Any]) -> Term:

@@ -26,6 +26,14 @@ def canonical(size: Size) -> Size:
     return int(size) if size.is_Integer else size
 
 
+def sizes_of(tensor: torch.Tensor) -> Sizes:
+    return tuple(map(canonical, tensor.shape))
+
+
+def strides_of(tensor: torch.Tensor) -> Sizes:
+    return tuple(map(canonical, tensor.stride()))
+
+
 def product(*sizes: Size) -> Size:
     return canonical(math.prod(sizes))
 
@@ -54,6 +62,16 @@ def dense_strides(sizes: Sizes, order: Sequence[int]) -> Sizes:
 def innermost_first(strides: Sizes, hint: Hint) -> list[int]:
     """The axes that have a stride."""
     return sorted((axis for axis, stride in enumerate(strides) if stride != 0), key=lambda axis: hint(strides[axis]))
+
+
+def may_overlap(sizes: Sizes, strides: Sizes, hint: Hint) -> bool:
+    """Whether two elements may lie in one place, as in the result of expand or unfold."""
+    span = 1
+    for stride, size in sorted((hint(stride), hint(size)) for size, stride in zip(sizes, strides, strict=True)):
+        if size > 1 and stride < span:
+            return True
+        span += stride * (size - 1)
+    return False
 
 
 def symbols_of(size: Size) -> set[sympy.Symbol]:

@@ -40,4 +40,4 @@ def is_costly(node: Node, x: Term, inputs: Collection[Buffer]) -> bool:
 def _repeats(reader: Node, node: Node) -> bool:
     if not isinstance(example_of(reader), torch.Tensor):
         return False
-    return size_hint(example_of(reader).numel(), 0) > size_hint(example_of(node).numel(), 0) > 1
+    return bool(size_hint(example_of(reader).numel(), 0) > size_hint(example_of(node).numel(), 0) > 1)

@@ -83,7 +83,7 @@ def _convolution(b: Builder, out: Result, x: Value, weight: Value, bias: Value |
 
     result = b.allocate(out.dtype, out.sizes, dense_strides(out.sizes, [1, *pixels]))
     height, total = product(out.sizes[0], *out.sizes[2:]), term("product", working_dtype(out.dtype))
-    added = bias and b.in_memory(bias)
+    added = b.in_memory(bias) if bias else None
     operands = a, _as_matrix(b, weight, [0], summed), added and added.restrided([0, *added.strides])
     matrix = result.restrided([0 if height == 1 else channels, int(channels != 1)])
     epilogue = cast(total, out.dtype) if out.is_rounded else total
