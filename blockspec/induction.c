@@ -64,9 +64,13 @@ void td_find_variables(td_boxing *x, const td_ir *plain) {
 static td_node *at_this_step(td_boxing *x, td_node *first, const td_node *write) {
   td_node *loop = x->copies[write->region->owner->id];
   td_node *step = td_box_binary(x, TD_OP_MAX, loop->args[2], i64(x->ir, 1));
-  td_node *steps = td_box_binary(x, TD_OP_FLOOR_DIV, td_box_binary(x, TD_OP_SUB, loop, loop->args[0]), step);
-  td_node *increment = td_boxed_copy(x, increment_of(write));
-  td_node *total = td_box_binary(x, TD_OP_MUL, td_box_cast(x, steps, first->type.dtype), increment);
+  td_node *increment = td_boxed_copy(x, increment_of(write)), *gone = td_box_binary(x, TD_OP_SUB, loop, loop->args[0]);
+  td_dtype dtype = first->type.dtype;
+  bool keeps_pace = !increment->type.rank && td_box_cast(x, increment, TD_I64) == step;
+  td_node *total = keeps_pace
+                       ? td_box_cast(x, gone, dtype)
+                       : td_box_binary(x, TD_OP_MUL,
+                                       td_box_cast(x, td_box_binary(x, TD_OP_FLOOR_DIV, gone, step), dtype), increment);
   return td_box_broadcast(x, td_box_binary(x, write->args[TD_ACCESS_VALUE]->op, first, total), &write->type);
 }
 

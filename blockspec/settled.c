@@ -52,6 +52,17 @@ static td_node *quotient_by_runs(td_boxing *x, td_node *node) {
   return td_box_broadcast(x, quotient, &node->type);
 }
 
+/* A counter that keeps pace with a loop's index has terms that cancel, and until they do its sign is not known. */
+static td_node *with_plainer_dividend(td_boxing *x, td_node *node) {
+  td_node *dividend = node->args[0];
+  if (td_keeps_to(x, dividend, TD_NATURAL)) return node;
+  td_begin_access(x, &node->type);
+  td_poly value = td_index_poly(x, dividend, (td_lane_map){.all = 0});
+  if (value.overflowed || !td_keeps_to(x, td_poly_node(x, value), TD_NATURAL)) return node;
+  dividend = td_box_cast(x, td_poly_node(x, value), node->type.dtype);
+  return td_box_binary(x, node->op, dividend, node->args[1]);
+}
+
 /* A GPU divides 64 bits in a subroutine, and a program's id is often widened before it is taken apart. */
 static td_node *narrowed(td_boxing *x, td_node *node) {
   td_node *dividend = node->args[0], *divisor = node->args[1];
@@ -67,6 +78,8 @@ static td_node *narrowed(td_boxing *x, td_node *node) {
 td_node *td_settled_division(td_boxing *x, td_node *node) {
   bool gives_quotient = node->op == TD_OP_TRUNC_DIV || node->op == TD_OP_FLOOR_DIV;
   if (!x->follows_call || (!gives_quotient && node->op != TD_OP_REM && node->op != TD_OP_MOD)) return node;
-  if (!node->type.rank) return td_is_on_host(node) ? node : narrowed(x, node);
-  return gives_quotient && node->args[0]->type.rank ? quotient_by_runs(x, node) : node;
+  if (node->type.rank) return gives_quotient && node->args[0]->type.rank ? quotient_by_runs(x, node) : node;
+  if (td_is_on_host(node) || !td_dtype_in(node->type.dtype, TD_SIGNED)) return node;
+  td_node *plainer = with_plainer_dividend(x, node);
+  return plainer->op == node->op ? narrowed(x, plainer) : plainer;
 }

@@ -77,9 +77,30 @@ static int add_dimension(split *s, td_monomial stride) {
   return s->rank++;
 }
 
-/* Each term that varies over the tile has a dimension. A scalar term joins one of those. With `has_batches`, one with a
-   stride of its own gets another instead, and one that the host knows is the view's offset. */
-static bool split_index(const td_boxing *x, td_poly index, bool has_batches, split *s) {
+/* A number may count rows and columns together. One that is a little below 0 is a halo, and stays as it is. */
+static void carry_rows(split *s) {
+  for (int unit = 0; unit < s->rank; unit++) {
+    if (degree_of(&s->strides[unit]) || s->strides[unit].coefficient != 1) continue;
+    for (int d = 0; d < s->rank; d++) {
+      int64_t stride = s->strides[d].coefficient, number = td_poly_offset(s->coordinates[unit]);
+      if (d == unit || degree_of(&s->strides[d]) || number < -TD_MODEST_LIMIT || (number < 0 && number >= -stride / 2))
+        continue;
+      int64_t rows = number / stride - (number % stride < 0);
+      s->coordinates[d] = td_poly_plus(s->coordinates[d], rows);
+      s->coordinates[unit] = td_poly_plus(s->coordinates[unit], -rows * stride);
+    }
+  }
+}
+
+/* Each term that varies over the tile has a dimension, and a scalar term joins one of those, but for these. */
+typedef enum splitting {
+  WITH_OFFSET,  /* as below, and one that the host knows is the view's offset */
+  WITH_BATCHES, /* one with a stride of its own gets another dimension */
+  PLAINLY,
+  SPLITTINGS
+} splitting;
+
+static bool split_index(const td_boxing *x, td_poly index, splitting how, split *s) {
   *s = (split){0};
   for (int axis = 0; axis < x->shape.rank; axis++)
     for (const td_monomial *term = index.terms; term < index.terms + index.count; term++)
@@ -90,8 +111,9 @@ static bool split_index(const td_boxing *x, td_poly index, bool has_batches, spl
   for (const td_monomial *term = index.terms; s->rank && term < index.terms + index.count; term++) {
     td_monomial own = host_part(x, term, 1);
     int d = dimension_for(s, term), degree = degree_of(&own);
-    bool is_apart = has_batches && degree > (d < 0 ? 0 : degree_of(&s->strides[d]));
-    if (is_apart && degree == degree_of(term)) {
+    bool is_known = degree == degree_of(term), may_part = is_known ? how == WITH_OFFSET : how != PLAINLY;
+    bool is_apart = may_part && degree > (d < 0 ? 0 : degree_of(&s->strides[d]));
+    if (is_apart && is_known) {
       s->offset = td_poly_add(s->offset, poly_of_term(*term));
       continue;
     }
@@ -101,6 +123,7 @@ static bool split_index(const td_boxing *x, td_poly index, bool has_batches, spl
     s->coordinates[d] = td_poly_add(s->coordinates[d], quotient_of(*term, &s->strides[d]));
     is_needed |= degree_of(&s->strides[d]) > 0;
   }
+  carry_rows(s);
   return is_needed;
 }
 
@@ -307,11 +330,11 @@ typedef struct candidate {
   td_access_args args;
 } candidate;
 
-static void try_split(td_boxing *x, const td_node *access, td_poly index, bool has_batches, candidate *c) {
+static void try_split(td_boxing *x, const td_node *access, td_poly index, splitting how, candidate *c) {
   split s;
   c->model = *access;
   c->model.args = c->args;
-  if (split_index(x, index, has_batches, &s)) c->view = plan_view(x, access, &s, &c->model);
+  if (split_index(x, index, how, &s)) c->view = plan_view(x, access, &s, &c->model);
 }
 
 const td_strided_view *td_try_view(td_boxing *x, td_node *access) {
@@ -321,10 +344,11 @@ const td_strided_view *td_try_view(td_boxing *x, td_node *access) {
   if (!has_room || !td_is_on_flat_array(access) || !may_leave_operand(access)) return NULL;
   td_poly index = td_coordinate_poly(x, access, 0);
   if (index.overflowed) return NULL;
-  candidate batched = {0}, flat = {0}, *best = &batched;
-  try_split(x, access, index, true, &batched);
-  if (!batched.view || has_moving_bound(batched.view)) try_split(x, access, index, false, &flat);
-  if (flat.view && (!batched.view || !has_moving_bound(flat.view))) best = &flat;
+  candidate all[SPLITTINGS] = {0}, *best = all;
+  for (splitting how = 0; how < SPLITTINGS && (!best->view || has_moving_bound(best->view)); how++) {
+    try_split(x, access, index, how, &all[how]);
+    if (all[how].view && (!best->view || !has_moving_bound(all[how].view))) best = &all[how];
+  }
   if (best->view) move_to_view(x, access, best->view, &best->model);
   return best->view;
 }

@@ -93,11 +93,15 @@ static void random_access(td_builder *b) {
   if (is_flat) first = td_add(td_mul(picked, stride), columns);
   if (is_flat && !pick(&m, 4)) first = td_add(first, td_mul(td_cast(m.point, m.dtype), scalar(&m, "batch")));
   if (is_flat && !pick(&m, 4)) first = td_add(first, scalar(&m, "batch"));
+  if (is_flat && !pick(&m, 4)) first = td_add(first, pick(&m, 4 * COLUMNS) - 2 * COLUMNS);
   td_ref offsets = td_var(b, "offsets", first),
          total = td_var(b, "total", td_full(b, TD_I32, td_dims(height, width), 1));
-  td_val begin = pick(&m, 4) ? td_number(0) : m.point, end = loop_end(&m);
+  td_val begin = td_mul(m.point, !pick(&m, 4)), end = loop_end(&m);
+  td_ref counter = td_var(b, "counter", td_cast(td_sub(begin, 1), m.dtype));
   TD_FOR(b, step, begin, end) {
-    td_val moved = td_mul(td_cast(step, m.dtype), width), at = advances ? td_load(offsets) : td_add(first, moved);
+    td_store(counter, td_add(td_load(counter), 1));
+    td_val turn = pick(&m, 4) ? td_cast(step, m.dtype) : td_rem(td_load(counter), td_max(scalar(&m, "rows"), 1));
+    td_val moved = td_mul(turn, width), at = advances ? td_load(offsets) : td_add(first, moved);
     td_val mask = td_full(b, TD_BOOL, td_dims(height, width), 1);
     if (pick(&m, 4)) mask = td_and(mask, bound_on(&m, pick(&m, 2) ? rows : picked, scalar(&m, "rows")));
     if (pick(&m, 4)) mask = td_and(bound_on(&m, columns, td_sub(scalar(&m, "columns"), moved)), mask);
