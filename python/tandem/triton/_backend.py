@@ -180,7 +180,9 @@ class Driver(CudaDriver):
 
     @staticmethod
     def launcher_cls(source: Any, metadata: Any) -> Any:
-        return (Launcher if metadata.backend_name == NAME else _own_driver().launcher_cls)(source, metadata)
+        if metadata.backend_name == NAME:
+            return Launcher(source, metadata).launch
+        return _own_driver().launcher_cls(source, metadata)
 
     def get_current_target(self) -> Target:
         major, minor = self.get_device_capability(self.get_current_device())

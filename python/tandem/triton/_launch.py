@@ -71,7 +71,7 @@ def _on_stream(device: torch.device, stream: int) -> Any:
 
 
 class Launcher:
-    """Triton makes one for each compiled kernel, and calls it with the TTIR as the `function`."""
+    """Triton makes one for each compiled kernel, and calls `launch` with the TTIR as the `function`."""
 
     def __init__(self, source: Any, metadata: Any) -> None:
         self._signature, self._metadata = source.signature, metadata
@@ -84,7 +84,7 @@ class Launcher:
         self._plans: dict[Layout, object] = {}
         self._planned_for = _settings.current
 
-    def __call__(
+    def launch(
         self,
         x: int,
         y: int,
