@@ -12,10 +12,11 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 import triton
+import triton_kernels
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.jit import JITFunction
 from triton_sources import definitions
@@ -25,6 +26,7 @@ import tandem.triton
 
 FOLDER = Path(sys.argv[1])
 MOST_CONFIGS = int(os.environ.get("MOST_CONFIGS", "7"))  # of an autotuned kernel, spread over its list
+T = TypeVar("T")
 TURN = multiprocessing.Lock()
 
 
@@ -94,9 +96,15 @@ def fla() -> None:
     chunk_simple_gla(*(random(4, 4096, 16, 128) for _ in range(3)), gate)
 
 
+def written_here() -> None:
+    triton_kernels.attend(*random(3, 32, 4000, 128), window=1000)
+    triton_kernels.gate(random(4000, 4096), *random(2, 5504, 4096))
+
+
 PROGRAMS: dict[str, Callable[[], None]] = {
     **{f"gemm_{m}": functools.partial(gemm, m) for m in (4096, 16384)},
     **{program.__name__: program for program in (pointwise, rows, matmul, attention, liger_layers, liger_others, fla)},
+    "written_here": written_here,
 }
 
 
@@ -149,11 +157,17 @@ def measure(program: Callable[[], None]) -> dict[str, tuple[float, list[torch.Te
     return results
 
 
-def compare(name: str) -> list[tuple[str, float, float, float]]:
-    theirs = measure(PROGRAMS[name])
+def in_turn(work: Callable[[], T]) -> tuple[T, T]:
+    """With Triton's own backend, and then with tandem's."""
+    theirs = work()
     tandem.triton.enable("cuda")
-    ours = measure(PROGRAMS[name])
+    ours = work()
     tandem.triton.disable()
+    return theirs, ours
+
+
+def compare(name: str) -> list[tuple[str, float, float, float]]:
+    theirs, ours = in_turn(lambda: measure(PROGRAMS[name]))
 
     def error(kernel: str) -> float:
         pairs = [
@@ -169,7 +183,7 @@ def compare(name: str) -> list[tuple[str, float, float, float]]:
 def host_microseconds() -> float:
     kernel, (x, y, out) = definitions(FOLDER, "01-*").add_kernel, (random(4096) for _ in range(3))
     rounds = []
-    for _ in range(41):
+    for _ in range(11):
         torch.cuda.synchronize()
         start = time.perf_counter()
         for _ in range(200):
@@ -192,11 +206,10 @@ def main() -> None:
                     f"{kernel:<56}{theirs * 1e6:8.1f}{ours * 1e6:8.1f} us {theirs / ours:5.2f}x  {error:.0e}",
                     flush=True,
                 )
-                speeds += [] if name.startswith("gemm") else [theirs / ours]
+                speeds += [] if name.startswith(("gemm", "written")) else [theirs / ours]
     print(f"{len(speeds)} kernels: geometric mean {statistics.geometric_mean(speeds):.2f}, least {min(speeds):.2f}")
-    theirs = host_microseconds()
-    tandem.triton.enable("cuda")
-    print(f"host time of a launch on {torch.cuda.get_device_name()}: {theirs:.2f} us, and {host_microseconds():.2f} us")
+    theirs, ours = map(statistics.median, zip(*(in_turn(host_microseconds) for _ in range(7)), strict=True))
+    print(f"host time of a launch on {torch.cuda.get_device_name()}: {theirs:.2f} us, and {ours:.2f} us")
 
 
 if __name__ == "__main__":
