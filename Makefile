@@ -119,7 +119,9 @@ $(BUILD)/obj/%.o: %.c | $(EMBEDDED)
 	  $(CFLAGS) $(FILE_FLAGS) -MMD -MP -c $< -o $@
 
 # The interpreter's loops over a group of elements gain a fifth from being unrolled.
-$(BUILD)/obj/interp/loops_avx%.o: FILE_FLAGS = $(if $(SANITIZE_$(VARIANT)),,-O3)
+$(BUILD)/obj/interp/loops_avx%.o: FILE_FLAGS = $(if $(SANITIZE_$(VARIANT)),,-O3 $(KEEP_CLAMPS))
+# gcc would compute a function apart for each bound of a clamp, and then need masks and blends to vectorise that.
+KEEP_CLAMPS = $(if $(findstring clang,$(shell $(CC) --version)),,-fno-thread-jumps -fno-tree-pre)
 
 include tests/tests.mk tests/checks.mk bench/gpu/bench.mk packaging/install.mk python/python.mk
 -include $(patsubst %.o,%.d,$(call objects,$(SOURCES)))

@@ -73,10 +73,30 @@ static slot *free_slot(slot *slots, int count, int64_t bytes, int at) {
   return best;
 }
 
+static const td_node *viewed(const td_node *node) {
+  while (td_is_view(node->op)) node = node->args[0];
+  return node;
+}
+
+static bool is_mapped(const td_node *node) { return td_is_elementwise(node->op) && !td_is_view(node->op); }
+
+/* An operand whose buffer an elementwise op may overwrite, which halves the cache lines that it touches; or NULL. */
+static const td_node *dying_operand(const td_node *node, const lifetime *lives, int at) {
+  for (int n = 0; is_mapped(node) && n < node->arg_count; n++) {
+    const td_node *arg = node->args[n];
+    bool suits = (is_mapped(arg) || arg->op == TD_OP_DOT) && arg->type.rank && lives[arg->id].last == at &&
+                 td_sizes[arg->type.dtype] == td_sizes[node->type.dtype];
+    for (int other = 0; suits && other < node->arg_count; other++)
+      suits = node->args[other] == arg || viewed(node->args[other]) != arg;
+    if (suits) return arg;
+  }
+  return NULL;
+}
+
 void td_plan_buffers(td_arena *arena, const td_interp_plan *plan, td_listing *listing, td_listing_kind kind) {
   const lifetime *lives = find_lifetimes(arena, plan, listing);
   slot *slots = NULL;
-  int slot_count = 0;
+  int slot_count = 0, *homes = TD_NEW(arena, int, plan->ir->node_count);
   for (int at = 0; at < listing->step_count; at++) {
     td_step *step = &listing->steps[at];
     const td_node *node = step->node;
@@ -89,7 +109,10 @@ void td_plan_buffers(td_arena *arena, const td_interp_plan *plan, td_listing *li
     int64_t bytes = buffer_bytes(step);
     if (!bytes) continue;
     bytes = td_round_up(bytes, TD_CACHE_LINE) + TD_CACHE_LINE;
-    slot *home = kind == TD_FOR_WATCHING ? NULL : free_slot(slots, slot_count, bytes, at);
+    const td_node *dying = kind == TD_FOR_SPEED && slots ? dying_operand(node, lives, at) : NULL;
+    slot *home = dying                     ? &slots[homes[dying->id]]
+                 : kind == TD_FOR_WATCHING ? NULL
+                                           : free_slot(slots, slot_count, bytes, at);
     if (!home) {
       TD_PUSH(arena, slots, slot_count) = (slot){listing->buffer_bytes, bytes, 0};
       home = &slots[slot_count - 1];
@@ -98,5 +121,6 @@ void td_plan_buffers(td_arena *arena, const td_interp_plan *plan, td_listing *li
     bool is_merged = node->op == TD_OP_SCRATCH && node->attrs.combine;
     home->free_after = is_merged ? listing->step_count : lives[step->id].last;
     step->buffer = home->offset;
+    homes[step->id] = (int)(home - slots);
   }
 }

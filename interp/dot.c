@@ -27,7 +27,7 @@ typedef struct dot {
   const td_dot_loops *loops;
   int64_t m, n, k, size;
   operand a, b;
-  matrix c;
+  matrix acc, c; /* the sums before and after */
   char *work, *spare;
 } dot;
 
@@ -99,12 +99,12 @@ static void pack_panel(const dot *d, matrix from, int64_t depth, int64_t columns
 }
 
 static void multiply_edge(const dot *d, int rows, int64_t columns, int64_t depth, const char *strip, const char *panel,
-                          matrix c, td_lookahead *ahead) {
+                          matrix from, matrix c, td_lookahead *ahead) {
   alignas(64) char sums[TD_MAX_DOT_ROWS * TD_MAX_DOT_COLUMNS * sizeof(float)] = {0};
   matrix whole = {sums, d->loops->columns * d->size, d->size};
   td_dtype dtype = d->a.widen->scalar.result;
-  copy_matrix(dtype, rows, columns, whole, c);
-  d->loops->multiply(rows, depth, strip, panel, sums, whole.row_stride, ahead);
+  copy_matrix(dtype, rows, columns, whole, from);
+  d->loops->multiply(rows, depth, strip, panel, &(td_sums){sums, sums, whole.row_stride, whole.row_stride}, ahead);
   copy_matrix(dtype, rows, columns, c, whole);
 }
 
@@ -134,10 +134,11 @@ static void multiply_block(const dot *d, int64_t k, int64_t depth, int64_t colum
     widen(d, &d->a, matrix_from(a, i, 0), rows, depth, strip, TD_PITCH * d->size);
     const char *panel = panels;
     for (int64_t j = 0; j < columns; j += width, panel += panel_bytes) {
-      matrix c = matrix_from(d->c, i, column + j);
+      matrix c = matrix_from(d->c, i, column + j), from = k ? c : matrix_from(d->acc, i, column + j);
       if (columns - j >= width && c.column_stride == d->size)
-        d->loops->multiply(rows, depth, strip, panel, c.data, c.row_stride, &ahead);
-      else multiply_edge(d, rows, td_smaller(width, columns - j), depth, strip, panel, c, &ahead);
+        d->loops->multiply(rows, depth, strip, panel, &(td_sums){from.data, c.data, from.row_stride, c.row_stride},
+                           &ahead);
+      else multiply_edge(d, rows, td_smaller(width, columns - j), depth, strip, panel, from, c, &ahead);
       if (ahead.rows_left) continue;
       ahead = then;
       then.rows_left = 0;
@@ -157,7 +158,7 @@ static void multiply_like_tensor_core(const td_isa *isa, const dot *d, const td_
   int64_t count = d->m * d->n, stretch = promotes ? TD_PROMOTION_DEPTH : d->k;
   float *a = (float *)(void *)d->work, *b = a + d->m * d->k, *total = b + d->k * d->n, *partial = total + count;
   matrix sums = {(char *)total, d->n * d->size, d->size};
-  copy_matrix(TD_F32, d->m, d->n, sums, d->c);
+  copy_matrix(TD_F32, d->m, d->n, sums, d->acc);
   for (int64_t k = 0; k < d->k; k += stretch) {
     int64_t depth = td_smaller(stretch, d->k - k);
     widen(d, &d->a, matrix_from(d->a.at, 0, k), d->m, depth, (char *)a, depth * d->size);
@@ -191,7 +192,17 @@ const td_step *td_step_dot(td_worker *worker, const td_step *step) {
   const td_type *type = &node->type;
   const td_step *next;
   const td_tile_view *out = td_result_tile(worker, step, &next), *acc = td_tile_of(worker, node->args[2]);
-  if (!td_same_view(out, acc, type)) td_copy_tile(type, out, acc);
+  /* The loops read a row of sums as vectors, so one that repeats is spread over their width. */
+  alignas(64) char spread[TD_MAX_DOT_COLUMNS * sizeof(float)];
+  int size = td_sizes[type->dtype];
+  td_tile_view start = *acc;
+  if (acc->form == TD_UNIFORM) {
+    td_fill(spread, acc->data, size, sizeof spread / (size_t)size);
+    start = (td_tile_view){.data = spread};
+  } else if (acc->strides[type->rank - 1] != size) {
+    td_copy_tile(type, out, acc);
+    start = *out;
+  }
 
   dot d = {.loops = type->dtype == TD_F32   ? &isa->dot_f32
                     : type->dtype == TD_F64 ? &isa->dot_f64
@@ -199,7 +210,7 @@ const td_step *td_step_dot(td_worker *worker, const td_step *step) {
            .m = type->shape[type->rank - 2],
            .n = type->shape[type->rank - 1],
            .k = a->type.shape[type->rank - 1],
-           .size = td_sizes[type->dtype],
+           .size = size,
            .a = operand_of(isa, step, 0),
            .b = operand_of(isa, step, 1),
            .work = worker->work,
@@ -210,7 +221,7 @@ const td_step *td_step_dot(td_worker *worker, const td_step *step) {
     td_unravel(type, first, batch);
     d.a.at = matrix_at(td_tile_of(worker, a), &a->type, batch);
     d.b.at = matrix_at(td_tile_of(worker, b), &b->type, batch);
-    d.c = matrix_at(out, type, batch);
+    d.acc = matrix_at(&start, type, batch), d.c = matrix_at(out, type, batch);
     if (uses_tensor_core(node, order)) multiply_like_tensor_core(isa, &d, order);
     else multiply_packed(&d);
   }

@@ -19,14 +19,13 @@ static inline void prefetch_line(td_lookahead *ahead) {
 #define VECTOR DOT(vector)
 typedef ELEMENT VECTOR __attribute__((vector_size(VECTOR_BYTES), aligned(1), may_alias));
 
-static inline __attribute__((always_inline)) void DOT(multiply_rows)(int rows, int64_t depth, const ELEMENT *a,
-                                                                     const VECTOR *panel, char *c, int64_t c_stride,
-                                                                     td_lookahead *ahead) {
+static inline __attribute__((always_inline)) void
+DOT(multiply_rows)(int rows, int64_t depth, const ELEMENT *a, const VECTOR *panel, td_sums c, td_lookahead *ahead) {
   VECTOR left[DOT_ROWS], right[DOT_ROWS];
 #pragma GCC unroll 8
   for (int i = 0; i < rows; i++) {
-    left[i] = ((VECTOR *)(c + i * c_stride))[0];
-    right[i] = ((VECTOR *)(c + i * c_stride))[1];
+    left[i] = ((const VECTOR *)(c.from + i * c.from_stride))[0];
+    right[i] = ((const VECTOR *)(c.from + i * c.from_stride))[1];
   }
   for (const ELEMENT *end = a + depth; a < end;) {
     prefetch_line(ahead);
@@ -42,23 +41,24 @@ static inline __attribute__((always_inline)) void DOT(multiply_rows)(int rows, i
   }
 #pragma GCC unroll 8
   for (int i = 0; i < rows; i++) {
-    ((VECTOR *)(c + i * c_stride))[0] = left[i];
-    ((VECTOR *)(c + i * c_stride))[1] = right[i];
+    ((VECTOR *)(c.to + i * c.to_stride))[0] = left[i];
+    ((VECTOR *)(c.to + i * c.to_stride))[1] = right[i];
   }
 }
 
-static void DOT(multiply)(int rows, int64_t depth, const void *a, const void *panel, char *c, int64_t c_stride,
+static void DOT(multiply)(int rows, int64_t depth, const void *a, const void *panel, const td_sums *sums,
                           td_lookahead *ahead) {
   const ELEMENT *row = a;
+  td_sums c = *sums;
   while (rows) {
     int taken = rows == DOT_ROWS ? DOT_ROWS : rows >= 4 ? 4 : rows >= 2 ? 2 : 1;
-    if (taken == DOT_ROWS) DOT(multiply_rows)(DOT_ROWS, depth, row, panel, c, c_stride, ahead);
-    else if (taken == 4) DOT(multiply_rows)(4, depth, row, panel, c, c_stride, ahead);
-    else if (taken == 2) DOT(multiply_rows)(2, depth, row, panel, c, c_stride, ahead);
-    else DOT(multiply_rows)(1, depth, row, panel, c, c_stride, ahead);
+    if (taken == DOT_ROWS) DOT(multiply_rows)(DOT_ROWS, depth, row, panel, c, ahead);
+    else if (taken == 4) DOT(multiply_rows)(4, depth, row, panel, c, ahead);
+    else if (taken == 2) DOT(multiply_rows)(2, depth, row, panel, c, ahead);
+    else DOT(multiply_rows)(1, depth, row, panel, c, ahead);
     rows -= taken;
     row += taken * TD_PITCH;
-    c += taken * c_stride;
+    c.from += taken * c.from_stride, c.to += taken * c.to_stride;
   }
 }
 

@@ -15,6 +15,13 @@ typedef struct td_loop_operand {
   int64_t advance; /* bytes from one group to the next */
 } td_loop_operand;
 
+/* The cheapest loops wait for their loads, so they hold their first repeated operand in a register, and read just one
+   element of it. */
+#define TD_HOLDS_OPERAND(op, dtype)                                                                        \
+  ((dtype) == TD_F32 ? (op) == TD_OP_ADD || (op) == TD_OP_SUB || (op) == TD_OP_MUL || (op) == TD_OP_DIV || \
+                           (op) == TD_OP_MIN || (op) == TD_OP_MAX                                          \
+                     : (dtype) == TD_I32 && ((op) == TD_OP_ADD || (op) == TD_OP_LT || (op) == TD_OP_LE))
+
 /* With each group, a loop asks for a cache line at each of two addresses and moves them on. They need not be valid,
    but one that is not is slow. */
 typedef struct td_fetch {
@@ -40,11 +47,17 @@ typedef struct td_lookahead {
   int64_t at, row_bytes, row_stride, rows_left;
 } td_lookahead;
 
+/* Rows of accumulators: where they start from, and where they go. */
+typedef struct td_sums {
+  const char *from;
+  char *to;
+  int64_t from_stride, to_stride;
+} td_sums;
+
 typedef struct td_dot_loops {
   int rows, columns; /* of the accumulators that stay in registers */
   /* c[i, j] = fma(a[i, k], panel[k, j], c[i, j]) for ascending k, for i < rows and all the columns. */
-  void (*multiply)(int rows, int64_t depth, const void *a, const void *panel, char *c, int64_t c_stride,
-                   td_lookahead *ahead);
+  void (*multiply)(int rows, int64_t depth, const void *a, const void *panel, const td_sums *c, td_lookahead *ahead);
   /* panel[k, j] = from[j][k], for all the columns. */
   void (*transpose)(int64_t depth, void *panel, const char *from, int64_t from_stride);
 } td_dot_loops;

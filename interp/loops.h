@@ -8,11 +8,7 @@
 #pragma clang diagnostic ignored "-Wpass-failed"
 #endif
 
-/* The cheapest loops wait for their loads, so they have forms that hold a repeated operand in a register. */
 enum { HOLDS_NONE, HOLDS_FIRST, HOLDS_SECOND };
-#define IS_CHEAP(op, dtype) \
-  ((dtype) == TD_F32 &&     \
-   ((op) == TD_OP_ADD || (op) == TD_OP_SUB || (op) == TD_OP_MUL || (op) == TD_OP_MIN || (op) == TD_OP_MAX))
 #define DEFINE_LOOP(name, may_hold)                                                                            \
   static inline __attribute__((unused)) void name##_loop(void *out, const td_loop_operand *in, int64_t groups, \
                                                          const td_fetch *fetch) {                              \
@@ -24,7 +20,8 @@ enum { HOLDS_NONE, HOLDS_FIRST, HOLDS_SECOND };
 #define OPERANDS_1 held == HOLDS_FIRST ? first : a[n]
 #define OPERANDS_2 OPERANDS_1, held == HOLDS_SECOND ? second : b[n]
 #define OPERANDS_3 OPERANDS_2, c[n]
-#define EACH_IN_GROUP _Pragma("omp simd") for (int n = 0; n < TD_GROUP; n++)
+/* A group as one wide vector interleaves the steps of its parts, which hides their latency in a long function. */
+#define EACH_IN_GROUP _Pragma("omp simd simdlen(32)") for (int n = 0; n < TD_GROUP; n++)
 
 /* A set that has no mask registers may say how a group of bools goes to lanes of 32 bits and back. */
 #ifndef MOVES_BOOLS
@@ -61,7 +58,7 @@ enum { HOLDS_NONE, HOLDS_FIRST, HOLDS_SECOND };
       }                                                                                                            \
     }                                                                                                              \
   }                                                                                                                \
-  DEFINE_LOOP(function, IS_CHEAP(op, operand_dtype))
+  DEFINE_LOOP(function, TD_HOLDS_OPERAND(op, operand_dtype))
 TD_SCALAR_FUNCTIONS
 
 /* No vector instruction divides integers, but a quotient of doubles has the same whole part as one of 32 bits. */
@@ -146,7 +143,7 @@ const td_isa ISA = {ISA_NAME,
                     DOT_LOOPS(f64, double),
                     DOT_LOOPS(i32, uint32_t),
                     fold_add,
-                    fold_min,
-                    fold_max,
-                    fold_fmax,
+                    pick_min,
+                    pick_max,
+                    pick_fmax,
                     {[TD_F16] = pack_f16, [TD_BF16] = pack_bf16, [TD_F32] = pack_f32}};

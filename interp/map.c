@@ -118,13 +118,21 @@ static void map_rows_of_groups(const td_mapping *mapping, td_row_walk *walk, con
   td_loop_operand operands[TD_MAX_ARITY];
   for (int n = 0; n < mapping->arity; n++)
     operands[n] = (td_loop_operand){group[n], TD_GROUP * walk->strides[n + 1][0]};
+  int held = TD_HOLDS_OPERAND(mapping->scalar.op, mapping->scalar.operand) ? !is_uniform[0] : -1;
+  /* The second axis has a loop of its own, since a step of the walk costs as much as a short row. */
+  int64_t rows = walk->rank > 1 ? walk->sides[1] : 1, groups = walk->sides[0] / TD_GROUP, steps[TD_MAX_ARITY + 1];
+  for (int n = 0; n <= mapping->arity; n++) steps[n] = walk->rank > 1 ? walk->strides[n][1] : 0;
+  walk->sides[1] = 1;
+  td_fetch idle = {.at = {(uintptr_t)operands, (uintptr_t)operands}};
   do {
-    for (int n = 0; n < mapping->arity; n++) {
-      const char *row = walk->row[n + 1];
-      if (!is_uniform[n]) operands[n].data = row;
-      else if (row != spread[n]) td_fill(group[n], spread[n] = row, td_sizes[mapping->operands[n]], TD_GROUP);
+    for (int64_t row = 0; row < rows; row++) {
+      for (int n = 0; n < mapping->arity; n++) {
+        const char *from = walk->row[n + 1] + row * steps[n + 1];
+        if (!is_uniform[n] || n == held) operands[n].data = from;
+        else if (from != spread[n]) td_fill(group[n], spread[n] = from, td_sizes[mapping->operands[n]], TD_GROUP);
+      }
+      mapping->loop(walk->row[0] + row * steps[0], operands, groups, &idle);
     }
-    td_run_loop(mapping->loop, walk->row[0], operands, walk->sides[0] / TD_GROUP, NULL);
   } while (td_next_row(walk));
 }
 

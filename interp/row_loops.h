@@ -24,6 +24,34 @@ DEFINE_FOLD(min)
 DEFINE_FOLD(max)
 DEFINE_FOLD(fmax)
 
+/* One instruction picks the lesser or the greater, in any order, unless there is a NaN or the result is a zero. A sum
+   finds the NaN, and such a row is folded by the definition. */
+#define PICK(order, a, b) ((a)order(b) ? (a) : (b))
+#define PICK_HALF(order, count)                                                                            \
+  _Pragma("omp simd") for (int n = 0; n < (count); n++) best[n] = PICK(order, best[n], best[n + (count)]), \
+                                                        sum[n] += sum[n + (count)]
+#define DEFINE_PICK(op, order)                                                                   \
+  static void pick_##op(float *out, const float *in, int64_t rows, int64_t side, float *spare) { \
+    for (; rows; rows--, in += side, out++) {                                                    \
+      float best[16], sum[16];                                                                   \
+      _Pragma("omp simd") for (int n = 0; n < 16; n++) best[n] = PICK(order, in[n], in[n + 16]), \
+                                                       sum[n] = in[n] + in[n + 16];              \
+      for (const float *at = in + TD_GROUP; at < in + side; at += TD_GROUP)                      \
+        _Pragma("omp simd") for (int n = 0; n < 16; n++) {                                       \
+          float better = PICK(order, at[n], at[n + 16]);                                         \
+          best[n] = PICK(order, best[n], better), sum[n] += at[n] + at[n + 16];                  \
+        }                                                                                        \
+      PICK_HALF(order, 8);                                                                       \
+      PICK_HALF(order, 4);                                                                       \
+      PICK_HALF(order, 2);                                                                       \
+      *out = PICK(order, best[0], best[1]);                                                      \
+      if (*out == 0 || __builtin_isnan(sum[0] + sum[1])) fold_##op(out, in, 1, side, spare);     \
+    }                                                                                            \
+  }
+DEFINE_PICK(min, <)
+DEFINE_PICK(max, >)
+DEFINE_PICK(fmax, >)
+
 static inline __attribute__((always_inline)) void widen_8(td_dtype dtype, float *to, const char *from) {
   uint16_t narrow[8];
   if (dtype == TD_F32) {

@@ -81,3 +81,24 @@ TEST(loops, convert_f16_as_the_scalar_definitions_do) {
     check_mapping(&narrow, (const char *[]){(char *)floats}, (bool[]){false}, AROUND * HALVES);
   }
 }
+
+TEST(loops, pick_what_the_definitions_do) {
+  static const td_op ops[] = {TD_OP_MIN, TD_OP_MAX, TD_OP_FMAX};
+  static const float rare[] = {0, -0.0f, NAN, INFINITY, -INFINITY};
+  for (int trial = 0; trial < 600; trial++) {
+    int side = TD_GROUP << trial % 4;
+    float row[8 * TD_GROUP], spare[4 * TD_GROUP], got, sign = trial / 4 % 2 ? 1 : -1;
+    for (int n = 0; n < side; n++) row[n] = sign * (float)test_random_uniform(1, 9);
+    for (int64_t left = test_random_int(0, 3); left; left--)
+      row[test_random_int(0, side - 1)] = rare[test_random_int(0, 4)];
+    td_scalar_op op = {ops[trial % 3], TD_F32, TD_F32};
+    td_bits wanted = td_load_bits((char *)row, 4);
+    for (int n = 1; n < side; n++) wanted = td_scalar_eval(op, (td_bits[]){wanted, td_load_bits((char *)&row[n], 4)});
+    for (int set = 0; td_isa_available(set); set++) {
+      const td_isa *isa = td_isa_available(set);
+      (td_fold_loop *[]){isa->fold_min, isa->fold_max, isa->fold_fmax}[trial % 3](&got, row, 1, side, spare);
+      if (is_nan(TD_F32, wanted)) CHECK(isnan(got));
+      else CHECK_BITS(td_load_bits((char *)&got, 4), wanted);
+    }
+  }
+}

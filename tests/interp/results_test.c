@@ -143,6 +143,21 @@ TEST(results, loads_keep_their_values_when_memory_changes) {
   }
 }
 
+/* An op may overwrite an operand that nothing needs later, but not while it reads that through a view too. */
+static void ops_on_dying_operands(td_builder *b) {
+  td_val doubled = td_mul(td_load(td_input(b, "x", TD_F32)), 2);
+  td_val symmetric = td_add(doubled, td_transpose(doubled));
+  td_val first_column = td_slice(symmetric, TD_ALL, td_ds(0, 1));
+  td_store(td_output(b, "out", TD_F32), td_neg(td_sub(symmetric, first_column)));
+}
+
+TEST(results, an_op_in_place_sees_its_operands_as_they_were) {
+  td_array *x = zeros(TD_F32, 64, 64), *out = zeros(TD_F32, 64, 64);
+  for (int n = 0; n < 64 * 64; n++) set_element(x, n, n);
+  check_same_bits(ops_on_dying_operands, td_args(td_bind("x", x), td_bind("out", out)), out);
+  for (int n = 0; n < 64 * 64; n++) CHECK_FLOAT(get_element(out, n) + 130 * (n % 64), 0);
+}
+
 /* A comparison and its select run as one loop, here with operands that lie before, under and after the result. */
 static void choices(td_builder *b) {
   td_val i = td_parallel(b, 3), limit = td_cast(td_sub(i, 1), TD_F32);
