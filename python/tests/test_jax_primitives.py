@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 from jax_support import MODES, assert_close, jax, normal, pallas_call, run
 
+import tandem as td
+from tandem.jax._primitives import _rounding_to_tf32
+
 jnp, lax = jax.numpy, jax.lax
 X, I = normal(4, 8) * 3, (normal(4, 8, seed=1) * 50).astype(np.int32)  # noqa: E741
 EDGES = np.float32([0, -0.0, 0.49999997, 0.5, -2.5, 1, -1, 1e-30, 7.9, -9, 300, 3e38, np.inf, -np.inf, np.nan])
@@ -105,3 +108,11 @@ def test_a_function_in_a_kernel(function):
         expected = jax.jit(function)(*args)
     for mode in MODES[1:]:
         assert_close(run(mode, as_kernel(function), *args), expected, tolerance)
+
+
+def test_a_product_in_tf32_rounds_its_operands_to_nearest():
+    def kernel(x, out):
+        out[...] = td.dot(_rounding_to_tf32(x[...]), td.full((1, 1), 1.0, td.float32), allow_tf32=True)
+
+    x = np.float32([1, 1 + 2**-12, 1 + 3 * 2**-12, -2 + 2**-12, 0, np.inf, np.nan])[:, None]
+    np.testing.assert_array_equal(td.pallas_call(kernel, x)(x)[:, 0], [1, 1, 1 + 2**-10, -2, 0, np.inf, np.nan])

@@ -225,6 +225,14 @@ def _tf32_is_allowed(e: Equation, precision: Any) -> bool:
     return e.translation.is_on_gpu and not is_exact
 
 
+def _rounding_to_tf32(x: td.Value) -> td.Value:
+    """The tensor cores truncate, and XLA rounds to nearest. Half a unit in the last place makes the one the other."""
+    if x.dtype is not td.float32:
+        return x
+    signed_power_of_two = (x.view(td.uint32) & 0xFF800000).view(td.float32)
+    return td.fma(signed_power_of_two, 2.0**-11, x)
+
+
 def _as_matrices(x: td.Value, batch: Sequence[int], rows: Sequence[int], columns: Sequence[int]) -> td.Value:
     shape, order = x.shape, [*batch, *rows, *columns]
     wanted = (*(shape[n] for n in batch), math.prod(shape[n] for n in rows), math.prod(shape[n] for n in columns))
@@ -252,7 +260,8 @@ def _dot_general(e: Equation, a: Any, b: Any, *, dimension_numbers: Any, precisi
         if e.dtype is td.float64 or "f" not in (a.dtype.kind, b.dtype.kind):
             a, b = a.astype(e.dtype), b.astype(e.dtype)
         is_float32 = td.float32 in (a.dtype, b.dtype) and td.float64 not in (a.dtype, b.dtype)
-        product = td.dot(a, b, allow_tf32=is_float32 and _tf32_is_allowed(e, precision))
+        is_tf32 = is_float32 and _tf32_is_allowed(e, precision)
+        product = td.dot(*(map(_rounding_to_tf32, (a, b)) if is_tf32 else (a, b)), allow_tf32=is_tf32)
     elif a.dtype is b.dtype and a.dtype in (td.int8, td.uint8) and e.dtype.itemsize <= 4:
         product = td.dot(a, b)
     else:
