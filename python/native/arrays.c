@@ -105,9 +105,9 @@ static bool read_tensor(const dl_tensor *tensor, td_array *array) {
   *array = td_array_view(tensor->data, dtype, tensor->rank, tensor->shape);
   array->offset = (int64_t)tensor->byte_offset;
   /* CuPy divides a negative stride in bytes as if it had no sign. Counting in bytes again, modulo 2^64, restores it. */
-  int64_t size = td_dtype_size(dtype);
+  int size_bits = __builtin_ctz(tensor->bits / 8);
   for (int d = 0; tensor->strides && d < tensor->rank; d++)
-    array->strides[d] = (int64_t)((uint64_t)tensor->strides[d] * (uint64_t)size) / size;
+    array->strides[d] = (int64_t)((uint64_t)tensor->strides[d] << size_bits) >> size_bits;
   return open_device(tensor->device_type, tensor->device_id, &array->device);
 }
 

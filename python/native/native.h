@@ -82,7 +82,7 @@ extern PyMethodDef td_py_program_functions[];
 
 /* A Framework of _arrays.py, and its attributes; one that is None is NULL here. It lives as long as the process. */
 #define TD_PY_FRAMEWORK_HOOKS(X) \
-  X(admit) X(is_negated) X(storage_offset) X(is_grad_enabled) X(requires_grad) X(observers) X(mark_written)
+  X(admit) X(is_negated) X(storage_offset) X(is_grad_enabled) X(gradient_flag) X(observers) X(mark_written)
 
 typedef struct td_py_framework {
   PyObject *object;

@@ -17,7 +17,7 @@ static int needs_gradient(const td_py_call *call, const td_py_framework *framewo
   int is_enabled = differs(PyObject_CallNoArgs(framework->is_grad_enabled), Py_False), needs = 0;
   for (int n = 0; is_enabled > 0 && !needs && n < call->array_count; n++)
     if (call->arrays[n].framework == framework)
-      needs = differs(PyObject_CallFunctionObjArgs(framework->requires_grad, call->arrays[n].object, NULL), Py_False);
+      needs = differs(PyObject_GetAttr(call->arrays[n].object, framework->gradient_flag), Py_False);
   return is_enabled < 0 ? -1 : needs;
 }
 

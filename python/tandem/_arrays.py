@@ -44,7 +44,7 @@ class Framework:
     storage_offset: Any = None
     # A call is announced if an array needs a gradient, or if one of the observers gives other than its usual answer.
     is_grad_enabled: Any = None
-    requires_grad: Any = None
+    gradient_flag: str | None = None  # an attribute of an array
     observers: tuple[tuple[Callable[[], object], object], ...] = ()
     # Gets a tuple of the caller's arrays that a call has written.
     mark_written: Any = None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-import operator
 from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import Any, NoReturn
@@ -120,7 +119,7 @@ class Torch(Framework):
     is_negated = staticmethod(torch.Tensor.is_neg)
     storage_offset = staticmethod(torch.Tensor.storage_offset)
     is_grad_enabled = staticmethod(torch.is_grad_enabled)
-    requires_grad = staticmethod(operator.attrgetter("requires_grad"))
+    gradient_flag = "requires_grad"
     observers = (
         (_C._len_torch_dispatch_stack, 0),
         (_C._is_tracing, False),
