@@ -208,24 +208,22 @@ static td_status bind_arguments(call *c) {
   bool is_given[TD_MAX_SCALARS] = {0};
   for (const td_arg *arg = c->args; arg && arg->name; arg++) {
     int index = td_find_operand(signature, arg->name);
-    td_status status = TD_OK;
     if (index >= 0 ? operands >> index & 1 : td_arg_named(c->args, arg->name) != arg)
       return FAIL(c, NO_LOC, "the call gives \"%.80s\" twice", arg->name);
     if (index >= 0) {
       operands |= (uint64_t)1 << index;
-      status = bind_array(c, index, arg);
+      TD_TRY(bind_array(c, index, arg));
     } else if ((index = td_find_symbol(signature->scalars, signature->scalar_count, arg->name)) >= 0) {
       is_given[index] = true;
-      status = bind_number(c, &signature->scalars[index], arg, &c->binding->scalars[index]);
+      TD_TRY(bind_number(c, &signature->scalars[index], arg, &c->binding->scalars[index]));
     } else if ((index = td_find_symbol(signature->sizes, signature->size_count, arg->name)) >= 0) {
-      status = bind_number(c, &signature->sizes[index], arg, (td_bits *)&c->binding->sizes[index]);
-      if (!status && c->binding->sizes[index] < 0)
-        status = FAIL(c, signature->sizes[index].loc, "size \"%s\" is %" PRId64 ", but a size is never negative",
-                      arg->name, c->binding->sizes[index]);
+      TD_TRY(bind_number(c, &signature->sizes[index], arg, (td_bits *)&c->binding->sizes[index]));
+      if (c->binding->sizes[index] < 0)
+        return FAIL(c, signature->sizes[index].loc, "size \"%s\" is %" PRId64 ", but a size is never negative",
+                    arg->name, c->binding->sizes[index]);
     } else if (!td_trace_asked(&c->binder->trace, arg->name) && strcmp(arg->name, TD_INVARIANT) != 0) {
-      status = fail_with(c, explain_unknown, (int)(arg - c->args), NULL);
+      return fail_with(c, explain_unknown, (int)(arg - c->args), NULL);
     }
-    if (status) return status;
   }
   for (int i = 0; i < signature->operand_count; i++)
     if (!(operands >> i & 1) && !signature->operands[i].is_output)
@@ -294,8 +292,8 @@ td_status td_bind_call(const td_binder *binder, const td_arg *args, td_binding *
   call c = {.binder = binder, .signature = binder->signature, .args = args, .binding = binding, .err = err};
   for (int i = 0; i < c.signature->operand_count; i++) binding->arrays[i] = NULL;
   for (int i = 0; i < c.signature->size_count; i++) binding->sizes[i] = -1;
-  td_status status = bind_arguments(&c);
-  if (status || (status = bind_sizes(&c))) return status;
+  TD_TRY(bind_arguments(&c));
+  TD_TRY(bind_sizes(&c));
   td_bits results[binder->result_count + 1];
   td_formula_eval(binder->formula, binding, results);
   return check_results(&c, results, unbound, points);

@@ -97,8 +97,7 @@ td_status td_check_windows(const td_ir *bound, const td_binding *binding, td_err
     for (int dim = 0; td_is_access(node) && dim < td_access_rank(node); dim++) {
       if (!fixed_start(node, dim)) continue;
       if (!p) p = td_prover_new(arena, bound, binding);
-      td_status status = check_access(p, node, dim, err);
-      if (status) return status;
+      TD_TRY(check_access(p, node, dim, err));
     }
   return TD_OK;
 }

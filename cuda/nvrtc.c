@@ -172,8 +172,7 @@ static td_status compile(const td_device_compiler *compiler, td_arena *arena, co
 
 td_status td_nvrtc_compiler(int capability, int driver_major, td_device_compiler *compiler, td_error *err) {
   const nvrtc_library *nvrtc;
-  td_status status = open_nvrtc(driver_major, &nvrtc, err);
-  if (status) return status;
+  TD_TRY(open_nvrtc(driver_major, &nvrtc, err));
   if (!knows(nvrtc, capability))
     return td_fail(err, TD_ERR_NO_DEVICE, "NVRTC %d.%d cannot compile for sm_%d; install a newer CUDA toolkit",
                    nvrtc->major, nvrtc->minor, capability);

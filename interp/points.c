@@ -70,8 +70,7 @@ td_status td_choose_points(td_worker *first, td_arena *arena, td_error *err) {
   if (count <= 0 || (run->debug.point_count <= 0 && count >= points)) return TD_OK;
   int64_t *chosen = TD_NEW(arena, int64_t, count);
   if (run->debug.point_count > 0) {
-    td_status status = list_points(run, chosen, err);
-    if (status) return status;
+    TD_TRY(list_points(run, chosen, err));
   } else {
     for (int64_t n = 1; n < count; n++) chosen[n] = (int64_t)(__extension__(__int128)(points - 1) * n / (count - 1));
   }

@@ -218,8 +218,7 @@ static td_status run_team(team *t, td_error *err) {
   if (run->debug.on_op || run->debug.on_window) first->watcher = td_watcher_new(first);
   work(first, true, 0);
   if (first->status) return conclude(t, err);
-  td_status status = td_choose_points(first, arena, err);
-  if (status) return status;
+  TD_TRY(td_choose_points(first, arena, err));
 
   if (run->options.threads <= 0 && run->point_count < WORTH_THREADS / (run->plan->cost + 1)) threads = 1;
   threads = (int)td_larger(1, td_smaller(threads, run->point_count));
@@ -245,13 +244,12 @@ td_status td_interp_run(const td_interp_plan *plan, const td_binding *binding, c
   team t = {.run = {.plan = plan, .binding = binding, .last_point = INT64_MAX}};
   td_grid_run *run = &t.run;
   if (options) run->options = *options;
-  td_status status = td_read_options(&run->debug, sizeof run->debug, run->options.debug, "td_debug", err);
-  if (status) return status;
+  TD_TRY(td_read_options(&run->debug, sizeof run->debug, run->options.debug, "td_debug", err));
   if (run->debug.findings) *run->debug.findings = NULL;
   bool is_checking = run->options.checked || run->debug.on_window;
   run->listing = &plan->listings[run->debug.on_op ? TD_FOR_WATCHING : is_checking ? TD_FOR_CHECKING : TD_FOR_SPEED];
 
-  status = run_team(&t, err);
+  td_status status = run_team(&t, err);
   for (int n = 0; n < t.worker_count; n++) {
     free(t.workers[n].workspace);
     td_arena_free(&t.workers[n].arena);

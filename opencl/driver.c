@@ -56,9 +56,9 @@ td_status td_opencl_queue(td_device *device, void *stream, td_cl_queue *queue, t
 
 static td_status find_context(td_device *device, void **context, td_error *err) {
   td_cl_queue queue;
-  td_status status = td_opencl_queue(device, NULL, &queue, err);
-  if (!status) *context = ((td_opencl_state *)device->state)->context;
-  return status;
+  TD_TRY(td_opencl_queue(device, NULL, &queue, err));
+  *context = ((td_opencl_state *)device->state)->context;
+  return TD_OK;
 }
 
 static void release(td_device *device) {
@@ -75,8 +75,7 @@ static void release(td_device *device) {
 
 static td_status alloc(td_device *device, int64_t bytes, void **data, td_error *err) {
   td_cl_context context;
-  td_status status = find_context(device, &context, err);
-  if (status) return status;
+  TD_TRY(find_context(device, &context, err));
   int32_t result;
   *data = td_cl.clCreateBuffer(context, TD_CL_MEM_READ_WRITE, (size_t)bytes, NULL, &result);
   char action[48];
@@ -97,24 +96,21 @@ static td_status finish(td_device *device, td_cl_queue queue, int32_t queued, co
 static td_status upload(td_device *device, void *stream, td_pointer to, const void *from, int64_t bytes,
                         td_error *err) {
   td_cl_queue queue;
-  td_status status = td_opencl_queue(device, stream, &queue, err);
-  if (status) return status;
+  TD_TRY(td_opencl_queue(device, stream, &queue, err));
   int32_t queued = td_cl.clEnqueueWriteBuffer(queue, to.data, 1, (size_t)to.offset, (size_t)bytes, from, 0, NULL, NULL);
   return finish(device, queue, queued, "copy from the host", err);
 }
 
 static td_status download(td_device *device, void *stream, void *to, td_pointer from, int64_t bytes, td_error *err) {
   td_cl_queue queue;
-  td_status status = td_opencl_queue(device, stream, &queue, err);
-  if (status) return status;
+  TD_TRY(td_opencl_queue(device, stream, &queue, err));
   int32_t done = td_cl.clEnqueueReadBuffer(queue, from.data, 1, (size_t)from.offset, (size_t)bytes, to, 0, NULL, NULL);
   return td_opencl_check(device, done, "copy to the host", err);
 }
 
 static td_status copy(td_device *device, void *stream, td_pointer to, td_pointer from, int64_t bytes, td_error *err) {
   td_cl_queue queue;
-  td_status status = td_opencl_queue(device, stream, &queue, err);
-  if (status) return status;
+  TD_TRY(td_opencl_queue(device, stream, &queue, err));
   int32_t queued = td_cl.clEnqueueCopyBuffer(queue, from.data, to.data, (size_t)from.offset, (size_t)to.offset,
                                              (size_t)bytes, 0, NULL, NULL);
   return td_opencl_check(device, queued, "copy", err);
@@ -122,16 +118,15 @@ static td_status copy(td_device *device, void *stream, td_pointer to, td_pointer
 
 static td_status zero(td_device *device, void *stream, td_pointer to, int64_t bytes, td_error *err) {
   td_cl_queue queue;
-  td_status status = td_opencl_queue(device, stream, &queue, err);
-  if (status) return status;
+  TD_TRY(td_opencl_queue(device, stream, &queue, err));
   int32_t queued = td_cl.clEnqueueFillBuffer(queue, to.data, "", 1, (size_t)to.offset, (size_t)bytes, 0, NULL, NULL);
   return td_opencl_check(device, queued, "zero a new output", err);
 }
 
 static td_status synchronize(td_device *device, void *stream, td_error *err) {
   td_cl_queue queue;
-  td_status status = td_opencl_queue(device, stream, &queue, err);
-  return status ? status : finish(device, queue, 0, "finish the queue's work", err);
+  TD_TRY(td_opencl_queue(device, stream, &queue, err));
+  return finish(device, queue, 0, "finish the queue's work", err);
 }
 
 static const td_driver driver = {

@@ -58,9 +58,8 @@ static td_status build(td_device *device, const td_program *program, const td_bi
                        td_error *err) {
   const td_opencl_state *state = device->state;
   td_cl_queue queue;
-  td_status status = check_limits(device, program, err);
-  if (!status) status = td_opencl_queue(device, NULL, &queue, err);
-  if (status) return status;
+  TD_TRY(check_limits(device, program, err));
+  TD_TRY(td_opencl_queue(device, NULL, &queue, err));
   const char *source = program->source;
   const unsigned char *bytes = binary->data;
   int32_t result;
@@ -69,8 +68,8 @@ static td_status build(td_device *device, const td_program *program, const td_bi
                         : td_cl.clCreateProgramWithSource(state->context, 1, &source, NULL, &result);
   if (result) return td_opencl_check(device, result, "take the kernel's code", err);
   result = td_cl.clBuildProgram(*built, 1, &state->handle, build_options(state), NULL, NULL);
-  status = result == TD_CL_BUILD_PROGRAM_FAILURE ? report_build_log(device, program, *built, err)
-                                                 : td_opencl_check(device, result, "build the kernel", err);
+  td_status status = result == TD_CL_BUILD_PROGRAM_FAILURE ? report_build_log(device, program, *built, err)
+                                                           : td_opencl_check(device, result, "build the kernel", err);
   if (status) td_cl.clReleaseProgram(*built);
   return status;
 }
@@ -91,9 +90,8 @@ static td_status compile(const td_device_compiler *compiler, td_arena *arena, co
   *binary = (td_binary){.log = ""};
   if (!compiler->identity[0]) return TD_OK; /* loading builds it */
   td_cl_program built = NULL;
-  td_status status = build((td_device *)compiler->state, program, binary, &built, err);
-  if (status) return status;
-  status = keep_binary(arena, built, binary, err);
+  TD_TRY(build((td_device *)compiler->state, program, binary, &built, err));
+  td_status status = keep_binary(arena, built, binary, err);
   td_cl.clReleaseProgram(built);
   return status;
 }
@@ -171,8 +169,7 @@ static int32_t set_arguments(td_cl_kernel kernel, const td_launch *launch) {
 td_status td_opencl_launch(td_device *device, td_module *module, const td_launch *launch, td_error *err) {
   opencl_module *m = (opencl_module *)module;
   td_cl_queue queue;
-  td_status status = td_opencl_queue(device, launch->stream, &queue, err);
-  if (status) return status;
+  TD_TRY(td_opencl_queue(device, launch->stream, &queue, err));
   /* Some devices count work-items in 32 bits. */
   int threads = launch->program->threads;
   size_t local = (size_t)threads, global = local * (size_t)td_smaller(launch->clusters, INT32_MAX / threads);

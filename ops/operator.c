@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "core/base/error.h"
 #include "runtime/call.h"
 #include "runtime/options.h"
 
@@ -136,8 +137,7 @@ static td_status infer_outputs(td_request *request) {
   const td_operator *op = request->op;
   for (int i = 0; i < op->info.operand_count; i++)
     if (request->arrays[i] && check_array(request, op->info.operands[i], request->arrays[i])) return TD_ERR_ARGUMENT;
-  td_status status = op->infer(request);
-  if (status) return status;
+  TD_TRY(op->infer(request));
 
   for (int i = op->info.input_count; i < op->info.operand_count; i++) {
     td_array *output = &request->outputs[i - op->info.input_count];
@@ -309,15 +309,14 @@ static td_status check_indices(const td_operator *op, const td_arg *args, td_err
 }
 
 static td_status apply(const td_operator *op, const td_arg *args, const td_call_options *options, td_error *err) {
-  td_status refusal = op->optional && has_host_indices(args) ? check_indices(op, args, err) : TD_OK;
-  if (refusal) return refusal;
+  if (op->optional && has_host_indices(args)) TD_TRY(check_indices(op, args, err));
   if (op->apply_steps) {
     td_request request;
     td_call_options known;
     td_config config;
     if (begin(&request, op, args, err) || require_outputs(&request) || infer_outputs(&request)) return TD_ERR_ARGUMENT;
-    td_status status = td_read_options(&known, sizeof known, options, "td_call_options", err);
-    if (status || (status = td_config_of(&known, &config, err))) return status;
+    TD_TRY(td_read_options(&known, sizeof known, options, "td_call_options", err));
+    TD_TRY(td_config_of(&known, &config, err));
     if (!op->body || op->takes_steps(&request, config.invariant || td_asks_invariance(args)))
       return op->apply_steps(&request, &known);
   }
@@ -332,8 +331,7 @@ static td_status allocate_and_apply(const td_operator *op, const td_arg *args, c
   td_request request;
   td_call_options options;
   if (begin(&request, op, args, err) || infer_outputs(&request)) return TD_ERR_ARGUMENT;
-  td_status status = td_read_options(&options, sizeof options, given, "td_call_options", err);
-  if (status) return status;
+  TD_TRY(td_read_options(&options, sizeof options, given, "td_call_options", err));
 
   td_arg bound[TD_MAX_OP_ARGS + 1] = {0};
   for (int i = 0; args[i].name; i++) {
@@ -343,6 +341,7 @@ static td_status allocate_and_apply(const td_operator *op, const td_arg *args, c
   td_array made[TD_MAX_OUTPUTS];
   const char *names[2 * TD_MAX_OUTPUTS + 1] = {0};
   int count = 0;
+  td_status status = TD_OK;
   for (td_arg *arg = bound; arg->name && !status; arg++) {
     if (arg->kind != TD_ARG_NEW_ARRAY) continue;
     const td_array *wanted = &request.outputs[td_operand_index(op, arg->name) - op->info.input_count];

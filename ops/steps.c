@@ -1,6 +1,7 @@
 /* An operator that takes several launches, as applications of others. */
 #include "ops/operator.h"
 
+#include "core/base/error.h"
 #include "core/base/integer.h"
 #include "runtime/array.h"
 
@@ -37,9 +38,9 @@ td_status td_apply_in_steps(td_request *request, const td_launch_step *steps, td
   }
   td_device *memory = td_array_device(request->arrays[0]);
   void *data;
-  td_status status = td_memory_borrow(memory, options->stream, bytes, &data, request->err);
-  if (status) return status;
+  TD_TRY(td_memory_borrow(memory, options->stream, bytes, &data, request->err));
   for (int i = 0; i < count; i++) between[i].data = data, between[i].device = memory;
+  td_status status = TD_OK;
   for (const td_launch_step *step = steps; step->op && !status; step++) status = apply_step(request, step, *options);
   td_memory_give_back(memory, options->stream, data);
   return status;

@@ -47,9 +47,9 @@ td_status td_array_alloc(td_device *device, td_dtype dtype, int rank, const int6
   const char *flaw = td_array_flaw(&made);
   if (flaw) return td_fail(err, TD_ERR_ARGUMENT, "td_array_alloc: the array %s", flaw);
   made.device = device && device->driver ? device : NULL;
-  td_status status = td_memory_alloc(made.device, td_array_elements(&made) * td_dtype_size(dtype), &made.data, err);
-  if (!status) *array = made;
-  return status;
+  TD_TRY(td_memory_alloc(made.device, td_array_elements(&made) * td_dtype_size(dtype), &made.data, err));
+  *array = made;
+  return TD_OK;
 }
 
 td_status td_array_clone(td_device *device, const td_array *from, td_array *array, td_error *err) {
@@ -73,8 +73,8 @@ static td_status move_span(const td_array *to, const td_array *from, void *strea
   td_pointer target = {to->data, span.low}, source = {from->data, td_array_span(from).low};
   td_device *to_device = td_array_device(to), *from_device = td_array_device(from);
   if (to_device && from_device) {
-    td_status status = to_device->driver->copy(to_device, stream, target, source, bytes, err);
-    return status ? status : td_synchronize(to_device, stream, err);
+    TD_TRY(to_device->driver->copy(to_device, stream, target, source, bytes, err));
+    return td_synchronize(to_device, stream, err);
   }
   if (to_device)
     return to_device->driver->upload(to_device, stream, target, (char *)source.data + source.offset, bytes, err);
@@ -87,8 +87,8 @@ static td_status mirror(const td_array *array, bool filled, void *stream, td_arr
   *image = *array;
   image->device = NULL;
   image->offset -= span.low;
-  td_status status = td_memory_alloc(NULL, span.high - span.low, &image->data, err);
-  return status || !filled ? status : move_span(image, array, stream, err);
+  TD_TRY(td_memory_alloc(NULL, span.high - span.low, &image->data, err));
+  return filled ? move_span(image, array, stream, err) : TD_OK;
 }
 
 td_status td_array_move(const td_array *to, const td_array *from, void *stream, td_error *err) {
@@ -113,8 +113,8 @@ td_status td_array_snapshot(const td_array *from, void *stream, td_array *copy, 
   int64_t low = td_array_span(from).low, bytes = (int64_t)(place.end - place.begin);
   int64_t lead = (int64_t)(place.begin % TD_MEMORY_ALIGNMENT);
   void *data;
-  td_status status = td_memory_borrow(device, stream, lead + bytes, &data, err);
-  if (status) return status;
+  TD_TRY(td_memory_borrow(device, stream, lead + bytes, &data, err));
+  td_status status = TD_OK;
   if (device)
     status = device->driver->copy(device, stream, (td_pointer){data, lead}, (td_pointer){from->data, low}, bytes, err);
   else memcpy((char *)data + lead, (char *)from->data + low, (size_t)bytes);

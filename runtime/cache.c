@@ -9,6 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "core/base/error.h"
 #include "core/base/file.h"
 #include "core/base/system.h"
 #include "core/base/text.h"
@@ -192,8 +193,7 @@ td_status td_compile_cached(const td_device_compiler *compiler, td_arena *arena,
   dump(arena, stem, compiler->architecture ? "cu" : "cl", program->source, strlen(program->source));
 
   if (!path || !read_entry(arena, path, &key, binary)) {
-    td_status status = compiler->compile(compiler, arena, program, binary, err);
-    if (status) return status;
+    TD_TRY(compiler->compile(compiler, arena, program, binary, err));
     if (path && binary->size) {
       make_folders(folder);
       write_entry(path, &key, binary);

@@ -33,20 +33,19 @@ static td_status begin(td_kernel *kernel, const td_arg *args, const td_call_opti
     td_fail(err, TD_ERR_MEMORY, "the kernel is NULL: creating it failed, or memory ran out");
     return TD_ERR_MEMORY;
   }
-  td_status status = td_read_options(&call->options, sizeof call->options, options, "td_call_options", err);
-  if (!status) status = td_config_of(&call->options, &call->config, err);
+  TD_TRY(td_read_options(&call->options, sizeof call->options, options, "td_call_options", err));
+  TD_TRY(td_config_of(&call->options, &call->config, err));
   if (td_asks_invariance(args)) call->config.invariant = TD_ON;
-  if (!status) status = td_check_arrays(kernel->desc.name, args, purpose, &call->memory, err);
-  return status || purpose == TD_TO_LOOK ? status : choose_device(kernel->desc.name, args, call, err);
+  TD_TRY(td_check_arrays(kernel->desc.name, args, purpose, &call->memory, err));
+  return purpose == TD_TO_LOOK ? TD_OK : choose_device(kernel->desc.name, args, call, err);
 }
 
 td_status td_resolve_as_stated(td_kernel *kernel, const td_arg *args, td_purpose purpose, td_resolved *call,
                                td_error *err) {
   call->variant = NULL;
-  td_status status = td_instance_under(kernel, args, &call->config, &call->instance, err);
-  if (status) return status;
+  TD_TRY(td_instance_under(kernel, args, &call->config, &call->instance, err));
   call->signature = call->instance->trace.ir->signature;
-  status = td_bind_call(call->instance->binder, args, &call->binding, call->own, &call->points, err);
+  td_status status = td_bind_call(call->instance->binder, args, &call->binding, call->own, &call->points, err);
   if (!status) status = td_form_for(call->instance, &call->binding, call->points, &call->form, err);
   if (!status) status = td_check_operands(args, purpose, call, err);
   if (status) td_release(call);
@@ -87,8 +86,8 @@ static td_status resolve_to_run(td_kernel *kernel, const td_arg *args, const td_
 td_status td_resolve(td_kernel *kernel, const td_arg *args, const td_call_options *options, td_purpose purpose,
                      td_resolved *call, td_error *err) {
   if (purpose == TD_TO_RUN) return resolve_to_run(kernel, args, options, NULL, call, err);
-  td_status status = begin(kernel, args, options, purpose, call, err);
-  return status ? status : resolve_afresh(kernel, args, purpose, call, err);
+  TD_TRY(begin(kernel, args, options, purpose, call, err));
+  return resolve_afresh(kernel, args, purpose, call, err);
 }
 
 void td_release(td_resolved *call) {
@@ -141,8 +140,7 @@ td_status td_call_order(const td_resolved *call, td_order *room, const td_order 
   static const td_order invariant = {.is_invariant = true};
   *order = call->config.invariant ? &invariant : NULL;
   if (!like && !call->device->driver) return TD_OK;
-  td_status status = td_resolved_variant(call, like, TD_GENERATED, &variant, err);
-  if (status) return status;
+  TD_TRY(td_resolved_variant(call, like, TD_GENERATED, &variant, err));
   *room = variant->program.order;
   room->parts = (int)td_program_result(call, &variant->program, TD_RESULT_PARTS);
   *order = room;
@@ -172,15 +170,15 @@ td_status td_resolved_key(const td_resolved *call, const char *target, td_varian
     int alias = call->signature->operands[n].alias;
     if (alias >= 0) key->facts.operands[n].shares_memory = key->facts.operands[alias].shares_memory = true;
   }
-  td_status status = key->device ? TD_OK : td_find_target(target, &key->target, err);
-  return status ? status : ask_for_advice(call, key, err);
+  if (!key->device) TD_TRY(td_find_target(target, &key->target, err));
+  return ask_for_advice(call, key, err);
 }
 
 td_status td_resolved_variant(const td_resolved *call, const char *target, td_build_stage stage,
                               const td_variant **variant, td_error *err) {
   td_variant_key key;
-  td_status status = td_resolved_key(call, target, &key, err);
-  return status ? status : td_variant_for(call->instance, &key, stage, variant, err);
+  TD_TRY(td_resolved_key(call, target, &key, err));
+  return td_variant_for(call->instance, &key, stage, variant, err);
 }
 
 /* Checks and callbacks see each op as the kernel wrote it. */
@@ -196,8 +194,7 @@ td_status td_run_interpreter(const td_resolved *call, const td_order *order, td_
   const td_interp_plan *plan;
   td_boxed_form *form = form_to_interpret(call);
   td_boxed_binding room;
-  td_status status = td_plan_for(call->instance, form, &plan, err);
-  if (status) return status;
+  TD_TRY(td_plan_for(call->instance, form, &plan, err));
   td_interp_options options = {.threads = call->options.threads,
                                .checked = call->device->info.kind == TD_DEVICE_CHECKED,
                                .order = order,
@@ -212,8 +209,7 @@ static td_status refuse_interpreter_options(const td_resolved *call, td_error *e
   if (like && strcmp(like, call->device->info.target) != 0) option = "like";
   if (call->options.debug) {
     td_debug debug;
-    td_status status = td_read_options(&debug, sizeof debug, call->options.debug, "td_debug", err);
-    if (status) return status;
+    TD_TRY(td_read_options(&debug, sizeof debug, call->options.debug, "td_debug", err));
     if (debug.findings) *debug.findings = NULL;
     if (debug.points || debug.sample || debug.on_op || debug.on_window) option = "debug";
   }
@@ -226,8 +222,8 @@ static td_status run_in_place(const td_resolved *call, td_error *err) {
   if (call->device->driver) return td_launch_call(call, err);
   td_order room;
   const td_order *order;
-  td_status status = td_call_order(call, &room, &order, err);
-  return status ? status : td_run_interpreter(call, order, err);
+  TD_TRY(td_call_order(call, &room, &order, err));
+  return td_run_interpreter(call, order, err);
 }
 
 static td_status run_on_snapshots(const td_resolved *call, td_error *err) {
@@ -246,8 +242,7 @@ static td_status run_on_snapshots(const td_resolved *call, td_error *err) {
 }
 
 td_status td_run(const td_resolved *call, td_error *err) {
-  td_status status = call->device->driver ? refuse_interpreter_options(call, err) : TD_OK;
-  if (status) return status;
+  if (call->device->driver) TD_TRY(refuse_interpreter_options(call, err));
   if (call->device->driver && !call->memory) return td_launch_from_host(call, err);
   /* The checked mode reports such an overlap, which is seldom meant. */
   bool needs_snapshots = call->operands.snapshots && call->device->info.kind != TD_DEVICE_CHECKED;
@@ -255,15 +250,13 @@ td_status td_run(const td_resolved *call, td_error *err) {
 }
 
 static td_status start_new_outputs(td_resolved *call, td_error *err) {
-  td_status status = TD_OK;
-  for (int n = 0; n < call->signature->operand_count && !status; n++) {
+  for (int n = 0; n < call->signature->operand_count; n++) {
     td_array *own = &call->own[n];
     if (call->operands.allocated >> n & 1)
-      status = td_array_alloc(call->memory, own->dtype, own->rank, own->shape, own, err);
-    if (!status && call->operands.zeroed >> n & 1)
-      status = td_array_zero(call->binding.arrays[n], call->options.stream, err);
+      TD_TRY(td_array_alloc(call->memory, own->dtype, own->rank, own->shape, own, err));
+    if (call->operands.zeroed >> n & 1) TD_TRY(td_array_zero(call->binding.arrays[n], call->options.stream, err));
   }
-  return status;
+  return TD_OK;
 }
 
 static td_status run_and_release(td_resolved *call, const td_arg *args, td_run_fn *run, const void *user,
@@ -282,15 +275,15 @@ static td_status run_and_release(td_resolved *call, const td_arg *args, td_run_f
 td_status td_call_by(td_kernel *kernel, const td_arg *args, const td_call_options *options, td_run_fn *run,
                      const void *user, td_error *err) {
   td_resolved call;
-  td_status status = resolve_to_run(kernel, args, options, NULL, &call, err);
-  return status ? status : run_and_release(&call, args, run, user, err);
+  TD_TRY(resolve_to_run(kernel, args, options, NULL, &call, err));
+  return run_and_release(&call, args, run, user, err);
 }
 
 td_status td_call_planned(td_kernel *kernel, const td_arg *args, const td_call_options *options,
                           const td_planner *planner, td_error *err) {
   td_resolved call;
-  td_status status = resolve_to_run(kernel, args, options, planner, &call, err);
-  return status ? status : run_and_release(&call, args, td_layer_above.run, NULL, err);
+  TD_TRY(resolve_to_run(kernel, args, options, planner, &call, err));
+  return run_and_release(&call, args, td_layer_above.run, NULL, err);
 }
 
 td_status td_call_with(td_kernel *kernel, const td_arg *args, const td_call_options *options, td_error *err) {
@@ -300,14 +293,13 @@ td_status td_call_with(td_kernel *kernel, const td_arg *args, const td_call_opti
 static td_status build(const td_resolved *call, int64_t *workspace_bytes, td_error *err) {
   const td_variant *variant;
   if (call->device->driver) {
-    td_status status = td_resolved_variant(call, NULL, TD_LOADED, &variant, err);
-    if (!status && workspace_bytes) *workspace_bytes = td_workspace_wanted(call, variant);
-    return status;
+    TD_TRY(td_resolved_variant(call, NULL, TD_LOADED, &variant, err));
+    if (workspace_bytes) *workspace_bytes = td_workspace_wanted(call, variant);
+    return TD_OK;
   }
   const td_interp_plan *plan;
-  td_status status =
-      call->options.like ? td_resolved_variant(call, call->options.like, TD_GENERATED, &variant, err) : TD_OK;
-  return status ? status : td_plan_for(call->instance, form_to_interpret(call), &plan, err);
+  if (call->options.like) TD_TRY(td_resolved_variant(call, call->options.like, TD_GENERATED, &variant, err));
+  return td_plan_for(call->instance, form_to_interpret(call), &plan, err);
 }
 
 td_status td_prepare_with(td_kernel *kernel, const td_arg *args, int64_t *workspace_bytes,

@@ -47,9 +47,9 @@ static td_device *interpreter(bool checked) {
 }
 
 static td_status open_kind(int kind, int ordinal, td_device **device, td_error *err) {
-  td_status status = kinds[kind].open(ordinal, device, err);
-  if (!status) was_opened[kind] = true;
-  return status;
+  TD_TRY(kinds[kind].open(ordinal, device, err));
+  was_opened[kind] = true;
+  return TD_OK;
 }
 
 /* The number that `digits` starts with, or -1. */
@@ -66,8 +66,8 @@ static td_status open_mode(const char *mode, const char *source, td_device **dev
   }
   if (!strncmp(mode, "sim:", 4)) {
     td_named_target target;
-    td_status status = td_find_target(mode + 4, &target, err);
-    return status ? status : td_sim_open(target.tables, device, err);
+    TD_TRY(td_find_target(mode + 4, &target, err));
+    return td_sim_open(target.tables, device, err);
   }
   for (int kind = 0; kind < TD_COUNT(kinds); kind++) {
     size_t length = strlen(kinds[kind].name);

@@ -137,10 +137,9 @@ static td_status write_explanation(const explanation *e, td_error *err) {
 
 static td_status explain(explanation *e, td_error *err) {
   if (!e->target && !e->call.device->driver) e->target = e->call.options.like ? e->call.options.like : "sm_90a";
-  td_status status = td_resolved_variant(&e->call, e->target, TD_GENERATED, &e->variant, err);
-  if (status) return status;
+  TD_TRY(td_resolved_variant(&e->call, e->target, TD_GENERATED, &e->variant, err));
   if (e->target ? e->variant->key.target.capability != 0 : e->call.device->info.kind == TD_DEVICE_CUDA) {
-    status = td_variant_for(e->call.instance, &e->variant->key, TD_COMPILED, &e->variant, &e->no_compiler);
+    td_status status = td_variant_for(e->call.instance, &e->variant->key, TD_COMPILED, &e->variant, &e->no_compiler);
     if (status && status != TD_ERR_NO_DEVICE) return td_fail(err, status, "%s", e->no_compiler.message);
   }
   return write_explanation(e, err);
@@ -150,9 +149,8 @@ td_status td_explain_with(td_kernel *kernel, const td_arg *args, const char *tar
                           const td_call_options *options, td_error *err) {
   explanation e = {.target = target, .text = text};
   *text = NULL;
-  td_status status = td_resolve(kernel, args, options, target ? TD_TO_LOOK : TD_TO_PREPARE, &e.call, err);
-  if (status) return status;
-  status = explain(&e, err);
+  TD_TRY(td_resolve(kernel, args, options, target ? TD_TO_LOOK : TD_TO_PREPARE, &e.call, err));
+  td_status status = explain(&e, err);
   td_release(&e.call);
   return status;
 }

@@ -40,18 +40,17 @@ static td_status emit_lowered(const td_resolved *call, const char *which, char *
   td_program program;
   int length = (int)strcspn(which, "@");
   const char *target = length ? td_arena_format(arena, "%.*s", length - 1, which + 1) : "sm_90a";
-  td_status status = td_resolved_key(call, target, &key, err);
-  if (!status)
-    status = td_generate_for(arena, call->instance, &key, which[length] ? which + length + 1 : "waits", &program, err);
-  return status ? status : hand_over(program.lowered, text, err);
+  TD_TRY(td_resolved_key(call, target, &key, err));
+  TD_TRY(td_generate_for(arena, call->instance, &key, which[length] ? which + length + 1 : "waits", &program, err));
+  return hand_over(program.lowered, text, err);
 }
 
 static td_status emit(const td_resolved *call, const char *target, char **text, td_error *err) {
   if (!strcmp(target, "ir")) return emit_trace(call, text, err);
   if (!strncmp(target, "lowered", 7) && strchr(":@", target[7])) return emit_lowered(call, target + 7, text, err);
   const td_variant *variant;
-  td_status status = td_resolved_variant(call, target, TD_GENERATED, &variant, err);
-  return status ? status : hand_over(variant->program.source, text, err);
+  TD_TRY(td_resolved_variant(call, target, TD_GENERATED, &variant, err));
+  return hand_over(variant->program.source, text, err);
 }
 
 td_status td_emit_with(td_kernel *kernel, const td_arg *args, const char *target, char **text,

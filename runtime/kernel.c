@@ -36,8 +36,7 @@ static td_kernel *new_kernel(const td_kernel_desc *desc) {
 td_status td_kernel_create(const td_kernel_desc *desc, td_kernel **kernel, td_error *err) {
   td_kernel_desc known;
   *kernel = NULL;
-  td_status status = td_read_options(&known, sizeof known, desc, "td_kernel_desc", err);
-  if (status) return status;
+  TD_TRY(td_read_options(&known, sizeof known, desc, "td_kernel_desc", err));
   if (!known.body) return td_fail(err, TD_ERR_ARGUMENT, "td_kernel_create: the kernel has no body");
   return (*kernel = new_kernel(&known)) ? TD_OK : td_out_of_memory(err);
 }
@@ -96,9 +95,8 @@ typedef struct source {
 static td_status trace_and_bind(const source *from, td_instance *instance, td_error *err) {
   td_arena *arena = &instance->arena;
   TD_GUARD(arena, err);
-  td_status status = from->text ? td_trace_parse(arena, from->text, from->length, from->file, &instance->trace, err)
-                                : td_trace_body(arena, from->desc, from->args, &instance->trace, err);
-  if (status) return status;
+  TD_TRY(from->text ? td_trace_parse(arena, from->text, from->length, from->file, &instance->trace, err)
+                    : td_trace_body(arena, from->desc, from->args, &instance->trace, err));
   instance->inferred_axes = td_infer_axes(arena, &instance->trace);
   instance->bound = td_bind_blocks(arena, instance->trace.ir);
   instance->binder = td_binder_new(arena, &instance->trace);

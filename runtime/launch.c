@@ -77,16 +77,15 @@ static td_status launch_with_workspace(const td_resolved *call, const td_variant
   if (!each && !part_bytes(launch)) return device->driver->launch(device, variant->module, launch, err);
   launch->clusters = td_smaller(launch->clusters, TD_LARGE_SIZE - 1);
   if (call->options.workspace && has_room_for_parts(call->options.workspace, launch)) {
-    td_status status = use_given_workspace(call, launch, err);
-    return status ? status : td_launch_phases(device, variant->module, launch, err);
+    TD_TRY(use_given_workspace(call, launch, err));
+    return td_launch_phases(device, variant->module, launch, err);
   }
   launch->clusters = td_smaller(launch->clusters, most_clusters(variant));
   int64_t bytes = part_bytes(launch) + launch->clusters * each;
   if (!td_is_capturing(call)) return td_launch_in_workspace(device, variant->module, launch, bytes, err);
   /* A graph may be replayed on any stream, so it cannot share this one's. */
-  td_status status = td_memory_borrow(device, launch->stream, bytes, &launch->workspace.data, err);
-  if (status) return status;
-  status = td_launch_phases(device, variant->module, launch, err);
+  TD_TRY(td_memory_borrow(device, launch->stream, bytes, &launch->workspace.data, err));
+  td_status status = td_launch_phases(device, variant->module, launch, err);
   td_memory_give_back(device, launch->stream, launch->workspace.data);
   return status;
 }
@@ -102,25 +101,22 @@ static td_status launch_and_read_log(const td_resolved *call, const td_variant *
   td_device *device = call->device;
   const td_call_options *options = &call->options;
   uint64_t header[TD_LOG_RECORDS] = {0};
-  td_status status = device->driver->upload(device, options->stream, launch->log, header, sizeof header, err);
-  if (!status) status = launch_with_workspace(call, variant, launch, err);
-  if (!status) status = device->driver->download(device, options->stream, header, launch->log, sizeof header, err);
-  if (status || !(header[TD_LOG_USED] | header[TD_LOG_FAILURE])) return status;
+  TD_TRY(device->driver->upload(device, options->stream, launch->log, header, sizeof header, err));
+  TD_TRY(launch_with_workspace(call, variant, launch, err));
+  TD_TRY(device->driver->download(device, options->stream, header, launch->log, sizeof header, err));
+  if (!(header[TD_LOG_USED] | header[TD_LOG_FAILURE])) return TD_OK;
   size_t length = td_log_length(header);
   uint64_t *words = TD_NEW(arena, uint64_t, length);
-  status =
-      device->driver->download(device, options->stream, words, launch->log, (int64_t)(length * sizeof *words), err);
-  if (status) return status;
+  TD_TRY(device->driver->download(device, options->stream, words, launch->log, (int64_t)(length * sizeof *words), err));
   return td_read_log(arena, call->instance->bound, words, options->print ? options->print : print_line,
                      options->print_user, err);
 }
 
 /* For a kernel that prints or asserts. */
 static td_status launch_with_log(const td_resolved *call, const td_variant *variant, td_launch *launch, td_error *err) {
-  td_status status = td_refuse_capture(call, "a kernel that prints or asserts", err);
-  if (!status) status = td_memory_alloc(call->device, TD_LOG_WORDS * sizeof(uint64_t), &launch->log.data, err);
-  if (status) return status;
-  status = launch_and_read_log(call, variant, launch, err);
+  TD_TRY(td_refuse_capture(call, "a kernel that prints or asserts", err));
+  TD_TRY(td_memory_alloc(call->device, TD_LOG_WORDS * sizeof(uint64_t), &launch->log.data, err));
+  td_status status = launch_and_read_log(call, variant, launch, err);
   td_memory_free(call->device, launch->log.data);
   return status;
 }
@@ -128,11 +124,8 @@ static td_status launch_with_log(const td_resolved *call, const td_variant *vari
 td_status td_launch_call(const td_resolved *call, td_error *err) {
   if (!call->points) return TD_OK;
   const td_variant *variant = call->variant;
-  td_status status = !variant ? td_resolved_variant(call, NULL, TD_LOADED, &variant, err)
-                     : variant->stage < TD_LOADED
-                         ? td_variant_for(call->instance, &variant->key, TD_LOADED, &variant, err)
-                         : TD_OK;
-  if (status) return status;
+  if (!variant) TD_TRY(td_resolved_variant(call, NULL, TD_LOADED, &variant, err));
+  else if (variant->stage < TD_LOADED) TD_TRY(td_variant_for(call->instance, &variant->key, TD_LOADED, &variant, err));
   const td_program *program = &variant->program;
   td_bits own_scalars[TD_MAX_PARAMETERS];
   td_boxed_binding room;

@@ -89,17 +89,16 @@ static td_status check_overlaps_of(td_resolved *call, int output, td_error *err)
     return td_fail_at(err, TD_ERR_ARGUMENT, operand->loc, signature->name,
                       "elements of the output \"%s\" overlap each other, as in a broadcast view; give it a dense array",
                       operand->name);
-  td_status status = TD_OK;
-  for (int n = 0; n < signature->operand_count && !status; n++) {
+  for (int n = 0; n < signature->operand_count; n++) {
     if (n == output || n == operand->alias) continue;
     if (!td_arrays_overlap(array, call->binding.arrays[n], td_memory_is_handle(call->memory))) continue;
     if (signature->operands[n].is_output)
       return td_fail_at(err, TD_ERR_ARGUMENT, operand->loc, signature->name,
                         "the outputs \"%s\" and \"%s\" overlap; give each its own memory", operand->name,
                         signature->operands[n].name);
-    status = separate_input(call, n, output, err);
+    TD_TRY(separate_input(call, n, output, err));
   }
-  return status;
+  return TD_OK;
 }
 
 static td_status find_outputs_to_zero(td_resolved *call, td_error *err) {
@@ -119,10 +118,10 @@ static td_status find_outputs_to_zero(td_resolved *call, td_error *err) {
 
 td_status td_check_operands(const td_arg *args, td_purpose purpose, td_resolved *call, td_error *err) {
   call->operands = (td_operand_sets){0};
-  td_status status = check_outputs(args, purpose, call, err);
-  if (status || purpose == TD_TO_LOOK) return status;
-  status = td_check_windows(call->instance->bound, &call->binding, err);
-  for (int n = 0; n < call->signature->operand_count && !status; n++)
-    if (call->signature->operands[n].is_output) status = check_overlaps_of(call, n, err);
-  return status || purpose != TD_TO_RUN ? status : find_outputs_to_zero(call, err);
+  TD_TRY(check_outputs(args, purpose, call, err));
+  if (purpose == TD_TO_LOOK) return TD_OK;
+  TD_TRY(td_check_windows(call->instance->bound, &call->binding, err));
+  for (int n = 0; n < call->signature->operand_count; n++)
+    if (call->signature->operands[n].is_output) TD_TRY(check_overlaps_of(call, n, err));
+  return purpose == TD_TO_RUN ? find_outputs_to_zero(call, err) : TD_OK;
 }

@@ -109,17 +109,16 @@ static bool read_setting(const char *text, size_t length, td_config *config) {
 }
 
 td_status td_read_config(const char *text, const char *source, td_config *config, td_error *err) {
-  td_status status = TD_OK;
-  for (size_t length; !status && *(text += strspn(text, " ")); text += length) {
+  for (size_t length; *(text += strspn(text, " ")); text += length) {
     length = strcspn(text, " ");
-    if (!strncmp(text, "off=", 4)) status = read_passes(text + 4, text + length, source, &config->passes_off, err);
+    if (!strncmp(text, "off=", 4)) TD_TRY(read_passes(text + 4, text + length, source, &config->passes_off, err));
     else if (!read_setting(text, length, config))
-      status = td_fail(err, TD_ERR_ARGUMENT,
-                       "%s: cannot read \"%.*s\"; it takes warps=N, stages=N, cluster=N, split=N, off=PASS,PASS, "
-                       "overlap=0 or 1, portable, watchdog and invariant, with spaces between them",
-                       source, (int)length, text);
+      return td_fail(err, TD_ERR_ARGUMENT,
+                     "%s: cannot read \"%.*s\"; it takes warps=N, stages=N, cluster=N, split=N, off=PASS,PASS, "
+                     "overlap=0 or 1, portable, watchdog and invariant, with spaces between them",
+                     source, (int)length, text);
   }
-  return status;
+  return TD_OK;
 }
 
 static td_config forced;
@@ -143,8 +142,7 @@ td_status td_config_of(const td_call_options *options, td_config *config, td_err
   TD_CONFIG_NUMBERS(X)
   TD_CONFIG_SWITCHES(X)
 #undef X
-  td_status status = td_check_config(config, err);
+  TD_TRY(td_check_config(config, err));
   const char *off = options->passes_off;
-  if (status || !off) return status;
-  return read_passes(off, off + strlen(off), "passes_off", &config->passes_off, err);
+  return off ? read_passes(off, off + strlen(off), "passes_off", &config->passes_off, err) : TD_OK;
 }

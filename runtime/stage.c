@@ -45,8 +45,7 @@ static td_status stage_region(const td_resolved *call, const region *from, int64
   int64_t lead = margin + (int64_t)(begin % TD_MEMORY_ALIGNMENT), bytes = (int64_t)(from->bytes.end - begin);
   bool is_handle = td_memory_is_handle(call->memory);
   void **buffer = &stage->buffers[stage->buffer_count];
-  td_status status = td_memory_alloc(stage->memory, lead + bytes + margin, buffer, err);
-  if (status) return status;
+  TD_TRY(td_memory_alloc(stage->memory, lead + bytes + margin, buffer, err));
   stage->sizes[stage->buffer_count++] = lead + bytes + margin;
   stage->bytes += bytes;
   for (int n = 0; n < call->signature->operand_count; n++) {
@@ -77,12 +76,11 @@ static td_status stage_regions(const td_resolved *call, td_device *memory, int64
     array->offset = 0;
   }
   region regions[TD_MAX_OPERANDS];
-  td_status status = TD_OK;
-  for (int r = 0, count = find_regions(call, regions); r < count && !status; r++) {
+  for (int r = 0, count = find_regions(call, regions); r < count; r++) {
     regions[r].has_data &= copies;
-    status = stage_region(call, &regions[r], margin, stage, err);
+    TD_TRY(stage_region(call, &regions[r], margin, stage, err));
   }
-  return status;
+  return TD_OK;
 }
 
 td_status td_stage_arrays(const td_resolved *call, td_device *memory, td_stage *stage, td_error *err) {

@@ -90,13 +90,13 @@ static td_status compile_and_load(td_variant *v, bool loads, td_error *err) {
   td_binary binary;
   td_device *device = v->key.device;
   td_device_compiler compiler;
-  td_status status = device ? device->driver->compiler(device, &compiler, err)
-                            : td_nvrtc_compiler(v->key.target.capability, 0, &compiler, err);
-  if (!status) status = td_compile_cached(&compiler, passing, &v->program, &binary, err);
-  if (!status) status = keep_report(v, binary.log, err);
-  if (!status && loads && device) status = device->driver->load(device, &v->program, &binary, &v->module, err);
-  if (!status) v->stage = v->module ? TD_LOADED : TD_COMPILED;
-  return status;
+  TD_TRY(device ? device->driver->compiler(device, &compiler, err)
+                : td_nvrtc_compiler(v->key.target.capability, 0, &compiler, err));
+  TD_TRY(td_compile_cached(&compiler, passing, &v->program, &binary, err));
+  TD_TRY(keep_report(v, binary.log, err));
+  if (loads && device) TD_TRY(device->driver->load(device, &v->program, &binary, &v->module, err));
+  v->stage = v->module ? TD_LOADED : TD_COMPILED;
+  return TD_OK;
 }
 
 td_status td_variant_for(td_instance *instance, const td_variant_key *key, td_build_stage stage,

@@ -51,30 +51,29 @@ static td_status renew(td_device *device, workspace *w, uint64_t stream, int64_t
 
 td_status td_launch_phases(td_device *device, td_module *module, const td_launch *first, td_error *err) {
   const td_program *program = first->program;
-  td_status status = device->driver->launch(device, module, first, err);
-  for (int phase = 1; program->has_phases && phase < TD_PHASE_COUNT && !status; phase++) {
+  TD_TRY(device->driver->launch(device, module, first, err));
+  for (int phase = 1; program->has_phases && phase < TD_PHASE_COUNT; phase++) {
     td_bits scalars[TD_MAX_PARAMETERS];
     td_formula_eval_phase(program->formula, first->binding, phase, scalars);
     td_launch later = *first;
     later.scalars = scalars;
     later.clusters = td_smaller(first->clusters, (int64_t)scalars[TD_RESULT_TASKS]);
-    if (later.clusters) status = device->driver->launch(device, module, &later, err);
+    if (later.clusters) TD_TRY(device->driver->launch(device, module, &later, err));
   }
-  return status;
+  return TD_OK;
 }
 
 td_status td_launch_in_workspace(td_device *device, td_module *module, td_launch *launch, int64_t bytes,
                                  td_error *err) {
   const td_driver *driver = device->driver;
   uint64_t stream = (uintptr_t)launch->stream;
-  td_status status = driver->stream_id ? driver->stream_id(device, launch->stream, &stream, err) : TD_OK;
-  if (status) return status;
+  if (driver->stream_id) TD_TRY(driver->stream_id(device, launch->stream, &stream, err));
   td_workspaces *all = workspaces_of(device);
   if (!all) return td_out_of_memory(err);
   workspace *w = choose(all, stream);
   w->last_use = ++all->uses;
   pthread_mutex_lock(&w->lock);
-  if (w->stream != stream || w->bytes < bytes) status = renew(device, w, stream, bytes, err);
+  td_status status = w->stream != stream || w->bytes < bytes ? renew(device, w, stream, bytes, err) : TD_OK;
   launch->workspace.data = w->data;
   if (!status) status = td_launch_phases(device, module, launch, err);
   pthread_mutex_unlock(&w->lock);

@@ -13,4 +13,11 @@ td_status td_fail_at_list(td_error *err, td_status status, td_loc loc, const cha
                           va_list args);
 td_status td_out_of_memory(td_error *err);
 
+/* Returns from the function with the status of a step that has failed. */
+#define TD_TRY(step)               \
+  do {                             \
+    td_status failure_ = (step);   \
+    if (failure_) return failure_; \
+  } while (0)
+
 #endif

@@ -95,9 +95,9 @@ static td_status find_writer(search *s, td_error *err) {
   td_array writers = td_dense_like(c->arena, &c->before.arrays[s->operand], TD_I64);
   td_binding binding = c->call.binding;
   binding.arrays[c->call.signature->operand_count] = &writers;
-  td_status status = rehearse(s, ir, binding, NULL, err);
+  TD_TRY(rehearse(s, ir, binding, NULL, err));
   int64_t tagged = (int64_t)td_bits_at(&writers, td_offset_of(&writers, s->element));
-  if (status || !tagged) return status;
+  if (!tagged) return TD_OK;
 
   s->writer = tagged_node(s, tagged);
   s->point = (tagged >> ID_BITS) - 1;
@@ -203,15 +203,15 @@ static td_status size_logs(search *s, bool *is_whole, td_error *err) {
   if (!ir) return TD_OK;
   td_binding binding = s->outer->call.binding;
   bind_logs(s, &binding);
-  td_status status = rehearse(s, ir, binding, &s->report->point, err);
+  TD_TRY(rehearse(s, ir, binding, &s->report->point, err));
   const int64_t *trail = s->arrays[TRAIL].data;
-  for (int64_t total = 0; !status && s->capacity[TRAIL] < MOST_EVENTS && total < MOST_LOGGED_ELEMENTS;) {
+  for (int64_t total = 0; s->capacity[TRAIL] < MOST_EVENTS && total < MOST_LOGGED_ELEMENTS;) {
     if ((*is_whole = !trail[s->capacity[TRAIL]])) break;
     const td_type *type = &tagged_node(s, trail[s->capacity[TRAIL]++])->type;
     s->capacity[type->dtype] += td_type_elements(type);
     total += td_type_elements(type);
   }
-  return status;
+  return TD_OK;
 }
 
 static void blame(search *s, const td_node *node) {
@@ -274,25 +274,26 @@ static td_status compare_logs(search *s, td_error *err) {
   call->options.print = td_print_nothing;
   call->options.debug = NULL;
   bind_logs(s, &call->binding);
-  td_status status = td_form_for(call->instance, &call->binding, call->points, &call->form, err);
-  if (!status) status = td_comparison_begin(c, call, err);
-  if (!status) status = td_comparison_find_order(c, err);
-  if (!status) status = td_comparison_expect(c, for_interpreter, &s->report->point, err);
-  return status ? status : td_comparison_run(c, &c->call, err);
+  TD_TRY(td_form_for(call->instance, &call->binding, call->points, &call->form, err));
+  TD_TRY(td_comparison_begin(c, call, err));
+  TD_TRY(td_comparison_find_order(c, err));
+  TD_TRY(td_comparison_expect(c, for_interpreter, &s->report->point, err));
+  return td_comparison_run(c, &c->call, err);
 }
 
 static td_status investigate(search *s, td_error *err) {
   td_arena *arena = s->outer->arena;
   TD_GUARD(arena, err);
   if (s->outer->call.signature->operand_count == TD_MAX_OPERANDS) return TD_OK;
-  td_status status = find_writer(s, err);
-  if (status || !s->writer) return status;
+  TD_TRY(find_writer(s, err));
+  if (!s->writer) return TD_OK;
   td_append(s->out, "  grid point %s wrote %s element, by the %s\n", td_coords_text(arena, &s->report->point, "[]"),
             s->verdict == TD_WRONG ? "the worst" : "such an", td_op_text(arena, s->writer));
 
   bool is_whole = false;
-  if ((status = size_logs(s, &is_whole, err)) || (!s->capacity[TRAIL] && !is_whole)) return status;
-  if ((status = compare_logs(s, err))) return status;
+  TD_TRY(size_logs(s, &is_whole, err));
+  if (!s->capacity[TRAIL] && !is_whole) return TD_OK;
+  TD_TRY(compare_logs(s, err));
   td_append(s->out, "  run again with every value captured, ");
   if (find_first_difference(s)) return TD_OK;
   if (s->verdict == TD_UNCHECKED) {

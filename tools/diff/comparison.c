@@ -55,21 +55,20 @@ void td_comparison_end(td_comparison *c) {
 static td_status copy_stage(const td_comparison *c, const td_stage *from, td_device *memory, td_stage *to,
                             td_error *err) {
   td_stage_free(to);
-  td_status status = td_stage_room(&c->call, memory, GUARD_BYTES, to, err);
-  for (int b = 0; b < from->buffer_count && !status; b++) {
+  TD_TRY(td_stage_room(&c->call, memory, GUARD_BYTES, to, err));
+  for (int b = 0; b < from->buffer_count; b++) {
     td_array source = td_array_of(from->buffers[b], TD_U8, from->sizes[b]), target = source;
     source.device = from->memory;
     target.device = memory;
     target.data = to->buffers[b];
-    status = td_array_move(&target, &source, c->call.options.stream, err);
+    TD_TRY(td_array_move(&target, &source, c->call.options.stream, err));
   }
-  return status;
+  return TD_OK;
 }
 
 td_status td_comparison_find_order(td_comparison *c, td_error *err) {
-  td_status status = td_call_order(&c->call, &c->device_order, &c->order, err);
-  if (status || !c->order) return status;
-  return td_verify_order(c->arena, c->call.device, c->call.instance->bound, &c->order, err);
+  TD_TRY(td_call_order(&c->call, &c->device_order, &c->order, err));
+  return c->order ? td_verify_order(c->arena, c->call.device, c->call.instance->bound, &c->order, err) : TD_OK;
 }
 
 static bool has_modelled_dot_of_8_bit_floats(const td_order *order) {
@@ -171,9 +170,8 @@ static td_status interpret(td_comparison *c, td_ir *ir, const td_coords *point, 
                    "kernel \"%s\": a derived tolerance takes one more operand for each output, and %d is the most; "
                    "compare exactly, or state a tolerance",
                    signature->name, TD_MAX_OPERANDS);
-  td_status status = c->options.sample ? refuse_sampling(c, twins, err) : TD_OK;
-  if (!status) status = copy_stage(c, &c->before, NULL, &c->expected, err);
-  if (status) return status;
+  if (c->options.sample) TD_TRY(refuse_sampling(c, twins, err));
+  TD_TRY(copy_stage(c, &c->before, NULL, &c->expected, err));
 
   td_binding binding = c->call.binding;
   for (int n = 0; n < signature->operand_count; n++) {
@@ -182,15 +180,15 @@ static td_status interpret(td_comparison *c, td_ir *ir, const td_coords *point, 
     c->allowed[n] = unwritten(c->arena, binding.arrays[n], ir->signature->operands[twins[n]].dtype);
     binding.arrays[twins[n]] = &c->allowed[n];
   }
-  status = td_interpret_form(c, ir, &binding, c->follows_order ? c->order : NULL, point, err);
-  return status || !c->options.sample ? status : refuse_empty_sample(c, err);
+  TD_TRY(td_interpret_form(c, ir, &binding, c->follows_order ? c->order : NULL, point, err));
+  return c->options.sample ? refuse_empty_sample(c, err) : TD_OK;
 }
 
 td_status td_comparison_expect(td_comparison *c, td_ir *ir, const td_coords *point, td_error *err) {
-  td_status status = interpret(c, ir, point, err);
-  for (int n = 0; n < c->call.signature->operand_count && !status && !c->steering; n++)
+  TD_TRY(interpret(c, ir, point, err));
+  for (int n = 0; n < c->call.signature->operand_count && !c->steering; n++)
     if (c->allowed[n].data && is_only_stored(c, n)) spoil(c, n);
-  return status;
+  return TD_OK;
 }
 
 td_status td_comparison_settle(td_comparison *c, td_error *err) {
@@ -246,8 +244,8 @@ td_status td_comparison_find_stores(td_comparison *c, td_error *err) {
     if (td_allowed_at(&c->allowed[n], at.position) < 0)
       td_set_bits_at(before, at.offset, td_bits_from_double(before->dtype, UNLIKELY_RESULT));
   }
-  td_status status = td_comparison_run(c, &c->call, err);
-  for (int n = 0; n < count && !status; n++)
+  TD_TRY(td_comparison_run(c, &c->call, err));
+  for (int n = 0; n < count; n++)
     if (c->allowed[n].data) mark_stores(c, n);
-  return status;
+  return TD_OK;
 }

@@ -81,31 +81,30 @@ static td_status compare(td_comparison *c, const td_resolved *call, owned_report
   TD_TEMPORARY_ARENA(arena, err);
   c->arena = arena;
   const td_signature *signature = call->signature;
-  td_status status = td_comparison_begin(c, call, err);
-  if (!status) status = td_comparison_find_order(c, err);
-  if (status) return status;
+  TD_TRY(td_comparison_begin(c, call, err));
+  TD_TRY(td_comparison_find_order(c, err));
   const char *inexact = td_why_inexact(c);
   if (inexact && c->options.exact)
     return td_fail(err, TD_ERR_UNSUPPORTED, "kernel \"%s\" cannot be exact: %s; compare it with a tolerance",
                    signature->name, inexact);
-  if ((status = td_comparison_expect(c, td_private_form(c), NULL, err))) return status;
-  if ((status = td_comparison_run(c, &c->call, err))) return status;
+  TD_TRY(td_comparison_expect(c, td_private_form(c), NULL, err));
+  TD_TRY(td_comparison_run(c, &c->call, err));
 
   td_text text = {.arena = arena};
   td_diff_report report;
   td_judge_all(c, &report, &text);
   if (report.inconclusive && td_can_settle(c)) {
-    if ((status = td_comparison_settle(c, err))) return status;
+    TD_TRY(td_comparison_settle(c, err));
     td_judge_all(c, &report, &text);
   }
   if (inexact) td_append(&text, "  it cannot be exact: %s\n", report.inexact = inexact);
   if (!report.passed) explain_difference(c, &report, &text);
   report.text = text.data;
-  if (kept) status = keep_report(kept, &report, err);
-  for (int n = 0; n < signature->operand_count && !status; n++)
+  if (kept) TD_TRY(keep_report(kept, &report, err));
+  for (int n = 0; n < signature->operand_count; n++)
     if (signature->operands[n].is_output)
-      status = td_array_move(call->binding.arrays[n], &c->actual.arrays[n], call->options.stream, err);
-  return status || report.passed ? status : td_fail_with_report(err, TD_ERR_DIFFERENT, &text);
+      TD_TRY(td_array_move(call->binding.arrays[n], &c->actual.arrays[n], call->options.stream, err));
+  return report.passed ? TD_OK : td_fail_with_report(err, TD_ERR_DIFFERENT, &text);
 }
 
 td_status td_diff_resolved(const td_resolved *call, const td_diff_options *options, td_error *err) {
@@ -157,23 +156,21 @@ td_status td_require_second_mode(const td_resolved *call, td_error *err) {
 }
 
 td_status td_read_diff_options(td_diff_options *to, const td_diff_options *from, td_error *err) {
-  td_status status = td_read_options(to, sizeof *to, from, "td_diff_options", err);
-  if (status) return status;
+  TD_TRY(td_read_options(to, sizeof *to, from, "td_diff_options", err));
   if (to->report) *to->report = NULL;
   return td_check_diff_options(to, err);
 }
 
 static td_status run_compared(const td_resolved *call, const void *options, td_error *err) {
-  td_status status = td_require_second_mode(call, err);
-  return status ? status : td_diff_resolved(call, options, err);
+  TD_TRY(td_require_second_mode(call, err));
+  return td_diff_resolved(call, options, err);
 }
 
 td_status td_diff_with(td_kernel *kernel, const td_arg *args, const td_diff_options *given, td_error *err) {
   td_diff_options options;
   td_call_options call;
-  td_status status = td_read_diff_options(&options, given, err);
-  if (!status) status = td_read_options(&call, sizeof call, options.call, "td_call_options", err);
-  if (status) return status;
+  TD_TRY(td_read_diff_options(&options, given, err));
+  TD_TRY(td_read_options(&call, sizeof call, options.call, "td_call_options", err));
   if (options.on) call.on = options.on;
   return td_call_by(kernel, args, &call, run_compared, &options, err);
 }

@@ -89,9 +89,9 @@ static td_status list_sums(batch *b, const td_ir *ir, const td_order *order, td_
 static td_status run_and_list(const td_resolved *call, const void *user, td_error *err) {
   td_order room;
   const td_order *order;
-  td_status status = td_call_order(call, &room, &order, err);
-  if (!status) status = list_sums(*(batch *const *)user, call->instance->bound, order, err);
-  return status ? status : td_run(call, err);
+  TD_TRY(td_call_order(call, &room, &order, err));
+  TD_TRY(list_sums(*(batch *const *)user, call->instance->bound, order, err));
+  return td_run(call, err);
 }
 
 static td_status run_batch(const check *c, const td_array *before, batch *b, td_error *err) {
@@ -166,31 +166,31 @@ static td_status compare_batches(const check *c, const batch *part, const batch 
 
 static td_status try_batches(check *c, td_error *err) {
   TD_TEMPORARY_ARENA(arena, err);
-  td_status status = find_axes(c, err);
+  TD_TRY(find_axes(c, err));
   td_array *before = TD_NEW(arena, td_array, c->call->signature->operand_count);
-  for (int n = 0; n < c->call->signature->operand_count && !status; n++) {
+  for (int n = 0; n < c->call->signature->operand_count; n++) {
     const td_array *array = c->call->binding.arrays[n];
     before[n] = td_dense_like(arena, array, array->dtype);
-    if (array->data) status = td_array_move(&before[n], array, c->call->options.stream, err);
+    if (array->data) TD_TRY(td_array_move(&before[n], array, c->call->options.stream, err));
   }
   batch *whole = TD_NEW(arena, batch, 2), *part = whole + 1;
   *whole = (batch){.arena = arena, .count = c->rows};
-  if (!status) status = run_batch(c, before, whole, err);
+  TD_TRY(run_batch(c, before, whole, err));
   /* 1, 3, 7 and so on lie between the sizes at which kernels change their plans, and move each row within its block. */
-  for (int64_t count = 1; !status && count / 2 < c->rows - 1; count = 2 * count + 1) {
+  for (int64_t count = 1; count / 2 < c->rows - 1; count = 2 * count + 1) {
     int64_t rows = td_smaller(count, c->rows - 1);
     *part = (batch){.arena = arena, .first = c->rows - rows, .count = rows};
-    status = run_batch(c, before, part, err);
-    if (!status) status = compare_batches(c, part, whole, err);
+    TD_TRY(run_batch(c, before, part, err));
+    TD_TRY(compare_batches(c, part, whole, err));
   }
-  return status;
+  return TD_OK;
 }
 
 static td_status run_checked(const td_resolved *call, const void *user, td_error *err) {
   check c = *(const check *)user;
   c.call = call;
-  td_status status = try_batches(&c, err);
-  return status ? status : td_run(call, err);
+  TD_TRY(try_batches(&c, err));
+  return td_run(call, err);
 }
 
 td_status td_check_invariance_with(td_kernel *kernel, const td_arg *args, const td_batch_axis *axes,

@@ -17,8 +17,7 @@ static td_status expect(td_reference *r, const td_resolved *call, td_error *err)
   TD_GUARD(&r->arena, err);
   td_comparison *c = &r->comparison;
   c->arena = &r->arena;
-  td_status status = td_comparison_begin(c, call, err);
-  if (status) return status;
+  TD_TRY(td_comparison_begin(c, call, err));
   if (c->options.sample && !td_comparison_expect(c, td_private_form(c), NULL, NULL)) {
     td_comparison_find_stores(c, NULL); /* if the call cannot run as it is given, its check will say why */
     return TD_OK;
@@ -46,24 +45,22 @@ static td_status judge_in_own_order(td_reference *r, const td_resolved *candidat
   c->expected = (td_stage){0};
   td_resolved_copy(&c->call, &r->comparison.call);
   c->call.config = candidate->config;
-  td_status status = td_comparison_find_order(c, err);
-  if (!status) status = td_comparison_settle(c, err);
-  if (!status) td_judge_all(c, report, text);
-  return status;
+  TD_TRY(td_comparison_find_order(c, err));
+  TD_TRY(td_comparison_settle(c, err));
+  td_judge_all(c, report, text);
+  return TD_OK;
 }
 
 static td_status check(td_reference *r, const td_resolved *candidate, td_error *err) {
   TD_TEMPORARY_ARENA(arena, err);
   r->comparison.arena = arena;
-  td_status status = td_comparison_run(&r->comparison, candidate, err);
-  if (status) return status;
+  TD_TRY(td_comparison_run(&r->comparison, candidate, err));
   td_diff_report report;
   td_text text = {.arena = arena};
   td_judge_all(&r->comparison, &report, &text);
   /* Another trace could agree with itself and still compute something else. */
   if (report.inconclusive && candidate->instance == r->comparison.call.instance && candidate->device->driver)
-    status = judge_in_own_order(r, candidate, &report, &text, err);
-  if (status) return status;
+    TD_TRY(judge_in_own_order(r, candidate, &report, &text, err));
   r->was_inconclusive = report.inconclusive;
   if (report.passed) return TD_OK;
   return td_fail_with_report(err, report.inconclusive ? TD_ERR_UNSUPPORTED : TD_ERR_DIFFERENT, &text);

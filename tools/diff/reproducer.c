@@ -84,13 +84,13 @@ static td_status write_text(draft *d, const char *name, const char *text, td_err
 static td_status write_arrays(draft *d, const char *folder, const td_stage *stage, bool with_inputs, td_error *err) {
   const td_signature *signature = d->comparison->call.signature;
   const char *path = path_in(d, folder);
-  td_status status = mkdir(path, 0777) ? td_file_error(err, "create", path) : TD_OK;
-  for (int n = 0; n < signature->operand_count && !status; n++) {
+  if (mkdir(path, 0777)) return td_file_error(err, "create", path);
+  for (int n = 0; n < signature->operand_count; n++) {
     if (!with_inputs && !signature->operands[n].is_output) continue;
     path = path_in(d, td_arena_format(d->comparison->arena, "%s/%s.npy", folder, signature->operands[n].name));
-    status = td_npy_save(path, &stage->arrays[n], err);
+    TD_TRY(td_npy_save(path, &stage->arrays[n], err));
   }
-  return status;
+  return TD_OK;
 }
 
 /* The mode alone does not tell another machine's user which target to imitate. */
@@ -107,12 +107,11 @@ static td_status fill_draft(draft *d, td_error *err) {
   td_text kernel = {.arena = arena}, options = {.arena = arena};
   td_trace_text(&kernel, c->call.instance->trace.ir, true);
   append_options(&options, c);
-  td_status status = write_text(d, "kernel.td", kernel.data, err);
-  if (!status) status = write_text(d, "options.txt", options.data, err);
-  if (!status) status = write_text(d, "report.txt", signed_report(d), err);
+  TD_TRY(write_text(d, "kernel.td", kernel.data, err));
+  TD_TRY(write_text(d, "options.txt", options.data, err));
+  TD_TRY(write_text(d, "report.txt", signed_report(d), err));
   const td_stage *stages[] = {&c->before, &c->expected, &c->actual};
-  for (int i = 0; i < TD_COUNT(stages) && !status; i++) status = write_arrays(d, array_folders[i], stages[i], !i, err);
-  if (status) return status;
+  for (int i = 0; i < TD_COUNT(stages); i++) TD_TRY(write_arrays(d, array_folders[i], stages[i], !i, err));
 
   const char *wanted = d->final_name;
   for (int number = 2; rename(d->folder, d->final_name) != 0; number++) {
@@ -252,8 +251,7 @@ static bool read_line(td_arena *arena, replay *r, const line *l, td_status *stat
 static td_status read_folder(td_arena *arena, replay *r, td_error *err) {
   const char *path = td_arena_format(arena, "%s/options.txt", r->folder);
   size_t size;
-  td_status status = td_file_read(path, MOST_OPTION_BYTES, &r->text, &size, err);
-  if (status) return status;
+  TD_TRY(td_file_read(path, MOST_OPTION_BYTES, &r->text, &size, err));
   char *rest = r->text + td_mark_length(r->text, size);
   if (strncmp(rest, HEADING " ", sizeof HEADING) != 0)
     return td_fail(err, TD_ERR_FILE, "%s: it does not start with \"" HEADING "\"", path);
@@ -261,11 +259,12 @@ static td_status read_folder(td_arena *arena, replay *r, td_error *err) {
   if (version != VERSION)
     return td_fail(err, TD_ERR_FILE, "%s: this is version %ld, but this tandem reads version %d", path, version,
                    VERSION);
-  if ((status = td_kernel_load(td_arena_format(arena, "%s/kernel.td", r->folder), &r->kernel, err))) return status;
+  TD_TRY(td_kernel_load(td_arena_format(arena, "%s/kernel.td", r->folder), &r->kernel, err));
 
   strsep(&rest, "\n");
   for (int number = 2; rest; number++) {
     line l = split_line(strsep(&rest, "\n"));
+    td_status status = TD_OK;
     if (l.key && !read_line(arena, r, &l, &status, err))
       return status ? status : td_fail(err, TD_ERR_FILE, "%s:%d: this \"%s\" line is not valid", path, number, l.key);
   }
@@ -283,14 +282,13 @@ static td_status lay_out(replay *r, td_error *err) {
   int64_t sizes[TD_MAX_OPERANDS + 1] = {0};
   for (int n = 0; n < r->array_count; n++)
     sizes[r->buffer_of[n]] = td_larger(sizes[r->buffer_of[n]], td_array_span(&r->arrays[n]).high);
-  td_status status = TD_OK;
-  for (int b = 0; b < TD_COUNT(sizes) && !status; b++) status = td_memory_alloc(NULL, sizes[b], &r->buffers[b], err);
-  for (int n = 0; n < r->array_count && !status; n++) {
+  for (int b = 0; b < TD_COUNT(sizes); b++) TD_TRY(td_memory_alloc(NULL, sizes[b], &r->buffers[b], err));
+  for (int n = 0; n < r->array_count; n++) {
     r->arrays[n].data = r->buffers[r->buffer_of[n]];
-    status = td_array_move(&r->arrays[n], &r->loaded[n], NULL, err);
+    TD_TRY(td_array_move(&r->arrays[n], &r->loaded[n], NULL, err));
     td_array_free(&r->loaded[n]);
   }
-  return status;
+  return TD_OK;
 }
 
 /* A device and a target to imitate are two ways to say whose results count, so either replaces the other. */
@@ -308,11 +306,10 @@ static td_status choose_device(replay *r, td_error *err) {
 static td_status run_replay(replay *r, td_error *err) {
   TD_TEMPORARY_ARENA(arena, err);
   r->passes_off.arena = arena;
-  td_status status = td_read_options(&r->call, sizeof r->call, r->given.call, "td_call_options", err);
-  if (!status) status = read_folder(arena, r, err);
-  if (!status) status = lay_out(r, err);
-  if (!status) status = choose_device(r, err);
-  if (status) return status;
+  TD_TRY(td_read_options(&r->call, sizeof r->call, r->given.call, "td_call_options", err));
+  TD_TRY(read_folder(arena, r, err));
+  TD_TRY(lay_out(r, err));
+  TD_TRY(choose_device(r, err));
 
 #define X(field) \
   if (!r->call.field) r->call.field = r->config.field;
@@ -332,10 +329,10 @@ static td_status run_replay(replay *r, td_error *err) {
 
   /* This machine's tuning must not replace the recorded config. */
   td_resolved *call = TD_NEW(arena, td_resolved, 1);
-  status = td_check_diff_options(&options, err);
-  if (!status) status = td_resolve(r->kernel, r->args, &r->call, TD_TO_TUNE, call, err);
-  if (!status) status = td_require_second_mode(call, err);
-  return status ? status : td_diff_resolved(call, &options, err);
+  TD_TRY(td_check_diff_options(&options, err));
+  TD_TRY(td_resolve(r->kernel, r->args, &r->call, TD_TO_TUNE, call, err));
+  TD_TRY(td_require_second_mode(call, err));
+  return td_diff_resolved(call, &options, err);
 }
 
 td_status td_diff_replay_with(const char *folder, const td_diff_options *options, td_error *err) {

@@ -61,13 +61,13 @@ static td_status count_differences(td_arena *arena, const verifier *v, td_kernel
                               {.size = sizeof *calls, .like = v->like, .portable = v->portable}};
   int64_t count = td_array_elements(out);
   uint32_t *results[2] = {TD_NEW(arena, uint32_t, count), TD_NEW(arena, uint32_t, count)};
-  td_status status = td_device_open("interp", &calls[1].on, err);
-  for (int side = 0; side < 2 && !status; side++) {
+  TD_TRY(td_device_open("interp", &calls[1].on, err));
+  for (int side = 0; side < 2; side++) {
     out->data = results[side];
-    status = td_call_by(kernel, args, &calls[side], run_alone, NULL, err);
+    TD_TRY(td_call_by(kernel, args, &calls[side], run_alone, NULL, err));
   }
   for (int64_t i = 0; i < count; i++) v->check->differing += results[0][i] != results[1][i];
-  return status;
+  return TD_OK;
 }
 
 td_status td_verify_approximation(td_device *device, const char *like, td_op op, int64_t blocks, td_model_check *check,
@@ -111,19 +111,18 @@ static td_status verify_dot(const verifier *v, td_dtype dtype, td_error *err) {
 /* A target lists the units that read shared memory first, and a portable call takes the others. */
 td_status td_verify_models(td_device *device, const char *like, td_verification *verification, td_error *err) {
   const td_matrix_unit *units = device->target->units;
-  td_status status = TD_OK;
   verification->count = 0;
-  for (const td_matrix_unit *unit = units; unit && unit->name && !status; unit++) {
+  for (const td_matrix_unit *unit = units; unit && unit->name; unit++) {
     if (!td_is_modelled(unit->rounding)) continue;
     verifier v = {device, like, &verification->checks[verification->count++],
                   .portable = units->reads_shared && !unit->reads_shared};
-    status = verify_dot(&v, unit->operand, err);
+    TD_TRY(verify_dot(&v, unit->operand, err));
   }
-  for (td_op op = TD_OP_NONE; op < TD_OP_COUNT && !status; op++)
+  for (td_op op = TD_OP_NONE; op < TD_OP_COUNT; op++)
     if (td_is_approximate(op))
-      status =
-          td_verify_approximation(device, like, op, SAMPLED_BLOCKS, &verification->checks[verification->count++], err);
-  return status;
+      TD_TRY(
+          td_verify_approximation(device, like, op, SAMPLED_BLOCKS, &verification->checks[verification->count++], err));
+  return TD_OK;
 }
 
 const td_order *td_verified_order(td_arena *arena, const td_order *order, const td_verification *verification) {

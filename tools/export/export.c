@@ -52,8 +52,7 @@ static td_status add_form(gathering *g, td_instance *instance, const td_variant_
                           td_error *err) {
   td_exported *e = &g->e;
   td_exported_program made = {.trace = add_trace(g, instance)};
-  td_status status = td_variant_for(instance, key, TD_GENERATED, &made.variant, err);
-  if (status) return status;
+  TD_TRY(td_variant_for(instance, key, TD_GENERATED, &made.variant, err));
   if (made.variant->has_log)
     return td_fail(err, TD_ERR_UNSUPPORTED,
                    "kernel \"%s\" prints or asserts, which only the library can report; take "
@@ -63,8 +62,8 @@ static td_status add_form(gathering *g, td_instance *instance, const td_variant_
   while (index < e->program_count && e->programs[index].variant != made.variant) index++;
   if (index == e->program_count) {
     td_device_compiler compiler;
-    if ((status = td_nvrtc_compiler(key->target.capability, 0, &compiler, err))) return status;
-    if ((status = td_compile_cached(&compiler, g->arena, &made.variant->program, &made.binary, err))) return status;
+    TD_TRY(td_nvrtc_compiler(key->target.capability, 0, &compiler, err));
+    TD_TRY(td_compile_cached(&compiler, g->arena, &made.variant->program, &made.binary, err));
     TD_PUSH(g->arena, e->programs, e->program_count) = made;
   }
   TD_PUSH(g->arena, e->forms, e->form_count) = (td_exported_form){index, choice};
@@ -75,8 +74,7 @@ static td_status add_tuned_form(gathering *g, td_variant_key key, const td_choic
   td_arg merged[TD_MOST_MERGED_ARGS];
   td_instance *instance;
   if (!td_merge_args(choice->params, g->args, merged)) return td_fail(err, TD_ERR_ARGUMENT, "too many arguments");
-  td_status status = td_instance_under(g->kernel, merged, &choice->config, &instance, err);
-  if (status) return status;
+  TD_TRY(td_instance_under(g->kernel, merged, &choice->config, &instance, err));
   if (!td_same_operands(instance->trace.ir->signature, g->call.signature))
     return td_fail(err, TD_ERR_FILE, "%s: the config \"%s\" changes the kernel's operands", g->options.tuning,
                    choice->text);
@@ -98,19 +96,18 @@ static td_facts weakest_facts(const td_signature *signature) {
 static td_status add_target(gathering *g, const char *target, const td_choice *choices, td_error *err) {
   td_variant_key key;
   g->call.form = NULL; /* exported code makes none of a boxed form's tests */
-  td_status status = td_resolved_key(&g->call, target, &key, err);
-  if (status) return status;
+  TD_TRY(td_resolved_key(&g->call, target, &key, err));
   if (!key.target.capability)
     return td_fail(err, TD_ERR_ARGUMENT, "only CUDA targets can be exported, and %s is none", target);
   char usual_name[16];
   td_cuda_target_name(key.target.capability, usual_name);
-  for (const td_choice *choice = choices; choice && !status; choice = choice->older)
+  for (const td_choice *choice = choices; choice; choice = choice->older)
     if (!strcmp(choice->target, usual_name) && !memcmp(&choice->asked, &g->call.config, sizeof choice->asked) &&
         !td_overridden_name(choice->params, &choice->config, g->args, &g->call.config))
-      status = add_tuned_form(g, key, choice, err);
-  if (!status) status = add_form(g, g->call.instance, &key, NULL, err);
+      TD_TRY(add_tuned_form(g, key, choice, err));
+  TD_TRY(add_form(g, g->call.instance, &key, NULL, err));
   key.facts = weakest_facts(g->call.signature);
-  return status ? status : add_form(g, g->call.instance, &key, NULL, err);
+  return add_form(g, g->call.instance, &key, NULL, err);
 }
 
 /* The default leaves out a target that this NVRTC lacks. Its first form fails, so nothing of it has been added. */
@@ -132,11 +129,10 @@ static td_status add_each_target(gathering *g, const td_choice *choices, td_erro
 
 static td_status add_targets(gathering *g, td_error *err) {
   td_tuning_records records = {0};
-  td_status status = g->options.tuning ? td_read_records(g->arena, g->options.tuning, true, &records, err) : TD_OK;
-  if (status) return status;
+  if (g->options.tuning) TD_TRY(td_read_records(g->arena, g->options.tuning, true, &records, err));
   const td_choice *choices = td_choices_from(g->arena, g->call.instance, &records, NULL);
-  status = add_each_target(g, choices, err);
-  if (status || !g->options.tuning) return status;
+  TD_TRY(add_each_target(g, choices, err));
+  if (!g->options.tuning) return TD_OK;
   for (int n = 0; n < g->e.form_count; n++)
     if (g->e.forms[n].choice) return TD_OK;
   return td_fail(
@@ -149,8 +145,8 @@ static td_status add_targets(gathering *g, td_error *err) {
 /* The kernel's own source often has the same name. */
 static td_status check_replaceable(const char *path, td_error *err) {
   struct stat old;
-  td_status status = td_file_check_writable(path, err);
-  if (status || stat(path, &old) != 0 || !S_ISREG(old.st_mode) || !old.st_size) return status;
+  TD_TRY(td_file_check_writable(path, err));
+  if (stat(path, &old) != 0 || !S_ISREG(old.st_mode) || !old.st_size) return TD_OK;
   char start[sizeof TD_EXPORT_MARK] = "";
   FILE *stream = fopen(path, "rbe");
   if (!stream) return td_file_error(err, "read", path);
@@ -221,11 +217,10 @@ static td_status gather_and_write(gathering *g, td_error *err) {
     return td_fail(err, TD_ERR_ARGUMENT, "an #include cannot name \"%s\"; choose a plainer path", g->e.header);
   add_trace(g, g->call.instance);
   const char *paths[] = {td_arena_format(arena, "%s.h", g->path), td_arena_format(arena, "%s.c", g->path)};
-  td_status status = check_replaceable(paths[0], err);
-  if (!status) status = check_replaceable(paths[1], err);
-  if (!status) status = td_check_windows(g->call.instance->bound, &g->call.binding, err);
-  if (!status) status = add_targets(g, err);
-  if (status) return status;
+  TD_TRY(check_replaceable(paths[0], err));
+  TD_TRY(check_replaceable(paths[1], err));
+  TD_TRY(td_check_windows(g->call.instance->bound, &g->call.binding, err));
+  TD_TRY(add_targets(g, err));
   if (g->e.left_out)
     td_fail(g->options.warning, TD_ERR_NO_DEVICE,
             "left out %s, which this NVRTC cannot compile for; a newer CUDA toolkit can", g->e.left_out);

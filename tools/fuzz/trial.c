@@ -124,8 +124,7 @@ static td_status find_arrays(attempt *t, td_error *err) {
 static td_status check_text(td_arena *arena, attempt *t, td_error *err) {
   td_trace trace;
   td_text again = {.arena = arena};
-  td_status status = td_trace_parse(arena, t->text, strlen(t->text), NULL, &trace, err);
-  if (status) return status;
+  TD_TRY(td_trace_parse(arena, t->text, strlen(t->text), NULL, &trace, err));
   td_trace_text(&again, trace.ir, true);
   t->result.coverage = fuzz_coverage_of(trace.ir, &t->author, &t->call);
   return strcmp(again.data, t->text) ? td_fail(err, TD_ERR_INTERNAL, "the kernel's text changes when it is read back")
@@ -161,8 +160,7 @@ static void drop_unused_arguments(attempt *t, const td_signature *signature) {
 static td_status prune(td_arena *arena, attempt *t, td_error *err) {
   td_trace trace;
   td_text out = {.arena = arena};
-  td_status status = td_trace_parse(arena, t->text, strlen(t->text), NULL, &trace, err);
-  if (status) return status;
+  TD_TRY(td_trace_parse(arena, t->text, strlen(t->text), NULL, &trace, err));
   fuzz_prune((td_ir *)trace.ir, &t->trial->recipe, t->result.possible_cuts);
   drop_unused_arguments(t, trace.ir->signature);
   td_trace_text(&out, trace.ir, false);
@@ -182,9 +180,8 @@ static td_status diff(attempt *t, const td_call_options *call, bool exact, td_er
   td_diff_options options = {.exact = exact, .skip_cause = !folder, .reproducer = folder, .report = &report};
   /* Not td_diff, which would refuse the interpreter as a subject. */
   td_resolved resolved;
-  td_status status = td_resolve(t->kernel, t->args, call, TD_TO_RUN, &resolved, err);
-  if (status) return status;
-  status = td_diff_resolved(&resolved, &options, err);
+  TD_TRY(td_resolve(t->kernel, t->args, call, TD_TO_RUN, &resolved, err));
+  td_status status = td_diff_resolved(&resolved, &options, err);
   td_release(&resolved);
   bool is_undecided = report && report->inconclusive;
   t->result.outcome = is_undecided ? FUZZ_UNDECIDED : exact ? FUZZ_EXACT : FUZZ_TOLERATED;
@@ -223,15 +220,16 @@ static bool is_too_large(const attempt *t, const td_device_info *device) {
 static td_status run(attempt *t, td_error *err) {
   TD_TEMPORARY_ARENA(arena, err);
   td_device *device;
-  td_status status = td_device_open(t->subject->target ? "interp" : t->subject->mode, &device, err);
-  if (status || (status = find_arrays(t, err))) return status;
+  TD_TRY(td_device_open(t->subject->target ? "interp" : t->subject->mode, &device, err));
+  TD_TRY(find_arrays(t, err));
   make_arguments(arena, t);
-  status = td_emit(t->kernel, t->args, "ir", &t->text, err);
+  td_status status = td_emit(t->kernel, t->args, "ir", &t->text, err);
   t->call = draw_config(arena, &t->author);
   t->call.on = device;
   memcpy(t->result.taken.choices, t->author.chooser.taken.choices, sizeof t->result.taken.choices);
-  if (status || (status = check_text(arena, t, err))) return status;
-  if ((status = prune(arena, t, err))) return status;
+  if (status) return status;
+  TD_TRY(check_text(arena, t, err));
+  TD_TRY(prune(arena, t, err));
   t->report(&t->result, false);
   const td_device_info *info = td_device_describe(device);
   if (is_too_large(t, info)) {
@@ -243,7 +241,7 @@ static td_status run(attempt *t, td_error *err) {
   if (status == TD_ERR_UNSUPPORTED && (t->call.warps || t->call.stages || t->call.cluster || t->call.split)) {
     /* A target may refuse a config, but never a kernel. */
     t->call.warps = t->call.stages = t->call.cluster = t->call.split = 0;
-    if ((status = check_text(arena, t, err))) return status;
+    TD_TRY(check_text(arena, t, err));
     status = compare(t, err);
   }
   if (status == TD_ERR_UNSUPPORTED && info->limits) {

@@ -209,22 +209,22 @@ static td_status publish_file(const td_tuning_records *records, td_error *err) {
 static td_status use_file(const char *path, bool must_exist, td_error *err) {
   TD_TEMPORARY_ARENA(arena, err);
   td_tuning_records records;
-  td_status status = td_read_records(arena, path, must_exist, &records, err);
-  return status ? status : publish_file(&records, err);
+  TD_TRY(td_read_records(arena, path, must_exist, &records, err));
+  return publish_file(&records, err);
 }
 
 /* The file need not exist yet, since td_tune makes it. Threads that race here read it twice, which does no harm. */
 static td_status read_environment(td_error *err) {
   const char *path = environment_read ? NULL : td_environment("TANDEM_TUNING");
-  td_status status = path ? use_file(path, false, err) : TD_OK;
-  if (!status && !environment_read) environment_read = true;
-  return status;
+  if (path) TD_TRY(use_file(path, false, err));
+  if (!environment_read) environment_read = true;
+  return TD_OK;
 }
 
 td_status td_use_tuning(const char *path, td_error *err) {
   if (!path) return td_fail(err, TD_ERR_ARGUMENT, "td_use_tuning: the path is NULL");
-  td_status status = read_environment(err);
-  return status ? status : use_file(path, true, err);
+  TD_TRY(read_environment(err));
+  return use_file(path, true, err);
 }
 
 void td_forget_tuning_files(void) {
@@ -295,10 +295,10 @@ static td_status find_choice(const td_kernel *kernel, const td_resolved *call, c
 td_status td_choose(td_kernel *kernel, const td_resolved *call, const td_tuning_record *record, td_error *err) {
   /* A program may tune before each call, and its warm calls must not be forgotten for that. */
   const td_choice *present;
-  td_status status = find_choice(kernel, call, &present, err);
-  if (status || (present && !strcmp(present->text, record->columns[TD_COLUMN_CONFIG]) &&
-                 !strcmp(present->bucket, record->columns[TD_COLUMN_BUCKET])))
-    return status;
+  TD_TRY(find_choice(kernel, call, &present, err));
+  if (present && !strcmp(present->text, record->columns[TD_COLUMN_CONFIG]) &&
+      !strcmp(present->bucket, record->columns[TD_COLUMN_BUCKET]))
+    return TD_OK;
   winner *w = new_winner(record);
   if (!w) return td_out_of_memory(err);
   publish(&kernel->layer_state, w);
@@ -359,8 +359,8 @@ static bool suits(const td_choice *choice, const td_resolved *stated, const td_r
 td_status td_follow_tuning(td_kernel *kernel, const td_arg *args, td_purpose purpose, td_resolved *call,
                            td_error *err) {
   const td_choice *choice;
-  td_status status = find_choice(kernel, call, &choice, err);
-  if (status || !choice || !strcmp(choice->text, TD_DEFAULT_CONFIG)) return status;
+  TD_TRY(find_choice(kernel, call, &choice, err));
+  if (!choice || !strcmp(choice->text, TD_DEFAULT_CONFIG)) return TD_OK;
   td_arg merged[TD_MOST_MERGED_ARGS];
   if (td_overridden_name(choice->params, &choice->config, args, &call->config) ||
       !td_merge_args(choice->params, args, merged))

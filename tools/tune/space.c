@@ -42,8 +42,7 @@ static td_status check_setting(const setting *s, const td_trace *trace, td_error
   for (int n = 0; n < s->count; n++) {
     td_config config = {0};
     td_config_set(&config, s->name, strlen(s->name), s->values[n]);
-    td_status status = td_check_config(&config, err);
-    if (status) return status;
+    TD_TRY(td_check_config(&config, err));
   }
   return TD_OK;
 }
@@ -63,8 +62,7 @@ static td_status add_product(td_arena *arena, char *text, const td_trace *trace,
     if (!read_setting(arena, td_arena_string(arena, word), &settings[count]))
       return td_fail(err, TD_ERR_ARGUMENT, "the space has \"%s\" where it needs a name and integers, as in bm=64,128",
                      word);
-    td_status status = check_setting(&settings[count], trace, err);
-    if (status) return status;
+    TD_TRY(check_setting(&settings[count], trace, err));
     if (settings[count].count > (TD_MOST_CONFIGS - space->count) / total)
       return td_fail(err, TD_ERR_ARGUMENT, "the space has more than %d configs; tune it in parts", TD_MOST_CONFIGS);
     total *= settings[count].count;
@@ -91,10 +89,9 @@ static td_status add_product(td_arena *arena, char *text, const td_trace *trace,
 td_status td_read_space(td_arena *arena, const char *text, const td_trace *trace, td_space *space, td_error *err) {
   *space = (td_space){0};
   add_config(arena, space, TD_DEFAULT_CONFIG);
-  td_status status = TD_OK;
-  for (char *rest = td_arena_string(arena, text ? text : ""); rest && !status;)
-    status = add_product(arena, strsep(&rest, ";"), trace, space, err);
-  if (status || space->count > 1) return status;
+  for (char *rest = td_arena_string(arena, text ? text : ""); rest;)
+    TD_TRY(add_product(arena, strsep(&rest, ";"), trace, space, err));
+  if (space->count > 1) return TD_OK;
   return td_fail(err, TD_ERR_ARGUMENT, "there is nothing to tune; give a space, such as \"bm=64,128 stages=3,4\"");
 }
 

@@ -19,8 +19,8 @@ td_status td_rotation_new(const td_resolved *call, td_rotation *rotation, td_err
   td_device *memory = call->device->driver ? call->device : NULL;
   *rotation = (td_rotation){malloc(USUAL_CALLS * sizeof(td_stage)), 0};
   if (!rotation->sets) return td_out_of_memory(err);
-  td_status status = td_stage_arrays(call, memory, &rotation->sets[rotation->count++], err);
-  if (status || !rotation->sets[0].bytes) return status;
+  TD_TRY(td_stage_arrays(call, memory, &rotation->sets[rotation->count++], err));
+  if (!rotation->sets[0].bytes) return TD_OK;
   td_resolved first;
   td_resolved_copy(&first, call);
   td_stage_bind(&rotation->sets[0], &first);
@@ -44,22 +44,21 @@ void td_rotation_free(td_rotation *rotation) {
 
 static td_status enqueue_calls(void *user, void *stream, td_error *err) {
   td_timer *timer = user;
-  td_status status = TD_OK;
   timer->call->options.stream = stream;
-  for (int n = 0; n < timer->calls && !status; n++) {
+  for (int n = 0; n < timer->calls; n++) {
     td_stage_bind(&timer->rotation->sets[n % timer->rotation->count], timer->call);
-    status = td_run(timer->call, err);
+    TD_TRY(td_run(timer->call, err));
   }
-  return status;
+  return TD_OK;
 }
 
 static td_status time_on_the_host(td_timer *timer, double *seconds, td_error *err) {
   void *stream = timer->call->options.stream;
   double start = td_now();
-  td_status status = enqueue_calls(timer, stream, err);
-  if (!status) status = td_synchronize(timer->call->device, stream, err);
+  TD_TRY(enqueue_calls(timer, stream, err));
+  TD_TRY(td_synchronize(timer->call->device, stream, err));
   *seconds = td_now() - start;
-  return status;
+  return TD_OK;
 }
 
 /* The first call builds what is missing, and the second shows how many make a sample. */
@@ -69,18 +68,18 @@ static td_status start(td_timer *timer, td_error *err) {
   call->options.print = td_print_nothing;
   call->options.debug = NULL;
   timer->calls = 1;
-  td_status status = time_on_the_host(timer, &seconds, err);
-  if (!status) status = time_on_the_host(timer, &seconds, err);
-  if (status) return status;
+  TD_TRY(time_on_the_host(timer, &seconds, err));
+  TD_TRY(time_on_the_host(timer, &seconds, err));
   int sets = timer->rotation->count;
   timer->calls = seconds * USUAL_CALLS < SAMPLE_SECONDS ? (int)td_round_up(USUAL_CALLS, sets)
                                                         : (int)(SAMPLE_SECONDS / seconds) + 1;
   const td_driver *driver = call->device->driver;
   const td_variant *variant;
   if (!driver || !driver->record || !call->points) return TD_OK;
-  if ((status = td_resolved_variant(call, NULL, TD_LOADED, &variant, err)) || variant->has_log) return status;
+  TD_TRY(td_resolved_variant(call, NULL, TD_LOADED, &variant, err));
+  if (variant->has_log) return TD_OK;
   void *stream = call->options.stream;
-  status = driver->record(call->device, enqueue_calls, timer, &timer->recording, err);
+  td_status status = driver->record(call->device, enqueue_calls, timer, &timer->recording, err);
   call->options.stream = stream;
   return status;
 }
@@ -88,12 +87,11 @@ static td_status start(td_timer *timer, td_error *err) {
 td_status td_timer_sample(td_timer *timer, td_error *err) {
   td_device *device = timer->call->device;
   double seconds = 0;
-  td_status status = timer->calls ? TD_OK : start(timer, err);
-  if (status) return status;
-  status = timer->recording ? device->driver->replay(device, timer->recording, &seconds, err)
-                            : time_on_the_host(timer, &seconds, err);
-  if (!status) timer->samples[timer->sample_count++] = seconds / timer->calls;
-  return status;
+  if (!timer->calls) TD_TRY(start(timer, err));
+  TD_TRY(timer->recording ? device->driver->replay(device, timer->recording, &seconds, err)
+                          : time_on_the_host(timer, &seconds, err));
+  timer->samples[timer->sample_count++] = seconds / timer->calls;
+  return TD_OK;
 }
 
 static int ascending(const void *a, const void *b) {

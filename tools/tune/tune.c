@@ -202,13 +202,12 @@ static td_status sample_again(tuner *t, td_error *err) {
   double best = INFINITY;
   for (candidate *c = t->candidates; c < t->candidates + t->count; c++)
     if (c->is_open) best = fmin(best, td_timer_seconds(&c->timer));
-  td_status status = TD_OK;
-  for (candidate *c = t->candidates; c < t->candidates + t->count && !status; c++) {
+  for (candidate *c = t->candidates; c < t->candidates + t->count; c++) {
     if (!c->is_open) continue;
     bool is_hopeless = c->timer.sample_count >= 3 && !c->is_yardstick && td_timer_seconds(&c->timer) > HOPELESS * best;
-    if (!is_hopeless && td_now() < t->deadline) status = td_timer_sample(&c->timer, err);
+    if (!is_hopeless && td_now() < t->deadline) TD_TRY(td_timer_sample(&c->timer, err));
   }
-  return status ? status : advance(t, err);
+  return advance(t, err);
 }
 
 static td_status measure(tuner *t, td_error *err) {
@@ -216,18 +215,17 @@ static td_status measure(tuner *t, td_error *err) {
   if (yardstick) yardstick->is_open = yardstick->is_yardstick = true;
   t->steps = 2 * t->count + TD_MOST_SAMPLES - 1;
   td_error why;
-  td_status status = td_refuse_capture(&t->base, "tuning", err);
-  if (!status && t->has_own_file) status = td_file_check_writable(t->tuning->file, err);
-  for (candidate *c = t->candidates; c < end && !status; c++)
-    if (c->is_open && trace_candidate(t, c, &why)) status = settle(t, c, &why, err);
-  if (!status) status = compile_and_make_reference(t, err);
-  if (!status) status = td_rotation_new(&t->base, &t->rotation, err);
-  for (candidate *c = t->candidates; c < end && !status; c++) {
-    if (c->is_open) status = check_and_sample(t, c, err);
-    if (!status) status = advance(t, err);
+  TD_TRY(td_refuse_capture(&t->base, "tuning", err));
+  if (t->has_own_file) TD_TRY(td_file_check_writable(t->tuning->file, err));
+  for (candidate *c = t->candidates; c < end; c++)
+    if (c->is_open && trace_candidate(t, c, &why)) TD_TRY(settle(t, c, &why, err));
+  TD_TRY(compile_and_make_reference(t, err));
+  TD_TRY(td_rotation_new(&t->base, &t->rotation, err));
+  for (candidate *c = t->candidates; c < end; c++) {
+    if (c->is_open) TD_TRY(check_and_sample(t, c, err));
+    TD_TRY(advance(t, err));
   }
-  for (int round = 1; round < TD_MOST_SAMPLES && !status; round++) status = sample_again(t, err);
-  if (status) return status;
+  for (int round = 1; round < TD_MOST_SAMPLES; round++) TD_TRY(sample_again(t, err));
 
   double now = yardstick && yardstick->is_open ? td_timer_seconds(&yardstick->timer) : 0;
   double scale = now > 0 ? yardstick->trial.seconds / now : 1;
@@ -286,9 +284,8 @@ static td_status tune(tuner *t, td_error *err) {
   td_arena *arena = t->arena;
   TD_GUARD(arena, err);
   td_space space;
-  td_status status = td_read_space(arena, t->options.space, &t->base.instance->trace, &space, err);
-  if (!status) status = td_describe_bucket(arena, &t->base, t->options.key, &t->record, err);
-  if (status) return status;
+  TD_TRY(td_read_space(arena, t->options.space, &t->base.instance->trace, &space, err));
+  TD_TRY(td_describe_bucket(arena, &t->base, t->options.key, &t->record, err));
   const td_trial **trials = TD_NEW(arena, const td_trial *, space.count);
   t->candidates = TD_NEW(arena, candidate, space.count);
   for (; t->count < space.count; t->count++) {
@@ -298,15 +295,15 @@ static td_status tune(tuner *t, td_error *err) {
   *t->tuning =
       (td_tune_report){.trials = trials, .trial_count = t->count, .bucket = t->record.columns[TD_COLUMN_BUCKET]};
 
-  if ((status = recall(t, err))) return status;
+  TD_TRY(recall(t, err));
   bool has_work = false;
   for (candidate *c = t->candidates; c < t->candidates + t->count; c++) has_work |= c->is_open;
-  if (has_work && (status = measure(t, err))) return status;
+  if (has_work) TD_TRY(measure(t, err));
   const candidate *best = fastest(t);
   if (!best)
     return td_fail(err, TD_ERR_UNSUPPORTED, "kernel \"%s\": no config works on %s; of the default: %s",
                    t->base.signature->name, t->base.device->info.mode, t->candidates[0].trial.reason);
-  if ((status = save(t, err))) return status;
+  TD_TRY(save(t, err));
   t->tuning->best = &best->trial;
   t->tuning->text = table_text(t);
   td_tuning_record chosen = record_of(t, best);
@@ -315,10 +312,9 @@ static td_status tune(tuner *t, td_error *err) {
 
 static td_status resolve_base(tuner *t, const td_tune_options *options, td_error *err) {
   td_call_options call;
-  td_status status = td_read_options(&t->options, sizeof t->options, options, "td_tune_options", err);
-  if (status) return status;
+  TD_TRY(td_read_options(&t->options, sizeof t->options, options, "td_tune_options", err));
   if (t->options.report) *t->options.report = NULL;
-  if ((status = td_read_options(&call, sizeof call, t->options.call, "td_call_options", err))) return status;
+  TD_TRY(td_read_options(&call, sizeof call, t->options.call, "td_call_options", err));
   if (t->options.on) call.on = t->options.on;
   call.debug = NULL;
   t->deadline = td_now() + (t->options.budget > 0 ? t->options.budget : DEFAULT_BUDGET_SECONDS);
@@ -327,11 +323,10 @@ static td_status resolve_base(tuner *t, const td_tune_options *options, td_error
 
 td_status td_tune_with(td_kernel *kernel, const td_arg *args, const td_tune_options *options, td_error *err) {
   tuner t = {.kernel = kernel, .args = args};
-  td_status status = resolve_base(&t, options, err);
-  if (status) return status;
+  TD_TRY(resolve_base(&t, options, err));
   owned_report *made = calloc(1, sizeof *made);
   if (made) t.arena = &made->arena, t.tuning = &made->tuning;
-  status = made ? tune(&t, err) : td_out_of_memory(err);
+  td_status status = made ? tune(&t, err) : td_out_of_memory(err);
   td_rotation_free(&t.rotation);
   td_reference_free(t.reference);
   for (int n = 0; n < t.count; n++) {
