@@ -60,17 +60,18 @@ typedef struct call {
   td_error *err;
   td_arena *arena;
   td_loc loc;
+  const int64_t *results; /* of the binder's formula, once the sizes are bound */
 } call;
 
 #define NO_LOC ((td_loc){0})
 
 /* Writes the words of a failure. It may set the call's `loc`. */
-typedef const char *explain_fn(call *c, int which, const td_bits *results);
+typedef const char *explain_fn(call *c, int which);
 
-static td_status fail_with(call *c, explain_fn *explain, int which, const td_bits *results) {
+static td_status fail_with(call *c, explain_fn *explain, int which) {
   TD_TEMPORARY_ARENA(arena, c->err);
   c->arena = arena;
-  const char *message = explain(c, which, results);
+  const char *message = explain(c, which);
   return td_fail_at(c->err, TD_ERR_ARGUMENT, c->loc, c->signature->name, "%s", message);
 }
 
@@ -87,8 +88,7 @@ static const char *spec_text(call *c, int operand) {
   return text.data;
 }
 
-static const char *explain_unknown(call *c, int which, const td_bits *results) {
-  (void)results;
+static const char *explain_unknown(call *c, int which) {
   td_text text = {.arena = c->arena};
   td_append(&text, "it takes no argument named \"%.80s\"; its operands are", c->args[which].name);
   for (int i = 0; i < c->signature->operand_count; i++)
@@ -99,8 +99,7 @@ static const char *explain_unknown(call *c, int which, const td_bits *results) {
   return text.data;
 }
 
-static const char *explain_rank(call *c, int which, const td_bits *results) {
-  (void)results;
+static const char *explain_rank(call *c, int which) {
   const td_operand *operand = &c->signature->operands[which];
   const td_array *array = c->binding->arrays[which];
   c->loc = operand->loc;
@@ -140,10 +139,10 @@ static void append_inputs_of(call *c, td_text *text, const td_node *node) {
   }
 }
 
-static const char *explain_shape(call *c, int which, const td_bits *results) {
+static const char *explain_shape(call *c, int which) {
   const td_operand *operand = &c->signature->operands[which];
   const td_array *array = c->binding->arrays[which];
-  const int64_t *wanted = (const int64_t *)results + c->binder->first_extent[which];
+  const int64_t *wanted = c->results + c->binder->first_extent[which];
   td_array needed = td_array_view(NULL, operand->dtype, operand->rank, wanted);
   td_text text = {.arena = c->arena};
   c->loc = operand->loc;
@@ -159,15 +158,15 @@ static const char *explain_shape(call *c, int which, const td_bits *results) {
   return text.data;
 }
 
-static const char *explain_check(call *c, int which, const td_bits *results) {
+static const char *explain_check(call *c, int which) {
   const td_node *check = c->binder->checks[which];
   td_text text = {.arena = c->arena};
   c->loc = check->loc;
   if (check->op == TD_OP_REQUIRE) td_append(&text, "the call breaks a requirement: %s", check->attrs.text);
   else
     td_append(&text, "the grid's extent %s is %" PRId64 ", %s",
-              td_expression_text(c->arena, c->signature, check->args[0]), (int64_t)results[which],
-              (int64_t)results[which] < 0 ? "which is negative" : "which gives it 2^63 points or more");
+              td_expression_text(c->arena, c->signature, check->args[0]), c->results[which],
+              c->results[which] < 0 ? "which is negative" : "which gives it 2^63 points or more");
   append_inputs_of(c, &text, check->args[0]);
   return text.data;
 }
@@ -185,7 +184,7 @@ static td_status bind_array(call *c, int index, const td_arg *arg) {
   if (array->dtype != operand->dtype)
     return FAIL(c, operand->loc, "\"%s\" is %s, but the kernel takes %s", operand->name, td_dtype_name(array->dtype),
                 td_dtype_name(operand->dtype));
-  if (array->rank != operand->rank) return fail_with(c, explain_rank, index, NULL);
+  if (array->rank != operand->rank) return fail_with(c, explain_rank, index);
   for (int axis = 0; axis < array->rank; axis++)
     if (array->shape[axis] < 0)
       return FAIL(c, NO_LOC, "\"%s\" has the negative extent %" PRId64 " along axis %d", operand->name,
@@ -222,7 +221,7 @@ static td_status bind_arguments(call *c) {
         return FAIL(c, signature->sizes[index].loc, "size \"%s\" is %" PRId64 ", but a size is never negative",
                     arg->name, c->binding->sizes[index]);
     } else if (!td_trace_asked(&c->binder->trace, arg->name) && strcmp(arg->name, TD_INVARIANT) != 0) {
-      return fail_with(c, explain_unknown, (int)(arg - c->args), NULL);
+      return fail_with(c, explain_unknown, (int)(arg - c->args));
     }
   }
   for (int i = 0; i < signature->operand_count; i++)
@@ -260,27 +259,27 @@ static td_status bind_sizes(call *c) {
   return TD_OK;
 }
 
-static td_status check_results(call *c, const td_bits *results, td_array *unbound, int64_t *points) {
+static td_status check_results(call *c, td_array *unbound, int64_t *points) {
   const td_binder *binder = c->binder;
   const td_signature *signature = c->signature;
-  const int64_t *values = (const int64_t *)results;
+  const int64_t *values = c->results;
   for (int i = 0; i < signature->operand_count; i++) {
     const td_array *array = c->binding->arrays[i];
     for (int axis = 0; array && axis < array->rank; axis++)
-      if (array->shape[axis] != values[binder->first_extent[i] + axis]) return fail_with(c, explain_shape, i, results);
+      if (array->shape[axis] != values[binder->first_extent[i] + axis]) return fail_with(c, explain_shape, i);
   }
   *points = 1;
   for (int i = 0; i < binder->check_count; i++) {
     bool fails = binder->checks[i]->op == TD_OP_REQUIRE
                      ? !values[i]
                      : values[i] < 0 || __builtin_mul_overflow(*points, values[i], points);
-    if (fails) return fail_with(c, explain_check, i, results);
+    if (fails) return fail_with(c, explain_check, i);
   }
   for (int i = 0; i < signature->operand_count; i++) {
     if (c->binding->arrays[i]) continue;
     const td_operand *output = &signature->operands[i];
     unbound[i] = td_array_view(NULL, output->dtype, output->rank, values + binder->first_extent[i]);
-    if (td_array_flaw(&unbound[i])) return fail_with(c, explain_shape, i, results);
+    if (td_array_flaw(&unbound[i])) return fail_with(c, explain_shape, i);
   }
   for (int i = 0; i < signature->operand_count; i++)
     if (!c->binding->arrays[i]) c->binding->arrays[i] = &unbound[i];
@@ -296,5 +295,6 @@ td_status td_bind_call(const td_binder *binder, const td_arg *args, td_binding *
   TD_TRY(bind_sizes(&c));
   td_bits results[binder->result_count + 1];
   td_formula_eval(binder->formula, binding, results);
-  return check_results(&c, results, unbound, points);
+  c.results = (const int64_t *)results;
+  return check_results(&c, unbound, points);
 }

@@ -60,6 +60,11 @@ static inline bool td_is_mutable(const td_signature *signature, int operand) {
     if (signature->operands[n].is_output && (n == operand || signature->operands[n].alias == operand)) return true;
   return false;
 }
+static inline bool td_is_on_host(const td_node *node) { return node->region && !node->region->owner; }
+/* A pure op at the cursor, folded and shared; one of sizes and scalars alone goes to the top region, ahead of `grid`.
+ */
+td_node *td_make_hoisted(td_ir *ir, td_node *grid, const td_node *model);
+
 /* Where a WINDOW would start along a dimension if it did not move back inside its array. */
 const td_node *td_unmoved_start(const td_node *window, int dim);
 

@@ -6,14 +6,7 @@
 #include "core/ir/numbering.h"
 
 td_node *td_box_op(td_boxing *x, td_op op, td_type type, int count, td_node *const *args) {
-  td_node *model = td_node_new(x->ir, op, type, count, args);
-  bool is_uniform = type.rank == 0 && !td_may_divide_by_zero(model);
-  for (int i = 0; i < count; i++) is_uniform &= td_is_on_host(args[i]);
-  td_ir_cursor at = x->ir->at;
-  if (is_uniform) x->ir->at.region = &x->ir->top, x->ir->at.before = x->grid;
-  td_node *node = td_make_shared(x->ir, model);
-  x->ir->at = at;
-  return node;
+  return td_make_hoisted(x->ir, x->grid, td_node_new(x->ir, op, type, count, args));
 }
 
 td_node *td_box_binary(td_boxing *x, td_op op, td_node *a, td_node *b) {
@@ -133,26 +126,20 @@ static td_node *copy_access(copier *c, const td_node *plain) {
   return td_make_like(x->ir, &access);
 }
 
-static const td_node *unbroadcast(const td_node *node) {
-  while (node && node->op == TD_OP_BROADCAST) node = node->args[0];
-  return node;
-}
-
 /* Whether the mask alone keeps a plain access inside its ref and its memory. */
 static bool is_guarded_by_mask(copier *c, const td_node *read) {
   if (c->views[read->id]) return td_add_test(&c->x, (td_host_test){TD_VIEW_FITS_UNCUT, .view = c->views[read->id]});
   if (!c->prover) c->prover = td_prover_new(c->x.ir->arena, c->plain, NULL);
   td_symbolic_element e = td_element_of(c->prover, read);
-  for (int i = e.conditions.count; i < e.known.count; i++)
-    if (!td_proves_natural(c->prover, e.known.items[i], &e.conditions)) return false;
-  return true;
+  td_inequalities bounds = {e.known.items + e.conditions.count, e.known.count - e.conditions.count};
+  return td_proves_all(c->prover, &bounds, &e.conditions);
 }
 
 /* A load's `other`. An element that its mask lets through may yet lie outside, and that one keeps the old fill. */
 static td_node *select_as_fill(copier *c, const td_node *select) {
   const td_node *read = select->args[1];
   if (read->op != TD_OP_READ || !td_same_shape(&read->type, &select->type) ||
-      unbroadcast(read->args[TD_ACCESS_MASK]) != unbroadcast(select->args[0]))
+      td_unbroadcast(read->args[TD_ACCESS_MASK]) != td_unbroadcast(select->args[0]))
     return NULL;
   const td_node *other = td_settled_choice(&c->x, select->args[2]);
   if (other->op != TD_OP_CONST) return NULL;

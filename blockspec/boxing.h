@@ -56,11 +56,9 @@ typedef struct td_boxing {
 /* Room for the arguments of an access that is not yet a node. */
 typedef td_node *td_access_args[TD_ACCESS_DIMS + TD_MAX_RANK * TD_DIM_ARGS];
 
-static inline bool td_is_on_host(const td_node *node) { return node->region && !node->region->owner; }
-
 /* boxes.c. The copy of a plain node. A pure one that has none yet gets one now. */
 td_node *td_boxed_copy(td_boxing *x, const td_node *plain);
-/* A pure op at the cursor, folded and shared; one of sizes and scalars alone goes to the top region. */
+/* These go through td_make_hoisted. */
 td_node *td_box_op(td_boxing *x, td_op op, td_type type, int count, td_node *const *args);
 td_node *td_box_binary(td_boxing *x, td_op op, td_node *a, td_node *b);
 td_node *td_box_cast(td_boxing *x, td_node *value, td_dtype dtype);

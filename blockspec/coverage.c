@@ -53,8 +53,9 @@ static bool is_free(const coverage *c, int unknown) {
 }
 
 static bool has_free_unknown(const coverage *c, const box *b) {
-  for (int d = 0; d < c->rank; d++) TD_EACH_UNKNOWN(u, b->start[d])
-  if (is_free(c, u)) return true;
+  for (int d = 0; d < c->rank; d++)
+    TD_EACH_UNKNOWN(u, b->start[d])
+      if (is_free(c, u)) return true;
   return false;
 }
 
@@ -64,7 +65,7 @@ static td_loops start_varies_with(const coverage *c, const box *b, int counter) 
   for (int d = 0; d < c->rank; d++) {
     if (b->start[d].overflowed) return TD_ALL_LOOPS | TD_LANES;
     TD_EACH_UNKNOWN(u, b->start[d])
-    if (u != counter && !is_free(c, u)) loops |= c->prover->unknowns[u]->varies_with;
+      if (u != counter && !is_free(c, u)) loops |= c->prover->unknowns[u]->varies_with;
   }
   return loops;
 }
@@ -93,8 +94,9 @@ static bool sweep(const coverage *c, box *b, int dim, int unknown) {
 }
 
 static bool sweep_any(const coverage *c, box *b) {
-  for (int d = 0; d < c->rank; d++) TD_EACH_UNKNOWN(u, b->start[d])
-  if (is_free(c, u) && sweep(c, b, d, u)) return true;
+  for (int d = 0; d < c->rank; d++)
+    TD_EACH_UNKNOWN(u, b->start[d])
+      if (is_free(c, u) && sweep(c, b, d, u)) return true;
   return false;
 }
 
@@ -136,12 +138,6 @@ static void add_box(coverage *c, int first, box *b) {
   keep(list, b);
 }
 
-static bool proves_all(const coverage *c, const td_inequalities *claims, const td_inequalities *known) {
-  for (int i = 0; i < claims->count; i++)
-    if (!td_proves_natural(c->prover, claims->items[i], known)) return false;
-  return true;
-}
-
 /* Whether a store's mask and its ref's bounds drop nothing that lies in the memory. */
 static bool stores_all_lanes(const coverage *c, const td_symbolic_element *e) {
   td_prover *p = c->prover;
@@ -154,7 +150,7 @@ static bool stores_all_lanes(const coverage *c, const td_symbolic_element *e) {
       td_add_bounds(p, &needed, e->coordinates[d], td_symbolic_value(p, dim[TD_DIM_REF_LOW]),
                     td_symbolic_value(p, dim[TD_DIM_REF_HIGH]));
   }
-  return proves_all(c, &needed, &inside);
+  return td_proves_all(p, &needed, &inside);
 }
 
 /* A window that moves back inside its array holds all the elements that it held before. */
@@ -182,7 +178,7 @@ static bool holds_element(const coverage *c, const box *b, const td_symbolic_ele
   td_inequalities inside = {0};
   for (int d = 0; d < c->rank; d++)
     td_add_bounds(c->prover, &inside, e->coordinates[d], b->start[d], td_poly_plus(b->start[d], b->length[d]));
-  return proves_all(c, &inside, &e->known);
+  return td_proves_all(c->prover, &inside, &e->known);
 }
 
 /* The loops that carry an element from a box to its read. `earlier` is the loop at whose first step the boxes were

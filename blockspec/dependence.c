@@ -70,7 +70,7 @@ static bool solve(meeting *m, equation e) {
   td_poly first = side_of(m, e, 0);
   bool has_news = false;
   TD_EACH_UNKNOWN(u, first)
-  if (!m->is_equal[u] && is_leading_digit(m, e, u)) has_news = note_equal(m, u);
+    if (!m->is_equal[u] && is_leading_digit(m, e, u)) has_news = note_equal(m, u);
   return has_news;
 }
 

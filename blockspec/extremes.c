@@ -5,12 +5,10 @@
 
 enum { MOST_SUBSTITUTIONS = 8 };
 
-static const td_poly no_value = {.overflowed = true};
-
 /* A polynomial equals its node modulo 2^64, and so wholly if it is modest. */
 static td_poly exactly(td_boxing *x, const td_node *scalar) {
   td_poly value = td_index_poly(x, scalar, (td_lane_map){.all = 0});
-  return !value.overflowed && td_keeps_to(x, td_poly_node(x, value), TD_MODEST) ? value : no_value;
+  return !value.overflowed && td_keeps_to(x, td_poly_node(x, value), TD_MODEST) ? value : TD_NO_POLY;
 }
 
 static bool is_multiple(td_boxing *x, td_poly value, int64_t of) {
@@ -32,18 +30,18 @@ static td_poly end_of_quotient(td_boxing *x, const td_node *quotient, int64_t di
   td_poly dividend = exactly(x, quotient->args[0]);
   if (dividend.overflowed || is_multiple(x, dividend, divisor)) return dividend;
   bool rounds_up = quotient->op == TD_OP_CDIV;
-  if (quotient->op == TD_OP_TRUNC_DIV && !td_keeps_to(x, td_poly_node(x, dividend), TD_NATURAL)) return no_value;
+  if (quotient->op == TD_OP_TRUNC_DIV && !td_keeps_to(x, td_poly_node(x, dividend), TD_NATURAL)) return TD_NO_POLY;
   return td_poly_plus(dividend, rounds_up != is_upper ? 0 : is_upper ? divisor - 1 : 1 - divisor);
 }
 
 /* The most or the least that `coefficient` times a factor can be. The host knows its own numbers exactly. */
 static td_poly end_of_term(td_boxing *x, const td_node *node, int64_t coefficient, bool is_upper) {
-  if (!node || node->type.rank || td_is_on_host(node)) return no_value;
+  if (!node || node->type.rank || td_is_on_host(node)) return TD_NO_POLY;
   is_upper = is_upper == (coefficient > 0);
   if (node->op == TD_OP_FOR) return td_poly_times(end_of_loop(x, node, is_upper), coefficient);
   int64_t divisor;
   bool divides = node->op == TD_OP_FLOOR_DIV || node->op == TD_OP_TRUNC_DIV || node->op == TD_OP_CDIV;
-  if (!divides || !td_is_const_int(node->args[1], &divisor) || divisor < 1 || coefficient % divisor) return no_value;
+  if (!divides || !td_is_const_int(node->args[1], &divisor) || divisor < 1 || coefficient % divisor) return TD_NO_POLY;
   return td_poly_times(end_of_quotient(x, node, divisor, is_upper), coefficient / divisor);
 }
 

@@ -7,21 +7,29 @@
 #include "core/ir/verify.h"
 
 /* The GRID stays last in the top region. */
-static void go_to_end(td_lowering *l, td_region *region) {
-  l->ir->at = (td_ir_cursor){region, region->owner ? NULL : l->grid, l->traced->loc, l->traced};
+static void go_to_end(td_lowering *l) {
+  l->ir->at = (td_ir_cursor){l->region, l->region->owner ? NULL : l->grid, l->traced->loc, l->traced};
 }
 
 td_node *td_lower_append(td_lowering *l, td_node model) {
-  go_to_end(l, l->region);
+  go_to_end(l);
   model.origin = l->traced, model.loc = l->traced->loc;
   return td_make_like(l->ir, &model);
 }
 
+td_node *td_make_hoisted(td_ir *ir, td_node *grid, const td_node *model) {
+  bool is_uniform = model->type.rank == 0 && !td_may_divide_by_zero(model);
+  for (int i = 0; i < model->arg_count; i++) is_uniform &= td_is_on_host(model->args[i]);
+  td_ir_cursor at = ir->at;
+  if (is_uniform) ir->at.region = &ir->top, ir->at.before = grid;
+  td_node *node = td_make_shared(ir, model);
+  ir->at = at;
+  return node;
+}
+
 td_node *td_lower_pure(td_lowering *l, td_node model) {
-  bool is_uniform = model.type.rank == 0 && !td_may_divide_by_zero(&model);
-  for (int i = 0; i < model.arg_count; i++) is_uniform &= !model.args[i]->region->owner;
-  go_to_end(l, is_uniform ? &l->ir->top : l->region);
-  return td_make_shared(l->ir, &model);
+  go_to_end(l);
+  return td_make_hoisted(l->ir, l->grid, &model);
 }
 
 td_node *td_lower_int(td_lowering *l, int64_t value) {

@@ -4,7 +4,6 @@
 
 enum { FUEL = 200, MOST_FACTORS = 128 };
 
-static const td_poly no_value = {.overflowed = true};
 static const td_range anything = {INT64_MIN, INT64_MAX, 0, false};
 
 void td_begin_access(td_boxing *x, const td_type *shape) {
@@ -20,12 +19,12 @@ static td_poly factor(td_boxing *x, const td_node *node, td_lane_map lanes) {
   td_factor added = {(td_node *)node, lanes, 0};
   for (int axis = 0; axis < node->type.rank; axis++) {
     if (!lanes.along[axis]) continue;
-    if (added.axes >> (lanes.along[axis] - 1)) return no_value;
+    if (added.axes >> (lanes.along[axis] - 1)) return TD_NO_POLY;
     added.axes |= 1u << (lanes.along[axis] - 1);
   }
   for (int u = 1; u < x->factor_count; u++)
     if (x->factors[u].node == node && x->factors[u].lanes.all == lanes.all) return td_poly_unknown(u);
-  if (x->factor_count == MOST_FACTORS || (node->type.rank && !added.axes)) return no_value;
+  if (x->factor_count == MOST_FACTORS || (node->type.rank && !added.axes)) return TD_NO_POLY;
   x->factors[x->factor_count] = added;
   return td_poly_unknown(x->factor_count++);
 }
@@ -69,9 +68,9 @@ bool td_run_stays_whole(td_boxing *x, const td_run *run, int length) {
 /* A run of indices that starts at a multiple of its length does not wrap around a multiple of that length. */
 static td_poly remainder_of(td_boxing *x, const td_node *node, td_lane_map lanes) {
   td_run run;
-  if (!td_find_run(x, node, lanes, &run)) return no_value;
+  if (!td_find_run(x, node, lanes, &run)) return TD_NO_POLY;
   int length = 1 << td_log2_up(x->shape.shape[run.axis]);
-  if (!td_run_stays_whole(x, &run, length)) return no_value;
+  if (!td_run_stays_whole(x, &run, length)) return TD_NO_POLY;
   /* Counted in runs, the start shows its alignment, which only this call's tests know of the divisor. */
   td_node *start = td_box_binary(x, TD_OP_MOD, run.first, run.divisor);
   td_node *runs = td_box_binary(x, TD_OP_FLOOR_DIV, start, i64(x->ir, length));
@@ -81,12 +80,12 @@ static td_poly remainder_of(td_boxing *x, const td_node *node, td_lane_map lanes
 /* A clamp or a wrap that this call never reaches. */
 static td_poly unclamped(td_boxing *x, const td_node *node, td_lane_map lanes) {
   td_node *const *args = node->args;
-  if (node->op == TD_OP_SELECT) return td_is_surely(x, args[0], true) ? poly_of(x, args[1], lanes) : no_value;
+  if (node->op == TD_OP_SELECT) return td_is_surely(x, args[0], true) ? poly_of(x, args[1], lanes) : TD_NO_POLY;
   int run = td_axes_varying(x, poly_of(x, args[0], lanes)) ? 0 : 1;
   bool is_min = node->op == TD_OP_MIN;
   return td_is_surely(x, td_box_binary(x, TD_OP_LE, args[is_min ? run : !run], args[is_min ? !run : run]), true)
              ? poly_of(x, args[run], lanes)
-             : no_value;
+             : TD_NO_POLY;
 }
 
 static td_poly arithmetic(td_boxing *x, const td_node *node, td_lane_map lanes) {
@@ -98,7 +97,8 @@ static td_poly arithmetic(td_boxing *x, const td_node *node, td_lane_map lanes) 
   case TD_OP_NEG: return td_poly_times(poly_of(x, args[0], lanes), -1);
   case TD_OP_MUL: return product(x, node, lanes);
   case TD_OP_SHL:
-    if (!td_is_const_int(args[1], &shift) || shift < 0 || shift >= 8 * td_sizes[node->type.dtype] - 1) return no_value;
+    if (!td_is_const_int(args[1], &shift) || shift < 0 || shift >= 8 * td_sizes[node->type.dtype] - 1)
+      return TD_NO_POLY;
     return td_poly_times(poly_of(x, args[0], lanes), (int64_t)1 << shift);
   default: {
     td_poly a = poly_of(x, args[0], lanes), b = poly_of(x, args[1], lanes);
@@ -113,12 +113,12 @@ static td_poly taken_apart(td_boxing *x, const td_node *node, td_lane_map lanes)
   switch (node->op) {
   case TD_OP_CONST: return td_poly_constant(td_bits_to_int(node->type.dtype, node->attrs.bits));
   case TD_OP_MOD:
-  case TD_OP_REM: return lanes.all ? remainder_of(x, node, lanes) : no_value;
+  case TD_OP_REM: return lanes.all ? remainder_of(x, node, lanes) : TD_NO_POLY;
   case TD_OP_MIN:
   case TD_OP_MAX:
-  case TD_OP_SELECT: return lanes.all ? unclamped(x, node, lanes) : no_value;
+  case TD_OP_SELECT: return lanes.all ? unclamped(x, node, lanes) : TD_NO_POLY;
   case TD_OP_CAST:
-    if (!is_index_dtype(node->args[0]->type.dtype)) return no_value;
+    if (!is_index_dtype(node->args[0]->type.dtype)) return TD_NO_POLY;
     break;
   case TD_OP_IOTA:
   case TD_OP_NEG:
@@ -126,16 +126,16 @@ static td_poly taken_apart(td_boxing *x, const td_node *node, td_lane_map lanes)
   case TD_OP_SUB:
   case TD_OP_MUL:
   case TD_OP_SHL: break;
-  default: return no_value;
+  default: return TD_NO_POLY;
   }
-  return node->type.dtype == TD_I64 || td_keeps_to(x, node, anything) ? arithmetic(x, node, lanes) : no_value;
+  return node->type.dtype == TD_I64 || td_keeps_to(x, node, anything) ? arithmetic(x, node, lanes) : TD_NO_POLY;
 }
 
 static td_poly poly_of(td_boxing *x, const td_node *node, td_lane_map lanes) {
   while (td_look_through(&node, &lanes)) continue;
   if (node->type.rank == 0) lanes.all = 0;
-  if (!is_index_dtype(node->type.dtype)) return no_value;
-  td_poly value = x->fuel-- > 0 ? taken_apart(x, node, lanes) : no_value;
+  if (!is_index_dtype(node->type.dtype)) return TD_NO_POLY;
+  td_poly value = x->fuel-- > 0 ? taken_apart(x, node, lanes) : TD_NO_POLY;
   return value.overflowed ? factor(x, node, lanes) : value;
 }
 

@@ -19,7 +19,7 @@ typedef struct td_lowering {
 
 /* Adds `model` as it is. */
 td_node *td_lower_append(td_lowering *l, td_node model);
-/* Adds a pure op, folded and shared; one of sizes and scalars alone goes to the top region. */
+/* Adds it through td_make_hoisted. */
 td_node *td_lower_pure(td_lowering *l, td_node model);
 td_node *td_lower_int(td_lowering *l, int64_t value);
 /* An op on two i64, either of which may be a tile. */

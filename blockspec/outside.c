@@ -12,7 +12,7 @@ enum { LONGEST_FORMULA = 12, USUAL_SIZE = 64 };
 
 /* Whether a value is made of sizes and scalars. Only a division by one of those stands outside the top region. */
 static bool is_uniform(const td_node *node, int depth) {
-  if (!node->region->owner) return true;
+  if (td_is_on_host(node)) return true;
   bool uniform = depth > 0 && td_is_elementwise(node->op);
   for (int i = 0; uniform && i < node->arg_count; i++) uniform = is_uniform(node->args[i], depth - 1);
   return uniform;
@@ -51,7 +51,7 @@ static bool has_a_zero(td_prover *p, const td_node *grid_or_array) {
 static bool tests_data(const td_prover *p, const td_inequalities *conditions) {
   for (int i = 0; i < conditions->count; i++) {
     TD_EACH_UNKNOWN(u, conditions->items[i])
-    if (p->unknowns[u]->kind == TD_OPAQUE) return true;
+      if (p->unknowns[u]->kind == TD_OPAQUE) return true;
   }
   return false;
 }

@@ -4,8 +4,6 @@
 
 #include "core/base/integer.h"
 
-static const td_poly overflowed = {.overflowed = true};
-
 static int compare_factors(const td_monomial *a, const td_monomial *b) {
   for (int i = 0; i < TD_MAX_DEGREE; i++)
     if (a->factors[i] != b->factors[i]) return td_compare(a->factors[i], b->factors[i]);
@@ -17,10 +15,10 @@ static void add_term(td_poly *sum, td_monomial term) {
   td_monomial *at = sum->terms, *end = at + sum->count;
   while (at < end && compare_factors(at, &term) > 0) at++;
   if (at < end && compare_factors(at, &term) == 0) {
-    if (__builtin_add_overflow(at->coefficient, term.coefficient, &at->coefficient)) *sum = overflowed;
+    if (__builtin_add_overflow(at->coefficient, term.coefficient, &at->coefficient)) *sum = TD_NO_POLY;
     else if (!at->coefficient) memmove(at, at + 1, (size_t)(end - at - 1) * sizeof *at), sum->count--;
   } else if (sum->count == TD_MAX_TERMS) {
-    *sum = overflowed;
+    *sum = TD_NO_POLY;
   } else {
     memmove(at + 1, at, (size_t)(end - at) * sizeof *at);
     *at = term;
@@ -53,7 +51,7 @@ td_poly td_poly_mul(td_poly a, td_poly b) {
   for (int i = 0; i < a.count; i++)
     for (int j = 0; j < b.count; j++) {
       td_monomial term;
-      if (!multiply(&a.terms[i], &b.terms[j], &term)) return overflowed;
+      if (!multiply(&a.terms[i], &b.terms[j], &term)) return TD_NO_POLY;
       add_term(&product, term);
     }
   return product;

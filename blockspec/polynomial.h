@@ -19,6 +19,8 @@ typedef struct td_poly {
   td_monomial terms[TD_MAX_TERMS];
 } td_poly;
 
+#define TD_NO_POLY ((td_poly){.overflowed = true})
+
 td_poly td_poly_constant(int64_t value);
 td_poly td_poly_unknown(int unknown);
 td_poly td_poly_add(td_poly a, td_poly b);

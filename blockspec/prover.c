@@ -106,6 +106,12 @@ bool td_proves_natural(const td_prover *p, td_poly value, const td_inequalities 
   return false;
 }
 
+bool td_proves_all(const td_prover *p, const td_inequalities *claims, const td_inequalities *known) {
+  for (int i = 0; i < claims->count; i++)
+    if (!td_proves_natural(p, claims->items[i], known)) return false;
+  return true;
+}
+
 td_poly td_at_first_step(int counter) { return td_poly_times(td_poly_unknown(counter), -1); }
 
 td_poly td_at_last_step(const td_prover *p, int counter) {

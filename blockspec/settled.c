@@ -25,11 +25,9 @@ bool td_runs_once(td_boxing *x, const td_node *plain) {
 }
 
 const td_node *td_settled_choice(td_boxing *x, const td_node *plain) {
-  while (plain->op == TD_OP_BROADCAST) plain = plain->args[0];
+  plain = td_unbroadcast(plain);
   if (!x->follows_call || plain->op != TD_OP_SELECT) return plain;
-  const td_node *condition = plain->args[0];
-  while (condition->op == TD_OP_BROADCAST) condition = condition->args[0];
-  td_node *copy = td_boxed_copy(x, condition);
+  td_node *copy = td_boxed_copy(x, td_unbroadcast(plain->args[0]));
   if (!td_is_on_host(copy)) return plain;
   int arm = td_is_surely(x, copy, false) ? 2 : td_is_surely(x, copy, true) ? 1 : 0;
   return arm ? td_settled_choice(x, plain->args[arm]) : plain;

@@ -52,7 +52,7 @@ static td_poly unknown(td_prover *p, td_unknown model) {
         (model.node || (td_poly_equal(other->x, model.x) && td_poly_equal(other->y, model.y))))
       return td_poly_unknown(u);
   }
-  if (p->unknown_count == MOST_UNKNOWNS) return (td_poly){.overflowed = true};
+  if (p->unknown_count == MOST_UNKNOWNS) return TD_NO_POLY;
   model.varies_with |= td_poly_varies_with(p, model.x) | td_poly_varies_with(p, model.y);
   td_unknown *kept = td_arena_copy(p->arena, &model, sizeof model);
   TD_PUSH(p->arena, p->unknowns, p->unknown_count) = kept;
@@ -94,16 +94,13 @@ static td_poly extreme(td_prover *p, td_poly x, td_poly y, bool is_lesser) {
 static bool is_surely(td_prover *p, const td_node *condition, bool truth, td_lane_map lanes) {
   td_inequalities all = {0};
   add_condition(p, &all, condition, truth, lanes);
-  for (int i = 0; i < all.count; i++)
-    if (!td_proves_natural(p, all.items[i], NULL)) return false;
-  return true;
+  return td_proves_all(p, &all, NULL);
 }
 
 /* A polynomial cannot hold every u64. */
 static bool is_exact(const td_node *node) { return td_dtype_in(node->type.dtype, TD_LOGICAL & ~(1u << TD_U64)); }
 
-/* Each of these gives an overflowed polynomial where it has none. */
-static const td_poly no_value = {.overflowed = true};
+/* This and the next give TD_NO_POLY for a value that is no polynomial. */
 
 static td_poly arithmetic(td_prover *p, td_op op, td_poly x, td_poly y) {
   int64_t n = -1;
@@ -117,20 +114,20 @@ static td_poly arithmetic(td_prover *p, td_op op, td_poly x, td_poly y) {
   case TD_OP_MUL: return td_poly_mul(x, y);
   case TD_OP_MIN:
   case TD_OP_MAX: return extreme(p, x, y, op == TD_OP_MIN);
-  case TD_OP_SHL: return is_shift ? td_poly_times(x, (int64_t)1 << n) : no_value;
-  case TD_OP_SHR: return is_shift ? divided(p, x, td_poly_constant((int64_t)1 << n), false) : no_value;
-  case TD_OP_AND: return is_low_bits ? divided(p, x, td_poly_plus(y, 1), true) : no_value;
+  case TD_OP_SHL: return is_shift ? td_poly_times(x, (int64_t)1 << n) : TD_NO_POLY;
+  case TD_OP_SHR: return is_shift ? divided(p, x, td_poly_constant((int64_t)1 << n), false) : TD_NO_POLY;
+  case TD_OP_AND: return is_low_bits ? divided(p, x, td_poly_plus(y, 1), true) : TD_NO_POLY;
   case TD_OP_CDIV: x = td_poly_add(x, td_poly_plus(y, -1)); break;
   case TD_OP_TRUNC_DIV:
   case TD_OP_REM:
-    if (!td_proves_natural(p, x, NULL)) return no_value;
+    if (!td_proves_natural(p, x, NULL)) return TD_NO_POLY;
     break;
   case TD_OP_FLOOR_DIV:
   case TD_OP_MOD: break;
-  default: return no_value;
+  default: return TD_NO_POLY;
   }
   return td_proves_natural(p, td_poly_plus(y, -1), NULL) ? divided(p, x, y, op == TD_OP_MOD || op == TD_OP_REM)
-                                                         : no_value;
+                                                         : TD_NO_POLY;
 }
 
 /* Numbers far beyond any array are those of a hash, which is meant to wrap. */
@@ -147,13 +144,13 @@ static bool fits(const td_prover *p, td_poly value, td_dtype dtype) {
 static td_poly elementwise_value(td_prover *p, const td_node *node, td_lane_map lanes) {
   if (node->op == TD_OP_SELECT) {
     int arm = is_surely(p, node->args[0], true, lanes) ? 1 : is_surely(p, node->args[0], false, lanes) ? 2 : 0;
-    return arm ? value_at(p, node->args[arm], lanes) : no_value;
+    return arm ? value_at(p, node->args[arm], lanes) : TD_NO_POLY;
   }
   td_poly args[TD_MAX_ARITY] = {0};
   td_bits bits[TD_MAX_ARITY] = {0};
   bool is_constant = true;
   for (int i = 0; i < node->arg_count; i++) {
-    if (!is_exact(node->args[i]) || (args[i] = value_at(p, node->args[i], lanes)).overflowed) return no_value;
+    if (!is_exact(node->args[i]) || (args[i] = value_at(p, node->args[i], lanes)).overflowed) return TD_NO_POLY;
     int64_t number;
     is_constant &= td_poly_is_constant(args[i], &number);
     bits[i] = td_bits_from_int(node->args[i]->type.dtype, number);
@@ -161,8 +158,8 @@ static td_poly elementwise_value(td_prover *p, const td_node *node, td_lane_map 
   td_dtype dtype = node->type.dtype;
   td_scalar_op op = {node->op, dtype, node->args[node->arg_count - 1]->type.dtype};
   if (is_constant) return td_poly_constant(td_bits_to_int(dtype, td_scalar_eval(op, bits)));
-  td_poly value = dtype == TD_BOOL ? no_value : arithmetic(p, node->op, args[0], args[1]);
-  return fits(p, value, dtype) ? value : no_value;
+  td_poly value = dtype == TD_BOOL ? TD_NO_POLY : arithmetic(p, node->op, args[0], args[1]);
+  return fits(p, value, dtype) ? value : TD_NO_POLY;
 }
 
 static td_poly step_of(td_prover *p, const td_node *loop) {
@@ -185,16 +182,17 @@ static td_poly derived_value(td_prover *p, const td_node *node, td_lane_map lane
   int axis = node->attrs.axis;
   switch (node->op) {
   case TD_OP_CONST: return td_poly_constant(td_bits_to_int(node->type.dtype, node->attrs.bits));
-  case TD_OP_SIZE: return binding ? td_poly_constant(binding->sizes[node->attrs.index]) : no_value;
+  case TD_OP_SIZE: return binding ? td_poly_constant(binding->sizes[node->attrs.index]) : TD_NO_POLY;
   case TD_OP_SCALAR:
-    return binding ? td_poly_constant(td_bits_to_int(node->type.dtype, binding->scalars[node->attrs.index])) : no_value;
+    return binding ? td_poly_constant(td_bits_to_int(node->type.dtype, binding->scalars[node->attrs.index]))
+                   : TD_NO_POLY;
   case TD_OP_IOTA: {
     td_poly index = lane(p, lanes.along[axis] - 1, node->type.shape[axis]);
-    return fits(p, index, node->type.dtype) ? index : no_value;
+    return fits(p, index, node->type.dtype) ? index : TD_NO_POLY;
   }
   case TD_OP_POINT:
   case TD_OP_FOR: return td_poly_add(begin_of(p, node), td_poly_mul(step_of(p, node), counter(p, node)));
-  default: return td_is_elementwise(node->op) ? elementwise_value(p, node, lanes) : no_value;
+  default: return td_is_elementwise(node->op) ? elementwise_value(p, node, lanes) : TD_NO_POLY;
   }
 }
 
@@ -202,7 +200,7 @@ static td_poly value_at(td_prover *p, const td_node *node, td_lane_map lanes) {
   while (td_look_through(&node, &lanes)) continue;
   if (node->type.rank == 0) lanes.all = 0;
   if (p->values[node->id]) return *p->values[node->id];
-  td_poly value = no_value;
+  td_poly value = TD_NO_POLY;
   if (p->depth++ == 0) p->fuel = FUEL;
   if (is_exact(node) && p->depth < DEEPEST && p->fuel-- > 0) value = derived_value(p, node, lanes);
   p->depth--;

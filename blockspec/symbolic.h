@@ -78,6 +78,7 @@ td_poly td_extent_of(td_prover *p, const td_node *memory, int dim);
 
 /* prover.c. `known` may be NULL. False means that no proof was found. */
 bool td_proves_natural(const td_prover *p, td_poly value, const td_inequalities *known);
+bool td_proves_all(const td_prover *p, const td_inequalities *claims, const td_inequalities *known);
 static inline bool td_proves_at_most(const td_prover *p, td_poly a, td_poly b, const td_inequalities *known) {
   return td_proves_natural(p, td_poly_sub(b, a), known);
 }

@@ -109,8 +109,13 @@ bool td_is_const_int(const td_node *node, int64_t *value) {
   return true;
 }
 
+const td_node *td_unbroadcast(const td_node *node) {
+  while (node && node->op == TD_OP_BROADCAST) node = node->args[0];
+  return node;
+}
+
 bool td_is_zero(const td_node *value) {
-  while (value->op == TD_OP_BROADCAST) value = value->args[0];
+  value = td_unbroadcast(value);
   return value->op == TD_OP_CONST && value->attrs.bits == 0;
 }
 

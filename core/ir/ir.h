@@ -129,6 +129,8 @@ bool td_is_inside(const td_node *node, const td_node *owner);
 bool td_is_const_int(const td_node *node, int64_t *value);
 /* Whether `node` is a SLICE with a negative step. */
 bool td_is_reversal(const td_node *node);
+/* What `node` repeats, through any number of broadcasts; or else itself. It may be NULL. */
+const td_node *td_unbroadcast(const td_node *node);
 /* Whether `value` is a constant, perhaps broadcast, with no bit set. */
 bool td_is_zero(const td_node *value);
 

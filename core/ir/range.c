@@ -115,7 +115,7 @@ static td_node *extent_of(const td_node *index) {
 }
 
 bool td_is_below(td_ranges *ranges, const td_node *a, const td_node *b) {
-  while (a->op == TD_OP_BROADCAST) a = a->args[0];
+  a = td_unbroadcast(a);
   if (a->op == TD_OP_FOR) return a->args[1] == b;
   if (extent_of(a)) return extent_of(a) == b;
   return a->op == TD_OP_MOD && a->args[1] == b && td_range_of(ranges, b).low > 0;

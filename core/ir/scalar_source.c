@@ -25,13 +25,7 @@ typedef struct library {
   td_text *out;
 } library;
 
-static size_t name_length(const char *name) {
-  size_t length = 0;
-  while (name[length] == '_' || (name[length] >= 'a' && name[length] <= 'z') ||
-         (name[length] >= '0' && name[length] <= '9'))
-    length++;
-  return length;
-}
+static size_t name_length(const char *name) { return strspn(name, "_abcdefghijklmnopqrstuvwxyz0123456789"); }
 
 /* The slot that holds this name, or the empty one where it belongs. */
 static function *slot_for(const library *l, const char *name, size_t length) {

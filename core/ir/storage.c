@@ -5,6 +5,7 @@
 #include "core/base/error.h"
 #include "core/base/guard.h"
 #include "core/base/integer.h"
+#include "core/ir/rules.h"
 #include "core/ir/text/print.h"
 #include "core/ir/verify.h"
 
@@ -75,16 +76,14 @@ const char *td_swizzle_advice(td_arena *arena, const td_type *block, int slow, i
 }
 
 static const char *tile_fault(td_arena *arena, const td_storage *storage, const td_transform *tile) {
-  if (tile->count < 1 || tile->count > storage->digit_count)
-    return td_arena_format(arena, "a tile has from 1 to %d sides here, not %d", storage->digit_count, tile->count);
-  if (storage->digit_count + tile->count > TD_MAX_DIGITS)
-    return td_arena_format(arena, "a stored block has at most %d axes", TD_MAX_DIGITS);
+  TD_RULE(tile->count >= 1 && tile->count <= storage->digit_count, "a tile has from 1 to %d sides here, not %d",
+          storage->digit_count, tile->count);
+  TD_RULE(storage->digit_count + tile->count <= TD_MAX_DIGITS, "a stored block has at most %d axes", TD_MAX_DIGITS);
   for (int i = 0; i < tile->count; i++) {
     int64_t side = storage->digits[storage->digit_count - tile->count + i].count;
-    if (tile->values[i] < 1 || side % tile->values[i])
-      return td_arena_format(arena,
-                             "each side of a tile must divide the side that it splits, and %d does not divide %" PRId64,
-                             tile->values[i], side);
+    TD_RULE(tile->values[i] >= 1 && side % tile->values[i] == 0,
+            "each side of a tile must divide the side that it splits, and %d does not divide %" PRId64, tile->values[i],
+            side);
   }
   return NULL;
 }
@@ -99,8 +98,7 @@ static const char *transpose_fault(td_arena *arena, const td_storage *storage, c
 
 static const char *swizzle_fault(td_arena *arena, const td_storage *storage, const td_transform *swizzle, int size) {
   int width = swizzle->values[0];
-  if (swizzle->count != 1 || !is_swizzle_width(width))
-    return td_arena_format(arena, "a swizzle is 32, 64 or 128 bytes wide, not %d", width);
+  TD_RULE(swizzle->count == 1 && is_swizzle_width(width), "a swizzle is 32, 64 or 128 bytes wide, not %d", width);
   int64_t bytes = storage->digit_count ? storage->digits[storage->digit_count - 1].count * size : size;
   if (storage->digit_count && bytes == width) return NULL;
   return td_arena_format(arena, "a swizzle of %d bytes needs a last side of exactly %d elements, not %" PRId64, width,

@@ -241,8 +241,8 @@ td_status td_comparison_find_stores(td_comparison *c, td_error *err) {
     const td_array *before = &c->before.arrays[n];
     if (!c->allowed[n].data || !is_only_stored(c, n)) continue;
     TD_EACH_ELEMENT(at, before)
-    if (td_allowed_at(&c->allowed[n], at.position) < 0)
-      td_set_bits_at(before, at.offset, td_bits_from_double(before->dtype, UNLIKELY_RESULT));
+      if (td_allowed_at(&c->allowed[n], at.position) < 0)
+        td_set_bits_at(before, at.offset, td_bits_from_double(before->dtype, UNLIKELY_RESULT));
   }
   TD_TRY(td_comparison_run(c, &c->call, err));
   for (int n = 0; n < count; n++)
