@@ -120,8 +120,7 @@ td_status td_file_check_writable(const char *path, td_error *err) {
 
 td_status td_file_write(const char *path, int permissions, const void *bytes, size_t size, td_error *err) {
   td_file file;
-  td_status status = td_file_begin(&file, path, permissions, err);
-  if (status != TD_OK) return status;
+  TD_TRY(td_file_begin(&file, path, permissions, err));
   if (size) fwrite(bytes, 1, size, file.stream);
   return td_file_commit(&file, err);
 }

@@ -91,11 +91,10 @@ static td_val draw_condition(fuzz_author *a) {
 }
 
 static void region(fuzz_author *a) {
-  char name[sizeof a->arrays[0].name];
   if (a->depth == 3) return;
   td_val x = fuzz_pick(a);
   td_type type = fuzz_type_of(x);
-  td_ref state = td_var(a->b, fuzz_name(a, name, "var"), x);
+  td_ref state = td_var(a->b, NEW_NAME(a, "var"), x);
   int kind = draw(a, 5), steps = draw(a, 4);
   if (kind < 2) {
     bool has_else = chance(a, 2);
@@ -104,7 +103,7 @@ static void region(fuzz_author *a) {
   } else if (kind < 4) {
     counted_loop(a, state, &type, steps);
   } else {
-    td_ref left = td_var(a->b, fuzz_name(a, name, "var"), fuzz_index(a, 4));
+    td_ref left = td_var(a->b, NEW_NAME(a, "var"), fuzz_index(a, 4));
     TD_WHILE(a->b, td_gt(td_load(left), 0)) {
       fill_region(a, state, (td_val){0}, steps);
       td_store(left, td_sub(td_load(left), 1));
@@ -115,10 +114,9 @@ static void region(fuzz_author *a) {
 
 /* State that lives through the sequential axes. */
 static void carry(fuzz_author *a) {
-  char name[sizeof a->arrays[0].name];
   if (a->depth || a->has_reduction) return;
   td_val x = fuzz_pick(a);
-  td_ref state = td_scratch(a->b, fuzz_name(a, name, "run"), td_dtype_of(x), .block = td_shape_of(x));
+  td_ref state = td_scratch(a->b, NEW_NAME(a, "run"), td_dtype_of(x), .block = td_shape_of(x));
   TD_WHEN(fuzz_at_end(a, false)) td_store(state, draw(a, 2));
   td_val before = td_load(state), after = fuzz_merge(a, before, x);
   td_store(state, after);

@@ -11,7 +11,7 @@
 #include "tandem/kernel.h"
 #include "tools/fuzz/recipe.h"
 
-enum { FUZZ_MAX_ARRAYS = TD_MAX_OPERANDS, FUZZ_MAX_AXES = 4, FUZZ_MAX_VALUES = 64 };
+enum { FUZZ_MAX_ARRAYS = TD_MAX_OPERANDS, FUZZ_MAX_AXES = 4, FUZZ_MAX_VALUES = 64, FUZZ_NAME_BYTES = 8 };
 /* The rank of a value, and its elements unless the kernel is one of the few with large tiles. */
 enum { FUZZ_MAX_RANK = 4, FUZZ_MAX_ELEMENTS = 1 << 14 };
 
@@ -31,7 +31,7 @@ typedef enum fuzz_contents { FUZZ_MODERATE, FUZZ_ANY_BITS, FUZZ_INDICES } fuzz_c
 
 /* An array that the kernel needs. */
 typedef struct fuzz_array {
-  char name[8];
+  char name[FUZZ_NAME_BYTES];
   td_array array; /* its dtype and shape */
   fuzz_layout layout;
   fuzz_contents contents;
@@ -108,7 +108,8 @@ void fuzz_scan_or_sort(fuzz_author *a);
 typedef enum fuzz_memory { FUZZ_INPUT, FUZZ_OUTPUT, FUZZ_SCRATCH } fuzz_memory;
 
 bool fuzz_can_declare(const fuzz_author *a);
-const char *fuzz_name(fuzz_author *a, char *buffer, const char *stem);
+const char *fuzz_name(fuzz_author *a, char buffer[FUZZ_NAME_BYTES], const char *stem);
+#define NEW_NAME(a, stem) fuzz_name(a, (char[FUZZ_NAME_BYTES]){0}, stem)
 fuzz_array *fuzz_add_array(fuzz_author *a, td_dtype dtype, bool is_output);
 /* An input of `count` integers below `limit`. */
 td_ref fuzz_indices(fuzz_author *a, int count, int limit);

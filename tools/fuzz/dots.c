@@ -1,4 +1,5 @@
 /* Drawing dots: of each dtype, from windows, registers or scratch, alone or summed over a grid axis or a loop. */
+#include "core/ir/rules.h"
 #include "tools/fuzz/author.h"
 
 typedef struct product {
@@ -14,7 +15,7 @@ static td_type matrix(const product *p, td_dtype dtype, int rows, int columns) {
 static product draw_product(fuzz_author *a) {
   product p = {.dtype = (td_dtype)PICK(a, TD_F32, TD_F16, TD_F16, TD_F16, TD_BF16, TD_E4M3, TD_E5M2, TD_I8, TD_U8,
                                        TD_F32, TD_F64)};
-  p.result = p.dtype == TD_F64 ? TD_F64 : td_dtype_in(p.dtype, TD_INTEGER) ? TD_I32 : TD_F32;
+  p.result = td_dot_dtype(p.dtype);
   p.tf32 = p.dtype == TD_F32 && chance(a, 2);
   p.fast_accum = td_dtype_size(p.dtype) == 1 && chance(a, 3);
   p.suits_tensor_cores = chance(a, 2);
@@ -64,10 +65,9 @@ static td_val operand_value(fuzz_author *a, const operand *o) {
     x = td_load(fuzz_window(a, false, &o->stored, &spec));
     a->has_odd_transforms |= spec.transforms[0].kind != TD_TRANSFORM_NONE;
   } else if (source == 3 && (a->depth || !a->has_reduction)) {
-    char name[sizeof a->arrays[0].name];
     spec.block = fuzz_dims(&o->stored);
     state_transforms(a, o, &spec);
-    td_ref staged = td_trace_scratch(a->b, HERE, fuzz_name(a, name, "tmp"), o->stored.dtype, &spec);
+    td_ref staged = td_trace_scratch(a->b, HERE, NEW_NAME(a, "tmp"), o->stored.dtype, &spec);
     td_store(staged, fuzz_load(a, &o->stored));
     x = td_load(staged);
   } else {
@@ -78,9 +78,8 @@ static td_val operand_value(fuzz_author *a, const operand *o) {
 
 /* As in a GEMM that slices whole arrays. */
 static td_val summed_in_loop(fuzz_author *a, const product *p, const operand *sides, const td_type *result) {
-  char name[sizeof a->arrays[0].name];
   int steps = 1 + draw(a, 6);
-  td_ref strips[2], total = td_var(a->b, fuzz_name(a, name, "acc"), td_full(a->b, p->result, fuzz_dims(result), 0));
+  td_ref strips[2], total = td_var(a->b, NEW_NAME(a, "acc"), td_full(a->b, p->result, fuzz_dims(result), 0));
   fuzz_matrix matrices[2] = {0};
   for (int i = 0; i < 2; i++) {
     if (p->batch || chance(a, 3)) strips[i] = fuzz_strip(a, &sides[i].stored, sides[i].summed, steps);
@@ -88,7 +87,7 @@ static td_val summed_in_loop(fuzz_author *a, const product *p, const operand *si
   }
   td_val end = chance(a, 2) ? fuzz_index(a, steps + 1) : td_number(steps);
   /* As in attention: the left operand is the same in each step, and the product is the next one's operand. */
-  td_ref steady = chance(a, 3) ? td_var(a->b, fuzz_name(a, name, "tmp"), operand_value(a, &sides[0])) : (td_ref){0};
+  td_ref steady = chance(a, 3) ? td_var(a->b, NEW_NAME(a, "tmp"), operand_value(a, &sides[0])) : (td_ref){0};
   td_type square = matrix(p, p->dtype, p->n, p->n);
   td_val third = p->n <= 128 && chance(a, 3) ? computed(a, fuzz_load(a, &square)) : (td_val){0};
   TD_FOR(a->b, step, 0, end) {
@@ -107,8 +106,7 @@ static td_val summed_in_loop(fuzz_author *a, const product *p, const operand *si
 
 /* As in a GEMM with a grid axis for K. */
 static void sum_over_grid(fuzz_author *a, const product *p, td_val x, td_val y, const td_type *result) {
-  char name[sizeof a->arrays[0].name];
-  td_ref total = td_scratch(a->b, fuzz_name(a, name, "acc"), p->result, .block = fuzz_dims(result),
+  td_ref total = td_scratch(a->b, NEW_NAME(a, "acc"), p->result, .block = fuzz_dims(result),
                             .combine = a->has_reduction ? "add" : NULL);
   td_type stored = td_with_dtype(*result, chance(a, 2) ? p->dtype : p->result);
   td_ref out = fuzz_window(a, true, &stored, &(td_spec){0});

@@ -80,8 +80,7 @@ static td_val values(const dot_loop *l, td_ref k) {
 static void accumulate(const dot_loop *l, td_val weights, td_val v, td_val fade) {
   fuzz_author *a = l->a;
   int width = fuzz_type_of(v).shape[1];
-  char name[16];
-  td_ref total = td_scratch(a->b, fuzz_name(a, name, "total"), TD_F32, .block = td_dims(l->rows, width));
+  td_ref total = td_scratch(a->b, NEW_NAME(a, "total"), TD_F32, .block = td_dims(l->rows, width));
   td_dtype stored = chance(a, 2) ? l->dtype : TD_F32;
   td_ref out = matrix(a, stored, true, l->all_rows, width, td_dims(l->rows, width), td_dims(l->block, 0));
   TD_WHEN(td_is_first(l->step)) td_store(total, 0);

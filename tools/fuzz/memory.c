@@ -11,8 +11,8 @@ bool fuzz_can_declare(const fuzz_author *a) {
   return a->depth == 0 && a->array_count < FUZZ_MAX_ARRAYS - ARRAYS_IN_RESERVE;
 }
 
-const char *fuzz_name(fuzz_author *a, char *buffer, const char *stem) {
-  snprintf(buffer, sizeof a->arrays[0].name, "%.3s%d", stem, a->name_count++ % 1000);
+const char *fuzz_name(fuzz_author *a, char buffer[FUZZ_NAME_BYTES], const char *stem) {
+  snprintf(buffer, FUZZ_NAME_BYTES, "%.3s%d", stem, a->name_count++ % 1000);
   return buffer;
 }
 
@@ -155,12 +155,11 @@ td_ref fuzz_strip_at(td_ref strip, const td_type *tile, int axis, td_val index) 
 }
 
 static td_ref new_scratch(fuzz_author *a, const td_type *type) {
-  char name[sizeof a->arrays[0].name];
   td_val first = fuzz_conform(fuzz_partner(a, type), type);
-  if (a->has_reduction && a->depth == 0) return td_var(a->b, fuzz_name(a, name, "var"), first);
+  if (a->has_reduction && a->depth == 0) return td_var(a->b, NEW_NAME(a, "var"), first);
   td_spec spec = {.size = sizeof spec, .block = fuzz_dims(type)};
   draw_transforms(a, type, &spec);
-  td_ref scratch = td_trace_scratch(a->b, HERE, fuzz_name(a, name, "tmp"), type->dtype, &spec);
+  td_ref scratch = td_trace_scratch(a->b, HERE, NEW_NAME(a, "tmp"), type->dtype, &spec);
   td_store(scratch, first);
   return scratch;
 }
@@ -257,11 +256,10 @@ static void store_to(fuzz_author *a, td_ref ref, td_val x) {
 
 /* Along a reduction axis a value reaches an output through scratch that accumulates it. */
 static void store_reduced(fuzz_author *a, td_ref out, td_val x) {
-  char name[sizeof a->arrays[0].name];
   td_type type = fuzz_type_of(x);
   const char *combine = type.dtype == TD_BOOL || chance(a, 4) ? "max" : "add";
   bool is_narrow = td_dtype_in(type.dtype, TD_FLOAT) && td_dtype_size(type.dtype) < 4;
-  td_ref total = td_scratch(a->b, fuzz_name(a, name, "sum"), is_narrow ? TD_F32 : type.dtype, .block = fuzz_dims(&type),
+  td_ref total = td_scratch(a->b, NEW_NAME(a, "sum"), is_narrow ? TD_F32 : type.dtype, .block = fuzz_dims(&type),
                             .combine = combine);
   TD_WHEN(fuzz_at_end(a, false)) td_store(total, draw(a, 2));
   td_store(total, td_trace_op(HERE, combine, (td_val[]){td_load(total), td_cast(x, td_dtype_of(total))}, 2));
@@ -326,8 +324,7 @@ void fuzz_in_place(fuzz_author *a) {
   td_spec spec = {0};
   fuzz_array *array = draw_window(a, true, &type, &spec);
   td_ref before = td_trace_input(a->b, HERE, array->name, type.dtype, &spec);
-  char name[sizeof array->name];
   spec.alias = array->name;
-  td_ref after = td_trace_output(a->b, HERE, fuzz_name(a, name, "out"), type.dtype, &spec);
+  td_ref after = td_trace_output(a->b, HERE, NEW_NAME(a, "out"), type.dtype, &spec);
   td_store(after, fuzz_merge(a, td_load(before), x));
 }

@@ -82,10 +82,8 @@ static void make_arguments(td_arena *arena, attempt *t) {
   *arg = (td_arg){0};
 }
 
-static void discard(void *user, const char *text) { (void)user, (void)text; }
-
 static td_call_options draw_config(td_arena *arena, fuzz_author *a) {
-  td_call_options call = {.size = sizeof call, .watchdog = true, .threads = 1, .print = discard};
+  td_call_options call = {.size = sizeof call, .watchdog = true, .threads = 1, .print = td_print_nothing};
   td_text off = {.arena = arena};
   a->chooser.list = FUZZ_CONFIG;
   bool switches_passes = chance(a, 3);

@@ -8,6 +8,7 @@
 
 #include "core/base/error.h"
 #include "core/base/file.h"
+#include "core/base/guard.h"
 #include "tandem/call.h"
 #include "tools/npy/header.h"
 
@@ -48,24 +49,21 @@ static td_status read_header_length(source *from, size_t *length, td_error *err)
   if (major < 1 || major > 3 || minor != 0)
     return td_fail(err, TD_ERR_FILE, "%s has format version %d.%d; tandem reads 1.0, 2.0 and 3.0", from->name, major,
                    minor);
-  status = read_part(from, "header's length", digits, major == 1 ? 2 : 4, err);
+  TD_TRY(read_part(from, "header's length", digits, major == 1 ? 2 : 4, err));
   *length = digits[0] | digits[1] << 8 | digits[2] << 16 | (size_t)digits[3] << 24;
-  if (status == TD_OK && *length > MAX_HEADER_BYTES)
+  if (*length > MAX_HEADER_BYTES)
     return td_fail(err, TD_ERR_FILE, "%s claims a header of %zu bytes; that of an array of numbers is under %d",
                    from->name, *length, MAX_HEADER_BYTES);
-  return status;
+  return TD_OK;
 }
 
 static td_status read_header(source *from, td_npy_header *header, td_error *err) {
   size_t length = 0;
-  td_status status = read_header_length(from, &length, err);
-  if (status != TD_OK) return status;
-  char *text = calloc(length + 1, 1);
-  if (!text) return td_out_of_memory(err);
-  status = read_part(from, "header", text, length, err);
-  if (status == TD_OK) status = td_npy_header_parse(text, from->name, header, err);
-  free(text);
-  return status;
+  TD_TRY(read_header_length(from, &length, err));
+  TD_TEMPORARY_ARENA(arena, err);
+  char *text = TD_NEW(arena, char, length + 1);
+  TD_TRY(read_part(from, "header", text, length, err));
+  return td_npy_header_parse(text, from->name, header, err);
 }
 
 /* -1 if the strides would overflow, which they can for an empty array too. */
@@ -105,13 +103,12 @@ static td_status make_row_major(td_array *array, td_error *err) {
 
 static td_status read_array(source *from, td_array *array, td_error *err) {
   td_npy_header header = {0};
-  td_status status = read_header(from, &header, err);
-  if (status != TD_OK) return status;
+  TD_TRY(read_header(from, &header, err));
   int64_t bytes = data_bytes(&header);
   if (bytes < 0) return td_fail(err, TD_ERR_FILE, "%s claims a shape of 2^63 bytes or more", from->name);
   if (from->left >= 0 && bytes > from->left) return cut_short(from, "data", bytes, from->left, err);
 
-  status = td_array_alloc(NULL, header.dtype, header.rank, header.shape, array, err);
+  td_status status = td_array_alloc(NULL, header.dtype, header.rank, header.shape, array, err);
   if (status == TD_OK) status = read_part(from, "data", array->data, (size_t)bytes, err);
   if (status == TD_OK) make_native(&header, array->data, bytes);
   if (status == TD_OK && header.is_fortran && header.rank > 1) status = make_row_major(array, err);
@@ -162,8 +159,7 @@ static bool is_dense_on_host(const td_array *array) {
 
 static td_status save_dense(const char *path, const td_array *array, td_error *err) {
   td_file file;
-  td_status status = td_file_begin(&file, path, 0666, err);
-  if (status != TD_OK) return status;
+  TD_TRY(td_file_begin(&file, path, 0666, err));
   write_header(file.stream, array);
   size_t count = (size_t)td_array_elements(array);
   if (count) fwrite((const char *)array->data + array->offset, (size_t)td_dtype_size(array->dtype), count, file.stream);

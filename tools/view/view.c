@@ -8,6 +8,7 @@
 #include "core/base/guard.h"
 #include "core/base/integer.h"
 #include "core/ir/ref.h"
+#include "core/ir/text/syntax.h"
 #include "runtime/call.h"
 #include "runtime/options.h"
 #include "tandem/debug.h"
@@ -130,11 +131,9 @@ static void append_operands(td_text *out, const recording *self) {
 }
 
 static void append_transforms(td_text *out, const td_stack *stack) {
-  static const char *const names[] = {
-      [TD_TRANSFORM_TILE] = "tile", [TD_TRANSFORM_TRANSPOSE] = "transpose", [TD_TRANSFORM_SWIZZLE] = "swizzle"};
   for (int i = 0; i < stack->count; i++) {
     const td_transform *transform = &stack->transforms[i];
-    td_append(out, "%s\"%s(", i ? "," : "", names[transform->kind]);
+    td_append(out, "%s\"%s(", i ? "," : "", td_transform_words[transform->kind]);
     for (int k = 0; k < transform->count; k++) td_append(out, "%s%d", k ? ", " : "", transform->values[k]);
     td_append(out, ")\"");
   }
@@ -194,15 +193,6 @@ static const char *call_as_json(td_arena *arena, const recording *self) {
   return out.data;
 }
 
-/* In JSON a < can only stand in a string, where its escape keeps a user's text from ending the script element. */
-static void append_as_script(td_text *page, const char *json) {
-  for (const char *open; (open = strchr(json, '<')); json = open + 1) {
-    td_append_bytes(page, json, (size_t)(open - json));
-    td_append(page, "\\u003c");
-  }
-  td_append(page, "%s", json);
-}
-
 static td_status write_page(recording *self, char **html, td_error *err) {
   td_arena *arena = &self->arena;
   TD_GUARD(arena, err);
@@ -214,9 +204,8 @@ static td_status write_page(recording *self, char **html, td_error *err) {
             "content=\"default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n"
             "<title>tandem view</title>\n<style>\n%s</style>\n<body>\n"
             "<noscript>This page draws with JavaScript.</noscript>\n<div id=\"tip\"></div>\n"
-            "<script type=\"application/json\" id=\"call\">",
-            style);
-  append_as_script(&page, call_as_json(arena, self));
+            "<script type=\"application/json\" id=\"call\">%s",
+            style, call_as_json(arena, self));
   td_append(&page, "</script>\n<script>\n%s\n%s\n%s\n%s</script>\n</body>\n</html>\n", common_script, operands_script,
             banks_script, page_script);
   return (*html = strdup(page.data)) ? TD_OK : td_out_of_memory(err);
@@ -249,15 +238,14 @@ td_status td_view_with(td_kernel *kernel, const td_arg *args, char **html, const
   td_call_options options;
   td_debug callers;
   td_resolved call;
-  td_status status = td_read_options(&options, sizeof options, given, "td_call_options", err);
-  if (status == TD_OK) status = td_read_options(&callers, sizeof callers, options.debug, "td_debug", err);
-  if (status == TD_OK) status = td_device_open("checked", &options.on, err);
-  if (status == TD_OK) status = td_resolve(kernel, args, &options, TD_TO_RUN, &call, err);
-  if (status != TD_OK) return status;
+  TD_TRY(td_read_options(&options, sizeof options, given, "td_call_options", err));
+  TD_TRY(td_read_options(&callers, sizeof callers, options.debug, "td_debug", err));
+  TD_TRY(td_device_open("checked", &options.on, err));
+  TD_TRY(td_resolve(kernel, args, &options, TD_TO_RUN, &call, err));
 
   recording self = {.callers = &callers, .traced = call.instance->trace.ir};
   self.steps.arena = &self.arena;
-  status = run_checked(&self, kernel, args, &options, err);
+  td_status status = run_checked(&self, kernel, args, &options, err);
   if (status == TD_OK) status = write_page(&self, html, err);
   td_arena_free(&self.arena);
   td_release(&call);
