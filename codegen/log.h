@@ -1,4 +1,5 @@
-/* What a kernel prints and asserts on a device goes into a log, which the host reads once the kernel has ended. */
+/* What a kernel prints and asserts on a device goes into a log, which the host reads once the kernel has ended.
+   In a graph or an export nothing would, so it is NULL there, and an assertion that fails faults. */
 #ifndef TD_CODEGEN_LOG_H
 #define TD_CODEGEN_LOG_H
 

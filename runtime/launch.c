@@ -114,7 +114,8 @@ static td_status launch_and_read_log(const td_resolved *call, const td_variant *
 
 /* For a kernel that prints or asserts. */
 static td_status launch_with_log(const td_resolved *call, const td_variant *variant, td_launch *launch, td_error *err) {
-  TD_TRY(td_refuse_capture(call, "a kernel that prints or asserts", err));
+  if (!variant->prints && td_is_capturing(call)) return launch_with_workspace(call, variant, launch, err);
+  TD_TRY(td_refuse_capture(call, "a kernel that prints", err));
   TD_TRY(td_memory_alloc(call->device, TD_LOG_WORDS * sizeof(uint64_t), &launch->log.data, err));
   td_status status = launch_and_read_log(call, variant, launch, err);
   td_memory_free(call->device, launch->log.data);

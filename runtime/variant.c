@@ -74,6 +74,7 @@ static td_status generate(const td_instance *instance, td_variant *v, td_error *
     return td_fail(err, status, "%s", why.message);
   }
   for (int n = 0; n < program->parameter_count; n++) v->has_log |= program->parameters[n].kind == TD_PARAMETER_LOG;
+  TD_WALK(node, &instance->bound->top) v->prints |= v->has_log && node->op == TD_OP_PRINT;
   v->stage = TD_GENERATED;
   return TD_OK;
 }

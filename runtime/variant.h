@@ -24,6 +24,7 @@ typedef struct td_variant {
   _Atomic(char *) refusal; /* why the target cannot hold it, once the generator has said so */
   td_program program;      /* TD_GENERATED */
   bool has_log;            /* TD_GENERATED: the kernel prints or asserts */
+  bool prints;             /* TD_GENERATED */
   const char *report;      /* TD_COMPILED: what the compiler said */
   td_module *module;       /* TD_LOADED */
   pthread_mutex_t building;

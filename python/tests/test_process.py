@@ -90,3 +90,25 @@ def test_lives_beside_torchs_threads_and_survives_a_fork() -> None:
         print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
     """
     assert output_of(code) == "3"
+
+
+def test_a_graph_captures_a_narrowing_store_and_fails_if_it_overflows() -> None:
+    if not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("there is no GPU")
+    code = """
+        import torch
+        total = td.pallas_call(lambda x, out: td.store(out, x[...].sum()), td.ShapeDtypeStruct((), td.int32))
+        counts, graph = torch.ones(256, dtype=torch.int32, device="cuda"), torch.cuda.CUDAGraph()
+        total(counts)
+        with torch.cuda.graph(graph):
+            result = total(counts)
+        for count in (3, 2**30):
+            counts.fill_(count)
+            try:
+                graph.replay()
+                print(result.item(), flush=True)
+            except RuntimeError as error:
+                print("illegal memory access" in str(error), flush=True)
+        os._exit(0)
+    """
+    assert output_of(code, TANDEM_MODE="cuda").split() == ["768", "True"]

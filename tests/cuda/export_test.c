@@ -320,7 +320,7 @@ TEST(export, a_refusal_writes_nothing) {
   CHECK_ERROR(td_export(kernel, args, path, ERR, .targets = "opencl"), TD_ERR_ARGUMENT, "only CUDA targets");
   CHECK_ERROR(td_export(kernel, args, path, ERR, .targets = "hopper"), TD_ERR_ARGUMENT, "is no target");
   CHECK_ERROR(td_export(kernel, args, path, ERR, .tuning = test_path("absent")), TD_ERR_FILE, "absent");
-  CHECK_ERROR(td_export(td_kernel_of(print_one), NULL, path, ERR), TD_ERR_UNSUPPORTED, "prints or asserts");
+  CHECK_ERROR(td_export(td_kernel_of(print_one), NULL, path, ERR), TD_ERR_UNSUPPORTED, "prints");
   CHECK_ERROR(td_export(td_kernel_of(read_block_3), args, path, ERR), TD_ERR_ARGUMENT, "outside");
   CHECK(access(test_path("k.h"), F_OK) && access(test_path("k.c"), F_OK));
 }

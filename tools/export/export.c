@@ -53,10 +53,9 @@ static td_status add_form(gathering *g, td_instance *instance, const td_variant_
   td_exported *e = &g->e;
   td_exported_program made = {.trace = add_trace(g, instance)};
   TD_TRY(td_variant_for(instance, key, TD_GENERATED, &made.variant, err));
-  if (made.variant->has_log)
+  if (made.variant->prints)
     return td_fail(err, TD_ERR_UNSUPPORTED,
-                   "kernel \"%s\" prints or asserts, which only the library can report; take "
-                   "those lines out to export it",
+                   "kernel \"%s\" prints, which only the library can show; take those lines out to export it",
                    g->call.signature->name);
   int index = 0;
   while (index < e->program_count && e->programs[index].variant != made.variant) index++;

@@ -204,10 +204,10 @@ static void write_parameter(writer *w, const td_parameter *p) {
             m->box[3], m->box[4], td_cuda_float_type(m));
   else
     td_line(w->out, "{.kind = %s, .index = %d},",
-            p->kind == TD_PARAMETER_ARRAY     ? "TDX_ARRAY"
-            : p->kind == TD_PARAMETER_SCALAR  ? "TDX_SCALAR"
-            : p->kind == TD_PARAMETER_COUNTER ? "TDX_NO_COUNTER"
-                                              : "TDX_WORKSPACE",
+            p->kind == TD_PARAMETER_ARRAY       ? "TDX_ARRAY"
+            : p->kind == TD_PARAMETER_SCALAR    ? "TDX_SCALAR"
+            : p->kind == TD_PARAMETER_WORKSPACE ? "TDX_WORKSPACE"
+                                                : "TDX_NULL",
             p->index);
 }
 
