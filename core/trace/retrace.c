@@ -9,7 +9,8 @@
 #include "core/ir/ref.h"
 #include "core/trace/builder.h"
 
-enum { LOOP_PASSES = 8, FEW_STATEMENTS = 16 };
+/* A loop is repeated until it has had so many passes and so many ops. */
+enum { LEAST_PASSES = 8, LEAST_OPS = 512, FEW_STATEMENTS = 16 };
 
 /* An op of the first trace that is not pure. */
 typedef struct td_first_op {
@@ -120,7 +121,8 @@ static bool repeat(td_builder *b, td_val *region) {
   td_node *loop = open->region->owner;
   if (loop->op == TD_OP_IF || (b->retrace->is_repeating && !open->passes)) return false;
   need_count(b, innermost_statement(b)->ends[0]);
-  b->retrace->is_repeating = ++open->passes < LOOP_PASSES;
+  int ops = b->op_count - open->opener;
+  b->retrace->is_repeating = ++open->passes < LEAST_PASSES || open->passes * ops < LEAST_OPS;
   if (!b->retrace->is_repeating) return false;
   b->retrace->suspect = innermost_statement(b);
   b->op_count = open->opener + 1;

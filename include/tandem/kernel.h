@@ -134,8 +134,7 @@
 /* td_atomic_cas(ref, expected, x, [.mask, .old]) stores x where the ref holds the bits of `expected`. */
 #define td_atomic_cas(...) TD_CAS_(__VA_ARGS__, )
 
-/* ---- Control. State crosses a region's edge only in refs. A C variable that carries it, or a jump out, is an error.
- * ---- */
+/* ---- Control. State crosses a region's edge only in refs, not in variables of C. No jump may leave one. ---- */
 
 /* TD_WHEN(condition) statement [else statement], on a bool of rank 0. Both statements are traced. */
 #define TD_WHEN(condition) TD_WHEN_(TD_SCOPE_, condition)

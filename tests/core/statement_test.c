@@ -169,6 +169,11 @@ static void delays_a_value(td_builder *b) {
   }
 }
 
+static void counts_slowly(td_builder *b) {
+  PROLOGUE;
+  TD_FOR(b, i, 0, 256) td_store(td_at(out, place++ / 64), 1);
+}
+
 static void swaps_buffers(td_builder *b) {
   PROLOGUE;
   td_ref from = td_var(b, "even", sum), to = td_var(b, "odd", sum);
@@ -192,7 +197,7 @@ TEST(statements, that_carry_state_in_c_variables_are_refused) {
   td_body_fn *const bodies[] = {carries_a_value,     carries_an_element,  carries_a_number,      counts_in_an_argument,
                                 counts_first,        shifts_a_number,     carries_the_condition, chooses_a_number,
                                 chooses_under_an_if, chooses_in_the_else, tells_the_else,        flags_in_each_of_many,
-                                delays_a_value,      swaps_buffers,       keeps_the_last_step};
+                                delays_a_value,      swaps_buffers,       keeps_the_last_step,   counts_slowly};
   td_trace trace;
   for (size_t n = 0; n < sizeof bodies / sizeof *bodies; n++) {
     test_note("body %zu", n);
