@@ -1,8 +1,12 @@
 """Graphs that change their inputs."""
 
+import random
+import re
+
 import pytest
 import torch
-from torch_support import compiled, on_each_device, randn
+from torch.fx import symbolic_trace as trace
+from torch_support import CPU_MODE, compiled, on_each_device, randn
 
 import tandem.torch
 
@@ -130,3 +134,51 @@ def test_a_buffer_that_changes_after_it_is_used_in_training(device):
         weight, scale = weight.clone().requires_grad_(), scale.clone()
         gradients.append((torch.autograd.grad(function(weight, scale), weight), scale))
     torch.testing.assert_close(*gradients)
+
+
+# Each is a statement on values of [4, 4], or gives another. i holds distinct indices, and j does not.
+STEPS = """
+    {x}.add_({y} * 2); {x}.copy_({y}.t().clone()); {x}.sub_({y}.sum(0)); {x}.neg_(); {x}.clamp_(-9, 9); {x}[1:3].zero_()
+    {x}[{n}].copy_({y}[:, {n}] + 1); {x}[::2, 1:].mul_({y}[1:3, :3] % 3); {x}.diagonal().add_({y}.amax(1))
+    {x}.index_copy_({axis}, i, {y}.index_select({axis}, j)); {x}.index_add_({axis}, j, {y}.index_select({axis}, i))
+    {x}.index_fill_({axis}, j, {n}); {x}.index_put_((i, j), {y}[j, i]); {x}[1:].index_put_((j % 3,), {y}[0] + 0, True)
+    {x}.scatter_({axis}, i[:, None], {y} * 1); {x}.t()[{n}].index_fill_(0, i, 7); i.copy_((i + 1) % 4); j.copy_(i // 2)
+    v = {x} + {y}; v = {x}.clone(); v = {x}.t(); v = {x} % 5 @ ({y} % 3); v = {x}.sort(0)[0]; v = {x}.cumsum({axis})
+    v = torch.cat([{x}[2:], {y}[j[:2]]]); v = {x}.index_copy(0, i, {y}[:3]); v = {x}.slice_scatter({y}[:1], 0, 3)
+"""
+
+
+def check_random_updates(seed, device):
+    """The numbers are whole, so all is exact."""
+    rng, lines, count = random.Random(seed), ["def program(v0, v1, v2, i, j):"], 3
+    for _ in range(rng.randint(2, 7)):
+        x, y = (f"v{rng.randrange(count)}" for _ in "xy")
+        step = rng.choice(re.split(r"[;\n] +", STEPS.strip())).format(
+            x=x, y=y, n=rng.randrange(4), axis=rng.randrange(2)
+        )
+        lines.append(step.replace("v =", f"v{count} ="))
+        count += step.startswith("v =")
+    lines.append(f"return [{', '.join(f'v{n}' for n in range(count) if rng.random() < 0.4)}]")
+    exec(source := "\n    ".join(lines), names := {"torch": torch})
+    places = [rng.choice(["[:16].view(4, 4)", "[3:19].view(4, 4).t()", ".view(4, 8)[:, ::2]"]) for _ in range(3)]
+
+    def outcome(function):
+        torch.manual_seed(seed)
+        memory = [torch.randint(-9, 9, (32,)).to(device, torch.float64) for _ in places]
+        args = [eval(f"x{place}", {"x": x}) for x, place in zip(memory, places, strict=True)]
+        args += [torch.tensor(x, device=device) for x in ([2, 0, 3], [1, 3, 1])]
+        return function(*args), memory, args
+
+    actual = outcome(lambda *args: tandem.torch.backend(trace(names["program"]), args, options={"on": CPU_MODE})(*args))
+    torch.testing.assert_close(actual, outcome(names["program"]), rtol=0, atol=0, msg=lambda text: f"{text}\n{source}")
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_random_updates(seed, device):
+    check_random_updates(seed, device)
+
+
+@pytest.mark.large
+def test_many_random_updates(device):
+    for seed in range(2000):
+        check_random_updates(seed, device)

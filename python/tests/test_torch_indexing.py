@@ -132,6 +132,28 @@ def test_cross_entropy_keeps_no_log_probabilities(keywords, device):
 
 
 @on_each_device
+@pytest.mark.parametrize("invariant", [False, True], ids=["default", "invariant"])
+def test_the_gradient_of_a_narrow_cross_entropy_sums_no_row(invariant, device):
+    args = randn(12, 50, device=device, dtype=torch.bfloat16), torch.randint(50, (12,), device=device)
+    report = trains_in_tandem(functional.cross_entropy, *args, invariant=invariant, atol=1e-3, rtol=2e-2)
+    assert not any("sum" in step.kernel for step in report.graphs[1].steps)
+
+
+@on_each_device
+def test_deterministic_mode_keeps_the_last_of_repeated_indices(device):
+    x, i, values = (
+        torch.zeros(3, device=device),
+        torch.ones(9000, dtype=torch.int64, device=device),
+        randn(9000, device=device),
+    )
+    torch.use_deterministic_algorithms(True)
+    try:
+        matches_eager(lambda x, i, values: x.index_put((i,), values), x, i, values)
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
+@on_each_device
 def test_cross_entropy_with_nothing_to_count(device):
     logits, targets = randn(3, 5, device=device), torch.full((3,), -100, device=device)
     logits[0, 0] = -torch.inf

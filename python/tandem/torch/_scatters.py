@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.utils._sympy.functions import Max, Min
 
-from ._builder import Builder, Patch, Value
+from ._builder import Builder, Patch, Value, varying_sizes
 from ._coordinates import Position, along, coordinate, is_at, same_coordinates, taken
 from ._indexing import axis_of, converted, elementwise_positions, inlaid, positions_of, selection, subscript, with_axis
 from ._pointwise import rule_for
@@ -152,6 +152,9 @@ def _scattered(
 ) -> Term | View:
     patch = Patch(sizes, value, _placing(x, positions, len(sizes)), adds)
     if not adds:
+        picks = varying_sizes([position for position in positions if isinstance(position, Term)], sizes)
+        if torch.are_deterministic_algorithms_enabled() and set(picks) - {1}:
+            raise Unsupported("its indices may repeat, and PyTorch is asked to be deterministic")
         return _patched(b, out, x, patch)
     if out.dtype.is_floating_point and suits_row_sums(b, out, patch):
         return add_rows(b, _copy_of(b, out, x), patch)
@@ -219,7 +222,8 @@ def _scatter(adds: bool, b: Builder, out: Result, x: Value, dim: int, index: Val
     if has_one_in_each_row and not (x.view and x.view.buffer in b.updated):
         position = positions[axis]
         assert isinstance(position, Term)
-        return select(is_at(position, x.sizes, axis), _plus(x.term, value) if adds else value, x.term)
+        new = cast(_plus(x.term, value) if adds else value, out.dtype)
+        return select(is_at(position, x.sizes, axis), new, x.term)
     return _scattered(b, out, x, index.sizes, positions, value, adds)
 
 

@@ -161,9 +161,17 @@ def is_within(position: Term, size: Size) -> Term:
     return apply("and", apply("ge", position, 0), position < size_term(size, torch.int64))
 
 
+def _is_rounded(x: Term, dtype: torch.dtype) -> bool:
+    if x.op == "select":
+        return all(_is_rounded(arm, dtype) for arm in x.args[1:])
+    if x.op == "constant":
+        return x is constant(float(x.detail), dtype)
+    return bool(dtype == (x.detail.memory.dtype if x.op == "load" else unwidened(x).dtype))
+
+
 def cast(x: Term, dtype: torch.dtype) -> Term:
     """Rounds to `dtype`, and gives the result in its working dtype."""
-    if dtype in (x.dtype, unwidened(x).dtype) or (x.op == "load" and x.detail.memory.dtype == dtype):
+    if dtype == x.dtype or (dtype in NARROW_FLOATS and x.dtype == torch.float32 and _is_rounded(x, dtype)):
         return x
     if dtype in NARROW_FLOATS:
         return term("cast", torch.float32, (term("cast", dtype, (cast(x, torch.float32),)),))
