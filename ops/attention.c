@@ -163,14 +163,7 @@ static void merge(td_builder *b) {
 
 /* The operators */
 
-/* Like the choice of a GEMM's block, that of the parts is the same on every device. */
-enum {
-  BLOCKS_IN_A_WAVE = 132,
-  MOST_QUERIES_TO_SPLIT = 16,
-  MOST_KEYS_UNSPLIT = 2048,
-  LEAST_KEYS_IN_A_PART = 512,
-  MOST_PARTS = 1024
-};
+enum { MOST_QUERIES_TO_SPLIT = 16, MOST_KEYS_UNSPLIT = 2048, LEAST_KEYS_IN_A_PART = 512, MOST_PARTS = 1024 };
 
 static bool groups_heads(const td_request *request) {
   return request->arrays[Q]->shape[TD_POSITIONS] == 1 && request->arrays[K]->shape[TD_HEADS] &&
@@ -183,10 +176,9 @@ static int64_t count_parts(const td_request *request) {
   int64_t tasks = q->shape[TD_BATCH] * (groups_heads(request) ? k : q)->shape[TD_HEADS];
   int64_t keys = k->shape[TD_POSITIONS] * (table ? table->shape[1] : 1);
   if (request->arrays[QUERY_ENDS] || q->shape[TD_POSITIONS] > MOST_QUERIES_TO_SPLIT || keys <= MOST_KEYS_UNSPLIT ||
-      tasks < 1 || tasks > BLOCKS_IN_A_WAVE)
+      tasks < 1 || tasks > TD_MULTIPROCESSORS)
     return 1;
-  return BLOCKS_IN_A_WAVE / tasks < keys / LEAST_KEYS_IN_A_PART ? BLOCKS_IN_A_WAVE / tasks
-                                                                : keys / LEAST_KEYS_IN_A_PART;
+  return td_smaller(TD_MULTIPROCESSORS / tasks, keys / LEAST_KEYS_IN_A_PART);
 }
 
 static td_array parts_like(const td_request *request, int rank) {
@@ -278,7 +270,7 @@ static td_status infer_merged(td_request *request) {
   if (parts->rank != 1 + TD_ATTENTION_RANK || parts->dtype == TD_F64)
     return td_reject_call(request,
                           "\"parts\" is %s%s, but must be f16, bf16 or f32 [parts, batch, heads, queries, head size]",
-                          td_dtype_name(parts->dtype), td_shape_in_words(parts).text);
+                          td_dtype_name(parts->dtype), td_array_shape_text(parts).text);
   request->outputs[0] = td_array_view(NULL, (out ? out : parts)->dtype, TD_ATTENTION_RANK, parts->shape + 1);
   td_array wanted = td_array_view(NULL, TD_F32, TD_ATTENTION_RANK, parts->shape);
   return td_expect_like(request, "lse", lse, &wanted);

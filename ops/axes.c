@@ -21,6 +21,11 @@ bool td_broadcast_shape(td_array *result, const td_array *array, int rank) {
   return true;
 }
 
+bool td_broadcasts_to(const td_array *array, const td_array *result) {
+  td_array grown = *result;
+  return td_broadcast_shape(&grown, array, array->rank) && td_same_extents(&grown, result);
+}
+
 void td_broadcast_view(td_array *view, const td_array *result) {
   if (view->rank < result->rank) insert_axes(view, result->rank - view->rank);
   for (int d = 0; d < view->rank; d++)

@@ -6,6 +6,8 @@
 
 /* Grows the shape of `result` by the first `rank` axes of `array`, as NumPy does. False if they do not agree. */
 bool td_broadcast_shape(td_array *result, const td_array *array, int rank);
+/* Whether `array` broadcasts to the shape of `result` as that is. */
+bool td_broadcasts_to(const td_array *array, const td_array *result);
 /* Gives `view` the shape of `result`, with strides of 0 along the axes that it lacks. */
 void td_broadcast_view(td_array *view, const td_array *result);
 /* Makes axis `from` number `to`, and keeps the order of the rest. */

@@ -3,7 +3,6 @@
 
 #include <inttypes.h>
 
-#include "core/base/integer.h"
 #include "ops/gemm_blocks.h"
 #include "ops/segments.h"
 
@@ -186,7 +185,8 @@ static td_status check_groups(td_request *request) {
   return td_reject_call(
       request,
       "\"a\" is %s, \"b\" is %s and \"group_ends\" is %s%s, but groups need [M, K], [G, N, K] and i32 or i64 [G]",
-      td_shape_in_words(a).text, td_shape_in_words(b).text, td_dtype_name(ends->dtype), td_shape_in_words(ends).text);
+      td_array_shape_text(a).text, td_array_shape_text(b).text, td_dtype_name(ends->dtype),
+      td_array_shape_text(ends).text);
 }
 
 static td_status infer(td_request *request) {
@@ -207,7 +207,7 @@ static td_status infer(td_request *request) {
   }
   if (depth[A] != depth[B])
     return td_reject_call(request, "\"a\" is %s with K = %" PRId64 ", but \"b\" is %s with K = %" PRId64 "%s",
-                          td_shape_in_words(a).text, depth[A], td_shape_in_words(b).text, depth[B],
+                          td_array_shape_text(a).text, depth[A], td_array_shape_text(b).text, depth[B],
                           rows[B] == depth[A] && !request->settings[TRANSPOSE_B]
                               ? "; b is read as [N, K], so pass transpose_b=1 if it is [K, N]"
                               : "");
@@ -219,18 +219,15 @@ static td_status infer(td_request *request) {
     return TD_ERR_ARGUMENT;
   if (!request->arrays[GROUP_ENDS] && !td_broadcast_shape(out, b, b->rank - 2))
     return td_reject_call(request, "\"a\" is %s and \"b\" is %s, but their batch axes must broadcast",
-                          td_shape_in_words(a).text, td_shape_in_words(b).text);
+                          td_array_shape_text(a).text, td_array_shape_text(b).text);
   out->shape[out->rank++] = rows[A];
   out->shape[out->rank++] = rows[B];
 
   for (int i = B + 1; i < info->input_count; i++) {
     const td_array *input = i == GROUP_ENDS ? NULL : request->arrays[i];
-    bool fits = !input || input->rank <= out->rank;
-    for (int d = 1; input && fits && d <= input->rank; d++)
-      fits = input->shape[input->rank - d] == 1 || input->shape[input->rank - d] == out->shape[out->rank - d];
-    if (!fits)
+    if (input && !td_broadcasts_to(input, out))
       return td_reject_call(request, "\"%s\" has the shape %s, which does not broadcast to the output's %s",
-                            info->operands[i], td_shape_in_words(input).text, td_shape_in_words(out).text);
+                            info->operands[i], td_array_shape_text(input).text, td_array_shape_text(out).text);
   }
   return TD_OK;
 }

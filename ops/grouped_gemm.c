@@ -6,7 +6,7 @@
 #include <math.h>
 
 enum { A, B };
-enum { SCALE_BLOCK = 128, STEP_BYTES = 128, BLOCKS_IN_A_WAVE = 132 };
+enum { SCALE_BLOCK = 128, STEP_BYTES = 128 };
 
 /* The kernel */
 
@@ -108,8 +108,6 @@ static void gemm_by_rows(td_builder *b) {
 
 /* The operators */
 
-static int64_t pieces(int64_t whole, int64_t piece) { return (whole + piece - 1) / piece; }
-
 static td_status check_scales(td_request *request) {
   const td_array *a = request->arrays[A], *b = request->arrays[B];
   const td_array *of_a = td_operand_array(request, "a_scale"), *of_b = td_operand_array(request, "b_scale");
@@ -118,9 +116,9 @@ static td_status check_scales(td_request *request) {
     return td_reject_call(request, "block scales need both \"a_scale\" and \"b_scale\", and \"a\" in e4m3 or e5m2");
   td_array for_a = td_array_view(NULL, TD_F32, 2, a->shape), for_b = td_array_view(NULL, TD_F32, b->rank, b->shape);
   int rows = b->rank - 2;
-  for_a.shape[1] = for_b.shape[rows + 1] = pieces(a->shape[1], SCALE_BLOCK);
+  for_a.shape[1] = for_b.shape[rows + 1] = td_divide_up(a->shape[1], SCALE_BLOCK);
   if (of_b->rank != b->rank || of_b->shape[rows] != b->shape[rows])
-    for_b.shape[rows] = pieces(b->shape[rows], SCALE_BLOCK);
+    for_b.shape[rows] = td_divide_up(b->shape[rows], SCALE_BLOCK);
   return td_expect_like(request, "a_scale", of_a, &for_a) ? TD_ERR_ARGUMENT
                                                           : td_expect_like(request, "b_scale", of_b, &for_b);
 }
@@ -133,7 +131,7 @@ static td_status infer(td_request *request) {
   if (td_expect_dtype_of(request, B, A)) return TD_ERR_ARGUMENT;
   if (a->rank != 2 || b->rank != 2 + is_grouped || a->shape[1] != b->shape[b->rank - 1])
     return td_reject_call(request, "\"a\" is %s and \"b\" is %s, but they must be [M, K] and [%sN, K]",
-                          td_shape_in_words(a).text, td_shape_in_words(b).text, is_grouped ? "groups, " : "");
+                          td_array_shape_text(a).text, td_array_shape_text(b).text, is_grouped ? "groups, " : "");
   if (td_expect_indices(request, "group_ends", 1, b->shape[0], "[groups]") ||
       td_expect_indices(request, "a_rows", 1, -1, "[rows]"))
     return TD_ERR_ARGUMENT;
@@ -142,7 +140,7 @@ static td_status infer(td_request *request) {
   int64_t rows = (listed ? listed : a)->shape[0];
   if (scale && (!td_holds_floats(scale->dtype) || scale->rank != 1 || scale->shape[0] != rows))
     return td_reject_call(request, "\"scale\" is %s%s, but must be floats [%" PRId64 "], one for each row of \"out\"",
-                          td_dtype_name(scale->dtype), td_shape_in_words(scale).text, rows);
+                          td_dtype_name(scale->dtype), td_array_shape_text(scale).text, rows);
   request->outputs[0] =
       td_array_of(NULL, td_dtype_size(a->dtype) > 1 ? a->dtype : TD_BF16, rows, b->shape[b->rank - 2]);
   if (td_expect_indices(request, "out_rows", 1, rows, "[rows]") || check_scales(request) ||
@@ -157,16 +155,16 @@ static td_status plan(td_request *request) {
     int rows, columns;
   } blocks[] = {{128, 256}, {128, 128}, {64, 128}, {64, 64}, {16, 128}, {16, 64}};
   const td_array *b = request->arrays[B], *out = &request->outputs[0];
-  int64_t m = out->shape[0], groups = b->rank == 3 ? (b->shape[0] < m ? b->shape[0] : m) : 1;
+  int64_t m = out->shape[0], groups = b->rank == 3 ? td_smaller(b->shape[0], m) : 1;
   /* Sums that are promoted take as many registers again. */
   int best = td_dtype_size(b->dtype) != 2;
   double least = INFINITY;
-  for (int i = best; i < (int)(sizeof blocks / sizeof *blocks); i++) {
+  for (int i = best; i < TD_COUNT(blocks); i++) {
     int rows = blocks[i].rows, columns = blocks[i].columns;
     /* Half a block is lost at the end of the average group. */
     int64_t row_blocks =
-        groups > 1 ? (int64_t)fmax((double)groups, (double)m / rows + (double)groups / 2) : pieces(m, rows);
-    double clocks = (double)pieces(row_blocks * pieces(out->shape[1], columns), BLOCKS_IN_A_WAVE) *
+        groups > 1 ? (int64_t)fmax((double)groups, (double)m / rows + (double)groups / 2) : td_divide_up(m, rows);
+    double clocks = (double)td_divide_up(row_blocks * td_divide_up(out->shape[1], columns), TD_MULTIPROCESSORS) *
                     fmax(rows * columns / 32.0, (rows + columns) * 2.5);
     if (clocks < least) least = clocks, best = i;
   }

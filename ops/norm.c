@@ -49,7 +49,7 @@ static td_status infer(td_request *request) {
     if (array && td_expect_float(request, i)) return TD_ERR_ARGUMENT;
     if (array && (array->rank != 1 || array->shape[0] != length))
       return td_reject_call(request, "\"%s\" has the shape %s, but must be [%" PRId64 "], as long as a row of \"x\"",
-                            request->op->info.operands[i], td_shape_in_words(array).text, length);
+                            request->op->info.operands[i], td_array_shape_text(array).text, length);
   }
   return TD_OK;
 }

@@ -5,7 +5,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "core/base/error.h"
 #include "runtime/call.h"
 #include "runtime/options.h"
 
@@ -21,15 +20,6 @@ td_status td_reject_for(td_error *err, const char *name, const char *format, ...
   vsnprintf(err->message + used, sizeof err->message - (size_t)used, format, values);
   va_end(values);
   return TD_ERR_ARGUMENT;
-}
-
-td_shape_words td_shape_in_words(const td_array *array) {
-  td_shape_words words = {"["};
-  size_t used = 1;
-  for (int d = 0; d < array->rank; d++)
-    used += (size_t)snprintf(words.text + used, sizeof words.text - used, "%s%" PRId64, d ? ", " : "", array->shape[d]);
-  words.text[used] = ']';
-  return words;
 }
 
 td_status td_expect_float(td_request *request, int operand) {
@@ -72,7 +62,7 @@ static td_status check_array(td_request *request, const char *name, const td_arr
   for (int d = 0; d < array->rank; d++)
     if (array->shape[d] < 0 || __builtin_mul_overflow(elements, array->shape[d] ? array->shape[d] : 1, &elements))
       return td_reject_call(request, "\"%s\" has the shape %s, which no array can have", name,
-                            td_shape_in_words(array).text);
+                            td_array_shape_text(array).text);
   return TD_OK;
 }
 
@@ -153,11 +143,9 @@ td_status td_expect_like(td_request *request, const char *name, const td_array *
   if (given->dtype != wanted->dtype)
     return td_reject_call(request, "\"%s\" is %s, but these inputs give %s", name, td_dtype_name(given->dtype),
                           td_dtype_name(wanted->dtype));
-  bool same = given->rank == wanted->rank;
-  for (int d = 0; same && d < given->rank; d++) same = given->shape[d] == wanted->shape[d];
-  if (!same)
+  if (!td_same_extents(given, wanted))
     return td_reject_call(request, "\"%s\" has the shape %s, but these inputs give %s", name,
-                          td_shape_in_words(given).text, td_shape_in_words(wanted).text);
+                          td_array_shape_text(given).text, td_array_shape_text(wanted).text);
   return TD_OK;
 }
 
@@ -180,7 +168,10 @@ void td_plan_number(td_request *request, const char *name, int64_t value) {
   request->choices[request->choice_count++] = td_bind_default(name, value);
 }
 
-static bool same_view(const td_array *a, const td_array *b) { return td_same_start(a, b) && td_laid_out_alike(a, b); }
+static bool same_view(const td_array *a, const td_array *b) {
+  return td_same_start(a, b) && a->dtype == b->dtype && td_same_extents(a, b) &&
+         !memcmp(a->strides, b->strides, (size_t)a->rank * sizeof *a->strides);
+}
 
 static const char *const alias_names[TD_MAX_OUTPUTS] = {"alias0", "alias1", "alias2", "alias3"};
 

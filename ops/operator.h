@@ -1,4 +1,4 @@
-/* What every operator is made of. Kernels and plans use the public headers alone, as any user's code would. */
+/* What every operator is made of. Its kernel uses the public language alone, as any user's would. */
 #ifndef TD_OPS_OPERATOR_H
 #define TD_OPS_OPERATOR_H
 
@@ -7,9 +7,15 @@
 
 #include <string.h>
 
+#include "core/array.h"
+#include "core/base/dtype.h"
+#include "core/base/error.h"
+#include "core/base/integer.h"
 #include "core/base/names.h"
 
 enum { TD_MAX_OP_OPERANDS = TD_MAX_INPUTS + TD_MAX_OUTPUTS, TD_MAX_SETTINGS = 4, TD_MAX_CHOICES = 16 };
+/* Of a Hopper GPU. Plans are the same on every device. */
+enum { TD_MULTIPROCESSORS = 132 };
 /* A plan keeps room for the operands and for what an operator adds. */
 enum { TD_MAX_OTHER_ARGS = 24, TD_MAX_OP_ARGS = TD_MAX_OP_OPERANDS + TD_MAX_SETTINGS + TD_MAX_OTHER_ARGS };
 
@@ -41,7 +47,8 @@ struct td_operator {
   /* Checks the inputs, and sets the dtype, rank and shape of the request's outputs. */
   td_status (*infer)(td_request *request);
   /* Adds views and numbers to the plan. Operands that it does not add go in as they are. Both functions depend on
-     layouts, settings and td_same_start alone, and a view keeps its array's start, so that plans can be recalled. */
+     layouts, settings and td_same_start alone, and a view keeps its array's start, so that a warm call needs no plan.
+   */
   td_status (*plan)(td_request *request);
   td_body_fn *body; /* its td_user is the operator */
   /* For the calls that take several launches: those that `takes_steps` picks, or with no body all. Plans are of the
@@ -99,12 +106,6 @@ td_status td_apply_in_steps(td_request *request, const td_launch_step *steps, td
 /* Whether the spans of two arrays meet. */
 bool td_spans_meet(const td_array *a, const td_array *b);
 
-typedef struct td_shape_words {
-  char text[TD_MAX_RANK * 22 + 3];
-} td_shape_words;
-/* "[2, 3]" */
-td_shape_words td_shape_in_words(const td_array *array);
-
 /* Puts a copy of an operand's array in the plan, and returns it to be changed. */
 td_array *td_plan_view(td_request *request, int operand);
 /* Puts a number in the plan, unless the call has one of that name. `name` must outlive the plan. */
@@ -122,17 +123,7 @@ static inline bool td_same_start(const td_array *a, const td_array *b) {
   return a->data && a->data == b->data && a->offset == b->offset;
 }
 
-static inline bool td_laid_out_alike(const td_array *a, const td_array *b) {
-  if (a->dtype != b->dtype || a->rank != b->rank) return false;
-  for (int d = 0; d < a->rank; d++)
-    if (a->shape[d] != b->shape[d] || a->strides[d] != b->strides[d]) return false;
-  return true;
-}
-
-static inline bool td_holds_floats(td_dtype dtype) {
-  return dtype == TD_F16 || dtype == TD_BF16 || dtype == TD_F32 || dtype == TD_F64 || dtype == TD_E4M3 ||
-         dtype == TD_E5M2;
-}
+static inline bool td_holds_floats(td_dtype dtype) { return td_dtype_in(dtype, TD_FLOAT); }
 /* Narrow floats are computed in f32. */
 static inline td_dtype td_working_dtype(td_dtype dtype) {
   return td_holds_floats(dtype) && dtype != TD_F64 ? TD_F32 : dtype;

@@ -215,7 +215,7 @@ static td_status infer(td_request *request) {
     if (array && !td_broadcast_shape(&result, array, array->rank))
       return td_reject_call(request,
                             "\"%s\" has the shape %s, which does not broadcast with %s of the inputs before it",
-                            info->operands[i], td_shape_in_words(array).text, td_shape_in_words(&result).text);
+                            info->operands[i], td_array_shape_text(array).text, td_array_shape_text(&result).text);
   }
   for (int i = 0; i < info->operand_count - info->input_count; i++) {
     td_dtype stated = request->op->desc.pointwise.output_dtypes[i];

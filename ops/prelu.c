@@ -26,12 +26,12 @@ static td_status infer(td_request *request) {
     return td_reject_call(request,
                           "\"weight\" has %" PRId64 " elements, but \"x\" %s has %" PRId64
                           " channels; give one weight, or one for each channel",
-                          size, td_shape_in_words(x).text, channels);
+                          size, td_array_shape_text(x).text, channels);
   bool is_a_list = weight->rank == 0;
   for (int d = 0; d < weight->rank; d++) is_a_list |= weight->shape[d] == size;
   if (!is_a_list)
     return td_reject_call(request, "\"weight\" has the shape %s, but its elements must lie along one axis",
-                          td_shape_in_words(weight).text);
+                          td_array_shape_text(weight).text);
   return TD_OK;
 }
 

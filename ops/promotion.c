@@ -7,9 +7,7 @@ static category category_of(td_dtype dtype) {
   return dtype == TD_NO_DTYPE ? NOTHING : dtype == TD_BOOL ? BOOLS : td_holds_floats(dtype) ? FLOATS : INTEGERS;
 }
 
-static bool is_unsigned(td_dtype dtype) {
-  return dtype == TD_U8 || dtype == TD_U16 || dtype == TD_U32 || dtype == TD_U64;
-}
+static bool is_unsigned(td_dtype dtype) { return td_dtype_in(dtype, TD_UNSIGNED); }
 
 /* The narrowest dtype that holds both. There is none for u64 with a signed integer. */
 static bool promote(td_dtype a, td_dtype b, td_dtype *result) {

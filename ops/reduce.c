@@ -3,8 +3,6 @@
 
 #include <math.h>
 
-#include "core/base/integer.h"
-
 typedef enum reduction { SUM, MEAN, MIN, MAX, ARGMIN, ARGMAX } reduction;
 
 static td_dtype working_dtype(reduction kind, td_dtype dtype) {
@@ -143,7 +141,7 @@ static td_status infer(td_request *request) {
   *out = *request->arrays[0];
   if (kind > MEAN && td_row_length(out, axis) == 0)
     return td_reject_call(request, "\"x\" is %s, which has no element to pick along \"axis\"",
-                          td_shape_in_words(out).text);
+                          td_array_shape_text(out).text);
   if (axis == TD_ALL_AXES) out->rank = 0;
   if (out->rank) td_move_axis(out, axis, out->rank - 1), out->rank--;
   if (kind >= ARGMIN) out->dtype = TD_I64;

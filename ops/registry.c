@@ -4,18 +4,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/base/error.h"
 #include "core/base/options.h"
 
 #define X(name) &td_##name##_operator,
 static td_operator *const ready[] = {TD_READY_OPERATORS(X)};
 #undef X
-enum { READY_COUNT = sizeof ready / sizeof ready[0] };
 
-td_operator *td_operator_at(int index) { return index >= 0 && index < READY_COUNT ? ready[index] : NULL; }
+td_operator *td_operator_at(int index) { return index >= 0 && index < TD_COUNT(ready) ? ready[index] : NULL; }
 
 td_operator *td_operator_named(const char *name) {
-  for (int i = 0; name && i < READY_COUNT; i++)
+  for (int i = 0; name && i < TD_COUNT(ready); i++)
     if (td_same_name(ready[i]->info.name, name)) return ready[i];
   return NULL;
 }

@@ -1,4 +1,5 @@
 #include "ops/scores.h"
+#include "ops/axes.h"
 
 #include <math.h>
 
@@ -234,12 +235,9 @@ static td_status check_mask(td_request *request) {
                           "packed sequences take no \"mask\"; pad them to a batch, or use \"causal\" and \"window\"");
   td_array scores = *request->arrays[Q];
   scores.shape[TD_HEAD_SIZE] = room_for_keys(request);
-  bool fits = mask->rank <= scores.rank && (mask->dtype == TD_BOOL || td_holds_floats(mask->dtype));
-  for (int d = 1; fits && d <= mask->rank; d++)
-    fits = mask->shape[mask->rank - d] == 1 || mask->shape[mask->rank - d] == scores.shape[scores.rank - d];
-  if (fits) return TD_OK;
+  if ((mask->dtype == TD_BOOL || td_holds_floats(mask->dtype)) && td_broadcasts_to(mask, &scores)) return TD_OK;
   return td_reject_call(request, "\"mask\" is %s%s, but must be bools or floats that broadcast to the scores' %s",
-                        td_dtype_name(mask->dtype), td_shape_in_words(mask).text, td_shape_in_words(&scores).text);
+                        td_dtype_name(mask->dtype), td_array_shape_text(mask).text, td_array_shape_text(&scores).text);
 }
 
 td_status td_check_attention(td_request *request) {
@@ -261,11 +259,11 @@ td_status td_check_attention(td_request *request) {
   int64_t sequences = (ends ? ends : q)->shape[0];
   const char *fault = mismatch(request, sequences);
   if (fault)
-    return td_reject_call(request, "\"q\" is %s and \"k\" is %s, but %s", td_shape_in_words(q).text,
-                          td_shape_in_words(k).text, fault);
-  if (memcmp(k->shape, v->shape, TD_ATTENTION_RANK * sizeof k->shape[0]) != 0)
+    return td_reject_call(request, "\"q\" is %s and \"k\" is %s, but %s", td_array_shape_text(q).text,
+                          td_array_shape_text(k).text, fault);
+  if (!td_same_extents(k, v))
     return td_reject_call(request, "\"v\" is %s, but must have the shape of \"k\", which is %s",
-                          td_shape_in_words(v).text, td_shape_in_words(k).text);
+                          td_array_shape_text(v).text, td_array_shape_text(k).text);
   if (td_expect_indices(request, "lengths", 1, sequences, "[sequences]") ||
       td_expect_indices(request, "key_ends", 1, sequences, "[sequences]") ||
       td_expect_indices(request, "table", 2, sequences, "[sequences, pages]") ||

@@ -1,9 +1,7 @@
 #include "ops/segments.h"
+#include "core/base/guard.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
-
-#include "core/base/error.h"
 
 td_segments td_declare_segments(td_builder *b, const char *ends, td_val rows) {
   return (td_segments){td_input(b, ends, TD_NO_DTYPE), td_extent(b, ends, 0), rows};
@@ -51,10 +49,10 @@ td_status td_expect_indices(td_request *request, const char *name, int rank, int
   bool has_kind = (array->dtype == TD_I32 || array->dtype == TD_I64) && array->rank == rank;
   if (!has_kind)
     return td_reject_call(request, "\"%s\" is %s%s, but must be i32 or i64 %s", name, td_dtype_name(array->dtype),
-                          td_shape_in_words(array).text, wanted);
+                          td_array_shape_text(array).text, wanted);
   if (count < 0 || array->shape[0] == count) return TD_OK;
   return td_reject_call(request, "\"%s\" is %s%s, but must be %s, and there are %" PRId64, name,
-                        td_dtype_name(array->dtype), td_shape_in_words(array).text, wanted, count);
+                        td_dtype_name(array->dtype), td_array_shape_text(array).text, wanted, count);
 }
 
 static const td_array *readable(const td_request *request, const char *name) {
@@ -98,22 +96,16 @@ td_status td_expect_ends(td_request *request, const char *name, int64_t rows) {
 td_status td_expect_rows(td_request *request, const char *name, int64_t rows, bool are_distinct) {
   const td_array *listed = readable(request, name), *ends = readable(request, "group_ends");
   if (!listed || !ends || !ends->shape[0]) return TD_OK;
-  bool *is_taken = NULL;
-  if (are_distinct && !(is_taken = calloc((size_t)rows + 1, sizeof *is_taken))) return td_out_of_memory(request->err);
-  td_status status = TD_OK;
-  for (int64_t n = 0, used = index_at(ends, ends->shape[0] - 1); n < used && !status; n++) {
-    int64_t row = index_at(listed, n), earlier = 0;
-    if (row < 0 || row >= rows) {
-      status = reject_index(request, name, n, "must be from 0 to", rows - 1);
-    } else if (is_taken && is_taken[row]) {
-      while (index_at(listed, earlier) != row) earlier++;
-      status = reject_index(request, name, n, "rows must all differ, and it repeats entry", earlier);
-    } else if (is_taken) {
-      is_taken[row] = true;
-    }
+  TD_TEMPORARY_ARENA(arena, request->err);
+  int64_t *users = are_distinct ? TD_NEW(arena, int64_t, rows) : NULL; /* 1 + the entry that has each row */
+  for (int64_t n = 0, used = index_at(ends, ends->shape[0] - 1); n < used; n++) {
+    int64_t row = index_at(listed, n);
+    if (row < 0 || row >= rows) return reject_index(request, name, n, "must be from 0 to", rows - 1);
+    if (!users) continue;
+    if (users[row]) return reject_index(request, name, n, "rows must all differ, and it repeats entry", users[row] - 1);
+    users[row] = n + 1;
   }
-  free(is_taken);
-  return status;
+  return TD_OK;
 }
 
 td_status td_expect_pages(td_request *request, int64_t pages, int64_t page_size, int64_t window) {

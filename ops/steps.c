@@ -1,8 +1,6 @@
 /* An operator that takes several launches, as applications of others. */
 #include "ops/operator.h"
 
-#include "core/base/error.h"
-#include "core/base/integer.h"
 #include "runtime/array.h"
 
 enum { MOST_OWN_ARGS = 4 };

@@ -16,7 +16,7 @@ BEGIN {
   may["sim"] = may["codegen"] " device interp cuda sim"
   may["runtime"] = may["sim"] " opencl runtime"
   may["tools"] = may["runtime"] " tools"
-  may["ops"] = "tandem core/base runtime ops"
+  may["ops"] = "tandem core runtime ops"
   may["examples"] = "tandem examples"
   may["python"] = may["tools"] " python"
   may["cli"] = may["tools"] " cli"
