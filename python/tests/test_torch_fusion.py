@@ -88,6 +88,13 @@ def test_narrow_floats_are_rounded_once(name: str, device: str) -> None:
 
 
 @on_each_device
+def test_a_slow_function_of_a_large_narrow_product_has_its_own_kernel(device: str) -> None:
+    x = torch.randint(-2, 3, (600, 8)).to(device, torch.bfloat16)
+    runs_in_tandem(lambda x: (x @ x.t()).erf(), x, kernels=2)
+    runs_in_tandem(lambda x: (x @ x.t()).relu(), x, kernels=1)
+
+
+@on_each_device
 def test_integers_bools_and_casts(device: str) -> None:
     def mixed(i: Tensor, u: Tensor, x: Tensor) -> list[Tensor]:
         flags = (i > 0) + (u < 99)

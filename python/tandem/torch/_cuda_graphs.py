@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch._dynamo.backends.cudagraphs import get_stack_traces
 from torch._guards import TracingContext
 from torch._inductor import cudagraph_trees
 from torch._inductor.cudagraph_utils import get_placeholder_info
@@ -57,6 +58,7 @@ class CudaGraphs:
             device_index=self._device,
             is_backward=kind == "backward",
             is_inference=kind == "inference",
+            stack_traces=get_stack_traces(module),
             placeholders=tuple(get_placeholder_info(module.graph)),
             mutated_input_idxs=tuple(n for n, node in enumerate(inputs) if node in changed),
         )

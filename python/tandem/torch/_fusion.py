@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import replace
 
-from ._sizes import Hint, Piece, Place, Sizes, innermost_first, reshaped_strides, shared_pieces, strides_at
+from ._sizes import Hint, Piece, Place, Sizes, innermost_first, product, reshaped_strides, shared_pieces, strides_at
 from ._steps import Call, Copy, Group, Product, Step, device_of
-from ._terms import MOST_RANK, Buffer, View, in_order, is_plain_load, load, rewrite, views_of
+from ._terms import MOST_RANK, NARROW_FLOATS, SLOW_OPS, Buffer, View, in_order, is_plain_load, load, rewrite, views_of
 
 MOST_TERMS = 256
 MOST_OPERANDS = 24
 MOST_EXTRAS = 6
+SMALL_PRODUCT = 1 << 18  # elements
 # How many steps back a group looks for another that reads the same data.
 SIBLING_DISTANCE = 8
 
@@ -140,12 +141,20 @@ def _with_epilogues(steps: list[Step], hint: Hint) -> list[Step]:
     return list(result.values())
 
 
+def _is_too_slow(gemm: Product, epilogue: Group, hint: Hint) -> bool:
+    """Tensor cores are idle during an epilogue, whose few warps take several times as long as a kernel of its own."""
+    is_large = gemm.a.memory.dtype in NARROW_FLOATS and hint(product(*gemm.sizes)) > SMALL_PRODUCT
+    return is_large and any(x.op in SLOW_OPS for x in in_order(epilogue.stores.values()))
+
+
 def _as_epilogue(gemm: Product, group: Group, hint: Hint) -> Product | None:
     leaves = [x for x in in_order(group.stores.values()) if x.op in ("load", "index", "size")]
     extras = len(leaves) - 1 + len(views_of([gemm.epilogue]))
     if group.row or group.stands_alone or len(group.stores) > 1:
         return None
     if extras > MOST_EXTRAS or not all(map(is_plain_load, leaves)):
+        return None
+    if _is_too_slow(gemm, group, hint):
         return None
     source = next(view for view in group.loads if view.buffer is gemm.out.buffer)
     pieces = shared_pieces(

@@ -10,11 +10,10 @@ from torch.fx.experimental.symbolic_shapes import size_hint
 
 from ._graph import example_of, has_rule, is_update, name_of, readers_of
 from ._rules import PRODUCTS
-from ._terms import Buffer, Term, in_order, views_of
+from ._terms import SLOW_OPS, Buffer, Term, in_order, views_of
 
 # A term with more than these is costly if it has several readers, and with four times as many in any case.
 SHARED_LOADS, SHARED_TERMS = 3, 16
-_SLOW_OPS = frozenset({"sin", "cos", "tan", "exp", "log", "pow", "erf", "tanh"})
 _DIVISIONS = frozenset({"div", "sqrt", "rsqrt"})
 
 
@@ -33,7 +32,7 @@ def is_costly(node: Node, x: Term, inputs: Collection[Buffer]) -> bool:
         return True  # each gather would wait for its indices
     # All heads repeat the sines of a rotary embedding, and all pixels the scale of a batch norm.
     is_of_weights = bool(ops & _DIVISIONS) and all(y.detail.buffer in inputs for y in loads)
-    is_slow = len(readers) > 1 and bool(ops & _SLOW_OPS)
+    is_slow = len(readers) > 1 and bool(ops & SLOW_OPS)
     return (is_slow or is_of_weights) and any(_repeats(reader, node) for reader in readers)
 
 
