@@ -15,28 +15,8 @@ from ._sizes import Size, Sizes
 MOST_RANK = 8  # of an array, and so of a view with its indexed axes
 NARROW_FLOATS = (torch.float16, torch.bfloat16)
 # Each takes dozens of instructions.
-SLOW_OPS = frozenset(
-    [
-        "exp",
-        "exp2",
-        "expm1",
-        "log",
-        "log2",
-        "log1p",
-        "pow",
-        "sin",
-        "cos",
-        "tan",
-        "asin",
-        "acos",
-        "atan2",
-        "sinh",
-        "cosh",
-        "tanh",
-        "erf",
-        "erfc",
-    ]
-)
+_SLOW = "exp exp2 expm1 log log2 log1p pow sin cos tan asin acos atan2 sinh cosh tanh erf erfc"
+SLOW_OPS = frozenset(_SLOW.split())
 _TESTS = frozenset({"eq", "ne", "lt", "le", "gt", "ge", "is_nan", "is_inf", "is_finite"})
 _ON_BOOLS = {"add": "or", "max": "or", "mul": "and", "min": "and"}
 
