@@ -129,3 +129,15 @@ def test_the_command_runs_code_and_modules_as_python_does():
     assert (result.returncode, result.stdout) == (3, "['-c', '--on', 'x'] False\n")
     assert command("-m", "timeit", "-n", "1", "-r", "1").stdout.startswith("1 loop")
     assert command("--on", "nowhere", "-c", "pass").returncode == 2
+
+
+def test_launch_hooks_see_each_launch(mode):
+    x, names = torch.rand(20, device="cuda"), []
+    double(x, BLOCK=16)
+    hooks = triton.knobs.runtime.launch_exit_hook
+    hooks.add(hook := lambda about: names.append(about.get()["name"]))
+    try:
+        double(x, BLOCK=16)
+    finally:
+        hooks.remove(hook)
+    assert names == ["_double"]

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 import triton
 from triton.backends import Backend, backends
+from triton.compiler import CompiledKernel
 from triton.runtime import driver
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.jit import JITFunction
@@ -38,6 +39,17 @@ def _forget(kind: type) -> None:
         vars(each).pop("do_bench", None)
 
 
+def _only_for_hooks(describe: Callable[..., Any]) -> Callable[..., Any]:
+    """Triton describes each launch to its hooks, even while their chains are empty."""
+    knobs = triton.knobs.runtime
+
+    def launch_metadata(*args: Any) -> Any:
+        enter, leave = knobs.launch_enter_hook, knobs.launch_exit_hook
+        return describe(*args) if getattr(enter, "calls", enter) or getattr(leave, "calls", leave) else None
+
+    return launch_metadata
+
+
 def _install_backend() -> None:
     for patch in list(_stand_in.patches()) if _stand_in.is_needed() else ():
         _patch(_for_backend, *patch)
@@ -45,6 +57,7 @@ def _install_backend() -> None:
     _for_backend.callback(backends.pop, _backend.NAME)
     backends["nvidia"] = Backend(_backend.OwnCompiler, backends["nvidia"].driver)
     backends[_backend.NAME] = Backend(_backend.Compiler, _backend.Driver)
+    _patch(_for_backend, CompiledKernel, "launch_metadata", _only_for_hooks(CompiledKernel.launch_metadata))
     ours = _backend.Driver()
     for name in "_default", "_active":
         _patch(_for_backend, driver, name, ours)
