@@ -26,10 +26,6 @@ td_node *td_make_id(td_compiler *c, td_instruction instruction) {
   return td_insert(c->kernel->body, c->kernel->body->first, *id);
 }
 
-td_node *td_make_lane(td_compiler *c) {
-  return with(c->ir, TD_OP_AND, td_make_id(c, TD_DO_THREAD), (1 << c->target->warp_bits) - 1);
-}
-
 td_node *td_open_elected(td_compiler *c) {
   td_node *is_elected = td_make_instruction(c, TD_DO_ELECT, 0, NULL);
   is_elected->type = td_scalar_type(TD_BOOL);

@@ -30,6 +30,7 @@
   X(CHAINED,     chained)     /* MMA: its accumulator is in flight already */ \
   X(KEEPS,       keeps)       /* MMA: its operand's registers may serve several steps of a loop */ \
   X(FENCES,      fences)      /* AWAIT: wgmma reads what cp.async wrote */ \
+  X(MIDWAY,      midway)      /* a GET of sums, and its MMA_WAIT: the wait stands within the op before */ \
   X(DRAINS,      drains)      /* MMA_WAIT: for an MMA of another basic block */
 
 enum {
@@ -50,11 +51,11 @@ typedef struct td_allowance {
   int stages;
   int64_t scratch_bytes, operand_bytes; /* a buffer that is larger goes to the workspace */
   bool has_tma_loads;                   /* whose buffers no other can share */
-  bool has_outer_stages, has_staged_stores;
+  bool has_outer_stages, has_staged_stores, has_three_warpgroups;
 } td_allowance;
 
 static inline td_allowance td_full_allowance(const td_target *target, bool has_tma_loads) {
-  return (td_allowance){INT32_MAX, target->shared_bytes, target->shared_bytes, has_tma_loads, true, true};
+  return (td_allowance){INT32_MAX, target->shared_bytes, target->shared_bytes, has_tma_loads, true, true, true};
 }
 
 typedef struct td_compiler {
@@ -73,9 +74,10 @@ typedef struct td_compiler {
   td_node *kernel; /* its arguments are the td_results */
   td_node *grid;   /* the GRID, and after distribution the loop over tasks */
 
-  int thread_bits;      /* log2 of the threads that compute */
-  int producer_threads; /* and after them, those that only copy */
-  int64_t tile_limit;   /* elements of the largest tile that registers hold */
+  int thread_bits;           /* log2 of the threads that compute */
+  bool has_three_warpgroups; /* the fourth, which layouts give only padding and replicas, does not exist */
+  int producer_threads;      /* and after them, those that only copy */
+  int64_t tile_limit;        /* elements of the largest tile that registers hold */
   int dot_count;
   int blocks_to_fit; /* on a multiprocessor, which limits the registers; 0 leaves that to the device's compiler */
   bool is_written[TD_MAX_OPERANDS]; /* by this kernel, under any name */
@@ -100,7 +102,12 @@ typedef struct td_compiler {
 static inline bool td_pass_is_on(const td_compiler *c, td_optional_pass pass) {
   return !(c->config.passes_off >> pass & 1);
 }
-static inline int td_thread_count(const td_compiler *c) { return 1 << c->thread_bits; }
+static inline int td_thread_count(const td_compiler *c) {
+  return c->has_three_warpgroups ? 3 << (c->thread_bits - 2) : 1 << c->thread_bits;
+}
+static inline uint32_t td_all_thread_bits(const td_compiler *c) { return (1u << c->thread_bits) - 1; }
+/* The bits that a layout can spread any tile over. */
+static inline int td_whole_thread_bits(const td_compiler *c) { return c->thread_bits - c->has_three_warpgroups; }
 /* Padding mostly takes no registers, but a tensor core's does. */
 static inline bool td_is_too_big(const td_compiler *c, const td_type *type) {
   return td_type_elements(type) > c->tile_limit || td_padded_elements(type) > c->tile_limit * (c->dot_count ? 1 : 2);
@@ -110,7 +117,6 @@ static inline bool td_has_flag(const td_node *node, uint32_t flag) { return node
 td_node *td_make_instruction(td_compiler *c, td_instruction instruction, int count, td_node *const *args);
 /* THREAD, WARP, BLOCK or BLOCK_COUNT, read once at the kernel's start. */
 td_node *td_make_id(td_compiler *c, td_instruction instruction);
-td_node *td_make_lane(td_compiler *c);
 /* Opens a branch that only thread 0 takes. */
 td_node *td_open_leader(td_compiler *c);
 /* Opens one that one lane of each warp takes. Where it cannot see an election, ptxas loops over a TMA copy's lanes. */

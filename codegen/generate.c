@@ -50,6 +50,7 @@ static const pass passes[] = {
     {"streams.choose", td_choose_streams, TD_PASS_PIPELINE},
     {"realign", td_realign_stores, TD_PASS_VERSION},
     {"version", td_version, TD_PASS_VERSION},
+    {"threads.confirm", td_confirm_threads, ALWAYS},
     /* schedule/ */
     {"distribute", td_distribute, ALWAYS},
     {"simplify.scalars", td_simplify_scalars, TD_PASS_SIMPLIFY},
@@ -61,6 +62,7 @@ static const pass passes[] = {
     {"producer", td_split_off_producer, ALWAYS},
     {"ahead", td_copy_ahead, ALWAYS},
     {"skew", td_skew_dots, TD_PASS_PIPELINE},
+    {"lag", td_lag_dots, TD_PASS_PIPELINE},
     {"waits", td_place_waits, ALWAYS},
     {"report", td_report_schedule, ALWAYS},
     /* thread/ */

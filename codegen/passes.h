@@ -33,6 +33,7 @@ void td_realign_loads(td_compiler *c);
 void td_choose_streams(td_compiler *c);
 void td_realign_stores(td_compiler *c);
 void td_version(td_compiler *c);
+void td_confirm_threads(td_compiler *c);
 void td_distribute(td_compiler *c);
 void td_simplify_scalars(td_compiler *c);
 void td_order_dots(td_compiler *c);
@@ -43,6 +44,7 @@ void td_stream_rows(td_compiler *c);
 void td_split_off_producer(td_compiler *c);
 void td_copy_ahead(td_compiler *c);
 void td_skew_dots(td_compiler *c);
+void td_lag_dots(td_compiler *c);
 void td_place_waits(td_compiler *c);
 void td_report_schedule(td_compiler *c);
 

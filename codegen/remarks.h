@@ -16,6 +16,7 @@
   X(CP_ASYNC,           NULL) \
   X(PATCHED,            NULL) \
   X(PREFETCHED,         NULL) \
+  X(LAGGING,            NULL) \
   X(DRAWN_TASKS,        NULL) \
   X(LOOP,               NULL) \
   X(SERIALISED,         "add to the dot's own accumulator, or give each step a second dot that does not depend on it") \

@@ -18,13 +18,21 @@ enum { PAIRS_ACROSS_THREADS = 16 };
 
 static int usual_rows(const td_scores *s) { return s->dtype == TD_F32 || s->head_size > 128 ? 64 : 128; }
 
+/* With small heads the softmax outweighs the dots, and a third warpgroup hides more of it. That pays unless its rows
+   are wasted, at a causal diagonal or in a short sequence's last block. */
+static int rows_of_many_queries(const td_scores *s, td_val queries) {
+  enum { THREE_WARPGROUPS = 192, MANY = 2048 };
+  bool may_pay = usual_rows(s) == 128 && s->head_size <= 64 && !s->causal;
+  return may_pay && td_static(td_ge(queries, MANY)) ? THREE_WARPGROUPS : usual_rows(s);
+}
+
 static int queries_in_a_block(const td_scores *s) {
   td_val queries = s->q.shape.at[TD_POSITIONS];
   if (s->q.is_packed) queries = td_cdiv(queries, td_max(td_extent(s->builder, "query_ends", 0), 1));
   return td_param(s->builder, "bq",
                   td_static(td_le(queries, 16))   ? 16
                   : td_static(td_le(queries, 64)) ? 64
-                                                  : usual_rows(s));
+                                                  : rows_of_many_queries(s, queries));
 }
 
 /* A step stays within a page, unless it must take the same keys as in any other call. Then it gathers them. */

@@ -58,8 +58,10 @@ td_status td_check_config(const td_config *config, td_error *err) {
     return td_fail(err, TD_ERR_ARGUMENT, "the option `" #field "` is %d; give 0, the default, or more", config->field);
   TD_CONFIG_NUMBERS(X)
 #undef X
-  if (config->warps && !td_is_power_of_two(config->warps))
-    return td_fail(err, TD_ERR_ARGUMENT, "the option `warps` is %d, but it must be a power of two", config->warps);
+  enum { THREE_WARPGROUPS = 12 };
+  if (config->warps && config->warps != THREE_WARPGROUPS && !td_is_power_of_two(config->warps))
+    return td_fail(err, TD_ERR_ARGUMENT, "the option `warps` is %d, but it must be a power of two or 12",
+                   config->warps);
   return TD_OK;
 }
 

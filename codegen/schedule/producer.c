@@ -29,7 +29,7 @@ int td_consumer_registers(const td_compiler *c, bool gathers) {
 static bool fits_a_warpgroup(const td_compiler *c, const td_node *node) {
   if (!node->layout) return node->type.rank == 0;
   return td_thread_bits_on(node->layout, TD_REPLICATED, c->thread_bits) >> TD_WARPGROUP_BITS ==
-             (uint32_t)(td_thread_count(c) - 1) >> TD_WARPGROUP_BITS &&
+             td_all_thread_bits(c) >> TD_WARPGROUP_BITS &&
          c->thread_bits >= TD_WARPGROUP_BITS;
 }
 

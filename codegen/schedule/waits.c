@@ -47,6 +47,7 @@ static void make_wait(const queue *q, int done) {
   td_node *wait = td_make_statement(q->c->ir, TD_OP_MMA_WAIT, count, args);
   wait->attrs.in_flight = q->count - done;
   wait->attrs.flags = (drains ? TD_FLAG_DRAINS : 0) | (q->at[0].is_carried ? TD_FLAG_LATE : 0);
+  if (wait->next) wait->attrs.flags |= wait->next->attrs.flags & TD_FLAG_MIDWAY;
 }
 
 /* Those of the step before are made only if there was one. */
@@ -105,7 +106,8 @@ static bool conflicts(const td_compiler *c, const flight *f, td_node *node) {
   bool chains = td_is_async_mma(node) && node->args[0] == mma->args[0] && !td_has_flag(node, TD_FLAG_OVERWRITE);
   /* ptxas serialises every wgmma if one's registers are computed while another that reads registers is in flight. */
   if (node->op == TD_OP_MMA && reads_fresh_registers(node) && reads_fresh_registers(mma)) return true;
-  if (f->is_carried && reads_fresh_registers(mma) && may_write(node, mma->args[1], DEEPEST_ALIAS)) return true;
+  bool can_be_rewritten = f->is_carried || mma->args[1]->op == TD_OP_GET;
+  if (can_be_rewritten && reads_fresh_registers(mma) && may_write(node, mma->args[1], DEEPEST_ALIAS)) return true;
   if (!chains && td_mentions(node, mma->args[0])) return true;
   return td_touches(c, node, td_without_slot(mma->args[1]), true) ||
          td_touches(c, node, td_without_slot(mma->args[2]), true);

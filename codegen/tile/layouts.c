@@ -50,7 +50,7 @@ static const td_layout *usual_layout(assigner *s, const td_type *type, int fast_
     if (type->shape[axis] > 1 || axis == 0) fast_axis = axis;
   if (type->rank == 0) return td_intern_layout(c, td_uniform_layout());
   int runs = (longest ? longest : BUFFER_VECTOR) | allowed | type->shape[fast_axis];
-  td_layout layout = td_blocked_layout(type, fast_axis, runs & -runs, c->thread_bits);
+  td_layout layout = td_blocked_layout(type, fast_axis, runs & -runs, td_whole_thread_bits(c));
   const td_node *halving = halving_of(s, type);
   if (halving) layout = td_layout_for_halving(&layout, type, td_halved_axis(halving), fast_axis);
   return td_intern_layout(c, layout);

@@ -142,7 +142,7 @@ static const char *async_obstacle(td_compiler *c, const load *l) {
 static void copy_by_threads(td_compiler *c, load *l, const td_node *read, int width) {
   bool suits_producer = td_has_tma(c) && c->allowance.has_tma_loads && td_pass_is_on(c, TD_PASS_ROLES) &&
                         width * td_dtype_size(read->type.dtype) == TD_VECTOR_BYTES;
-  int bits = suits_producer ? (int)td_smaller(c->thread_bits, TD_WARPGROUP_BITS) : c->thread_bits;
+  int bits = suits_producer ? (int)td_smaller(c->thread_bits, TD_WARPGROUP_BITS) : td_whole_thread_bits(c);
   /* A small tile leaves threads idle rather than take narrower copies. */
   bits = (int)td_smaller(bits, td_log2_up(td_padded_elements(&read->type) / width));
   td_node *copy = l->copy = td_make_copy(c->ir, TD_OP_COPY_IN, read, l->memory);

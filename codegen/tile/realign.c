@@ -102,7 +102,7 @@ static void store_part(td_compiler *c, const row *r, td_node *start, int count, 
   td_node **dim = td_access_dim(write, r->dim);
   dim[TD_DIM_START] = start, dim[TD_DIM_LOW] = low, dim[TD_DIM_HIGH] = high;
   read->layout = write->layout =
-      td_intern_layout(c, td_blocked_layout(&type, r->axis, is_aligned ? r->vector : 1, c->thread_bits));
+      td_intern_layout(c, td_blocked_layout(&type, r->axis, is_aligned ? r->vector : 1, td_whole_thread_bits(c)));
 }
 
 /* The last coordinate up to `at` where a vector starts. */

@@ -122,7 +122,7 @@ static td_node *piece_of(td_ir *ir, td_node *tile, const td_type *panel, const i
 static td_node *in_rows(td_compiler *c, const td_node *write, const td_type *panel) {
   td_node *store = td_node_copy(c->ir, write);
   int width = write->op == TD_OP_UPDATE ? td_atomic_width(c, write) : td_vector_width(c, write);
-  store->layout = td_intern_layout(c, td_blocked_layout(panel, td_fast_axis(c, write), width, c->thread_bits));
+  store->layout = td_intern_layout(c, td_blocked_layout(panel, td_fast_axis(c, write), width, td_whole_thread_bits(c)));
   for (int i = TD_ACCESS_MASK; i < store->arg_count; i++)
     store->args[i] = td_remat_in_layout(c, store->args[i], store->layout);
   return store;
@@ -136,7 +136,7 @@ static bool warps_hold_bands(const td_compiler *c, const td_node *write, int axi
   for (int i = 0; i < warp_bits; i++)
     if (!td_basis_is(warps[i], 1 - axis, low + i)) return false;
   bool lanes_stay_in_band = td_index_bits_in_threads(write->layout, 1 - axis) >> (low + warp_bits) == 0;
-  return lanes_stay_in_band && write->type.shape[1 - axis] % (1 << (low + warp_bits)) == 0;
+  return lanes_stay_in_band && write->type.shape[1 - axis] % (c->program->config.warps << low) == 0;
 }
 
 typedef enum mover { BY_THREADS, BY_BLOCK, BY_WARPS } mover; /* the last two by TMA */

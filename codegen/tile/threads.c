@@ -53,17 +53,50 @@ static int64_t usual_threads(td_compiler *c) {
   return (largest & -largest) == threads / 2 * USUAL_VECTOR && !td_is_power_of_two(largest) ? threads / 2 : threads;
 }
 
+/* Whether each dot gives each of three warpgroups one wgmma's rows, and those have registers for its sums. */
+static bool suits_three_warpgroups(const td_compiler *c) {
+  enum { MOST_COLUMNS = 256 };
+  if (!td_target_has(c->target, TD_DO_MMA_WAIT) || c->config.portable) return false;
+  int columns = 0;
+  TD_WALK(node, c->kernel->body) {
+    if (node->op != TD_OP_DOT) continue;
+    if (node->type.rank != 2 || node->type.shape[0] != 3 * DOT_ROWS) return false;
+    columns += node->type.shape[1];
+  }
+  return columns && columns <= MOST_COLUMNS;
+}
+
+/* Whether the fourth warpgroup would hold only padding or replicas of a tile, and tell no other of them. */
+static bool needs_no_fourth(const td_node *node) {
+  bool folds = node->op == TD_OP_REDUCE || node->op == TD_OP_SCAN;
+  if (folds && node->args[0]->layout->threads[TD_WARPGROUP_BITS + 1].axis == node->attrs.axis) return false;
+  if (!node->layout) return true;
+  td_basis low = node->layout->threads[TD_WARPGROUP_BITS], high = node->layout->threads[TD_WARPGROUP_BITS + 1];
+  if (low.axis == TD_REPLICATED || high.axis == TD_REPLICATED) return true;
+  return td_basis_is(high, low.axis, low.bit + 1) && node->type.shape[low.axis] <= 3 << low.bit;
+}
+
+void td_confirm_threads(td_compiler *c) {
+  if (!c->has_three_warpgroups) return;
+  bool holds = !c->merged && !c->share && !c->program->cluster;
+  TD_WALK(node, c->kernel->body) holds = holds && needs_no_fourth(node);
+  if (!holds) c->allowance.has_three_warpgroups = false, c->overflows = true;
+}
+
 void td_choose_threads(td_compiler *c) {
   const td_target *target = c->target;
   TD_WALK(node, c->kernel->body) c->dot_count += node->op == TD_OP_DOT;
   c->tile_limit = capacity(target, DOT_THREADS);
 
   int64_t threads = (int64_t)c->config.warps * (1 << target->warp_bits);
+  c->has_three_warpgroups =
+      (!threads || threads == 3 * DOT_THREADS) && c->allowance.has_three_warpgroups && suits_three_warpgroups(c);
+  if (c->has_three_warpgroups) threads = 3 * DOT_THREADS;
   if (!threads) threads = td_larger(td_smaller(usual_threads(c), target->max_threads), 1 << target->warp_bits);
-  if (!td_is_power_of_two(threads) || threads > target->max_threads)
+  if (!(td_is_power_of_two(threads) || c->has_three_warpgroups) || threads > target->max_threads)
     td_give_up(c, TD_ERR_UNSUPPORTED, "warps is %d, but on %s it must be a power of two, at most %d", c->config.warps,
                target->name, target->max_threads >> target->warp_bits);
   c->thread_bits = td_log2_up(threads);
-  c->tile_limit = capacity(target, threads);
+  c->tile_limit = capacity(target, threads) / threads << c->thread_bits;
   c->program->config.warps = (int32_t)(threads >> target->warp_bits);
 }

@@ -14,7 +14,7 @@ enum {
   TD_FLAG_LAST = 1 << 7,        /* EQ (index, end - 1): td_is_last of a grid axis */
   TD_FLAG_FAST_ACCUM = 1 << 8,  /* DOT: fp8 sums may stay in a tensor core's short accumulator for all of k */
   TD_FLAG_UNMARKED = 1 << 9,    /* AXIS: td_infer_axes has yet to make it parallel or sequential */
-  TD_FLAG_LOWERED = 1 << 12     /* this bit and those above are the generator's */
+  TD_FLAG_LOWERED = 1 << 10     /* this bit and those above are the generator's */
 };
 
 /* What an op does not have is zero, so that attributes compare as bytes. */

@@ -13,8 +13,9 @@
 static inline td_val attention_exp2(td_val x, bool exact) { return exact ? td_exp2(x) : td_exp2_approx(x); }
 
 static inline void attention(td_builder *b) {
-  int bq = td_param(b, "bq", 128), bk = td_param(b, "bk", 128), head = td_param(b, "head", 128);
   bool causal = td_param(b, "causal", false), exact = td_param(b, "exact", false);
+  int head = td_param(b, "head", 128), bk = td_param(b, "bk", 128);
+  int bq = td_param(b, "bq", head <= 64 && !causal ? 192 : 128);
   double scale = 1 / (sqrt(head) * log(2));
   td_val heads = td_size(b, "heads"), queries = td_size(b, "queries"), keys = td_size(b, "keys");
 

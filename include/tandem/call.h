@@ -178,7 +178,7 @@ typedef struct td_call_options {
   void *stream TD_ZERO;
   const char *like TD_ZERO;             /* a target, such as "sm_90a", whose order of sums the interpreter follows */
   const struct td_debug *debug TD_ZERO; /* findings, printing and stepping; see tandem/debug.h */
-  int warps TD_ZERO;                    /* that compute; a power of two */
+  int warps TD_ZERO;                    /* that compute; a power of two, or 12 for Hopper's dots of 192 rows */
   int stages TD_ZERO;                   /* of the pipeline: buffers for each copy */
   int cluster TD_ZERO;                  /* blocks that share their loads by multicast, or a long row: 1, 2, 4 or 8 */
   int split TD_ZERO;                    /* split-K: parts of a reduction axis, 1 to 1024; default: by the sizes */

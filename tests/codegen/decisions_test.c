@@ -103,11 +103,14 @@ TEST(decisions, attention_masks_only_its_diagonal) {
                    td_args(td_bind("q", &q), td_bind("k", &q), td_bind("v", &q), td_bind("causal", 1)), "lowered",
                    &text, ERR));
   test_defer(free, text);
-  CHECK_INT(occurrences(text, "f32[128, 128] = select"), 1);
-  /* The select is the first line of a branch. */
-  const char *line = strstr(text, "f32[128, 128] = select");
-  while (*line != '\n') line--;
-  CHECK_INT(line[-1], '{');
+  /* There is one for the first step and one for the others, and each is the first line of a branch. */
+  const char *select = "f32[128, 128] = select";
+  CHECK_INT(occurrences(text, select), 2);
+  for (const char *at = text; (at = strstr(at + 1, select));) {
+    const char *line = at;
+    while (*line != '\n') line--;
+    CHECK_INT(line[-1], '{');
+  }
 }
 
 /* The other tests compile for the other CUDA targets. */

@@ -19,7 +19,7 @@ static product draw_product(fuzz_author *a) {
   p.tf32 = p.dtype == TD_F32 && chance(a, 2);
   p.fast_accum = td_dtype_size(p.dtype) == 1 && chance(a, 3);
   p.suits_tensor_cores = chance(a, 2);
-  p.m = p.suits_tensor_cores ? PICK(a, 64, 16, 128, 8, 32) : PICK(a, 2, 1, 5, 16, 17, 40, 65);
+  p.m = p.suits_tensor_cores ? PICK(a, 64, 16, 128, 8, 32, 192) : PICK(a, 2, 1, 5, 16, 17, 40, 65);
   p.n = p.suits_tensor_cores ? PICK(a, 16, 8, 64, 128, 32, 176) : PICK(a, 2, 1, 3, 8, 20, 33, 72);
   p.k =
       p.suits_tensor_cores ? PICK(a, 32, 64, 128, 256 / td_dtype_size(p.dtype)) : PICK(a, 2, 1, 7, 16, 20, 48, 70, 150);

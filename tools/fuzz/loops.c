@@ -90,7 +90,7 @@ static void accumulate(const dot_loop *l, td_val weights, td_val v, td_val fade)
 
 void fuzz_dot_loop(fuzz_author *a) {
   dot_loop l = {.a = a, .dtype = chance(a, 2) ? TD_BF16 : TD_F16};
-  l.rows = PICK(a, 64, 128, 64, 128, 16, 32);
+  l.rows = PICK(a, 64, 128, 64, 128, 16, 32, 192);
   l.keys = PICK(a, 64, 32, 128, 16);
   l.head = PICK(a, 64, 32, 128);
   add_grid(&l);
@@ -98,6 +98,7 @@ void fuzz_dot_loop(fuzz_author *a) {
   td_ref k = keys(&l);
   td_val s = td_min(td_max(scores(&l, q, k), -4), 4), fade = {0};
   if (chance(a, 2)) fade = td_mul(td_reduce_max(s, .axes = td_axes(1), .keep_dims = true), 0.25);
+  if (chance(a, 3)) s = td_exp2_approx(s);
   accumulate(&l, td_cast(s, l.dtype), values(&l, k), fade);
   if (chance(a, 4)) accumulate(&l, td_cast(td_abs(s), l.dtype), values(&l, k), (td_val){0});
 }

@@ -50,7 +50,7 @@ typedef struct board {
    the same. */
 static board post(td_compiler *c, td_node *const *values, int count, uint32_t bits, uint32_t replicas) {
   td_ir *ir = c->ir;
-  uint32_t others = (uint32_t)(td_thread_count(c) - 1) & ~bits & ~replicas;
+  uint32_t others = td_all_thread_bits(c) & ~bits & ~replicas;
   int peers = 1 << __builtin_popcount(bits), writers = peers << __builtin_popcount(others);
   td_dtype dtype = values[0]->type.dtype;
   int64_t size = td_dtype_size(dtype);

@@ -174,11 +174,19 @@ void td_expand_mma(td_expander *e, const td_node *mma) {
   td_make_instruction(c, TD_DO_MMA_COMMIT, 0, NULL);
 }
 
+/* A third of the way into the run of one thread's ops that the op before `wait` became. */
+static void go_back_midway(td_ir *ir, const td_node *wait) {
+  int run = 0;
+  for (const td_node *node = wait->prev; node && node->op == wait->prev->op; node = node->prev) run++;
+  for (int i = 0; i < run - run / 3; i++) td_go_before(ir, ir->at.before->prev);
+}
+
 /* The buffers that it names are read until here, which allocation and barriers learn from a pointer to each. */
 void td_expand_mma_wait(td_expander *e, const td_node *wait) {
   td_compiler *c = e->c;
   td_node **args = TD_NEW(c->arena, td_node *, 1 + wait->arg_count);
   int count = 0;
+  if (td_has_flag(wait, TD_FLAG_MIDWAY)) go_back_midway(c->ir, wait);
   args[count++] = i32(c->ir, wait->attrs.in_flight);
   for (int i = 0; i < wait->arg_count; i++) {
     if (wait->args[i]->op != TD_OP_SCRATCH) continue;

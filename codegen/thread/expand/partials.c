@@ -98,7 +98,7 @@ void td_expand_workspace_merge(td_expander *e, const td_node *merge) {
   td_ir *ir = c->ir;
   td_layout layout = td_layout_of(merge->args[VAR]);
   uint32_t replicas = td_thread_bits_on(&layout, TD_REPLICATED, c->thread_bits);
-  uint32_t holders = (uint32_t)(td_thread_count(c) - 1) & ~replicas;
+  uint32_t holders = td_all_thread_bits(c) & ~replicas;
   placement p = {.var = td_registers_var(e, merge->args[VAR])};
   int size = td_dtype_size(p.var->type.dtype), count = (int)td_type_elements(&p.var->type);
   p.width = (int)td_smaller(1 << td_log2_up(count), TD_VECTOR_BYTES / size);
