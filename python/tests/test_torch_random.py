@@ -192,10 +192,21 @@ class Program:
             return x
 
         def result(step: Callable[[], Tensor], n: int, terms: int) -> Tensor:
-            cancels = re.search(CANCELLING, self.steps[n - len(self.inputs)])
-            with saved_tensors_hooks(lambda x: disturb(x.detach(), n) if cancels else x.detach(), lambda x: x):
+            text = self.steps[n - len(self.inputs)]
+
+            def through_log(x: Tensor) -> Tensor:
+                """A log-probability near 0 is the log of a sum near 1, and is off by that sum's rounding."""
+                if not (is_disturbed and "cross_entropy" in text and x.is_floating_point()):
+                    return x
+                eps = torch.finfo(torch.promote_types(self.values[n].dtype, torch.float32)).eps
+                return x + eps * (2 * torch.rand_like(x) - 1) * (x != 0)
+
+            def save(x: Tensor) -> Tensor:
+                return through_log(disturb(x.detach(), n)) if re.search(CANCELLING, text) else x.detach()
+
+            with saved_tensors_hooks(save, lambda x: x):
                 x = step()
-            return operand(disturb(widened(x), n, terms), n)
+            return operand(through_log(disturb(widened(x), n, terms)), n)
 
         def wrap(step: str, n: int) -> str:
             sides = [side for k in re.findall(r"\bv(\d+)", step) for side in self.values[int(k)].shape]
@@ -279,14 +290,14 @@ def resized(program: Program, seed: int, device: str) -> Program:
 
 
 def check_seed(seed: int, device: str) -> None:
-    program = random_program(seed, device)
+    program, options = random_program(seed, device), {"on": CPU_MODE, "invariant": seed % 3 == 2}
     if seed % 32 == 0:
-        function = compiled(program.function(), dynamic=True)
+        function = compiled(program.function(), dynamic=True, **options)
         check(program, function)
         check(resized(program, seed, device), function)
     else:  # Dynamo would take longer than all the rest.
         graph = torch.fx.symbolic_trace(program.function())
-        check(program, tandem.torch.backend(graph, program.leaves(program.inputs), options={"on": CPU_MODE}))
+        check(program, tandem.torch.backend(graph, program.leaves(program.inputs), options=options))
 
 
 @on_each_device
