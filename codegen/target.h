@@ -135,7 +135,7 @@ typedef struct td_shared_operand {
 typedef struct td_matrix_form {
   const td_matrix_unit *unit;
   int columns;
-  int steps; /* along k, an instruction each; more than 1 only if both operands are in shared memory */
+  int steps; /* along k, an instruction each; more than 1 only if the unit reads shared memory */
   td_shared_operand a, b;
 } td_matrix_form;
 

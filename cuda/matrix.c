@@ -65,14 +65,14 @@ static void write_descriptor(td_text *out, char name, const td_shared_operand *o
 }
 
 /* Its descriptors are in the registers a and b, and whether it adds is in p. */
-static void write_wgmma(td_text *out, const td_matrix_form *form) {
+static void write_wgmma(td_text *out, const td_matrix_form *form, int step) {
   const td_matrix_unit *unit = form->unit;
   const char *operand = ptx_type(unit->operand);
   td_append(out, "\n    \"wgmma.mma_async.sync.aligned.m64n%dk%d.%s.%s.%s \"\n    \"", form->columns, unit->k,
             sums_integers(form) ? "s32" : "f32", operand, operand);
   write_registers(out, 0, form->columns / 2);
   td_append(out, form->a.swizzle ? ", a" : ", ");
-  if (!form->a.swizzle) write_registers(out, form->columns / 2, A_WORDS);
+  if (!form->a.swizzle) write_registers(out, form->columns / 2 + step * A_WORDS, A_WORDS);
   td_append(out, ", b, p%s", sums_integers(form) ? "" : ", 1, 1");
   if (unit->reads_transposed && form->a.swizzle) td_append(out, ", %d", form->a.transposed);
   if (unit->reads_transposed) td_append(out, ", %d", form->b.transposed);
@@ -81,25 +81,24 @@ static void write_wgmma(td_text *out, const td_matrix_form *form) {
 
 static void define_wgmma(td_text *out, const char *function, const td_matrix_form *form) {
   bool a_is_shared = form->a.swizzle;
-  int sums_end = form->columns / 2, a_end = sums_end + (a_is_shared ? 1 : A_WORDS);
+  int words = form->steps * A_WORDS, sums_end = form->columns / 2, a_end = sums_end + (a_is_shared ? 1 : words);
   td_append(out, "TD_FN void %s(td_%s *d, ", function, td_dtype_name(form->unit->accumulator));
   if (a_is_shared) td_append(out, "const char *a, int a_skip");
-  else write_list(out, "td_u32 w", "", 0, A_WORDS, "");
+  else write_list(out, "td_u32 w", "", 0, words, "");
   td_append(out, ", const char *b, int b_skip, int adds) {\n");
   td_append(out, "  asm volatile(\"{.reg .pred p; .reg .b64 a, b; setp.ne.b32 p, %%%d, 0; mov.b64 b, %%%d;", a_end + 1,
             a_end);
   if (a_is_shared) td_append(out, " mov.b64 a, %%%d;", sums_end);
   td_append(out, "\"");
   for (int step = 0; step < form->steps; step++) {
-    if (step)
-      td_append(out, "\n    \"setp.eq.b32 p, 0, 0; add.u64 a, a, %d; add.u64 b, b, %d;\"", form->a.step_bytes >> 4,
-                form->b.step_bytes >> 4);
-    write_wgmma(out, form);
+    if (step) td_append(out, "\n    \"setp.eq.b32 p, 0, 0; add.u64 b, b, %d;\"", form->b.step_bytes >> 4);
+    if (step && a_is_shared) td_append(out, " \"add.u64 a, a, %d;\"", form->a.step_bytes >> 4);
+    write_wgmma(out, form, step);
   }
   td_append(out, " \"}\"");
   write_outputs(out, form);
   if (a_is_shared) write_descriptor(out, 'a', &form->a);
-  else write_list(out, "\"r\"(w", ")", 0, A_WORDS, "");
+  else write_list(out, "\"r\"(w", ")", 0, words, "");
   td_append(out, ",\n      ");
   write_descriptor(out, 'b', &form->b);
   td_append(out, ", \"r\"(adds));\n}\n");

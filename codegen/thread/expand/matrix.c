@@ -84,17 +84,19 @@ static bool is_in_registers(const td_node *operand) { return td_without_slot((td
 static td_node *make_multiply(td_expander *e, const td_node *mma, const td_mma *plan, int number, td_coord coord,
                               int k) {
   td_ir *ir = e->c->ir;
-  const td_matrix_form *form = &mma->attrs.mma->form;
+  const td_matrix_form *form = &plan->form;
   const td_expanded *sum = td_expanded_of(e, mma->args[0]);
-  td_node *args[2 + 2 * MOST_OPERAND_ARGS] = {sum->array};
+  td_node *args[2 + (1 + MOST_JOINED_STEPS) * MOST_OPERAND_ARGS] = {sum->array};
   int rank = sum->registers.type.rank, count = 1;
   for (int side = 0; side < 2; side++) {
     td_node *operand = mma->args[1 + side];
     td_coord corner = turned(mma->attrs.mma, coord);
     corner.at[rank - 1 - side] = k;
-    count += is_in_registers(operand)
-                 ? add_words(e, operand, side ? form->unit->b : form->unit->a, corner, args + count)
-                 : add_address(e, mma, side, corner, args + count);
+    if (!is_in_registers(operand)) count += add_address(e, mma, side, corner, args + count);
+    for (int step = 0; is_in_registers(operand) && step < form->steps; step++) {
+      count += add_words(e, operand, side ? form->unit->b : form->unit->a, corner, args + count);
+      corner.at[rank - 1 - side] += form->unit->k;
+    }
   }
   if (form->unit->reads_shared) args[count++] = i32(ir, k > 0 || !td_has_flag(mma, TD_FLAG_OVERWRITE));
   td_node *multiply = td_make_statement(ir, TD_OP_MULTIPLY, count, args);
@@ -105,10 +107,10 @@ static td_node *make_multiply(td_expander *e, const td_node *mma, const td_mma *
 
 /* The steps within one panel become one function. Each call names every sum, so fewer calls compile faster. */
 static int joined_steps(const td_matrix_form *form, int depth) {
-  if (!form->a.swizzle) return 1;
+  if (!form->unit->reads_shared) return 1;
   /* The lowest bit that is set in any of these is the largest power of two that divides them all. */
   int steps = depth / form->unit->k | MOST_JOINED_STEPS;
-  if (!form->a.transposed) steps |= form->a.swizzle / form->a.step_bytes;
+  if (form->a.swizzle && !form->a.transposed) steps |= form->a.swizzle / form->a.step_bytes;
   if (!form->b.transposed) steps |= form->b.swizzle / form->b.step_bytes;
   return steps & -steps;
 }
