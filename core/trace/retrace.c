@@ -179,27 +179,32 @@ static outcome first_difference(const td_builder *first, const td_kernel_desc *k
   return found.status ? found : retrace(first, kernel, (variation){.last = -1, .repeats = true});
 }
 
-static void refuse(td_builder *b, outcome found, bool is_repeatable) {
-  const td_first_op *suspect = is_repeatable ? found.suspect : NULL;
-  TD_ENTER(b, suspect ? suspect->loc : (td_loc){0}, suspect ? suspect->entry : "kernel", );
-  if (found.status == TD_ERR_MEMORY) longjmp(b->guard, TD_ERR_MEMORY);
+static _Noreturn void report(td_builder *b, const outcome *found) {
+  const td_first_op *suspect = found->suspect;
+  if (found->status == TD_ERR_MEMORY) longjmp(b->guard, TD_ERR_MEMORY);
+  if (suspect) td_begin_entry(b, suspect->loc, suspect->entry);
   if (!suspect)
     td_reject(b,
               "line %d is traced differently each time that the body runs; keep the kernel's state in a td_var and not "
               "in a static variable, or call td_trace_once if the body draws its kernel",
-              found.line);
+              found->line);
   td_reject(b,
             "its statement assigns to a C variable that line %d depends on, but C cannot follow the kernel's branches "
             "and loops; keep the state in a td_var",
-            found.line);
+            found->line);
 }
 
-void td_check_statements(td_builder *b, const td_kernel_desc *kernel) {
-  if (b->error.status || b->is_traced_once || !b->statement_count) return;
+static void check(td_builder *b, const td_kernel_desc *kernel) {
   outcome found = first_difference(b, kernel);
   if (!found.status) return;
   outcome unchanged = retrace(b, kernel, (variation){.last = -1});
-  refuse(b, unchanged.status ? unchanged : found, !unchanged.status);
+  report(b, unchanged.status ? &unchanged : &found);
+}
+
+void td_check_statements(td_builder *b, const td_kernel_desc *kernel) {
+  if (b->is_traced_once || !b->statement_count) return;
+  TD_ENTER(b, (td_loc){0}, "kernel", );
+  check(b, kernel);
 }
 
 void td_trace_once(td_builder *b) {
