@@ -20,8 +20,7 @@ enum { HOLDS_NONE, HOLDS_FIRST, HOLDS_SECOND };
 #define OPERANDS_1 held == HOLDS_FIRST ? first : a[n]
 #define OPERANDS_2 OPERANDS_1, held == HOLDS_SECOND ? second : b[n]
 #define OPERANDS_3 OPERANDS_2, c[n]
-/* A group as one wide vector interleaves the steps of its parts, which hides their latency in a long function. */
-#define EACH_IN_GROUP _Pragma("omp simd simdlen(32)") for (int n = 0; n < TD_GROUP; n++)
+#define EACH_IN_GROUP _Pragma("omp simd") for (int n = 0; n < TD_GROUP; n++)
 
 /* A set that has no mask registers may say how a group of bools goes to lanes of 32 bits and back. */
 #ifndef MOVES_BOOLS
