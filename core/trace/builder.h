@@ -227,8 +227,6 @@ td_type td_with_new_axis(td_builder *b, td_type type, int axis, int32_t side);
 /* With no axes, swaps the last two. */
 td_node *td_permuted(td_builder *b, td_node *x, const int *axes, int count);
 td_node *td_concatenated(td_builder *b, td_node *x, td_node *y, int axis);
-/* A side of a tile, as the body may know it. */
-td_val td_side_of(td_builder *b, int32_t side);
 void td_need_count(td_builder *b, const char *what, int count, int most);
 void td_read_permutation(td_builder *b, const td_type *type, const int *axes, int count, int8_t *result);
 

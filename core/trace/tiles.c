@@ -212,13 +212,14 @@ td_val td_trace_concat(td_loc loc, td_val x, td_val y, int axis) {
   return td_val_of(b, td_concatenated(b, tile_of(b, x), tile_of(b, y), axis));
 }
 
-td_val td_side_of(td_builder *b, int32_t side) {
+/* A side of a tile, as the body may know it. */
+static td_val side_of(td_builder *b, int32_t side) {
   return b->is_elementwise ? (td_val){.builder = b, .kind = TD_VAL_SIDE, .as.i = side} : td_int_number(side);
 }
 
 static td_dims shape_of(td_builder *b, const td_type *type) {
   td_dims shape = {.count = type->rank, .stated = true};
-  for (int axis = 0; axis < type->rank; axis++) shape.at[axis] = td_side_of(b, type->shape[axis]);
+  for (int axis = 0; axis < type->rank; axis++) shape.at[axis] = side_of(b, type->shape[axis]);
   return shape;
 }
 

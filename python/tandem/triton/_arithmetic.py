@@ -125,31 +125,15 @@ _OF_OPERANDS: dict[str, Rule] = {
 }
 
 
-def _of_operands(op: Op, *args: Value) -> Value:
-    return _OF_OPERANDS[op.name](*args)
-
-
-def _truncate(op: Op, x: Value) -> Value:
-    return _truncated(x, op.result.dtype)
-
-
-def _to_unsigned(op: Op, x: Value) -> Value:
-    return x.astype(UNSIGNED[op.result.dtype.itemsize]).astype(op.result.dtype)
-
-
-def _bitcast(op: Op, x: Value) -> Value:
-    return viewed(x, op.result.dtype)
-
-
 # Each takes the op and its operands.
 RULES: dict[str, Rule] = {
-    **dict.fromkeys(_OF_OPERANDS, _of_operands),
+    **dict.fromkeys(_OF_OPERANDS, lambda op, *args: _OF_OPERANDS[op.name](*args)),
     **dict.fromkeys(("arith.extf", "arith.truncf", "arith.fptosi"), _cast()),
     **dict.fromkeys(("arith.extsi", "arith.sitofp"), _cast(signed)),
     **dict.fromkeys(("arith.extui", "arith.uitofp"), _cast(unsigned)),
-    **dict.fromkeys(("arith.bitcast", "tt.bitcast"), _bitcast),
-    "arith.trunci": _truncate,
-    "arith.fptoui": _to_unsigned,
+    **dict.fromkeys(("arith.bitcast", "tt.bitcast"), lambda op, x: viewed(x, op.result.dtype)),
+    "arith.trunci": lambda op, x: _truncated(x, op.result.dtype),
+    "arith.fptoui": lambda op, x: x.astype(UNSIGNED[op.result.dtype.itemsize]).astype(op.result.dtype),
     "arith.cmpi": _compare_integers,
     "arith.cmpf": _compare_floats,
     "tt.fp_to_fp": _convert_float,
