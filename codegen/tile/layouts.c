@@ -18,6 +18,8 @@ typedef struct assigner {
   int count;
   td_node **transfers; /* the accesses to arrays that neighbouring threads can share; one of each kind */
   int transfer_count;
+  td_node **strided; /* the boxes of arrays that have no contiguous axis */
+  int strided_count;
   td_node **halvings; /* the slices that take every other element, as the steps of a scan do; one of each shape */
   int halving_count;
   td_table from_matrix; /* the nodes whose anchor is a tensor core */
@@ -46,6 +48,8 @@ static const td_layout *usual_layout(assigner *s, const td_type *type, int fast_
     if (td_access_rank(access) > 1 && row_multiple < TD_VECTOR_BYTES)
       allowed = (int)td_smaller(allowed, row_multiple / size);
   }
+  /* Where neighbours lie apart in memory, a run in one thread only spreads each instruction over more cache lines. */
+  for (int i = 0; !longest && i < s->strided_count; i++) longest = td_same_shape(&s->strided[i]->type, type);
   for (int axis = type->rank - 1; fast_axis < 0 && axis >= 0; axis--)
     if (type->shape[axis] > 1 || axis == 0) fast_axis = axis;
   if (type->rank == 0) return td_intern_layout(c, td_uniform_layout());
@@ -65,6 +69,10 @@ static const td_layout *settled_layout(assigner *s, const td_node *value) {
 static int long_fast_axis(const td_compiler *c, const td_node *access) {
   int axis = td_fast_axis(c, access);
   return axis >= 0 && access->type.shape[axis] > 1 ? axis : -1;
+}
+
+static bool is_strided(const td_compiler *c, const td_node *access) {
+  return access->type.rank == 1 && !td_is_gather(access) && td_fast_axis(c, access) < 0;
 }
 
 /* Of the operands' anchors, a tensor core's wins. */
@@ -268,6 +276,8 @@ void td_assign_layouts(td_compiler *c) {
     /* Copies count too, since it is an array's address that decides whether a load becomes one. */
     bool moves_tile = td_is_access(node) || node->op == TD_OP_COPY_IN;
     if (moves_tile && td_memory_of(node)->op == TD_OP_ARRAY && long_fast_axis(c, node) >= 0) note_transfer(&s, node);
+    if (moves_tile && td_memory_of(node)->op == TD_OP_ARRAY && is_strided(c, node))
+      TD_PUSH(c->arena, s.strided, s.strided_count) = node;
     if (td_halved_axis(node) >= 0 && !halving_of(&s, &node->args[0]->type))
       TD_PUSH(c->arena, s.halvings, s.halving_count) = node;
   }
