@@ -37,6 +37,7 @@ static const pass passes[] = {
     {"forward", td_forward_stores, TD_PASS_PROMOTE},
     {"accumulate", td_accumulate_in_f32, ALWAYS},
     {"legalize", td_legalize, ALWAYS},
+    {"deepen", td_deepen, TD_PASS_PIPELINE},
     {"chunk", td_chunk, ALWAYS},
     {"dots", td_lower_dots, ALWAYS},
     {"legalize.reshapes", td_legalize_reshapes, ALWAYS},

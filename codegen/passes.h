@@ -20,6 +20,7 @@ void td_promote_outputs(td_compiler *c);
 void td_forward_stores(td_compiler *c);
 void td_accumulate_in_f32(td_compiler *c);
 void td_legalize(td_compiler *c);
+void td_deepen(td_compiler *c);
 void td_chunk(td_compiler *c);
 void td_lower_dots(td_compiler *c);
 void td_legalize_reshapes(td_compiler *c);

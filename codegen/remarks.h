@@ -10,6 +10,7 @@
   X(TENSOR_CORE,        NULL) \
   X(PROMOTED_SUMS,      NULL) \
   X(SWAPPED,            NULL) \
+  X(DEEPENED,           NULL) \
   X(FMA_LOOP,           NULL) \
   X(NO_TENSOR_CORE,     "give both operands one dtype of 16 bits or fewer, or ask for tf32") \
   X(TMA_LOAD,           NULL) \

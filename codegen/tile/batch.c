@@ -2,6 +2,7 @@
    which goes through a ring of buffers as a dot's operand does; the steps read their rows from there. The same goes for
    a loop that was unrolled, whose loads lie side by side. With `stages` given, any number of blocks do this. */
 #include "codegen/analysis/dependence.h"
+#include "codegen/analysis/steps.h"
 #include "codegen/passes.h"
 
 enum {
@@ -11,16 +12,10 @@ enum {
   LEAST_BATCH = 4,
   LEAST_NEIGHBOURS = 8,
   MOST_BATCH = 64,
-  LEAST_STEPS = 16,
-  DEEPEST_INDEX = 8,
-  NOT_LINEAR = -1
+  LEAST_STEPS = 16
 };
 
 static int64_t bytes_of(const td_node *read) { return td_type_elements(&read->type) * td_dtype_size(read->type.dtype); }
-
-static int side_along(const td_node *read, int dim) {
-  return read->attrs.axes[dim] < 0 ? 1 : read->type.shape[read->attrs.axes[dim]];
-}
 
 static bool is_plain_load(const td_compiler *c, const td_node *node) {
   return node->op == TD_OP_READ && td_is_read_only(c, td_memory_of(node)) && td_is_dense(node) &&
@@ -92,31 +87,6 @@ static int64_t budget_for(td_compiler *c, const td_node *loop, int64_t steps_wit
 
 /* Loops */
 
-/* How much `value` grows for each 1 that the loop's index does. */
-static int64_t slope_of(const td_node *value, const td_node *loop, int depth) {
-  if (value == loop || !td_is_inside(value, loop)) return value == loop;
-  if (!depth || (value->op != TD_OP_ADD && value->op != TD_OP_SUB && value->op != TD_OP_MUL)) return NOT_LINEAR;
-  int64_t a = slope_of(value->args[0], loop, depth - 1), b = slope_of(value->args[1], loop, depth - 1), factor;
-  if (a < 0 || b < 0 || a + b > LARGEST_BOX) return NOT_LINEAR;
-  if (value->op != TD_OP_MUL) return value->op == TD_OP_ADD ? a + b : b ? NOT_LINEAR : a;
-  bool is_scaled = td_is_const_int(value->args[1], &factor) || td_is_const_int(value->args[0], &factor);
-  return is_scaled && factor >= 0 && factor <= LARGEST_BOX ? (a + b) * factor : NOT_LINEAR;
-}
-
-/* The one dimension along which each step's load follows on from the last one's, or -1. */
-static int advancing_dim(const td_compiler *c, const td_node *read, const td_node *loop, int64_t step) {
-  if (!is_plain_load(c, read) || td_is_inside(read->args[TD_ACCESS_VALUE], loop)) return -1;
-  int found = -1;
-  for (int d = 0; d < td_access_rank(read); d++) {
-    td_node **dim = td_access_dim(read, d);
-    int64_t slope = slope_of(dim[TD_DIM_START], loop, DEEPEST_INDEX);
-    if (slope_of(dim[TD_DIM_LOW], loop, 0) || slope_of(dim[TD_DIM_HIGH], loop, 0)) return -1;
-    if (slope && (found >= 0 || slope * step != side_along(read, d))) return -1;
-    if (slope) found = d;
-  }
-  return found;
-}
-
 /* Strip-mining: an outer loop takes the loop `steps` at a time. */
 static void cut_into_batches(td_ir *ir, td_node *loop, int64_t span) {
   td_go_before(ir, loop);
@@ -135,7 +105,7 @@ static void batch_load(td_compiler *c, td_node *loop, int64_t step, td_node *rea
   for (int i = TD_ACCESS_DIMS; i < box->arg_count; i++) box->args[i] = td_remat_value(&remat, box->args[i]);
   td_node *buffer = load_into_buffer(c, box);
   td_go_before(ir, read);
-  int side = side_along(read, dim), length = side_along(box, dim);
+  int side = td_side_along(read, dim), length = td_side_along(box, dim);
   td_node *taken = with(ir, TD_OP_FLOOR_DIV, sub(ir, loop, loop->args[0]), step);
   /* The mask changes nothing, but tells the row's range. */
   taken = with(ir, TD_OP_AND, taken, (1 << td_log2_up(length / side)) - 1);
@@ -143,14 +113,12 @@ static void batch_load(td_compiler *c, td_node *loop, int64_t step, td_node *rea
 }
 
 static void batch_loop(td_compiler *c, td_node *loop) {
-  int64_t step, begin, end, bytes = 0, all_steps = INT64_MAX;
-  if (!td_is_const_int(loop->args[2], &step) || step > LARGEST_BOX ||
-      td_range_of(c->ranges, loop->args[1]).high > INT64_MAX / 2)
-    return;
+  int64_t step = td_fixed_step(c, loop), begin, end, bytes = 0, all_steps = INT64_MAX;
+  if (!step) return;
   if (td_is_const_int(loop->args[0], &begin) && td_is_const_int(loop->args[1], &end) && begin >= 0)
     all_steps = end > begin ? td_divide_up(end - begin, step) : 0;
   TD_EACH(read, loop->body)
-    if (advancing_dim(c, read, loop, step) >= 0) bytes += bytes_of(read);
+    if (is_plain_load(c, read) && td_advancing_dim(c, read, loop, step) >= 0) bytes += bytes_of(read);
   if (!bytes || all_steps < LEAST_BATCH || (!c->config.stages && bytes > BATCH_BYTES)) return;
   int64_t budget = budget_for(c, loop, 1), steps = 1;
   while (steps < MOST_BATCH && 2 * steps * bytes <= budget) steps *= 2;
@@ -160,8 +128,8 @@ static void batch_loop(td_compiler *c, td_node *loop) {
   bool is_cut = all_steps <= steps;
   steps = td_smaller(steps, all_steps);
   TD_EACH_SAFE(read, loop->body) {
-    int dim = advancing_dim(c, read, loop, step);
-    td_node *box = dim < 0 ? NULL : grown(c->ir, read, dim, steps * side_along(read, dim));
+    int dim = is_plain_load(c, read) ? td_advancing_dim(c, read, loop, step) : -1;
+    td_node *box = dim < 0 ? NULL : grown(c->ir, read, dim, steps * td_side_along(read, dim));
     if (!box || !can_be_copied(c, box)) continue;
     if (!is_cut) cut_into_batches(c->ir, loop, steps * step);
     is_cut = true;
@@ -174,7 +142,7 @@ static void batch_loop(td_compiler *c, td_node *loop) {
 /* How many of its own sides `other` lies past `read` along a dimension, if it is the same otherwise; else 0. */
 static int64_t places_apart(const td_node *read, const td_node *other, int dim) {
   if (other->op != TD_OP_READ || !td_same_shape(&other->type, &read->type) || !td_walks_alike(read, other)) return 0;
-  int start = TD_ACCESS_DIMS + dim * TD_DIM_ARGS + TD_DIM_START, side = side_along(read, dim);
+  int start = TD_ACCESS_DIMS + dim * TD_DIM_ARGS + TD_DIM_START, side = td_side_along(read, dim);
   for (int i = 0; i < read->arg_count; i++)
     if (i != start && read->args[i] != other->args[i]) return 0;
   td_offset_value from = td_as_sum(read->args[start]), to = td_as_sum(other->args[start]);
@@ -189,7 +157,7 @@ static void batch_neighbours(td_compiler *c, const td_node *loop, td_node *first
     if (place > -MOST_BATCH && place < MOST_BATCH && !reads[place] && !td_lookup(&c->replacements, next))
       reads[place] = next;
   }
-  int64_t low = 0, count = 1, side = side_along(first, dim), most = BATCH_BYTES / bytes_of(first);
+  int64_t low = 0, count = 1, side = td_side_along(first, dim), most = BATCH_BYTES / bytes_of(first);
   while (count < most && reads[low - 1]) low--, count++;
   while (count < most && reads[low + count]) count++;
   td_node *box = count < LEAST_NEIGHBOURS ? NULL : grown(ir, first, dim, count * side);
