@@ -27,7 +27,7 @@ from ._values import (
 )
 
 
-class Ref(Traced, NotAValue):
+class Ref(Traced[bytes], NotAValue):
     """A window on an array, scratch, or a view of either. `ref[...]` loads, and `ref[...] = x` stores."""
 
     __slots__ = ("_exact",)

@@ -9,7 +9,7 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NoReturn, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -247,22 +247,25 @@ def _operator(op: str, *, swapped: bool = False, to_float: bool = False) -> Call
     return method
 
 
-class Traced:
+_H = TypeVar("_H", bound=Handle)
+
+
+class Traced(Generic[_H]):
     """A value or a ref. It notes when it was made and last used, for the checks of a region."""
 
     __slots__ = ("_made", "_read", "_traced")
 
-    def __init__(self, traced: Handle) -> None:
+    def __init__(self, traced: _H) -> None:
         self._traced = traced
         self._made = self._read = next(clock)
 
     @property
-    def _handle(self) -> Handle:
+    def _handle(self) -> _H:
         self._read = next(clock)
         return self._traced
 
 
-class Value(Traced):
+class Value(Traced[Handle]):
     """A scalar or a tile. Where Python needs a number or a bool of one that is made of sizes, it gets this call's, and
     a call for which the answer differs traces the kernel again."""
 
