@@ -31,26 +31,14 @@ void td_note_failure(td_builder *b) {
   if (!b->error.status) td_out_of_memory(&b->error);
 }
 
-static void write_error(td_builder *b, td_status status, const char *format, va_list args) {
+void td_reject_as(td_builder *b, td_status status, const char *format, ...) {
+  va_list args;
+  va_start(args, format);
   td_fail_at_list(&b->error, status, (td_loc){0}, NULL, format, args);
+  va_end(args);
   /* The macros that open regions are spelled in capitals, and come with their prefix. */
   const char *prefix = b->entry[0] == 'T' ? "" : "td_";
   td_fail_at(&b->error, status, b->loc, b->signature->name, "%s%s: %s", prefix, b->entry, b->error.message);
-}
-
-void td_reject(td_builder *b, const char *format, ...) {
-  va_list args;
-  va_start(args, format);
-  write_error(b, TD_ERR_KERNEL, format, args);
-  va_end(args);
-  longjmp(b->guard, 1);
-}
-
-void td_reject_argument(td_builder *b, const char *format, ...) {
-  va_list args;
-  va_start(args, format);
-  write_error(b, TD_ERR_ARGUMENT, format, args);
-  va_end(args);
   longjmp(b->guard, 1);
 }
 

@@ -115,8 +115,9 @@ void td_start_kernel(td_builder *b, const char *name);
 /* Starts the kernel and calls its body. The arena's guard is then the builder's. */
 void td_run_body(td_builder *b, const td_kernel_desc *kernel);
 /* Fails with TD_ERR_KERNEL, or for the call's fault with TD_ERR_ARGUMENT. */
-_Noreturn void td_reject(td_builder *b, const char *format, ...) TD_PRINTF(2);
-_Noreturn void td_reject_argument(td_builder *b, const char *format, ...) TD_PRINTF(2);
+_Noreturn void td_reject_as(td_builder *b, td_status status, const char *format, ...) TD_PRINTF(3);
+#define td_reject(b, ...) td_reject_as(b, TD_ERR_KERNEL, __VA_ARGS__)
+#define td_reject_argument(b, ...) td_reject_as(b, TD_ERR_ARGUMENT, __VA_ARGS__)
 /* Makes the next failure point at the line and the macro that made `node`. */
 void td_blame(td_builder *b, const td_node *node);
 
