@@ -129,6 +129,7 @@ static void attention(td_builder *b) {
 
   /* A step in which a row sees no key leaves its bits alone, so it does not matter which rows share a block. */
   td_logits logits = td_logits_of(&s, td_dot(td_load(q), td_transpose(td_load(k))));
+  logits.values = td_hide(&s, &logits, logits.values, -INFINITY);
   bool is_base_two = logits.scale.kind;
   td_val greatest = td_reduce_max(logits.values, .axes = td_axes(1), .keep_dims = true);
   td_val new_top = td_max(td_load(top), is_base_two ? td_mul(greatest, logits.scale) : greatest);

@@ -192,9 +192,13 @@ td_logits td_logits_of(const td_scores *s, td_val products) {
   bool has_bias = mask.kind && td_dtype_of(mask) != TD_BOOL;
   if (has_bias) logits.values = td_fma(logits.values, scale, td_cast(mask, TD_F32));
   else logits.scale = td_mul(scale, M_LOG2E);
-  if (mask.kind && !has_bias) logits.values = td_select(mask, logits.values, -INFINITY);
-  logits.values = td_select(is_visible(s), logits.values, -INFINITY);
+  if (!has_bias) logits.mask = mask;
   return logits;
+}
+
+td_val td_hide(const td_scores *s, const td_logits *logits, td_val tile, double instead) {
+  if (logits->mask.kind) tile = td_select(logits->mask, tile, instead);
+  return td_select(is_visible(s), tile, instead);
 }
 
 td_val td_power_of_two(const td_scores *s, td_val x) { return s->is_exact ? td_exp2(x) : td_exp2_approx(x); }

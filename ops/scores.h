@@ -49,12 +49,14 @@ td_ref td_side_output(const td_scores *s, const td_side *side, const char *name,
 td_val td_side_load(const td_side *side, td_ref ref);
 void td_side_store(const td_side *side, td_ref ref, td_val value);
 
-/* A tile's logits, which are -inf where hidden, are `values` times `scale` in base 2; or, with no `scale`, `values` in
-   base e. `slope` is the soft cap's derivative, if there is one. */
+/* A tile's logits are `values` times `scale` in base 2; or, with a bias and so no `scale`, `values` in base e. `slope`
+   is the soft cap's derivative, and `mask` the call's bools, if there are any. */
 typedef struct td_logits {
-  td_val values, scale, slope;
+  td_val values, scale, slope, mask;
 } td_logits;
 td_logits td_logits_of(const td_scores *s, td_val products);
+/* A tile of the scores' shape, with a number in place of what the queries do not see. */
+td_val td_hide(const td_scores *s, const td_logits *logits, td_val tile, double instead);
 /* exp(logits - shift), with the shift in their base. */
 td_val td_weights_of(const td_scores *s, const td_logits *logits, td_val shift);
 td_val td_power_of_two(const td_scores *s, td_val x);
