@@ -82,8 +82,11 @@ static plan plan_dot(td_compiler *c, const lowering *l, const td_type *result, c
     for (int axis = 0; axis < rank; axis++) left[axis] = td_log2_up(result->shape[axis]) - next[axis];
     int axis = 0;
     while (axis < column && left[axis] <= 0) axis++;
-    /* A square patch of the result needs the fewest operands. */
-    if (axis == row && !unit->reads_shared && !l->keeps_rows && left[column] > left[row] + 1) axis = column;
+    /* A square patch of the result needs the fewest operands, but ragged rows are padded to all that share them. */
+    int64_t rows = td_round_up(result->shape[row], 1 << next[row]);
+    bool pads_much = 8 * td_round_up(rows, 2 << next[row]) > 9 * rows && left[column] > 1;
+    if (axis == row && !unit->reads_shared && !l->keeps_rows && (left[column] > left[row] + 1 || pads_much))
+      axis = column;
     if (axis < column || (!unit->reads_shared && left[column] > 0)) {
       p.layout.threads[i] = td_basis_of(axis, next[axis]++);
     } else if (unit->reads_shared && td_is_power_of_two(columns) && columns > LEAST_COLUMNS_TO_SHARE) {
