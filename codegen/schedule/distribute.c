@@ -192,6 +192,8 @@ void td_distribute(td_compiler *c) {
   }
   td_node *points = with(ir, TD_OP_MAX, tasks, 1), *shares = c->kernel->args[TD_RESULT_TASKS];
   if (c->share) tasks = mul(ir, tasks, shares);
+  /* Sizes call for parts only where the points are few. */
+  if (c->share && !c->config.split) tasks = bounded(c, tasks);
   c->kernel->args[TD_RESULT_TASKS] = tasks;
 
   td_go_before(ir, grid);

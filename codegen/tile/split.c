@@ -126,7 +126,7 @@ static td_node *cut(td_compiler *c, td_node *loop, td_node *parts, td_node *part
   }
   td_go_before(ir, loop);
   td_node *steps = td_make_binary(ir, TD_OP_CDIV, loop->args[1], parts);
-  loop->args[0] = mul(ir, part, steps);
+  loop->args[0] = td_make_binary(ir, TD_OP_MIN, mul(ir, part, steps), loop->args[1]);
   loop->args[1] = td_make_binary(ir, TD_OP_MIN, add(ir, loop->args[0], steps), loop->args[1]);
   return merged;
 }

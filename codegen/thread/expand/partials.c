@@ -49,7 +49,8 @@ static void merge_parts(const slots *s, const placement *p) {
   td_node *loop = td_open_for(ir, i64(ir, 0), s->count, i64(ir, together));
   for (int n = 0; n < together * p->vectors; n++) {
     td_node *part = with(ir, TD_OP_ADD, loop, n / p->vectors);
-    loaded[n] = td_make_fetch(ir, vector_pointer(s, p, part, n % p->vectors), less(ir, part, s->count), identity);
+    td_node *exists = n < p->vectors ? truth(ir, true) : less(ir, part, s->count);
+    loaded[n] = td_make_fetch(ir, vector_pointer(s, p, part, n % p->vectors), exists, identity);
   }
   for (int n = 0; n < together * p->vectors; n++)
     td_combine_vector(c, p->var, n % p->vectors, p->width, s->combine, loaded[n]);
