@@ -59,7 +59,7 @@
   X(MBARRIER_INIT)     /* (mbarrier, arrivals) */ \
   X(BLOCK_START)       /* every thread of the block waits until the mbarriers are ready */ \
   X(MBARRIER_EXPECT)   /* (mbarrier, bytes) arrives, and has it wait for the bytes too */ \
-  X(MBARRIER_ARRIVE)   /* (mbarrier) */ \
+  X(MBARRIER_ARRIVE)   /* (mbarrier, condition) */ \
   X(MBARRIER_WAIT)     /* (mbarrier, parity) */ \
   X(MBARRIER_WAIT_WATCHED) /* the same, but traps after some seconds */ \
   X(ASYNC_ARRIVE)      /* (mbarrier) arrives once this thread's cp.async copies have landed */ \
@@ -71,7 +71,7 @@
   X(SHRINK_REGISTERS) \
   \
   X(TMA_MULTICAST)     /* (to, map, mbarrier, mask of blocks, coordinates...) */ \
-  X(MBARRIER_ARRIVE_AT) /* (mbarrier, block of the cluster) */ \
+  X(MBARRIER_ARRIVE_AT) /* (mbarrier, condition, block of the cluster) */ \
   X(DSMEM_STORE)       /* st.async (pointer, vector, mbarrier, block): stores there, and counts the bytes there */ \
   X(CLUSTER_START)     /* BLOCK_START, for every thread of the cluster */ \
   \
@@ -80,7 +80,7 @@
   X(MMA_WAIT)          /* (groups) */ \
   X(MMA_DRAIN)         /* (groups) the same, where they began in another basic block */ \
   X(PIN)               /* (var) no access to it moves across this */ \
-  X(OPAQUE)            /* (i64) the same, computed here and only here */ \
+  X(LOAD_IF)           /* (pointer, condition, word to give otherwise) from an array, with no branch */ \
   X(READY)             /* (word) it is computed by now */ \
   X(NEVER)             /* false, which no compiler can know */ \
   X(KEEP)              /* (word) a use of it that no compiler can drop, for a branch on NEVER */ \

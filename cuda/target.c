@@ -173,10 +173,14 @@ static const td_source_syntax syntax = {
   [TD_DO_CLUSTER_START] = {.use = PTX("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.release; " \
                                "barrier.cluster.wait.acquire;")}, \
   [TD_DO_MBARRIER_EXPECT] = ON_MBARRIER(mbarrier_expect, "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"), \
-  [TD_DO_MBARRIER_ARRIVE] = {.use = "asm volatile(\"mbarrier.arrive.shared::cta.b64 _, [%0];\" " \
-                         ":: \"r\"(shared_address($0)) : \"memory\")"}, \
-  [TD_DO_MBARRIER_ARRIVE_AT] = ON_MBARRIER(mbarrier_arrive_at, \
-    "{.reg .b32 at; mapa.shared::cluster.u32 at, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [at];}"), \
+  [TD_DO_MBARRIER_ARRIVE] = ON_MBARRIER(mbarrier_arrive, \
+    "{.reg .pred p; setp.ne.b32 p, %1, 0; @p mbarrier.arrive.shared::cta.b64 _, [%0];}"), \
+  [TD_DO_MBARRIER_ARRIVE_AT] = {"mbarrier_arrive_at($*)", CODE( \
+    TD_FN void mbarrier_arrive_at(char *barrier, int arrives, int block) { \
+      asm volatile("{.reg .b32 at; .reg .pred p; setp.ne.b32 p, %1, 0; @p mapa.shared::cluster.u32 at, %0, %2; " \
+                   "@p mbarrier.arrive.shared::cluster.b64 _, [at];}" \
+                   :: "r"(shared_address(barrier)), "r"(arrives), "r"(block) : "memory"); \
+    })}, \
   [TD_DO_DSMEM_STORE] = {"dsmem_store($*)", CODE( \
     TD_FN void dsmem_store(char *to, td_u32x4 v, char *barrier, int block) { \
       asm volatile("{.reg .b32 to, at; mapa.shared::cluster.u32 to, %0, %2; mapa.shared::cluster.u32 at, %1, %2; " \
@@ -220,10 +224,11 @@ static const td_source_syntax syntax = {
     CODE(TD_FN void pin_one(td_i32 &r) { asm volatile("" : "+r"(r) :: "memory"); }) \
     "template <class T, int n> TD_FN void pin(T (&r)[n]) {\n#pragma unroll\n" \
     "  for (int i = 0; i < n; i++) pin_one(r[i]);\n}\n"}, \
-  [TD_DO_OPAQUE] = {"opaque($0)", CODE( \
-    TD_FN td_i64 opaque(td_i64 value) { \
-      td_i64 r; \
-      asm volatile("mov.b64 %0, %1;" : "=l"(r) : "l"(value)); \
+  [TD_DO_LOAD_IF] = {"load_if($*)", CODE( \
+    TD_FN td_u32 load_if(const char *from, td_bool wanted, td_u32 otherwise) { \
+      td_u32 r = otherwise; \
+      asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.u32 %0, [%1];}" \
+                   : "+r"(r) : "l"(from), "r"((int)wanted)); \
       return r; \
     })}, \
   [TD_DO_READY] = {.use = "asm volatile(\"\" :: \"r\"($0))"}, \

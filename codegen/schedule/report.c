@@ -74,6 +74,13 @@ static void count_region(td_compiler *c, step *s, const td_node *loop, const td_
   }
 }
 
+/* A skewed loop takes two steps at a time, and so holds two slots as it releases one. */
+static bool takes_pairs(const td_node *loop) {
+  TD_EACH(node, loop->body)
+    if (node->op == TD_OP_RELEASE && node->attrs.held == 2 && !td_has_flag(node, TD_FLAG_LATE)) return true;
+  return false;
+}
+
 static void report_loop(td_compiler *c, const td_node *loop) {
   step s = {0};
   count_region(c, &s, loop, loop->body);
@@ -88,12 +95,12 @@ static void report_loop(td_compiler *c, const td_node *loop) {
                         : !s.mmas || s.lone_mmas == s.mmas ? "Copies overlap the rest"
                                                            : "Copies and dots overlap the rest";
   c->ir->at.loc = loop->loc;
-  td_remark_on(
-      c, TD_REMARK_LOOP, NULL,
-      "a step moves %lld bytes (about %lld clocks), and has %lld multiply-adds on tensor cores (%lld) and %lld "
-      "other operations (%lld). %s. It is bound by %s",
-      (long long)bytes, (long long)copies, (long long)s.multiply_adds, (long long)s.tensor_clocks, (long long)s.ops,
-      (long long)rest, overlap, bound);
+  td_remark_on(c, TD_REMARK_LOOP, NULL,
+               "%s moves %lld bytes (about %lld clocks), and has %lld multiply-adds on tensor cores (%lld) and %lld "
+               "other operations (%lld). %s. It is bound by %s",
+               takes_pairs(loop) ? "a pair of steps" : "a step", (long long)bytes, (long long)copies,
+               (long long)s.multiply_adds, (long long)s.tensor_clocks, (long long)s.ops, (long long)rest, overlap,
+               bound);
 }
 
 void td_report_schedule(td_compiler *c) {

@@ -13,7 +13,7 @@ typedef struct skewer {
   td_node *loop, *mma;
 } skewer;
 
-/* Whether this keeps a load for the next step. Such a load joins the head of the step that it is for. */
+/* Whether this keeps a load for the next step. The new loop makes its own, a pair of steps ahead. */
 static bool is_prefetch(const td_node *node) {
   return node->op == TD_OP_SET && node->args[1]->op == TD_OP_READ && td_has_flag(node->args[1], TD_FLAG_EARLY);
 }
@@ -60,11 +60,11 @@ static bool has_room(const skewer *s) {
   return registers <= td_consumer_registers(s->c, gathers);
 }
 
-/* It counts up, and no index within two steps of its own can overflow. */
+/* It counts up, and no index within three steps of its own can overflow. */
 static bool has_small_bounds(const td_compiler *c, const td_node *loop) {
   for (int i = 0; i < 3; i++) {
     td_range range = td_range_of(c->ranges, loop->args[i]);
-    if (range.low < (i == 2 ? 1 : INT64_MIN / 4) || range.high > INT64_MAX / 4) return false;
+    if (range.low < (i == 2 ? 1 : INT64_MIN / 8) || range.high > INT64_MAX / 8) return false;
   }
   return true;
 }
@@ -91,6 +91,17 @@ static td_remat step_at(const skewer *s, td_node *index, const td_table *vars) {
   return remat;
 }
 
+static void prefetch_for(const skewer *s, td_node *index, const td_table *vars) {
+  td_remat before = step_at(s, sub(s->c->ir, index, s->loop->args[2]), vars);
+  TD_EACH(node, s->loop->body)
+    if (is_prefetch(node)) td_remat_statement(&before, node);
+}
+
+static void pass_on_prefetches(const skewer *s, const td_table *from, const td_table *to) {
+  TD_EACH(node, s->loop->body)
+    if (is_prefetch(node)) td_make_set(s->c->ir, td_lookup(to, node), td_make_get(s->c->ir, td_lookup(from, node)));
+}
+
 static void need_sums(const skewer *s, const td_table *vars) {
   td_make_statement(s->c->ir, TD_OP_MMA_READY, TD_NODES(td_lookup(vars, s->mma)));
 }
@@ -99,9 +110,7 @@ static void need_sums(const skewer *s, const td_table *vars) {
    in flight. So the dot waits for those of `carried`. */
 static void make_head(const skewer *s, td_node *index, const td_table *vars, const td_table *carried) {
   td_ir *ir = s->c->ir;
-  td_remat before = step_at(s, sub(ir, index, s->loop->args[2]), vars), remat = step_at(s, index, vars);
-  TD_EACH(node, s->loop->body)
-    if (is_prefetch(node)) td_remat_statement(&before, node);
+  td_remat remat = step_at(s, index, vars);
   TD_EACH(node, s->loop->body)
     if (node->op == TD_OP_AWAIT) td_make_set(ir, td_lookup(vars, node), td_remat_statement(&remat, node));
   if (carried) need_sums(s, carried);
@@ -126,19 +135,27 @@ static void skew(const skewer *s) {
   td_go_before(ir, s->loop);
   td_node *steps = td_make_binary(ir, TD_OP_CDIV, with(ir, TD_OP_MAX, sub(ir, end, begin), 0), step);
   td_node *odd = with(ir, TD_OP_AND, steps, 1);
-  td_table second = make_handover(s);
+  td_node *start = add(ir, begin, mul(ir, odd, step)), *stride = with(ir, TD_OP_MUL, step, 2);
+  td_table first = make_handover(s), second = make_handover(s), upcoming = make_handover(s);
+  prefetch_for(s, start, &first);
+  prefetch_for(s, add(ir, start, step), &upcoming);
   td_node *branch = td_open_if(ir, with(ir, TD_OP_NE, odd, 0));
+  prefetch_for(s, begin, &second);
   make_head(s, begin, &second, NULL);
   td_go_past(ir, branch);
 
-  td_node *pair = td_open_for(ir, add(ir, begin, mul(ir, odd, step)), end, with(ir, TD_OP_MUL, step, 2));
-  td_table first = make_handover(s);
+  td_node *pair = td_open_for(ir, start, end, stride);
+  td_move_here(ir, td_lookup(&first, s->mma));
   make_head(s, pair, &first, &second);
   branch = td_open_if(ir, less(ir, begin, pair));
   make_tail(s, sub(ir, pair, step), &second, 2);
   td_go_past(ir, branch);
+  pass_on_prefetches(s, &upcoming, &second);
   make_head(s, add(ir, pair, step), &second, NULL);
   make_tail(s, pair, &first, 2);
+  /* Here their addresses are worked out among the tail's arithmetic. */
+  prefetch_for(s, add(ir, pair, stride), &first);
+  prefetch_for(s, add(ir, add(ir, pair, stride), step), &upcoming);
   td_go_past(ir, pair);
 
   td_open_if(ir, less(ir, begin, end));

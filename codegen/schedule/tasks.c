@@ -64,7 +64,7 @@ void td_draw_tasks(td_compiler *c, td_node *producer_loop) {
   draw(c, producer_loop, next);
   td_node *slot = td_make_ring_op(ir, TD_OP_ACQUIRE, ring), *task = td_make_get(ir, next);
   td_make_statement(ir, TD_OP_PUT, TD_NODES(mailbox_at(ir, mailbox, slot), truth(ir, true), task));
-  td_make_instruction(c, TD_DO_MBARRIER_ARRIVE, TD_NODES(td_ring_mbarrier(ir, ring, slot, false)));
+  td_make_instruction(c, TD_DO_MBARRIER_ARRIVE, TD_NODES(td_ring_mbarrier(ir, ring, slot, false), truth(ir, true)));
 
   next = make_next(ir, c->grid);
   td_node *pointer = mailbox_at(ir, mailbox, td_make_ring_op(ir, TD_OP_AWAIT, ring));

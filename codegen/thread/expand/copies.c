@@ -147,9 +147,9 @@ static void expand_release(td_compiler *c, const td_node *release) {
   td_node *barrier = td_ring_mbarrier(ir, ring, oldest, true);
   td_make_instruction(c, TD_DO_WARP_SYNC, 0, NULL);
   td_node *lane = with(c->ir, TD_OP_AND, td_make_id(c, TD_DO_THREAD), (1 << c->target->warp_bits) - 1);
-  td_open_if(c->ir, with(c->ir, TD_OP_LT, lane, ring->is_multicast ? c->program->cluster : 1));
-  if (ring->is_multicast) td_make_instruction(c, TD_DO_MBARRIER_ARRIVE_AT, TD_NODES(barrier, lane));
-  else td_make_instruction(c, TD_DO_MBARRIER_ARRIVE, 1, &barrier);
+  td_node *speaks = with(ir, TD_OP_LT, lane, ring->is_multicast ? c->program->cluster : 1);
+  if (ring->is_multicast) td_make_instruction(c, TD_DO_MBARRIER_ARRIVE_AT, TD_NODES(barrier, speaks, lane));
+  else td_make_instruction(c, TD_DO_MBARRIER_ARRIVE, TD_NODES(barrier, speaks));
 }
 
 /* Gives the position in `var`, and moves that on. */

@@ -58,8 +58,8 @@ static void receive(const merger *m, td_op combine, td_node *parity) {
   /* After the last task the other blocks may be gone. */
   td_make_instruction(c, TD_DO_WARP_SYNC, 0, NULL);
   td_node *has_next_task = less(ir, add(ir, c->grid, c->grid->args[2]), c->grid->args[1]);
-  td_open_if(ir, both(ir, has_next_task, with(ir, TD_OP_LT, m->lane, parts)));
-  td_make_instruction(c, TD_DO_MBARRIER_ARRIVE_AT, TD_NODES(m->free, m->lane));
+  td_node *speaks = both(ir, has_next_task, with(ir, TD_OP_LT, m->lane, parts));
+  td_make_instruction(c, TD_DO_MBARRIER_ARRIVE_AT, TD_NODES(m->free, speaks, m->lane));
 }
 
 void td_expand_cluster_merge(td_expander *e, const td_node *merge) {
@@ -105,7 +105,7 @@ td_node *td_expand_all_reduce(td_compiler *c, const td_node *node) {
   td_node *branch = td_open_if(ir, with(ir, TD_OP_LT, thread, blocks));
   td_node *own = td_make_pointer(ir, inbox, add(ir, offset, with(ir, TD_OP_MUL, own_part(c), TD_VECTOR_BYTES)), 0);
   td_make_instruction(c, TD_DO_DSMEM_STORE, TD_NODES(own, td_pack(c, elements, width), full, thread));
-  td_make_instruction(c, TD_DO_MBARRIER_ARRIVE_AT, TD_NODES(full, thread));
+  td_make_instruction(c, TD_DO_MBARRIER_ARRIVE_AT, TD_NODES(full, truth(ir, true), thread));
   td_open_leader(c);
   td_make_instruction(c, TD_DO_MBARRIER_EXPECT, TD_NODES(full, i32(ir, bytes)));
   td_go_past(ir, branch);

@@ -117,13 +117,11 @@ static td_locator locate_bundles(td_expander *e, const td_node *access, const bu
   return l;
 }
 
-/* Else nvcc moves an address under its load's condition, and works all of it out again in every step. */
-static td_node *settled(td_compiler *c, const td_node *pointer) {
-  td_node *offset = td_make_instruction(c, TD_DO_OPAQUE, TD_NODES(cast(c->ir, pointer->args[1], TD_I64)));
-  offset->type = td_scalar_type(TD_I64);
-  td_node *copy = td_make_like(c->ir, pointer);
-  copy->args[1] = offset;
-  return copy;
+/* nvcc moves an address under its load's branch, and then works all of it out again in every step. */
+static td_node *fetch_with_no_branch(td_compiler *c, td_node *pointer, td_node *condition, td_node *fill) {
+  td_node *word = td_make_instruction(c, TD_DO_LOAD_IF, TD_NODES(pointer, condition, td_as_unsigned(c->ir, fill)));
+  word->type = td_scalar_type(TD_U32);
+  return td_from_unsigned(c->ir, word, fill->type.dtype);
 }
 
 void td_expand_read(td_expander *e, const td_node *read) {
@@ -135,7 +133,9 @@ void td_expand_read(td_expander *e, const td_node *read) {
   td_node *elements[TD_VECTOR_BYTES];
   for (int i = 0; i < count; i++) elements[i] = read->args[TD_ACCESS_VALUE];
   td_node *fill = td_pack(c, elements, count);
-  bool is_beside_dot = c->dot_count && td_has_flag(read, TD_FLAG_EARLY) && td_target_has(c->target, TD_DO_OPAQUE);
+  bool is_word_beside_dot = c->dot_count && td_has_flag(read, TD_FLAG_EARLY) &&
+                            td_target_has(c->target, TD_DO_LOAD_IF) &&
+                            count * td_dtype_size(read->type.dtype) == TD_WORD_BYTES;
 
   TD_EACH_REGISTER(r, coord, &tile->registers) {
     if (!leads_bundle(&b, &coord)) continue;
@@ -145,8 +145,9 @@ void td_expand_read(td_expander *e, const td_node *read) {
       packed->type = fill->type;
     } else {
       td_node *condition = both(c->ir, td_holds(&l, &coord, false), td_takes_part(&l, r, &coord));
-      if (is_beside_dot) pointer = settled(c, pointer);
-      packed = (td_is_misaligned(c, td_memory_of(read)) ? fetch_bytes : td_make_fetch)(c->ir, pointer, condition, fill);
+      packed = td_is_misaligned(c, td_memory_of(read)) ? fetch_bytes(c->ir, pointer, condition, fill)
+               : is_word_beside_dot                    ? fetch_with_no_branch(c, pointer, condition, fill)
+                                                       : td_make_fetch(c->ir, pointer, condition, fill);
     }
     td_unpack(c->ir, packed, read->type.dtype, count, elements);
     for (int i = 0; i < count; i++) {
