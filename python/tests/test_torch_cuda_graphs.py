@@ -54,6 +54,18 @@ def test_a_step_of_decoding_is_one_launch():
 
 
 @needs_cuda
+def test_a_constant_on_the_host_is_captured():
+    def cleared(x, i):
+        (y := x + 1)[i] = 0
+        return y
+
+    function, x, i = replayed(cleared), torch.randn(9, device="cuda"), torch.tensor([2, 5], device="cuda")
+    for _ in range(3):
+        torch.testing.assert_close(function(x, i), cleared(x, i))
+    assert any("Graph" in name for name in calls_made(lambda: function(x, i)))
+
+
+@needs_cuda
 @pytest.mark.parametrize(
     "function",
     [lambda x, scale: x.mul_(2) + 1, lambda x, scale: x * scale, lambda x, scale: x[x > 0].sum() + x],

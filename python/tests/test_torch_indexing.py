@@ -193,6 +193,22 @@ def test_an_index_out_of_range_raises_what_eager_does(name):
     torch.testing.assert_close(*(f(x.clone(), torch.tensor([3, 2, 1, 0])) for f in (ours, function)))
 
 
+MISFITS = {
+    "a source longer than its slice": lambda x, i: x.copy_(x.slice_scatter(x * 2, 0, 2)),
+    "a select past the end": lambda x, i: x.copy_(x.select_scatter(x[0] * 2, 0, 4)),
+    "indices that do not broadcast": lambda x, i: x.index_put((i, i[:2]), x[0, 0]),
+    "a mask of another shape": lambda x, i: x.index_put((x[:2] > 0,), x[0, 0]),
+    "values of another dtype": lambda x, i: x.index_put((i,), x.double()),
+}
+
+
+@pytest.mark.parametrize("name", MISFITS)
+def test_what_tracing_does_not_check_still_raises(name):
+    for function in MISFITS[name], compiled(MISFITS[name]):
+        with pytest.raises((IndexError, RuntimeError)):
+            function(torch.randn(4, 4), torch.arange(4))
+
+
 REPLAYED = """
 import torch, tandem.torch
 x, i = torch.randn(4, 4, device="cuda"), torch.tensor([3, 0], device="cuda")

@@ -12,17 +12,25 @@ from torch._guards import TracingContext
 from torch._inductor import cudagraph_trees
 from torch._inductor.cudagraph_utils import get_placeholder_info
 from torch._inductor.utils import count_tangents, get_first_incompatible_cudagraph_node
-from torch.fx import GraphModule
+from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_leaves
 
-from ._graph import example_of, is_mutation
+from ._graph import HOST_WORK, example_of, is_mutation
 
 Boxed = Callable[[list[Any]], Any]
 _log = logging.getLogger("tandem.torch")
 
 
+def _is_fixed_number(node: Node) -> bool:
+    """Such as the 0 in `x[i] = 0`: a constant on the CPU, which the host only reads."""
+    is_constant = node.op == "get_attr" or node.target is torch.ops.aten.lift_fresh_copy.default
+    return is_constant and all(user.target in HOST_WORK or _is_fixed_number(user) for user in node.users)
+
+
 def _devices(module: GraphModule) -> set[torch.device]:
-    examples = tree_leaves([example_of(node) for node in module.graph.nodes if node.users])
+    examples = tree_leaves(
+        [example_of(node) for node in module.graph.nodes if node.users and not _is_fixed_number(node)]
+    )
     return {x.device for x in examples if isinstance(x, torch.Tensor)}
 
 

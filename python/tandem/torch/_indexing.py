@@ -106,8 +106,12 @@ def checked(b: Builder, indices: Value, bound: Size, *, wraps: bool = False) -> 
 def positions_of(sizes: Sizes, indices: Mapping[int, Value]) -> tuple[Sizes, list[Position]]:
     """The shape that indexing some axes gives, as in NumPy, and the position along each axis for each element."""
     rank = max(len(x.sizes) for x in indices.values())
-    sides = zip(*((1,) * (rank - len(x.sizes)) + x.sizes for x in indices.values()), strict=True)
-    common = tuple(next((size for size in each if size != 1), 1) for each in sides)
+    sides = [
+        {*each} - {1} for each in zip(*((1,) * (rank - len(x.sizes)) + x.sizes for x in indices.values()), strict=True)
+    ]
+    if any(len(each) > 1 for each in sides):
+        raise Unsupported("its indices may not broadcast together")
+    common = tuple(next(iter(each), 1) for each in sides)
     first = min(indices) if max(indices) - min(indices) < len(indices) else 0
     kept = [axis for axis in range(len(sizes)) if axis not in indices]
     result = (*(sizes[axis] for axis in kept[:first]), *common, *(sizes[axis] for axis in kept[first:]))
@@ -121,6 +125,8 @@ def positions_of(sizes: Sizes, indices: Mapping[int, Value]) -> tuple[Sizes, lis
 def subscript(b: Builder, x: Value, indices: Sequence[Value | None]) -> tuple[Sizes, list[Position]]:
     """Of `x[indices]`."""
     given = {axis: each for axis, each in enumerate(indices) if each}
+    if not given or len(indices) > len(x.sizes):
+        raise Unsupported("it has no indices, or too many")
     if any(size != 1 and b.hint(size) == 1 for each in given.values() for size in each.sizes):
         raise Unsupported("it may broadcast a dynamic size that is 1")
     return positions_of(x.sizes, {axis: checked(b, each, x.sizes[axis], wraps=True) for axis, each in given.items()})

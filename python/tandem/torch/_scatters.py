@@ -95,17 +95,15 @@ def _from_start(start: Size | None, size: Size) -> Size:
 
 def _in_slice(b: Builder, out: Result, x: Value, src: Value, axis: int, start: Size, step: Size = 1) -> Term | View:
     """x with src in a slice along one axis. For a select, src lacks that axis."""
-    piece = converted(src if len(src.sizes) == len(x.sizes) else with_axis(src, axis), out.dtype)
-    start = _from_start(start, x.sizes[axis])
+    src, start, is_select = converted(src, out.dtype), _from_start(start, x.sizes[axis]), len(src.sizes) < len(x.sizes)
     if x.view and x.view.buffer in b.updated:
         positions = same_coordinates(src.sizes)
-        if len(src.sizes) == len(x.sizes):
-            positions[axis] = along(src.sizes, axis, start, step)
-        else:
+        if is_select:
             positions.insert(axis, View(None, (0,) * len(src.sizes), start))
-        return _patched(
-            b, out, x, _slice_patch(b, x.view, converted(src, out.dtype), _placing(x, positions, len(src.sizes)))
-        )
+        else:
+            positions[axis] = along(src.sizes, axis, start, step)
+        return _patched(b, out, x, _slice_patch(b, x.view, src, _placing(x, positions, len(src.sizes))))
+    piece = with_axis(src, axis) if is_select else src
     if piece.sizes == out.sizes:
         return piece.term
     position = coordinate(out.sizes, axis, -start)
@@ -124,14 +122,27 @@ def _slice_patch(b: Builder, whole: View, src: Value, place: Callable[[View], Te
     return Patch(src.sizes, src.term, place)
 
 
+def _expect_shape(b: Builder, src: Value, shape: list[int]) -> None:
+    """Tracing checks none of this, so PyTorch gets the call, and raises."""
+    if [*map(b.hint, src.sizes)] != shape:
+        raise Unsupported("its source does not fit the slice")
+
+
 @_rule("slice_scatter")
 def _slice_scatter(b: Builder, out: Result, x: Value, src: Value, dim: int, **given: Any) -> Term | View:
-    return _in_slice(b, out, x, src, axis_of(x, dim), given["start"], given["step"])
+    axis, shape = axis_of(x, dim), [*map(b.hint, x.sizes)]
+    start, end, step = (None if given[name] is None else b.hint(given[name]) for name in ("start", "end", "step"))
+    shape[axis] = len(range(shape[axis])[start:end:step]) if step and step > 0 else -1
+    _expect_shape(b, src, shape)
+    return _in_slice(b, out, x, src, axis, given["start"], given["step"])
 
 
 @_rule("select_scatter")
 def _select_scatter(b: Builder, out: Result, x: Value, src: Value, dim: int, index: Size) -> Term | View:
-    return _in_slice(b, out, x, src, axis_of(x, dim), index)
+    axis, shape = axis_of(x, dim), [*map(b.hint, x.sizes)]
+    length = shape.pop(axis)
+    _expect_shape(b, src, shape if -length <= b.hint(index) < length else [-1])
+    return _in_slice(b, out, x, src, axis, index)
 
 
 @_rule("slice_backward")
@@ -170,8 +181,10 @@ def _scattered(
 def _index_put(
     b: Builder, out: Result, x: Value, indices: Sequence[Value | None], values: Value, accumulate: bool
 ) -> Term | View:
-    mask = indices[0]
-    if len(indices) == 1 and mask and mask.dtype == torch.bool and not values.sizes and not accumulate:
+    if values.dtype != out.dtype:
+        raise Unsupported("its values have another dtype")
+    mask = indices[0] if len(indices) == 1 and not values.sizes and not accumulate else None
+    if mask and mask.dtype == torch.bool and mask.sizes == x.sizes[: len(mask.sizes)]:
         (condition,) = restride([mask.term], lambda strides: strides + (0,) * (len(x.sizes) - len(mask.sizes)))
         return select(condition, promoted(values, out.dtype, out.sizes), x.term)
     sizes, positions = subscript(b, x, indices)
@@ -197,9 +210,8 @@ def _index_copy(b: Builder, out: Result, x: Value, dim: int, index: Value, sourc
 def _index_add(b: Builder, out: Result, x: Value, dim: int, index: Value, source: Value, alpha: Any) -> Term | View:
     sizes, positions = selection(b, x, dim, index)
     value = _source(out, source, sizes)
-    return _scattered(
-        b, out, x, sizes, positions, value if alpha == 1 else value * promoted(alpha, out.dtype, ()), True
-    )
+    scaled = value if alpha == 1 else value * promoted(alpha, out.dtype, ())
+    return _scattered(b, out, x, sizes, positions, scaled, adds=True)
 
 
 @_rule("index_fill")
@@ -222,14 +234,9 @@ def _scatter(adds: bool, b: Builder, out: Result, x: Value, dim: int, index: Val
     if has_one_in_each_row and not (x.view and x.view.buffer in b.updated):
         position = positions[axis]
         assert isinstance(position, Term)
-        new = cast(_plus(x.term, value) if adds else value, out.dtype)
+        new = cast(x.term + value if adds else value, out.dtype)
         return select(is_at(position, x.sizes, axis), new, x.term)
     return _scattered(b, out, x, index.sizes, positions, value, adds)
-
-
-def _plus(x: Term, y: Term) -> Term:
-    """Adding to zeros leaves a row that a sum can tell has one element."""
-    return y + 0 if x is constant(0, x.dtype) else x + y
 
 
 RULES |= {"scatter": functools.partial(_scatter, False), "scatter_add": functools.partial(_scatter, True)}
@@ -245,4 +252,4 @@ def _embedding_backward(
     if padding_idx != -1:
         row = select(apply("eq", row, size_term(padding_idx, torch.int64)), -1, row)
     sizes, positions = positions_of(out.sizes, {0: Value(row, indices.sizes, torch.int64)})
-    return _scattered(b, out, _zeros(out), sizes, positions, grad_output.term, True)
+    return _scattered(b, out, _zeros(out), sizes, positions, grad_output.term, adds=True)
