@@ -13,6 +13,7 @@ typedef struct td_ring {
   int slots;
   bool is_tma, is_multicast;
   bool has_producer; /* warps of its own fill it */
+  bool is_accessed;  /* by threads, and not by wgmma alone */
   td_node **copies;
   int copy_count;
   td_node *first_use, *last_use; /* in the copies' region */

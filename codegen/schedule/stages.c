@@ -165,8 +165,10 @@ static void build_consumer(td_compiler *c, td_ring *ring) {
     needs_fence |= buffer->attrs.buffer->needs_proxy_fence;
     for (td_node *use = ring->first_use; use; use = td_walk_next(token->region, use))
       for (int arg = 0; use->op != TD_OP_SLOT && arg < use->arg_count; arg++)
-        if (use->args[arg] && td_without_slot(use->args[arg]) == buffer)
+        if (use->args[arg] && td_without_slot(use->args[arg]) == buffer) {
           use->args[arg] = in_slot(ir, use->args[arg], token);
+          ring->is_accessed |= td_is_access(use);
+        }
   }
   if (needs_fence && !ring->is_tma) token->attrs.flags |= TD_FLAG_FENCES;
   td_go_after(ir, ring->last_use);

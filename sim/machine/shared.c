@@ -51,8 +51,12 @@ static _Noreturn void report_race(const sim_warp *w, uint32_t address, sim_stamp
                earlier.flags & SIM_WRITES ? "written" : "read", source_of(w, earlier), who);
 }
 
+static bool is_fenced(const sim_warp *w, uint32_t lane, sim_stamp access) {
+  return access.flags & SIM_ASYNC_PROXY || sim_clock_of(w, lane)[access.actor].fenced >= access.time;
+}
+
 static void check_async_access(const sim_warp *w, uint32_t lane, uint32_t address, sim_stamp now, sim_stamp write) {
-  if (!(write.flags & SIM_ASYNC_PROXY) && sim_clock_of(w, lane)[write.actor].fenced < write.time)
+  if (!is_fenced(w, lane, write))
     td_sim_fault(w, "proxy fence: no fence.proxy.async shows it byte %u of shared memory as written by %s",
                  sim_offset(address), source_of(w, write));
   if (now.swizzle && write.swizzle && now.swizzle != write.swizzle && !(now.flags & SIM_WRITES))
@@ -68,8 +72,13 @@ static inline void touch(const sim_warp *w, uint32_t lane, uint32_t address, sim
     c->reads[w->quarter] = now;
     return;
   }
-  for (int i = 0; i < SIM_QUARTERS; i++)
+  for (int i = 0; i < SIM_QUARTERS; i++) {
     if (!sim_follows(w, lane, c->reads[i])) report_race(w, address, now, c->reads[i]);
+    if (now.flags & SIM_ASYNC_PROXY && !is_fenced(w, lane, c->reads[i]))
+      td_sim_fault(w,
+                   "proxy fence: it overwrites byte %u of shared memory, but no fence.proxy.async ends the read by %s",
+                   sim_offset(address), source_of(w, c->reads[i]));
+  }
   *c = (cell){.write = now};
 }
 

@@ -162,3 +162,23 @@ MODE_TEST_IN(copies, add_each_element_of_a_sum_once, ON_CUDA) {
     EXPECT_EACH(out, SIDE);
   }
 }
+
+static void doubled_by_plain(td_builder *b) {
+  td_val step = td_sequential(b, td_cdiv(td_extent(b, "x", 1), SIDE));
+  td_ref x = td_input(b, "x", TD_F16, .block = td_dims(SIDE, SIDE), .index = td_dims(0, step));
+  td_ref w = td_input(b, "w", TD_F16, .block = td_dims(SIDE, SIDE), .index = td_dims(step, 0));
+  td_ref out = td_output(b, "out", TD_F32, .shape = td_dims(SIDE, SIDE));
+  TD_WHEN(td_is_first(step)) td_store(out, 0);
+  td_store(out, td_dot(td_mul(td_load(x), 2), td_load(w), .acc = td_load(out)));
+}
+
+/* The ring wraps, so TMA overwrites what threads have loaded. */
+MODE_TEST_IN(copies, wait_for_the_loads_of_a_slot, IN_CUDA) {
+  enum { DEPTH = 20 * SIDE };
+  td_array *x = small_integers(ARRAY(TD_F16, SIDE, DEPTH)), *w = CONSTANT(ARRAY(TD_F16, DEPTH, SIDE), 1);
+  td_array *out = ARRAY(TD_F32, SIDE, SIDE);
+  RUN(doubled_by_plain, BIND(x), BIND(w), BIND(out));
+  double wanted[SIDE] = {0};
+  for (int n = 0; n < SIDE * DEPTH; n++) wanted[n / DEPTH] += 2 * get_element(x, n);
+  EXPECT_EACH(out, wanted[k / SIDE]);
+}

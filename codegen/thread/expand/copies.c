@@ -120,6 +120,7 @@ static void copy_run(td_expander *e, const td_node *copy) {
     return;
   }
   td_node *barrier = td_ring_mbarrier(c->ir, copy->attrs.ring, i32(c->ir, copy->attrs.mbarrier), false);
+  td_make_instruction(c, TD_DO_PROXY_FENCE, 0, NULL); /* after the threads' loads of the row before */
   td_make_instruction(c, TD_DO_TMA_LOAD_1D, TD_NODES(buffer, array, bytes, barrier));
 }
 
@@ -145,6 +146,8 @@ static void expand_release(td_compiler *c, const td_node *release) {
   const td_ring *ring = release->attrs.ring;
   td_node *oldest = td_slot_before(ir, ring, td_make_get(ir, release->args[0]), release->attrs.held);
   td_node *barrier = td_ring_mbarrier(ir, ring, oldest, true);
+  /* An arrival can overtake a load that is still queued, which would then see TMA's next block. */
+  if (ring->is_tma && ring->is_accessed) td_make_instruction(c, TD_DO_PROXY_FENCE, 0, NULL);
   td_make_instruction(c, TD_DO_WARP_SYNC, 0, NULL);
   td_node *lane = with(c->ir, TD_OP_AND, td_make_id(c, TD_DO_THREAD), (1 << c->target->warp_bits) - 1);
   td_node *speaks = with(ir, TD_OP_LT, lane, ring->is_multicast ? c->program->cluster : 1);
