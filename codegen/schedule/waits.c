@@ -194,7 +194,13 @@ static void step_over(queue *q, td_node *node) {
   if (node->body || node->op == TD_OP_AWAIT) cross_branch(q);
 }
 
-/* A slot can be held into the next step only if a producer has another one to fill meanwhile. */
+/* A slot can be held into the next step only if a producer has another one to fill meanwhile. One that serves its step
+   from the first dot to the last would be refilled too late for the step after, so that takes a third. */
+static bool can_hold_slot(const queue *q, const td_ring *ring) {
+  bool serves_whole_step = ring->first_use != ring->last_use && td_reads_sums(q->loop);
+  return ring->has_producer && ring->slots >= 2 + serves_whole_step;
+}
+
 static bool can_carry(const queue *q, const flight *f) {
   if (!q->loop || f->is_carried || f->mma->region != q->loop->body) return false;
   for (int i = 0; i < 3; i++) {
@@ -205,7 +211,7 @@ static bool can_carry(const queue *q, const flight *f) {
       return false;
   }
   for (int i = 0; i < f->release_count; i++)
-    if (!f->releases[i]->attrs.ring->has_producer || f->releases[i]->attrs.ring->slots < 2) return false;
+    if (!can_hold_slot(q, f->releases[i]->attrs.ring)) return false;
   return true;
 }
 
