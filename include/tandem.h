@@ -15,7 +15,7 @@
 #include "tandem/view.h"
 
 /* The version of these headers, and that of the library which the program is running with. */
-#define TD_VERSION "0.1.0"
+#define TD_VERSION "0.2.0"
 TD_API const char *td_library_version(void);
 
 #endif
