@@ -3,7 +3,7 @@
 #include "codegen/analysis/dependence.h"
 #include "codegen/passes.h"
 
-enum { LEAST_COLUMNS_TO_SHARE = 64 };
+enum { LEAST_COLUMNS_TO_SHARE = 64, DEEPEST_SOURCE = 4 };
 
 typedef struct dot_group {
   int joined;      /* the id of the dot whose group it is now part of, or 0 */
@@ -117,13 +117,23 @@ static td_node *load_behind(td_node *value) {
   return value->op == TD_OP_READ ? value : NULL;
 }
 
+/* The contiguous axis of a load that `value` is made from element for element, or -1. */
+static int source_axis(const td_compiler *c, const td_node *value, int depth) {
+  if (value->op == TD_OP_READ) return td_fast_axis(c, value);
+  int axis = -1;
+  for (int i = 0; depth && td_is_elementwise(value->op) && axis < 0 && i < value->arg_count; i++)
+    if (value->args[i]->type.rank) axis = source_axis(c, value->args[i], depth - 1);
+  return axis;
+}
+
 /* Puts an operand in a buffer right where it is made, which may be outside the dot's loop. */
 static td_node *stage(td_compiler *c, const plan *p, td_node *value, int side) {
   int rank = value->type.rank, k_axis = side ? rank - 2 : rank - 1, outer_axis = side ? rank - 1 : rank - 2;
   td_node *read = load_behind(value);
-  int loaded_axis = read ? td_fast_axis(c, read) + rank - read->type.rank : -1;
+  int loaded_axis = source_axis(c, read ? read : value, DEEPEST_SOURCE);
+  if (read && loaded_axis >= 0) loaded_axis += rank - read->type.rank;
   bool any_way = !p->unit->reads_shared || p->unit->reads_transposed;
-  int fast_axis = any_way && loaded_axis == outer_axis && td_fast_axis(c, read) >= 0 ? outer_axis : k_axis;
+  int fast_axis = any_way && loaded_axis == outer_axis ? outer_axis : k_axis;
   td_type padded = value->type;
   padded.shape[outer_axis] = side ? p->columns : p->rows;
   if (read != value && fast_axis != rank - 1) read = NULL;
