@@ -110,6 +110,7 @@ typedef struct td_atomic_spelling {
   /* Of a form that gives no result, and serves global memory alone. It takes `width` elements, packed. */
   int width, generation;
   const char *definition;
+  bool acquires; /* it needs no fence after it. Such rows come last */
 } td_atomic_spelling;
 
 /* Where a matrix instruction keeps an operand, whose axes are 0 and 1. A thread's elements fill words in order. */

@@ -242,12 +242,17 @@ static const td_source_syntax syntax = {
   [TD_DO_DEPENDENT_LAUNCH] = {.use = PTX("griddepcontrol.wait; griddepcontrol.launch_dependents;")}
 
 #define ATOMIC(op, name, set, type) {.combine = TD_OP_##op, .dtypes = (set), .use = #name "((" #type " *)$0, (" #type ")$1)"}
+#define ACQUIRING(op, name, form, expected) \
+  {.combine = TD_OP_##op, .dtypes = WORDS, .use = "acquire_" #name "($0, $1, " expected ")", .acquires = true, \
+   .definition = "TD_FN td_u32 acquire_" #name "(char *at, td_u32 x, td_u32 expected) {\n  td_u32 old;\n" \
+   "  asm volatile(\"atom.acquire.gpu.global." form ";\" : \"=r\"(old) : \"l\"(at), \"r\"(x), \"r\"(expected) : \"memory\");\n" \
+   "  return old;\n}\n"}
 #define ON_BITS(op, name) ATOMIC(op, name, WORDS, td_u32), ATOMIC(op, name, DOUBLE_WORDS, td_u64)
 #define ON_NUMBERS(op, name) \
   ATOMIC(op, name, 1u << TD_I32, td_i32), ATOMIC(op, name, 1u << TD_U32, td_u32), \
   ATOMIC(op, name, 1u << TD_I64, td_i64), ATOMIC(op, name, 1u << TD_U64, td_u64)
 #define RED(dtype, count, since, type, form, places, ...) \
-  {TD_OP_ADD, 1u << TD_##dtype, "add_" #dtype "x" #count "($0, $1)", count, since, \
+  {TD_OP_ADD, 1u << TD_##dtype, "add_" #dtype "x" #count "($0, $1)", count, since, .definition = \
    "TD_FN void add_" #dtype "x" #count "(char *to, td_" #type " v) {\n" \
    "  asm volatile(\"red.global.add." form " [%0], " places ";\" :: \"l\"(to), " #__VA_ARGS__ " : \"memory\");\n}\n"}
 #define RED_4(dtype, count, form) \
@@ -264,6 +269,8 @@ static const td_atomic_spelling atomics[] = {
     ON_BITS(NONE, atomicExch), ON_BITS(ADD, atomicAdd), ON_BITS(AND, atomicAnd), ON_BITS(OR, atomicOr),
     ON_BITS(XOR, atomicXor), ON_NUMBERS(MIN, atomicMin), ON_NUMBERS(MAX, atomicMax),
     ATOMIC(ADD, atomicAdd, 1u << TD_F32, td_f32), ATOMIC(ADD, atomicAdd, 1u << TD_F64, td_f64),
+    ACQUIRING(EQ, cas, "cas.b32 %0, [%1], %3, %2", "$2"), ACQUIRING(NONE, exch, "exch.b32 %0, [%1], %2", "0"),
+    ACQUIRING(ADD, add, "add.u32 %0, [%1], %2", "0"),
     {0}};
 
 #define TARGET(label, capability, kilobytes, matrix_units, ...) \

@@ -79,6 +79,13 @@ static void reduce_run(const td_locator *l, const td_atomic_spelling *native, in
   make_modify(c, native, td_pointer_at(l, number, coord), td_pack(c, elements, native->width), NULL);
 }
 
+/* The form of an atomic that also acquires, if the target has one; else the same. */
+static const td_atomic_spelling *acquiring(const td_atomic_spelling *plain, td_dtype dtype) {
+  for (const td_atomic_spelling *row = plain; row && row->use; row++)
+    if (row->acquires && row->combine == plain->combine && td_dtype_in(dtype, row->dtypes)) return row;
+  return plain;
+}
+
 /* Behind a barrier, the fence of the threads that make an atomic speaks for the whole block. */
 static void fence_holders(const td_locator *l) {
   td_ir *ir = l->e->c->ir;
@@ -102,6 +109,8 @@ void td_expand_update(td_expander *e, const td_node *update) {
   td_locator l = td_locate(e, update, td_layout_of(update), td_make_id(c, TD_DO_THREAD));
   /* A lock releases the accesses of the whole block, and acquires for all of it. */
   bool is_lock = c->takes_locks && td_may_be_lock(update);
+  bool acquires = is_lock && !td_has_flag(update, TD_FLAG_NO_RESULT);
+  if (acquires) native = acquiring(native, dtype);
   if (is_lock) {
     td_make_statement(ir, TD_OP_BARRIER, 0, NULL);
     fence_holders(&l);
@@ -125,7 +134,7 @@ void td_expand_update(td_expander *e, const td_node *update) {
     }
     tile->at[r] = td_make_get(ir, result);
   }
-  if (!is_lock || td_has_flag(update, TD_FLAG_NO_RESULT)) return;
-  fence_holders(&l);
+  if (!acquires) return;
+  if (!native || !native->acquires) fence_holders(&l);
   td_make_statement(ir, TD_OP_BARRIER, 0, NULL);
 }
