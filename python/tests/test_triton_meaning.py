@@ -261,6 +261,13 @@ def test_libdevice(mode):
     torch.testing.assert_close(actual, expected, rtol=1e-6, atol=1e-8)
 
 
+def test_tanh_keeps_its_bound_and_its_limits(mode):
+    x = torch.cat([torch.logspace(-20, 1.3, 58), torch.tensor([0.624, 0.626, -0.0, -100, math.inf, math.nan])]).cuda()
+    actual = run(_externals, x, out=64, NAMES=("tanh",))
+    torch.testing.assert_close(actual, x.double().tanh().float(), rtol=3e-7, atol=0, equal_nan=True)
+    assert actual[-4].signbit() and actual[-3:-1].tolist() == [-1, 1]
+
+
 @triton.jit
 def _assembly(x, out, TEXT: tl.constexpr, PACK: tl.constexpr):
     i = tl.arange(0, 4)

@@ -32,6 +32,17 @@ def permute_bytes(a: Value, b: Value, selector: Value) -> Value:
     return result
 
 
+def _tanh(x: Value) -> Value:
+    """In f32 it takes the hardware's exponential and quotient, as libdevice does."""
+    if x.dtype is not td.float32:
+        return td.tanh(x)
+    size, square, series = abs(x), x * x, td.asarray(-0.005691936, td.float32)
+    for coefficient in (0.020626249, -0.053735305, 0.1333138, -0.3333328, 1.0):
+        series = td.fma(series, square, coefficient)
+    large = 1 - td.div_approx(2.0, td.exp2_approx(size * (2 / math.log(2))) + 1)
+    return select(size < 0.625, series * x, select(x < 0, -large, large))
+
+
 def _sin_pi(x: Value) -> Value:
     rest = x - 2 * td.round(x / 2)
     return td.sin(math.pi * select(abs(rest) > 0.5, td.sign(rest) - rest, rest))
@@ -110,7 +121,7 @@ _IN_F64: dict[str, Rule] = {
 }  # fmt: skip
 _SAME = (
     "abs acos add asin atan2 ceil clz copysign cos cosh div erf erfc exp exp2 expm1 floor fma log log1p log2 mul pow "
-    "rsqrt sin sinh sqrt sub tan tanh trunc"
+    "rsqrt sin sinh sqrt sub tan trunc"
 )
 _FUNCTIONS: dict[str, Rule] = {
     **{name: named(name) for name in _SAME.split()},
@@ -122,7 +133,7 @@ _FUNCTIONS: dict[str, Rule] = {
     **dict.fromkeys(("umulhi", "umul64hi"), on_integers("mul_high", unsigned)),
     "isnan": td.isnan, "isinf": td.isinf, "signbit": lambda x: x.view(SIGNED[x.dtype.itemsize]) < 0,
     "atan": lambda x: td.arctan2(x, 1.0), "fmod": td.rem, "rcp": td.reciprocal, "nextafter": nextafter,
-    "fmax": fmax, "fmin": fmin, "fdim": lambda a, b: select(a <= b, 0.0, a - b),
+    "tanh": _tanh, "fmax": fmax, "fmin": fmin, "fdim": lambda a, b: select(a <= b, 0.0, a - b),
     "saturate": lambda x: select(x > 0, td.minimum(x, 1.0), 0.0),
     "fast_fdivide": td.div_approx, "fast_exp": td.exp_approx, "fast_log": td.log_approx, "fast_log2": td.log2_approx,
     "fast_exp10": lambda x: td.exp2_approx(x * math.log2(10)),
