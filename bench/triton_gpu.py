@@ -110,8 +110,10 @@ PROGRAMS: dict[str, Callable[[], None]] = {
 
 def seconds(launch: Callable[[], object], **_: object) -> float:
     launch()
-    with TURN:
-        return float(triton.testing.do_bench(launch, warmup=1, rep=8, return_mode="median")) / 1000
+    with TURN:  # a hitch on the host spoils a whole round
+        return (
+            min(float(triton.testing.do_bench(launch, warmup=1, rep=5, return_mode="median")) for _ in range(3)) / 1e3
+        )
 
 
 def last_launches(program: Callable[[], None]) -> dict[str, tuple[Callable[[], object], list[Any], list[Any]]]:
