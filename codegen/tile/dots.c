@@ -130,7 +130,8 @@ static int source_axis(const td_compiler *c, const td_node *value, int depth) {
 static td_node *stage(td_compiler *c, const plan *p, td_node *value, int side) {
   int rank = value->type.rank, k_axis = side ? rank - 2 : rank - 1, outer_axis = side ? rank - 1 : rank - 2;
   td_node *read = load_behind(value);
-  int loaded_axis = source_axis(c, read ? read : value, DEEPEST_SOURCE);
+  bool transposes_freely = td_dtype_size(value->type.dtype) == 2;
+  int loaded_axis = source_axis(c, read ? read : value, transposes_freely ? DEEPEST_SOURCE : 0);
   if (read && loaded_axis >= 0) loaded_axis += rank - read->type.rank;
   bool any_way = !p->unit->reads_shared || p->unit->reads_transposed;
   int fast_axis = any_way && loaded_axis == outer_axis ? outer_axis : k_axis;
