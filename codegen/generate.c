@@ -65,7 +65,6 @@ static const pass passes[] = {
     {"skew", td_skew_dots, TD_PASS_PIPELINE},
     {"lag", td_lag_dots, TD_PASS_PIPELINE},
     {"waits", td_place_waits, ALWAYS},
-    {"fences", td_fence_releases, ALWAYS},
     {"report", td_report_schedule, ALWAYS},
     /* thread/ */
     {"expand", td_expand_to_threads, ALWAYS},

@@ -47,7 +47,6 @@ void td_copy_ahead(td_compiler *c);
 void td_skew_dots(td_compiler *c);
 void td_lag_dots(td_compiler *c);
 void td_place_waits(td_compiler *c);
-void td_fence_releases(td_compiler *c);
 void td_report_schedule(td_compiler *c);
 
 /* On the scalars of one thread, after td_expand_to_threads. */

@@ -30,7 +30,7 @@ MODE_TEST_IN(fences, keep_a_slot_until_it_has_been_loaded, IN_GPU) {
   }
 }
 
-TEST(fences, stand_only_where_loads_may_be_in_flight) {
+TEST(fences, stand_only_where_threads_load_from_a_slot) {
   td_array a = td_array_of(NULL, TD_F16, TASKS * SIDE, SIDE), w = td_array_of(NULL, TD_F16, SIDE, 2 * STEPS * SIDE);
   const char *source = GENERATED(two_loops, td_args(td_bind("a", &a), td_bind("w", &w)), "sm_90a")->source;
   CHECK_INT(occurrences(source, "fence.proxy.async.shared::cta"), 1);
