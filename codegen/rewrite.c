@@ -152,10 +152,20 @@ static bool lacks_copy(const td_remat *remat, const td_node *value) {
          !(remat->keeps_scalars && value->type.rank == 0);
 }
 
+/* The ranges of the steps that the loop does take may have folded the array's own bounds away. */
+static void keep_within_array(td_ir *ir, td_node *read) {
+  read->attrs.flags &= ~(uint32_t)TD_FLAG_INSIDE;
+  for (int d = 0; d < td_access_rank(read); d++) {
+    td_node **dim = td_access_dim(read, d);
+    dim[TD_DIM_LOW] = with(ir, TD_OP_MAX, dim[TD_DIM_LOW], 0);
+    dim[TD_DIM_HIGH] = td_make_binary(ir, TD_OP_MIN, dim[TD_DIM_HIGH], td_memory_of(read)->args[d]);
+  }
+}
+
 static td_node *remat_node(td_remat *remat, const td_node *node) {
   td_node *copy = td_node_copy(remat->ir, node);
   for (int i = 0; i < node->arg_count; i++) copy->args[i] = td_remat_value(remat, node->args[i]);
-  if (remat->overruns && copy->op == TD_OP_READ) copy->attrs.flags &= ~(uint32_t)TD_FLAG_INSIDE;
+  if (remat->overruns && copy->op == TD_OP_READ) keep_within_array(remat->ir, copy);
   td_remember(remat->ir->arena, &remat->copies, node, copy);
   return td_place(remat->ir, copy);
 }

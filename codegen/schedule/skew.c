@@ -42,6 +42,9 @@ static bool find_mma(skewer *s) {
     else if (!can_skew(s, node) || ++count > MOST_NODES) return false;
   }
   if (!s->mma || !td_has_flag(s->mma, TD_FLAG_OVERWRITE) || s->mma->args[0]->region != s->loop->body) return false;
+  /* The dot moves ahead of all the rest, so it must be the first to touch its sums. */
+  for (td_node *node = s->mma->prev; node; node = node->prev)
+    if (td_mentions(node, s->mma->args[0])) return false;
   return td_buffer_of(td_without_slot(s->mma->args[1]));
 }
 
@@ -93,6 +96,7 @@ static td_remat step_at(const skewer *s, td_node *index, const td_table *vars) {
 
 static void prefetch_for(const skewer *s, td_node *index, const td_table *vars) {
   td_remat before = step_at(s, sub(s->c->ir, index, s->loop->args[2]), vars);
+  before.overruns = true;
   TD_EACH(node, s->loop->body)
     if (is_prefetch(node)) td_remat_statement(&before, node);
 }

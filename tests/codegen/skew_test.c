@@ -55,3 +55,43 @@ MODE_TEST_IN(skew, takes_any_number_of_steps, IN_INTERP | IN_CUDA) {
 MODE_TEST_IN(skew, reads_scales_from_the_stage, IN_INTERP | IN_CUDA) { check_steps(5, TRANSPOSED, 0); }
 
 MODE_TEST_IN(skew, takes_operands_from_two_rings, IN_INTERP | IN_CUDA) { check_steps(5, DENSE, 1); }
+
+enum { FIXED_STEPS = 4 };
+
+/* The sum of (x_k x_k^T) s_k, where s has a shape that is known now, and s_k is one of each `width` columns. With
+   "own", each step keeps its product in a var that starts as ones. */
+static void fixed_steps(td_builder *b) {
+  int width = td_param(b, "width", 1);
+  td_val step = td_sequential(b, FIXED_STEPS);
+  td_val x = td_load(td_input(b, "x", TD_F16, .block = td_dims(ROWS, DEPTH), .index = td_dims(0, step)));
+  td_ref s = td_input(b, "s", TD_F32, .shape = td_dims(ROWS, td_param(b, "scales", 0)), .block = td_dims(ROWS, width),
+                      .index = td_dims(0, step));
+  td_ref out =
+      td_output(b, "out", TD_F32, .shape = td_dims(ROWS, ROWS), .block = td_dims(ROWS, ROWS), .index = td_dims(0, 0));
+  td_ref acc = td_scratch(b, "acc", TD_F32, .block = td_dims(ROWS, ROWS));
+  TD_WHEN(td_is_first(step)) td_store(acc, 0);
+  bool has_own = td_param(b, "own", false);
+  td_ref own = has_own ? td_var(b, "own", td_full(b, TD_F32, td_dims(ROWS, ROWS), 1)) : acc;
+  td_val square = td_dot(x, td_transpose(x));
+  if (has_own) td_store(own, square), square = td_load(own);
+  td_val scale = width == 1 ? td_load(s)
+                            : td_load(td_at(s, TD_ALL, td_ds(td_mod(step, width + 1), 1)), .other = td_number(2),
+                                      .mask = td_lt(td_mod(step, width + 1), width));
+  td_store(acc, td_add(td_load(acc), td_mul(square, scale)));
+  TD_WHEN(td_is_last(step)) td_store(out, td_load(acc));
+}
+
+static void check_fixed_steps(int width, int scales, int own) {
+  td_array *x = CONSTANT(ARRAY(TD_F16, ROWS, FIXED_STEPS * DEPTH), 1), *s = CONSTANT(ARRAY(TD_F32, ROWS, scales), 2);
+  td_array *out = ARRAY(TD_F32, ROWS, ROWS);
+  RUN(fixed_steps, BIND(x), BIND(s), BIND(out), BIND(width), BIND(scales), BIND(own));
+  EXPECT_EACH(out, 2 * FIXED_STEPS * DEPTH);
+}
+
+MODE_TEST_IN(skew, keeps_a_product_that_overwrites_a_var, IN_INTERP | IN_CUDA) { check_fixed_steps(1, 16, true); }
+
+/* The simulator faults on a load outside an array. */
+MODE_TEST_IN(skew, loads_ahead_only_within_the_array, IN_INTERP | IN_CUDA) {
+  for (int width = 1; width <= 2; width++)
+    for (int spare = 0; spare <= 1; spare++) check_fixed_steps(width, (FIXED_STEPS + spare) * width, false);
+}
