@@ -10,6 +10,7 @@ typedef struct stager {
   const int *uses;
   bool has_tma_stores;
   td_node *kept[2][2]; /* the buffers of the last TMA store by the block, and of the last by warps */
+  int band_bits;       /* log2 of the rows that each warp has in the latter */
 } stager;
 
 /* The bytes that one instruction of one warp writes side by side. */
@@ -158,6 +159,13 @@ static td_node *kept_buffer(td_compiler *c, td_node **kept, const td_type *panel
   return *kept;
 }
 
+/* Warps do not wait for each other, so they can keep a buffer only if each has the same rows of it again. */
+static void note_bands(const td_compiler *c, stager *s, const td_node *write) {
+  int band_bits = (int)write->layout->threads[c->target->warp_bits].bit;
+  if (band_bits != s->band_bits) s->kept[1][0] = s->kept[1][1] = NULL;
+  s->band_bits = band_bits;
+}
+
 static void store_panel(td_compiler *c, td_node *write, td_node *buffer, const int *starts, mover by) {
   td_ir *ir = c->ir;
   const td_type *panel = &buffer->type;
@@ -171,11 +179,12 @@ static void store_panel(td_compiler *c, td_node *write, td_node *buffer, const i
     if (starts[axis]) td_advance_access(ir, store, axis, i64(ir, starts[axis]));
   if (by != BY_THREADS) {
     meet(c, by);
-    td_node *leader = by == BY_WARPS ? td_open_elected(c) : td_open_leader(c);
+    td_node *first_warp = by == BY_BLOCK ? td_open_if(ir, with(ir, TD_OP_EQ, td_make_id(c, TD_DO_WARP), 0)) : NULL;
+    td_node *elected = td_open_elected(c);
     td_node *copy = td_make_copy(ir, TD_OP_COPY_OUT, store, buffer);
     copy->attrs.flags |= TD_FLAG_TMA | (by == BY_WARPS ? TD_FLAG_BY_WARPS : 0);
     copy->layout = value->layout;
-    td_go_past(ir, leader);
+    td_go_past(ir, first_warp ? first_warp : elected);
     if (by == BY_WARPS) meet(c, by);
     return;
   }
@@ -199,6 +208,7 @@ static td_node *stage_store(td_compiler *c, td_node *write, void *state) {
   mover by = !by_tma ? BY_THREADS : warps_hold_bands(c, write, axis) ? BY_WARPS : BY_BLOCK;
   int panels = locate_panel(&write->type, &panel, 0, starts), buffer_count = panels % 2 ? 1 : 2;
   td_node *buffers[2];
+  if (by == BY_WARPS) note_bands(c, s, write);
   c->staging_bytes = td_larger(c->staging_bytes, buffer_count * storage.bytes);
   for (int i = 0; i < buffer_count; i++)
     buffers[i] = by_tma ? kept_buffer(c, &s->kept[by == BY_WARPS][2 - buffer_count + i], &panel, storage)

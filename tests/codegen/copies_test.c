@@ -182,3 +182,32 @@ MODE_TEST_IN(copies, wait_for_the_loads_of_a_slot, IN_CUDA) {
   for (int n = 0; n < SIDE * DEPTH; n++) wanted[n / DEPTH] += 2 * get_element(x, n);
   EXPECT_EACH(out, wanted[k / SIDE]);
 }
+
+enum { BAND_ROWS = 256, BAND_DEPTH = 64, BAND_TASKS = 4 };
+
+/* Stores x y^T twice, from two layouts: as it is, and transposed from y x^T less each column's least. */
+static void stores_from_two_layouts(td_builder *b) {
+  int columns = td_param(b, "columns", 0);
+  td_val i = td_parallel(b, BAND_TASKS),
+         right = td_load(td_input(b, "y", TD_F16, .block = td_dims(columns, BAND_DEPTH), .index = td_dims(0, 0)));
+  td_val left = td_load(td_input(b, "x", TD_F16, .block = td_dims(BAND_ROWS, BAND_DEPTH), .index = td_dims(i, 0)));
+  td_val turned = td_dot(right, td_transpose(left));
+  td_val results[] = {td_dot(left, td_transpose(right)),
+                      td_transpose(td_sub(turned, td_reduce_min(turned, .axes = td_axes(0), .keep_dims = true)))};
+  for (int n = 0; n < 2; n++)
+    td_store(td_output(b, n ? "zeros" : "sums", TD_F32, .shape = td_dims(BAND_TASKS * BAND_ROWS, columns),
+                       .block = td_dims(BAND_ROWS, columns), .index = td_dims(i, 0)),
+             results[n]);
+}
+
+/* With 16 columns the warps store bands of two heights, and with 64 the block stores the second result. */
+MODE_TEST_IN(copies, stores_from_two_layouts, IN_INTERP | IN_CUDA) {
+  for (int columns = 16; columns <= 64; columns *= 4) {
+    td_array *x = CONSTANT(ARRAY(TD_F16, BAND_TASKS * BAND_ROWS, BAND_DEPTH), 1);
+    td_array *y = CONSTANT(ARRAY(TD_F16, columns, BAND_DEPTH), 2);
+    td_array *sums = ARRAY(TD_F32, BAND_TASKS * BAND_ROWS, columns), *zeros = LIKE(sums, TD_F32);
+    RUN(stores_from_two_layouts, BIND(x), BIND(y), BIND(sums), BIND(zeros), BIND(columns));
+    EXPECT_EACH(sums, 2 * BAND_DEPTH);
+    EXPECT_EACH(zeros, 0);
+  }
+}
