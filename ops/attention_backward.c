@@ -28,8 +28,7 @@ typedef struct gradients {
 
 static gradients differentiate(const td_scores *s, td_val products, td_val grad_of_weights, td_val lse, td_val delta) {
   td_logits logits = td_logits_of(s, products);
-  /* The lse of a query that sees no key is -inf. All its weights are hidden, unless it is a bias that hides the keys.
-   */
+  /* The lse of a query that sees no key is -inf. Its weights are hidden below, unless a bias hides the keys. */
   td_val shift = logits.scale.kind ? td_mul(lse, M_LOG2E) : td_max(lse, -FLT_MAX);
   td_val weights = td_hide(s, &logits, td_weights_of(s, &logits, shift), 0);
   td_val grad = td_mul(weights, td_sub(grad_of_weights, delta));
