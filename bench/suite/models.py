@@ -12,6 +12,7 @@ from __future__ import annotations
 import sys
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from . import harness
@@ -78,7 +79,8 @@ def decoding_step(model: Any, module: Any, prompt: Any) -> Call:
     cache, token = hf.StaticCache(config=model.config, max_cache_len=CACHE_LENGTH), prompt[:, -1:].clone()
     with torch.no_grad():
         model(input_ids=prompt, past_key_values=cache, use_cache=True, logits_to_keep=1)
-    return torch.no_grad()(lambda: module(input_ids=token, past_key_values=cache, use_cache=True).logits)
+    step: Call = torch.no_grad()(lambda: module(input_ids=token, past_key_values=cache, use_cache=True).logits)
+    return step
 
 
 def steps(case: str, backend: str, device: str) -> list[Call]:
@@ -105,7 +107,7 @@ def steps(case: str, backend: str, device: str) -> list[Call]:
         loss = module(**inputs, labels=labels).loss
         return loss.detach(), torch.autograd.grad(loss, list(model.parameters()))
 
-    return [lambda module=module: step(module) for module in modules]
+    return [partial(step, module) for module in modules]
 
 
 def flat(result: Any) -> Any:
