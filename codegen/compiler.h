@@ -17,7 +17,6 @@
   X(INSIDE,      inside)      /* an access whose coordinates are known to be in range */ \
   X(ALIGNED,     aligned)     /* an access whose start and bounds lie where vectors start */ \
   X(TMA,         tma)         /* a copy by TMA and not by cp.async, or an access that is to become one */ \
-  X(1D,          1d)          /* a TMA copy of a run of bytes, with no tensor map */ \
   X(MULTICAST,   multicast)   /* a TMA load that the blocks of a cluster share */ \
   X(BY_WARPS,    by_warps)    /* a TMA store in which each warp copies the rows that its layout gives it */ \
   X(ANCHORS,     anchors)     /* SLICE and CONCAT: the layouts will say whether it stays in registers */ \
@@ -90,6 +89,7 @@ typedef struct td_compiler {
   struct td_ring **rings;
   int ring_count, outer_stages;
   int64_t staging_bytes; /* what the largest staged store takes of shared memory */
+  int64_t board_bytes;   /* and what reductions keep for themselves */
   bool has_uneven_tasks, has_waits;
   struct td_ring *task_ring; /* if tasks are drawn from a counter */
   const td_layout **layouts;

@@ -235,18 +235,24 @@ int td_fast_axis(const td_compiler *c, const td_node *access) {
   return dim >= 0 && access->attrs.steps[dim] == 1 ? access->attrs.axes[dim] : -1;
 }
 
-int td_vector_width(td_compiler *c, const td_node *access) {
+int td_aligned_width(td_compiler *c, const td_node *access) {
   const td_node *memory = access->args[TD_ACCESS_MEMORY];
   int axis = td_fast_axis(c, access), size = td_dtype_size(memory->type.dtype);
   if (axis < 0 || size > 4) return 1;
   if (td_has_flag(access, TD_FLAG_ALIGNED)) return TD_VECTOR_BYTES / size;
   int64_t run = memory->op == TD_OP_ARRAY ? td_larger(td_facts_for(c, memory).alignment / size, 1)
                                           : fastest_digit(td_storage_in(memory))->count;
-  run |= access->type.shape[axis] | TD_VECTOR_BYTES / size;
+  run |= TD_VECTOR_BYTES / size;
   td_node **dim = td_access_dim(access, fast_dim(c, memory));
   int width = td_known_multiple(c->ranges, dim[TD_DIM_START], (int)(run & -run));
   if (td_has_flag(access, TD_FLAG_INSIDE)) return width;
   return td_known_multiple(c->ranges, dim[TD_DIM_HIGH], td_known_multiple(c->ranges, dim[TD_DIM_LOW], width));
+}
+
+int td_vector_width(td_compiler *c, const td_node *access) {
+  int width = td_aligned_width(c, access);
+  if (width > 1) width |= access->type.shape[td_fast_axis(c, access)];
+  return width & -width;
 }
 
 const td_atomic_spelling *td_atomic_for(const td_compiler *c, const td_node *update, int width) {

@@ -24,7 +24,7 @@ typedef struct td_buffer {
   bool is_operand;        /* of a dot, and so the last to be spilled */
   bool is_batch;          /* of the loads of several steps */
   bool is_fixed;          /* it cannot be spilled */
-  bool is_permanent;      /* asynchronous work uses it past its last mention */
+  bool is_permanent;      /* no other overlaps it, as where asynchronous work uses it past its last mention */
   bool is_sequenced;      /* its own accesses are already kept apart */
   bool needs_proxy_fence; /* TMA or wgmma reads it */
   int64_t offset;
@@ -110,6 +110,8 @@ bool td_has_contiguous_rows(td_compiler *c, const td_node *access);
 int td_fast_axis(const td_compiler *c, const td_node *access);
 /* How many elements along that axis make a run that is aligned, and that lies wholly in or wholly out of range. */
 int td_vector_width(td_compiler *c, const td_node *access);
+/* The same, but the tile may end within a run. */
+int td_aligned_width(td_compiler *c, const td_node *access);
 /* The widest of the target's atomics that does an update on at most `width` elements at once, or NULL. */
 const td_atomic_spelling *td_atomic_for(const td_compiler *c, const td_node *update, int width);
 /* The elements in the widest. Longer runs would have each instruction of a warp touch a little of many lines. */

@@ -31,17 +31,17 @@ void td_assign_layouts(td_compiler *c);
 void td_choose_owners(td_compiler *c);
 void td_stage_stores(td_compiler *c);
 void td_realign_loads(td_compiler *c);
-void td_choose_streams(td_compiler *c);
-void td_realign_stores(td_compiler *c);
+void td_realign_rows(td_compiler *c);
 void td_version(td_compiler *c);
 void td_confirm_threads(td_compiler *c);
+void td_hold_rows(td_compiler *c);
 void td_distribute(td_compiler *c);
 void td_simplify_scalars(td_compiler *c);
 void td_order_dots(td_compiler *c);
 void td_keep_operands_resident(td_compiler *c);
 void td_assign_stages(td_compiler *c);
+void td_warm_cache(td_compiler *c);
 void td_overlap_launches(td_compiler *c);
-void td_stream_rows(td_compiler *c);
 void td_split_off_producer(td_compiler *c);
 void td_copy_ahead(td_compiler *c);
 void td_skew_dots(td_compiler *c);
@@ -54,6 +54,7 @@ void td_simplify_thread(td_compiler *c);
 void td_narrow(td_compiler *c);
 void td_multiply_to_divide(td_compiler *c);
 void td_limit_parameters(td_compiler *c);
+void td_sink_values(td_compiler *c);
 void td_allocate(td_compiler *c);
 void td_place_barriers(td_compiler *c);
 void td_lift_barriers(td_compiler *c);
@@ -68,8 +69,6 @@ td_node *td_make_transposed(td_ir *ir, td_node *value, const int8_t *axes);
 bool td_merges_rows(const td_node *node);
 /* Computes a stable value again, with all that it is made from, in another layout. */
 td_node *td_remat_in_layout(td_compiler *c, td_node *value, const td_layout *layout);
-/* Whether td_choose_streams will have TMA load a row, if the rows are left whole. */
-bool td_will_stream(td_compiler *c);
 /* Whether a dot is one whose partial sums td_accumulate_in_f32 promotes. */
 bool td_promotes_sums(const td_compiler *c, const td_node *dot);
 

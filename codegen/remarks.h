@@ -31,13 +31,14 @@
   X(TMA_STORE,          NULL) \
   X(STAGED_STORE,       NULL) \
   X(REALIGNED_LOAD,     NULL) \
-  X(REALIGNED_STORE,    "give the array rows that start at multiples of 16 bytes") \
+  X(REALIGNED_ROW,      "give the array rows that start at multiples of 16 bytes") \
   X(OUTPUT_IN_REGISTERS, NULL) \
   X(LAYOUT_CONVERSION,  NULL) \
   X(RESHAPE_IN_MEMORY,  "give both shapes sides that are powers of two") \
   X(CHUNKED,            "use smaller blocks") \
   X(SPILLED,            "use smaller blocks") \
   X(SHARED_ROW,         NULL) \
+  X(HELD_PACKED,        NULL) \
   X(NOT_SPLIT,          NULL) \
   X(WORKSPACE_MERGE,    NULL) \
   X(SHARED_MERGE,       NULL) \

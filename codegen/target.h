@@ -25,6 +25,7 @@
   X(WARP_ADD) \
   \
   X(END_BASIC_BLOCK)   /* does nothing, but the device's compiler schedules what follows apart */ \
+  X(OPAQUE_WORD)       /* (u32) the same, though that compiler cannot tell */ \
   \
   X(PAIR_F16)          /* (f32, f32) both rounded, in one word */ \
   X(PAIR_BF16) \
@@ -50,11 +51,10 @@
   X(TMA_LOAD)          /* (to, map, mbarrier, coordinates...) */ \
   X(TMA_STORE)         /* (map, from, coordinates...) */ \
   X(TMA_ADD)           /* the same, but it adds to what is there */ \
-  X(TMA_LOAD_1D)       /* (to, from, bytes, mbarrier) all multiples of 16 */ \
-  X(TMA_STORE_1D)      /* (to, from, bytes) */ \
   X(TMA_COMMIT)        /* closes a group of stores */ \
   X(TMA_WAIT)          /* (groups) until at most so many still read shared memory */ \
   X(TMA_PREFETCH)      /* (map) */ \
+  X(PREFETCH_RUN)      /* (address, bytes) into the second-level cache; both multiples of 16 */ \
   X(PROXY_FENCE)       /* shows this thread's writes of shared memory to TMA and wgmma */ \
   X(MBARRIER_INIT)     /* (mbarrier, arrivals) */ \
   X(BLOCK_START)       /* every thread of the block waits until the mbarriers are ready */ \

@@ -91,6 +91,13 @@ static const td_source_syntax syntax = {
       td_u32 grid_depth; \
       do { asm volatile("mov.u32 %0, %%nctaid.z;" : "=r"(grid_depth)); } while (grid_depth == 2); \
     })}, \
+  /* ptxas does not look through a permutation of bytes, even one that moves none. */ \
+  [TD_DO_OPAQUE_WORD] = {"opaque_word($0)", CODE( \
+    TD_FN td_u32 opaque_word(td_u32 a) { \
+      td_u32 r; \
+      asm volatile("prmt.b32 %0, %1, 0, 0x3210;" : "=r"(r) : "r"(a)); \
+      return r; \
+    })}, \
   [TD_DO_PAIR_F16] = PAIR(f16), \
   [TD_DO_PAIR_BF16] = PAIR(bf16), \
   SUMS_OF_PAIRS(F16, f16), OTHER_PAIRS(F16, f16), OTHER_PAIRS(BF16, bf16), \
@@ -154,23 +161,15 @@ static const td_source_syntax syntax = {
                   LOAD_ARGUMENTS ", td_u16 blocks", LOAD_OPERANDS ", \"h\"(blocks)")}, \
   [TD_DO_TMA_STORE] = TMA_OUT("tma_store", "", ""), \
   [TD_DO_TMA_ADD] = TMA_OUT("tma_add", "reduce.", "add."), \
-  [TD_DO_TMA_LOAD_1D] = {"tma_load_1d($*)", CODE( \
-    TD_FN void tma_load_1d(char *to, const char *from, int bytes, char *barrier) { \
-      asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" \
-                   :: "r"(shared_address(to)), "l"(from), "r"(bytes), "r"(shared_address(barrier)) : "memory"); \
-    })}, \
-  [TD_DO_TMA_STORE_1D] = {"tma_store_1d($*)", CODE( \
-    TD_FN void tma_store_1d(char *to, const char *from, int bytes) { \
-      asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2;" \
-                   :: "l"(to), "r"(shared_address(from)), "r"(bytes) : "memory"); \
-    })}, \
   [TD_DO_TMA_COMMIT] = {.use = PTX("cp.async.bulk.commit_group;")}, \
   [TD_DO_TMA_WAIT] = {.use = PTX_OF_NUMBER("cp.async.bulk.wait_group.read %0;")}, \
   [TD_DO_TMA_PREFETCH] = {.use = "asm volatile(\"prefetch.tensormap [%0];\" :: \"l\"(&$0) : \"memory\")"}, \
+  [TD_DO_PREFETCH_RUN] = {.use = "asm volatile(\"cp.async.bulk.prefetch.L2.global [%0], %1;\" :: \"l\"($0), \"r\"($1))"}, \
   [TD_DO_PROXY_FENCE] = {.use = PTX("fence.proxy.async.shared::cta;")}, \
   [TD_DO_MBARRIER_INIT] = ON_MBARRIER(mbarrier_init, "mbarrier.init.shared::cta.b64 [%0], %1;"), \
   [TD_DO_BLOCK_START] = {.use = PTX("fence.mbarrier_init.release.cluster; bar.sync 0;")}, \
-  [TD_DO_CLUSTER_START] = {.use = PTX("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.release; " \
+  /* The fence publishes the mbarriers. To release all else too would take a MEMBAR of the whole GPU. */ \
+  [TD_DO_CLUSTER_START] = {.use = PTX("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed; " \
                                "barrier.cluster.wait.acquire;")}, \
   [TD_DO_MBARRIER_EXPECT] = ON_MBARRIER(mbarrier_expect, "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"), \
   [TD_DO_MBARRIER_ARRIVE] = ON_MBARRIER(mbarrier_arrive, \

@@ -74,7 +74,6 @@ td_node *td_make_copy(td_ir *ir, td_op op, const td_node *access, td_node *buffe
 
 int64_t td_tma_bytes(const td_compiler *c, const td_node *copy) {
   int64_t row_bytes = (int64_t)copy->type.shape[td_fast_axis(c, copy)] * td_dtype_size(copy->type.dtype);
-  if (td_has_flag(copy, TD_FLAG_1D)) return row_bytes;
   return td_copy_rows(c, copy) * td_row_bytes(c, copy) * td_divide_up(row_bytes, swizzle_of(copy));
 }
 

@@ -176,26 +176,33 @@ static const char *call_text(td_writer *w, const char *name, int count, const ch
   return td_spell(w, TD_FORMAT(w, "%s($*)", name), count, args);
 }
 
-/* Whether float arithmetic on a dot's results, at most `depth` ops of it, makes each element of a traced value. No
-   compiler can know those. A select may put constants among them, unless a reduction follows. */
-static bool comes_from_dot(const td_node *traced, int depth, bool is_reduced) {
+/* What lies between a traced value and the one that it is made from. */
+typedef enum reduced { NOT_REDUCED, REDUCED, REDUCED_ACROSS_THREADS } reduced;
+
+/* Whether float arithmetic, at most `depth` ops of it, makes each element of a traced value from what no compiler can
+   know: a dot's results, or loads that many threads have reduced. A select may put constants among them, unless a
+   reduction follows. */
+static bool is_unknowable(const td_node *traced, int depth, reduced so_far) {
+  enum { MORE_THAN_A_THREAD = 512 };
   td_op op = traced->op;
-  if (op == TD_OP_DOT) return true;
-  bool passes_on = op == TD_OP_SELECT ? is_reduced
+  if (op == TD_OP_DOT || (op == TD_OP_LOAD && so_far == REDUCED_ACROSS_THREADS)) return true;
+  bool passes_on = op == TD_OP_SELECT ? so_far != NOT_REDUCED
                                       : td_is_elementwise(op) || op == TD_OP_REDUCE || op == TD_OP_BROADCAST ||
                                             op == TD_OP_RESHAPE || op == TD_OP_TRANSPOSE;
   if (!depth || !passes_on || !td_dtype_in(traced->type.dtype, TD_FLOAT)) return false;
+  if (op == TD_OP_REDUCE && so_far != REDUCED_ACROSS_THREADS)
+    so_far = traced->args[0]->type.shape[traced->attrs.axis] >= MORE_THAN_A_THREAD ? REDUCED_ACROSS_THREADS : REDUCED;
   for (int i = 0; i < traced->arg_count; i++)
-    if (comes_from_dot(traced->args[i], depth - 1, is_reduced || op == TD_OP_REDUCE)) return true;
+    if (is_unknowable(traced->args[i], depth - 1, so_far)) return true;
   return false;
 }
 
-/* Hiding an operand costs an instruction, which the exponentials between the dots of an attention cannot spare. */
+/* Hiding an operand costs an instruction, which the exponentials of a softmax cannot spare. */
 static bool hides_operand(const td_node *node) {
   enum { DEPTH = 12 };
   const td_node *traced = node->origin;
   return td_is_approximate(node->op) &&
-         !(traced && traced->op == node->op && comes_from_dot(traced->args[node->arg_count - 1], DEPTH, false));
+         !(traced && traced->op == node->op && is_unknowable(traced->args[node->arg_count - 1], DEPTH, NOT_REDUCED));
 }
 
 static const char *function_call(td_writer *w, const td_node *node, const char **args) {

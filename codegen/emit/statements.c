@@ -80,7 +80,8 @@ static const char *guarded(td_writer *w, td_node *condition, const char *text) {
 
 /* A value may be written inside its one use if that follows soon, and nothing that could change it comes between. */
 static bool can_inline(const td_node *node, const int *uses) {
-  if (uses[node->id] != 1) return false;
+  /* Inside a select, an approximation would cost a branch, since the compiler will not speculate its assembly. */
+  if (uses[node->id] != 1 || td_is_approximate(node->op)) return false;
   if (node->op == TD_OP_PART || node->op == TD_OP_JOIN) return true;
   if (td_ops[node->op].op_class != TD_PURE && node->op != TD_OP_GET) return false;
   const td_node *next = node->next;

@@ -2,6 +2,7 @@
 
    Forward, tensor cores and reductions anchor what is computed from them. Backward, each use demands a layout: a value
    with no anchor is computed once in each layout demanded, and an anchored one is converted through a buffer. */
+#include "codegen/analysis/rows.h"
 #include "codegen/tile/slices.h"
 
 enum { LEAST_SIDE_TO_COALESCE = 8, LEAST_TILE_TO_COALESCE = 1024, BUFFER_VECTOR = 4 };
@@ -22,6 +23,8 @@ typedef struct assigner {
   int strided_count;
   td_node **halvings; /* the slices that take every other element, as the steps of a scan do; one of each shape */
   int halving_count;
+  td_node **reduced; /* the operands of reductions; one of each shape */
+  int reduced_count;
   td_table from_matrix; /* the nodes whose anchor is a tensor core */
   td_table demands;
 } assigner;
@@ -30,6 +33,24 @@ static const td_node *halving_of(const assigner *s, const td_type *type) {
   for (int i = 0; i < s->halving_count; i++)
     if (td_same_shape(&s->halvings[i]->args[0]->type, type)) return s->halvings[i];
   return NULL;
+}
+
+static bool is_reduced(const assigner *s, const td_type *type) {
+  for (int i = 0; i < s->reduced_count; i++)
+    if (td_same_shape(&s->reduced[i]->type, type)) return true;
+  return false;
+}
+
+/* A row that waits for a reduction had better lie in whole words, even if it must be realigned for that. */
+static bool has_vectors_anyway(const assigner *s, const td_type *type) {
+  bool is_realigned = false;
+  for (int i = 0; i < s->transfer_count; i++) {
+    const td_node *access = s->transfers[i];
+    if (td_type_elements(&access->type) != td_type_elements(type)) continue;
+    if (!td_is_long_row(s->c, access) || td_loop_depth(s->c, access)) return false;
+    is_realigned |= access->op == TD_OP_READ && td_is_realigned_on_loading(s->c, access);
+  }
+  return is_realigned && is_reduced(s, type);
 }
 
 /* Tiles of one shape get one layout, so that few need converting. Its runs suit the arrays that such tiles visit. They
@@ -54,6 +75,7 @@ static const td_layout *usual_layout(assigner *s, const td_type *type, int fast_
     if (type->shape[axis] > 1 || axis == 0) fast_axis = axis;
   if (type->rank == 0) return td_intern_layout(c, td_uniform_layout());
   int runs = (longest ? longest : BUFFER_VECTOR) | allowed | type->shape[fast_axis];
+  if (longest && has_vectors_anyway(s, type)) runs = longest;
   td_layout layout = td_blocked_layout(type, fast_axis, runs & -runs, td_whole_thread_bits(c));
   const td_node *halving = halving_of(s, type);
   if (halving) layout = td_layout_for_halving(&layout, type, td_halved_axis(halving), fast_axis);
@@ -251,7 +273,7 @@ static void move_through_buffers(assigner *s) {
 static void note_transfer(assigner *s, td_node *access) {
   for (int i = 0; i < s->transfer_count; i++) {
     const td_node *known = s->transfers[i];
-    if (td_memory_of(known) == td_memory_of(access) && (known->op == TD_OP_UPDATE) == (access->op == TD_OP_UPDATE) &&
+    if (td_memory_of(known) == td_memory_of(access) && known->op == access->op &&
         td_same_shape(&known->type, &access->type) && td_fast_axis(s->c, known) == td_fast_axis(s->c, access))
       return;
   }
@@ -280,6 +302,8 @@ void td_assign_layouts(td_compiler *c) {
       TD_PUSH(c->arena, s.strided, s.strided_count) = node;
     if (td_halved_axis(node) >= 0 && !halving_of(&s, &node->args[0]->type))
       TD_PUSH(c->arena, s.halvings, s.halving_count) = node;
+    if (node->op == TD_OP_REDUCE && !is_reduced(&s, &node->args[0]->type))
+      TD_PUSH(c->arena, s.reduced, s.reduced_count) = node->args[0];
   }
   while (spread_anchors(&s, false)) continue;
   while (spread_anchors(&s, true)) continue;

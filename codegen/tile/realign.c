@@ -2,14 +2,15 @@
 
    A load that is shifted by a constant, as a halo's are, becomes the two aligned loads around it.
 
-   A long row that may start anywhere is stored through a buffer, shifted so that all but its two ends go out as aligned
-   vectors. Memory takes parts of a line several times more slowly than whole ones. The cache does as much for loads. */
+   A long row that may start anywhere passes through a buffer, and is shifted as it is read from there. So all but its
+   two ends move as aligned vectors. Memory takes parts of a line several times more slowly than whole ones, and loads
+   of single narrow elements would each take a register. */
 #include "codegen/analysis/rows.h"
 #include "codegen/passes.h"
 
-enum { LEAST_ROW_BYTES = 4096, RECENT_LOADS = 32 };
+enum { RECENT_LOADS = 32 };
 
-/* Loads */
+/* Shifted windows */
 
 /* Shifted windows share their aligned loads. */
 typedef struct recent_loads {
@@ -68,75 +69,122 @@ static td_node *realign_load(td_compiler *c, td_node *read, void *recent) {
 
 void td_realign_loads(td_compiler *c) { td_rewrite(c, realign_load, &(recent_loads){0}); }
 
-/* Stores */
+/* Long rows */
 
 typedef struct row {
-  const td_node *write;
+  const td_node *access;
   int axis, dim, vector;
   td_node *buffer;
-  td_node *origin; /* the coordinate of the buffer's first element, which is aligned */
+  td_node *start, *aligned; /* the row's first coordinate, and the first from there on where a vector starts */
+  td_node *low, *high;      /* the bounds, within the row */
+  td_node *first, *end;     /* of the whole vectors between them */
 } row;
 
-static bool is_worth_realigning(td_compiler *c, const td_node *write) {
-  if (write->op != TD_OP_WRITE || c->merged || td_has_flag(write, TD_FLAG_TMA) || !td_is_row(c, write)) return false;
-  td_operand_facts facts = td_facts_for(c, td_memory_of(write));
-  int64_t bytes = td_type_elements(&write->type) * td_dtype_size(write->type.dtype);
-  const td_node *start = td_access_dim(write, facts.unit_axis)[TD_DIM_START];
-  return facts.alignment < TD_VECTOR_BYTES && bytes >= LEAST_ROW_BYTES &&
-         td_range_fits(td_range_of(c->ranges, start), TD_I32) &&
-         bytes <= td_smaller(c->target->shared_bytes / 2, c->allowance.scratch_bytes - (int64_t)2 * TD_VECTOR_BYTES);
+static bool starts_inside(td_compiler *c, td_node *const *dim) {
+  return td_range_of(c->ranges, dim[TD_DIM_LOW]).high <= td_range_of(c->ranges, dim[TD_DIM_START]).low;
 }
 
-/* Stores the part of `count` elements from `start` that lies from `low` up to `high`. */
-static void store_part(td_compiler *c, const row *r, td_node *start, int count, td_node *low, td_node *high) {
-  bool is_aligned = count > r->vector;
-  td_type type = r->write->type;
-  td_node *starts[TD_MAX_RANK] = {0};
-  type.shape[r->axis] = count;
-  starts[r->axis] = is_aligned ? NULL : sub(c->ir, start, r->origin);
-  td_node *read = td_make_read(c->ir, r->buffer, &type, starts), *write = td_make_like(c->ir, r->write);
-  if (!is_aligned) read->attrs.flags &= ~(uint32_t)TD_FLAG_INSIDE;
-  write->attrs.flags = is_aligned ? TD_FLAG_ALIGNED : 0;
-  write->type = type;
-  write->args[TD_ACCESS_VALUE] = read;
-  td_node **dim = td_access_dim(write, r->dim);
-  dim[TD_DIM_START] = start, dim[TD_DIM_LOW] = low, dim[TD_DIM_HIGH] = high;
-  read->layout = write->layout =
-      td_intern_layout(c, td_blocked_layout(&type, r->axis, is_aligned ? r->vector : 1, td_whole_thread_bits(c)));
+static bool is_worth_realigning(td_compiler *c, const td_node *access) {
+  if (!td_is_long_row(c, access) || c->merged || td_has_flag(access, TD_FLAG_TMA | TD_FLAG_EARLY)) return false;
+  const td_node *array = td_memory_of(access);
+  td_operand_facts facts = td_facts_for(c, array);
+  td_node **dim = td_access_dim(access, facts.unit_axis);
+  td_range start = td_range_of(c->ranges, dim[TD_DIM_START]);
+  int size = td_dtype_size(access->type.dtype);
+  bool has_room = (td_type_elements(&access->type) * size) + (int64_t)3 * TD_VECTOR_BYTES <= c->allowance.scratch_bytes;
+  if (facts.alignment == TD_VECTOR_BYTES || td_is_misaligned(c, array) || !td_range_fits(start, TD_I32) || !has_room)
+    return false;
+  if (access->op == TD_OP_WRITE) return true;
+  td_registers registers = td_registers_of(&access->type, access->layout);
+  return td_is_realigned_on_loading(c, access) && starts_inside(c, dim) &&
+         td_register_run(&registers, td_fast_axis(c, access)) * size >= TD_VECTOR_BYTES;
 }
 
 /* The last coordinate up to `at` where a vector starts. */
 static td_node *align_down(td_ir *ir, const row *r, td_node *at) {
-  return sub(ir, at, with(ir, TD_OP_AND, sub(ir, at, r->origin), r->vector - 1));
+  return sub(ir, at, with(ir, TD_OP_AND, sub(ir, at, r->aligned), r->vector - 1));
 }
 
-static td_node *realign(td_compiler *c, td_node *write, void *state) {
+static row measure(td_compiler *c, const td_node *access) {
   td_ir *ir = c->ir;
+  row r = {access, td_fast_axis(c, access), td_facts_for(c, td_memory_of(access)).unit_axis,
+           TD_VECTOR_BYTES / td_dtype_size(access->type.dtype), .buffer = NULL};
+  td_node **dim = td_access_dim(access, r.dim);
+  td_type padded = access->type;
+  padded.shape[r.axis] = (int32_t)td_round_up(padded.shape[r.axis], r.vector) + 2 * r.vector;
+  r.buffer = td_make_plain_buffer(c, &padded);
+  r.start = dim[TD_DIM_START];
+  r.aligned = add(ir, r.start, td_make_distance_to_vector(c, access));
+  r.low = starts_inside(c, dim) ? r.start : td_make_binary(ir, TD_OP_MAX, dim[TD_DIM_LOW], r.start);
+  r.high = td_make_binary(ir, TD_OP_MIN, dim[TD_DIM_HIGH], with(ir, TD_OP_ADD, r.start, access->type.shape[r.axis]));
+  r.first = r.low == r.start ? r.aligned : align_down(ir, &r, with(ir, TD_OP_ADD, r.low, r.vector - 1));
+  r.end = td_make_binary(ir, TD_OP_MAX, align_down(ir, &r, r.high), r.first);
+  return r;
+}
+
+/* An access like the row's, not yet placed, to what lies from `low` up to `high` of one vector's worth at `low`; or
+   with no bounds given, to the whole vectors. */
+static td_node *part_of(td_compiler *c, const row *r, td_node *low, td_node *high) {
+  td_node *part = td_node_copy(c->ir, r->access), **dim = td_access_dim(part, r->dim);
+  part->type.shape[r->axis] = low ? r->vector : r->buffer->type.shape[r->axis] - 2 * r->vector;
+  part->args[TD_ACCESS_MASK] = NULL, part->attrs.ends_row = false;
+  part->attrs.flags = low ? 0 : TD_FLAG_ALIGNED;
+  part->layout =
+      td_intern_layout(c, td_blocked_layout(&part->type, r->axis, low ? 1 : r->vector, td_whole_thread_bits(c)));
+  dim[TD_DIM_START] = low ? low : r->aligned;
+  if (r->low != r->start) dim[TD_DIM_LOW] = low ? low : r->first;
+  dim[TD_DIM_HIGH] = low ? high : r->end;
+  return part;
+}
+
+/* Loads a tile like `model` from the buffer, or stores `model` there. */
+static td_node *in_buffer(td_compiler *c, const row *r, td_op op, td_node *model, td_node *start) {
+  td_node *starts[TD_MAX_RANK] = {0};
+  starts[r->axis] = start;
+  td_node *access = op == TD_OP_READ ? td_make_read(c->ir, r->buffer, &model->type, starts)
+                                     : td_make_write(c->ir, r->buffer, &model->type, starts, model);
+  access->layout = model->layout;
+  bool is_end = model->type.shape[r->axis] == r->vector;
+  if (is_end) access->attrs.flags &= ~(uint32_t)TD_FLAG_INSIDE;
+  access->attrs.is_shifted = op == TD_OP_READ && !is_end;
+  return access;
+}
+
+static void store_part(td_compiler *c, const row *r, td_node *part) {
+  td_node *start = sub(c->ir, td_access_dim(part, r->dim)[TD_DIM_START], r->start);
+  part->args[TD_ACCESS_VALUE] = in_buffer(c, r, TD_OP_READ, part, start);
+  td_place(c->ir, part);
+}
+
+static void store_row(td_compiler *c, const row *r) {
+  td_make_write(c->ir, r->buffer, &r->access->type, NULL, r->access->args[TD_ACCESS_VALUE])->layout = r->access->layout;
+  store_part(c, r, part_of(c, r, NULL, NULL));
+  store_part(c, r, part_of(c, r, r->low, td_make_binary(c->ir, TD_OP_MIN, r->first, r->high)));
+  store_part(c, r, part_of(c, r, r->end, r->high));
+}
+
+/* The ends are stored over the fill that the vectors leave in their place. */
+static td_node *load_row(td_compiler *c, const row *r) {
+  td_ir *ir = c->ir;
+  td_node *origin = with(ir, TD_OP_SUB, r->aligned, r->vector), *start = sub(ir, r->start, origin);
+  td_node *head = td_place(ir, part_of(c, r, r->start, r->high)), *tail = td_place(ir, part_of(c, r, r->end, r->high));
+  in_buffer(c, r, TD_OP_WRITE, td_place(ir, part_of(c, r, NULL, NULL)), i64(ir, r->vector));
+  td_node *first = in_buffer(c, r, TD_OP_WRITE, head, start);
+  td_access_dim(first, r->axis)[TD_DIM_HIGH] = i64(ir, r->vector);
+  td_node *last = in_buffer(c, r, TD_OP_WRITE, tail, sub(ir, r->end, origin));
+  td_access_dim(last, r->axis)[TD_DIM_LOW] = i64(ir, r->vector);
+  return in_buffer(c, r, TD_OP_READ, (td_node *)r->access, start);
+}
+
+static td_node *realign_row(td_compiler *c, td_node *access, void *state) {
   (void)state;
-  if (!is_worth_realigning(c, write)) return write;
-  int size = td_dtype_size(write->type.dtype);
-  row r = {write, td_fast_axis(c, write), td_facts_for(c, td_memory_of(write)).unit_axis, TD_VECTOR_BYTES / size, NULL,
-           NULL};
-  td_node **dim = td_access_dim(write, r.dim), *start = dim[TD_DIM_START], *starts[TD_MAX_RANK] = {0};
-
-  starts[r.axis] = td_make_misalignment(c, write, TD_VECTOR_BYTES);
-  r.origin = sub(ir, start, starts[r.axis]);
-
-  td_type shifted = write->type;
-  shifted.shape[r.axis] = (int32_t)td_round_up(write->type.shape[r.axis] + r.vector - 1, r.vector);
-  r.buffer = td_make_plain_buffer(c, &shifted);
-  td_make_write(ir, r.buffer, &write->type, starts, write->args[TD_ACCESS_VALUE])->layout = write->layout;
-
-  td_node *low = td_make_binary(ir, TD_OP_MAX, dim[TD_DIM_LOW], start);
-  td_node *high =
-      td_make_binary(ir, TD_OP_MIN, dim[TD_DIM_HIGH], with(ir, TD_OP_ADD, start, write->type.shape[r.axis]));
-  td_node *first = align_down(ir, &r, with(ir, TD_OP_ADD, low, r.vector - 1));
-  td_node *end = td_make_binary(ir, TD_OP_MAX, align_down(ir, &r, high), first);
-  store_part(c, &r, low, r.vector, low, td_make_binary(ir, TD_OP_MIN, first, high));
-  store_part(c, &r, end, r.vector, end, high);
-  store_part(c, &r, r.origin, shifted.shape[r.axis], first, end);
-  td_remark_on(c, TD_REMARK_REALIGNED_STORE, write, "the store is realigned in shared memory");
+  if (!is_worth_realigning(c, access)) return access;
+  row r = measure(c, access);
+  bool loads = access->op == TD_OP_READ;
+  td_remark_on(c, TD_REMARK_REALIGNED_ROW, access, "the %s is realigned in shared memory", loads ? "load" : "store");
+  if (loads) return load_row(c, &r);
+  store_row(c, &r);
   return NULL;
 }
 
-void td_realign_stores(td_compiler *c) { td_rewrite(c, realign, NULL); }
+void td_realign_rows(td_compiler *c) { td_rewrite(c, realign_row, NULL); }

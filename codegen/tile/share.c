@@ -1,8 +1,9 @@
 /* A row that is too long for one block is shared by the blocks of a cluster, so that it is still read once. Each takes
    a slice. They exchange what their slices reduce to, and all of them compute whatever is not a row. */
+#include "codegen/analysis/bounds.h"
 #include "codegen/passes.h"
 
-enum { LONGEST_ALONE = 32768, LEAST_SLICE = 1024, UNALIGNED_SLICE = 8192, USUAL_SLICE = 16384, SPARE_REGISTERS = 20 };
+enum { LONGEST_ALONE = 32768, LEAST_SLICE = 1024, USUAL_SLICE = 16384 };
 
 typedef struct sharer {
   int32_t length, slice;
@@ -81,38 +82,34 @@ static bool can_share(td_compiler *c, const sharer *s) {
   return reduces && keeps_outputs_apart(c, s);
 }
 
-static bool loads_unaligned_row(td_compiler *c, const sharer *s) {
-  TD_WALK(node, c->grid->body)
-    if (node->op == TD_OP_READ && row_axis(s, node) >= 0 && td_memory_of(node)->op == TD_OP_ARRAY &&
-        td_facts_for(c, td_memory_of(node)).alignment < TD_VECTOR_BYTES)
-      return true;
-  return false;
-}
-
 /* A power of two, since the order of a sum is stated in bits of the index, and a pairwise sum is then the same however
-   the row is cut. 0 if the row is left whole. Loads of single elements need more registers, so shorter slices. */
+   the row is cut. 0 if the row is left whole. The last block may have little to do, so there had better be several. */
 static int32_t choose_slice(td_compiler *c, const sharer *s) {
-  int64_t length = s->length, usual = loads_unaligned_row(c, s) ? UNALIGNED_SLICE : USUAL_SLICE;
+  int64_t length = s->length, usual = length % USUAL_SLICE && length < 4 * USUAL_SLICE ? USUAL_SLICE / 2 : USUAL_SLICE;
   int64_t blocks = c->config.cluster ? c->config.cluster : td_smaller(td_divide_up(length, usual), TD_LARGEST_CLUSTER);
   int64_t slice = (int64_t)1 << td_log2_up(td_divide_up(length, blocks));
-  bool is_wanted = c->config.cluster ? slice >= LEAST_SLICE : length > LONGEST_ALONE && !td_will_stream(c);
+  bool is_wanted = c->config.cluster ? slice >= LEAST_SLICE : length > LONGEST_ALONE;
   return is_wanted && slice < length && slice <= LONGEST_ALONE ? (int32_t)slice : 0;
 }
 
+/* Only the last slice is short, so for most of a thread's registers this folds to a constant or to one scalar. */
 static td_node *lies_in_row(td_ir *ir, const sharer *s, const td_type *type, int axis) {
-  td_node *index = add(ir, td_make_iota(ir, TD_I64, type, axis), s->offset);
-  return with(ir, TD_OP_LT, index, s->length);
+  td_node *is_whole = with(ir, TD_OP_LE, s->offset, s->length - s->slice);
+  td_node *in_tail = with(ir, TD_OP_LT, td_make_iota(ir, TD_I32, type, axis), s->length % s->slice);
+  return td_make_binary(ir, TD_OP_OR, is_whole, in_tail);
 }
 
 static void slice_access(td_ir *ir, const sharer *s, td_node *access, int axis) {
   td_node **mask = &access->args[TD_ACCESS_MASK];
-  if (s->length % s->slice && td_is_box(access)) {
+  if (s->length % s->slice && td_is_dense(access)) {
     int d = 0;
     while (access->attrs.axes[d] != axis) d++;
     td_node **dim = td_access_dim(access, d);
     dim[TD_DIM_HIGH] =
         td_make_binary(ir, TD_OP_MIN, dim[TD_DIM_HIGH], with(ir, TD_OP_ADD, dim[TD_DIM_START], s->length));
-  } else if (s->length % s->slice) {
+    access->attrs.ends_row = true;
+  }
+  if (s->length % s->slice) {
     td_node *inside = lies_in_row(ir, s, &access->type, axis);
     *mask = *mask ? both(ir, *mask, inside) : inside;
   }
@@ -124,7 +121,9 @@ static td_node *reduce_over_cluster(td_ir *ir, const sharer *s, const td_node *r
   td_dtype dtype = reduce->type.dtype;
   if (s->length % s->slice) {
     td_node *identity = td_make_constant(ir, dtype, td_identity(reduce->attrs.combine, dtype));
-    row = td_make_full(ir, choose(ir, lies_in_row(ir, s, &row->type, reduce->attrs.axis), row, identity), &row->type);
+    row = td_make(ir, TD_OP_SELECT, row->type,
+                  TD_NODES(lies_in_row(ir, s, &row->type, reduce->attrs.axis), row, identity));
+    row->attrs.ends_row = true;
   }
   td_node *own = td_make_like(ir, reduce);
   own->args[0] = row;
@@ -146,6 +145,7 @@ static td_node *slice(td_compiler *c, td_node *node, void *state) {
     td_move_here(ir, node);
   }
   if (axis < 0) return node;
+  if (td_is_access(node) && td_is_dense(node) && td_is_always_inside(c, node)) node->attrs.flags |= TD_FLAG_INSIDE;
   node->type.shape[axis] = s->slice;
   if (td_is_access(node)) slice_access(ir, s, node, axis);
   if (node->op != TD_OP_IOTA || node->attrs.axis != axis) return node;
@@ -167,8 +167,5 @@ void td_share_rows(td_compiler *c) {
   s.offset = with(ir, TD_OP_MUL, with(ir, TD_OP_MOD, cast(ir, td_make_id(c, TD_DO_BLOCK), TD_I64), blocks), s.slice);
   td_rewrite(c, slice, &s);
   td_choose_threads(c);
-  /* Some blocks must be loading while others wait for their cluster. */
-  c->blocks_to_fit = c->target->register_file / (s.slice + td_thread_count(c) * SPARE_REGISTERS);
-  c->blocks_to_fit = (int)td_smaller(c->blocks_to_fit, c->target->max_threads / td_thread_count(c));
   td_remark_on(c, TD_REMARK_SHARED_ROW, NULL, "a cluster of %d blocks shares each row of %d", blocks, s.length);
 }

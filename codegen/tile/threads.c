@@ -1,10 +1,12 @@
 /* Picks how many threads compute, and with that the largest tile that their registers hold. */
+#include "codegen/analysis/rows.h"
 #include "codegen/tile/slices.h"
 
 enum {
   USUAL_THREADS = 256,
   USUAL_ELEMENTS = 16, /* for each thread: enough loads in flight, and few enough registers for many blocks */
   SCAN_ELEMENTS = 32,  /* likewise, where each halving of the threads saves a step of a scan */
+  ROW_ELEMENTS = 64,   /* and of a long row that is reduced, so that few registers go to anything else */
   DOT_THREADS = 128,   /* for every DOT_ROWS rows of a result, up to USUAL_THREADS */
   DOT_ROWS = 64,
   USUAL_VECTOR = 8,
@@ -28,6 +30,18 @@ static int64_t threads_for_rows(const td_compiler *c, int64_t largest) {
   return rows < MANY_ROWS ? 0 : (int64_t)1 << td_log2_up(td_larger(longest / 2, td_divide_up(largest, MOST_ELEMENTS)));
 }
 
+/* Whether the largest tile is a row that is reduced, and is long or must be realigned. */
+static bool has_long_row(const td_compiler *c, int64_t largest) {
+  enum { LONGEST_SHORT_ROW = 8192 };
+  bool is_reduced = false, is_long = largest > LONGEST_SHORT_ROW || c->program->cluster;
+  TD_WALK(node, c->kernel->body) {
+    is_reduced |= node->op == TD_OP_REDUCE && node->args[0]->type.shape[node->attrs.axis] == largest;
+    is_long |= node->op == TD_OP_READ && td_type_elements(&node->type) == largest && largest % USUAL_VECTOR &&
+               td_is_realigned_on_loading(c, node);
+  }
+  return is_reduced && is_long && largest <= (int64_t)LARGE_THREADS * ROW_ELEMENTS && !td_moves_elements(c);
+}
+
 static int64_t usual_threads(td_compiler *c) {
   int64_t largest = 1, threads = 0, each = USUAL_VECTOR;
   TD_WALK(node, c->kernel->body) {
@@ -44,6 +58,7 @@ static int64_t usual_threads(td_compiler *c) {
     threads = td_larger(threads, is_large ? USUAL_THREADS : DOT_THREADS);
   }
   if (threads) return threads;
+  if (has_long_row(c, largest)) return (int64_t)1 << td_log2_up(td_divide_up(largest * 3 / 4, ROW_ELEMENTS));
   if (largest > (int64_t)LARGE_THREADS * 2 * USUAL_ELEMENTS)
     return largest > (int64_t)LARGE_THREADS * 4 * USUAL_ELEMENTS ? LARGE_THREADS : 2 * LARGE_THREADS;
   int64_t nearest = (int64_t)1 << td_log2_up(td_divide_up(largest * 3, 4));

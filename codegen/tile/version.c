@@ -56,6 +56,7 @@ static bool is_uniform(const td_node *value) {
 /* A select between a tile and a scalar is a mask, and the tile is the common case. */
 static td_node *version_select(td_compiler *c, td_node *select) {
   td_ir *ir = c->ir;
+  if (select->attrs.ends_row) return select;
   bool usual = is_uniform(select->args[2]);
   if (usual == is_uniform(select->args[1]) || is_uniform(select->args[0])) return select;
   if (register_count(select) < 2 * LEAST_TESTS_TO_SAVE) return select;

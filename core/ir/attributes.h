@@ -66,7 +66,9 @@ typedef struct td_attrs {
     struct {                  /* an access or a copy */
       int16_t stated_swizzle; /* bytes, if its block spec has one */
       int16_t vector;         /* elements that each cp.async moves */
-      int32_t mbarrier;       /* of a one-dimensional TMA load, in its ring */
+      bool ends_row;          /* its mask only says where a row that a cluster shares ends; also of a SELECT */
+      bool is_shifted;        /* it reads a plain buffer, and may take the aligned vectors around each of its own */
+      bool sinks;             /* it had better be late than take registers; also of a FETCH */
     };
   };
 } td_attrs;

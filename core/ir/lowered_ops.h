@@ -16,6 +16,7 @@
   X(LEAVE,       leave,       TD_EFFECT)      /* (bool) leaves the LOOP that holds it directly */ \
   X(PIECE,       piece,       TD_PURE)        /* (x) from starts, in x's own threads; past x's end it is undefined */ \
   X(FUNNEL,      funnel,      TD_PURE)        /* (x, y) each run of steps[axis] of x, then y's, from starts[axis] on */ \
+  X(OPAQUE,      opaque,      TD_PURE)        /* (x) in words of neighbours along axis; no compiler knows it for x */ \
   X(SLOT,        slot,        TD_PURE)        /* (buffer, token) one slot of it, or a view of that */ \
   X(COPY_IN,     copy_in,     TD_EFFECT)      /* an asynchronous load into the buffer at TD_COPY_BUFFER: TMA or cp.async */ \
   X(COPY_OUT,    copy_out,    TD_EFFECT)      /* a TMA store from there */ \

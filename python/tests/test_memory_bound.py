@@ -132,15 +132,15 @@ def extremes(x):
 
 
 @on_devices
-@pytest.mark.parametrize("dtype", [F32, np.int32, np.uint32])
-@pytest.mark.parametrize(("warps", "length"), [(1, 128), (8, 1000), (32, 1024)])
+@pytest.mark.parametrize("dtype", [F32, BF16, np.float16, np.int32, np.uint32])
+@pytest.mark.parametrize(("warps", "length"), [(1, 256), (8, 1000), (32, 1024)])
 def test_a_warp_folds_in_one_instruction(mode, dtype, warps, length):
     x = any_bits(dtype, 8, length)
-    if dtype is F32:
+    if dtype not in (np.int32, np.uint32):
         x[:6] = normal(6, length)
         x[0], x[1], x[2], x[3] = -np.abs(x[0]), 0.0, -0.0, -np.inf
         x[1, 77], x[2, 77], x[4, 99], x[5, 99] = -0.0, 0.0, np.nan, -np.nan
-    np.testing.assert_array_equal(run(mode, extremes.options(warps=warps), x), x.min(1))
+    np.testing.assert_array_equal(run(mode, extremes.options(warps=warps), x).astype(float), x.astype(float).min(1))
     assert "redux.sync" in source(extremes.options(warps=warps), x)
 
 
@@ -320,14 +320,42 @@ def test_shifted_windows_keep_vector_loads(mode, dtype, before):
 
 @on_devices
 @pytest.mark.parametrize("length", [32776, 50257, 51201, 65536, 140_000])
-def test_a_long_row_is_shared_or_streamed(mode, length):
+def test_a_long_row_is_shared(mode, length):
     x, targets = normal(2, length, dtype=BF16), np.array([5, length - 1])
     run(mode, td.ops.layer_norm, x, x[0], x[1])
     wide = x.astype(np.float64)
     loss = np.log(np.exp(wide).sum(1)) - wide[[0, 1], targets]
-    np.testing.assert_allclose(rows.cross_entropy(x, targets, on=mode)[0], loss, rtol=1e-5)
-    is_streamed = length == 50257
-    assert ("one for each cluster" in plan(rows.cross_entropy, x, targets)) != is_streamed
+    np.testing.assert_allclose(run(mode, rows.cross_entropy, x, targets), loss, rtol=1e-5)
+    assert "one for each cluster" in plan(rows.cross_entropy, x, targets)
+
+
+@on_devices
+def test_rows_wait_for_their_reductions_as_they_were_loaded(mode):
+    x, w = normal(2, 20_001, dtype=BF16), normal(160, dtype=BF16)
+    run(mode, rows.distillation, x, x[::-1].copy())
+    run(mode, rows.group_norm_silu, normal(1, 10, 2048, dtype=BF16), w[:10], w[10:20], groups=2)
+    assert "as they were loaded" in plan(rows.distillation, x, x)
+    assert "as they were loaded" not in plan(td.ops.softmax, x.astype(F32))
+
+
+@td.jit
+def compare_indices(bounds):
+    i, index = td.parallel(bounds.shape[0]), td.arange(4096) - 7
+    bound = td.window(bounds, block=(None,), index=i)[...]
+    tests = index == bound, index != bound, index < bound, index <= bound, bound < index, bound <= index
+    bits = sum(test.astype(td.int32) << n for n, test in enumerate(tests))
+    td.output((bounds.shape[0], 4096), td.int32, block=(None, 4096), index=(i, 0))[...] = bits
+
+
+@on_devices
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_indices_compare_with_any_bound(mode, dtype):
+    limits = np.iinfo(dtype)
+    run(
+        mode,
+        compare_indices,
+        np.array([limits.min, -8, -7, 0, 5, 4088, 4089, 2**29, limits.max // 2 + 9, limits.max], dtype),
+    )
 
 
 # Compile time

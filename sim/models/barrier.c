@@ -71,7 +71,7 @@ const sim_opcode td_sim_barrier_opcodes[] = {
     SIM_OPCODE("bar.arrive", "", named_barrier, 2, SIM_ALIGNED, 80),
     SIM_OPCODE("barrier.sync", "aligned", named_barrier, 1, SIM_TOGETHER, 80),
     SIM_OPCODE("barrier.arrive", "aligned", named_barrier, 2, SIM_TOGETHER, 80),
-    SIM_OPCODE("barrier.cluster.arrive", "release aligned", cluster_arrive, 0, SIM_TOGETHER, 90),
+    SIM_OPCODE("barrier.cluster.arrive", "release relaxed aligned", cluster_arrive, 0, SIM_TOGETHER, 90),
     SIM_OPCODE("barrier.cluster.wait", "acquire aligned", cluster_wait, 0, SIM_TOGETHER, 90),
     {0}};
 /* clang-format on */

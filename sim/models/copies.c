@@ -159,6 +159,14 @@ static void store_async(sim_warp *w) {
     "cp.reduce.async.bulk", HINTS STORE "noftz " name, bulk_store, 3, 0, 90, TD_OP_##id, TD_NUMERIC \
   }
 
+/* It changes only the timing, but its addresses must be right. */
+static void prefetch_run(sim_warp *w) {
+  SIM_EACH_LANE(lane, w->lanes) {
+    if (sim_word(w, 1, lane) % 16) td_sim_fault(w, "bad operand: a prefetch of %u bytes", sim_word(w, 1, lane));
+    td_sim_global(w, sim_operand(w, 0, 0)[lane], sim_word(w, 1, lane), 16, 0);
+  }
+}
+
 /* clang-format off */
 const sim_opcode td_sim_copy_opcodes[] = {
     SIM_OPCODE("cp.async", "ca cg shared shared::cta global L2::128B L2::256B", cp_async, 3, 0, 80),
@@ -170,6 +178,7 @@ const sim_opcode td_sim_copy_opcodes[] = {
     SIM_OPCODE("cp.async.bulk", HINTS STORE, bulk_store, 3, 0, 90),
     REDUCTION("add", ADD), REDUCTION("and", AND), REDUCTION("or", OR), REDUCTION("xor", XOR),
     REDUCTION("min", MIN), REDUCTION("max", MAX),
+    SIM_OPCODE("cp.async.bulk.prefetch", "L2 global", prefetch_run, 2, 0, 90),
     SIM_OPCODE("cp.async.bulk.commit_group", "", commit_stores, 0, 0, 90),
     SIM_OPCODE("cp.async.bulk.wait_group", "read", wait_for_stores, 1, 0, 90),
     SIM_OPCODE("st.async", "weak shared::cluster mbarrier::complete_tx::bytes v2 v4", store_async, 3, 0, 90),

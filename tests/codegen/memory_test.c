@@ -24,7 +24,7 @@ MODE_TEST_IN(realign, stores_at_every_misalignment, IN_INTERP | IN_CUDA) {
     td_array *out = VIEW(buffer, 1, LIST(16, length), LIST(length + 18, 1));
     RUN(copy_rows, BIND(x), BIND(out));
     EXPECT_EACH(out, get_element(x, k));
-    CHECK(remarks(GENERATED(copy_rows, td_args(BIND(x), BIND(out)), "sm_90a"), TD_REMARK_REALIGNED_STORE));
+    CHECK(remarks(GENERATED(copy_rows, td_args(BIND(x), BIND(out)), "sm_90a"), TD_REMARK_REALIGNED_ROW));
   }
 }
 

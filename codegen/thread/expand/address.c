@@ -174,17 +174,34 @@ static int constant_run(td_expander *e, td_node *value, int axis, int length) {
   return length;
 }
 
-int td_run_length(td_expander *e, const td_node *access) {
-  int length = td_vector_width(e->c, access), axis = td_fast_axis(e->c, access);
+int td_longest_run(td_expander *e, const td_node *access) {
+  int length = td_aligned_width(e->c, access), axis = td_fast_axis(e->c, access);
   if (length == 1) return 1;
   td_registers registers = td_registers_of(&access->type, access->layout);
-  td_node *mask = access->args[TD_ACCESS_MASK];
   length = (int)td_smaller(length, td_register_run(&registers, axis));
-  length = (int)td_larger(td_mask_run(e->c, mask, axis, length), constant_run(e, mask, axis, length));
   int dims_on_axis = 0;
   for (int d = 0; d < td_access_rank(access); d++) {
     length = constant_run(e, td_access_dim(access, d)[TD_DIM_START], axis, length);
     dims_on_axis += access->attrs.axes[d] == axis;
   }
   return dims_on_axis == 1 ? length : 1;
+}
+
+int td_run_length(td_expander *e, const td_node *access) {
+  int length = (int)td_smaller(td_longest_run(e, access), td_vector_width(e->c, access));
+  int axis = td_fast_axis(e->c, access);
+  td_node *mask = access->args[TD_ACCESS_MASK];
+  return (int)td_larger(td_mask_run(e->c, mask, axis, length), constant_run(e, mask, axis, length));
+}
+
+bool td_is_whole_run(const td_locator *l, td_coord first, int length) {
+  td_compiler *c = l->e->c;
+  td_node *mask = l->access->args[TD_ACCESS_MASK];
+  int axis = td_fast_axis(c, l->access), side = l->access->type.shape[axis];
+  if (side % length && (int64_t)td_index_bits_in_threads(&l->layout, axis) + first.at[axis] + length > side)
+    return false;
+  if (td_mask_run(c, mask, axis, length) == length) return true;
+  for (td_coord other = first; other.at[axis] < first.at[axis] + length; other.at[axis]++)
+    if (td_element_by_coord(l->e, mask, &other) != td_element_by_coord(l->e, mask, &first)) return false;
+  return true;
 }

@@ -110,23 +110,8 @@ static void copy_boxes(td_compiler *c, const td_node *copy) {
         copy_box(c, copy, map, with(c->ir, TD_OP_ADD, first_row, turn + row), panel);
 }
 
-static void copy_run(td_expander *e, const td_node *copy) {
-  td_compiler *c = e->c;
-  td_node *array = td_first_pointer(e, copy),
-          *buffer = td_make_pointer(c->ir, copy->args[TD_COPY_BUFFER], i32(c->ir, 0), 0);
-  td_node *bytes = i32(c->ir, td_tma_bytes(c, copy));
-  if (copy->op == TD_OP_COPY_OUT) {
-    td_make_instruction(c, TD_DO_TMA_STORE_1D, TD_NODES(array, buffer, bytes));
-    return;
-  }
-  td_node *barrier = td_ring_mbarrier(c->ir, copy->attrs.ring, i32(c->ir, copy->attrs.mbarrier), false);
-  td_make_instruction(c, TD_DO_PROXY_FENCE, 0, NULL); /* after the threads' loads of the row before */
-  td_make_instruction(c, TD_DO_TMA_LOAD_1D, TD_NODES(buffer, array, bytes, barrier));
-}
-
 void td_expand_copy(td_expander *e, const td_node *copy) {
   if (!td_has_flag(copy, TD_FLAG_TMA)) expand_async(e, copy);
-  else if (td_has_flag(copy, TD_FLAG_1D)) copy_run(e, copy);
   else copy_boxes(e->c, copy);
   if (copy->op == TD_OP_COPY_OUT) td_make_instruction(e->c, TD_DO_TMA_COMMIT, 0, NULL);
 }

@@ -72,7 +72,9 @@ static int twin_of(const td_expander *e, const td_node *node, int number) {
 }
 
 static void expand_elementwise(td_expander *e, const td_node *node) {
-  if (td_pass_is_on(e->c, TD_PASS_SIMPLIFY) && (td_expand_in_pairs(e, node) || td_expand_division(e, node))) return;
+  if (td_pass_is_on(e->c, TD_PASS_SIMPLIFY) &&
+      (td_expand_in_pairs(e, node) || td_expand_division(e, node) || td_expand_comparison(e, node)))
+    return;
   td_expanded *tile = td_expanded_new(e, node);
   TD_EACH_REGISTER(r, coord, &tile->registers) {
     td_node *args[3];
@@ -127,6 +129,23 @@ static void expand_funnel(td_expander *e, const td_node *node) {
     int place = coord.at[axis] % run + node->attrs.starts[axis];
     coord.at[axis] += place % run - coord.at[axis] % run;
     tile->at[r] = td_element_by_coord(e, node->args[place / run], &coord);
+  }
+}
+
+static void expand_opaque(td_expander *e, const td_node *node) {
+  td_expanded *tile = td_expanded_new(e, node);
+  int together = TD_WORD_BYTES / td_dtype_size(node->type.dtype), axis = node->attrs.axis;
+  TD_EACH_REGISTER(r, coord, &tile->registers) {
+    if (coord.at[axis] % together) continue;
+    int numbers[TD_WORD_BYTES];
+    td_node *elements[TD_WORD_BYTES];
+    td_run_of(&tile->registers, coord, axis, together, numbers);
+    for (int i = 0; i < together; i++) elements[i] = td_element(e, node->args[0], numbers[i] < 0 ? r : numbers[i]);
+    td_node *word =
+        td_make(e->c->ir, TD_OP_COMPUTE, td_scalar_type(TD_U32), TD_NODES(td_pack(e->c, elements, together)));
+    word->attrs.instruction = TD_DO_OPAQUE_WORD;
+    td_unpack(e->c->ir, word, node->type.dtype, together, elements);
+    for (int i = 0; i < together && numbers[i] >= 0; i++) tile->at[numbers[i]] = elements[i];
   }
 }
 
@@ -193,6 +212,7 @@ static td_node *expand(td_compiler *c, td_node *node, void *state) {
   case TD_OP_SLICE: td_expand_slice(e, node); break;
   case TD_OP_CONCAT: expand_concat(e, node); break;
   case TD_OP_FUNNEL: expand_funnel(e, node); break;
+  case TD_OP_OPAQUE: expand_opaque(e, node); break;
   case TD_OP_VAR: expand_var(e, node); break;
   case TD_OP_GET:
   case TD_OP_SET: expand_get_or_set(e, node); break;

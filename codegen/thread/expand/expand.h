@@ -77,17 +77,27 @@ td_node *td_pointer_at(const td_locator *l, int number, const td_coord *coord);
 td_node *td_holds(const td_locator *l, const td_coord *coord, bool alone);
 /* Whether the element is in range, and its mask holds. */
 td_node *td_takes_part(const td_locator *l, int number, const td_coord *coord);
-/* How many registers in a row along the access's fast axis one instruction can move. */
+/* How many registers in a row along the access's fast axis one instruction can move, wherever they lie; and where
+   neither the mask nor the tile's end cuts through them. */
 int td_run_length(td_expander *e, const td_node *access);
+int td_longest_run(td_expander *e, const td_node *access);
+bool td_is_whole_run(const td_locator *l, td_coord first, int length);
 /* To an access's first element, for a use that needs no barrier. */
 td_node *td_first_pointer(td_expander *e, const td_node *access);
 td_node *td_make_fetch(td_ir *ir, td_node *pointer, td_node *condition, td_node *otherwise);
+
+/* An op on two words of 16-bit floats; NULL if the target has none. */
+td_node *td_on_pairs(td_compiler *c, td_op op, td_dtype dtype, td_node *a, td_node *b);
+/* Folds neighbours, then neighbouring pairs, and so on. NULL stands for the identity. */
+td_node *td_fold_tree(td_compiler *c, td_op combine, td_node **values, int count);
 
 /* Each fills in the node's tile. */
 void td_expand_read(td_expander *e, const td_node *read);
 void td_expand_write(td_expander *e, const td_node *write);
 void td_expand_update(td_expander *e, const td_node *update);
-/* These two say whether they did. */
+/* These say whether they did. */
+bool td_load_shifted(td_expander *e, const td_node *read, td_expanded *tile);
+bool td_expand_comparison(td_expander *e, const td_node *node);
 bool td_expand_in_pairs(td_expander *e, const td_node *node);
 bool td_expand_division(td_expander *e, const td_node *node);
 void td_expand_reduce(td_expander *e, const td_node *reduce);

@@ -46,6 +46,14 @@ typedef struct board {
   const td_touch *read;
 } board;
 
+/* A board that shares its bytes with no other needs no barrier ahead of its stores. */
+static void keep_apart(td_compiler *c, td_buffer *buffer) {
+  enum { MOST_BYTES = 512 };
+  if (c->dot_count || c->board_bytes + buffer->storage.bytes > MOST_BYTES) return;
+  c->board_bytes += buffer->storage.bytes;
+  buffer->is_permanent = true;
+}
+
 /* Shows each of `values` to the threads that differ only in `bits`. Those that differ in `replicas` are known to hold
    the same. */
 static board post(td_compiler *c, td_node *const *values, int count, uint32_t bits, uint32_t replicas) {
@@ -55,6 +63,7 @@ static board post(td_compiler *c, td_node *const *values, int count, uint32_t bi
   td_dtype dtype = values[0]->type.dtype;
   int64_t size = td_dtype_size(dtype);
   td_node *buffer = td_make_plain_buffer(c, &(td_type){dtype, 2, {count, writers}}), *id = td_make_id(c, TD_DO_THREAD);
+  keep_apart(c, td_buffer_of(buffer));
   td_node *group = with(ir, TD_OP_MUL, td_gather_bits(ir, id, others), peers * size);
   td_node *own = add(ir, group, with(ir, TD_OP_MUL, td_gather_bits(ir, id, bits), size)),
           *writes = td_is_first_in(c, replicas);
@@ -90,14 +99,6 @@ static td_node **exchange(td_compiler *c, td_node *const *values, int count, uin
   return seen;
 }
 
-/* Folds neighbours, then neighbouring pairs, and so on. NULL stands for the identity. */
-static td_node *fold_tree(td_ir *ir, td_op combine, td_node **values, int count) {
-  for (int gap = 1; gap < count; gap *= 2)
-    for (int i = 0; i + gap < count; i += 2 * gap)
-      if (values[i + gap]) values[i] = td_make_binary(ir, combine, values[i], values[i + gap]);
-  return values[0];
-}
-
 static void report_digit(td_op_order *order, int64_t stride, int64_t count) {
   order->digits[order->digit_count++] = (td_order_digit){stride, count};
 }
@@ -116,29 +117,9 @@ static void report_reduction(td_compiler *c, const td_node *reduce, const td_reg
   }
 }
 
-/* Whether each value is a select between a position and one bound above them all, and the positions rise. */
-static bool are_rising_candidates(const td_ir *ir, td_node *const *values, int count) {
-  for (int i = 0; i < count; i++) {
-    if (!values[i] || values[i]->op != TD_OP_SELECT || values[i]->type.dtype != TD_I32) return false;
-    td_node *position = values[i]->args[1], *bound = values[i]->args[2];
-    td_range range = td_range_of(ir->ranges, position);
-    if (range.may_wrap || range.high > td_range_of(ir->ranges, bound).low) return false;
-    td_offset_value own = td_as_sum(position), earlier = td_as_sum(values[i ? i - 1 : 0]->args[1]);
-    if (bound != values[0]->args[2] || own.base != earlier.base || own.fixed < earlier.fixed) return false;
-    if (own.base && position != own.base && position->args[0] != own.base) return false;
-  }
-  return true;
-}
-
-/* The least of those is the first that is picked, as an argmax wants, and that takes no comparison. */
-static td_node *first_candidate(td_ir *ir, td_node *const *values, int count) {
-  td_node *first = values[count - 1];
-  for (int i = count - 2; i >= 0; i--) first = choose(ir, values[i]->args[0], values[i]->args[1], first);
-  return first;
-}
-
-static td_node *fold_registers(td_ir *ir, const td_node *reduce, const td_expanded *input, td_coord coord,
+static td_node *fold_registers(td_compiler *c, const td_node *reduce, const td_expanded *input, td_coord coord,
                                td_node *offset) {
+  td_ir *ir = c->ir;
   int axis = reduce->attrs.axis, count = 0;
   uint32_t bits = input->registers.bits[axis], index = 0;
   td_node **values = TD_NEW(ir->arena, td_node *, 1 << __builtin_popcount(bits));
@@ -149,9 +130,7 @@ static td_node *fold_registers(td_ir *ir, const td_node *reduce, const td_expand
     values[count++] = number < 0 ? NULL : choose(ir, with(ir, TD_OP_LT, offset, left), input->at[number], identity);
     index = (index - bits) & bits;
   } while (index);
-  if (reduce->attrs.combine == TD_OP_MIN && are_rising_candidates(ir, values, count))
-    return first_candidate(ir, values, count);
-  return fold_tree(ir, reduce->attrs.combine, values, count);
+  return td_fold_tree(c, reduce->attrs.combine, values, count);
 }
 
 /* Folds that give the same in any order can take one instruction for a whole warp. That works on i32 keys. */
@@ -218,7 +197,7 @@ static void fold_threads(td_compiler *c, td_op combine, td_node **values, int co
       for (bits = left; __builtin_popcount(bits) > bits_per_round(count);) bits &= ~(1u << (31 - __builtin_clz(bits)));
       int peers = 1 << __builtin_popcount(bits);
       td_node **seen = exchange(c, values, count, bits, replicas);
-      for (int i = 0; i < count; i++) values[i] = fold_tree(c->ir, combine, seen + (ptrdiff_t)i * peers, peers);
+      for (int i = 0; i < count; i++) values[i] = td_fold_tree(c, combine, seen + (ptrdiff_t)i * peers, peers);
     }
     left &= ~bits;
     replicas |= bits;
@@ -288,7 +267,7 @@ void td_expand_reduce(td_expander *e, const td_node *reduce) {
   td_node **values = TD_NEW(c->arena, td_node *, tile->registers.count);
   td_node *offset = td_thread_offset(c, td_make_id(c, TD_DO_THREAD), layout, reduce->attrs.axis);
   int count = 0;
-  TD_EACH_REGISTER(r, coord, &tile->registers) values[count++] = fold_registers(c->ir, reduce, input, coord, offset);
+  TD_EACH_REGISTER(r, coord, &tile->registers) values[count++] = fold_registers(c, reduce, input, coord, offset);
 
   fold_threads(c, combine, values, count, td_thread_bits_on(layout, reduce->attrs.axis, c->thread_bits),
                td_thread_bits_on(layout, TD_REPLICATED, c->thread_bits));

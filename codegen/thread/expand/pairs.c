@@ -17,16 +17,9 @@ static td_node *unary(td_ir *ir, td_op op, td_node *a) { return td_make_map(ir, 
 
 /* Pairs */
 
-/* TD_INSTRUCTION_COUNT if there is none. */
-static td_instruction instruction_for_pairs(const td_node *node) {
-  td_dtype dtype = node->type.dtype, from = node->args[0]->type.dtype;
-  if (node->op == TD_OP_CAST) {
-    bool is_exact_in_f32 = from == TD_F32 || from == TD_F16 || from == TD_BF16;
-    if (is_exact_in_f32 && dtype == TD_E4M3) return TD_DO_PAIR_E4M3;
-    if (is_exact_in_f32 && dtype == TD_E5M2) return TD_DO_PAIR_E5M2;
-    return from == TD_E4M3 && td_dtype_in(dtype, TD_FLOAT) ? TD_DO_WIDEN_E4M3X2 : TD_INSTRUCTION_COUNT;
-  }
-  switch (dtype == TD_F16 || dtype == TD_BF16 ? node->op : TD_OP_NONE) {
+/* These two give TD_INSTRUCTION_COUNT if there is none. */
+static td_instruction arithmetic_on_pairs(td_op op, td_dtype dtype) {
+  switch (dtype == TD_F16 || dtype == TD_BF16 ? op : TD_OP_NONE) {
   case TD_OP_ADD: return dtype == TD_F16 ? TD_DO_ADD_F16X2 : TD_DO_ADD_BF16X2;
   case TD_OP_SUB: return dtype == TD_F16 ? TD_DO_SUB_F16X2 : TD_DO_SUB_BF16X2;
   case TD_OP_MUL: return dtype == TD_F16 ? TD_DO_MUL_F16X2 : TD_DO_MUL_BF16X2;
@@ -35,6 +28,23 @@ static td_instruction instruction_for_pairs(const td_node *node) {
   case TD_OP_MAX: return dtype == TD_F16 ? TD_DO_MAX_F16X2 : TD_DO_MAX_BF16X2;
   default: return TD_INSTRUCTION_COUNT;
   }
+}
+
+static td_instruction instruction_for_pairs(const td_node *node) {
+  td_dtype dtype = node->type.dtype, from = node->args[0]->type.dtype;
+  if (node->op == TD_OP_CAST) {
+    bool is_exact_in_f32 = from == TD_F32 || from == TD_F16 || from == TD_BF16;
+    if (is_exact_in_f32 && dtype == TD_E4M3) return TD_DO_PAIR_E4M3;
+    if (is_exact_in_f32 && dtype == TD_E5M2) return TD_DO_PAIR_E5M2;
+    return from == TD_E4M3 && td_dtype_in(dtype, TD_FLOAT) ? TD_DO_WIDEN_E4M3X2 : TD_INSTRUCTION_COUNT;
+  }
+  return arithmetic_on_pairs(node->op, dtype);
+}
+
+td_node *td_on_pairs(td_compiler *c, td_op op, td_dtype dtype, td_node *a, td_node *b) {
+  td_instruction instruction = arithmetic_on_pairs(op, dtype);
+  if (instruction == TD_INSTRUCTION_COUNT || !td_target_has(c->target, instruction)) return NULL;
+  return compute(c->ir, instruction, TD_U32, TD_NODES(a, b));
 }
 
 /* Whether clipping keeps `value` from passing `limit` on that side of 0. */

@@ -35,6 +35,7 @@ typedef struct bundle {
   td_basis bits[MATRIX_BITS];
   int bit_count;
   bool is_matrices, is_transposed;
+  int least_bits;       /* of the runs into which a bundle falls apart, if the mask or the tile's end cuts through it */
   td_layout addressing; /* which element each thread gives the address of */
 } bundle;
 
@@ -105,15 +106,29 @@ static bool bundle_matrices(td_compiler *c, const td_node *access, bundle *b) {
 
 static bundle bundle_of(td_expander *e, const td_node *access) {
   bundle b;
-  if (bundle_matrices(e->c, access, &b)) return b;
-  b = (bundle){.addressing = td_layout_of(access), .bit_count = td_log2_up(td_run_length(e, access))};
+  if (bundle_matrices(e->c, access, &b)) {
+    b.least_bits = b.bit_count;
+    return b;
+  }
+  b = (bundle){.addressing = td_layout_of(access),
+               .bit_count = td_log2_up(td_longest_run(e, access)),
+               .least_bits = td_log2_up(td_run_length(e, access))};
   for (int i = 0; i < b.bit_count; i++) b.bits[i] = td_basis_of(td_fast_axis(e->c, access), i);
+  return b;
+}
+
+/* The bundle that a register belongs to. */
+static bundle bundle_at(const td_locator *l, bundle b, td_coord coord) {
+  if (b.least_bits == b.bit_count) return b;
+  coord.at[b.bits[0].axis] &= -(1 << b.bit_count);
+  if (!td_is_whole_run(l, coord, 1 << b.bit_count)) b.bit_count = b.least_bits;
   return b;
 }
 
 static td_locator locate_bundles(td_expander *e, const td_node *access, const bundle *b) {
   td_locator l = td_locate(e, access, b->addressing, td_make_id(e->c, TD_DO_THREAD));
-  if (l.touch) l.touch->reach = td_touched_by(e->c, access, b->is_matrices ? 0 : 1 << b->bit_count);
+  bool has_one_width = !b->is_matrices && b->least_bits == b->bit_count;
+  if (l.touch) l.touch->reach = td_touched_by(e->c, access, has_one_width ? 1 << b->bit_count : 0);
   return l;
 }
 
@@ -124,65 +139,77 @@ static td_node *fetch_with_no_branch(td_compiler *c, td_node *pointer, td_node *
   return td_from_unsigned(c->ir, word, fill->type.dtype);
 }
 
-void td_expand_read(td_expander *e, const td_node *read) {
-  td_compiler *c = e->c;
-  td_expanded *tile = td_expanded_new(e, read);
-  bundle b = bundle_of(e, read);
-  td_locator l = locate_bundles(e, read, &b);
-  int count = 1 << b.bit_count;
+static td_node *fetch(td_compiler *c, const td_node *read, int bytes, td_node *pointer, td_node *condition,
+                      td_node *fill) {
+  if (td_is_misaligned(c, td_memory_of(read))) return fetch_bytes(c->ir, pointer, condition, fill);
+  bool is_word_beside_dot = c->dot_count && td_has_flag(read, TD_FLAG_EARLY) && bytes == TD_WORD_BYTES;
+  if (is_word_beside_dot && td_target_has(c->target, TD_DO_LOAD_IF))
+    return fetch_with_no_branch(c, pointer, condition, fill);
+  td_node *value = td_make_fetch(c->ir, pointer, condition, fill);
+  value->attrs.sinks = read->attrs.sinks;
+  return value;
+}
+
+static void load_bundle(const td_locator *l, const bundle *b, int number, td_coord coord, td_expanded *tile) {
+  td_compiler *c = l->e->c;
+  const td_node *read = l->access;
+  int count = 1 << b->bit_count;
   td_node *elements[TD_VECTOR_BYTES];
   for (int i = 0; i < count; i++) elements[i] = read->args[TD_ACCESS_VALUE];
-  td_node *fill = td_pack(c, elements, count);
-  bool is_word_beside_dot = c->dot_count && td_has_flag(read, TD_FLAG_EARLY) &&
-                            td_target_has(c->target, TD_DO_LOAD_IF) &&
-                            count * td_dtype_size(read->type.dtype) == TD_WORD_BYTES;
-
-  TD_EACH_REGISTER(r, coord, &tile->registers) {
-    if (!leads_bundle(&b, &coord)) continue;
-    td_node *pointer = td_pointer_at(&l, r, &coord), *packed;
-    if (b.is_matrices) {
-      packed = td_make_instruction(c, b.is_transposed ? TD_DO_LOAD_TRANSPOSED : TD_DO_LOAD_MATRICES, 1, &pointer);
-      packed->type = fill->type;
-    } else {
-      td_node *condition = both(c->ir, td_holds(&l, &coord, false), td_takes_part(&l, r, &coord));
-      packed = td_is_misaligned(c, td_memory_of(read)) ? fetch_bytes(c->ir, pointer, condition, fill)
-               : is_word_beside_dot                    ? fetch_with_no_branch(c, pointer, condition, fill)
-                                                       : td_make_fetch(c->ir, pointer, condition, fill);
-    }
-    td_unpack(c->ir, packed, read->type.dtype, count, elements);
-    for (int i = 0; i < count; i++) {
-      td_coord member = member_of(&b, coord, i);
-      tile->at[td_register_at(&tile->registers, &member)] = elements[i];
-    }
+  td_node *fill = td_pack(c, elements, count), *pointer = td_pointer_at(l, number, &coord), *packed;
+  if (b->is_matrices) {
+    packed = td_make_instruction(c, b->is_transposed ? TD_DO_LOAD_TRANSPOSED : TD_DO_LOAD_MATRICES, 1, &pointer);
+    packed->type = fill->type;
+  } else {
+    td_node *condition = both(c->ir, td_holds(l, &coord, false), td_takes_part(l, number, &coord));
+    packed = fetch(c, read, count * td_dtype_size(read->type.dtype), pointer, condition, fill);
+  }
+  td_unpack(c->ir, packed, read->type.dtype, count, elements);
+  for (int i = 0; i < count; i++) {
+    td_coord member = member_of(b, coord, i);
+    tile->at[td_register_at(&tile->registers, &member)] = elements[i];
   }
 }
 
+void td_expand_read(td_expander *e, const td_node *read) {
+  td_expanded *tile = td_expanded_new(e, read);
+  if (read->attrs.is_shifted && td_load_shifted(e, read, tile)) return;
+  bundle widest = bundle_of(e, read);
+  td_locator l = locate_bundles(e, read, &widest);
+  TD_EACH_REGISTER(r, coord, &tile->registers) {
+    bundle b = bundle_at(&l, widest, coord);
+    if (leads_bundle(&b, &coord)) load_bundle(&l, &b, r, coord, tile);
+  }
+}
+
+static void store_bundle(const td_locator *l, const bundle *b, int number, td_coord coord) {
+  td_compiler *c = l->e->c;
+  int count = 1 << b->bit_count;
+  td_node *elements[TD_VECTOR_BYTES];
+  for (int i = 0; i < count; i++) {
+    td_coord member = member_of(b, coord, i);
+    elements[i] = td_element_by_coord(l->e, l->access->args[TD_ACCESS_VALUE], &member);
+  }
+  td_node *packed = td_pack(c, elements, count), *pointer = td_pointer_at(l, number, &coord);
+  if (b->is_matrices) {
+    td_make_instruction(c, TD_DO_STORE_MATRICES, TD_NODES(pointer, packed));
+    return;
+  }
+  td_node *condition = both(c->ir, td_holds(l, &coord, true), td_takes_part(l, number, &coord));
+  if (is_number(condition, false)) return;
+  if (td_is_misaligned(c, td_memory_of(l->access))) put_bytes(c->ir, pointer, condition, packed);
+  else td_make_statement(c->ir, TD_OP_PUT, TD_NODES(pointer, condition, packed));
+}
+
 void td_expand_write(td_expander *e, const td_node *write) {
-  td_compiler *c = e->c;
   td_layout layout = td_layout_of(write);
   td_registers registers = td_registers_of(&write->type, &layout);
-  bundle b = bundle_of(e, write);
-  td_locator l = locate_bundles(e, write, &b);
-  int count = 1 << b.bit_count;
-
+  bundle widest = bundle_of(e, write);
+  td_locator l = locate_bundles(e, write, &widest);
   TD_EACH_REGISTER(r, coord, &registers) {
-    if (!leads_bundle(&b, &coord)) continue;
-    td_node *elements[TD_VECTOR_BYTES];
-    for (int i = 0; i < count; i++) {
-      td_coord member = member_of(&b, coord, i);
-      elements[i] = td_element_by_coord(e, write->args[TD_ACCESS_VALUE], &member);
-    }
-    td_node *packed = td_pack(c, elements, count), *pointer = td_pointer_at(&l, r, &coord);
-    if (b.is_matrices) {
-      td_make_instruction(c, b.is_transposed ? TD_DO_STORE_TRANSPOSED : TD_DO_STORE_MATRICES,
-                          TD_NODES(pointer, packed));
-      continue;
-    }
-    td_node *condition = both(c->ir, td_holds(&l, &coord, true), td_takes_part(&l, r, &coord));
-    if (is_number(condition, false)) continue;
-    if (td_is_misaligned(c, td_memory_of(write))) put_bytes(c->ir, pointer, condition, packed);
-    else td_make_statement(c->ir, TD_OP_PUT, TD_NODES(pointer, condition, packed));
+    bundle b = bundle_at(&l, widest, coord);
+    if (leads_bundle(&b, &coord)) store_bundle(&l, &b, r, coord);
   }
   const td_buffer *buffer = td_buffer_of(td_memory_of(write));
-  if (buffer && buffer->needs_proxy_fence) td_make_instruction(c, TD_DO_PROXY_FENCE, 0, NULL);
+  if (buffer && buffer->needs_proxy_fence) td_make_instruction(e->c, TD_DO_PROXY_FENCE, 0, NULL);
 }

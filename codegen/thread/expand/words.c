@@ -59,6 +59,7 @@ td_node *td_pack(td_compiler *c, td_node *const *elements, int count) {
 }
 
 static td_node *make_part(td_ir *ir, td_node *whole, td_dtype dtype, int number) {
+  if (whole->op == TD_OP_JOIN && whole->type.rank) return whole->args[number];
   td_node *part = td_make(ir, TD_OP_PART, td_scalar_type(dtype), 1, &whole);
   part->attrs.part = number;
   return part;

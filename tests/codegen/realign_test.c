@@ -1,6 +1,4 @@
-/* Long unaligned rows, which move by TMA copies. */
-#include <string.h>
-
+/* Long unaligned rows, which are shifted in shared memory. */
 #include "tests/codegen/generated.h"
 
 enum { LENGTH = 16411 };
@@ -18,20 +16,20 @@ static const td_program *check_rows(td_dtype dtype, array_layout x_layout, array
   return GENERATED(subtract_top, args, "sm_90a");
 }
 
-MODE_TEST_IN(streams, start_at_any_element, IN_INTERP | IN_CUDA) {
+MODE_TEST_IN(realign, rows_that_start_at_any_element, IN_INTERP | IN_CUDA) {
   static const td_dtype dtypes[] = {TD_I8, TD_F16, TD_F32};
   for (int i = 0; i < 3; i++) {
     const td_program *program = check_rows(dtypes[i], UNALIGNED, DENSE, test_is_instrumented() ? 2 : 33);
-    CHECK(remarks(program, TD_REMARK_TMA_LOAD));
-    CHECK(remarks(program, TD_REMARK_TMA_STORE));
+    CHECK_INT(remarks(program, TD_REMARK_REALIGNED_ROW), dtypes[i] == TD_F32 ? 1 : 2);
+    CHECK_INT(remarks(program, TD_REMARK_HELD_PACKED), 0);
   }
 }
 
-MODE_TEST_IN(streams, run_ahead_of_their_tasks, IN_CUDA) {
-  CHECK(remarks(check_rows(TD_F16, DENSE, UNALIGNED, more_than_a_wave()), TD_REMARK_TMA_LOAD));
+MODE_TEST_IN(realign, leaves_its_buffers_to_the_next_task, IN_CUDA) {
+  CHECK(remarks(check_rows(TD_F16, DENSE, UNALIGNED, more_than_a_wave()), TD_REMARK_REALIGNED_ROW));
 }
 
-/* The row's place is known only once another row has been read, so no copy can start a task ahead. */
+/* The row's place is known only once another row has been read. */
 static void follow_top(td_builder *b) {
   td_val row = td_parallel(b, td_extent(b, "x", 0));
   td_ref x = td_input(b, "x", TD_F16, .block = td_dims(TD_SQUEEZED, TD_WHOLE), .index = td_dims(row, 0));
@@ -43,26 +41,41 @@ static void follow_top(td_builder *b) {
            td_add(first, second));
 }
 
-MODE_TEST_IN(streams, leave_to_threads_a_row_whose_place_a_task_works_out, IN_INTERP | IN_CUDA) {
+MODE_TEST_IN(realign, a_row_whose_place_a_task_works_out, IN_INTERP | IN_CUDA) {
   td_array *x = small_integers(ARRAY(TD_F16, more_than_a_wave(), LENGTH));
   td_array *table = small_integers(ARRAY(TD_F16, 4, LENGTH)), *out = ARRAY(TD_F16, x->shape[0], LENGTH);
   const td_arg *args = td_args(BIND(x), BIND(table), BIND(out));
   RUN_WITH(follow_top, args, );
   const double *rows = harness_doubles(x), *added = harness_doubles(table) + (ptrdiff_t)3 * LENGTH;
   EXPECT_EACH(out, rows[k] + added[k % LENGTH]);
-  CHECK_INT(remarks(GENERATED(follow_top, args, "sm_90a"), TD_REMARK_TMA_LOAD), 1);
+  CHECK_INT(remarks(GENERATED(follow_top, args, "sm_90a"), TD_REMARK_REALIGNED_ROW), 3);
 }
 
-TEST(streams, leave_aligned_rows_to_threads) {
+TEST(realign, no_aligned_row) {
   td_array x = td_array_of(NULL, TD_F16, 3, 32768);
-  CHECK(!strstr(GENERATED(subtract_top, td_args(td_bind("x", &x)), "sm_90a")->source, "bulk"));
+  CHECK(!remarks(GENERATED(subtract_top, td_args(td_bind("x", &x)), "sm_90a"), TD_REMARK_REALIGNED_ROW));
 }
 
-TEST(streams, keep_from_a_cluster_the_rows_that_fit_a_block) {
-  td_array x = td_array_of(NULL, TD_F16, 3, 50257);
-  const td_program *program = GENERATED(subtract_top, td_args(td_bind("x", &x)), "sm_90a");
-  CHECK_INT(program->cluster, 1);
-  CHECK(remarks(program, TD_REMARK_TMA_LOAD));
+enum { WINDOW = 2051 };
+
+static void second_window(td_builder *b) {
+  td_val rows = td_extent(b, "x", 0), row = td_parallel(b, rows);
+  td_dims block = td_dims(TD_SQUEEZED, WINDOW);
+  td_val x = td_load(td_input(b, "x", TD_F16, .block = block, .index = td_dims(row, 1), .fill = td_number(5)));
+  td_store(td_output(b, "out", TD_F16, .shape = td_dims(rows, WINDOW), .block = block, .index = td_dims(row, 0)),
+           td_sub(x, td_reduce_max(x)));
+}
+
+MODE_TEST_IN(realign, a_window_with_its_fill, IN_INTERP | IN_CUDA | IN_OPENCL) {
+  static const int lengths[] = {2, 12, 1000, WINDOW - 1};
+  for (int i = 0; i < 4; i++) {
+    int inside = lengths[i], columns = WINDOW + inside;
+    td_array *x = small_integers(ARRAY(TD_F16, 8, columns)), *out = ARRAY(TD_F16, 8, WINDOW);
+    RUN_WITH(second_window, td_args(BIND(x), BIND(out)), );
+    const double *values = harness_doubles(x) + WINDOW;
+    EXPECT_EACH(out, k % WINDOW < inside ? values[k / WINDOW * columns + k % WINDOW] - 5 : 0);
+    CHECK_INT(remarks(GENERATED(second_window, td_args(BIND(x)), "sm_90a"), TD_REMARK_REALIGNED_ROW), 2);
+  }
 }
 
 enum { TOGETHER, APART, WEIGHT_FIRST, WEIGHT_ALONE, FORMS };
@@ -80,7 +93,7 @@ static void scale_and_shift(td_builder *b) {
                                   : td_mul(y, weight));
 }
 
-MODE_TEST_IN(streams, take_turns_in_their_buffers, IN_INTERP | IN_CUDA) {
+MODE_TEST_IN(realign, rows_that_take_turns_in_shared_memory, IN_INTERP | IN_CUDA) {
   int rows = more_than_a_wave();
   td_array *x = small_integers(ARRAY(TD_F16, rows, LENGTH)), *weight = small_integers(ARRAY(TD_F16, LENGTH));
   td_array *bias = small_integers(LAID_OUT(UNALIGNED, TD_F16, LENGTH));
@@ -92,7 +105,7 @@ MODE_TEST_IN(streams, take_turns_in_their_buffers, IN_INTERP | IN_CUDA) {
     RUN_WITH(scale_and_shift, args, );
     EXPECT_EACH(out, (values[k] - 3) * scales[k % LENGTH] + (form == WEIGHT_ALONE ? 0 : shifts[k % LENGTH]));
     const td_program *program = GENERATED(scale_and_shift, args, "sm_90a");
-    CHECK(remarks(program, TD_REMARK_TMA_LOAD) >= 2);
+    CHECK_INT(remarks(program, TD_REMARK_REALIGNED_ROW), form == WEIGHT_ALONE ? 2 : 3);
     CHECK(program->shared_bytes < 5 * LENGTH);
   }
 }
