@@ -128,3 +128,36 @@ def cross_entropy(logits: td.Operand, targets: td.Operand) -> None:
     chances = weights * (1 / total)
     gradient = td.where(td.arange(n) == target, chances - 1, chances)
     td.output((m, n), logits.dtype, block=(None, n), index=(i, 0))[...] = gradient.astype(logits.dtype)
+
+
+@td.jit
+def distillation(student: td.Operand, teacher: td.Operand) -> None:
+    """The KL divergence from each of the teacher's rows of logits to the student's, and its gradient."""
+    m, n = student.shape
+    i = td.parallel(m)
+
+    def log_softmax(logits: td.Operand) -> td.Value:
+        x = td.window(logits, block=(None, n), index=(i, 0))[...].astype(F32)
+        x -= x.max()
+        return x - td.log(td.exp_approx(x).sum())
+
+    log_q, log_p = log_softmax(student), log_softmax(teacher)
+    p = td.exp_approx(log_p)
+    td.output((m,), F32, block=(None,), index=i)[...] = (p * (log_p - log_q)).sum()
+    td.output((m, n), student.dtype, block=(None, n), index=(i, 0))[...] = (td.exp_approx(log_q) - p).astype(
+        student.dtype
+    )
+
+
+@td.jit
+def group_norm_silu(x: td.Operand, w: td.Operand, b: td.Operand, *, groups: int = 32, eps: float = 1e-5) -> None:
+    """As a diffusion model's blocks begin. x is [images, channels, pixels]."""
+    images, channels, pixels = x.shape
+    i, g, width = td.parallel(images), td.parallel(groups), int(channels) // groups
+    spec: dict[str, Any] = dict(block=(None, width, pixels), index=(i, g, 0))
+    v = td.window(x, **spec)[...].astype(F32)
+    v -= v.mean()
+    v *= td.rsqrt((v * v).mean() + eps)
+    scale, shift = (td.window(p, block=(width,), index=g)[...].astype(F32)[:, None] for p in (w, b))
+    y = v * scale + shift
+    td.output(x.shape, x.dtype, **spec)[...] = td.div_approx(y, 1 + td.exp_approx(-y)).astype(x.dtype)
