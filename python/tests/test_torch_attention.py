@@ -73,11 +73,40 @@ def test_what_the_operator_lacks_stays_with_torch(case):
     assert not [step for step in report.fused if step.kernel.startswith("attention")]
 
 
+@pytest.mark.parametrize(
+    ("repeat", "is_seen_through"),
+    [
+        (lambda x: x[:, :, None].expand(-1, -1, 2, -1, -1).flatten(1, 2), True),
+        (lambda x: x.repeat_interleave(2, dim=1), True),
+        (lambda x: x[:, None].expand(-1, 2, -1, -1, -1).flatten(1, 2), False),
+        (lambda x: (x.repeat_interleave(2, dim=1), x.mul_(2))[0], False),
+    ],
+    ids=["expanded", "interleaved", "tiled", "changed afterwards"],
+)
+def test_repeated_heads_are_read_where_they_are(repeat, is_seen_through):
+    def layer(q, k, v):
+        return attend(q, repeat(k * 2), repeat(v * 2))
+
+    inputs = heads("cpu", 4, 5, 2, 9)
+    with tandem.torch.report() as report:
+        torch.testing.assert_close(invariant(layer)(*inputs), layer(*inputs))
+    assert any("aten.clone.default" in step.ops for step in report.fused) != is_seen_through
+
+
 @needs_cuda
-def test_causal_inference_is_lowered_by_default():
-    inputs = [randn(2, 2, 200, 128, device="cuda", dtype=torch.float16) for _ in range(3)]
+@pytest.mark.parametrize(
+    ("size", "kind", "is_lowered"), [(128, "causal", True), (64, "", True), (80, "masked", True), (128, "", False)]
+)
+def test_by_default_it_is_lowered_where_it_is_quicker(size, kind, is_lowered):
+    inputs = [randn(2, 2, 200, size, device="cuda", dtype=torch.float16).requires_grad_() for _ in range(3)]
+    mask = torch.rand(2, 1, 1, 200, device="cuda") < 0.8 if kind == "masked" else None
+
+    def layer(*x):
+        return attend(*x, mask, is_causal=kind == "causal")
+
     torch.compiler.reset()
     with tandem.torch.report() as report:
-        actual = torch.compile(lambda *x: attend(*x, is_causal=True), backend="tandem")(*inputs)
-    torch.testing.assert_close(actual, attend(*inputs, is_causal=True), atol=2e-3, rtol=2e-3)
-    assert not report.fallbacks
+        functions = torch.compile(layer, backend="tandem"), layer
+        actual, expected = ((y := f(*inputs), torch.autograd.grad(y, inputs, inputs[0] / 4)) for f in functions)
+    torch.testing.assert_close(actual, expected, atol=2e-3, rtol=2e-3)
+    assert bool(report.fallbacks) != (is_lowered and torch.cuda.get_device_capability() == (9, 0))

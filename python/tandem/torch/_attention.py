@@ -20,7 +20,8 @@ import tandem as td
 from ._graph import dynamo_example_of, is_plain
 
 NAMESPACE = "tandem"
-QUICKER_HEAD_SIZE = 128
+HOPPER = 9, 0
+NARROW_HEAD, WIDE_HEAD, WIDEST_MASKED_HEAD, MASKED_HEAD_STEP = 64, 128, 256, 16
 _DTYPES = torch.float16, torch.bfloat16, torch.float32
 _PARAMETERS = "q", "k", "v", "attn_mask", "dropout_p", "is_causal"
 _RENAMED = {"query": "q", "key": "k", "value": "v"}
@@ -134,13 +135,14 @@ def _suits(given: dict[str, Any], result: torch.Tensor) -> bool:
 
 
 def _is_quicker(given: dict[str, Any], result: torch.Tensor) -> bool:
-    """Than cuDNN's, which PyTorch takes. It is slow with a mask, and for some masks PyTorch takes plain f32."""
-    if not result.is_cuda or result.dtype == torch.float32 or result.dim() != 4:
+    """Than cuDNN's, which PyTorch takes. That one is slow with a mask, and only its backward of wide heads is ahead."""
+    if not result.is_cuda or result.dtype == torch.float32 or torch.cuda.get_device_capability(result.device) != HOPPER:
         return False
+    size = result.shape[-1]
     if given.get("attn_mask") is not None:
-        return True
-    is_wide_and_causal = given.get("is_causal") is True and guard_or_false(result.shape[-1] == QUICKER_HEAD_SIZE)
-    return not result.requires_grad and (is_wide_and_causal or guard_or_false(result.shape[2] == 1))
+        return guard_or_false(size % MASKED_HEAD_STEP == 0) and guard_or_false(size <= WIDEST_MASKED_HEAD)
+    is_ahead_when_wide = given.get("is_causal") is True or not result.requires_grad
+    return guard_or_false(size == NARROW_HEAD) or (is_ahead_when_wide and guard_or_false(size == WIDE_HEAD))
 
 
 def _op_name(node: Node) -> str:
