@@ -133,12 +133,15 @@ static void multiply_block(const dot *d, int64_t k, int64_t depth, int64_t colum
     int rows = d->m - i == 8 && d->loops->rows == 6 ? 4 : (int)td_smaller(d->loops->rows, d->m - i);
     widen(d, &d->a, matrix_from(a, i, 0), rows, depth, strip, TD_PITCH * d->size);
     const char *panel = panels;
+    matrix c = matrix_from(d->c, i, column), from = k ? c : matrix_from(d->acc, i, column);
+    td_sums sums = {from.data, c.data, from.row_stride, c.row_stride};
     for (int64_t j = 0; j < columns; j += width, panel += panel_bytes) {
-      matrix c = matrix_from(d->c, i, column + j), from = k ? c : matrix_from(d->acc, i, column + j);
       if (columns - j >= width && c.column_stride == d->size)
-        d->loops->multiply(rows, depth, strip, panel, &(td_sums){from.data, c.data, from.row_stride, c.row_stride},
-                           &ahead);
-      else multiply_edge(d, rows, td_smaller(width, columns - j), depth, strip, panel, from, c, &ahead);
+        d->loops->multiply(rows, depth, strip, panel, &sums, &ahead);
+      else
+        multiply_edge(d, rows, td_smaller(width, columns - j), depth, strip, panel, matrix_from(from, 0, j),
+                      matrix_from(c, 0, j), &ahead);
+      sums.from += width * from.column_stride, sums.to += width * c.column_stride;
       if (ahead.rows_left) continue;
       ahead = then;
       then.rows_left = 0;

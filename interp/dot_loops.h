@@ -46,20 +46,23 @@ DOT(multiply_rows)(int rows, int64_t depth, const ELEMENT *a, const VECTOR *pane
   }
 }
 
-static void DOT(multiply)(int rows, int64_t depth, const void *a, const void *panel, const td_sums *sums,
-                          td_lookahead *ahead) {
-  const ELEMENT *row = a;
-  td_sums c = *sums;
+static __attribute__((noinline)) void DOT(multiply_few)(int rows, int64_t depth, const ELEMENT *row, const void *panel,
+                                                        td_sums c, td_lookahead *ahead) {
   while (rows) {
-    int taken = rows == DOT_ROWS ? DOT_ROWS : rows >= 4 ? 4 : rows >= 2 ? 2 : 1;
-    if (taken == DOT_ROWS) DOT(multiply_rows)(DOT_ROWS, depth, row, panel, c, ahead);
-    else if (taken == 4) DOT(multiply_rows)(4, depth, row, panel, c, ahead);
+    int taken = rows >= 4 ? 4 : rows >= 2 ? 2 : 1;
+    if (taken == 4) DOT(multiply_rows)(4, depth, row, panel, c, ahead);
     else if (taken == 2) DOT(multiply_rows)(2, depth, row, panel, c, ahead);
     else DOT(multiply_rows)(1, depth, row, panel, c, ahead);
     rows -= taken;
     row += taken * TD_PITCH;
     c.from += taken * c.from_stride, c.to += taken * c.to_stride;
   }
+}
+
+static void DOT(multiply)(int rows, int64_t depth, const void *a, const void *panel, const td_sums *c,
+                          td_lookahead *ahead) {
+  if (rows == DOT_ROWS) DOT(multiply_rows)(DOT_ROWS, depth, a, panel, *c, ahead);
+  else DOT(multiply_few)(rows, depth, a, panel, *c, ahead);
 }
 
 static void DOT(transpose)(int64_t depth, void *panel, const char *from, int64_t from_stride) {

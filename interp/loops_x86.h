@@ -16,19 +16,27 @@ static void widen_f16(void *out, const td_loop_operand *in, int64_t groups, cons
 }
 
 /* The instruction keeps a NaN's payload and the scalar definition does not, so it is dropped first. */
+static inline __m256 without_payload(__m256 wide) {
+  __m256 payload = _mm256_castsi256_ps(_mm256_set1_epi32(0x003ffffe)),
+         quiet = _mm256_castsi256_ps(_mm256_set1_epi32(1));
+  __m256 is_nan = _mm256_cmp_ps(wide, wide, _CMP_UNORD_Q);
+  return _mm256_or_ps(_mm256_andnot_ps(_mm256_and_ps(is_nan, payload), wide), _mm256_and_ps(is_nan, quiet));
+}
+
 static void narrow_f16(void *out, const td_loop_operand *in, int64_t groups, const td_fetch *fetch) {
   td_fetch lines = *fetch;
   uint16_t *to = out;
-  __m256 payload = _mm256_castsi256_ps(_mm256_set1_epi32(0x003ffffe)),
-         quiet = _mm256_castsi256_ps(_mm256_set1_epi32(1));
-  for (td_loop_operand from = *in; groups; groups--, to += TD_GROUP, from.data += from.advance, td_fetch_lines(&lines))
-#pragma GCC unroll 4
-    for (int n = 0; n < TD_GROUP; n += 8) {
-      __m256 wide = _mm256_loadu_ps((const void *)(from.data + 4 * n));
-      __m256 is_nan = _mm256_cmp_ps(wide, wide, _CMP_UNORD_Q);
-      wide = _mm256_or_ps(_mm256_andnot_ps(_mm256_and_ps(is_nan, payload), wide), _mm256_and_ps(is_nan, quiet));
-      _mm_storeu_si128((void *)(to + n), _mm256_cvtps_ph(wide, _MM_FROUND_TO_NEAREST_INT));
-    }
+  for (td_loop_operand from = *in; groups;
+       groups--, to += TD_GROUP, from.data += from.advance, td_fetch_lines(&lines)) {
+    __m256 wide[4];
+    for (int n = 0; n < 4; n++) wide[n] = _mm256_loadu_ps((const void *)(from.data + 32 * n));
+    __m256 nans =
+        _mm256_or_ps(_mm256_cmp_ps(wide[0], wide[1], _CMP_UNORD_Q), _mm256_cmp_ps(wide[2], wide[3], _CMP_UNORD_Q));
+    if (_mm256_movemask_ps(nans))
+      for (int n = 0; n < 4; n++) wide[n] = without_payload(wide[n]);
+    for (int n = 0; n < 4; n++)
+      _mm_storeu_si128((void *)(to + 8 * n), _mm256_cvtps_ph(wide[n], _MM_FROUND_TO_NEAREST_INT));
+  }
 }
 
 /* to[k * to_pitch + j] = from[j][k]. The loads cross the vectors' halves, which leaves only cheap shuffles. */

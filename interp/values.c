@@ -65,6 +65,12 @@ static inline bool find_operands(td_worker *worker, const td_step *step, int fir
   return true;
 }
 
+/* Most blocks lie inside their mask, and a select in place then has nothing to do. */
+static bool keeps_all(const td_step *step, const td_tile_view *out, const td_loop_operand *operands) {
+  return step->node->op == TD_OP_SELECT && out->data == operands[1].data && operands[0].advance &&
+         !memchr(operands[0].data, 0, (size_t)step->group_count * TD_GROUP);
+}
+
 /* The usual case, with nothing between the step and its loop: whole groups, and no gaps. */
 const td_step *td_step_map_groups(td_worker *worker, const td_step *step) {
   td_loop_operand operands[TD_MAX_ARITY];
@@ -75,6 +81,7 @@ const td_step *td_step_map_groups(td_worker *worker, const td_step *step) {
   if (worker->recording)
     td_record_pass(worker, (int)(next - step), step->mapping.loop, out->data, operands, step->mapping.arity,
                    step->group_count);
+  else if (keeps_all(step, out, operands)) return next;
   td_run_loop(step->mapping.loop, out->data, operands, step->group_count, &worker->upcoming);
   return next;
 }

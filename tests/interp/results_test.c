@@ -158,6 +158,20 @@ TEST(results, an_op_in_place_sees_its_operands_as_they_were) {
   for (int n = 0; n < 64 * 64; n++) CHECK_FLOAT(get_element(out, n) + 130 * (n % 64), 0);
 }
 
+static void masked_in_place(td_builder *b) {
+  td_val doubled = td_mul(td_load(td_input(b, "x", TD_F32)), 2);
+  td_val kept = td_select(td_lt(td_arange(b, 64), td_scalar(b, "count", TD_I64)), doubled, -1);
+  td_store(td_output(b, "out", TD_F32), td_neg(kept));
+}
+
+TEST(results, a_select_in_place_changes_only_what_is_masked) {
+  td_array *x = noise(TD_F32, 64), *out = zeros(TD_F32, 64);
+  for (int count = 63; count <= 64; count++) {
+    check_same_bits(masked_in_place, td_args(td_bind("x", x), td_bind("out", out), td_bind("count", count)), out);
+    for (int n = 0; n < 64; n++) CHECK_FLOAT(get_element(out, n), n < count ? -2 * get_element(x, n) : 1);
+  }
+}
+
 /* A comparison and its select run as one loop, here with operands that lie before, under and after the result. */
 static void choices(td_builder *b) {
   td_val i = td_parallel(b, 3), limit = td_cast(td_sub(i, 1), TD_F32);
