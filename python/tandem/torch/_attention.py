@@ -25,17 +25,8 @@ NARROW_HEAD, WIDE_HEAD, WIDEST_MASKED_HEAD, MASKED_HEAD_STEP = 64, 128, 256, 16
 _DTYPES = torch.float16, torch.bfloat16, torch.float32
 _PARAMETERS = "q", "k", "v", "attn_mask", "dropout_p", "is_causal"
 _RENAMED = {"query": "q", "key": "k", "value": "v"}
-_REARRANGEMENTS = {
-    "getitem",
-    "size",
-    "unsqueeze",
-    "expand",
-    "reshape",
-    "flatten",
-    "repeat_interleave",
-    "contiguous",
-    "to",
-}
+# What models do between repeating their keys and attending. None of it changes a tensor.
+_PURE = "getitem size unsqueeze expand reshape view flatten transpose repeat_interleave contiguous to add mul"
 _NUMBERS = torch.SymInt, torch.SymFloat, torch.SymBool
 _SCHEMA = "Tensor q, Tensor k, Tensor v, Tensor? mask, bool causal, float? scale, str options"
 
@@ -173,7 +164,7 @@ def _unrepeated(x: Node, attention: Node) -> Node | None:
 
 def _changes_no_tensor(node: Node) -> bool:
     return isinstance(dynamo_example_of(node), _NUMBERS) or (
-        _op_name(node) in _REARRANGEMENTS and "out" not in node.kwargs
+        _op_name(node) in _PURE.split() and "out" not in node.kwargs
     )
 
 
