@@ -12,14 +12,19 @@ enum { PER_ROW = TD_HEAD_SIZE, PER_ELEMENT = TD_ATTENTION_RANK };
 
 static bool is_roomy(const td_scores *s) { return s->dtype != TD_F32 && s->head_size <= 128; }
 
+static bool holds_more(const td_scores *s) {
+  return s->k.is_ragged || s->q.is_ragged || td_has(s->builder, "mask") || td_has(s->builder, "soft_cap");
+}
+
 /* The widest steps that registers and two stages of shared memory hold. A wgmma of 64 columns on two operands in shared
    memory takes all of its bandwidth, and wider ones leave some for the copies. */
 static int keys_in_a_step(const td_scores *s) {
-  bool holds_more = s->k.is_ragged || td_has(s->builder, "mask") || td_has(s->builder, "soft_cap");
-  return !is_roomy(s) ? 32 : s->head_size > 64 && holds_more ? 64 : 128;
+  return !is_roomy(s) ? 32 : s->head_size > 64 && holds_more(s) ? 64 : 128;
 }
 
-static int queries_in_a_step(const td_scores *s) { return !is_roomy(s) ? 32 : s->head_size > 64 ? 64 : 96; }
+static int queries_in_a_step(const td_scores *s) {
+  return !is_roomy(s) ? 32 : s->head_size <= 64 ? 96 : holds_more(s) ? 64 : 80;
+}
 
 /* The weights, and the gradient of the products but for the softmax's scale. */
 typedef struct gradients {
