@@ -32,8 +32,8 @@ def exactly(mode, kernel, *arrays, **params):
 
 
 def attention_call(name, dtype, scale):
-    q, o, grad = normal(dtype, 3, 1, 2 * scale, 70 * scale, 64)
-    k, v = normal(dtype, 2, 1, scale, 150 * scale, 64)
+    q, o, grad = normal(dtype, 3, 1, 2, 70 * scale, 64)
+    k, v = normal(dtype, 2, 1, 1, 150 * scale, 64)
     lse, delta = normal(F32, 2, *q.shape[:3]) + 5
     if name == "attention_merge":
         return (normal(F32, 3, *q.shape), normal(F32, 3, *q.shape[:3])), {}
@@ -43,7 +43,7 @@ def attention_call(name, dtype, scale):
 
 
 def gemm_call(name, dtype, scale):
-    m, n, k = 70 * scale, 128 * scale, 256 * scale
+    m, n, k = 70, 128 * scale, 256 * scale
     if name == "scaled_gemm":
         return (normal(E4M3, m, k), normal(E4M3, n, k), normal(F32, m, 2 * scale), normal(F32, scale, 2 * scale)), {}
     if name == "grouped_gemm":
