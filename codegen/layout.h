@@ -61,6 +61,10 @@ typedef struct td_coord {
 } td_coord;
 
 td_registers td_registers_of(const td_type *type, const td_layout *layout);
+/* How many a value or a var has in its own layout; a scalar has one. */
+static inline int td_register_count(const td_node *node) {
+  return node->layout ? td_registers_of(&node->type, node->layout).count : 1;
+}
 /* The index that a register holds in thread 0. Returns false for a register in the padding. */
 bool td_register_index(const td_registers *registers, int number, td_coord *index);
 /* The register that holds `index` in thread 0, or -1 if that lies in the padding. */

@@ -11,7 +11,7 @@ static void rewrite_region(td_compiler *c, td_region *region, td_rewriter *rewri
     if (node->body) rewrite_region(c, node->body, rewriter, state);
     if (node->other) rewrite_region(c, node->other, rewriter, state);
     td_go_before(c->ir, node);
-    td_node *replacement = rewriter(c, node, state);
+    td_node *replacement = rewriter ? rewriter(c, node, state) : node;
     if (replacement == node) continue;
     td_remember(c->arena, &c->replacements, node, replacement);
     td_remove(node);
@@ -20,12 +20,7 @@ static void rewrite_region(td_compiler *c, td_region *region, td_rewriter *rewri
 
 void td_rewrite(td_compiler *c, td_rewriter *rewriter, void *state) { rewrite_region(c, &c->ir->top, rewriter, state); }
 
-static td_node *keep(td_compiler *c, td_node *node, void *state) {
-  (void)c, (void)state;
-  return node;
-}
-
-void td_apply_replacements(td_compiler *c) { td_rewrite(c, keep, NULL); }
+void td_apply_replacements(td_compiler *c) { td_rewrite(c, NULL, NULL); }
 
 int *td_count_uses(td_ir *ir) {
   int *uses = TD_NEW(ir->arena, int, ir->node_count);
@@ -89,10 +84,16 @@ bool td_comes_before(const td_node *node, const td_node *later) {
   return node != NULL;
 }
 
+td_node *td_loop_around(const td_node *node) {
+  td_node *owner = node->region->owner;
+  while (owner->op == TD_OP_IF) owner = owner->region->owner;
+  return owner;
+}
+
 int td_loop_depth(const td_compiler *c, const td_node *node) {
   int depth = 0;
   for (const td_node *owner = node->region->owner; owner != c->grid; owner = owner->region->owner)
-    depth += owner->op == TD_OP_FOR || owner->op == TD_OP_LOOP;
+    depth += td_is_loop(owner);
   return depth;
 }
 
@@ -145,6 +146,12 @@ bool td_can_remat_inputs(td_compiler *c, const td_node *scope, td_node *statemen
     for (int i = 0; i < node->arg_count; i++)
       if (node->args[i] && !td_is_inside(node->args[i], statement)) meet(c, s, node->args[i]);
   return can_remat(c, s, scope);
+}
+
+td_remat td_step_at(td_ir *ir, const td_node *loop, td_node *index) {
+  td_remat remat = {.ir = ir, .scope = loop};
+  td_remember(ir->arena, &remat.copies, loop, index);
+  return remat;
 }
 
 static bool lacks_copy(const td_remat *remat, const td_node *value) {

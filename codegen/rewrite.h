@@ -28,6 +28,9 @@ td_node *td_next_within(td_node *root, const td_node *node);
 bool td_mentions(td_node *root, const td_node *value);
 /* Whether `later` is `node`, or follows it in its region. */
 bool td_comes_before(const td_node *node, const td_node *later);
+static inline bool td_is_loop(const td_node *node) { return node->op == TD_OP_FOR || node->op == TD_OP_LOOP; }
+/* The nearest node around `node` that is no branch. */
+td_node *td_loop_around(const td_node *node);
 /* How many loops lie around `node` within one task. */
 int td_loop_depth(const td_compiler *c, const td_node *node);
 
@@ -40,9 +43,11 @@ typedef struct td_remat {
   const td_node *scope; /* what lies outside this node is used as it is */
   bool keeps_scalars;   /* and so, if this is set, are values of rank 0 */
   bool overruns;        /* the index may lie past its loop's end, where loads must test their bounds again */
-  td_table copies;      /* start it with what stands for a loop's index */
+  td_table copies;      /* what stands for each value so far */
 } td_remat;
 
+/* For the step of a loop that has this index. */
+td_remat td_step_at(td_ir *ir, const td_node *loop, td_node *index);
 /* Whether `value` is made, within `scope`, from loop indices, read-only arrays and pure ops that report no order. */
 bool td_can_remat(td_compiler *c, const td_node *scope, const td_node *value);
 /* The same for all that a statement and its regions take from the rest of `scope`. */

@@ -2,6 +2,8 @@
    that both reach belongs to one thread. */
 #include "codegen/analysis/conflicts.h"
 
+#include "codegen/rewrite.h"
+
 /* What an access reaches along one dimension. */
 typedef struct span {
   td_offset_value start;
@@ -19,7 +21,7 @@ typedef struct td_touched {
 
 static int loops_around(const td_node *node) {
   int depth = 0;
-  for (; node; node = node->region->owner) depth += node->op == TD_OP_FOR || node->op == TD_OP_LOOP;
+  for (; node; node = node->region->owner) depth += td_is_loop(node);
   return depth;
 }
 

@@ -10,12 +10,6 @@ static void wait_for_copies(td_compiler *c, int running, bool needs_fence) {
   make_barrier(c->ir);
 }
 
-static bool needs_proxy_fence(const td_ring *ring) {
-  for (int i = 0; i < ring->copy_count; i++)
-    if (td_buffer_of(td_ring_buffer(ring, i))->needs_proxy_fence) return true;
-  return false;
-}
-
 /* A loop's rings, which all run the same number of steps ahead. */
 typedef struct ring_group {
   td_node *loop;
@@ -41,8 +35,8 @@ static td_node *produce_ahead(td_compiler *c, const ring_group *v, td_node *inde
           *is_due = less(c->ir, later, v->loop->args[1]);
   for (int i = 0; i < v->count; i++) {
     td_node *branch = v->rings[i]->is_tma ? td_open_if(c->ir, is_due) : NULL;
-    td_remat remat = {.ir = c->ir, .scope = v->loop, .overruns = true};
-    td_remember(c->arena, &remat.copies, v->loop, later);
+    td_remat remat = td_step_at(c->ir, v->loop, later);
+    remat.overruns = true;
     td_node *produce = td_remat_statement(&remat, v->rings[i]->produce);
     if (branch) td_go_past(c->ir, branch);
     TD_EACH(copy, produce->body)
@@ -78,11 +72,19 @@ static const td_ring *ring_behind(td_compiler *c, const ring_group *v, const td_
 /* Reads an operand into `var`, from the slot that its ring gives next. */
 static void read_next(td_compiler *c, const ring_group *v, td_node *operand, td_node *index, td_node *var) {
   td_node *token = operand->args[TD_ACCESS_MEMORY]->args[1];
-  td_remat remat = {.ir = c->ir, .scope = v->loop};
-  td_remember(c->arena, &remat.copies, v->loop, index);
+  td_remat remat = td_step_at(c->ir, v->loop, index);
   td_remember(c->arena, &remat.copies, token,
               td_ring_slot(c->ir, token->attrs.ring, td_make_get(c->ir, token->args[0])));
   td_make_set(c->ir, var, td_remat_value(&remat, operand));
+}
+
+td_node *td_make_operand_var(td_ir *ir, const td_node *mma, int side, const char *name) {
+  const td_node *operand = mma->args[1 + side];
+  td_node *var = td_make_var(ir, operand->type, name);
+  var->layout = operand->layout;
+  var->attrs.axis = operand->type.rank - 1 - side;
+  if (td_dtype_size(operand->type.dtype) < TD_WORD_BYTES) var->attrs.flags = TD_FLAG_PACKED;
+  return var;
 }
 
 /* The fragments of a step's first multiply are read in the step before, as soon as `branch` has waited for them. */
@@ -92,10 +94,7 @@ static void read_fragments_ahead(td_compiler *c, const ring_group *v, td_node *m
     td_node *operand = mma->args[1 + side];
     if (!ring_behind(c, v, operand)) continue;
     td_go_before(ir, v->loop);
-    td_node *var = td_make_var(ir, operand->type, "fragments");
-    var->layout = operand->layout;
-    var->attrs.axis = operand->type.rank - 1 - side;
-    if (td_dtype_size(operand->type.dtype) < TD_WORD_BYTES) var->attrs.flags = TD_FLAG_PACKED;
+    td_node *var = td_make_operand_var(ir, mma, side, "fragments");
     read_next(c, v, operand, v->loop->args[0], var);
     td_go_into(ir, branch->body);
     read_next(c, v, operand, add(ir, v->loop, v->loop->args[2]), var);
@@ -182,7 +181,7 @@ static void pipeline_loop(td_compiler *c, td_node *loop) {
     if (!can_run_ahead(c, ring, loop)) continue;
     TD_PUSH(c->arena, v.rings, v.count) = ring;
     v.has_async |= !ring->is_tma;
-    v.needs_fence |= !ring->is_tma && needs_proxy_fence(ring);
+    v.needs_fence |= ring->needs_proxy_fence;
   }
   if (v.count) run_ahead(c, &v);
 }
@@ -192,14 +191,12 @@ static void copy_and_wait(td_compiler *c, const td_ring *ring) {
   make_barrier(c->ir);
   td_go_after(c->ir, ring->produce);
   td_make_instruction(c, TD_DO_ASYNC_COMMIT, 0, NULL);
-  wait_for_copies(c, 0, needs_proxy_fence(ring));
+  wait_for_copies(c, 0, ring->needs_proxy_fence);
 }
 
 void td_copy_ahead(td_compiler *c) {
-  int count;
-  td_node **nodes = td_nodes_in_order(c->ir, &count);
-  for (int i = 0; c->ring_count && i < count; i++)
-    if (td_is_counted_loop(nodes[i])) pipeline_loop(c, nodes[i]);
+  TD_WALK_SAFE(node, c->ir)
+    if (td_is_counted_loop(node)) pipeline_loop(c, node);
   for (int i = 0; i < c->ring_count; i++)
     if (!c->rings[i]->barriers && c->rings[i]->produce) copy_and_wait(c, c->rings[i]);
 }

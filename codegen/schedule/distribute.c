@@ -58,8 +58,7 @@ static bool is_bound_by_cache(td_compiler *c) {
   enum { BYTES_PER_CLOCK = 56 };
   int64_t bytes = 0, clocks = 0;
   TD_WALK(node, c->grid->body) {
-    if (node->op == TD_OP_COPY_IN && td_loop_depth(c, node))
-      bytes += td_type_elements(&node->type) * td_dtype_size(node->type.dtype);
+    if (node->op == TD_OP_COPY_IN && td_loop_depth(c, node)) bytes += td_type_bytes(&node->type);
     if (node->op == TD_OP_MMA && td_loop_depth(c, node)) clocks += td_tensor_clocks(node);
   }
   return clocks && bytes > BYTES_PER_CLOCK * clocks;

@@ -85,21 +85,8 @@ static bool can_lag(lag *l) {
 
 /* The new loop */
 
-static td_remat step_at(const lag *l, td_node *index) {
-  td_remat remat = {.ir = l->c->ir, .scope = l->loop};
-  td_remember(l->c->arena, &remat.copies, l->loop, index);
-  return remat;
-}
-
-static td_node *make_operand_var(td_ir *ir, const td_node *operand) {
-  td_node *var = td_make_var(ir, operand->type, "operand");
-  var->layout = operand->layout;
-  if (td_dtype_size(operand->type.dtype) < TD_WORD_BYTES) var->attrs.flags = TD_FLAG_PACKED, var->attrs.axis = 1;
-  return var;
-}
-
 static void close_step(const lag *l, td_node *const *lagging, int count, td_node *index) {
-  td_remat remat = step_at(l, index);
+  td_remat remat = td_step_at(l->c->ir, l->loop, index);
   td_node *operand = td_make_get(l->c->ir, l->operand);
   operand->layout = l->operand->layout;
   td_remember(l->c->arena, &remat.copies, l->closing->args[1], operand);
@@ -148,13 +135,13 @@ static void make_lag(lag *l) {
     if (lags(l, node)) TD_PUSH(ir->arena, lagging, count) = node;
   td_go_before(ir, loop);
   td_open_if(ir, less(ir, begin, end));
-  l->operand = make_operand_var(ir, l->closing->args[1]);
+  l->operand = td_make_operand_var(ir, l->closing, 0, "operand");
   td_ir_cursor ahead = ir->at;
   td_go_before(ir, l->closing);
   td_node *hand_over = td_make_set(ir, l->operand, l->closing->args[1]);
 
   ir->at = ahead;
-  td_remat first = step_at(l, begin);
+  td_remat first = td_step_at(ir, loop, begin);
   TD_EACH(node, loop->body)
     if (!lags(l, node)) td_remat_statement(&first, node);
   loop->args[0] = with(ir, TD_OP_ADD, begin, 1);
@@ -174,11 +161,9 @@ static void make_lag(lag *l) {
 void td_lag_dots(td_compiler *c) {
   /* More warpgroups than two keep the tensor core busy by themselves, and have no registers to spare. */
   if (c->dot_count < 2 || c->thread_bits > TD_WARPGROUP_BITS + 1) return;
-  int count;
-  td_node **nodes = td_nodes_in_order(c->ir, &count);
-  for (int i = 0; i < count; i++) {
-    lag l = {.c = c, .loop = nodes[i]};
-    if (!td_is_counted_loop(l.loop) || !is_number(l.loop->args[2], 1) || !td_is_inside(l.loop, c->grid)) continue;
+  TD_WALK_SAFE(loop, c->ir) {
+    lag l = {.c = c, .loop = loop};
+    if (!td_is_counted_loop(loop) || !is_number(loop->args[2], 1) || !td_is_inside(loop, c->grid)) continue;
     if (find_closing(&l) && can_lag(&l)) make_lag(&l);
   }
 }

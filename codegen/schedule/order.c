@@ -5,19 +5,18 @@
 
 enum { FARTHEST = 3 }; /* MMAs that one may pass */
 
-static int sum_registers(const td_node *var) { return td_registers_of(&var->type, var->layout).count; }
-
 static int spare_registers(const td_compiler *c, const td_region *region) {
   enum { FOR_THE_REST = 48 };
   int spare = td_consumer_registers(c, false) - FOR_THE_REST;
   for (const td_node *owner = region->owner; owner != c->grid; owner = owner->region->owner)
     for (td_node *node = owner->prev; node; node = node->prev)
-      if (node->op == TD_OP_VAR && node->attrs.mma && td_mentions((td_node *)owner, node)) spare -= sum_registers(node);
+      if (node->op == TD_OP_VAR && node->attrs.mma && td_mentions((td_node *)owner, node))
+        spare -= td_register_count(node);
   return spare;
 }
 
 static int own_registers(const td_node *mma) {
-  return mma->args[0]->region == mma->region ? sum_registers(mma->args[0]) : 0;
+  return mma->args[0]->region == mma->region ? td_register_count(mma->args[0]) : 0;
 }
 
 static void hoist(td_compiler *c, td_node *mma, int spare) {
@@ -29,7 +28,7 @@ static void hoist(td_compiler *c, td_node *mma, int spare) {
     if (td_is_async_mma(node)) {
       if ((spare -= own_registers(node)) < 0) break;
       target = node, count = slice.count, passed++;
-    } else if (node->op == TD_OP_FOR || node->op == TD_OP_LOOP) {
+    } else if (td_is_loop(node)) {
       break;
     }
     if (td_grow_slice(c, &slice, node) && (td_contains(node, TD_OP_MMA) || td_reads_sums(node))) break;
@@ -41,12 +40,11 @@ static void hoist(td_compiler *c, td_node *mma, int spare) {
 
 void td_order_dots(td_compiler *c) {
   if (!c->allowance.has_tma_loads) return; /* shared memory is too short for two dots' operands */
-  int count, spare = 0;
-  td_node **nodes = td_nodes_in_order(c->ir, &count);
+  int spare = 0;
   const td_region *region = NULL;
-  for (int i = 0; i < count; i++) {
-    if (!td_is_async_mma(nodes[i])) continue;
-    if (nodes[i]->region != region) spare = spare_registers(c, region = nodes[i]->region);
-    hoist(c, nodes[i], spare);
+  TD_WALK_SAFE(node, c->ir) {
+    if (!td_is_async_mma(node)) continue;
+    if (node->region != region) spare = spare_registers(c, region = node->region);
+    hoist(c, node, spare);
   }
 }

@@ -57,7 +57,7 @@ static bool can_produce(const td_compiler *c, const td_table *followed, const td
   return td_has_flag(copy, TD_FLAG_TMA) || fits_a_warpgroup(c, copy);
 }
 
-static bool produces(const td_compiler *c, bool by_tma) {
+bool td_produces(const td_compiler *c, bool by_tma) {
   for (int i = 0; i < c->ring_count; i++)
     if (c->rings[i]->has_producer && c->rings[i]->is_tma == by_tma) return true;
   return false;
@@ -73,7 +73,7 @@ void td_choose_producer(td_compiler *c) {
     for (int copy = 0; copy < ring->copy_count; copy++)
       ring->has_producer &= can_produce(c, &followed, ring->copies[copy]);
   }
-  td_choose_persistence(c, produces(c, true) && !produces(c, false));
+  td_choose_persistence(c, td_produces(c, true) && !td_produces(c, false));
 }
 
 typedef struct splitter {
@@ -134,8 +134,8 @@ void td_split_off_producer(td_compiler *c) {
   td_ir *ir = c->ir;
   td_go_after(ir, c->grid);
   finish_multicasts(c, false);
-  splitter s = {.c = c, .remat = {.ir = ir, .scope = c->grid}, .gathers = produces(c, false)};
-  if (!s.gathers && !produces(c, true)) return;
+  splitter s = {.c = c, .remat = {.ir = ir, .scope = c->grid}, .gathers = td_produces(c, false)};
+  if (!s.gathers && !td_produces(c, true)) return;
   s.followed = find_followed(c);
   int registers = td_consumer_registers(c, s.gathers);
   bool trades = c->dot_count && td_thread_count(c) >= WARPGROUP && registers_at_launch(c) < MOST_REGISTERS;

@@ -10,8 +10,6 @@ typedef struct step {
   int waits_for_memory, mmas, lone_mmas;
 } step;
 
-static int64_t bytes_of(const td_node *node) { return td_type_elements(&node->type) * td_dtype_size(node->type.dtype); }
-
 static bool was_remarked(const td_compiler *c, td_remark_kind kind, td_loc loc) {
   for (int i = 0; i < c->program->remark_count; i++)
     if (c->program->remarks[i].kind == kind && c->program->remarks[i].loc.line == loc.line) return true;
@@ -20,7 +18,7 @@ static bool was_remarked(const td_compiler *c, td_remark_kind kind, td_loc loc) 
 
 static void count_load(td_compiler *c, step *s, const td_node *loop, const td_node *read) {
   bool is_early = td_has_flag(read, TD_FLAG_EARLY);
-  *(is_early ? &s->async_bytes : &s->sync_bytes) += bytes_of(read);
+  *(is_early ? &s->async_bytes : &s->sync_bytes) += td_type_bytes(&read->type);
   if (is_early || td_has_flag(loop, TD_FLAG_INDEPENDENT)) return;
   s->waits_for_memory = true;
   if (read->type.rank && td_target_has(c->target, TD_DO_ASYNC_COPY) &&
@@ -61,10 +59,11 @@ static void count_region(td_compiler *c, step *s, const td_node *loop, const td_
     c->ir->at.loc = node->loc;
     bool is_global = td_is_access(node) && td_memory_of(node)->op == TD_OP_ARRAY;
     if (node->op == TD_OP_AWAIT)
-      for (int i = 0; i < node->attrs.ring->copy_count; i++) s->async_bytes += bytes_of(node->attrs.ring->copies[i]);
+      for (int i = 0; i < node->attrs.ring->copy_count; i++)
+        s->async_bytes += td_type_bytes(&node->attrs.ring->copies[i]->type);
     else if (node->op == TD_OP_MMA) count_mma(c, s, node);
     else if (is_global && node->op == TD_OP_READ) count_load(c, s, loop, node);
-    else if (is_global || node->op == TD_OP_COPY_OUT) s->sync_bytes += bytes_of(node);
+    else if (is_global || node->op == TD_OP_COPY_OUT) s->sync_bytes += td_type_bytes(&node->type);
     else if (node->op == TD_OP_REDUCE || node->op == TD_OP_SCAN) s->ops += td_type_elements(&node->args[0]->type);
     else if (td_is_elementwise(node->op) && node->type.rank)
       s->ops += td_type_elements(&node->type) * (td_ops[node->op].ulps || node->op == TD_OP_DIV ? FUNCTION_COST : 1);
@@ -105,5 +104,5 @@ static void report_loop(td_compiler *c, const td_node *loop) {
 
 void td_report_schedule(td_compiler *c) {
   TD_WALK(node, c->grid->body)
-    if (node->op == TD_OP_FOR || node->op == TD_OP_LOOP) report_loop(c, node);
+    if (td_is_loop(node)) report_loop(c, node);
 }

@@ -15,7 +15,7 @@ static int spare_registers(const td_compiler *c, td_node *loop) {
   TD_WALK(node, c->grid->body) {
     if (node->op == TD_OP_VAR && node->layout && td_mentions(loop, node) &&
         (node->attrs.mma || !td_is_inside(node, loop)))
-      spare -= td_registers_of(&node->type, node->layout).count;
+      spare -= td_register_count(node);
     if (node->op == TD_OP_MMA && node->args[1]->layout && td_is_inside(node, loop)) spare -= operand_registers(node);
   }
   return spare;

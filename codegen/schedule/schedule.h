@@ -12,8 +12,9 @@
 typedef struct td_ring {
   int slots;
   bool is_tma, is_multicast;
-  bool has_producer; /* warps of its own fill it */
-  bool is_accessed;  /* by threads, and not by wgmma alone */
+  bool has_producer;      /* warps of its own fill it */
+  bool is_accessed;       /* by threads, and not by wgmma alone */
+  bool needs_proxy_fence; /* wgmma reads what cp.async wrote */
   td_node **copies;
   int copy_count;
   td_node *first_use, *last_use; /* in the copies' region */
@@ -43,10 +44,15 @@ void td_wait_for_mbarrier(td_compiler *c, td_node *mbarrier, td_node *parity);
 td_node *td_make_ring_op(td_ir *ir, td_op op, td_ring *ring);
 
 /* producer.c */
+/* Whether the producer fills any ring by TMA, or else by cp.async. */
+bool td_produces(const td_compiler *c, bool by_tma);
 /* Sets `has_producer` of each ring. */
 void td_choose_producer(td_compiler *c);
 /* For each consumer thread, beside a producer that gathers or that does not. */
 int td_consumer_registers(const td_compiler *c, bool gathers);
+
+/* ahead.c. A var that can carry an MMA's operand to a later step, in the words that the unit takes. */
+td_node *td_make_operand_var(td_ir *ir, const td_node *mma, int side, const char *name);
 
 /* tasks.c */
 void td_choose_persistence(td_compiler *c, bool producer_can_draw);

@@ -49,8 +49,7 @@ static bool find_mma(skewer *s) {
 }
 
 static int registers_of(const td_node *var) {
-  int count = var->layout ? td_registers_of(&var->type, var->layout).count : 1;
-  return count * (int)td_divide_up(td_dtype_size(var->type.dtype), TD_WORD_BYTES);
+  return td_register_count(var) * (int)td_divide_up(td_dtype_size(var->type.dtype), TD_WORD_BYTES);
 }
 
 static bool has_room(const skewer *s) {
@@ -58,9 +57,7 @@ static bool has_room(const skewer *s) {
   for (const td_node *owner = s->loop; owner != s->c->grid; owner = owner->region->owner)
     for (const td_node *node = owner->prev; node; node = node->prev)
       if (node->op == TD_OP_VAR) registers += registers_of(node);
-  bool gathers = false;
-  for (int i = 0; i < s->c->ring_count; i++) gathers |= s->c->rings[i]->has_producer && !s->c->rings[i]->is_tma;
-  return registers <= td_consumer_registers(s->c, gathers);
+  return registers <= td_consumer_registers(s->c, td_produces(s->c, false));
 }
 
 /* It counts up, and no index within three steps of its own can overflow. */
@@ -86,8 +83,7 @@ static td_table make_handover(const skewer *s) {
 }
 
 static td_remat step_at(const skewer *s, td_node *index, const td_table *vars) {
-  td_remat remat = {.ir = s->c->ir, .scope = s->loop};
-  td_remember(s->c->arena, &remat.copies, s->loop, index);
+  td_remat remat = td_step_at(s->c->ir, s->loop, index);
   TD_EACH(node, s->loop->body)
     if (node == s->mma || is_prefetch(node))
       td_remember(s->c->arena, &remat.copies, node->args[0], td_lookup(vars, node));
@@ -170,11 +166,9 @@ static void skew(const skewer *s) {
 }
 
 void td_skew_dots(td_compiler *c) {
-  int count;
-  td_node **nodes = td_nodes_in_order(c->ir, &count);
-  for (int i = 0; c->dot_count && i < count; i++) {
-    skewer s = {.c = c, .loop = nodes[i]};
-    bool is_of_consumers = td_is_counted_loop(s.loop) && td_is_inside(s.loop, c->grid);
-    if (is_of_consumers && find_mma(&s) && has_room(&s) && has_small_bounds(c, s.loop)) skew(&s);
+  TD_WALK_SAFE(loop, c->ir) {
+    skewer s = {.c = c, .loop = loop};
+    bool is_of_consumers = td_is_counted_loop(loop) && td_is_inside(loop, c->grid);
+    if (is_of_consumers && find_mma(&s) && has_room(&s) && has_small_bounds(c, loop)) skew(&s);
   }
 }

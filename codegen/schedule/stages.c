@@ -31,7 +31,7 @@ static bool move_ahead(td_compiler *c, td_node *copy, td_node *use) {
 
 /* A few bytes, such as a column of scales, ride in the stage of the dot before them, and spare a pair of mbarriers. */
 static bool can_ride(const td_ring *ring, const td_node *copy, const td_node *last) {
-  if (td_type_elements(&copy->type) * td_dtype_size(copy->type.dtype) > LARGEST_RIDER) return false;
+  if (td_type_bytes(&copy->type) > LARGEST_RIDER) return false;
   for (const td_node *node = ring->last_use; node != last; node = node->next)
     if (!node->next || node->next->op == TD_OP_MMA || node->next->body) return false;
   return true;
@@ -71,6 +71,7 @@ static void join_ring(td_compiler *c, td_node *copy) {
   if (!ring->first_use || td_comes_before(first, ring->first_use)) ring->first_use = first;
   if (!ring->last_use || td_comes_before(ring->last_use, last)) ring->last_use = last;
   ring->is_multicast |= td_has_flag(copy, TD_FLAG_MULTICAST);
+  ring->needs_proxy_fence |= !ring->is_tma && buffer->attrs.buffer->needs_proxy_fence;
   copy->attrs.ring = ring;
   TD_PUSH(c->arena, ring->copies, ring->copy_count) = copy;
 }
@@ -159,10 +160,8 @@ static void build_consumer(td_compiler *c, td_ring *ring) {
   td_ir *ir = c->ir;
   td_go_before(ir, ring->first_use);
   td_node *token = td_make_ring_op(ir, TD_OP_AWAIT, ring);
-  bool needs_fence = false;
   for (int i = 0; i < ring->copy_count; i++) {
     td_node *buffer = td_ring_buffer(ring, i);
-    needs_fence |= buffer->attrs.buffer->needs_proxy_fence;
     for (td_node *use = ring->first_use; use; use = td_walk_next(token->region, use))
       for (int arg = 0; use->op != TD_OP_SLOT && arg < use->arg_count; arg++)
         if (use->args[arg] && td_without_slot(use->args[arg]) == buffer) {
@@ -170,7 +169,7 @@ static void build_consumer(td_compiler *c, td_ring *ring) {
           ring->is_accessed |= td_is_access(use);
         }
   }
-  if (needs_fence && !ring->is_tma) token->attrs.flags |= TD_FLAG_FENCES;
+  if (ring->needs_proxy_fence) token->attrs.flags |= TD_FLAG_FENCES;
   td_go_after(ir, ring->last_use);
   if (ring->barriers) td_make_ring_op(ir, TD_OP_RELEASE, ring);
 }
@@ -219,10 +218,8 @@ static void declare_all_reduce(td_compiler *c, td_node *node, td_ring *ring) {
 }
 
 void td_assign_stages(td_compiler *c) {
-  int count;
-  td_node **nodes = td_nodes_in_order(c->ir, &count);
-  for (int i = 0; i < count; i++)
-    if (nodes[i]->op == TD_OP_COPY_IN) join_ring(c, nodes[i]);
+  TD_WALK_SAFE(node, c->ir)
+    if (node->op == TD_OP_COPY_IN) join_ring(c, node);
   td_choose_producer(c);
   choose_stages(c);
   for (int i = 0; i < c->ring_count; i++) {
@@ -231,9 +228,9 @@ void td_assign_stages(td_compiler *c) {
     build_producer(c, c->rings[i]);
   }
   td_ring *exchange = TD_NEW(c->arena, td_ring, 1);
-  for (int i = 0; i < count; i++) {
-    if (nodes[i]->op == TD_OP_MERGE && c->merged) declare_merge(c, nodes[i]);
-    if (nodes[i]->op == TD_OP_ALL_REDUCE) declare_all_reduce(c, nodes[i], exchange);
+  TD_WALK_SAFE(node, c->ir) {
+    if (node->op == TD_OP_MERGE && c->merged) declare_merge(c, node);
+    if (node->op == TD_OP_ALL_REDUCE) declare_all_reduce(c, node, exchange);
   }
   td_go_before(c->ir, c->grid);
   if (c->task_ring) td_make_mbarriers(c, c->task_ring, 1, c->program->config.warps);

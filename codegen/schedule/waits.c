@@ -115,7 +115,7 @@ static bool conflicts(const td_compiler *c, const flight *f, td_node *node) {
 
 /* Nothing stays in flight into a loop, or into a branch that has MMAs or waits of its own. */
 static bool needs_empty_queue(td_node *node) {
-  if (node->op == TD_OP_LEAVE || node->op == TD_OP_FOR || node->op == TD_OP_LOOP) return true;
+  if (node->op == TD_OP_LEAVE || td_is_loop(node)) return true;
   return node->op == TD_OP_IF && (td_contains(node, TD_OP_MMA) || td_contains(node, TD_OP_AWAIT));
 }
 
@@ -164,9 +164,7 @@ static bool is_new_in_each_step(const td_compiler *c, td_node *loop, const td_no
 }
 
 static bool may_reuse_registers(const td_compiler *c, const td_node *mma) {
-  td_node *loop = mma->region->owner;
-  while (loop->op == TD_OP_IF) loop = loop->region->owner;
-  return reads_registers(mma) && !is_new_in_each_step(c, loop, mma->args[1], &(int){MOST_OPS_TO_FOLLOW});
+  return reads_registers(mma) && !is_new_in_each_step(c, td_loop_around(mma), mma->args[1], &(int){MOST_OPS_TO_FOLLOW});
 }
 
 static void issue(queue *q, td_node *mma) {

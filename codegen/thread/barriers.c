@@ -81,7 +81,7 @@ static pending synchronize(td_compiler *c, td_region *region) {
     for (int arg = 0; arg < node->arg_count; arg++)
       if (touch_of(node, arg)) add_touch(c, &p, touch_of(node, arg));
     pending body = synchronize(c, node->body), other = synchronize(c, node->other);
-    if (node->op == TD_OP_FOR || node->op == TD_OP_LOOP) close_loop(c, node, &body);
+    if (td_is_loop(node)) close_loop(c, node, &body);
     add_all(c, &p, &body);
     add_all(c, &p, &other);
   }

@@ -10,7 +10,7 @@ static void cut_blocks(td_compiler *c, td_region *region) {
     cut_blocks(c, node->body);
     cut_blocks(c, node->other);
     /* A short branch becomes predicates, and so ends no block. */
-    if (node->op == TD_OP_FOR || node->op == TD_OP_LOOP) length = 0;
+    if (td_is_loop(node)) length = 0;
     if (++length < LONGEST_BLOCK) continue;
     td_go_before(c->ir, node);
     td_make_instruction(c, TD_DO_END_BASIC_BLOCK, 0, NULL);

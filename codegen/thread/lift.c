@@ -2,13 +2,10 @@
 
    They are very slow with barriers in branches. So every thread goes through such a branch, and its effects take the
    condition instead. No op can trap, so computing what is not needed does no harm. */
+#include "codegen/analysis/dependence.h"
 #include "codegen/passes.h"
 
-static bool has_barrier(td_node *root) {
-  TD_WITHIN(node, root)
-    if (node->op == TD_OP_BARRIER) return true;
-  return false;
-}
+static bool has_barrier(td_node *root) { return td_contains(root, TD_OP_BARRIER); }
 
 static void leave_at_end(td_compiler *c, td_node *loop, td_node *leave);
 
@@ -83,7 +80,7 @@ static void guard_loop(td_compiler *c, td_node *loop) {
 
 static td_node *lift(td_compiler *c, td_node *node, void *state) {
   (void)state;
-  if (node->op == TD_OP_FOR || node->op == TD_OP_LOOP) guard_loop(c, node);
+  if (td_is_loop(node)) guard_loop(c, node);
   if (node->op != TD_OP_IF || !has_barrier(node)) return node;
   lift_region(c, node->body, node->args[0]);
   lift_region(c, node->other, negation(c->ir, node->args[0]));

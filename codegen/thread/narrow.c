@@ -54,11 +54,8 @@ static void narrow_loop(td_compiler *c, td_node *loop) {
 }
 
 void td_narrow(td_compiler *c) {
-  int count;
-  td_node **nodes = td_nodes_in_order(c->ir, &count);
-  for (int i = 0; i < count; i++) {
-    /* An inner loop's bounds may be an outer loop's old index, whose range is still known. */
-    if (nodes[i]->op == TD_OP_FOR) narrow_loop(c, nodes[i]);
-  }
+  /* An inner loop's bounds may be an outer loop's old index, whose range is still known. */
+  TD_WALK_SAFE(node, c->ir)
+    if (node->op == TD_OP_FOR) narrow_loop(c, node);
   td_rewrite(c, narrow, NULL);
 }

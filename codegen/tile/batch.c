@@ -15,8 +15,6 @@ enum {
   LEAST_STEPS = 16
 };
 
-static int64_t bytes_of(const td_node *read) { return td_type_elements(&read->type) * td_dtype_size(read->type.dtype); }
-
 static bool is_plain_load(const td_compiler *c, const td_node *node) {
   return node->op == TD_OP_READ && td_is_read_only(c, td_memory_of(node)) && td_is_dense(node) &&
          node->type.rank < TD_MAX_RANK;
@@ -44,7 +42,8 @@ static td_node *grown(td_ir *ir, const td_node *read, int dim, int64_t length) {
 static bool can_be_copied(const td_compiler *c, const td_node *box) {
   int axis = td_fast_axis(c, box);
   return axis >= 0 && box->type.shape[axis] * td_dtype_size(box->type.dtype) >= TD_VECTOR_BYTES &&
-         bytes_of(box) <= td_smaller(LARGEST_BOX, c->allowance.scratch_bytes) && !td_is_too_big(c, &box->type);
+         td_type_bytes(&box->type) <= td_smaller(LARGEST_BOX, c->allowance.scratch_bytes) &&
+         !td_is_too_big(c, &box->type);
 }
 
 static td_node *load_into_buffer(td_compiler *c, td_node *box) {
@@ -100,8 +99,7 @@ static void batch_load(td_compiler *c, td_node *loop, int64_t step, td_node *rea
   td_ir *ir = c->ir;
   td_go_before(ir, loop);
   ir->at.loc = read->loc;
-  td_remat remat = {.ir = ir, .scope = loop};
-  td_remember(c->arena, &remat.copies, loop, loop->args[0]);
+  td_remat remat = td_step_at(ir, loop, loop->args[0]);
   for (int i = TD_ACCESS_DIMS; i < box->arg_count; i++) box->args[i] = td_remat_value(&remat, box->args[i]);
   td_node *buffer = load_into_buffer(c, box);
   td_go_before(ir, read);
@@ -118,7 +116,7 @@ static void batch_loop(td_compiler *c, td_node *loop) {
   if (td_is_const_int(loop->args[0], &begin) && td_is_const_int(loop->args[1], &end) && begin >= 0)
     all_steps = end > begin ? td_divide_up(end - begin, step) : 0;
   TD_EACH(read, loop->body)
-    if (is_plain_load(c, read) && td_advancing_dim(c, read, loop, step) >= 0) bytes += bytes_of(read);
+    if (is_plain_load(c, read) && td_advancing_dim(c, read, loop, step) >= 0) bytes += td_type_bytes(&read->type);
   if (!bytes || all_steps < LEAST_BATCH || (!c->config.stages && bytes > BATCH_BYTES)) return;
   int64_t budget = budget_for(c, loop, 1), steps = 1;
   while (steps < MOST_BATCH && 2 * steps * bytes <= budget) steps *= 2;
@@ -157,7 +155,7 @@ static void batch_neighbours(td_compiler *c, const td_node *loop, td_node *first
     if (place > -MOST_BATCH && place < MOST_BATCH && !reads[place] && !td_lookup(&c->replacements, next))
       reads[place] = next;
   }
-  int64_t low = 0, count = 1, side = td_side_along(first, dim), most = BATCH_BYTES / bytes_of(first);
+  int64_t low = 0, count = 1, side = td_side_along(first, dim), most = BATCH_BYTES / td_type_bytes(&first->type);
   while (count < most && reads[low - 1]) low--, count++;
   while (count < most && reads[low + count]) count++;
   td_node *box = count < LEAST_NEIGHBOURS ? NULL : grown(ir, first, dim, count * side);

@@ -119,8 +119,7 @@ static bool is_worth_keeping(const job *j, const td_node *read) {
   const td_compiler *c = j->k->c;
   bool is_being_kept = j->root->op == TD_OP_WRITE && j->root->id >= j->k->counted;
   return td_lookup(&j->k->users, read) == j->k && !is_being_kept && td_memory_of(read)->op == TD_OP_ARRAY &&
-         td_type_elements(&read->type) * td_dtype_size(read->type.dtype) <=
-             td_smaller(c->target->shared_bytes / 2, c->allowance.scratch_bytes);
+         td_type_bytes(&read->type) <= td_smaller(c->target->shared_bytes / 2, c->allowance.scratch_bytes);
 }
 
 static td_node *cut(job *j, td_node *value, const piece *p);
@@ -387,7 +386,7 @@ static bool loads_fit(const td_compiler *c, const td_node *dot) {
     if (load->op != TD_OP_READ || !td_is_read_only(c, td_memory_of(load)) || !td_is_box(load)) return false;
     td_type type = load->type;
     type.shape[type.rank - 2 + side] = (int32_t)td_round_up(type.shape[type.rank - 2 + side], LEAST_DOT_ROWS);
-    bytes += td_type_elements(&type) * td_dtype_size(type.dtype) * (load->region == dot->region ? 2 : 1);
+    bytes += td_type_bytes(&type) * (load->region == dot->region ? 2 : 1);
   }
   bool suits_wgmma =
       dot->type.rank == 2 && td_dtype_size(dot->args[0]->type.dtype) <= 2 && dot->type.shape[0] >= LEAST_DOT_ROWS;

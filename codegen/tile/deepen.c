@@ -61,8 +61,7 @@ static int steps_at_once(td_compiler *c, survey *s) {
 
 /* The steps that the loop never took must load zeros. */
 static void stop_at(td_compiler *c, td_node *loop, td_node **dim, td_node *past_end) {
-  td_remat remat = {.ir = c->ir, .scope = loop};
-  td_remember(c->arena, &remat.copies, loop, past_end);
+  td_remat remat = td_step_at(c->ir, loop, past_end);
   dim[TD_DIM_HIGH] = td_make_binary(c->ir, TD_OP_MIN, dim[TD_DIM_HIGH], td_remat_value(&remat, dim[TD_DIM_START]));
 }
 

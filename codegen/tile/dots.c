@@ -311,12 +311,6 @@ static td_node *lower_dot(td_compiler *c, td_node *dot, void *state) {
   return td_make_get(c->ir, var);
 }
 
-static const td_node *loop_around(const td_node *node) {
-  const td_node *owner = node->region->owner;
-  while (owner->op == TD_OP_IF) owner = owner->region->owner;
-  return owner;
-}
-
 /* Dots of one loop whose results meet form a group, and take one kind of layout. Twice, for what vars carry round. */
 static void group_dots(td_compiler *c, lowering *l) {
   td_table sources = {0};
@@ -325,7 +319,7 @@ static void group_dots(td_compiler *c, lowering *l) {
       td_node *own = node->op == TD_OP_DOT ? node : NULL;
       for (int i = 0; i < node->arg_count; i++) {
         td_node *source = node->args[i] ? td_lookup(&sources, node->args[i]) : NULL;
-        if (!source || loop_around(source) != loop_around(node)) continue;
+        if (!source || td_loop_around(source) != td_loop_around(node)) continue;
         dot_group *from = &l->groups[group_of(l, source->id)];
         int into = group_of(l, (own = own ? own : source)->id);
         bool reads_across = node->op == TD_OP_REDUCE || node->op == TD_OP_SCAN || (node->op == TD_OP_DOT && i < 2);

@@ -13,8 +13,8 @@ static bool can_prefetch(td_compiler *c, const td_node *loop, const td_node *rea
 static void load_step(td_compiler *c, td_node *loop, td_node *index, td_node *read, td_node *var) {
   /* A small load may as well run past the loop's end, and spare a branch. */
   td_node *branch = c->dot_count ? NULL : td_open_if(c->ir, less(c->ir, index, loop->args[1]));
-  td_remat remat = {.ir = c->ir, .scope = loop, .overruns = !branch};
-  td_remember(c->arena, &remat.copies, loop, index);
+  td_remat remat = td_step_at(c->ir, loop, index);
+  remat.overruns = !branch;
   td_node *early = td_remat_value(&remat, read);
   early->attrs.flags |= TD_FLAG_EARLY;
   td_make_set(c->ir, var, early);
@@ -52,7 +52,7 @@ static int64_t registers_beside_dots(const td_node *loop) {
   enum { FEW_SUMS = 64 };
   int sums = 0;
   TD_EACH(node, loop->body)
-    if (node->op == TD_OP_MMA) sums += td_registers_of(&node->args[0]->type, node->args[0]->layout).count;
+    if (node->op == TD_OP_MMA) sums += td_register_count(node->args[0]);
   return !sums ? 0 : sums <= FEW_SUMS ? MOST_REGISTERS : REGISTERS_BESIDE_A_DOT;
 }
 
@@ -63,8 +63,8 @@ static int64_t spare_registers(const td_compiler *c, const td_node *loop) {
 }
 
 static int registers_for(const td_compiler *c, const td_node *read) {
-  int count = read->layout ? td_registers_of(&read->type, read->layout).count : 1;
-  return count * (int)td_divide_up(td_dtype_size(read->type.dtype), TD_WORD_BYTES) / td_elements_in_a_word(c, read);
+  return td_register_count(read) * (int)td_divide_up(td_dtype_size(read->type.dtype), TD_WORD_BYTES) /
+         td_elements_in_a_word(c, read);
 }
 
 static td_node *prefetch_load(td_compiler *c, td_node *node, void *state) {

@@ -42,7 +42,7 @@ static reduction find_reduction(const td_compiler *c) {
     r.most_elements = td_larger(r.most_elements, td_padded_elements(&node->type));
   }
   TD_WITHIN(node, r.loop)
-    if (node->op == TD_OP_READ) r.step_bytes += td_type_elements(&node->type) * td_dtype_size(node->type.dtype);
+    if (node->op == TD_OP_READ) r.step_bytes += td_type_bytes(&node->type);
   r.step_bytes = td_larger(r.step_bytes, LEAST_STEP);
   return r;
 }

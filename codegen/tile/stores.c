@@ -45,7 +45,7 @@ static td_type panel_of(const td_node *write, int axis) {
   td_type panel = write->type;
   panel.shape[axis] = panel_side(write, axis);
   if (panel.rank != 2) return panel;
-  int64_t pieces = td_divide_up(td_type_elements(&panel) * td_dtype_size(panel.dtype), PANEL_BYTES);
+  int64_t pieces = td_divide_up(td_type_bytes(&panel), PANEL_BYTES);
   int span = (int)td_larger(span_of(write, 1 - axis), MATRIX_ROWS);
   int rows = (int)td_round_up(td_divide_up(panel.shape[1 - axis], pieces), span);
   if (can_cut(write, 1 - axis, rows)) panel.shape[1 - axis] = rows;

@@ -9,6 +9,8 @@ int64_t td_type_elements(const td_type *type) {
   return count;
 }
 
+int64_t td_type_bytes(const td_type *type) { return td_type_elements(type) * td_dtype_size(type->dtype); }
+
 bool td_same_shape(const td_type *a, const td_type *b) {
   return a->rank == b->rank && memcmp(a->shape, b->shape, (size_t)a->rank * sizeof *a->shape) == 0;
 }

@@ -110,6 +110,7 @@ static inline td_type td_with_dtype(td_type type, td_dtype dtype) {
   return type;
 }
 int64_t td_type_elements(const td_type *type);
+int64_t td_type_bytes(const td_type *type);
 bool td_same_shape(const td_type *a, const td_type *b);
 
 td_ir *td_ir_new(td_arena *arena, const td_signature *signature);

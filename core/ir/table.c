@@ -25,7 +25,7 @@ void td_work_back(td_arena *arena, td_node *node, td_visitor *visitor, void *sta
 }
 
 td_node **td_nodes_in_order(td_ir *ir, int *count) {
-  td_node **nodes = TD_NEW(ir->arena, td_node *, ir->node_count);
+  td_node **nodes = TD_NEW(ir->arena, td_node *, ir->node_count + 1);
   *count = 0;
   TD_WALK(node, &ir->top) nodes[(*count)++] = node;
   return nodes;

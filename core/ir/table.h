@@ -15,8 +15,11 @@ static inline void *td_lookup(const td_table *table, const td_node *node) {
 }
 void td_remember(td_arena *arena, td_table *table, const td_node *node, void *value);
 
-/* Every node, in program order. */
+/* Every node, in program order, and then NULL. */
 td_node **td_nodes_in_order(td_ir *ir, int *count);
+/* Runs over the nodes that there are now, whatever the body adds, moves or removes. */
+#define TD_WALK_SAFE(node, ir) \
+  for (td_node **node##_at = td_nodes_in_order(ir, &(int){0}), *node; (node = *node##_at); node##_at++)
 
 /* Does a node's work and returns NULL, or returns a node whose work must come first. */
 typedef td_node *td_visitor(td_node *node, void *state);
