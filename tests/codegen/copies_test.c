@@ -211,3 +211,18 @@ MODE_TEST_IN(copies, stores_from_two_layouts, IN_INTERP | IN_CUDA) {
     EXPECT_EACH(zeros, 0);
   }
 }
+
+static void transposed_product(td_builder *b) {
+  td_val sums = td_dot(WHOLE_INPUT(b, "x"), WHOLE_INPUT(b, "y"));
+  store_result(b, td_transpose(td_cast(sums, TD_F16)));
+}
+
+/* It goes through shared memory by the stmatrix that transposes. */
+MODE_TEST_IN(copies, store_a_product_transposed, IN_INTERP | IN_CUDA) {
+  td_array *x = small_integers(ARRAY(TD_F16, SIDE, SIDE)), *y = small_integers(LIKE(x, TD_F16)), *out = LIKE(x, TD_F16);
+  RUN(transposed_product, BIND(x), BIND(y), BIND(out));
+  double *wanted = test_alloc(sizeof(double[SIDE][SIDE]));
+  for (int k = 0; k < SIDE * SIDE; k++)
+    for (int d = 0; d < SIDE; d++) wanted[k] += AT(x, k % SIDE, d) * AT(y, d, k / SIDE);
+  EXPECT_EACH(out, wanted[k]);
+}

@@ -192,7 +192,7 @@ static void store_bundle(const td_locator *l, const bundle *b, int number, td_co
   }
   td_node *packed = td_pack(c, elements, count), *pointer = td_pointer_at(l, number, &coord);
   if (b->is_matrices) {
-    td_make_instruction(c, TD_DO_STORE_MATRICES, TD_NODES(pointer, packed));
+    td_make_instruction(c, b->is_transposed ? TD_DO_STORE_TRANSPOSED : TD_DO_STORE_MATRICES, TD_NODES(pointer, packed));
     return;
   }
   td_node *condition = both(c->ir, td_holds(l, &coord, true), td_takes_part(l, number, &coord));
