@@ -92,7 +92,7 @@ HAZARDS = {
 }
 
 
-@pytest.mark.parametrize("layout", ["dense", "with gaps"])
+@pytest.mark.parametrize("layout", ["dense", pytest.param("with gaps", marks=pytest.mark.large)])
 @pytest.mark.parametrize("name", HAZARDS)
 def test_old_values_are_read_first(name, layout, device):
     def make_args():

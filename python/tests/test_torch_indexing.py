@@ -78,6 +78,7 @@ def test_gradients(name, invariant, device):
     trains_in_tandem(GRADIENTS[name], x, i, invariant=invariant)
 
 
+@pytest.mark.large
 @on_each_device
 def test_sizes_may_change(device):
     def joined(x, y, i):

@@ -88,7 +88,7 @@ def test_training(model, ids):
 
 
 @torch.no_grad()
-@pytest.mark.parametrize("kind", [StaticCache, GrowingCache])
+@pytest.mark.parametrize("kind", [StaticCache, pytest.param(GrowingCache, marks=pytest.mark.large)])
 def test_decoding(kind, model, ids, device):
     function, cache = compiled(model, invariant=True, dynamic=None), kind(device)
     with tandem.torch.report() as report:

@@ -131,9 +131,9 @@ def _is_quicker(given: dict[str, Any], result: torch.Tensor) -> bool:
         return False
     size = result.shape[-1]
     if given.get("attn_mask") is not None:
-        return guard_or_false(size % MASKED_HEAD_STEP == 0) and guard_or_false(size <= WIDEST_MASKED_HEAD)
+        return all(map(guard_or_false, (size % MASKED_HEAD_STEP == 0, size <= WIDEST_MASKED_HEAD)))
     is_ahead_when_wide = given.get("is_causal") is True or not result.requires_grad
-    return guard_or_false(size == NARROW_HEAD) or (is_ahead_when_wide and guard_or_false(size == WIDE_HEAD))
+    return any(map(guard_or_false, (size == NARROW_HEAD, is_ahead_when_wide and size == WIDE_HEAD)))
 
 
 def _op_name(node: Node) -> str:
