@@ -78,7 +78,7 @@
   X(MMA_FENCE)         /* these serve an asynchronous tensor core that reads shared memory, as wgmma does */ \
   X(MMA_COMMIT) \
   X(MMA_WAIT)          /* (groups) */ \
-  X(MMA_DRAIN)         /* (groups) the same, where they began in another basic block */ \
+  X(MMA_DRAIN)         /* (groups, warp, a number that no warp has) the same, where they began in another basic block */ \
   X(PIN)               /* (var) no access to it moves across this */ \
   X(LOAD_IF)           /* (pointer, condition, word to give otherwise) from an array, with no branch */ \
   X(READY)             /* (word) it is computed by now */ \

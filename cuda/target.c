@@ -210,13 +210,13 @@ static const td_source_syntax syntax = {
   [TD_DO_MMA_WAIT] = {.use = PTX_OF_NUMBER("wgmma.wait_group.sync.aligned %0;")}, \
   /* ptxas 13.0 may move a read of the accumulator above such a wait in one basic block. So the wait gets a loop of \
      its own, on a condition that never holds and that no compiler can know. */ \
-  [TD_DO_MMA_DRAIN] = {"drain<$0>()", CODE( \
-    template <int groups> TD_FN void drain() { \
-      td_u32 grid_depth; \
+  [TD_DO_MMA_DRAIN] = {"drain<$0>($1, $2)", CODE( \
+    template <int groups> TD_FN void drain(int warp, int never) { \
+      int same; \
       do { \
-        asm volatile("wgmma.wait_group.sync.aligned %1; mov.u32 %0, %%nctaid.z;" \
-                     : "=r"(grid_depth) : "n"(groups) : "memory"); \
-      } while (grid_depth == 2); \
+        asm volatile("wgmma.wait_group.sync.aligned %1; mov.u32 %0, %2;" \
+                     : "=r"(same) : "n"(groups), "r"(warp) : "memory"); \
+      } while (same == never); \
     })}, \
   [TD_DO_PIN] = {"pin($0)", \
     CODE(TD_FN void pin_one(td_f32 &r) { asm volatile("" : "+f"(r) :: "memory"); }) \

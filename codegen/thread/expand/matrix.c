@@ -186,10 +186,13 @@ static void go_back_midway(td_ir *ir, const td_node *wait) {
 /* The buffers that it names are read until here, which allocation and barriers learn from a pointer to each. */
 void td_expand_mma_wait(td_expander *e, const td_node *wait) {
   td_compiler *c = e->c;
-  td_node **args = TD_NEW(c->arena, td_node *, 1 + wait->arg_count);
+  td_node **args = TD_NEW(c->arena, td_node *, 3 + wait->arg_count);
   int count = 0;
   if (td_has_flag(wait, TD_FLAG_MIDWAY)) go_back_midway(c->ir, wait);
   args[count++] = i32(c->ir, wait->attrs.in_flight);
+  /* Each has a number of its own, or else one wait's exit would settle the next one's. */
+  if (td_has_flag(wait, TD_FLAG_DRAINS))
+    args[count++] = td_make_id(c, TD_DO_WARP), args[count++] = i32(c->ir, -wait->id);
   for (int i = 0; i < wait->arg_count; i++) {
     if (wait->args[i]->op != TD_OP_SCRATCH) continue;
     args[count] = td_make_pointer(c->ir, wait->args[i], i32(c->ir, 0), 0);
