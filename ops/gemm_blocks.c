@@ -5,78 +5,167 @@
 #include "core/base/integer.h"
 
 /* Of a Hopper GPU. Clusters of four leave some multiprocessors idle. */
-enum { MULTIPROCESSORS = 132, MULTIPROCESSORS_IN_FOURS = 120, HALF_OF_SHARED_BYTES = 100000, LINE_BYTES = 128 };
-enum { SUMS_PER_CLOCK = 32, START_CLOCKS = 1500, MERGE_CLOCKS = 500 };
-enum { STAGE_BYTES = 28 << 10, MOST_STAGES = 8, FEW_ROWS = 64 };
+enum { MULTIPROCESSORS = 132, MULTIPROCESSORS_IN_FOURS = 120, LINE_BYTES = 128 };
+enum { SHARED_BYTES = 226 << 10, HALF_OF_SHARED_BYTES = 100000, STAGING_BYTES = 32 << 10 };
+enum { SUMS_PER_CLOCK = 32, ROWS_FROM_MEMORY_PER_CLOCK = 20 };
+enum { START_CLOCKS = 4000, OVERLAP_CLOCKS = 500 };
+enum { LATENCY_CLOCKS = 2100, TASK_CLOCKS = 3900, MERGE_CLOCKS = 100, MERGED_SUMS_PER_CLOCK = 5 };
+enum { STAGE_BYTES = 28 << 10, SHARED_STAGE_BYTES = 32 << 10, MOST_STAGES = 8, FEW_ROWS = 64, LEAST_SUMS = 64 * 64 };
 
-/* Each side grows by whole instructions. The last three are narrow enough to fill the GPU with no split-K. */
-static const struct sides {
-  int rows, columns;
-} all_sides[] = {{128, 256}, {128, 224}, {128, 192}, {128, 160}, {128, 128}, {112, 128}, {96, 128}, {80, 128},
-                 {64, 128},  {128, 64},  {112, 64},  {96, 64},   {80, 64},   {64, 64},   {48, 64},  {32, 64},
-                 {16, 64},   {8, 64},    {64, 32},   {48, 32},   {64, 16},   {16, 32},   {16, 16}};
+/* The list */
 
-static bool is_for_unsplit_calls(struct sides s) { return s.columns < 32 || (s.columns == 32 && s.rows < 48); }
+typedef enum trait {
+  IN_TWOS = 1,  /* a cluster of two may share the block's longer side by multicast */
+  IN_FOURS = 2, /* or one of four */
+  SPLIT = 4,    /* a cluster may split K */
+  DEEP = 8,     /* the steps may be twice as long, which pays once the weights take several waves */
+  UNSPLIT = 16  /* the block is for calls that must not split K, and narrow enough to fill the GPU without */
+} trait;
 
-/* Wide blocks may share their columns in a cluster of two, and the others split K in two or four. */
-static int variants_of(struct sides s) { return is_for_unsplit_calls(s) ? 1 : s.columns > 64 ? 2 : 3; }
+/* Blocks from the first sides down to the last. With its operands swapped, wgmma takes any multiple of 8 rows. */
+/* clang-format off */
+static const struct run {
+  int rows, columns, last_rows, last_columns, step;
+  unsigned traits;
+} runs[] = {
+    {128, 256, 128, 208, 16, IN_TWOS | IN_FOURS},
+    {128, 192, 128, 160, 16, IN_TWOS},
+    {128, 144, 128,  96,  8, IN_TWOS},
+    {128,  88, 128,  72,  8, 0},
+    {112, 256,  96, 256, 16, IN_TWOS},
+    {240, 128, 208, 128, 16, IN_TWOS | IN_FOURS},
+    {176, 128, 160, 128, 16, IN_TWOS},
+    {120, 128,  64, 128,  8, IN_TWOS},
+    { 64, 192,  64, 160, 32, IN_TWOS},
+    { 64,  96,  64,  96, 32, IN_TWOS},
+    {128,  56, 128,  48,  8, SPLIT},
+    {128,  64,  80,  64, 16, SPLIT},
+    { 64,  64,  64,  64, 16, IN_TWOS | SPLIT},
+    { 48,  64,  48,  64, 16, SPLIT},
+    { 32,  64,  16,  64, 16, SPLIT | DEEP},
+    {  8,  64,   8,  64,  8, SPLIT | DEEP},
+    { 64,  40,  32,  40, 16, 0},
+    { 64,  32,  48,  32, 16, SPLIT},
+    { 64,  16,  64,  16, 16, UNSPLIT},
+    { 16,  32,  16,  16, 16, UNSPLIT}};
+/* clang-format on */
 
-static td_gemm_block variant(struct sides s, int number) {
-  td_gemm_block block = {s.rows, s.columns, TD_GEMM_STEP_BYTES, .parts = 1, .cluster = 1};
-  *(s.columns > 64 ? &block.cluster : &block.parts) = 1 << number;
-  while (2 * (s.rows + s.columns) * block.step_bytes <= STAGE_BYTES) block.step_bytes *= 2;
+static const struct variant {
+  int parts, cluster;
+  unsigned needs;
+} variants[] = {{1, 1, 0}, {1, 2, IN_TWOS}, {1, 4, IN_FOURS}, {2, 1, SPLIT}, {4, 1, SPLIT}, {1, 1, DEEP}};
+
+static td_gemm_block block_of(int rows, int columns, const struct variant *v) {
+  td_gemm_block block = {rows, columns, TD_GEMM_STEP_BYTES, v->parts, v->cluster, .stages = 0};
+  /* The blocks of a cluster meet in every step, so their steps had better be few. */
+  int most_bytes = v->needs == DEEP ? 2 * STAGE_BYTES : v->cluster > 1 ? SHARED_STAGE_BYTES : STAGE_BYTES;
+  while (2 * (rows + columns) * block.step_bytes <= most_bytes) block.step_bytes *= 2;
   /* A block of few rows only streams weights. In half of shared memory, the next launch's can start beside it. */
-  int in_half = HALF_OF_SHARED_BYTES / ((s.rows + s.columns) * block.step_bytes);
-  bool streams = s.rows <= 32 && (block.parts == 1 || s.rows == 8);
+  int in_half = HALF_OF_SHARED_BYTES / ((rows + columns) * block.step_bytes);
+  bool streams = rows <= 32 && (block.parts == 1 || rows == 8);
   if (streams && in_half >= MOST_STAGES / 2 && in_half < MOST_STAGES) block.stages = in_half;
   return block;
 }
 
-bool td_gemm_block_at(int number, td_gemm_block *block) {
-  for (int i = 0; i < TD_COUNT(all_sides) && number >= 0; number -= variants_of(all_sides[i++])) {
-    if (number >= variants_of(all_sides[i])) continue;
-    *block = variant(all_sides[i], number);
-    return true;
+/* Gives the run that the block is of, or NULL. */
+static const struct run *find_block(int number, td_gemm_block *block) {
+  for (const struct run *r = runs; r < runs + TD_COUNT(runs); r++)
+    for (int rows = r->rows; rows >= r->last_rows; rows -= r->step)
+      for (int columns = r->columns; columns >= r->last_columns; columns -= r->step)
+        for (const struct variant *v = variants; v < variants + TD_COUNT(variants); v++) {
+          if (v->needs & ~r->traits || number-- != 0) continue;
+          *block = block_of(rows, columns, v);
+          return r;
+        }
+  return NULL;
+}
+
+bool td_gemm_block_at(int number, td_gemm_block *block) { return find_block(number, block) != NULL; }
+
+/* The model */
+
+typedef struct problem {
+  int64_t rows, columns, row_bytes;
+  double batches;
+  bool rows_straddle; /* the cache's lines, and so take twice the traffic */
+} problem;
+
+/* Limits that are near each other overlap only in part. */
+static double soft_maximum(const double *clocks, int count) {
+  double sum = 0;
+  for (int i = 0; i < count; i++) {
+    double square = clocks[i] * clocks[i];
+    sum += square * square * square * square;
   }
-  return false;
+  return sqrt(sqrt(sqrt(sum)));
 }
 
-/* Rows that straddle the cache's lines take twice the traffic. */
-static bool has_straddling_rows(const td_array *matrix) {
-  int rows = matrix->rank - 2;
-  return matrix->shape[rows] > 1 && matrix->strides[rows + 1] == 1 &&
-         matrix->strides[rows] % (LINE_BYTES / td_dtype_size(matrix->dtype));
+static int stages_of(const td_gemm_block *block) {
+  if (block->stages) return block->stages;
+  int sums = block->rows * block->columns;
+  int64_t room = SHARED_BYTES - (block->parts > 1 ? 4 * sums : td_smaller(2 * sums, STAGING_BYTES));
+  return (int)td_smaller(room / ((block->rows + block->columns) * block->step_bytes), MOST_STAGES);
 }
 
-/* A step pays the tensor core for its sums, shared memory a clock for each row, and the cache, which all the busy
-   multiprocessors share, for each row that the block fetches itself. These overlap in part, so this ranks blocks but
-   predicts no time. */
-static double cost_of(const td_gemm_block *block, const td_array *out, int64_t row_bytes, double fetch_clocks) {
-  double row_blocks = (double)td_divide_up(td_divide_up(out->shape[out->rank - 2], block->rows), block->cluster);
-  double blocks = row_blocks * block->cluster * (double)td_divide_up(out->shape[out->rank - 1], block->columns);
-  for (int d = 0; d < out->rank - 2; d++) blocks *= (double)out->shape[d];
-  blocks = fmax(blocks * block->parts, 1);
-  double waves = ceil(blocks / (block->parts > 2 ? MULTIPROCESSORS_IN_FOURS : MULTIPROCESSORS));
-  double busy = blocks / waves / MULTIPROCESSORS, sums = (double)block->rows * block->columns / SUMS_PER_CLOCK;
-  double fetched_rows = block->rows + (double)block->columns / block->cluster;
-  double step = sums + block->rows + block->columns + fetch_clocks * fetched_rows * busy;
-  int64_t own_steps = td_divide_up(td_divide_up(row_bytes, block->step_bytes), block->parts);
-  double steps = (double)own_steps * block->step_bytes / TD_GEMM_STEP_BYTES;
-  return waves * (steps * step + START_CLOCKS + sums) + MERGE_CLOCKS * (block->parts - 1);
+/* A row that several clusters fetch goes to both halves of the cache. */
+static double rows_from_memory(int64_t rows, int64_t fetchers) { return (double)rows * (fetchers > 1 ? 1.25 : 1); }
+
+/* About the clocks of a launch. TD_GEMM_STEP_BYTES of K take as long as the slowest of four things: the tensor cores,
+   fetching the block's rows from the cache, reading all rows from memory once, and the latency that the stages hide. */
+static double cost_of(const td_gemm_block *block, const problem *p) {
+  int longer = (int)td_larger(block->rows, block->columns), sums = block->rows * block->columns;
+  int64_t down = td_divide_up(p->rows, (int64_t)block->rows * (longer == block->columns ? block->cluster : 1));
+  int64_t across = td_divide_up(p->columns, (int64_t)block->columns * (longer == block->columns ? 1 : block->cluster));
+  double blocks = fmax(p->batches * (double)down * (double)across * block->cluster * block->parts, 1);
+  double waves = ceil(blocks / (block->parts * block->cluster > 2 ? MULTIPROCESSORS_IN_FOURS : MULTIPROCESSORS));
+  double fetched = block->rows + block->columns - longer + (double)longer / block->cluster;
+  double read = p->batches * (rows_from_memory(p->rows, across) + rows_from_memory(p->columns, down));
+  double units = (double)block->step_bytes / TD_GEMM_STEP_BYTES;
+  double limits[] = {(double)sums / SUMS_PER_CLOCK * (1 + 0.01 * (block->cluster - 1)),
+                     fetched * (p->rows_straddle ? 4.2 : 1.6), read / ROWS_FROM_MEMORY_PER_CLOCK * block->parts / waves,
+                     LATENCY_CLOCKS / (stages_of(block) * units)};
+  double steps = units * (double)td_divide_up(td_divide_up(p->row_bytes, block->step_bytes), block->parts);
+  double merge = block->parts > 1 ? block->parts * (MERGE_CLOCKS + (double)sums / MERGED_SUMS_PER_CLOCK) : 0;
+  double overlap = block->stages && waves == 1 ? OVERLAP_CLOCKS : 0;
+  return START_CLOCKS - overlap +
+         waves * (steps * soft_maximum(limits, TD_COUNT(limits)) + fmin(TASK_CLOCKS, sums / 2.0)) + merge;
+}
+
+static problem problem_of(const td_array *a, const td_array *b, const td_array *out) {
+  int size = td_dtype_size(a->dtype), rows = b->rank - 2;
+  problem p = {out->shape[out->rank - 2], out->shape[out->rank - 1], a->shape[a->rank - 1] * size, .batches = 1};
+  for (int d = 0; d < out->rank - 2; d++) p.batches *= (double)out->shape[d];
+  p.rows_straddle = b->shape[rows] > 1 && b->strides[rows + 1] == 1 && b->strides[rows] % (LINE_BYTES / size);
+  return p;
+}
+
+static bool suits_call(const td_gemm_block *block, unsigned traits, const problem *p, bool may_split) {
+  bool is_deep = (block->rows + block->columns) * block->step_bytes > SHARED_STAGE_BYTES && traits & DEEP;
+  if (is_deep && (p->rows > block->rows || p->columns <= (int64_t)block->columns * MULTIPROCESSORS)) return false;
+  /* Rows past the array's end are slow to fill. */
+  if (!may_split) return block->parts == 1 && (p->rows > FEW_ROWS || block->rows <= td_round_up(p->rows, 16));
+  if (traits & UNSPLIT || (block->parts > 1 && p->row_bytes < (int64_t)2 * block->parts * block->step_bytes))
+    return false;
+  /* A few rows go in one block, which fetches the weights once. Split-K then fills the GPU. */
+  if (p->rows <= FEW_ROWS) return block->rows == (p->rows <= 8 ? 8 : td_round_up(p->rows, 16));
+  return block->rows * block->columns >= LEAST_SUMS;
+}
+
+/* Each block that a process uses is one more program to compile, so an odd one must gain something. */
+static double handicap_of(const td_gemm_block *block) {
+  return td_is_power_of_two(block->rows) && td_is_power_of_two(block->columns) ? 1 : 1.02;
 }
 
 int td_choose_gemm_block(const td_array *a, const td_array *b, const td_array *out, bool may_split, bool promotes) {
   int size = td_dtype_size(a->dtype), best = 0;
   int most_sums = size == 8 ? 64 * 64 : size == 4 || promotes ? 128 * 128 : 128 * 256;
-  double least = INFINITY, fetch_clocks = has_straddling_rows(b) ? 3 : 1.5;
-  int64_t rows = out->shape[out->rank - 2];
+  problem p = problem_of(a, b, out);
+  double least = INFINITY;
   td_gemm_block block;
-  for (int number = 0; td_gemm_block_at(number, &block); number++) {
-    bool suits_call = may_split ? !is_for_unsplit_calls((struct sides){block.rows, block.columns}) : block.parts == 1;
-    /* A few rows go in one block, which fetches the weights once. Split-K then fills the GPU. */
-    bool cuts_few_rows = may_split && rows <= FEW_ROWS && block.rows < rows;
-    if (!suits_call || cuts_few_rows || block.rows * block.columns > most_sums) continue;
-    double cost = cost_of(&block, out, a->shape[a->rank - 1] * size, fetch_clocks);
+  const struct run *run;
+  for (int number = 0; (run = find_block(number, &block)); number++) {
+    if (!suits_call(&block, run->traits, &p, may_split) || block.rows * block.columns > most_sums) continue;
+    double cost = cost_of(&block, &p) * handicap_of(&block);
     if (cost < least) least = cost, best = number;
   }
   return best;

@@ -90,11 +90,11 @@ static void multiply_in_listed_blocks(td_dtype dtype, td_dtype result, int first
   }
 }
 
-/* Between them these take every block. */
-MODE_TEST_IN(gemm, blocks_in_f16, IN_INTERP | IN_CUDA) { multiply_in_listed_blocks(TD_F16, TD_F16, 0, 4); }
-MODE_TEST_IN(gemm, blocks_in_bf16, IN_INTERP | IN_CUDA) { multiply_in_listed_blocks(TD_BF16, TD_BF16, 1, 4); }
-MODE_TEST_IN(gemm, blocks_in_i8, IN_INTERP | IN_CUDA) { multiply_in_listed_blocks(TD_I8, TD_I32, 2, 4); }
-MODE_TEST_IN(gemm, blocks_in_e4m3, IN_INTERP | IN_CUDA) { multiply_in_listed_blocks(TD_E4M3, TD_BF16, 3, 4); }
+/* Between them these take nearly half of the blocks, and the large tests take all. */
+MODE_TEST_IN(gemm, blocks_in_f16, IN_INTERP | IN_CUDA) { multiply_in_listed_blocks(TD_F16, TD_F16, 0, 9); }
+MODE_TEST_IN(gemm, blocks_in_bf16, IN_INTERP | IN_CUDA) { multiply_in_listed_blocks(TD_BF16, TD_BF16, 3, 9); }
+MODE_TEST_IN(gemm, blocks_in_i8, IN_INTERP | IN_CUDA) { multiply_in_listed_blocks(TD_I8, TD_I32, 4, 9); }
+MODE_TEST_IN(gemm, blocks_in_e4m3, IN_INTERP | IN_CUDA) { multiply_in_listed_blocks(TD_E4M3, TD_BF16, 7, 9); }
 
 LARGE_MODE_TEST_IN(gemm, every_block_in_f16, IN_INTERP | IN_CUDA) { multiply_in_listed_blocks(TD_F16, TD_F16, 0, 1); }
 LARGE_MODE_TEST_IN(gemm, every_block_in_i8, IN_INTERP | IN_CUDA) { multiply_in_listed_blocks(TD_I8, TD_I32, 0, 1); }
