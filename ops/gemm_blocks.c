@@ -12,6 +12,9 @@ enum { START_CLOCKS = 4000, OVERLAP_CLOCKS = 500 };
 enum { LATENCY_CLOCKS = 2100, TASK_CLOCKS = 3900, MERGE_CLOCKS = 100, MERGED_SUMS_PER_CLOCK = 5 };
 enum { STAGE_BYTES = 28 << 10, SHARED_STAGE_BYTES = 32 << 10, MOST_STAGES = 8, FEW_ROWS = 64, LEAST_SUMS = 64 * 64 };
 
+/* The clocks to fetch a row's TD_GEMM_STEP_BYTES from the cache, and what sharing and fetching twice add. */
+static const double row_clocks = 1.6, straddling_row_clocks = 4.2, cluster_toll = 0.01, refetch_factor = 1.25;
+
 /* The list */
 
 typedef enum trait {
@@ -67,27 +70,41 @@ static td_gemm_block block_of(int rows, int columns, const struct variant *v) {
   return block;
 }
 
-/* Gives the run that the block is of, or NULL. */
-static const struct run *find_block(int number, td_gemm_block *block) {
-  for (const struct run *r = runs; r < runs + TD_COUNT(runs); r++)
-    for (int rows = r->rows; rows >= r->last_rows; rows -= r->step)
-      for (int columns = r->columns; columns >= r->last_columns; columns -= r->step)
-        for (const struct variant *v = variants; v < variants + TD_COUNT(variants); v++) {
-          if (v->needs & ~r->traits || number-- != 0) continue;
-          *block = block_of(rows, columns, v);
-          return r;
-        }
-  return NULL;
+/* A place in the list. */
+typedef struct entry {
+  const struct run *run;
+  const struct variant *variant;
+  int rows, columns;
+} entry;
+
+static entry first_of(const struct run *run) { return (entry){run, variants, run->rows, run->columns}; }
+
+/* Moves on, or gives false at the list's end. */
+static bool advance(entry *e) {
+  while (++e->variant < variants + TD_COUNT(variants))
+    if (!(e->variant->needs & ~e->run->traits)) return true;
+  e->variant = variants;
+  if ((e->columns -= e->run->step) >= e->run->last_columns) return true;
+  e->columns = e->run->columns;
+  if ((e->rows -= e->run->step) >= e->run->last_rows) return true;
+  if (e->run + 1 == runs + TD_COUNT(runs)) return false;
+  *e = first_of(e->run + 1);
+  return true;
 }
 
-bool td_gemm_block_at(int number, td_gemm_block *block) { return find_block(number, block) != NULL; }
+bool td_gemm_block_at(int number, td_gemm_block *block) {
+  entry e = first_of(runs);
+  while (number > 0 && advance(&e)) number--;
+  if (number == 0) *block = block_of(e.rows, e.columns, e.variant);
+  return number == 0;
+}
 
 /* The model */
 
 typedef struct problem {
   int64_t rows, columns, row_bytes;
   double batches;
-  bool rows_straddle; /* the cache's lines, and so take twice the traffic */
+  bool rows_straddle; /* the cache's lines, and so take more than twice the time */
 } problem;
 
 /* Limits that are near each other overlap only in part. */
@@ -108,7 +125,9 @@ static int stages_of(const td_gemm_block *block) {
 }
 
 /* A row that several clusters fetch goes to both halves of the cache. */
-static double rows_from_memory(int64_t rows, int64_t fetchers) { return (double)rows * (fetchers > 1 ? 1.25 : 1); }
+static double rows_from_memory(int64_t rows, int64_t fetchers) {
+  return (double)rows * (fetchers > 1 ? refetch_factor : 1);
+}
 
 /* About the clocks of a launch. TD_GEMM_STEP_BYTES of K take as long as the slowest of four things: the tensor cores,
    fetching the block's rows from the cache, reading all rows from memory once, and the latency that the stages hide. */
@@ -121,8 +140,9 @@ static double cost_of(const td_gemm_block *block, const problem *p) {
   double fetched = block->rows + block->columns - longer + (double)longer / block->cluster;
   double read = p->batches * (rows_from_memory(p->rows, across) + rows_from_memory(p->columns, down));
   double units = (double)block->step_bytes / TD_GEMM_STEP_BYTES;
-  double limits[] = {(double)sums / SUMS_PER_CLOCK * (1 + 0.01 * (block->cluster - 1)),
-                     fetched * (p->rows_straddle ? 4.2 : 1.6), read / ROWS_FROM_MEMORY_PER_CLOCK * block->parts / waves,
+  double limits[] = {(double)sums / SUMS_PER_CLOCK * (1 + cluster_toll * (block->cluster - 1)),
+                     fetched * (p->rows_straddle ? straddling_row_clocks : row_clocks),
+                     read / ROWS_FROM_MEMORY_PER_CLOCK * block->parts / waves,
                      LATENCY_CLOCKS / (stages_of(block) * units)};
   double steps = units * (double)td_divide_up(td_divide_up(p->row_bytes, block->step_bytes), block->parts);
   double merge = block->parts > 1 ? block->parts * (MERGE_CLOCKS + (double)sums / MERGED_SUMS_PER_CLOCK) : 0;
@@ -139,12 +159,12 @@ static problem problem_of(const td_array *a, const td_array *b, const td_array *
   return p;
 }
 
-static bool suits_call(const td_gemm_block *block, unsigned traits, const problem *p, bool may_split) {
-  bool is_deep = (block->rows + block->columns) * block->step_bytes > SHARED_STAGE_BYTES && traits & DEEP;
+static bool suits_call(const td_gemm_block *block, const entry *e, const problem *p, bool may_split) {
+  bool is_deep = e->variant->needs == DEEP;
   if (is_deep && (p->rows > block->rows || p->columns <= (int64_t)block->columns * MULTIPROCESSORS)) return false;
   /* Rows past the array's end are slow to fill. */
   if (!may_split) return block->parts == 1 && (p->rows > FEW_ROWS || block->rows <= td_round_up(p->rows, 16));
-  if (traits & UNSPLIT || (block->parts > 1 && p->row_bytes < (int64_t)2 * block->parts * block->step_bytes))
+  if (e->run->traits & UNSPLIT || (block->parts > 1 && p->row_bytes < (int64_t)2 * block->parts * block->step_bytes))
     return false;
   /* A few rows go in one block, which fetches the weights once. Split-K then fills the GPU. */
   if (p->rows <= FEW_ROWS) return block->rows == (p->rows <= 8 ? 8 : td_round_up(p->rows, 16));
@@ -161,10 +181,10 @@ int td_choose_gemm_block(const td_array *a, const td_array *b, const td_array *o
   int most_sums = size == 8 ? 64 * 64 : size == 4 || promotes ? 128 * 128 : 128 * 256;
   problem p = problem_of(a, b, out);
   double least = INFINITY;
-  td_gemm_block block;
-  const struct run *run;
-  for (int number = 0; (run = find_block(number, &block)); number++) {
-    if (!suits_call(&block, run->traits, &p, may_split) || block.rows * block.columns > most_sums) continue;
+  entry e = first_of(runs);
+  for (int number = 0; number == 0 || advance(&e); number++) {
+    td_gemm_block block = block_of(e.rows, e.columns, e.variant);
+    if (!suits_call(&block, &e, &p, may_split) || block.rows * block.columns > most_sums) continue;
     double cost = cost_of(&block, &p) * handicap_of(&block);
     if (cost < least) least = cost, best = number;
   }
