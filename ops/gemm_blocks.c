@@ -104,6 +104,8 @@ bool td_gemm_block_at(int number, td_gemm_block *block) {
 typedef struct problem {
   int64_t rows, columns, row_bytes;
   double batches;
+  int most_sums;
+  bool may_split;
   bool rows_straddle; /* the cache's lines, and so take more than twice the time */
 } problem;
 
@@ -151,19 +153,12 @@ static double cost_of(const td_gemm_block *block, const problem *p) {
          waves * (steps * soft_maximum(limits, TD_COUNT(limits)) + fmin(TASK_CLOCKS, sums / 2.0)) + merge;
 }
 
-static problem problem_of(const td_array *a, const td_array *b, const td_array *out) {
-  int size = td_dtype_size(a->dtype), rows = b->rank - 2;
-  problem p = {out->shape[out->rank - 2], out->shape[out->rank - 1], a->shape[a->rank - 1] * size, .batches = 1};
-  for (int d = 0; d < out->rank - 2; d++) p.batches *= (double)out->shape[d];
-  p.rows_straddle = b->shape[rows] > 1 && b->strides[rows + 1] == 1 && b->strides[rows] % (LINE_BYTES / size);
-  return p;
-}
-
-static bool suits_call(const td_gemm_block *block, const entry *e, const problem *p, bool may_split) {
+static bool suits_call(const td_gemm_block *block, const entry *e, const problem *p) {
+  if (block->rows * block->columns > p->most_sums) return false;
   bool is_deep = e->variant->needs == DEEP;
   if (is_deep && (p->rows > block->rows || p->columns <= (int64_t)block->columns * MULTIPROCESSORS)) return false;
   /* Rows past the array's end are slow to fill. */
-  if (!may_split) return block->parts == 1 && (p->rows > FEW_ROWS || block->rows <= td_round_up(p->rows, 16));
+  if (!p->may_split) return block->parts == 1 && (p->rows > FEW_ROWS || block->rows <= td_round_up(p->rows, 16));
   if (e->run->traits & UNSPLIT || (block->parts > 1 && p->row_bytes < (int64_t)2 * block->parts * block->step_bytes))
     return false;
   /* A few rows go in one block, which fetches the weights once. Split-K then fills the GPU. */
@@ -176,17 +171,47 @@ static double handicap_of(const td_gemm_block *block) {
   return td_is_power_of_two(block->rows) && td_is_power_of_two(block->columns) ? 1 : 1.02;
 }
 
-int td_choose_gemm_block(const td_array *a, const td_array *b, const td_array *out, bool may_split, bool promotes) {
-  int size = td_dtype_size(a->dtype), best = 0;
-  int most_sums = size == 8 ? 64 * 64 : size == 4 || promotes ? 128 * 128 : 128 * 256;
-  problem p = problem_of(a, b, out);
+static int cheapest_for(const problem *p) {
   double least = INFINITY;
+  int best = 0;
   entry e = first_of(runs);
   for (int number = 0; number == 0 || advance(&e); number++) {
     td_gemm_block block = block_of(e.rows, e.columns, e.variant);
-    if (!suits_call(&block, &e, &p, may_split) || block.rows * block.columns > most_sums) continue;
-    double cost = cost_of(&block, &p) * handicap_of(&block);
+    double cost = suits_call(&block, &e, p) ? cost_of(&block, p) * handicap_of(&block) : INFINITY;
     if (cost < least) least = cost, best = number;
   }
   return best;
+}
+
+static bool are_alike(const problem *a, const problem *b) {
+  return a->rows == b->rows && a->columns == b->columns && a->row_bytes == b->row_bytes && a->batches == b->batches &&
+         a->most_sums == b->most_sums && a->may_split == b->may_split && a->rows_straddle == b->rows_straddle;
+}
+
+/* The search takes longer than a launch, and a model asks about a few shapes again and again. */
+static int remembered_for(const problem *p) {
+  enum { REMEMBERED = 32 };
+  static _Thread_local struct answer {
+    problem problem;
+    int number;
+  } answers[REMEMBERED];
+  static _Thread_local unsigned asked;
+  for (int i = 0; i < REMEMBERED; i++)
+    if (are_alike(&answers[i].problem, p)) return answers[i].number;
+  int number = cheapest_for(p);
+  answers[asked++ % REMEMBERED] = (struct answer){*p, number};
+  return number;
+}
+
+int td_choose_gemm_block(const td_array *a, const td_array *b, const td_array *out, bool may_split, bool promotes) {
+  int size = td_dtype_size(a->dtype), rows = b->rank - 2;
+  problem p = {.rows = out->shape[out->rank - 2],
+               .columns = out->shape[out->rank - 1],
+               .row_bytes = a->shape[a->rank - 1] * size,
+               .batches = 1,
+               .may_split = may_split};
+  for (int d = 0; d < out->rank - 2; d++) p.batches *= (double)out->shape[d];
+  p.most_sums = size == 8 ? 64 * 64 : size == 4 || promotes ? 128 * 128 : 128 * 256;
+  p.rows_straddle = b->shape[rows] > 1 && b->strides[rows + 1] == 1 && b->strides[rows] % (LINE_BYTES / size);
+  return remembered_for(&p);
 }
