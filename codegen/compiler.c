@@ -4,10 +4,14 @@
 
 #include "core/base/error.h"
 
-td_node *td_make_instruction(td_compiler *c, td_instruction instruction, int count, td_node *const *args) {
-  td_node *node = td_make_statement(c->ir, TD_OP_INSTRUCTION, count, args);
+td_node *td_make_query(td_compiler *c, td_instruction instruction, td_type type, int count, td_node *const *args) {
+  td_node *node = td_make(c->ir, TD_OP_INSTRUCTION, type, count, args);
   node->attrs.instruction = (int32_t)instruction;
   return node;
+}
+
+td_node *td_make_instruction(td_compiler *c, td_instruction instruction, int count, td_node *const *args) {
+  return td_make_query(c, instruction, td_scalar_type(TD_NO_DTYPE), count, args);
 }
 
 td_node *td_make_id(td_compiler *c, td_instruction instruction) {
@@ -27,9 +31,7 @@ td_node *td_make_id(td_compiler *c, td_instruction instruction) {
 }
 
 td_node *td_open_elected(td_compiler *c) {
-  td_node *is_elected = td_make_instruction(c, TD_DO_ELECT, 0, NULL);
-  is_elected->type = td_scalar_type(TD_BOOL);
-  return td_open_if(c->ir, is_elected);
+  return td_open_if(c->ir, td_make_query(c, TD_DO_ELECT, td_scalar_type(TD_BOOL), 0, NULL));
 }
 
 td_node *td_open_leader(td_compiler *c) {

@@ -115,6 +115,8 @@ static inline bool td_is_too_big(const td_compiler *c, const td_type *type) {
 static inline bool td_has_flag(const td_node *node, uint32_t flag) { return node->attrs.flags & flag; }
 
 td_node *td_make_instruction(td_compiler *c, td_instruction instruction, int count, td_node *const *args);
+/* One that gives a value. */
+td_node *td_make_query(td_compiler *c, td_instruction instruction, td_type type, int count, td_node *const *args);
 /* THREAD, WARP, BLOCK or BLOCK_COUNT, read once at the kernel's start. */
 td_node *td_make_id(td_compiler *c, td_instruction instruction);
 /* Opens a branch that only thread 0 takes. */

@@ -1,13 +1,10 @@
 /* Runs the passes, again with less to spend if shared memory overflows. */
 #include <string.h>
 
-#include "blockspec/boxes.h"
 #include "codegen/emit/emit.h"
 #include "codegen/inspect.h"
-#include "codegen/thread/expand/expand.h"
+#include "codegen/passes.h"
 #include "core/base/error.h"
-
-enum { ALWAYS = -1 };
 
 typedef struct pass {
   const char *name;
@@ -15,70 +12,10 @@ typedef struct pass {
   int option; /* the td_optional_pass that switches it off */
 } pass;
 
-static void import(td_compiler *c) {
-  int64_t largest_size = c->facts->has_large_size ? INT64_MAX : TD_LARGE_SIZE;
-  if (td_pass_is_on(c, TD_PASS_BOXES) && !td_is_boxed(c->bound))
-    c->bound = td_find_boxes(c->arena, c->bound, largest_size, NULL)->ir;
-  td_import(c);
-}
-
-/* Each is in the file of its name, up to any dot. */
 static const pass passes[] = {
-    /* tile/ */
-    {"import", import, ALWAYS},
-    {"messages", td_lower_messages, ALWAYS},
-    {"threads", td_choose_threads, ALWAYS},
-    {"peel", td_peel, TD_PASS_PEEL},
-    {"promote", td_promote, TD_PASS_PROMOTE},
-    {"split", td_split_reduction, ALWAYS},
-    {"simplify", td_simplify, TD_PASS_SIMPLIFY},
-    {"share", td_share_rows, ALWAYS},
-    {"outputs", td_promote_outputs, TD_PASS_PROMOTE},
-    {"forward", td_forward_stores, TD_PASS_PROMOTE},
-    {"accumulate", td_accumulate_in_f32, ALWAYS},
-    {"legalize", td_legalize, ALWAYS},
-    {"deepen", td_deepen, TD_PASS_PIPELINE},
-    {"chunk", td_chunk, ALWAYS},
-    {"dots", td_lower_dots, ALWAYS},
-    {"legalize.reshapes", td_legalize_reshapes, ALWAYS},
-    {"batch", td_batch_loads, TD_PASS_PIPELINE},
-    {"place", td_place_loads, ALWAYS},
-    {"layouts", td_assign_layouts, ALWAYS},
-    {"owners", td_choose_owners, ALWAYS},
-    {"stores", td_stage_stores, ALWAYS},
-    {"realign.loads", td_realign_loads, TD_PASS_VERSION},
-    {"prefetch", td_prefetch, TD_PASS_PIPELINE},
-    {"realign", td_realign_rows, TD_PASS_VERSION},
-    {"version", td_version, TD_PASS_VERSION},
-    {"threads.confirm", td_confirm_threads, ALWAYS},
-    {"hold", td_hold_rows, TD_PASS_PIPELINE},
-    /* schedule/ */
-    {"distribute", td_distribute, ALWAYS},
-    {"simplify.scalars", td_simplify_scalars, TD_PASS_SIMPLIFY},
-    {"order", td_order_dots, TD_PASS_PIPELINE},
-    {"resident", td_keep_operands_resident, TD_PASS_PIPELINE},
-    {"stages", td_assign_stages, ALWAYS},
-    {"warm", td_warm_cache, TD_PASS_PIPELINE},
-    {"overlap", td_overlap_launches, ALWAYS},
-    {"producer", td_split_off_producer, ALWAYS},
-    {"ahead", td_copy_ahead, ALWAYS},
-    {"skew", td_skew_dots, TD_PASS_PIPELINE},
-    {"lag", td_lag_dots, TD_PASS_PIPELINE},
-    {"waits", td_place_waits, ALWAYS},
-    {"report", td_report_schedule, ALWAYS},
-    /* thread/ */
-    {"expand", td_expand_to_threads, ALWAYS},
-    {"simplify.thread", td_simplify_thread, ALWAYS},
-    {"narrow", td_narrow, TD_PASS_SIMPLIFY},
-    {"simplify.thread", td_simplify_thread, TD_PASS_SIMPLIFY},
-    {"divide", td_multiply_to_divide, TD_PASS_SIMPLIFY},
-    {"simplify.thread", td_simplify_thread, TD_PASS_SIMPLIFY},
-    {"parameters", td_limit_parameters, ALWAYS},
-    {"sink", td_sink_values, TD_PASS_SIMPLIFY},
-    {"allocate", td_allocate, ALWAYS},
-    {"barriers", td_place_barriers, ALWAYS},
-    {"lift", td_lift_barriers, ALWAYS},
-    {"cut", td_cut_long_blocks, TD_PASS_SIMPLIFY},
+#define X(name, run, option) {name, run, option},
+    TD_PASSES(X)
+#undef X
 };
 
 static bool is_listed(const char *list, const char *name) {
@@ -90,7 +27,7 @@ static bool is_listed(const char *list, const char *name) {
 
 static bool is_on(const td_compiler *c, const td_generate_request *request, const pass *p) {
   if (request->only) return p == passes || is_listed(request->only, p->name);
-  return p->option == ALWAYS || td_pass_is_on(c, (td_optional_pass)p->option);
+  return p->option == TD_ALWAYS || td_pass_is_on(c, (td_optional_pass)p->option);
 }
 
 static void run_pass(td_compiler *c, const pass *p) {

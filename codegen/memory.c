@@ -114,6 +114,13 @@ td_node *td_make_var_for(td_compiler *c, const td_node *value, const char *name)
   return var;
 }
 
+td_node *td_make_own_array(td_compiler *c, int index, const char *name, td_dtype dtype, td_node *length) {
+  td_node *array = td_node_new(c->ir, TD_OP_ARRAY, td_scalar_type(dtype), length != NULL, &length);
+  array->attrs.index = index;
+  array->name = name;
+  return td_insert(&c->ir->top, c->kernel, array);
+}
+
 td_node *td_make_pointer(td_ir *ir, td_node *memory, td_node *bytes, int64_t skip) {
   int64_t fixed;
   if (td_is_const_int(bytes, &fixed)) bytes = i32(ir, 0), skip = (int64_t)((uint64_t)skip + (uint64_t)fixed);
@@ -171,6 +178,10 @@ td_offset_value td_as_sum(td_node *value) {
     else break;
   }
   return is_small_constant(value, &term) ? (td_offset_value){NULL, fixed + term} : (td_offset_value){value, fixed};
+}
+
+td_node *td_make_sum(td_ir *ir, td_offset_value sum) {
+  return sum.base ? with(ir, TD_OP_ADD, sum.base, sum.fixed) : i64(ir, sum.fixed);
 }
 
 bool td_walks_alike(const td_node *a, const td_node *b) {

@@ -74,6 +74,8 @@ int td_elements_in_a_word(const td_compiler *c, const td_node *value);
 /* A var in the value's layout. It keeps a load's words as they come, so that storing them waits for nothing. */
 td_node *td_make_var_for(td_compiler *c, const td_node *value, const char *name);
 
+/* One of the ARRAYs that are no operand, such as TD_LOG_OPERAND. `length` may be NULL. */
+td_node *td_make_own_array(td_compiler *c, int index, const char *name, td_dtype dtype, td_node *length);
 /* A pointer `bytes` and `skip` more into an array or a buffer. */
 td_node *td_make_pointer(td_ir *ir, td_node *memory, td_node *bytes, int64_t skip);
 
@@ -95,6 +97,7 @@ typedef struct td_offset_value {
 } td_offset_value;
 
 td_offset_value td_as_sum(td_node *value);
+td_node *td_make_sum(td_ir *ir, td_offset_value sum);
 /* Whether two accesses to one memory run along the same dimensions in the same steps. */
 bool td_walks_alike(const td_node *a, const td_node *b);
 bool td_is_gather(const td_node *access);

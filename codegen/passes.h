@@ -6,59 +6,71 @@
 #include "codegen/rewrite.h"
 
 enum { TD_MAX_CLUSTER = 8, TD_LARGEST_CLUSTER = 16 }; /* that every GPU with clusters allows, and that Hopper does */
+enum { TD_ALWAYS = -1 };
 
-/* On tiles. */
-void td_import(td_compiler *c);
-void td_lower_messages(td_compiler *c);
-void td_choose_threads(td_compiler *c);
-void td_peel(td_compiler *c);
-void td_promote(td_compiler *c);
-void td_split_reduction(td_compiler *c);
-void td_simplify(td_compiler *c);
-void td_share_rows(td_compiler *c);
-void td_promote_outputs(td_compiler *c);
-void td_forward_stores(td_compiler *c);
-void td_accumulate_in_f32(td_compiler *c);
-void td_legalize(td_compiler *c);
-void td_deepen(td_compiler *c);
-void td_chunk(td_compiler *c);
-void td_lower_dots(td_compiler *c);
-void td_legalize_reshapes(td_compiler *c);
-void td_batch_loads(td_compiler *c);
-void td_place_loads(td_compiler *c);
-void td_prefetch(td_compiler *c);
-void td_assign_layouts(td_compiler *c);
-void td_choose_owners(td_compiler *c);
-void td_stage_stores(td_compiler *c);
-void td_realign_loads(td_compiler *c);
-void td_realign_rows(td_compiler *c);
-void td_version(td_compiler *c);
-void td_confirm_threads(td_compiler *c);
-void td_hold_rows(td_compiler *c);
-void td_distribute(td_compiler *c);
-void td_simplify_scalars(td_compiler *c);
-void td_order_dots(td_compiler *c);
-void td_keep_operands_resident(td_compiler *c);
-void td_assign_stages(td_compiler *c);
-void td_warm_cache(td_compiler *c);
-void td_overlap_launches(td_compiler *c);
-void td_split_off_producer(td_compiler *c);
-void td_copy_ahead(td_compiler *c);
-void td_skew_dots(td_compiler *c);
-void td_lag_dots(td_compiler *c);
-void td_place_waits(td_compiler *c);
-void td_report_schedule(td_compiler *c);
+/* name, function, and what switches it off. Each is in the file of its name, up to any dot. */
+/* clang-format off */
+#define TD_PASSES(X) \
+  /* tile/ */ \
+  X("import",            td_import,                 TD_ALWAYS) \
+  X("messages",          td_lower_messages,         TD_ALWAYS) \
+  X("threads",           td_choose_threads,         TD_ALWAYS) \
+  X("peel",              td_peel,                   TD_PASS_PEEL) \
+  X("promote",           td_promote,                TD_PASS_PROMOTE) \
+  X("split",             td_split_reduction,        TD_ALWAYS) \
+  X("simplify",          td_simplify,               TD_PASS_SIMPLIFY) \
+  X("share",             td_share_rows,             TD_ALWAYS) \
+  X("outputs",           td_promote_outputs,        TD_PASS_PROMOTE) \
+  X("forward",           td_forward_stores,         TD_PASS_PROMOTE) \
+  X("accumulate",        td_accumulate_in_f32,      TD_ALWAYS) \
+  X("legalize",          td_legalize,               TD_ALWAYS) \
+  X("deepen",            td_deepen,                 TD_PASS_PIPELINE) \
+  X("chunk",             td_chunk,                  TD_ALWAYS) \
+  X("dots",              td_lower_dots,             TD_ALWAYS) \
+  X("legalize.reshapes", td_legalize_reshapes,      TD_ALWAYS) \
+  X("batch",             td_batch_loads,            TD_PASS_PIPELINE) \
+  X("place",             td_place_loads,            TD_ALWAYS) \
+  X("layouts",           td_assign_layouts,         TD_ALWAYS) \
+  X("owners",            td_choose_owners,          TD_ALWAYS) \
+  X("stores",            td_stage_stores,           TD_ALWAYS) \
+  X("realign.loads",     td_realign_loads,          TD_PASS_VERSION) \
+  X("prefetch",          td_prefetch,               TD_PASS_PIPELINE) \
+  X("realign",           td_realign_rows,           TD_PASS_VERSION) \
+  X("version",           td_version,                TD_PASS_VERSION) \
+  X("threads.confirm",   td_confirm_threads,        TD_ALWAYS) \
+  X("hold",              td_hold_rows,              TD_PASS_PIPELINE) \
+  /* schedule/ */ \
+  X("distribute",        td_distribute,             TD_ALWAYS) \
+  X("simplify.scalars",  td_simplify_scalars,       TD_PASS_SIMPLIFY) \
+  X("order",             td_order_dots,             TD_PASS_PIPELINE) \
+  X("resident",          td_keep_operands_resident, TD_PASS_PIPELINE) \
+  X("stages",            td_assign_stages,          TD_ALWAYS) \
+  X("warm",              td_warm_cache,             TD_PASS_PIPELINE) \
+  X("overlap",           td_overlap_launches,       TD_ALWAYS) \
+  X("producer",          td_split_off_producer,     TD_ALWAYS) \
+  X("ahead",             td_copy_ahead,             TD_ALWAYS) \
+  X("skew",              td_skew_dots,              TD_PASS_PIPELINE) \
+  X("lag",               td_lag_dots,               TD_PASS_PIPELINE) \
+  X("waits",             td_place_waits,            TD_ALWAYS) \
+  X("report",            td_report_schedule,        TD_ALWAYS) \
+  /* thread/ */ \
+  X("expand",            td_expand_to_threads,      TD_ALWAYS) \
+  X("simplify.thread",   td_simplify_thread,        TD_ALWAYS) \
+  X("narrow",            td_narrow,                 TD_PASS_SIMPLIFY) \
+  X("simplify.thread",   td_simplify_thread,        TD_PASS_SIMPLIFY) \
+  X("divide",            td_multiply_to_divide,     TD_PASS_SIMPLIFY) \
+  X("simplify.thread",   td_simplify_thread,        TD_PASS_SIMPLIFY) \
+  X("parameters",        td_limit_parameters,       TD_ALWAYS) \
+  X("sink",              td_sink_values,            TD_PASS_SIMPLIFY) \
+  X("allocate",          td_allocate,               TD_ALWAYS) \
+  X("barriers",          td_place_barriers,         TD_ALWAYS) \
+  X("lift",              td_lift_barriers,          TD_ALWAYS) \
+  X("cut",               td_cut_long_blocks,        TD_PASS_SIMPLIFY)
+/* clang-format on */
 
-/* On the scalars of one thread, after td_expand_to_threads. */
-void td_simplify_thread(td_compiler *c);
-void td_narrow(td_compiler *c);
-void td_multiply_to_divide(td_compiler *c);
-void td_limit_parameters(td_compiler *c);
-void td_sink_values(td_compiler *c);
-void td_allocate(td_compiler *c);
-void td_place_barriers(td_compiler *c);
-void td_lift_barriers(td_compiler *c);
-void td_cut_long_blocks(td_compiler *c);
+#define X(name, run, option) void run(td_compiler *c);
+TD_PASSES(X)
+#undef X
 
 /* On the host: how many points the grid has, from 1 up to `most`. */
 td_node *td_count_points(td_compiler *c, int64_t most);

@@ -28,6 +28,10 @@ td_node *td_next_within(td_node *root, const td_node *node);
 bool td_mentions(td_node *root, const td_node *value);
 /* Whether `later` is `node`, or follows it in its region. */
 bool td_comes_before(const td_node *node, const td_node *later);
+/* Whether a tile repeats one scalar. */
+static inline bool td_is_splat(const td_node *value) {
+  return value->op == TD_OP_BROADCAST && !value->args[0]->type.rank;
+}
 static inline bool td_is_loop(const td_node *node) { return node->op == TD_OP_FOR || node->op == TD_OP_LOOP; }
 /* The nearest node around `node` that is no branch. */
 td_node *td_loop_around(const td_node *node);

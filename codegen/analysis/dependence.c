@@ -74,6 +74,17 @@ void td_move_slice(td_ir *ir, const td_backward_slice *slice, int count) {
   while (count--) td_move_here(ir, slice->nodes[count]);
 }
 
+bool td_move_copy_ahead(td_compiler *c, td_node *copy, td_node *user) {
+  if (td_comes_before(copy, user)) return true;
+  td_backward_slice slice = td_slice_of(c, copy);
+  for (td_node *node = copy->prev; node != user->prev; node = node->prev)
+    if (td_grow_slice(c, &slice, node) && (node == user || (node->op != TD_OP_SCRATCH && !td_is_stable(c, node))))
+      return false;
+  td_go_before(c->ir, user);
+  td_move_slice(c->ir, &slice, slice.count);
+  return true;
+}
+
 bool td_reads_sums(td_node *root) {
   TD_WITHIN(node, root)
     if (node->op == TD_OP_GET && node->args[0]->attrs.mma) return true;

@@ -18,6 +18,8 @@ td_backward_slice td_slice_of(td_compiler *c, td_node *node);
 bool td_grow_slice(td_compiler *c, td_backward_slice *slice, td_node *earlier);
 /* Moves the first `count` of a slice's nodes to the cursor. */
 void td_move_slice(td_ir *ir, const td_backward_slice *slice, int count);
+/* Whether a copy stands ahead of `user`, or could be moved there with its buffer and stable values alone. */
+bool td_move_copy_ahead(td_compiler *c, td_node *copy, td_node *user);
 
 /* An asynchronous MMA, such as wgmma. */
 static inline bool td_is_async_mma(const td_node *node) {

@@ -76,17 +76,3 @@ int64_t td_tma_bytes(const td_compiler *c, const td_node *copy) {
   int64_t row_bytes = (int64_t)copy->type.shape[td_fast_axis(c, copy)] * td_dtype_size(copy->type.dtype);
   return td_copy_rows(c, copy) * td_row_bytes(c, copy) * td_divide_up(row_bytes, swizzle_of(copy));
 }
-
-bool td_is_only_touch(const td_compiler *c, const int *uses, const td_node *write) {
-  const td_node *array = td_memory_of(write);
-  return uses[array->id] == 1 && !td_facts_for(c, array).shares_memory && !td_loop_depth(c, write);
-}
-
-void td_keep_for_tma_stores(td_node *buffer) {
-  td_buffer *kept = buffer->attrs.buffer;
-  kept->is_permanent = kept->is_sequenced = kept->needs_proxy_fence = true;
-}
-
-void td_wait_for_tma_stores(td_compiler *c, int running) {
-  td_make_instruction(c, TD_DO_TMA_WAIT, TD_NODES(i32(c->ir, running)));
-}

@@ -22,10 +22,4 @@ bool td_can_share_copy(const td_compiler *c, const td_node *copy, int blocks);
 /* What a TMA copy brings in: whole rows of whole panels. */
 int64_t td_tma_bytes(const td_compiler *c, const td_node *copy);
 
-/* Nothing waits for a TMA store to land, so it must be the block's one access to its array. */
-bool td_is_only_touch(const td_compiler *c, const int *uses, const td_node *write);
-void td_keep_for_tma_stores(td_node *buffer);
-/* Each thread waits until at most so many of its own still read their buffers. */
-void td_wait_for_tma_stores(td_compiler *c, int running);
-
 #endif

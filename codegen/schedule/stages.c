@@ -18,17 +18,6 @@ static bool sums_are_read_between(td_node *first, const td_node *last) {
   return false;
 }
 
-/* The copy must stand ahead of the ring's first use, for a thread that issues it there. */
-static bool move_ahead(td_compiler *c, td_node *copy, td_node *use) {
-  if (td_comes_before(copy, use)) return true;
-  td_backward_slice slice = td_slice_of(c, copy);
-  for (td_node *node = copy->prev; node != use->prev; node = node->prev)
-    if (td_grow_slice(c, &slice, node) && node->op != TD_OP_SCRATCH && !td_is_stable(c, node)) return false;
-  td_go_before(c->ir, use);
-  td_move_slice(c->ir, &slice, slice.count);
-  return true;
-}
-
 /* A few bytes, such as a column of scales, ride in the stage of the dot before them, and spare a pair of mbarriers. */
 static bool can_ride(const td_ring *ring, const td_node *copy, const td_node *last) {
   if (td_type_bytes(&copy->type) > LARGEST_RIDER) return false;
@@ -50,7 +39,9 @@ static td_ring *ring_for(td_compiler *c, td_node *copy, td_node *first, const td
     /* A long row of dots must not hold all their operands at once. */
     bool has_room = is_nested || ring->first_use == first ||
                     (c->allowance.has_tma_loads && ring->copy_count < MOST_COPIES_TOGETHER);
-    if ((is_together || is_nested || can_ride(ring, copy, last)) && has_room && move_ahead(c, copy, ring->first_use))
+    /* The copy must stand ahead of the ring's first use, for a thread that issues it there. */
+    if ((is_together || is_nested || can_ride(ring, copy, last)) && has_room &&
+        td_move_copy_ahead(c, copy, ring->first_use))
       return ring;
   }
   td_ring *ring = TD_NEW(c->arena, td_ring, 1);

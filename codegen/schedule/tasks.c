@@ -36,19 +36,13 @@ static td_node *mailbox_at(td_ir *ir, td_node *mailbox, td_node *slot) {
    counter deals the tasks out in turn. */
 static void draw(td_compiler *c, td_node *loop, td_node *next) {
   td_ir *ir = c->ir;
-  td_ir_cursor saved = ir->at;
-  td_go_before(ir, c->kernel);
-  td_node *counter = td_make(ir, TD_OP_ARRAY, td_scalar_type(TD_U32), 0, NULL);
-  counter->attrs.index = TD_COUNTER_OPERAND;
-  counter->name = "counter";
-  ir->at = saved;
+  td_node *counter = td_make_own_array(c, TD_COUNTER_OPERAND, "counter", TD_U32, NULL);
   td_node *pointer = td_make_pointer(ir, counter, i32(ir, 0), 0), *blocks = cast(ir, loop->args[2], TD_I32);
   td_make_set(ir, next, add(ir, cast(ir, loop, TD_I32), blocks));
   td_node *branch =
       td_open_if(ir, with(ir, TD_OP_NE, td_make(ir, TD_OP_ADDRESS, td_scalar_type(TD_I64), 1, &pointer), 0));
   td_node *last = cast(ir, with(ir, TD_OP_SUB, loop->args[1], 1), TD_U32);
-  td_node *drawn = td_make_instruction(c, TD_DO_DRAW, TD_NODES(pointer, last));
-  drawn->type = td_scalar_type(TD_I32);
+  td_node *drawn = td_make_query(c, TD_DO_DRAW, td_scalar_type(TD_I32), TD_NODES(pointer, last));
   td_make_set(ir, next, add(ir, blocks, drawn));
   td_go_past(ir, branch);
 }

@@ -12,8 +12,6 @@ static bool can_prefetch(td_compiler *c, const td_node *read) {
   return starts_a_vector && td_may_depend(c, read, c->grid) && td_can_remat(c, c->grid, read);
 }
 
-static int64_t bytes_of(const td_node *read) { return td_type_elements(&read->type) * td_dtype_size(read->type.dtype); }
-
 static void prefetch_row(td_compiler *c, td_remat *remat, const td_node *read) {
   td_ir *ir = c->ir;
   td_node *first = td_node_copy(ir, read);
@@ -38,14 +36,14 @@ void td_warm_cache(td_compiler *c) {
   TD_EACH(node, c->grid->body) {
     if (!can_prefetch(c, node)) continue;
     TD_PUSH(c->arena, rows, count) = node;
-    bytes += bytes_of(node) * c->program->cluster;
+    bytes += td_type_bytes(&node->type) * c->program->cluster;
   }
   if (!count) return;
   td_go_after(ir, rows[0]);
   td_node *later = with(ir, TD_OP_ADD, c->grid, td_divide_up(BYTES_AHEAD, bytes));
   td_open_leader(c);
   td_open_if(ir, less(ir, later, c->grid->args[1]));
-  td_remat remat = {.ir = ir, .scope = c->grid, .overruns = true};
-  td_remember(c->arena, &remat.copies, c->grid, later);
+  td_remat remat = td_step_at(ir, c->grid, later);
+  remat.overruns = true;
   for (int i = 0; i < count; i++) prefetch_row(c, &remat, rows[i]);
 }

@@ -20,10 +20,6 @@ static bool is_plain_load(const td_compiler *c, const td_node *node) {
          node->type.rank < TD_MAX_RANK;
 }
 
-static td_node *make_sum(td_ir *ir, td_offset_value sum) {
-  return sum.base ? with(ir, TD_OP_ADD, sum.base, sum.fixed) : i64(ir, sum.fixed);
-}
-
 /* Boxes */
 
 /* `read`, grown to `length` along a dimension. It is in no region. */
@@ -162,7 +158,7 @@ static void batch_neighbours(td_compiler *c, const td_node *loop, td_node *first
   if (!box || !can_be_copied(c, box) || !budget_for(c, loop, count)) return;
   td_go_before(ir, first);
   td_offset_value start = td_as_sum(td_access_dim(reads[low], dim)[TD_DIM_START]);
-  td_access_dim(box, dim)[TD_DIM_START] = make_sum(ir, start);
+  td_access_dim(box, dim)[TD_DIM_START] = td_make_sum(ir, start);
   td_node *buffer = load_into_buffer(c, box);
   for (int64_t i = 0; i < count; i++) {
     td_go_before(ir, reads[low + i]);

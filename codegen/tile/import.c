@@ -1,4 +1,5 @@
 /* Copies the bound form into the generator's own IR, leaving out what only the interpreter's checks need. */
+#include "blockspec/boxes.h"
 #include "codegen/passes.h"
 
 static void import_region(td_compiler *c, td_table *copies, const td_region *region);
@@ -80,7 +81,9 @@ static bool takes_locks(const td_compiler *c) {
 }
 
 void td_import(td_compiler *c) {
-  const td_ir *bound = c->bound;
+  int64_t largest_size = c->facts->has_large_size ? INT64_MAX : TD_LARGE_SIZE;
+  bool finds_boxes = td_pass_is_on(c, TD_PASS_BOXES) && !td_is_boxed(c->bound);
+  const td_ir *bound = finds_boxes ? td_find_boxes(c->arena, c->bound, largest_size, NULL)->ir : c->bound;
   c->ir = td_ir_new(c->arena, bound->signature);
   c->ranges = c->ir->ranges = td_ranges_new(c->arena);
   describe_sizes(c, bound);

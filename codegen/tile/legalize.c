@@ -58,8 +58,6 @@ static bool loads_plain_buffer(const td_node *node) {
   return is_plain;
 }
 
-static bool is_splat(const td_node *value) { return value->op == TD_OP_BROADCAST && value->args[0]->type.rank == 0; }
-
 /* Every other element comes sooner out of the vectors that bring them all. */
 static bool suits_a_load(const td_compiler *c, const td_node *slice) {
   return !td_is_reversal(slice) && (td_halved_axis(slice) < 0 || td_is_too_big(c, &slice->args[0]->type));
@@ -72,7 +70,7 @@ static td_node *left_to_layouts(td_node *node) {
 
 static td_node *legalize_slice(td_compiler *c, td_node *slice) {
   td_node *from = slice->args[0], *loaded = from->op == TD_OP_CAST ? from->args[0] : from;
-  if (is_splat(from)) return td_make_full(c->ir, from->args[0], &slice->type);
+  if (td_is_splat(from)) return td_make_full(c->ir, from->args[0], &slice->type);
   if (is_plain_read(loaded) && suits_a_load(c, slice)) {
     td_type type = td_with_dtype(slice->type, loaded->type.dtype);
     td_node *read = reread(c->ir, loaded, &type);
@@ -89,7 +87,7 @@ static td_node *legalize_slice(td_compiler *c, td_node *slice) {
 static td_node *legalize_concat(td_compiler *c, td_node *concat) {
   int axis = concat->attrs.axis;
   if (td_is_too_big(c, &concat->type)) return td_concat_in_memory(c, concat);
-  if (!is_splat(concat->args[1]) || is_splat(concat->args[0]) || concat->args[0]->op == TD_OP_CONCAT)
+  if (!td_is_splat(concat->args[1]) || td_is_splat(concat->args[0]) || concat->args[0]->op == TD_OP_CONCAT)
     return left_to_layouts(concat);
   return td_make_padded(c->ir, concat->args[0], axis, concat->type.shape[axis], concat->args[1]->args[0]);
 }

@@ -2,16 +2,6 @@
 #include "codegen/log.h"
 #include "codegen/passes.h"
 
-static td_node *make_log(td_compiler *c) {
-  td_ir_cursor saved = c->ir->at;
-  td_go_before(c->ir, c->kernel);
-  td_node *log = td_make(c->ir, TD_OP_ARRAY, td_scalar_type(TD_U64), TD_NODES(i64(c->ir, TD_LOG_WORDS)));
-  log->attrs.index = TD_LOG_OPERAND;
-  log->name = "messages";
-  c->ir->at = saved;
-  return log;
-}
-
 static td_node *write_words(td_ir *ir, td_node *log, td_node *start, td_node *value) {
   td_node *places = td_make_full(ir, add(ir, start, td_make_position(ir, &value->type)), &value->type);
   td_node *write = td_make_write(ir, log, &value->type, &places, cast(ir, td_as_unsigned(ir, value), TD_U64));
@@ -58,7 +48,7 @@ static td_node *lower_message(td_compiler *c, td_node *node, void *state) {
   td_ir *ir = c->ir;
   td_node **log = state, *indices[TD_MAX_RANK] = {0};
   if (node->op != TD_OP_PRINT && node->op != TD_OP_ASSERT) return node;
-  if (!*log) *log = make_log(c);
+  if (!*log) *log = td_make_own_array(c, TD_LOG_OPERAND, "messages", TD_U64, i64(ir, TD_LOG_WORDS));
   if (node->op == TD_OP_PRINT) {
     write_record(ir, *log, node, node->arg_count, node->args);
     return NULL;

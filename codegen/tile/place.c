@@ -64,15 +64,7 @@ static int64_t find_within(const load *host, const load *guest, td_storage *view
 /* Whether the host's copy comes ahead of the guest's load, or can be moved there. */
 static bool comes_in_time(td_compiler *c, const load *host, td_node *read) {
   td_node *copy = host->copy, *guest = td_ancestor_in(copy->region, read);
-  if (!guest || td_comes_before(copy, guest)) return guest != NULL;
-  if (host->is_patched) return false;
-  td_backward_slice slice = td_slice_of(c, copy);
-  for (td_node *node = copy->prev; node != guest->prev; node = node->prev)
-    if (td_grow_slice(c, &slice, node) && (node == guest || (node != host->memory && !td_is_stable(c, node))))
-      return false;
-  td_go_before(c->ir, guest);
-  td_move_slice(c->ir, &slice, slice.count);
-  return true;
+  return guest && (host->is_patched ? td_comes_before(copy, guest) : td_move_copy_ahead(c, copy, guest));
 }
 
 /* The copy */

@@ -84,7 +84,7 @@ static td_node *load(td_ir *ir, const plan *p, const td_node *access, box b) {
 
 static void store(td_ir *ir, const plan *p, const box *b, td_node *value) {
   int first = p->side ? b->starts[p->axis] / p->side : 0, count = p->side ? b->type.shape[p->axis] / p->side : 1;
-  if (count > 1 && value->op == TD_OP_BROADCAST && !value->args[0]->type.rank) value = value->args[0];
+  if (count > 1 && td_is_splat(value)) value = value->args[0];
   if (count > 1 && value->type.rank) value = reshaped(ir, value, &b->type);
   for (int n = 0; n < count; n++) {
     box part = {.type = b->type};

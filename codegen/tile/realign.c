@@ -36,7 +36,7 @@ static td_node *earliest(const td_ir *ir, recent_loads *recent, td_node *read) {
 }
 
 static td_node *load_from(td_ir *ir, const td_node *read, int dim, td_offset_value start) {
-  td_node *first = start.base ? with(ir, TD_OP_ADD, start.base, start.fixed) : i64(ir, start.fixed);
+  td_node *first = td_make_sum(ir, start);
   td_node *moved = td_make_like(ir, read);
   td_access_dim(moved, dim)[TD_DIM_START] = first;
   moved->attrs.flags &= ~(uint32_t)TD_FLAG_INSIDE;
@@ -91,7 +91,7 @@ static bool is_worth_realigning(td_compiler *c, const td_node *access) {
   td_node **dim = td_access_dim(access, facts.unit_axis);
   td_range start = td_range_of(c->ranges, dim[TD_DIM_START]);
   int size = td_dtype_size(access->type.dtype);
-  bool has_room = (td_type_elements(&access->type) * size) + (int64_t)3 * TD_VECTOR_BYTES <= c->allowance.scratch_bytes;
+  bool has_room = td_type_bytes(&access->type) + (int64_t)3 * TD_VECTOR_BYTES <= c->allowance.scratch_bytes;
   if (facts.alignment == TD_VECTOR_BYTES || td_is_misaligned(c, array) || !td_range_fits(start, TD_I32) || !has_room)
     return false;
   if (access->op == TD_OP_WRITE) return true;

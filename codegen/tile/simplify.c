@@ -54,7 +54,7 @@ static td_node *fold_elementwise(td_ir *ir, const simplifier *s, td_node *node) 
   bool has_tile = false;
   for (int i = 0; i < node->arg_count; i++) {
     td_node *arg = node->args[i];
-    if (s->stage == TILES && arg->op == TD_OP_BROADCAST && arg->args[0]->type.rank == 0) node->args[i] = arg->args[0];
+    if (s->stage == TILES && td_is_splat(arg)) node->args[i] = arg->args[0];
     has_tile |= node->args[i]->type.rank > 0;
   }
   td_node *simpler = node->type.rank && !has_tile

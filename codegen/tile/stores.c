@@ -89,6 +89,12 @@ static bool is_only_added_to(const td_compiler *c, const td_node *array) {
   return true;
 }
 
+/* Nothing waits for a TMA store to land, so it must be the block's one access to its array. */
+static bool is_only_touch(const td_compiler *c, const stager *s, const td_node *write) {
+  const td_node *array = td_memory_of(write);
+  return s->uses[array->id] == 1 && !td_facts_for(c, array).shares_memory && !td_loop_depth(c, write);
+}
+
 static bool is_worth_staging(td_compiler *c, const td_node *write) {
   if ((write->op != TD_OP_WRITE && !is_atomic_sum(write)) || td_memory_of(write)->op != TD_OP_ARRAY ||
       write->type.rank < 2)
@@ -104,8 +110,7 @@ static bool is_worth_staging(td_compiler *c, const td_node *write) {
 
 static bool can_store_by_tma(td_compiler *c, const stager *s, const td_node *write, const td_storage *storage) {
   if (!td_has_tma(c) || !td_is_dense(write) || td_tma_obstacle(c, write, storage)) return false;
-  if (write->op == TD_OP_UPDATE ? !is_only_added_to(c, td_memory_of(write)) : !td_is_only_touch(c, s->uses, write))
-    return false;
+  if (write->op == TD_OP_UPDATE ? !is_only_added_to(c, td_memory_of(write)) : !is_only_touch(c, s, write)) return false;
   for (int d = 0; d < td_access_rank(write); d++)
     if (td_range_of(c->ranges, td_access_dim(write, d)[TD_DIM_START]).low < 0) return false;
   return true;
@@ -154,7 +159,8 @@ static td_node *kept_buffer(td_compiler *c, td_node **kept, const td_type *panel
     return *kept;
   td_ir_cursor saved = c->ir->at;
   td_go_before(c->ir, c->grid);
-  td_keep_for_tma_stores(*kept = td_make_buffer(c, panel, storage, false));
+  td_buffer *buffer = td_buffer_of(*kept = td_make_buffer(c, panel, storage, false));
+  buffer->is_permanent = buffer->is_sequenced = buffer->needs_proxy_fence = true;
   c->ir->at = saved;
   return *kept;
 }
@@ -216,7 +222,7 @@ static td_node *stage_store(td_compiler *c, td_node *write, void *state) {
   td_node *store = in_rows(c, write, &panel);
   for (int i = 0; i < panels; i++) {
     if (by_tma) {
-      td_wait_for_tma_stores(c, buffer_count - 1);
+      td_make_instruction(c, TD_DO_TMA_WAIT, TD_NODES(i32(c->ir, buffer_count - 1)));
       meet(c, by);
     }
     locate_panel(&write->type, &panel, i, starts);
@@ -232,5 +238,5 @@ void td_stage_stores(td_compiler *c) {
   stager s = {.uses = td_count_uses(c->ir)};
   td_rewrite(c, stage_store, &s);
   td_go_after(c->ir, c->grid);
-  if (s.has_tma_stores) td_wait_for_tma_stores(c, 0);
+  if (s.has_tma_stores) td_make_instruction(c, TD_DO_TMA_WAIT, TD_NODES(i32(c->ir, 0)));
 }

@@ -13,8 +13,6 @@ typedef struct versioner {
   int branches;
 } versioner;
 
-static int register_count(const td_node *node) { return td_registers_of(&node->type, node->layout).count; }
-
 /* A copy of `node` with its own copy of the mask at `args[at]`, which is then computed only where it is needed. */
 static td_node *with_own_mask(td_compiler *c, const td_node *node, int at) {
   td_node *mask = node->args[at];
@@ -35,7 +33,7 @@ static td_node *version_access(td_compiler *c, td_node *access, bool may_branch)
   td_node *inside = td_make_is_inside(c->ir, access, &varies);
   if (is_number(inside, true)) return td_place(ir, unmasked);
   if (!may_branch || is_number(inside, false) || !varies ||
-      register_count(access) < (gains_width ? 2 : width * LEAST_TESTS_TO_SAVE))
+      td_register_count(access) < (gains_width ? 2 : width * LEAST_TESTS_TO_SAVE))
     return access;
 
   td_node *result = access->op == TD_OP_READ ? td_make_var_for(c, access, access->name) : NULL,
@@ -49,9 +47,7 @@ static td_node *version_access(td_compiler *c, td_node *access, bool may_branch)
   return result ? td_make_get(ir, result) : NULL;
 }
 
-static bool is_uniform(const td_node *value) {
-  return value->type.rank == 0 || (value->op == TD_OP_BROADCAST && value->args[0]->type.rank == 0);
-}
+static bool is_uniform(const td_node *value) { return value->type.rank == 0 || td_is_splat(value); }
 
 /* A select between a tile and a scalar is a mask, and the tile is the common case. */
 static td_node *version_select(td_compiler *c, td_node *select) {
@@ -59,7 +55,7 @@ static td_node *version_select(td_compiler *c, td_node *select) {
   if (select->attrs.ends_row) return select;
   bool usual = is_uniform(select->args[2]);
   if (usual == is_uniform(select->args[1]) || is_uniform(select->args[0])) return select;
-  if (register_count(select) < 2 * LEAST_TESTS_TO_SAVE) return select;
+  if (td_register_count(select) < 2 * LEAST_TESTS_TO_SAVE) return select;
   td_node *is_usual = td_make_is_everywhere(c->ir, select->args[0], usual);
   if (is_usual->op == TD_OP_CONST) return select;
   td_node *result = td_make_var_for(c, select, select->name);

@@ -33,9 +33,7 @@ static td_node *updated(td_ir *ir, td_op combine, td_node *old, td_node *value, 
 
 static td_node *in_any_lane(td_compiler *c, td_node *condition) {
   if (!td_target_has(c->target, TD_DO_ANY)) return condition;
-  td_node *vote = td_make_instruction(c, TD_DO_ANY, 1, &condition);
-  vote->type = condition->type;
-  return vote;
+  return td_make_query(c, TD_DO_ANY, condition->type, 1, &condition);
 }
 
 /* A warp goes round until all its lanes are done. Lanes that left one by one could stay apart, and code from

@@ -32,7 +32,7 @@ static td_node *brought_near(td_ir *ir, td_node *bound) {
 static int index_operand(td_expander *e, const td_node *node) {
   bool compares = node->op == TD_OP_EQ || node->op == TD_OP_NE || node->op == TD_OP_LT || node->op == TD_OP_LE;
   if (!compares || !td_dtype_in(node->args[0]->type.dtype, TD_SIGNED)) return -1;
-  if (td_registers_of(&node->type, node->layout).count < LEAST_REGISTERS) return -1;
+  if (td_register_count(node) < LEAST_REGISTERS) return -1;
   for (int i = 0; i < 2; i++) {
     if (td_element(e, node->args[i], 0) == td_element(e, node->args[i], 1) || !td_element(e, node->args[i], 1))
       continue;

@@ -141,9 +141,7 @@ static void expand_opaque(td_expander *e, const td_node *node) {
     td_node *elements[TD_WORD_BYTES];
     td_run_of(&tile->registers, coord, axis, together, numbers);
     for (int i = 0; i < together; i++) elements[i] = td_element(e, node->args[0], numbers[i] < 0 ? r : numbers[i]);
-    td_node *word =
-        td_make(e->c->ir, TD_OP_COMPUTE, td_scalar_type(TD_U32), TD_NODES(td_pack(e->c, elements, together)));
-    word->attrs.instruction = TD_DO_OPAQUE_WORD;
+    td_node *word = td_compute(e->c->ir, TD_DO_OPAQUE_WORD, TD_U32, TD_NODES(td_pack(e->c, elements, together)));
     td_unpack(e->c->ir, word, node->type.dtype, together, elements);
     for (int i = 0; i < together && numbers[i] >= 0; i++) tile->at[numbers[i]] = elements[i];
   }

@@ -4,10 +4,6 @@
 
 #include "codegen/schedule/schedule.h"
 
-void td_expand_to_threads(td_compiler *c);
-
-/* The rest serves the files of this folder. */
-
 /* What a tile became: a scalar for each register, NULL for one in the padding. */
 typedef struct td_expanded {
   td_registers registers;
@@ -46,6 +42,9 @@ td_node *td_gather_bits(td_ir *ir, td_node *id, uint32_t mask);
 td_node *td_thread_offset(td_compiler *c, td_node *id, const td_layout *layout, int axis);
 /* Whether this thread is the first of those that differ only in `bits`. */
 td_node *td_is_first_in(td_compiler *c, uint32_t bits);
+
+/* An instruction with no effect. */
+td_node *td_compute(td_ir *ir, td_instruction instruction, td_dtype dtype, int count, td_node *const *args);
 
 /* Elements side by side, as the widest value that memory moves: an element, a word or a vector of words. */
 td_type td_packed_type(td_dtype dtype, int count);

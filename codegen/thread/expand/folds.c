@@ -8,9 +8,7 @@
 static int bits_per_round(int values) { return (int)td_larger(3, td_smaller(5, 6 - td_log2_up(values))); }
 
 static td_node *shuffle_word(td_compiler *c, td_node *word, td_node *lanes) {
-  td_node *other = td_make_instruction(c, TD_DO_SHUFFLE, TD_NODES(cast(c->ir, word, TD_U32), lanes));
-  other->type = td_scalar_type(TD_U32);
-  return other;
+  return td_make_query(c, TD_DO_SHUFFLE, td_scalar_type(TD_U32), TD_NODES(cast(c->ir, word, TD_U32), lanes));
 }
 
 static td_node *shuffle(td_compiler *c, td_node *value, td_node *lanes) {
@@ -158,9 +156,7 @@ static td_node *key_of(td_ir *ir, td_op combine, td_node *value) {
 
 static td_node *redux(td_compiler *c, td_op combine, td_node *key) {
   td_instruction how = combine == TD_OP_MAX ? TD_DO_WARP_MAX : combine == TD_OP_MIN ? TD_DO_WARP_MIN : TD_DO_WARP_ADD;
-  td_node *folded = td_make_instruction(c, how, 1, &key);
-  folded->type = key->type;
-  return folded;
+  return td_make_query(c, how, key->type, 1, &key);
 }
 
 /* Over the lanes, and then over the warps, of whose results each lane reads one. */
@@ -329,13 +325,11 @@ void td_expand_scan(td_expander *e, const td_node *scan) {
   s.totals = TD_NEW(c->arena, td_node *, s.tile->registers.count);
   TD_EACH_REGISTER(r, coord, &s.tile->registers) s.totals[r] = s.tile->at[r] = td_element(e, scan->args[0], r);
 
+  uint32_t replicas = td_thread_bits_on(scan->layout, TD_REPLICATED, c->thread_bits);
   for (int bit = 0; bit < td_log2_up(side); bit++) {
-    int thread_bit = 0;
-    while (thread_bit < c->thread_bits && !td_basis_is(scan->layout->threads[thread_bit], axis, bit)) thread_bit++;
-    if (thread_bit == c->thread_bits) join_runs_in_registers(&s, 1 << bit);
-    else
-      join_runs_in_threads(&s, 1 << bit, 1u << thread_bit,
-                           td_thread_bits_on(scan->layout, TD_REPLICATED, c->thread_bits));
+    uint32_t thread_bit = thread_bit_for(c, scan->layout, axis, bit);
+    if (thread_bit) join_runs_in_threads(&s, 1 << bit, thread_bit, replicas);
+    else join_runs_in_registers(&s, 1 << bit);
   }
 
   td_op_order *order = td_reported_order(c, scan);

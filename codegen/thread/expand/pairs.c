@@ -3,7 +3,7 @@
 
 enum { LEAST_TO_SHARE = 4, MOST_TO_SHARE = 8 };
 
-static td_node *compute(td_ir *ir, td_instruction instruction, td_dtype dtype, int count, td_node *const *args) {
+td_node *td_compute(td_ir *ir, td_instruction instruction, td_dtype dtype, int count, td_node *const *args) {
   td_node *node = td_make(ir, TD_OP_COMPUTE, td_scalar_type(dtype), count, args);
   node->attrs.instruction = (int32_t)instruction;
   return node;
@@ -44,7 +44,7 @@ static td_instruction instruction_for_pairs(const td_node *node) {
 td_node *td_on_pairs(td_compiler *c, td_op op, td_dtype dtype, td_node *a, td_node *b) {
   td_instruction instruction = arithmetic_on_pairs(op, dtype);
   if (instruction == TD_INSTRUCTION_COUNT || !td_target_has(c->target, instruction)) return NULL;
-  return compute(c->ir, instruction, TD_U32, TD_NODES(a, b));
+  return td_compute(c->ir, instruction, TD_U32, TD_NODES(a, b));
 }
 
 /* Whether clipping keeps `value` from passing `limit` on that side of 0. */
@@ -60,7 +60,7 @@ static td_node *narrow_to_fp8(td_ir *ir, td_instruction instruction, td_node *co
   bool is_e4m3 = instruction == TD_DO_PAIR_E4M3;
   double largest = is_e4m3 ? 448 : 57344;
   td_node *wide[] = {cast(ir, elements[0], TD_F32), cast(ir, elements[1], TD_F32)};
-  td_node *pair = compute(ir, instruction, TD_U16, 2, wide);
+  td_node *pair = td_compute(ir, instruction, TD_U16, 2, wide);
   for (int i = 0; i < 2; i++) {
     if (is_clipped(elements[i], largest, 2) && is_clipped(elements[i], -largest, 2)) continue;
     td_node *magnitude = unary(ir, TD_OP_ABS, wide[i]);
@@ -83,7 +83,7 @@ static void expand_pair(td_expander *e, const td_node *node, td_instruction inst
     }
     words[arg] = td_pack(e->c, elements, 2);
   }
-  td_node *word = compute(ir, instruction, TD_U32, node->arg_count, words);
+  td_node *word = td_compute(ir, instruction, TD_U32, node->arg_count, words);
   td_unpack(ir, word, node->op == TD_OP_CAST ? TD_F16 : node->type.dtype, 2, results);
   for (int i = 0; i < 2; i++) results[i] = cast(ir, results[i], node->type.dtype);
 }

@@ -79,9 +79,7 @@ static slots reserve_slots(td_compiler *c, const td_node *merge, int64_t bytes) 
   td_ir_cursor saved = ir->at;
   td_go_before(ir, c->kernel);
   slots s = {c, merge->args[VAR]->attrs.combine, .count = merge->args[TO_MERGE]};
-  s.memory = td_make(ir, TD_OP_ARRAY, td_scalar_type(TD_U8), 0, NULL);
-  s.memory->attrs.index = TD_PARTS_OPERAND;
-  s.memory->name = "parts";
+  s.memory = td_make_own_array(c, TD_PARTS_OPERAND, "parts", TD_U8, NULL);
   s.stride = with(ir, TD_OP_MUL, merge->args[POINTS], bytes);
   td_node **used = &c->kernel->args[TD_RESULT_PART_BYTES], *base = *used ? *used : i64(ir, 0);
   *used = add(ir, base, mul(ir, s.stride, c->kernel->args[TD_RESULT_PARTS]));

@@ -134,8 +134,8 @@ static td_locator locate_bundles(td_expander *e, const td_node *access, const bu
 
 /* nvcc moves an address under its load's branch, and then works all of it out again in every step. */
 static td_node *fetch_with_no_branch(td_compiler *c, td_node *pointer, td_node *condition, td_node *fill) {
-  td_node *word = td_make_instruction(c, TD_DO_LOAD_IF, TD_NODES(pointer, condition, td_as_unsigned(c->ir, fill)));
-  word->type = td_scalar_type(TD_U32);
+  td_node *word = td_make_query(c, TD_DO_LOAD_IF, td_scalar_type(TD_U32),
+                                TD_NODES(pointer, condition, td_as_unsigned(c->ir, fill)));
   return td_from_unsigned(c->ir, word, fill->type.dtype);
 }
 
@@ -158,8 +158,7 @@ static void load_bundle(const td_locator *l, const bundle *b, int number, td_coo
   for (int i = 0; i < count; i++) elements[i] = read->args[TD_ACCESS_VALUE];
   td_node *fill = td_pack(c, elements, count), *pointer = td_pointer_at(l, number, &coord), *packed;
   if (b->is_matrices) {
-    packed = td_make_instruction(c, b->is_transposed ? TD_DO_LOAD_TRANSPOSED : TD_DO_LOAD_MATRICES, 1, &pointer);
-    packed->type = fill->type;
+    packed = td_make_query(c, b->is_transposed ? TD_DO_LOAD_TRANSPOSED : TD_DO_LOAD_MATRICES, fill->type, 1, &pointer);
   } else {
     td_node *condition = both(c->ir, td_holds(l, &coord, false), td_takes_part(l, number, &coord));
     packed = fetch(c, read, count * td_dtype_size(read->type.dtype), pointer, condition, fill);

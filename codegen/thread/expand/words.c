@@ -28,11 +28,8 @@ static td_node *pack_word(td_compiler *c, td_node *const *elements, int count) {
 
   td_instruction pair = dtype == TD_F16 ? TD_DO_PAIR_F16 : TD_DO_PAIR_BF16;
   if ((dtype == TD_F16 || dtype == TD_BF16) && td_target_has(c->target, pair) && is_rounded_f32(elements[0]) &&
-      is_rounded_f32(elements[1])) {
-    td_node *word = td_make(c->ir, TD_OP_COMPUTE, type, TD_NODES(elements[0]->args[0], elements[1]->args[0]));
-    word->attrs.instruction = (int32_t)pair;
-    return word;
-  }
+      is_rounded_f32(elements[1]))
+    return td_compute(c->ir, pair, type.dtype, TD_NODES(elements[0]->args[0], elements[1]->args[0]));
   td_bits bits = 0;
   for (int i = 0; i < count; i++) {
     if (elements[i]->op != TD_OP_CONST) return td_make(c->ir, TD_OP_JOIN, type, count, elements);
