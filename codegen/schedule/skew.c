@@ -90,6 +90,8 @@ static td_remat step_at(const skewer *s, td_node *index, const td_table *vars) {
   return remat;
 }
 
+/* Never for the first step: the load is that of the step before, and may have been folded by what holds from there on.
+ */
 static void prefetch_for(const skewer *s, td_node *index, const td_table *vars) {
   td_remat before = step_at(s, sub(s->c->ir, index, s->loop->args[2]), vars);
   before.overruns = true;
@@ -137,11 +139,13 @@ static void skew(const skewer *s) {
   td_node *odd = with(ir, TD_OP_AND, steps, 1);
   td_node *start = add(ir, begin, mul(ir, odd, step)), *stride = with(ir, TD_OP_MUL, step, 2);
   td_table first = make_handover(s), second = make_handover(s), upcoming = make_handover(s);
-  prefetch_for(s, start, &first);
+  TD_EACH(node, s->loop->body)
+    if (is_prefetch(node)) td_remember(ir->arena, &first, node, node->args[0]); /* which has the first step's already */
   prefetch_for(s, add(ir, start, step), &upcoming);
   td_node *branch = td_open_if(ir, with(ir, TD_OP_NE, odd, 0));
-  prefetch_for(s, begin, &second);
   make_head(s, begin, &second, NULL);
+  pass_on_prefetches(s, &first, &second);
+  prefetch_for(s, start, &first);
   td_go_past(ir, branch);
 
   td_node *pair = td_open_for(ir, start, end, stride);
@@ -160,8 +164,6 @@ static void skew(const skewer *s) {
 
   td_open_if(ir, less(ir, begin, end));
   make_tail(s, add(ir, begin, mul(ir, with(ir, TD_OP_SUB, steps, 1), step)), &second, 1);
-  TD_EACH_SAFE(node, s->loop->region)
-    if (is_prefetch(node) && td_mentions(s->loop, node->args[0]) && !td_mentions(pair, node->args[0])) td_remove(node);
   td_remove(s->loop);
 }
 

@@ -95,3 +95,25 @@ MODE_TEST_IN(skew, loads_ahead_only_within_the_array, IN_INTERP | IN_CUDA) {
   for (int width = 1; width <= 2; width++)
     for (int spare = 0; spare <= 1; spare++) check_fixed_steps(width, (FIXED_STEPS + spare) * width, false);
 }
+
+/* The sum of (x_k x_k^T) s[max(k - 1, 0)]. */
+static void scaled_by_the_step_before(td_builder *b) {
+  td_val step = td_sequential(b, td_floor_div(td_extent(b, "x", 1), DEPTH));
+  td_val x = td_load(td_input(b, "x", TD_F16, .block = td_dims(ROWS, DEPTH), .index = td_dims(0, step)));
+  td_val scale = td_load(td_at(td_input(b, "s", TD_F32), td_max(td_sub(step, 1), 0)));
+  td_ref out = td_output(b, "out", TD_F32, .shape = td_dims(ROWS, ROWS));
+  td_ref acc = td_scratch(b, "acc", TD_F32, .block = td_dims(ROWS, ROWS));
+  TD_WHEN(td_is_first(step)) td_store(acc, 0);
+  td_store(acc, td_add(td_load(acc), td_mul(td_dot(x, td_transpose(x)), scale)));
+  TD_WHEN(td_is_last(step)) td_store(out, td_load(acc));
+}
+
+/* Only in the first step does the maximum matter. */
+MODE_TEST_IN(skew, loads_for_the_first_step_as_it_is_written, IN_INTERP | IN_CUDA) {
+  for (int steps = 1; steps <= 4; steps++) {
+    td_array *x = CONSTANT(ARRAY(TD_F16, ROWS, steps * DEPTH), 1), *s = CONSTANT(ARRAY(TD_F32, steps), 2);
+    td_array *out = ARRAY(TD_F32, ROWS, ROWS);
+    RUN(scaled_by_the_step_before, BIND(x), BIND(s), BIND(out));
+    EXPECT_EACH(out, 2 * steps * DEPTH);
+  }
+}
