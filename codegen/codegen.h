@@ -8,6 +8,8 @@
 
 /* Sizes and grids below this leave room for index arithmetic in 32 bits. */
 #define TD_LARGE_SIZE ((int64_t)1 << 30)
+/* One launch can have the largest cluster for each point of a grid below this. */
+#define TD_LARGE_GRID ((int64_t)1 << 27)
 
 /* The tables that describe a kind of device; see codegen/target.h. */
 typedef struct td_target td_target;
@@ -51,7 +53,8 @@ enum { TD_SPLIT_BY_SIZES = -1 }; /* into as many parts as the sizes call for, th
 
 /* All that code depends on besides the trace, the config and the target. It compares and hashes as bytes. */
 typedef struct td_facts {
-  uint8_t has_zero_size, has_large_size; /* some size is 0; some size, or the number of grid points, is 2^30 or more */
+  uint8_t has_zero_size,
+      has_large_size; /* some size is 0; some size reaches TD_LARGE_SIZE, or the grid TD_LARGE_GRID */
   /* What the sizes call for, by the TD_RESULT_BEST_... of the program that has 0 here. */
   int8_t best_split, batch_kilobytes, best_cluster;
   td_operand_facts operands[TD_MAX_OPERANDS];
@@ -105,8 +108,9 @@ typedef enum td_phase {
   TD_PHASE_COUNT
 } td_phase;
 
-/* The launch is one-dimensional, and is skipped if there are no tasks. Any number of clusters gives the right result,
-   since each loops over the tasks. One for each task is fastest; if `persistent`, as many as the device holds. */
+/* The launch is one-dimensional, and is skipped if there are no tasks. It has a cluster for each task, unless the
+   program is `persistent`, has a workspace or phases, or takes large sizes. Then any number gives the right result,
+   since each loops over the tasks; if `persistent`, as many as the device holds are fastest. */
 typedef struct td_program {
   const char *entry, *source;
   const char *lowered; /* the IR's text, where the request asked for it */

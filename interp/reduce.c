@@ -41,18 +41,26 @@ int64_t td_reduce_work_bytes(const td_node *node, const td_op_order *order) {
          TD_SPARE_TILES * td_divide_up(td_type_elements(&node->type) * padded, 2) * (int64_t)sizeof(td_bits);
 }
 
-/* The operand in row-major order, with the identity after its end along the axis. */
-static const char *pad(const td_worker *worker, const td_node *node, int64_t padded, char *to) {
+/* The operand in row-major order, with the identity after its end along the axis, or after each slice. */
+static const char *pad(const td_worker *worker, const td_node *node, const td_op_order *order, int64_t padded,
+                       char *to) {
   const td_node *x = node->args[0];
-  int axis = node->attrs.axis;
-  if (padded == x->type.shape[axis]) return td_elements(&x->type, td_tile_of(worker, x), to);
+  int axis = node->attrs.axis, side = x->type.shape[axis];
+  if (padded == side) return td_elements(&x->type, td_tile_of(worker, x), to);
   td_type type = x->type;
   type.shape[axis] = (int32_t)padded;
-  td_tile_view whole = td_dense_tile(to, &type), rest = td_tile_from(&whole, axis, x->type.shape[axis]);
+  td_tile_view whole = td_dense_tile(to, &type);
   td_bits identity = td_identity(node->attrs.combine, type.dtype);
-  td_copy_tile(&x->type, &whole, td_tile_of(worker, x));
-  type.shape[axis] -= x->type.shape[axis];
-  td_copy_tile(&type, &rest, &(td_tile_view){.data = (char *)&identity});
+  int64_t slice = order && order->slice ? order->slice : side, room = slice < side ? order->padded_slice : padded;
+  for (int64_t first = 0, place = 0; place < padded; first += slice, place += room) {
+    int64_t count = td_larger(td_smaller(side - first, slice), 0);
+    td_tile_view own = td_tile_from(&whole, axis, place), rest = td_tile_from(&whole, axis, place + count);
+    td_tile_view source = td_tile_from(td_tile_of(worker, x), axis, count ? first : 0);
+    type.shape[axis] = (int32_t)count;
+    if (count) td_copy_tile(&type, &own, &source);
+    type.shape[axis] = (int32_t)(room - count);
+    if (count < room) td_copy_tile(&type, &rest, &(td_tile_view){.data = (char *)&identity});
+  }
   return to;
 }
 
@@ -77,7 +85,7 @@ const td_step *td_step_reduce(td_worker *worker, const td_step *step) {
   if (is_invariant) fold_neighbours_first(digits, digit_count);
   td_around around = td_around_axis(&node->args[0]->type, node->attrs.axis);
   char *to = worker->work, *other = to + padded_bytes(node, side), *spare = other + padded_bytes(node, side);
-  const char *from = pad(worker, node, side, other);
+  const char *from = pad(worker, node, order, side, other);
   td_fold_loop *fold = fold_loop(worker->run->plan->isa, node);
   if (fold && !order && !is_invariant && around.inner == 1 && side >= TD_GROUP) {
     fold((void *)td_own_tile(worker, step)->data, (const void *)from, around.outer, side, (void *)to);

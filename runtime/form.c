@@ -22,7 +22,7 @@ static td_status add_form(td_instance *instance, td_binding *binding, int64_t la
 }
 
 td_status td_form_for(td_instance *instance, td_binding *binding, int64_t points, td_boxed_form **form, td_error *err) {
-  bool is_large = points >= TD_LARGE_SIZE;
+  bool is_large = points >= TD_LARGE_GRID;
   for (int n = 0; n < instance->bound->signature->size_count; n++) is_large |= binding->sizes[n] >= TD_LARGE_SIZE;
   int64_t largest_size = is_large ? INT64_MAX : TD_LARGE_SIZE;
   td_status status = find_form(instance, binding, largest_size, form, err);

@@ -39,7 +39,7 @@ static td_operand_facts facts_of(const td_array *array, bool data_is_handle) {
 
 void td_facts_of(const td_signature *signature, const td_binding *binding, int64_t points, bool data_is_handle,
                  td_facts *facts) {
-  *facts = (td_facts){.has_large_size = points >= TD_LARGE_SIZE};
+  *facts = (td_facts){.has_large_size = points >= TD_LARGE_GRID};
   for (int i = 0; i < signature->size_count; i++) {
     facts->has_zero_size |= binding->sizes[i] == 0;
     facts->has_large_size |= binding->sizes[i] >= TD_LARGE_SIZE;

@@ -56,7 +56,7 @@ const char *td_tma_obstacle(td_compiler *c, const td_node *access, const td_stor
   if (td_fast_axis(c, access) < 0) return "no axis of the block has a stride of 1";
   if (!facts.forward) return "the array is empty, or has a stride that is not positive";
   if (facts.alignment < TD_VECTOR_BYTES) return "the array's address or a stride is not a multiple of 16 bytes";
-  if (c->facts->has_large_size) return "a size is 2^30 or more";
+  if (c->facts->has_large_size) return "a size is 2^30 or more, or the grid has 2^27 points";
   int per_vector = TD_VECTOR_BYTES / td_dtype_size(array->type.dtype);
   if (td_known_multiple(c->ranges, td_access_dim(access, facts.unit_axis)[TD_DIM_START], per_vector) < per_vector)
     return "its rows may not start at a multiple of 16 bytes";

@@ -37,9 +37,23 @@ static void write_block(td_writer *w, const td_node *node, const char *head, con
   w->next_line.line++;
 }
 
+/* What a compiler hoists out of the loop over tasks takes registers that a held row cannot spare. So where the launch
+   is sure to have a cluster for each task, there is no loop. */
+static bool runs_once(const td_compiler *c, const td_node *loop) {
+  const td_program *program = c->program;
+  bool may_share_tasks =
+      program->persistent || program->workspace_bytes || program->has_phases || c->facts->has_large_size;
+  return td_has_flag(loop, TD_FLAG_TASKS) && c->blocks_to_fit && !may_share_tasks;
+}
+
 static void write_for(td_writer *w, const td_node *loop, const int *uses) {
   const char *begin = td_use(w, loop->args[0]), *end = td_use(w, loop->args[1]), *step = td_use(w, loop->args[2]);
   const char *index = td_new_name(w, loop), *next = TD_FORMAT(w, "%s += %s", index, step);
+  if (runs_once(w->c, loop)) {
+    write_line(w, loop, TD_FORMAT(w, "%s %s = %s", td_type_name(w, &loop->type), index, begin));
+    write_block(w, loop, TD_FORMAT(w, "if (%s < %s)", index, end), loop->body, uses);
+    return;
+  }
   if (td_range_of(w->c->ranges, loop).high > INT64_MAX - td_range_of(w->c->ranges, loop->args[2]).high)
     next = td_spell(w, "$0 = (td_u64)$1 - (td_u64)$0 > (td_u64)$2 ? $0 + $2 : $1", TD_TEXTS(index, end, step));
   if (loop->arg_count > TD_FOR_NEXT) next = TD_FORMAT(w, "%s = %s", index, td_use(w, loop->args[TD_FOR_NEXT]));

@@ -42,14 +42,16 @@ static td_node *next_store(const td_node *store) {
 }
 
 /* ptxas moves no load above a store to an array, which may be the same one. Above a store to a buffer it would move
-   them all, but for the fence. */
+   them all, but for the fence; and as that store waits for nothing, its loads need a longer start. */
 static void place_for(sinker *s, td_node *statement) {
   td_go_before(s->c->ir, statement);
   TD_WITHIN(node, statement) td_work_back(s->c->arena, node, place, s);
-  td_node *next = statement->op == TD_OP_PUT ? next_store(statement) : NULL, *before = statement->prev;
-  if (next) td_work_back(s->c->arena, next, place_loads, s);
-  if (statement->prev == before || !td_buffer_of(statement->args[0]->args[0])) return;
-  if (!td_target_has(s->c->target, TD_DO_WARP_SYNC)) return;
+  if (statement->op != TD_OP_PUT) return;
+  bool is_to_buffer = td_buffer_of(statement->args[0]->args[0]);
+  td_node *next = statement, *before = statement->prev;
+  for (int ahead = is_to_buffer ? 2 : 1; ahead && (next = next_store(next)); ahead--)
+    td_work_back(s->c->arena, next, place_loads, s);
+  if (!is_to_buffer || statement->prev == before || !td_target_has(s->c->target, TD_DO_WARP_SYNC)) return;
   td_go_after(s->c->ir, statement);
   td_make_instruction(s->c, TD_DO_WARP_SYNC, 0, NULL);
 }

@@ -10,7 +10,8 @@ enum {
   LONGEST_CHAIN = 8,   /* of ops that are done again */
   MOST_EARLY_SCALARS = 4,
   SPARE_REGISTERS = 20,
-  LOADING_REGISTERS = 12 /* more, for rows that are loaded after a reduction */
+  LOADING_REGISTERS = 12, /* more, for rows that are loaded after a reduction */
+  SHIFTING_REGISTERS = 8  /* and for rows that are realigned */
 };
 
 typedef struct value_info {
@@ -170,6 +171,12 @@ static void load_scalars_early(holder *h) {
   }
 }
 
+static bool shifts_a_row(const holder *h) {
+  for (int n = 0; n < h->count; n++)
+    if (h->nodes[n]->op == TD_OP_READ && h->nodes[n]->attrs.is_shifted) return true;
+  return false;
+}
+
 void td_hold_rows(td_compiler *c) {
   if (c->dot_count || td_moves_elements(c) || !td_target_has(c->target, TD_DO_OPAQUE_WORD)) return;
   holder h = {.c = c, .info = TD_NEW(c->arena, value_info, c->ir->node_count)};
@@ -184,5 +191,6 @@ void td_hold_rows(td_compiler *c) {
   }
   int threads = td_thread_count(c), each = (int)td_smaller(as_written, packed) + SPARE_REGISTERS;
   if (let_late_loads_sink(&h)) each += LOADING_REGISTERS;
+  if (shifts_a_row(&h)) each += SHIFTING_REGISTERS;
   if (as_written) c->blocks_to_fit = (int)td_smaller(c->target->register_file / each, c->target->max_threads) / threads;
 }

@@ -3,7 +3,7 @@
 #include "codegen/analysis/bounds.h"
 #include "codegen/passes.h"
 
-enum { LONGEST_ALONE = 32768, LEAST_SLICE = 1024, USUAL_SLICE = 16384 };
+enum { LONGEST_ALONE = 32768, LEAST_SLICE = 1024 };
 
 typedef struct sharer {
   int32_t length, slice;
@@ -82,14 +82,34 @@ static bool can_share(td_compiler *c, const sharer *s) {
   return reduces && keeps_outputs_apart(c, s);
 }
 
-/* A power of two, since the order of a sum is stated in bits of the index, and a pairwise sum is then the same however
-   the row is cut. 0 if the row is left whole. The last block may have little to do, so there had better be several. */
+/* The last block takes as long as the others, however little it has. So this weighs the slices of about eight vectors
+   for each of 128 threads, or of 256 if that would take many blocks. */
+static int64_t usual_slice(int64_t length) {
+  enum { FEWEST_VECTORS = 7, MOST_VECTORS = 10, VECTORS_A_BLOCK_COSTS = 2, SMALL_BLOCK = 1024 };
+  bool is_short = length <= (int64_t)TD_MAX_CLUSTER * MOST_VECTORS * SMALL_BLOCK;
+  int64_t vector = is_short ? SMALL_BLOCK : 2 * SMALL_BLOCK, best = LONGEST_ALONE, least = INT64_MAX;
+  for (int64_t count = FEWEST_VECTORS; count <= MOST_VECTORS; count++) {
+    int64_t blocks = td_divide_up(length, count * vector), cost = blocks * (count + VECTORS_A_BLOCK_COSTS);
+    if (blocks <= TD_LARGEST_CLUSTER && cost < least) best = count * vector, least = cost;
+  }
+  return best;
+}
+
+static int64_t slice_for_cluster(int64_t length, int blocks) {
+  int64_t least = td_divide_up(length, blocks), power = (int64_t)1 << td_log2_up(least);
+  return power < LEAST_SLICE ? length : td_round_up(least, td_larger(power / 16, LEAST_SLICE));
+}
+
+/* 0 if the row is left whole. Realigning one of odd length keeps a large block idle for longer. */
 static int32_t choose_slice(td_compiler *c, const sharer *s) {
-  int64_t length = s->length, usual = length % USUAL_SLICE && length < 4 * USUAL_SLICE ? USUAL_SLICE / 2 : USUAL_SLICE;
-  int64_t blocks = c->config.cluster ? c->config.cluster : td_smaller(td_divide_up(length, usual), TD_LARGEST_CLUSTER);
-  int64_t slice = (int64_t)1 << td_log2_up(td_divide_up(length, blocks));
-  bool is_wanted = c->config.cluster ? slice >= LEAST_SLICE : length > LONGEST_ALONE;
-  return is_wanted && slice < length && slice <= LONGEST_ALONE ? (int32_t)slice : 0;
+  int64_t length = s->length, longest_alone = length % 8 ? LONGEST_ALONE / 2 : LONGEST_ALONE;
+  int64_t slice = c->config.cluster        ? slice_for_cluster(length, c->config.cluster)
+                  : length > longest_alone ? usual_slice(length)
+                                           : length;
+  /* A pairwise sum is the same however the row is cut, if it is cut at a power of two. */
+  if (c->config.invariant) slice = (int64_t)1 << td_log2_up(slice);
+  bool fits = slice <= LONGEST_ALONE && td_divide_up(length, slice) <= TD_LARGEST_CLUSTER;
+  return slice < length && fits ? (int32_t)slice : 0;
 }
 
 /* Only the last slice is short, so for most of a thread's registers this folds to a constant or to one scalar. */

@@ -41,8 +41,9 @@ typedef struct td_op_order {
   const td_node *op; /* the traced op */
   int digit_count;
   td_order_digit digits[TD_MAX_ORDER_DIGITS];
-  td_dot_unit unit; /* of a DOT */
-  bool promotes;    /* it sums each TD_PROMOTION_DEPTH of k from zero, and adds that to its accumulator */
+  int64_t slice, padded_slice; /* if not 0, a REDUCE first pads each so many elements of its axis to so many */
+  td_dot_unit unit;            /* of a DOT */
+  bool promotes;               /* it sums each TD_PROMOTION_DEPTH of k from zero, and adds that to its accumulator */
 } td_op_order;
 
 typedef struct td_order {

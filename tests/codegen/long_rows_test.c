@@ -1,4 +1,6 @@
 /* Rows that the blocks of a cluster share. */
+#include <string.h>
+
 #include "core/base/integer.h"
 #include "tests/codegen/generated.h"
 
@@ -12,7 +14,7 @@ MODE_TEST_IN(long_rows, start_at_any_element, IN_INTERP | IN_CUDA) {
     RUN_WITH(subtract_top, td_args(BIND(x), BIND(out)), );
     const double *values = harness_doubles(x);
     EXPECT_EACH(out, values[k] - 3);
-    CHECK_INT(GENERATED(subtract_top, td_args(BIND(x), BIND(out)), "sm_90a")->cluster, 7);
+    CHECK_INT(GENERATED(subtract_top, td_args(BIND(x), BIND(out)), "sm_90a")->cluster, 6);
   }
 }
 
@@ -23,6 +25,14 @@ MODE_TEST_IN(long_rows, stay_in_one_block_if_it_reads_what_another_would_store, 
   const double *values = harness_doubles(x);
   EXPECT_EACH(out, values[k ? k : LENGTH - 1] - 3);
   CHECK_INT(GENERATED(subtract_top, args, "sm_90a")->cluster, 1);
+}
+
+TEST(long_rows, loop_over_their_tasks_only_if_a_launch_may_have_too_few_clusters) {
+  for (int rows = 1 << 26; rows <= 1 << 27; rows *= 2) {
+    td_array x = td_array_of(NULL, TD_F16, rows, 1 << 18);
+    const td_program *program = GENERATED(subtract_top, td_args(td_bind("x", &x)), "sm_90a");
+    CHECK((rows == 1 << 27) == (strstr(program->source, "for (") != NULL));
+  }
 }
 
 /* The steps of a loop take turns in the slots of the exchange, and only one block may add to the total. */

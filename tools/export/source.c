@@ -372,6 +372,7 @@ static void write_limits(td_text *out, const td_exported *e) {
                 {"TASKS", TD_RESULT_TASKS},
                 {"PART_BYTES", TD_RESULT_PART_BYTES},
                 {"LARGE_SIZE", TD_LARGE_SIZE},
+                {"LARGE_GRID", TD_LARGE_GRID},
                 {"WORKSPACE_LIMIT", TD_WORKSPACE_LIMIT}};
   td_append(out, "\n#define TDX_NAME \"%s\"\n#define TDX_TARGETS %s\n", e->name, quoted(out->arena, e->targets));
   for (int n = 0; n < TD_COUNT(limits); n++)

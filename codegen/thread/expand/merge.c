@@ -116,10 +116,12 @@ td_node *td_expand_all_reduce(td_compiler *c, const td_node *node) {
     values[block] =
         td_make_fetch(ir, td_make_pointer(ir, inbox, offset, (int64_t)block * TD_VECTOR_BYTES), truth(ir, true), zero);
   td_op_order *order = td_reported_order(c, node);
+  order->slice = node->attrs.piece_side, order->padded_slice = 1;
+  for (int n = 0; n < order->digit_count; n++) order->padded_slice *= order->digits[n].count;
   for (int gap = 1; gap < blocks; gap *= 2) {
     for (int i = 0; i + gap < blocks; i += 2 * gap)
       values[i] = td_make_binary(ir, node->attrs.combine, values[i], values[i + gap]);
-    order->digits[order->digit_count++] = (td_order_digit){(int64_t)node->attrs.piece_side * gap, 2};
+    order->digits[order->digit_count++] = (td_order_digit){order->padded_slice * gap, 2};
   }
   return values[0];
 }
