@@ -58,8 +58,10 @@ TEMPLATES = """
     {x}.index_put(({picks},), {other}[0], accumulate=True); {x}.index_put(({x} > {y},), {x}.new_ones(()))
     {x}.scatter_add({axis}, {places}, {other})
     {x}.scatter({axis}, {places}.narrow({axis}, 0, 1), {other}.narrow({axis}, 0, 1))
-    {x}.slice_scatter({other}.narrow({axis}, 0, 2), {axis}, -3, None, 2); assigned({x}, (0, ..., slice(1, 3)), {number})
-    assigned({x}, (slice(1, None), {distinct} % 2), {other}[1:, :2]); {x}.select_scatter({other}[0], 0, -1)
+    {x}.slice_scatter({other}.type_as({x}).narrow({axis}, 0, 2), {axis}, -3, None, 2)
+    assigned({x}, (0, ..., slice(1, 3)), {number})
+    assigned({x}, (slice(1, None), {distinct} % 2), {other}[1:, :2])
+    {x}.select_scatter({other}[0].type_as({x}), 0, -1)
     F.cross_entropy({x}, {classes}, ignore_index=1); F.nll_loss({x}, {classes}, {y}.detach(), reduction="none")
 """
 # The gradients of these are differences of what they saved, such as 1 - y * y, so that is disturbed too.
@@ -196,7 +198,7 @@ class Program:
 
             def through_log(x: Tensor) -> Tensor:
                 """A log-probability near 0 is the log of a sum near 1, and is off by that sum's rounding."""
-                if not (is_disturbed and "cross_entropy" in text and x.is_floating_point()):
+                if not (is_disturbed and re.search("log_softmax|entropy", text) and x.is_floating_point()):
                     return x
                 eps = torch.finfo(torch.promote_types(self.values[n].dtype, torch.float32)).eps
                 return x + eps * (2 * torch.rand_like(x) - 1) * (x != 0)
