@@ -16,7 +16,7 @@
   X(INDEPENDENT, independent) /* a loop in whose steps an access never meets an element twice */ \
   X(INSIDE,      inside)      /* an access whose coordinates are known to be in range */ \
   X(ALIGNED,     aligned)     /* an access whose start and bounds lie where vectors start */ \
-  X(TMA,         tma)         /* a copy by TMA and not by cp.async, or an access that is to become one */ \
+  X(TMA,         tma)         /* a copy by TMA and not by cp.async */ \
   X(MULTICAST,   multicast)   /* a TMA load that the blocks of a cluster share */ \
   X(BY_WARPS,    by_warps)    /* a TMA store in which each warp copies the rows that its layout gives it */ \
   X(ANCHORS,     anchors)     /* SLICE and CONCAT: the layouts will say whether it stays in registers */ \

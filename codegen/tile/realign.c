@@ -85,7 +85,7 @@ static bool starts_inside(td_compiler *c, td_node *const *dim) {
 }
 
 static bool is_worth_realigning(td_compiler *c, const td_node *access) {
-  if (!td_is_long_row(c, access) || c->merged || td_has_flag(access, TD_FLAG_TMA | TD_FLAG_EARLY)) return false;
+  if (!td_is_long_row(c, access) || c->merged || td_has_flag(access, TD_FLAG_EARLY)) return false;
   const td_node *array = td_memory_of(access);
   td_operand_facts facts = td_facts_for(c, array);
   td_node **dim = td_access_dim(access, facts.unit_axis);

@@ -132,9 +132,7 @@ static const td_mma *with_descriptors(td_arena *arena, const td_node *mma) {
 }
 
 static td_node *open_branch_never_taken(td_compiler *c) {
-  td_node *never = td_make_instruction(c, TD_DO_NEVER, 0, NULL);
-  never->type = td_scalar_type(TD_BOOL);
-  return td_open_if(c->ir, never);
+  return td_open_if(c->ir, td_make_query(c, TD_DO_NEVER, td_scalar_type(TD_BOOL), 0, NULL));
 }
 
 /* Once the tensor core has begun, no other instruction may touch a register that it uses. ptxas 13.0 takes those of an
