@@ -191,7 +191,7 @@ def host_microseconds() -> float:
         for _ in range(200):
             kernel[(4,)](x, y, out, 4096, BLOCK_SIZE=1024)
         rounds.append((time.perf_counter() - start) / 200)
-    return 1e6 * statistics.median(rounds)
+    return 1e6 * min(rounds)
 
 
 def main() -> None:
@@ -210,7 +210,7 @@ def main() -> None:
                 )
                 speeds += [] if name.startswith(("gemm", "written")) else [theirs / ours]
     print(f"{len(speeds)} kernels: geometric mean {statistics.geometric_mean(speeds):.2f}, least {min(speeds):.2f}")
-    theirs, ours = map(statistics.median, zip(*(in_turn(host_microseconds) for _ in range(7)), strict=True))
+    theirs, ours = map(min, zip(*(in_turn(host_microseconds) for _ in range(7)), strict=True))
     print(f"host time of a launch on {torch.cuda.get_device_name()}: {theirs:.2f} us, and {ours:.2f} us")
 
 
