@@ -3,7 +3,7 @@
 #include "codegen/analysis/bounds.h"
 #include "codegen/passes.h"
 
-enum { LONGEST_ALONE = 32768, LEAST_SLICE = 1024 };
+enum { LONGEST_ALONE = 32768, LEAST_SLICE = 1024, VECTOR = 8 };
 
 typedef struct sharer {
   int32_t length, slice;
@@ -82,17 +82,27 @@ static bool can_share(td_compiler *c, const sharer *s) {
   return reduces && keeps_outputs_apart(c, s);
 }
 
-/* The last block takes as long as the others, however little it has. So this weighs the slices of about eight vectors
-   for each of 128 threads, or of 256 if that would take many blocks. */
-static int64_t usual_slice(int64_t length) {
-  enum { FEWEST_VECTORS = 7, MOST_VECTORS = 10, VECTORS_A_BLOCK_COSTS = 2, SMALL_BLOCK = 1024 };
-  bool is_short = length <= (int64_t)TD_MAX_CLUSTER * MOST_VECTORS * SMALL_BLOCK;
-  int64_t vector = is_short ? SMALL_BLOCK : 2 * SMALL_BLOCK, best = LONGEST_ALONE, least = INT64_MAX;
-  for (int64_t count = FEWEST_VECTORS; count <= MOST_VECTORS; count++) {
-    int64_t blocks = td_divide_up(length, count * vector), cost = blocks * (count + VECTORS_A_BLOCK_COSTS);
-    if (blocks <= TD_LARGEST_CLUSTER && cost < least) best = count * vector, least = cost;
+/* The last block takes as long as the others, however little it has. So this weighs slices of about eight vectors for
+   each thread. Just eight fill the registers best, and a large cluster leaves some multiprocessors out. */
+static int64_t slice_of_vectors(int64_t length, int64_t threads) {
+  enum { FEWEST = 7, BEST = 8, MOST = 10, EXCHANGES = 2, ODD_PERCENT = 5, LARGE_PERCENT = 12 };
+  int64_t best = LONGEST_ALONE, least = INT64_MAX;
+  for (int64_t count = FEWEST; count <= MOST; count++) {
+    int64_t slice = count * threads * VECTOR, blocks = td_divide_up(length, slice);
+    int64_t percent = 100 + (count != BEST) * ODD_PERCENT + (blocks > TD_MAX_CLUSTER) * LARGE_PERCENT;
+    int64_t cost = blocks * (count + EXCHANGES) * percent;
+    if (blocks <= TD_LARGEST_CLUSTER && cost < least) best = slice, least = cost;
   }
   return best;
+}
+
+/* Realigning a row of odd length takes several barriers, at which small blocks lose less. */
+static int64_t usual_slice(int64_t length) {
+  enum { SMALL_BLOCK = 128, LARGE_BLOCK = 256 };
+  bool is_odd = length % VECTOR;
+  if (length <= (is_odd ? LONGEST_ALONE / 2 : LONGEST_ALONE)) return length;
+  int64_t small = slice_of_vectors(length, SMALL_BLOCK);
+  return is_odd && small < LONGEST_ALONE ? small : slice_of_vectors(length, LARGE_BLOCK);
 }
 
 static int64_t slice_for_cluster(int64_t length, int blocks) {
@@ -100,12 +110,10 @@ static int64_t slice_for_cluster(int64_t length, int blocks) {
   return power < LEAST_SLICE ? length : td_round_up(least, td_larger(power / 16, LEAST_SLICE));
 }
 
-/* 0 if the row is left whole. Realigning one of odd length keeps a large block idle for longer. */
+/* 0 if the row is left whole. */
 static int32_t choose_slice(td_compiler *c, const sharer *s) {
-  int64_t length = s->length, longest_alone = length % 8 ? LONGEST_ALONE / 2 : LONGEST_ALONE;
-  int64_t slice = c->config.cluster        ? slice_for_cluster(length, c->config.cluster)
-                  : length > longest_alone ? usual_slice(length)
-                                           : length;
+  int64_t length = s->length;
+  int64_t slice = c->config.cluster ? slice_for_cluster(length, c->config.cluster) : usual_slice(length);
   /* A pairwise sum is the same however the row is cut, if it is cut at a power of two. */
   if (c->config.invariant) slice = (int64_t)1 << td_log2_up(slice);
   bool fits = slice <= LONGEST_ALONE && td_divide_up(length, slice) <= TD_LARGEST_CLUSTER;

@@ -108,7 +108,7 @@ TEST(depth, of_a_sort_that_is_too_big_for_registers) {
   CHECK(source_bytes(sort_again, 2, 8192) < 2.2 * (double)source_bytes(sort_again, 1, 8192));
 }
 
-MODE_TEST_IN(depth, of_a_sort_in_one_warp, IN_INTERP | IN_CUDA) {
+MODE_TEST_IN(depth, of_a_sort_in_one_warp, IN_INTERP | IN_SIM) {
   enum { LENGTH = 4100 };
   td_array *x = harness_ramp(ARRAY(TD_I32, LENGTH), LENGTH - 1, -1), *out = LIKE(x, TD_I32);
   RUN_WITH(sort_again, td_args(BIND(x), BIND(out)), .warps = 1);
