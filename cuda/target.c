@@ -79,8 +79,8 @@ static const td_source_syntax syntax = {
   [TD_DO_THREAD] = {.use = "threadIdx.x"}, \
   [TD_DO_BLOCK] = {.use = "blockIdx.x"}, \
   [TD_DO_BLOCK_COUNT] = {.use = "gridDim.x"}, \
-  /* Unlike bar.sync, this does not assume that a warp's lanes arrive together. */ \
   [TD_DO_FENCE] = {.use = PTX("fence.acq_rel.gpu;")}, \
+  /* Unlike bar.sync, this does not assume that a warp's lanes arrive together. */ \
   [TD_DO_BARRIER] = {.use = PTX_OF_NUMBER("barrier.sync 1, %0;")}, \
   [TD_DO_ANY] = {.use = "__any_sync(~0u, $0)"}, \
   [TD_DO_SHUFFLE] = {.use = "__shfl_xor_sync(~0u, $0, $1)"}, \

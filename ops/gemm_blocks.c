@@ -3,9 +3,10 @@
 #include <math.h>
 
 #include "core/base/integer.h"
+#include "ops/operator.h"
 
 /* Of a Hopper GPU. Clusters of four leave some multiprocessors idle. */
-enum { MULTIPROCESSORS = 132, MULTIPROCESSORS_IN_FOURS = 120, LINE_BYTES = 128 };
+enum { MULTIPROCESSORS_IN_FOURS = 120, LINE_BYTES = 128 };
 enum { SHARED_BYTES = 226 << 10, HALF_OF_SHARED_BYTES = 100000, STAGING_BYTES = 32 << 10 };
 enum { SUMS_PER_CLOCK = 32, ROWS_FROM_MEMORY_PER_CLOCK = 20 };
 enum { START_CLOCKS = 4000, OVERLAP_CLOCKS = 500 };
@@ -138,7 +139,7 @@ static double cost_of(const td_gemm_block *block, const problem *p) {
   int64_t down = td_divide_up(p->rows, (int64_t)block->rows * (longer == block->columns ? block->cluster : 1));
   int64_t across = td_divide_up(p->columns, (int64_t)block->columns * (longer == block->columns ? 1 : block->cluster));
   double blocks = fmax(p->batches * (double)down * (double)across * block->cluster * block->parts, 1);
-  double waves = ceil(blocks / (block->parts * block->cluster > 2 ? MULTIPROCESSORS_IN_FOURS : MULTIPROCESSORS));
+  double waves = ceil(blocks / (block->parts * block->cluster > 2 ? MULTIPROCESSORS_IN_FOURS : TD_MULTIPROCESSORS));
   double fetched = block->rows + block->columns - longer + (double)longer / block->cluster;
   double read = p->batches * (rows_from_memory(p->rows, across) + rows_from_memory(p->columns, down));
   double units = (double)block->step_bytes / TD_GEMM_STEP_BYTES;
@@ -156,7 +157,7 @@ static double cost_of(const td_gemm_block *block, const problem *p) {
 static bool suits_call(const td_gemm_block *block, const entry *e, const problem *p) {
   if (block->rows * block->columns > p->most_sums) return false;
   bool is_deep = e->variant->needs == DEEP;
-  if (is_deep && (p->rows > block->rows || p->columns <= (int64_t)block->columns * MULTIPROCESSORS)) return false;
+  if (is_deep && (p->rows > block->rows || p->columns <= (int64_t)block->columns * TD_MULTIPROCESSORS)) return false;
   /* Rows past the array's end are slow to fill. */
   if (!p->may_split) return block->parts == 1 && (p->rows > FEW_ROWS || block->rows <= td_round_up(p->rows, 16));
   if (e->run->traits & UNSPLIT || (block->parts > 1 && p->row_bytes < (int64_t)2 * block->parts * block->step_bytes))
