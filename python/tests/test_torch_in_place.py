@@ -87,6 +87,8 @@ HAZARDS = {
     "less_its_column_sums": lambda x, y, i: x.sub_(x.sum(0)).div_(x.abs().amax(1, keepdim=True)),
     "new_value_kept": lambda x, y, i: x.index_copy_(0, i, x[:2] + 1).clone(),
     "a_copy_is_updated": lambda x, y, i: (x.index_copy(0, i, y[:2]), y.mul_(2).sum()),
+    "start_of_an_updated_copy": lambda x, y, i: assign(x, slice(3), x.index_copy(0, i, y[:2])[:3]),
+    "start_of_a_copy_with_a_slice": lambda x, y, i: assign(x, slice(2), x.slice_scatter(y[:2], 0, 3)[:2]),
     "another_dtype": lambda x, y, i: (x.view(torch.int32).bitwise_and(7), x.neg_().sum()),
     "by_pytorch": lambda x, y, i: (x.sum(), x.copy_(x.sort().values), y.add_(x)),
 }
@@ -143,6 +145,7 @@ STEPS = """
     {x}.index_copy_({axis}, i, {y}.index_select({axis}, j)); {x}.index_add_({axis}, j, {y}.index_select({axis}, i))
     {x}.index_fill_({axis}, j, {n}); {x}.index_put_((i, j), {y}[j, i]); {x}[1:].index_put_((j % 3,), {y}[0] + 0, True)
     {x}.scatter_({axis}, i[:, None], {y} * 1); {x}.t()[{n}].index_fill_(0, i, 7); i.copy_((i + 1) % 4); j.copy_(i // 2)
+    {x}[:3].copy_({y}[:3].clone()); {x}[:, :2].copy_({x}.index_fill({axis}, j, 5)[:, :2]); {x}[{n}].copy_({y}[{n}] + 0)
     v = {x} + {y}; v = {x}.clone(); v = {x}.t(); v = {x} % 5 @ ({y} % 3); v = {x}.sort(0)[0]; v = {x}.cumsum({axis})
     v = torch.cat([{x}[2:], {y}[j[:2]]]); v = {x}.index_copy(0, i, {y}[:3]); v = {x}.slice_scatter({y}[:1], 0, 3)
 """

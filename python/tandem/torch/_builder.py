@@ -70,7 +70,8 @@ class Builder:
         self.flags: dict[torch.device, Buffer] = {}
         # Inputs that the graph updates, and what is on its way to being their new value.
         self.updated: set[Buffer] = set()
-        self.patches: dict[View, tuple[View | None, Patch]] = {}  # what made each of the latter, and of what
+        # Of what and how each of the latter was made. A view alone would stand for its first rows too.
+        self.patches: dict[tuple[View, Sizes], tuple[View, Patch]] = {}
         self._checked: set[tuple[Term, Sizes]] = set()
         self._numbers = itertools.count()
 

@@ -74,7 +74,7 @@ def _patched(b: Builder, out: Result, x: Value, patch: Patch) -> View:
     b.store(value, patch.sizes, place.detail)
     if source and source.buffer in b.updated:
         b.updated.add(result.memory)
-        b.patches[result] = source, patch
+        b.patches[result, out.sizes] = source, patch
     return result
 
 
@@ -115,8 +115,8 @@ def _in_slice(b: Builder, out: Result, x: Value, src: Value, axis: int, start: S
 
 def _slice_patch(b: Builder, whole: View, src: Value, place: Callable[[View], Term]) -> Patch:
     """An update through a view of a view comes as an update of the outer view, whose result replaces all of that."""
-    if src.view in b.patches:
-        source, inner = b.patches[src.view]
+    if src.view and (src.view, src.sizes) in b.patches:
+        source, inner = b.patches[src.view, src.sizes]
         if source == place(whole).detail:
             return inner._replace(place=lambda view: inner.place(place(view).detail))
     return Patch(src.sizes, src.term, place)
