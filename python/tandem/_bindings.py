@@ -5,11 +5,12 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
+import inspect
 import itertools
 import numbers
 import operator
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from types import CodeType, FunctionType, GeneratorType, MemberDescriptorType, MethodType, SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -23,6 +24,25 @@ _SIZE = ""  # ends the path of a container's size, or of what else tells its sta
 _ABSENT = object()
 COLLECTIONS = (list, set, collections.deque)
 Path = tuple[str, ...]  # a variable's name, then the text of each subscript and attribute
+
+
+class _Lazy(str):
+    """The text of a member that its first use makes, as a cached property or an item of a defaultdict."""
+
+    make: Callable[[], Any]
+
+
+def _member(text: str, make: Callable[[], Any] | None) -> str:
+    if make is None:
+        return text
+    lazy = _Lazy(text)
+    lazy.make = make
+    return lazy
+
+
+def _maker_of(x: Any, attribute: str) -> Callable[[], Any] | None:
+    declared = inspect.getattr_static(type(x), attribute, None)
+    return functools.partial(declared.func, x) if isinstance(declared, functools.cached_property) else None
 
 
 def is_users(module: str | None) -> bool:
@@ -56,6 +76,7 @@ def outer_variables(function: object) -> dict[str, Any]:
 def _attributes(x: Any) -> dict[str, Any]:
     if isinstance(x, type):
         own = {name: getattr(each, "__func__", each) for name, each in vars(x).items() if not name.startswith("__")}
+        own.pop("_value2member_map_", None)  # where a Flag remembers its unions
         return own | {"__bases__": x.__bases__}
     slots = (each for kind in type(x).__mro__ for each in vars(kind).values() if isinstance(each, MemberDescriptorType))
     attributes = {each.__name__: getattr(x, each.__name__, None) for each in slots} | getattr(x, "__dict__", {})
@@ -68,7 +89,8 @@ def _open(x: Any) -> tuple[Any, dict[str, Any]] | None:
     if isinstance(x, list | tuple | collections.deque):
         return len(x), {f"[{n}]": item for n, item in enumerate(x)}
     if isinstance(x, dict):
-        return None, {f"[{key!r}]": item for key, item in x.items()}
+        make = x.default_factory if isinstance(x, collections.defaultdict) else None
+        return None, {_member(f"[{key!r}]", make): item for key, item in x.items()}
     if isinstance(x, set):
         return frozenset(id(item) if isinstance(item, Traced) else item for item in x), {}
     if isinstance(x, np.ndarray):
@@ -83,7 +105,7 @@ def _open(x: Any) -> tuple[Any, dict[str, Any]] | None:
         return repr(x) if isinstance(x, itertools.count) else operator.length_hint(x), {}
     else:
         return None
-    return state, {f".{name}": member for name, member in members.items()}
+    return state, {_member(f".{name}", _maker_of(x, name)): member for name, member in members.items()}
 
 
 def _leaves(name: str, held: Any) -> Iterator[tuple[Path, Any]]:
@@ -100,6 +122,13 @@ def _leaves(name: str, held: Any) -> Iterator[tuple[Path, Any]]:
 
 def _is_same(old: Any, new: Any) -> bool:
     return old is new or (type(old) is type(new) and isinstance(old, numbers.Number | str | frozenset) and old == new)
+
+
+def _is_default(path: Path, new: Any) -> bool:
+    """Whether any later use would have made the same, had the region not run."""
+    lazy = ((key, path[n:]) for n, key in enumerate(path) if isinstance(key, _Lazy))
+    made = (dict(_leaves(key, key.make())).get(rest, _ABSENT) for key, rest in lazy)
+    return not isinstance(new, Traced) and any(_is_same(x, new) for x in made)
 
 
 class Change(NamedTuple):
@@ -127,6 +156,8 @@ class Bindings:
                 # What takes the place of None or of nothing is judged by its members, if it has any.
                 is_opened = old is None and (*path, _SIZE) in after
                 if _is_same(old, new) or is_opened or (path[-1] == _SIZE and old is _ABSENT and path[:-1] in parents):
+                    continue
+                if old is _ABSENT and _is_default(path, new):
                     continue
                 yield Change(
                     name,

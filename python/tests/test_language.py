@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import dataclasses
+import enum
 import functools
 import itertools
 import logging
@@ -462,6 +463,10 @@ class State:
     def __init__(self):
         self.weights, self.scale, self.tile, self.flags = [1.0], 1.0, None, set()
 
+    @functools.cached_property
+    def sides(self):
+        return 1, 4
+
     def double_if(self, condition):
         with td.when(condition):
             self.scale = 2.0
@@ -488,6 +493,8 @@ CHANGES = {
     "a class's attribute": (State, lambda s: setattr(State, "calls", s.calls + 1), lambda s: s.calls),
     "a slot": (Cursor, lambda s: setattr(s, "place", s.place + 1), lambda s: s.place),
     "a new key": (dict, lambda s: s.update(bias=1.0), lambda s: s.get("bias", 0)),
+    "a key with a default": (lambda: collections.defaultdict(int), lambda s: s.update(bias=1), lambda s: s["bias"]),
+    "a cached property": (State, lambda s: setattr(s, "sides", (2, 4)), lambda s: s.sides[0]),
     "a key of None": (dict, lambda s: s.update(bias=None), len),
     "a lost key": (lambda: {"bias": 1.0}, lambda s: s.clear(), lambda s: s.get("bias", 0)),
     "a set": (lambda: {1}, lambda s: s.symmetric_difference_update({1, 2}), max),
@@ -676,9 +683,17 @@ def logs_its_steps(x, out):
     td.fori_loop(0, 4, step, None)
 
 
+def makes_defaults_at_first_use(x, out):
+    state, biases, flags = State(), collections.defaultdict(int), enum.Flag("Flags", "CAUSAL MASKED")
+    for i in td.loop(0, 4):
+        if flags.CAUSAL in flags.CAUSAL | flags.MASKED:
+            out[i] = x[i] * state.sides[0] + biases["first"]
+
+
 @pytest.mark.parametrize(
     "kernel",
     [
+        makes_defaults_at_first_use,
         keeps_temporaries_in_an_object,
         logs_its_steps,
         returns_last,
