@@ -95,6 +95,7 @@ def _open(x: Any) -> tuple[Any, dict[str, Any]] | None:
         return frozenset(id(item) if isinstance(item, Traced) else item for item in x), {}
     if isinstance(x, np.ndarray):
         return hash(x.tobytes()) if x.nbytes <= 1 << 16 else None, {}
+    state: object
     if isinstance(x, GeneratorType) and x.gi_frame and is_users(x.gi_frame.f_globals.get("__name__")):
         state, members = x.gi_frame.f_lasti, x.gi_frame.f_locals
     elif isinstance(x, FunctionType | MethodType | functools.partial):

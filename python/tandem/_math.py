@@ -25,6 +25,14 @@ def _binary(op: str, *, to_float: bool = False) -> Callable[[ValueLike, ValueLik
     return lambda x, y: apply(op, *promote(x, y, to_float=to_float))
 
 
+def _skipping_nan(op: str) -> Callable[[ValueLike, ValueLike], Value]:
+    def function(x: ValueLike, y: ValueLike) -> Value:
+        x, y = promote(x, y)
+        return apply(f"f{op}" if "f" in (as_value(x).dtype.kind, as_value(y).dtype.kind) else op, x, y)
+
+    return function
+
+
 def _logical(op: str) -> Callable[[ValueLike, ValueLike], Value]:
     return lambda x, y: apply(op, asarray(x, bool_), asarray(y, bool_))
 
@@ -59,7 +67,8 @@ clz, population_count = (_unary(op, to_float=False) for op in ("clz", "popcount"
 add, subtract, multiply, minimum, maximum = map(_binary, ("add", "sub", "mul", "min", "max"))
 floor_divide, mod, rem, mul_high = map(_binary, ("floor_div", "mod", "rem", "mul_high"))
 divide, div_approx = (_binary(op, to_float=True) for op in ("div", "div_approx"))
-arctan2, copysign, fmin, fmax = (_binary(op, to_float=True) for op in ("atan2", "copysign", "fmin", "fmax"))
+arctan2, copysign = (_binary(op, to_float=True) for op in ("atan2", "copysign"))
+fmin, fmax = map(_skipping_nan, ("min", "max"))
 logical_and, logical_or, logical_xor = map(_logical, ("and", "or", "xor"))
 random_bits, random_uniform, random_normal = map(_binary, ("random_bits", "random_uniform", "random_normal"))
 random_bits64 = _binary("random_bits64")

@@ -57,6 +57,8 @@ def test_a_function_is_numpys(name: str, arrays: list[Any]) -> None:
     [
         "np.floor(x | 1) + np.ceil(x) + np.trunc(x) + np.round(x)",
         "x**0 + x ** int64(3).astype('int32') + x * (x > 0) ** 2",
+        "np.fmax(x | 1, y) + np.fmin(x, 3)",
+        "np.fmin(x.astype('float32'), 3) + np.fmax(0.5, y.astype('float32'))",
         "x ** abs(y) + 3 ** abs(x) + np.power(2, y * y)",
         "x.astype('uint8') ** y.astype('uint8')",
         "x.astype('int8') ** abs(y).astype('int64')",
