@@ -104,6 +104,27 @@ def test_old_values_are_read_first(name, layout, device):
     updates_as_eager(HAZARDS[name], make_args)
 
 
+@pytest.mark.parametrize("trains", [False, True], ids=["inference", "training"])
+@pytest.mark.parametrize(
+    ("second", "overlaps"), [(slice(0, 8, 2), True), (slice(2, 10, 2), True), (slice(1, 9, 2), False)], ids=str
+)
+def test_inputs_that_first_share_memory_in_a_later_call(second, overlaps, trains, device, caplog):
+    def step(a, b):
+        a.mul_(3)
+        return b * 2
+
+    def outcome(function, shares):
+        leaf = torch.arange(10.0, device=device, requires_grad=trains)
+        x = leaf.clone()
+        y = function(x[0:8:2], (x if shares else leaf.clone())[second])
+        return x, y, trains and torch.autograd.grad(y.sum() + x.sum(), leaf)
+
+    function = compiled(step)
+    for shares in False, True, False:
+        torch.testing.assert_close(outcome(function, shares), outcome(step, shares))
+    assert caplog.text.count("PyTorch runs this call") == overlaps
+
+
 def test_a_slice_that_moves(device):
     def write(cache, new, start):
         cache[:, start : start + new.shape[1]] = new

@@ -15,6 +15,7 @@ import tandem as td
 from ._attention import lower_attention
 from ._decompositions import decompositions
 from ._graph import add_host_work, drop_empty_pieces, mutate_last
+from ._overlaps import changed_inputs, or_uncompiled, unless_overlapping
 from ._partition import partition
 from ._program import compile_graph
 from ._shrinks import respell_shrinks
@@ -44,18 +45,24 @@ def backend(
 
         cuda_graphs = CudaGraphs()
 
+    changed: set[int] = set()
+
     def compiler(kind: str, graph: GraphModule, examples: Sequence[Any]) -> Callable[[list[Any]], Any]:
         for change in drop_empty_pieces, mutate_last, add_host_work:
             change(graph.graph)
         run = compile_graph(graph, kind, cast(td.Options, given), {})
-        return cuda_graphs.replaying(run, graph, kind, list(examples)) if cuda_graphs else run
+        if cuda_graphs:
+            run = cuda_graphs.replaying(run, graph, kind, list(examples))
+        if kind != "backward":
+            changed.update(changed_inputs(graph.graph))
+        return unless_overlapping(run, graph.graph, changed) if changed and kind != "backward" else run
 
     for each in module.modules():
         if isinstance(each, GraphModule):
             lower_attention(each.graph, cast(td.Options, given))
             respell_shrinks(each.graph)
             each.recompile()
-    return aot_autograd(
+    compiled = aot_autograd(
         inference_compiler=functools.partial(compiler, "inference"),
         fw_compiler=functools.partial(compiler, "forward"),
         bw_compiler=functools.partial(compiler, "backward"),
@@ -63,3 +70,4 @@ def backend(
         keep_inference_input_mutations=True,
         partition_fn=partition,
     )(module, example_inputs)
+    return or_uncompiled(compiled, module) if changed else compiled
