@@ -37,8 +37,10 @@ def sharded(model):
     return fully_shard(model, mesh=mesh)
 
 
-def whole(x):
-    return x.full_tensor() if isinstance(x, DTensor) else x
+def check_gradient(ours, theirs, rank):
+    if isinstance(ours, DTensor):
+        ours, theirs = ours.to_local(), theirs.chunk(2)[rank]
+    torch.testing.assert_close(ours, theirs)
 
 
 def train(wrap, rank, device):
@@ -53,7 +55,8 @@ def train(wrap, rank, device):
             optimizer.zero_grad()
             functional.mse_loss(run(x[rank]), target[rank]).backward()
             functional.mse_loss(twin(x.flatten(0, 1)), target.flatten(0, 1)).backward()
-            torch.testing.assert_close(*([whole(p.grad) for p in each.parameters()] for each in (model, twin)))
+            for ours, theirs in zip(model.parameters(), twin.parameters(), strict=True):
+                check_gradient(ours.grad, theirs.grad, rank)
             optimizer.step()
     assert {graph.kind for graph in report.graphs} == {"forward", "backward"}
     assert any(step.kernel.startswith("gemm") for step in report.fused)
