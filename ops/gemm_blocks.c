@@ -106,7 +106,7 @@ typedef struct problem {
   int64_t rows, columns, row_bytes;
   double batches;
   int most_sums;
-  bool may_split;
+  bool may_split, has_16_bits;
   bool rows_straddle; /* the cache's lines, and so take more than twice the time */
 } problem;
 
@@ -154,9 +154,17 @@ static double cost_of(const td_gemm_block *block, const problem *p) {
          waves * (steps * soft_maximum(limits, TD_COUNT(limits)) + fmin(TASK_CLOCKS, sums / 2.0)) + merge;
 }
 
+/* With no split-K, a few rows by a few columns take as long as one block's chain of steps. The shortest chain is that
+   of wgmma's narrowest form in deep steps, as long as those blocks make one wave. */
+static bool is_bound_by_its_chain(const problem *p) {
+  double across = p->batches * (double)td_divide_up(p->columns, 64), down = (double)td_divide_up(p->rows, 8);
+  return !p->may_split && p->has_16_bits && p->rows <= FEW_ROWS && across * fmax(down, 2) <= TD_MULTIPROCESSORS;
+}
+
 static bool suits_call(const td_gemm_block *block, const entry *e, const problem *p) {
   if (block->rows * block->columns > p->most_sums) return false;
   bool is_deep = e->variant->needs == DEEP;
+  if (is_bound_by_its_chain(p)) return is_deep && block->rows == 8;
   if (is_deep && (p->rows > block->rows || p->columns <= (int64_t)block->columns * TD_MULTIPROCESSORS)) return false;
   /* Rows past the array's end are slow to fill. */
   if (!p->may_split) return block->parts == 1 && (p->rows > FEW_ROWS || block->rows <= td_round_up(p->rows, 16));
@@ -186,7 +194,8 @@ static int cheapest_for(const problem *p) {
 
 static bool are_alike(const problem *a, const problem *b) {
   return a->rows == b->rows && a->columns == b->columns && a->row_bytes == b->row_bytes && a->batches == b->batches &&
-         a->most_sums == b->most_sums && a->may_split == b->may_split && a->rows_straddle == b->rows_straddle;
+         a->most_sums == b->most_sums && a->may_split == b->may_split && a->has_16_bits == b->has_16_bits &&
+         a->rows_straddle == b->rows_straddle;
 }
 
 /* The search takes longer than a launch, and a model asks about a few shapes again and again. */
@@ -210,7 +219,8 @@ int td_choose_gemm_block(const td_array *a, const td_array *b, const td_array *o
                .columns = out->shape[out->rank - 1],
                .row_bytes = a->shape[a->rank - 1] * size,
                .batches = 1,
-               .may_split = may_split};
+               .may_split = may_split,
+               .has_16_bits = size == 2};
   for (int d = 0; d < out->rank - 2; d++) p.batches *= (double)out->shape[d];
   p.most_sums = size == 8 ? 64 * 64 : size == 4 || promotes ? 128 * 128 : 128 * 256;
   p.rows_straddle = b->shape[rows] > 1 && b->strides[rows + 1] == 1 && b->strides[rows] % (LINE_BYTES / size);
