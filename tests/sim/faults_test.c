@@ -183,5 +183,5 @@ TEST(planted, a_missing_barrier) {
 }
 
 TEST(planted, a_deadlock) {
-  check_reported((plant){.pattern = "mbarrier\\.arrive\\.shared[^;]*;", "", .steps = 8}, "deadlock", LOAD_LINE);
+  check_reported((plant){.pattern = "@p mbarrier\\.arrive\\.shared[^;]*;", "", .steps = 8}, "deadlock", LOAD_LINE);
 }
