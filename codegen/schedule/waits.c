@@ -86,18 +86,32 @@ static bool reads_fresh_registers(const td_node *mma) {
   return reads_registers(mma) && mma->args[1]->region == mma->region;
 }
 
-/* Whether `node` may write the registers of `operand`. An op that keeps the elements' width may come to no instruction,
-   as a transpose does, and then shares its registers with its argument. */
+/* An op that keeps the elements' width may come to no instruction, as a transpose does, and then shares its registers
+   with its argument. */
+static bool may_share_registers(const td_node *node, int arg) {
+  const td_node *source = node->args[arg];
+  return !td_is_access(node) && source && source->type.rank &&
+         td_dtype_size(source->type.dtype) == td_dtype_size(node->type.dtype);
+}
+
+/* Whether `node` may write the registers of `operand`. */
 static bool may_write(td_node *node, const td_node *operand, int depth) {
   if (node == operand) return true;
   if (!depth) return node->type.rank > 0;
   if (operand->op == TD_OP_GET) return td_mentions(node, operand->args[0]);
-  for (int i = 0; !td_is_access(operand) && i < operand->arg_count; i++) {
-    const td_node *source = operand->args[i];
-    bool may_alias =
-        source && source->type.rank && td_dtype_size(source->type.dtype) == td_dtype_size(operand->type.dtype);
-    if (may_alias && may_write(node, source, depth - 1)) return true;
-  }
+  for (int i = 0; i < operand->arg_count; i++)
+    if (may_share_registers(operand, i) && may_write(node, operand->args[i], depth - 1)) return true;
+  return false;
+}
+
+/* Whether `operand` may be in the registers of a var that `loop` carries round. ptxas copies those as the loop goes
+   round, ahead of any wait. */
+static bool may_go_round(const td_node *loop, const td_node *operand, int depth) {
+  if (!td_is_inside(operand, loop)) return false;
+  if (!depth) return true;
+  if (operand->op == TD_OP_GET) return !td_is_inside(operand->args[0], loop);
+  for (int i = 0; i < operand->arg_count; i++)
+    if (may_share_registers(operand, i) && may_go_round(loop, operand->args[i], depth - 1)) return true;
   return false;
 }
 
@@ -201,6 +215,7 @@ static bool can_hold_slot(const queue *q, const td_ring *ring) {
 
 static bool can_carry(const queue *q, const flight *f) {
   if (!q->loop || f->is_carried || f->mma->region != q->loop->body) return false;
+  if (reads_registers(f->mma) && may_go_round(q->loop, f->mma->args[1], DEEPEST_ALIAS)) return false;
   for (int i = 0; i < 3; i++) {
     td_node *state = td_without_slot(f->mma->args[i]);
     bool is_memory = state->op == TD_OP_VAR || state->op == TD_OP_SCRATCH;

@@ -1,5 +1,7 @@
 /* Kernels that `tandem fuzz` once found to go wrong, shrunk. */
 #include <math.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "tandem.h"
 #include "tests/codegen/generated.h"
@@ -118,6 +120,28 @@ MODE_TEST_IN(found, transposed_operand_in_flight, IN_INTERP | IN_CUDA) {
   for (int k = 0; k < ROWS * COLUMNS; k++)
     for (int d = 0; d < DEPTH; d++) wanted[k] += AT(in0, k / COLUMNS, d) * AT(in1, (int)AT(in2, k % COLUMNS), d);
   EXPECT_EACH(out3, wanted[k]);
+}
+
+/* ptxas copied the next step's prefetched operand into the registers that a wgmma was still reading. */
+MODE_TEST_IN(found, prefetched_operand_in_flight, IN_INTERP | IN_CUDA) {
+  enum { ROWS = 64, COLUMNS = 64, DEPTH = 512, GATHERED = 256 };
+  td_array *in0 = small_integers(ARRAY(TD_F16, ROWS, DEPTH)), *in1 = small_integers(ARRAY(TD_F16, GATHERED * DEPTH));
+  td_array *in2 = UNIFORM(ARRAY(TD_I32, COLUMNS), 0, GATHERED - 1), *out3 = ARRAY(TD_F16, ROWS, COLUMNS);
+  const td_arg *args =
+      td_args(BIND(in0), BIND(in1), BIND(in2), BIND(out3), td_bind("g0", 4), td_bind("g1", 1), td_bind("g2", 8));
+  td_kernel *kernel = found("prefetched_operand_in_flight");
+  harness_run(TEST_HERE, kernel, args, NULL);
+  const double *left = harness_doubles(in0), *right = harness_doubles(in1);
+  double *wanted = test_alloc(sizeof(double[ROWS][COLUMNS]));
+  for (int64_t k = 0; k < (int64_t)ROWS * COLUMNS; k++) {
+    const double *row = right + (int64_t)AT(in2, k % COLUMNS) * DEPTH;
+    for (int d = 0; d < DEPTH; d++) wanted[k] += left[k / COLUMNS * DEPTH + d] * row[d];
+  }
+  EXPECT_EACH(out3, wanted[k]);
+  char *text;
+  CHECK_OK(td_emit(kernel, args, "lowered", &text, ERR));
+  test_defer(free, text);
+  CHECK(strstr(text, "wgmma") && !strstr(text, " late"));
 }
 
 enum { STEADY_SIDE = 128, STEADY_STEPS = 3 };
