@@ -9,9 +9,9 @@
 /* The model behind the default. Its numbers are fixed and not the device's, since they decide the order of sums.
    Time is counted in the bytes that one block loads meanwhile. */
 enum {
-  DOT_BLOCKS = 132,         /* a block with a dot has a multiprocessor to itself */
-  CLUSTER_DOT_BLOCKS = 112, /* and not all of those can be in a cluster */
-  BYTES_IN_FLIGHT = 16 << 20,
+  DOT_BLOCKS = 132,          /* a block with a dot has a multiprocessor to itself */
+  CLUSTER_DOT_BLOCKS = 112,  /* and not all of those can be in a cluster */
+  BYTES_IN_FLIGHT = 8 << 20, /* twice what memory needs, and few enough blocks to run all at once */
   LEAST_BLOCKS = 256,
   MOST_PARTS = 1024,
   LEAST_STEP = 4 << 10,
