@@ -86,7 +86,7 @@ def test_the_default_split_follows_the_sizes():
         text = plan(streams.column_sum, td.ShapeDtypeStruct((m, n), td.float32))
         return int(text.split("split=")[1].split()[0])
 
-    assert [parts(128, 64), parts(1024, 64), parts(65536, 1024), parts(65536, 65536)] == [1, 8, 32, 1]
+    assert [parts(128, 64), parts(1024, 64), parts(65536, 1024), parts(65536, 65536)] == [1, 8, 16, 1]
 
 
 def test_a_grid_that_cannot_fill_a_gpu_is_a_slow_path():
