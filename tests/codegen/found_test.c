@@ -144,6 +144,34 @@ MODE_TEST_IN(found, prefetched_operand_in_flight, IN_INTERP | IN_CUDA) {
   CHECK(strstr(text, "wgmma") && !strstr(text, " late"));
 }
 
+/* In the branch for step 0, ptxas 13.0 took (step + 1) % 2 for 0. */
+MODE_TEST_IN(found, inverted_index_in_a_branch, IN_INTERP | IN_CUDA) {
+  td_array *in0 = CONSTANT(ARRAY(TD_E5M2, 1), 0), *in2 = CONSTANT(ARRAY(TD_E4M3, 1, 1, 1), 1);
+  td_array *out4 = ARRAY(TD_E4M3, 1, 2, 1), *out5 = CONSTANT(ARRAY(TD_E5M2, 1, 2, 2, 1), 0);
+  td_array *out6 = ARRAY(TD_E5M2, 1, 1, 1), *out7 = ARRAY(TD_E5M2, 1, 1, 3);
+  const td_arg *args = td_args(BIND(in0), BIND(in2), BIND(out4), BIND(out5), BIND(out6), BIND(out7), td_bind("g0", 1),
+                               td_bind("g1", 1), td_bind("g2", 1));
+  td_kernel *kernel = found("inverted_index_in_a_branch");
+  harness_run(TEST_HERE, kernel, args, NULL);
+  EXPECT_EACH(out5, k == 1 ? 1.5 : 0);
+  CHECK_CONTAINS(generated_program(kernel, args, "sm_90a", NULL)->source, "opaque_word(");
+}
+
+static void short_fp8_dot(td_builder *b) {
+  td_val x = td_cast(WHOLE_INPUT(b, "x"), TD_E4M3);
+  store_result(b, td_dot(x, td_transpose(x)));
+}
+
+/* ptxas 13.0 widened the zeros that pad k to 2^-6, and every sum was 2^-10 too large. */
+MODE_TEST_IN(found, padded_fp8_operands, IN_INTERP | IN_CUDA) {
+  enum { SIDE = 16 };
+  td_array *x = CONSTANT(ARRAY(TD_F32, SIDE, SIDE), 0.125), *out = LIKE(x, TD_F32);
+  const td_arg *args = td_args(BIND(x), BIND(out));
+  RUN_WITH(short_fp8_dot, args, .portable = true);
+  EXPECT_EACH(out, 0.25);
+  CHECK_CONTAINS(GENERATED(short_fp8_dot, args, "sm_100")->source, "opaque_word(0u)");
+}
+
 enum { STEADY_SIDE = 128, STEADY_STEPS = 3 };
 
 /* The sum over blocks of y of (left y^T) y, where left is x, or a triangle of ones that no load gives. */

@@ -39,6 +39,11 @@ int td_place_accumulator(const td_node *var, td_expanded *tile) {
   return count;
 }
 
+/* Where ptxas 13.0 emulates an fp8 `mma.sync`, it widens a word that it knows to be 0 as if that were 8. */
+static bool must_conceal(const td_matrix_unit *unit, const td_node *operand) {
+  return unit->rounding == TD_UNIT_FP8_AS_F16 && operand->op != TD_OP_READ;
+}
+
 static int add_words(td_expander *e, td_node *operand, const td_fragment *fragment, td_coord corner, td_node **args) {
   td_node *elements[MOST_FRAGMENT];
   int count = 1 << fragment->register_bits, per_word = TD_WORD_BYTES / td_dtype_size(operand->type.dtype);
@@ -92,11 +97,14 @@ static td_node *make_multiply(td_expander *e, const td_node *mma, const td_mma *
     td_node *operand = mma->args[1 + side];
     td_coord corner = turned(mma->attrs.mma, coord);
     corner.at[rank - 1 - side] = k;
+    int first = count;
     if (!is_in_registers(operand)) count += add_address(e, mma, side, corner, args + count);
     for (int step = 0; is_in_registers(operand) && step < form->steps; step++) {
       count += add_words(e, operand, side ? form->unit->b : form->unit->a, corner, args + count);
       corner.at[rank - 1 - side] += form->unit->k;
     }
+    for (int i = first; must_conceal(form->unit, operand) && i < count; i++)
+      args[i] = td_compute(ir, TD_DO_OPAQUE_WORD, TD_U32, 1, &args[i]);
   }
   if (form->unit->reads_shared) args[count++] = i32(ir, k > 0 || !td_has_flag(mma, TD_FLAG_OVERWRITE));
   td_node *multiply = td_make_statement(ir, TD_OP_MULTIPLY, count, args);
