@@ -14,7 +14,8 @@ TD_FN T F(div)(T a, T b) { return a / b; }
 TD_FN T F(fma)(T a, T b, T c) { return MATH(fma)(a, b, c); }
 TD_FN T F(neg)(T a) { return -a; }
 TD_FN T F(abs)(T a) { return MATH(fabs)(a); }
-TD_FN T F(sign)(T a) { return a > 0 ? (T)1 : a < 0 ? (T)-1 : a; }
+/* One ordered test: gcc merges two into an unordered compare, which Valgrind gets wrong for NaN. */
+TD_FN T F(sign)(T a) { return F(abs)(a) > 0 ? MATH(copysign)((T)1, a) : a; }
 TD_FN T F(floor)(T a) { return MATH(floor)(a); }
 TD_FN T F(ceil)(T a) { return MATH(ceil)(a); }
 TD_FN T F(trunc)(T a) { return MATH(trunc)(a); }
