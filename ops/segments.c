@@ -94,9 +94,9 @@ td_status td_expect_ends(td_request *request, const char *name, int64_t rows) {
 }
 
 td_status td_expect_rows(td_request *request, const char *name, int64_t rows, bool are_distinct) {
+  TD_TEMPORARY_ARENA(arena, request->err);
   const td_array *listed = readable(request, name), *ends = readable(request, "group_ends");
   if (!listed || !ends || !ends->shape[0]) return TD_OK;
-  TD_TEMPORARY_ARENA(arena, request->err);
   int64_t *users = are_distinct ? TD_NEW(arena, int64_t, rows) : NULL; /* 1 + the entry that has each row */
   for (int64_t n = 0, used = index_at(ends, ends->shape[0] - 1); n < used; n++) {
     int64_t row = index_at(listed, n);
