@@ -58,9 +58,9 @@ static td_status read_header_length(source *from, size_t *length, td_error *err)
 }
 
 static td_status read_header(source *from, td_npy_header *header, td_error *err) {
+  TD_TEMPORARY_ARENA(arena, err);
   size_t length = 0;
   TD_TRY(read_header_length(from, &length, err));
-  TD_TEMPORARY_ARENA(arena, err);
   char *text = TD_NEW(arena, char, length + 1);
   TD_TRY(read_part(from, "header", text, length, err));
   return td_npy_header_parse(text, from->name, header, err);
