@@ -4,23 +4,27 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import dataclasses
 import functools
 import inspect
 import itertools
 import numbers
-import operator
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from types import CodeType, FunctionType, GeneratorType, MemberDescriptorType, MethodType, SimpleNamespace
+from types import CodeType, FunctionType, GeneratorType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ._bytecode import flow_of
+from ._states import checksum, pickled_parts, pickles_its_attributes, tensor_state
 from ._values import Traced, clock
 
-_LIBRARIES = sys.stdlib_module_names | {"tandem", "numpy", "torch", "jax", "jaxlib", "triton"}
+_STATELESS = {"tandem", "jax", "jaxlib", "triton"}  # their objects change only by caching
+_LIBRARIES = sys.stdlib_module_names | {"numpy", "torch"} | _STATELESS
 _SIZE = ""  # ends the path of a container's size, or of what else tells its state
+_INSIDE = "<inside>"  # in a path, leads to parts of a library's object that the user has no name for
+_PLAIN = numbers.Number | str | bytes
 _ABSENT = object()
 COLLECTIONS = (list, set, collections.deque)
 Path = tuple[str, ...]  # a variable's name, then the text of each subscript and attribute
@@ -45,13 +49,36 @@ def _maker_of(x: Any, attribute: str) -> Callable[[], Any] | None:
     return functools.partial(declared.func, x) if isinstance(declared, functools.cached_property) else None
 
 
+def package_of(module: str | None) -> str:
+    return (module or "").partition(".")[0]
+
+
 def is_users(module: str | None) -> bool:
     """A library's own state, such as its caches, is no state of the kernel."""
-    return (module or "").partition(".")[0] not in _LIBRARIES
+    return package_of(module) not in _LIBRARIES
 
 
-def globals_of(code: CodeType, namespace: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: namespace[name] for name in flow_of(code).globals if name in namespace}
+@dataclasses.dataclass(frozen=True)
+class _Module:
+    """As much of a module as some code names, since all of it may lead through a whole project."""
+
+    module: ModuleType
+    names: frozenset[str]
+
+    def members(self) -> dict[str, Any]:
+        own = vars(self.module)
+        return {name: _narrowed(own[name], self.names - {name}) for name in self.names if name in own}
+
+
+def _narrowed(x: Any, names: frozenset[str]) -> Any:
+    return _Module(x, names) if isinstance(x, ModuleType) and is_users(x.__name__) else x
+
+
+def variables_of(code: CodeType, namespace: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    """Its own, and the globals that it names."""
+    flow = flow_of(code)
+    variables = {name: namespace[name] for name in flow.globals if name in namespace} | dict(own)
+    return {name: _narrowed(x, flow.names) for name, x in variables.items()}
 
 
 def outer_variables(function: object) -> dict[str, Any]:
@@ -64,13 +91,13 @@ def outer_variables(function: object) -> dict[str, Any]:
         return {}
     code = function.__code__
     is_installed = "-packages" in code.co_filename  # its globals may lead through all of a large library
-    variables = {} if is_installed else globals_of(code, function.__globals__)
+    captured = {}
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # of a cell that is not bound yet
-            variables[name] = cell.cell_contents
-    flow = flow_of(code)
+            captured[name] = cell.cell_contents
+    variables, flow = variables_of(code, {} if is_installed else function.__globals__, captured), flow_of(code)
     read = {name: x for name, x in variables.items() if flow.reads(name, isinstance(x, COLLECTIONS))}
-    return read | {"defaults": (function.__defaults__, function.__kwdefaults__)}
+    return read | {"defaults": (function.__defaults__, function.__kwdefaults__), "__dict__": vars(function)}
 
 
 def _attributes(x: Any) -> dict[str, Any]:
@@ -94,18 +121,23 @@ def _open(x: Any) -> tuple[Any, dict[str, Any]] | None:
     if isinstance(x, set):
         return frozenset(id(item) if isinstance(item, Traced) else item for item in x), {}
     if isinstance(x, np.ndarray):
-        return hash(x.tobytes()) if x.nbytes <= 1 << 16 else None, {}
+        return (None, {".tolist()": x.tolist()}) if x.dtype.hasobject else (checksum(x), {})
+    if "torch" in sys.modules and isinstance(x, sys.modules["torch"].Tensor):
+        return tensor_state(x), {}
+    module = (x if isinstance(x, type) else type(x)).__module__
     state: object
     if isinstance(x, GeneratorType) and x.gi_frame and is_users(x.gi_frame.f_globals.get("__name__")):
         state, members = x.gi_frame.f_lasti, x.gi_frame.f_locals
     elif isinstance(x, FunctionType | MethodType | functools.partial):
         state, members = getattr(x, "__code__", None), outer_variables(x)
-    elif isinstance(x, SimpleNamespace) or is_users((x if isinstance(x, type) else type(x)).__module__):
-        state, members = None, _attributes(x)
-    elif isinstance(x, Iterator):
-        return repr(x) if isinstance(x, itertools.count) else operator.length_hint(x), {}
-    else:
+    elif isinstance(x, _Module):
+        state, members = None, x.members()
+    elif not is_users(module) and (isinstance(x, type | ModuleType) or package_of(module) in _STATELESS):
         return None
+    elif is_users(module) or isinstance(x, SimpleNamespace) or pickles_its_attributes(x):
+        state, members = None, _attributes(x)
+    else:
+        return (None, {_INSIDE: parts}) if (parts := pickled_parts(x)) else None
     return state, {_member(f".{name}", _maker_of(x, name)): member for name, member in members.items()}
 
 
@@ -113,7 +145,7 @@ def _leaves(name: str, held: Any) -> Iterator[tuple[Path, Any]]:
     pending: list[tuple[Path, Any]] = [((name,), held)]
     seen = {}  # keeps each alive, so that no other gets its id
     for path, x in pending:
-        if isinstance(x, Traced | int | float | str | None) or id(x) in seen or not (opened := _open(x)):
+        if isinstance(x, Traced | _PLAIN | None) or id(x) in seen or not (opened := _open(x)):
             yield path, x
             continue
         seen[id(x)] = x
@@ -122,7 +154,7 @@ def _leaves(name: str, held: Any) -> Iterator[tuple[Path, Any]]:
 
 
 def _is_same(old: Any, new: Any) -> bool:
-    return old is new or (type(old) is type(new) and isinstance(old, numbers.Number | str | frozenset) and old == new)
+    return old is new or (type(old) is type(new) and isinstance(old, _PLAIN | frozenset | _Module) and old == new)
 
 
 def _is_default(path: Path, new: Any) -> bool:
@@ -162,8 +194,8 @@ class Bindings:
                     continue
                 yield Change(
                     name,
-                    "".join(path),
-                    is_rebinding=variables[name] is not held,
+                    "".join(itertools.takewhile(_INSIDE.__ne__, path)),
+                    is_rebinding=not _is_same(held, variables[name]),
                     is_guarded=isinstance(new, Traced) and new._made > self._began,
                     was_empty=old is None or old is _ABSENT,
                     was_read=not isinstance(old, Traced) or old._read > self._began,

@@ -40,6 +40,7 @@ class Flow:
         self._inner: list[Flow] = [flow_of(each) for each in code.co_consts if isinstance(each, CodeType)]
         named = {each.argval for each in self._instructions if each.opname.endswith("_GLOBAL")}
         self.globals: set[str] = named.union(*(inner.globals for inner in self._inner))
+        self.names: frozenset[str] = frozenset(code.co_names).union(*(inner.names for inner in self._inner))
         self._reads: dict[tuple[str, bool], bool] = {}
         self._names_a_pairing = not {"enumerate", "zip"}.isdisjoint(code.co_names)
         self._handlers = bytecode.exception_entries  # type: ignore[attr-defined]

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from types import FrameType, FunctionType
 from typing import Any
 
-from ._bindings import COLLECTIONS, Bindings, Change, globals_of, is_users, outer_variables
+from ._bindings import COLLECTIONS, Bindings, Change, is_users, outer_variables, package_of, variables_of
 from ._bytecode import Variable, flow_of
 from ._errors import KernelError
 from ._source import locate
@@ -46,7 +46,7 @@ class _Frame:
         self._bindings = Bindings(self._variables())
 
     def _variables(self) -> dict[str, Any]:
-        return globals_of(self._frame.f_code, self._frame.f_globals) | dict(self._frame.f_locals)
+        return variables_of(self._frame.f_code, self._frame.f_globals, self._frame.f_locals)
 
     def _changes(self) -> list[tuple[Change, Variable]]:
         variables = self._variables()
@@ -104,7 +104,7 @@ def watch_frames() -> list[_Frame]:
         module = frame.f_globals.get("__name__", "")
         if is_users(module):
             frames.append(_Frame(frame))
-        elif module.partition(".")[0] == "tandem" and module not in _PASSING_THROUGH:
+        elif package_of(module) == "tandem" and module not in _PASSING_THROUGH:
             break
         frame = frame.f_back
     return frames

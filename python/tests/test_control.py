@@ -1,12 +1,19 @@
 """Python's own control in a traced region gives the right result or an error, and never a wrong one."""
 
+import argparse
+import array
 import collections
 import contextlib
 import dataclasses
 import enum
 import functools
+import io
 import itertools
 import logging
+import pathlib
+import queue
+import random
+import tempfile
 import types
 
 import numpy as np
@@ -246,6 +253,39 @@ def next_offset():
     return OFFSETS["next"] % 4
 
 
+def with_a_count():
+    def function():
+        pass
+
+    function.count = 0
+    return function
+
+
+def a_module():
+    module = types.ModuleType("settings")
+    module.inner = types.ModuleType("settings.inner")
+    module.scale, module.inner.scale, module.inner.outer = 1, 1, module
+    return module
+
+
+def a_worn_cycle():
+    stages = itertools.cycle([0, 1, 2])
+    for _ in range(5):
+        next(stages)
+    return stages
+
+
+def a_tensor(is_inference):
+    torch = pytest.importorskip("torch")
+    with torch.inference_mode(is_inference):
+        return torch.zeros(1)
+
+
+def increment(tensor):
+    with pytest.importorskip("torch").inference_mode():
+        tensor.add_(1)
+
+
 CHANGES = {
     "a list in an attribute": (State, lambda s: s.weights.append(2.0), lambda s: sum(s.weights)),
     "a number in an attribute": (State, lambda s: setattr(s, "scale", s.scale * 2), lambda s: s.scale),
@@ -262,6 +302,23 @@ CHANGES = {
     "a deque": (lambda: collections.deque([1, 2]), lambda s: s.rotate(), lambda s: s[0]),
     "a deep list": (lambda: [[[[[[0]]]]]], lambda s: s[0][0][0][0][0].append(1), lambda s: len(s[0][0][0][0][0])),
     "an array": (lambda: np.zeros(1), lambda s: s.fill(1), lambda s: float(s[0])),
+    "a large array": (lambda: np.zeros((512, 512))[::2].T, lambda s: s[-1].fill(1), lambda s: float(s[-1, 0])),
+    "an array of rank 0": (lambda: np.zeros(()), lambda s: s.fill(1), float),
+    "an array of lists": (lambda: np.array([[], [1]], object), lambda s: s[0].append(1), lambda s: len(s[0])),
+    "a tensor": (lambda: a_tensor(False), increment, float),
+    "an inference tensor": (lambda: a_tensor(True), increment, float),
+    "bytes": (lambda: bytearray(b"ab"), bytearray.reverse, lambda s: s[0]),
+    "a typed list": (lambda: array.array("f", [1, 2]), lambda s: s.reverse(), lambda s: s[0]),
+    "a chain of dicts": (collections.ChainMap, lambda s: s.update(bias=1), lambda s: s.get("bias", 0)),
+    "options": (lambda: argparse.Namespace(scale=1), lambda s: setattr(s, "scale", 2), lambda s: s.scale),
+    "a queue": (queue.Queue, lambda s: s.put(1), lambda s: s.qsize()),
+    "a text": (lambda: io.StringIO("1234"), lambda s: s.read(1), lambda s: s.tell()),
+    "a random generator": (lambda: random.Random(0), lambda s: s.random(), lambda s: s.random()),
+    "NumPy's generator": (lambda: np.random.default_rng(0), lambda s: s.random(), lambda s: s.random()),
+    "a bound method": (lambda: [1, 2, 3, 4].pop, lambda s: s(), lambda s: s()),
+    "a function's attribute": (with_a_count, lambda s: setattr(s, "count", s.count + 1), lambda s: s.count),
+    "a mapped iterator": (lambda: map(abs, [1, 2, 3, 4]), next, next),
+    "a cycle": (a_worn_cycle, next, next),
     "an iterator": (lambda: iter([1, 2, 3]), next, next),
     "a counter": (itertools.count, next, next),
     "a generator": (lambda: (n for n in range(9)), next, next),
@@ -298,6 +355,23 @@ def changes_in_a_cond(x, out, make, change, read):
 def test_a_change_inside_a_variable_is_refused(kernel, kind):
     with pytest.raises(td.KernelError, match=r"test_control.py:\d+: .*is rebound or changed"):
         run(lambda x, out: kernel(x, out, *CHANGES[kind]), X, shape=(4,))
+
+
+settings = a_module()
+
+
+def carries_in_a_module(x, out):
+    for i in td.loop(0, 4):
+        out[i] = settings.scale
+        settings.scale += 1
+
+
+def chooses_in_an_inner_module(x, out):
+    def double():
+        settings.inner.scale *= 2
+
+    td.cond(x[0] < 0, double, lambda: None)
+    out[...] = settings.inner.scale
 
 
 def chooses_in_a_method(x, out):
@@ -342,7 +416,8 @@ REBINDINGS = [lags, starts_from_none, counts, counts_for_later, swaps, carries_i
               carries_by_appending, carries_in_a_global, carries_in_a_partial, carries_in_an_attribute,
               carries_by_nonlocal, chooses_a_number, chooses_a_value, chooses_by_nonlocal,
               appends_a_number, appends_an_earlier_value, pops_a_number, counts_by_appending,
-              chooses_in_a_method, sums_what_it_appends, lags_in_an_attribute, carries_in_a_new_key]  # fmt: skip
+              chooses_in_a_method, sums_what_it_appends, lags_in_an_attribute, carries_in_a_new_key,
+              carries_in_a_module, chooses_in_an_inner_module]  # fmt: skip
 
 
 @pytest.mark.parametrize("kernel", JUMPS + REBINDINGS)
@@ -444,6 +519,15 @@ def logs_its_steps(x, out):
     td.fori_loop(0, 4, step, None)
 
 
+def reads_what_libraries_made(x, out):
+    limits, path, rng = np.finfo(np.float16), pathlib.Path("a/b"), random.Random(0)
+    ones, blanks = np.broadcast_to(np.float32(1), (1 << 20, 1 << 20)), array.array("f", [np.nan])
+    with tempfile.TemporaryFile("w") as log:
+        for i in td.loop(0, 4):
+            print(limits.tiny, path.parts, path, rng.getstate()[0], blanks, settings.inner.outer.scale, file=log)
+            out[i] = x[i] * ones[0, 0]
+
+
 def makes_defaults_at_first_use(x, out):
     state, biases, flags = State(), collections.defaultdict(int), enum.Flag("Flags", "CAUSAL MASKED")
     for i in td.loop(0, 4):
@@ -455,6 +539,7 @@ def makes_defaults_at_first_use(x, out):
     "kernel",
     [
         makes_defaults_at_first_use,
+        reads_what_libraries_made,
         keeps_temporaries_in_an_object,
         logs_its_steps,
         returns_last,
