@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pytest
 
 import tandem as td
 
@@ -50,5 +51,7 @@ def run_examples(page: str) -> dict[str, Any]:
     """Runs the Python code of a page of the docs, and gives the names that it defines."""
     names: dict[str, Any] = {}
     for code in re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE):
+        if "torch.compile" in code:
+            pytest.importorskip("tandem.torch")  # a checkout has no entry point to register the backend
         exec(code, names)
     return names
