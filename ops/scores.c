@@ -1,7 +1,8 @@
 #include "ops/scores.h"
-#include "ops/axes.h"
 
 #include <math.h>
+
+#include "ops/axes.h"
 
 /* The grid */
 

@@ -1,7 +1,8 @@
 #include "ops/segments.h"
-#include "core/base/guard.h"
 
 #include <inttypes.h>
+
+#include "core/base/guard.h"
 
 td_segments td_declare_segments(td_builder *b, const char *ends, td_val rows) {
   return (td_segments){td_input(b, ends, TD_NO_DTYPE), td_extent(b, ends, 0), rows};

@@ -1,7 +1,8 @@
 #include "core/ir/ir.h"
-#include "core/base/names.h"
 
 #include <string.h>
+
+#include "core/base/names.h"
 
 int64_t td_type_elements(const td_type *type) {
   int64_t count = 1;

@@ -1,11 +1,12 @@
 #include "examples/gpt2/safetensors.h"
-#include "examples/support.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "examples/support.h"
 
 safetensors safetensors_open(const char *path) {
   int descriptor = open(path, O_RDONLY);
