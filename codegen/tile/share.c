@@ -111,8 +111,7 @@ static int64_t slice_for_cluster(int64_t length, int blocks) {
 }
 
 /* 0 if the row is left whole. */
-static int32_t choose_slice(td_compiler *c, const sharer *s) {
-  int64_t length = s->length;
+static int32_t choose_slice(const td_compiler *c, int64_t length) {
   int64_t slice = c->config.cluster ? slice_for_cluster(length, c->config.cluster) : usual_slice(length);
   /* A pairwise sum is the same however the row is cut, if it is cut at a power of two. */
   if (c->config.invariant) slice = (int64_t)1 << td_log2_up(slice);
@@ -185,7 +184,7 @@ void td_share_rows(td_compiler *c) {
   if (!td_target_has(c->target, TD_DO_DSMEM_STORE) || c->dot_count || c->kernel->args[TD_RESULT_PARTS]) return;
   sharer s = {.length = 1};
   TD_WALK(node, c->grid->body) s.length = (int32_t)td_larger(s.length, td_type_elements(&node->type));
-  s.slice = choose_slice(c, &s);
+  s.slice = choose_slice(c, s.length);
   if (!s.slice || !can_share(c, &s)) return;
   s.takes_row = TD_NEW(c->arena, bool, ir->node_count);
   TD_WALK(node, c->grid->body) s.takes_row[node->id] = takes_row(&s, node);
