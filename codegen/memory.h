@@ -69,6 +69,11 @@ td_node *td_make_write(td_ir *ir, td_node *buffer, const td_type *shape, td_node
 /* Moves an access along a tile's axis, in place. */
 void td_advance_access(td_ir *ir, td_node *access, int axis, td_node *elements);
 
+/* How many of a thread's 32-bit registers a value or a var takes. */
+static inline int td_register_words(const td_node *node) {
+  return td_register_count(node) * (int)td_divide_up(td_dtype_size(node->type.dtype), TD_WORD_BYTES);
+}
+
 /* How many elements of a tile that is loaded share a register, until something takes them apart. */
 int td_elements_in_a_word(const td_compiler *c, const td_node *value);
 /* A var in the value's layout. It keeps a load's words as they come, so that storing them waits for nothing. */

@@ -48,15 +48,11 @@ static bool find_mma(skewer *s) {
   return td_buffer_of(td_without_slot(s->mma->args[1]));
 }
 
-static int registers_of(const td_node *var) {
-  return td_register_count(var) * (int)td_divide_up(td_dtype_size(var->type.dtype), TD_WORD_BYTES);
-}
-
 static bool has_room(const skewer *s) {
-  int registers = 2 * registers_of(s->mma->args[0]) + OTHER_REGISTERS;
+  int registers = 2 * td_register_words(s->mma->args[0]) + OTHER_REGISTERS;
   for (const td_node *owner = s->loop; owner != s->c->grid; owner = owner->region->owner)
     for (const td_node *node = owner->prev; node; node = node->prev)
-      if (node->op == TD_OP_VAR) registers += registers_of(node);
+      if (node->op == TD_OP_VAR) registers += td_register_words(node);
   return registers <= td_consumer_registers(s->c, td_produces(s->c, false));
 }
 

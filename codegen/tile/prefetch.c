@@ -62,16 +62,11 @@ static int64_t spare_registers(const td_compiler *c, const td_node *loop) {
   return td_smaller(MOST_REGISTERS, c->target->register_file / td_thread_count(c) / 4);
 }
 
-static int registers_for(const td_compiler *c, const td_node *read) {
-  return td_register_count(read) * (int)td_divide_up(td_dtype_size(read->type.dtype), TD_WORD_BYTES) /
-         td_elements_in_a_word(c, read);
-}
-
 static td_node *prefetch_load(td_compiler *c, td_node *node, void *state) {
   const prefetcher *p = state;
   td_node *loop = node->region->owner;
   if (node->op != TD_OP_READ || !td_is_counted_loop(loop) || p->is_index[node->id]) return node;
-  int registers = p->registers[loop->id] + registers_for(c, node);
+  int registers = p->registers[loop->id] + td_register_words(node) / td_elements_in_a_word(c, node);
   if (registers > spare_registers(c, loop) || !can_prefetch(c, loop, node)) return node;
   p->registers[loop->id] = registers;
   return prefetch(c, loop, node);
