@@ -16,6 +16,7 @@ static td_ref matrix(fuzz_author *a, td_dtype dtype, bool is_output, int64_t row
   if (!chance(a, 6)) array->layout = FUZZ_ALIGNED_ROWS;
   array->array = (td_array){.dtype = dtype, .rank = 2, .shape = {rows, columns}};
   td_spec spec = {.size = sizeof spec, .block = block, .index = index};
+  if (chance(a, 4)) spec.shape = td_dims(rows, columns);
   return (is_output ? td_trace_output : td_trace_input)(a->b, HERE, array->name, dtype, &spec);
 }
 
@@ -51,6 +52,8 @@ static void add_grid(dot_loop *l) {
   l->page = l->step = td_trace_axis(a->b, HERE, TD_AXIS_SEQUENTIAL, extent);
   a->axes[a->axis_count++] = (fuzz_axis){l->step, steps, TD_AXIS_SEQUENTIAL};
   if (chance(a, 4)) l->page = td_load(td_at(fuzz_indices(a, steps, steps), l->step));
+  else if (chance(a, 4)) l->page = td_min(l->step, l->block); /* as a causal kernel avoids fetching what it masks */
+  else if (chance(a, 6)) l->page = td_sub(steps - 1, l->step);
 }
 
 static td_val scores(const dot_loop *l, td_val q, td_ref k) {

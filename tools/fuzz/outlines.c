@@ -14,6 +14,7 @@ static td_ref gemm_window(fuzz_author *a, bool is_output, td_dtype dtype, int ro
   td_spec spec = {.size = sizeof spec,
                   .block = td_dims(sides[rows], sides[columns]),
                   .index = td_dims(a->axes[rows].index, a->axes[columns].index)};
+  if (chance(a, 4)) spec.shape = td_dims(extents[rows], extents[columns]);
   int width = PICK(a, 0, 0, 0, 32, 64, 128), row = width / td_dtype_size(dtype);
   if (width && sides[columns] % row == 0) {
     spec.transforms[0] = td_tile(8, row);
@@ -28,6 +29,20 @@ static td_val gemm_operand(fuzz_author *a, td_dtype dtype, int rows, int columns
   fuzz_matrix m =
       fuzz_whole_matrix(a, &(td_type){dtype, 2, {sides[rows], sides[columns]}}, columns == K, a->axes[K].extent);
   return fuzz_matrix_at(a, &m, a->axes[K].index);
+}
+
+/* As with block scales: each step's product is summed apart, perhaps in a loop of its own, and then scaled. */
+static td_val scaled_product(fuzz_author *a, td_val x, td_val y, const int *sides) {
+  td_val product = td_dot(x, y);
+  if (chance(a, 2)) {
+    td_ref partial = td_var(a->b, "partial", product);
+    td_val passes = fuzz_index(a, 3);
+    TD_FOR(a->b, pass, 0, passes) td_store(partial, td_dot(x, y, .acc = td_load(partial)));
+    product = td_load(partial);
+  }
+  td_type scales = {td_dtype_of(product), 2, {sides[M], 1}};
+  if (chance(a, 2)) scales.shape[0] = 1, scales.shape[1] = sides[N];
+  return td_mul(product, fuzz_load(a, &scales));
 }
 
 void fuzz_gemm(fuzz_author *a) {
@@ -48,12 +63,17 @@ void fuzz_gemm(fuzz_author *a) {
   td_val x = gemm_operand(a, dtype, M, K, sides, extents);
   td_val y = gemm_operand(a, dtype, is_k_first ? K : N, is_k_first ? N : K, sides, extents);
   td_ref out = gemm_window(a, true, stored, M, N, sides, extents);
+  /* As a GEMM that keeps what its activation's gradient will need. */
+  td_ref kept = chance(a, 4) ? gemm_window(a, true, chance(a, 2) ? stored : sum, M, N, sides, extents) : (td_ref){0};
   td_ref total =
       td_scratch(a->b, "total", sum, .block = td_dims(sides[M], sides[N]), .combine = a->has_reduction ? "add" : NULL);
   TD_WHEN(td_is_first(a->axes[K].index)) td_store(total, 0);
-  td_store(total, td_dot(x, is_k_first ? y : td_transpose(y), .acc = td_load(total)));
+  if (!is_k_first) y = td_transpose(y);
+  if (chance(a, 6)) td_store(total, td_add(td_load(total), scaled_product(a, x, y, sides)));
+  else td_store(total, td_dot(x, y, .acc = td_load(total)));
   TD_WHEN(td_is_last(a->axes[K].index)) {
     td_val result = td_load(total);
+    if (kept.builder) td_store(kept, td_cast(result, td_dtype_of(kept)));
     if (chance(a, 3)) result = td_max(td_add(result, td_cast(td_arange(a->b, sides[N]), sum)), 0);
     td_store(out, td_cast(result, stored));
   }
