@@ -15,7 +15,7 @@ from torch._inductor.utils import count_tangents, get_first_incompatible_cudagra
 from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_leaves
 
-from ._graph import HOST_WORK, example_of, is_mutation
+from ._graph import HOST_WORK, example_of, mutated_inputs
 
 Boxed = Callable[[list[Any]], Any]
 _log = logging.getLogger("tandem.torch")
@@ -55,8 +55,6 @@ class CudaGraphs:
             _log.warning("a %s graph is not captured in a CUDA graph, since it %s", kind, obstacle)
             return self._uncaptured_backward(run) if kind == "backward" else run
         self._device = gpus[0]
-        inputs = module.graph.find_nodes(op="placeholder")
-        changed = {node.args[0] for node in module.graph.nodes if is_mutation(node)}
         # What stays at one address needs no copy: parameters and marked tensors, and all that the forward graph saved.
         static = range(count_tangents(module)) if kind == "backward" else _static_inputs()
         replay: Any = cudagraph_trees.cudagraphify_impl(
@@ -68,7 +66,7 @@ class CudaGraphs:
             is_inference=kind == "inference",
             stack_traces=get_stack_traces(module),
             placeholders=tuple(get_placeholder_info(module.graph)),
-            mutated_input_idxs=tuple(n for n, node in enumerate(inputs) if node in changed),
+            mutated_input_idxs=tuple(mutated_inputs(module.graph)),
         )
         replay._boxed_call = True
         boxed: Boxed = replay

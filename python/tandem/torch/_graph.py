@@ -63,6 +63,12 @@ def is_mutation(node: Node) -> bool:
     return isinstance(node.target, OpOverload) and node.target._schema.is_mutable
 
 
+def mutated_inputs(graph: Graph) -> dict[int, Node]:
+    """By their places among the graph's inputs."""
+    targets = {node.args[0] for node in graph.nodes if is_mutation(node)}
+    return {n: node for n, node in enumerate(graph.find_nodes(op="placeholder")) if node in targets}
+
+
 def is_update(node: Node) -> bool:
     """Whether it gives an input its new value."""
     return node.target is torch.ops.aten.copy_.default and node.all_input_nodes[0].op == "placeholder"

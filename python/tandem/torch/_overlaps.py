@@ -15,7 +15,7 @@ import torch
 from torch._guards import TracingContext
 from torch.fx import Graph
 
-from ._graph import example_of, is_mutation
+from ._graph import example_of, mutated_inputs
 
 Boxed = Callable[[list[Any]], Any]
 _log = logging.getLogger("tandem.torch")
@@ -27,9 +27,7 @@ class _OverlapError(Exception):
 
 def changed_inputs(graph: Graph) -> set[int]:
     """By the graph itself, or by AOTAutograd after it."""
-    inputs = graph.find_nodes(op="placeholder")
-    targets = {node.args[0] for node in graph.nodes if is_mutation(node)}
-    changed = {n for n, node in enumerate(inputs) if node in targets}
+    inputs, changed = graph.find_nodes(op="placeholder"), set(mutated_inputs(graph))
     context = TracingContext.try_get()
     if context and context.fw_metadata and len(context.fw_metadata.input_info) == len(inputs):
         changed |= {n for n, info in enumerate(context.fw_metadata.input_info) if info.mutates_data}

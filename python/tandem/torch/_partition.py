@@ -9,7 +9,7 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import Graph, GraphModule, Node
 from torch.utils.checkpoint import CheckpointPolicy
 
-from ._graph import example_of, is_mutation, may_view, name_of
+from ._graph import example_of, may_view, mutated_inputs, name_of
 
 aten = torch.ops.aten
 
@@ -34,7 +34,7 @@ def _shown(node: Node) -> Node:
 
 def _save_old_values(forward: Graph, results: int) -> None:
     """The partitioner takes an input to be there for the backward graph, even if the forward one changes it."""
-    changed = {node.args[0] for node in forward.nodes if is_mutation(node)}
+    changed = mutated_inputs(forward).values()
     output = forward.output_node()
     values: Any = output.args[0]
     values = list(values)
