@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 from torch._dynamo.backends.common import aot_autograd
@@ -13,6 +13,7 @@ from torch.fx import GraphModule
 import tandem as td
 
 from ._attention import lower_attention
+from ._boxed import Boxed
 from ._decompositions import decompositions
 from ._graph import add_host_work, drop_empty_pieces, mutate_last
 from ._overlaps import changed_inputs, or_uncompiled, unless_overlapping
@@ -47,7 +48,7 @@ def backend(
 
     changed: set[int] = set()
 
-    def compiler(kind: str, graph: GraphModule, examples: Sequence[Any]) -> Callable[[list[Any]], Any]:
+    def compiler(kind: str, graph: GraphModule, examples: Sequence[Any]) -> Boxed:
         for change in drop_empty_pieces, mutate_last, add_host_work:
             change(graph.graph)
         run = compile_graph(graph, kind, cast(td.Options, given), {})

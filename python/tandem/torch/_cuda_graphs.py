@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -15,10 +13,9 @@ from torch._inductor.utils import count_tangents, get_first_incompatible_cudagra
 from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_leaves
 
+from ._boxed import Boxed, boxed
 from ._graph import HOST_WORK, example_of, mutated_inputs
-
-Boxed = Callable[[list[Any]], Any]
-_log = logging.getLogger("tandem.torch")
+from ._report import log
 
 
 def _is_fixed_number(node: Node) -> bool:
@@ -52,7 +49,7 @@ class CudaGraphs:
         if not gpus or (kind == "backward" and self._device is None):
             return run
         if obstacle := _obstacle(module):
-            _log.warning("a %s graph is not captured in a CUDA graph, since it %s", kind, obstacle)
+            log.warning("a %s graph is not captured in a CUDA graph, since it %s", kind, obstacle)
             return self._uncaptured_backward(run) if kind == "backward" else run
         self._device = gpus[0]
         # What stays at one address needs no copy: parameters and marked tensors, and all that the forward graph saved.
@@ -68,9 +65,7 @@ class CudaGraphs:
             placeholders=tuple(get_placeholder_info(module.graph)),
             mutated_input_idxs=tuple(mutated_inputs(module.graph)),
         )
-        replay._boxed_call = True
-        boxed: Boxed = replay
-        return boxed
+        return boxed(replay)
 
     def _uncaptured_backward(self, run: Boxed) -> Boxed:
         """The pool has to hear that the step is over, or it would keep the forward graph's results for ever."""
@@ -81,8 +76,7 @@ class CudaGraphs:
                 manager.set_to_running_backward()
             return run(args)
 
-        backward._boxed_call = True  # type: ignore[attr-defined]
-        return backward
+        return boxed(backward)
 
 
 def _static_inputs() -> list[int]:

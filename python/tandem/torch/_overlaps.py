@@ -4,7 +4,6 @@ So each call tests it, and one for which it is false runs the graph as Dynamo tr
 
 from __future__ import annotations
 
-import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from types import SimpleNamespace
@@ -15,10 +14,9 @@ import torch
 from torch._guards import TracingContext
 from torch.fx import Graph
 
+from ._boxed import Boxed, boxed
 from ._graph import example_of, mutated_inputs
-
-Boxed = Callable[[list[Any]], Any]
-_log = logging.getLogger("tandem.torch")
+from ._report import log
 
 
 class _OverlapError(Exception):
@@ -69,8 +67,7 @@ def unless_overlapping(run: Boxed, graph: Graph, changed: set[int]) -> Boxed:
                 raise _OverlapError
         return run(args)
 
-    guarded._boxed_call = True  # type: ignore[attr-defined]
-    return guarded
+    return boxed(guarded)
 
 
 def or_uncompiled(compiled: Callable[..., Any], traced: Callable[..., Any]) -> Callable[..., Any]:
@@ -78,7 +75,7 @@ def or_uncompiled(compiled: Callable[..., Any], traced: Callable[..., Any]) -> C
         try:
             return compiled(*args)
         except _OverlapError:
-            _log.warning("PyTorch runs this call: an input that it changes overlaps another, unlike in the first call")
+            log.warning("PyTorch runs this call: an input that it changes overlaps another, unlike in the first call")
         return traced(*args)
 
     return call

@@ -6,7 +6,7 @@ import functools
 import math
 import operator
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -18,6 +18,7 @@ from torch.fx import GraphModule, Node
 import tandem as td
 
 from ._attention import NAMESPACE
+from ._boxed import Boxed, boxed
 from ._builder import LONGEST_ROW
 from ._bundles import bundled
 from ._checks import fail_unless, failure_of, new_flag
@@ -86,9 +87,7 @@ def _plain_strides(array: Array) -> Sizes:
     return tuple(strides)
 
 
-def compile_graph(
-    module: GraphModule, kind: str, options: td.Options, hints: Mapping[sympy.Symbol, int]
-) -> Callable[[list[Any]], Any]:
+def compile_graph(module: GraphModule, kind: str, options: td.Options, hints: Mapping[sympy.Symbol, int]) -> Boxed:
     program = _Program(module, kind, options, hints)
     program.compile_ahead()
     publish(program.report)
@@ -152,21 +151,18 @@ class _Program:
             lines += [f"    return for_longer_rows({_sizes(tuple(symbols))})(args)"]
         return [*lines, "args.clear()"]
 
-    def function(self) -> Callable[[list[Any]], Any]:
-        longer: list[Callable[[list[Any]], Any]] = []
+    def function(self) -> Boxed:
+        longer: list[Boxed] = []
         module, kind, options, symbols = self._module, self.report.kind, self._options, self._lowering.symbols
 
-        def for_longer_rows(sizes: tuple[int, ...]) -> Callable[[list[Any]], Any]:
+        def for_longer_rows(sizes: tuple[int, ...]) -> Boxed:
             if not longer:
                 longer.append(compile_graph(module, kind, options, dict(zip(symbols, sizes, strict=True))))
             return longer[0]
 
         self._names["for_longer_rows"] = for_longer_rows
         exec(compile(self.report.source, f"<tandem {self.report.kind} graph>", "exec"), self._names)
-        # A boxed function takes a list and empties it, so that each input is freed after its last use.
-        self._names["run"]._boxed_call = True
-        run: Callable[[list[Any]], Any] = self._names.pop("run")
-        return run
+        return boxed(self._names.pop("run"))
 
     def compile_ahead(self) -> None:
         """Fills the disk cache from several threads, where the first call would compile one kernel after another."""

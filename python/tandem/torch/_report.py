@@ -7,7 +7,7 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-_log = logging.getLogger("tandem.torch")
+log = logging.getLogger("tandem.torch")
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def report() -> Iterator[Report]:
 
 
 def publish(graph: GraphReport) -> None:
-    _log.info("%s", graph)
-    _log.debug("%s", graph.source)
+    log.info("%s", graph)
+    log.debug("%s", graph.source)
     for collected in tuple(_open_reports):
         collected.graphs.append(graph)
