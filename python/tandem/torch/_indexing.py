@@ -11,15 +11,13 @@ import torch
 
 from ._builder import Builder, Value, view_of
 from ._coordinates import Position, along, coordinate, proven_within, same_coordinates, taken
-from ._pointwise import rule_for
-from ._rules import RULES, Result, promoted
+from ._rules import RULES, Result, promoted, rule
 from ._sizes import Size, Sizes, canonical
 from ._steps import Group
 from ._terms import Term, Unsupported, View, apply, cast, is_within, restride, select, size_term, views_of
 
 # A cat that is fused with its readers computes all of its pieces for each element.
 MOST_FUSED_LOADS = 6
-_rule = functools.partial(rule_for, table=RULES)
 
 
 def converted(x: Value, dtype: torch.dtype) -> Value:
@@ -41,7 +39,7 @@ def inlaid(x: Value, positions: Mapping[int, Term], sizes: Sizes, around: Term) 
 # cat and padding
 
 
-@_rule("cat")
+@rule("cat")
 def _cat(b: Builder, out: Result, tensors: Sequence[Value], dim: int) -> Term | View:
     axis, pieces = dim % len(out.sizes), [converted(x, out.dtype) for x in tensors]
     starts = [canonical(start) for start in itertools.accumulate((x.sizes[axis] for x in pieces[:-1]), initial=0)]
@@ -66,7 +64,7 @@ def _padded_axes(x: Value, amounts: Sequence[Size]) -> dict[int, Size]:
     return {axis: before for axis, before, after in pairs if (before, after) != (0, 0)}
 
 
-@_rule("constant_pad_nd")
+@rule("constant_pad_nd")
 def _pad(b: Builder, out: Result, x: Value, pad: Sequence[Size], value: Any) -> Term:
     positions = {axis: coordinate(out.sizes, axis, -before) for axis, before in _padded_axes(x, pad).items()}
     return inlaid(x, positions, out.sizes, promoted(value, out.dtype, out.sizes))
@@ -163,21 +161,21 @@ def _gathered(x: Value, sizes: Sizes, positions: Sequence[Position]) -> Term:
     return taken(x, simplest, len(sizes))
 
 
-@_rule("embedding")
+@rule("embedding")
 def _embedding(b: Builder, out: Result, weight: Value, indices: Value, **_: Any) -> Term:
     return _gathered(weight, *positions_of(weight.sizes, {0: checked(b, indices, weight.sizes[0])}))
 
 
-@_rule("index", "_unsafe_index")
+@rule("index", "_unsafe_index")
 def _index(b: Builder, out: Result, x: Value, indices: Sequence[Value | None]) -> Term:
     return _gathered(x, *subscript(b, x, indices))
 
 
-@_rule("index_select")
+@rule("index_select")
 def _index_select(b: Builder, out: Result, x: Value, dim: int, index: Value) -> Term:
     return _gathered(x, *selection(b, x, dim, index))
 
 
-@_rule("gather")
+@rule("gather")
 def _gather(b: Builder, out: Result, x: Value, dim: int, index: Value, **_: Any) -> Term:
     return _gathered(x, out.sizes, elementwise_positions(b, x, dim, index))

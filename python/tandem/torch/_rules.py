@@ -50,7 +50,7 @@ class Result:
 Axes: TypeAlias = int | Sequence[int] | None
 RULES: dict[str, Rule] = {}
 PRODUCTS = frozenset({"mm", "bmm", "addmm", "baddbmm", "convolution"})
-_rule = functools.partial(rule_for, table=RULES)
+rule = functools.partial(rule_for, table=RULES)
 
 
 def promoted(x: Any, dtype: torch.dtype, sizes: Sizes) -> Term:
@@ -65,17 +65,17 @@ def promoted(x: Any, dtype: torch.dtype, sizes: Sizes) -> Term:
 # Casts and new tensors
 
 
-@_rule("clone", "_to_copy", "convert_element_type", "lift_fresh_copy")
+@rule("clone", "_to_copy", "convert_element_type", "lift_fresh_copy")
 def _convert(b: Builder, out: Result, x: Value, **_: Any) -> Term:
     return promoted(x, out.dtype, out.sizes)
 
 
-@_rule("copy")
+@rule("copy")
 def _copy(b: Builder, out: Result, src: Value, **_: Any) -> Term:
     return promoted(src, out.dtype, out.sizes)
 
 
-@_rule("where")
+@rule("where")
 def _where(b: Builder, out: Result, condition: Value, x: Any, other: Any) -> Term:
     return select(
         promoted(condition, torch.bool, out.sizes),
@@ -84,7 +84,7 @@ def _where(b: Builder, out: Result, condition: Value, x: Any, other: Any) -> Ter
     )
 
 
-@_rule("full", "full_like", "new_full", "fill", "scalar_tensor")
+@rule("full", "full_like", "new_full", "fill", "scalar_tensor")
 def _full(b: Builder, out: Result, **given: Any) -> Term:
     number = next(given[name] for name in ("fill_value", "value", "s") if name in given)
     return promoted(number, out.dtype, out.sizes)
@@ -100,7 +100,7 @@ RULES |= {
 RULES |= {name: functools.partial(_filled, 1) for name in ("ones", "ones_like", "new_ones")}
 
 
-@_rule("arange", "iota")
+@rule("arange", "iota")
 def _arange(b: Builder, out: Result, start: Any = 0, step: Any = 1, **_: Any) -> Term:
     dtype = torch.float64 if isinstance(start, float) or isinstance(step, float) else torch.int64
     if dtype.is_floating_point and not out.dtype.is_floating_point:
@@ -171,7 +171,7 @@ def _truth(how: str, b: Builder, out: Result, x: Value, dim: Axes = None, **_: A
     return cast(_fitted(_combine(b, how, cast(x.term, torch.bool), x, axes), x, axes, out), out.dtype)
 
 
-@_rule("mean")
+@rule("mean")
 def _mean(b: Builder, out: Result, x: Value, dim: Axes = None, **_: Any) -> Term:
     axes = _axes(x, dim)
     total = _combine(b, "sum", promoted(x, out.dtype, x.sizes), x, axes)
@@ -192,7 +192,7 @@ def _center(b: Builder, x: Value, axes: list[int]) -> Term:
     return select(apply("eq", least, most), most, total / _count(x, axes, terms.dtype))
 
 
-@_rule("var_mean")
+@rule("var_mean")
 def _var_mean(b: Builder, out: Result, x: Value, dim: Axes = None, **given: Any) -> tuple[Term, Term]:
     axes, correction = _axes(x, dim), given.get("correction", given.get("unbiased"))
     mean = _center(b, x, axes)
@@ -202,7 +202,7 @@ def _var_mean(b: Builder, out: Result, x: Value, dim: Axes = None, **given: Any)
     return _fitted(variance, x, axes, out), _fitted(mean, x, axes, out)
 
 
-@_rule("var")
+@rule("var")
 def _var(b: Builder, out: Result, **given: Any) -> Term:
     return _var_mean(b, out, **given)[0]
 
@@ -250,14 +250,14 @@ for _how in ("sum", "prod"):
 RULES |= {"any": functools.partial(_truth, "max"), "all": functools.partial(_truth, "min")}
 
 
-@_rule("_softmax")
+@rule("_softmax")
 def _softmax(b: Builder, out: Result, x: Value, dim: int, **_: Any) -> Term:
     axes = _axes(x, dim)
     weights = quick("exp", out.dtype, x.term - b.reduce("max", x.term, x.sizes, axes))
     return weights * quick("div", out.dtype, 1, b.reduce("sum", weights, x.sizes, axes))
 
 
-@_rule("_safe_softmax")
+@rule("_safe_softmax")
 def _safe_softmax(b: Builder, out: Result, x: Value, dim: int, **_: Any) -> Term:
     axes, scores = _axes(x, dim), promoted(x, out.dtype, x.sizes)
     top = b.reduce("max", scores, x.sizes, axes)
@@ -267,7 +267,7 @@ def _safe_softmax(b: Builder, out: Result, x: Value, dim: int, **_: Any) -> Term
     )
 
 
-@_rule("native_layer_norm")
+@rule("native_layer_norm")
 def _layer_norm(
     b: Builder, out: Result, x: Value, normalized_shape: Sizes, weight: Value | None, bias: Value | None, eps: float
 ) -> tuple[Term, Term, Term]:
@@ -287,7 +287,7 @@ def _layer_norm(
 # Matrix products
 
 
-@_rule("mm", "bmm", "addmm", "baddbmm")
+@rule("mm", "bmm", "addmm", "baddbmm")
 def _multiply(b: Builder, out: Result, x: Value, beta: Any = 0, alpha: Any = 1, **given: Any) -> View:
     """beta x + alpha left right, rounded once."""
     left, right = given.get("mat1") or given.get("batch1") or x, given.get("mat2") or given["batch2"]

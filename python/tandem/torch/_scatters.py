@@ -13,9 +13,8 @@ from torch.utils._sympy.functions import Max, Min
 from ._builder import Builder, Patch, Value, varying_sizes
 from ._coordinates import Position, along, coordinate, is_at, same_coordinates, taken
 from ._indexing import axis_of, converted, elementwise_positions, inlaid, positions_of, selection, subscript, with_axis
-from ._pointwise import rule_for
 from ._row_sums import add_rows, suits_row_sums
-from ._rules import RULES, Result, promoted
+from ._rules import RULES, Result, promoted, rule
 from ._sizes import Size, Sizes, canonical, is_never_negative
 from ._steps import Copy
 from ._terms import (
@@ -34,8 +33,6 @@ from ._terms import (
     term,
     working_dtype,
 )
-
-_rule = functools.partial(rule_for, table=RULES)
 
 
 def _placing(x: Value, positions: Sequence[Position], rank: int) -> Callable[[View], Term]:
@@ -128,7 +125,7 @@ def _expect_shape(b: Builder, src: Value, shape: list[int]) -> None:
         raise Unsupported("its source does not fit the slice")
 
 
-@_rule("slice_scatter")
+@rule("slice_scatter")
 def _slice_scatter(b: Builder, out: Result, x: Value, src: Value, dim: int, **given: Any) -> Term | View:
     axis, shape = axis_of(x, dim), [*map(b.hint, x.sizes)]
     start, end, step = (None if given[name] is None else b.hint(given[name]) for name in ("start", "end", "step"))
@@ -137,7 +134,7 @@ def _slice_scatter(b: Builder, out: Result, x: Value, src: Value, dim: int, **gi
     return _in_slice(b, out, x, src, axis, given["start"], given["step"])
 
 
-@_rule("select_scatter")
+@rule("select_scatter")
 def _select_scatter(b: Builder, out: Result, x: Value, src: Value, dim: int, index: Size) -> Term | View:
     axis, shape = axis_of(x, dim), [*map(b.hint, x.sizes)]
     length = shape.pop(axis)
@@ -145,12 +142,12 @@ def _select_scatter(b: Builder, out: Result, x: Value, src: Value, dim: int, ind
     return _in_slice(b, out, x, src, axis, index)
 
 
-@_rule("slice_backward")
+@rule("slice_backward")
 def _slice_backward(b: Builder, out: Result, grad_output: Value, **given: Any) -> Term | View:
     return _slice_scatter(b, out, _zeros(out), grad_output, **given)
 
 
-@_rule("select_backward")
+@rule("select_backward")
 def _select_backward(b: Builder, out: Result, grad_output: Value, dim: int, index: Size, **_: Any) -> Term | View:
     return _select_scatter(b, out, _zeros(out), grad_output, dim, index)
 
@@ -177,7 +174,7 @@ def _scattered(
     return sums if wide == out.dtype else load(sums)
 
 
-@_rule("index_put", "_unsafe_index_put")
+@rule("index_put", "_unsafe_index_put")
 def _index_put(
     b: Builder, out: Result, x: Value, indices: Sequence[Value | None], values: Value, accumulate: bool
 ) -> Term | View:
@@ -200,13 +197,13 @@ def _source(out: Result, source: Value, sizes: Sizes) -> Term:
     return source.term
 
 
-@_rule("index_copy")
+@rule("index_copy")
 def _index_copy(b: Builder, out: Result, x: Value, dim: int, index: Value, source: Value) -> Term | View:
     sizes, positions = selection(b, x, dim, index)
     return _scattered(b, out, x, sizes, positions, _source(out, source, sizes))
 
 
-@_rule("index_add")
+@rule("index_add")
 def _index_add(b: Builder, out: Result, x: Value, dim: int, index: Value, source: Value, alpha: Any) -> Term | View:
     sizes, positions = selection(b, x, dim, index)
     value = _source(out, source, sizes)
@@ -214,7 +211,7 @@ def _index_add(b: Builder, out: Result, x: Value, dim: int, index: Value, source
     return _scattered(b, out, x, sizes, positions, scaled, adds=True)
 
 
-@_rule("index_fill")
+@rule("index_fill")
 def _index_fill(b: Builder, out: Result, x: Value, dim: int, index: Value, value: Any) -> Term | View:
     sizes, positions = selection(b, x, dim, index, wraps=True)
     return _scattered(b, out, x, sizes, positions, promoted(value, out.dtype, sizes))
@@ -242,7 +239,7 @@ def _scatter(adds: bool, b: Builder, out: Result, x: Value, dim: int, index: Val
 RULES |= {"scatter": functools.partial(_scatter, False), "scatter_add": functools.partial(_scatter, True)}
 
 
-@_rule("embedding_dense_backward")
+@rule("embedding_dense_backward")
 def _embedding_backward(
     b: Builder, out: Result, grad_output: Value, indices: Value, padding_idx: Size, **given: Any
 ) -> Term | View:

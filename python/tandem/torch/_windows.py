@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -12,8 +11,7 @@ import torch
 
 from ._builder import Builder, Value, varying_sizes
 from ._coordinates import along, same_coordinates, taken
-from ._pointwise import rule_for
-from ._rules import RULES, Result
+from ._rules import Result, rule
 from ._sizes import Size, Sizes, dense_strides, innermost_first, product
 from ._steps import Product
 from ._terms import (
@@ -38,7 +36,6 @@ from ._terms import (
 # Rows of a product that are no multiple of this many narrow floats cannot be moved by TMA.
 ALIGNED_ELEMENTS = 8
 LARGEST_POOL = 16
-_rule = functools.partial(rule_for, table=RULES)
 
 
 def _for_each_axis(numbers: Sequence[Size], count: int) -> Sizes:
@@ -55,7 +52,7 @@ def _as_matrix(b: Builder, x: Value, rows: Sequence[int], columns: Sequence[int]
     return view.restrided([0 if height == 1 else width, int(width != 1)])
 
 
-@_rule("convolution")
+@rule("convolution")
 def _convolution(b: Builder, out: Result, x: Value, weight: Value, bias: Value | None, **given: Any) -> Term:
     """With windows of one pixel, or that do not overlap, the image is a matrix with a row for each window."""
     window, depth, channels = weight.sizes[2:], product(*weight.sizes[1:]), weight.sizes[0]
@@ -91,7 +88,7 @@ def _convolution(b: Builder, out: Result, x: Value, weight: Value, bias: Value |
     return load(result)
 
 
-@_rule("max_pool2d_with_indices")
+@rule("max_pool2d_with_indices")
 def _max_pool(b: Builder, out: Result, x: Value, kernel_size: Sequence[int], **given: Any) -> tuple[Term, Term]:
     """The first of the greatest elements wins, and else the last NaN."""
     settings = kernel_size, given["stride"] or kernel_size, given["padding"], given["dilation"]
