@@ -14,7 +14,19 @@ from ._coordinates import Position, along, coordinate, proven_within, same_coord
 from ._rules import RULES, Result, promoted, rule
 from ._sizes import Size, Sizes, canonical
 from ._steps import Group
-from ._terms import Term, Unsupported, View, apply, cast, is_within, restride, select, size_term, views_of
+from ._terms import (
+    Term,
+    Unsupported,
+    View,
+    apply,
+    cast,
+    is_within,
+    restride,
+    select,
+    select_if_all,
+    size_term,
+    views_of,
+)
 
 # A cat that is fused with its readers computes all of its pieces for each element.
 MOST_FUSED_LOADS = 6
@@ -33,7 +45,7 @@ def inlaid(x: Value, positions: Mapping[int, Term], sizes: Sizes, around: Term) 
     """x where its positions along some axes are in range, and `around` elsewhere."""
     inside = [is_within(position, x.sizes[axis]) for axis, position in positions.items()]
     value = taken(x, [positions.get(axis, same) for axis, same in enumerate(same_coordinates(sizes))], len(sizes))
-    return select(functools.reduce(functools.partial(apply, "and"), inside), value, around) if inside else value
+    return select_if_all(inside, value, around)
 
 
 # cat and padding

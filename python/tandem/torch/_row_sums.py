@@ -4,8 +4,6 @@ The rows are sorted by their target, and the first of each run of equal targets 
 
 from __future__ import annotations
 
-import functools
-
 import torch
 
 import tandem as td
@@ -14,7 +12,7 @@ from ._builder import Builder, Patch, Value, varying_sizes, view_of
 from ._rules import Result
 from ._sizes import Size, dense_strides, exact_quotient, innermost_first, product
 from ._steps import Array, Launch
-from ._terms import Buffer, Term, Unsupported, View, apply, index, is_within, select, size_term
+from ._terms import Buffer, Term, Unsupported, View, index, is_within, select_if_all, size_term
 
 # Sorting compares every two rows. With up to FEW_ROWS that is quicker than widening a larger table for atomics.
 FEW_ROWS, MOST_ROWS, LEAST_QUICK_WIDTH = 1 << 14, 1 << 18, 32
@@ -105,7 +103,7 @@ def _target_rows(place: Term, axes: list[int], width: Size) -> Term:
     inside = [is_within(position, axis.size) for position, axis in zip(place.args, view.indexed, strict=True)]
     for position, axis in zip(place.args, view.indexed, strict=True):
         row += position * size_term(exact_quotient(axis.stride, width), torch.int64)
-    return select(functools.reduce(functools.partial(apply, "and"), inside), row, -1) if inside else row
+    return select_if_all(inside, row, -1)
 
 
 def add_rows(b: Builder, table: View, patch: Patch) -> View:

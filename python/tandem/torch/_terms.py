@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
@@ -210,6 +211,10 @@ def apply(op: str, *operands: TermLike) -> Term:
 def select(condition: Term, x: TermLike, y: TermLike) -> Term:
     dtype = next(z.dtype for z in (x, y) if isinstance(z, Term))
     return term("select", dtype, (condition, *_alike((x, y), dtype)))
+
+
+def select_if_all(conditions: Sequence[Term], x: Term, y: TermLike) -> Term:
+    return select(functools.reduce(functools.partial(apply, "and"), conditions), x, y) if conditions else x
 
 
 def in_order(roots: Iterable[Term]) -> list[Term]:
