@@ -99,6 +99,13 @@ class Builder:
     def in_memory(self, x: Value) -> View:
         return x.view or self.stored(x)
 
+    def with_strides(self, x: Value, strides: Sizes) -> View:
+        """Where it is, if it lies there with these strides, and else in a new buffer."""
+        view = x.view
+        if not view or view != view_of(view.memory, x.sizes, strides, view.offset):
+            self.store(x.term, x.sizes, view := self.allocate(x.dtype, x.sizes, strides))
+        return view
+
     def stored(self, x: Value) -> View:
         """In a new dense buffer."""
         view = self.allocate(x.dtype, x.sizes, dense_strides(x.sizes, range(len(x.sizes))[::-1]))

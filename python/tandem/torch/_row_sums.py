@@ -114,9 +114,7 @@ def add_rows(b: Builder, table: View, patch: Patch) -> View:
     count, width = product(*picking), product(*(patch.sizes[n] for n in axes))
 
     strides = dense_strides(patch.sizes, [*axes, *(n for n in reversed(range(len(picking))) if n not in axes)])
-    rows = Value(patch.term, patch.sizes, dtype).view
-    if not rows or rows.strides != view_of(rows.memory, patch.sizes, strides).strides:
-        b.store(patch.term, patch.sizes, rows := b.allocate(dtype, patch.sizes, strides))
+    rows = b.with_strides(Value(patch.term, patch.sizes, dtype), strides)
     targets = Array((count,), b.stored(Value(_target_rows(place, axes, width), picking, torch.int64)).restrided([1]))
 
     runs = {name: Array((count,), b.allocate(torch.int64, (count,), (1,))) for name in ("order", "starts", "lengths")}

@@ -44,10 +44,7 @@ def _for_each_axis(numbers: Sequence[Size], count: int) -> Sizes:
 
 def _as_matrix(b: Builder, x: Value, rows: Sequence[int], columns: Sequence[int]) -> View:
     """Both lists of axes are innermost first."""
-    strides = dense_strides(x.sizes, [*columns, *rows])
-    view = x.view
-    if not view or any(size != 1 and a != b for size, a, b in zip(x.sizes, view.strides, strides, strict=True)):
-        b.store(x.term, x.sizes, view := b.allocate(x.dtype, x.sizes, strides))
+    view = b.with_strides(x, dense_strides(x.sizes, [*columns, *rows]))
     height, width = (product(*(x.sizes[axis] for axis in axes)) for axes in (rows, columns))
     return view.restrided([0 if height == 1 else width, int(width != 1)])
 
