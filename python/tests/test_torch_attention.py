@@ -53,10 +53,13 @@ def test_a_token_has_the_bits_of_its_prompt(device):
         assert torch.equal(step(q[:, :, n : n + 1], k[:, :, : n + 1], v[:, :, : n + 1]), prompt[:, :, n : n + 1])
 
 
-def test_autocast():
+@pytest.mark.parametrize("hidden", [None, torch.finfo(torch.float32).min], ids=["plain", "a bias that overflows"])
+def test_autocast(hidden):
+    bias = hidden and torch.randn(5, 9).index_fill(0, torch.tensor(1), hidden)
+
     def layer(q, k, v):
         with torch.autocast("cpu", torch.bfloat16):
-            return attend(query=q, key=k, value=v)
+            return attend(query=q, key=k, value=v, attn_mask=bias)
 
     inputs = heads("cpu", 2, 5, 2, 9)
     with tandem.torch.report() as report:

@@ -103,6 +103,8 @@ def _attend(
 ) -> Any:
     """Under autocast, `dtype` is not the inputs'. PyTorch's causal mask starts at the first key, and not the last."""
     q, k, v = (x.to(dtype).squeeze(2) if x.dim() == 5 else x.to(dtype) for x in (q, k, v))
+    if mask is not None and mask.is_floating_point() and torch.is_autocast_enabled(q.device.type):
+        mask = mask.to(dtype)  # f32's least number becomes minus infinity
     if causal and k.shape[2] != q.shape[2]:
         k, v = k[:, :, : q.shape[2]], v[:, :, : q.shape[2]]
     if torch.is_grad_enabled() and any(x.requires_grad for x in (q, k, v)):
