@@ -197,7 +197,9 @@ class Program:
             text = self.steps[n - len(self.inputs)]
 
             def through_log(x: Tensor) -> Tensor:
-                """A log-probability near 0 is the log of a sum near 1, and is off by that sum's rounding."""
+                """A log-probability near 0 is the log of a sum near 1, and is off by that sum's rounding.
+
+                test_torch_accuracy.py shows that eager's is too, and by no less."""
                 if not (is_disturbed and re.search("log_softmax|entropy", text) and x.is_floating_point()):
                     return x
                 eps = torch.finfo(torch.promote_types(self.values[n].dtype, torch.float32)).eps

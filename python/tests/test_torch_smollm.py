@@ -65,8 +65,7 @@ def test_its_gradients_are_eagers_and_have_no_finding(smol):
     wanted = gradient()
     compile_in_place(model, on="checked", invariant=True)
     with tandem.torch.report() as report:
-        # The head's backward adds 49,152 products one by one in f32, which alone is off by 1e-4.
-        assert (gradient() - wanted).norm() < 1e-3 * wanted.norm()
+        assert (gradient() - wanted).norm() < 1e-4 * wanted.norm()
     assert not report.fallbacks, report.fallbacks
 
 

@@ -145,4 +145,4 @@ def product_launch(gemm: Product) -> Launch:
         inputs |= dict(zip(input_names(len(extras)), (_array(view, gemm.sizes) for view in extras), strict=True))
     is_f32_on_gpu = gemm.a.memory.dtype == torch.float32 and device_of(gemm).type == "cuda"
     numbers = {"tf32": 1} if is_f32_on_gpu and torch.backends.cuda.matmul.fp32_precision == "tf32" else {}
-    return Launch(name, kernel, inputs, numbers, [Array(gemm.sizes, gemm.out)], gemm.origins)
+    return Launch(name, kernel, inputs, numbers, [Array(gemm.sizes, gemm.out)], gemm.origins, depth=gemm.depth)

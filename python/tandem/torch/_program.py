@@ -22,6 +22,7 @@ from ._boxed import Boxed, boxed
 from ._builder import LONGEST_ROW
 from ._bundles import bundled
 from ._checks import fail_unless, failure_of, new_flag
+from ._deep_products import in_parts, may_be_deep
 from ._fusion import fuse
 from ._graph import example_of, needs_strides
 from ._in_place import in_place
@@ -210,8 +211,10 @@ class _Program:
         arguments = [f"{name}={self._array(array)}" for name, array in launch.inputs.items()]
         arguments += [f"{name}={source_of(number)}" for name, number in launch.numbers.items()]
         arguments.append(f"out={_tuple(map(self._array, launch.outputs))}")
-        kernel = launch.kernel.options(**_options_for(device, self._options))
-        self._lines.append(f"{self._global(launch.name, kernel)}({', '.join(arguments)})")
+        options = _options_for(device, self._options)
+        kernel = launch.kernel.options(**options)
+        function = in_parts(kernel, options) if may_be_deep(launch, options) else kernel
+        self._lines.append(f"{self._global(launch.name, function)}({', '.join(arguments)})")
         self._launches.append((launch, device))
         ops = (str(node.target) for node in sorted(launch.origins, key=self._order.__getitem__) if not _picks(node))
         self._entries.append(Fused(launch.name, tuple(ops)))

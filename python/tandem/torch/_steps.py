@@ -167,6 +167,7 @@ class Launch:
     origins: frozenset[Node]
     # Where a row of changing length lies in one block: the side at first and the size, of each of its axes.
     growing_row: tuple[tuple[int, Size], ...] = ()
+    depth: Size | None = None  # of a matrix product
 
     @property
     def reads(self) -> list[Buffer]:
