@@ -10,9 +10,17 @@ from jax_support import MODES, assert_close, assert_like_jax, jax, kernels_of, l
 import tandem as td
 
 jnp, lax = jax.numpy, jax.lax
-pltpu, pltriton, plgpu = (
-    pytest.importorskip(f"jax.experimental.pallas.{name}") for name in ("tpu", "triton", "mosaic_gpu")
-)
+pltpu = pytest.importorskip("jax.experimental.pallas.tpu")
+
+
+@pytest.fixture
+def pltriton():
+    return pytest.importorskip("jax.experimental.pallas.triton", reason="JAX 0.12 has no Triton back end")
+
+
+@pytest.fixture
+def plgpu():
+    return pytest.importorskip("jax.experimental.pallas.mosaic_gpu", reason="Mosaic GPU needs absl-py")
 
 
 def line_of(function, text):
@@ -84,7 +92,7 @@ def test_later_steps_see_a_store_to_an_input_and_the_caller_does_not():
     assert_like_jax(lambda x: (call(x), x), normal(4))
 
 
-def test_a_masked_slice_may_hang_over_either_edge():
+def test_a_masked_slice_may_hang_over_either_edge(pltriton):
     def kernel(x_ref, out_ref):
         at = jnp.arange(8)
         left = pltriton.load(x_ref.at[pl.ds(pl.program_id(0) - 1, 8)], mask=(at >= 1) & (at < 6), other=-1)
@@ -169,7 +177,7 @@ def test_views_of_views():
         assert_close(run(mode, pallas_call(kernel, expected), x), expected)
 
 
-def test_atomics_count_each_repeat_of_an_index():
+def test_atomics_count_each_repeat_of_an_index(pltriton):
     def kernel(at_ref, _, out_ref):
         pltriton.atomic_add(out_ref, (at_ref[...],), jnp.ones(4, jnp.int32))
 
@@ -179,7 +187,7 @@ def test_atomics_count_each_repeat_of_an_index():
         assert run(mode, call, np.int32([0, 0, 2, 0, 2, 1, 0, 0]), zeros).tolist() == [5, 1, 2]
 
 
-def test_mosaic_gpus_transforms_reach_the_kernel():
+def test_mosaic_gpus_transforms_reach_the_kernel(plgpu):
     def kernel(a_ref, b_ref, out_ref):
         def product(acc_ref):
             plgpu.wgmma(acc_ref, a_ref, b_ref)
@@ -194,15 +202,23 @@ def test_mosaic_gpus_transforms_reach_the_kernel():
     assert kernels_of(call, a, a, target="ir")[0].count("swizzle(128)") == 2
 
 
-def test_the_tpus_and_tritons_own_functions():
+def test_the_tpus_own_functions():
     def kernel(x_ref, out_ref):
         halves = pltpu.bitcast(x_ref[...], jnp.int16)
-        swapped = pltpu.bitcast(pltpu.roll(pltpu.roll(halves, 2, 0), 3, 1), jnp.float32)
-        out_ref[...] = pltriton.approx_tanh(swapped)
+        out_ref[...] = pltpu.bitcast(pltpu.roll(pltpu.roll(halves, 2, 0), 3, 1), jnp.float32)
 
     x = normal(4, 8)
     for mode in MODES:
-        assert_close(run(mode, pl.pallas_call(kernel, x), x), np.tanh(np.roll(x, (1, 3), (0, 1))), 1e-3)
+        assert_close(run(mode, pl.pallas_call(kernel, x), x), np.roll(x, (1, 3), (0, 1)))
+
+
+def test_tritons_own_functions(pltriton):
+    def kernel(x_ref, out_ref):
+        out_ref[...] = pltriton.approx_tanh(x_ref[...])
+
+    x = normal(4, 8)
+    for mode in MODES:
+        assert_close(run(mode, pl.pallas_call(kernel, x), x), np.tanh(x), 1e-3)
 
 
 def test_derivatives_of_a_kernel():
@@ -235,21 +251,22 @@ def test_a_finding_names_the_line_of_a_backward_kernel():
         run("checked", jax.grad(lambda x: identity(x).sum()), normal(8))
 
 
-@pytest.mark.parametrize("fault", ["unwritten", "padding", "race"])
-def test_the_checked_mode_reports_what_jax_hides(fault):
+@pytest.mark.parametrize("fault", ["unwritten", "padding", "race", "race on Triton's grid"])
+def test_the_checked_mode_reports_what_jax_hides(fault, request):
     def kernel(x_ref, out_ref):
         out_ref[...] = jnp.full(4, x_ref[...].max())
 
     blocks, first = pl.BlockSpec((4,), lambda i: i), pl.BlockSpec((4,), lambda i: 0)
+    kind, parallel = fault.split()[0], pltpu.CompilerParams(dimension_semantics=["parallel"])
     call = pl.pallas_call(
         kernel,
-        like((4 if fault == "race" else 8,)),
+        like((4 if kind == "race" else 8,)),
         grid=1 if fault == "unwritten" else 2,
         in_specs=[blocks],
-        out_specs=first if fault == "race" else blocks,
-        compiler_params=pltriton.CompilerParams(),
+        out_specs=first if kind == "race" else blocks,
+        compiler_params=request.getfixturevalue("pltriton").CompilerParams() if "Triton" in fault else parallel,
     )
-    with pytest.raises(jax.errors.JaxRuntimeError, match=f"FindingError: {__file__}"):
+    with pytest.raises(jax.errors.JaxRuntimeError, match=f"FindingError: {__file__}.*: {kind}: "):
         run("checked", call, -abs(normal(6 if fault == "padding" else 8)))
 
 
