@@ -29,7 +29,7 @@ def _start_jax(options: dict[str, Any]) -> None:
 # Each front end's start, after the first of the modules that it waits for.
 _FRONT_ENDS: dict[Callable[[dict[str, Any]], None], tuple[str, ...]] = {
     _start_triton: ("triton", "torch", "tandem.triton"),
-    _start_jax: ("jax.experimental.pallas", "tandem.jax"),
+    _start_jax: ("jax.pallas", "jax.experimental.pallas", "tandem.jax"),
 }
 
 

@@ -105,9 +105,9 @@ def test_an_unknown_version_of_jax_is_refused(monkeypatch):
         __import__("tandem.jax")
 
 
-PROGRAM = """
+PROGRAM = f"""
 import jax, numpy as np
-from jax.experimental import pallas as pl
+from {"jax" if jax.__version_info__ >= (0, 12) else "jax.experimental"} import pallas as pl
 
 def kernel(x_ref, out_ref):
     out_ref[...] = x_ref[pl.ds(x_ref[0], 4)]

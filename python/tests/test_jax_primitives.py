@@ -31,6 +31,11 @@ def functions(x):
     return [f(x) for f in named], jnp.exp2(jnp.clip(x, -9, 9)), x**-2, lax.clamp(-1.0, x, 2.0)
 
 
+def newer_functions(x):
+    named = lax.sinpi, lax.cospi, lax.tanpi, lax.asinpi, lax.acospi, lax.atanpi, lax.exp2m1, lax.log2p1
+    return [f(x) for f in named], lax.atan2pi(x, 2.0), lax.fma(x, x, x), lax.polynomial(x, [1, 2, 3])
+
+
 def exact_floats(x):
     rounded = lax.round(x), jnp.round(x), lax.reduce_precision(x, 5, 3), jnp.sign(x), x.astype(jnp.int8)
     return rounded, jnp.nextafter(x[2:], 1), lax.bitcast_convert_type(x[:-1], jnp.uint8), jnp.signbit(x[:-1])
@@ -98,6 +103,7 @@ CASES = {
     control: ([X, I], 0),
     products: ([X], 1e-5),
     random: ([jax.random.key(7)], 0),
+    **({newer_functions: ([EDGES], 2e-6)} if jax.__version_info__ >= (0, 12) else {}),
 }
 
 

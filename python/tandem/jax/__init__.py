@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import jax
 
-_OLDEST, _TOO_NEW = (0, 10), (0, 12)
+_OLDEST, _TOO_NEW = (0, 10), (0, 13)
 if not _OLDEST <= jax.__version_info__ < _TOO_NEW:
     raise ImportError(
-        f"tandem.jax reads JAX's internals, and knows those of 0.10 and 0.11, not {jax.__version__}; "
+        f"tandem.jax reads JAX's internals, and knows those of 0.10 to 0.12, not {jax.__version__}; "
         "pip install 'tandem-kernels[jax]' gets a version that it knows"
     )
 

@@ -43,7 +43,7 @@ def _read(refs: Sequence[td.Ref]) -> list[td.Value]:
     return [ref[...] for ref in refs]
 
 
-@rule("jit", "closed_call", "core_call", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint")
+@rule("jit", "closed_call", "core_call", "eval_jaxpr", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint")
 def _call(e: Equation, *args: Any, jaxpr: Any = None, call_jaxpr: Any = None, name: str = "") -> list[Any]:
     t, callee = e.translation, jaxpr or call_jaxpr
     is_of_jax = "jax/_src/" in (opened(callee)[0].debug_info.func_filename or "")

@@ -225,7 +225,7 @@ def _empty_ref(e: Equation) -> Memory:
     return new_scratch(e.result, "ref")
 
 
-@rule("freeze", "wgmma_accumulator_deref_p")
+@rule("freeze", "wgmma_accumulator_deref", "wgmma_accumulator_deref_p")
 def _contents(e: Equation, memory: Memory) -> Any:
     return memory.ref[...]
 

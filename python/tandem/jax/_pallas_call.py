@@ -81,9 +81,18 @@ def _transform(transform: Any) -> Any:
     return getattr(td, name)(*vars(transform).values())
 
 
+def _transforms(mapping: Any) -> Sequence[Any]:
+    """From JAX 0.12 on, the specs of a pallas_call have none."""
+    return getattr(mapping, "transforms", ())
+
+
+def _block_size(mapping: Any) -> int:
+    return math.prod(getattr(side, "block_size", 1) for side in mapping.block_shape)
+
+
 def _window(t: Translation, mapping: Any, arguments: Sequence[Any]) -> dict[str, Any]:
     """The options of td.window for a block spec."""
-    is_huge = math.prod(mapping.transformed_block_aval.shape) > _LARGEST_BLOCK
+    is_huge = _block_size(mapping) > _LARGEST_BLOCK
 
     def axis(side: Any, index: td.Value, extent: int) -> tuple[Any, ...]:
         if isinstance(side, pallas_core.Element):
@@ -99,7 +108,7 @@ def _window(t: Translation, mapping: Any, arguments: Sequence[Any]) -> dict[str,
             unsupported(f"{type(side).__name__} in a block spec")
     rows = map(axis, mapping.block_shape, t.evaluate(mapping.index_map_jaxpr, *arguments), mapping.array_aval.shape)
     options = dict(zip(("block", "index", "offset", "halo", "halo_end"), zip(*rows, strict=True), strict=False))
-    return options | {"transforms": list(map(_transform, mapping.transforms))}
+    return options | {"transforms": list(map(_transform, _transforms(mapping)))}
 
 
 @dataclass
@@ -162,14 +171,14 @@ class _Call:
         def block(mapping: Any, source: str | None, *, is_output: bool) -> Memory:
             array = mapping.array_aval
             with td.source_line(*_line_of(mapping.index_map_jaxpr) or self.line):
-                is_empty = 0 in mapping.transformed_block_aval.shape
+                is_empty = _block_size(mapping) == 0
                 options = {} if is_empty else _window(t, mapping, [*arguments, *tables])
                 if is_output:
                     alias = arrays[source] if source else None
                     ref = td.output(array.shape, held_as(array.dtype), alias=alias, partial=bool(source), **options)
                 else:
                     ref = td.window(arrays[str(source)], shape=array.shape, **options)
-            return Memory(None if is_empty else ref, len(mapping.transforms))
+            return Memory(None if is_empty else ref, len(_transforms(mapping)))
 
         outputs = [
             block(mapping, f"initial.{n}" if n in self.aliases else None, is_output=True)

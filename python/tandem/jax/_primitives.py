@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import math
 import re
 from collections.abc import Callable, Sequence
@@ -78,7 +79,9 @@ def _exp(e: Equation, x: td.Value) -> td.Value:
 
 def _in_float32(function: Callable[..., td.Value]) -> Callable[..., td.Value]:
     """A formula of several ops, rounded once for a narrow float."""
-    return lambda x: function(x.astype(td.float32) if x.dtype.itemsize < 4 else x).astype(x.dtype)
+    return lambda *args: function(*(x.astype(td.float32) if x.dtype.itemsize < 4 else x for x in args)).astype(
+        args[0].dtype
+    )
 
 
 def _total_order(x: td.Value) -> td.Value:
@@ -101,6 +104,8 @@ _FORMULAS: dict[str, Callable[..., td.Value]] = {
     "cbrt": _in_float32(_formulas.cbrt),
     "clamp": lambda low, x, high: td.apply("min", td.apply("max", x, low), high),
     "eq_to": lambda x, y: _total_order(x) == _total_order(y),
+    "fma": td.fma,
+    "fmuladd": td.fma,
     "le_to": lambda x, y: _total_order(x) <= _total_order(y),
     "lt_to": lambda x, y: _total_order(x) < _total_order(y),
     "nextafter": _formulas.nextafter,
@@ -137,6 +142,19 @@ def _round(e: Equation, x: td.Value, *, rounding_method: Any) -> td.Value:
 @rule("erf_inv")
 def _erf_inv(e: Equation, x: td.Value) -> Any:
     return _in_float32(functools.partial(e.expand, utils.erf_inv_lowering_helper))(x)
+
+
+@rule("sinpi", "cospi", "tanpi", "asinpi", "acospi", "atanpi", "atan2pi", "exp2m1", "log2p1")
+def _composed(e: Equation, *args: td.Value) -> Any:
+    """JAX 0.12 composes these of other ops."""
+    module = importlib.import_module("jax._src.lax." + ("trig" if e.name.endswith("pi") else "exp_log"))
+    return _in_float32(functools.partial(e.expand, getattr(module, f"_{e.name}_impl")))(*args)
+
+
+@rule("polynomial")
+def _polynomial(e: Equation, x: td.Value, *coefficients: td.Value) -> td.Value:
+    step = td.fma if e.dtype.kind == "f" else lambda total, x, c: total * x + c
+    return td.broadcast_to(functools.reduce(lambda total, c: step(total, x, c), coefficients[::-1]), e.result.shape)
 
 
 @rule("reduce_precision")
