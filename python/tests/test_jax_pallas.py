@@ -286,3 +286,13 @@ def test_prints_and_checks(capsys):
     assert capsys.readouterr().out == "step 0 has 5\nstep 1 has 5\n"
     with pl.enable_debug_checks(), pytest.raises(jax.errors.JaxRuntimeError, match="it must be positive"):
         run(MODES[-1], unused, np.int32([0]))
+
+
+def test_a_quotient_of_indices_needs_no_test_of_its_sign():
+    def kernel(x_ref, out_ref):
+        @pl.loop(0, x_ref[0])
+        def _(k):
+            out_ref[k % 4] = (pl.program_id(0) * 4 + 3) // 8
+
+    [text] = kernels_of(pallas_call(kernel, like((4,), np.int32), grid=3), np.int32([9]), target="ir")
+    assert "trunc_div" in text and "select" not in text

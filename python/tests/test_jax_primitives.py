@@ -53,6 +53,15 @@ def integers(i):
     return quotients, bits, reduced, lax.bitcast_convert_type(i.astype(jnp.int8).reshape(8, 4), jnp.int32), i @ i.T
 
 
+def hashes(i):
+    def mixed(k):
+        wrapped = k * 1103515245 + 12345
+        return wrapped % 7 + wrapped // 7
+
+    counted = [lax.fori_loop(0, stop, lambda k, total: total * 3 + mixed(k), 0) for stop in (9, i[0, 0] % 2 + 8)]
+    return mixed(jnp.arange(8)), counted
+
+
 def shapes(x):
     padded = lax.pad(x, 9.0, [(1, -1, 2), (-2, 3, 0)]), jnp.pad(x[:0], 1), jnp.concatenate([x[:0], x])
     moved = jnp.split(x, [3], 1), jnp.unstack(x), jnp.tile(x, (2, 1)), x[::-1, ::3], jnp.roll(x, 3, 1), jnp.triu(x)
@@ -78,7 +87,8 @@ def control(x, i):
     scanned = lax.scan(lambda c, row: ((c[1], c[0] + row, c[2] + 2), c[0]), (i[0], i[1], n), i, reverse=True)
     halved = jax.vmap(lambda k: lax.while_loop(lambda c: c[0] > 1, lambda c: (c[0] // 2, c[1] + 1), (k, 0)))(i[0])
     chosen = [lax.switch(k, [jnp.abs, jnp.negative, jnp.floor], x) for k in (n - 3, n - 2, n - 1, n)]
-    return counted, scanned, halved, chosen, lax.cond(n > 2, jnp.abs, jnp.negative, x)
+    summed = jax.vmap(lambda stop: lax.fori_loop(0, stop, jnp.add, 0))(i[0] % 9)
+    return counted, scanned, halved, summed, chosen, lax.cond(n > 2, jnp.abs, jnp.negative, x)
 
 
 def products(x):
@@ -97,6 +107,7 @@ CASES = {
     exact_floats: ([EDGES], 0),
     narrow_types: ([EDGES], 0),
     integers: ([I], 0),
+    hashes: ([I], 0),
     shapes: ([X], 0),
     indexing: ([X, I], 0),
     ordering: ([X, I], 0),

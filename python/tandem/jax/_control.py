@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import string
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
+import numpy as np
 from jax._src import core
 from jax._src.pallas import core as pallas_core
 
@@ -48,8 +50,9 @@ def _call(e: Equation, *args: Any, jaxpr: Any = None, call_jaxpr: Any = None, na
     t, callee = e.translation, jaxpr or call_jaxpr
     is_of_jax = "jax/_src/" in (opened(callee)[0].debug_info.func_filename or "")
     # jnp's // and % correct for signs, which hides from the compiler that an index is a quotient.
-    if is_of_jax and name in _DIVISIONS and t.is_at_least(args[0]) and t.is_at_least(args[1], 1):
-        return [t.note_least(td.apply(_DIVISIONS[name], *(x.astype(e.dtype) for x in args)))]
+    if is_of_jax and name in _DIVISIONS and all(map(t.ranges.is_bounded, args)) and t.ranges.least(args[1]) > 0:
+        most = t.ranges.most(args[name == "remainder"])
+        return [t.ranges.note(td.apply(_DIVISIONS[name], *(x.astype(e.dtype) for x in args)), most)]
     return t.evaluate(callee, *args, has_own_lines=not is_of_jax or "/pallas/" in callee.debug_info.func_filename)
 
 
@@ -120,8 +123,9 @@ def _steps(body: Any, first: int, count: int) -> list[int | None]:
 class _Carries:
     """The state of a loop. A counter is computed from the loop's index, so that the compiler knows it for one."""
 
-    def __init__(self, e: Equation, initial: Sequence[td.Value], steps: Sequence[int | None]) -> None:
-        self._translation, self._initial, self._steps = e.translation, initial, steps
+    def __init__(self, e: Equation, initial: Sequence[td.Value], steps: Sequence[int | None], most: float) -> None:
+        """The loop takes at `most` so many steps."""
+        self._ranges, self._initial, self._steps, self._most = e.translation.ranges, initial, steps, most
         self._refs = {n: td.variable(x) for n, x in enumerate(initial) if steps[n] is None}
 
     def _after(self, n: int, count: td.Value) -> td.Value:
@@ -129,7 +133,8 @@ class _Carries:
         if not step:
             return start if step == 0 else self._refs[n][...]
         value = start + count.astype(start.dtype) * step
-        return self._translation.note_least(value) if step > 0 and self._translation.is_at_least(start) else value
+        rises = step > 0 and self._ranges.least(start) >= 0
+        return self._ranges.note(value, self._ranges.most(start) + self._most * step) if rises else value
 
     def after(self, count: td.Value) -> list[td.Value]:
         return [self._after(n, count) for n in range(len(self._initial))]
@@ -144,7 +149,7 @@ def _scan(e: Equation, *args: Any, jaxpr: Any, length: int, reverse: bool, ft_in
     first, count = (params["num_consts"], params["num_carry"]) if ft_in is None else map(len, ft_in.unpack()[:2])
     if not length:
         return [*args[first : first + count], *(e.translation.constant(0, aval) for aval in e.results[count:])]
-    carries = _Carries(e, args[first : first + count], _steps(jaxpr, first, count))
+    carries = _Carries(e, args[first : first + count], _steps(jaxpr, first, count), length)
     xs = [x if isinstance(x, Memory) else td.variable(x) for x in args[first + count :]]
     ys = [new_scratch(aval, "stacked").ref for aval in e.results[count:]]
     with counted(0, length) as done:
@@ -156,7 +161,7 @@ def _scan(e: Equation, *args: Any, jaxpr: Any, length: int, reverse: bool, ft_in
     return carries.after(td.full((), length, td.int64)) + _read(ys)
 
 
-def _trip_count(e: Equation, condition: Any, args: Sequence[Any], steps: Sequence[int | None]) -> td.Value | None:
+def _bounds(e: Equation, condition: Any, args: Sequence[Any], steps: Sequence[int | None]) -> tuple[Any, Any] | None:
     """Of a loop that runs while a counter is below a fixed bound, as fori_loop makes. `args` are the condition's."""
     jaxpr = opened(condition)[0]
     if [eqn.primitive.name for eqn in jaxpr.eqns] != ["lt"] or jaxpr.outvars[0] is not jaxpr.eqns[0].outvars[0]:
@@ -168,7 +173,7 @@ def _trip_count(e: Equation, condition: Any, args: Sequence[Any], steps: Sequenc
         (e.translation.constant(x.val, x.aval), 0) if isinstance(x, core.Literal) else given.get(id(x), (None, None))
         for x in jaxpr.eqns[0].invars
     )
-    return stop.astype(td.int64) - start.astype(td.int64) if (step, stop_step) == (1, 0) else None
+    return (start, stop) if (step, stop_step) == (1, 0) and not jaxpr.outvars[0].aval.shape else None
 
 
 @rule("while")
@@ -176,8 +181,11 @@ def _while(e: Equation, *args: Any, cond_jaxpr: Any, body_jaxpr: Any, cond_ncons
     t, first = e.translation, cond_nconsts + body_nconsts
     cond_consts, body_consts, initial = args[:cond_nconsts], args[cond_nconsts:first], args[first:]
     steps = _steps(body_jaxpr, body_nconsts, len(initial))
-    if (trips := _trip_count(e, cond_jaxpr, [*cond_consts, *initial], steps)) is not None:
-        carries = _Carries(e, initial, steps)
+    if bounds := _bounds(e, cond_jaxpr, [*cond_consts, *initial], steps):
+        start, stop = bounds
+        trips, least = stop.astype(td.int64) - start.astype(td.int64), t.ranges.least(start)
+        most = max(min(t.ranges.most(stop), np.iinfo(stop.dtype).max) - least, 0) if least >= 0 else math.inf
+        carries = _Carries(e, initial, steps, most)
         with counted(0, trips) as done:
             carries.update(t.evaluate(body_jaxpr, *body_consts, *carries.after(done)))
         return carries.after(td.maximum(trips, 0))
@@ -200,23 +208,27 @@ def _while(e: Equation, *args: Any, cond_jaxpr: Any, body_jaxpr: Any, cond_ncons
 
 @rule("program_id")
 def _program_id(e: Equation, *, axis: int) -> td.Value:
-    return e.translation.axes[axis][0].astype(e.dtype)
+    index, extent = e.translation.axes[axis]
+    return e.translation.ranges.note_index(index.astype(e.dtype), extent)
 
 
 @rule("num_programs")
 def _num_programs(e: Equation, *, axis: int) -> td.Value:
-    return td.asarray(e.translation.axes[axis][1], e.dtype)
+    extent = e.translation.axes[axis][1]
+    most = extent if isinstance(extent, int) else np.iinfo(e.dtype).max
+    return e.translation.ranges.note(td.asarray(extent, e.dtype), most)
 
 
 @rule("axis_index")
 def _axis_index(e: Equation, *, axis_name: Any) -> td.Value:
-    index = td.zeros((), e.dtype)
+    index, count = td.zeros((), e.dtype), 1
     for name in axis_name if isinstance(axis_name, tuple) else [axis_name]:
         if name not in e.translation.named_axes:
             unsupported(f"axis_index of {name!r}, which is no axis of its grid", "; pass the index in as an input")
         at, extent = e.translation.named_axes[name]
         index = index * td.asarray(extent, e.dtype) + at.astype(e.dtype)
-    return index
+        count = count * extent
+    return e.translation.ranges.note_index(index, count)
 
 
 @rule("debug_print")

@@ -15,13 +15,11 @@ import tandem as td
 
 from ._dtypes import held_as, is_emulated, narrowed
 from ._errors import unsupported
+from ._ranges import Ranges
 
 _Rule = TypeVar("_Rule", bound=Callable[..., Any])
 RULES: dict[str, Callable[..., Any]] = {}
 
-# Of integers that are not negative, these give no negative one, short of an overflow.
-_KEEP_SIGN = {"add", "mul", "div", "rem", "min", "max", "and", "or", "shift_right_arithmetic", "iota", "program_id"}
-_KEEP_SIGN |= {"num_programs", "axis_index", "broadcast_in_dim", "reshape", "squeeze", "convert_element_type"}
 _HARDWARE = ("dma", "semaphore", "barrier", "copy_", "async", "wait", "tcgen05", "mpmd", "core_map", "get_global")
 
 
@@ -51,23 +49,7 @@ class Translation:
     axes: list[tuple[td.Value, Any]] = field(default_factory=list)  # index and extent of those that the user stated
     named_axes: dict[Hashable, tuple[td.Value, Any]] = field(default_factory=dict)
     predicates: dict[int, tuple[td.Value, td.Value]] = field(default_factory=dict)  # integers, and the bools they were
-    _least: dict[int, tuple[td.Value, int]] = field(default_factory=dict)
-
-    def note_least(self, x: td.Value, least: int = 0) -> td.Value:
-        self._least.setdefault(id(x), (x, least))
-        return x
-
-    def is_at_least(self, x: Any, bound: int = 0) -> bool:
-        """Pallas counts a negative index from the end. Knowing the sign spares the test, and keeps an index affine."""
-        return id(x) in self._least and self._least[id(x)][1] >= bound
-
-    def wrapped(self, index: Any, extent: int) -> Any:
-        if not isinstance(index, td.Value):
-            return int(index) + extent if index < 0 else int(index)
-        if index.dtype.kind == "u" or self.is_at_least(index):
-            return index
-        index = index.astype(td.int64) if index.dtype.itemsize < 4 else index
-        return td.where(index < 0, index + extent, index)
+    ranges: Ranges = field(default_factory=Ranges)
 
     def constant(self, x: Any, aval: Any) -> Any:
         dtype = held_as(aval.dtype)
@@ -80,7 +62,7 @@ class Translation:
         for n in np.flatnonzero(bits[1:] != bits[:-1]).tolist():
             is_later = td.iota(flat.size, 0).reshape(aval.shape) > n
             value = td.apply("select", is_later, td.full((), numbers[n + 1], dtype), value)
-        return self.note_least(value, min(numbers)) if dtype.kind in "iu" else value
+        return self.ranges.note(value, max(numbers), min(numbers)) if dtype.kind in "iu" else value
 
     def evaluate(self, jaxpr: Any, *args: Any, has_own_lines: bool = True) -> list[Any]:
         """`args` may start with a value for each constvar, in place of the jaxpr's own constants."""
@@ -113,8 +95,8 @@ class Translation:
         result = function(e, *operands, **{name: eqn.params[name] for name in wanted if name in eqn.params})
         if eqn.primitive.multiple_results:
             return result or []
-        if e.name in _KEEP_SIGN and result.dtype in (td.int32, td.int64) and all(map(self.is_at_least, operands)):
-            self.note_least(result)
+        if isinstance(result, td.Value):
+            self.ranges.note_result(e.name, result, operands)
         needs_rounding = isinstance(result, td.Value) and not eqn.effects and is_emulated(e.result.dtype)
         return [narrowed(result, e.result.dtype) if needs_rounding else result]
 

@@ -48,11 +48,11 @@ def _indices(t: Translation, indexer: Any, is_masked: bool) -> list[Any]:
 
     def index(item: Any, side: int) -> Any:
         if not isinstance(item, indexing.Slice):
-            return t.wrapped(item, side)
+            return t.ranges.wrapped(item, side)
         if isinstance(item.size, td.Value):
             unsupported("a slice whose size is computed")
         start = item.start if isinstance(item.start, td.Value) else int(item.start)
-        return td.ds(start if is_masked else t.wrapped(start, side), item.size, item.stride)
+        return td.ds(start if is_masked else t.ranges.wrapped(start, side), item.size, item.stride)
 
     return list(map(index, indexer.indices, indexer.shape))
 

@@ -97,11 +97,11 @@ def _window(t: Translation, mapping: Any, arguments: Sequence[Any]) -> dict[str,
     def axis(side: Any, index: td.Value, extent: int) -> tuple[Any, ...]:
         if isinstance(side, pallas_core.Element):
             whole_blocks = td.cdiv(extent + sum(side.padding), side.block_size) * side.block_size
-            return side.block_size, 0, t.wrapped(index, whole_blocks), *side.padding
+            return side.block_size, 0, t.ranges.wrapped(index, whole_blocks), *side.padding
         size = None if isinstance(side, pallas_core.Squeezed) else side.block_size
         if size == extent and is_huge:
             return td.WHOLE, 0, 0, 0, 0
-        return size, t.wrapped(index, td.cdiv(extent, size or 1)), 0, 0, 0
+        return size, t.ranges.wrapped(index, td.cdiv(extent, size or 1)), 0, 0, 0
 
     for side in mapping.block_shape:
         if not isinstance(side, pallas_core.Blocked | pallas_core.Squeezed | pallas_core.Element):
@@ -165,7 +165,8 @@ class _Call:
         indices = self._axes(t, arrays)
         tables = [Memory(td.window(arrays[name], shape=var.aval.shape)) for name, var in self._refs(0, count)]
         arguments = [
-            t.note_least(x.astype(held_as(aval.dtype))) for x, aval in zip(indices, grid.index_map_avals, strict=False)
+            t.ranges.note_index(x.astype(held_as(aval.dtype)), extent)
+            for x, extent, aval in zip(indices, grid.grid, grid.index_map_avals, strict=False)
         ]
 
         def block(mapping: Any, source: str | None, *, is_output: bool) -> Memory:

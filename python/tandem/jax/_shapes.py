@@ -22,7 +22,8 @@ def _along(x: td.Value, axis: int, index: Any) -> td.Value:
 
 @rule("iota")
 def _iota(e: Equation, *, dimension: int) -> td.Value:
-    return td.iota(e.result.shape, dimension).astype(e.dtype)
+    x = td.iota(e.result.shape, dimension).astype(e.dtype)
+    return e.translation.ranges.note_index(x, x.shape[dimension]) if x.dtype in (td.int32, td.int64) else x
 
 
 @rule("empty", "empty2")
