@@ -94,6 +94,7 @@ def control(x, i):
 def products(x):
     half, cube = x.astype(jnp.bfloat16), x.reshape(2, 2, 8)
     mixed = jnp.dot(half, half.T, preferred_element_type=jnp.float32)
+    mixed = mixed, lax.dot((x * 1000).astype(jnp.int32), half.T, preferred_element_type=jnp.float32)
     return jnp.einsum("bik,bjk->jbi", cube, cube), x[0] @ x[1], jnp.outer(x[0], x[1]), mixed, lax.cumlogsumexp(x, 1)
 
 

@@ -275,7 +275,8 @@ def _dot_general(e: Equation, a: Any, b: Any, *, dimension_numbers: Any, precisi
     b = _as_matrices(b, b_batch, b_summed, [n for n in range(b.ndim) if n not in (*b_summed, *b_batch)])
     e.translation.products.append((a.shape[-2], b.shape[-1]))
     if e.dtype.kind == "f":
-        if e.dtype is td.float64 or "f" not in (a.dtype.kind, b.dtype.kind):
+        widest_float = max((x.dtype.itemsize for x in (a, b) if x.dtype.kind == "f"), default=0)
+        if e.dtype is td.float64 or any(x.dtype.kind != "f" and x.dtype.itemsize >= widest_float for x in (a, b)):
             a, b = a.astype(e.dtype), b.astype(e.dtype)
         is_float32 = td.float32 in (a.dtype, b.dtype) and td.float64 not in (a.dtype, b.dtype)
         is_tf32 = is_float32 and _tf32_is_allowed(e, precision)
