@@ -274,7 +274,7 @@ def test_the_checked_mode_reports_what_jax_hides(fault, request):
 
 def test_prints_and_checks(capsys):
     def kernel(x_ref, out_ref):
-        pl.debug_print("step {} has {}", pl.program_id(0), x_ref[0])
+        pl.debug_print("step {} has {} {{}}", pl.program_id(0), x_ref[0])
         pl.debug_check(x_ref[0] > 0, "it must be positive")
         out_ref[...] = x_ref[...]
 
@@ -283,7 +283,7 @@ def test_prints_and_checks(capsys):
             return pallas_call(kernel, x, grid=2)(x)
 
     run(MODES[-1], unused, np.int32([5]))
-    assert capsys.readouterr().out == "step 0 has 5\nstep 1 has 5\n"
+    assert capsys.readouterr().out == "step 0 has 5 { }\nstep 1 has 5 { }\n"
     with pl.enable_debug_checks(), pytest.raises(jax.errors.JaxRuntimeError, match="it must be positive"):
         run(MODES[-1], unused, np.int32([0]))
 

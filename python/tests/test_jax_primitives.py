@@ -91,6 +91,11 @@ def control(x, i):
     return counted, scanned, halved, summed, chosen, lax.cond(n > 2, jnp.abs, jnp.negative, x)
 
 
+def wrappers(x):
+    named = lax.composite(jnp.abs, "my.abs"), jax.custom_batching.sequential_vmap(jnp.floor)
+    return [f(x) for f in named], jax.random.key_data(jax.random.clone(jax.random.key(1)))
+
+
 def products(x):
     half, cube = x.astype(jnp.bfloat16), x.reshape(2, 2, 8)
     mixed = jnp.dot(half, half.T, preferred_element_type=jnp.float32)
@@ -113,6 +118,7 @@ CASES = {
     indexing: ([X, I], 0),
     ordering: ([X, I], 0),
     control: ([X, I], 0),
+    wrappers: ([X], 0),
     products: ([X], 1e-5),
     random: ([jax.random.key(7)], 0),
     **({newer_functions: ([EDGES], 2e-6)} if jax.__version_info__ >= (0, 12) else {}),

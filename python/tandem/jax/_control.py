@@ -46,8 +46,9 @@ def _read(refs: Sequence[td.Ref]) -> list[td.Value]:
 
 
 @rule("jit", "closed_call", "core_call", "eval_jaxpr", "custom_jvp_call", "custom_vjp_call", "remat2", "checkpoint")
-def _call(e: Equation, *args: Any, jaxpr: Any = None, call_jaxpr: Any = None, name: str = "") -> list[Any]:
-    t, callee = e.translation, jaxpr or call_jaxpr
+@rule("custom_vmap_call", "xla_metadata_call", "composite")
+def _call(e: Equation, *args: Any, jaxpr: Any = None, call_jaxpr: Any = None, call: Any = None, name: str = "") -> Any:
+    t, callee = e.translation, jaxpr or call_jaxpr or call
     is_of_jax = "jax/_src/" in (opened(callee)[0].debug_info.func_filename or "")
     # jnp's // and % correct for signs, which hides from the compiler that an index is a quotient.
     if is_of_jax and name in _DIVISIONS and all(map(t.ranges.is_bounded, args)) and t.ranges.least(args[1]) > 0:
@@ -242,9 +243,9 @@ def _debug_print(e: Equation, *values: Any, fmt: str, in_tree: Any, static_args:
         text += literal
         if name is not None:
             x = formatter.get_field(name or str(next(unnamed)), args, kwargs)[0]
-            text += "{}" if isinstance(x, td.Value) else format(x, spec or "")
+            text += "\0" if isinstance(x, td.Value) else format(x, spec or "")
             shown += [x] * isinstance(x, td.Value)
-    td.debug_print(text, *shown)
+    td.debug_print(text.replace("{}", "{ }").replace("\0", "{}"), *shown)
 
 
 @rule("check")

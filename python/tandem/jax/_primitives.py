@@ -224,6 +224,7 @@ RULES.update({name: _refusing_emulated(RULES[name]) for name in _NEED_BITS})
 
 
 @rule("copy", "stop_gradient", "name", "pvary", "multiple_of", "max_contiguous", "layout_cast", "sharding_constraint")
+@rule("random_clone", "xla_metadata_value")
 def _identity(e: Equation, x: td.Value) -> td.Value:
     return x
 
