@@ -112,6 +112,43 @@ def test_an_aliased_input_keeps_its_values_and_its_output_starts_with_them():
     assert_like_jax(pallas_call(kernel, x, input_output_aliases={0: 0}), x)
 
 
+def test_later_steps_see_an_aliased_output_where_jax_lets_them():
+    def kernel(x_ref, out_ref):
+        out_ref[...] = jnp.ones(2)
+        out_ref[...] += 2 * x_ref[...]
+
+    x, pairs = normal(8), functools.partial(pl.BlockSpec, (2,))
+    call = functools.partial(pallas_call, kernel, x, grid=4, input_output_aliases={0: 0})
+    assert_like_jax(call(in_specs=[pairs(lambda i: 3 - i)], out_specs=pairs(lambda i: i)), x)
+    assert_like_jax(call(in_specs=[pairs(lambda i: i // 2)], out_specs=pairs(lambda i: i // 2)), x)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_store_to_an_aliased_input_or_an_outer_ref_lasts(mode):
+    def update(cache_ref, _):
+        cache_ref[pl.program_id(0)] += 1
+
+    def both(x):
+        outer = jax.new_ref(x)
+
+        def closure(out_ref):
+            outer[1] += 1
+            out_ref[...] = 0.0
+
+        zero = pallas_call(closure, like(()), grid=2)()
+        return pallas_call(update, x, grid=3, input_output_aliases={0: 0})(x), outer[...], x + zero
+
+    assert [y.tolist() for y in run(mode, both, np.float32([1, 2, 3, 4]))] == [[2, 3, 4, 4], [1, 4, 3, 4], [1, 2, 3, 4]]
+
+
+def test_a_finding_names_an_output_as_the_kernel_does():
+    def kernel(out_ref, largest_ref):
+        out_ref[...], largest_ref[0] = 0.0, 0.0
+
+    with pytest.raises(jax.errors.JaxRuntimeError, match='elements of "largest" is never written'):
+        run("checked", pallas_call(kernel, (like(()), like((2,)))))
+
+
 @pytest.mark.parametrize("mode", MODES[::2])
 def test_a_donated_alias_is_updated_in_place(mode):
     def kernel(x_ref, out_ref):
