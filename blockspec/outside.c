@@ -33,7 +33,7 @@ static int64_t unmasked_reach(const td_node *access, int dim) {
    where that varies or cannot be outside, or where the kernel has said what lies outside. */
 static td_node *fixed_start(const td_node *access, int dim) {
   const td_node *window = access->args[TD_ACCESS_MEMORY];
-  if (window->op != TD_OP_WINDOW || window->origin->attrs.flags & TD_FLAG_FILL_STATED) return NULL;
+  if (window->op != TD_OP_WINDOW || td_defines_fill(window->origin)) return NULL;
   bool has_halo = window->attrs.halo[dim] || window->attrs.halo_end[dim], is_whole = !window->type.shape[dim];
   td_node *start = is_whole ? td_access_dim(access, dim)[TD_DIM_START] : window->args[1 + dim];
   bool is_fixed = start->op == TD_OP_CONST ? start->attrs.bits || unmasked_reach(access, dim)

@@ -4,6 +4,7 @@
 
 #include "blockspec/blockspec.h"
 #include "core/base/integer.h"
+#include "core/ir/ref.h"
 #include "interp/findings.h"
 
 typedef struct wording {
@@ -144,6 +145,11 @@ static const char *identity_of(td_op combine) {
 
 static void word_padding(const wording *w) {
   const td_node *by = w->fault->corrupted_at;
+  if (!by && td_is_undefined_fill(w->fault->ref->origin)) {
+    MESSAGE("an undefined element from past the edge of \"%s\" %s", w->finding->ref, sink_reached(w));
+    FIX("select another value for these elements as soon as they are loaded; times zero, a NaN stays a NaN");
+    return;
+  }
   if (!by) {
     MESSAGE("a zero from past the edge of \"%s\" %s", w->finding->ref, sink_reached(w));
     FIX("state a .fill in the block spec of \"%s\" if that is meant, or else mask these elements", w->finding->ref);

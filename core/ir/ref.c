@@ -1,6 +1,12 @@
 #include "core/ir/ref.h"
 
 #include "core/base/integer.h"
+#include "tandem/debug.h"
+
+bool td_is_undefined_fill(const td_node *block) {
+  int size = td_dtype_size(block->type.dtype);
+  return td_dtype_in(block->type.dtype, TD_FLOAT) && size > 1 && block->attrs.bits == TD_POISON >> (64 - 8 * size);
+}
 
 td_ref_stack td_stack_of(const td_node *ref) {
   if (ref->op != TD_OP_VIEW) {

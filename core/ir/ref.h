@@ -19,6 +19,13 @@ static inline td_node **td_block_args(const td_node *block, td_block_arg which) 
   return &block->args[(int)which * td_block_rank(block)];
 }
 
+/* Whether a fill says that what lies past the array's edge is undefined, as it is in Pallas. */
+bool td_is_undefined_fill(const td_node *block);
+/* Whether the kernel has said what lies there, so that the block may miss its array. */
+static inline bool td_defines_fill(const td_node *block) {
+  return block->attrs.flags & TD_FLAG_FILL_STATED && !td_is_undefined_fill(block);
+}
+
 static inline bool td_is_ref(const td_node *node) {
   return node->op == TD_OP_BLOCK || node->op == TD_OP_SCRATCH || node->op == TD_OP_VIEW;
 }

@@ -101,7 +101,8 @@ TD_API td_status td_pause_read(td_pause *pause, int item, void *to, size_t bytes
 /* A live item as NumPy would print it, valid until the callback returns; NULL if it is not live or memory ran out. */
 TD_API const char *td_pause_text(td_pause *pause, int item);
 
-/* A NaN in each float of 16 bits or more. An integer narrower than 32 bits counts as poison only if all 8 bytes do. */
+/* A NaN in each float of 16 bits or more. An integer narrower than 32 bits counts as poison only if all 8 bytes do.
+   As the fill of a block of such floats it says that padding is undefined: the checked mode reports any use. */
 #define TD_POISON UINT64_C(0xfff5fff5fff5fff5)
 
 /* What to watch in a call that runs in the interpreter. Zero asks for nothing. A callback that returns false stops the

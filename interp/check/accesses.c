@@ -1,5 +1,6 @@
 /* Accesses: their ranges, what they read that nothing wrote, and the taints that they load and store. */
 #include "core/base/integer.h"
+#include "core/ir/ref.h"
 #include "interp/check/checker.h"
 
 enum { FATES = TD_SPARE_TILES - 1 };
@@ -154,6 +155,16 @@ static void load_padding(event *e) {
            padding = new_taint(e, TD_PADDING, first - e->fates) - (td_taint)(first - e->fates);
   for (int64_t n = first - e->fates, count = e->count; n < count; n++)
     if (e->fates[n] == padded) taints[n] = access->is_gather ? new_taint(e, TD_PADDING, n) : padding + (td_taint)n;
+}
+
+/* No zero makes these harmless. The `other` of a masked load is a select, which drops them. */
+static void load_undefined(event *e) {
+  const td_node *window = e->step->access->window;
+  if (!window || !e->fates || !td_is_undefined_fill(window->origin) || e->checker->taints[window->id].is_lost) return;
+  for (int64_t n = 0; n < e->count; n++) {
+    if (e->fates[n] != PAST_EDGE && e->fates[n] != MASKED) continue;
+    td_open_taints(e->checker, e->node)[n] = new_taint(e, TD_UNDEFINED, n);
+  }
 }
 
 static void load_choice(const event *e) {
@@ -396,6 +407,7 @@ void td_check_access(td_checker *checker, const td_step *step) {
   if (!e.is_whole && !judge_by_box(&e, is_box ? &box : NULL)) judge(&e);
   if (e.is_choice_tainted) check_addresses(&e);
   if (node->op == TD_OP_READ) load_padding(&e);
+  if (node->op == TD_OP_READ) load_undefined(&e);
   if (node->op == TD_OP_READ && e.is_choice_tainted) load_choice(&e);
   if (node->op != TD_OP_WRITE && access->window && worker->run->debug.poisoned >> access->operand & 1) load_poison(&e);
   if (!access->window) {

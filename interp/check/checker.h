@@ -20,6 +20,7 @@ typedef enum td_taint_kind {
   TD_NOT_FINITE, /* harmless once it gives a finite result */
   TD_CORRUPTED,  /* padding has changed it */
   TD_DIVIDED_BY_ZERO,
+  TD_UNDEFINED, /* past the edge of an array whose fill is TD_POISON */
   TD_UNWRITTEN
 } td_taint_kind;
 

@@ -104,6 +104,7 @@ void td_flush_sink(td_sink *sink) {
                                           [TD_NOT_FINITE] = TD_FINDING_NOT_FINITE,
                                           [TD_CORRUPTED] = TD_FINDING_PADDING,
                                           [TD_DIVIDED_BY_ZERO] = TD_FINDING_DIVISION_BY_ZERO,
+                                          [TD_UNDEFINED] = TD_FINDING_PADDING,
                                           [TD_UNWRITTEN] = TD_FINDING_UNINITIALIZED};
   if (!sink->count) return;
   td_worker *worker = sink->checker->worker;

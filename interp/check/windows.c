@@ -1,4 +1,5 @@
 /* Windows that miss their array. */
+#include "core/ir/ref.h"
 #include "interp/check/checker.h"
 
 void td_check_window(td_checker *checker, const td_node *window) {
@@ -6,7 +7,7 @@ void td_check_window(td_checker *checker, const td_node *window) {
   const td_memory *array = &worker->run->arrays[window->args[0]->attrs.index];
   bool *is_lost = &checker->taints[window->id].is_lost;
   *is_lost = array->low == array->high;
-  bool may_miss = window->origin->attrs.flags & TD_FLAG_FILL_STATED;
+  bool may_miss = td_defines_fill(window->origin);
   for (int d = 0; d < window->type.rank && !*is_lost; d++) {
     int64_t start = td_window_first(worker, window, d);
     bool is_tainted = td_check_scalar(checker, window, window->args[1 + d], TD_SINK_ADDRESS);

@@ -333,3 +333,23 @@ def test_a_quotient_of_indices_needs_no_test_of_its_sign():
 
     [text] = kernels_of(pallas_call(kernel, like((4,), np.int32), grid=3), np.int32([9]), target="ir")
     assert "trunc_div" in text and "select" not in text
+
+
+@pytest.mark.parametrize("dtype", [np.float32, jnp.bfloat16])
+def test_padding_is_no_zero_until_a_select_makes_it_one(dtype):
+    def product(selected, last_block=1):
+        def kernel(a_ref, b_ref, out_ref):
+            a, b = a_ref[...], b_ref[...]
+            is_real = jnp.arange(8) < 4
+            a, b = jnp.where(is_real, a, 0) if "a" in selected else a, jnp.where(is_real[:, None], b, 0)
+            out_ref[...] = a @ b
+
+        specs = [pl.BlockSpec((4, 8), lambda i: (0, last_block + i)), pl.BlockSpec((8, 4), lambda i: (1, 0))]
+        call = pallas_call(kernel, like((3, 4), dtype), grid=1, in_specs=specs, out_specs=pl.BlockSpec((4, 4)))
+        return run("checked", call, np.ones((3, 12), dtype), np.ones((12, 4), dtype))
+
+    assert product("ab").tolist() == [[4] * 4] * 3
+    with pytest.raises(jax.errors.JaxRuntimeError, match=line_of(product, "a_ref[...]") + '.*padding: .*edge of "a"'):
+        product("b")
+    with pytest.raises(jax.errors.JaxRuntimeError, match="window-out-of-range"):
+        product("ab", last_block=2)

@@ -14,7 +14,7 @@ from jax._src.pallas import core as pallas_core
 from jax._src.state import types
 
 import tandem as td
-from tandem import _declare
+from tandem import _declare, _native
 from tandem._kernel import usable_names
 
 from ._dtypes import held_as
@@ -93,6 +93,18 @@ def _window(t: Translation, mapping: Any, arguments: Sequence[Any]) -> dict[str,
     return options | {"transforms": list(map(_transform, _transforms(mapping)))}
 
 
+def _undefined(mapping: Any) -> Any:
+    """The fill of a block of floats that may hang over its array's edge, where a TPU has anything and not zeros."""
+    dtype, sides = held_as(mapping.array_aval.dtype), zip(mapping.block_shape, mapping.array_aval.shape, strict=True)
+    may_hang_over = _block_size(mapping) and any(
+        isinstance(side, pallas_core.Element) or extent % getattr(side, "block_size", 1) for side, extent in sides
+    )
+    if not may_hang_over or dtype.kind != "f" or dtype.itemsize < 2:
+        return None
+    bits = 8 * dtype.itemsize
+    return td.full((), _native.POISON % 2**bits, f"uint{bits}").view(dtype)
+
+
 def _output(name: str, array: Any, alias: str | None = None, *, transforms: Any = (), **options: Any) -> td.Ref:
     """A window on an output that has its ref's name. `td.output` would number it, and gives it one window."""
     placement = [array.shape, *map(options.get, ("index", "offset", "halo", "halo_end"))]
@@ -103,9 +115,8 @@ def _output(name: str, array: Any, alias: str | None = None, *, transforms: Any 
 def _new_output(name: str, alias: td.Operand | None, array: Any, **options: Any) -> td.Ref:
     if alias is not None:
         _declare.ensure_window(alias)
-    _declare.current_trace().outputs.append(
-        ref := _output(name, array, None if alias is None else alias._name, **options)
-    )
+    ref = _output(name, array, None if alias is None else alias._name, **options)
+    _declare.current_trace().outputs.append(ref)
     return ref
 
 
@@ -124,6 +135,7 @@ class Call:
     aliases: dict[int, int]  # from an output to a ref
     parallel: Sequence[bool]
     is_on_gpu: bool
+    is_checked: bool
     products: Sequence[tuple[int, int]] = ()  # once it has been traced
 
     def __post_init__(self) -> None:
@@ -146,7 +158,7 @@ class Call:
         may_meet = not all(is_alike and _moves_along(own, axis) for axis in in_order)
         return _ALIASES_MEET and may_meet and self.input_count + output in self.stored
 
-    def operands(self, arrays: Sequence[Any], is_checked: bool) -> tuple[list[Any], dict[str, int]]:
+    def operands(self, arrays: Sequence[Any]) -> tuple[list[Any], dict[str, int]]:
         """XLA's operands, and which of them each input of the kernel is."""
         first, arrays = self.grid.num_dynamic_grid_bounds, list(arrays)
         operands = {f"grid.{n}": n for n in range(first)}
@@ -154,7 +166,7 @@ class Call:
         operands |= {self.names[n]: first + n for n in own}
         for output, n in self.aliases.items():
             # The checked mode takes the shared buffer for a mistake.
-            needs_own = n in own and (n in self.stored or is_checked)
+            needs_own = n in own and (n in self.stored or self.is_checked)
             operands[f"initial.{output}"] = len(arrays) if needs_own else first + n
             arrays += [arrays[first + n]] * needs_own
         return arrays, operands
@@ -195,14 +207,14 @@ class Call:
             source = arrays[self.names[n]]
             if n in self.stored:
                 return block(n, functools.partial(_new_output, f"{self.names[n]}.copy", source))
-            return block(n, lambda array, **options: td.window(source, shape=array.shape, **options))
+            fill = _undefined(grid.block_mappings[n - count]) if self.is_checked else None
+            return block(n, lambda array, **options: td.window(source, shape=array.shape, fill=fill, **options))
 
-        outputs = [
-            block(
-                self.input_count + n, functools.partial(_new_output, self._output_name(n), arrays.get(f"initial.{n}"))
-            )
-            for n in range(grid.num_outputs)
-        ]
+        def output_block(n: int) -> Memory:
+            initial = arrays.get(f"initial.{n}")
+            return block(self.input_count + n, functools.partial(_new_output, self._output_name(n), initial))
+
+        outputs = list(map(output_block, range(grid.num_outputs)))
         inputs = list(map(input_block, range(count, self.input_count)))
         # A store to a prefetched scalar lasts for one step.
         prefetched = [Memory(td.variable(x.ref[...])) if n in self.stored else x for n, x in enumerate(tables)]

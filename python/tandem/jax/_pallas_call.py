@@ -85,14 +85,12 @@ def _lower(
         raise td.UnsupportedError(f"tandem runs Pallas for JAX's platforms cpu and cuda, not {', '.join(platforms)}")
     aliases = {output: n for n, output in params["input_output_aliases"]}
     parallel = _parallel_axes(grid_mapping, params["compiler_params"], params["interpret"])
-    call = Call(jaxpr, grid_mapping, aliases, parallel, "cuda" in platforms)
+    is_checked = (options.get("on") or os.environ.get("TANDEM_MODE")) == "checked"
+    call = Call(jaxpr, grid_mapping, aliases, parallel, "cuda" in platforms, is_checked)
     name = re.sub(r"\W", "", params["name"] or jaxpr.debug_info.func_name, flags=re.ASCII)[:60] or "kernel"
 
     def run(*given: Any) -> list[Any]:
-        is_checked = (options.get("on") or os.environ.get("TANDEM_MODE")) == "checked"
-        arrays, operands = call.operands(
-            [x.astype(held_as(x.dtype)) if is_emulated(x.dtype) else x for x in given], is_checked
-        )
+        arrays, operands = call.operands([x.astype(held_as(x.dtype)) if is_emulated(x.dtype) else x for x in given])
 
         def body(*inputs: td.Operand) -> None:
             with td.source_line(*call.line):
