@@ -121,6 +121,8 @@ static const int64_t *numbers_of(const event *e) {
   return numbers;
 }
 
+static bool is_past_an_edge(td_taint taint) { return td_is_from_padding(taint) || td_kind_of(taint) == TD_UNDEFINED; }
+
 /* Padding may be an index or a mask: it passes to what is loaded, and is a finding only if something is stored by it.
  */
 static void check_addresses(const event *e) {
@@ -129,8 +131,8 @@ static void check_addresses(const event *e) {
           masks = {e->checker, e->node, .kind = TD_SINK_CONTROL};
   for (int64_t n = 0; n < e->count; n++) {
     td_taint address = taint_of_address(e, n), steering = taint_of_arg(e, mask, n);
-    if (fate_at(e, n) != MASKED && !td_is_from_padding(address)) td_add_to_sink(&addresses, address);
-    if (e->node->op != TD_OP_READ && !td_is_from_padding(steering)) td_add_to_sink(&masks, steering);
+    if (fate_at(e, n) != MASKED && !is_past_an_edge(address)) td_add_to_sink(&addresses, address);
+    if (e->node->op != TD_OP_READ && !is_past_an_edge(steering)) td_add_to_sink(&masks, steering);
   }
   td_flush_sink(&addresses);
   td_flush_sink(&masks);
@@ -140,8 +142,8 @@ static void check_addresses(const event *e) {
 static td_taint taint_of_choice(const event *e, int64_t n) {
   td_taint address = fate_at(e, n) == MASKED ? 0 : taint_of_address(e, n);
   td_taint steering = taint_of_arg(e, e->node->args[TD_ACCESS_MASK], n);
-  if (!td_is_from_padding(steering) && (e->node->op != TD_OP_READ || td_kind_of(steering) == TD_WRAPPED)) steering = 0;
-  return td_worse(td_is_from_padding(address) ? address : 0, steering);
+  if (!is_past_an_edge(steering) && (e->node->op != TD_OP_READ || td_kind_of(steering) == TD_WRAPPED)) steering = 0;
+  return td_worse(is_past_an_edge(address) ? address : 0, steering);
 }
 
 static void load_padding(event *e) {

@@ -353,3 +353,31 @@ def test_padding_is_no_zero_until_a_select_makes_it_one(dtype):
         product("b")
     with pytest.raises(jax.errors.JaxRuntimeError, match="window-out-of-range"):
         product("ab", last_block=2)
+
+
+def test_padding_may_decide_what_a_store_past_the_edge_keeps():
+    def kernel(x_ref, out_ref):
+        out_ref[...] = jnp.zeros(4)
+        out_ref[...] = jnp.where(x_ref[...] > 0, x_ref[...], out_ref[...])
+
+    x, blocks = normal(6), pl.BlockSpec((4,), lambda i: i)
+    assert_like_jax(pallas_call(kernel, x, grid=2, in_specs=[blocks], out_specs=blocks), x)
+
+
+def test_a_store_that_a_select_masks_reads_nothing():
+    def kernel(x_ref, out_ref):
+        step = pl.program_id(0)
+        kept = out_ref[0 * step].astype(jnp.float32)
+        out_ref[0] = jnp.where(jnp.arange(4) // 2 == step, x_ref[...], kept).astype(out_ref.dtype)
+
+        @pl.when(step == 1)
+        def _():
+            first = out_ref[0]
+            out_ref[step] = first
+            before = out_ref[0]
+            out_ref[0] += 1
+            out_ref[0] = jnp.where(first > 0, before, 7)
+
+    assert_like_jax(pallas_call(kernel, like((2, 4), jnp.bfloat16), grid=2), normal(4))
+    with pytest.raises(jax.errors.JaxRuntimeError, match="unwritten: 6 of"):
+        run("checked", pallas_call(kernel, like((2, 4), jnp.bfloat16), grid=1), normal(4))

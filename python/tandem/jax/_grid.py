@@ -19,11 +19,11 @@ from tandem._kernel import usable_names
 
 from ._dtypes import held_as
 from ._errors import unsupported
-from ._jaxpr import Translation, opened
+from ._jaxpr import WRITES, Translation, opened
 from ._memory import Memory, new_scratch
+from ._unchanged import Unchanged
 
 _LARGEST_BLOCK = 2**26  # elements; sides that are td.WHOLE do not count
-_WRITES = types.WriteEffect | types.AccumEffect
 # Before this version interpret=True keeps an aliased input apart from its output in all steps, not just in one.
 _ALIASES_MEET = jax.__version_info__ >= (0, 11, 2)
 
@@ -46,7 +46,7 @@ def _is_used_after(jaxpr: Any, n: int, other: int) -> bool:
     def has(eqn: Any, kinds: Any, ref: int) -> bool:
         return any(x is jaxpr.invars[ref] for x in eqn.invars) and any(isinstance(x, kinds) for x in eqn.effects)
 
-    first = next((at for at, eqn in enumerate(jaxpr.eqns) if has(eqn, _WRITES, other)), len(jaxpr.eqns))
+    first = next((at for at, eqn in enumerate(jaxpr.eqns) if has(eqn, WRITES, other)), len(jaxpr.eqns))
     return any(has(eqn, types.RefEffect, n) for eqn in jaxpr.eqns[first:])
 
 
@@ -141,7 +141,7 @@ class Call:
     def __post_init__(self) -> None:
         self.line = _line_of(self.jaxpr) or (self.jaxpr.debug_info.func_name, 0)
         self.input_count = self.grid.num_index_operands + self.grid.num_inputs
-        self.stored = _accessed(self.jaxpr, _WRITES)
+        self.stored = _accessed(self.jaxpr, WRITES)
         used = _accessed(self.jaxpr, types.RefEffect) | set(range(self.grid.num_index_operands))
         self.unused = set(self.aliases.values()) - used
         self.shared = {n: output for output, n in self.aliases.items() if n in used and self._must_share(n, output)}
@@ -219,6 +219,7 @@ class Call:
         # A store to a prefetched scalar lasts for one step.
         prefetched = [Memory(td.variable(x.ref[...])) if n in self.stored else x for n, x in enumerate(tables)]
         scratch = [new_scratch(var.aval, name) for name, var in self._refs(self.input_count + len(outputs), None)]
+        t.unchanged = Unchanged([x.ref for x in outputs]) if self.is_checked else None
         t.evaluate(self.jaxpr, *prefetched, *inputs, *outputs, *scratch)
         self.products = t.products
 

@@ -10,16 +10,19 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 from jax._src import core, source_info_util
+from jax._src.state import types
 
 import tandem as td
 
 from ._dtypes import held_as, is_emulated, narrowed
 from ._errors import unsupported
 from ._ranges import Ranges
+from ._unchanged import Unchanged
 
 _Rule = TypeVar("_Rule", bound=Callable[..., Any])
 RULES: dict[str, Callable[..., Any]] = {}
 
+WRITES = types.WriteEffect | types.AccumEffect
 _HARDWARE = ("dma", "semaphore", "barrier", "copy_", "async", "wait", "tcgen05", "mpmd", "core_map", "get_global")
 
 
@@ -45,6 +48,7 @@ class Translation:
     """What the rules share while one kernel is traced. Values cannot be hashed, so they are filed by their ids."""
 
     is_on_gpu: bool
+    unchanged: Unchanged | None = None  # in the checked mode
     products: list[tuple[int, int]] = field(default_factory=list)  # the rows and columns of each dot
     axes: list[tuple[td.Value, Any]] = field(default_factory=list)  # index and extent of those that the user stated
     named_axes: dict[Hashable, tuple[td.Value, Any]] = field(default_factory=dict)
@@ -90,6 +94,9 @@ class Translation:
         if e.name not in RULES:
             is_hardware = any(word in e.name for word in _HARDWARE)
             unsupported(e.name, "; it runs blocks, scratch and prefetch, and moves the data itself" * is_hardware)
+        # Ahead of the op, which may be a loop. A store sees to this itself.
+        if self.unchanged and e.name != "swap" and any(isinstance(effect, WRITES) for effect in eqn.effects):
+            self.unchanged.forget()
         function = RULES[e.name]
         wanted = function.__code__.co_varnames[function.__code__.co_argcount :][: function.__code__.co_kwonlyargcount]
         result = function(e, *operands, **{name: eqn.params[name] for name in wanted if name in eqn.params})
@@ -97,6 +104,8 @@ class Translation:
             return result or []
         if isinstance(result, td.Value):
             self.ranges.note_result(e.name, result, operands)
+            if self.unchanged and not is_emulated(e.result.dtype):
+                self.unchanged.note_result(e.name, result, operands)
         needs_rounding = isinstance(result, td.Value) and not eqn.effects and is_emulated(e.result.dtype)
         return [narrowed(result, e.result.dtype) if needs_rounding else result]
 

@@ -16,6 +16,7 @@ import tandem as td
 from ._dtypes import held_as
 from ._errors import unsupported
 from ._jaxpr import Empty, Equation, Translation, rule
+from ._unchanged import Place
 
 Coordinates = list[Any]  # for each axis an integer, or a tile that broadcasts to the shape of the access
 
@@ -163,23 +164,30 @@ def _load(e: Equation, memory: Memory, transforms: Any, mask: Any = None, other:
     return loaded
 
 
-def _swap(e: Equation, memory: Memory, transforms: Any, x: Any, mask: Any = None) -> Any:
+def _swap(e: Equation, memory: Memory, transforms: Any, x: Any, mask: Any = None, *, changes: Any = None) -> Any:
     if isinstance(x, Empty):
         return x
     old = _load(e, memory, transforms, mask, x) if e.is_used else None
     ref = view(e.translation, memory, transforms, is_masked=mask is not None)
-    td.store(ref, _as(x, ref.dtype), mask=mask)
+    td.store(ref, _as(x, ref.dtype), mask=changes if mask is None else mask)
     return old
 
 
 @rule("get")
 def _get(e: Equation, memory: Memory, *leaves: Any, tree: Any) -> Any:
-    return _load(e, memory, tree.unflatten(leaves))
+    x = _load(e, memory, tree.unflatten(leaves))
+    if (unchanged := e.translation.unchanged) and isinstance(x, td.Value) and not any(map(_is_tile, leaves)):
+        unchanged.note_load(x, Place(memory.ref, tree, leaves))
+    return x
 
 
 @rule("swap")
 def _set(e: Equation, memory: Memory, x: Any, *leaves: Any, tree: Any) -> Any:
-    return _swap(e, memory, tree.unflatten(leaves), x)
+    changes = None
+    if unchanged := e.translation.unchanged:
+        changes = None if any(map(_is_tile, leaves)) else unchanged.mask_for_store(x, Place(memory.ref, tree, leaves))
+        unchanged.forget()
+    return _swap(e, memory, tree.unflatten(leaves), x, changes=changes)
 
 
 @rule("masked_load")
