@@ -381,3 +381,27 @@ def test_a_store_that_a_select_masks_reads_nothing():
     assert_like_jax(pallas_call(kernel, like((2, 4), jnp.bfloat16), grid=2), normal(4))
     with pytest.raises(jax.errors.JaxRuntimeError, match="unwritten: 6 of"):
         run("checked", pallas_call(kernel, like((2, 4), jnp.bfloat16), grid=1), normal(4))
+
+
+def test_a_tpus_parallel_axis_may_keep_its_scratch_in_an_output():
+    def kernel(x_ref, out_ref, spare_ref):
+        spare_ref[...] = x_ref[...]
+        out_ref[...] = spare_ref[...]
+
+    x, blocks = normal(8), pl.BlockSpec((4,), lambda i: i)
+    specs = {"grid": 2, "in_specs": [blocks], "out_specs": [blocks, pl.BlockSpec()]}
+    parallel = pltpu.CompilerParams(dimension_semantics=["parallel"])
+    call = pallas_call(kernel, [x, like((4,))], **specs, compiler_params=parallel)
+    assert_like_jax(call, x, modes=MODES[::2])
+    assert "sequential" in kernels_of(call, x, target="ir")[0]
+
+
+def test_a_hashed_index_and_equal_stores_are_no_findings():
+    def kernel(x_ref, out_ref, count_ref):
+        out_ref[...] = x_ref[(pl.program_id(0) * 1103515245 + 12345) % 5]
+        count_ref[...] = pl.num_programs(0)
+
+    specs = [pl.BlockSpec((None,), lambda i: i), pl.BlockSpec()]
+    parallel = pltpu.CompilerParams(dimension_semantics=["parallel"])
+    call = pallas_call(kernel, [like((8,)), like((), np.int32)], grid=8, out_specs=specs, compiler_params=parallel)
+    assert_like_jax(call, normal(5))

@@ -21,6 +21,7 @@ from ._dtypes import held_as, is_emulated, is_key
 from ._errors import unsupported
 from ._ffi import custom_call, shapes_of
 from ._grid import Call
+from ._jaxpr import opened
 
 _trace_kernel = pallas_call._trace_kernel_to_jaxpr
 
@@ -67,6 +68,15 @@ def _parallel_axes(grid: Any, compiler_params: Any, interpret: Any) -> list[bool
     ]
 
 
+def _has_own_outputs(grid: Any, axis: int) -> bool:
+    """Whether the spec of each output uses this axis."""
+    index_maps = (opened(mapping.index_map_jaxpr)[0] for mapping in grid.block_mappings[grid.num_inputs :])
+    return all(
+        any(x is each.invars[axis] for atoms in (each.outvars, *(eqn.invars for eqn in each.eqns)) for x in atoms)
+        for each in index_maps
+    )
+
+
 def _like_triton(compiler_params: Any, products: Sequence[tuple[int, int]]) -> dict[str, Any]:
     """Triton runs dots that are too small for wgmma on mma.sync with no TMA, many blocks to a multiprocessor, and that
     is the faster way. A warp should have 1024 sums to hold."""
@@ -86,6 +96,9 @@ def _lower(
     aliases = {output: n for n, output in params["input_output_aliases"]}
     parallel = _parallel_axes(grid_mapping, params["compiler_params"], params["interpret"])
     is_checked = (options.get("on") or os.environ.get("TANDEM_MODE")) == "checked"
+    if not is_checked and ".mosaic." in type(params["compiler_params"]).__module__:
+        # Each core of a TPU has its own copy of an output's block, and some kernels use that as scratch.
+        parallel = [is_parallel and _has_own_outputs(grid_mapping, n) for n, is_parallel in enumerate(parallel)]
     call = Call(jaxpr, grid_mapping, aliases, parallel, "cuda" in platforms, is_checked)
     name = re.sub(r"\W", "", params["name"] or jaxpr.debug_info.func_name, flags=re.ASCII)[:60] or "kernel"
 
@@ -96,7 +109,8 @@ def _lower(
             with td.source_line(*call.line):
                 call.trace(dict(zip(operands, inputs, strict=True)))
 
-        kernel = td.jit(body, name=name, inputs=list(operands), **options)
+        rules: dict[str, Any] = {"triton_rules": True} if is_checked else {}
+        kernel = td.jit(body, name=name, inputs=list(operands), **options, **rules)
         shapes = shapes_of(arrays, operands)
         kernel.output_shapes(**shapes)
         if call.is_on_gpu:
