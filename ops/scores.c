@@ -164,14 +164,17 @@ static td_val is_visible(const td_scores *s) {
   return td_and(visible, td_gt(key, td_sub(position, s->window)));
 }
 
+static bool shares_mask(const td_scores *s, int axis) {
+  return td_static(td_eq(td_extent(s->builder, "mask", axis), 1));
+}
+
 static td_val load_mask(const td_scores *s) {
   td_builder *b = s->builder;
   td_dims block = td_dims(TD_SQUEEZED, TD_SQUEEZED, s->q.rows, s->k.rows);
   td_dims index = td_dims(s->sequence, s->q.head, s->q.block, s->k.block);
   for (int d = 0; d < TD_ATTENTION_RANK; d++) {
-    td_val extent = td_extent(b, "mask", d);
-    if (d < TD_POSITIONS) index.at[d] = td_min(index.at[d], td_sub(extent, 1));
-    else if (td_static(td_eq(extent, 1))) block.at[d] = td_number(1), index.at[d] = td_number(0);
+    if (d < TD_POSITIONS) index.at[d] = td_min(index.at[d], td_sub(td_extent(b, "mask", d), 1));
+    else if (shares_mask(s, d)) block.at[d] = td_number(1), index.at[d] = td_number(0);
   }
   td_val mask = td_load(td_input(b, "mask", TD_NO_DTYPE, .block = block, .index = index, .fill = td_number(0)));
   return s->is_transposed ? td_transpose(mask) : mask;
@@ -199,6 +202,10 @@ td_logits td_logits_of(const td_scores *s, td_val products) {
 
 td_val td_hide(const td_scores *s, const td_logits *logits, td_val tile, double instead) {
   if (logits->mask.kind) tile = td_select(logits->mask, tile, instead);
+  /* Queries past the last share a broadcast bias and have no lse to offset it, so their weights may overflow. */
+  bool has_bias = !logits->scale.kind;
+  if (s->is_transposed && has_bias && shares_mask(s, TD_POSITIONS))
+    tile = td_select(td_lt(places(s, &s->q), s->q.count), tile, instead);
   return td_select(is_visible(s), tile, instead);
 }
 

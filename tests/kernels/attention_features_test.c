@@ -184,6 +184,8 @@ SCENE(mask_of_whole_rows, 0, TD_F32, .head = 16, .queries = {70}, .keys = {70},
       .mask = UNIFORM(ARRAY(TD_BOOL, 70, 1), 0, 1))
 SCENE(bias, 0, TD_F32, .group = 3, .head = 16, .queries = {70}, .keys = {90}, .scale = 0.3, .soft_cap = 3,
       .mask = NORMAL(ARRAY(TD_F32, 3, 1, 90)))
+SCENE(a_large_bias_for_each_key, 0, TD_F16, .head = 64, .queries = {5}, .keys = {40}, .causal = true,
+      .mask = COUNTING(ARRAY(TD_F32, 40)))
 SCENE(decoding_with_a_bias, 0, TD_F16, .group = 2, .head = 64, .queries = {1}, .keys = {300}, .window = 150,
       .causal = true, .mask = NORMAL(ARRAY(TD_F16, test_mode_is(IN_SIM) ? 2 : 4, 1, 300)))
 SCENE(packed, 0, TD_F16, .group = 2, .head = 64, .queries = {5, 0, 140}, .keys = {9, 3, 140}, .batch = 3,
