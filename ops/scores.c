@@ -284,7 +284,8 @@ td_status td_check_attention(td_request *request) {
       td_expect_counts(request, "lengths", room_for_keys(request)))
     return TD_ERR_ARGUMENT;
   const td_arg *window = td_arg_named(request->args, "window");
-  if (td_expect_pages(request, k->shape[TD_BATCH], k->shape[TD_POSITIONS], window ? window->value.i : 0))
+  if (td_expect_pages(request, k->shape[TD_BATCH], k->shape[TD_POSITIONS], window ? window->value.i : 0,
+                      ends ? 1 : q->shape[TD_POSITIONS]))
     return TD_ERR_ARGUMENT;
   return check_mask(request);
 }

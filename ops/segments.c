@@ -109,12 +109,15 @@ td_status td_expect_rows(td_request *request, const char *name, int64_t rows, bo
   return TD_OK;
 }
 
-td_status td_expect_pages(td_request *request, int64_t pages, int64_t page_size, int64_t window) {
+td_status td_expect_pages(td_request *request, int64_t pages, int64_t page_size, int64_t window, int64_t queries) {
   const td_array *table = readable(request, "table"), *lengths = readable(request, "lengths");
+  const td_array *ends = readable(request, "query_ends");
   if (!table || !page_size || (!lengths && td_operand_array(request, "lengths"))) return TD_OK;
   for (int64_t n = 0; n < table->shape[0]; n++) {
     int64_t keys = lengths ? index_at(lengths, n) : table->shape[1] * page_size;
-    for (int64_t at = window > 0 && window < keys ? (keys - window) / page_size : 0; at * page_size < keys; at++)
+    if (ends) queries = index_at(ends, n) - (n ? index_at(ends, n - 1) : 0);
+    int64_t first_seen = window > 0 && window <= keys - queries ? keys - queries + 1 - window : 0;
+    for (int64_t at = first_seen / page_size; at * page_size < keys; at++)
       if (entry_at(table, n, at) < 0 || entry_at(table, n, at) >= pages)
         return td_reject_call(request,
                               "table[%" PRId64 ", %" PRId64 "] is %" PRId64 ", but \"k\" has %" PRId64 " pages", n, at,

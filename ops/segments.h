@@ -32,7 +32,8 @@ td_status td_expect_counts(td_request *request, const char *name, int64_t most);
 td_status td_expect_ends(td_request *request, const char *name, int64_t rows);
 /* Those that lie in a group, by "group_ends" that have passed, are each below `rows`. */
 td_status td_expect_rows(td_request *request, const char *name, int64_t rows, bool are_distinct);
-/* The "table" names one of the `pages` for each key within "lengths" that have passed, or for the last `window`. */
-td_status td_expect_pages(td_request *request, int64_t pages, int64_t page_size, int64_t window);
+/* The "table" names one of the `pages` for each key within "lengths" that have passed, or for those in the `window` of
+   a query. A sequence has that many `queries`, unless "query_ends" that have passed say otherwise. */
+td_status td_expect_pages(td_request *request, int64_t pages, int64_t page_size, int64_t window, int64_t queries);
 
 #endif

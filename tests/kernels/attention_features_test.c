@@ -238,6 +238,11 @@ TEST(attention_features, errors) {
   REFUSES("attention", "query_ends[0] is 6", BIND(out), td_bind("query_ends", VALUES(ARRAY(TD_I64, 1), 6)));
   REFUSES("attention", "lengths[0] is 8", BIND(out), td_bind("lengths", VALUES(ARRAY(TD_I32, 1), 8)));
   REFUSES("attention", "table[0, 1] is 1", BIND(out), td_bind("table", VALUES(ARRAY(TD_I32, 1, 2), 0, 1)));
+  td_array *table = VALUES(ARRAY(TD_I32, 1, 2), -1, 0);
+  REFUSES("attention", "table[0, 0] is -1", BIND(out), BIND(table), td_bind("window", 4));
+  REFUSES("attention", "table[0, 0] is -1", BIND(out), BIND(table), td_bind("window", 7),
+          td_bind("query_ends", VALUES(ARRAY(TD_I32, 1), 2)));
+  APPLY("attention", BIND(q), BIND(k), BIND(v), BIND(out), BIND(table), td_bind("window", 3));
   REFUSES("attention_backward", "\"lse\"", td_bind("o", q), td_bind("grad", q), td_bind("lse", q), td_bind("dq", out),
           BIND(dk), BIND(dv));
   REFUSES("attention_backward", "shares memory", td_bind("o", q), td_bind("grad", out), BIND(lse), td_bind("dq", out),
