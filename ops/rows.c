@@ -76,6 +76,12 @@ static td_rows declare_scattered_row(td_builder *b, td_dtype working, bool reduc
   td_rows rows = {
       .builder = b, .working = working, .length = td_number(1), .is_scattered = true, .count = 1, .piece = PIECE};
   for (int d = 0; d < shape.count; d++) rows.length = td_mul(rows.length, shape.at[d]);
+  td_has(b, "block_rows"); /* which lets the call give it, as for any other layout */
+  int piece = td_order_param(b, "piece", 0);
+  if (piece > 0) rows.piece = piece;
+  /* A dense row of this length is one tile, whose sums only one piece can repeat. */
+  if (td_is_invariant(b) && !reduces && td_static(td_le(rows.length, LONGEST_TILE)))
+    while (td_static(td_gt(rows.length, rows.piece))) rows.piece *= 2;
   rows.x = td_input(b, "x", TD_NO_DTYPE);
   rows.out = td_output(b, "out", TD_NO_DTYPE, .shape = reduces ? TD_NO_DIMS : shape, .alias = td_alias_of(b, 0));
   return rows;

@@ -90,6 +90,20 @@ MODE_TEST_IN(invariance, sums, IN_INTERP | IN_CUDA) {
   check_rows("mean", true, 70001);
 }
 
+MODE_TEST_IN(invariance, all_axes_as_one_row, IN_INTERP | IN_CUDA) {
+  enum { ROWS = 150, COLUMNS = 170 };
+  td_array *x = NORMAL(ARRAY(TD_F32, ROWS, COLUMNS)), *out = LIKE(x, TD_F32), *again = LIKE(x, TD_F32);
+  td_array *crossed = VIEW(ARRAY(TD_F32, COLUMNS, ROWS), 0, LIST(ROWS, COLUMNS), LIST(1, ROWS));
+  td_arg axis = td_bind("axis", TD_ALL_AXES);
+  for (int draw = 0; draw < draws(); draw++) {
+    const char *name = draw % 2 ? "layer_norm" : "softmax";
+    CHECK_OK(td_array_copy(crossed, NORMAL(x), ERR));
+    APPLY_WITH(invariant(), name, BIND(x), BIND(out), axis);
+    APPLY_WITH(invariant(), name, td_bind("x", crossed), td_bind("out", again), axis, td_bind("piece", 256));
+    expect_same(again, out);
+  }
+}
+
 /* Too big for the registers of so few threads, the tile is summed in pieces. */
 MODE_TEST_IN(invariance, a_sum_in_pieces, IN_INTERP | IN_CUDA) {
   td_array *x = NORMAL(ARRAY(TD_F32, 2, 9001)), *out = ARRAY(TD_F32, 2), *again = ARRAY(TD_F32, 2);
