@@ -98,12 +98,28 @@ void td_confirm_threads(td_compiler *c) {
   if (!holds) c->allowance.has_three_warpgroups = false, c->overflows = true;
 }
 
+/* Hopper's mma.sync rounds fp8 in another way than wgmma. Gives the threads that the first choice of such dots needs.
+ */
+static int64_t threads_to_round_alike(const td_compiler *c) {
+  int bits = 0;
+  TD_WALK(node, c->kernel->body) {
+    const td_matrix_unit *first = NULL;
+    for (const td_matrix_unit *unit = c->target->units; node->op == TD_OP_DOT && unit && unit->name; unit++) {
+      if (unit->operand != node->args[0]->type.dtype) continue;
+      if (!first) first = unit;
+      if (unit->rounding != first->rounding) bits = (int)td_larger(bits, first->thread_bits);
+    }
+  }
+  return (int64_t)1 << bits;
+}
+
 void td_choose_threads(td_compiler *c) {
   const td_target *target = c->target;
   TD_WALK(node, c->kernel->body) c->dot_count += node->op == TD_OP_DOT;
   c->tile_limit = capacity(target, DOT_THREADS);
 
   int64_t threads = (int64_t)c->config.warps * (1 << target->warp_bits);
+  if (threads && c->config.invariant && !c->config.portable) threads = td_larger(threads, threads_to_round_alike(c));
   c->has_three_warpgroups =
       (!threads || threads == 3 * DOT_THREADS) && c->allowance.has_three_warpgroups && suits_three_warpgroups(c);
   if (c->has_three_warpgroups) threads = 3 * DOT_THREADS;

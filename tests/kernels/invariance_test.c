@@ -45,7 +45,7 @@ static void check_gemm(td_dtype dtype, int64_t m, int64_t n, int64_t depth) {
     td_arg args[] = {td_bind("a", slice(a, 0, first, rows)), BIND(b), td_bind("out", part), {0}, {0}, {0}};
     if (draw % 2) args[3] = td_bind("bm", PICK(16, 64, 96)), args[4] = td_bind("bk", PICK(24, 64, 128));
     test_note("%s, %d rows from %d", td_dtype_name(dtype), (int)rows, (int)first);
-    harness_apply(TEST_HERE, op, args, (td_call_options[]){dtype == TD_E4M3 ? invariant() : tuned()});
+    harness_apply(TEST_HERE, op, args, (td_call_options[]){tuned()});
     expect_same(part, slice(out, 0, first, rows));
   }
   td_operator_free(op);
@@ -59,6 +59,17 @@ MODE_TEST_IN(invariance, gemm, IN_INTERP | IN_CUDA) {
 MODE_TEST_IN(invariance, gemm_in_other_dtypes, IN_INTERP | IN_CUDA) {
   check_gemm(TD_E4M3, 70, 64, 1100);
   check_gemm(TD_F32, 70, 64, 1100);
+}
+
+/* Fewer warps than wgmma takes would round in mma.sync's way. */
+MODE_TEST_IN(invariance, fp8_in_few_warps, IN_INTERP | IN_CUDA) {
+  td_array *a = NORMAL(ARRAY(TD_E4M3, 16, 256)), *b = NORMAL(ARRAY(TD_E4M3, 64, 256));
+  td_array *out = ARRAY(TD_BF16, 16, 64), *again = LIKE(out, TD_BF16);
+  td_call_options few = invariant();
+  few.warps = 2;
+  APPLY_WITH(invariant(), "gemm", BIND(a), BIND(b), BIND(out));
+  APPLY_WITH(few, "gemm", BIND(a), BIND(b), td_bind("out", again));
+  expect_same(again, out);
 }
 
 static void check_rows(const char *name, bool reduces, int64_t length) {
