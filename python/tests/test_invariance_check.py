@@ -32,6 +32,16 @@ def test_a_result_that_depends_on_its_place_is_refused():
         td.assert_invariant(row_sums, X, along=ROWS, adds_index=True)
 
 
+def test_a_result_that_depends_on_later_rows_is_refused():
+    @td.jit
+    def over_the_last(x):
+        rows = td.window(x)[...]
+        td.output(x.shape, x.dtype)[...] = rows - rows[-1]
+
+    with pytest.raises(td.DifferenceError, match="only the first 1 of its 9 rows"):
+        td.assert_invariant(over_the_last, X, along={"x": -2, "out": -2})
+
+
 def test_a_ready_op_is_not_checked_on_one_plan():
     with pytest.raises(TypeError, match="ready op"):
         td.assert_invariant(td.ops.softmax, X, along=ROWS)

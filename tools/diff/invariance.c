@@ -41,15 +41,16 @@ static td_status find_axes(check *c, td_error *err) {
   for (int n = 0; n < s->operand_count; n++) c->axes[n] = -1;
   for (const td_batch_axis *given = c->given; given && given->operand; given++) {
     int n = td_find_operand(s, given->operand);
-    if (n < 0 || given->axis < 0 || given->axis >= s->operands[n].rank)
+    if (n < 0 || given->axis < -s->operands[n].rank || given->axis >= s->operands[n].rank)
       return td_fail(err, TD_ERR_ARGUMENT, "kernel \"%s\": it has no operand \"%s\" with an axis %d", s->name,
                      given->operand, given->axis);
-    int64_t rows = c->call->binding.arrays[n]->shape[given->axis];
+    c->axes[n] = given->axis < 0 ? given->axis + s->operands[n].rank : given->axis;
+    int64_t rows = c->call->binding.arrays[n]->shape[c->axes[n]];
     if (rows < 2 || (c->rows >= 0 && rows != c->rows))
       return td_fail(err, TD_ERR_ARGUMENT,
                      "kernel \"%s\": axis %d of \"%s\" has %" PRId64 " rows; the batch needs one length, of 2 or more",
                      s->name, given->axis, given->operand, rows);
-    c->axes[n] = given->axis, c->rows = rows;
+    c->rows = rows;
     has_output |= s->operands[n].is_output;
   }
   if (has_output) return TD_OK;
@@ -156,12 +157,19 @@ static td_status compare_batches(const check *c, const batch *part, const batch 
     td_text causes = {.arena = part->arena};
     append_causes(&causes, part, whole);
     return td_fail(err, TD_ERR_DIFFERENT,
-                   "kernel \"%s\" is not invariant: with only the last %" PRId64 " of its %" PRId64 " rows, %" PRId64
+                   "kernel \"%s\" is not invariant: with only the %s %" PRId64 " of its %" PRId64 " rows, %" PRId64
                    " of their %" PRId64 " elements of \"%s\" change%s",
-                   s->name, part->count, c->rows, differing, td_array_elements(&wanted), s->operands[n].name,
-                   causes.data);
+                   s->name, part->first ? "last" : "first", part->count, c->rows, differing, td_array_elements(&wanted),
+                   s->operands[n].name, causes.data);
   }
   return TD_OK;
+}
+
+static td_status try_rows(const check *c, const td_array *before, const batch *whole, int64_t first, int64_t count,
+                          td_error *err) {
+  batch part = {.arena = whole->arena, .first = first, .count = count};
+  TD_TRY(run_batch(c, before, &part, err));
+  return compare_batches(c, &part, whole, err);
 }
 
 static td_status try_batches(check *c, td_error *err) {
@@ -173,17 +181,16 @@ static td_status try_batches(check *c, td_error *err) {
     before[n] = td_dense_like(arena, array, array->dtype);
     if (array->data) TD_TRY(td_array_move(&before[n], array, c->call->options.stream, err));
   }
-  batch *whole = TD_NEW(arena, batch, 2), *part = whole + 1;
+  batch *whole = TD_NEW(arena, batch, 1);
   *whole = (batch){.arena = arena, .count = c->rows};
   TD_TRY(run_batch(c, before, whole, err));
   /* 1, 3, 7 and so on lie between the sizes at which kernels change their plans, and move each row within its block. */
   for (int64_t count = 1; count / 2 < c->rows - 1; count = 2 * count + 1) {
     int64_t rows = td_smaller(count, c->rows - 1);
-    *part = (batch){.arena = arena, .first = c->rows - rows, .count = rows};
-    TD_TRY(run_batch(c, before, part, err));
-    TD_TRY(compare_batches(c, part, whole, err));
+    TD_TRY(try_rows(c, before, whole, c->rows - rows, rows, err));
   }
-  return TD_OK;
+  /* In those, each row still has all that follow it. */
+  return try_rows(c, before, whole, 0, 1, err);
 }
 
 static td_status run_checked(const td_resolved *call, const void *user, td_error *err) {
