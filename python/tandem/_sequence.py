@@ -185,6 +185,8 @@ class Calls:
         if len(named) != len(args) + len(kwargs):
             raise TypeError(f"{self._name} takes {', '.join(outer._inputs)} by position, and each argument once")
         out = named.pop("out", None)
+        if outer._options.get("invariant"):  # which the function may read, and so its plan must see
+            named["invariant"] = True
         forms: Forms = ()
         while True:
             plan = self._plan(forms, named)
@@ -211,6 +213,8 @@ def _take(step: _Step, call: Callable[..., Any], named: dict[str, Any]) -> Forms
         given = call(**named)
     else:
         keywords = {key: _resolved(x, named) for key, x in step.kwargs.items()}
+        if named.get("invariant"):
+            keywords["invariant"] = True
         given = call(*(_resolved(x, named) for x in step.args), **{"on": named.get("on"), **keywords})
     results = given if isinstance(given, tuple) else (given,)
     named.update(zip(step.names or (_name(step.number, n) for n in range(len(results))), results, strict=True))

@@ -90,6 +90,19 @@ def test_it_calls_kernels_and_ready_ops():
     assert mixed(x, factor=0.5, on="checked")[1] == x.sum()
 
 
+def test_invariance_reaches_each_kernel_and_the_function():
+    @td.jit
+    def sums(x, invariant: bool = False):
+        x = scaled(scaled(x, 2), 2) if invariant else x
+        return td.ops.sum(scaled(x, 1))
+
+    x = np.random.default_rng(0).standard_normal((8, 5000), np.float32)
+    wanted = td.ops.sum(4 * x, invariant=True, on="interp")
+    assert (wanted != td.ops.sum(4 * x, on="interp")).any()
+    np.testing.assert_array_equal(sums(x, invariant=True, on="interp"), wanted)
+    np.testing.assert_array_equal(sums.options(invariant=True, on="interp")(x), wanted)
+
+
 def test_an_alias_is_updated_in_place():
     @td.jit
     def twice(x):
