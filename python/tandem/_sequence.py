@@ -203,7 +203,7 @@ class Calls:
         results = tuple(named[name] for name in returned)
         if out is None:
             return results[0] if isinstance(plan.returns, str) else results
-        _copy_results(results, out, named.get("on") or outer._options.get("on"))
+        _copy_results(results, out, (*args, *kwargs.values()), named.get("on") or outer._options.get("on"))
         return out
 
 
@@ -227,15 +227,21 @@ def _resolved(x: Any, arrays: Mapping[str, Any]) -> Any:
     return arrays.get(x.name, x.default) if isinstance(x, _Parameter) else x
 
 
-def _copy_results(results: Sequence[Any], out: Any, mode: str | None) -> None:
+def _copy_results(results: Sequence[Any], out: Any, arguments: Sequence[Any], mode: str | None) -> None:
     targets = out if isinstance(out, tuple | list) else [out]
     if len(targets) != len(results):
         raise ArgumentError(f"out= has {len(targets)} arrays for {len(results)} results")
+    copies: list[tuple[Any, Any]] = []
     for result, target in zip(results, targets, strict=True):
-        if tuple(target.shape) != tuple(result.shape) or target.dtype != result.dtype:
+        if ShapeDtypeStruct(target.shape, target.dtype) != ShapeDtypeStruct(result.shape, result.dtype):
             raise ArgumentError(f"out= has {target.dtype}{list(target.shape)} for {result.dtype}{list(result.shape)}")
-        if target is not result and not isinstance(result, ShapeDtypeStruct):
-            _copy(result, out=target, on=mode)
+        if target is result or isinstance(result, ShapeDtypeStruct):
+            continue
+        # An earlier copy may write over an array of the caller's.
+        is_at_risk = bool(copies) and any(result is x for x in arguments)
+        copies.append((_copy(result, on=mode) if is_at_risk else result, target))
+    for source, target in copies:
+        _copy(source, out=target, on=mode)
 
 
 class KernelSequence(Kernel):

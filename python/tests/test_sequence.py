@@ -79,6 +79,18 @@ def test_it_returns_any_of_its_arrays_and_takes_out():
         both(x, 2.0, out=out[::-1])
 
 
+def test_a_returned_input_is_read_before_out_is_written():
+    x, before = counting(8), np.empty(8, np.float32)
+    td.jit(lambda x: (scaled(scaled(x, 2), 2), x))(x, out=(x, before))
+    np.testing.assert_equal((x, before), (4 * counting(8), counting(8)))
+
+
+def test_out_may_be_another_frameworks():
+    out = pytest.importorskip("torch").zeros(8)
+    td.jit(lambda x: times(times(x, 2.0), 2.0))(counting(8), out=out)
+    np.testing.assert_array_equal(out.numpy(), 4 * counting(8))
+
+
 def test_it_calls_kernels_and_ready_ops():
     @td.jit
     def mixed(x, *, factor: float = 3.0):
