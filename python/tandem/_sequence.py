@@ -17,8 +17,9 @@ from . import _declare
 from ._arrays import ShapeDtypeStruct
 from ._declare import Operand, Pending, active_trace, current_trace
 from ._dtypes import uint8
-from ._errors import ArgumentError, KernelError, SeveralKernels
+from ._errors import ArgumentError, Error, KernelError, SeveralKernels
 from ._kernel import Kernel, jit, pointwise
+from ._source import locate
 from ._values import Value
 
 if TYPE_CHECKING:
@@ -41,6 +42,7 @@ class _Step:
     args: tuple[Any, ...] | None = None  # a pallas_call takes all that the function does, and the results so far
     kwargs: Mapping[str, Any] = field(default_factory=dict)
     names: tuple[str, ...] = ()  # of a pallas_call's results; an alias keeps its input's
+    line: tuple[str, int] = field(default_factory=locate)  # of the call, which no traceback has when it runs
 
 
 @dataclass
@@ -195,9 +197,13 @@ class Calls:
                 kernel = self._configured(step.kernel, outer)
                 call = functools.partial(runner, kernel) if runner else kernel
                 gives_all = out is not None and step is plan.steps[-1] and step.names == returned
-                if gives_all and named.keys().isdisjoint(step.names):
-                    return call(**named, out=out)
-                forms += _take(step, call, named)
+                try:
+                    if gives_all and named.keys().isdisjoint(step.names):
+                        return call(**named, out=out)
+                    forms += _take(step, call, named)
+                except Error as error:
+                    error.add_note(f"{self._name} makes this call at {step.line[0]}:{step.line[1]}.")
+                    raise
             if returned is not None:
                 break
         results = tuple(named[name] for name in returned)

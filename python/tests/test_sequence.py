@@ -134,6 +134,14 @@ def test_tools_take_each_kernel_in_turn():
         total.time(x)
 
 
+def test_a_refused_call_names_its_line():
+    def product(x):
+        return td.ops.gemm(scaled(x, 2), x)
+
+    with pytest.raises(td.ArgumentError, match=f"test_sequence.py:{product.__code__.co_firstlineno + 1}"):
+        td.jit(product)(counting(4))
+
+
 def test_a_computed_float_cannot_be_passed_on():
     with pytest.raises(td.KernelError):
         td.jit(lambda x, factor=1.0: times(x, factor * 2))(counting(4))
