@@ -10,10 +10,11 @@ import numpy as np
 
 from . import _native
 from ._dtypes import bool_
-from ._errors import KernelError, noting
+from ._errors import noting
 from ._math import asarray, full
 from ._refs import Ref, store, whole_variable
 from ._regions import Watch, watch_frames
+from ._trees import map_tree
 from ._values import Handle, Size, Value, ValueLike, as_value, handle, is_weak
 
 
@@ -83,22 +84,8 @@ def _branch(function: Callable[..., Any], other: Callable[..., Any], operands: t
     return result
 
 
-def _map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
-    """Applies a function to the leaves of nested tuples, lists and dicts that have one form."""
-    kind = dict if isinstance(tree, dict) else tuple | list if isinstance(tree, tuple | list) else None
-    for other in others:
-        if (other is None) != (tree is None) or (kind and not (isinstance(other, kind) and len(other) == len(tree))):
-            raise KernelError(f"the state must keep its form, but {other!r} takes the place of {tree!r}")
-    if kind is None:
-        return None if tree is None else function(tree, *others)
-    if kind is dict:
-        return {key: _map(function, tree[key], *(other[key] for other in others)) for key in tree}
-    items = [_map(function, *parts) for parts in zip(tree, *others, strict=True)]
-    return type(tree)(*items) if hasattr(tree, "_fields") else type(tree)(items)
-
-
 def _read(refs: Any) -> Any:
-    return _map(lambda ref: ref[...], refs)
+    return map_tree(lambda ref: ref[...], refs)
 
 
 def _breadth(x: Value) -> tuple[int, int]:
@@ -111,7 +98,7 @@ class _State:
 
     def __init__(self, initial: Any, may_widen: Any) -> None:
         self._initial, self._may_widen = initial, may_widen
-        self.refs = _map(whole_variable, initial)
+        self.refs = map_tree(whole_variable, initial)
 
     def close(self, region: Handle, results: Any) -> bool:
         """Stores the results and ends the region; or discards it, starts anew with wider variables, and is False."""
@@ -126,11 +113,11 @@ class _State:
             dtype = given.dtype
             return (lambda: as_value(initial) * 1.0) if is_weak(given) else (lambda: asarray(initial, dtype))
 
-        starts = _map(widest, self.refs, self._initial, self._may_widen, results)
+        starts = map_tree(widest, self.refs, self._initial, self._may_widen, results)
         if outgrown:
             _native.discard(region)
-            self._initial = _map(lambda start: start(), starts)
-            self.refs = _map(whole_variable, self._initial)
+            self._initial = map_tree(lambda start: start(), starts)
+            self.refs = map_tree(whole_variable, self._initial)
         else:
             _write(self.refs, results)
             _native.end(region)
@@ -139,11 +126,11 @@ class _State:
 
 def _write(refs: Any, values: Any) -> None:
     with noting("State keeps the shape and the dtype of its initial value; only a number of Python widens."):
-        _map(store, refs, values)
+        map_tree(store, refs, values)
 
 
 def _loop_state(init: Any) -> _State:
-    return _State(init, _map(lambda x: is_weak(x) and not isinstance(x, np.generic | np.ndarray), init))
+    return _State(init, map_tree(lambda x: is_weak(x) and not isinstance(x, np.generic | np.ndarray), init))
 
 
 def fori_loop(lower: Size, upper: Size, body: Callable[[Any, Any], Any], init: Any, *, unroll: bool = False) -> Any:
@@ -176,9 +163,9 @@ def cond(condition: ValueLike, if_true: Callable[..., Any], if_false: Callable[.
         return (if_true if condition else if_false)(*operands)
     # The results' variables are declared ahead of the branch, so a trial shows their types.
     trial = _open_branch(condition)
-    makers = _map(_maker_of_zeros, _branch(if_true, if_false, operands))
+    makers = map_tree(_maker_of_zeros, _branch(if_true, if_false, operands))
     _native.discard(trial)
-    state = _State(_map(lambda make: make(), makers), _map(lambda _: True, makers))
+    state = _State(map_tree(lambda make: make(), makers), map_tree(lambda _: True, makers))
     while True:
         region = _open_branch(condition)
         _write(state.refs, if_true(*operands))

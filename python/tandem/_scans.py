@@ -2,46 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from . import _native
 from ._errors import KernelError
+from ._trees import leaves, map_tree
 from ._values import Axes, Handle, Value, ValueLike, as_value, convert, handle, is_weak, listed_axes, record
 
 _Tree = TypeVar("_Tree")  # a tile, or tuples, lists and dicts of them
 
 
-def _leaves(tree: Any, like: Any) -> list[Any]:
-    if not isinstance(like, tuple | list | dict):
-        return [tree]
-    keys = like.keys() if isinstance(like, dict) else range(len(like))
-    if not isinstance(tree, tuple | list | dict) or len(tree) != len(like):
-        raise TypeError(f"the function must give {len(like)} values, as it takes; it gave {tree!r}")
-    return [leaf for key in keys for leaf in _leaves(tree[key], like[key])]
-
-
-def _shaped_like(like: Any, handles: Iterator[Handle]) -> Any:
-    if isinstance(like, dict):
-        return {key: _shaped_like(item, handles) for key, item in like.items()}
-    if isinstance(like, tuple | list):
-        return getattr(like, "_make", type(like))([_shaped_like(item, handles) for item in like])
-    return Value(next(handles))
+def _shaped_like(like: Any, handles: Sequence[Handle]) -> Any:
+    remaining = iter(handles)
+    return map_tree(lambda _: Value(next(remaining)), like)
 
 
 def _combine(op: Callable[..., Sequence[Handle]], fn: Callable[..., Any], elems: Any, *options: int) -> Any:
-    tiles = [as_value(x) for x in _leaves(elems, elems)]
+    tiles = [as_value(x) for x in leaves(elems, elems)]
     if not tiles:
         raise KernelError("there is no tile to combine")
 
     def combiner(earlier: Sequence[Handle], later: Sequence[Handle]) -> list[Handle]:
-        results = _leaves(fn(_shaped_like(elems, iter(earlier)), _shaped_like(elems, iter(later))), elems)
+        results = leaves(fn(_shaped_like(elems, earlier), _shaped_like(elems, later)), elems)
         return [
             handle(convert(x, tile.dtype) if isinstance(x, Value) and is_weak(x) and tile.dtype.kind == "f" else x)
             for x, tile in zip(results, tiles, strict=True)
         ]
 
-    return _shaped_like(elems, iter(op(combiner, [handle(x) for x in tiles], *options)))
+    return _shaped_like(elems, op(combiner, [handle(x) for x in tiles], *options))
 
 
 def associative_scan(fn: Callable[[_Tree, _Tree], _Tree], elems: _Tree, reverse: bool = False, axis: int = 0) -> _Tree:
@@ -54,7 +43,7 @@ def associative_scan(fn: Callable[[_Tree, _Tree], _Tree], elems: _Tree, reverse:
 
 def reduce(fn: Callable[[_Tree, _Tree], _Tree], elems: _Tree, axis: Axes = None, *, keepdims: bool = False) -> _Tree:
     """Combines the elements along some axes, or all, in row-major order. The rest is as for `associative_scan`."""
-    rank = max((as_value(x).ndim for x in _leaves(elems, elems)), default=0)
+    rank = max((as_value(x).ndim for x in leaves(elems, elems)), default=0)
     if isinstance(axis, int):
         return _combine(_native.reduce_with, fn, elems, axis, keepdims)  # type: ignore[no-any-return]
     axes = range(rank) if axis is None else {n + rank if -rank <= n < 0 else n for n in listed_axes(axis)}

@@ -111,7 +111,8 @@ def test_elements_may_be_trees_of_tiles_that_differ():
     ("function", "error"),
     [
         (lambda x: td.associative_scan(lambda a, b: a < b, x), td.KernelError),
-        (lambda x: td.associative_scan(lambda a, b: a[0], (x, x)), TypeError),
+        (lambda x: td.associative_scan(lambda a, b: a[0], (x, x)), td.KernelError),
+        (lambda x: td.associative_scan(lambda a, b: {"sum": a["x"]}, {"x": x}), td.KernelError),
         (lambda x: td.associative_scan(lambda a, b: 1 // 0, x), ZeroDivisionError),
         (lambda x: td.associative_scan(lambda a, b: a.reshape(7), x), td.KernelError),
         (lambda x: td.reduce(compose, (x, x[:2]), 0), td.KernelError),
