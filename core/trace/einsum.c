@@ -35,7 +35,9 @@ static const char *read_labels(td_builder *b, const char *text, int unnamed, ter
       td_reject(b, "\"%.20s\" is no label; write letters, as in \"mk,nk->mn\"", text);
     }
   }
-  if (unnamed) td_reject(b, "\"%s\" does not name each axis", t->labels);
+  if (unnamed && !t->tile) td_reject(b, "the result needs \"...\" too, for the axes that have no letter");
+  if (unnamed)
+    td_reject(b, "\"%s\" must name each axis of a tile that is %s", t->labels, td_shape_text(b->arena, &t->tile->type));
   return text;
 }
 
