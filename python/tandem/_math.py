@@ -47,10 +47,17 @@ def _function(method: Callable[Concatenate[Value, _Rest], Value]) -> Callable[Co
 
 def _scan(op: str) -> Callable[..., Value]:
     def scan(x: Value, axis: int | None = None) -> Value:
-        x = widened(as_value(x)) if op in ("sum", "prod") else as_value(x)
+        x = as_value(x)
         return record(lambda tile: _native.scan(op, tile, axis or 0), x.reshape(-1) if axis is None else x)
 
     return scan
+
+
+def _running_total(op: str) -> Callable[..., Value]:
+    def total(x: Value, axis: int | None = None, dtype: DTypeLike = None) -> Value:
+        return asarray(_scan(op)(widened(as_value(x)) if dtype is None else asarray(x, dtype), axis), dtype)
+
+    return total
 
 
 sqrt, rsqrt, exp, exp2, expm1 = map(_unary, ("sqrt", "rsqrt", "exp", "exp2", "expm1"))
@@ -76,7 +83,8 @@ random_bits64 = _binary("random_bits64")
 sum, prod, mean = _function(Value.sum), _function(Value.prod), _function(Value.mean)
 min, max, any, all = _function(Value.min), _function(Value.max), _function(Value.any), _function(Value.all)
 argmin, argmax = _function(Value.argmin), _function(Value.argmax)
-cumsum, cumprod, cummin, cummax = map(_scan, ("sum", "prod", "min", "max"))
+cumsum, cumprod = map(_running_total, ("sum", "prod"))
+cummin, cummax = map(_scan, ("min", "max"))
 reshape, transpose, swapaxes = _function(Value.reshape), _function(Value.transpose), _function(Value.swapaxes)
 expand_dims, squeeze = _function(Value.expand_dims), _function(Value.squeeze)
 bitcast_convert_type = _function(Value.view)

@@ -6,6 +6,7 @@ import functools
 import itertools
 import operator
 from collections.abc import Sequence
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,14 +15,29 @@ from ._errors import KernelError
 from ._values import Axes, Handle, Size, Value, ValueLike, as_value, axis_bits, handle, listed_axes, promote, record
 
 
-def concatenate(values: Sequence[Value], axis: int = 0) -> Value:
-    if not values:
+def _axis_of(x: Value, axis: int) -> int:
+    if not -x.ndim <= axis < x.ndim:
+        raise KernelError(f"there is no axis {axis} in a rank of {x.ndim}")
+    return operator.index(axis) % x.ndim
+
+
+def _listed(x: Any) -> list[Any] | None:
+    """None for a single number or value."""
+    return list(x) if isinstance(x, Sequence) or (isinstance(x, np.ndarray) and x.ndim) else None
+
+
+def concatenate(values: Sequence[Value], axis: int | None = 0) -> Value:
+    """With no axis, the values are flattened."""
+    if not (values := list(values)):
         raise KernelError("there is no value to join")
+    if axis is None:
+        return concatenate([as_value(x).reshape(-1) for x in values])
     tiles = [as_value(x) for x in promote(*values)]
+    along = _axis_of(tiles[0], axis)
     widest = max((x.dtype for x in tiles), key=lambda dtype: dtype.itemsize)
     # The tracer widens integers for elementwise ops alone.
     parts = (x.astype(widest) if x.dtype.kind in "iu" and np.can_cast(x.dtype, widest) else x for x in tiles)
-    join = functools.partial(record, lambda x, y: _native.concat(x, y, operator.index(axis)))
+    join = functools.partial(record, lambda x, y: _native.concat(x, y, along))
     return functools.reduce(join, parts)
 
 
@@ -31,14 +47,17 @@ def stack(values: Sequence[Value], axis: int = 0) -> Value:
 
 def split(x: Value, indices_or_sections: int | Sequence[int], axis: int = 0) -> list[Value]:
     """That many equal parts, or the parts between those indices. None may be empty."""
-    side = x.shape[axis]
-    if isinstance(indices_or_sections, Sequence):
-        edges = [0, *indices_or_sections, side]
-    elif indices_or_sections < 1 or side % indices_or_sections:
-        raise KernelError(f"{side} elements do not make {indices_or_sections} equal parts")
-    else:
-        edges = list(range(0, side + 1, side // indices_or_sections))
-    return [x[(*[slice(None)] * (axis % x.ndim), slice(*ends))] for ends in itertools.pairwise(edges)]
+    axis = _axis_of(x, axis)
+    side, indices = x.shape[axis], _listed(indices_or_sections)
+    if indices is None:
+        count = operator.index(cast(int, indices_or_sections))
+        if count < 1 or side % count:
+            raise KernelError(f"{side} elements do not make {count} equal parts")
+        indices = list(range(side // count, side, side // count))
+    parts = [slice(*ends) for ends in itertools.pairwise([0, *indices, side])]
+    if not all(range(side)[part] for part in parts):
+        raise KernelError(f"splitting {side} elements at {indices} leaves an empty part, which no tile can be")
+    return [x[(*[slice(None)] * axis, part)] for part in parts]
 
 
 def flip(x: Value, axis: Axes = None) -> Value:
@@ -50,9 +69,10 @@ def roll(x: Value, shift: Size | Sequence[Size], axis: Axes = None) -> Value:
     """A shift may be computed. With no axis, x is rolled as if flattened."""
     if axis is None:
         return roll(x.reshape(-1), shift, 0).reshape(x.shape)
-    shifts, axes = list(shift) if isinstance(shift, Sequence) else [shift], listed_axes(axis)
-    count = max(len(shifts), len(axes))
-    for by, along in zip(shifts * (count // len(shifts)), axes * (count // len(axes)), strict=True):
+    shifts, axes = [shift] if (listed := _listed(shift)) is None else listed, listed_axes(axis)
+    if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
+        raise KernelError(f"{len(shifts)} shifts do not go with {len(axes)} axes")
+    for by, along in zip(shifts, axes, strict=True) if len(shifts) == len(axes) else itertools.product(shifts, axes):
         x = record(functools.partial(_roll, handle(by), along), x)
     return x
 

@@ -119,6 +119,10 @@ def test_elements_may_be_trees_of_tiles_that_differ():
         (lambda x: td.reduce(td.add, x, 2), td.KernelError),
         (lambda x: td.top_k(x, 5), td.KernelError),
         (lambda x: td.split(x, 3), td.KernelError),
+        (lambda x: td.split(x, 2, 2), td.KernelError),
+        (lambda x: td.split(x, [3, 1]), td.KernelError),
+        (lambda x: td.concatenate([x], 2), td.KernelError),
+        (lambda x: td.roll(x, (1, 2), (0, 1, 1)), td.KernelError),
         (lambda x: td.take_along_axis(x, td.arange(4), 0), td.KernelError),
         (lambda x: td.einsum("ij,jk->iq", x, x), td.KernelError),
         (lambda x: td.einsum("ij->ji", x, x), td.KernelError),
@@ -180,6 +184,8 @@ def test_sorts_are_stable_with_nan_on_top(shape, axis, dtype):
         "np.take_along_axis(x, x % 19 - 9, 0), np.take_along_axis(x, x[:1, :5] % 7, 1)",
         "np.take_along_axis(x[:1], x[:, :3] % 7, 1)",
         "*np.split(x, 2), *np.split(x, [3, 20], 1)",
+        "*np.split(x, array([2, -3])), np.roll(x, array([1, 2]), (0, 1)), np.roll(x, 1, ()), np.roll(x, (1, 2), 1)",
+        "np.concatenate([x, x[0]], None), np.concatenate(x[:3]), np.cumsum(x, 1, dtype='int32')",
         "np.tril(x), np.triu(x, 2), np.tril(x, x[0, 0] % 3)",
         "np.concatenate(np.split(x, 2, 1)[::-1], 1), np.concatenate([x, x + 1, x[:3]])",
         "np.stack([x, -x], -1).reshape(-1, 2 * x.shape[1]), np.stack([x[n] * n for n in range(10)])",
@@ -188,7 +194,7 @@ def test_sorts_are_stable_with_nan_on_top(shape, axis, dtype):
 )
 def test_moves_as_numpy_does(expression, shape):
     def function(x, space=td):
-        return eval(f"({expression},)", {"np": space, "x": x * x + x})
+        return eval(f"({expression},)", {"np": space, "array": np.array, "x": x * x + x})
 
     x = np.arange(np.prod(shape), dtype=np.int32).reshape(shape)
     same(results(function, x), function(x, np))
