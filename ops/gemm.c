@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "ops/gemm_blocks.h"
-#include "ops/segments.h"
+#include "ops/indices.h"
 
 enum { A, B, BIAS, SCALE, GROUP_ENDS, FIRST_EXTRA, MAX_EXTRAS = 6 };
 enum { TRANSPOSE_A, TRANSPOSE_B, FAST_ACCUM };

@@ -1,5 +1,6 @@
 /* GEMMs whose blocks of rows each meet one matrix: grouped, with rows that may be gathered and scattered, as in a
    mixture of experts; and of 8-bit floats with a scale for each SCALE_BLOCK of K. Neither splits K. */
+#include "ops/indices.h"
 #include "ops/segments.h"
 
 #include <inttypes.h>

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "ops/axes.h"
+#include "ops/indices.h"
 
 /* The grid */
 
