@@ -2,9 +2,8 @@
 #ifndef TD_OPS_SCORES_H
 #define TD_OPS_SCORES_H
 
+#include "ops/attention_call.h"
 #include "ops/segments.h"
-
-enum { TD_BATCH, TD_HEADS, TD_POSITIONS, TD_HEAD_SIZE, TD_ATTENTION_RANK };
 
 /* One side of the scores: a sequence's queries, or its keys. */
 typedef struct td_side {
@@ -60,10 +59,5 @@ td_val td_hide(const td_scores *s, const td_logits *logits, td_val tile, double 
 /* exp(logits - shift), with the shift in their base. */
 td_val td_weights_of(const td_scores *s, const td_logits *logits, td_val shift);
 td_val td_power_of_two(const td_scores *s, td_val x);
-
-/* Checks q, k, v, and whichever of lengths, table, mask, query_ends and key_ends the operator has. */
-td_status td_check_attention(td_request *request);
-/* Gives the kernel the first setting, `causal`, and a mask of rank 4. */
-td_status td_plan_attention(td_request *request);
 
 #endif
