@@ -19,6 +19,12 @@ static bool add_arg(td_py_call *call, td_arg arg) {
   return true;
 }
 
+static const td_arg *arg_named(const td_py_call *call, const char *name) {
+  for (const td_arg *arg = call->args; arg->name; arg++)
+    if (!strcmp(arg->name, name)) return arg;
+  return NULL;
+}
+
 static bool add_integer(td_py_call *call, const char *name, PyObject *number) {
   int overflow;
   td_arg arg = td_bind_int(name, PyLong_AsLongLongAndOverflow(number, &overflow));
@@ -186,8 +192,12 @@ int td_py_operands(td_py_call *call, td_operand_info operands[TD_PY_MAX_ARRAYS])
       status = td_operator_output(program->op, call->args, info->operands[n], &operands[count].array, &call->err);
     }
   } else {
+    /* The body may read this option, which td_kernel_operands can get only as an argument. */
+    bool tells = call->options.invariant && !arg_named(call, "invariant");
+    if (tells && !add_arg(call, td_bind_int("invariant", 1))) return -1;
     TD_PY_WITHOUT_GIL(
         status = td_kernel_operands(program->kernel, call->args, operands, TD_PY_MAX_ARRAYS, &count, &call->err));
+    if (tells) call->args[--call->arg_count].name = NULL;
     if (!call->options.on) call->options.on = program->device;
   }
   if (!td_py_succeeded(call, status)) return -1;
@@ -197,9 +207,8 @@ int td_py_operands(td_py_call *call, td_operand_info operands[TD_PY_MAX_ARRAYS])
 }
 
 static td_py_array *array_named(td_py_call *call, const char *name) {
-  for (const td_arg *arg = call->args; arg->name; arg++)
-    if (arg->kind == TD_ARG_ARRAY && !strcmp(arg->name, name)) return (td_py_array *)arg->value.array;
-  return NULL;
+  const td_arg *arg = arg_named(call, name);
+  return arg && arg->kind == TD_ARG_ARRAY ? (td_py_array *)arg->value.array : NULL;
 }
 
 static td_py_array *add_new_array(td_py_call *call, const td_operand_info *operand) {

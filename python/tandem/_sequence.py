@@ -173,8 +173,7 @@ class Calls:
             self._with_options[key] = kernel.options(**outer._options)
         return self._with_options[key]
 
-    def _plan(self, forms: Forms, named: dict[str, Any]) -> _Plan:
-        planner = self.traced(forms, None)
+    def _plan(self, planner: Kernel, named: dict[str, Any]) -> _Plan:
         try:
             ((_, shape, _),) = planner._outputs((), named)
         except BufferError:  # as from the arrays that JAX traces
@@ -187,11 +186,9 @@ class Calls:
         if len(named) != len(args) + len(kwargs):
             raise TypeError(f"{self._name} takes {', '.join(outer._inputs)} by position, and each argument once")
         out = named.pop("out", None)
-        if outer._options.get("invariant"):  # which the function may read, and so its plan must see
-            named["invariant"] = True
         forms: Forms = ()
         while True:
-            plan = self._plan(forms, named)
+            plan = self._plan(self._configured(self.traced(forms, None), outer), named)
             returned = (plan.returns,) if isinstance(plan.returns, str) else plan.returns
             for step in plan.steps:
                 kernel = self._configured(step.kernel, outer)

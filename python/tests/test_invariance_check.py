@@ -42,6 +42,17 @@ def test_a_result_that_depends_on_later_rows_is_refused():
         td.assert_invariant(over_the_last, X, along={"x": -2, "out": -2})
 
 
+def test_the_option_may_decide_the_shape_of_an_output():
+    @td.jit
+    def partial_sums(x, invariant: bool = False):
+        parts = 1 if invariant else 2
+        td.output((parts,), x.dtype)[...] = td.window(x)[...].reshape(parts, -1).sum(axis=1)
+
+    x = np.arange(4, dtype=np.float32)
+    assert partial_sums(x).tolist() == [1, 5]
+    assert partial_sums.options(invariant=True)(x).tolist() == [6]
+
+
 def test_a_ready_op_is_not_checked_on_one_plan():
     with pytest.raises(TypeError, match="ready op"):
         td.assert_invariant(td.ops.softmax, X, along=ROWS)
