@@ -40,15 +40,25 @@ static bool should_swap(const td_compiler *c, const lowering *l, const td_matrix
   return rows % unit->m && columns % (unit->m << (c->thread_bits - unit->thread_bits)) == 0;
 }
 
-static const td_matrix_unit *choose_unit(const td_compiler *c, const lowering *l, const td_node *dot) {
+static const td_matrix_unit *choose_unit(td_compiler *c, const lowering *l, const td_node *dot) {
   td_dtype operand = dot->args[0]->type.dtype;
   if (operand != dot->args[1]->type.dtype || (operand == TD_F32 && !td_has_flag(dot, TD_FLAG_TF32))) return NULL;
   bool shared_is_sure = c->allowance.operand_bytes == c->target->shared_bytes;
+  const td_matrix_unit *crowded_out = NULL;
   for (const td_matrix_unit *unit = c->target->units; unit && unit->name; unit++) {
     if (unit->operand != operand || unit->accumulator != dot->type.dtype || unit->thread_bits > c->thread_bits)
       continue;
     if (dot->type.shape[dot->type.rank - 2] < unit->min_rows && !should_swap(c, l, unit, &dot->type)) continue;
-    if (!unit->reads_shared || (dot->type.rank == 2 && shared_is_sure && !c->config.portable)) return unit;
+    if (unit->reads_shared && (dot->type.rank != 2 || c->config.portable)) continue;
+    if (unit->reads_shared && !shared_is_sure) {
+      crowded_out = unit;
+      continue;
+    }
+    if (c->config.invariant && crowded_out && crowded_out->rounding != unit->rounding)
+      td_give_up(c, TD_ERR_UNSUPPORTED,
+                 "an invariant dot of %s needs %s, but its operands do not fit in shared memory; take smaller blocks",
+                 td_dtype_name(operand), crowded_out->name);
+    return unit;
   }
   return NULL;
 }

@@ -72,6 +72,15 @@ MODE_TEST_IN(invariance, fp8_in_few_warps, IN_INTERP | IN_CUDA) {
   expect_same(again, out);
 }
 
+TEST(invariance, fp8_that_wgmma_cannot_take_is_refused) {
+  td_array *a = NORMAL(ARRAY(TD_E4M3, 64, 4096)), *b = a, *out = ARRAY(TD_BF16, 64, 64);
+  const td_arg *args = td_args(BIND(a), BIND(b), BIND(out), td_bind("bm", 64), td_bind("bn", 64), td_bind("bk", 4096));
+  td_device *interp;
+  CHECK_OK(td_device_open("interp", &interp, ERR));
+  CHECK_ERROR(td_apply(td_operator_named("gemm"), args, ERR, .on = interp, .like = "sm_90a", .invariant = true),
+              TD_ERR_UNSUPPORTED, "smaller blocks");
+}
+
 static void check_rows(const char *name, bool reduces, int64_t length) {
   enum { ROWS = 40 };
   int64_t count = length > 2000 ? 3 : ROWS;
