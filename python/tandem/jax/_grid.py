@@ -149,7 +149,7 @@ class Call:
         self.names = usable_names([re.sub(r"\W+", "_", x).strip("_").removesuffix("_ref")[:40] for x in given])
 
     def _must_share(self, n: int, output: int) -> bool:
-        count = self.grid.num_index_operands
+        count: int = self.grid.num_index_operands
         if n < count or n in self.stored:
             return n >= count
         own, other = self.grid.block_mappings[n - count], self.grid.block_mappings[self.grid.num_inputs + output]

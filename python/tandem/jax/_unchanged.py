@@ -4,6 +4,7 @@ use of whatever the ref has not been given yet, so there it becomes a masked sto
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -52,7 +53,7 @@ class Unchanged:
     def mask_for_store(self, x: Any, place: Place) -> td.Value | None:
         """Where the store may change something, if not everywhere."""
         kept = [mask & at.equals(place) for at, mask in self._loads(x).items()]
-        return td.broadcast_to(~functools.reduce(td.Value.__or__, kept), x.shape) if kept else None
+        return td.broadcast_to(~functools.reduce(operator.or_, kept), x.shape) if kept else None
 
     def forget(self) -> None:
         self._known.clear()
