@@ -6,6 +6,7 @@
 
 #include "examples/elements.h"
 #include "examples/kernels/gemm.h"
+#include "interp/interp.h"
 #include "runtime/call.h"
 #include "tests/runtime/kernels.h"
 #include "tests/support/process.h"
@@ -287,7 +288,8 @@ TEST(tune, a_shipped_file_serves_a_program_that_never_tunes) {
   if (!test_is_child()) {
     tuned(fresh_kernel(add_one, "add_one"), td_args(td_bind("x", counting(NULL, 256))), "block=4,128", NULL);
     make_fastest("block=4");
-    test_await(TEST_SPAWN(test_format("TANDEM_TUNING=%s", own_file())));
+    /* A choice holds for one instruction set, and Valgrind hides AVX-512 from this process alone. */
+    test_await(TEST_SPAWN(test_format("TANDEM_TUNING=%s", own_file()), test_format("TANDEM_ISA=%s", td_interp_isa())));
     return;
   }
   td_kernel *kernel = fresh_kernel(add_one, "add_one");
