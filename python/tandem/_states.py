@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import gc
+import io
 import warnings
 import zlib
 from collections.abc import Iterator
@@ -42,6 +43,7 @@ def pickled_parts(x: object) -> list[Any] | None:
         with warnings.catch_warnings(action="ignore"):
             recipe = x.__reduce_ex__(4)
     except Exception:
-        is_opaque = isinstance(x, GeneratorType) or not isinstance(x, Iterator)
+        is_log = isinstance(x, io.IOBase) and (x.closed or not x.readable())
+        is_opaque = is_log or isinstance(x, GeneratorType) or not isinstance(x, Iterator)
         return None if is_opaque else [repr(x), *gc.get_referents(x)]
     return None if isinstance(recipe, str) else [*recipe[1:3], *(list(items or ()) for items in recipe[3:5])]
