@@ -176,11 +176,12 @@ TRACERS = {
     "make_fx before dispatch": lambda f, x: make_fx(f, pre_dispatch=True)(x),
     "make_fx on fakes": lambda f, x: make_fx(f, tracing_mode="fake")(x),
     "symbolic_trace": lambda f, x: torch.fx.symbolic_trace(Module(f)),
-    "jit.trace": lambda f, x: torch.jit.trace(f, x),
     "export": lambda f, x: torch.export.export(Module(f), (x,)).module(),
     "functionalize": lambda f, x: torch.func.functionalize(f),
     "vmap": lambda f, x: lambda x: torch.vmap(f)(x[None])[0],
 }
+if hasattr(torch.jit, "trace"):  # PyTorch 2.16 has none
+    TRACERS["jit.trace"] = torch.jit.trace
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")

@@ -14,6 +14,7 @@ from ._graph import dynamo_example_of, is_plain
 from ._terms import constant, number_of, working_dtype
 
 _IS_SOFT = {torch.nn.functional.softshrink: True, torch.hardshrink: False, "hardshrink": False}
+_CPU_ROUNDS_BOUND = torch.__version__ >= "2.14"
 
 
 class _Shrink(torch.autograd.Function):
@@ -23,7 +24,7 @@ class _Shrink(torch.autograd.Function):
         ctx.bound, ctx.is_soft = bound, is_soft
         if not is_soft:
             return torch.where(x.abs() <= bound, 0, x)
-        if not x.is_cpu:
+        if _CPU_ROUNDS_BOUND or not x.is_cpu:
             bound = number_of(constant(bound, x.dtype).detail, x.dtype)
         wide = x.to(working_dtype(x.dtype))
         return torch.where(wide.abs() <= bound, 0, wide - wide.sign() * bound).to(x.dtype)

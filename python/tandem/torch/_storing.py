@@ -6,7 +6,6 @@ from collections.abc import Collection
 
 import torch
 from torch.fx import Node
-from torch.fx.experimental.symbolic_shapes import size_hint
 
 from ._graph import example_of, has_rule, is_update, name_of, readers_of
 from ._rules import PRODUCTS
@@ -37,6 +36,10 @@ def is_costly(node: Node, x: Term, inputs: Collection[Buffer]) -> bool:
 
 
 def _repeats(reader: Node, node: Node) -> bool:
-    if not isinstance(example_of(reader), torch.Tensor):
-        return False
-    return bool(size_hint(example_of(reader).numel(), 0) > size_hint(example_of(node).numel(), 0) > 1)
+    return isinstance(example_of(reader), torch.Tensor) and _traced_count(reader) > _traced_count(node) > 1
+
+
+def _traced_count(node: Node) -> int:
+    """Of its elements; 0 if that depends on data."""
+    count = example_of(node).numel()
+    return int(count.node.hint or 0) if isinstance(count, torch.SymInt) else int(count)
