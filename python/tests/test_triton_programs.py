@@ -1,5 +1,6 @@
 """Whole programs on the Triton front end: the command, the stand-in for a GPU, autotuning and the tools."""
 
+import gc
 import subprocess
 import sys
 
@@ -43,6 +44,14 @@ def test_a_program_sees_a_gpu_until_the_front_end_is_disabled():
     assert not torch.cuda.is_available() and not moved.is_cuda
     with pytest.raises(RuntimeError):
         double(moved, BLOCK=16)
+
+
+def test_torchscript_forgets_the_stand_ins():
+    known = dict(torch.jit._builtins._get_builtin_table())
+    front_end.enable("interp")
+    front_end.disable()
+    gc.collect()
+    assert torch.jit._builtins._get_builtin_table().items() <= known.items()
 
 
 class _Double(torch.autograd.Function):

@@ -66,9 +66,10 @@ def _on_host(device: Any) -> Any:
 
 
 def _as_builtin(wrapper: Callable[..., Any], original: Callable[..., Any]) -> Callable[..., Any]:
-    """TorchScript knows its functions by identity."""
+    """TorchScript knows its functions by their ids, and a later function may get this one's."""
     if builtin := _builtins._find_builtin(original):
         _builtins._register_builtin(wrapper, builtin)
+        weakref.finalize(wrapper, _builtins._get_builtin_table().pop, id(wrapper))
     return wrapper
 
 
