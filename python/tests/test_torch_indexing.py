@@ -232,3 +232,14 @@ def test_a_cuda_graph_checks_its_indices():
     assert child.stdout.startswith("True")
     assert child.returncode != 0
     assert "an index is out of range in index" in child.stdout + child.stderr
+
+
+@on_each_device
+@pytest.mark.parametrize("view", [lambda x: x.unfold(0, 2, 1), lambda x: x.expand(3, -1)], ids=["unfold", "expand"])
+@torch._functorch.config.patch(guess_tangent_strides_as_outputs=True)  # the default since PyTorch 2.12
+def test_the_gradient_of_a_result_whose_elements_overlap(view, device):
+    def function(x):
+        return view(x.abs())
+
+    x = torch.arange(1.0, 6, device=device)
+    torch.testing.assert_close(with_gradients(compiled(function), x), with_gradients(function, x))

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 from torch._dynamo.backends.common import aot_autograd
+from torch._functorch import config as aot_config
 from torch.fx import GraphModule
 
 import tandem as td
@@ -63,12 +64,15 @@ def backend(
             lower_attention(each.graph, cast(td.Options, given))
             respell_shrinks(each.graph)
             each.recompile()
-    compiled = aot_autograd(
+    compile_module = aot_autograd(
         inference_compiler=functools.partial(compiler, "inference"),
         fw_compiler=functools.partial(compiler, "forward"),
         bw_compiler=functools.partial(compiler, "backward"),
         decompositions=decompositions(),
         keep_inference_input_mutations=True,
         partition_fn=partition,
-    )(module, example_inputs)
+    )
+    # Else a result's gradient is copied into that result's strides, and is wrong where those overlap, as unfold's do.
+    with aot_config.patch(guess_tangent_strides_as_outputs=False):
+        compiled = compile_module(module, example_inputs)
     return or_uncompiled(compiled, module) if changed else compiled
