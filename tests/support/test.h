@@ -71,7 +71,9 @@ bool test_is_instrumented(void);
 
 /* What the macros stand on. */
 
-#define TEST_HERE ((td_loc){__FILE__, __LINE__})
+/* At -O0, gcc fears for a compound literal in a function that calls setjmp. */
+static inline td_loc test_loc(const char *file, int line) { return (td_loc){file, line}; }
+#define TEST_HERE test_loc(__FILE__, __LINE__)
 #define TEST_STATUS(text, ...) (test_error.message[0] = 0, test_check_status(TEST_HERE, text, __VA_ARGS__))
 #define TEST_DEFINE(suite_, name_, large)                                      \
   static void suite_##_##name_##_body(const test_case *test_self);             \
