@@ -122,6 +122,17 @@ MODE_TEST_IN(found, transposed_operand_in_flight, IN_INTERP | IN_CUDA) {
   EXPECT_EACH(out3, wanted[k]);
 }
 
+/* Each step packed an operand from outside the loop into the registers that the last step's wgmma was reading. */
+MODE_TEST_IN(found, operand_packed_in_flight, IN_INTERP | IN_CUDA) {
+  enum { ROWS = 32, COLUMNS = 200, DEPTH = 64 };
+  td_array *in0 = small_integers(ARRAY(TD_F16, DEPTH, COLUMNS)), *out1 = ARRAY(TD_F32, ROWS, COLUMNS);
+  harness_run(TEST_HERE, found("operand_packed_in_flight"), td_args(BIND(in0), BIND(out1), td_bind("g0", 1)), NULL);
+  double wanted[COLUMNS] = {0};
+  for (int j = 0; j < COLUMNS; j++)
+    for (int d = 0; d < DEPTH; d++) wanted[j] += 2 * d * AT(in0, d, j);
+  EXPECT_EACH(out1, wanted[k % COLUMNS]);
+}
+
 /* ptxas copied the next step's prefetched operand into the registers that a wgmma was still reading. */
 MODE_TEST_IN(found, prefetched_operand_in_flight, IN_INTERP | IN_CUDA) {
   enum { ROWS = 64, COLUMNS = 64, DEPTH = 512, GATHERED = 256 };

@@ -44,15 +44,24 @@ static bool must_conceal(const td_matrix_unit *unit, const td_node *operand) {
   return unit->rounding == TD_UNIT_FP8_AS_F16 && operand->op != TD_OP_READ;
 }
 
-static int add_words(td_expander *e, td_node *operand, const td_fragment *fragment, td_coord corner, td_node **args) {
-  td_node *elements[MOST_FRAGMENT];
+/* An operand from outside the loop is packed there, or each step would write registers that a wgmma is still reading.
+ */
+static int add_words(td_expander *e, const td_node *mma, int side, td_coord corner, td_node **args) {
+  td_ir *ir = e->c->ir;
+  const td_fragment *fragment = side ? mma->attrs.mma->form.unit->b : mma->attrs.mma->form.unit->a;
+  td_node *operand = mma->args[1 + side], *loop = td_loop_around(mma), *elements[MOST_FRAGMENT];
   int count = 1 << fragment->register_bits, per_word = TD_WORD_BYTES / td_dtype_size(operand->type.dtype);
+  bool packs_ahead = td_has_flag(mma, TD_FLAG_KEEPS);
   for (int member = 0; member < count; member++) {
     td_coord at = fragment_coord(fragment, corner, operand->type.rank, member);
     elements[member] = td_element_by_coord(e, operand, &at);
+    packs_ahead = packs_ahead && !td_is_inside(elements[member], loop);
   }
+  td_ir_cursor here = ir->at;
+  if (packs_ahead) td_go_before(ir, loop);
   for (int i = 0; i < count; i += per_word)
-    args[i / per_word] = td_as_unsigned(e->c->ir, td_pack(e->c, elements + i, per_word));
+    args[i / per_word] = td_as_unsigned(ir, td_pack(e->c, elements + i, per_word));
+  ir->at = here;
   return count / per_word;
 }
 
@@ -100,7 +109,7 @@ static td_node *make_multiply(td_expander *e, const td_node *mma, const td_mma *
     int first = count;
     if (!is_in_registers(operand)) count += add_address(e, mma, side, corner, args + count);
     for (int step = 0; is_in_registers(operand) && step < form->steps; step++) {
-      count += add_words(e, operand, side ? form->unit->b : form->unit->a, corner, args + count);
+      count += add_words(e, mma, side, corner, args + count);
       corner.at[rank - 1 - side] += form->unit->k;
     }
     for (int i = first; must_conceal(form->unit, operand) && i < count; i++)
@@ -155,7 +164,7 @@ static void finish_registers(td_expander *e, const td_node *mma) {
       td_coord corner = turned(plan, coord);
       if (!starts_instruction(plan, coord, 2) || corner.at[1]) continue;
       corner.at[1] = k;
-      for (int i = 0, count = add_words(e, operand, plan->form.unit->a, corner, words); i < count; i++)
+      for (int i = 0, count = add_words(e, mma, 0, corner, words); i < count; i++)
         td_make_instruction(e->c, keeping ? TD_DO_KEEP : TD_DO_READY, 1, &words[i]);
     }
   }
