@@ -27,6 +27,7 @@ _INSIDE = "<inside>"  # in a path, leads to parts of a library's object that the
 _PLAIN = numbers.Number | str | bytes
 _ABSENT = object()
 COLLECTIONS = (list, set, collections.deque)
+Packages = frozenset[str]  # those whose code is tracing a region
 Path = tuple[str, ...]  # a variable's name, then the text of each subscript and attribute
 
 
@@ -71,7 +72,12 @@ class _Module:
 
 
 def _narrowed(x: Any, names: frozenset[str]) -> Any:
-    return _Module(x, names) if isinstance(x, ModuleType) and is_users(x.__name__) else x
+    module = np.random if x is np and "random" in names else x
+    if not isinstance(module, ModuleType):
+        return x
+    if module.__name__ in ("random", "numpy.random"):  # whose functions are all methods of one generator
+        return _Module(module, frozenset({"random"}))
+    return _Module(module, names) if is_users(module.__name__) else x
 
 
 def variables_of(code: CodeType, namespace: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
@@ -81,21 +87,22 @@ def variables_of(code: CodeType, namespace: Mapping[str, Any], own: Mapping[str,
     return {name: _narrowed(x, flow.names) for name, x in variables.items()}
 
 
-def outer_variables(function: object) -> dict[str, Any]:
+def outer_variables(function: object, own: Packages) -> dict[str, Any]:
     """Those outside a function that it may read."""
     if isinstance(function, functools.partial):
-        return outer_variables(function.func) | {"args": function.args} | function.keywords
+        return outer_variables(function.func, own) | {"args": function.args} | function.keywords
     if isinstance(function, MethodType):
-        return outer_variables(function.__func__) | {"self": function.__self__}
+        return outer_variables(function.__func__, own) | {"self": function.__self__}
     if not isinstance(function, FunctionType) or not is_users(function.__module__):
         return {}
     code = function.__code__
-    is_installed = "-packages" in code.co_filename  # its globals may lead through all of a large library
+    # Another package's globals hold its caches, and may lead through all of a large library.
+    is_foreign = "-packages" in code.co_filename and package_of(function.__module__) not in own
     captured = {}
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # of a cell that is not bound yet
             captured[name] = cell.cell_contents
-    variables, flow = variables_of(code, {} if is_installed else function.__globals__, captured), flow_of(code)
+    variables, flow = variables_of(code, {} if is_foreign else function.__globals__, captured), flow_of(code)
     read = {name: x for name, x in variables.items() if flow.reads(name, isinstance(x, COLLECTIONS))}
     return read | {"defaults": (function.__defaults__, function.__kwdefaults__), "__dict__": vars(function)}
 
@@ -111,7 +118,7 @@ def _attributes(x: Any) -> dict[str, Any]:
     return attributes | {"__class__": type(x)}
 
 
-def _open(x: Any) -> tuple[Any, dict[str, Any]] | None:
+def _open(x: Any, own: Packages) -> tuple[Any, dict[str, Any]] | None:
     """The state of something that can change, and its members by their text."""
     if isinstance(x, list | tuple | collections.deque):
         return len(x), {f"[{n}]": item for n, item in enumerate(x)}
@@ -129,7 +136,7 @@ def _open(x: Any) -> tuple[Any, dict[str, Any]] | None:
     if isinstance(x, GeneratorType) and x.gi_frame and is_users(x.gi_frame.f_globals.get("__name__")):
         state, members = x.gi_frame.f_lasti, x.gi_frame.f_locals
     elif isinstance(x, FunctionType | MethodType | functools.partial):
-        state, members = getattr(x, "__code__", None), outer_variables(x)
+        state, members = getattr(x, "__code__", None), outer_variables(x, own)
     elif isinstance(x, _Module):
         state, members = None, x.members()
     elif not is_users(module) and (isinstance(x, type | ModuleType) or package_of(module) in _STATELESS):
@@ -141,11 +148,11 @@ def _open(x: Any) -> tuple[Any, dict[str, Any]] | None:
     return state, {_member(f".{name}", _maker_of(x, name)): member for name, member in members.items()}
 
 
-def _leaves(name: str, held: Any) -> Iterator[tuple[Path, Any]]:
+def _leaves(name: str, held: Any, own: Packages) -> Iterator[tuple[Path, Any]]:
     pending: list[tuple[Path, Any]] = [((name,), held)]
     seen = {}  # keeps each alive, so that no other gets its id
     for path, x in pending:
-        if isinstance(x, Traced | _PLAIN | None) or id(x) in seen or not (opened := _open(x)):
+        if isinstance(x, Traced | _PLAIN | None) or id(x) in seen or not (opened := _open(x, own)):
             yield path, x
             continue
         seen[id(x)] = x
@@ -157,10 +164,10 @@ def _is_same(old: Any, new: Any) -> bool:
     return old is new or (type(old) is type(new) and isinstance(old, _PLAIN | frozenset | _Module) and old == new)
 
 
-def _is_default(path: Path, new: Any) -> bool:
+def _is_default(path: Path, new: Any, own: Packages) -> bool:
     """Whether any later use would have made the same, had the region not run."""
     lazy = ((key, path[n:]) for n, key in enumerate(path) if isinstance(key, _Lazy))
-    made = (dict(_leaves(key, key.make())).get(rest, _ABSENT) for key, rest in lazy)
+    made = (dict(_leaves(key, key.make(), own)).get(rest, _ABSENT) for key, rest in lazy)
     return not isinstance(new, Traced) and any(_is_same(x, new) for x in made)
 
 
@@ -176,13 +183,13 @@ class Change(NamedTuple):
 class Bindings:
     """What some variables held when a region began."""
 
-    def __init__(self, variables: Mapping[str, Any]) -> None:
-        self._began = next(clock)
-        self._before = {name: (x, dict(_leaves(name, x))) for name, x in variables.items()}
+    def __init__(self, variables: Mapping[str, Any], own: Packages) -> None:
+        self._began, self._own = next(clock), own
+        self._before = {name: (x, dict(_leaves(name, x, own))) for name, x in variables.items()}
 
     def changes(self, variables: Mapping[str, Any]) -> Iterator[Change]:
         for name in filter(self._before.__contains__, variables):
-            (held, before), after = self._before[name], dict(_leaves(name, variables[name]))
+            (held, before), after = self._before[name], dict(_leaves(name, variables[name], self._own))
             parents = {path[:-1] for path in after if path[-1] != _SIZE}
             for path in after | before:
                 old, new = before.get(path, _ABSENT), after.get(path, _ABSENT)
@@ -190,7 +197,7 @@ class Bindings:
                 is_opened = old is None and (*path, _SIZE) in after
                 if _is_same(old, new) or is_opened or (path[-1] == _SIZE and old is _ABSENT and path[:-1] in parents):
                     continue
-                if old is _ABSENT and _is_default(path, new):
+                if old is _ABSENT and _is_default(path, new, self._own):
                     continue
                 yield Change(
                     name,

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from types import FrameType, FunctionType
 from typing import Any
 
-from ._bindings import COLLECTIONS, Bindings, Change, is_users, outer_variables, package_of, variables_of
+from ._bindings import COLLECTIONS, Bindings, Change, Packages, is_users, outer_variables, package_of, variables_of
 from ._bytecode import Variable, flow_of
 from ._errors import KernelError
 from ._source import locate
@@ -40,10 +40,10 @@ def _is_in_doubt(change: Change) -> bool:
 class _Frame:
     """A function of the user's, from where it is when a region begins."""
 
-    def __init__(self, frame: FrameType) -> None:
+    def __init__(self, frame: FrameType, own: Packages) -> None:
         self._frame, self._flow = frame, flow_of(frame.f_code)
         self._head = self._flow.place(frame.f_lasti)
-        self._bindings = Bindings(self._variables())
+        self._bindings = Bindings(self._variables(), own)
 
     def _variables(self) -> dict[str, Any]:
         return variables_of(self._frame.f_code, self._frame.f_globals, self._frame.f_locals)
@@ -97,17 +97,27 @@ class _Frame:
         return self._check_from(here + 1 if after is None else after, self._changes())
 
 
-def watch_frames() -> list[_Frame]:
+def _users_frames() -> list[FrameType]:
     """The user's functions that are running, from the one that opens a region out to the kernel's body."""
     frames, frame = [], inspect.currentframe()
     while frame:
         module = frame.f_globals.get("__name__", "")
         if is_users(module):
-            frames.append(_Frame(frame))
+            frames.append(frame)
         elif package_of(module) == "tandem" and module not in _PASSING_THROUGH:
             break
         frame = frame.f_back
     return frames
+
+
+def _packages_of(frames: list[FrameType]) -> Packages:
+    return frozenset(package_of(frame.f_globals.get("__name__")) for frame in frames)
+
+
+def watch_frames() -> list[_Frame]:
+    frames = _users_frames()
+    own = _packages_of(frames)
+    return [_Frame(frame, own) for frame in frames]
 
 
 class Watch:
@@ -115,11 +125,12 @@ class Watch:
 
     def __init__(self, *may_follow: Callable[..., Any]) -> None:
         self._frames, self._functions = watch_frames(), may_follow
-        self._bindings = [Bindings(outer_variables(function)) for function in may_follow]
+        self._own = _packages_of(_users_frames()) | {package_of(getattr(x, "__module__", None)) for x in may_follow}
+        self._bindings = [Bindings(outer_variables(function, self._own), self._own) for function in may_follow]
 
     def _changes(self) -> list[Change]:
-        pairs = zip(self._bindings, self._functions, strict=True)
-        return [change for bindings, function in pairs for change in bindings.changes(outer_variables(function))]
+        pairs = zip(self._bindings, (outer_variables(function, self._own) for function in self._functions), strict=True)
+        return [change for bindings, variables in pairs for change in bindings.changes(variables)]
 
     def _check_callers(self) -> None:
         for frame in self._frames:

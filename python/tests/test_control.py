@@ -315,6 +315,8 @@ CHANGES = {
     "a text": (lambda: io.StringIO("1234"), lambda s: s.read(1), lambda s: s.tell()),
     "a random generator": (lambda: random.Random(0), lambda s: s.random(), lambda s: s.random()),
     "NumPy's generator": (lambda: np.random.default_rng(0), lambda s: s.random(), lambda s: s.random()),
+    "the global generator": (lambda: lambda: random.uniform(0, 1), lambda s: s(), lambda s: s()),
+    "NumPy's global generator": (lambda: lambda: np.random.rand(), lambda s: s(), lambda s: s()),
     "a bound method": (lambda: [1, 2, 3, 4].pop, lambda s: s(), lambda s: s()),
     "a function's attribute": (with_a_count, lambda s: setattr(s, "count", s.count + 1), lambda s: s.count),
     "a mapped iterator": (lambda: map(abs, [1, 2, 3, 4]), next, next),
@@ -426,6 +428,49 @@ def test_what_python_would_mistrace_is_refused(kernel):
         td.KernelError, match=rf"test_control.py:\d+: .*{'is left' if kernel in JUMPS else 'is rebound'}"
     ):
         run(kernel, X, shape=(4,))
+
+
+INSTALLED = """
+import tandem as td
+
+count, squares = 0, {}
+
+def next_count():
+    global count
+    count += 1
+    return count
+
+def cached_square(n):
+    return squares.setdefault(n, n * n)
+
+def counts(x, out):
+    for i in td.loop(0, 4):
+        out[i] = next_count()
+
+def counts_in_a_fori_loop(x, out):
+    td.fori_loop(0, 4, lambda i, _: td.store(out, i, next_count()), None)
+"""
+
+
+@pytest.fixture
+def installed():
+    module = types.ModuleType("installed")
+    exec(compile(INSTALLED, "site-packages/installed.py", "exec"), vars(module))
+    return module
+
+
+@pytest.mark.parametrize("name", ["counts", "counts_in_a_fori_loop"])
+def test_a_kernel_is_watched_as_closely_once_it_is_installed(installed, name):
+    with pytest.raises(td.KernelError, match=r"next_count.count is rebound"):
+        run(getattr(installed, name), X, shape=(4,))
+
+
+def test_another_package_may_fill_its_cache(installed):
+    def kernel(x, out):
+        for i in td.loop(0, 4):
+            out[i] = x[i] * installed.cached_square(-1) * np.random.default_rng(0).integers(1, 2).item()
+
+    assert run(kernel, X, shape=(4,)) == X.tolist()
 
 
 def enumerates(x, out):
