@@ -145,7 +145,7 @@ static void gemm(td_builder *b) {
   td_prefer(b, "overlap", 1);
   /* A block that hangs over the edge is slower than computing some rows twice, but that would update them twice too. */
   const char *alias = td_alias_of(b, 0);
-  tiling.moves_inside = !alias && !is_grouped;
+  tiling.moves_inside = !td_param(b, "ends_in_vector", 0) && !alias && !is_grouped;
 
   td_ref inputs[TD_MAX_INPUTS] = {0};
   inputs[A] = factor(b, "a", &tiling, g.index, rows, bk, step);
@@ -232,6 +232,13 @@ static td_status infer(td_request *request) {
   return TD_OK;
 }
 
+/* Whether rows that start on a vector end inside one. A last block that moved inside along them would lose TMA. */
+static bool ends_in_vector(const td_array *matrix, int axis, int other_axis) {
+  int per_vector = TD_GPU_VECTOR_BYTES / td_dtype_size(matrix->dtype);
+  return matrix->strides[axis] == 1 && matrix->strides[other_axis] % per_vector == 0 &&
+         matrix->shape[axis] % per_vector;
+}
+
 static td_status plan(td_request *request) {
   for (int i = A; i <= B; i++) {
     int rank = request->arrays[i]->rank;
@@ -250,6 +257,9 @@ static td_status plan(td_request *request) {
   bool promotes = is_fp8 && !request->settings[FAST_ACCUM];
   if (is_fp8 && !promotes) td_plan_number(request, "dot.fast_accum", 1);
   const td_array *a = request->arrays[A], *b = request->arrays[B];
+  if (ends_in_vector(a, a->rank - 2, a->rank - 1) || ends_in_vector(b, b->rank - 2, b->rank - 1) ||
+      ends_in_vector(out, out->rank - 1, out->rank - 2))
+    td_plan_number(request, "ends_in_vector", 1);
   td_plan_number(request, "block_shape", td_choose_gemm_block(a, b, out, may_split, promotes));
   td_plan_number(request, "invariant_shape", td_choose_gemm_block(a, b, out, false, promotes));
   return TD_OK;

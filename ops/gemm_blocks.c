@@ -6,7 +6,7 @@
 #include "ops/operator.h"
 
 /* Of a Hopper GPU. Clusters of four leave some multiprocessors idle. */
-enum { MULTIPROCESSORS_IN_FOURS = 120, LINE_BYTES = 128 };
+enum { MULTIPROCESSORS_IN_FOURS = 120 };
 enum { SHARED_BYTES = 226 << 10, HALF_OF_SHARED_BYTES = 100000, STAGING_BYTES = 32 << 10 };
 enum { SUMS_PER_CLOCK = 32, ROWS_FROM_MEMORY_PER_CLOCK = 20 };
 enum { START_CLOCKS = 4000, OVERLAP_CLOCKS = 500 };
@@ -102,13 +102,35 @@ bool td_gemm_block_at(int number, td_gemm_block *block) {
 
 /* The model */
 
+/* How a or b lies in memory. */
+typedef struct layout {
+  bool is_transposed; /* contiguous along M or N */
+  bool straddles;     /* its runs cross the cache's lines, and so take more than twice the time */
+} layout;
+
 typedef struct problem {
   int64_t rows, columns, row_bytes;
   double batches;
-  int most_sums;
-  bool may_split, has_16_bits;
-  bool rows_straddle; /* the cache's lines, and so take more than twice the time */
+  int element_bytes, most_sums;
+  bool may_split;
+  layout a, b;
 } problem;
+
+static layout layout_of(const td_array *matrix) {
+  int rows = matrix->rank - 2;
+  bool is_transposed = matrix->strides[rows + 1] != 1 && matrix->strides[rows] == 1 && matrix->shape[rows] > 1;
+  int across = is_transposed ? rows + 1 : rows, per_line = TD_GPU_LINE_BYTES / td_dtype_size(matrix->dtype);
+  bool has_runs = is_transposed || matrix->strides[rows + 1] == 1;
+  return (layout){is_transposed, has_runs && matrix->shape[across] > 1 && matrix->strides[across] % per_line};
+}
+
+/* A transposed block comes in panels as wide as the largest swizzle that divides its side. A panel's row takes as long
+   as a whole line, however narrow. */
+static double clocks_to_fetch(int side, layout l, int element_bytes) {
+  int panel_bytes = TD_GPU_LINE_BYTES;
+  while (l.is_transposed && side * element_bytes % panel_bytes) panel_bytes /= 2;
+  return (l.straddles ? straddling_row_clocks : row_clocks) * side * TD_GPU_LINE_BYTES / panel_bytes;
+}
 
 /* Limits that are near each other overlap only in part. */
 static double soft_maximum(const double *clocks, int count) {
@@ -135,16 +157,18 @@ static double rows_from_memory(int64_t rows, int64_t fetchers) {
 /* About the clocks of a launch. TD_GEMM_STEP_BYTES of K take as long as the slowest of four things: the tensor cores,
    fetching the block's rows from the cache, reading all rows from memory once, and the latency that the stages hide. */
 static double cost_of(const td_gemm_block *block, const problem *p) {
-  int longer = (int)td_larger(block->rows, block->columns), sums = block->rows * block->columns;
-  int64_t down = td_divide_up(p->rows, (int64_t)block->rows * (longer == block->columns ? block->cluster : 1));
-  int64_t across = td_divide_up(p->columns, (int64_t)block->columns * (longer == block->columns ? 1 : block->cluster));
+  int sums = block->rows * block->columns;
+  bool shares_b = block->columns >= block->rows;
+  int64_t down = td_divide_up(p->rows, (int64_t)block->rows * (shares_b ? block->cluster : 1));
+  int64_t across = td_divide_up(p->columns, (int64_t)block->columns * (shares_b ? 1 : block->cluster));
   double blocks = fmax(p->batches * (double)down * (double)across * block->cluster * block->parts, 1);
   double waves = ceil(blocks / (block->parts * block->cluster > 2 ? MULTIPROCESSORS_IN_FOURS : TD_MULTIPROCESSORS));
-  double fetched = block->rows + block->columns - longer + (double)longer / block->cluster;
+  double a_clocks = clocks_to_fetch(block->rows, p->a, p->element_bytes);
+  double b_clocks = clocks_to_fetch(block->columns, p->b, p->element_bytes);
   double read = p->batches * (rows_from_memory(p->rows, across) + rows_from_memory(p->columns, down));
   double units = (double)block->step_bytes / TD_GEMM_STEP_BYTES;
   double limits[] = {(double)sums / SUMS_PER_CLOCK * (1 + cluster_toll * (block->cluster - 1)),
-                     fetched * (p->rows_straddle ? straddling_row_clocks : row_clocks),
+                     shares_b ? a_clocks + b_clocks / block->cluster : a_clocks / block->cluster + b_clocks,
                      read / ROWS_FROM_MEMORY_PER_CLOCK * block->parts / waves,
                      LATENCY_CLOCKS / (stages_of(block) * units)};
   double steps = units * (double)td_divide_up(td_divide_up(p->row_bytes, block->step_bytes), block->parts);
@@ -158,7 +182,7 @@ static double cost_of(const td_gemm_block *block, const problem *p) {
    of wgmma's narrowest form in deep steps, as long as those blocks make one wave. */
 static bool is_bound_by_its_chain(const problem *p) {
   double across = p->batches * (double)td_divide_up(p->columns, 64), down = (double)td_divide_up(p->rows, 8);
-  return !p->may_split && p->has_16_bits && p->rows <= FEW_ROWS && across * fmax(down, 2) <= TD_MULTIPROCESSORS;
+  return !p->may_split && p->element_bytes == 2 && p->rows <= FEW_ROWS && across * fmax(down, 2) <= TD_MULTIPROCESSORS;
 }
 
 static bool suits_call(const td_gemm_block *block, const entry *e, const problem *p) {
@@ -192,10 +216,12 @@ static int cheapest_for(const problem *p) {
   return best;
 }
 
-static bool are_alike(const problem *a, const problem *b) {
-  return a->rows == b->rows && a->columns == b->columns && a->row_bytes == b->row_bytes && a->batches == b->batches &&
-         a->most_sums == b->most_sums && a->may_split == b->may_split && a->has_16_bits == b->has_16_bits &&
-         a->rows_straddle == b->rows_straddle;
+static bool lie_alike(layout x, layout y) { return x.is_transposed == y.is_transposed && x.straddles == y.straddles; }
+
+static bool are_alike(const problem *p, const problem *q) {
+  return p->rows == q->rows && p->columns == q->columns && p->row_bytes == q->row_bytes && p->batches == q->batches &&
+         p->element_bytes == q->element_bytes && p->most_sums == q->most_sums && p->may_split == q->may_split &&
+         lie_alike(p->a, q->a) && lie_alike(p->b, q->b);
 }
 
 /* The search takes longer than a launch, and a model asks about a few shapes again and again. */
@@ -214,15 +240,16 @@ static int remembered_for(const problem *p) {
 }
 
 int td_choose_gemm_block(const td_array *a, const td_array *b, const td_array *out, bool may_split, bool promotes) {
-  int size = td_dtype_size(a->dtype), rows = b->rank - 2;
+  int size = td_dtype_size(a->dtype);
   problem p = {.rows = out->shape[out->rank - 2],
                .columns = out->shape[out->rank - 1],
                .row_bytes = a->shape[a->rank - 1] * size,
                .batches = 1,
+               .element_bytes = size,
                .may_split = may_split,
-               .has_16_bits = size == 2};
+               .a = layout_of(a),
+               .b = layout_of(b)};
   for (int d = 0; d < out->rank - 2; d++) p.batches *= (double)out->shape[d];
   p.most_sums = size == 8 ? 64 * 64 : size == 4 || promotes ? 128 * 128 : 128 * 256;
-  p.rows_straddle = b->shape[rows] > 1 && b->strides[rows + 1] == 1 && b->strides[rows] % (LINE_BYTES / size);
   return remembered_for(&p);
 }

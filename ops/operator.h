@@ -15,7 +15,7 @@
 
 enum { TD_MAX_OP_OPERANDS = TD_MAX_INPUTS + TD_MAX_OUTPUTS, TD_MAX_SETTINGS = 4, TD_MAX_CHOICES = 16 };
 /* Of a Hopper GPU. Plans are the same on every device. */
-enum { TD_MULTIPROCESSORS = 132 };
+enum { TD_MULTIPROCESSORS = 132, TD_GPU_VECTOR_BYTES = 16, TD_GPU_LINE_BYTES = 128 };
 /* A plan keeps room for the operands and for what an operator adds. */
 enum { TD_MAX_OTHER_ARGS = 24, TD_MAX_OP_ARGS = TD_MAX_OP_OPERANDS + TD_MAX_SETTINGS + TD_MAX_OTHER_ARGS };
 

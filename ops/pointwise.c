@@ -6,7 +6,7 @@
 
 #include "ops/axes.h"
 
-enum { VECTOR_BYTES = 16, SECTOR_BYTES = 32, LINE_BYTES = 128, SQUARE_SIDE = 64 };
+enum { SECTOR_BYTES = 32, SQUARE_SIDE = 64 };
 
 /* The size named here is the number of flattened elements in one step along that axis. */
 static const char *const span_names[TD_MAX_RANK] = {"span0", "span1", "span2", "span3",
@@ -107,7 +107,8 @@ static int crossing_axis(const operands *all) {
 /* Whether tiles of so many columns would cut through vectors or cache lines, and flattening is possible. */
 static bool is_better_flat(const operands *all, int columns) {
   const td_array *out = all->views[all->count - 1];
-  if (out->shape[out->rank - 1] % (VECTOR_BYTES / all->narrowest) == 0 && columns * all->narrowest >= LINE_BYTES)
+  if (out->shape[out->rank - 1] % (TD_GPU_VECTOR_BYTES / all->narrowest) == 0 &&
+      columns * all->narrowest >= TD_GPU_LINE_BYTES)
     return false;
   for (int i = 0; i < all->count; i++)
     if (!is_dense(all->views[i]) && !repeated_axes(all->views[i])) return false;

@@ -52,6 +52,14 @@ TEST(decisions, gemm_of_few_rows) {
   CHECK(remarks(GENERATED(gemm_plain, args, "sm_90a"), TD_REMARK_SWAPPED));
 }
 
+TEST(decisions, gemm_keeps_tma_for_rows_that_end_inside_a_vector) {
+  td_array a = td_array_of(NULL, TD_BF16, 50257, 4096), b = td_array_of(NULL, TD_BF16, 768, 4096);
+  a.strides[0] = 1, a.strides[1] = 50304;
+  td_plan plan;
+  CHECK_OK(td_operator_plan(td_operator_named("gemm"), td_args(td_bind("a", &a), td_bind("b", &b)), &plan, ERR));
+  CHECK_INT(remarks(generated_program(plan.kernel, plan.args, "sm_90a", NULL), TD_REMARK_TMA_LOAD), 2);
+}
+
 static const td_program *gemm_in_blocks(int bm, int bn, int cluster) {
   td_array a = td_array_of(NULL, TD_F16, 4096, 4096);
   return GENERATED(gemm_plain, td_args(td_bind("a", &a), td_bind("b", &a), td_bind("bm", bm), td_bind("bn", bn)),

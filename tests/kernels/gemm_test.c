@@ -41,6 +41,7 @@ MODE_TEST(gemm, empty_k_gives_zeros) {
 }
 
 MODE_TEST(gemm, rows_that_end_inside_a_vector) { multiply(TD_F16, INSET, 70, 21, 75); }
+MODE_TEST_IN(gemm, long_rows_that_end_inside_a_vector, IN_CUDA) { multiply(TD_F16, INSET, 130, 333, 75); }
 MODE_TEST(gemm, unaligned) { multiply(TD_F16, UNALIGNED, 70, 72, 136); }
 MODE_TEST(gemm, transposed_strides) { multiply(TD_F16, TRANSPOSED, 72, 80, 136); }
 MODE_TEST(gemm, negative_strides) { multiply(TD_F16, REVERSED, 17, 24, 72); }
@@ -100,6 +101,18 @@ LARGE_MODE_TEST_IN(gemm, every_block_in_f16, IN_INTERP | IN_CUDA) { multiply_in_
 LARGE_MODE_TEST_IN(gemm, every_block_in_i8, IN_INTERP | IN_CUDA) { multiply_in_listed_blocks(TD_I8, TD_I32, 0, 1); }
 LARGE_MODE_TEST_IN(gemm, every_block_in_e4m3, IN_INTERP | IN_CUDA) {
   multiply_in_listed_blocks(TD_E4M3, TD_BF16, 0, 1);
+}
+
+TEST(gemm, transposed_operands_come_in_wide_panels) {
+  for (int side = 1024; side <= 8192; side += 512) {
+    test_note("a side of %d", side);
+    td_array a = td_array_of(NULL, TD_BF16, 2048, 4096), b = td_array_of(NULL, TD_BF16, side, 4096);
+    td_array out = td_array_of(NULL, TD_BF16, 2048, side);
+    a.strides[0] = b.strides[0] = 1, a.strides[1] = 2048, b.strides[1] = side;
+    td_gemm_block block;
+    CHECK(td_gemm_block_at(td_choose_gemm_block(&a, &b, &out, true, false), &block));
+    CHECK(block.rows % 32 == 0 && block.columns % 32 == 0);
+  }
 }
 
 /* More tiles than a GPU has multiprocessors, so that a persistent block takes several. */
