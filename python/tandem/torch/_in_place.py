@@ -12,8 +12,8 @@ from typing import Any
 
 from ._graph import may_keep_inputs
 from ._sizes import Hint, Sizes, product
-from ._steps import Alias, Array, Call, Copy, Group, Launch, Product, Step
-from ._terms import Buffer, View, with_views
+from ._steps import Alias, Call, Copy, Group, Step
+from ._terms import Buffer, View
 
 
 def in_place(steps: Sequence[Step], inputs: Sequence[Buffer], hint: Hint) -> list[Step]:
@@ -106,22 +106,12 @@ def _renamed(step: Step, owner: Callable[[Buffer], Buffer]) -> Step:
     def moved(view: View) -> View:
         return replace(view, buffer=owner(view.memory)) if view.buffer else view
 
-    def array(x: Array) -> Array:
-        return Array(x.sizes, moved(x.view))
-
     def argument(x: Any) -> Any:
         if isinstance(x, Buffer) and owner(x) is not x:
             x = Alias(x.sizes, View(x, x.strides))
         return Alias(x.sizes, moved(x.view)) if isinstance(x, Alias) else x
 
-    if isinstance(step, Group):
-        stores = zip(map(moved, step.stores), with_views(step.stores.values(), moved), strict=True)
-        return replace(step, stores=dict(stores))
-    if isinstance(step, Product):
-        (epilogue,), bias = with_views([step.epilogue], moved), step.bias and moved(step.bias)
-        return replace(step, a=moved(step.a), b=moved(step.b), bias=bias, out=moved(step.out), epilogue=epilogue)
-    if isinstance(step, Launch):
-        inputs = {name: array(x) for name, x in step.inputs.items()}
-        return replace(step, inputs=inputs, outputs=list(map(array, step.outputs)))
-    assert isinstance(step, Call)
-    return replace(step, inputs={node: argument(x) for node, x in step.inputs.items()})
+    if isinstance(step, Call):
+        return replace(step, inputs={node: argument(x) for node, x in step.inputs.items()})
+    assert not isinstance(step, Copy)
+    return step.with_views(moved)

@@ -133,8 +133,8 @@ def _only_stores(gemm: Product) -> bool:
 
 
 def product_launch(gemm: Product) -> Launch:
-    *batch, rows, columns = gemm.sizes
-    inputs = {"a": Array((*batch, rows, gemm.depth), gemm.a), "b": Array((*batch, columns, gemm.depth), gemm.b)}
+    a, b, out = gemm.matrices
+    inputs = {"a": a, "b": b}
     if gemm.bias:
         inputs["bias"] = _array(gemm.bias, gemm.sizes)
     name, kernel = "gemm", td.ops.gemm
@@ -145,4 +145,4 @@ def product_launch(gemm: Product) -> Launch:
         inputs |= dict(zip(input_names(len(extras)), (_array(view, gemm.sizes) for view in extras), strict=True))
     is_f32_on_gpu = gemm.a.memory.dtype == torch.float32 and device_of(gemm).type == "cuda"
     numbers = {"tf32": 1} if is_f32_on_gpu and torch.backends.cuda.matmul.fp32_precision == "tf32" else {}
-    return Launch(name, kernel, inputs, numbers, [Array(gemm.sizes, gemm.out)], gemm.origins, depth=gemm.depth)
+    return Launch(name, kernel, inputs, numbers, [out], gemm.origins, depth=gemm.depth)

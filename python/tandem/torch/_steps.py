@@ -11,8 +11,8 @@ from torch.fx import Node
 
 import tandem as td
 
-from ._sizes import Hint, Size, Sizes, canonical, innermost_first, product
-from ._terms import Buffer, Term, View, in_order, load, restride, views_of
+from ._sizes import Hint, Size, Sizes, canonical, exact_quotient, innermost_first, product
+from ._terms import Buffer, Term, View, in_order, load, views_of, with_views
 
 
 class Cut(NamedTuple):
@@ -75,9 +75,18 @@ class Group:
 
     def over(self, sizes: Sizes, row: Iterable[int], change: Callable[[Sizes], Iterable[Size]]) -> Group:
         """The same work over other axes."""
-        views = [view.restrided(change(view.strides)) for view in self.stores]
-        stores = dict(zip(views, restride(self.stores.values(), change), strict=True))
-        return replace(self, sizes=sizes, stores=stores, row=frozenset(row))
+        restrided = self.with_views(lambda view: view.restrided(change(view.strides)))
+        return replace(restrided, sizes=sizes, row=frozenset(row))
+
+    def split(self, axis: int, inner: int) -> Group:
+        """With two axes in place of one that is not in the row. The second has the size `inner`."""
+        sizes = (*self.sizes[:axis], exact_quotient(self.sizes[axis], inner), inner, *self.sizes[axis + 1 :])
+        row = (n + (n > axis) for n in self.row)
+        return self.over(sizes, row, lambda strides: (*strides[:axis], product(strides[axis], inner), *strides[axis:]))
+
+    def with_views(self, change: Callable[[View], View]) -> Group:
+        stores = zip(map(change, self.stores), with_views(self.stores.values(), change), strict=True)
+        return replace(self, stores=dict(stores))
 
     def memory_order(self, hint: Hint) -> list[int]:
         """The axes longer than 1, innermost first in the view that varies along the most of them."""
@@ -121,12 +130,23 @@ class Product:
     epilogue: Term
 
     @property
+    def matrices(self) -> tuple[Array, Array, Array]:
+        """a, b and out."""
+        *batch, rows, columns = self.sizes
+        a, b = Array((*batch, rows, self.depth), self.a), Array((*batch, columns, self.depth), self.b)
+        return a, b, Array(self.sizes, self.out)
+
+    @property
     def reads(self) -> list[Buffer]:
         return [view.memory for view in (self.a, self.b, self.bias, *views_of([self.epilogue])) if view]
 
     @property
     def writes(self) -> list[Buffer]:
         return [self.out.memory]
+
+    def with_views(self, change: Callable[[View], View]) -> Product:
+        (epilogue,), bias = with_views([self.epilogue], change), self.bias and change(self.bias)
+        return replace(self, a=change(self.a), b=change(self.b), bias=bias, out=change(self.out), epilogue=epilogue)
 
 
 @dataclass(frozen=True)
@@ -176,6 +196,10 @@ class Launch:
     @property
     def writes(self) -> list[Buffer]:
         return [array.view.memory for array in self.outputs]
+
+    def with_views(self, change: Callable[[View], View]) -> Launch:
+        inputs = {name: Array(x.sizes, change(x.view)) for name, x in self.inputs.items()}
+        return replace(self, inputs=inputs, outputs=[Array(x.sizes, change(x.view)) for x in self.outputs])
 
 
 @dataclass(frozen=True, eq=False)
