@@ -61,6 +61,11 @@ const char td_cuda_dialect[] = "#define TD_FN static __device__ __forceinline__\
   UNFUSED(op, i8, s), UNFUSED(op, i16, s), UNFUSED(op, i32, s), WIDE(op, i64, s), \
   UNFUSED(op, u8, u), UNFUSED(op, u16, u), UNFUSED(op, u32, u), WIDE(op, u64, u)
 
+/* ptxas 13.0 widens the result of `abs.s16` with no regard to its sign, so the least value does not wrap. */
+#define NARROW_ABS(type) \
+  FUNCTION("abs_" #type, type, "td_" #type " a", \
+           "td_i32 r;\n  asm(\"abs.s32 %0, %1;\" : \"=r\"(r) : \"r\"((td_i32)a));\n  return (td_" #type ")r;")
+
 /* A device takes the rows from those of its own generation to the end. */
 enum { FROM_SM90 = 0, FROM_SM89 = 20, FROM_SM80 = 23 };
 static const td_scalar_override overrides[] = {
@@ -109,6 +114,8 @@ static const td_scalar_override overrides[] = {
     EXPRESSION("at_most_f32", f32, "td_f32 x, td_f32 most", "td_min_f32(x, most)"),
     /* ptxas does not look through a permutation of bytes, even one that moves none. */
     PTX("opaque_f32", f32, "td_f32 a", "prmt.b32 %0, %1, 0, 0x3210;", INPUT(f32, a)),
+    NARROW_ABS(i8),
+    NARROW_ABS(i16),
     BINARY("div_approx_f32", f32, "div.full.f32"),
     UNARY("rsqrt_approx_f32", f32, "rsqrt.approx.f32"),
     UNARY("exp2_approx_f32", f32, "ex2.approx.ftz.f32"),

@@ -37,8 +37,9 @@ static td_val from_bits(td_val bits, td_dtype dtype) {
   return dtype == TD_BOOL ? td_cast(bits, TD_BOOL) : td_bitcast(td_cast(bits, unsigned_like(dtype)), dtype);
 }
 
+/* An integer keeps its sign, which shows a compiler that computed it in more bits and did not wrap it. */
 static td_val to_bits(td_val x, td_dtype dtype) {
-  return td_cast(dtype == TD_BOOL ? x : td_bitcast(x, unsigned_like(dtype)), TD_U64);
+  return td_cast(td_dtype_in(dtype, TD_FLOAT) ? td_bitcast(x, unsigned_like(dtype)) : x, TD_U64);
 }
 
 static td_val apply(td_scalar_op op, const td_val *args) {
@@ -61,6 +62,7 @@ static void every_function(td_builder *b) {
 }
 
 static bool is_within_bound(td_scalar_op op, td_bits result, td_bits host) {
+  if (td_dtype_in(op.result, TD_INTEGER)) return result == (td_bits)td_bits_to_int(op.result, host);
   if (reference_same(op.result, result, host)) return true;
   if (td_scalar_ulps(op) == 0) return false;
   double got = reference_value(op.result, result), expected = reference_value(op.result, host);
