@@ -232,11 +232,11 @@ static td_status infer(td_request *request) {
   return TD_OK;
 }
 
-/* Whether rows that start on a vector end inside one. A last block that moved inside along them would lose TMA. */
-static bool ends_in_vector(const td_array *matrix, int axis, int other_axis) {
-  int per_vector = TD_GPU_VECTOR_BYTES / td_dtype_size(matrix->dtype);
-  return matrix->strides[axis] == 1 && matrix->strides[other_axis] % per_vector == 0 &&
-         matrix->shape[axis] % per_vector;
+/* Whether a transposed matrix's runs start on a vector, but end inside one. TMA could not load a last block that moved
+   inside along them. */
+static bool ends_in_vector(const td_array *matrix) {
+  int rows = matrix->rank - 2, per_vector = TD_GPU_VECTOR_BYTES / td_dtype_size(matrix->dtype);
+  return matrix->strides[rows] == 1 && matrix->strides[rows + 1] % per_vector == 0 && matrix->shape[rows] % per_vector;
 }
 
 static td_status plan(td_request *request) {
@@ -257,9 +257,7 @@ static td_status plan(td_request *request) {
   bool promotes = is_fp8 && !request->settings[FAST_ACCUM];
   if (is_fp8 && !promotes) td_plan_number(request, "dot.fast_accum", 1);
   const td_array *a = request->arrays[A], *b = request->arrays[B];
-  if (ends_in_vector(a, a->rank - 2, a->rank - 1) || ends_in_vector(b, b->rank - 2, b->rank - 1) ||
-      ends_in_vector(out, out->rank - 1, out->rank - 2))
-    td_plan_number(request, "ends_in_vector", 1);
+  if (ends_in_vector(a) || ends_in_vector(b)) td_plan_number(request, "ends_in_vector", 1);
   td_plan_number(request, "block_shape", td_choose_gemm_block(a, b, out, may_split, promotes));
   td_plan_number(request, "invariant_shape", td_choose_gemm_block(a, b, out, false, promotes));
   return TD_OK;

@@ -104,12 +104,15 @@ static bool is_worth_staging(td_compiler *c, const td_node *write) {
     if (!is_cheap_to_remat(c, write->args[i], &room)) return false;
   int size = td_dtype_size(write->type.dtype), axis = td_fast_axis(c, write);
   int width = td_mask_run(c, write->args[TD_ACCESS_MASK], axis, td_vector_width(c, write));
-  return width * size == TD_VECTOR_BYTES && panel_side(write, axis) * size % WHOLE_LINE_BYTES == 0 &&
+  bool warp_fills_lines = size <= TD_WORD_BYTES && width * size << c->target->warp_bits >= WHOLE_LINE_BYTES;
+  return warp_fills_lines && panel_side(write, axis) * size % WHOLE_LINE_BYTES == 0 &&
          contiguous_bytes(c, write, axis) < WHOLE_LINE_BYTES;
 }
 
 static bool can_store_by_tma(td_compiler *c, const stager *s, const td_node *write, const td_storage *storage) {
   if (!td_has_tma(c) || !td_is_dense(write) || td_tma_obstacle(c, write, storage)) return false;
+  bool may_end_inside_a_vector = td_vector_width(c, write) * td_dtype_size(write->type.dtype) < TD_VECTOR_BYTES;
+  if (may_end_inside_a_vector) return false;
   if (write->op == TD_OP_UPDATE ? !is_only_added_to(c, td_memory_of(write)) : !is_only_touch(c, s, write)) return false;
   for (int d = 0; d < td_access_rank(write); d++)
     if (td_range_of(c->ranges, td_access_dim(write, d)[TD_DIM_START]).low < 0) return false;

@@ -60,6 +60,12 @@ TEST(decisions, gemm_keeps_tma_for_rows_that_end_inside_a_vector) {
   CHECK_INT(remarks(generated_program(plan.kernel, plan.args, "sm_90a", NULL), TD_REMARK_TMA_LOAD), 2);
 }
 
+TEST(decisions, gemm_stages_rows_of_an_odd_length) {
+  td_array a = td_array_of(NULL, TD_F16, 4096, 768), b = td_array_of(NULL, TD_F16, 50257, 768);
+  const td_program *program = GENERATED(gemm_plain, td_args(td_bind("a", &a), td_bind("b", &b)), "sm_90a");
+  CHECK(remarks(program, TD_REMARK_STAGED_STORE) && !remarks(program, TD_REMARK_TMA_STORE));
+}
+
 static const td_program *gemm_in_blocks(int bm, int bn, int cluster) {
   td_array a = td_array_of(NULL, TD_F16, 4096, 4096);
   return GENERATED(gemm_plain, td_args(td_bind("a", &a), td_bind("b", &a), td_bind("bm", bm), td_bind("bn", bn)),
