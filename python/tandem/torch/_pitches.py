@@ -1,5 +1,6 @@
-"""Pads the rows of a product's operands, where only our own kernels see them. TMA needs each row to start on a vector,
-which those of a vocabulary of 50,257 do not."""
+"""Gives a product's operands rows that start on a vector, as TMA needs and a vocabulary of 50,257 does not allow.
+
+A buffer that only our own kernels see is padded. Any other is copied, where the product is large enough to repay that."""
 
 from __future__ import annotations
 
@@ -7,13 +8,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ._sizes import Size, exact_quotient, product
+import torch
+
+from ._sizes import Hint, Size, dense_strides, exact_quotient, innermost_first, product
 from ._steps import Array, Group, Product, Step
-from ._terms import MOST_RANK, Buffer, Indexed, View, views_of
+from ._terms import MOST_RANK, NARROW_FLOATS, Buffer, Indexed, View, load, views_of
 
 VECTOR_BYTES, LINE_BYTES = 16, 128
 # Shorter rows would slow the kernel that writes them, and longer ones can spare the room to start on a cache line.
 SHORTEST_ROW_BYTES, LONG_ROW_BYTES = 128, 1024
+# Without TMA a product takes some 2.5 times as long. The difference equals a copy's time at about 350 uses.
+USES_THAT_REPAY_A_COPY = 512
 
 
 class _Padding(NamedTuple):
@@ -40,6 +45,11 @@ class _Padding(NamedTuple):
         return distance // self.length * self.pitch + distance % self.length if isinstance(distance, int) else distance
 
 
+def _pitch(length: int, dtype: torch.dtype) -> int:
+    unit = (LINE_BYTES if length * dtype.itemsize >= LONG_ROW_BYTES else VECTOR_BYTES) // dtype.itemsize
+    return -(-length // unit) * unit
+
+
 def _padding_for(matrix: View) -> _Padding | None:
     strides, itemsize = matrix.strides[-2:], matrix.memory.dtype.itemsize
     length = strides[0] if strides[1] == 1 else strides[1]
@@ -48,8 +58,7 @@ def _padding_for(matrix: View) -> _Padding | None:
     row_bytes = length * itemsize
     if row_bytes < SHORTEST_ROW_BYTES or row_bytes % VECTOR_BYTES == 0:
         return None
-    unit = (LINE_BYTES if row_bytes >= LONG_ROW_BYTES else VECTOR_BYTES) // itemsize
-    return _Padding(length, -(-length // unit) * unit)
+    return _Padding(length, _pitch(length, matrix.memory.dtype))
 
 
 def _uses(step: Step) -> Iterator[tuple[Buffer, Array | None]]:
@@ -82,12 +91,13 @@ def _fixed(steps: Sequence[Step], paddings: Mapping[Buffer, _Padding]) -> set[Bu
     """The buffers that must keep their rows as they are."""
     uses = [use for step in steps for use in _uses(step)]
     uses += [(buffer, Array(buffer.sizes, View(buffer, buffer.strides))) for buffer in paddings]
+    uses += [(x, None) for step in steps for new in step.writes if new.over for x in (new, new.over)]
     return {x for x, array in uses if x in paddings and not (array and paddings[x].keeps(array))}
 
 
-def with_aligned_pitches(steps: Sequence[Step], inputs: Sequence[Buffer]) -> Sequence[Step]:
-    matrices = (x.view for step in steps if isinstance(step, Product) for x in step.matrices)
-    paddings = {x.memory: padding for x in matrices if (padding := _padding_for(x)) and x.memory not in inputs}
+def _padded(steps: Sequence[Step], inputs: Sequence[Buffer]) -> Sequence[Step]:
+    operands = (view for step in steps if isinstance(step, Product) for view in (step.a, step.b))
+    paddings = {x.memory: padding for x in operands if (padding := _padding_for(x)) and x.memory not in inputs}
     if not paddings:
         return steps
     steps = [_in_rows(step, paddings) for step in steps]
@@ -104,3 +114,40 @@ def with_aligned_pitches(steps: Sequence[Step], inputs: Sequence[Buffer]) -> Seq
         return View(padded_buffers[view.memory], tuple(map(padded, view.strides)), padded(view.offset), indexed)
 
     return [step.with_views(moved) if isinstance(step, Group | Product) else step for step in steps]
+
+
+class _Copies:
+    """Of operands, with padded rows. A matrix and its transpose share one."""
+
+    def __init__(self, hint: Hint) -> None:
+        self.steps: list[Step] = []
+        self._hint = hint
+        self._made: dict[Array, View] = {}
+
+    def operand(self, gemm: Product, matrix: Array, uses: Size) -> View:
+        """The matrix or its copy, for a product that multiplies each element `uses` times."""
+        view, dtype = matrix.view, matrix.view.memory.dtype
+        if dtype not in NARROW_FLOATS or self._hint(uses) < USES_THAT_REPAY_A_COPY or not _padding_for(view):
+            return view
+        axes = innermost_first(view.strides, self._hint)[::-1]
+        sizes, source = tuple(matrix.sizes[n] for n in axes), view.restrided(view.strides[n] for n in axes)
+        if not isinstance(sizes[-1], int):
+            return view
+        if (key := Array(sizes, source)) not in self._made:
+            strides = dense_strides((*sizes[:-1], _pitch(sizes[-1], dtype)), range(len(sizes))[::-1])
+            buffer = Buffer(f"padded{len(self._made)}", dtype, view.memory.device, sizes, strides)
+            self._made[key] = View(buffer, strides)
+            self.steps.append(Group(sizes, {self._made[key]: load(source)}, gemm.origins))
+        copy = self._made[key]
+        return copy.restrided(copy.strides[axes.index(n)] if n in axes else 0 for n in range(len(view.strides)))
+
+
+def with_aligned_rows(steps: Sequence[Step], inputs: Sequence[Buffer], hint: Hint) -> list[Step]:
+    """For steps in which each buffer has one value."""
+    copies = _Copies(hint)
+    for step in _padded(steps, inputs):
+        if isinstance(step, Product):
+            (a, b, _), (rows, columns) = step.matrices, step.sizes[-2:]
+            step = replace(step, a=copies.operand(step, a, columns), b=copies.operand(step, b, rows))
+        copies.steps.append(step)
+    return copies.steps

@@ -28,7 +28,7 @@ from ._graph import example_of, needs_strides
 from ._in_place import in_place
 from ._launches import fused_launch, product_launch
 from ._lowering import Lowering
-from ._pitches import with_aligned_pitches
+from ._pitches import with_aligned_rows
 from ._report import Fallback, Fused, GraphReport, publish
 from ._sizes import Size, Sizes, product, source_of
 from ._steps import Alias, Array, Call, Launch, Product, device_of
@@ -98,10 +98,11 @@ def compile_graph(module: GraphModule, kind: str, options: td.Options, hints: Ma
 
 def _schedule(lowering: Lowering, options: td.Options) -> list[Launch | Call]:
     hint = lowering.hint
-    steps = in_place(fuse(lowering.steps, hint, options.get("invariant", False)), lowering.inputs, hint)
+    steps = fuse(lowering.steps, hint, options.get("invariant", False))
+    steps = in_place(with_aligned_rows(steps, lowering.inputs, hint), lowering.inputs, hint)
     final: list[Any] = [
         fused_launch(x, hint) if isinstance(x, list) else product_launch(x) if isinstance(x, Product) else x
-        for x in bundled(with_aligned_pitches(steps, lowering.inputs), hint)
+        for x in bundled(steps, hint)
     ]
     return final
 
