@@ -22,13 +22,13 @@ static int64_t contiguous_bytes(const td_compiler *c, const td_node *write, int 
 }
 
 /* A tile can be cut along an axis at multiples of this, and no element moves to another thread. */
-static int span_of(const td_node *write, int axis) {
-  return 1 << td_log2_up((int64_t)td_index_bits_in_threads(write->layout, axis) + 1);
+static int span_of(const td_layout *layout, int axis) {
+  return 1 << td_log2_up((int64_t)td_index_bits_in_threads(layout, axis) + 1);
 }
 
 /* The last piece of a store may overlap the one before it, but a sum must be added once. */
 static bool can_cut(const td_node *write, int axis, int piece) {
-  int side = write->type.shape[axis], span = span_of(write, axis);
+  int side = write->type.shape[axis], span = span_of(write->layout, axis);
   return piece < side && piece % span == 0 && side % (write->op == TD_OP_WRITE ? span : piece) == 0;
 }
 
@@ -46,7 +46,7 @@ static td_type panel_of(const td_node *write, int axis) {
   panel.shape[axis] = panel_side(write, axis);
   if (panel.rank != 2) return panel;
   int64_t pieces = td_divide_up(td_type_bytes(&panel), PANEL_BYTES);
-  int span = (int)td_larger(span_of(write, 1 - axis), MATRIX_ROWS);
+  int span = (int)td_larger(span_of(write->layout, 1 - axis), MATRIX_ROWS);
   int rows = (int)td_round_up(td_divide_up(panel.shape[1 - axis], pieces), span);
   if (can_cut(write, 1 - axis, rows)) panel.shape[1 - axis] = rows;
   return panel;
@@ -127,11 +127,26 @@ static td_node *piece_of(td_ir *ir, td_node *tile, const td_type *panel, const i
   return piece;
 }
 
-/* The same store in the layout that writes whole rows of a panel. */
+/* The layout that writes whole rows of a panel. */
+static const td_layout *row_layout(td_compiler *c, const td_node *write, const td_type *panel) {
+  int width = write->op == TD_OP_UPDATE ? td_atomic_width(c, write) : td_vector_width(c, write);
+  return td_intern_layout(c, td_blocked_layout(panel, td_fast_axis(c, write), width, td_whole_thread_bits(c)));
+}
+
+/* The mask and the indices are cut into panels too, in that layout. */
+static bool can_cut_indices(td_compiler *c, const td_node *write, const td_type *panel) {
+  for (int axis = 0; axis < panel->rank; axis++) {
+    int side = panel->shape[axis], whole = write->type.shape[axis], span = span_of(row_layout(c, write, panel), axis);
+    bool moves_elements = side < whole && (side % span || whole % span);
+    for (int i = TD_ACCESS_MASK; moves_elements && i < write->arg_count; i++)
+      if (write->args[i] && !td_is_constant_along(write->args[i], axis)) return false;
+  }
+  return true;
+}
+
 static td_node *in_rows(td_compiler *c, const td_node *write, const td_type *panel) {
   td_node *store = td_node_copy(c->ir, write);
-  int width = write->op == TD_OP_UPDATE ? td_atomic_width(c, write) : td_vector_width(c, write);
-  store->layout = td_intern_layout(c, td_blocked_layout(panel, td_fast_axis(c, write), width, td_whole_thread_bits(c)));
+  store->layout = row_layout(c, write, panel);
   for (int i = TD_ACCESS_MASK; i < store->arg_count; i++)
     store->args[i] = td_remat_in_layout(c, store->args[i], store->layout);
   return store;
@@ -209,6 +224,7 @@ static td_node *stage_store(td_compiler *c, td_node *write, void *state) {
   /* Warps that have parted cannot meet at a barrier. */
   if (c->owners > 1 && td_is_inside(write, c->merged)) return write;
   td_type panel = panel_of(write, axis);
+  if (!can_cut_indices(c, write, &panel)) return write;
   td_storage storage = td_panel_storage(&panel, axis, 0);
   if (!c->allowance.has_staged_stores || storage.bytes > c->allowance.scratch_bytes) return write;
 

@@ -238,6 +238,27 @@ MODE_TEST(found, dot_into_a_later_var) {
   EXPECT_EACH(out, 4 * SIDE + SIDE);
 }
 
+/* Stores a product but for the columns from `gap` to `gap` + 8. */
+static void product_with_a_gap(td_builder *b) {
+  td_val x = WHOLE_INPUT(b, "x"), product = td_dot(x, td_transpose(x));
+  td_dims shape = td_shape_of(product);
+  td_val column = td_iota(b, shape, 1);
+  int gap = td_param(b, "gap", 0);
+  td_store(td_output(b, "out", TD_F32, .shape = shape, .block = shape, .index = td_dims(0, 0), .partial = true),
+           product, .mask = td_or(td_lt(column, gap), td_ge(column, gap + 8)));
+}
+
+/* The last panel of a staged store overlaps the one before, and got another part of the mask than its own. */
+MODE_TEST_IN(found, mask_of_an_overlapping_panel, IN_INTERP | IN_CUDA | IN_PORTABLE) {
+  enum { SIDE = 72, DEPTH = 16 };
+  td_array *x = CONSTANT(ARRAY(TD_F16, SIDE, DEPTH), 1);
+  for (int gap = 48; gap < 50; gap++) {
+    td_array *out = CONSTANT(ARRAY(TD_F32, SIDE, SIDE), -1);
+    RUN(product_with_a_gap, BIND(x), BIND(out), BIND(gap));
+    EXPECT_EACH(out, k % SIDE >= gap && k % SIDE < gap + 8 ? -1 : DEPTH);
+  }
+}
+
 static void nothing(td_builder *b) { td_sequential(b, td_static(td_size(b, "steps"))); }
 
 TEST(found, empty_kernel_that_overlaps) {
