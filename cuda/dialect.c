@@ -66,6 +66,15 @@ const char td_cuda_dialect[] = "#define TD_FN static __device__ __forceinline__\
   FUNCTION("abs_" #type, type, "td_" #type " a", \
            "td_i32 r;\n  asm(\"abs.s32 %0, %1;\" : \"=r\"(r) : \"r\"((td_i32)a));\n  return (td_" #type ")r;")
 
+/* In a loop's address such as that of (i / 3 + 4) % 9, NVVM 13.0 moves a constant out of the remainder, and then
+   extends what is left, though negative, with zeros. It does not look through a `mov`, which ptxas drops. */
+#define QUOTIENT(type, bits, class) \
+  FUNCTION("quotient_" #type, type, "td_" #type " a, td_" #type " b", \
+           "td_u" #bits " r;\n  asm(\"mov.b" #bits " %0, %1;\" : \"=" class "\"(r) " \
+           ": \"" class "\"((td_u" #bits ")(a / b)));\n  return (td_" #type ")r;")
+#define QUOTIENTS(kind) \
+  QUOTIENT(kind##8, 32, "r"), QUOTIENT(kind##16, 32, "r"), QUOTIENT(kind##32, 32, "r"), QUOTIENT(kind##64, 64, "l")
+
 /* A device takes the rows from those of its own generation to the end. */
 enum { FROM_SM90 = 0, FROM_SM89 = 20, FROM_SM80 = 23 };
 static const td_scalar_override overrides[] = {
@@ -114,6 +123,8 @@ static const td_scalar_override overrides[] = {
     EXPRESSION("at_most_f32", f32, "td_f32 x, td_f32 most", "td_min_f32(x, most)"),
     /* ptxas does not look through a permutation of bytes, even one that moves none. */
     PTX("opaque_f32", f32, "td_f32 a", "prmt.b32 %0, %1, 0, 0x3210;", INPUT(f32, a)),
+    QUOTIENTS(i),
+    QUOTIENTS(u),
     NARROW_ABS(i8),
     NARROW_ABS(i16),
     BINARY("div_approx_f32", f32, "div.full.f32"),

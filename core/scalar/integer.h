@@ -35,6 +35,9 @@ TD_FN T F(mul_high)(T a, T b) {
 TD_FN T F(mul_high)(T a, T b) { return TD_MUL_HIGH64(a, b); }
 #endif
 
+/* C's own division, which a target may replace. */
+TD_FN T F(quotient)(T a, T b) { return (T)(a / b); }
+
 /* A division by zero gives all ones; its remainder is the dividend, and its modulus is zero. */
 #if TD_IS_SIGNED(DTYPE)
 TD_FN T F(abs)(T a) { return a < 0 ? F(neg)(a) : a; }
@@ -42,7 +45,7 @@ TD_FN T F(sign)(T a) { return (T)((a > 0) - (a < 0)); }
 TD_FN T F(shr)(T a, T count) { return (T)(a >> ((UNSIGNED)count < WIDTH ? count : WIDTH - 1)); }
 
 TD_FN T F(trunc_div)(T a, T b) {
-  T quotient = (T)(a / (((b == 0) | (b == -1)) ? 1 : b));
+  T quotient = F(quotient)(a, ((b == 0) | (b == -1)) ? 1 : b);
   return b == 0 ? (T)-1 : b == -1 ? F(neg)(a) : quotient;
 }
 
@@ -61,7 +64,7 @@ TD_FN T F(cdiv)(T a, T b) {
 TD_FN T F(abs)(T a) { return a; }
 TD_FN T F(sign)(T a) { return a != 0; }
 TD_FN T F(shr)(T a, T count) { return count < WIDTH ? (T)(a >> (count & (WIDTH - 1))) : (T)0; }
-TD_FN T F(trunc_div)(T a, T b) { return (T)(a / (b == 0 ? 1 : b)) | (b == 0 ? (T)-1 : (T)0); }
+TD_FN T F(trunc_div)(T a, T b) { return F(quotient)(a, b == 0 ? 1 : b) | (b == 0 ? (T)-1 : (T)0); }
 TD_FN T F(rem)(T a, T b) { return F(sub)(a, F(mul)(F(trunc_div)(a, b), b)); }
 TD_FN T F(floor_div)(T a, T b) { return F(trunc_div)(a, b); }
 TD_FN T F(cdiv)(T a, T b) { return F(add)(F(trunc_div)(a, b), (T)((F(rem)(a, b) != 0) & (b != 0))); }

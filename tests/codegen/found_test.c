@@ -168,6 +168,20 @@ MODE_TEST_IN(found, inverted_index_in_a_branch, IN_INTERP | IN_CUDA) {
   CHECK_CONTAINS(generated_program(kernel, args, "sm_90a", NULL)->source, "opaque_word(");
 }
 
+/* NVVM 13.0 put the store at column (4 + i) % 9 some 16 GB away. */
+MODE_TEST_IN(found, remainder_in_an_address, IN_GPU | IN_SIM90) {
+  td_array *in0 = UNIFORM(ARRAY(TD_U8, 8, 285), 0, 3), *in1 = VALUES(ARRAY(TD_I32, 3), 0, 1, 2);
+  td_array *out2 = VIEW(CONSTANT(ARRAY(TD_F32, 133, 349), 0), 0, LIST(133, 347), LIST(349, 1));
+  td_array *out3 = VIEW(CONSTANT(ARRAY(TD_U8, 3, 144, 128), 0), 0, LIST(3, 128, 144), LIST(18432, 1, 128));
+  td_array *out4 = CONSTANT(LAID_OUT(UNALIGNED, TD_BF16, 3, 312, 46), 0);
+  const td_arg *args = td_args(BIND(in0), BIND(in1), BIND(out2), BIND(out3), BIND(out4), td_bind("g0", 3),
+                               td_bind("g1", 3), td_bind("scalar", 1.5));
+  td_kernel *kernel = found("remainder_in_an_address");
+  CHECK_CONTAINS(generated_program(kernel, args, "sm_90a", NULL)->source, "mov.b32 %0, %1;");
+  CHECK_OK(td_diff(kernel, args, ERR, .exact = true, .skip_cause = true,
+                   .call = TD_OPTIONS(td_call_options, .on = test_device(), .stages = 3)));
+}
+
 static void short_fp8_dot(td_builder *b) {
   td_val x = td_cast(WHOLE_INPUT(b, "x"), TD_E4M3);
   store_result(b, td_dot(x, td_transpose(x)));
