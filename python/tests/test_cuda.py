@@ -1,7 +1,9 @@
 """Arrays on a GPU, and each framework's current stream."""
 
+import contextlib
 import gc
 import os
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,13 @@ SPIN_CYCLES = 200_000_000  # about a tenth of a second
 @pytest.fixture
 def torch() -> Any:
     return pytest.importorskip("torch")
+
+
+@contextlib.contextmanager
+def capture(torch: Any) -> Iterator[Any]:
+    """Strict for this thread alone: once JAX has started, a thread of its own polls its streams now and then."""
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), capture_error_mode="thread_local"):
+        yield graph
 
 
 def test_torch_tensors_stay_on_the_gpu(torch: Any) -> None:
@@ -59,8 +68,7 @@ def test_work_goes_on_torchs_current_stream(torch: Any) -> None:
 def test_a_graph_captures_calls(torch: Any) -> None:
     x = torch.zeros(COUNT, device="cuda")
     add.prepare(x, x)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with capture(torch) as graph:
         out = add(add(x, x), x)
     for value in (1, 5):
         x.fill_(value)
@@ -76,7 +84,7 @@ def affine(x: Any, shift: int) -> Any:
 def test_a_graph_outlives_its_kernels(torch: Any) -> None:
     x = torch.ones(COUNT, device="cuda")
     affine(x, 1)
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+    with capture(torch) as graph:
         out = td.pointwise(lambda x: -x)(affine(x, 1))
         gc.collect()
     for shift in range(2, 5):
@@ -102,7 +110,7 @@ def test_each_replay_zeroes_a_new_output_and_copies_an_overlapped_input(torch: A
     keys, x = torch.tensor([0, 1, 1, 3], device="cuda"), torch.zeros(COUNT + 1, device="cuda")
     histogram.prepare(keys)
     add(x[:-1], x[:-1], out=x[1:])
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+    with capture(torch) as graph:
         counts = histogram(keys)
         add(x[:-1], x[:-1], out=x[1:])
     for _ in range(2):

@@ -281,18 +281,21 @@ MODE_TEST_IN(diff, names_the_first_op_that_differs_and_writes_a_reproducer, IN_C
   out->strides[0] = -1;
   const td_arg *args = td_args(td_bind("x", x), td_bind("out", out), td_bind("scale", 0.1));
   td_diff_report **first = report_slot(), **again = report_slot();
-  CHECK_ERROR(td_diff(td_kernel_of(sum_of_squares), args, ERR, IN_THIS_MODE, .ulps = 0, .report = first,
-                      .reproducer = test_path("case")),
-              TD_ERR_DIFFERENT, "the first op that differs is the reduce at ");
+  /* A mode's devices share the case's folder. */
+  const char *folder = test_path(test_format("case on %s", td_device_describe(test_device())->mode));
+  CHECK_ERROR(
+      td_diff(td_kernel_of(sum_of_squares), args, ERR, IN_THIS_MODE, .ulps = 0, .report = first, .reproducer = folder),
+      TD_ERR_DIFFERENT, "the first op that differs is the reduce at ");
   CHECK_STR((*first)->cause, "reduce");
   CHECK_INT((*first)->cause_loc.line, SUM_LINE);
   CHECK_INT((*first)->point.at[0], (*first)->outputs[0]->worst[0].index.at[0] / 4);
 
-  CHECK_ERROR(td_diff_replay((*first)->reproducer, ERR, .report = again, .reproducer = test_path("case")),
-              TD_ERR_DIFFERENT, "stated tolerance");
-  CHECK_STR((*again)->reproducer, test_path("case-2"));
-  CHECK_STR(test_read_file(test_path("case-2/report.txt"), NULL), test_read_file(test_path("case/report.txt"), NULL));
-  CHECK_OK(td_diff_replay(test_path("case"), ERR, .exact = true));
+  CHECK_ERROR(td_diff_replay((*first)->reproducer, ERR, .report = again, .reproducer = folder), TD_ERR_DIFFERENT,
+              "stated tolerance");
+  CHECK_STR((*again)->reproducer, test_format("%s-2", folder));
+  CHECK_STR(test_read_file(test_format("%s-2/report.txt", folder), NULL),
+            test_read_file(test_format("%s/report.txt", folder), NULL));
+  CHECK_OK(td_diff_replay(folder, ERR, .exact = true));
 }
 
 static void sums_above_2_to_the_62(td_builder *b) {
