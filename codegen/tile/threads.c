@@ -70,12 +70,13 @@ static int64_t usual_threads(td_compiler *c) {
 
 /* Whether each dot gives each of three warpgroups one wgmma's rows, and those have registers for its sums. */
 static bool suits_three_warpgroups(const td_compiler *c) {
-  enum { MOST_COLUMNS = 256 };
+  /* Beside a producer, a thread starts with 128 registers, and ptxas wants each wgmma to fit in those. */
+  enum { MOST_COLUMNS = 256, WIDEST_DOT = 192 };
   if (!td_target_has(c->target, TD_DO_MMA_WAIT) || c->config.portable) return false;
   int columns = 0;
   TD_WALK(node, c->kernel->body) {
     if (node->op != TD_OP_DOT) continue;
-    if (node->type.rank != 2 || node->type.shape[0] != 3 * DOT_ROWS) return false;
+    if (node->type.rank != 2 || node->type.shape[0] != 3 * DOT_ROWS || node->type.shape[1] > WIDEST_DOT) return false;
     columns += node->type.shape[1];
   }
   return columns && columns <= MOST_COLUMNS;

@@ -61,6 +61,7 @@ static void multiply_in_blocks(int bm, int bn) {
 MODE_TEST(gemm, blocks_128_by_64) { multiply_in_blocks(128, 64); }
 MODE_TEST(gemm, blocks_128_by_128) { multiply_in_blocks(128, 128); }
 MODE_TEST(gemm, blocks_128_by_256) { multiply_in_blocks(128, 256); }
+MODE_TEST(gemm, blocks_192_by_256) { multiply_in_blocks(192, 256); }
 
 /* 88 rows are swapped with the columns. 200 columns leave in panels that overlap, and are shared in fifties. */
 MODE_TEST_IN(gemm, blocks_with_odd_sides, IN_INTERP | IN_CUDA | IN_PORTABLE) {
