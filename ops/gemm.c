@@ -143,7 +143,8 @@ static void gemm(td_builder *b) {
     td_prefer(b, "cluster", block.cluster);
   }
   td_prefer(b, "overlap", 1);
-  /* A block that hangs over the edge is slower than computing some rows twice, but that would update them twice too. */
+  /* A block that hangs over the edge is slower than computing some rows twice, but that would update them twice too,
+     or take the block off its vectors. */
   const char *alias = td_alias_of(b, 0);
   tiling.moves_inside = !td_param(b, "ends_in_vector", 0) && !alias && !is_grouped;
 

@@ -104,8 +104,8 @@ static bool is_worth_staging(td_compiler *c, const td_node *write) {
     if (!is_cheap_to_remat(c, write->args[i], &room)) return false;
   int size = td_dtype_size(write->type.dtype), axis = td_fast_axis(c, write);
   int width = td_mask_run(c, write->args[TD_ACCESS_MASK], axis, td_vector_width(c, write));
-  bool warp_fills_lines = size <= TD_WORD_BYTES && width * size << c->target->warp_bits >= WHOLE_LINE_BYTES;
-  return warp_fills_lines && panel_side(write, axis) * size % WHOLE_LINE_BYTES == 0 &&
+  bool warp_fills_lines = (width * size) << c->target->warp_bits >= WHOLE_LINE_BYTES;
+  return size <= TD_WORD_BYTES && warp_fills_lines && panel_side(write, axis) * size % WHOLE_LINE_BYTES == 0 &&
          contiguous_bytes(c, write, axis) < WHOLE_LINE_BYTES;
 }
 
@@ -133,7 +133,8 @@ static const td_layout *row_layout(td_compiler *c, const td_node *write, const t
   return td_intern_layout(c, td_blocked_layout(panel, td_fast_axis(c, write), width, td_whole_thread_bits(c)));
 }
 
-/* The mask and the indices are cut into panels too, in that layout. */
+/* The mask and the indices are cut into panels too, in that layout. Along an axis where they vary, each panel must
+   start at a multiple of its span. */
 static bool can_cut_indices(td_compiler *c, const td_node *write, const td_type *panel) {
   for (int axis = 0; axis < panel->rank; axis++) {
     int side = panel->shape[axis], whole = write->type.shape[axis], span = span_of(row_layout(c, write, panel), axis);
@@ -144,6 +145,7 @@ static bool can_cut_indices(td_compiler *c, const td_node *write, const td_type 
   return true;
 }
 
+/* The same store, in that layout. */
 static td_node *in_rows(td_compiler *c, const td_node *write, const td_type *panel) {
   td_node *store = td_node_copy(c->ir, write);
   store->layout = row_layout(c, write, panel);

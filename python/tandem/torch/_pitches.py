@@ -1,6 +1,6 @@
-"""Gives a product's operands rows that start on a vector, as TMA needs and a vocabulary of 50,257 does not allow.
+"""Pads the rows of a product's operands, since TMA needs each to start on a vector.
 
-A buffer that only our own kernels see is padded. Any other is copied, where the product is large enough to repay that."""
+A buffer that only our own kernels see is laid out so. Any other is copied, if the product is large enough."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from ._terms import MOST_RANK, NARROW_FLOATS, Buffer, Indexed, View, load, views
 VECTOR_BYTES, LINE_BYTES = 16, 128
 # Shorter rows would slow the kernel that writes them, and longer ones can spare the room to start on a cache line.
 SHORTEST_ROW_BYTES, LONG_ROW_BYTES = 128, 1024
-# Without TMA a product takes some 2.5 times as long. The difference equals a copy's time at about 350 uses.
+# On an H100 a product takes some 2.5 times as long without TMA. From here on, the difference clearly exceeds a copy.
 USES_THAT_REPAY_A_COPY = 512
 
 
@@ -29,7 +29,7 @@ class _Padding(NamedTuple):
         """None for a distance that may not be whole rows."""
         return exact_quotient(distance, self.length)
 
-    def keeps(self, array: Array) -> bool:
+    def suits(self, array: Array) -> bool:
         """Whether each axis steps over whole rows, or else stays within one."""
         view = array.view
         start = 0 if self.rows_in(view.offset) is not None else view.offset
@@ -39,7 +39,8 @@ class _Padding(NamedTuple):
             return False
         return bool(start % self.length + sum(spans) < self.length)
 
-    def padded(self, distance: Size) -> Size:
+    def stretched(self, distance: Size) -> Size:
+        """A stride or an offset, once the rows are padded."""
         if (rows := self.rows_in(distance)) is not None:
             return product(rows, self.pitch)
         return distance // self.length * self.pitch + distance % self.length if isinstance(distance, int) else distance
@@ -62,7 +63,7 @@ def _padding_for(matrix: View) -> _Padding | None:
 
 
 def _uses(step: Step) -> Iterator[tuple[Buffer, Array | None]]:
-    """With no array where the step needs the buffer as it is."""
+    """Each buffer that a step touches, with the array that it sees there, or None if it needs the buffer as it is."""
     if isinstance(step, Product):
         extras = (Array(step.sizes, view) for view in (step.bias, *views_of([step.epilogue])) if view)
         yield from ((array.view.memory, array) for array in (*step.matrices, *extras))
@@ -92,32 +93,32 @@ def _fixed(steps: Sequence[Step], paddings: Mapping[Buffer, _Padding]) -> set[Bu
     uses = [use for step in steps for use in _uses(step)]
     uses += [(buffer, Array(buffer.sizes, View(buffer, buffer.strides))) for buffer in paddings]
     uses += [(x, None) for step in steps for new in step.writes if new.over for x in (new, new.over)]
-    return {x for x, array in uses if x in paddings and not (array and paddings[x].keeps(array))}
+    return {x for x, array in uses if x in paddings and not (array and paddings[x].suits(array))}
 
 
-def _padded(steps: Sequence[Step], inputs: Sequence[Buffer]) -> Sequence[Step]:
+def _with_padded_buffers(steps: Sequence[Step], inputs: Sequence[Buffer]) -> Sequence[Step]:
     operands = (view for step in steps if isinstance(step, Product) for view in (step.a, step.b))
     paddings = {x.memory: padding for x in operands if (padding := _padding_for(x)) and x.memory not in inputs}
     if not paddings:
         return steps
     steps = [_in_rows(step, paddings) for step in steps]
     padded_buffers = {
-        old: replace(old, strides=tuple(map(paddings[old].padded, old.strides)))
+        old: replace(old, strides=tuple(map(paddings[old].stretched, old.strides)))
         for old in paddings.keys() - _fixed(steps, paddings)
     }
 
     def moved(view: View) -> View:
         if view.buffer not in padded_buffers:
             return view
-        padded = paddings[view.memory].padded
-        indexed = tuple(Indexed(axis.size, padded(axis.stride)) for axis in view.indexed)
-        return View(padded_buffers[view.memory], tuple(map(padded, view.strides)), padded(view.offset), indexed)
+        stretched = paddings[view.memory].stretched
+        indexed = tuple(Indexed(axis.size, stretched(axis.stride)) for axis in view.indexed)
+        return View(padded_buffers[view.memory], tuple(map(stretched, view.strides)), stretched(view.offset), indexed)
 
     return [step.with_views(moved) if isinstance(step, Group | Product) else step for step in steps]
 
 
 class _Copies:
-    """Of operands, with padded rows. A matrix and its transpose share one."""
+    """Makes padded copies of operands. A matrix and its transpose share one."""
 
     def __init__(self, hint: Hint) -> None:
         self.steps: list[Step] = []
@@ -145,7 +146,7 @@ class _Copies:
 def with_aligned_rows(steps: Sequence[Step], inputs: Sequence[Buffer], hint: Hint) -> list[Step]:
     """For steps in which each buffer has one value."""
     copies = _Copies(hint)
-    for step in _padded(steps, inputs):
+    for step in _with_padded_buffers(steps, inputs):
         if isinstance(step, Product):
             (a, b, _), (rows, columns) = step.matrices, step.sizes[-2:]
             step = replace(step, a=copies.operand(step, a, columns), b=copies.operand(step, b, rows))
