@@ -47,7 +47,7 @@ class _Padding(NamedTuple):
 
 
 def _pitch(length: int, dtype: torch.dtype) -> int:
-    unit = (LINE_BYTES if length * dtype.itemsize >= LONG_ROW_BYTES else VECTOR_BYTES) // dtype.itemsize
+    unit: int = (LINE_BYTES if length * dtype.itemsize >= LONG_ROW_BYTES else VECTOR_BYTES) // dtype.itemsize
     return -(-length // unit) * unit
 
 
