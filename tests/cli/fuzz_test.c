@@ -19,6 +19,8 @@ TEST(fuzz, cannot_stop_the_generator) {
   for (int i = 0; i < TD_COUNT(targets); i++) check_passes(test_format("--target %s", targets[i]), 3 + i, 60);
 }
 
+TEST(fuzz, draws_no_constant_index_past_the_end) { check_passes("--on interp --first 2968", 1233, 1); }
+
 MODE_TEST_IN(fuzz, finds_no_difference, IN_OPENCL | IN_CUDA) {
   check_passes(test_format("--on %s", td_device_describe(test_device())->mode), 1, test_mode_is(IN_SIM) ? 150 : 12);
 }

@@ -290,7 +290,11 @@ static void shared_atomic(fuzz_author *a, const char *op, td_val x, const td_acc
   bins->array.rank = 1;
   bins->array.shape[0] = PICK(a, 1, 5, 64);
   td_ref out = td_output(a->b, bins->name, bins->array.dtype, .block = td_dims(TD_WHOLE));
-  td_val index = td_mod(td_cast(x, TD_I64), bins->array.shape[0] + chance(a, 4));
+  bool may_pass_the_end = chance(a, 4);
+  td_val index = td_mod(td_cast(x, TD_I64), bins->array.shape[0] + may_pass_the_end);
+  /* A constant index past the end would be refused, so a scalar gets a loaded zero added. */
+  if (may_pass_the_end && !fuzz_type_of(x).rank)
+    index = td_add(index, td_cast(td_load(td_at(fuzz_indices(a, 1, 1), 0)), TD_I64));
   td_trace_atomic(HERE, op, td_at(out, index), x, options);
 }
 
