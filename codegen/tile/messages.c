@@ -32,14 +32,25 @@ static td_node *holds_everywhere(td_ir *ir, td_node *condition) {
   return condition->type.rank ? td_make(ir, TD_OP_RESHAPE, td_scalar_type(TD_BOOL), 1, &condition) : condition;
 }
 
-static int grid_point(const td_compiler *c, const td_node *node, td_node **indices) {
+/* The sweep has taken the index of a parallel axis if nothing else uses it. */
+static td_node *parallel_index(td_compiler *c, int axis) {
+  TD_EACH(point, c->grid->body)
+    if (point->op == TD_OP_POINT && point->attrs.axis == axis) return point;
+  td_ir_cursor saved = c->ir->at;
+  td_go_before(c->ir, c->grid->body->first);
+  td_node *point = td_make(c->ir, TD_OP_POINT, td_scalar_type(TD_I64), 1, &c->grid->args[axis]);
+  point->attrs.axis = axis;
+  c->ir->at = saved;
+  return point;
+}
+
+static int grid_point(td_compiler *c, const td_node *node, td_node **indices) {
   int count = 0, next = 0;
   for (td_node *owner = node->region->owner; owner != c->grid; owner = owner->region->owner)
     if (td_has_flag(owner, TD_FLAG_GRID_AXIS)) indices[owner->attrs.axis] = owner, count++;
-  TD_EACH(point, c->grid->body) {
-    if (point->op != TD_OP_POINT) continue;
+  for (int axis = 0; axis < c->grid->arg_count; axis++) {
     while (indices[next]) next++;
-    indices[next] = point, count++;
+    indices[next] = parallel_index(c, axis), count++;
   }
   return count;
 }

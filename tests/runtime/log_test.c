@@ -42,6 +42,16 @@ MODE_TEST(log, prints_each_text_whole_and_fails_at_an_assertion) {
   }
 }
 
+static void assert_in_one_step(td_builder *b) {
+  td_parallel(b, 1);
+  td_val step = td_sequential(b, 3), row = td_parallel(b, 2);
+  td_assert(b, td_lt(td_mul(step, row), 2), "too far");
+}
+
+MODE_TEST_IN(log, names_an_axis_whose_index_is_unused, IN_DEVICES) {
+  CHECK_ERROR(td_call(td_kernel_of(assert_in_one_step), NULL, ERR), TD_ERR_FINDING, "grid point (0, 2, 1): too far");
+}
+
 static void print_much(td_builder *b) { td_print(b, "{}", td_add(td_arange(b, 2048), td_parallel(b, 600))); }
 
 MODE_TEST_IN(log, says_when_it_overflows, IN_DEVICES) {
