@@ -60,7 +60,7 @@ enum { TD_ALWAYS = -1 };
   X("simplify.thread",   td_simplify_thread,        TD_PASS_SIMPLIFY) \
   X("divide",            td_multiply_to_divide,     TD_PASS_SIMPLIFY) \
   X("simplify.thread",   td_simplify_thread,        TD_PASS_SIMPLIFY) \
-  X("conceal",           td_conceal_equalities,     TD_ALWAYS) \
+  X("conceal",           td_conceal,                TD_ALWAYS) \
   X("parameters",        td_limit_parameters,       TD_ALWAYS) \
   X("sink",              td_sink_values,            TD_PASS_SIMPLIFY) \
   X("allocate",          td_allocate,               TD_ALWAYS) \

@@ -61,11 +61,6 @@ const char td_cuda_dialect[] = "#define TD_FN static __device__ __forceinline__\
   UNFUSED(op, i8, s), UNFUSED(op, i16, s), UNFUSED(op, i32, s), WIDE(op, i64, s), \
   UNFUSED(op, u8, u), UNFUSED(op, u16, u), UNFUSED(op, u32, u), WIDE(op, u64, u)
 
-/* ptxas 13.0 widens the result of `abs.s16` with no regard to its sign, so the least value does not wrap. */
-#define NARROW_ABS(type) \
-  FUNCTION("abs_" #type, type, "td_" #type " a", \
-           "td_i32 r;\n  asm(\"abs.s32 %0, %1;\" : \"=r\"(r) : \"r\"((td_i32)a));\n  return (td_" #type ")r;")
-
 /* In a loop's address such as that of (i / 3 + 4) % 9, NVVM 13.0 moves a constant out of the remainder, and then
    extends what is left, though negative, with zeros. It does not look through a `mov`, which ptxas drops. */
 #define QUOTIENT(type, bits, class) \
@@ -125,8 +120,6 @@ static const td_scalar_override overrides[] = {
     PTX("opaque_f32", f32, "td_f32 a", "prmt.b32 %0, %1, 0, 0x3210;", INPUT(f32, a)),
     QUOTIENTS(i),
     QUOTIENTS(u),
-    NARROW_ABS(i8),
-    NARROW_ABS(i16),
     BINARY("div_approx_f32", f32, "div.full.f32"),
     UNARY("rsqrt_approx_f32", f32, "rsqrt.approx.f32"),
     UNARY("exp2_approx_f32", f32, "ex2.approx.ftz.f32"),

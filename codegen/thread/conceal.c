@@ -1,7 +1,8 @@
-/* In a branch on x == c, ptxas 13.0 puts c for x, and loses a NOT of x that it had folded into a logic instruction.
-   nvcc makes such a NOT of (x + 1) & 1 and the like. So where x may meet one, the test compares a copy of x that no
-   compiler knows for it. */
+/* Where ptxas 13.0 would draw a wrong conclusion from a value, it gets a copy that no compiler knows for that value. */
 #include "codegen/thread/expand/expand.h"
+
+/* Equalities. In a branch on x == c, ptxas puts c for x, and loses a NOT of x that it had folded into a logic
+   instruction. nvcc makes such a NOT of (x + 1) & 1 and the like. So where x may meet one, the test compares a copy. */
 
 /* The one argument of an integer op that is no constant, or NULL. */
 static td_node *lone_variable(const td_node *node) {
@@ -41,7 +42,7 @@ static void note_inverted(td_compiler *c, td_table *inverted, td_node *value) {
   }
 }
 
-static td_node *conceal(td_compiler *c, td_node *test, void *inverted) {
+static td_node *conceal_equality(td_compiler *c, td_node *test, void *inverted) {
   td_ir *ir = c->ir;
   if ((test->op != TD_OP_EQ && test->op != TD_OP_NE) || !test->region->owner) return test;
   int side = test->args[0]->op == TD_OP_CONST;
@@ -56,10 +57,30 @@ static td_node *conceal(td_compiler *c, td_node *test, void *inverted) {
   return test->op == TD_OP_EQ ? is_equal : negation(ir, is_equal);
 }
 
-void td_conceal_equalities(td_compiler *c) {
+/* Integers of 16 bits. ptxas computes `neg.s16` and `abs.s16` in 32 bits and takes the result for extended already, so
+   -32768 becomes 32768. nvcc makes those of other arithmetic too, and of wider arithmetic that is cast down. */
+
+static bool may_become_a_negation(const td_node *node) {
+  if (node->type.dtype == TD_I16) return td_is_elementwise(node->op);
+  bool is_arithmetic = node->op == TD_OP_ADD || node->op == TD_OP_SUB || node->op == TD_OP_MUL || node->op == TD_OP_NEG;
+  return node->type.dtype == TD_U16 && is_arithmetic;
+}
+
+static td_node *conceal_short(td_compiler *c, td_node *node, void *state) {
+  td_ir *ir = c->ir;
+  (void)state;
+  if (!node->region->owner || !may_become_a_negation(node)) return node;
+  td_node *bits = td_place(ir, td_node_copy(ir, node));
+  if (node->type.dtype == TD_I16) bits = td_make(ir, TD_OP_CAST, td_scalar_type(TD_U16), 1, &bits);
+  bits = td_make(ir, TD_OP_CAST, td_scalar_type(TD_U32), 1, &bits);
+  return cast(ir, td_compute(ir, TD_DO_OPAQUE_WORD, TD_U32, 1, &bits), node->type.dtype);
+}
+
+void td_conceal(td_compiler *c) {
   if (!td_target_has(c->target, TD_DO_OPAQUE_WORD)) return;
   td_table inverted = {0};
   TD_WALK(node, c->kernel->body)
     for (int i = 0; is_logic(node) && i < node->arg_count; i++) note_inverted(c, &inverted, node->args[i]);
-  td_rewrite(c, conceal, &inverted);
+  td_rewrite(c, conceal_equality, &inverted);
+  td_rewrite(c, conceal_short, NULL);
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/base/integer.h"
 #include "tandem.h"
 #include "tests/codegen/generated.h"
 #include "tests/support/cleanups.h"
@@ -180,6 +181,31 @@ MODE_TEST_IN(found, remainder_in_an_address, IN_GPU | IN_SIM90) {
   CHECK_CONTAINS(generated_program(kernel, args, "sm_90a", NULL)->source, "mov.b32 %0, %1;");
   CHECK_OK(td_diff(kernel, args, ERR, .exact = true, .skip_cause = true,
                    .call = TD_OPTIONS(td_call_options, .on = test_device(), .stages = 3)));
+}
+
+/* Each row spells the negation of an i16 in another way, and then needs its sign. */
+static void negated_shorts(td_builder *b) {
+  td_val x = WHOLE_INPUT(b, "x"), bits = td_bitcast(x, TD_U16), wide = td_cast(x, TD_I32);
+  td_val negations[] = {td_neg(x),
+                        td_abs(x),
+                        td_sub(0, x),
+                        td_mul(x, -1),
+                        td_add(td_not(x), 1),
+                        td_floor_div(x, -1),
+                        td_cast(td_neg(bits), TD_I16),
+                        td_cast(td_neg(wide), TD_I16),
+                        td_cast(td_abs(wide), TD_I16)};
+  td_ref out = td_output(b, "out", TD_I32, .block = td_dims(TD_WHOLE, TD_WHOLE));
+  for (int i = 0; i < TD_COUNT(negations); i++)
+    td_store(td_at(out, i), td_add(td_cast(td_min(negations[i], 0), TD_I32), td_cast(negations[i], TD_I32)));
+}
+
+/* ptxas 13.0 did not wrap the negation of the least i16. */
+MODE_TEST(found, negated_shorts) {
+  td_array *x = CONSTANT(ARRAY(TD_I16, 32), INT16_MIN), *out = ARRAY(TD_I32, 9, 32);
+  RUN(negated_shorts, BIND(x), BIND(out));
+  EXPECT_EACH(out, 2 * INT16_MIN);
+  CHECK_CONTAINS(GENERATED(negated_shorts, td_args(BIND(x), BIND(out)), "sm_90a")->source, "opaque_word(");
 }
 
 static void short_fp8_dot(td_builder *b) {
