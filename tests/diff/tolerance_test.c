@@ -259,6 +259,25 @@ TEST(tolerance, allows_for_orders_that_overflow_or_underflow) {
   }
 }
 
+static void dot_of_subnormals(td_builder *b) {
+  td_dims square = td_dims(16, 16);
+  td_val x = td_load(td_input(b, "x", TD_F16, .shape = square, .block = square));
+  td_val sums = td_load(td_input(b, "sums", TD_F32, .shape = square, .block = square));
+  td_val least = td_cast(td_full(b, TD_F32, square, 0x1p-24), TD_F16);
+  td_store(td_output(b, "out", TD_F32, .shape = square, .block = square),
+           td_dot(least, x, .acc = td_mul(sums, 0x1p-24)));
+}
+
+/* The products place the tensor core's grid 2^10 above their own size, so the accumulator loses that much more. */
+TEST(tolerance, allows_for_subnormals_on_tensor_cores) {
+  const td_arg *args = td_args(td_bind("x", NORMAL(TD_F16, 16, 16)), td_bind("sums", NORMAL(TD_F32, 16, 16)),
+                               td_bind("out", NORMAL(TD_F32, 16, 16)));
+  td_device *device;
+  CHECK_OK(td_device_open("interp", &device, ERR));
+  CHECK_OK(td_diff(td_kernel_of(dot_of_subnormals), args, ERR, .skip_cause = true,
+                   .call = TD_OPTIONS(td_call_options, .on = device, .like = "sm_90a")));
+}
+
 static void twisted_alias(td_builder *b) {
   td_ref x = td_input(b, "x", TD_F32, .shape = td_dims(ROWS, SIDE), .block = td_dims(ROWS, SIDE));
   td_ref y = td_output(b, "y", TD_F32, .shape = td_dims(ROWS, SIDE), .block = td_dims(ROWS, SIDE), .alias = "x");

@@ -324,6 +324,11 @@ static td_node *dot(td_bounds *s, const td_node *like, td_node *a, td_node *b, t
   return td_make(s->ir, TD_OP_DOT, td_with_dtype(like->type, s->dtype), 3, args);
 }
 
+/* A tensor core aligns its products by their operands' exponents, and a subnormal has that of the least normal. */
+static td_node *as_aligned(td_bounds *s, td_node *size, td_dtype dtype) {
+  return only_if(s, size, OP(MAX, size, number(s, least(dtype) / epsilon(dtype))));
+}
+
 static td_node *of_dot(td_bounds *s, td_node *node) {
   td_node *sizes[3], *bounds[3];
   for (int i = 0; i < 3; i++) {
@@ -343,6 +348,7 @@ static td_node *of_dot(td_bounds *s, td_node *node) {
   bool is_short = td_is_8_bit_float_dot(node) && !(order && order->unit == TD_UNIT_FMA);
   bool promotes = is_short && !(node->attrs.flags & TD_FLAG_FAST_ACCUM);
   double n = node->args[0]->type.shape[node->type.rank - 1] + 1;
+  for (int i = 0; i < 2; i++) sizes[i] = as_aligned(s, sizes[i], node->args[i]->type.dtype);
   td_node *total = plus(s, dot(s, node, sizes[0], sizes[1], sizes[2]), passed);
   td_node *own = of_reordering(s, node, total, n, is_short && !promotes ? 0x1p-13 : epsilon(node->type.dtype));
   own = plus(s, own, number(s, n * least(node->type.dtype)));
