@@ -9,6 +9,7 @@ import functools
 import inspect
 import itertools
 import numbers
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from types import CodeType, FunctionType, GeneratorType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
@@ -17,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ._bytecode import flow_of
-from ._states import checksum, pickled_parts, pickles_its_attributes, tensor_state
+from ._states import checksum, host_checksum, pickled_parts, pickles_its_attributes, tensor_state
 from ._values import Traced, clock
 
 _STATELESS = {"tandem", "jax", "jaxlib", "triton"}  # their objects change only by caching
@@ -26,6 +27,8 @@ _SIZE = ""  # ends the path of a container's size, or of what else tells its sta
 _INSIDE = "<inside>"  # in a path, leads to parts of a library's object that the user has no name for
 _PLAIN = numbers.Number | str | bytes
 _ABSENT = object()
+# The names of torch's functions and methods that draw from its default generator.
+_DRAWS = re.compile(r"rand.*|(normal|uniform|bernoulli|multinomial|poisson|exponential|geometric|cauchy|log_normal)_?")
 COLLECTIONS = (list, set, collections.deque)
 Packages = frozenset[str]  # those whose code is tracing a region
 Path = tuple[str, ...]  # a variable's name, then the text of each subscript and attribute
@@ -77,6 +80,8 @@ def _narrowed(x: Any, names: frozenset[str]) -> Any:
         return x
     if module.__name__ in ("random", "numpy.random"):  # whose functions are all methods of one generator
         return _Module(module, frozenset({"random"}))
+    if module.__name__ == "torch" and any(map(_DRAWS.fullmatch, names)):
+        return _Module(module, frozenset({"default_generator"}))
     return _Module(module, names) if is_users(module.__name__) else x
 
 
@@ -131,6 +136,8 @@ def _open(x: Any, own: Packages) -> tuple[Any, dict[str, Any]] | None:
         return (None, {".tolist()": x.tolist()}) if x.dtype.hasobject else (checksum(x), {})
     if "torch" in sys.modules and isinstance(x, sys.modules["torch"].Tensor):
         return tensor_state(x), {}
+    if "torch" in sys.modules and isinstance(x, sys.modules["torch"].Generator) and x.device.type == "cpu":
+        return host_checksum(x.get_state()), {}
     module = (x if isinstance(x, type) else type(x)).__module__
     state: object
     if isinstance(x, GeneratorType) and x.gi_frame and is_users(x.gi_frame.f_globals.get("__name__")):

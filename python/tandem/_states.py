@@ -25,6 +25,11 @@ def tensor_state(tensor: Any) -> int | None:
     """It runs no op, which a tracer would record, and never waits for a GPU."""
     if not tensor.is_inference():
         return int(tensor._version)
+    return host_checksum(tensor)
+
+
+def host_checksum(tensor: Any) -> int | None:
+    """None for a tensor that has no memory on the host."""
     try:
         storage = tensor.untyped_storage()
         address = storage.data_ptr() if storage.device.type == "cpu" else 0

@@ -359,6 +359,30 @@ def test_a_change_inside_a_variable_is_refused(kernel, kind):
         run(lambda x, out: kernel(x, out, *CHANGES[kind]), X, shape=(4,))
 
 
+@pytest.mark.parametrize("kind", ["global", "in place", "own"])
+@pytest.mark.parametrize("kernel", [changes_in_a_when, changes_in_a_loop, changes_in_a_fori_loop, changes_in_a_cond])
+def test_a_draw_from_torch_is_refused(kernel, kind):
+    torch = pytest.importorskip("torch")
+    make, draw = {
+        "global": (lambda: lambda: torch.rand(()).item(), lambda s: s()),
+        "in place": (lambda: lambda: torch.empty(()).uniform_().item(), lambda s: s()),
+        "own": (torch.Generator, lambda s: torch.rand((), generator=s).item()),
+    }[kind]
+    with pytest.raises(td.KernelError, match=r"test_control.py:\d+: .*is rebound or changed"):
+        run(lambda x, out: kernel(x, out, make, draw, draw), X, shape=(4,))
+
+
+def test_a_draw_from_torch_ahead_of_a_region_is_a_constant():
+    torch = pytest.importorskip("torch")
+
+    def kernel(x, out):
+        one = torch.randint(1, 2, ()).item()
+        for i in td.loop(0, 4):
+            out[i] = x[i] * one * torch.ones(()).item()
+
+    assert run(kernel, X, shape=(4,)) == X.tolist()
+
+
 settings = a_module()
 
 
