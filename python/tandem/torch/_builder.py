@@ -11,6 +11,8 @@ import torch
 from torch.fx import Node
 from torch.utils._sympy.functions import FloorDiv
 
+import tandem as td
+
 from ._sizes import Hint, Size, Sizes, canonical, dense_strides, product
 from ._steps import Cut, Group, Step
 from ._terms import Buffer, Term, View, is_plain_load, load, restride, term, views_of
@@ -167,7 +169,7 @@ class Builder:
             whole.append(axis)
             part //= size
         cut = Cut(axis, 1 << part.bit_length() - 1)
-        count = -(-size // cut.side) if isinstance(size, int) else canonical(FloorDiv(size + cut.side - 1, cut.side))
+        count = td.cdiv(size, cut.side) if isinstance(size, int) else canonical(FloorDiv(size + cut.side - 1, cut.side))
         sizes = tuple(count if n == axis else 1 if n in whole else size for n, size in enumerate(group.sizes))
 
         ((view, total),) = group.stores.items()

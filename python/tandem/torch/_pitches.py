@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 import torch
 
+import tandem as td
+
 from ._sizes import Hint, Size, dense_strides, exact_quotient, innermost_first, product
 from ._steps import Array, Group, Product, Step
 from ._terms import MOST_RANK, NARROW_FLOATS, Buffer, Indexed, View, load, views_of
@@ -47,8 +49,8 @@ class _Padding(NamedTuple):
 
 
 def _pitch(length: int, dtype: torch.dtype) -> int:
-    unit: int = (LINE_BYTES if length * dtype.itemsize >= LONG_ROW_BYTES else VECTOR_BYTES) // dtype.itemsize
-    return -(-length // unit) * unit
+    unit = (LINE_BYTES if length * dtype.itemsize >= LONG_ROW_BYTES else VECTOR_BYTES) // dtype.itemsize
+    return int(td.cdiv(length, unit) * unit)
 
 
 def _padding_for(matrix: View) -> _Padding | None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+import tandem as td
+
 from ._sizes import Hint, Size, innermost_first
 from ._steps import Group
 
@@ -37,7 +39,7 @@ def _fitting_side(size: Size, most: int, hint: Hint) -> int:
     length = hint(size) if isinstance(size, int) else max(hint(size), SQUARE_SIDE)
     side = min(most, _power_of_two(length))
     sides = [side >> n for n in range(side.bit_length()) if n == 0 or side >> n >= LEAST_SIDE]
-    covered = [-(-length // side) * side for side in sides]
+    covered = [td.cdiv(length, side) * side for side in sides]
     return next(side for side, area in zip(sides, covered, strict=True) if area <= 1.07 * min(covered))
 
 
