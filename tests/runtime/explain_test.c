@@ -32,6 +32,24 @@ TEST(explain, needs_no_compiler) {
   CHECK_CONTAINS(text, "examples/kernels/gemm.h:");
 }
 
+static void sum_in_one_task(td_builder *b) {
+  td_val rows = td_size(b, "rows"), row = td_parallel(b, rows), step = td_sequential(b, 1024);
+  td_ref x = td_input(b, "x", TD_F32, .shape = td_dims(rows, 1 << 20), .block = td_dims(TD_SQUEEZED, 1024),
+                      .index = td_dims(row, step));
+  td_ref out = td_output(b, "out", TD_F32, .shape = td_dims(rows, 1024), .block = td_dims(TD_SQUEEZED, 1024),
+                         .index = td_dims(row, 0));
+  TD_WHEN(td_is_first(step)) td_store(out, 0);
+  td_store(out, td_add(td_load(out), td_load(x)));
+}
+
+TEST(explain, reports_a_grid_that_cannot_fill_a_gpu) {
+  if (test_is_instrumented()) SKIP("NVRTC is not run under Valgrind or a sanitizer");
+  td_array few = td_array_of(NULL, TD_F32, 2, 1 << 20), many = td_array_of(NULL, TD_F32, 512, 1 << 20);
+  CHECK_CONTAINS(explained(sum_in_one_task, td_args(td_bind("x", &few)), "sm_90a"),
+                 "the grid cannot fill a GPU: it runs as 2 blocks");
+  CHECK(!strstr(explained(sum_in_one_task, td_args(td_bind("x", &many)), "sm_90a"), "cannot fill"));
+}
+
 TEST(explain, an_alias_shares_memory_even_with_no_data) {
   td_array x = td_array_of(NULL, TD_F32, 64);
   const char *text = explained(add_one, td_args(td_bind("x", &x), td_bind("in_place", 1)), "opencl");
